@@ -1,0 +1,1 @@
+"""Benchmarks: djcore beside its peers, in one run."""

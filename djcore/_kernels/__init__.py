@@ -1,0 +1,1 @@
+"""Typed kernels over the C primitives, and the threads that run them."""

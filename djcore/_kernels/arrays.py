@@ -1,0 +1,7 @@
+"""Names for array types."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]

@@ -1,0 +1,64 @@
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t
+
+ctypedef fused real:
+    float
+    double
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+cdef extern from "primitives.h" nogil:
+    enum:
+        DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MOST_PAIRS
+
+    ctypedef struct dj_csr:
+        ptrdiff_t n_rows
+        const int64_t *indptr
+        const void *indices
+        int long_indices
+        const void *values
+
+    ctypedef struct dj_table_terms:
+        int link
+        const void *theta
+        const void *counts
+        const void *base
+        const void *copies
+        const double *mass
+        const double *shift
+        const double *log_norm
+        double ridge, prior
+
+    ctypedef struct dj_history:
+        ptrdiff_t size, stride
+        int n_pairs
+        void *steps
+        void *changes
+        const void *scaling
+        const void *gradient
+
+    ctypedef struct dj_primitives:
+        void (*sparse_product)(const dj_csr *, const void *, ptrdiff_t, int, void *) noexcept nogil
+        void (*sparse_transposed_product)(
+            const dj_csr *, const void *, ptrdiff_t, void *) noexcept nogil
+        void (*exp)(const void *, ptrdiff_t, void *) noexcept nogil
+        void (*log)(const void *, ptrdiff_t, void *) noexcept nogil
+        void (*logsumexp)(const void *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
+        void (*residuals)(
+            void *, ptrdiff_t, ptrdiff_t, const double *, const int32_t *, const int32_t *,
+            const void *, double, double *) noexcept nogil
+        void (*column_sums)(
+            const void *, ptrdiff_t, ptrdiff_t, const void *, double *) noexcept nogil
+        void (*table_partition)(
+            int, const void *, ptrdiff_t, ptrdiff_t, const void *, const void *, double *,
+            double *, double *) noexcept nogil
+        double (*table_gradient)(
+            const dj_table_terms *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
+        void (*lbfgs_step)(
+            const dj_history *, const double *, const double *, double, int, const void *,
+            void *) noexcept nogil
+        void (*lbfgs_update)(const dj_history *, const void *, int, double *) noexcept nogil
+
+cdef const dj_primitives *primitives(size_t itemsize) noexcept nogil

@@ -1,0 +1,159 @@
+"""Lays a matrix out for the many products of a fit.
+
+Identical columns have identical parameters at the optimum, so they are merged into one. In
+text that is over half the vocabulary: the words of one document alone, and unused columns.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import structure
+from .arrays import Array
+from .matrix import DenseMatrix, Matrix, SparseMatrix
+from .threads import Team, split
+
+# Above this share of non-zeros BLAS is faster than the sparse products.
+_DENSEST_SPARSE = 0.3
+_SMALL_DENSE = 1 << 14
+# A large matrix with this many entries a column is used in place, and never copied.
+_LARGE = 1 << 22
+_TALL = 64
+
+
+@dataclass(frozen=True)
+class ColumnGroups:
+    """Which merged column each of the data's belongs to."""
+
+    group_of: Array
+    representatives: Array
+    copies: Array
+
+    @classmethod
+    def singletons(cls, n_columns: int) -> ColumnGroups:
+        each = np.arange(n_columns, dtype=np.int32)
+        return cls(each, each, np.ones(n_columns))
+
+    def merge(self, X: Matrix, team: Team) -> Matrix:
+        """Rows in terms of the merged columns. Entries of one group stay apart, and so add."""
+        if self.group_of is self.representatives:
+            return X
+        X = as_sparse(X, team)
+        shape = (X.shape[0], len(self.copies))
+        return SparseMatrix(X.indptr, self.group_of.take(X.indices), X.values, shape)
+
+
+def as_sparse(X: Matrix, team: Team) -> SparseMatrix:
+    if isinstance(X, SparseMatrix):
+        return X
+
+    def compress(rows: slice) -> tuple[Array, Array, Array]:
+        dense = X.values[rows]
+        size = np.count_nonzero(dense != 0) + 1
+        indptr = np.zeros(len(dense) + 1, np.int64)
+        indices, values = np.empty(size, np.int32), np.empty(size, dense.dtype)
+        structure.compress(dense, indptr, indices, values)
+        return np.diff(indptr), indices[:-1], values[:-1]
+
+    parts = team.map(compress, split(X.shape[0], X.shape[1]))
+    lengths, indices, values = map(np.concatenate, zip(*parts, strict=True))
+    return SparseMatrix(_offsets(lengths), indices, values, X.shape)
+
+
+def arrange(X: Matrix, team: Team) -> tuple[Matrix, ColumnGroups]:
+    """The fastest form of X for training, and how its columns were merged.
+
+    A copied matrix has its commonest columns first, for the cache, and comes with its
+    transpose. Its bits do not depend on the order or the type of X's indices.
+    """
+    unmerged = X, ColumnGroups.singletons(X.shape[1])
+    if isinstance(X, DenseMatrix) and X.values.size > _SMALL_DENSE:
+        n_entries = sum(team.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.pieces()))
+        if n_entries > _DENSEST_SPARSE * X.values.size:
+            return unmerged
+    X = as_sparse(X, team)
+    if X.values.size >= max(_LARGE, _TALL * X.shape[1]) or X.shape[0] >= 1 << 31:
+        return X, unmerged[1]
+    X = _without_zeros(X)
+
+    first = _first_equal(X, team)
+    counts = _count_by_stripe(X, team)
+    totals = sum(count for _, count in counts)
+    leads = first == np.arange(len(first))
+    kept = np.flatnonzero(leads)
+    kept = kept[np.argsort(-np.minimum(totals[kept], 32767).astype(np.int16), kind="stable")]
+    position = np.empty(len(first), np.int32)
+    position[kept] = np.arange(len(kept))
+    group_of = position[first]
+    groups = ColumnGroups(group_of, kept, np.bincount(group_of).astype(np.float64))
+
+    columns = _transpose(X, counts, np.concatenate([kept, np.flatnonzero(~leads)]), len(kept), team)
+    columns.values *= np.repeat(groups.copies.astype(X.values.dtype), totals[kept])
+    n_rows = X.shape[0]
+    merged = _transpose(columns, _count_by_stripe(columns, team), np.arange(n_rows), n_rows, team)
+    merged.columns = columns
+    return merged, groups
+
+
+def _offsets(lengths: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _without_zeros(X: SparseMatrix) -> SparseMatrix:
+    stored = X.values != 0
+    if stored.all():
+        return X
+    return SparseMatrix(_offsets(stored)[X.indptr], X.indices[stored], X.values[stored], X.shape)
+
+
+def _stripes(X: SparseMatrix, team: Team) -> list[list[slice]]:
+    """Runs of pieces, one for each thread that can afford a number for every column."""
+    pieces = X.pieces(width=40)
+    count = max(min(team.size, len(pieces), X.values.size // (4 * X.shape[1])), 1)
+    return [pieces[len(pieces) * k // count : len(pieces) * (k + 1) // count] for k in range(count)]
+
+
+def _first_equal(X: SparseMatrix, team: Team) -> Array:
+    def add(rows: slice, prints: Array) -> None:
+        indptr = X.indptr[rows.start : rows.stop + 1]
+        structure.fingerprint(indptr, X.indices, X.values, rows.start, prints)
+
+    stripes = _stripes(X, team)
+    prints = np.zeros((len(stripes), X.shape[1], 2), np.uint64)
+    team.map_runs(add, stripes, list(prints))
+    first = np.empty(X.shape[1], np.int32)
+    slots = np.zeros(1 << (3 * X.shape[1] // 2).bit_length(), np.int32)
+    structure.first_equal(prints.sum(axis=0), slots, first)
+    return first
+
+
+def _count_by_stripe(X: SparseMatrix, team: Team) -> list[tuple[list[slice], Array]]:
+    def add(rows: slice, counts: Array) -> None:
+        structure.count_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], counts)
+
+    stripes = _stripes(X, team)
+    counts = list(np.zeros((len(stripes), X.shape[1]), np.int64))
+    team.map_runs(add, stripes, counts)
+    return list(zip(stripes, counts, strict=True))
+
+
+def _transpose(
+    X: SparseMatrix, counts: list[tuple[list[slice], Array]], order: Array, n_kept: int, team: Team
+) -> SparseMatrix:
+    """The columns of X as rows, in the given order, cut off after `n_kept` of them."""
+    indptr = _offsets(np.sum([count for _, count in counts], axis=0)[order])
+    cursors = [np.empty(X.shape[1], np.int64)]
+    cursors[0][order] = indptr[:-1]
+    for _, count in counts[:-1]:
+        cursors.append(cursors[-1] + count)
+    indices, values = np.empty(X.values.size, np.int32), np.empty_like(X.values)
+
+    def fill(rows: slice, cursor: Array) -> None:
+        indptr = X.indptr[rows.start : rows.stop + 1]
+        structure.transpose(indptr, X.indices, X.values, rows.start, cursor, indices, values)
+
+    team.map_runs(fill, [stripe for stripe, _ in counts], cursors)
+    end = indptr[n_kept]
+    return SparseMatrix(indptr[: n_kept + 1], indices[:end], values[:end], (n_kept, X.shape[0]))

@@ -1,0 +1,122 @@
+"""Checks and rearranges the entries of a CSR matrix. `indptr` may be any run of its rows."""
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from djcore._kernels.dispatch cimport index, real
+
+
+def scan(const int64_t[::1] indptr, const index[::1] indices, Py_ssize_t width):
+    """Return whether every index is in range, and whether each row's strictly increase.
+
+    `indptr` must already be known to rise, within `indices`.
+    """
+    cdef Py_ssize_t i, k
+    cdef int64_t previous
+    cdef bint outside = False, unsorted = False
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            previous = -1
+            for k in range(indptr[i], indptr[i + 1]):
+                outside |= <uint64_t><int64_t>indices[k] >= <uint64_t>width
+                unsorted |= indices[k] <= previous
+                previous = indices[k]
+    return not outside, not unsorted
+
+
+def has_duplicates(const int64_t[::1] indptr, const index[::1] indices, unsigned char[::1] seen):
+    """Whether a row names a column twice. `seen` is a zero for each column."""
+    cdef Py_ssize_t i, k
+    cdef unsigned char found = 0
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            for k in range(indptr[i], indptr[i + 1]):
+                found |= seen[indices[k]]
+                seen[indices[k]] = 1
+            for k in range(indptr[i], indptr[i + 1]):
+                seen[indices[k]] = 0
+    return found != 0
+
+
+cdef inline uint64_t mix(uint64_t z) noexcept nogil:
+    z = (z ^ (z >> 32)) * 0x9E3779B97F4A7C15ULL
+    z = (z ^ (z >> 29)) * 0xBF58476D1CE4E5B9ULL
+    return z ^ (z >> 32)
+
+
+def fingerprint(
+    const int64_t[::1] indptr,
+    const index[::1] indices,
+    const real[::1] values,
+    Py_ssize_t first_row,
+    uint64_t[:, ::1] prints,
+):
+    """Add to each column's 128-bit hash, a sum over its (row, value) entries in any order."""
+    cdef Py_ssize_t i, k
+    cdef uint64_t low, high, value = 0
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            low = mix(2 * (first_row + i) + 1)
+            high = mix(2 * (first_row + i) + 2)
+            for k in range(indptr[i], indptr[i + 1]):
+                memcpy(&value, &values[k], sizeof(real))
+                prints[indices[k], 0] += mix(low + value)
+                prints[indices[k], 1] += mix(high - value)
+
+
+def first_equal(const uint64_t[:, ::1] prints, int32_t[::1] slots, int32_t[::1] out):
+    """Give each column the first with its hash. `slots` is 2^k zeros, more than there are."""
+    cdef Py_ssize_t column, other
+    cdef uint64_t slot, last = slots.shape[0] - 1
+    with nogil:
+        for column in range(prints.shape[0]):
+            slot = prints[column, 0] & last
+            while True:
+                if slots[slot] == 0:
+                    slots[slot] = column + 1
+                other = slots[slot] - 1
+                if prints[other, 0] == prints[column, 0] and prints[other, 1] == prints[column, 1]:
+                    break
+                slot = (slot + 1) & last
+            out[column] = other
+
+
+def count_columns(const index[::1] indices, int64_t[::1] counts):
+    cdef Py_ssize_t k
+    with nogil:
+        for k in range(indices.shape[0]):
+            counts[indices[k]] += 1
+
+
+def transpose(
+    const int64_t[::1] indptr,
+    const index[::1] indices,
+    const real[::1] values,
+    Py_ssize_t first_row,
+    int64_t[::1] cursors,
+    int32_t[::1] out_indices,
+    real[::1] out_values,
+):
+    """Write each entry at its column's cursor, and move the cursor on."""
+    cdef Py_ssize_t i, k
+    cdef int64_t at
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            for k in range(indptr[i], indptr[i + 1]):
+                at = cursors[indices[k]]
+                cursors[indices[k]] = at + 1
+                out_indices[at] = <int32_t>(first_row + i)
+                out_values[at] = values[k]
+
+
+def compress(const real[:, :] dense, int64_t[::1] indptr, int32_t[::1] indices, real[::1] values):
+    """Fill in the CSR form of `dense`. The outputs need one spare entry."""
+    cdef Py_ssize_t i, j
+    cdef int64_t at = 0
+    with nogil:
+        for i in range(dense.shape[0]):
+            for j in range(dense.shape[1]):
+                indices[at] = <int32_t>j
+                values[at] = dense[i, j]
+                at += dense[i, j] != 0
+            indptr[i + 1] = at

@@ -1,0 +1,6 @@
+"""The estimators: they check input, call down, and name the results."""
+
+from ._joint import JointDensityClassifier
+from ._loglinear import LogLinearClassifier
+
+__all__ = ["JointDensityClassifier", "LogLinearClassifier"]

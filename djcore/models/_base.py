@@ -1,0 +1,135 @@
+"""What the estimators share: reading X, running a solver, and naming its results."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels import passes
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ..sources._dataset import Dataset, as_dataset
+from ..training.monitor import Monitor
+from ._settings import check_count, check_jobs, check_number
+
+
+class Estimator(BaseEstimator):
+    """`fit` works on local values and sets its attributes last, so an error changes nothing."""
+
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    verbose: int
+    n_features_in_: int
+    feature_names_in_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _team(self) -> Team:
+        return Team(check_jobs(self.n_jobs))
+
+    def _dataset(self, X: Any, team: Team) -> Dataset:
+        """New rows, with their columns in the order of the training rows."""
+        check_is_fitted(self)
+        dataset = as_dataset(X, team)
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and dataset.names is not None:
+            return dataset if np.array_equal(names, dataset.names) else _by_name(dataset, names)
+        if dataset.n_columns != self.n_features_in_:
+            raise ValueError(
+                f"X has {dataset.n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return dataset
+
+    @contextmanager
+    def _monitors(self) -> Iterator[Callable[[], Monitor]]:
+        """A maker of monitors, one for each run, that share a progress bar."""
+        check_number("tol", self.tol, "[0, inf)")
+        max_iter = check_count("max_iter", self.max_iter)
+        if not self.verbose:
+            yield lambda: Monitor(self.tol, max_iter)
+            return
+        from tqdm.auto import tqdm
+
+        with tqdm(total=max_iter, desc=type(self).__name__) as bar:
+
+            def report(loss: float) -> None:
+                bar.set_postfix_str(f"loss={loss:.6g}", refresh=False)
+                bar.update()
+
+            def start() -> Monitor:
+                bar.reset()
+                return Monitor(self.tol, max_iter, report)
+
+            yield start
+            bar.total = bar.n
+
+    def _finish(self, dataset: Dataset, monitor: Monitor, **fitted: Any) -> None:
+        vars(self).pop("feature_names_in_", None)
+        if dataset.names is not None:
+            fitted["feature_names_in_"] = dataset.names
+        vars(self).update(
+            fitted,
+            n_features_in_=dataset.n_columns,
+            n_iter_=monitor.n_iter,
+            converged_=monitor.reason != "max_iter",
+            history_=np.array(monitor.history),
+        )
+        if monitor.reason == "max_iter":
+            warnings.warn(
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def _by_name(dataset: Dataset, names: Array) -> Dataset:
+    assert dataset.names is not None
+    positions = {name: k for k, name in enumerate(dataset.names)}
+    if lacking := [name for name in names if name not in positions]:
+        raise ValueError(f"X lacks {len(lacking)} of the columns seen in fit: {lacking[:5]}.")
+    if len(positions) < dataset.n_columns or len(set(names)) < len(names):
+        raise ValueError("X's columns differ from those seen in fit, and some share a name.")
+    return dataset.take_columns(np.array([positions[name] for name in names]))
+
+
+def log_normalized(scores: Array, team: Team) -> Array:
+    # Subtracting the maximum first is exact, however large the scores are.
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return scores - passes.logsumexp(scores, team)[:, None]
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: Array
+
+    def _class_scores(self, X: Any, team: Team) -> Array:
+        """log p(class | row) in float64, up to a constant for each row."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
+        with self._team() as team:
+            best = self._class_scores(X, team).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """log p(class | row), with a column for each of `classes_`."""
+        with self._team() as team:
+            return log_normalized(self._class_scores(X, team), team)
+
+    def predict_proba(self, X: Any) -> Array:
+        """p(class | row), with a column for each of `classes_`."""
+        with self._team() as team:
+            return passes.exp(log_normalized(self._class_scores(X, team), team), team)

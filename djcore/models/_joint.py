@@ -1,0 +1,189 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from .._kernels import passes
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ..sources._dataset import as_dataset
+from ..sources._family import Regularizer
+from ..sources._source import Binding
+from ..training import fitting
+from ..training.objective import Objective, Targets, Term
+from . import _auto
+from ._base import Classifier, log_normalized
+from ._density import Density
+from ._labels import by_class, read_labels
+from ._settings import check_choice, check_count, check_number, generator, is_auto
+
+
+class JointDensityClassifier(Classifier, Density):
+    """A mixture model of each class, trained to tell the classes apart.
+
+    It maximises ``log p(class | x) + generative_weight * log p(x)`` over the training rows,
+    with a prior and a penalty. docs/model.md has the whole objective and the "auto" rules.
+
+    Parameters
+    ----------
+    sources : str, source or list of sources, default="multinomial"
+        The density of a row within a component: "multinomial" or "bernoulli" for all the
+        columns, or sources from `djcore.sources`, each with columns of its own.
+    n_components : int or dict, default=1
+        The components of each class. A dict is by label, and a class not in it has one.
+    generative_weight : float in [0, 1] or "auto", default="auto"
+        0 trains on the conditional likelihood alone, which leaves the density arbitrary;
+        1 trains on the joint likelihood.
+    C : float or "auto", default="auto"
+        The inverse strength of the penalty on differences between components. It may be infinite.
+    alpha : float or "auto", default="auto"
+        Pseudo-counts, as in `MultinomialNB`.
+    unlabeled : object, default=None
+        The value in y that marks a row with no label. Such rows train the density alone.
+    solver : {"auto", "scipy", "native"}, default="auto"
+        "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. With
+        ``generative_weight=1`` and ``C=inf``, EM does the job.
+    tol : float, default=1e-4
+        Stop when four iterations together lower the loss by less than this share of it.
+    max_iter : int, default=500
+    n_init : int, default=1
+        Starts to try when a class has several components. The lowest loss is kept.
+    class_weight : dict, "balanced" or None, default=None
+    warm_start : bool, default=False
+        Start from the last fit, if it had the same classes, components and sources.
+    n_jobs : int or None, default=-1
+        Threads; -1 is every core. The result does not depend on it.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts. With one component a class, nothing is random.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    component_class_ : ndarray of shape (components,)
+        The label of the class that owns each component.
+    weights_ : ndarray of shape (components,)
+        Each component's prior probability.
+    sources_ : list of fitted sources
+        Each has its parameters in `mean_`, and the settings it was given in `C_` and `alpha_`.
+    generative_weight_ : float
+    n_iter_ : int
+    converged_ : bool
+    history_ : ndarray of shape (n_iter_ + 1,)
+        The loss, which is minus the objective less a constant of the data, at the start and
+        after each iteration.
+    """
+
+    _edges: Array
+
+    def __init__(
+        self,
+        sources: Any = "multinomial",
+        *,
+        n_components: int | Mapping[Any, int] = 1,
+        generative_weight: float | str = "auto",
+        C: float | str = "auto",
+        alpha: float | str = "auto",
+        unlabeled: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int = 500,
+        n_init: int = 1,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.sources = sources
+        self.n_components = n_components
+        self.generative_weight = generative_weight
+        self.C = C
+        self.alpha = alpha
+        self.unlabeled = unlabeled
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X, a sparse matrix, an array or a data frame."""
+        check_number("generative_weight", self.generative_weight, "[0, 1]", auto=True)
+        check_number("C", self.C, "(0, inf]", auto=True)
+        check_number("alpha", self.alpha, "[0, inf)", auto=True)
+        check_choice("solver", self.solver, ("auto", "scipy", "native"))
+        n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
+        with self._team() as team, self._monitors() as new_monitor:
+            dataset = as_dataset(X, team)
+            classes, codes, weights = read_labels(
+                y, dataset.n_rows, sample_weight, self.class_weight, self.unlabeled
+            )
+            sizes = self._sizes(classes)
+            edges = np.concatenate([[0], np.cumsum(sizes)])
+            sources = self._new_sources(dataset)
+            if not weights.all():
+                # Errors should give the caller's row numbers, so look before dropping any.
+                for source in sources:
+                    source._read(dataset)
+                kept = np.flatnonzero(weights)
+                dataset, codes, weights = dataset.take_rows(kept), codes[kept], weights[kept]
+            bindings = [s._bind(s._read(dataset), weights, int(edges[-1]), team) for s in sources]
+            objective = self._objective(bindings, Targets(codes, weights, edges), team)
+            owners = np.repeat(classes, sizes)
+            alike = np.array_equal(getattr(self, "component_class_", ()), owners)
+            warm = self._warm_theta(objective) if alike else None
+            theta, monitor = fitting.fit_density(
+                objective, warm, self.solver, n_init, rng, new_monitor
+            )
+            fitted = self._fitted(sources, objective, theta)
+        fitted.update(classes_=classes, component_class_=owners, generative_weight_=objective.g)
+        self._finish(dataset, monitor, _edges=edges, **fitted)
+        return self
+
+    def _sizes(self, classes: Array) -> list[int]:
+        if isinstance(self.n_components, Mapping):
+            sizes = by_class("n_components", self.n_components, classes, 1)
+        else:
+            sizes = [self.n_components] * len(classes)
+        return [check_count("n_components", size) for size in sizes]
+
+    def _objective(self, bindings: list[Binding], targets: Targets, team: Team) -> Objective:
+        rule = _auto.choose([binding.scale for binding in bindings], targets)
+
+        def setting(given: Any, automatic: float) -> float:
+            return automatic if is_auto(given) else float(given)
+
+        g = setting(self.generative_weight, rule[0].g)
+        terms = [
+            Term(family, data, Regularizer(g, setting(self.alpha, r.alpha), setting(self.C, r.C)))
+            for (family, data, _), r in zip(bindings, rule, strict=True)
+        ]
+        return Objective(terms, targets, g, team)
+
+    def _class_scores(self, X: Any, team: Team, *, constants: bool = False) -> Array:
+        scores = self._scores(X, team, constants=constants)
+        if scores.shape[1] == len(self.classes_):
+            return scores
+        parts = np.split(scores, self._edges[1:-1], axis=1)
+        return np.column_stack([passes.logsumexp(part, team) for part in parts])
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """log p(class, row), constants included, with a column for each of `classes_`."""
+        with self._team() as team:
+            return self._class_scores(X, team, constants=True)
+
+    def decision_function(self, X: Any) -> Array:
+        """log p(class | row); for two classes, the second's log-odds."""
+        with self._team() as team:
+            scores = self._class_scores(X, team)
+            if scores.shape[1] == 2:
+                return scores[:, 1] - scores[:, 0]
+            return log_normalized(scores, team)

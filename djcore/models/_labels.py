@@ -1,0 +1,105 @@
+"""Turns y and the weights into class numbers and one weight a row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._kernels.arrays import Array
+
+
+class Labels(NamedTuple):
+    classes: Array
+    #: Each row's position in `classes`, or -1 if it has no label.
+    codes: Array
+    weights: Array
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in sample_weight: {weights.min():g}.")
+    if not weights.any():
+        raise ValueError("sample_weight must not be all zero: at least one weight must count.")
+    return weights
+
+
+def _is_marked(y: Array, marker: Any) -> Array:
+    if marker != marker:
+        return np.asarray(y != y)
+    if y.dtype.kind == "U" and not isinstance(marker, str):
+        # NumPy has turned a list such as ["spam", -1] into strings.
+        marker = str(marker)
+    return np.asarray(y == marker, dtype=bool)
+
+
+def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, list | tuple) and any(label != label for label in y if np.isscalar(label)):
+        y = np.array(y, dtype=object)
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
+    labelled = np.ones(n_rows, bool) if unlabeled is None else ~_is_marked(y, unlabeled)
+    known = y[labelled]
+    if known.dtype == object and len({type(label) for label in known}) > 1:
+        if len({isinstance(label, str) for label in known}) > 1 or any(k is None for k in known):
+            raise ValueError("y mixes strings, numbers or missing labels (None, NaN).")
+    if unlabeled is not None and known.dtype == object and len(known):
+        # The marker may be all that made numbers into objects.
+        known = known if isinstance(known[0], str) else np.array(known.tolist())
+    assert_all_finite(known, input_name="y")
+    check_classification_targets(known)
+    codes = np.full(n_rows, -1)
+    classes, codes[labelled] = np.unique(known, return_inverse=True)
+    return classes, codes
+
+
+def by_class(name: str, given: Mapping[Any, Any], classes: Array, default: Any) -> list[Any]:
+    """One value for each class. A fold may lack a class, so stray keys alone are no error."""
+    labels = classes.tolist()
+    strays = [key for key in given if key not in labels]
+    if strays and any(label not in given for label in labels):
+        raise ValueError(f"{name} names {strays[0]!r}, which is not one of the classes in y.")
+    return [given.get(label, default) for label in labels]
+
+
+def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        present = totals > 0
+        return totals.sum() / (present.sum() * np.where(present, totals, np.inf))
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f'class_weight must be a dict, "balanced" or None; got {class_weight!r}.')
+    factors = np.array(by_class("class_weight", class_weight, classes, 1.0), dtype=np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must hold finite weights, 0 or more; got {class_weight!r}.")
+    return factors
+
+
+def read_labels(
+    y: Any, n_rows: int, sample_weight: Any, class_weight: Any, unlabeled: Any = None
+) -> Labels:
+    classes, codes = _encode(y, n_rows, unlabeled)
+    weights, labelled = row_weights(sample_weight, n_rows), codes >= 0
+    if class_weight is not None and len(classes):
+        totals = np.bincount(codes[labelled], weights[labelled], len(classes))
+        weights[labelled] *= _class_factors(class_weight, classes, totals)[codes[labelled]]
+    present = classes[np.bincount(codes[labelled], weights[labelled], len(classes)) > 0].tolist()
+    if len(present) < 2:
+        found = f"one class ({present[0]!r})" if present else "no class"
+        counted = "" if len(present) == len(classes) else " with a weight above zero"
+        raise ValueError(f"Training needs at least two classes, but y has {found}{counted}.")
+    return Labels(classes, codes, weights)

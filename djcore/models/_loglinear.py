@@ -1,0 +1,140 @@
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ..sources._dataset import as_dataset
+from ..sources._family import Regularizer
+from ..sources._linear import LinearScorer, bind_linear
+from ..training import em, fitting
+from ..training.objective import Objective, Targets, Term
+from ._base import Classifier
+from ._labels import read_labels
+from ._settings import check_choice, check_number
+
+
+class LogLinearClassifier(Classifier):
+    """Multinomial logistic regression with an L2 penalty: scikit-learn's model, fitted faster.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse strength of the penalty, as in `LogisticRegression`. It may be infinite.
+    solver : {"auto", "scipy", "native"}, default="auto"
+        "auto" takes SciPy's L-BFGS for small problems and the native one for the rest.
+    tol : float, default=1e-4
+        Stop when four iterations together lower the loss by less than this share of it.
+    max_iter : int, default=500
+    class_weight : dict, "balanced" or None, default=None
+    warm_start : bool, default=False
+        Start from the last fit, if it had the same classes and width.
+    n_jobs : int or None, default=-1
+        Threads; -1 is every core. The result does not depend on it.
+    random_state : object, default=None
+        Accepted so that the estimator can stand in for scikit-learn's. Nothing here is random.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    coef_ : ndarray of shape (classes, features), or (1, features) for two classes
+    intercept_ : ndarray of shape (classes,), or (1,) for two classes
+    n_iter_ : int
+    converged_ : bool
+    history_ : ndarray of shape (n_iter_ + 1,)
+        The summed log-loss plus ``||coef_||^2 / (2 C)``, at the start and after each iteration.
+    """
+
+    coef_: Array
+    intercept_: Array
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int = 500,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X, a sparse matrix, an array or a data frame of numbers."""
+        check_number("C", self.C, "(0, inf]")
+        check_choice("solver", self.solver, ("auto", "scipy", "native"))
+        with self._team() as team, self._monitors() as new_monitor:
+            dataset = as_dataset(X, team)
+            rows = dataset.numbers(None, type(self).__name__)
+            classes, codes, weights = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
+            if not weights.all():
+                kept = np.flatnonzero(weights)
+                rows, codes, weights = rows.take(rows=kept), codes[kept], weights[kept]
+            n_classes = len(classes)
+            scorer, data = bind_linear(rows, weights, n_classes, team)
+            # Two classes get opposite halves of the one vector that scikit-learn penalises.
+            reg = Regularizer(0.0, 0.0, float(self.C) / (2 if n_classes == 2 else 1))
+            targets = Targets(codes, weights, np.arange(n_classes + 1))
+            objective = Objective([Term(scorer, data, reg)], targets, 0.0, team)
+            start = self._start(objective, scorer, classes)
+            theta, monitor = fitting.descend(objective, start, self.solver, new_monitor())
+            coef, intercept = _coefficients(scorer, *objective.split(theta))
+        self._finish(dataset, monitor, classes_=classes, coef_=coef, intercept_=intercept)
+        return self
+
+    def _start(self, objective: Objective, scorer: LinearScorer, classes: Array) -> Array:
+        if (
+            self.warm_start
+            and np.array_equal(getattr(self, "classes_", ()), classes)
+            and self.n_features_in_ == len(scorer.centre)
+        ):
+            coef, intercept = self.coef_, self.intercept_
+            if len(classes) == 2:
+                coef, intercept = np.vstack([-coef, coef]) / 2, np.r_[-intercept, intercept] / 2
+            table = coef.T[scorer.groups.representatives]
+            return objective.join([table.ravel()], intercept + coef @ scorer.centre)
+        mass = np.bincount(objective.targets.classes, objective.targets.weights, len(classes))
+        return objective.join([np.zeros(scorer.size, objective.dtype)], em.log_shares(mass))
+
+    def _linear(self, X: Any, team: Team) -> Array:
+        rows = self._dataset(X, team).numbers(None, type(self).__name__)
+        block = np.ascontiguousarray(self.coef_.T, np.result_type(self.coef_, rows.values))
+        return rows.product(block, team) + np.asarray(self.intercept_, np.float64)
+
+    def _class_scores(self, X: Any, team: Team) -> Array:
+        scores = self._linear(X, team)
+        return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+
+    def decision_function(self, X: Any) -> Array:
+        """``X @ coef_.T + intercept_``; for two classes, the second's log-odds."""
+        with self._team() as team:
+            scores = self._linear(X, team)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _coefficients(scorer: LinearScorer, theta: Array, logits: Array) -> tuple[Array, Array]:
+    table = theta.reshape(-1, scorer.n_components)
+    if scorer.n_components == 2:
+        table, logits = table[:, 1:] - table[:, :1], logits[1:] - logits[:1]
+    else:
+        # Adding the same to every class changes nothing; the penalised optimum is centred.
+        table, logits = table - table.mean(axis=1, keepdims=True), logits - logits.mean()
+    centre = np.bincount(scorer.groups.group_of, scorer.centre)
+    intercept = (logits - centre @ table).astype(theta.dtype)
+    return table.take(scorer.groups.group_of, axis=0).T, intercept

@@ -1,0 +1,139 @@
+"""The public face of a source: its settings and, once fitted, its parameters."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import kl_div
+from sklearn.base import BaseEstimator
+
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ._dataset import Dataset
+from ._family import Family, Regularizer
+
+
+class Scale(NamedTuple):
+    """What the "auto" rules know of a source's data. Totals are weighted."""
+
+    #: The mean sum of a row's statistics, such as a document's length.
+    length: float
+    #: The mean sum of their squares.
+    energy: float
+    #: The number of non-zero statistics in a mean row.
+    entries: float
+
+
+class Binding(NamedTuple):
+    family: Family[Any, Any]
+    data: Any
+    scale: Scale
+
+
+class Source(BaseEstimator, ABC):
+    """The base of the sources. It is for type checks, and is not meant to be subclassed.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (components, columns)
+        The dual parameters: each component's expected statistics.
+    columns_ : ndarray of int
+        The positions in X of the columns that the source models.
+    C_, alpha_ : float
+        The settings that it was trained with.
+    """
+
+    columns: Any
+    C_: float
+    alpha_: float
+    _family: Family[Any, Any]
+    _theta: Array
+    _point: Any
+    _positions: Array | None
+    _width: int
+
+    _signed: ClassVar[bool] = False
+
+    @abstractmethod
+    def _bind(self, rows: Any, weights: Array, n_components: int, team: Team) -> Binding:
+        """Make the family from the training rows."""
+
+    def _read(self, dataset: Dataset) -> Any:
+        return dataset.numbers(self._positions, type(self).__name__, signed=self._signed)
+
+    def _select(self, dataset: Dataset) -> None:
+        """Find the columns. All of them in order, the usual case, is stored as None."""
+        self._width = dataset.n_columns
+        self._positions = None
+        if self.columns is not None:
+            positions = _positions(self.columns, dataset)
+            if not len(positions):
+                raise ValueError(f"{self!r} selects no column.")
+            if not np.array_equal(positions, np.arange(dataset.n_columns)):
+                self._positions = positions
+
+    def _keep(self, family: Family[Any, Any], theta: Array, reg: Regularizer, team: Team) -> None:
+        self._family, self._theta, self._point = family, theta, family.at(theta, team)
+        self.C_, self.alpha_ = reg.C, reg.alpha
+
+    def _salience(self) -> Array:
+        """How far each column's mean in each component stands above the average component's."""
+        mean = self.mean_
+        average = mean.mean(axis=0)
+        return np.sign(mean - average) * kl_div(mean, average)
+
+    @property
+    def columns_(self) -> Array:
+        return np.arange(self._width) if self._positions is None else self._positions
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The point holds views of theta, which would be stored twice.
+        return {k: v for k, v in super().__getstate__().items() if k != "_point"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_theta" in state:
+            with Team() as team:
+                self._point = self._family.at(self._theta, team)
+
+    @property
+    def mean_(self) -> Array:
+        with Team() as team:
+            return self._family.mean(self._theta, team)
+
+
+def _position(column: Any, dataset: Dataset) -> int:
+    if isinstance(column, str):
+        if dataset.names is None:
+            raise ValueError(f"A source names the column {column!r}, but X has no column names.")
+        matches = np.flatnonzero(dataset.names == column)
+        if len(matches) != 1:
+            raise ValueError(f"X has {len(matches) or 'no'} columns named {column!r}.")
+        return int(matches[0])
+    if not isinstance(column, Integral):
+        raise TypeError(f"Columns are given by name, index or slice, not as {column!r}.")
+    if not -dataset.n_columns <= int(column) < dataset.n_columns:
+        raise ValueError(f"A source names column {column}, but X has {dataset.n_columns} columns.")
+    return int(column) % dataset.n_columns
+
+
+def _positions(columns: Any, dataset: Dataset) -> Array:
+    everything = np.arange(dataset.n_columns)
+    if isinstance(columns, slice):
+        start, stop = columns.start, columns.stop
+        # As in pandas, a slice of names includes its end.
+        start = _position(start, dataset) if isinstance(start, str) else start
+        stop = _position(stop, dataset) + 1 if isinstance(stop, str) else stop
+        return everything[start : stop : columns.step]
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        columns = [columns]
+    columns = list(columns)
+    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
+        if len(columns) != dataset.n_columns:
+            raise ValueError(f"A mask of {len(columns)} columns for X's {dataset.n_columns}.")
+        return everything[columns]
+    return np.array([_position(column, dataset) for column in columns], dtype=np.intp)

@@ -1,0 +1,1 @@
+"""The objective, and the ways of minimising it."""

@@ -1,0 +1,154 @@
+"""The loss: minus the objective J of docs/model.md, less a constant of the data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from .._kernels import passes
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ..sources._family import Regularizer, Statistics
+
+
+class Term(NamedTuple):
+    """One source's part of the objective."""
+
+    family: Any
+    data: Any
+    reg: Regularizer
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Class k owns components `edges[k]` to `edges[k + 1] - 1`. An unlabelled row's is -1."""
+
+    classes: Array
+    weights: Array
+    edges: Array
+
+    def owned(self) -> tuple[Array, Array]:
+        """Each row's range of components. Without a label, it is all of them."""
+        labelled = self.classes >= 0
+        first = np.where(labelled, self.edges[self.classes], 0)
+        last = np.where(labelled, self.edges[self.classes + 1], self.edges[-1])
+        return first.astype(np.int32), last.astype(np.int32)
+
+
+class Sums(NamedTuple):
+    """All that the objective needs of some rows. Those of two sets of rows add up."""
+
+    conditional: float
+    marginal: float
+    mass: Array
+    statistics: list[Statistics]
+
+
+class Loss(NamedTuple):
+    value: float
+    #: What `tol` is relative to: the classifier's part of the loss, which has no arbitrary
+    #: constant, and g nats a row for the density's.
+    scale: float
+
+
+class Objective:
+    """theta holds each term's parameters in turn, then the logits of the components' weights."""
+
+    def __init__(self, terms: list[Term], targets: Targets, g: float, team: Team) -> None:
+        self.terms, self.targets, self.g, self.team = terms, targets, g, team
+        self.n_components = int(targets.edges[-1])
+        self.dtype = np.result_type(*(term.family.dtype for term in terms))
+        self._ends = list(accumulate(term.family.size for term in terms))
+        self.size = self._ends[-1] + self.n_components
+        self._owned = targets.owned()
+        self._weights = targets.weights.astype(self.dtype)
+        self._total = float(targets.weights.sum())
+        self._scores = np.empty((len(targets.classes), self.n_components), self.dtype)
+
+    def split(self, theta: Array) -> list[Array]:
+        return np.split(theta, self._ends)
+
+    def join(self, parts: list[Array], log_weights: Array) -> Array:
+        return np.concatenate([*parts, log_weights], dtype=self.dtype)
+
+    def log_weights(self, theta: Array) -> Array:
+        logits = theta[self._ends[-1] :].astype(np.float64)
+        return logits - np.logaddexp.reduce(logits)
+
+    def points(self, theta: Array) -> list[Any]:
+        parts = self.split(theta)
+        return [term.family.at(parts[k], self.team) for k, term in enumerate(self.terms)]
+
+    def scores(self, points: list[Any]) -> Array:
+        """Each row's log density in each component, in a buffer that the next call reuses."""
+        for k, (term, point) in enumerate(zip(self.terms, points, strict=True)):
+            term.family.log_prob(point, term.data, self.team, self._scores, k > 0)
+        return self._scores
+
+    def statistics(self, points: list[Any], R: Array) -> list[Statistics]:
+        return [
+            term.family.statistics(point, term.data, R, self.team)
+            for term, point in zip(self.terms, points, strict=True)
+        ]
+
+    def sums(self, points: list[Any], log_weights: Array) -> Sums:
+        R = self.scores(points)
+        totals = passes.residuals(R, log_weights, *self._owned, self._weights, self.g, self.team)
+        return Sums(*totals, self.statistics(points, R))
+
+    def evaluate(self, theta: Array, gradient: Array) -> tuple[Loss, Sums]:
+        """Write the gradient. A step too far gives an infinite loss."""
+        with np.errstate(all="ignore"):
+            points, log_weights = self.points(theta), self.log_weights(theta)
+            sums = self.sums(points, log_weights)
+            *outs, weights_out = self.split(gradient)
+            prior = penalty = 0.0
+            for k, term in enumerate(self.terms):
+                cost = term.family.gradient(
+                    points[k], sums.statistics[k], term.reg, self.team, outs[k]
+                )
+                prior, penalty = prior + cost.prior, penalty + cost.penalty
+            weights_out[:] = np.exp(log_weights) * sums.mass.sum() - sums.mass
+            classifier = float(penalty - sums.conditional)
+            value = float(classifier + prior - self.g * sums.marginal)
+        # The floor ends a fit to separable rows, whose loss falls to zero.
+        scale = abs(classifier) + max(self.g, 1e-4) * self._total
+        return Loss(value if np.isfinite(value) else np.inf, scale), sums
+
+    def __call__(self, theta: Array, gradient: Array) -> Loss:
+        return self.evaluate(theta, gradient)[0]
+
+    def posterior(self, points: list[Any], log_weights: Array, labelled: bool) -> Array:
+        """p(component | row), and given its class too if `labelled`; in the scores' buffer."""
+        first, last = self._owned
+        if not labelled:
+            first, last = np.zeros_like(first), np.full_like(last, self.n_components)
+        p = self.scores(points)
+        passes.residuals(p, log_weights, first, last, np.ones_like(self._weights), 1, self.team)
+        return p
+
+    def scaling(self, theta: Array) -> Array:
+        """A diagonal guess at the inverse Hessian near theta."""
+        points, log_weights = self.points(theta), self.log_weights(theta)
+        p, edges = self.posterior(points, log_weights, labelled=False), self.targets.edges
+        class_p = p
+        if len(edges) <= self.n_components:
+            class_p = np.add.reduceat(p, edges[:-1], axis=1).repeat(np.diff(edges), axis=1)
+        H = p * np.maximum(1 - class_p, 0)
+        # Halved because the columns are correlated; the floor is for rows that will move.
+        floor = 0.03 * float(self._weights @ H.sum(axis=1)) / (self._total * self.n_components)
+        H = (0.5 * H + (floor + 1e-7)) * (self._weights * (self.targets.classes >= 0))[:, None]
+        mass = p * (self.g * self._weights)[:, None]
+        parts = [
+            term.family.curvature(point, term.data, H, mass, term.reg, self.team)
+            for term, point in zip(self.terms, points, strict=True)
+        ]
+        of_weights = passes.column_sums(H, np.ones_like(self._weights), self.team)
+        curvature = self.join(parts, of_weights + self.g * self._total * softmax(log_weights))
+        # A parameter with no curvature has no gradient either.
+        np.maximum(curvature, 1e-25 if self.dtype == np.float32 else 1e-200, out=curvature)
+        return np.reciprocal(curvature, out=curvature)

@@ -1,0 +1,39 @@
+/* The one body of the primitives. Each file in ../isa sets a precision and a vector size,
+ * and includes this. */
+#include <math.h>
+#include <string.h>
+
+#include "../primitives.h"
+#include "../targets.h"
+
+/* DJ_EMULATE keeps each set's vector size but not its instructions, so that a machine
+ * without AVX-512 can test that path's logic. */
+#if defined(DJ_FEATURES) && !defined(DJ_EMULATE)
+DJ_BEGIN_TARGET(DJ_FEATURES)
+#endif
+
+#include "vector.h"
+
+#include "elementary.h"
+#include "lbfgs.h"
+#include "softmax.h"
+#include "sparse.h"
+#include "table.h"
+
+#if defined(DJ_FEATURES) && !defined(DJ_EMULATE)
+DJ_END_TARGET
+#endif
+
+const dj_primitives DJ_TABLE = {
+    .sparse_product = sparse_product,
+    .sparse_transposed_product = sparse_transposed_product,
+    .exp = array_exp,
+    .log = array_log,
+    .logsumexp = logsumexp,
+    .residuals = residuals,
+    .column_sums = column_sums,
+    .table_partition = table_partition,
+    .table_gradient = table_gradient,
+    .lbfgs_step = lbfgs_step,
+    .lbfgs_update = lbfgs_update,
+};

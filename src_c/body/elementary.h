@@ -1,0 +1,98 @@
+/* exp, log and their relatives on vectors, to a few units in the last place. */
+
+#if DJ_REAL_BITS == 32
+#define MANTISSA_BITS 23
+#define EXPONENT_BIAS 127
+#define EXP_LOWEST -69.0f
+#define EXP_HIGHEST 88.0f
+#define EXP_DEGREE 7
+#define LOG_TERMS 5
+#define SMALLEST_NORMAL 0x1p-126f
+#else
+#define MANTISSA_BITS 52
+#define EXPONENT_BIAS 1023
+#define EXP_LOWEST -650.0
+#define EXP_HIGHEST 709.0
+#define EXP_DEGREE 13
+#define LOG_TERMS 11
+#define SMALLEST_NORMAL 0x1p-1022
+#endif
+
+/* ln 2 in two parts; the first has so few bits that an exponent times it is exact. */
+#define LN2_HIGH ((real)0.693145751953125)
+#define LN2_LOW ((real)1.42860682030941723212e-6)
+/* Adding this leaves a small number's nearest integer in the low bits. */
+#define ROUNDER ((real)(3LL << (MANTISSA_BITS - 1)))
+
+/* Gives 0 below EXP_LOWEST, well before subnormal numbers, whose arithmetic is slow enough
+ * to stall the products downstream; and infinity above EXP_HIGHEST. */
+INLINE vec vec_exp(vec x)
+{
+    static const real taylor[] = {
+        1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320,
+        1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
+    mask tiny = x < EXP_LOWEST, huge = x > EXP_HIGHEST;
+    x = (vec)((mask)x & ~tiny);
+    vec rounded = x * (real)1.44269504088896340736 + ROUNDER;
+    vec n = rounded - ROUNDER;
+    vec r = x - n * LN2_HIGH - n * LN2_LOW;
+    vec sum = splat(taylor[EXP_DEGREE]);
+    DJ_UNROLL
+    for (int k = EXP_DEGREE - 1; k >= 0; k--)
+        sum = sum * r + taylor[k];
+    vec power = (vec)(((bits)rounded + EXPONENT_BIAS) << MANTISSA_BITS);
+    return choose(huge, splat(INFINITY), (vec)((mask)(sum * power) & ~tiny));
+}
+
+/* log((1 + s) / (1 - s)), for |s| <= 0.172. */
+INLINE vec log_series(vec s)
+{
+    vec square = s * s, sum = splat((real)2 / (2 * LOG_TERMS - 1));
+    DJ_UNROLL
+    for (int k = LOG_TERMS - 2; k >= 0; k--)
+        sum = sum * square + (real)2 / (2 * k + 1);
+    return s * sum;
+}
+
+INLINE vec vec_log(vec x)
+{
+    mask subnormal = x < SMALLEST_NORMAL;
+    vec normal = choose(subnormal, x * (real)0x1p60, x);
+    /* Split into 2^exponent * m, with m between sqrt(1/2) and sqrt(2). */
+    bits offset = (bits)splat(1) - (bits)splat((real)0.70710678118654752440);
+    bits field = ((bits)normal + offset) >> MANTISSA_BITS;
+    vec m = (vec)((bits)normal - ((field - EXPONENT_BIAS) << MANTISSA_BITS));
+    vec exponent = (vec)(field + (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
+    exponent -= choose(subnormal, splat(60), splat(0));
+    vec result = exponent * LN2_HIGH + (log_series((m - 1) / (m + 1)) + exponent * LN2_LOW);
+    result = choose(x < (real)INFINITY, result, x);
+    return choose(x == 0, splat(-INFINITY), choose(x < 0, splat(NAN), result));
+}
+
+/* log(1 + x) for x in [0, 1], accurate for small x too. */
+INLINE vec vec_log1p(vec x)
+{
+    mask high = x > (real)0.41421356;
+    vec s = choose(high, x - 1, x) / choose(high, x + 3, x + 2);
+    return log_series(s) + choose(high, splat(LN2_HIGH + LN2_LOW), splat(0));
+}
+
+INLINE vec vec_softplus(vec x)
+{
+    return larger(x, splat(0)) + vec_log1p(vec_exp(-larger(x, -x)));
+}
+
+INLINE vec vec_sigmoid(vec x) { return 1 / (1 + vec_exp(-x)); }
+
+#define DEFINE_MAP(name, function)                                                   \
+    static void name(const void *x, ptrdiff_t n, void *out)                          \
+    {                                                                                \
+        ptrdiff_t i = 0;                                                             \
+        for (; i + LANES <= n; i += LANES)                                           \
+            store((real *)out + i, LANES, function(load((const real *)x + i, LANES))); \
+        if (i < n)                                                                   \
+            store((real *)out + i, n - i, function(load((const real *)x + i, n - i))); \
+    }
+
+DEFINE_MAP(array_exp, vec_exp)
+DEFINE_MAP(array_log, vec_log)

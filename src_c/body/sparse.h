@@ -1,0 +1,165 @@
+/* Sparse rows times a dense block, and the transpose.
+ *
+ * A row's sums stay in registers. Blocks are not padded: where the width is no multiple of
+ * the vector size, the last vector steps back to overlap the one before it. Narrow blocks
+ * take shorter vectors, and several non-zeros at a time to hide the adder's latency.
+ */
+
+#define PANEL_VECTORS 8
+
+/* Some columns of the block: `span` of them, in rows `width` apart. */
+typedef struct {
+    const real *block;
+    real *out;
+    ptrdiff_t width, span;
+    int add;
+} panel;
+
+INLINE ptrdiff_t column_at(const dj_csr *rows, int long_indices, int64_t k)
+{
+    return long_indices ? (ptrdiff_t)((const int64_t *)rows->indices)[k]
+                        : ((const int32_t *)rows->indices)[k];
+}
+
+#define EACH(j, count) DJ_UNROLL for (int j = 0; j < (count); j++)
+#define PART(j, lanes) ((j) == count - 1 ? p.span - (lanes) : (j) * (lanes))
+
+/* Defines both products for vectors of one size. `count` is a constant at every call. */
+#define DEFINE_PRODUCTS(name, lanes, type, get, put)                                         \
+    INLINE void gather_##name(dj_csr rows, int long_indices, panel p, int count)             \
+    {                                                                                        \
+        const int ways = count == 1 ? 4 : count <= 4 ? 2 : 1;                                \
+        const real *values = rows.values;                                                    \
+        for (ptrdiff_t i = 0; i < rows.n_rows; i++) {                                        \
+            real *out = p.out + i * p.width;                                                 \
+            type sum[4][PANEL_VECTORS];                                                      \
+            EACH(w, ways) EACH(j, count) sum[w][j] = (type){0};                              \
+            int64_t k = rows.indptr[i], end = rows.indptr[i + 1];                            \
+            for (; k + ways <= end; k += ways)                                               \
+                EACH(w, ways) {                                                              \
+                    const real *b = p.block + column_at(&rows, long_indices, k + w) * p.width; \
+                    EACH(j, count) sum[w][j] += values[k + w] * get(b + PART(j, lanes));     \
+                }                                                                            \
+            for (; k < end; k++) {                                                           \
+                const real *b = p.block + column_at(&rows, long_indices, k) * p.width;       \
+                EACH(j, count) sum[0][j] += values[k] * get(b + PART(j, lanes));             \
+            }                                                                                \
+            EACH(w, ways - 1) EACH(j, count) sum[0][j] += sum[w + 1][j];                     \
+            if (p.add)                                                                       \
+                EACH(j, count) sum[0][j] += get(out + PART(j, lanes));                       \
+            EACH(j, count) put(out + PART(j, lanes), sum[0][j]);                             \
+        }                                                                                    \
+    }                                                                                        \
+                                                                                             \
+    INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int count)            \
+    {                                                                                        \
+        const real *values = rows.values;                                                    \
+        for (ptrdiff_t i = 0; i < rows.n_rows; i++) {                                        \
+            type b[PANEL_VECTORS], sum[PANEL_VECTORS];                                       \
+            EACH(j, count) b[j] = get(p.block + i * p.width + PART(j, lanes));               \
+            for (int64_t k = rows.indptr[i], end = rows.indptr[i + 1]; k < end; k++) {       \
+                real *out = p.out + column_at(&rows, long_indices, k) * p.width;             \
+                /* All loads come before the stores, since the last two vectors overlap. */  \
+                EACH(j, count) sum[j] = get(out + PART(j, lanes)) + values[k] * b[j];        \
+                EACH(j, count) put(out + PART(j, lanes), sum[j]);                            \
+            }                                                                                \
+        }                                                                                    \
+    }                                                                                        \
+                                                                                             \
+    INLINE void product_##name(const dj_csr *rows, panel p, int transposed, int count)       \
+    {                                                                                        \
+        if (transposed)                                                                      \
+            rows->long_indices ? scatter_##name(*rows, 1, p, count)                          \
+                               : scatter_##name(*rows, 0, p, count);                         \
+        else                                                                                 \
+            rows->long_indices ? gather_##name(*rows, 1, p, count)                           \
+                               : gather_##name(*rows, 0, p, count);                          \
+    }
+
+#define DEFINE_SIZE(lanes)                                                                  \
+    typedef real vec##lanes __attribute__((vector_size(lanes * sizeof(real))));             \
+    typedef vec##lanes loose##lanes __attribute__((aligned(sizeof(real)), may_alias));      \
+    INLINE vec##lanes get##lanes(const real *p) { return *(const loose##lanes *)p; }        \
+    INLINE void put##lanes(real *p, vec##lanes v) { *(loose##lanes *)p = v; }               \
+    DEFINE_PRODUCTS(lanes, lanes, vec##lanes, get##lanes, put##lanes)
+
+INLINE real get1(const real *p) { return *p; }
+INLINE void put1(real *p, real v) { *p = v; }
+DEFINE_PRODUCTS(1, 1, real, get1, put1)
+DEFINE_SIZE(2)
+#if LANES >= 4
+DEFINE_SIZE(4)
+#endif
+#if LANES >= 8
+DEFINE_SIZE(8)
+#endif
+#if LANES >= 16
+DEFINE_SIZE(16)
+#endif
+
+#if LANES == 2
+#define product_full product_2
+#elif LANES == 4
+#define product_full product_4
+#elif LANES == 8
+#define product_full product_8
+#else
+#define product_full product_16
+#endif
+
+#define NARROW(lanes)                                \
+    if (p.span == lanes)                             \
+        product_##lanes(rows, p, transposed, 1);     \
+    else if (p.span > lanes && p.span < 2 * lanes)   \
+        product_##lanes(rows, p, transposed, 2);
+
+static void panel_product(const dj_csr *rows, panel p, int transposed)
+{
+    if (p.span == 1)
+        product_1(rows, p, transposed, 1);
+#if LANES > 2
+    NARROW(2)
+#endif
+#if LANES > 4
+    NARROW(4)
+#endif
+#if LANES > 8
+    NARROW(8)
+#endif
+    if (p.span < LANES)
+        return;
+    switch ((p.span + LANES - 1) / LANES) {
+    case 1: product_full(rows, p, transposed, 1); break;
+    case 2: product_full(rows, p, transposed, 2); break;
+    case 3: product_full(rows, p, transposed, 3); break;
+    case 4: product_full(rows, p, transposed, 4); break;
+    case 5: product_full(rows, p, transposed, 5); break;
+    case 6: product_full(rows, p, transposed, 6); break;
+    case 7: product_full(rows, p, transposed, 7); break;
+    default: product_full(rows, p, transposed, 8);
+    }
+}
+
+static void any_product(const dj_csr *rows, const real *block, ptrdiff_t width, int transposed,
+                        int add, real *out)
+{
+    const ptrdiff_t most = PANEL_VECTORS * LANES;
+    for (ptrdiff_t done = 0, span; done < width; done += span) {
+        ptrdiff_t left = width - done;
+        /* Halve the last two panels, so that neither is a thin remainder. */
+        span = left <= most ? left : left < 2 * most ? (left / LANES + 1) / 2 * LANES : most;
+        panel_product(rows, (panel){block + done, out + done, width, span, add}, transposed);
+    }
+}
+
+static void sparse_product(const dj_csr *rows, const void *block, ptrdiff_t width, int add,
+                           void *out)
+{
+    any_product(rows, block, width, 0, add, out);
+}
+
+static void sparse_transposed_product(const dj_csr *rows, const void *block, ptrdiff_t width,
+                                      void *out)
+{
+    any_product(rows, block, width, 1, 1, out);
+}

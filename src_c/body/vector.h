@@ -1,0 +1,78 @@
+/* The vector type, and strips: a block's rows turned so that each lane holds one row. */
+
+#if DJ_REAL_BITS == 32
+typedef float real;
+typedef int32_t lane_int;
+typedef uint32_t lane_uint;
+#else
+typedef double real;
+typedef int64_t lane_int;
+typedef uint64_t lane_uint;
+#endif
+
+#define LANES (DJ_VECTOR_BYTES * 8 / DJ_REAL_BITS)
+#define INLINE static inline __attribute__((always_inline))
+
+typedef real vec __attribute__((vector_size(DJ_VECTOR_BYTES)));
+typedef lane_int mask __attribute__((vector_size(DJ_VECTOR_BYTES)));
+typedef lane_uint bits __attribute__((vector_size(DJ_VECTOR_BYTES)));
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+
+/* Reads n <= LANES numbers; the other lanes are zero. */
+INLINE vec load(const real *p, ptrdiff_t n)
+{
+    vec v = {0};
+    memcpy(&v, p, n * sizeof(real));
+    return v;
+}
+
+INLINE void store(real *p, ptrdiff_t n, vec v) { memcpy(p, &v, n * sizeof(real)); }
+
+INLINE double lane_sum(vec v)
+{
+    double even = 0, odd = 0;
+    DJ_UNROLL
+    for (int k = 0; k < LANES; k += 2)
+        even += v[k], odd += v[k + 1];
+    return even + odd;
+}
+
+/* Work along a row cannot fill a vector when there are two columns. Work down a strip of
+ * rows fills every lane at any width. */
+#define STRIP 64
+#define STRIP_VECTORS (STRIP / LANES)
+#define EACH_VECTOR(j) for (int j = 0; j < STRIP_VECTORS; j++)
+
+typedef union {
+    vec v[STRIP_VECTORS];
+    real x[STRIP];
+} strip;
+
+/* Reads n <= STRIP numbers, `stride` apart. The lanes past them get `fill`. */
+INLINE void read_strip(strip *s, const real *p, ptrdiff_t stride, ptrdiff_t n, real fill)
+{
+    if (n == STRIP) {
+        EACH_VECTOR(j) {
+            vec v = {0};
+            DJ_UNROLL
+            for (int k = 0; k < LANES; k++)
+                v[k] = p[k * stride];
+            s->v[j] = v;
+            p += LANES * stride;
+        }
+    } else {
+        for (ptrdiff_t k = 0; k < STRIP; k++)
+            s->x[k] = k < n ? p[k * stride] : fill;
+    }
+}
+
+INLINE void write_strip(const strip *s, real *p, ptrdiff_t stride, ptrdiff_t n)
+{
+    _Pragma("GCC unroll 8")
+    for (ptrdiff_t k = 0; k < n; k++)
+        p[k * stride] = s->x[k];
+}
