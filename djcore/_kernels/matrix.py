@@ -68,6 +68,10 @@ class Matrix(ABC):
         part = part if columns is None else part[:, columns]
         return SparseMatrix.of(part) if sparse.issparse(part) else DenseMatrix(part)
 
+    def _work(self, block: Array, squared: bool) -> int:
+        """The width to size pieces by. Converted pieces are shorter, since each is a copy."""
+        return block.shape[1] + (100 if squared or block.dtype != self.values.dtype else 0)
+
     def pieces(self, width: int = 1) -> list[slice]:
         """Ranges of rows for threads, sized for a product with `width` columns."""
         return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width)))
@@ -89,7 +93,7 @@ class Matrix(ABC):
             term = outer and (outer[0][rows], outer[1])
             self._multiply(rows, block, result[rows], add, term, squared)
 
-        team.map(multiply, self.pieces(block.shape[1]))
+        team.map(multiply, self.pieces(self._work(block, squared)))
         return result
 
     def transposed_product(self, block: Array, team: Team, *, squared: bool = False) -> Array:
@@ -97,7 +101,7 @@ class Matrix(ABC):
         if (columns := self._by_columns()) is not None:
             return columns.product(block, team, squared=squared)
         (n_rows, n_columns), width = self.shape, block.shape[1]
-        count = n_pieces(self._cost_ns(width))
+        count = n_pieces(self._cost_ns(self._work(block, squared)))
         affordable = self.values.size // (8 * n_columns * width)
         n_stripes = 1 << min(count, _MOST_STRIPES, max(affordable, 2)).bit_length() - 1
         stripes = self._cut(slice(0, n_rows), n_stripes)

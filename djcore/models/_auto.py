@@ -1,2 +1,5 @@
 from ..sources._family import Regularizer
-def choose(scales,targets): return [Regularizer(.01,.1,100.) for s in scales]
+
+
+def choose(scales, targets):
+    return [Regularizer(0.01, 0.1, 100.0) for s in scales]

@@ -73,7 +73,9 @@ class Density(Estimator):
 
     @staticmethod
     def _fitted(sources: list[Source], objective: Objective, theta: Array) -> dict[str, Any]:
-        for source, term, part in zip(sources, objective.terms, objective.split(theta), strict=False):
+        for source, term, part in zip(
+            sources, objective.terms, objective.split(theta), strict=False
+        ):
             source._keep(term.family, part.astype(np.float64), term.reg, objective.team)
         log_weights = objective.log_weights(theta)
         return {"sources_": sources, "weights_": np.exp(log_weights), "_log_weights": log_weights}

@@ -82,7 +82,9 @@ class LogLinearClassifier(Classifier):
         with self._team() as team, self._monitors() as new_monitor:
             dataset = as_dataset(X, team)
             rows = dataset.numbers(None, type(self).__name__)
-            classes, codes, weights = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
+            classes, codes, weights = read_labels(
+                y, dataset.n_rows, sample_weight, self.class_weight
+            )
             if not weights.all():
                 kept = np.flatnonzero(weights)
                 rows, codes, weights = rows.take(rows=kept), codes[kept], weights[kept]

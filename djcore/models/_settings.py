@@ -26,7 +26,11 @@ def check_number(name: str, value: Any, interval: str, *, auto: bool = False) ->
     low, high = map(float, interval[1:-1].split(","))
     if isinstance(value, Real) and not isinstance(value, bool):
         x = float(value)
-        if low < x < high or (x == low and interval[0] == "[") or (x == high and interval[-1] == "]"):
+        if (
+            low < x < high
+            or (x == low and interval[0] == "[")
+            or (x == high and interval[-1] == "]")
+        ):
             return
     choices = f"a number in {interval}" + (' or "auto"' if auto else "")
     raise ValueError(f"{name} must be {choices}; got {value!r}.")

@@ -23,7 +23,9 @@ class Solution(NamedTuple):
 
 def descend(objective: Objective, theta: Array, solver: str, monitor: Monitor) -> Solution:
     use_scipy = solver == "scipy" or (solver == "auto" and objective.size <= _MOST_FOR_SCIPY)
-    return Solution((reference if use_scipy else lbfgs).minimize(objective, theta, monitor), monitor)
+    return Solution(
+        (reference if use_scipy else lbfgs).minimize(objective, theta, monitor), monitor
+    )
 
 
 def fit_density(

@@ -54,7 +54,9 @@ def cluster(
     assigned, nearest = edges[classes], np.full(len(rows), np.inf)
     for turn in range(sizes.max()):
         chances = weights * (np.maximum(nearest, 0) + 1e-12 if turn else 1)
-        growing = np.array([k for k, own in enumerate(members) if len(own) and turn < sizes[k]], int)
+        growing = np.array(
+            [k for k, own in enumerate(members) if len(own) and turn < sizes[k]], int
+        )
         seeds = [
             rng.choice(members[k], p=chances[members[k]] / chances[members[k]].sum())
             for k in growing
@@ -64,7 +66,9 @@ def cluster(
         assigned = np.where(distance < nearest, edges[classes] + turn, assigned)
         nearest = np.minimum(distance, nearest)
 
-    choices = np.minimum(edges[classes, None] + np.arange(sizes.max()), edges[classes + 1, None] - 1)
+    choices = np.minimum(
+        edges[classes, None] + np.arange(sizes.max()), edges[classes + 1, None] - 1
+    )
     for _ in range(_ROUNDS):
         found = space.distances(rows, assigned, weights, edges[-1])
         previous, assigned = assigned, edges[classes] + found[rows[:, None], choices].argmin(axis=1)

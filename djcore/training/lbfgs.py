@@ -30,7 +30,7 @@ class _History:
         self.scaling, self._team = scaling, team
         size = len(scaling)
         # Where the parameters are many, reading a long history costs more than it saves.
-        capacity = 20 if size <= 20_000 else 10 if size <= 200_000 else 4
+        capacity = 20 if size <= 20_000 else 10 if size <= 200_000 else 3
         self._pairs = np.empty((capacity, 2, size), scaling.dtype)
         self._pieces = split(size, 0.4 * capacity)
         self._filled = self._slot = 0
@@ -90,7 +90,9 @@ class _History:
         self._slot = free[0] if free else self.order.pop(0)
         state = self._pairs, self._filled, self._slot, self.scaling, gradient
         self._team.map(
-            lambda part: blocks.lbfgs_step(*state, coefficients, c, x, trial, part.start, part.stop),
+            lambda part: blocks.lbfgs_step(
+                *state, coefficients, c, x, trial, part.start, part.stop
+            ),
             self._pieces,
         )
 

@@ -60,6 +60,11 @@ def _run(problem: Problem, start: Array, monitor: Monitor, until: int) -> Array:
 
     options = {"maxiter": until, "maxfun": 50 * until, "maxcor": 20, "ftol": 0, "gtol": 0}
     optimize.minimize(
-        evaluate, np.zeros(len(start)), jac=True, method="L-BFGS-B", callback=record, options=options
+        evaluate,
+        np.zeros(len(start)),
+        jac=True,
+        method="L-BFGS-B",
+        callback=record,
+        options=options,
     )
     return best

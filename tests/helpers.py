@@ -1,0 +1,48 @@
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def corpus(n_rows=120, n_words=300, n_classes=3, length=30, seed=0):
+    """Zipf word counts with a tilt for each class. Some words occur once, and some never."""
+    rng = np.random.default_rng(seed)
+    topics = np.exp(0.6 * rng.normal(size=(n_classes, n_words))) / np.arange(1, n_words + 1) ** 1.1
+    y = np.arange(n_rows) % n_classes
+    rows = np.repeat(np.arange(n_rows), rng.poisson(length, n_rows) + 1)
+    words = np.empty_like(rows)
+    for k, topic in enumerate(topics):
+        own = y[rows] == k
+        words[own] = rng.choice(n_words, own.sum(), p=topic / topic.sum())
+    entries = np.ones(len(rows)), (rows.astype(np.int32), words.astype(np.int32))
+    return sparse.csr_matrix(entries, shape=(n_rows, n_words)), y
+
+
+def python(code, **options):
+    options.setdefault("cwd", ROOT)
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def real_data(loader, *arguments):
+    try:
+        return loader(*arguments)
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
+
+
+def assert_probabilities(P, n_classes):
+    assert P.shape[1] == n_classes
+    assert np.isfinite(P).all() and (P >= 0).all()
+    np.testing.assert_allclose(P.sum(axis=1), 1, rtol=1e-12)
+
+
+def numerical_gradient(function, x, step=1e-5):
+    steps = step * np.eye(len(x))
+    return np.array([function(x + h) - function(x - h) for h in steps]) / (2 * step)

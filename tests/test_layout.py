@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from djcore._kernels.layout import arrange
+from djcore._kernels.matrix import DenseMatrix, SparseMatrix
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_merges_exactly_the_identical_columns(seed, team):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 8), rng.integers(1, 80)
+    D = rng.integers(0, 3, shape) * (rng.random(shape) < rng.random()).astype(float)
+    X, groups = arrange(DenseMatrix(D), team)
+    assert X.shape[1] == np.unique(D, axis=1).shape[1]
+    assert_array_equal(D[:, groups.representatives][:, groups.group_of], D)
+    summed = D @ np.eye(X.shape[1])[groups.group_of]
+    assert_array_equal(X.unwrap().toarray(), summed)
+    assert_array_equal(X.columns.unwrap().toarray(), summed.T)
+    assert_array_equal(groups.merge(DenseMatrix(D), team).unwrap().toarray(), summed)
+
+
+@pytest.mark.parametrize(("width", "in_place"), [(100, True), (100_000, False)])
+def test_large_matrices_multiply_correctly_across_pieces(width, in_place, team):
+    rng, n, each = np.random.default_rng(0), 45_000, 100
+    indices = rng.integers(0, width, n * each, dtype=np.int32)
+    S = sparse.csr_array((rng.random(n * each), indices, each * np.arange(n + 1)), shape=(n, width))
+    X, groups = arrange(SparseMatrix.of(S), team)
+    assert np.shares_memory(X.values, S.data) == in_place
+    B, R = rng.random((X.shape[1], 3)), rng.random((n, 3))
+    assert_allclose(X.product(B, team), S @ B[groups.group_of])
+    assert_allclose(X.transposed_product(R, team), (S.T @ R)[groups.representatives])

@@ -1,0 +1,147 @@
+import os
+import signal
+import sys
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from djcore._kernels import threads
+from djcore._kernels.threads import Team
+
+from .helpers import corpus, python
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+
+
+def blas_threads():
+    return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+
+
+@pytest.fixture(scope="module", params=["wide", "tall", "dense"])
+def large(request):
+    if request.param == "wide":
+        X, y = corpus(n_rows=4000, n_words=40_000, n_classes=11, length=150)
+        return X.astype(np.float32), y
+    X, y = corpus(n_rows=30_000 if request.param == "tall" else 9000, n_words=250, length=900)
+    X = X.astype(np.float32)
+    return (X if request.param == "tall" else X.toarray()), y
+
+
+def test_same_bits_on_any_number_of_threads(make, large):
+    X, y = large
+    one, *others = (make(n_jobs=n, max_iter=5).fit(X, y) for n in (1, 2, 5))
+    for other in others:
+        assert_array_equal(other.history_, one.history_)
+        assert_array_equal(other.predict_proba(X), one.predict_proba(X))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_n_jobs_bounds_the_threads_and_blas_has_one(make, large, n_jobs, monkeypatch):
+    workers, blas, plain_map = set(), set(), Team.map
+
+    def spying_map(self, function, pieces):
+        def spy(piece):
+            workers.add(threading.get_ident())
+            return function(piece)
+
+        if not blas:
+            blas.update(blas_threads())
+        return plain_map(self, spy, pieces)
+
+    monkeypatch.setattr(Team, "map", spying_map)
+    running = threading.active_count()
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        make(n_jobs=n_jobs, max_iter=2).fit(*large)
+        assert blas_threads() == before
+    assert blas <= {1}
+    assert min(n_jobs, 2) <= len(workers) <= n_jobs
+    assert threading.active_count() == running
+
+
+def test_overlapping_teams_restore_blas():
+    with threadpool_limits(2, "blas"):
+        before, first, second = blas_threads(), Team().__enter__(), Team().__enter__()
+        first.__exit__()
+        assert blas_threads() <= {1}
+        second.__exit__()
+        assert blas_threads() == before
+
+
+def test_a_helpers_error_reaches_the_caller(team):
+    helper_ran = threading.Event()
+
+    def work(_):
+        if threading.current_thread() is not threading.main_thread():
+            helper_ran.set()
+            raise MemoryError
+        helper_ran.wait(10)
+
+    with pytest.raises(MemoryError):
+        team.map(work, range(4))
+
+
+def test_all_cores_respects_the_limit_that_joblib_sets(monkeypatch):
+    monkeypatch.setattr(threads, "_cores", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert [threads.thread_count(n) for n in (-1, -2, -99, 3, None)] == [8, 7, 1, 3, 1]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert [threads.thread_count(n) for n in (-1, 3)] == [2, 3]
+
+
+@posix
+def test_fit_in_a_forked_child():
+    result = python("""
+        import os, signal, warnings
+        from djcore import JointDensityClassifier
+        from tests.helpers import corpus
+        warnings.simplefilter("ignore")
+        X, y = corpus(n_rows=9000, n_words=250, length=900)
+        def fit():
+            model = JointDensityClassifier(n_components=2, random_state=0, n_jobs=2, max_iter=3)
+            return [model.fit(Z, y).history_[-1] for Z in (X, X.toarray())]
+        expected = fit()
+        if not os.fork():
+            signal.alarm(60)
+            os._exit(0 if fit() == expected else 1)
+        print(os.wait()[1])
+    """)
+    assert result.stdout.strip() == "0", result.stderr
+
+
+@posix
+@pytest.mark.parametrize("solver", ["scipy", "native"])
+def test_ctrl_c_stops_the_fit_and_keeps_the_model(make, solver, monkeypatch):
+    X, y = corpus(n_rows=4000, n_words=5000, n_classes=11, length=150)
+    model = make(solver=solver, n_jobs=2, max_iter=2).fit(X[:50], y[:50])
+    before, running, calls, plain_map = (
+        model.predict_proba(X),
+        threading.active_count(),
+        [],
+        Team.map,
+    )
+
+    def interrupting_map(self, function, pieces):
+        calls.append(len(pieces))
+        if len(calls) == 80:
+            os.kill(os.getpid(), signal.SIGINT)
+        return plain_map(self, function, pieces)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Team, "map", interrupting_map)
+            model.set_params(tol=0, max_iter=10**6).fit(X, y)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(calls) <= 81 and threading.active_count() == running
+    assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("seconds", [0.1, 10, 1000])
+def test_long_work_is_cut_short_enough_for_ctrl_c(seconds):
+    assert seconds / threads.n_pieces(seconds * 1e9) < 0.05
