@@ -4,7 +4,7 @@ The names here and in `djcore.sources` are the public interface. All else may ch
 """
 
 from . import _built  # noqa: F401
-from .models import JointDensityClassifier, LogLinearClassifier
+from .models import JointDensityClassifier, LogLinearClassifier, Mixture
 
 __version__ = "0.1.0"
-__all__ = ["JointDensityClassifier", "LogLinearClassifier", "__version__"]
+__all__ = ["JointDensityClassifier", "LogLinearClassifier", "Mixture", "__version__"]

@@ -23,12 +23,12 @@ typedef struct {
 enum { DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID };
 
 /* The terms of `table_gradient`. With c = theta[v,l] - mean(theta[v,:]) - shift[l]:
- *   out[v,l] = mass[l] * mean[v,l] + copies[v] * (ridge * c - prior) - counts[v,l]
+ *   out[v,l] = mass[l] * mean[v,l] + stiffness[v] * ridge * c - copies[v] * prior - counts[v,l]
  * where mean is base[v], exp(base[v] + theta[v,l] - log_norm[l]), or
  * copies[v] * sigmoid(base[v] + theta[v,l]), by link. */
 typedef struct {
     int link;
-    const void *theta, *counts, *base, *copies;
+    const void *theta, *counts, *base, *copies, *stiffness;
     const double *mass, *shift, *log_norm;
     double ridge, prior;
 } dj_table_terms;
@@ -69,11 +69,12 @@ typedef struct {
                         double *sums);
     /* DJ_LINK_EXP: total[l] * exp(top[l]) gains the sum of exp(base[v] + theta[v,l]).
      * DJ_LINK_SIGMOID: total[l] gains the sum of copies[v] * (softplus(base[v] + theta[v,l])
-     * - softplus(base[v])). Both: sums[l] gains the sum of copies[v] * theta[v,l]. */
+     * - softplus(base[v])). Both: sums[l] gains the sum of copies[v] * theta[v,l], and
+     * sums[width + l] that of stiffness[v] * theta[v,l]. */
     void (*table_partition)(int link, const void *theta, ptrdiff_t n, ptrdiff_t width,
-                            const void *base, const void *copies, double *top, double *total,
-                            double *sums);
-    /* Returns the sum of copies[v] * c^2. */
+                            const void *base, const void *copies, const void *stiffness,
+                            double *top, double *total, double *sums);
+    /* Returns the sum of stiffness[v] * c^2. */
     double (*table_gradient)(const dj_table_terms *terms, ptrdiff_t n, ptrdiff_t width,
                              void *out);
 

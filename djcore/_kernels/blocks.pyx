@@ -58,12 +58,13 @@ def table_partition(
     int link,
     const real[::1] base,
     const real[::1] copies,
+    const real[::1] stiffness,
     double[:, ::1] out,
 ):
-    """The rows of `out` are top, total and sums."""
+    """The rows of `out` are top, total and the two sums."""
     with nogil:
         primitives(sizeof(real)).table_partition(
-            link, &theta[0, 0], theta.shape[0], theta.shape[1], &base[0], &copies[0],
+            link, &theta[0, 0], theta.shape[0], theta.shape[1], &base[0], &copies[0], &stiffness[0],
             &out[0, 0], &out[1, 0], &out[2, 0],
         )
 
@@ -73,6 +74,7 @@ def table_gradient(
     int link,
     const real[::1] base,
     const real[::1] copies,
+    const real[::1] stiffness,
     const real[:, ::1] counts,
     const double[:, ::1] per_component,
     double ridge,
@@ -81,7 +83,7 @@ def table_gradient(
 ):
     """The rows of `per_component` are mass, shift and log_norm."""
     cdef dj_table_terms terms = dj_table_terms(
-        link, &theta[0, 0], &counts[0, 0], &base[0], &copies[0],
+        link, &theta[0, 0], &counts[0, 0], &base[0], &copies[0], &stiffness[0],
         &per_component[0, 0], &per_component[1, 0], &per_component[2, 0], ridge, prior,
     )
     cdef double squares

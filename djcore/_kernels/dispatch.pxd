@@ -26,6 +26,7 @@ cdef extern from "primitives.h" nogil:
         const void *counts
         const void *base
         const void *copies
+        const void *stiffness
         const double *mass
         const double *shift
         const double *log_norm
@@ -52,8 +53,8 @@ cdef extern from "primitives.h" nogil:
         void (*column_sums)(
             const void *, ptrdiff_t, ptrdiff_t, const void *, double *) noexcept nogil
         void (*table_partition)(
-            int, const void *, ptrdiff_t, ptrdiff_t, const void *, const void *, double *,
-            double *, double *) noexcept nogil
+            int, const void *, ptrdiff_t, ptrdiff_t, const void *, const void *, const void *,
+            double *, double *, double *) noexcept nogil
         double (*table_gradient)(
             const dj_table_terms *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
         void (*lbfgs_step)(

@@ -36,6 +36,10 @@ class ColumnGroups:
         each = np.arange(n_columns, dtype=np.int32)
         return cls(each, each, np.ones(n_columns))
 
+    def expand(self, table: Array) -> Array:
+        """A row for each of the data's columns, from a row for each merged one."""
+        return table if self.group_of is self.representatives else table.take(self.group_of, axis=0)
+
     def merge(self, X: Matrix, team: Team) -> Matrix:
         """Rows in terms of the merged columns. Entries of one group stay apart, and so add."""
         if self.group_of is self.representatives:
@@ -59,10 +63,10 @@ def as_sparse(X: Matrix, team: Team) -> SparseMatrix:
 
     parts = team.map(compress, split(X.shape[0], X.shape[1]))
     lengths, indices, values = map(np.concatenate, zip(*parts, strict=True))
-    return SparseMatrix(_offsets(lengths), indices, values, X.shape)
+    return SparseMatrix(offsets(lengths), indices, values, X.shape)
 
 
-def arrange(X: Matrix, team: Team) -> tuple[Matrix, ColumnGroups]:
+def arrange(X: Matrix, team: Team, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
     """The fastest form of X for training, and how its columns were merged.
 
     A copied matrix has its commonest columns first, for the cache, and comes with its
@@ -78,8 +82,11 @@ def arrange(X: Matrix, team: Team) -> tuple[Matrix, ColumnGroups]:
         return X, unmerged[1]
     X = _without_zeros(X)
 
-    first = _first_equal(X, team)
     counts = _count_by_stripe(X, team)
+    if not merge:
+        columns = _transpose(X, counts, np.arange(X.shape[1]), X.shape[1], team)
+        return _with_rows(columns, team), unmerged[1]
+    first = _first_equal(X, team)
     totals = sum(count for _, count in counts)
     leads = first == np.arange(len(first))
     kept = np.flatnonzero(leads)
@@ -91,13 +98,18 @@ def arrange(X: Matrix, team: Team) -> tuple[Matrix, ColumnGroups]:
 
     columns = _transpose(X, counts, np.concatenate([kept, np.flatnonzero(~leads)]), len(kept), team)
     columns.values *= np.repeat(groups.copies.astype(X.values.dtype), totals[kept])
-    n_rows = X.shape[0]
-    merged = _transpose(columns, _count_by_stripe(columns, team), np.arange(n_rows), n_rows, team)
-    merged.columns = columns
-    return merged, groups
+    return _with_rows(columns, team), groups
 
 
-def _offsets(lengths: Array) -> Array:
+def _with_rows(columns: SparseMatrix, team: Team) -> SparseMatrix:
+    n_rows = columns.shape[1]
+    X = _transpose(columns, _count_by_stripe(columns, team), np.arange(n_rows), n_rows, team)
+    X.columns = columns
+    return X
+
+
+def offsets(lengths: Array) -> Array:
+    """The `indptr` of rows with these lengths."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
@@ -105,7 +117,7 @@ def _without_zeros(X: SparseMatrix) -> SparseMatrix:
     stored = X.values != 0
     if stored.all():
         return X
-    return SparseMatrix(_offsets(stored)[X.indptr], X.indices[stored], X.values[stored], X.shape)
+    return SparseMatrix(offsets(stored)[X.indptr], X.indices[stored], X.values[stored], X.shape)
 
 
 def _stripes(X: SparseMatrix, team: Team) -> list[list[slice]]:
@@ -143,7 +155,7 @@ def _transpose(
     X: SparseMatrix, counts: list[tuple[list[slice], Array]], order: Array, n_kept: int, team: Team
 ) -> SparseMatrix:
     """The columns of X as rows, in the given order, cut off after `n_kept` of them."""
-    indptr = _offsets(np.sum([count for _, count in counts], axis=0)[order])
+    indptr = offsets(np.sum([count for _, count in counts], axis=0)[order])
     cursors = [np.empty(X.shape[1], np.int64)]
     cursors[0][order] = indptr[:-1]
     for _, count in counts[:-1]:

@@ -35,6 +35,14 @@ class Matrix(ABC):
         """A view for NumPy or SciPy, not to be changed in place."""
 
     @abstractmethod
+    def dense(self) -> Array:
+        """All the entries in float64, not to be changed in place."""
+
+    @abstractmethod
+    def sampled_product(self, left: Array, right: Array) -> Array:
+        """`left @ right.T` at the stored entries, in the form of `values`."""
+
+    @abstractmethod
     def locate(self, position: int) -> tuple[int, int]:
         """The row and column of `values.flat[position]`."""
 
@@ -156,6 +164,18 @@ class SparseMatrix(Matrix):
         indptr = self.indptr.astype(self.indices.dtype) if fits else self.indptr
         return sparse.csr_array((self.values, self.indices, indptr), shape=self.shape)
 
+    def dense(self) -> Array:
+        return self.unwrap().toarray().astype(np.float64, copy=False)
+
+    def sampled_product(self, left: Array, right: Array) -> Array:
+        out = np.empty(self.values.size)
+        for rows in self.pieces(width=20 * left.shape[1]):
+            indptr = self.indptr[rows.start : rows.stop + 1]
+            span = slice(indptr[0], indptr[-1])
+            each = left[rows].repeat(np.diff(indptr), axis=0)
+            out[span] = np.einsum("el,el->e", each, right[self.indices[span]])
+        return out
+
     def locate(self, position: int) -> tuple[int, int]:
         return int(np.searchsorted(self.indptr, position, "right")) - 1, int(self.indices[position])
 
@@ -210,6 +230,12 @@ class DenseMatrix(Matrix):
 
     def unwrap(self) -> Array:
         return self.values
+
+    def dense(self) -> Array:
+        return self.values.astype(np.float64, copy=False)
+
+    def sampled_product(self, left: Array, right: Array) -> Array:
+        return left @ right.T
 
     def locate(self, position: int) -> tuple[int, int]:
         return divmod(position, self.shape[1])

@@ -71,25 +71,28 @@ class Table:
     theta: Array
     base: Array
     copies: Array
+    #: Each row's weight in the penalty.
+    stiffness: Array
+
+    def _rows(self, rows: slice) -> tuple[Array, int, Array, Array, Array]:
+        return self.theta[rows], self.link, self.base[rows], self.copies[rows], self.stiffness[rows]
 
     def partition(self, team: Team) -> tuple[Array, Array]:
-        """Each component's log-partition less the base's, and its sum of parameters."""
+        """Each component's log-partition, and its sums of theta by copies and by stiffness."""
         width = self.theta.shape[1]
 
         def run(rows: slice) -> Array:
-            out = np.zeros((3, width))
+            out = np.zeros((4, width))
             out[0] = -np.inf
-            blocks.table_partition(
-                self.theta[rows], self.link, self.base[rows], self.copies[rows], out
-            )
+            blocks.table_partition(*self._rows(rows), out)
             return out
 
-        parts = team.map(run, split(len(self.theta), 1.5 * width))
-        top, total, sums = np.stack(parts, axis=1)
+        parts = np.stack(team.map(run, split(len(self.theta), 1.5 * width)), axis=1)
+        top, total, sums = parts[0], parts[1], parts[2:].sum(axis=1)
         if self.link == blocks.LINK_SIGMOID:
-            return total.sum(axis=0), sums.sum(axis=0)
+            return total.sum(axis=0), sums
         highest = top.max(axis=0)
-        return highest + np.log((total * np.exp(top - highest)).sum(axis=0)), sums.sum(axis=0)
+        return highest + np.log((total * np.exp(top - highest)).sum(axis=0)), sums
 
     def gradient(
         self,
@@ -111,7 +114,7 @@ class Table:
             terms[1:] = log_norm - log_norm.mean(), log_norm
 
         def run(rows: slice) -> float:
-            table = self.theta[rows], self.link, self.base[rows], self.copies[rows]
+            table = self._rows(rows)
             return blocks.table_gradient(*table, counts[rows], terms, ridge, prior, out[rows])
 
         return sum(team.map(run, split(len(self.theta), 2 * len(mass))))

@@ -2,5 +2,6 @@
 
 from ._joint import JointDensityClassifier
 from ._loglinear import LogLinearClassifier
+from ._mixture import Mixture
 
-__all__ = ["JointDensityClassifier", "LogLinearClassifier"]
+__all__ = ["JointDensityClassifier", "LogLinearClassifier", "Mixture"]

@@ -1,5 +1,56 @@
-from ..sources._family import Regularizer
+"""The "auto" settings. docs/model.md explains them; `python -m bench defaults` checks them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sources._source import Scale
+from ..training.objective import Targets
 
 
-def choose(scales, targets):
-    return [Regularizer(0.01, 0.1, 100.0) for s in scales]
+class Rule(NamedTuple):
+    g: float
+    alpha: float
+    C: float
+    damping: float = 0.0
+
+
+def _ramp(x: float, low: float, high: float) -> float:
+    """From 0 at `low` to 1 at `high`, by ratios."""
+    return float(np.clip(np.log(x / low) / np.log(high / low), 0, 1))
+
+
+def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
+    entries, seen = max(scale.entries, 1), max(scale.observed, 0.1)
+    # Values outside the range from tf-idf to counts are taken as one of those, rescaled.
+    unit = float(np.clip(scale.unit, 0.5 / np.sqrt(entries), 2))
+    factor, norm = scale.unit / unit, unit * np.sqrt(entries)
+    # Short rows say little, so their labels are noisy.
+    shortness = float(np.clip(60 / entries, 1, 6))
+    scarce = np.array([0.01 * shortness, 0.05, 100 / (shortness**2 * norm)])
+    # Once a column is seen hundreds of times, the generative term is only a bias.
+    # Gaps make the density matter again, and a stiff penalty starves a class's other components.
+    ample = np.array([0.001 / seen**2, 0.3 * unit, 30 * per_class / (norm**2 * seen**1.5)])
+    share = _ramp(n_rows * entries / scale.width, 20, 500)
+    g, alpha, C = (scarce ** (1 - share) * ample**share).tolist()
+    return Rule(g, alpha * factor, C / factor**2, 0.4 * (1 - share) * _ramp(norm, 2, 10))
+
+
+def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:
+    if scale.kind in ("categories", "reals"):
+        return Rule(0.1, 1, 1 / scale.unit**2)
+    return _for_words(scale, n_rows, per_class)
+
+
+def choose(scales: list[Scale], targets: Targets) -> list[Rule]:
+    """A rule for each source. The model takes the lowest of their generative weights."""
+    n_rows = targets.weights[targets.classes >= 0].sum()
+    per_class = float(np.diff(targets.edges).mean())
+    return [_for_source(scale, n_rows, per_class) for scale in scales]
+
+
+def density_alpha(scale: Scale) -> float:
+    """For a mixture without labels, where alpha is the only regulariser."""
+    return {"counts": 0.1 * scale.unit, "flags": 0.1, "categories": 0.5}.get(scale.kind, 0.1)

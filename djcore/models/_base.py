@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources._dataset import Dataset, as_dataset
+from ..sources._dataset import Dataset, as_dataset, reorder
 from ..training.monitor import Monitor
 from ._settings import check_count, check_jobs, check_number
 
@@ -29,6 +29,7 @@ class Estimator(BaseEstimator):
     verbose: int
     n_features_in_: int
     feature_names_in_: Array
+    _labels: Array | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -38,13 +39,18 @@ class Estimator(BaseEstimator):
     def _team(self) -> Team:
         return Team(check_jobs(self.n_jobs))
 
+    def _columns_used(self) -> Array:
+        return np.arange(self.n_features_in_)
+
     def _dataset(self, X: Any, team: Team) -> Dataset:
         """New rows, with their columns in the order of the training rows."""
         check_is_fitted(self)
         dataset = as_dataset(X, team)
-        names = getattr(self, "feature_names_in_", None)
-        if names is not None and dataset.names is not None:
-            return dataset if np.array_equal(names, dataset.names) else _by_name(dataset, names)
+        ours, theirs = self._labels, dataset.labels
+        if ours is not None and theirs is not None and ours.tolist() != theirs.tolist():
+            named = hasattr(self, "feature_names_in_") and dataset.names is not None
+            if named or set(ours) == set(theirs):
+                reorder(dataset, ours, self._columns_used())
         if dataset.n_columns != self.n_features_in_:
             raise ValueError(
                 f"X has {dataset.n_columns} features, but {type(self).__name__} is expecting "
@@ -82,6 +88,7 @@ class Estimator(BaseEstimator):
         vars(self).update(
             fitted,
             n_features_in_=dataset.n_columns,
+            _labels=dataset.labels,
             n_iter_=monitor.n_iter,
             converged_=monitor.reason != "max_iter",
             history_=np.array(monitor.history),
@@ -93,16 +100,6 @@ class Estimator(BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-
-
-def _by_name(dataset: Dataset, names: Array) -> Dataset:
-    assert dataset.names is not None
-    positions = {name: k for k, name in enumerate(dataset.names)}
-    if lacking := [name for name in names if name not in positions]:
-        raise ValueError(f"X lacks {len(lacking)} of the columns seen in fit: {lacking[:5]}.")
-    if len(positions) < dataset.n_columns or len(set(names)) < len(names):
-        raise ValueError("X's columns differ from those seen in fit, and some share a name.")
-    return dataset.take_columns(np.array([positions[name] for name in names]))
 
 
 def log_normalized(scores: Array, team: Team) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +13,20 @@ from sklearn.utils.validation import check_is_fitted
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources import Bernoulli, Multinomial, Source
+from ..sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Source
 from ..sources._dataset import Dataset
+from ..sources._infer import choose
+from ..sources._layout import Layout
+from ..sources._source import Binding
+from ..training.fitting import Solution
 from ..training.objective import Objective
 from ._base import Estimator, log_normalized
-from ._settings import check_count
+from ._settings import check_count, generator
 
-_NAMED = {"multinomial": Multinomial, "bernoulli": Bernoulli}
+_NAMED = {
+    source.__name__.lower(): source
+    for source in (Multinomial, Bernoulli, Categorical, Gaussian, Poisson, Dirichlet)
+}
 
 
 def _listed(sources: Any) -> list[Source]:
@@ -26,7 +34,7 @@ def _listed(sources: Any) -> list[Source]:
     listed = [_NAMED[s]() if isinstance(s, str) and s in _NAMED else s for s in given]
     if not all(isinstance(source, Source) for source in listed):
         raise ValueError(
-            f"sources must be one of {', '.join(map(repr, _NAMED))}, a source from "
+            f"sources must be one of {', '.join(map(repr, _NAMED))}, 'infer', a source from "
             f"djcore.sources, or a list of sources; got {sources!r}."
         )
     return listed
@@ -35,21 +43,36 @@ def _listed(sources: Any) -> list[Source]:
 class Density(Estimator):
     sources: Any
     warm_start: bool
+    random_state: Any
     sources_: list[Source]
     weights_: Array
     _log_weights: Array
+    _layout: Layout
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         try:
             sources = _listed(self.sources)
         except ValueError:
             return tags
         tags.input_tags.positive_only = not all(source._signed for source in sources)
+        tags.input_tags.categorical = all(
+            isinstance(source, Categorical) and source.bins is None for source in sources
+        )
+        if tags.classifier_tags and all(isinstance(source, Bernoulli) for source in sources):
+            tags.classifier_tags.poor_score = True
         return tags
 
-    def _new_sources(self, dataset: Dataset) -> list[Source]:
-        sources = [clone(source) for source in _listed(self.sources)]
+    def _bind(
+        self, dataset: Dataset, weights: Array, n_components: int, team: Team
+    ) -> tuple[list[Source], list[Binding]]:
+        if not weights.all():
+            dataset, weights = dataset.take_rows(np.flatnonzero(weights)), weights[weights > 0]
+        if isinstance(self.sources, str) and self.sources == "infer":
+            sources = choose(dataset, weights)
+        else:
+            sources = [clone(source) for source in _listed(self.sources)]
         for source in sources:
             source._select(dataset)
         if len(sources) > 1 or sources[0]._positions is not None:
@@ -59,40 +82,64 @@ class Density(Estimator):
                     f"The sources model {dataset.label(int(uses.argmax()))} more than once; "
                     "give each its own columns."
                 )
-        return sources
+        return sources, [source._bind(dataset, weights, n_components, team) for source in sources]
 
     def _warm_theta(self, objective: Objective) -> Array | None:
         """The last fit's parameters in the new objective's terms, if they fit there."""
         if not self.warm_start or len(getattr(self, "sources_", ())) != len(objective.terms):
             return None
+        if len(self.weights_) != objective.n_components:
+            return None
         parts = [
-            term.family.adopt(old._family, old._theta)
+            term.family.adopt(old._family, old._point)
             for term, old in zip(objective.terms, self.sources_, strict=True)
         ]
         return None if any(p is None for p in parts) else objective.join(parts, self._log_weights)
 
     @staticmethod
-    def _fitted(sources: list[Source], objective: Objective, theta: Array) -> dict[str, Any]:
-        for source, term, part in zip(
-            sources, objective.terms, objective.split(theta), strict=False
-        ):
+    def _fitted(
+        dataset: Dataset, sources: list[Source], objective: Objective, solution: Solution
+    ) -> dict[str, Any]:
+        parts = objective.split(solution.theta)
+        for source, term, part in zip(sources, objective.terms, parts, strict=False):
             source._keep(term.family, part.astype(np.float64), term.reg, objective.team)
-        log_weights = objective.log_weights(theta)
-        return {"sources_": sources, "weights_": np.exp(log_weights), "_log_weights": log_weights}
+        if len(solution.idle):
+            warnings.warn(
+                f"Components {solution.idle.tolist()} are the likeliest for no training row. "
+                "Fewer components would do as well.",
+                stacklevel=3,
+            )
+        log_weights = objective.log_weights(solution.theta)
+        return {
+            "sources_": sources,
+            "weights_": np.exp(log_weights),
+            "_log_weights": log_weights,
+            "_layout": Layout.of(dataset),
+        }
+
+    def _columns_used(self) -> Array:
+        return np.concatenate([source.columns_ for source in self.sources_])
+
+    def _joint(self, dataset: Dataset, team: Team) -> tuple[Array, list[Any]]:
+        """log p(component, row) up to a constant for each row, and each source's data."""
+        scores = np.tile(self._log_weights, (dataset.n_rows, 1))
+        prepared = [source._prepare(dataset, team) for source in self.sources_]
+        for source, data in zip(self.sources_, prepared, strict=True):
+            source._family.log_prob(source._point, data, team, scores, True)
+        return scores, prepared
 
     def _scores(self, X: Any, team: Team, *, constants: bool = False) -> Array:
-        """log p(component, row), up to a constant for each row unless `constants` is set."""
-        dataset = self._dataset(X, team)
-        scores = np.tile(self._log_weights, (dataset.n_rows, 1))
-        for source in self.sources_:
-            data = source._family.prepare(source._read(dataset), team)
-            source._family.log_prob(source._point, data, team, scores, True)
-            if constants:
+        scores, prepared = self._joint(self._dataset(X, team), team)
+        if constants:
+            for source, data in zip(self.sources_, prepared, strict=True):
                 scores += source._family.log_base(data, team)[:, None]
         return scores
 
     def score_samples(self, X: Any) -> Array:
-        """log p(row), constants included. A multinomial's is given the row's total."""
+        """log p(row) of what is observed, constants included.
+
+        A multinomial's is given the row's total, and a binned column's is that of the bin.
+        """
         with self._team() as team:
             return passes.logsumexp(self._scores(X, team, constants=True), team)
 
@@ -100,6 +147,31 @@ class Density(Estimator):
         """p(component | row), of shape (rows, components)."""
         with self._team() as team:
             return passes.exp(log_normalized(self._scores(X, team), team), team)
+
+    def impute(self, X: Any) -> Any:
+        """A copy of X with its missing values filled in, given the rest of each row.
+
+        A number gets its conditional mean (for `Bernoulli`, the probability of being on),
+        rounded in a column of whole numbers or flags. A category gets the likeliest value.
+        A data frame stays a frame, and a sparse matrix becomes CSR.
+        """
+        with self._team() as team:
+            dataset = self._dataset(X, team)
+            scores, prepared = self._joint(dataset, team)
+            R = passes.exp(log_normalized(scores, team), team)
+            pairs = zip(self.sources_, prepared, strict=True)
+            return dataset.filled([c for s, data in pairs for c in s._impute(dataset, data, R, team)])
+
+    def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:
+        check_is_fitted(self)
+        rng = generator(self.random_state if random_state is None else random_state)
+        components = rng.choice(len(self.weights_), check_count("n", n), p=self.weights_)
+
+        def draw(component: int, count: int) -> list[tuple[Array, Array]]:
+            return [(s.columns_, s._draw(component, count, rng)) for s in self.sources_]
+
+        with self._team():
+            return self._layout.build(components, draw), components
 
     def top_features(self, n: int = 10, feature_names: Sequence[str] | None = None) -> Array:
         """The columns that most mark each component, strongest first.
@@ -125,6 +197,5 @@ class Density(Estimator):
         if names is not None and len(names) != self.n_features_in_:
             raise ValueError(f"Got {len(names)} feature_names for {self.n_features_in_} features.")
         salience = np.hstack([source._salience() for source in self.sources_])
-        columns = np.concatenate([source.columns_ for source in self.sources_])
-        best = columns[np.argsort(-salience, axis=1, kind="stable")[:, :n]]
+        best = self._columns_used()[np.argsort(-salience, axis=1, kind="stable")[:, :n]]
         return best if names is None else np.asarray(names)[best]

@@ -8,14 +8,17 @@ import numpy as np
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
+from ..sources import Source
 from ..sources._dataset import as_dataset
-from ..sources._family import Regularizer
+from ..sources._family import Discrete, Regularizer
 from ..sources._source import Binding
 from ..training import fitting
+from ..training.bound import BoundObjective
 from ..training.objective import Objective, Targets, Term
 from . import _auto
 from ._base import Classifier, log_normalized
 from ._density import Density
+from ._explain import Explanation, explain
 from ._labels import by_class, read_labels
 from ._settings import check_choice, check_count, check_number, generator, is_auto
 
@@ -29,8 +32,9 @@ class JointDensityClassifier(Classifier, Density):
     Parameters
     ----------
     sources : str, source or list of sources, default="multinomial"
-        The density of a row within a component: "multinomial" or "bernoulli" for all the
-        columns, or sources from `djcore.sources`, each with columns of its own.
+        The density of a row within a component. "multinomial", "bernoulli", "categorical",
+        "gaussian", "poisson" or "dirichlet" models all the columns, and "infer" chooses column
+        by column. Sources from `djcore.sources` each take columns of their own.
     n_components : int or dict, default=1
         The components of each class. A dict is by label, and a class not in it has one.
     generative_weight : float in [0, 1] or "auto", default="auto"
@@ -39,7 +43,10 @@ class JointDensityClassifier(Classifier, Density):
     C : float or "auto", default="auto"
         The inverse strength of the penalty on differences between components. It may be infinite.
     alpha : float or "auto", default="auto"
-        Pseudo-counts, as in `MultinomialNB`.
+        Pseudo-counts, as in `MultinomialNB`; for real and Poisson columns, pseudo-rows.
+    missing : {"marginalize", "bound"}, default="marginalize"
+        How training treats missing values (NaN, None, `pd.NA`): exactly, or by the lower bound
+        of Salojärvi, Puolamäki and Kaski (2005, Eq. 16). Prediction always marginalises.
     unlabeled : object, default=None
         The value in y that marks a row with no label. Such rows train the density alone.
     solver : {"auto", "scipy", "native"}, default="auto"
@@ -87,6 +94,7 @@ class JointDensityClassifier(Classifier, Density):
         generative_weight: float | str = "auto",
         C: float | str = "auto",
         alpha: float | str = "auto",
+        missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
         tol: float = 1e-4,
@@ -103,6 +111,7 @@ class JointDensityClassifier(Classifier, Density):
         self.generative_weight = generative_weight
         self.C = C
         self.alpha = alpha
+        self.missing = missing
         self.unlabeled = unlabeled
         self.solver = solver
         self.tol = tol
@@ -119,6 +128,7 @@ class JointDensityClassifier(Classifier, Density):
         check_number("generative_weight", self.generative_weight, "[0, 1]", auto=True)
         check_number("C", self.C, "(0, inf]", auto=True)
         check_number("alpha", self.alpha, "[0, inf)", auto=True)
+        check_choice("missing", self.missing, ("marginalize", "bound"))
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
         with self._team() as team, self._monitors() as new_monitor:
@@ -128,24 +138,16 @@ class JointDensityClassifier(Classifier, Density):
             )
             sizes = self._sizes(classes)
             edges = np.concatenate([[0], np.cumsum(sizes)])
-            sources = self._new_sources(dataset)
-            if not weights.all():
-                # Errors should give the caller's row numbers, so look before dropping any.
-                for source in sources:
-                    source._read(dataset)
-                kept = np.flatnonzero(weights)
-                dataset, codes, weights = dataset.take_rows(kept), codes[kept], weights[kept]
-            bindings = [s._bind(s._read(dataset), weights, int(edges[-1]), team) for s in sources]
-            objective = self._objective(bindings, Targets(codes, weights, edges), team)
+            sources, bindings = self._bind(dataset, weights, int(edges[-1]), team)
+            targets = Targets(codes[weights > 0], weights[weights > 0], edges)
+            objective = self._objective(sources, bindings, targets, team)
             owners = np.repeat(classes, sizes)
             alike = np.array_equal(getattr(self, "component_class_", ()), owners)
             warm = self._warm_theta(objective) if alike else None
-            theta, monitor = fitting.fit_density(
-                objective, warm, self.solver, n_init, rng, new_monitor
-            )
-            fitted = self._fitted(sources, objective, theta)
+            solution = fitting.fit_density(objective, warm, self.solver, n_init, rng, new_monitor)
+            fitted = self._fitted(dataset, sources, objective, solution)
         fitted.update(classes_=classes, component_class_=owners, generative_weight_=objective.g)
-        self._finish(dataset, monitor, _edges=edges, **fitted)
+        self._finish(dataset, solution.monitor, _edges=edges, **fitted)
         return self
 
     def _sizes(self, classes: Array) -> list[int]:
@@ -155,30 +157,42 @@ class JointDensityClassifier(Classifier, Density):
             sizes = [self.n_components] * len(classes)
         return [check_count("n_components", size) for size in sizes]
 
-    def _objective(self, bindings: list[Binding], targets: Targets, team: Team) -> Objective:
-        rule = _auto.choose([binding.scale for binding in bindings], targets)
+    def _objective(
+        self, sources: list[Source], bindings: list[Binding], targets: Targets, team: Team
+    ) -> Objective:
+        rules = _auto.choose([binding.scale for binding in bindings], targets)
 
         def setting(given: Any, automatic: float) -> float:
             return automatic if is_auto(given) else float(given)
 
-        g = setting(self.generative_weight, rule[0].g)
-        terms = [
-            Term(family, data, Regularizer(g, setting(self.alpha, r.alpha), setting(self.C, r.C)))
-            for (family, data, _), r in zip(bindings, rule, strict=True)
-        ]
-        return Objective(terms, targets, g, team)
+        g, terms = setting(self.generative_weight, min(rule.g for rule in rules)), []
+        for source, binding, rule in zip(sources, bindings, rules, strict=True):
+            source._damp(binding, targets.weights, rule.damping if is_auto(self.C) else 0.0, team)
+            reg = Regularizer(g, setting(self.alpha, rule.alpha), setting(self.C, rule.C))
+            terms.append(Term(binding.family, binding.data, reg))
+        if self.missing == "marginalize":
+            return Objective(terms, targets, g, team)
+        for source, term in zip(sources, terms, strict=True):
+            if term.data.has_gaps and not isinstance(term.family, Discrete):
+                raise ValueError(
+                    f'missing="bound" needs independent discrete columns, but {source!r} has '
+                    'missing values. Use missing="marginalize".'
+                )
+        return BoundObjective(terms, targets, g, team)
 
-    def _class_scores(self, X: Any, team: Team, *, constants: bool = False) -> Array:
-        scores = self._scores(X, team, constants=constants)
+    def _by_class(self, scores: Array, team: Team) -> Array:
         if scores.shape[1] == len(self.classes_):
             return scores
         parts = np.split(scores, self._edges[1:-1], axis=1)
         return np.column_stack([passes.logsumexp(part, team) for part in parts])
 
+    def _class_scores(self, X: Any, team: Team) -> Array:
+        return self._by_class(self._scores(X, team), team)
+
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class, row), constants included, with a column for each of `classes_`."""
         with self._team() as team:
-            return self._class_scores(X, team, constants=True)
+            return self._by_class(self._scores(X, team, constants=True), team)
 
     def decision_function(self, X: Any) -> Array:
         """log p(class | row); for two classes, the second's log-odds."""
@@ -187,3 +201,20 @@ class JointDensityClassifier(Classifier, Density):
             if scores.shape[1] == 2:
                 return scores[:, 1] - scores[:, 0]
             return log_normalized(scores, team)
+
+    def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[Any, Array]:
+        """Draw rows and their classes. `random_state` defaults to the estimator's.
+
+        The rows take the form of the training data: a frame, CSR or an array. A column that no
+        source models is missing. Multinomial rows have totals like the training rows'.
+        """
+        X, components = self._sample(n, random_state)
+        return X, self.component_class_[components]
+
+    def explain(self, X: Any) -> Explanation:
+        """Split each row's log-odds, of its likeliest class over the next, among the columns."""
+        with self._team() as team:
+            dataset = self._dataset(X, team)
+            scores, prepared = self._joint(dataset, team)
+            by_class = self._by_class(scores, team)
+            return explain(self, dataset, prepared, scores, by_class, team)

@@ -81,7 +81,7 @@ class LogLinearClassifier(Classifier):
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         with self._team() as team, self._monitors() as new_monitor:
             dataset = as_dataset(X, team)
-            rows = dataset.numbers(None, type(self).__name__)
+            rows = dataset.numbers(None, type(self).__name__, gaps=False)
             classes, codes, weights = read_labels(
                 y, dataset.n_rows, sample_weight, self.class_weight
             )
@@ -95,7 +95,8 @@ class LogLinearClassifier(Classifier):
             targets = Targets(codes, weights, np.arange(n_classes + 1))
             objective = Objective([Term(scorer, data, reg)], targets, 0.0, team)
             start = self._start(objective, scorer, classes)
-            theta, monitor = fitting.descend(objective, start, self.solver, new_monitor())
+            monitor = new_monitor()
+            theta = fitting.descend(objective, start, self.solver, monitor)
             coef, intercept = _coefficients(scorer, *objective.split(theta))
         self._finish(dataset, monitor, classes_=classes, coef_=coef, intercept_=intercept)
         return self
@@ -115,7 +116,7 @@ class LogLinearClassifier(Classifier):
         return objective.join([np.zeros(scorer.size, objective.dtype)], em.log_shares(mass))
 
     def _linear(self, X: Any, team: Team) -> Array:
-        rows = self._dataset(X, team).numbers(None, type(self).__name__)
+        rows = self._dataset(X, team).numbers(None, type(self).__name__, gaps=False)
         block = np.ascontiguousarray(self.coef_.T, np.result_type(self.coef_, rows.values))
         return rows.product(block, team) + np.asarray(self.intercept_, np.float64)
 

@@ -1,7 +1,21 @@
 """Sources: each models some columns of the data with one family of densities."""
 
 from ._bernoulli import Bernoulli
+from ._categorical import Categorical
+from ._dirichlet import Dirichlet
+from ._gaussian import Gaussian
+from ._infer import infer
 from ._multinomial import Multinomial
+from ._poisson import Poisson
 from ._source import Source
 
-__all__ = ["Bernoulli", "Multinomial", "Source"]
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Dirichlet",
+    "Gaussian",
+    "Multinomial",
+    "Poisson",
+    "Source",
+    "infer",
+]

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
 from .._kernels.arrays import Array
 from .._kernels.checks import checked_csr, float_type
-from .._kernels.matrix import DenseMatrix, Matrix
+from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.threads import Team
+from . import _cells
 
 # Training squares and sums the values, which must not overflow.
 _LARGEST_FLOAT32 = 1e12
@@ -19,71 +23,236 @@ _LARGEST = 1e100
 _MOST_COLUMNS = 2**31 - 2
 
 
-class Dataset:
-    def __init__(self, matrix: Matrix, names: Array | None) -> None:
-        self._matrix = matrix
-        self.names = names
-        self.n_rows, self.n_columns = matrix.shape
+class Cells(NamedTuple):
+    """Values for some cells of a table. Floats are numbers; objects are categories."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+
+class Dataset(ABC):
+    n_rows: int
+    n_columns: int
+    #: A data frame's column labels, of any type.
+    labels: Array | None = None
+    index: pd.Index | None = None
+    #: The caller's number for each row, once some were dropped.
+    _row_numbers: Array | None = None
+
+    @property
+    def names(self) -> Array | None:
+        named = self.labels is not None and all(isinstance(name, str) for name in self.labels)
+        return self.labels if named else None
+
+    @property
+    @abstractmethod
+    def is_sparse(self) -> bool: ...
+
+    @abstractmethod
+    def column(self, position: int) -> pd.Series: ...
+
+    @abstractmethod
+    def filled(self, cells: Sequence[Cells]) -> Any:
+        """A copy of X, as the caller gave it, with these cells set."""
+
+    @abstractmethod
+    def _matrix(self, positions: Array | None) -> Matrix: ...
+
+    @abstractmethod
+    def _subset(self, rows: Array) -> Dataset: ...
+
+    def kinds(self) -> list[Any]:
+        """A data frame's types of column; text that reads as dates counts as dates."""
+        return []
 
     def take_rows(self, rows: Array) -> Dataset:
-        return Dataset(self._matrix.take(rows=rows), self.names)
-
-    def take_columns(self, positions: Array) -> Dataset:
-        names = None if self.names is None else self.names[positions]
-        return Dataset(self._matrix.take(columns=positions), names)
+        subset = self._subset(rows)
+        subset._row_numbers = rows
+        return subset
 
     def label(self, position: int) -> str:
-        return f"column {position if self.names is None else self.names[position]!r}"
+        return f"column {(position if self.labels is None else self.labels[position])!r}"
 
-    def numbers(self, positions: Array | None, user: str, *, signed: bool = True) -> Matrix:
-        """These columns, or all, as finite floats. `user` is named in errors."""
-        X = self._matrix if positions is None else self._matrix.take(columns=positions)
-        if not X.values.size:
+    def row_number(self, row: int) -> int:
+        return int(row if self._row_numbers is None else self._row_numbers[row])
+
+    def error(self, problem: str, row: int, position: int, value: Any) -> ValueError:
+        shown = f"{value:g}" if isinstance(value, float | np.floating) else f"{value!r:.60}"
+        where = f"{self.label(position)} holds {shown} in row {self.row_number(row)}"
+        return ValueError(f"{problem}: {where}.")
+
+    def refuse(self, problem: str, X: Matrix, bad: Array, positions: Array | None) -> ValueError:
+        """An error about the first of the `bad` values of X, which holds these columns."""
+        at = int(np.argmax(bad))
+        row, column = X.locate(at)
+        position = column if positions is None else int(positions[column])
+        return self.error(problem, row, position, X.values.flat[at])
+
+    def numbers(
+        self, positions: Array | None, user: str, *, signed: bool = True, gaps: bool = True
+    ) -> Matrix:
+        """These columns, or all, as finite floats or NaN. `user` is named in errors."""
+        X = self._matrix(positions)
+        values = X.values
+        if not values.size:
             return X
-
-        def refuse(bad: Array, problem: str) -> ValueError:
-            at = int(np.argmax(bad))
-            row, column = X.locate(at)
-            where = self.label(column if positions is None else int(positions[column]))
-            return ValueError(f"{problem}: {where} holds {X.values.flat[at]:g} in row {row}.")
-
-        low, high = float(X.values.min()), float(X.values.max())
-        if np.isnan(low):
-            raise refuse(np.isnan(X.values), f"X contains NaN, which {user} does not accept")
+        if not gaps and np.isnan(values.min()):
+            problem = f"X contains NaN, which JointDensityClassifier accepts but {user} does not"
+            raise self.refuse(problem, X, np.isnan(values), positions)
+        low, high = (float(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
         if np.isinf(largest := max(high, -low)):
-            raise refuse(np.isinf(X.values), "X contains infinity")
+            raise self.refuse("X contains infinity", X, np.isinf(values), positions)
         if largest > _LARGEST:
-            raise refuse(abs(X.values) > _LARGEST, f"X has values beyond the limit of {_LARGEST:g}")
+            problem = f"X has values beyond the limit of {_LARGEST:g}"
+            raise self.refuse(problem, X, abs(values) > _LARGEST, positions)
         if low < 0 and not signed:
-            raise refuse(X.values < 0, f"Negative values in data passed to {user}")
+            raise self.refuse(f"Negative values in data passed to {user}", X, values < 0, positions)
         if largest > _LARGEST_FLOAT32:
-            return X.with_values(X.values.astype(np.float64, copy=False))
+            return X.with_values(values.astype(np.float64, copy=False))
         return X
 
 
-def _names(X: Any) -> Array | None:
-    columns = list(getattr(X, "columns", ()))
-    named = columns and all(isinstance(name, str) for name in columns)
-    return np.array(columns, dtype=object) if named else None
+class _Numbers(Dataset):
+    """A numeric array or a sparse matrix."""
+
+    def __init__(self, matrix: Matrix, sparse_type: Any = None) -> None:
+        self._whole, self._sparse_type = matrix, sparse_type
+        self.n_rows, self.n_columns = matrix.shape
+        self._by_columns: Any = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self._whole, SparseMatrix)
+
+    def column(self, position: int) -> pd.Series:
+        if not self.is_sparse:
+            return pd.Series(self._whole.values[:, position], copy=False)
+        if self._by_columns is None:
+            self._by_columns = sparse.csc_array(self._whole.unwrap())
+        return pd.Series(self._by_columns[:, [position]].toarray()[:, 0])
+
+    def filled(self, cells: Sequence[Cells]) -> Any:
+        X = self._whole.unwrap().copy()
+        for rows, columns, values in cells:
+            if len(rows):
+                X[rows, columns] = values.astype(X.dtype)
+        return self._sparse_type(X) if self.is_sparse else X
+
+    def _matrix(self, positions: Array | None) -> Matrix:
+        return self._whole if positions is None else self._whole.take(columns=positions)
+
+    def _subset(self, rows: Array) -> Dataset:
+        return _Numbers(self._whole.take(rows=rows), self._sparse_type)
 
 
-def _check_sparse(X: Any) -> None:
-    if X.ndim != 2:
-        raise ValueError(f"Expected 2D input, got a sparse array of shape {X.shape}.")
-    if X.dtype.kind == "c":
+class _Table(Dataset):
+    """A data frame, or an array of mixed cells. `order` maps our columns to the frame's."""
+
+    def __init__(self, frame: pd.DataFrame, team: Team, is_frame: bool = True) -> None:
+        self._frame, self._team, self._is_frame = frame, team, is_frame
+        self.n_rows, self.n_columns = frame.shape
+        self.order = np.arange(self.n_columns)
+        if is_frame:
+            self.labels = np.fromiter(frame.columns.tolist(), object, self.n_columns)
+            self.index = frame.index
+
+    @property
+    def is_sparse(self) -> bool:
+        return _is_sparse(self._frame)
+
+    def column(self, position: int) -> pd.Series:
+        return self._frame.iloc[:, self.order[position]]
+
+    def kinds(self) -> list[Any]:
+        kinds = list(self._frame.dtypes)
+        for k, kind in enumerate(kinds):
+            if kind.kind == "O" and (as_number := _cells.number_kind(self.column(k))).kind == "M":
+                kinds[k] = as_number
+        return kinds
+
+    def filled(self, cells: Sequence[Cells]) -> Any:
+        frame = self._frame.copy()
+        for rows, columns, values in cells:
+            for position, part in pd.Series(columns).groupby(columns).indices.items():
+                column = _cells.filled(self.column(position), rows[part], values[part])
+                frame.isetitem(int(self.order[position]), column)
+        return frame if self._is_frame else frame.to_numpy(object)
+
+    def _matrix(self, positions: Array | None) -> Matrix:
+        positions = np.arange(self.n_columns) if positions is None else positions
+        part, order = self._frame, self.order[positions]
+        if not np.array_equal(order, np.arange(part.shape[1])):
+            part = part.iloc[:, order]
+        if _is_sparse(part):
+            return checked_csr(part.sparse.to_coo(), self._team)
+        kinds = set(part.dtypes)
+        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
+            return DenseMatrix(part.to_numpy(float_type(np.result_type(*kinds))))
+        values = np.empty(part.shape, order="F")
+        for k, position in enumerate(positions):
+            column = self.column(position)
+            values[:, k], bad = _cells.parse(column)
+            if bad.any():
+                problem = "Expected a number (for mixed tables, try sources='infer')"
+                row = int(np.argmax(bad))
+                raise self.error(problem, row, int(position), _plain(column.iloc[row]))
+        return DenseMatrix(values)
+
+    def _subset(self, rows: Array) -> Dataset:
+        return _Table(self._frame.iloc[rows], self._team, self._is_frame)
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _is_sparse(frame: pd.DataFrame) -> bool:
+    return all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in frame.dtypes)
+
+
+def reorder(dataset: Dataset, labels: Array, needed: Array) -> None:
+    """Make a data frame's columns follow these labels. Only the `needed` ones must be there."""
+    assert isinstance(dataset, _Table) and dataset.labels is not None
+    positions = {label: k for k, label in enumerate(dataset.labels)}
+    if lacking := [label for label in labels[needed] if label not in positions]:
+        raise ValueError(f"X lacks {len(lacking)} of the columns seen in fit: {lacking[:5]}.")
+    if len(positions) < dataset.n_columns or len(set(labels)) < len(labels):
+        raise ValueError("X's columns differ from those seen in fit, and some share a name.")
+    dataset.order = np.array([positions.get(label, -1) for label in labels])
+    dataset.labels, dataset.n_columns = labels, len(labels)
+
+
+def _check_shape(shape: tuple[int, ...], kinds: set[Any]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"Expected 2D input, got shape {shape}. Reshape your data into rows.")
+    if any(kind.kind == "c" for kind in kinds):
         raise ValueError("Complex data not supported.")
-    if not min(X.shape):
-        what = "feature" if X.shape[0] else "sample"
-        raise ValueError(f"X has 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required.")
-    if X.shape[1] > _MOST_COLUMNS:
-        raise ValueError(f"X has {X.shape[1]} columns; the limit is {_MOST_COLUMNS}.")
+    if not min(shape):
+        what = "feature" if shape[0] else "sample"
+        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[1] > _MOST_COLUMNS:
+        raise ValueError(f"X has {shape[1]} columns; the limit is {_MOST_COLUMNS}.")
 
 
 def as_dataset(X: Any, team: Team) -> Dataset:
-    names = _names(X)
-    if not sparse.issparse(X):
-        X = check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X")
     if sparse.issparse(X):
-        _check_sparse(X)
-        return Dataset(checked_csr(X, team), names)
-    return Dataset(DenseMatrix(np.require(X, float_type(X.dtype), ["A", "E"])), names)
+        _check_shape(X.shape, {X.dtype})
+        kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
+        return _Numbers(checked_csr(X, team), kind)
+    if hasattr(X, "columns"):
+        if not isinstance(X, pd.DataFrame):
+            names = getattr(X, "column_names", X.columns)
+            X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
+        _check_shape(X.shape, set(X.dtypes))
+        return _Table(X, team)
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(float if X.dtype.kind in "biuf" else object).filled(np.nan)
+    array = np.asarray(X)
+    if array.dtype.kind in "OUSMm":
+        # NumPy makes strings of a list's numbers, so go back to the list.
+        array = np.array(X, dtype=object) if array.dtype.kind in "US" else array
+        _check_shape(array.shape, set())
+        return _Table(pd.DataFrame(array).infer_objects(), team, is_frame=False)
+    array = check_array(array, ensure_all_finite=False, input_name="X")
+    return _Numbers(DenseMatrix(np.require(array, float_type(array.dtype), ["A", "E"])))

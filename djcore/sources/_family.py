@@ -4,7 +4,8 @@ A family is made from the training rows, for a fixed number of components. At th
 component is the base: the density of all those rows together. Scores are relative to the base,
 which keeps them small enough for single precision and lets a start be shrunk by scaling it.
 
-A family keeps no rows. They are in `Data`, from `prepare`; what depends on theta alone is in
+A family keeps no rows. They are in `Data`, from `prepare`, which has `has_gaps`;
+ what depends on theta alone is in
 `Point`, from `at`. `Statistics` add across any split of the rows, and the regulariser joins
 them once, in `gradient` or `maximize`.
 """
@@ -15,9 +16,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
 from .._kernels.arrays import Array
 from .._kernels.matrix import Matrix
 from .._kernels.threads import Team
+from ._dataset import Cells
 
 Data = TypeVar("Data")
 Point = TypeVar("Point")
@@ -59,6 +63,8 @@ class Scorer(ABC, Generic[Data, Point]):
 
     n_components: int
     size: int
+    #: Where theta is a table with a shared curvature, its number of rows.
+    n_shared = 0
     #: The lowest precision that theta may have.
     dtype: Any
 
@@ -89,27 +95,72 @@ class Scorer(ABC, Generic[Data, Point]):
         each component's generative loss.
         """
 
+    def shared_curvature(
+        self, point: Point, data: Data, mass: Array, reg: Regularizer, team: Team
+    ) -> Array:
+        """The curvature in moving each of the `n_shared` rows' components all together."""
+        return np.zeros(0)
+
 
 class Family(Scorer[Data, Point]):
+    #: The number of free parameters, for information criteria.
+    n_free: int
+
     @abstractmethod
     def prepare(self, rows: Any, team: Team) -> Data:
         """Take new rows, as the source reads them."""
 
     @abstractmethod
     def log_base(self, data: Data, team: Team) -> Array:
-        """log p(row | base), with every constant."""
+        """What `log_prob` leaves out of log p(row | component), constants included."""
 
     @abstractmethod
     def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
         """EM's M-step."""
 
     @abstractmethod
-    def mean(self, theta: Array, team: Team) -> Array:
+    def mean(self, point: Point) -> Array:
         """The dual parameters, (components, columns)."""
+
+    @abstractmethod
+    def expect(self, point: Point, data: Data, R: Array, team: Team) -> Cells:
+        """The missing entries' best guesses, with R the components' posterior."""
+
+    @abstractmethod
+    def sample(self, point: Point, component: int, n: int, rng: np.random.Generator) -> Array:
+        """Draw rows in the form that `prepare` takes."""
+
+    @abstractmethod
+    def shares(self, point: Point, data: Data, D: Array, team: Team) -> Matrix:
+        """Each entry's part in `sum(D * log_prob, axis=1)`, where the rows of D sum to zero."""
 
     @abstractmethod
     def embedding(self, data: Data, team: Team) -> Embedding: ...
 
     @abstractmethod
-    def adopt(self, other: Any, theta: Array) -> Array | None:
-        """Translate another fit's theta into this family's terms, if the two are alike."""
+    def adopt(self, other: Any, point: Any) -> Array | None:
+        """Translate a point of another fit into this family's theta, if the two are alike."""
+
+
+class Discrete(Family[Data, Point]):
+    """A family of independent discrete columns, which can give Eq. 16 its expectations.
+
+    Its data has an attribute `gaps`. A pair is two components, `under[p]` and `of[p]`.
+    """
+
+    @abstractmethod
+    def cross_log_prob(self, point: Point, under: Array, of: Array) -> Array:
+        """The mean of one's log probability under the other's values, (columns, pairs)."""
+
+    @abstractmethod
+    def cross_gradient(
+        self, point: Point, under: Array, of: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        """The derivatives of `weights * cross_log_prob` in each of a pair's columns of theta.
+
+        theta must be a table with a column for each component.
+        """
+
+
+def no_cells() -> Cells:
+    return Cells(np.zeros(0, int), np.zeros(0, int), np.zeros(0))

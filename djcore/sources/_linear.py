@@ -30,7 +30,7 @@ class LinearScorer(TableScorer):
     def at(self, theta: Array, team: Team) -> TablePoint:
         table = self.table(theta)
         offsets = passes.column_sums(table.theta, table.base, team)
-        return TablePoint(table, offsets, np.zeros(self.n_components))
+        return TablePoint(table, offsets, np.zeros((2, self.n_components)))
 
     def gradient(
         self, point: TablePoint, statistics: Statistics, reg: Regularizer, team: Team, out: Array

@@ -2,59 +2,99 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from .._kernels import blocks, passes
 from .._kernels.arrays import Array
-from .._kernels.layout import arrange
 from .._kernels.matrix import Matrix
 from .._kernels.threads import Team
-from ._family import Embedding, Family, Regularization, Regularizer, Statistics
-from ._source import Binding, Source
-from ._tabular import LEAST_ALPHA, Rows, TablePoint, TableScorer, measure
+from ._bins import weighted_quantiles
+from ._dataset import Cells, Dataset
+from ._family import Embedding, Regularization, Regularizer, Statistics, no_cells
+from ._source import Binding
+from ._tabular import LEAST_ALPHA, Damped, Rows, TableFamily, TablePoint, Training, log_factorial, mixed
+
+_LENGTHS_KEPT = 64
 
 
-class Multinomial(Source):
+class Multinomial(Damped):
     """Counts, or any non-negative weights such as tf-idf, given each row's total.
 
-    `mean_` holds each component's word probabilities.
+    `mean_` holds each component's word probabilities. In a row with gaps, the observed counts
+    are shared among the observed columns alone.
 
     Parameters
     ----------
     columns : name, index, slice, list of those, or None for all
+    damping : float in [0, 1] or "auto", default="auto"
+        Each column's penalty is multiplied by its sum of squares to this power, so that common
+        words weigh less in a decision, as they do under tf-idf. "auto" is 0 unless `C` is
+        "auto" too. The value used is in `damping_`.
     """
 
-    def __init__(self, columns: Any = None) -> None:
+    def __init__(self, columns: Any = None, *, damping: float | str = "auto") -> None:
         self.columns = columns
+        self.damping = damping
 
-    def _bind(self, rows: Matrix, weights: Array, n_components: int, team: Team) -> Binding:
-        X, groups = arrange(rows, team)
-        totals = X.column_sums(weights, team)
-        scale = measure(X, groups, totals, weights, team)
-        smoothed = totals + groups.copies * (scale.length / scale.entries if scale.entries else 1)
-        base = np.log(smoothed / smoothed.sum())
-        family = MultinomialFamily(groups, base, n_components, X.values.dtype)
-        return Binding(family, Rows(X, X.row_sums(team).astype(X.values.dtype)), scale)
+    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
+        training = Training.of(self._read(dataset), weights, team)
+        scale, groups = training.scale("counts", weights, team), training.groups
+        smoothed = training.totals + groups.copies * scale.unit
+        # The observed columns' probability is often a small difference, too fine for float32.
+        dtype = training.matrix.values.dtype if training.gaps is None else np.dtype(np.float64)
+        family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
+        data = family.training_rows(training, team)
+        lengths = weighted_quantiles(data.exposure, weights, (np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
+        family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
+        return Binding(family, data, scale)
 
 
-class MultinomialFamily(TableScorer, Family[Rows, TablePoint]):
+class MultinomialFamily(TableFamily):
     """A merged column has probability exp(base + theta - log_norm), shared among its copies."""
 
     link = blocks.LINK_EXP
+    #: Typical totals of a row, for `sample`.
+    lengths: Array
+
+    @property
+    def n_free(self) -> int:  # type: ignore[override]
+        return (len(self.groups.group_of) - 1) * self.n_components
 
     def column_base(self) -> Array:
         return self.base - np.log(self.groups.copies)
 
-    def prepare(self, rows: Matrix, team: Team) -> Rows:
-        return Rows(self.groups.merge(rows, team), rows.row_sums(team), rows)
+    def exposure(self, X: Matrix, team: Team) -> Array:
+        return X.row_sums(team)
+
+    def _probabilities(self, point: TablePoint) -> Array:
+        return self.groups.expand(np.exp(self.natural(point) - point.log_norm))
+
+    def _observed(self, point: TablePoint, data: Rows, team: Team) -> Array:
+        """The probability of each row's observed columns, in each component."""
+        assert data.gaps is not None
+        return np.maximum(data.gaps.product(self._probabilities(point), team, observed=True), 1e-14)
+
+    def log_prob(self, point: TablePoint, data: Rows, team: Team, out: Array, add: bool) -> None:
+        super().log_prob(point, data, team, out, add)
+        if data.gaps is not None:
+            out -= data.exposure[:, None] * passes.log(self._observed(point, data, team), team)
+
+    def statistics(self, point: TablePoint, data: Rows, R: Array, team: Team) -> Statistics:
+        if data.gaps is None:
+            return super().statistics(point, data, R, team)
+        # The counts that the gaps are expected to hide complete the statistics.
+        lengths = R * data.exposure[:, None] / self._observed(point, data, team)
+        hidden = data.gaps.transposed_product(lengths, team) * self._probabilities(point)
+        counts = data.matrix.transposed_product(R, team) + hidden
+        return counts, counts.sum(axis=0)
 
     def log_base(self, data: Rows, team: Team) -> Array:
         assert data.original is not None
-        factorials = data.original.row_sums_of(lambda x: gammaln(x + np.float64(1)), team)
-        orderings = gammaln(data.exposure + 1) - factorials
+        factorials = data.original.row_sums_of(log_factorial, team)
+        orderings = log_factorial(data.exposure) - factorials
         return orderings + data.matrix.product(self.column_base()[:, None], team)[:, 0]
 
     def gradient(
@@ -64,8 +104,9 @@ class MultinomialFamily(TableScorer, Family[Rows, TablePoint]):
         n_words = len(self.groups.group_of)
         prior = reg.g * max(reg.alpha, LEAST_ALPHA)
         # The prior and the penalty are on normalised parameters, so both pull on log_norm too.
-        log_sums = point.sums - n_words * point.log_norm
-        mass = mass + prior * n_words - reg.ridge * (log_sums - log_sums.mean())
+        log_sums = point.sums[0] - n_words * point.log_norm
+        pull = point.sums[1] - self.stiffness.sum(dtype=np.float64) * point.log_norm
+        mass = mass + prior * n_words - reg.ridge * (pull - pull.mean())
         squares = point.table.gradient(
             counts, mass, reg.ridge, prior, team, out.reshape(counts.shape), point.log_norm
         )
@@ -78,10 +119,18 @@ class MultinomialFamily(TableScorer, Family[Rows, TablePoint]):
         words = passes.column_sums(mass + 0.01 * H, data.exposure.astype(H.dtype), team)
         words += reg.prior * len(self.groups.group_of)
         squares = data.matrix.transposed_product(-H, team, squared=True)
-        # The gradient's pass has the right form: words * probability + copies / C - squares.
-        out = np.empty_like(squares)
-        point.table.gradient(squares, words, 0, -reg.ridge, team, out, point.log_norm)
+        # The gradient's pass has the right form: words * probability + stiffness / C - squares.
+        table, out = replace(point.table, copies=point.table.stiffness), np.empty_like(squares)
+        table.gradient(squares, words, 0, -reg.ridge, team, out, point.log_norm)
         return out.ravel()
+
+    def shared_curvature(
+        self, point: TablePoint, data: Rows, mass: Array, reg: Regularizer, team: Team
+    ) -> Array:
+        words = passes.column_sums(mass, data.exposure.astype(mass.dtype), team) + reg.prior * len(self.groups.group_of)
+        logs = point.table.theta + point.table.base[:, None]
+        logs -= point.log_norm.astype(logs.dtype)
+        return passes.exp(logs, team) @ words.astype(logs.dtype)
 
     def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
         counts, mass = statistics
@@ -91,11 +140,29 @@ class MultinomialFamily(TableScorer, Family[Rows, TablePoint]):
         theta -= np.log(mass + alpha * len(self.groups.group_of)).astype(theta.dtype)
         return theta.ravel()
 
-    def mean(self, theta: Array, team: Team) -> Array:
-        table = theta.reshape(-1, self.n_components)
-        log_norm = self.at(theta, team).log_norm
-        merged = passes.exp(table + self.column_base()[:, None] - log_norm, team)
-        return merged[self.groups.group_of].T
+    def mean(self, point: TablePoint) -> Array:
+        return self._probabilities(point).T
+
+    def expect(self, point: TablePoint, data: Rows, R: Array, team: Team) -> Cells:
+        if data.gaps is None:
+            return no_cells()
+        rows, columns = data.gaps.entries()
+        lengths = R * data.exposure[:, None] / self._observed(point, data, team)
+        return Cells(rows, columns, mixed(lengths, self._probabilities(point), rows, columns))
+
+    def sample(self, point: TablePoint, component: int, n: int, rng: np.random.Generator) -> Array:
+        logs = self.column_base() + point.table.theta[:, component] - point.log_norm[component]
+        p = self.groups.expand(np.exp(logs))
+        return rng.multinomial(rng.choice(self.lengths, n), p / p.sum()).astype(np.float64)
+
+    def shares(self, point: TablePoint, data: Rows, D: Array, team: Team) -> Matrix:
+        X = data.original
+        assert X is not None
+        each = X.sampled_product(D, self.groups.expand(point.table.theta - point.log_norm))
+        if data.gaps is not None:
+            by_row = (D * np.log(self._observed(point, data, team))).sum(axis=1, keepdims=True)
+            each -= X.sampled_product(by_row, np.ones((X.shape[1], 1)))
+        return X.with_values(X.values * each)
 
     def embedding(self, data: Rows, team: Team) -> Embedding:
         weight = 1 / self.groups.copies

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from scipy.special import kl_div
@@ -13,19 +13,22 @@ from sklearn.base import BaseEstimator
 
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ._dataset import Dataset
+from ._dataset import Cells, Dataset
 from ._family import Family, Regularizer
 
 
 class Scale(NamedTuple):
-    """What the "auto" rules know of a source's data. Totals are weighted."""
+    """What the "auto" rules know of a source's data. Means are weighted."""
 
-    #: The mean sum of a row's statistics, such as a document's length.
-    length: float
-    #: The mean sum of their squares.
-    energy: float
+    kind: Literal["counts", "flags", "rates", "categories", "reals"]
     #: The number of non-zero statistics in a mean row.
     entries: float
+    #: The typical size of one.
+    unit: float
+    #: The number of statistics that some row has.
+    width: float
+    #: The share of the entries that is observed. `entries` is as if all were.
+    observed: float = 1.0
 
 
 class Binding(NamedTuple):
@@ -56,14 +59,30 @@ class Source(BaseEstimator, ABC):
     _positions: Array | None
     _width: int
 
+    #: Whether negative numbers make sense.
     _signed: ClassVar[bool] = False
 
     @abstractmethod
-    def _bind(self, rows: Any, weights: Array, n_components: int, team: Team) -> Binding:
+    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
         """Make the family from the training rows."""
 
     def _read(self, dataset: Dataset) -> Any:
+        """The source's columns, in the form that its family takes."""
         return dataset.numbers(self._positions, type(self).__name__, signed=self._signed)
+
+    def _damp(self, binding: Binding, weights: Array, automatic: float, team: Team) -> None:
+        """Weight the penalty by column, in the sources that can."""
+
+    def _prepare(self, dataset: Dataset, team: Team) -> Any:
+        return self._family.prepare(self._read(dataset), team)
+
+    def _impute(self, dataset: Dataset, data: Any, R: Array, team: Team) -> list[Cells]:
+        rows, columns, values = self._family.expect(self._point, data, R, team)
+        return [Cells(rows, self.columns_[columns], values)]
+
+    def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
+        """Rows as a caller would give them: floats, or objects where there are categories."""
+        return self._family.sample(self._point, component, n, rng)
 
     def _select(self, dataset: Dataset) -> None:
         """Find the columns. All of them in order, the usual case, is stored as None."""
@@ -102,8 +121,7 @@ class Source(BaseEstimator, ABC):
 
     @property
     def mean_(self) -> Array:
-        with Team() as team:
-            return self._family.mean(self._theta, team)
+        return self._family.mean(self._point)
 
 
 def _position(column: Any, dataset: Dataset) -> int:

@@ -1,39 +1,82 @@
 """Shared by the families with one parameter for each column and component.
 
-Their scores are `X @ theta - outer(exposure, log_norm)`, over merged columns.
+On complete rows their scores are `X @ theta - outer(exposure, log_norm)`, over merged columns.
 """
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NamedTuple
+from numbers import Real
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from .._kernels import passes
 from .._kernels.arrays import Array
-from .._kernels.layout import ColumnGroups
+from .._kernels.gaps import Gaps, split_gaps
+from .._kernels.layout import ColumnGroups, arrange
 from .._kernels.matrix import Matrix
 from .._kernels.threads import Team
-from ._family import Scorer, Statistics
-from ._source import Scale
+from ._bins import weighted_quantiles
+from ._family import Family, Scorer, Statistics
+from ._source import Binding, Scale, Source
 
 # Stands in for alpha=0, so that an unseen word has a finite log probability.
 LEAST_ALPHA = 1e-10
 
 
 class Rows(NamedTuple):
+    #: Merged, with zeros in the gaps.
     matrix: Matrix
     #: How often each row pays the log-partition: its length, or 1.
     exposure: Array
-    #: The rows before merging, where the base's constants need them.
+    #: By the data's own columns. Training rows with gaps are never merged.
+    gaps: Gaps | None = None
+    #: New rows before merging.
     original: Matrix | None = None
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.gaps is not None
 
 
 class TablePoint(NamedTuple):
     table: passes.Table
     log_norm: Array
-    #: Each component's sum of theta over the data's columns.
+    #: Each component's sums of theta over the data's columns: plain, and by stiffness.
     sums: Array
+
+
+class Training(NamedTuple):
+    """Training rows, arranged, with their weighted sums by column."""
+
+    matrix: Matrix
+    gaps: Gaps | None
+    groups: ColumnGroups
+    totals: Array
+    #: The weight of the rows in which each column is observed.
+    observed: Array
+
+    @classmethod
+    def of(cls, rows: Matrix, weights: Array, team: Team) -> Training:
+        filled, gaps = split_gaps(rows)
+        X, groups = arrange(filled, team, merge=gaps is None)
+        observed = np.full(X.shape[1], weights.sum())
+        if gaps is not None:
+            gaps.arrange(X.values.dtype, team)
+            observed = gaps.transposed_product(weights[:, None], team, observed=True)[:, 0]
+        return cls(X, gaps, groups, X.column_sums(weights, team), np.maximum(observed, 0))
+
+    def scale(self, kind: Literal["counts", "flags", "rates"], weights: Array, team: Team) -> Scale:
+        X, copies = self.matrix, self.groups.copies
+        entries = X.with_values(X.values != 0).product(copies[:, None], team)[:, 0]
+        if not (used := entries > 0).any():
+            return Scale(kind, 1, 1, 1)
+        means = X.row_sums(team)[used] / entries[used]
+        unit = weighted_quantiles(means, weights[used], np.array([0.5]))[0]
+        used, total = self.totals > 0, weights.sum()
+        observed = min(self.totals.sum() / (self.totals[used] * total / self.observed[used].clip(1e-9 * total)).sum(), 1)
+        return Scale(kind, weights @ entries / total / observed, unit, copies[used].sum(), observed)
 
 
 class TableScorer(Scorer[Rows, TablePoint]):
@@ -46,11 +89,11 @@ class TableScorer(Scorer[Rows, TablePoint]):
         self.dtype = dtype
         # Rounded now, so that training and prediction see one base.
         self.base = base.astype(dtype)
-        self.copies = groups.copies.astype(dtype)
+        self.stiffness = self.copies = groups.copies.astype(dtype)
 
     def table(self, theta: Array) -> passes.Table:
-        base, copies = (a.astype(theta.dtype, copy=False) for a in (self.base, self.copies))
-        return passes.Table(self.link, theta.reshape(-1, self.n_components), base, copies)
+        columns = (a.astype(theta.dtype, copy=False) for a in (self.base, self.copies, self.stiffness))
+        return passes.Table(self.link, theta.reshape(-1, self.n_components), *columns)
 
     def at(self, theta: Array, team: Team) -> TablePoint:
         table = self.table(theta)
@@ -64,26 +107,61 @@ class TableScorer(Scorer[Rows, TablePoint]):
         exposure = data.exposure.astype(R.dtype, copy=False)
         return data.matrix.transposed_product(R, team), passes.column_sums(R, exposure, team)
 
+
+class TableFamily(TableScorer, Family[Rows, TablePoint]):
+    def __init__(self, groups: ColumnGroups, base: Array, n_components: int, dtype: Any) -> None:
+        super().__init__(groups, base, n_components, dtype)
+        self.n_shared = len(base)
+
     def column_base(self) -> Array:
-        """The natural parameter of the base, for any one column of each group."""
+        """The base's natural parameter for any one column of each group."""
         return self.base.astype(np.float64)
 
-    def adopt(self, other: Any, theta: Array) -> Array | None:
-        if (
-            type(other) is not type(self)
-            or other.n_components != self.n_components
-            or len(other.groups.group_of) != len(self.groups.group_of)
-        ):
+    def natural(self, point: TablePoint) -> Array:
+        return point.table.theta + self.column_base()[:, None].astype(point.table.theta.dtype)
+
+    def exposure(self, X: Matrix, team: Team) -> Array:
+        return np.ones(X.shape[0])
+
+    def training_rows(self, training: Training, team: Team) -> Rows:
+        exposure = self.exposure(training.matrix, team).astype(self.dtype)
+        return Rows(training.matrix, exposure, training.gaps)
+
+    def prepare(self, rows: Matrix, team: Team) -> Rows:
+        filled, gaps = split_gaps(rows)
+        return Rows(self.groups.merge(filled, team), self.exposure(filled, team), gaps, filled)
+
+    def adopt(self, other: Any, point: TablePoint) -> Array | None:
+        if type(other) is not type(self) or len(other.groups.group_of) != len(self.groups.group_of):
             return None
-        theirs = other.groups.group_of[self.groups.representatives]
-        shift = other.column_base()[theirs] - self.column_base()
-        return (theta.reshape(-1, self.n_components)[theirs] + shift[:, None]).ravel()
+        theirs = other.natural(point)[other.groups.group_of[self.groups.representatives]]
+        return (theirs - self.column_base()[:, None]).ravel()
 
 
-def measure(X: Matrix, groups: ColumnGroups, totals: Array, weights: Array, team: Team) -> Scale:
-    """The scale of the data that X was merged from. `totals` are its weighted column sums."""
-    total = weights.sum()
-    squares = X.column_sums(weights, team, squared=True)
-    energy = (squares / groups.copies).sum() / total
-    length = totals.sum() / total
-    return Scale(length, energy, length**2 / energy if energy else 0.0)
+class Damped(Source):
+    """A source with the `damping` setting."""
+
+    damping: float | str
+    damping_: float
+
+    def _damp(self, binding: Binding, weights: Array, automatic: float, team: Team) -> None:
+        given = automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
+        if not isinstance(given, Real) or not 0 <= float(given) <= 1:
+            raise ValueError(f'damping must be a number in [0, 1] or "auto"; got {given!r}.')
+        self.damping_, family = float(given), binding.family
+        assert isinstance(family, TableScorer)
+        if self.damping_:
+            unit = family.groups.copies * max(binding.scale.unit / 2, 1)
+            squares = binding.data.matrix.column_sums(weights, team, squared=True) / unit**2
+            family.stiffness = (family.copies * squares.clip(1) ** self.damping_).astype(family.dtype)
+
+
+def mixed(R: Array, table: Array, rows: Array, columns: Array) -> Array:
+    """`(R @ table.T)[rows, columns]`, without the whole product unless most of it is wanted."""
+    if len(rows) * R.shape[1] >= len(R) * len(table):
+        return (R @ table.T)[rows, columns]
+    return np.einsum("el,el->e", R[rows], table[columns])
+
+
+def log_factorial(x: Array) -> Array:
+    return gammaln(x.astype(np.float64) + 1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from . import em, lbfgs, reference, starts
+from .conditioning import Conditioned
 from .monitor import Monitor
 from .objective import Objective
 
@@ -19,13 +20,19 @@ _MOST_FOR_SCIPY = 2000
 class Solution(NamedTuple):
     theta: Array
     monitor: Monitor
+    #: Components that share a class and are the likeliest for none of its rows.
+    idle: Array
+
+    @property
+    def loss(self) -> float:
+        return self.monitor.history[-1]
 
 
-def descend(objective: Objective, theta: Array, solver: str, monitor: Monitor) -> Solution:
+def descend(objective: Objective, theta: Array, solver: str, monitor: Monitor) -> Array:
     use_scipy = solver == "scipy" or (solver == "auto" and objective.size <= _MOST_FOR_SCIPY)
-    return Solution(
-        (reference if use_scipy else lbfgs).minimize(objective, theta, monitor), monitor
-    )
+    problem = Conditioned(objective)
+    solve = reference.minimize if use_scipy else lbfgs.minimize
+    return problem.narrow(solve(problem, problem.widen(theta), monitor))
 
 
 def fit_density(
@@ -36,16 +43,29 @@ def fit_density(
     rng: np.random.Generator,
     new_monitor: Callable[[], Monitor],
 ) -> Solution:
-    generative = objective.g == 1 and not any(term.reg.ridge for term in objective.terms)
+    sizes = np.diff(objective.targets.edges)
+    shares_class = np.repeat(sizes > 1, sizes)
 
-    def run() -> Solution:
-        theta = starts.generative(objective, rng) if warm is None else warm
+    def run(theta: Array) -> Solution:
         monitor = new_monitor()
-        if generative:
-            return Solution(em.minimize(objective, theta, monitor), monitor)
-        theta = starts.shrunk(objective, theta) if warm is None else theta
-        return descend(objective, theta, solver, monitor)
+        if objective.suits_em:
+            theta = em.minimize(objective, theta, monitor)
+        else:
+            theta = starts.shrunk(objective, theta) if warm is None else theta
+            theta = descend(objective, theta, solver, monitor)
+        idle = shares_class.copy()
+        if idle.any():
+            idle[starts.winners(objective, theta)] = False
+        return Solution(theta, monitor, np.flatnonzero(idle))
 
-    is_random = warm is None and np.diff(objective.targets.edges).max() > 1
-    runs = (run() for _ in range(n_init if is_random else 1))
-    return min(runs, key=lambda solution: solution.monitor.history[-1])
+    if warm is not None:
+        return run(warm)
+    runs = (run(starts.generative(objective, rng)) for _ in range(n_init if shares_class.any() else 1))
+    best = min(runs, key=lambda solution: solution.loss)
+    # Under EM an idle component is an accident of the start. Under the penalty it is what the
+    # objective prefers: reseeding doubled the time on MNIST and gained no accuracy.
+    if len(best.idle) and objective.suits_em:
+        start = starts.revived(objective, starts.winners(objective, best.theta), best.idle, rng)
+        if start is not None:
+            return min(best, run(start), key=lambda solution: solution.loss)
+    return best

@@ -69,6 +69,10 @@ class Objective:
         self._total = float(targets.weights.sum())
         self._scores = np.empty((len(targets.classes), self.n_components), self.dtype)
 
+    @property
+    def suits_em(self) -> bool:
+        return self.g == 1 and not any(term.reg.ridge for term in self.terms)
+
     def split(self, theta: Array) -> list[Array]:
         return np.split(theta, self._ends)
 
@@ -95,10 +99,12 @@ class Objective:
             for term, point in zip(self.terms, points, strict=True)
         ]
 
+    def residuals(self, scores: Array, log_weights: Array) -> tuple[float, float, Array]:
+        return passes.residuals(scores, log_weights, *self._owned, self._weights, self.g, self.team)
+
     def sums(self, points: list[Any], log_weights: Array) -> Sums:
         R = self.scores(points)
-        totals = passes.residuals(R, log_weights, *self._owned, self._weights, self.g, self.team)
-        return Sums(*totals, self.statistics(points, R))
+        return Sums(*self.residuals(R, log_weights), self.statistics(points, R))
 
     def evaluate(self, theta: Array, gradient: Array) -> tuple[Loss, Sums]:
         """Write the gradient. A step too far gives an infinite loss."""
@@ -131,8 +137,8 @@ class Objective:
         passes.residuals(p, log_weights, first, last, np.ones_like(self._weights), 1, self.team)
         return p
 
-    def scaling(self, theta: Array) -> Array:
-        """A diagonal guess at the inverse Hessian near theta."""
+    def curvature(self, theta: Array) -> tuple[Array, list[Array]]:
+        """A guess at the Hessian's diagonal near theta, and each term's shared curvature."""
         points, log_weights = self.points(theta), self.log_weights(theta)
         p, edges = self.posterior(points, log_weights, labelled=False), self.targets.edges
         class_p = p
@@ -149,6 +155,9 @@ class Objective:
         ]
         of_weights = passes.column_sums(H, np.ones_like(self._weights), self.team)
         curvature = self.join(parts, of_weights + self.g * self._total * softmax(log_weights))
-        # A parameter with no curvature has no gradient either.
-        np.maximum(curvature, 1e-25 if self.dtype == np.float32 else 1e-200, out=curvature)
-        return np.reciprocal(curvature, out=curvature)
+        shared = [
+            term.family.shared_curvature(point, term.data, mass, term.reg, self.team)
+            for term, point in zip(self.terms, points, strict=True)
+            if self.g
+        ]
+        return curvature, shared

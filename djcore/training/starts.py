@@ -7,28 +7,67 @@ import numpy as np
 from .._kernels import passes
 from .._kernels.arrays import Array
 from . import em, kmeans
-from .objective import Objective
+from .objective import Objective, Targets
 
 # This much of each row goes to all of its class's components, so that none starts empty.
 _SHARED = 0.02
 
 
-def generative(objective: Objective, rng: np.random.Generator) -> Array:
-    """The best density for the labelled rows, once k-means has split the classes."""
-    targets, team = objective.targets, objective.team
+def _split(objective: Objective, targets: Targets, rng: np.random.Generator) -> Array:
+    embeddings = [term.family.embedding(term.data, objective.team) for term in objective.terms]
+    return kmeans.cluster(embeddings, targets, objective.dtype, rng, objective.team)
+
+
+def _fit_to(objective: Objective, assigned: Array | None) -> Array:
+    """The best density for the labelled rows, given each one's component."""
+    targets = objective.targets
     sizes = np.diff(targets.edges)
     owner = np.repeat(np.arange(len(sizes)), sizes)
     R = (targets.classes[:, None] == owner).astype(objective.dtype)
-    if sizes.max() > 1:
-        embeddings = [term.family.embedding(term.data, team) for term in objective.terms]
-        assigned = kmeans.cluster(embeddings, targets, objective.dtype, rng, team)
-        R *= _SHARED / sizes[owner]
+    if assigned is not None:
+        # Each takes in proportion to its size, or a large cluster would swamp a small one.
+        counts = np.bincount(assigned[assigned >= 0], targets.weights[assigned >= 0], len(owner))
+        totals = np.bincount(owner, counts)[owner]
+        shared = _SHARED * np.maximum(counts / np.where(totals > 0, totals, 1), 1e-3)
+        R *= shared
         rows = np.flatnonzero(assigned >= 0)
         R[rows, assigned[rows]] += 1 - _SHARED
     R *= targets.weights[:, None]
     points = objective.points(np.zeros(objective.size, objective.dtype))
-    mass = passes.column_sums(R, np.ones(len(R), R.dtype), team)
+    mass = passes.column_sums(R, np.ones(len(R), R.dtype), objective.team)
     return em.maximize(objective, objective.statistics(points, R), mass)
+
+
+def generative(objective: Objective, rng: np.random.Generator) -> Array:
+    """Naive Bayes, once k-means has split each class among its components."""
+    several = objective.n_components >= len(objective.targets.edges)
+    return _fit_to(objective, _split(objective, objective.targets, rng) if several else None)
+
+
+def winners(objective: Objective, theta: Array) -> Array:
+    """Each row's likeliest component, given its label."""
+    points, log_weights = objective.points(theta), objective.log_weights(theta)
+    return objective.posterior(points, log_weights, labelled=True).argmax(axis=1)
+
+
+def revived(
+    objective: Objective, assigned: Array, idle: Array, rng: np.random.Generator
+) -> Array | None:
+    """A start in which idle components take a part of their class's busiest, if they can."""
+    targets, n = objective.targets, objective.n_components
+    assigned = np.where(targets.classes >= 0, assigned, -1)
+    counts = np.bincount(assigned[assigned >= 0], minlength=n)
+    heirs = [[k] for k in range(n)]
+    for k in idle:
+        owner = np.searchsorted(targets.edges, k, "right")
+        busiest = max(range(*targets.edges[owner - 1 : owner + 1]), key=lambda j: counts[j] / len(heirs[j]))
+        if counts[busiest] >= 2 * (len(heirs[busiest]) + 1):
+            heirs[busiest].append(k)
+    edges = np.cumsum([0, *map(len, heirs)])
+    if edges[-1] == n:
+        return None
+    parts = _split(objective, Targets(assigned, targets.weights, edges), rng)
+    return _fit_to(objective, np.where(parts >= 0, np.concatenate(heirs)[parts], -1))
 
 
 def shrunk(objective: Objective, theta: Array) -> Array:

@@ -34,23 +34,26 @@ INLINE void add_exponentials(const strip *s, double *top, double *total)
 }
 
 static void table_partition(int link, const void *theta, ptrdiff_t n, ptrdiff_t width,
-                            const void *base, const void *copies, double *top, double *total,
-                            double *sums)
+                            const void *base, const void *copies, const void *stiffness,
+                            double *top, double *total, double *sums)
 {
     for (ptrdiff_t i = 0; i < n; i += STRIP) {
         ptrdiff_t count = smaller(STRIP, n - i);
-        strip s, b, m, at_base;
+        strip s, b, m, stiff, at_base;
+        read_strip(&stiff, (const real *)stiffness + i, 1, count, 0);
         read_strip(&b, (const real *)base + i, 1, count, -INFINITY);
         read_strip(&m, (const real *)copies + i, 1, count, 0);
         EACH_VECTOR(j) at_base.v[j] = link == DJ_LINK_SIGMOID ? vec_softplus(b.v[j]) : splat(0);
         for (ptrdiff_t l = 0; l < width; l++) {
-            vec sum = {0};
+            vec sum = {0}, stiff_sum = {0};
             read_strip(&s, (const real *)theta + i * width + l, width, count, 0);
             EACH_VECTOR(j) {
                 sum += m.v[j] * s.v[j];
+                stiff_sum += stiff.v[j] * s.v[j];
                 s.v[j] += b.v[j];
             }
             sums[l] += lane_sum(sum);
+            sums[width + l] += lane_sum(stiff_sum);
             if (link == DJ_LINK_EXP) {
                 add_exponentials(&s, top + l, total + l);
             } else {
@@ -72,7 +75,8 @@ static double table_gradient(const dj_table_terms *terms, ptrdiff_t n, ptrdiff_t
         const real *counts = (const real *)t.counts + i * width;
         real *rows = (real *)out + i * width;
         ptrdiff_t count = smaller(STRIP, n - i);
-        strip s, b, m, centre = {0};
+        strip s, b, m, stiff, centre = {0};
+        read_strip(&stiff, (const real *)t.stiffness + i, 1, count, 0);
         read_strip(&b, (const real *)t.base + i, 1, count, 0);
         read_strip(&m, (const real *)t.copies + i, 1, count, 0);
         for (ptrdiff_t l = 0; l < width; l++) {
@@ -91,8 +95,8 @@ static double table_gradient(const dj_table_terms *terms, ptrdiff_t n, ptrdiff_t
                     mean = vec_exp(b.v[j] + s.v[j] - log_norm);
                 else if (t.link == DJ_LINK_SIGMOID)
                     mean = m.v[j] * vec_sigmoid(b.v[j] + s.v[j]);
-                sum += m.v[j] * c * c;
-                s.v[j] = mass * mean + m.v[j] * (ridge * c - prior);
+                sum += stiff.v[j] * c * c;
+                s.v[j] = mass * mean + stiff.v[j] * ridge * c - m.v[j] * prior;
             }
             squares += lane_sum(sum);
             write_strip(&s, rows + l, width, count);

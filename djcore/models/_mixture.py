@@ -1,0 +1,135 @@
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+
+from .._kernels.arrays import Array
+from ..sources._dataset import as_dataset
+from ..sources._family import Regularizer
+from ..training import fitting
+from ..training.objective import Objective, Targets, Term
+from . import _auto
+from ._density import Density
+from ._labels import row_weights
+from ._settings import check_count, check_number, generator, is_auto
+
+
+class Mixture(DensityMixin, Density):
+    """A mixture of the same sources as the classifier's, fitted without labels, by EM.
+
+    Parameters
+    ----------
+    sources : str, source or list of sources, default="multinomial"
+        As for `JointDensityClassifier`.
+    n_components : int, default=1
+    alpha : float or "auto", default="auto"
+        Pseudo-counts; for real and Poisson columns, pseudo-rows.
+    tol : float, default=1e-4
+        Stop when four iterations together gain less than this log-likelihood a row.
+    max_iter : int, default=500
+    n_init : int, default=1
+        Starts to try, each from k-means. The most probable result is kept.
+    warm_start : bool, default=False
+    n_jobs : int or None, default=-1
+        Threads; -1 is every core. The result does not depend on it.
+    random_state : int, RandomState, Generator or None, default=None
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+    sources_ : list of fitted sources
+    n_iter_ : int
+    converged_ : bool
+    history_ : ndarray of shape (n_iter_ + 1,)
+        Minus the log-likelihood and the log prior, less a constant of the data.
+    """
+
+    def __init__(
+        self,
+        sources: Any = "multinomial",
+        *,
+        n_components: int = 1,
+        alpha: float | str = "auto",
+        tol: float = 1e-4,
+        max_iter: int = 500,
+        n_init: int = 1,
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.sources = sources
+        self.n_components = n_components
+        self.alpha = alpha
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X. y is ignored."""
+        check_number("alpha", self.alpha, "[0, inf)", auto=True)
+        n_components = check_count("n_components", self.n_components)
+        n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
+        with self._team() as team, self._monitors() as new_monitor:
+            dataset = as_dataset(X, team)
+            weights = row_weights(sample_weight, dataset.n_rows)
+            sources, bindings = self._bind(dataset, weights, n_components, team)
+            weights = weights[weights > 0]
+            terms = []
+            for family, data, scale in bindings:
+                alpha = _auto.density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
+                terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
+            # One class owns every component.
+            targets = Targets(np.zeros(len(weights), int), weights, np.array([0, n_components]))
+            objective = Objective(terms, targets, 1.0, team)
+            warm = self._warm_theta(objective)
+            solution = fitting.fit_density(objective, warm, "auto", n_init, rng, new_monitor)
+            fitted = self._fitted(dataset, sources, objective, solution)
+        self._finish(dataset, solution.monitor, **fitted)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest component of each row."""
+        with self._team() as team:
+            return self._scores(X, team).argmax(axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The same as `component_proba`."""
+        return self.component_proba(X)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        scores = self.score_samples(X)
+        weights = row_weights(sample_weight, len(scores))
+        return float((weights * scores).sum()), float(weights.sum())
+
+    def _n_free(self) -> int:
+        return len(self.weights_) - 1 + sum(source._family.n_free for source in self.sources_)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of a row."""
+        likelihood, n_rows = self._totals(X, sample_weight)
+        return likelihood / n_rows
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion; lower is better."""
+        likelihood, n_rows = self._totals(X, sample_weight)
+        return float(-2 * likelihood + self._n_free() * np.log(n_rows))
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion; lower is better."""
+        return -2 * self._totals(X, sample_weight)[0] + 2 * self._n_free()
+
+    def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[Any, Array]:
+        """Draw rows and their components, as `JointDensityClassifier.sample` does."""
+        return self._sample(n, random_state)

@@ -1,0 +1,143 @@
+"""Reads one column of a table as numbers, and writes numbers back in the column's own type.
+
+Dates and durations count as days, dates from 1970 in UTC.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._kernels.arrays import Array
+
+# What people type for "no value" among numbers.
+_BLANKS = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "<na>"}
+_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
+_EPOCH = np.datetime64(0, "s")
+_DAY = np.timedelta64(86_400, "s")
+
+
+def is_dated(column: pd.Series) -> bool:
+    return column.dtype.kind in "Mm"
+
+
+def _days(column: pd.Series) -> Array:
+    if column.dtype.kind == "m":
+        return np.asarray(column.to_numpy("m8[us]", na_value=np.timedelta64("NaT")) / _DAY)
+    moments = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+    return np.asarray((moments.to_numpy("M8[us]") - _EPOCH) / _DAY)
+
+
+def distinct(column: pd.Series) -> tuple[Array, Array]:
+    """Each cell's position among the distinct values, or -1 if it is missing; and the values."""
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(f"a cell's argument must be a string or a number ({error})") from None
+    return codes, np.asarray(values, dtype=object if column.dtype.kind not in "biuf" else None)
+
+
+def _number(value: Any) -> float:
+    """NaN for what is no number."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def parse(column: pd.Series) -> tuple[Array, Array]:
+    """The column as floats with NaN for gaps, and which cells are neither a number nor a gap."""
+    fine = np.zeros(len(column), bool)
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if is_dated(column):
+        return _days(column), fine
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan), fine
+    codes, values = distinct(column)
+    text = pd.Series([str(value).strip() for value in values], dtype=object)
+    blank = text.str.lower().isin(_BLANKS).to_numpy()
+    dated = text.str.fullmatch(_ISO_DATE).to_numpy(bool)
+    if dated.any() and dated.sum() >= (~blank).sum() / 2:
+        numbers = _days(pd.to_datetime(text.where(dated), format="ISO8601", utc=True, errors="coerce"))
+    else:
+        numbers = np.array([_number(value) for value in values], np.float64)
+    # Position -1 is the missing cell.
+    return np.append(numbers, np.nan)[codes], np.append(np.isnan(numbers) & ~blank, False)[codes]
+
+
+def number_kind(column: pd.Series) -> Any:
+    """The type that a column's numbers should be written back in."""
+    if is_dated(column) or column.dtype.kind in "biuf":
+        return column.dtype
+    known = column.dropna().head(100).astype(str).str.strip()
+    return np.dtype("M8[us]") if known.str.fullmatch(_ISO_DATE).any() else np.dtype(float)
+
+
+def from_numbers(numbers: Array, kind: Any) -> pd.Series:
+    """Dates and durations for those kinds; otherwise the numbers as they are."""
+    if kind.kind not in "Mm":
+        return pd.Series(numbers)
+    spans = pd.Series((np.round(numbers * 86_400)).astype("m8[s]"))
+    if kind.kind == "m":
+        return spans
+    zone = getattr(kind, "tz", None)
+    return (spans + _EPOCH).dt.tz_localize("UTC").dt.tz_convert(zone)
+
+
+def filled(column: pd.Series, rows: Array, values: Array) -> pd.Series:
+    """A copy with these cells set, in the column's type if that can hold them."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if values.dtype.kind == "f":
+        kind = number_kind(column)
+        values = np.round(values) if kind.kind in "biu" else values
+        if kind.kind in "iu":
+            limits = np.iinfo(getattr(kind, "numpy_dtype", kind))
+            values = values.clip(limits.min, limits.max)
+        values = from_numbers(values, kind).to_numpy(object)
+    cells = column.to_numpy(object, copy=True)
+    cells[rows] = values
+    result = pd.Series(cells, index=column.index, name=column.name, dtype=object)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        new = pd.Index(values).unique().difference(column.cat.categories, sort=False)
+        return result.astype(column.cat.add_categories(new).dtype)
+    try:
+        return result.astype(column.dtype)
+    except (TypeError, ValueError):
+        return result.infer_objects()
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether it holds quantities: numbers or dates, even as text, but not categories or flags."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
+        return False
+    if column.dtype.kind in "iufMm":
+        return True
+    numbers, bad = parse(column)
+    flags = pd.api.types.infer_dtype(column) == "boolean"
+    return not (flags or bad.any() or np.isnan(numbers).all())
+
+
+def spelling(value: Any) -> Any:
+    """What a value and its text in a file have in common."""
+    text = str(value).strip().lower()
+    if text in ("true", "false"):
+        return float(text == "true")
+    number = _number(text)
+    return text if np.isnan(number) else number
+
+
+def typed(values: Array, kind: Any) -> pd.Series:
+    """Sampled values as a column of this type, if it can hold them without loss."""
+    column = pd.Series(values).infer_objects()
+    if kind.kind in "Mm" and column.dtype.kind == "f":
+        return from_numbers(column.to_numpy(), kind)
+    try:
+        converted = column.astype(kind)
+    except (TypeError, ValueError):
+        return column
+    same = (converted.to_numpy(object, na_value=None) == column.to_numpy(object, na_value=None)).all()
+    return converted if same or kind.kind == "f" else column

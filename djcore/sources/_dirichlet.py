@@ -1,0 +1,224 @@
+"""Columns of probabilities, such as another model's predictions."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import digamma, gammaln, polygamma
+
+from .._kernels.arrays import Array
+from .._kernels.matrix import DenseMatrix, Matrix
+from .._kernels.threads import Team
+from ._dataset import Cells, Dataset
+from ._family import Embedding, Family, Regularization, Regularizer, Statistics
+from ._source import Binding, Scale, Source
+
+# The density is zero or infinite at 0, so smaller probabilities count as this.
+_LEAST_PROBABILITY = 1e-12
+# Allows for probabilities printed with two decimals.
+_ROUNDING = 0.005
+# The variance's floor: identical rows would send the concentration to infinity.
+_MOST_CONCENTRATION = 1e7
+_LEAST_ALPHA = 1e-9
+
+
+class Dirichlet(Source):
+    """Two or more columns of probabilities that sum to 1 in each row.
+
+    The missing parts of a row are merged into one, which holds what the others leave.
+
+    Parameters
+    ----------
+    columns : name, index, slice, list of those, or None for all
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (components, columns)
+        The expected probabilities.
+    concentration_ : ndarray of shape (components, columns)
+    """
+
+    def __init__(self, columns: Any = None) -> None:
+        self.columns = columns
+
+    def _read(self, dataset: Dataset) -> Matrix:
+        X = super()._read(dataset).dense()
+        if X.shape[1] < 2:
+            raise ValueError("Dirichlet needs two or more columns; X gives it 1 feature(s).")
+        totals, complete = np.nansum(X, axis=1), ~np.isnan(X).any(axis=1)
+        slack = min(_ROUNDING * X.shape[1], 0.1) + 1e-6
+        if (bad := (totals > 1 + slack) | (complete & (totals < 1 - slack))).any():
+            row, (first, *_, last) = int(np.argmax(bad)), self.columns_.tolist()
+            raise ValueError(
+                f"Dirichlet needs rows that sum to 1, but row {dataset.row_number(row)} sums to "
+                f"{totals[row]:g} from {dataset.label(first)} to {dataset.label(last)}."
+            )
+        return DenseMatrix(X / np.where(complete | (totals > 1), totals, 1)[:, None])
+
+    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
+        data = _parts(self._read(dataset).dense())
+        width = data.logs.shape[1]
+        pooled = DirichletFamily(np.ones(width), 1)
+        for _ in range(1 if data.missing is None else 30):
+            point = pooled.at(np.zeros(width), team)
+            sums, mass = pooled.statistics(point, data, weights[:, None], team)
+            pooled = DirichletFamily(_concentrations(sums / mass[:, None])[0], 1)
+        spread = weights @ _deviations(data, weights) ** 2 / weights.sum()
+        scale = Scale("reals", width, float(np.sqrt(spread.mean())) or 1, width)
+        return Binding(DirichletFamily(pooled.base, n_components), data, scale)
+
+    @property
+    def concentration_(self) -> Array:
+        return np.array(self._point)
+
+
+class Parts(NamedTuple):
+    #: With zeros in the gaps.
+    logs: Array
+    missing: Array | None
+    #: What the observed parts leave, or 1 where none is missing.
+    rest: Array
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.missing is not None
+
+
+def _parts(X: Array) -> Parts:
+    missing = np.isnan(X)
+    logs = np.log(np.maximum(np.where(missing, 1, X), _LEAST_PROBABILITY))
+    rest = np.where(missing.any(axis=1), 1 - np.nansum(X, axis=1), 1).clip(_LEAST_PROBABILITY)
+    return Parts(logs, missing.astype(np.float64) if missing.any() else None, rest)
+
+
+def _deviations(data: Parts, weights: Array) -> Array:
+    seen = np.ones_like(data.logs) if data.missing is None else 1 - data.missing
+    return (data.logs - weights @ data.logs / np.maximum(weights @ seen, 1e-300)) * seen
+
+
+def _expected_logs(a: Array) -> Array:
+    return digamma(a) - digamma(a.sum(axis=-1, keepdims=True))
+
+
+def _partition(a: Array) -> Array:
+    return gammaln(a).sum(axis=-1) - gammaln(a.sum(axis=-1))
+
+
+def _concentrations(logs: Array) -> Array:
+    """The Dirichlets with these expected logs, one to a row, by Newton's method."""
+    shares, width = np.exp(logs), logs.shape[1]
+    # Jensen's gap, 1 - sum(exp(logs)), is about (width - 1) / (2 * total concentration).
+    reach = shares.sum(axis=1, keepdims=True)
+    gap = np.maximum(1 - reach, (width - 1) / (2 * _MOST_CONCENTRATION))
+    logs = logs + np.log(np.where(gap > 1 - reach, (1 - gap) / reach, 1))
+    target = logs + digamma((width - 1) / (2 * gap))
+    # A close inverse of the digamma function gives the start.
+    a = np.where(target >= -2.22, np.exp(target) + 0.5, -1 / np.minimum(target + np.euler_gamma, -1))
+    for _ in range(200):
+        slope, own = logs - _expected_logs(a), polygamma(1, a)
+        shared = 1 / polygamma(1, a.sum(axis=1)) - (1 / own).sum(axis=1)
+        step = (slope + ((slope / own).sum(axis=1) / shared)[:, None]) / own
+        a = a + step / np.maximum(2 * (-step / a).max(axis=1, keepdims=True), 1)
+        if (np.abs(step) <= a * (1e-10 + 1e-14 * a.sum(axis=1, keepdims=True))).all():
+            break
+    return a
+
+
+class DirichletFamily(Family[Parts, Array]):
+    """A point is the concentrations, base * exp(theta), of shape (components, columns)."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, base: Array, n_components: int) -> None:
+        self.base, self.n_components = base, n_components
+        self.size = self.n_free = n_components * len(base)
+
+    def at(self, theta: Array, team: Team) -> Array:
+        a = self.base * np.exp(theta.reshape(self.n_components, -1))
+        # Far beyond the floor the density is all rounding; NaN makes the solver step back.
+        return np.where(a.sum(axis=1, keepdims=True) < 100 * _MOST_CONCENTRATION, a, np.nan)
+
+    def prepare(self, rows: Matrix, team: Team) -> Parts:
+        return _parts(rows.dense())
+
+    @staticmethod
+    def _merged(a: Array, missing: Array) -> Array:
+        """The concentration of each row's missing parts together; 1 where there are none."""
+        return missing @ a.T + ~missing.any(axis=1, keepdims=True)
+
+    def log_prob(self, point: Array, data: Parts, team: Team, out: Array, add: bool) -> None:
+        outer = np.ones(len(out)), -_partition(point)
+        DenseMatrix(data.logs).product(point.T - 1, team, out=out, add=add, outer=outer)
+        if data.missing is not None:
+            merged = self._merged(point, data.missing)
+            out += (merged - 1) * np.log(data.rest)[:, None] - gammaln(merged)
+            out += data.missing @ gammaln(point).T
+
+    def log_base(self, data: Parts, team: Team) -> Array:
+        return np.zeros(len(data.logs))
+
+    def statistics(self, point: Array, data: Parts, R: Array, team: Team) -> Statistics:
+        """The expected sums of the logs, and of 1."""
+        sums = DenseMatrix(data.logs).transposed_product(R, team).T
+        if data.missing is not None:
+            rest = np.log(data.rest)[:, None] - digamma(self._merged(point, data.missing))
+            sums = sums + (R * rest).T @ data.missing + digamma(point) * (R.T @ data.missing)
+        return sums, R.sum(axis=0)
+
+    def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
+        return statistics[0] + rows * _expected_logs(self.base), statistics[1][:, None] + rows
+
+    def gradient(
+        self, point: Array, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+    ) -> Regularization:
+        prior = reg.g * max(reg.alpha, _LEAST_ALPHA)
+        sums, mass = self._with_prior(statistics, prior)
+        centred = point - point.mean(axis=0)
+        out[:] = (point * (reg.ridge * centred - sums + mass * _expected_logs(point))).ravel()
+        log_prior = prior * (point @ _expected_logs(self.base) - _partition(point)).sum()
+        return Regularization(-log_prior, reg.ridge * np.vdot(centred, centred) / 2)
+
+    def curvature(
+        self, point: Array, data: Parts, H: Array, mass: Array, reg: Regularizer, team: Team
+    ) -> Array:
+        seen = np.ones_like(data.logs) if data.missing is None else 1 - data.missing
+        centre = _expected_logs(point)
+        spread = H.T @ data.logs**2 - 2 * centre * (H.T @ data.logs) + centre**2 * (H.T @ seen)
+        rows = (mass + 0.01 * H).T @ seen + reg.prior + 1e-9
+        return (point**2 * (np.maximum(spread, 0) + rows * polygamma(1, point) + reg.ridge)).ravel()
+
+    def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
+        sums, mass = self._with_prior(statistics, max(alpha, _LEAST_ALPHA))
+        return np.log(_concentrations(sums / mass) / self.base).ravel()
+
+    def mean(self, point: Array) -> Array:
+        return point / point.sum(axis=1, keepdims=True)
+
+    def expect(self, point: Array, data: Parts, R: Array, team: Team) -> Cells:
+        missing = np.zeros_like(data.logs) if data.missing is None else data.missing
+        guesses = data.rest[:, None] * ((R / self._merged(point, missing)) @ point)
+        rows, columns = np.nonzero(missing)
+        return Cells(rows, columns, guesses[rows, columns])
+
+    def sample(self, point: Array, component: int, n: int, rng: np.random.Generator) -> Array:
+        return rng.dirichlet(point[component], n)
+
+    def shares(self, point: Array, data: Parts, D: Array, team: Team) -> Matrix:
+        seen = np.ones_like(data.logs) if data.missing is None else 1 - data.missing
+        # A column is charged for its distance from the mean; all share the rest alike.
+        own = (D @ point) * (data.logs + 1) - D @ (point * np.log(self.mean(point)))
+        own = seen * (own - np.exp(data.logs) * (D @ point.sum(axis=1))[:, None])
+        scores = np.empty_like(D)
+        self.log_prob(point, data, team, scores, False)
+        rest = ((D * scores).sum(axis=1) - own.sum(axis=1)) / np.maximum(seen.sum(axis=1), 1)
+        return DenseMatrix(own + seen * rest[:, None])
+
+    def embedding(self, data: Parts, team: Team) -> Embedding:
+        ones = np.ones(len(data.logs))
+        weights = 1 / polygamma(1, self.base)
+        return Embedding(DenseMatrix(_deviations(data, ones)), ones, weights)
+
+    def adopt(self, other: Any, point: Array) -> Array | None:
+        alike = type(other) is type(self) and other.size == self.size
+        return np.log(point / self.base).ravel() if alike else None

@@ -1,0 +1,93 @@
+"""Real numbers: the source, and the choice among its families."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ._dataset import Dataset
+from ._normal import Standardizer
+from ._normal_correlated import CorrelatedFamily
+from ._normal_diagonal import DiagonalFamily
+from ._source import Binding, Scale, Source
+
+# A covariance matrix takes memory in the square of this, and time in the cube.
+_MOST_CORRELATED = 4096
+
+
+class Gaussian(Source):
+    """Real numbers or dates, normal within a component.
+
+    Parameters
+    ----------
+    columns : name, index, slice, list of those, or None for all
+    covariance : "diag", "tied", "full" or array, default="diag"
+        "diag" gives each component its own variances, and "full" its own matrix. "tied" shares
+        one matrix, which makes linear discriminant analysis. An array is a shared matrix, or
+        the variances, held fixed. All but "diag" take at most 4,096 columns.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (components, columns)
+    covariance_ : ndarray
+        (components, columns) for "diag", (components, columns, columns) for "full", and
+        otherwise (columns, columns).
+    """
+
+    _signed = True
+    _family: DiagonalFamily | CorrelatedFamily
+
+    def __init__(self, columns: Any = None, covariance: Any = "diag") -> None:
+        self.columns = columns
+        self.covariance = covariance
+
+    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
+        width, kind = len(self.columns_), self.covariance
+        if isinstance(kind, str) and kind not in ("diag", "tied", "full"):
+            raise ValueError(f'covariance must be "diag", "tied", "full" or an array; got {kind!r}.')
+        diagonal = isinstance(kind, str) and kind == "diag"
+        if not diagonal and width > _MOST_CORRELATED:
+            raise ValueError(
+                f"A covariance matrix of {width} columns is past the limit of {_MOST_CORRELATED}; "
+                'use covariance="diag".'
+            )
+        fixed = None if isinstance(kind, str) else _checked_covariance(kind, width)
+        rows = self._read(dataset)
+        units = Standardizer(rows.dense(), weights, fixed)
+        data = units.apply(rows)
+        family: DiagonalFamily | CorrelatedFamily
+        if diagonal:
+            family = DiagonalFamily(units, n_components)
+        else:
+            shared = fixed is not None or kind == "tied"
+            family = CorrelatedFamily(units, data, weights, n_components, shared, fixed)
+        n_varying = len(units.varying)
+        return Binding(family, data, Scale("reals", n_varying, 1, n_varying))
+
+    @property
+    def covariance_(self) -> Array:
+        return self._family.covariance(self._point)
+
+    def _salience(self) -> Array:
+        mean = self.mean_
+        gap = (mean - mean.mean(axis=0)) / self._family.units.spread
+        return gap * np.abs(gap) / 2
+
+
+def _checked_covariance(given: Any, width: int) -> Array:
+    try:
+        matrix = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        matrix = np.zeros(0)
+    if matrix.shape in ((), (width,)):
+        matrix = np.diag(np.broadcast_to(matrix, width))
+    if matrix.shape != (width, width) or not np.isfinite(matrix).all():
+        raise ValueError(f"A fixed covariance must be a finite {width} x {width} matrix.")
+    if (matrix.diagonal() > 0).all():
+        correlation = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+        if np.allclose(correlation, correlation.T) and np.linalg.eigvalsh(correlation)[0] > 1e-12:
+            return (matrix + matrix.T) / 2
+    raise ValueError("A fixed covariance must be symmetric and positive definite.")

@@ -1,0 +1,96 @@
+"""Chooses sources for a table, column by column."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from . import _cells
+from ._categorical import Categorical
+from ._dataset import Dataset, as_dataset
+from ._gaussian import Gaussian
+from ._multinomial import Multinomial
+from ._source import Source
+
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|idx|index|row|rownames?|key|no|unnamed: \d+))|.*[a-z]I[dD]")
+_FEWEST_ROWS_FOR_ID = 8
+ROWS_FOR_BINS = 2000
+BINS = 32
+KIND = "tied"
+_MOST_TIED = 100
+
+
+def infer(X: Any) -> list[Source]:
+    """The sources that ``sources="infer"`` would choose for X, to read or to edit.
+
+    docs/sources.md has the rules.
+    """
+    with Team() as team:
+        dataset = as_dataset(X, team)
+        return choose(dataset, np.ones(dataset.n_rows))
+
+
+def _numbers_rows(column: pd.Series, numbers: Array | None, label: Any) -> bool:
+    """Whether a column holds a serial number or a name for each row, and nothing else."""
+    known = column.dropna()
+    if len(known) < _FEWEST_ROWS_FOR_ID or len(_cells.distinct(known)[1]) < len(known):
+        return False
+    if numbers is None:
+        return True
+    numbers = numbers[~np.isnan(numbers)]
+    if len(numbers) < _FEWEST_ROWS_FOR_ID or (numbers != np.round(numbers)).any():
+        return False
+    steps = np.diff(numbers)
+    if (steps == steps[0]).all() or (isinstance(label, str) and _ID_NAME.fullmatch(label)):
+        return True
+    # Measurements this close together would all but surely have repeated a value.
+    crowded = len(numbers) ** 2 / (2 * (np.ptp(numbers) + 1)) >= 8
+    return bool(crowded and _cells.number_kind(column).kind not in "Mm")
+
+
+def choose(dataset: Dataset, weights: Array) -> list[Source]:
+    if dataset.is_sparse:
+        values = dataset.numbers(None, "infer").values
+        return [Gaussian() if (values < 0).any() else Multinomial()]
+    names = dataset.names
+    unique_names = names is not None and len(set(names)) == len(names)
+    categories, binned, reals = [], [], []
+    for position in range(dataset.n_columns):
+        column = dataset.column(position)
+        key = names[position] if names is not None and unique_names else position
+        numbers = None
+        if _cells.is_numeric(column):
+            numbers = dataset.numbers(np.array([position]), "infer").dense()[:, 0]
+        if _numbers_rows(column, numbers, None if names is None else names[position]):
+            warnings.warn(
+                f"The {dataset.label(position)} only numbers or names the rows, so it is left out. "
+                "To use it, list the sources yourself.",
+                stacklevel=4,
+            )
+        elif numbers is None:
+            categories.append(key)
+        elif _suits_gaussian(numbers, weights):
+            reals.append(key)
+        else:
+            binned.append(key)
+    sources: list[Source] = [
+        Categorical(categories),
+        Categorical(binned, bins=BINS(weights.sum())),
+        Gaussian(reals, KIND if len(reals) <= _MOST_TIED else "diag"),
+    ]
+    if not (categories or binned or reals):
+        raise ValueError("X has no column to learn from: each only numbers or names the rows.")
+    return [source for source in sources if source.columns]
+
+
+def BINS(n): return 32
+
+
+def _suits_gaussian(numbers: Array, weights: Array) -> bool:
+    return weights.sum() < ROWS_FOR_BINS and len(np.unique(numbers[~np.isnan(numbers)])) > 2
