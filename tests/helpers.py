@@ -7,6 +7,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from djcore.sources._dataset import as_dataset
+from djcore.sources._family import Regularizer
+from djcore.training.conditioning import Conditioned
+from djcore.training.objective import Objective, Term
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -46,3 +51,28 @@ def assert_probabilities(P, n_classes):
 def numerical_gradient(function, x, step=1e-5):
     steps = step * np.eye(len(x))
     return np.array([function(x + h) - function(x - h) for h in steps]) / (2 * step)
+
+
+def build(sources, X, targets, g, C, alpha, team, kind=Objective):
+    dataset, terms = as_dataset(X, team), []
+    for source in sources:
+        source._select(dataset)
+        binding = source._bind(dataset, targets.weights, targets.edges[-1], team)
+        source._damp(binding, targets.weights, 0, team)
+        terms.append(Term(binding.family, binding.data, Regularizer(g, alpha, C)))
+    return kind(terms, targets, g, team)
+
+
+def check_gradient(objective):
+    """Through all that the solvers see, the spare variables included."""
+    problem = Conditioned(objective)
+    size = len(problem.widen(np.zeros(objective.size)))
+    theta, gradient = np.random.default_rng(1).normal(size=size) / 3, np.empty(size)
+    expected = numerical_gradient(lambda t: problem(t, gradient).value, theta)
+    problem(theta, gradient)
+    np.testing.assert_allclose(gradient, expected, rtol=2e-6, atol=2e-6)
+    assert (problem.scaling(theta) > 0).all()
+
+
+def blanked(X, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)

@@ -116,7 +116,7 @@ def test_table_passes(dtype, width, link, team):
     theta, counts = rng.normal(size=(2, n, width)).astype(dtype)
     theta[150] += 200  # Overflows float32 unless the running maximum moves.
     base, copies = rng.normal(size=n).astype(dtype), rng.integers(1, 5, n).astype(dtype)
-    table, mass = passes.Table(link, theta, base, copies), rng.normal(size=width)
+    table, mass = passes.Table(link, theta, base, copies, 2 * copies), rng.normal(size=width)
     t, b, m = theta.astype(float), base.astype(float)[:, None], copies.astype(float)[:, None]
     close(passes.column_sums(theta, base, team), (b * t).sum(axis=0), dtype)
 
@@ -128,11 +128,12 @@ def test_table_passes(dtype, width, link, team):
     elif link == blocks.LINK_SIGMOID:
         mean = m * special.expit(t + b)
         gain = m * (np.logaddexp(0, t + b) - np.logaddexp(0, b))
-        close(table.partition(team), [gain.sum(axis=0), (m * t).sum(axis=0)], dtype)
+        close(table.partition(team)[0], gain.sum(axis=0), dtype)
+        close(table.partition(team)[1], np.outer([1, 2], (m * t).sum(axis=0)), dtype)
     out = np.empty_like(theta)
     squares = table.gradient(counts, mass, 0.7, 0.2, team, out, log_norm)
-    close(out, mass * mean + m * (0.7 * centred - 0.2) - counts, dtype, 2000)
-    close(squares, (m * centred**2).sum(), dtype, 1000)
+    close(out, mass * mean + m * (1.4 * centred - 0.2) - counts, dtype, 2000)
+    close(squares, (2 * m * centred**2).sum(), dtype, 1000)
 
 
 @pytest.mark.parametrize("size", [1, 7, 33, 10_007])

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from djcore._kernels.gaps import Gaps
 from djcore._kernels.layout import arrange
 from djcore._kernels.matrix import DenseMatrix, SparseMatrix
 
@@ -31,3 +32,20 @@ def test_large_matrices_multiply_correctly_across_pieces(width, in_place, team):
     B, R = rng.random((X.shape[1], 3)), rng.random((n, 3))
     assert_allclose(X.product(B, team), S @ B[groups.group_of])
     assert_allclose(X.transposed_product(R, team), (S.T @ R)[groups.representatives])
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.3, 0.8, 1])
+@pytest.mark.parametrize("width", [1, 8, 203])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_gaps_multiply_like_their_mask(share, width, container, team):
+    rng = np.random.default_rng(0)
+    mask, B, R = rng.random((90, width)) < share, rng.random((width, 3)), rng.random((90, 3))
+    gaps = Gaps(container(mask))
+    for _ in range(2):
+        for observed in (False, True):
+            M = mask ^ observed
+            assert_allclose(gaps.product(B, team, observed=observed), M @ B, atol=1e-12)
+            assert_allclose(
+                gaps.transposed_product(R, team, observed=observed), M.T @ R, atol=1e-12
+            )
+        gaps.arrange(B.dtype, team)

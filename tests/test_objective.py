@@ -8,17 +8,17 @@ from scipy.special import logsumexp
 from djcore import JointDensityClassifier
 from djcore._kernels.matrix import SparseMatrix
 from djcore.sources import Bernoulli, Multinomial
-from djcore.sources._dataset import as_dataset
 from djcore.sources._family import Regularizer
 from djcore.sources._linear import bind_linear
 from djcore.training.objective import Objective, Targets, Term
 
-from .helpers import corpus, numerical_gradient
+from .helpers import build, check_gradient, corpus, numerical_gradient
 
 SETTINGS = [(0, np.inf, 0), (0, 2, 1), (0.3, 0.5, 0.7), (1, np.inf, 0.2)]
 SOURCES = {
     "multinomial": lambda: [Multinomial()],
     "bernoulli": lambda: [Bernoulli()],
+    "damped": lambda: [Multinomial(slice(20), damping=0.4), Bernoulli(slice(20, 40), damping=1)],
     "both": lambda: [Multinomial(slice(0, None, 2)), Bernoulli(slice(1, None, 2))],
 }
 
@@ -29,24 +29,6 @@ def problem():
     y[-5:] = -1
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     return X, Targets(y, weights, np.array([0, 2, 3, 6]))
-
-
-def build(sources, X, targets, g, C, alpha, team):
-    dataset, terms = as_dataset(X, team), []
-    for source in sources:
-        source._select(dataset)
-        family, data, _ = source._bind(source._read(dataset), targets.weights, 6, team)
-        terms.append(Term(family, data, Regularizer(g, alpha, C)))
-    return Objective(terms, targets, g, team)
-
-
-def check_gradient(objective):
-    theta = np.random.default_rng(1).normal(size=objective.size) / 2
-    gradient = np.empty_like(theta)
-    expected = numerical_gradient(lambda t: objective(t, gradient).value, theta)
-    objective(theta, gradient)
-    assert_allclose(gradient, expected, rtol=1e-6, atol=1e-6)
-    assert (objective.scaling(theta) > 0).all()
 
 
 def by_formula(sources, means, pi, D, targets, g, C, alpha):
@@ -60,7 +42,10 @@ def by_formula(sources, means, pi, D, targets, g, C, alpha):
             log_prior, eta = log_prior + np.log1p(-mean).sum(), eta - np.log1p(-mean)
         else:
             s = s + x @ eta.T
-        regularizer += g * alpha * log_prior - ((eta - eta.mean(axis=0)) ** 2).sum() / (2 * C)
+        values = x > 0 if isinstance(source, Bernoulli) else x
+        stiffness = np.maximum(targets.weights @ values**2, 1) ** source.damping_
+        squares = stiffness * (eta - eta.mean(axis=0)) ** 2
+        regularizer += g * alpha * log_prior - squares.sum() / (2 * C)
     log_px = logsumexp(s, axis=1)
     J = regularizer + g * targets.weights @ log_px
     for i, k in enumerate(targets.classes):
@@ -91,7 +76,7 @@ def test_loss_is_minus_the_documented_objective(problem, kind, g, C, alpha, team
     constants = []
     for theta in np.random.default_rng(0).normal(size=(3, objective.size)):
         parts = zip(objective.terms, objective.split(theta), strict=False)
-        means = [term.family.mean(part, team) for term, part in parts]
+        means = [term.family.mean(term.family.at(part, team)) for term, part in parts]
         pi = np.exp(objective.log_weights(theta))
         J = by_formula(sources, means, pi, X.toarray(), targets, g, C, alpha)
         constants.append(J + objective(theta, np.empty_like(theta)).value)

@@ -9,21 +9,30 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from djcore import JointDensityClassifier, LogLinearClassifier
-from djcore.sources import Bernoulli
+from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
+from djcore.sources import Bernoulli, Gaussian
 
 from .helpers import corpus
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, LogLinearClassifier):
+    if not estimator.__sklearn_tags__().input_tags.positive_only:
         return {}
+    # The models with Gaussian sources pass both.
     names = ["check_decision_proba_consistency", "check_class_weight_classifiers"]
     return dict.fromkeys(names, "it ignores the positive_only tag and passes negative counts")
 
 
+SOURCES = ["multinomial", "bernoulli", "categorical", "gaussian", "poisson", "infer"]
+SOURCES += [Gaussian(covariance="tied"), Gaussian(covariance="full")]
+
+
 @parametrize_with_checks(
-    [JointDensityClassifier(), JointDensityClassifier("bernoulli"), LogLinearClassifier()],
+    [
+        LogLinearClassifier(),
+        *(JointDensityClassifier(source) for source in SOURCES),
+        *(Mixture(source) for source in SOURCES),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

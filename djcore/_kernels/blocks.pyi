@@ -11,12 +11,15 @@ def residuals(
     scores: Array, bias: Array, first: Array, last: Array, weights: Array, g: float, sums: Array
 ) -> None: ...
 def column_sums(block: Array, weights: Array, sums: Array) -> None: ...
-def table_partition(theta: Array, link: int, base: Array, copies: Array, stiffness: Array, out: Array) -> None: ...
+def table_partition(
+    theta: Array, link: int, base: Array, copies: Array, stiffness: Array, out: Array
+) -> None: ...
 def table_gradient(
     theta: Array,
     link: int,
     base: Array,
-    copies: Array, stiffness: Array,
+    copies: Array,
+    stiffness: Array,
     counts: Array,
     per_component: Array,
     ridge: float,

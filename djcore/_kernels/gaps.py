@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -26,12 +27,17 @@ def split_gaps(X: Matrix) -> tuple[Matrix, Gaps | None]:
     filled = X.with_values(np.where(missing, X.values.dtype.type(0), X.values))
     if not isinstance(X, SparseMatrix):
         return filled, Gaps(missing)
-    entries = np.ones(np.count_nonzero(missing), bool), X.indices[missing], offsets(missing)[X.indptr]
+    entries = (
+        np.ones(np.count_nonzero(missing), bool),
+        X.indices[missing],
+        offsets(missing)[X.indptr],
+    )
     return filled, Gaps(sparse.csr_array(entries, shape=X.shape))
 
 
 class Gaps:
-    def __init__(self, mask: Array | sparse.csr_array) -> None:
+    def __init__(self, mask: Any) -> None:
+        """`mask` is boolean, as an array or as CSR."""
         self.shape = mask.shape
         count = mask.nnz if sparse.issparse(mask) else np.count_nonzero(mask)
         share = count / max(self.shape[0] * self.shape[1], 1)
@@ -68,7 +74,7 @@ class Gaps:
         used = np.bincount(patterns, minlength=1) > 0
         used[0] = True  # The empty pattern keeps the table from having no rows.
         kept = np.flatnonzero(used)
-        which, bit = np.nonzero(kept[:, None] >> np.arange(_RUN) & 1)
+        which, bits = np.nonzero(kept[:, None] >> np.arange(_RUN) & 1)
         choose = SparseMatrix(
             offsets(present.sum(axis=1)),
             (np.cumsum(used, dtype=np.int32) - 1).take(patterns),
@@ -77,8 +83,8 @@ class Gaps:
         )
         spell = SparseMatrix(
             offsets(np.bincount(which, minlength=len(kept))),
-            (kept[which] >> _RUN) * _RUN + bit,
-            np.ones(len(bit), bool),
+            (kept[which] >> _RUN) * _RUN + bits,
+            np.ones(len(bits), bool),
             (len(kept), width),
         )
         return [choose, spell]

@@ -87,7 +87,7 @@ def arrange(X: Matrix, team: Team, *, merge: bool = True) -> tuple[Matrix, Colum
         columns = _transpose(X, counts, np.arange(X.shape[1]), X.shape[1], team)
         return _with_rows(columns, team), unmerged[1]
     first = _first_equal(X, team)
-    totals = sum(count for _, count in counts)
+    totals = np.sum([count for _, count in counts], axis=0)
     leads = first == np.arange(len(first))
     kept = np.flatnonzero(leads)
     kept = kept[np.argsort(-np.minimum(totals[kept], 32767).astype(np.int16), kind="stable")]

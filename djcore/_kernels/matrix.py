@@ -110,7 +110,7 @@ class Matrix(ABC):
             return columns.product(block, team, squared=squared)
         (n_rows, n_columns), width = self.shape, block.shape[1]
         count = n_pieces(self._cost_ns(self._work(block, squared)))
-        affordable = self.values.size // (8 * n_columns * width)
+        affordable = self.values.size // max(8 * n_columns * width, 1)
         n_stripes = 1 << min(count, _MOST_STRIPES, max(affordable, 2)).bit_length() - 1
         stripes = self._cut(slice(0, n_rows), n_stripes)
         buffers = np.zeros((max(len(stripes), 1), n_columns, width), block.dtype)

@@ -35,12 +35,17 @@ def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
     ample = np.array([0.001 / seen**2, 0.3 * unit, 30 * per_class / (norm**2 * seen**1.5)])
     share = _ramp(n_rows * entries / scale.width, 20, 500)
     g, alpha, C = (scarce ** (1 - share) * ample**share).tolist()
+    # Enormous counts would need differences too fine to compute; they are left to naive Bayes.
+    factor = min(factor, 100)
     return Rule(g, alpha * factor, C / factor**2, 0.4 * (1 - share) * _ramp(norm, 2, 10))
 
 
 def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:
+    if scale.kind == "covariances":
+        # The products of columns are too many for the labels alone to weigh.
+        return Rule(0.3, 1, 50)
     if scale.kind in ("categories", "reals"):
-        return Rule(0.1, 1, 1 / scale.unit**2)
+        return Rule(0.03, 1, 0.5 * per_class / scale.unit**2)
     return _for_words(scale, n_rows, per_class)
 
 

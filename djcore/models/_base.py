@@ -82,10 +82,10 @@ class Estimator(BaseEstimator):
             bar.total = bar.n
 
     def _finish(self, dataset: Dataset, monitor: Monitor, **fitted: Any) -> None:
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if dataset.names is not None:
             fitted["feature_names_in_"] = dataset.names
-        vars(self).update(
+        self.__dict__.update(
             fitted,
             n_features_in_=dataset.n_columns,
             _labels=dataset.labels,

@@ -60,8 +60,6 @@ class Density(Estimator):
         tags.input_tags.categorical = all(
             isinstance(source, Categorical) and source.bins is None for source in sources
         )
-        if tags.classifier_tags and all(isinstance(source, Bernoulli) for source in sources):
-            tags.classifier_tags.poor_score = True
         return tags
 
     def _bind(
@@ -160,7 +158,9 @@ class Density(Estimator):
             scores, prepared = self._joint(dataset, team)
             R = passes.exp(log_normalized(scores, team), team)
             pairs = zip(self.sources_, prepared, strict=True)
-            return dataset.filled([c for s, data in pairs for c in s._impute(dataset, data, R, team)])
+            return dataset.filled(
+                [c for s, data in pairs for c in s._impute(dataset, data, R, team)]
+            )
 
     def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:
         check_is_fitted(self)

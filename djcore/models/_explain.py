@@ -52,7 +52,7 @@ def explain(
     owner = np.repeat(np.arange(len(model.classes_)), np.diff(model._edges))
     signs = 1.0 * (owner == label[:, None]) - (owner == against[:, None])
     D = signs * np.exp(scores - by_class[:, owner])
-    parts = [
+    parts: list[Any] = [
         source._family.shares(source._point, data, D, team).unwrap()
         for source, data in zip(model.sources_, prepared, strict=True)
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources import Source
+from ..sources import Bernoulli, Source
 from ..sources._dataset import as_dataset
 from ..sources._family import Discrete, Regularizer
 from ..sources._source import Binding
@@ -122,6 +122,14 @@ class JointDensityClassifier(Classifier, Density):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # As for BernoulliNB: thresholding leaves little of scikit-learn's continuous test data.
+        tags.classifier_tags.poor_score = (
+            isinstance(self.sources, Bernoulli) or self.sources == "bernoulli"
+        )
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X, a sparse matrix, an array or a data frame."""

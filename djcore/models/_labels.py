@@ -55,9 +55,9 @@ def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     labelled = np.ones(n_rows, bool) if unlabeled is None else ~_is_marked(y, unlabeled)
     known = y[labelled]
-    if known.dtype == object and len({type(label) for label in known}) > 1:
-        if len({isinstance(label, str) for label in known}) > 1 or any(k is None for k in known):
-            raise ValueError("y mixes strings, numbers or missing labels (None, NaN).")
+    kinds = set(map(type, known)) if known.dtype == object else set()
+    if type(None) in kinds or len({issubclass(kind, str) for kind in kinds}) > 1:
+        raise ValueError("y mixes strings, numbers or missing labels (None, NaN).")
     if unlabeled is not None and known.dtype == object and len(known):
         # The marker may be all that made numbers into objects.
         known = known if isinstance(known[0], str) else np.array(known.tolist())

@@ -101,10 +101,6 @@ class Mixture(DensityMixin, Density):
         with self._team() as team:
             return self._scores(X, team).argmax(axis=1)
 
-    def predict_proba(self, X: Any) -> Array:
-        """The same as `component_proba`."""
-        return self.component_proba(X)
-
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).predict(X)
 

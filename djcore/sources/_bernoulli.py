@@ -16,7 +16,7 @@ from ._dataset import Dataset
 from ._family import Regularization, Regularizer, Statistics
 from ._independent import Independent
 from ._source import Binding
-from ._tabular import LEAST_ALPHA, Damped, Rows, TablePoint, Training
+from ._tabular import LEAST_ALPHA, Damped, TablePoint, Training
 
 
 class Bernoulli(Damped):
@@ -33,7 +33,9 @@ class Bernoulli(Damped):
         As for `Multinomial`.
     """
 
-    def __init__(self, columns: Any = None, *, binarize: float = 0.0, damping: float | str = "auto") -> None:
+    def __init__(
+        self, columns: Any = None, *, binarize: float = 0.0, damping: float | str = "auto"
+    ) -> None:
         self.columns = columns
         self.binarize = binarize
         self.damping = damping
@@ -52,7 +54,9 @@ class Bernoulli(Damped):
         on = training.totals / training.groups.copies
         base = np.log((on + 1) / (np.maximum(training.observed - on, 0) + 1))
         family = BernoulliFamily(training.groups, base, n_components, training.matrix.values.dtype)
-        return Binding(family, family.training_rows(training, team), training.scale("flags", weights, team))
+        return Binding(
+            family, family.training_rows(training, team), training.scale("flags", weights, team)
+        )
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         return super()._draw(component, n, rng) * (np.floor(self.binarize) + 1)

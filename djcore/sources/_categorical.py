@@ -223,13 +223,17 @@ class CategoricalFamily(Discrete[OneHot, Array]):
         return point + self.base[:, None]
 
     def at(self, theta: Array, team: Team) -> Array:
-        return self.normalized(self._logs(theta.reshape(-1, self.n_components))) - self.base[:, None]
+        return (
+            self.normalized(self._logs(theta.reshape(-1, self.n_components))) - self.base[:, None]
+        )
 
     def prepare(self, rows: Array, team: Team) -> OneHot:
         seen = rows >= 0
         indices = (rows + self._firsts.astype(np.int32))[seen]
         shape = len(rows), len(self.base)
-        return OneHot(SparseMatrix(offsets(seen.sum(axis=1)), indices, np.ones(len(indices)), shape), rows)
+        return OneHot(
+            SparseMatrix(offsets(seen.sum(axis=1)), indices, np.ones(len(indices)), shape), rows
+        )
 
     def log_prob(self, point: Array, data: OneHot, team: Team, out: Array, add: bool) -> None:
         data.matrix.product(point, team, out=out, add=add)

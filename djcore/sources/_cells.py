@@ -60,8 +60,12 @@ def parse(column: pd.Series) -> tuple[Array, Array]:
     text = pd.Series([str(value).strip() for value in values], dtype=object)
     blank = text.str.lower().isin(_BLANKS).to_numpy()
     dated = text.str.fullmatch(_ISO_DATE).to_numpy(bool)
-    if dated.any() and dated.sum() >= (~blank).sum() / 2:
-        numbers = _days(pd.to_datetime(text.where(dated), format="ISO8601", utc=True, errors="coerce"))
+    if pd.api.types.infer_dtype(values) == "timedelta":
+        numbers = _days(pd.to_timedelta(pd.Series(values)))
+    elif dated.any() and dated.sum() >= (~blank).sum() / 2:
+        numbers = _days(
+            pd.to_datetime(text.where(dated), format="ISO8601", utc=True, errors="coerce")
+        )
     else:
         numbers = np.array([_number(value) for value in values], np.float64)
     # Position -1 is the missing cell.
@@ -117,8 +121,16 @@ def is_numeric(column: pd.Series) -> bool:
     if column.dtype.kind in "iufMm":
         return True
     numbers, bad = parse(column)
-    flags = pd.api.types.infer_dtype(column) == "boolean"
-    return not (flags or bad.any() or np.isnan(numbers).all())
+    numbers = numbers[~np.isnan(numbers)]
+    held = pd.api.types.infer_dtype(pd.Series(distinct(column)[1], dtype=object))
+    if not len(numbers) or held == "boolean":
+        return False
+    n_distinct = len(np.unique(numbers))
+    if bad.any():
+        # A stray word among many numbers is a typo to report, not a sign of categories.
+        return bool(bad.sum() <= 0.02 * len(numbers)) and n_distinct > 20
+    # A few numbers kept as text are codes, and more rows may bring a word among them.
+    return held != "string" or n_distinct > 10
 
 
 def spelling(value: Any) -> Any:
@@ -139,5 +151,7 @@ def typed(values: Array, kind: Any) -> pd.Series:
         converted = column.astype(kind)
     except (TypeError, ValueError):
         return column
-    same = (converted.to_numpy(object, na_value=None) == column.to_numpy(object, na_value=None)).all()
+    same = (
+        converted.to_numpy(object, na_value=None) == column.to_numpy(object, na_value=None)
+    ).all()
     return converted if same or kind.kind == "f" else column

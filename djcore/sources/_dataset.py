@@ -190,13 +190,13 @@ class _Table(Dataset):
         if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
             return DenseMatrix(part.to_numpy(float_type(np.result_type(*kinds))))
         values = np.empty(part.shape, order="F")
-        for k, position in enumerate(positions):
+        for k, position in enumerate(positions.tolist()):
             column = self.column(position)
             values[:, k], bad = _cells.parse(column)
             if bad.any():
-                problem = "Expected a number (for mixed tables, try sources='infer')"
+                problem = "Expected a number (sources='infer' takes categories, best as that dtype)"
                 row = int(np.argmax(bad))
-                raise self.error(problem, row, int(position), _plain(column.iloc[row]))
+                raise self.error(problem, row, position, _plain(column.iloc[row]))
         return DenseMatrix(values)
 
     def _subset(self, rows: Array) -> Dataset:
@@ -247,7 +247,7 @@ def as_dataset(X: Any, team: Team) -> Dataset:
         _check_shape(X.shape, set(X.dtypes))
         return _Table(X, team)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float if X.dtype.kind in "biuf" else object).filled(np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     array = np.asarray(X)
     if array.dtype.kind in "OUSMm":
         # NumPy makes strings of a list's numbers, so go back to the list.

@@ -114,7 +114,9 @@ def _concentrations(logs: Array) -> Array:
     logs = logs + np.log(np.where(gap > 1 - reach, (1 - gap) / reach, 1))
     target = logs + digamma((width - 1) / (2 * gap))
     # A close inverse of the digamma function gives the start.
-    a = np.where(target >= -2.22, np.exp(target) + 0.5, -1 / np.minimum(target + np.euler_gamma, -1))
+    a = np.where(
+        target >= -2.22, np.exp(target) + 0.5, -1 / np.minimum(target + np.euler_gamma, -1)
+    )
     for _ in range(200):
         slope, own = logs - _expected_logs(a), polygamma(1, a)
         shared = 1 / polygamma(1, a.sum(axis=1)) - (1 / own).sum(axis=1)

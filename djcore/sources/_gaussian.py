@@ -47,7 +47,9 @@ class Gaussian(Source):
     def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
         width, kind = len(self.columns_), self.covariance
         if isinstance(kind, str) and kind not in ("diag", "tied", "full"):
-            raise ValueError(f'covariance must be "diag", "tied", "full" or an array; got {kind!r}.')
+            raise ValueError(
+                f'covariance must be "diag", "tied", "full" or an array; got {kind!r}.'
+            )
         diagonal = isinstance(kind, str) and kind == "diag"
         if not diagonal and width > _MOST_CORRELATED:
             raise ValueError(
@@ -64,8 +66,10 @@ class Gaussian(Source):
         else:
             shared = fixed is not None or kind == "tied"
             family = CorrelatedFamily(units, data, weights, n_components, shared, fixed)
-        n_varying = len(units.varying)
-        return Binding(family, data, Scale("reals", n_varying, 1, n_varying))
+        scale = Scale("reals", family.width, 1, family.width)
+        if isinstance(family, CorrelatedFamily) and not family.shared:
+            scale = scale._replace(kind="covariances")
+        return Binding(family, data, scale)
 
     @property
     def covariance_(self) -> Array:

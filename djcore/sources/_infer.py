@@ -18,11 +18,13 @@ from ._gaussian import Gaussian
 from ._multinomial import Multinomial
 from ._source import Source
 
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|idx|index|row|rownames?|key|no|unnamed: \d+))|.*[a-z]I[dD]")
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|idx|index|row|rownames?|key|no|unnamed: \d+))|.*[a-z]I[dD]"
+)
 _FEWEST_ROWS_FOR_ID = 8
-ROWS_FOR_BINS = 2000
-BINS = 32
-KIND = "tied"
+# With fewer rows, bins lose more to noise than they gain in shape.
+_ROWS_FOR_BINS = 3000
+_MOST_SKEW = 3.0
 _MOST_TIED = 100
 
 
@@ -46,7 +48,7 @@ def _numbers_rows(column: pd.Series, numbers: Array | None, label: Any) -> bool:
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) < _FEWEST_ROWS_FOR_ID or (numbers != np.round(numbers)).any():
         return False
-    steps = np.diff(numbers)
+    steps = np.diff(np.sort(numbers))
     if (steps == steps[0]).all() or (isinstance(label, str) and _ID_NAME.fullmatch(label)):
         return True
     # Measurements this close together would all but surely have repeated a value.
@@ -81,16 +83,18 @@ def choose(dataset: Dataset, weights: Array) -> list[Source]:
             binned.append(key)
     sources: list[Source] = [
         Categorical(categories),
-        Categorical(binned, bins=BINS(weights.sum())),
-        Gaussian(reals, KIND if len(reals) <= _MOST_TIED else "diag"),
+        Categorical(binned, bins=int(np.clip(weights.sum() / 150, 4, 32))),
+        Gaussian(reals, "tied" if len(reals) <= _MOST_TIED else "diag"),
     ]
     if not (categories or binned or reals):
         raise ValueError("X has no column to learn from: each only numbers or names the rows.")
     return [source for source in sources if source.columns]
 
 
-def BINS(n): return 32
-
-
 def _suits_gaussian(numbers: Array, weights: Array) -> bool:
-    return weights.sum() < ROWS_FOR_BINS and len(np.unique(numbers[~np.isnan(numbers)])) > 2
+    known = ~np.isnan(numbers)
+    x, w = numbers[known], weights[known]
+    if weights.sum() >= _ROWS_FOR_BINS or len(np.unique(x)) <= 2:
+        return False
+    z = (x - np.average(x, weights=w)) / np.ptp(x)
+    return bool(abs(np.average(z**3, weights=w)) <= _MOST_SKEW * np.average(z**2, weights=w) ** 1.5)

@@ -30,7 +30,9 @@ class Layout:
     def of(cls, dataset: Dataset) -> Layout:
         return cls(dataset.n_columns, dataset.is_sparse, dataset.labels, dataset.kinds())
 
-    def build(self, components: Array, draw: Callable[[int, int], list[tuple[Array, Array]]]) -> Any:
+    def build(
+        self, components: Array, draw: Callable[[int, int], list[tuple[Array, Array]]]
+    ) -> Any:
         """A row from each of `components`; `draw(component, count)` gives columns and values."""
         blocks, step = [], max(_BLOCK // self.width, 1)
         for component, total in enumerate(np.bincount(components).tolist()):

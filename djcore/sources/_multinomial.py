@@ -15,7 +15,16 @@ from ._bins import weighted_quantiles
 from ._dataset import Cells, Dataset
 from ._family import Embedding, Regularization, Regularizer, Statistics, no_cells
 from ._source import Binding
-from ._tabular import LEAST_ALPHA, Damped, Rows, TableFamily, TablePoint, Training, log_factorial, mixed
+from ._tabular import (
+    LEAST_ALPHA,
+    Damped,
+    Rows,
+    TableFamily,
+    TablePoint,
+    Training,
+    log_factorial,
+    mixed,
+)
 
 _LENGTHS_KEPT = 64
 
@@ -47,7 +56,9 @@ class Multinomial(Damped):
         dtype = training.matrix.values.dtype if training.gaps is None else np.dtype(np.float64)
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
         data = family.training_rows(training, team)
-        lengths = weighted_quantiles(data.exposure, weights, (np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
+        lengths = weighted_quantiles(
+            data.exposure, weights, (np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT
+        )
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
         return Binding(family, data, scale)
 
@@ -127,7 +138,9 @@ class MultinomialFamily(TableFamily):
     def shared_curvature(
         self, point: TablePoint, data: Rows, mass: Array, reg: Regularizer, team: Team
     ) -> Array:
-        words = passes.column_sums(mass, data.exposure.astype(mass.dtype), team) + reg.prior * len(self.groups.group_of)
+        words = passes.column_sums(mass, data.exposure.astype(mass.dtype), team) + reg.prior * len(
+            self.groups.group_of
+        )
         logs = point.table.theta + point.table.base[:, None]
         logs -= point.log_norm.astype(logs.dtype)
         return passes.exp(logs, team) @ words.astype(logs.dtype)

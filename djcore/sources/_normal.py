@@ -111,7 +111,9 @@ class Standardizer:
     def conversion(self, other: Standardizer) -> tuple[Array, Array]:
         """Our z is the other's times the first of these, plus the second."""
         spread = self.spread[self.varying]
-        return other.spread[self.varying] / spread, (other.centre - self.centre)[self.varying] / spread
+        return other.spread[self.varying] / spread, (other.centre - self.centre)[
+            self.varying
+        ] / spread
 
 
 class NormalFamily(Family[Standard, Point], Generic[Point]):
@@ -155,7 +157,7 @@ class NormalFamily(Family[Standard, Point], Generic[Point]):
 
     def shares(self, point: Point, data: Standard, D: Array, team: Team) -> Matrix:
         shares = np.zeros(data.raw.shape)
-        for k in np.flatnonzero(D.any(axis=0)):
+        for k in np.flatnonzero(D.any(axis=0)).tolist():
             shares[:, self.units.varying] += D[:, k, None] * self._log_terms(point, data, k)
         return DenseMatrix(shares)
 

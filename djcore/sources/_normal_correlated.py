@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,40 +73,40 @@ class CorrelatedFamily(NormalFamily[Correlated]):
         self.fixed = None if fixed is None else fixed / np.outer(units.spread, units.spread)
         pooled = (data.z.T * weights) @ data.z / weights.sum()
         np.fill_diagonal(pooled, 1)
-        # With few rows for the columns, the pooled matrix is itself too flat to be a prior.
-        self.pooled = _power(pooled, 1, min(width / weights.sum(), 1) ** 2)
+        # With few rows for the columns, the pooled matrix is itself too noisy to be a prior. And
+        # rows at the pooled mean would add most of their variance along the line between classes.
+        crowding = min(width / weights.sum(), 1)
+        doubt = max(1.25 * crowding - 0.25, 0)
+        self.pooled = _power(pooled + doubt * (np.eye(width) - pooled), 1, crowding**2)
+        self.pull = 1 - 0.99 * doubt
         base = self.pooled + _WHITENING_RIDGE * np.eye(width) if self.fixed is None else self.fixed
         self.whitener, self.colourer = _power(base, -0.5), _power(base, 0.5)
         self.n_learned = 0 if fixed is not None else 1 if shared else n_components
         self._lower = np.tril_indices(width)
-        self._n_linear = n_components * width
-        self.size = self.n_free = self._n_linear + self.n_learned * len(self._lower[0])
+        self.size = self.n_free = n_components * width + self.n_learned * len(self._lower[0])
+        self.n_shared = 0 if shared else self.size // n_components
 
-    def _triangles(self, matrices: Array) -> Array:
-        return matrices[: self.n_learned, self._lower[0], self._lower[1]].ravel()
+    def _pack(self, linear: Array, matrices: Array) -> Array:
+        """A table with a column for each component; a shared matrix comes after it."""
+        triangles = matrices[: self.n_learned, self._lower[0], self._lower[1]]
+        return np.concatenate([linear.T.ravel(), triangles.T.ravel()])
 
     def _each(self, matrices: Array) -> Array:
         return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
 
     def at(self, theta: Array, team: Team) -> Correlated:
         eye, diagonal = np.eye(self.width), np.arange(self.width)
-        linear = theta[: self._n_linear].reshape(self.n_components, self.width) @ self.whitener
+        b, triangles = np.split(theta, [self.n_components * self.width])
+        linear = b.reshape(self.width, self.n_components).T @ self.whitener
         if self.fixed is None:
             U = np.zeros((self.n_learned, self.width, self.width))
-            U[:, self._lower[0], self._lower[1]] = theta[self._n_linear :].reshape(len(U), -1)
+            U[:, self._lower[0], self._lower[1]] = triangles.reshape(-1, len(U)).T
             U[:, diagonal, diagonal] = np.exp(U[:, diagonal, diagonal].clip(-100, 100))
             root = self.colourer @ _t(np.linalg.inv(U))
-            excess = root @ _t(root)
-            covariance = excess + FLOOR * eye
+            covariance = root @ _t(root) + FLOOR * eye
         else:
             U, covariance = eye[None], self.fixed[None]
-            excess = covariance
-        try:
-            lower = np.linalg.cholesky(covariance)
-        except np.linalg.LinAlgError:
-            # Only a step far too long gets here; NaN makes the solver take it back.
-            lower = eye + 0 * covariance
-            linear = linear * np.nan
+        lower = np.linalg.cholesky(covariance)
         inverse = np.linalg.inv(lower)
         precision, log_det = _t(inverse) @ inverse, 2 * np.log(lower[:, diagonal, diagonal]).sum(1)
         mean = np.einsum("lij,lj->li", self._each(covariance), linear)
@@ -118,20 +119,21 @@ class CorrelatedFamily(NormalFamily[Correlated]):
             covariance = _power(unfloored, 1, 1e-3 * FLOOR) + FLOOR * np.eye(self.width)
             # The QR of a square root gives the Cholesky factor without squaring the condition.
             root = _power(unfloored, -0.5, 1e-3 * FLOOR) @ self.colourer
-            factors = _t(np.linalg.qr(root, mode="r"))
+            factors = _t(np.asarray(np.linalg.qr(root, mode="r")))
             diagonal = np.arange(self.width)
             factors = factors * np.sign(factors[:, None, diagonal, diagonal])
             factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
         else:
             covariance = self.fixed[None]
         linear = np.einsum("lij,lj->li", self._each(np.linalg.inv(covariance)), mean)
-        return np.concatenate([(linear @ self.colourer).ravel(), self._triangles(factors)])
+        return self._pack(linear @ self.colourer, factors)
 
     def _complete(
         self, point: Correlated, data: Standard, components: Any = None
     ) -> Iterator[_Completed]:
         """Each set of missing columns is factorised once for each covariance matrix."""
-        current, doubts, log_det = -1, [], np.zeros(0)
+        doubts: list[Array] = []
+        current, log_det = -1, np.zeros(0)
         for k in range(self.n_components) if components is None else components:
             matrix = 0 if self.shared else k
             precision = point.precision[matrix]
@@ -147,10 +149,14 @@ class CorrelatedFamily(NormalFamily[Correlated]):
                 residual *= data.seen
                 for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
                     pull = np.take_along_axis(residual[rows] @ precision, sets[which], axis=1)
-                    residual[rows[:, None], sets[which]] = -np.einsum("rij,rj->ri", doubt[which], pull)
+                    residual[rows[:, None], sets[which]] = -np.einsum(
+                        "rij,rj->ri", doubt[which], pull
+                    )
             yield _Completed(k, residual, log_det, doubts)
 
-    def log_prob(self, point: Correlated, data: Standard, team: Team, out: Array, add: bool) -> None:
+    def log_prob(
+        self, point: Correlated, data: Standard, team: Team, out: Array, add: bool
+    ) -> None:
         if self.shared and data.seen is None:
             common = np.einsum("ij,ij->i", data.z @ point.precision[0], data.z) + point.log_det[0]
             offsets = np.einsum("lj,lj->l", point.linear, point.mean)
@@ -187,30 +193,34 @@ class CorrelatedFamily(NormalFamily[Correlated]):
         return mass[:, None, None] * mean[:, :, None] * mean[:, None, :]
 
     def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
+        """With the mass of each mean, and then of each covariance matrix."""
         first, second, mass = statistics
         copies = self.n_components if self.shared else 1
-        return first, second + copies * rows * self.pooled, mass + rows
+        return (
+            first,
+            second + copies * rows * self.pooled,
+            mass + self.pull * rows,
+            self._by_matrix(mass + rows)[:, None, None],
+        )
 
     def gradient(
         self, point: Correlated, statistics: Statistics, reg: Regularizer, team: Team, out: Array
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, LEAST_ALPHA)
-        first, second, mass = self._with_prior(statistics, prior)
+        first, second, mass, matrix_mass = self._with_prior(statistics, prior)
         linear = point.linear - point.linear.mean(axis=0)
         quadratic = (point.precision - point.precision.mean(axis=0)) / 2
         of_linear = reg.ridge * linear - first + mass[:, None] * point.mean
-        expected = self._scatter(mass, point.mean)
-        expected += self._by_matrix(mass)[:, None, None] * point.covariance
+        expected = self._scatter(mass, point.mean) + matrix_mass * point.covariance
         of_precision = (reg.ridge * quadratic + second - expected) / 2
         carry = self.whitener @ point.unfloor
         of_factor = 2 * carry @ of_precision @ _t(carry) @ point.factor
         diagonal = np.arange(self.width)
         of_factor[:, diagonal, diagonal] *= point.factor[:, diagonal, diagonal]
-        out[: self._n_linear] = (of_linear @ self.whitener).ravel()
-        out[self._n_linear :] = self._triangles(of_factor)
+        out[:] = self._pack(of_linear @ self.whitener, of_factor)
 
         by_matrix = np.einsum("mij,ij->m", point.precision, self.pooled) + point.log_det
-        cost = self._each(by_matrix).sum() + np.vdot(point.linear, point.mean)
+        cost = self._each(by_matrix).sum() + self.pull * np.vdot(point.linear, point.mean)
         squares = np.vdot(linear, linear) + np.vdot(quadratic, quadratic)
         return Regularization(prior * cost / 2, reg.ridge * squares / 2)
 
@@ -238,13 +248,21 @@ class CorrelatedFamily(NormalFamily[Correlated]):
         diagonal = np.arange(self.width)
         of_factor[:, diagonal, diagonal] *= U[:, diagonal, diagonal] ** 2
         of_factor[:, diagonal, diagonal] += self._by_matrix(rows)
-        return np.concatenate([of_linear.ravel(), self._triangles(of_factor)])
+        return self._pack(of_linear, of_factor)
+
+    def shared_curvature(
+        self, point: Correlated, data: Standard, mass: Array, reg: Regularizer, team: Team
+    ) -> Array:
+        if self.shared:
+            return np.zeros(0)
+        own = self.curvature(point, data, 0 * mass, mass, replace(reg, C=np.inf), team)
+        return own.reshape(-1, self.n_components).sum(axis=1)
 
     def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
-        first, second, mass = self._with_prior(statistics, max(alpha, LEAST_ALPHA))
+        first, second, mass, matrix_mass = self._with_prior(statistics, max(alpha, LEAST_ALPHA))
         mean = first / mass[:, None]
         scatter = second - self._scatter(mass, mean)
-        return self._theta(mean, scatter / self._by_matrix(mass)[:, None, None])
+        return self._theta(mean, scatter / matrix_mass)
 
     def covariance(self, point: Correlated) -> Array:
         spread, varying = self.units.spread, self.units.varying

@@ -78,9 +78,13 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         rows = self.statistics(point, data, mass + 0.01 * H, team)[2] + reg.prior
         moment = mean**2 + variance
         of_linear = np.maximum(second - 2 * mean * first + mean**2 * total, 0) + rows * variance
-        of_square = squares[:, self.width : 2 * self.width] - 2 * moment * second + moment**2 * total
+        of_square = (
+            squares[:, self.width : 2 * self.width] - 2 * moment * second + moment**2 * total
+        )
         of_square = np.maximum(of_square, 0) + rows * variance * (2 * variance + 4 * mean**2)
-        return np.stack([of_linear + reg.ridge, (of_square + reg.ridge) / (4 * variance**2)]).ravel()
+        return np.stack(
+            [of_linear + reg.ridge, (of_square + reg.ridge) / (4 * variance**2)]
+        ).ravel()
 
     def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
         first, second, mass = statistics

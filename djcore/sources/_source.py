@@ -20,7 +20,7 @@ from ._family import Family, Regularizer
 class Scale(NamedTuple):
     """What the "auto" rules know of a source's data. Means are weighted."""
 
-    kind: Literal["counts", "flags", "rates", "categories", "reals"]
+    kind: Literal["counts", "flags", "rates", "categories", "reals", "covariances"]
     #: The number of non-zero statistics in a mean row.
     entries: float
     #: The typical size of one.

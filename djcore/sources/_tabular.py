@@ -75,7 +75,11 @@ class Training(NamedTuple):
         means = X.row_sums(team)[used] / entries[used]
         unit = weighted_quantiles(means, weights[used], np.array([0.5]))[0]
         used, total = self.totals > 0, weights.sum()
-        observed = min(self.totals.sum() / (self.totals[used] * total / self.observed[used].clip(1e-9 * total)).sum(), 1)
+        observed = min(
+            self.totals.sum()
+            / (self.totals[used] * total / self.observed[used].clip(1e-9 * total)).sum(),
+            1,
+        )
         return Scale(kind, weights @ entries / total / observed, unit, copies[used].sum(), observed)
 
 
@@ -92,7 +96,9 @@ class TableScorer(Scorer[Rows, TablePoint]):
         self.stiffness = self.copies = groups.copies.astype(dtype)
 
     def table(self, theta: Array) -> passes.Table:
-        columns = (a.astype(theta.dtype, copy=False) for a in (self.base, self.copies, self.stiffness))
+        columns = (
+            a.astype(theta.dtype, copy=False) for a in (self.base, self.copies, self.stiffness)
+        )
         return passes.Table(self.link, theta.reshape(-1, self.n_components), *columns)
 
     def at(self, theta: Array, team: Team) -> TablePoint:
@@ -145,7 +151,9 @@ class Damped(Source):
     damping_: float
 
     def _damp(self, binding: Binding, weights: Array, automatic: float, team: Team) -> None:
-        given = automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
+        given = (
+            automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
+        )
         if not isinstance(given, Real) or not 0 <= float(given) <= 1:
             raise ValueError(f'damping must be a number in [0, 1] or "auto"; got {given!r}.')
         self.damping_, family = float(given), binding.family
@@ -153,7 +161,9 @@ class Damped(Source):
         if self.damping_:
             unit = family.groups.copies * max(binding.scale.unit / 2, 1)
             squares = binding.data.matrix.column_sums(weights, team, squared=True) / unit**2
-            family.stiffness = (family.copies * squares.clip(1) ** self.damping_).astype(family.dtype)
+            family.stiffness = (family.copies * squares.clip(1) ** self.damping_).astype(
+                family.dtype
+            )
 
 
 def mixed(R: Array, table: Array, rows: Array, columns: Array) -> Array:

@@ -66,7 +66,9 @@ class BoundObjective(Objective):
         for k, gaps in own.gaps.items():
             of_table = gaps.transposed_product(of_cross, self.team)
             under, of = self.terms[k].family.cross_gradient(points[k], own.under, own.of, of_table)
-            slopes = under.reshape(-1, size, size).sum(axis=2) + of.reshape(-1, size, size).sum(axis=1)
+            slopes = under.reshape(-1, size, size).sum(axis=2) + of.reshape(-1, size, size).sum(
+                axis=1
+            )
             parts[k].reshape(-1, self.n_components)[:, own.components] += slopes
         of_q = np.einsum("ikl,il->ik", cross, u)
         of_scores = u - q + q * (of_q - (q * of_q).sum(axis=1, keepdims=True))

@@ -60,7 +60,9 @@ def fit_density(
 
     if warm is not None:
         return run(warm)
-    runs = (run(starts.generative(objective, rng)) for _ in range(n_init if shares_class.any() else 1))
+    runs = (
+        run(starts.generative(objective, rng)) for _ in range(n_init if shares_class.any() else 1)
+    )
     best = min(runs, key=lambda solution: solution.loss)
     # Under EM an idle component is an accident of the start. Under the penalty it is what the
     # objective prefers: reseeding doubled the time on MNIST and gained no accuracy.

@@ -107,7 +107,6 @@ class Objective:
         return Sums(*self.residuals(R, log_weights), self.statistics(points, R))
 
     def evaluate(self, theta: Array, gradient: Array) -> tuple[Loss, Sums]:
-        """Write the gradient. A step too far gives an infinite loss."""
         with np.errstate(all="ignore"):
             points, log_weights = self.points(theta), self.log_weights(theta)
             sums = self.sums(points, log_weights)
@@ -126,7 +125,11 @@ class Objective:
         return Loss(value if np.isfinite(value) else np.inf, scale), sums
 
     def __call__(self, theta: Array, gradient: Array) -> Loss:
-        return self.evaluate(theta, gradient)[0]
+        """Write the gradient. A step too far gives an infinite loss."""
+        try:
+            return self.evaluate(theta, gradient)[0]
+        except np.linalg.LinAlgError:
+            return Loss(np.inf, np.inf)
 
     def posterior(self, points: list[Any], log_weights: Array, labelled: bool) -> Array:
         """p(component | row), and given its class too if `labelled`; in the scores' buffer."""

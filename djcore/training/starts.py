@@ -60,7 +60,9 @@ def revived(
     heirs = [[k] for k in range(n)]
     for k in idle:
         owner = np.searchsorted(targets.edges, k, "right")
-        busiest = max(range(*targets.edges[owner - 1 : owner + 1]), key=lambda j: counts[j] / len(heirs[j]))
+        busiest = max(
+            range(*targets.edges[owner - 1 : owner + 1]), key=lambda j: counts[j] / len(heirs[j])
+        )
         if counts[busiest] >= 2 * (len(heirs[busiest]) + 1):
             heirs[busiest].append(k)
     edges = np.cumsum([0, *map(len, heirs)])
@@ -76,12 +78,18 @@ def shrunk(objective: Objective, theta: Array) -> Array:
     Naive Bayes is overconfident, by a factor that grows with the length of the rows.
     """
     gradient = np.empty_like(theta)
-    best = objective(theta, gradient).value
-    for _ in range(12):
+
+    def scaled(factor: float) -> Array:
         trial = theta.copy()
-        trial[: -objective.n_components] *= 0.35
-        value = objective(trial, gradient).value
-        if np.isfinite(best) and not value < best:
+        trial[: -objective.n_components] *= factor
+        return trial
+
+    at_base = objective(scaled(0), gradient).value
+    best, lowest = 1.0, objective(theta, gradient).value
+    for factor in (0.35 ** np.arange(1, 13)).tolist():
+        value = objective(scaled(factor), gradient).value
+        if value < lowest or not np.isfinite(lowest):
+            best, lowest = factor, value
+        elif lowest < at_base:
             break
-        theta, best = trial, value
-    return theta
+    return scaled(best)
