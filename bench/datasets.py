@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import train_test_split
 
@@ -79,3 +80,16 @@ def mnist() -> Split:
             test.astype(np.float32),
             data["test_y"],
         )
+
+
+def adult() -> Split:
+    train, test = (pd.read_csv(data_file(f"adult-{part}.csv.gz")) for part in ("train", "test"))
+    return Split(
+        train.drop(columns="income"), train.income, test.drop(columns="income"), test.income
+    )
+
+
+def blanked(X: Any, share: float, seed: int = 0) -> Any:
+    """An array or a frame with this share of its cells missing, at random."""
+    gaps = np.random.default_rng(seed).random(X.shape) < share
+    return X.mask(gaps) if isinstance(X, pd.DataFrame) else np.where(gaps, X.dtype.type("nan"), X)

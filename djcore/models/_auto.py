@@ -32,7 +32,7 @@ def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
     scarce = np.array([0.01 * shortness, 0.05, 100 / (shortness**2 * norm)])
     # Once a column is seen hundreds of times, the generative term is only a bias.
     # Gaps make the density matter again, and a stiff penalty starves a class's other components.
-    ample = np.array([0.001 / seen**2, 0.3 * unit, 30 * per_class / (norm**2 * seen**1.5)])
+    ample = np.array([0.001 / seen**2, 0.3 * unit, 30 * per_class / (norm * seen) ** 2])
     share = _ramp(n_rows * entries / scale.width, 20, 500)
     g, alpha, C = (scarce ** (1 - share) * ample**share).tolist()
     # Enormous counts would need differences too fine to compute; they are left to naive Bayes.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .._kernels import passes
@@ -11,6 +13,7 @@ from .objective import Objective, Targets
 
 # This much of each row goes to all of its class's components, so that none starts empty.
 _SHARED = 0.02
+_EM_STEPS = 25
 
 
 def _split(objective: Objective, targets: Targets, rng: np.random.Generator) -> Array:
@@ -32,16 +35,26 @@ def _fit_to(objective: Objective, assigned: Array | None) -> Array:
         R *= shared
         rows = np.flatnonzero(assigned >= 0)
         R[rows, assigned[rows]] += 1 - _SHARED
-    R *= targets.weights[:, None]
-    points = objective.points(np.zeros(objective.size, objective.dtype))
+    return _maximize(objective, objective.points(np.zeros(objective.size, objective.dtype)), R)
+
+
+def _maximize(objective: Objective, points: list[Any], R: Array) -> Array:
+    targets = objective.targets
+    R *= np.where(targets.classes >= 0, targets.weights, 0)[:, None]
     mass = passes.column_sums(R, np.ones(len(R), R.dtype), objective.team)
     return em.maximize(objective, objective.statistics(points, R), mass)
 
 
 def generative(objective: Objective, rng: np.random.Generator) -> Array:
-    """Naive Bayes, once k-means has split each class among its components."""
-    several = objective.n_components >= len(objective.targets.edges)
-    return _fit_to(objective, _split(objective, objective.targets, rng) if several else None)
+    """Naive Bayes, once k-means and a little EM have split each class among its components."""
+    if objective.n_components < len(objective.targets.edges):
+        return _fit_to(objective, None)
+    theta = _fit_to(objective, _split(objective, objective.targets, rng))
+    for _ in range(0 if objective.suits_em else _EM_STEPS):
+        points = objective.points(theta)
+        R = objective.posterior(points, objective.log_weights(theta), labelled=True)
+        theta = _maximize(objective, points, R)
+    return theta
 
 
 def winners(objective: Objective, theta: Array) -> Array:

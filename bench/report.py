@@ -1,0 +1,50 @@
+"""Timing, and results as Markdown tables."""
+
+from __future__ import annotations
+
+import platform
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from djcore._kernels import dispatch
+from djcore._kernels.threads import thread_count
+
+
+def seconds(job: Callable[[], Any], repeats: int = 1) -> float:
+    """The median time."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def fit_seconds(model: Any, X: Any, y: Any, repeats: int = 1) -> float:
+    return seconds(lambda: model.fit(X, y), repeats)
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.2f}"
+
+
+def machine() -> str:
+    cpu, info = platform.processor(), Path("/proc/cpuinfo")
+    for line in info.read_text().splitlines() if info.exists() else ():
+        if line.startswith("model name"):
+            cpu = line.partition(":")[2].strip()
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
+    return (
+        f"{cpu}, {thread_count(-1)} threads, {dispatch.current()}; "
+        f"Python {platform.python_version()}, {libraries}"
+    )
