@@ -8,7 +8,9 @@ extern const dj_primitives dj_avx2_f32, dj_avx2_f64, dj_avx512_f32, dj_avx512_f6
 
 int dj_best_isa(void)
 {
-#if DJ_X86
+#if DJ_X86 && defined(DJ_EMULATE)
+    return DJ_AVX512;
+#elif DJ_X86
     /* These also ask whether the operating system saves the wide registers. */
     __builtin_cpu_init();
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 
+import pytest
 from click.testing import CliRunner
 
 import djcore
@@ -44,8 +45,9 @@ def test_progress_bar_only_when_verbose(make, capsys):
     assert not out and f"{model.n_iter_}/{model.n_iter_}" in err and "loss=" in err
 
 
-def test_readme_example(capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["README.md", "docs/sources.md"])
+def test_examples_print_what_they_say(page, capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     exec(code, {})
     expected = re.findall(r"^print\(.*# (.*)$", code, re.MULTILINE)
     assert expected and capsys.readouterr().out.splitlines() == expected

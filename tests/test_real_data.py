@@ -20,3 +20,22 @@ def test_text(corpus, counts, least):
 def test_log_linear_ends_near_the_optimum_that_scikit_learn_finds():
     X, y, _, _ = real_data(datasets.vectors, "20news")
     assert LogLinearClassifier(100).fit(X, y).history_[-1] == pytest.approx(774.14, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("source", "missing", "least"), [("multinomial", 0, 0.935), ("bernoulli", 0.75, 0.91)]
+)
+def test_mnist_with_five_components(source, missing, least):
+    X, y, X_test, y_test = real_data(datasets.mnist)
+    X = datasets.blanked(X, missing)
+    models = (
+        JointDensityClassifier(source, n_components=5, random_state=seed) for seed in range(3)
+    )
+    assert sum(model.fit(X, y).score(X_test, y_test) for model in models) / 3 >= least
+
+
+def test_adult():
+    X, y, X_test, y_test = real_data(datasets.adult)
+    model = JointDensityClassifier("infer").fit(X, y)
+    assert model.score(X_test, y_test) >= 0.865
+    assert model.score(datasets.blanked(X_test, 0.3), y_test) >= 0.84

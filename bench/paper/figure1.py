@@ -21,7 +21,7 @@ def run() -> None:
     within = np.mean([np.cov(X[y == k].T, bias=True) for k in (0, 1)], axis=0)
 
     figure, rows = Figure((9, 4), layout="constrained"), []
-    grid = np.meshgrid(np.linspace(-7, 7, 300), np.linspace(-5.5, 5.5, 300))
+    grid = np.meshgrid(np.linspace(-7, 7, 300), np.linspace(-6, 6, 300))
     for ax, name, g in zip(figure.subplots(1, 2), ("Discriminative", "Joint"), (0, 1), strict=True):
         model = JointDensityClassifier(
             Gaussian(covariance=within), generative_weight=g, C=np.inf, alpha=0, tol=1e-9
@@ -30,7 +30,7 @@ def run() -> None:
         bands = ax.contourf(*grid, p, np.linspace(0, 1, 11), cmap="coolwarm", alpha=0.55)
         ax.scatter(*X[y == 0].T, marker="x", color="navy", s=22, linewidths=1)
         ax.scatter(*X[y == 1].T, facecolors="none", edgecolors="darkred", s=26)
-        ax.set(title=f"{name} (generative_weight={g})", xlim=(-7, 7), ylim=(-5.5, 5.5))
+        ax.set(title=f"{name} (generative_weight={g})", xlim=(-7, 7), ylim=(-6, 6))
         loss = -model.predict_log_proba(X)[np.arange(len(y)), y].mean()
         rows.append([name, percent(model.score(X, y)), f"{loss:.3f}"])
     figure.colorbar(bands, label="p(class O | x)")
