@@ -44,8 +44,12 @@ class BoundObjective(Objective):
         self._direct = np.zeros(self.size)
 
     @property
+    def has_gaps(self) -> bool:
+        return bool(self._classes)
+
+    @property
     def suits_em(self) -> bool:
-        return super().suits_em and not self._classes
+        return super().suits_em and not self.has_gaps
 
     def _correct(self, own: _Class, points: list[Any], joint: Array) -> tuple[float, Array]:
         """What the bound adds to these rows' objective, and to its derivative in their scores."""

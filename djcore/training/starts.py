@@ -9,6 +9,7 @@ import numpy as np
 from .._kernels import passes
 from .._kernels.arrays import Array
 from . import em, kmeans
+from .bound import BoundObjective
 from .objective import Objective, Targets
 
 # This much of each row goes to all of its class's components, so that none starts empty.
@@ -97,6 +98,10 @@ def shrunk(objective: Objective, theta: Array) -> Array:
         trial[: -objective.n_components] *= factor
         return trial
 
+    if isinstance(objective, BoundObjective) and objective.has_gaps:
+        # The bound drives each column to certainty. Components that start apart become certain
+        # of different values, which is a far worse local optimum.
+        return scaled(0.01)
     at_base = objective(scaled(0), gradient).value
     best, lowest = 1.0, objective(theta, gradient).value
     for factor in (0.35 ** np.arange(1, 13)).tolist():
