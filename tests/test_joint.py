@@ -149,3 +149,12 @@ def test_ways_to_name_columns(columns):
 def test_bad_settings(settings, message):
     with pytest.raises(ValueError, match=message):
         JointDensityClassifier(**settings).fit(*corpus())
+
+
+@pytest.mark.parametrize("marker", [np.nan, pd.NA])
+@pytest.mark.parametrize(("labels", "dtype"), [([1, 2], "Int64"), (["a", "b"], "string")])
+def test_pandas_gaps_can_mark_unlabelled_rows(labels, dtype, marker):
+    y = pd.Series([*labels, None], dtype=dtype)
+    assert JointDensityClassifier(unlabeled=marker).fit(np.eye(3), y).classes_.tolist() == labels
+    with pytest.raises(ValueError, match="missing labels"):
+        JointDensityClassifier().fit(np.eye(3), y)

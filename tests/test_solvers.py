@@ -121,3 +121,38 @@ def test_em_never_loses_and_agrees_with_descent():
     descent = JointDensityClassifier(C=1e12, **settings).fit(X, y)
     assert em.n_iter_ > 5 and (np.diff(em.history_) < 1e-9).all()
     assert_allclose(em.sources_[0].mean_, descent.sources_[0].mean_, atol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["scipy", "native"])
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("outlier", [1e3, 1e5, 1e7])
+def test_log_linear_with_one_outlying_cell(solver, side, outlier):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 5))
+    y = (3 * X[:, 0] + X[:, 1] + rng.logistic(size=500) > 0).astype(int)
+    X[np.argmax(y == side), 0] = outlier
+    model = LogLinearClassifier(solver=solver).fit(X, y)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12, max_iter=1000).fit(X, y)
+    margins = peer.decision_function(X) * (2 * y - 1)
+    assert model.history_[-1] < 1.01 * (np.logaddexp(0, -margins).sum() + (peer.coef_**2).sum() / 2)
+
+
+def test_a_warm_start_worse_than_none_is_dropped(make):
+    X, y = corpus()
+    warm = make(warm_start=True).fit(X * 1e-6, y).fit(X, y)
+    assert warm.history_[-1] == pytest.approx(make().fit(X, y).history_[-1], rel=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_overflowing_loss_is_an_error(make):
+    X, y = corpus()
+    with pytest.raises(ValueError, match="overflows"):
+        make().fit(X.astype(np.float32), y, np.full(len(y), 1e39))
+
+
+def test_a_warning_raised_as_an_error_keeps_the_model(make):
+    X, y = corpus()
+    model = make().fit(X, y)
+    with pytest.raises(ConvergenceWarning):
+        model.set_params(max_iter=1).fit(X[:, :50], y)
+    assert model.n_features_in_ == 300

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
-from djcore.sources import Categorical, Dirichlet, Gaussian, Poisson, infer
+from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Poisson, infer
 from djcore.sources._bins import cut
 
 from .helpers import assert_probabilities
@@ -335,3 +335,65 @@ def test_bins_hold_equal_weights():
     x = np.random.default_rng(0).lognormal(size=1000)
     edges, _ = cut(x, np.ones(1000), 10)
     assert_array_equal(np.bincount(np.searchsorted(edges, x)), 100)
+
+
+def test_a_repeated_row_does_not_hide_a_serial_number():
+    frame = pd.DataFrame({"x": np.sqrt(np.arange(200)), "n": np.arange(200), "id": np.arange(200)})
+    with pytest.warns(UserWarning, match="only numbers"):
+        assert list(chosen(infer(frame.iloc[np.r_[:200, 5, 9]]))) == ["x"]
+
+
+@pytest.mark.parametrize("stray", ["too low", "1,234.5"])
+def test_numbers_left_as_text_are_reported(stray):
+    column = [stray if k % 5 == 0 else f"{k % 50}.5" for k in range(300)]
+    with pytest.warns(UserWarning, match=f"'x' looks like numbers, but holds '{stray}'"):
+        infer(pd.DataFrame({"x": column}))
+
+
+@pytest.mark.parametrize("form", ["{}_{}", "{}E10{}"])
+def test_codes_are_not_numbers(form):
+    (source,) = infer(pd.DataFrame({"x": [form.format(k % 5 + 1, k % 7) for k in range(300)]}))
+    assert isinstance(source, Categorical) and source.bins is None
+
+
+def test_a_few_dates_match_as_text_and_as_dates():
+    text, y = pd.DataFrame({"day": ["2020-01-01", "2020-06-01"] * 20}), [0, 1] * 20
+    dates = text.astype("M8[s]")
+    for X, new in ((text, dates), (dates, text)):
+        assert JointDensityClassifier("categorical").fit(X, y).score(new, y) == 1
+
+
+@pytest.mark.parametrize("marker", [None, np.nan, pd.NaT])
+def test_an_empty_column_is_imputed_in_the_training_type(marker):
+    X, y = people()
+    filled = (
+        JointDensityClassifier("infer").fit(X, y).impute(pd.DataFrame([dict.fromkeys(X, marker)]))
+    )
+    assert filled.drop(columns="left").dtypes.equals(X.drop(columns="left").dtypes)
+    assert 150 < filled.height[0] < 200 and filled.joined[0].year == 2020
+
+
+def test_small_integers_short_durations_and_flags_keep_their_types():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "count": pd.array(rng.poisson(1, 200), "UInt8"),
+            "delay": pd.to_timedelta(rng.integers(300, 400, 200), "ms"),
+            "day": (
+                pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 99, 200), "D")
+            ).date,
+            "flag": pd.array(rng.random(200) < 0.8, "boolean"),
+        }
+    )
+    model = Mixture([Gaussian(["count", "delay", "day"]), Bernoulli("flag")]).fit(X)
+    drawn, filled = model.sample(200, random_state=0)[0], model.impute(X.mask(np.eye(200, 4) > 0))
+    for frame in (drawn, filled):
+        assert frame.drop(columns="day").dtypes.equals(X.drop(columns="day").dtypes)
+        assert abs(frame.delay.mean() - X.delay.mean()) < pd.Timedelta(10, "ms")
+    assert type(filled.day[2]) is datetime.date and filled.flag[3]
+
+
+def test_a_telling_gaussian_column_tops_both_classes():
+    y = np.arange(300) % 2
+    X = np.random.default_rng(0).normal(size=(300, 3)) + np.outer(y, [0, 2, 0])
+    assert JointDensityClassifier("gaussian").fit(X, y).top_features(1).tolist() == [[1], [1]]

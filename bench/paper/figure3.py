@@ -77,10 +77,13 @@ def run() -> None:
                     for a, b in zip(correct[m], correct[NEIGHBOURS], strict=True)
                 ),
             ]
-            for m in (FIVE, ONE, BOUND)
+            for m in (FIVE, ONE)
         ),
     )
+    draw(accuracy)
 
+
+def draw(accuracy: dict[str, list[Any]]) -> None:
     figure = Figure((7, 4.3), layout="constrained")
     ax = figure.subplots()
     for method, style in STYLES.items():

@@ -43,7 +43,7 @@ def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
 def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:
     if scale.kind == "covariances":
         # The products of columns are too many for the labels alone to weigh.
-        return Rule(0.3, 1, 50)
+        return Rule(1, 1, np.inf) if n_rows < 2 * scale.width else Rule(0.3, 1, 50)
     if scale.kind in ("categories", "reals"):
         return Rule(0.03, 1, 0.5 * per_class / scale.unit**2)
     return _for_words(scale, n_rows, per_class)

@@ -82,6 +82,13 @@ class Estimator(BaseEstimator):
             bar.total = bar.n
 
     def _finish(self, dataset: Dataset, monitor: Monitor, **fitted: Any) -> None:
+        if monitor.reason == "max_iter":
+            warnings.warn(
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         self.__dict__.pop("feature_names_in_", None)
         if dataset.names is not None:
             fitted["feature_names_in_"] = dataset.names
@@ -93,13 +100,6 @@ class Estimator(BaseEstimator):
             converged_=monitor.reason != "max_iter",
             history_=np.array(monitor.history),
         )
-        if monitor.reason == "max_iter":
-            warnings.warn(
-                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
-                "Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
 
 
 def log_normalized(scores: Array, team: Team) -> Array:

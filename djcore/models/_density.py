@@ -158,9 +158,8 @@ class Density(Estimator):
             scores, prepared = self._joint(dataset, team)
             R = passes.exp(log_normalized(scores, team), team)
             pairs = zip(self.sources_, prepared, strict=True)
-            return dataset.filled(
-                [c for s, data in pairs for c in s._impute(dataset, data, R, team)]
-            )
+            cells = [c for source, data in pairs for c in source._impute(dataset, data, R, team)]
+            return dataset.filled(cells, self._layout.kinds)
 
     def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:
         check_is_fitted(self)

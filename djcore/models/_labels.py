@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -37,12 +38,12 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
 
 
 def _is_marked(y: Array, marker: Any) -> Array:
-    if marker != marker:
-        return np.asarray(y != y)
+    if pd.isna(marker):
+        return np.asarray(pd.isna(y))
     if y.dtype.kind == "U" and not isinstance(marker, str):
         # NumPy has turned a list such as ["spam", -1] into strings.
         marker = str(marker)
-    return np.asarray(y == marker, dtype=bool)
+    return np.asarray(pd.Series(y).isin([marker]))
 
 
 def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
@@ -50,13 +51,15 @@ def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if isinstance(y, list | tuple) and any(label != label for label in y if np.isscalar(label)):
         y = np.array(y, dtype=object)
+    if isinstance(y, pd.Series) and y.hasnans:
+        y = y.to_numpy(object, na_value=np.nan)
     y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     labelled = np.ones(n_rows, bool) if unlabeled is None else ~_is_marked(y, unlabeled)
     known = y[labelled]
     kinds = set(map(type, known)) if known.dtype == object else set()
-    if type(None) in kinds or len({issubclass(kind, str) for kind in kinds}) > 1:
+    if (kinds and pd.isna(known).any()) or len({issubclass(kind, str) for kind in kinds}) > 1:
         raise ValueError("y mixes strings, numbers or missing labels (None, NaN).")
     if unlabeled is not None and known.dtype == object and len(known):
         # The marker may be all that made numbers into objects.

@@ -9,7 +9,7 @@ from .._kernels.threads import Team
 from ..sources._dataset import as_dataset
 from ..sources._family import Regularizer
 from ..sources._linear import LinearScorer, bind_linear
-from ..training import em, fitting
+from ..training import em, fitting, starts
 from ..training.objective import Objective, Targets, Term
 from ._base import Classifier
 from ._labels import read_labels
@@ -97,11 +97,20 @@ class LogLinearClassifier(Classifier):
             start = self._start(objective, scorer, classes)
             monitor = new_monitor()
             theta = fitting.descend(objective, start, self.solver, monitor)
+            if scorer.trust.min() < 1e-3 and monitor.reason != "max_iter":
+                # An outlier on the wrong side of the border does set its column's scale.
+                scorer.trust[:] = 1
+                first, monitor = monitor, new_monitor()
+                monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
+                theta = fitting.descend(objective, theta, self.solver, monitor)
+                monitor.history[:1] = first.history
             coef, intercept = _coefficients(scorer, *objective.split(theta))
         self._finish(dataset, monitor, classes_=classes, coef_=coef, intercept_=intercept)
         return self
 
     def _start(self, objective: Objective, scorer: LinearScorer, classes: Array) -> Array:
+        mass = np.bincount(objective.targets.classes, objective.targets.weights, len(classes))
+        cold = objective.join([np.zeros(scorer.size, objective.dtype)], em.log_shares(mass))
         if (
             self.warm_start
             and np.array_equal(getattr(self, "classes_", ()), classes)
@@ -111,9 +120,9 @@ class LogLinearClassifier(Classifier):
             if len(classes) == 2:
                 coef, intercept = np.vstack([-coef, coef]) / 2, np.r_[-intercept, intercept] / 2
             table = coef.T[scorer.groups.representatives]
-            return objective.join([table.ravel()], intercept + coef @ scorer.centre)
-        mass = np.bincount(objective.targets.classes, objective.targets.weights, len(classes))
-        return objective.join([np.zeros(scorer.size, objective.dtype)], em.log_shares(mass))
+            warm = objective.join([table.ravel()], intercept + coef @ scorer.centre)
+            return starts.lower(objective, warm, cold)
+        return cold
 
     def _linear(self, X: Any, team: Team) -> Array:
         rows = self._dataset(X, team).numbers(None, type(self).__name__, gaps=False)

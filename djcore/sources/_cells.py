@@ -5,6 +5,8 @@ Dates and durations count as days, dates from 1970 in UTC.
 
 from __future__ import annotations
 
+import datetime
+import re
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,22 @@ import pandas as pd
 from .._kernels.arrays import Array
 
 # What people type for "no value" among numbers.
-_BLANKS = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "<na>"}
+_BLANKS = {
+    "unknown",
+    "missing",
+    "",
+    "?",
+    "-",
+    ".",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "nat",
+    "none",
+    "null",
+    "<na>",
+}
 _ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
 _EPOCH = np.datetime64(0, "s")
 _DAY = np.timedelta64(86_400, "s")
@@ -41,6 +58,8 @@ def distinct(column: pd.Series) -> tuple[Array, Array]:
 
 def _number(value: Any) -> float:
     """NaN for what is no number."""
+    if isinstance(value, str) and "_" in value:
+        return np.nan  # Python would read the code 1_2 as 12.
     try:
         return float(value)
     except (TypeError, ValueError):
@@ -84,32 +103,59 @@ def from_numbers(numbers: Array, kind: Any) -> pd.Series:
     """Dates and durations for those kinds; otherwise the numbers as they are."""
     if kind.kind not in "Mm":
         return pd.Series(numbers)
-    spans = pd.Series((np.round(numbers * 86_400)).astype("m8[s]"))
+    spans = pd.Series(np.round(numbers * 86_400e6).astype("m8[us]"))
+    unit = getattr(kind, "unit", None) or np.datetime_data(kind)[0]
     if kind.kind == "m":
-        return spans
-    zone = getattr(kind, "tz", None)
-    return (spans + _EPOCH).dt.tz_localize("UTC").dt.tz_convert(zone)
+        return spans.dt.as_unit(unit)
+    moments = (spans + _EPOCH).dt.as_unit(unit)
+    return moments.dt.tz_localize("UTC").dt.tz_convert(getattr(kind, "tz", None))
 
 
-def filled(column: pd.Series, rows: Array, values: Array) -> pd.Series:
-    """A copy with these cells set, in the column's type if that can hold them."""
+def _whole(numbers: Array, kind: Any) -> Array:
+    """Round to what a column of flags or integers can hold."""
+    if kind.kind not in "biu":
+        return numbers
+    if kind.kind == "b":
+        return numbers >= 0.5
+    limits = np.iinfo(getattr(kind, "numpy_dtype", kind))
+    return np.round(numbers).clip(limits.min, limits.max)
+
+
+def _written_like(moments: Array, example: Any) -> Array:
+    """Timestamps as text or as plain dates, if the column's own are."""
+    if isinstance(example, str):
+        form = "%Y-%m-%d" if len(example.strip()) <= 10 else "%Y-%m-%d %H:%M:%S"
+        return np.array([moment.strftime(form) for moment in moments], object)
+    if type(example) is datetime.date:
+        return np.array([moment.date() for moment in moments], object)
+    return moments
+
+
+def filled(column: pd.Series, rows: Array, values: Array, trained: Any = None) -> pd.Series:
+    """A copy with these cells set, in the column's type if that can hold them.
+
+    An empty column's type means nothing, so it takes the `trained` one.
+    """
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
+    known, dtype = column.dropna(), column.dtype
+    if known.empty and trained is not None and not isinstance(trained, pd.SparseDtype):
+        dtype = trained
     if values.dtype.kind == "f":
-        kind = number_kind(column)
-        values = np.round(values) if kind.kind in "biu" else values
-        if kind.kind in "iu":
-            limits = np.iinfo(getattr(kind, "numpy_dtype", kind))
-            values = values.clip(limits.min, limits.max)
-        values = from_numbers(values, kind).to_numpy(object)
+        kind = dtype if dtype.kind in "biufMm" else number_kind(column)
+        values = from_numbers(_whole(values, kind), kind).to_numpy(object)
+        if kind.kind == "M" and len(known):
+            values = _written_like(values, known.iloc[0])
     cells = column.to_numpy(object, copy=True)
     cells[rows] = values
     result = pd.Series(cells, index=column.index, name=column.name, dtype=object)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        new = pd.Index(values).unique().difference(column.cat.categories, sort=False)
-        return result.astype(column.cat.add_categories(new).dtype)
+    if isinstance(dtype, pd.CategoricalDtype):
+        new = pd.Index(values).unique().difference(dtype.categories, sort=False)
+        dtype = (
+            pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered) if len(new) else dtype
+        )
     try:
-        return result.astype(column.dtype)
+        return result.astype(dtype)
     except (TypeError, ValueError):
         return result.infer_objects()
 
@@ -123,14 +169,27 @@ def is_numeric(column: pd.Series) -> bool:
     numbers, bad = parse(column)
     numbers = numbers[~np.isnan(numbers)]
     held = pd.api.types.infer_dtype(pd.Series(distinct(column)[1], dtype=object))
-    if not len(numbers) or held == "boolean":
+    # A code such as 2E101 reads as a number too large to be one.
+    if not len(numbers) or held == "boolean" or (held == "string" and abs(numbers).max() > 1e100):
         return False
     n_distinct = len(np.unique(numbers))
     if bad.any():
         # A stray word among many numbers is a typo to report, not a sign of categories.
-        return bool(bad.sum() <= 0.02 * len(numbers)) and n_distinct > 20
+        return bool(bad.sum() <= 0.02 * len(numbers)) and n_distinct > 10
     # A few numbers kept as text are codes, and more rows may bring a word among them.
     return held != "string" or n_distinct > 10
+
+
+def stray_word(column: pd.Series) -> Any:
+    """What keeps a column of text that is mostly varied numbers from being read as numbers."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind != "O":
+        return None
+    values = pd.Series(distinct(column)[1], dtype=object).astype(str)
+    numeric = values.str.fullmatch(r"\s*[-+$€£]?[\d.,]+\s*%?")
+    if numeric.sum() <= 10 or numeric.mean() < 0.9:
+        return None
+    bad = parse(column)[1]
+    return column.iloc[int(np.argmax(bad))] if bad.any() else None
 
 
 def spelling(value: Any) -> Any:
@@ -138,6 +197,8 @@ def spelling(value: Any) -> Any:
     text = str(value).strip().lower()
     if text in ("true", "false"):
         return float(text == "true")
+    if re.fullmatch(_ISO_DATE, text.upper()):
+        return pd.to_datetime(text.upper(), utc=True, errors="coerce")
     number = _number(text)
     return text if np.isnan(number) else number
 
@@ -147,6 +208,8 @@ def typed(values: Array, kind: Any) -> pd.Series:
     column = pd.Series(values).infer_objects()
     if kind.kind in "Mm" and column.dtype.kind == "f":
         return from_numbers(column.to_numpy(), kind)
+    if kind.kind in "iu" and column.dtype.kind == "f":
+        column = pd.Series(_whole(column.to_numpy(), kind))
     try:
         converted = column.astype(kind)
     except (TypeError, ValueError):

@@ -53,8 +53,8 @@ class Dataset(ABC):
     def column(self, position: int) -> pd.Series: ...
 
     @abstractmethod
-    def filled(self, cells: Sequence[Cells]) -> Any:
-        """A copy of X, as the caller gave it, with these cells set."""
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+        """A copy of X, as the caller gave it, with these cells set. `kinds` are training's."""
 
     @abstractmethod
     def _matrix(self, positions: Array | None) -> Matrix: ...
@@ -132,7 +132,7 @@ class _Numbers(Dataset):
             self._by_columns = sparse.csc_array(self._whole.unwrap())
         return pd.Series(self._by_columns[:, [position]].toarray()[:, 0])
 
-    def filled(self, cells: Sequence[Cells]) -> Any:
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
         X = self._whole.unwrap().copy()
         for rows, columns, values in cells:
             if len(rows):
@@ -171,11 +171,12 @@ class _Table(Dataset):
                 kinds[k] = as_number
         return kinds
 
-    def filled(self, cells: Sequence[Cells]) -> Any:
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
         frame = self._frame.copy()
         for rows, columns, values in cells:
             for position, part in pd.Series(columns).groupby(columns).indices.items():
-                column = _cells.filled(self.column(position), rows[part], values[part])
+                kind = kinds[position] if kinds else None
+                column = _cells.filled(self.column(position), rows[part], values[part], kind)
                 frame.isetitem(int(self.order[position]), column)
         return frame if self._is_frame else frame.to_numpy(object)
 

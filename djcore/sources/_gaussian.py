@@ -78,7 +78,7 @@ class Gaussian(Source):
     def _salience(self) -> Array:
         mean = self.mean_
         gap = (mean - mean.mean(axis=0)) / self._family.units.spread
-        return gap * np.abs(gap) / 2
+        return gap**2 / 2
 
 
 def _checked_covariance(given: Any, width: int) -> Array:

@@ -41,18 +41,22 @@ def infer(X: Any) -> list[Source]:
 def _numbers_rows(column: pd.Series, numbers: Array | None, label: Any) -> bool:
     """Whether a column holds a serial number or a name for each row, and nothing else."""
     known = column.dropna()
-    if len(known) < _FEWEST_ROWS_FOR_ID or len(_cells.distinct(known)[1]) < len(known):
+    n_distinct = len(_cells.distinct(known)[1])
+    named = isinstance(label, str) and bool(_ID_NAME.fullmatch(label))
+    # Rows are often repeated, by accident or by oversampling.
+    if n_distinct < max(_FEWEST_ROWS_FOR_ID, (0.5 if named else 0.9) * len(known)):
         return False
     if numbers is None:
         return True
-    numbers = numbers[~np.isnan(numbers)]
-    if len(numbers) < _FEWEST_ROWS_FOR_ID or (numbers != np.round(numbers)).any():
+    values = np.unique(numbers[~np.isnan(numbers)])
+    if len(values) < _FEWEST_ROWS_FOR_ID or (values != np.round(values)).any():
         return False
-    steps = np.diff(np.sort(numbers))
-    if (steps == steps[0]).all() or (isinstance(label, str) and _ID_NAME.fullmatch(label)):
+    steps = np.diff(values)
+    if named or (steps == steps[0]).all():
         return True
-    # Measurements this close together would all but surely have repeated a value.
-    crowded = len(numbers) ** 2 / (2 * (np.ptp(numbers) + 1)) >= 8
+    # Measurements this close together would all but surely have repeated more values.
+    expected_repeats = len(known) ** 2 / (2 * (np.ptp(values) + 1))
+    crowded = expected_repeats >= 8 + 4 * (len(known) - n_distinct)
     return bool(crowded and _cells.number_kind(column).kind not in "Mm")
 
 
@@ -69,6 +73,12 @@ def choose(dataset: Dataset, weights: Array) -> list[Source]:
         numbers = None
         if _cells.is_numeric(column):
             numbers = dataset.numbers(np.array([position]), "infer").dense()[:, 0]
+        elif (stray := _cells.stray_word(column)) is not None:
+            warnings.warn(
+                f"The {dataset.label(position)} looks like numbers, but holds {stray!r:.40}, so it "
+                "is taken as text. Convert it to numbers, or to the dtype 'category'.",
+                stacklevel=4,
+            )
         if _numbers_rows(column, numbers, None if names is None else names[position]):
             warnings.warn(
                 f"The {dataset.label(position)} only numbers or names the rows, so it is left out. "

@@ -59,7 +59,10 @@ def fit_density(
         return Solution(theta, monitor, np.flatnonzero(idle))
 
     if warm is not None:
-        return run(warm)
+        pooled = np.where(np.arange(len(warm)) < len(warm) - len(shares_class), 0, warm)
+        if starts.lower(objective, warm, pooled) is warm:
+            return run(warm)
+        warm = None
     runs = (
         run(starts.generative(objective, rng)) for _ in range(n_init if shares_class.any() else 1)
     )

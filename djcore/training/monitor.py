@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -34,6 +35,10 @@ class Monitor:
         return max(len(self.history) - 1, 0)
 
     def record(self, loss: Loss) -> None:
+        if not math.isfinite(loss.value):
+            raise ValueError(
+                "The loss overflows. Bring the weights, C and X nearer to 1, or give X as float64."
+            )
         self.history.append(loss.value)
         if not self.n_iter:
             return

@@ -111,3 +111,9 @@ def shrunk(objective: Objective, theta: Array) -> Array:
         elif lowest < at_base:
             break
     return scaled(best)
+
+
+def lower(objective: Objective, first: Array, second: Array) -> Array:
+    """The better of two starts. After a change of scale, the last fit can be a very bad one."""
+    gradient = np.empty_like(first)
+    return min(first, second, key=lambda theta: objective(theta, gradient).value)
