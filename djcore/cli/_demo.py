@@ -52,11 +52,13 @@ def run() -> None:
         f"{len(_SUBPACKAGES)} classes, {X_train.shape[1]:,} words; {len(test)} held out.\n"
     )
 
+    # scikit-learn 1.10 replaces C by its inverse.
+    penalty = {"alpha": 0.01} if "alpha" in LogisticRegression().get_params() else {"C": 100}
     ours = JointDensityClassifier()
     models = {
         "djcore (defaults)": ours,
         "naive Bayes (alpha=0.01)": MultinomialNB(alpha=0.01),
-        "logistic regression (C=100)": LogisticRegression(C=100, max_iter=1000),
+        "logistic regression (C=100)": LogisticRegression(max_iter=1000, **penalty),
     }
     click.echo(f"{'':28} {'accuracy':>8} {'fit time':>10}")
     for name, model in models.items():
