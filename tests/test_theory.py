@@ -45,7 +45,8 @@ def test_the_conditional_likelihood_leaves_the_density_open():
     for g, fixed in ((0, False), (0.01, True)):
         settings = {"generative_weight": g, "C": 1, "alpha": 1, "tol": 1e-13}
         cold = JointDensityClassifier("bernoulli", **settings).fit(X, y)
-        warm = JointDensityClassifier("bernoulli", warm_start=True).fit(X.toarray() == 0, y)
+        warm = JointDensityClassifier("bernoulli", generative_weight=0.01, C=1, alpha=100)
+        warm.fit(X, y).set_params(warm_start=True)
         warm.set_params(**settings).fit(X, y)
         assert_allclose(warm.predict_proba(X), cold.predict_proba(X), atol=1e-4)
         difference = np.abs(warm.score_samples(X) - cold.score_samples(X)).mean()

@@ -42,7 +42,7 @@ def is_dated(column: pd.Series) -> bool:
 
 def _days(column: pd.Series) -> Array:
     if column.dtype.kind == "m":
-        return np.asarray(column.to_numpy("m8[us]", na_value=np.timedelta64("NaT")) / _DAY)
+        return np.asarray(column.to_numpy("m8[us]", na_value=np.timedelta64("NaT", "us")) / _DAY)
     moments = pd.to_datetime(column, utc=True).dt.tz_localize(None)
     return np.asarray((moments.to_numpy("M8[us]") - _EPOCH) / _DAY)
 
