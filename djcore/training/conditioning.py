@@ -3,7 +3,7 @@
 Moving a word's parameter in every component together changes no decision, so only the small
 generative term resists it. No diagonal scaling suits both that move and the differences between
 components. A spare variable for each word, added to all its components, gets a scale of its own,
-which saves a third or more of the iterations on text.
+which saves about a third of the iterations on text.
 """
 
 from __future__ import annotations
