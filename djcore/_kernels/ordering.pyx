@@ -1,0 +1,191 @@
+"""Sorts terms by their bytes, which for UTF-8 is the order of Python's strings.
+
+Term k is `blob[offsets[k] : offsets[k + 1]]`, and the blob is padded.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from djcore._kernels.utf8 cimport leading, prefetch, reverse
+
+cdef struct Item:
+    uint64_t key
+    int64_t term
+
+
+cdef inline uint64_t key_at(
+    const uint8_t *blob, const int64_t *offsets, int64_t term, Py_ssize_t depth
+) noexcept nogil:
+    """Seven bytes from `depth` on, then how many of them there are, or 8 if more follow."""
+    cdef Py_ssize_t start = offsets[term] + depth, left = offsets[term + 1] - start
+    return reverse(leading(blob + start, min(left, 7))) | min(left, 8)
+
+
+cdef void sort_keys(Item *items, Item *spare, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t places[256]
+    cdef Py_ssize_t i, j, start = 0
+    cdef uint64_t differing = 0
+    cdef int shift = 56, digit, low = 255, high = 0
+    cdef Item item
+    if n <= 24:
+        for i in range(1, n):
+            item, j = items[i], i
+            while j and items[j - 1].key > item.key:
+                items[j] = items[j - 1]
+                j -= 1
+            items[j] = item
+        return
+    for i in range(n):
+        differing |= items[i].key ^ items[0].key
+    if not differing:
+        return
+    while not differing >> shift:
+        shift -= 8
+    memset(places, 0, sizeof(places))
+    for i in range(n):
+        digit = items[i].key >> shift & 255
+        places[digit] += 1
+        low, high = min(low, digit), max(high, digit)
+    for digit in range(low, high + 1):
+        places[digit], start = start, start + places[digit]
+    for i in range(n):
+        digit = items[i].key >> shift & 255
+        spare[places[digit]] = items[i]
+        places[digit] += 1
+    memcpy(items, spare, n * sizeof(Item))
+    start = 0
+    for digit in range(low, high + 1):
+        if places[digit] - start > 1:
+            sort_keys(items + start, spare, places[digit] - start)
+        start = places[digit]
+
+
+cdef void sort_terms(
+    const uint8_t *blob,
+    const int64_t *offsets,
+    Item *items,
+    Item *spare,
+    Py_ssize_t n,
+    Py_ssize_t depth,
+) noexcept nogil:
+    """Sort terms that agree before `depth`. A key is left 0 if its term repeats the last."""
+    cdef Py_ssize_t i, start, stop, most, n_most
+    while n:
+        for i in range(n):
+            items[i].key = key_at(blob, offsets, items[i].term, depth)
+        sort_keys(items, spare, n)
+        depth += 7
+        start = most = n_most = 0
+        while start < n:
+            stop = start + 1
+            while stop < n and items[stop].key == items[start].key:
+                stop += 1
+            if stop == start + 1 or items[start].key & 255 < 8:
+                for i in range(start, stop):
+                    items[i].key = i == start
+            elif 2 * (stop - start) > n:
+                # The loop takes a majority, so that long terms cannot exhaust the stack.
+                most, n_most = start, stop - start
+            else:
+                sort_terms(blob, offsets, items + start, spare, stop - start, depth)
+            start = stop
+        items += most
+        n = n_most
+
+
+def keys(const uint8_t[::1] blob, const int64_t[::1] offsets, const int64_t[::1] terms):
+    """Numbers that order the terms by their first seven bytes."""
+    result = np.empty(terms.shape[0], np.uint64)
+    cdef uint64_t[::1] out = result
+    cdef Py_ssize_t i
+    for i in range(terms.shape[0]):
+        out[i] = key_at(&blob[0], &offsets[0], terms[i], 0)
+    return result
+
+
+def deal(
+    const uint8_t[::1] blob,
+    const int64_t[::1] offsets,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+    const uint64_t[::1] splitters,
+):
+    """Group a range of terms by where their keys fall among 2^k - 1 splitters, for k up to 8.
+
+    Returns the terms and the groups' edges.
+    """
+    terms, edges = np.empty(stop - start, np.int64), np.zeros(splitters.shape[0] + 3, np.int64)
+    cdef int64_t[::1] out = terms, places = edges
+    cdef uint8_t[::1] groups = np.empty(stop - start, np.uint8)
+    cdef Py_ssize_t i, group, step
+    cdef uint64_t key
+    with nogil:
+        for i in range(stop - start):
+            key = key_at(&blob[0], &offsets[0], start + i, 0)
+            group, step = 0, (splitters.shape[0] + 1) >> 1
+            while step:
+                group += step & -<Py_ssize_t>(key >= splitters[group + step - 1])
+                step >>= 1
+            groups[i] = group
+            places[group + 2] += 1
+        for group in range(1, places.shape[0]):
+            places[group] += places[group - 1]
+        for i in range(stop - start):
+            out[places[groups[i] + 1]] = start + i
+            places[groups[i] + 1] += 1
+    return terms, edges[: splitters.shape[0] + 2]
+
+
+def distinct(
+    const uint8_t[::1] blob,
+    const int64_t[::1] offsets,
+    const int64_t[:, ::1] tallies,
+    int64_t[::1] terms,
+):
+    """Sort `terms` in place. Return each one's rank, and a column for each distinct one.
+
+    A column holds one of the equal terms, its length, and the sums of their two tallies.
+    """
+    cdef Py_ssize_t i, term, rank = -1, n = terms.shape[0]
+    ranks, columns = np.empty(n, np.int64), np.empty((4, n), np.int64)
+    cdef int64_t[::1] rank_of = ranks
+    cdef int64_t[:, ::1] out = columns
+    cdef uint64_t[::1] room = np.empty(4 * n + 1, np.uint64)
+    cdef Item *items = <Item *>&room[0]
+    with nogil:
+        for i in range(n):
+            items[i].term = terms[i]
+        sort_terms(&blob[0], &offsets[0], items, items + n, n, 0)
+        for i in range(n):
+            if i + 16 < n:
+                prefetch(&tallies[items[i + 16].term, 0])
+                prefetch(&offsets[items[i + 16].term])
+            terms[i] = term = items[i].term
+            if items[i].key:
+                rank += 1
+                out[0, rank], out[1, rank] = term, offsets[term + 1] - offsets[term]
+                out[2, rank] = out[3, rank] = 0
+            out[2, rank] += tallies[term, 0]
+            out[3, rank] += tallies[term, 1]
+            rank_of[i] = rank
+    return ranks, columns[:, : rank + 1]
+
+
+def gather(
+    const uint8_t[::1] blob,
+    const int64_t[::1] offsets,
+    const int64_t[::1] terms,
+    uint8_t[::1] out,
+    const int64_t[::1] starts,
+):
+    """Copy each of the terms to its start in `out`."""
+    cdef Py_ssize_t i, start, n = terms.shape[0]
+    with nogil:
+        for i in range(n):
+            if i + 32 < n:
+                prefetch(&offsets[terms[i + 32]])
+                prefetch(&blob[offsets[terms[i + 16]]])
+            start = offsets[terms[i]]
+            memcpy(&out[starts[i]], &blob[start], offsets[terms[i] + 1] - start)

@@ -1,0 +1,23 @@
+from .arrays import Array
+
+class Terms:
+    @property
+    def n_terms(self) -> int: ...
+    @property
+    def n_bytes(self) -> int: ...
+    def extend(self, blob: Array | bytes, offsets: Array) -> None: ...
+    def find(self, term: bytes) -> int: ...
+    def read(
+        self,
+        blob: bytes,
+        ends: Array,
+        kinds: Array,
+        analyzer: str,
+        shortest: int,
+        longest: int,
+        stop_words: Terms | None,
+        learning: bool,
+    ) -> tuple[Array, Array]: ...
+    def drain(self, blob: Array, start: int, ends: Array, tallies: Array) -> None: ...
+
+def word_edges(blob: bytes, size: int, kinds: Array) -> Array: ...

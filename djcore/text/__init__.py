@@ -1,0 +1,5 @@
+"""Strings to numbers."""
+
+from ._vectorizer import Vectorizer
+
+__all__ = ["Vectorizer"]

@@ -1,0 +1,130 @@
+"""Reads documents into rows of counts, piece by piece, and joins the pieces into a matrix."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from queue import LifoQueue
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels import terms, weights
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from . import _unicode
+from ._input import batches
+from ._settings import Settings
+from ._vocabulary import Strings
+
+# For each group of columns, the `indptr` and the entries of some documents.
+Piece: TypeAlias = list[tuple[Array, Array]]
+
+# Each thread that learns has tables of its own, so their number bounds the memory.
+_MOST_LEARNERS = 16
+_LARGEST_INT32 = 2**31 - 1
+
+
+class Reader:
+    """A table of terms for each group of columns, and the rules for finding terms."""
+
+    def __init__(self, settings: Settings, tables: list[terms.Terms] | None = None) -> None:
+        self.settings = settings
+        self.tables = tables or [terms.Terms() for _ in settings.groups]
+        words = settings.stop_words
+        self._stop_words = Strings.of(words).table(0, len(words)) if words else None
+
+    def count(self, texts: list[str], learning: bool) -> Piece:
+        blob, ends = _unicode.pack(texts, self.settings.lowercase)
+        return [
+            table.read(
+                blob, ends, _unicode.KIND_OF, analyzer, low, high, self._stop_words, learning
+            )
+            for table, (analyzer, low, high) in zip(self.tables, self.settings.groups, strict=True)
+        ]
+
+    def read(self, texts: list[str]) -> Piece:
+        """The known terms of the documents, sorted."""
+        piece = []
+        for table, (indptr, entries) in zip(self.tables, self.count(texts, False), strict=True):
+            weights.sort(indptr, entries, table.n_terms)
+            piece.append((indptr, entries[: indptr[-1]].copy()))
+        return piece
+
+    def spans(self, text: str) -> Array:
+        edges, parts = _unicode.clusters(text, self.settings.lowercase)
+        blob, ends = _unicode.pack(["".join(parts)], False)
+        words = terms.word_edges(blob, ends[0], _unicode.KIND_OF)
+        part_ends = np.cumsum([len(part.encode()) for part in parts])
+        first, last = (np.searchsorted(part_ends, words - [0, 1], side="right")).T
+        columns = [self.tables[0].find(blob[start:stop]) for start, stop in words.tolist()]
+        return np.column_stack([columns, np.take(edges, first), np.take(edges, last + 1)]).astype(
+            np.int64
+        )
+
+
+class Census:
+    """One pass over the documents. Terms get their numbers by chance, until they are sorted."""
+
+    def __init__(self, texts: Any, settings: Settings, team: Team, keep_rows: bool) -> None:
+        readers = [Reader(settings) for _ in range(min(team.size, _MOST_LEARNERS))]
+        idle: LifoQueue[int] = LifoQueue()
+        for k in range(len(readers)):
+            idle.put(k)
+
+        def learn(piece: list[str]) -> tuple[int, Piece] | None:
+            k = idle.get()
+            try:
+                rows = readers[k].count(piece, True)
+            finally:
+                idle.put(k)
+            return (k, rows) if keep_rows else None
+
+        self.n_documents = 0
+        self._found: list[tuple[int, Piece]] = []
+        for batch in batches(texts):
+            self._found += filter(None, team.map(learn, batch))
+            self.n_documents += sum(map(len, batch))
+            batch.clear()
+        self.groups = [list(group) for group in zip(*(r.tables for r in readers), strict=True)]
+
+    def pieces(self, columns: list[list[Array]], sizes: list[int], team: Team) -> list[Piece]:
+        """Hand over the rows, sorted, given each table's columns and each group's width."""
+
+        def renumber(found: tuple[int, Piece]) -> Piece:
+            k, piece = found
+            for (indptr, entries), group, size in zip(piece, columns, sizes, strict=True):
+                weights.renumber(indptr, entries, group[k])
+                weights.sort(indptr, entries, size)
+            return piece
+
+        found, self._found = self._found, []
+        return team.map(renumber, found)
+
+
+def assemble(
+    pieces: list[Piece], settings: Settings, sizes: list[int], idf: Array | None, team: Team
+) -> sparse.csr_array:
+    """The weighted matrix. The pieces are emptied as it fills."""
+    rows = [0, *accumulate(len(piece[0][0]) - 1 for piece in pieces)]
+    starts = [0, *accumulate(sum(int(indptr[-1]) for indptr, _ in piece) for piece in pieces)]
+    shape = rows[-1], sum(sizes)
+    index = np.int32 if max(starts[-1], *shape) <= _LARGEST_INT32 else np.int64
+    real = np.float32 if settings.dtype == "float32" else np.float64
+    indptr, indices = np.zeros(shape[0] + 1, index), np.empty(starts[-1], index)
+    values = np.empty(starts[-1], real)
+    if idf is not None:
+        idf = np.ascontiguousarray(idf, real)
+        if idf.shape != shape[1:]:
+            raise ValueError(f"idf_ has shape {idf.shape}, but there are {shape[1]} terms.")
+    weighting = idf, settings.binary, settings.sublinear, settings.norm
+
+    def fill(k: int) -> None:
+        ends = indptr[rows[k] + 1 : rows[k + 1] + 1]
+        weights.weigh(pieces[k], sizes[0], ends, indices, values, starts[k], *weighting)
+        pieces[k].clear()
+
+    team.map(fill, range(len(pieces)))
+    X = sparse.csr_array((values.astype(settings.dtype, copy=False), indices, indptr), shape=shape)
+    X.has_canonical_format = True
+    return X

@@ -1,0 +1,271 @@
+"""The transformer from strings to a sparse matrix."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.exceptions import NotFittedError
+
+from .._kernels import documents
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ._input import batches
+from ._rows import Census, Piece, Reader, assemble
+from ._settings import Settings, check_jobs, checked
+from ._vocabulary import Pool, Strings, choose
+
+# No word or run of words holds a colon.
+_CHARACTER_PREFIX = "char:"
+_CACHES = ("vocabulary_", "_reader")
+# A team of one starts no thread, so it needs no `with` block.
+_ALONE = Team(1)
+
+
+class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Turns strings into a CSR matrix of sublinear tf-idf weights, or of counts.
+
+    On ASCII text the result is that of scikit-learn's `TfidfVectorizer(sublinear_tf=True)`.
+    Other text is normalised, and cut into tokens by rules that suit its script: see docs/text.md.
+
+    Parameters
+    ----------
+    analyzer : {"word", "char", "char_wb", "word+char"}
+        The units of the n-grams. "char_wb" keeps them within words, padded with a space.
+        "word+char" gives the columns of "word" and then those of "char_wb", with equal weight.
+    ngram_range : (int, int)
+        The shortest and the longest n-gram. With "word+char", that of the words.
+    char_range : (int, int)
+        The same for the characters of "word+char".
+    min_df, max_df : int or float
+        Keep the terms in at least, and at most, this many documents. A float is a share.
+    max_features : int or None
+        Keep only this many of the most frequent terms.
+    stop_words : "english", list of str or None
+        Words to remove before n-grams of words are formed.
+    lowercase : bool
+        Ignore letter case.
+    counts : bool
+        Give raw counts, whatever `sublinear_tf`, `use_idf` and `norm` say.
+    binary : bool
+        Count a term at most once in a document.
+    sublinear_tf : bool
+        Replace a count by 1 + log(count).
+    use_idf, smooth_idf : bool
+        Multiply by 1 + log(documents / documents with the term). Smoothing adds 1 to both.
+    norm : {"l2", "l1"} or None
+        Scale each row to unit length.
+    dtype : float32 or float64
+        With `counts=True`, also int32 or int64.
+    n_jobs : int or None
+        Threads; -1 is all the cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    vocabulary_ : dict
+        Each term's column. It is built on first use.
+    idf_ : array of shape (n_terms,)
+        Each column's weight, if `use_idf` is in effect.
+    """
+
+    idf_: Array
+    _settings: dict[str, Any]
+    _terms: Array
+    _offsets: Array
+    _sizes: list[int]
+
+    def __init__(
+        self,
+        *,
+        analyzer: str = "word",
+        ngram_range: tuple[int, int] = (1, 1),
+        char_range: tuple[int, int] = (2, 5),
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_features: int | None = None,
+        stop_words: str | Iterable[str] | None = None,
+        lowercase: bool = True,
+        counts: bool = False,
+        binary: bool = False,
+        sublinear_tf: bool = True,
+        use_idf: bool = True,
+        smooth_idf: bool = True,
+        norm: str | None = "l2",
+        dtype: Any = np.float32,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.analyzer = analyzer
+        self.ngram_range = ngram_range
+        self.char_range = char_range
+        self.min_df = min_df
+        self.max_df = max_df
+        self.max_features = max_features
+        self.stop_words = stop_words
+        self.lowercase = lowercase
+        self.counts = counts
+        self.binary = binary
+        self.sublinear_tf = sublinear_tf
+        self.use_idf = use_idf
+        self.smooth_idf = smooth_idf
+        self.norm = norm
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        """Learn the terms and their weights in one pass, keeping no document and no row."""
+        with Team(check_jobs(self.n_jobs)) as team:
+            return self._fit(X, team)
+
+    def fit_transform(self, X: Iterable[Any], y: Any = None) -> Any:
+        """Fit, and return the documents' matrix, in one pass."""
+        with Team(check_jobs(self.n_jobs)) as team:
+            return _in_configured_form(self._fit_transform(X, team))
+
+    def transform(self, X: Iterable[Any]) -> Any:
+        """The documents' matrix. Unknown terms are left out."""
+        if type(X) is list and len(X) == 1:
+            return _in_configured_form(self._transform(X, _ALONE))
+        with Team(check_jobs(self.n_jobs)) as team:
+            return _in_configured_form(self._transform(X, team))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Each column's term. With "word+char", the character n-grams start with "char:"."""
+        self._check_fitted()
+        strings = Strings(self._terms, self._offsets)
+        strings.check(self._sizes)
+        names = np.empty(sum(self._sizes), object)
+        names[:] = documents.unpack(*strings)
+        names[self._sizes[0] :] = _CHARACTER_PREFIX + names[self._sizes[0] :]
+        return names
+
+    @functools.cached_property
+    def vocabulary_(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.get_feature_names_out().tolist())}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.allow_nan = True
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_terms")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k not in _CACHES}
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This Vectorizer is not fitted yet. Call fit first.")
+
+    def _fit(self, texts: Any, team: Team) -> Self:
+        self._learn(texts, team, keep_rows=False)
+        return self
+
+    def _fit_transform(self, texts: Any, team: Team) -> sparse.csr_array:
+        pieces = self._learn(texts, team, keep_rows=True)
+        return assemble(pieces, Settings(**self._settings), self._sizes, self._idf, team)
+
+    def _transform(self, texts: Any, team: Team) -> sparse.csr_array:
+        reader = self._reader
+        pieces = [piece for batch in batches(texts) for piece in team.map(reader.read, batch)]
+        return assemble(pieces, reader.settings, self._sizes, self._idf, team)
+
+    def _learn(self, texts: Any, team: Team, keep_rows: bool) -> list[Piece]:
+        settings = checked(self.__dict__)
+        census = Census(texts, settings, team, keep_rows)
+        n, pool = census.n_documents, Pool(census.groups, team)
+        kept = choose(pool, n, self.min_df, self.max_df, self.max_features, settings.binary)
+        sizes = [int(np.count_nonzero(mask)) for mask in pool.by_group(kept)]
+        idf = None
+        if self.use_idf and not self.counts:
+            extra = int(self.smooth_idf)
+            idf = (1 + np.log((n + extra) / (pool.documents[kept] + extra))).astype(settings.dtype)
+        pieces = census.pieces(pool.columns(kept, team), sizes, team) if keep_rows else []
+        self._adopt(settings._asdict(), pool.strings(kept, team), sizes, idf)
+        return pieces
+
+    def _adopt(
+        self, settings: dict[str, Any], strings: Strings, sizes: list[int], idf: Array | None
+    ) -> Self:
+        for name in (*_CACHES, "idf_"):
+            self.__dict__.pop(name, None)
+        self._settings, (self._terms, self._offsets), self._sizes = settings, strings, sizes
+        if idf is not None:
+            self.idf_ = idf
+        return self
+
+    @property
+    def _idf(self) -> Array | None:
+        return self.__dict__.get("idf_")
+
+    @functools.cached_property
+    def _reader(self) -> Reader:
+        self._check_fitted()
+        strings = Strings(self._terms, self._offsets)
+        strings.check(self._sizes)
+        edges = np.cumsum([0, *self._sizes])
+        tables = [strings.table(start, stop) for start, stop in pairwise(edges)]
+        if [table.n_terms for table in tables] != self._sizes:
+            raise ValueError("The vocabulary is corrupt: a term is repeated.")
+        return Reader(Settings(**self._settings), tables)
+
+    def _state(self) -> dict[str, Array]:
+        """The arrays that, with the arguments, make up a fitted vectoriser.
+
+        `terms` is their UTF-8 end to end, cut at `offsets`. `sizes` counts each group's columns.
+        """
+        self._check_fitted()
+        state = {"terms": self._terms, "offsets": self._offsets, "sizes": np.array(self._sizes)}
+        return state if self._idf is None else {**state, "idf": self.idf_}
+
+    def _with_state(self, state: Mapping[str, Array]) -> Self:
+        """A new, fitted vectoriser with these arguments and this `_state`."""
+        settings = checked(self.__dict__)
+        strings = Strings(*(np.ascontiguousarray(state[name]) for name in ("terms", "offsets")))
+        sizes, idf = np.ravel(state["sizes"]).tolist(), state.get("idf")
+        if len(sizes) != len(settings.groups):
+            raise ValueError(f"The vocabulary does not suit analyzer={self.analyzer!r}.")
+        strings.check(sizes)
+        if (idf is not None) != (self.use_idf and not self.counts) or (
+            idf is not None and not (np.shape(idf) == (sum(sizes),) and np.isfinite(idf).all())
+        ):
+            raise ValueError("The idf weights do not suit the vocabulary and the arguments.")
+        return clone(self)._adopt(settings._asdict(), strings, sizes, idf)
+
+    def _subset(self, columns: Array) -> Self:
+        """A new vectoriser with only these columns: a mask, or rising indices.
+
+        Its rows are normalised over the columns that remain.
+        """
+        self._check_fitted()
+        kept = np.arange(sum(self._sizes))[columns]
+        if kept.ndim != 1 or not len(kept) or (np.diff(kept) <= 0).any():
+            raise ValueError("columns must choose at least one column, in rising order.")
+        strings = Strings(self._terms, self._offsets)
+        strings = strings.take(kept, np.diff(self._offsets)[kept], _ALONE)
+        sizes = np.diff(np.searchsorted(kept, np.cumsum([0, *self._sizes]))).tolist()
+        idf = None if self._idf is None else self.idf_[kept]
+        return clone(self)._adopt(self._settings, strings, sizes, idf)
+
+    def _spans(self, text: str) -> Array:
+        """A row (column, start, stop) for each word, which is `text[start:stop]`.
+
+        The column is -1 where the word has none. Pairs of characters overlap.
+        """
+        spans = self._reader.spans(text)
+        if self._reader.settings.groups[0][0] != "word":
+            spans[:, 0] = -1
+        return spans
+
+
+def _in_configured_form(X: sparse.csr_array) -> Any:
+    """A sparse matrix, or an array if scikit-learn is set to give those."""
+    return X if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix(X)

@@ -1,0 +1,171 @@
+"""Pools the terms that each thread found, sorts them, and chooses those to keep."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels import ordering
+from .._kernels.arrays import Array
+from .._kernels.terms import Terms
+from .._kernels.threads import Team, split
+
+# The kernels read eight bytes at a time.
+_PADDING = 8
+# This many terms are sorted within a core's cache.
+_BUCKET = 8192
+
+
+class Strings(NamedTuple):
+    """String k is `blob[offsets[k] : offsets[k + 1]]`, in UTF-8."""
+
+    blob: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, strings: Sequence[str]) -> Strings:
+        encoded = [string.encode() for string in strings]
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), _edges(list(map(len, encoded))))
+
+    def check(self, sizes: list[int]) -> None:
+        """The kernels trust the offsets, which may have come from a file."""
+        blob, offsets = self
+        if not (
+            (blob.dtype, offsets.dtype) == (np.uint8, np.int64)
+            and all(isinstance(size, int) and size >= 0 for size in sizes)
+            and offsets.shape == (sum(sizes) + 1,)
+            and offsets[0] == 0
+            and blob.shape == (offsets[-1],)
+            and (offsets[1:] > offsets[:-1]).all()
+        ):
+            raise ValueError("The vocabulary is corrupt: its offsets do not match its terms.")
+
+    def table(self, start: int, stop: int) -> Terms:
+        """A table that numbers these of the strings from 0."""
+        terms = Terms()
+        padded = np.concatenate([self.blob, np.zeros(_PADDING, np.uint8)])
+        terms.extend(padded, self.offsets[start : stop + 1])
+        return terms
+
+    def take(self, which: Array, lengths: Array, team: Team) -> Strings:
+        offsets = _edges(lengths)
+        blob = np.empty(offsets[-1], np.uint8)
+        team.map(
+            lambda part: ordering.gather(*self, which[part], blob, offsets[part]),
+            split(len(which), 10),
+        )
+        return Strings(blob, offsets)
+
+
+def _edges(sizes: Any) -> Array:
+    edges = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=edges[1:])
+    return edges
+
+
+class Pool:
+    """The terms of many tables, which it empties. Each group of tables is sorted on its own.
+
+    Attributes with an entry for each distinct term run through the groups in turn.
+    """
+
+    def __init__(self, groups: list[list[Terms]], team: Team) -> None:
+        tables = [table for group in groups for table in group]
+        self._starts = starts = _edges([table.n_terms for table in tables])
+        places = _edges([table.n_bytes for table in tables])
+        blob = np.zeros(places[-1] + _PADDING, np.uint8)
+        offsets, tallies = np.zeros(starts[-1] + 1, np.int64), np.empty((starts[-1], 2), np.int64)
+        team.map(
+            lambda k: tables[k].drain(
+                blob, places[k], offsets[starts[k] + 1 :], tallies[starts[k] :]
+            ),
+            range(len(tables)),
+        )
+        self._strings = Strings(blob, offsets)
+        self._buckets: list[tuple[Array, Array, int]] = []
+        self.sizes: list[int] = []
+        self._first_tables = _edges([len(group) for group in groups])
+        summaries = []
+        for start, stop in pairwise(starts[self._first_tables]):
+            size = 0
+            for members, ranks, summary in self._sort(start, stop, tallies, team):
+                self._buckets.append((members, ranks, sum(self.sizes) + size))
+                size += summary.shape[1]
+                summaries.append(summary)
+            self.sizes.append(size)
+        self._examples, self._lengths, self.documents, self.occurrences = team.map(
+            lambda row: np.concatenate([summary[row] for summary in summaries]), range(4)
+        )
+
+    def _sort(
+        self, start: int, stop: int, tallies: Array, team: Team
+    ) -> list[tuple[Array, Array, Array]]:
+        """A sample sort. Equal terms fall into one bucket, where they are merged."""
+        n_buckets = 1 << min(int((stop - start) // _BUCKET).bit_length(), 8)
+        sample = np.linspace(start, stop - 1, 16 * n_buckets * (n_buckets > 1), dtype=np.int64)
+        splitters = np.sort(ordering.keys(*self._strings, sample))[16::16].copy()
+        dealt = team.map(
+            lambda part: ordering.deal(
+                *self._strings, start + part.start, start + part.stop, splitters
+            ),
+            split(stop - start, 1) or [slice(0, 0)],
+        )
+
+        def sort(k: int) -> tuple[Array, Array, Array]:
+            members = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in dealt])
+            return members, *ordering.distinct(*self._strings, tallies, members)
+
+        return team.map(sort, range(n_buckets))
+
+    def strings(self, kept: Array, team: Team) -> Strings:
+        which = slice(None) if kept.all() else kept
+        return self._strings.take(self._examples[which], self._lengths[which], team)
+
+    def columns(self, kept: Array, team: Team) -> list[list[Array]]:
+        """For each table, the column within its group of each of its terms, or -1."""
+        column_of = np.concatenate([part.cumsum(dtype=np.int32) for part in self.by_group(kept)])
+        column_of *= kept
+        column_of -= 1
+        columns = np.empty(self._starts[-1], np.int32)
+
+        def spread(bucket: tuple[Array, Array, int]) -> None:
+            members, ranks, first = bucket
+            columns[members] = column_of[first:][ranks]
+
+        team.map(spread, self._buckets)
+        tables = np.split(columns, self._starts[1:-1])
+        return [tables[start:stop] for start, stop in pairwise(self._first_tables)]
+
+    def by_group(self, values: Array) -> list[Array]:
+        return np.split(values, np.cumsum(self.sizes)[:-1])
+
+
+def choose(
+    pool: Pool, n_documents: int, min_df: float, max_df: float, most: int | None, binary: bool
+) -> Array:
+    """A mask of the terms to keep."""
+    if not sum(pool.sizes):
+        raise ValueError(
+            f"The vocabulary is empty: the {n_documents} documents hold no term. A word has two or "
+            "more characters and is not a stop word."
+        )
+    low, high = (df if isinstance(df, Integral) else df * n_documents for df in (min_df, max_df))
+    if high < low:
+        raise ValueError(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
+    kept = (pool.documents >= low) & (pool.documents <= high)
+    if not kept.any():
+        raise ValueError("No terms remain. Lower min_df or raise max_df.")
+    if most is not None and kept.sum() > most:
+        masks = pool.by_group(kept)
+        totals = pool.by_group(pool.documents if binary else pool.occurrences)
+        # Character n-grams are far commoner than words, so the groups share the room equally.
+        first = max((most + 1) // 2, most - masks[1].sum()) if len(masks) == 2 else most
+        shares = first, most - min(first, masks[0].sum())
+        for mask, total, share in zip(masks, totals, shares, strict=False):
+            # The sort that scikit-learn uses, so that ties fall as they do there.
+            mask[np.flatnonzero(mask)[np.argsort(-total[mask].astype(float))[share:]]] = False
+    return kept
