@@ -43,6 +43,37 @@ typedef struct {
     const void *scaling, *gradient;
 } dj_history;
 
+/* The doubles in the widest vector, and the letters in a batch of `chain_backward`. */
+enum { DJ_MOST_LANES = 8, DJ_CHAIN_BATCH = 32 };
+
+/* A hidden Markov chain. Rows are padded with zeros to `stride`, a multiple of DJ_MOST_LANES,
+ * and the two square matrices have that many rows. `emissions` has a row for each letter.
+ * With no probability below 1e-100, nothing that matters underflows. */
+typedef struct {
+    ptrdiff_t n_states, stride;
+    const double *transitions, *transposed, *emissions;
+} dj_chain;
+
+/* A profile HMM, as planes of `stride` numbers. Each plane is indexed by node, from -1 to
+ * DJ_MOST_LANES past the last. Plane 3 * s + t of `transitions` leads from state s to state t,
+ * in the order match, insert, delete. `odds` has a plane for each letter. */
+typedef struct {
+    ptrdiff_t stride;
+    const double *transitions, *odds;
+} dj_profile;
+
+/* The cells of nodes `first` to `last` on an anti-diagonal of the alignment table, along which
+ * letters consumed plus node is constant. The last letter that node k's cell has consumed has
+ * its plane of odds at offset letters[k]. Cells are stored as four planes: the three states'
+ * mantissas, and an exponent that they share. */
+typedef struct {
+    ptrdiff_t first, last;
+    const int64_t *letters;
+} dj_diagonal;
+
+/* The exponent of a cell that no path reaches. */
+#define DJ_UNREACHED -1e15
+
 typedef struct {
     /* out = (add ? out : 0) + rows * block */
     void (*sparse_product)(const dj_csr *rows, const void *block, ptrdiff_t width, int add,
@@ -86,6 +117,31 @@ typedef struct {
      * dots[4k:4k+4] gains steps[k].g, steps[k].y, changes[k].Pg and changes[k].Py, and the
      * entry after them g.Pg. */
     void (*lbfgs_update)(const dj_history *history, const void *previous, int slot, double *dots);
+
+    /* The rest are in the tables for double only. */
+
+    /* `ahead` is the state's distribution before a letter, and moves on by n letters. Letter t's
+     * forward row goes to rows + t * step. Returns e, where the true `ahead` is 2^e times it. */
+    double (*chain_forward)(const dj_chain *chain, const int32_t *letters, ptrdiff_t n,
+                            double *ahead, double *rows, ptrdiff_t step);
+    /* Turns n forward rows into posteriors. `behind` is proportional to the probability of the
+     * later letters given the next state, and moves back by n letters; `last` says that there
+     * are none. `emitted` gains the weighted counts of letters by state, and `pairs` those of
+     * transitions, divided by their probabilities. `scratch` has 2 * DJ_CHAIN_BATCH + 2 rows. */
+    void (*chain_backward)(const dj_chain *chain, const int32_t *letters, ptrdiff_t n, int last,
+                           double weight, double *behind, double *rows, double *scratch,
+                           double *pairs, double *emitted);
+
+    /* A diagonal's forward cells, from those of the two before it. */
+    void (*profile_forward)(const dj_profile *profile, const dj_diagonal *diagonal,
+                            const double *far, const double *near, double *out);
+    /* Its backward cells, from the two after it; a match's includes its own letter's odds.
+     * With each path weighted by its odds times factor / 2^exponent, `emitted` gains the counts
+     * of matched letters, and `pairs` those of transitions, divided by their probabilities. */
+    void (*profile_backward)(const dj_profile *profile, const dj_diagonal *diagonal,
+                             const double *far, const double *near, double *out,
+                             const double *forward, double factor, double exponent,
+                             double *pairs, double *emitted);
 } dj_primitives;
 
 enum { DJ_BASELINE, DJ_AVX2, DJ_AVX512 };

@@ -12,6 +12,9 @@ ctypedef fused index:
 cdef extern from "primitives.h" nogil:
     enum:
         DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MOST_PAIRS
+        DJ_MOST_LANES, DJ_CHAIN_BATCH
+
+    const double DJ_UNREACHED
 
     ctypedef struct dj_csr:
         ptrdiff_t n_rows
@@ -40,6 +43,21 @@ cdef extern from "primitives.h" nogil:
         const void *scaling
         const void *gradient
 
+    ctypedef struct dj_chain:
+        ptrdiff_t n_states, stride
+        const double *transitions
+        const double *transposed
+        const double *emissions
+
+    ctypedef struct dj_profile:
+        ptrdiff_t stride
+        const double *transitions
+        const double *odds
+
+    ctypedef struct dj_diagonal:
+        ptrdiff_t first, last
+        const int64_t *letters
+
     ctypedef struct dj_primitives:
         void (*sparse_product)(const dj_csr *, const void *, ptrdiff_t, int, void *) noexcept nogil
         void (*sparse_transposed_product)(
@@ -61,5 +79,17 @@ cdef extern from "primitives.h" nogil:
             const dj_history *, const double *, const double *, double, int, const void *,
             void *) noexcept nogil
         void (*lbfgs_update)(const dj_history *, const void *, int, double *) noexcept nogil
+        double (*chain_forward)(
+            const dj_chain *, const int32_t *, ptrdiff_t, double *, double *,
+            ptrdiff_t) noexcept nogil
+        void (*chain_backward)(
+            const dj_chain *, const int32_t *, ptrdiff_t, int, double, double *, double *,
+            double *, double *, double *) noexcept nogil
+        void (*profile_forward)(
+            const dj_profile *, const dj_diagonal *, const double *, const double *,
+            double *) noexcept nogil
+        void (*profile_backward)(
+            const dj_profile *, const dj_diagonal *, const double *, const double *, double *,
+            const double *, double, double, double *, double *) noexcept nogil
 
 cdef const dj_primitives *primitives(size_t itemsize) noexcept nogil

@@ -1,7 +1,9 @@
 """The estimators: they check input, call down, and name the results."""
 
+from ._hmm import HMM
 from ._joint import JointDensityClassifier
 from ._loglinear import LogLinearClassifier
 from ._mixture import Mixture
+from ._profile import ProfileHMM
 
-__all__ = ["JointDensityClassifier", "LogLinearClassifier", "Mixture"]
+__all__ = ["HMM", "JointDensityClassifier", "LogLinearClassifier", "Mixture", "ProfileHMM"]

@@ -19,6 +19,10 @@ DJ_BEGIN_TARGET(DJ_FEATURES)
 #include "softmax.h"
 #include "sparse.h"
 #include "table.h"
+#if DJ_REAL_BITS == 64
+#include "chain.h"
+#include "profile.h"
+#endif
 
 #if defined(DJ_FEATURES) && !defined(DJ_EMULATE)
 DJ_END_TARGET
@@ -36,4 +40,10 @@ const dj_primitives DJ_TABLE = {
     .table_gradient = table_gradient,
     .lbfgs_step = lbfgs_step,
     .lbfgs_update = lbfgs_update,
+#if DJ_REAL_BITS == 64
+    .chain_forward = chain_forward,
+    .chain_backward = chain_backward,
+    .profile_forward = profile_forward,
+    .profile_backward = profile_backward,
+#endif
 };

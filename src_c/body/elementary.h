@@ -84,6 +84,19 @@ INLINE vec vec_softplus(vec x)
 
 INLINE vec vec_sigmoid(vec x) { return 1 / (1 + vec_exp(-x)); }
 
+/* floor(log2(x)) of a normal x > 0, and -EXPONENT_BIAS for zero. */
+INLINE vec exponent_of(vec x)
+{
+    return (vec)(((bits)x >> MANTISSA_BITS) + (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
+}
+
+/* 2^n for a whole n up to EXPONENT_BIAS, and 0 where that would be subnormal. */
+INLINE vec power_of_two(vec n)
+{
+    bits biased = (bits)(n + (ROUNDER + EXPONENT_BIAS));
+    return (vec)((biased << MANTISSA_BITS) & (bits)(n > -EXPONENT_BIAS));
+}
+
 #define DEFINE_MAP(name, function)                                                   \
     static void name(const void *x, ptrdiff_t n, void *out)                          \
     {                                                                                \

@@ -1,0 +1,3 @@
+from .arrays import Array
+
+def center(counts: Array, p: Array, edges: Array, scale: Array) -> None: ...

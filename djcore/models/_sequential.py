@@ -1,0 +1,127 @@
+"""What the models of sequences share."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ..sequences import _Alphabet, _Sequences
+from ..training import baum_welch
+from ..training.baum_welch import D, SequenceDensity
+from ..training.monitor import Monitor
+from ._base import Estimator
+from ._labels import row_weights
+from ._settings import check_count, generator
+
+
+class SequenceModel(DensityMixin, Estimator):
+    """Only `parameters_` and a few sizes are kept; every table is worked out from them."""
+
+    alphabet: str
+    n_init: int
+    random_state: Any
+    parameters_: Array
+    _alphabet: str
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        return tags
+
+    def _density(self) -> SequenceDensity:
+        raise NotImplementedError
+
+    def _reader(self) -> _Alphabet:
+        check_is_fitted(self)
+        return _Alphabet(self._alphabet)
+
+    @property
+    def letters_(self) -> str:
+        return self._reader().letters
+
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        return generator(self.random_state if random_state is None else random_state)
+
+    def _training_set(self, X: Any, sample_weight: Any) -> tuple[_Alphabet, _Sequences, Array]:
+        alphabet = _Alphabet(self.alphabet)
+        data = alphabet.read(X)
+        weights = row_weights(sample_weight, len(data))
+        data, weights = data.where(weights > 0), weights[weights > 0]
+        if not len(data.letters):
+            raise ValueError("Every training sequence is empty.")
+        return alphabet, data, weights
+
+    def _train(
+        self,
+        start: Callable[[np.random.Generator], D],
+        prior: Callable[[D], Array],
+        warm: D | None,
+        data: _Sequences,
+        weights: Array,
+    ) -> tuple[D, Monitor]:
+        n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
+        runs = []
+        with self._team() as team, self._monitors() as new_monitor:
+            for _ in range(1 if warm else n_init):
+                density, monitor = warm or start(rng), new_monitor()
+                pseudo = prior(density)
+                density = baum_welch.minimize(density, data, weights, pseudo, monitor, team)
+                # Measured from the prior's peak, so that models of different sizes compare.
+                peak = pseudo @ baum_welch.floored_log(density.shares(pseudo))
+                runs.append((monitor.history[-1] + peak, density, monitor))
+        return min(runs, key=lambda run: run[0])[1:]
+
+    def _conclude(self, monitor: Monitor, **fitted: Any) -> None:
+        converged = monitor.reason != "max_iter"
+        if not converged:
+            message = f"{type(self).__name__} stopped at max_iter={self.max_iter}; raise it or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        history = np.array(monitor.history)
+        self.__dict__.update(fitted, n_iter_=monitor.n_iter, converged_=converged, history_=history)
+
+    def _adopt(self, **fitted: Any) -> Self:
+        """Become fitted without training."""
+        self.__dict__.update(fitted, n_iter_=0, converged_=True, history_=np.empty(0))
+        return self
+
+    def score_samples(self, X: Any) -> Array:
+        """log p(sequence), summed over every path and over what ambiguity letters could be."""
+        data = self._reader().read(X)
+        with self._team() as team:
+            return self._density().log_prob(data, team)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of a sequence."""
+        scores = self.score_samples(X)
+        return float(np.average(scores, weights=row_weights(sample_weight, len(scores))))
+
+    def with_parameters(self, theta: Any) -> Self:
+        """A fitted copy whose `parameters_` are theta."""
+        check_is_fitted(self)
+        theta = np.array(theta, np.float64)
+        if theta.shape != self.parameters_.shape:
+            raise ValueError(f"theta has shape {theta.shape}, not {self.parameters_.shape}.")
+        if not np.isfinite(theta).all():
+            raise ValueError("theta must be finite.")
+        model = copy.deepcopy(self)
+        model.parameters_ = theta
+        return model
+
+    def _score_rows(self, X: Any, team: Team, *, whitened: bool) -> Array:
+        """d score_samples / d parameters_; `whitened` divides by the root of the expected count."""
+        return self._density().scores(self._reader().read(X), team, whitened)
+
+    def _information_diagonal(self) -> Array:
+        """Of the information that a sequence would carry if its path were seen."""
+        density = self._density()
+        return density.expected_counts() * (1 - density.p)

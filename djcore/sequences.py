@@ -1,0 +1,175 @@
+"""Strings of letters as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._kernels import threads
+from ._kernels.arrays import Array
+
+__all__ = ["encode"]
+
+# The letters, other spellings of them, and the letters that mean "not known".
+_NAMED = {
+    "dna": ("ACGT", {"U": "T"}, "BDHKMNRSVWXY"),
+    "rna": ("ACGU", {"T": "U"}, "BDHKMNRSVWXY"),
+    "protein": ("ACDEFGHIKLMNPQRSTVWY", {}, "BJOUXZ"),
+}
+
+
+def _points(text: str) -> Array:
+    if text.isascii():
+        return np.frombuffer(text.encode("ascii"), np.uint8)
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+@dataclass(frozen=True)
+class _Sequences:
+    """Sequence i is `letters[ends[i]:ends[i + 1]]`. The alphabet's size codes a missing letter."""
+
+    letters: Array
+    ends: Array
+
+    def __len__(self) -> int:
+        return len(self.ends) - 1
+
+    def __getitem__(self, i: int) -> Array:
+        return self.letters[self.ends[i] : self.ends[i + 1]]
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.ends)
+
+    @classmethod
+    def of(cls, letters: Array, lengths: Any) -> _Sequences:
+        ends = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=ends[1:])
+        return cls(letters.astype(np.int32, copy=False), ends)
+
+    def where(self, kept: Array) -> _Sequences:
+        if kept.all():
+            return self
+        return self.of(self.letters[np.repeat(kept, self.lengths)], self.lengths[kept])
+
+    def ends_of(self, rows: slice) -> Array:
+        return self.ends[rows.start : rows.stop + 1]
+
+    def split(self, values: Any) -> list[Any]:
+        """Cut something that is laid out like the letters."""
+        return [values[start:stop] for start, stop in pairwise(self.ends.tolist())]
+
+    def pieces(self, letter_ns: float, sequence_ns: float) -> list[slice]:
+        """Ranges of sequences for threads, of about equal cost."""
+        cost = self.ends * letter_ns + np.arange(len(self.ends)) * sequence_ns
+        marks = np.linspace(0, cost[-1], threads.n_pieces(cost[-1]) + 1)[1:-1]
+        cuts = np.searchsorted((cost[:-1] + cost[1:]) / 2, marks)
+        return threads.slices([0, *cuts.tolist(), len(self)])
+
+    def composition(self, weights: Array, n_letters: int) -> Array:
+        """The weighted count of each letter."""
+        return np.bincount(self.letters, np.repeat(weights, self.lengths), n_letters + 1)[:-1]
+
+
+def _strings(X: Any) -> list[str]:
+    if isinstance(X, str | bytes):
+        raise TypeError("X must be a list of sequences, not one string: put it in a list.")
+    if isinstance(X, Mapping | Set) or sparse.issparse(X) or not isinstance(X, Iterable):
+        raise TypeError(f"X must be a list, array or column of strings; got {type(X).__name__}.")
+    if hasattr(X, "shape"):
+        X = np.asarray(X)
+        if X.ndim == 0 or X.shape[1:] not in ((), (1,)):
+            raise ValueError(f"X must have one column, of strings; its shape is {X.shape}.")
+        X = X.ravel().tolist()
+    strings = list(X)
+    for i, string in enumerate(strings):
+        if isinstance(string, bytes):
+            strings[i] = string.decode("utf-8", "replace")
+        elif not isinstance(string, str):
+            raise TypeError(f"Sequence {i} must be a string; got {string!r:.60}.")
+    if not strings:
+        raise ValueError("X has no sequences.")
+    return strings
+
+
+class _Alphabet:
+    def __init__(self, alphabet: Any) -> None:
+        if isinstance(alphabet, list | tuple) and all(
+            isinstance(letter, str) and len(letter) == 1 for letter in alphabet
+        ):
+            alphabet = "".join(alphabet)
+        if not isinstance(alphabet, str) or not alphabet:
+            raise ValueError(
+                f"alphabet must be 'dna', 'rna', 'protein' or some letters; got {alphabet!r}."
+            )
+        self.name = alphabet.lower() if alphabet.lower() in _NAMED else alphabet
+        self.letters, spellings, unknown = _NAMED.get(self.name, (alphabet, {}, ""))
+        if len(set(self.letters)) < len(self.letters):
+            raise ValueError(
+                f"alphabet must be 'dna', 'rna', 'protein' or distinct letters; got {alphabet!r}."
+            )
+        codes = {letter: code for code, letter in enumerate(self.letters)}
+        codes |= {other: codes[letter] for other, letter in spellings.items()}
+        codes |= dict.fromkeys(unknown, len(self))
+        # The other case reads the same, unless it is a letter in its own right.
+        self._codes = {c.swapcase(): k for c, k in codes.items() if len(c.swapcase()) == 1} | codes
+
+    def __len__(self) -> int:
+        return len(self.letters)
+
+    def read(self, X: Any) -> _Sequences:
+        strings = _strings(X)
+        if "*" not in self._codes:
+            strings = [string.removesuffix("*") for string in strings]
+        points, known = _points("".join(strings)), [ord(letter) for letter in self._codes]
+        table = np.full(max(*known, int(points.max(initial=0))) + 1, -1, np.int32)
+        table[known] = list(self._codes.values())
+        sequences = _Sequences.of(table[points], [len(string) for string in strings])
+        if sequences.letters.min(initial=0) < 0:
+            at = sequences.letters.argmin()
+            row = int(np.searchsorted(sequences.ends, at, side="right")) - 1
+            position = at - sequences.ends[row]
+            raise ValueError(
+                f"Sequence {row} has {strings[row][position]!r} at position {position} (both count "
+                f"from 0), which is not in the alphabet {self.name!r:.60}."
+            )
+        return sequences
+
+    def write(self, sequences: _Sequences) -> list[str]:
+        points = _points(self.letters).astype("<u4")[sequences.letters]
+        return sequences.split(points.tobytes().decode("utf-32-le", "surrogatepass"))
+
+
+def encode(strings: Any, alphabet: str = "dna") -> Array:
+    """Sequences of one length as a table of codes, for a `Categorical` source.
+
+    Case does not matter, and a final ``*`` is dropped.
+
+    Parameters
+    ----------
+    strings : list, array, Series or one-column frame of str
+    alphabet : str, default="dna"
+        "dna" (ACGT, with U read as T), "rna" (ACGU, with T read as U), "protein"
+        (ACDEFGHIKLMNPQRSTVWY), or the letters themselves.
+
+    Returns
+    -------
+    ndarray of shape (sequences, length)
+        Each letter's place in the alphabet, or NaN for an ambiguity letter such as N.
+    """
+    reader = _Alphabet(alphabet)
+    sequences = reader.read(strings)
+    lengths = sequences.lengths
+    if (lengths != lengths[0]).any():
+        row = int((lengths != lengths[0]).argmax())
+        raise ValueError(
+            f"encode needs sequences of one length, but sequence 0 has {lengths[0]} letters and "
+            f"sequence {row} has {lengths[row]}. HMM and ProfileHMM take any lengths."
+        )
+    values = np.append(np.arange(len(reader)), np.nan)
+    return values[sequences.letters].reshape(len(sequences), lengths[0])
