@@ -1,0 +1,106 @@
+"""What every format hands on: runs of rows, whose cells are still as the file had them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from ._errors import DataError, size
+from ._options import Options
+
+#: About how many bytes of a file make a chunk.
+BLOCK = 1 << 20
+#: A file may unpack to this size, however small it is.
+FREE_EXPANSION = 1 << 30
+
+
+@dataclass(eq=False)
+class Origin:
+    """One file, and what has been learnt of it so far."""
+
+    name: str
+    options: Options
+    format: str = ""
+    #: What `Chunk.rows` counts. Empty if they are names, as in a folder.
+    unit: str = "line"
+    header: bool = True
+    #: Whether rows may lack a column, as in JSON.
+    ragged: bool = False
+    delimiter: str | None = None
+    decimal: str | None = None
+    index_base: int | None = None
+    #: Whether the reader itself has applied `split`.
+    split_done: bool = False
+    #: Whether the last read emptied a pipe, so that the next may have to wait.
+    idle: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def error(self, cause: str, row: Any = None) -> DataError:
+        if row is None:
+            return DataError(f"{self.name}: {cause}")
+        return DataError(
+            f"{self.name}, {self.unit} {row}: {cause}" if self.unit else f"{row}: {cause}"
+        )
+
+    def check_record(self, n_bytes: int, row: Any, advice: str = "") -> None:
+        if n_bytes > self.options.max_record_size:
+            raise self.error(
+                f"the record is over {size(self.options.max_record_size)}. {advice}"
+                "--max-record-size lifts the limit.",
+                row,
+            )
+
+    def check_memory(self, n_bytes: float, what: str, row: Any = None) -> None:
+        if n_bytes > self.options.max_memory:
+            raise self.error(
+                f"{what} would take at least {size(min(n_bytes, 1e300))}, and there is "
+                f"{size(self.options.max_memory)} of memory. --max-memory lifts the limit.",
+                row,
+            )
+
+    def check_shape(self, n_rows: int, n_columns: int, row: Any = None) -> None:
+        """Even an empty matrix costs a pointer a row, and its model two numbers a column."""
+        what = f"a matrix of {n_rows:,} x {n_columns:,} and its model"
+        self.check_memory(16 * (n_rows + n_columns), what, row)
+
+    def check_expansion(self, packed: int, unpacked: int) -> None:
+        if unpacked > max(FREE_EXPANSION, self.options.max_expansion * packed):
+            raise self.error(
+                f"it unpacks to over {size(FREE_EXPANSION)}, and over {self.options.max_expansion} "
+                "times its size. --max-expansion lifts the limit."
+            )
+
+
+@dataclass
+class Chunk:
+    origin: Origin
+    rows: Array
+    columns: dict[str, Array]
+    matrix: Any = None
+    n_bytes: int = BLOCK
+    #: From a label file.
+    labels: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, kept: Array) -> Chunk:
+        return Chunk(
+            self.origin,
+            self.rows[kept],
+            {name: cells[kept] for name, cells in self.columns.items()},
+            None if self.matrix is None else self.matrix[kept],
+            self.n_bytes * len(kept) // len(self),
+            None if self.labels is None else self.labels[kept],
+        )
+
+    def error(self, cause: str, position: int) -> DataError:
+        return self.origin.error(cause, self.rows[position])
+
+
+def objects(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, object, len(values))

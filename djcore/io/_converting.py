@@ -1,0 +1,196 @@
+"""Turns chunks into X, y and ids as a schema describes them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from . import _values
+from ._chunks import Chunk, Origin, objects
+from ._data import Schema
+from ._errors import counted, listed, quoted, warn
+from ._matching import Match, match
+from ._names import Names
+
+_FEWEST_FOR_WARNING = 10
+
+
+class Piece(NamedTuple):
+    """Converted rows. For all but a matrix, X is a list of columns."""
+
+    origin: Origin
+    rows: Array
+    X: Any
+    y: Array | None
+    ids: Array | None
+    n_bytes: int
+
+    def part(self, start: int, stop: int) -> Piece:
+        rows, cut = self.rows[start:stop], slice(start, stop)
+        X = [column[cut] for column in self.X] if isinstance(self.X, list) else self.X[cut]
+        y, ids = (None if cells is None else cells[cut] for cells in (self.y, self.ids))
+        return Piece(self.origin, rows, X, y, ids, self.n_bytes * len(rows) // len(self.rows))
+
+
+class Converter:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._origin: Origin | None = None
+        self._match = Match(None, None, [])
+        self._unseen: list[int] = []
+        self._extra = False
+        self._classes: set[str] = set()
+        self._n_labelled = 0
+
+    def __call__(self, chunk: Chunk) -> Piece:
+        origin = chunk.origin
+        if origin is not self._origin or origin.ragged:
+            self._meet(chunk)
+        found = self._match
+        if chunk.matrix is not None:
+            X = self._from_matrix(chunk)
+        else:
+            gap = np.full(len(chunk), None)
+            X = self._from_columns(chunk, [chunk.columns.get(n or "", gap) for n in found.features])
+        cells = chunk.columns.get(found.label or "") if chunk.labels is None else chunk.labels
+        y = None if cells is None or origin.options.label is False else self._labels(chunk, cells)
+        ids = None if found.id is None else objects(_values.strings(chunk.columns[found.id]))
+        return Piece(origin, chunk.rows, X, y, ids, chunk.n_bytes)
+
+    def _meet(self, chunk: Chunk) -> None:
+        origin, first = chunk.origin, chunk.origin is not self._origin
+        if first:
+            self._end_file()
+        found = match(chunk, self.schema, first)
+        if not first:
+            # Keep to the keys that this file's earlier rows had.
+            now, before = ([m.label, m.id, *m.features] for m in (found, self._match))
+            kept = [
+                old if old in chunk.columns else new for new, old in zip(now, before, strict=False)
+            ]
+            found = Match(kept[0], kept[1], kept[2:]) if len(now) == len(before) else found
+        self._origin, self._match = origin, found
+        unseen = range(len(found.features)) if first else self._unseen
+        self._unseen = [k for k in unseen if k < len(found.features) and found.features[k] is None]
+        if origin.options.like is None and origin.header and chunk.matrix is None:
+            known, used = Names(self.schema["names"]), {found.label, found.id, *found.features}
+            extra = [name for name in chunk.columns if name not in used and not known.find(name)]
+            if extra and not self._extra:
+                self._extra = True
+                warn(f"{origin.name}: {listed(extra)} left out, which the first rows did not have.")
+
+    def _end_file(self) -> None:
+        if self._unseen and self._origin is not None:
+            names = [self.schema["columns"][k][0] for k in self._unseen]
+            warn(f"{self._origin.name}: no row has {listed(names)}, which counts as missing.")
+
+    def finish(self) -> None:
+        self._end_file()
+        origin, n_classes = self._origin, len(self._classes)
+        many = n_classes >= _FEWEST_FOR_WARNING and 2 * n_classes > self._n_labelled
+        if many and origin is not None and origin.options.like is None:
+            warn(
+                f"{origin.name}: most labels are unique ({n_classes:,} classes in "
+                f"{self._n_labelled:,} rows). If they are ids or amounts, see --label."
+            )
+
+    def _labels(self, chunk: Chunk, cells: Array) -> Array:
+        y, limit = _values.labels(chunk, cells), chunk.origin.options.max_classes
+        labels = [label for label in y.tolist() if label is not None]
+        self._n_labelled += len(labels)
+        new = set(labels) - self._classes
+        if len(self._classes) + len(new) > limit:
+            firsts = [label for label in dict.fromkeys(labels) if label in new]
+            last = firsts[limit - len(self._classes)]
+            raise chunk.error(
+                f"{quoted(last)} makes over {limit:,} classes. If these are no labels, see "
+                "--label; --max-classes lifts the limit.",
+                y.tolist().index(last),
+            )
+        self._classes |= new
+        return y
+
+    def _from_columns(self, chunk: Chunk, columns: list[Array]) -> Any:
+        kind = self.schema["kind"]
+        if kind == "text":
+            return [objects(_values.texts(columns[0]))]
+        if kind == "sequences":
+            return [objects(["".join(s.split()).upper() for s in _values.strings(columns[0])])]
+        from ._numbers import dates, numbers, settle_decimal
+
+        described = self.schema["columns"]
+        if kind == "matrix":
+            self._check_width(len(columns), chunk)
+            described = [[name or "", "number"] for name in self._match.features]
+        typed = list(zip(columns, described, strict=True))
+        settle_decimal([(chunk, [cells for cells, (_, held) in typed if held == "number"])])
+        X = []
+        for cells, (name, held) in typed:
+            if held in ("number", "date"):
+                X.append((numbers if held == "number" else dates)(chunk, cells, name))
+            elif held == "category":
+                X.append(_values.categories(chunk, cells))
+            else:
+                X.append(objects(_values.texts(cells)))
+        return self._stored(np.column_stack(X)) if kind == "matrix" else X
+
+    def _from_matrix(self, chunk: Chunk) -> Any:
+        X, kind = chunk.matrix, self.schema["kind"]
+        if any(held != "number" for _, held in self.schema["columns"]):
+            raise chunk.origin.error(
+                f"it holds a matrix of numbers, but the model reads {_WHAT[kind]}."
+            )
+        if chunk.origin.format == "svmlight":
+            X = self._shifted(chunk)
+        self._check_width(X.shape[1], chunk)
+        if not self.schema["sparse"] and not isinstance(X, np.ndarray):
+            chunk.origin.check_memory(8 * X.shape[0] * X.shape[1], "these rows, made dense,")
+        X = self._stored(X)
+        return X if kind == "matrix" else list(X.T.astype(np.float64))
+
+    def _stored(self, X: Any) -> Any:
+        if self.schema["sparse"] and isinstance(X, np.ndarray):
+            from scipy import sparse
+
+            return sparse.csr_matrix(X, dtype=np.float64)
+        return X if self.schema["sparse"] or isinstance(X, np.ndarray) else X.toarray()
+
+    def _check_width(self, width: int, chunk: Chunk) -> None:
+        if width != self.schema["width"]:
+            raise chunk.origin.error(
+                f"it has {counted(width, 'column')} besides any label, but the training data had "
+                f"{self.schema['width']:,}."
+                + (" If one is a label or an id, see --label and --id." * (chunk.matrix is None))
+            )
+
+    def _shifted(self, chunk: Chunk) -> Any:
+        """From 0, and as wide as in training: a column that it never saw can have no say."""
+        from scipy import sparse
+
+        origin, X, width = chunk.origin, chunk.matrix, self.schema["width"]
+        said = (origin.options.index_base, origin.index_base, self.schema["index_base"])
+        base = next((base for base in said if base is not None), None)
+        if base is None:
+            base = origin.index_base = int(X.indices.all())
+            if base and X.shape[1] != width + 1:
+                warn(f"{origin.name}: indices are taken to count from 1; see --index-base.")
+        if base and not X.indices.all():
+            raise chunk.error(
+                "it has the index 0, but indices were taken to count from 1. If this file alone "
+                "counts from 0, pass --index-base 0; if the training file does too, train with it.",
+                int(np.searchsorted(X.indptr, np.argmin(X.indices), "right") - 1),
+            )
+        beyond = X.indices >= width + base
+        note = f"Indices above {width + base - 1} are left out: the training data had none."
+        if beyond.any() and note not in origin.notes:
+            origin.notes.append(note)
+        kept = ~beyond & (X.data != 0)
+        indptr = np.append(0, np.cumsum(kept))[X.indptr]
+        return sparse.csr_matrix(
+            (X.data[kept], X.indices[kept] - base, indptr), (len(chunk), width)
+        )
+
+
+_WHAT = {"text": "text", "sequences": "sequences", "table": "a table with other columns too"}

@@ -1,0 +1,111 @@
+"""What reading gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from .._kernels.arrays import Array
+from ._errors import counted, listed, printable, quoted
+
+
+class Schema(TypedDict):
+    """How a training file was read, as plain JSON. Pass it as `like` to read others that way."""
+
+    #: "text", "table", "matrix" or "sequences".
+    kind: str
+    label: str | None
+    id: str | None
+    #: [name, type] for each column of X: "number", "date", "category", "text" or "sequence".
+    columns: list[list[str]]
+    #: The file's columns in order, with those left out. Without a header they are "1", "2"...
+    names: list[str]
+    header: bool
+    delimiter: str | None
+    decimal: str
+    width: int
+    sparse: bool
+    index_base: int | None
+
+
+@dataclass(eq=False, repr=False)
+class Data:
+    """Rows that were read.
+
+    Attributes
+    ----------
+    X : list of str for text and sequences, a DataFrame for a table, CSR or ndarray for a matrix
+    y : ndarray of str, with None where a row has no label; None if there is no label column
+    ids : list of str, or None if there is no id column
+    schema : dict
+    """
+
+    X: Any
+    y: Array | None
+    ids: list[str] | None
+    schema: Schema
+    #: For each run of rows: the file, what its rows are called, and their numbers.
+    _places: list[tuple[str, str, Array]] = field(default_factory=list)
+    _files: dict[str, str] = field(default_factory=dict)
+    _notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return sum(len(rows) for _, _, rows in self._places)
+
+    def __repr__(self) -> str:
+        return f"<Data: {self.kind}, {counted(len(self), 'row')}>"
+
+    @property
+    def kind(self) -> str:
+        """One of "text", "table", "matrix" and "sequences"."""
+        return self.schema["kind"]
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The names of the columns that hold free text."""
+        return [name for name, kind in self.schema["columns"] if kind == "text"]
+
+    def where(self, row: int) -> str:
+        """The place of X's row in its file, such as "train.csv, line 12"."""
+        row = range(len(self))[row]
+        for name, unit, rows in self._places:
+            if row < len(rows):
+                return printable(f"{name}, {unit} {rows[row]}" if unit else str(rows[row]))
+            row -= len(rows)
+        raise AssertionError
+
+    @property
+    def description(self) -> str:
+        """A few lines on what was read, and which columns were taken for what."""
+        files = [f"{name} ({form})" for name, form in self._files.items()]
+        more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
+        lines = [f"Read {counted(len(self), 'row')} from {', '.join(files[:3])}{more}."]
+        if self.y is None:
+            lines.append("Label: none.")
+        else:
+            labels = self.y.tolist()
+            n_classes, n_blank = len(set(labels) - {None}), labels.count(None)
+            name = self.schema["label"]
+            lines.append(
+                f"Label: {'' if name is None else quoted(name) + ', '}"
+                f"{n_classes:,} {'class' if n_classes == 1 else 'classes'}"
+                f"{'; ' + counted(n_blank, 'row') + ' with none' if n_blank else ''}."
+            )
+        if self.kind == "matrix":
+            storage = "Sparse" if self.schema["sparse"] else "Dense"
+            lines.append(f"{storage} matrix: {counted(self.schema['width'], 'column')}.")
+        for kind, title in _TITLES.items():
+            if names := [name for name, held in self.schema["columns"] if held == kind]:
+                lines.append(f"{title}: {listed(names, 12)}.")
+        if self.ids is not None and self.schema["id"] is not None:
+            lines.append(f"Id: {quoted(self.schema['id'])}.")
+        return "\n".join(map(printable, lines + self._notes))
+
+
+_TITLES = {
+    "text": "Text",
+    "sequence": "Sequences",
+    "number": "Numbers",
+    "date": "Dates",
+    "category": "Categories",
+}

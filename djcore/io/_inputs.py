@@ -1,0 +1,104 @@
+"""The rows of all the inputs in turn, with a label file's labels, and of one split alone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from ._chunks import Chunk, Origin, objects
+from ._errors import counted, listed, quoted
+from ._formats import opened, origin_of, read_chunks
+from ._lines import Lines
+from ._names import LABELS, SPLITS, Names, fold
+from ._options import Options
+from ._values import strings
+
+
+def as_list(paths: Any) -> list[Any]:
+    alone = isinstance(paths, str | bytes | os.PathLike) or hasattr(paths, "read")
+    sources = [paths] if alone or not hasattr(paths, "__iter__") else list(paths)
+    if not sources:
+        raise ValueError("No file was given to read.")
+    return sources
+
+
+def all_chunks(sources: list[Any], options: Options) -> Iterator[Chunk]:
+    chunks = _in_turn(sources, options)
+    if options.labels is not None:
+        chunks = _labelled(chunks, options)
+    return chunks if options.split is None else _of_split(chunks, options.split)
+
+
+def _in_turn(sources: list[Any], options: Options) -> Iterator[Chunk]:
+    flagged = [options.label, options.id, *options.text, *options.categories, *options.ignore]
+    names = [name for name in flagged if name and not name.isdigit()]
+    if options.like is not None and options.like["header"]:
+        names += options.like["names"]
+    known = set(map(fold, names))
+    for source in sources:
+        origin = origin_of(source, options)
+        for chunk in read_chunks(source, origin, known):
+            yield chunk
+        if origin.header and options.like is None:
+            known.update(map(fold, chunk.columns))
+
+
+def _label_file(origin: Origin) -> Array:
+    with opened(origin.options.labels, origin) as stream:
+        if stream.head.startswith(b"\x93NUMPY"):
+            from ._arrays import label_column, load_npy
+
+            return label_column(load_npy(stream), origin)
+        lines = Lines(stream)
+        labels, seen = [], dict[str, str]()
+        for number, block in lines:
+            for k, line in enumerate(block):
+                label = line.strip()
+                if len(label) > 1 and label[0] == label[-1] == '"':
+                    label = label[1:-1].replace('""', '"')
+                elif "\t" in label or "__label__" in label[1:]:
+                    cause = f"expected one label a line, not {quoted(label)}."
+                    raise origin.error(cause, number + k)
+                label = label.removeprefix("__label__")
+                labels.append(seen.setdefault(label, label))
+    headers = (*LABELS, fold(origin.options.label or "label"))
+    if labels and fold(labels[0]) in headers and labels.count(labels[0]) == 1:
+        del labels[0]
+    return objects(labels)
+
+
+def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
+    origin = origin_of(options.labels, options)
+    labels, n_rows = _label_file(origin), 0
+    for chunk in chunks:
+        chunk.labels = labels[n_rows : n_rows + len(chunk)]
+        n_rows += len(chunk)
+        if n_rows > len(labels):
+            n_rows += sum(map(len, chunks))
+            break
+        yield chunk
+    if n_rows > len(labels) or any(strings(labels[n_rows:])):
+        raise origin.error(
+            f"it has {counted(len(labels), 'label')}, but the data has {counted(n_rows, 'row')}."
+        )
+
+
+def _of_split(chunks: Iterator[Chunk], wanted: str) -> Iterator[Chunk]:
+    seen: dict[str, None] = {}
+    n_rows = 0
+    for chunk in chunks:
+        if not chunk.origin.split_done:
+            if (name := Names(chunk.columns).first(SPLITS)) is None:
+                raise chunk.origin.error("--split needs a column named 'split', and there is none.")
+            parts = strings(chunk.columns[name])
+            seen.update(dict.fromkeys(parts if len(seen) < 10 else ()))
+            chunk = chunk.take(np.flatnonzero([fold(part) == fold(wanted) for part in parts]))
+        if len(chunk):
+            n_rows += len(chunk)
+            yield chunk
+    if not n_rows:
+        raise chunk.origin.error(f"--split {quoted(wanted)} matches no row; it has {listed(seen)}.")

@@ -1,0 +1,140 @@
+"""Learns the schema from the first rows, and then hands on every row."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from ._chunks import Chunk, objects
+from ._data import Schema
+from ._names import Names
+from ._roles import choose_roles
+
+# The same rows decide, however the data is read and whatever its format.
+_HEAD_ROWS = 50_000
+_HEAD_CELLS = 1_000_000
+_HEAD_BYTES = 64 << 20
+
+
+def learn(chunks: Iterator[Chunk], streaming: bool) -> tuple[Schema, list[str], Iterator[Chunk]]:
+    first = next(chunks)
+    chunks = itertools.chain([first], chunks)
+    origin = first.origin
+    schema = Schema(
+        kind="matrix",
+        label=None,
+        id=None,
+        columns=[],
+        names=[],
+        header=origin.header,
+        delimiter=origin.delimiter,
+        decimal=".",
+        width=0,
+        sparse=False,
+        index_base=None,
+    )
+    if first.matrix is None:
+        return _of_table(chunks, schema)
+    schema["width"] = first.matrix.shape[1]
+    schema["sparse"] = not isinstance(first.matrix, np.ndarray)
+    if origin.format != "svmlight":
+        return schema, [], chunks
+    # Its width, and whether it counts from 0, are known only at its end.
+    surveyed = _surveyed(chunks, schema)
+    chunks = _by_way_of_disk(surveyed) if streaming else iter(list(surveyed))
+    chunks = itertools.chain([next(chunks)], chunks)
+    return schema, [f"Indices count from {schema['index_base']}; see --index-base."], chunks
+
+
+def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str], Iterator[Chunk]]:
+    head, n_rows, n_bytes, limit, complete = [], 0, 0, _HEAD_ROWS, True
+    for chunk in chunks:
+        head.append(chunk)
+        n_rows, n_bytes = n_rows + len(chunk), n_bytes + chunk.n_bytes
+        limit = min(limit, max(1000, _HEAD_CELLS // max(1, len(chunk.columns))))
+        if n_rows > limit or n_bytes > _HEAD_BYTES:
+            complete = False
+            break
+    origin, sample = head[0].origin, _sample(head, limit)
+    roles = choose_roles(sample, origin, complete)
+    kinds = list(roles.types.values())
+    schema["kind"] = (
+        "text" if kinds == ["text"] else "sequences" if "sequence" in kinds else "table"
+    )
+    schema["label"], schema["id"], schema["names"] = roles.label, roles.id, list(sample)
+    schema["columns"] = [[name, kind] for name, kind in roles.types.items()]
+    schema["width"] = len(kinds)
+    if numeric := [name for name, kind in roles.types.items() if kind == "number"]:
+        from ._numbers import settle_decimal
+
+        settle_decimal(
+            (chunk, [chunk.columns[name] for name in numeric if name in chunk.columns])
+            for chunk in head
+        )
+        schema["decimal"] = origin.decimal or "."
+    return schema, roles.notes, itertools.chain(_drained(head), chunks)
+
+
+def _drained(head: list[Chunk]) -> Iterator[Chunk]:
+    head.reverse()
+    while head:
+        yield head.pop()
+
+
+def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
+    """The first file's columns, with the cells that the other files have for them."""
+    parts: dict[str, list[Array]] = {}
+    for chunk in head:
+        if limit <= 0:
+            break
+        earlier = Names(parts)
+        for name, cells in chunk.columns.items():
+            if (found := earlier.find(name)) is not None or chunk.origin is head[0].origin:
+                parts.setdefault(found or name, []).append(cells[:limit])
+        limit -= len(chunk)
+    return {
+        name: np.concatenate(cells, dtype=None if len({c.dtype for c in cells}) == 1 else object)
+        for name, cells in parts.items()
+    }
+
+
+def _surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
+    n_columns, base = 0, 1
+    for chunk in chunks:
+        origin = chunk.origin
+        if origin.format != "svmlight":
+            raise origin.error("it is not svmlight, as the first file is. Read them one by one.")
+        n_columns = max(n_columns, chunk.matrix.shape[1])
+        if origin.index_base == 0 or not chunk.matrix.indices.all():
+            base = 0
+        yield chunk
+    base = base if origin.options.index_base is None else origin.options.index_base
+    schema["index_base"], schema["width"] = base, max(1, n_columns - base)
+
+
+def _by_way_of_disk(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    from scipy import sparse
+
+    kept: list[Any] = []
+    with tempfile.TemporaryFile() as file:
+        for chunk in chunks:
+            X, given = chunk.matrix, None if chunk.labels is None else chunk.labels.tolist()
+            labels = json.dumps([chunk.columns["label"].tolist(), given]).encode()
+            for array in (X.data, X.indices, X.indptr, chunk.rows, np.frombuffer(labels, np.uint8)):
+                np.save(file, array)
+            kept.append((chunk.origin, X.shape, chunk.n_bytes))
+        file.seek(0)
+        for origin, shape, n_bytes in kept:
+            *arrays, rows, written = (np.load(file) for _ in range(5))
+            own, given = json.loads(written.tobytes())
+            origin.idle = False
+            X = sparse.csr_matrix(tuple(arrays), shape)
+            yield Chunk(
+                origin, rows, {"label": objects(own)}, X, n_bytes, objects(given) if given else None
+            )

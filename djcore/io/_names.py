@@ -1,0 +1,54 @@
+"""Matches the names of columns, and knows the usual ones."""
+
+from __future__ import annotations
+
+import functools
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
+#: The first of these that a file has is its label.
+LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
+#: These are the label only if the last column is no better: they often name a feature.
+LIKELY_LABELS = ("sentiment", "outcome", "category", "topic", "intent", "species", "diagnosis")
+TEXTS = (
+    *("text", "body", "content", "document", "sentence"),
+    *("message", "review", "comment", "tweet", "abstract"),
+)
+SEQUENCES = ("sequence", "seq")
+SPLITS = ("split", "subset", "partition", "set")
+USUAL = frozenset((*LABELS, *LIKELY_LABELS, *TEXTS, *SEQUENCES, "id")) - {"y"}
+
+
+@functools.lru_cache(1 << 16)
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def fold(name: str) -> str:
+    """What `Hours per week` and `hours_per_week` have in common."""
+    return _fold(name) if len(name) < 200 else name
+
+
+class Names:
+    """A file's columns, to be found as written or else in any case and spacing."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = dict.fromkeys(names)
+        self._folded = {fold(name): name for name in reversed(self._exact)}
+
+    def find(self, wanted: str | None) -> str | None:
+        if wanted is None or wanted in self._exact:
+            return wanted
+        return self._folded.get(fold(wanted))
+
+    def first(self, wanted: Iterable[str], taken: Collection[str | None] = ()) -> str | None:
+        found = (self.find(name) for name in wanted)
+        return next((name for name in found if name is not None and name not in taken), None)
+
+    def given(self, wanted: str) -> str | None:
+        """A flag may also give a column's position, from 1."""
+        found, names = self.find(wanted), list(self._exact)
+        if found is None and re.fullmatch(r"[1-9]\d{0,8}", wanted) and int(wanted) <= len(names):
+            return names[int(wanted) - 1]
+        return found

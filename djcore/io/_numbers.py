@@ -1,0 +1,181 @@
+"""Reads columns of numbers and dates, and decides which columns are such."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from .._kernels.arrays import Array
+from ..sources import _cells, _infer
+from ._chunks import Chunk, Origin
+from ._errors import quoted
+from ._values import NUMBER, strings
+
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' \xa0\u202f]\d{3})+(,\d*)?"),
+}
+_EITHER = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_PADDED = re.compile(r"0\d+")
+_DATE = re.compile(_cells._ISO_DATE)
+_OTHER_DATE = re.compile(r"\d{1,4}[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{2,4}([ T]\d.*)?")
+_MEASURE = re.compile(r"[(+\-$€£]*\s?\d[\d.,]*\s?([%€$)\-]|\s[^\W\d]{1,3})")
+_FAULTS = ("inf", "-inf", "+inf", "infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!")
+
+
+def _is_blank(text: str) -> bool:
+    return text.lower() in _cells._BLANKS
+
+
+def _written(cells: Array) -> list[str]:
+    return [cell for cell in cells.tolist() if type(cell) is str] if cells.dtype == object else []
+
+
+def settle_decimal(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
+    """Takes each file's decimal mark from the first of its numbers that leaves no doubt."""
+    doubts: dict[Origin, tuple[Chunk, int, str]] = {}
+    for chunk, columns in chunks:
+        origin, like = chunk.origin, chunk.origin.options.like
+        origin.decimal = origin.decimal or origin.options.decimal
+        # Where commas part the cells, or numbers have a type, 1.234 is what it seems.
+        points = origin.delimiter == ";" or (
+            like and like["decimal"] == "," and origin.delimiter == "\t"
+        )
+        for cells in columns:
+            if origin.decimal is not None:
+                break
+            try:
+                joined = "".join(cells.tolist())
+            except TypeError:
+                joined = "".join(_written(cells))
+            if "," not in joined and "." not in joined:
+                continue
+            for position, cell in enumerate(cells.tolist()):
+                cell = cell.strip() if type(cell) is str else ""
+                marks = re.findall("[.,]", cell) if NUMBER.fullmatch(cell) else []
+                if marks and _EITHER.fullmatch(cell):
+                    if points or marks == [","]:
+                        doubts.setdefault(origin, (chunk, position, cell))
+                elif marks:
+                    repeated = marks.count(marks[-1]) > 1
+                    origin.decimal = ",."[marks[-1] == ","] if repeated else marks[-1]
+                    break
+    for origin, (chunk, position, cell) in doubts.items():
+        like = origin.options.like
+        if origin.decimal is None and like and like["delimiter"] == origin.delimiter:
+            origin.decimal = like["decimal"]
+        if origin.decimal is None:
+            raise chunk.error(
+                f"{quoted(cell)} may have three decimals, or be in the thousands. Name the decimal "
+                "mark with --decimal ',' or --decimal '.'.",
+                position,
+            )
+
+
+def _number(text: str, mark: str) -> float:
+    text = text.replace("\u2212", "-")
+    if _GROUPED[mark].fullmatch(text):
+        text = re.sub(rf"[^\d+\-{mark}]", "", text)
+    if mark == ",":
+        text = "" if "." in text else text.replace(",", ".")
+    return _cells._number(text)
+
+
+def _plain(cells: Array) -> Array | None:
+    """The quick way, for a column that needs no care."""
+    if cells.dtype.kind in "biuf":
+        return cells.astype(np.float64)
+    try:
+        joined = "".join(cells.tolist())
+    except TypeError:
+        joined = "".join(_written(cells))
+    try:
+        return None if "_" in joined else cells.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def numbers(chunk: Chunk, cells: Array, name: str) -> Array:
+    mark = chunk.origin.decimal or "."
+    values = _plain(cells) if mark == "." or not _written(cells) else None
+    if values is not None and not np.isinf(values).any():
+        return values
+    written = strings(cells)
+    table = {text: _number(text, mark) for text in set(written)}
+    values = np.array([table[text] for text in written])
+    for position in np.flatnonzero(~np.isfinite(values)):
+        if type(cells[position]) is float and np.isfinite(cells[position]):
+            values[position] = cells[position]
+        elif not _is_blank(text := written[position]):
+            advice = "Correct it" if chunk.origin.options.like else _advice(name)
+            if NUMBER.fullmatch(text) and np.isnan(values[position]):
+                advice = f"The decimal mark was taken to be '{mark}'; --decimal sets it"
+            cause = f"{quoted(text)} is no finite number, in the column {quoted(name)}. {advice}."
+            raise chunk.error(cause, int(position))
+    return values
+
+
+def _advice(name: str) -> str:
+    return f"Correct it, or pass --categories {quoted(name)} or --ignore {quoted(name)}"
+
+
+def dates(chunk: Chunk, cells: Array, name: str) -> Array:
+    written = strings(cells)
+    column = pd.Series([text if _DATE.fullmatch(text) else None for text in written], dtype=object)
+    moments = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
+    values = np.asarray(moments.dt.tz_localize(None).to_numpy("M8[us]"))
+    for position in np.flatnonzero(np.isnat(values)):
+        if not _is_blank(written[position]):
+            advice = "Correct it" if chunk.origin.options.like else _advice(name)
+            cause = f"{quoted(written[position])} is no date like 2024-01-31, in the column"
+            raise chunk.error(f"{cause} {quoted(name)}. {advice}.", int(position))
+    return values
+
+
+def quantity(cells: Array) -> str | None:
+    """Whether the column is meant as "number" or "date", even if some cells must be refused."""
+    if cells.dtype.kind in "iuf":
+        return "number"
+    written = strings(cells)
+    values = [text for text in set(written) if not _is_blank(text)]
+    if not values:
+        return None if any(written) else "number"
+    n_iso = sum(bool(_DATE.fullmatch(v)) for v in values)
+    n_other = sum(bool(_OTHER_DATE.fullmatch(v) and not NUMBER.fullmatch(v)) for v in values)
+    if 2 * max(n_iso, n_other) > len(values) and (n_iso or n_other > 10):
+        return "date"
+    figures = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _FAULTS]
+    if any(_PADDED.fullmatch(v) or re.fullmatch(r"\d+E\d{3,}", v) for v in figures):
+        return None
+    if len(figures) == len(values):
+        return "number"
+    if len(values) > 10 and len(figures) + sum(
+        bool(_MEASURE.fullmatch(v)) for v in values
+    ) >= 0.9 * len(values):
+        return "number"
+    # A stray word among measurements is a typo. Among a few whole numbers it is another code.
+    measured = len(figures) >= 3 * (len(values) - len(figures)) and not all(
+        re.fullmatch(r"[+-]?\d+(\.0)?", v) for v in figures
+    )
+    if measured or (len(figures) > 10 and _cells.is_numeric(pd.Series(written, dtype=object))):
+        return "number"
+    return None
+
+
+def names_rows(cells: Array, name: str, kind: str) -> bool:
+    """Whether the column is a serial number or a name for each row."""
+    if kind == "date":
+        return False
+    if kind == "number" and (values := _plain(cells)) is not None:
+        return bool(np.isfinite(values).all()) and _infer._numbers_rows(
+            pd.Series(values), values, name
+        )
+    column = pd.Series([text or None for text in strings(cells)], dtype=object)
+    return kind != "number" and _infer._numbers_rows(column, None, name)
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_infer._ID_NAME.fullmatch(name))

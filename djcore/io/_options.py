@@ -1,0 +1,116 @@
+"""The keywords of `read`, each of which is also a flag."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal
+
+from ._data import Schema
+
+#: The values of `format`.
+FORMATS = (
+    *("csv", "tsv", "jsonl", "parquet", "fasttext", "lines"),
+    *("svmlight", "mtx", "npz", "npy", "fasta"),
+)
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
+
+
+@dataclass
+class Options:
+    format: str | None = None
+    label: str | Literal[False] | None = None
+    text: Sequence[str] = ()
+    id: str | None = None
+    categories: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    labels: Any = None
+    split: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    quotes: bool | None = None
+    skip_lines: int = 0
+    index_base: int | None = None
+    like: Schema | None = None
+    max_record_size: int = 64 << 20
+    max_depth: int = 64
+    max_classes: int = 100_000
+    max_expansion: int = 200
+    max_memory: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("text", "categories", "ignore"):
+            given = getattr(self, name)
+            setattr(self, name, [str(v) for v in ([given] if _is_name(given) else given)])
+        self.label = str(self.label) if _is_name(self.label) else self.label
+        self.id = None if self.id is None else str(self.id)
+        self._choose("format", FORMATS)
+        self._choose("decimal", (".", ","))
+        self._choose("index_base", (0, 1))
+        self._choose("header", (True, False))
+        self._choose("quotes", (True, False))
+        if self.delimiter is not None:
+            self.delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
+            if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
+                raise ValueError(f"--delimiter must be one character; got {self.delimiter!r}.")
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+                self.encoding = codecs.lookup(self.encoding).name
+            except LookupError:
+                raise ValueError(f"--encoding {self.encoding!r} is no known encoding.") from None
+        self.max_record_size = _bytes(self.max_record_size)
+        self.max_memory = _bytes(self.max_memory) or _machine_memory()
+        for name in vars(self):
+            value, least = getattr(self, name), int(name != "skip_lines")
+            is_count = name.startswith(("max_", "skip_"))
+            if is_count and not (isinstance(value, Integral) and int(value) >= least):
+                raise ValueError(
+                    f"{_flag(name)} must be a whole number, {least} or more; got {value!r}."
+                )
+        if self.like is not None and not (
+            isinstance(self.like, dict) and self.like.keys() >= Schema.__annotations__.keys()
+        ):
+            raise TypeError("like must be the `schema` of data that was read before.")
+
+    def _choose(self, name: str, choices: Sequence[Any]) -> None:
+        value = getattr(self, name)
+        if value is not None and value not in choices:
+            allowed = ", ".join(map(repr, choices))
+            raise ValueError(f"{_flag(name)} must be one of {allowed}; got {value!r}.")
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str | Integral) and not isinstance(value, bool)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _bytes(value: Any) -> Any:
+    """Sizes may be written as 512M or 2GiB."""
+    found = re.fullmatch(r"(\d+) ?([KMGT]?)I?B?", value.upper()) if isinstance(value, str) else None
+    return int(found[1]) << 10 * " KMGT".index(found[2] or " ") if found else value
+
+
+def _machine_memory() -> int:
+    """The least of the machine's memory, its container's and this process's."""
+    limits = []
+    with contextlib.suppress(AttributeError, ImportError, OSError, ValueError):
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min((limit for limit in limits if limit > 0), default=16 << 30)

@@ -1,0 +1,211 @@
+"""Splits delimited lines into cells, and finds the delimiter."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from ._lines import Lines, n_encoded
+from ._values import NUMBER
+
+#: The records of one block, and the line on which each starts.
+Records = tuple[list[list[str]], list[int]]
+
+# In a tie the earlier wins: commas are also decimal marks, and common in text.
+DELIMITERS = "\t;|,"
+_STRAY = "If quotes are ordinary characters in this file, pass --no-quotes."
+
+
+class Gap(list[str]):
+    """The record `""`, which is how a table of one column writes an empty cell."""
+
+
+def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[list[str]]:
+    # The module's limit is global, and only ever raised here. Ours is checked on the lines.
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    ended = (line + "\n" for line in lines)
+    return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def leniently(sample: list[str], delimiter: str) -> list[list[str]]:
+    """The sample's records as far as they can be made out, but not the empty ones."""
+    lines = (line.replace("\r", " ") for line in sample)
+    rows = (row for row in _reader(lines, delimiter, strict=False) if "".join(row).strip())
+    return list(itertools.islice(rows, 200))
+
+
+def usual_width(rows: list[list[str]]) -> tuple[int, float]:
+    """The commonest number of cells, of two or more, and the share of rows that have it."""
+    counts = collections.Counter(len(row) for row in rows if len(row) > 1)
+    if not counts:
+        return 1, 0.0
+    width = max(counts, key=lambda width: (counts[width], width))
+    return width, counts[width] / len(rows)
+
+
+def find_delimiter(sample: list[str], least_share: float) -> str | None:
+    shares = {}
+    for delimiter in DELIMITERS:
+        if any(delimiter in line for line in sample):
+            rows = leniently(sample, delimiter)
+            # A title's lines have no say.
+            title = sum(1 for _ in itertools.takewhile(lambda row: len(row) == 1, rows[:20]))
+            shares[delimiter] = usual_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
+    filled = [line for line in sample[:200] if line.strip()]
+    if "\t" in shares and filled:
+        shares["\t"] = max(shares["\t"], sum("\t" in line for line in filled) / len(filled))
+    best = max(shares, key=shares.__getitem__, default=None)
+    if best is not None and shares[best] >= least_share:
+        return best
+    words = [line.split() for line in filled]
+    if usual_width(words)[1] == 1:
+        numeric = [bool(NUMBER.fullmatch(word)) for word in words[-1]]
+        return " " if numeric.count(False) <= 1 and sum(numeric) >= 2 else None
+    return None
+
+
+def records(lines: Lines, delimiter: str) -> Iterator[Records]:
+    quotes = lines.origin.options.quotes
+    if quotes is None and delimiter != "\t":
+        quotes = True
+    opening = re.compile(rf'(^|{re.escape(delimiter)}) *"')
+    for number, block in lines:
+        if delimiter == " ":
+            block = [line.strip() for line in block]
+        n_plain = len(block)
+        if quotes is not False:
+            found = (k for k, line in enumerate(block) if '"' in line and opening.search(line))
+            n_plain = next(found, n_plain)
+        if n_plain:
+            rows = [line.split(None if delimiter == " " else delimiter) for line in block[:n_plain]]
+            yield rows, list(range(number, number + n_plain))
+        if n_plain < len(block):
+            lines.put_back(number + n_plain, block[n_plain:])
+            if quotes is None:
+                quotes = _tabs_have_quotes(lines, number + n_plain)
+            if quotes:
+                yield _Quoted(lines, delimiter).block()
+
+
+def _tabs_have_quotes(lines: Lines, number: int) -> bool:
+    """Whether the quotes from here on are a CSV writer's, or just part of the text.
+
+    Tab-separated files come both ways. Only a writer's quotes all close at the end of a cell.
+    """
+    sample = lines.sample()
+    while sum(line.count('"') for line in sample) % 2 and lines.hurried and len(sample) < 1000:
+        if len(longer := lines.sample(sum(map(bool, sample)) + 1)) == len(sample):
+            break
+        sample = longer
+    rows: list[list[str]] = []
+    try:
+        rows.extend(_reader((re.sub(r'" +(?=\t|$)', '"', line) for line in sample), "\t"))
+    except csv.Error as error:
+        if "end of data" not in str(error) or (
+            len(sample) < 1000 and len("".join(sample)) < 1 << 22
+        ):
+            return False
+    plain = [line.split("\t") for line in sample if line.strip()]
+    if not rows:  # The first cell outlasts the sample.
+        return usual_width(plain)[1] < 0.99
+    cells = [cell.strip() for row in plain for cell in row]
+    if any(cell.startswith('"') and '""' in cell[1:-1] for cell in cells):
+        return True
+    if usual_width(plain)[1] < 1:
+        return True
+    if any("\n" in cell for row in rows for cell in row):
+        # Every line looks like a row, yet quotes would join some of them.
+        if {row[0] for row in plain} <= {row[0] for row in rows if row}:
+            return False
+        raise lines.origin.error(
+            "a quote opens here and closes on a later line. Pass --quotes if they hold one cell, "
+            "or --no-quotes if each line is a row.",
+            number,
+        )
+    # A writer that quotes without need does so from the first row on, and for a whole column.
+    whole = (
+        all(cell.lstrip()[:1] in '"' for cell in column) for column in zip(*plain, strict=True)
+    )
+    in_header = number == 1 and all(cell.lstrip()[:1] in '"' for cell in plain[0])
+    return (
+        any("\t" in cell for row in rows for cell in row)
+        or in_header
+        or (number <= 20 and len(plain) > 1 and any(whole))
+    )
+
+
+class _Quoted:
+    """Reads one block's records, and as many more lines as the last of them needs."""
+
+    def __init__(self, lines: Lines, delimiter: str) -> None:
+        self._lines, self._delimiter = lines, delimiter
+        self._first, self._held = next(lines)
+        self._start = self._used = 0
+
+    def _feed(self) -> Iterator[str]:
+        while True:
+            for line in self._held[self._used :]:
+                self._used += 1
+                yield line
+            self._check_size()
+            if (block := next(self._lines, None)) is None:
+                return
+            self._held += block[1]
+
+    def _check_size(self) -> None:
+        held = self._held[self._start : self._used]
+        self._lines.origin.check_record(
+            sum(map(n_encoded, held)) + len(held) - 1,
+            self._first + self._start,
+            "A quote may have been left open; if not, ",
+        )
+
+    def block(self) -> Records:
+        rows, numbers, end, feed = [], [], len(self._held), self._feed()
+        reader = _reader(feed, self._delimiter)
+        while self._used < end:
+            self._start = self._used
+            try:
+                rows.append(next(reader))
+            except csv.Error:
+                rows.append(self._untidy(feed))
+            if self._used - self._start > 1:
+                self._check_size()
+            elif self._held[self._start] == '""':
+                rows[-1] = Gap([""])
+            numbers.append(self._first + self._start)
+        self._lines.put_back(self._first + self._used, self._held[self._used :])
+        return rows, numbers
+
+    def _untidy(self, feed: Iterator[str]) -> list[str]:
+        """A record with spaces after a closing quote, or with a cell like `"Yes" she said`."""
+        text, mark = "\n".join(self._held[self._start : self._used]), re.escape(self._delimiter)
+        inside = re.compile(r' *"((?:[^"]++|"")*+)')
+        closing, bare = re.compile(rf'" *(?={mark}|\Z)'), re.compile(rf"[^{mark}]*")
+        cells, at = [], 0
+        while at <= len(text):
+            opened = inside.match(text, at)
+            if opened and opened.end() == len(text):
+                more = [text]
+                with contextlib.suppress(StopIteration):
+                    while len(more) == 1 or '"' not in more[-1].replace('""', ""):
+                        more.append(next(feed))
+                    text = "\n".join(more)
+                    continue
+                cause = f"a quote is never closed, so the file may be cut off. {_STRAY}"
+                raise self._lines.origin.error(cause, self._first + self._start)
+            if opened and (end := closing.match(text, opened.end())):
+                cells.append(opened[1].replace('""', '"'))
+            else:
+                end = bare.match(text, at)
+                assert end is not None
+                if opened and ("\n" in opened[0] or end.end() <= opened.end()):
+                    cause = f"a quoted cell goes on after its closing quote. {_STRAY}"
+                    raise self._lines.origin.error(cause, self._first + self._start)
+                cells.append(end[0])
+            at = end.end() + 1
+        return cells

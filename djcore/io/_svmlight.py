@@ -1,0 +1,104 @@
+"""svmlight and LIBSVM files.
+
+scikit-learn's reader gives no line numbers, needs every row to have a number for a label, and
+cannot stream.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from ._chunks import Chunk, Origin, objects
+from ._errors import quoted
+from ._lines import Lines
+from ._values import several
+
+_PAIR = r"[0-9]++:[^\s:_]++"
+_PAIRS = re.compile(rf"(?:{_PAIR}\s*+)*+")
+_START = re.compile(r"\s*+([^\s:]++(?!:))?+\s*+(?:qid:\S++\s*+)?+")
+_LARGEST_INDEX = 2**53
+
+
+def looks_like_svmlight(sample: list[str]) -> bool:
+    rows = [_parts(line)[1] for line in sample[:100] if line.partition("#")[0].strip()]
+    fitting = [bool(_PAIRS.fullmatch(row)) for row in rows if row]
+    return bool(fitting) and 2 * sum(fitting) >= len(fitting) and "," not in rows[0]
+
+
+def _parts(line: str) -> tuple[str | None, str]:
+    line = line.partition("#")[0]
+    start = _START.match(line)
+    assert start is not None
+    return start[1], line[start.end() :]
+
+
+def read_svmlight(lines: Lines) -> Iterator[Chunk]:
+    """The matrices have the file's own indices: whether they count from 0 is settled later."""
+    from scipy import sparse
+
+    origin = lines.origin
+    for start, block in lines:
+        rows, labels, bodies = [], [], []
+        for number, line in enumerate(block, start):
+            label, body = _parts(line)
+            if label is None and not body and "qid:" not in line.partition("#")[0]:
+                # scikit-learn's writer says so in a comment.
+                if said := re.search(r"indices are (zero|one)-based", line):
+                    origin.index_base = int(said[1] == "one")
+                continue
+            if label and "," in label:
+                raise origin.error(several(label.split(",")), number)
+            if not _PAIRS.fullmatch(body):
+                raise _bad_pair(body, origin, number)
+            rows.append(number)
+            labels.append(label)
+            bodies.append(body)
+        if not rows:
+            continue
+        indptr = np.cumsum([0] + [body.count(":") for body in bodies])
+        indices, values = _entries(bodies, rows, indptr, origin)
+        shape = len(rows), int(indices.max(initial=0)) + 1
+        matrix = sparse.csr_matrix((values, indices, indptr), shape)
+        if not matrix.has_canonical_format:
+            matrix.sum_duplicates()
+            if (lost := matrix.indptr != np.cumsum([0] + [b.count(":") for b in bodies])).any():
+                raise origin.error("an index comes twice.", rows[np.argmax(lost) - 1])
+        yield Chunk(origin, np.array(rows), {"label": objects(labels)}, matrix, 12 * len(values))
+
+
+def _entries(
+    bodies: list[str], rows: list[int], indptr: Array, origin: Origin
+) -> tuple[Array, Array]:
+    words = " ".join(bodies).replace(":", " ").split()
+    try:
+        numbers = np.fromiter(map(float, words), np.float64, len(words))
+    except ValueError:
+        numbers = None
+    if numbers is None or np.isinf(numbers[1::2]).any():
+        k = next(k for k, body in enumerate(bodies) if not all(map(_is_pair, body.split())))
+        raise _bad_pair(bodies[k], origin, rows[k])
+    indices = numbers[::2].clip(0, _LARGEST_INDEX).astype(np.int64)
+    if len(indices) and origin.options.like is None:
+        at = int(np.argmax(indices))
+        row = rows[np.searchsorted(indptr, at, "right") - 1]
+        origin.check_memory(16 * int(indices[at]), f"a model up to index {words[2 * at]:.20}", row)
+    return indices, numbers[1::2].copy()
+
+
+def _is_pair(word: str) -> bool:
+    try:
+        return bool(re.fullmatch(_PAIR, word)) and not np.isinf(float(word.partition(":")[2]))
+    except ValueError:
+        return False
+
+
+def _bad_pair(body: str, origin: Origin, number: int) -> Exception:
+    word = next((word for word in body.split() if not _is_pair(word)), body)
+    cause = f"expected a whole index and a finite value, like 3:0.5, not {quoted(word)}."
+    return origin.error(
+        cause + (" The file may be cut off." if body.endswith(word) else ""), number
+    )

@@ -1,0 +1,76 @@
+"""Spells labels, categories, ids and text the same way, whatever format held them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import Any
+
+from .._kernels.arrays import Array
+from ._chunks import Chunk, objects
+from ._errors import listed
+
+# Not 007, 1.10 or 2E101: those are codes.
+_WHOLE = re.compile(r"([+-]?)(0|[1-9][0-9]*)(\.0*)?")
+_SCIENTIFIC = re.compile(r"[+-]?[0-9](\.[0-9]+[eE][+-]?|[eE][+-])[0-9]{1,2}")
+_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
+#: A number with either decimal mark, and perhaps marks between its thousands.
+NUMBER = re.compile(
+    r"[+\-\u2212]?(\d++[.,]?\d*+|[.,]\d+|[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(\2\d{3})*([.,]\d+)?)"
+    r"([eE][+-]?\d+)?"
+)
+
+
+def _string(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list):
+        return " ".join(map(_string, value))
+    return str(value)
+
+
+def strings(cells: Array) -> list[str]:
+    """Without the spaces round them, and empty for a gap."""
+    return [(cell if type(cell) is str else _string(cell)).strip() for cell in cells.tolist()]
+
+
+def texts(cells: Array) -> list[str]:
+    return [t.replace("\r\n", "\n").replace("\r", "\n") if "\r" in t else t for t in strings(cells)]
+
+
+def canonical(text: str, comma: bool = False) -> str | None:
+    if comma and _COMMA.fullmatch(text):
+        text = text.replace(",", ".")
+    if whole := _WHOLE.fullmatch(text):
+        return "-" + whole[2] if whole[1] == "-" and whole[2] != "0" else whole[2]
+    if _SCIENTIFIC.fullmatch(text):
+        return _string(float(text))
+    if len(text) <= 5 and text.lower() in ("true", "false"):
+        return text.lower()
+    if not text.isascii():
+        # JSON can hold half of a surrogate pair, which could not be written out again.
+        text = unicodedata.normalize("NFC", text.encode("utf-8", "replace").decode())
+    return text.replace("\r\n", "\n") or None
+
+
+def categories(chunk: Chunk, cells: Array) -> Array:
+    comma = chunk.origin.decimal == "," or chunk.origin.delimiter == ";"
+    written = strings(cells)
+    spelling = {text: canonical(text, comma) for text in set(written)}
+    return objects([spelling[text] for text in written])
+
+
+def labels(chunk: Chunk, cells: Array) -> Array:
+    if chunk.origin.ragged:
+        for position, cell in enumerate(cells):
+            if isinstance(cell, list) and len(cell) > 1:
+                raise chunk.error(several(cell), position)
+    return categories(chunk, cells)
+
+
+def several(found: list[Any]) -> str:
+    return f"it has several labels ({listed(found, 3)}), and a row can have only one class."
