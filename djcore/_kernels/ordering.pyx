@@ -5,7 +5,7 @@ Term k is `blob[offsets[k] : offsets[k + 1]]`, and the blob is padded.
 
 import numpy as np
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from djcore._kernels.utf8 cimport leading, prefetch, reverse
@@ -74,6 +74,8 @@ cdef void sort_terms(
     cdef Py_ssize_t i, start, stop, most, n_most
     while n:
         for i in range(n):
+            prefetch(offsets + items[min(i + 32, n - 1)].term)
+            prefetch(blob + offsets[items[min(i + 16, n - 1)].term])
             items[i].key = key_at(blob, offsets, items[i].term, depth)
         sort_keys(items, spare, n)
         depth += 7
@@ -116,8 +118,9 @@ def deal(
 
     Returns the terms and the groups' edges.
     """
-    terms, edges = np.empty(stop - start, np.int64), np.zeros(splitters.shape[0] + 3, np.int64)
-    cdef int64_t[::1] out = terms, places = edges
+    terms, edges = np.empty(stop - start, np.int32), np.zeros(splitters.shape[0] + 3, np.int64)
+    cdef int32_t[::1] out = terms
+    cdef int64_t[::1] places = edges
     cdef uint8_t[::1] groups = np.empty(stop - start, np.uint8)
     cdef Py_ssize_t i, group, step
     cdef uint64_t key
@@ -142,16 +145,15 @@ def distinct(
     const uint8_t[::1] blob,
     const int64_t[::1] offsets,
     const int64_t[:, ::1] tallies,
-    int64_t[::1] terms,
+    int32_t[::1] terms,
 ):
-    """Sort `terms` in place. Return each one's rank, and a column for each distinct one.
+    """Sort `terms` in place, and complement the bits of each that repeats the one before.
 
-    A column holds one of the equal terms, its length, and the sums of their two tallies.
+    Returns a row of summed tallies for each distinct term.
     """
-    cdef Py_ssize_t i, term, rank = -1, n = terms.shape[0]
-    ranks, columns = np.empty(n, np.int64), np.empty((4, n), np.int64)
-    cdef int64_t[::1] rank_of = ranks
-    cdef int64_t[:, ::1] out = columns
+    cdef Py_ssize_t i, k, term, rank = -1, n = terms.shape[0]
+    sums = np.zeros((n, tallies.shape[1]), np.int64)
+    cdef int64_t[:, ::1] out = sums
     cdef uint64_t[::1] room = np.empty(4 * n + 1, np.uint64)
     cdef Item *items = <Item *>&room[0]
     with nogil:
@@ -159,24 +161,35 @@ def distinct(
             items[i].term = terms[i]
         sort_terms(&blob[0], &offsets[0], items, items + n, n, 0)
         for i in range(n):
-            if i + 16 < n:
-                prefetch(&tallies[items[i + 16].term, 0])
-                prefetch(&offsets[items[i + 16].term])
-            terms[i] = term = items[i].term
-            if items[i].key:
-                rank += 1
-                out[0, rank], out[1, rank] = term, offsets[term + 1] - offsets[term]
-                out[2, rank] = out[3, rank] = 0
-            out[2, rank] += tallies[term, 0]
-            out[3, rank] += tallies[term, 1]
-            rank_of[i] = rank
-    return ranks, columns[:, : rank + 1]
+            prefetch(&tallies[items[min(i + 16, n - 1)].term, 0])
+            term = items[i].term
+            terms[i] = term if items[i].key else ~term
+            rank += items[i].key
+            for k in range(tallies.shape[1]):
+                out[rank, k] += tallies[term, k]
+    return sums[: rank + 1]
+
+
+def spread(const int32_t[::1] terms, const int32_t[::1] by_rank, int32_t[::1] by_term):
+    """Give the terms that `distinct` has sorted the values of their ranks."""
+    cdef Py_ssize_t i, rank = -1
+    with nogil:
+        for i in range(terms.shape[0]):
+            rank += terms[i] >= 0
+            by_term[max(terms[i], ~terms[i])] = by_rank[rank]
+
+
+def measure(const int64_t[::1] offsets, const int32_t[::1] terms, int64_t[::1] lengths):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(terms.shape[0]):
+            lengths[i] = offsets[terms[i] + 1] - offsets[terms[i]]
 
 
 def gather(
     const uint8_t[::1] blob,
     const int64_t[::1] offsets,
-    const int64_t[::1] terms,
+    const int32_t[::1] terms,
     uint8_t[::1] out,
     const int64_t[::1] starts,
 ):

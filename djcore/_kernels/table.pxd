@@ -69,19 +69,19 @@ cdef inline Slot *probe(
 
 
 cdef inline int make_room(Table *table, Py_ssize_t more) except -1 nogil:
-    """Grow so that this many more terms leave half the slots empty."""
+    """Grow so that this many more terms leave a third of the slots empty."""
     cdef Py_ssize_t size = table.size + more
     cdef Slot *old = table.slots
     cdef Slot *slots
     cdef uint64_t k, index, n_old = table.last + 1 if old else 0
     cdef int bits = 4
-    if old and 2 * <uint64_t>size <= n_old:
+    if old and 3 * <uint64_t>size <= 2 * n_old:
         return 0
     if size > INT32_MAX:
         raise ValueError("There are more than 2**31 distinct terms.")
-    while <Py_ssize_t>1 << bits < 2 * size:
+    while <Py_ssize_t>2 << bits < 3 * size:
         bits += 1
-    reserve(&table.offsets, 8 * ((<size_t>1 << (bits - 1)) + 1))
+    reserve(&table.offsets, 8 * ((<size_t>2 << bits) // 3 + 1))
     (<int64_t *>table.offsets.data)[0] = 0
     slots = <Slot *>calloc(<size_t>1 << bits, sizeof(Slot))
     if slots == NULL:

@@ -1,6 +1,8 @@
 from .arrays import Array
 
 class Terms:
+    n_tallies: int
+    def __init__(self, occurrences: bool = False) -> None: ...
     @property
     def n_terms(self) -> int: ...
     @property

@@ -167,19 +167,23 @@ cdef int char_wb_grams(Reader *reader, const uint8_t *text, Py_ssize_t n) except
 
 
 cdef class Terms:
-    """Numbered terms. Threads may share them, unless they are learning."""
+    """Numbered terms. Threads may share them, unless they are learning.
+
+    A learnt term's tallies are its documents and, if asked for, its occurrences.
+    """
 
     cdef Table table
-    cdef Buffer documents, occurrences
+    cdef Buffer tallies
     cdef Py_ssize_t n_tallied
+    cdef readonly Py_ssize_t n_tallies
 
-    def __cinit__(self):
+    def __cinit__(self, bint occurrences=False):
+        self.n_tallies = 1 + occurrences
         make_room(&self.table, 0)
 
     def __dealloc__(self):
         clear(&self.table)
-        free(self.documents.data)
-        free(self.occurrences.data)
+        free(self.tallies.data)
 
     @property
     def n_terms(self):
@@ -265,31 +269,34 @@ cdef class Terms:
             free(reader.entries.data)
 
     cdef int tally(self, const uint64_t *entries, Py_ssize_t n) except -1 nogil:
-        reserve(&self.documents, 8 * self.table.size)
-        reserve(&self.occurrences, 8 * self.table.size)
-        cdef int64_t *documents = <int64_t *>self.documents.data
-        cdef int64_t *occurrences = <int64_t *>self.occurrences.data
-        cdef Py_ssize_t k
-        for k in range(self.n_tallied, self.table.size):
-            documents[k] = occurrences[k] = 0
+        cdef Py_ssize_t k, step = self.n_tallies
+        reserve(&self.tallies, 8 * step * self.table.size)
+        cdef int64_t *tallies = <int64_t *>self.tallies.data
+        for k in range(step * self.n_tallied, step * self.table.size):
+            tallies[k] = 0
         self.n_tallied = self.table.size
         for k in range(n):
-            documents[entries[k] >> 32] += 1
-            occurrences[entries[k] >> 32] += <uint32_t>entries[k]
+            prefetch(tallies + step * (entries[min(k + 16, n - 1)] >> 32))
+            tallies[step * (entries[k] >> 32)] += 1
+            if step == 2:
+                tallies[2 * (entries[k] >> 32) + 1] += <uint32_t>entries[k]
         return 0
 
     def drain(self, uint8_t[::1] blob, int64_t start, int64_t[::1] ends, int64_t[:, ::1] tallies):
-        """Move the terms to `blob[start:]`, with each one's documents and occurrences."""
+        """Move the terms to `blob[start:]`, and their tallies to the rows of `tallies`."""
         cdef const int64_t *offsets = <int64_t *>self.table.offsets.data
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, n = self.n_tallied
         with nogil:
-            if self.n_tallied:
-                memcpy(&blob[start], self.table.blob.data, offsets[self.n_tallied])
-            for k in range(self.n_tallied):
+            # The slots go first, which lowers the peak of memory.
+            free(self.table.slots)
+            self.table.slots = NULL
+            if n:
+                memcpy(&blob[start], self.table.blob.data, offsets[n])
+                memcpy(&tallies[0, 0], self.tallies.data, 8 * n * self.n_tallies)
+            for k in range(n):
                 ends[k] = start + offsets[k + 1]
-                tallies[k, 0] = (<int64_t *>self.documents.data)[k]
-                tallies[k, 1] = (<int64_t *>self.occurrences.data)[k]
-            self.n_tallied = 0
+            free(self.tallies.data)
+            self.tallies.data, self.tallies.size, self.n_tallied = NULL, 0, 0
             clear(&self.table)
             make_room(&self.table, 0)
 

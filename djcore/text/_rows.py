@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
+import copy
+import functools
 from queue import LifoQueue
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from .._kernels import terms, weights
 from .._kernels.arrays import Array
@@ -28,9 +28,9 @@ _LARGEST_INT32 = 2**31 - 1
 class Reader:
     """A table of terms for each group of columns, and the rules for finding terms."""
 
-    def __init__(self, settings: Settings, tables: list[terms.Terms] | None = None) -> None:
+    def __init__(self, settings: Settings, tables: list[terms.Terms]) -> None:
         self.settings = settings
-        self.tables = tables or [terms.Terms() for _ in settings.groups]
+        self.tables = tables
         words = settings.stop_words
         self._stop_words = Strings.of(words).table(0, len(words)) if words else None
 
@@ -58,16 +58,19 @@ class Reader:
         part_ends = np.cumsum([len(part.encode()) for part in parts])
         first, last = (np.searchsorted(part_ends, words - [0, 1], side="right")).T
         columns = [self.tables[0].find(blob[start:stop]) for start, stop in words.tolist()]
-        return np.column_stack([columns, np.take(edges, first), np.take(edges, last + 1)]).astype(
-            np.int64
-        )
+        return np.array([columns, np.take(edges, first), np.take(edges, last + 1)], np.int64).T
 
 
 class Census:
     """One pass over the documents. Terms get their numbers by chance, until they are sorted."""
 
-    def __init__(self, texts: Any, settings: Settings, team: Team, keep_rows: bool) -> None:
-        readers = [Reader(settings) for _ in range(min(team.size, _MOST_LEARNERS))]
+    def __init__(
+        self, texts: Any, settings: Settings, team: Team, keep_rows: bool, occurrences: bool
+    ) -> None:
+        readers = [
+            Reader(settings, [terms.Terms(occurrences) for _ in settings.groups])
+            for _ in range(min(team.size, _MOST_LEARNERS))
+        ]
         idle: LifoQueue[int] = LifoQueue()
         for k in range(len(readers)):
             idle.put(k)
@@ -103,16 +106,25 @@ class Census:
 
 
 def assemble(
-    pieces: list[Piece], settings: Settings, sizes: list[int], idf: Array | None, team: Team
-) -> sparse.csr_array:
-    """The weighted matrix. The pieces are emptied as it fills."""
-    rows = [0, *accumulate(len(piece[0][0]) - 1 for piece in pieces)]
-    starts = [0, *accumulate(sum(int(indptr[-1]) for indptr, _ in piece) for piece in pieces)]
+    pieces: list[Piece],
+    settings: Settings,
+    sizes: list[int],
+    idf: Array | None,
+    team: Team,
+    form: type,
+) -> Any:
+    """The weighted matrix, of SciPy's class `form`. The pieces are emptied as it fills."""
+    rows, starts, n_entries = [0], [0], 0
+    for piece in pieces:
+        for indptr, _ in piece:
+            n_entries += indptr.item(-1)
+        rows.append(rows[-1] + len(indptr) - 1)
+        starts.append(n_entries)
     shape = rows[-1], sum(sizes)
-    index = np.int32 if max(starts[-1], *shape) <= _LARGEST_INT32 else np.int64
+    index = np.int32 if max(n_entries, *shape) <= _LARGEST_INT32 else np.int64
     real = np.float32 if settings.dtype == "float32" else np.float64
-    indptr, indices = np.zeros(shape[0] + 1, index), np.empty(starts[-1], index)
-    values = np.empty(starts[-1], real)
+    indptr, indices = np.zeros(shape[0] + 1, index), np.empty(n_entries, index)
+    values = np.empty(n_entries, real)
     if idf is not None:
         idf = np.ascontiguousarray(idf, real)
         if idf.shape != shape[1:]:
@@ -125,6 +137,20 @@ def assemble(
         pieces[k].clear()
 
     team.map(fill, range(len(pieces)))
-    X = sparse.csr_array((values.astype(settings.dtype, copy=False), indices, indptr), shape=shape)
+    if settings.dtype.startswith("int"):
+        values = values.astype(settings.dtype)
+    # SciPy's checks on new arrays would take longer than all the rest for one short document.
+    X = copy.copy(_empty_row(form, shape[1])) if shape[0] == 1 else _empty(form, shape)
+    X.data, X.indices, X.indptr = values, indices, indptr
+    return X
+
+
+def _empty(form: type, shape: tuple[int, int]) -> Any:
+    X = form(shape)
     X.has_canonical_format = True
     return X
+
+
+@functools.lru_cache(maxsize=32)
+def _empty_row(form: type, width: int) -> Any:
+    return _empty(form, (1, width))

@@ -125,20 +125,18 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def fit_transform(self, X: Iterable[Any], y: Any = None) -> Any:
         """Fit, and return the documents' matrix, in one pass."""
         with Team(check_jobs(self.n_jobs)) as team:
-            return _in_configured_form(self._fit_transform(X, team))
+            return self._fit_transform(X, team, _configured_form())
 
     def transform(self, X: Iterable[Any]) -> Any:
         """The documents' matrix. Unknown terms are left out."""
-        if type(X) is list and len(X) == 1:
-            return _in_configured_form(self._transform(X, _ALONE))
+        if isinstance(X, (list, tuple)) and len(X) == 1:
+            return self._transform(X, _ALONE, _configured_form())
         with Team(check_jobs(self.n_jobs)) as team:
-            return _in_configured_form(self._transform(X, team))
+            return self._transform(X, team, _configured_form())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each column's term. With "word+char", the character n-grams start with "char:"."""
-        self._check_fitted()
-        strings = Strings(self._terms, self._offsets)
-        strings.check(self._sizes)
+        strings = self._strings()
         names = np.empty(sum(self._sizes), object)
         names[:] = documents.unpack(*strings)
         names[self._sizes[0] :] = _CHARACTER_PREFIX + names[self._sizes[0] :]
@@ -165,29 +163,38 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This Vectorizer is not fitted yet. Call fit first.")
 
+    def _strings(self) -> Strings:
+        self._check_fitted()
+        strings = Strings(self._terms, self._offsets)
+        strings.check(self._sizes)
+        return strings
+
     def _fit(self, texts: Any, team: Team) -> Self:
         self._learn(texts, team, keep_rows=False)
         return self
 
-    def _fit_transform(self, texts: Any, team: Team) -> sparse.csr_array:
+    def _fit_transform(self, texts: Any, team: Team, form: type = sparse.csr_array) -> Any:
         pieces = self._learn(texts, team, keep_rows=True)
-        return assemble(pieces, Settings(**self._settings), self._sizes, self._idf, team)
+        return assemble(pieces, Settings(**self._settings), self._sizes, self._idf, team, form)
 
-    def _transform(self, texts: Any, team: Team) -> sparse.csr_array:
+    def _transform(self, texts: Any, team: Team, form: type = sparse.csr_array) -> Any:
         reader = self._reader
         pieces = [piece for batch in batches(texts) for piece in team.map(reader.read, batch)]
-        return assemble(pieces, reader.settings, self._sizes, self._idf, team)
+        return assemble(pieces, reader.settings, self._sizes, self._idf, team, form)
 
     def _learn(self, texts: Any, team: Team, keep_rows: bool) -> list[Piece]:
         settings = checked(self.__dict__)
-        census = Census(texts, settings, team, keep_rows)
+        occurrences = self.max_features is not None and not self.binary
+        census = Census(texts, settings, team, keep_rows, occurrences)
         n, pool = census.n_documents, Pool(census.groups, team)
-        kept = choose(pool, n, self.min_df, self.max_df, self.max_features, settings.binary)
+        kept = choose(pool, n, self.min_df, self.max_df, self.max_features)
         sizes = [int(np.count_nonzero(mask)) for mask in pool.by_group(kept)]
         idf = None
         if self.use_idf and not self.counts:
-            extra = int(self.smooth_idf)
-            idf = (1 + np.log((n + extra) / (pool.documents[kept] + extra))).astype(settings.dtype)
+            extra = float(self.smooth_idf)
+            idf = pool.tallies[:, 0][kept] + extra
+            np.log(np.divide(n + extra, idf, out=idf), out=idf)
+            idf = np.add(idf, 1, out=idf).astype(settings.dtype, copy=False)
         pieces = census.pieces(pool.columns(kept, team), sizes, team) if keep_rows else []
         self._adopt(settings._asdict(), pool.strings(kept, team), sizes, idf)
         return pieces
@@ -208,9 +215,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
 
     @functools.cached_property
     def _reader(self) -> Reader:
-        self._check_fitted()
-        strings = Strings(self._terms, self._offsets)
-        strings.check(self._sizes)
+        strings = self._strings()
         edges = np.cumsum([0, *self._sizes])
         tables = [strings.table(start, stop) for start, stop in pairwise(edges)]
         if [table.n_terms for table in tables] != self._sizes:
@@ -246,11 +251,10 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         Its rows are normalised over the columns that remain.
         """
         self._check_fitted()
-        kept = np.arange(sum(self._sizes))[columns]
+        kept = np.arange(sum(self._sizes), dtype=np.int32)[columns]
         if kept.ndim != 1 or not len(kept) or (np.diff(kept) <= 0).any():
             raise ValueError("columns must choose at least one column, in rising order.")
-        strings = Strings(self._terms, self._offsets)
-        strings = strings.take(kept, np.diff(self._offsets)[kept], _ALONE)
+        strings = self._strings().take(kept, _ALONE)
         sizes = np.diff(np.searchsorted(kept, np.cumsum([0, *self._sizes]))).tolist()
         idf = None if self._idf is None else self.idf_[kept]
         return clone(self)._adopt(self._settings, strings, sizes, idf)
@@ -266,6 +270,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return spans
 
 
-def _in_configured_form(X: sparse.csr_array) -> Any:
+def _configured_form() -> type:
     """A sparse matrix, or an array if scikit-learn is set to give those."""
-    return X if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix(X)
+    arrays = get_config().get("sparse_interface") == "sparray"
+    return sparse.csr_array if arrays else sparse.csr_matrix

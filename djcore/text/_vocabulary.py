@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Strings(NamedTuple):
     @classmethod
     def of(cls, strings: Sequence[str]) -> Strings:
         encoded = [string.encode() for string in strings]
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), _edges(list(map(len, encoded))))
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), _edges(map(len, encoded)))
 
     def check(self, sizes: list[int]) -> None:
         """The kernels trust the offsets, which may have come from a file."""
@@ -51,34 +51,34 @@ class Strings(NamedTuple):
         terms.extend(padded, self.offsets[start : stop + 1])
         return terms
 
-    def take(self, which: Array, lengths: Array, team: Team) -> Strings:
-        offsets = _edges(lengths)
-        blob = np.empty(offsets[-1], np.uint8)
-        team.map(
-            lambda part: ordering.gather(*self, which[part], blob, offsets[part]),
-            split(len(which), 10),
-        )
+    def take(self, which: Array, team: Team) -> Strings:
+        parts, offsets = split(len(which), 10), np.zeros(len(which) + 1, np.int64)
+        team.map(lambda part: ordering.measure(self.offsets, which[part], offsets[1:][part]), parts)
+        blob = np.empty(offsets.cumsum(out=offsets)[-1], np.uint8)
+        team.map(lambda part: ordering.gather(*self, which[part], blob, offsets[part]), parts)
         return Strings(blob, offsets)
 
 
-def _edges(sizes: Any) -> Array:
-    edges = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=edges[1:])
-    return edges
+def _edges(sizes: Iterable[int]) -> Array:
+    return np.cumsum([0, *sizes], dtype=np.int64)
 
 
 class Pool:
     """The terms of many tables, which it empties. Each group of tables is sorted on its own.
 
-    Attributes with an entry for each distinct term run through the groups in turn.
+    `tallies` has a row for each distinct term, through the groups in turn, and so has a mask.
     """
 
     def __init__(self, groups: list[list[Terms]], team: Team) -> None:
         tables = [table for group in groups for table in group]
-        self._starts = starts = _edges([table.n_terms for table in tables])
-        places = _edges([table.n_bytes for table in tables])
+        self._first_tables = _edges(map(len, groups))
+        self._starts = starts = _edges(table.n_terms for table in tables)
+        if starts[-1] >= 2**31:
+            raise ValueError("There are more than 2**31 terms.")
+        places = _edges(table.n_bytes for table in tables)
         blob = np.zeros(places[-1] + _PADDING, np.uint8)
-        offsets, tallies = np.zeros(starts[-1] + 1, np.int64), np.empty((starts[-1], 2), np.int64)
+        offsets = np.zeros(starts[-1] + 1, np.int64)
+        tallies = np.empty((starts[-1], tables[0].n_tallies), np.int64)
         team.map(
             lambda k: tables[k].drain(
                 blob, places[k], offsets[starts[k] + 1 :], tallies[starts[k] :]
@@ -86,24 +86,14 @@ class Pool:
             range(len(tables)),
         )
         self._strings = Strings(blob, offsets)
-        self._buckets: list[tuple[Array, Array, int]] = []
-        self.sizes: list[int] = []
-        self._first_tables = _edges([len(group) for group in groups])
-        summaries = []
-        for start, stop in pairwise(starts[self._first_tables]):
-            size = 0
-            for members, ranks, summary in self._sort(start, stop, tallies, team):
-                self._buckets.append((members, ranks, sum(self.sizes) + size))
-                size += summary.shape[1]
-                summaries.append(summary)
-            self.sizes.append(size)
-        self._examples, self._lengths, self.documents, self.occurrences = team.map(
-            lambda row: np.concatenate([summary[row] for summary in summaries]), range(4)
-        )
+        ranges = pairwise(starts[self._first_tables])
+        found = [self._sort(start, stop, tallies, team) for start, stop in ranges]
+        self.sizes = [sum(len(sums) for _, sums in group) for group in found]
+        self._buckets, sums = zip(*chain.from_iterable(found), strict=True)
+        self._first_ranks = _edges(map(len, sums))
+        self.tallies = np.concatenate(sums, out=tallies[: sum(self.sizes)])
 
-    def _sort(
-        self, start: int, stop: int, tallies: Array, team: Team
-    ) -> list[tuple[Array, Array, Array]]:
+    def _sort(self, start: int, stop: int, tallies: Array, team: Team) -> list[tuple[Array, Array]]:
         """A sample sort. Equal terms fall into one bucket, where they are merged."""
         n_buckets = 1 << min(int((stop - start) // _BUCKET).bit_length(), 8)
         sample = np.linspace(start, stop - 1, 16 * n_buckets * (n_buckets > 1), dtype=np.int64)
@@ -115,28 +105,26 @@ class Pool:
             split(stop - start, 1) or [slice(0, 0)],
         )
 
-        def sort(k: int) -> tuple[Array, Array, Array]:
-            members = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in dealt])
-            return members, *ordering.distinct(*self._strings, tallies, members)
+        def sort(k: int) -> tuple[Array, Array]:
+            bucket = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in dealt])
+            return bucket, ordering.distinct(*self._strings, tallies, bucket)
 
         return team.map(sort, range(n_buckets))
 
     def strings(self, kept: Array, team: Team) -> Strings:
-        which = slice(None) if kept.all() else kept
-        return self._strings.take(self._examples[which], self._lengths[which], team)
+        terms = np.concatenate([bucket[bucket >= 0] for bucket in self._buckets])
+        return self._strings.take(terms[kept], team)
 
     def columns(self, kept: Array, team: Team) -> list[list[Array]]:
         """For each table, the column within its group of each of its terms, or -1."""
-        column_of = np.concatenate([part.cumsum(dtype=np.int32) for part in self.by_group(kept)])
-        column_of *= kept
-        column_of -= 1
+        by_rank = np.concatenate([part.cumsum(dtype=np.int32) for part in self.by_group(kept)])
+        by_rank *= kept
+        by_rank -= 1
         columns = np.empty(self._starts[-1], np.int32)
-
-        def spread(bucket: tuple[Array, Array, int]) -> None:
-            members, ranks, first = bucket
-            columns[members] = column_of[first:][ranks]
-
-        team.map(spread, self._buckets)
+        team.map(
+            lambda k: ordering.spread(self._buckets[k], by_rank[self._first_ranks[k] :], columns),
+            range(len(self._buckets)),
+        )
         tables = np.split(columns, self._starts[1:-1])
         return [tables[start:stop] for start, stop in pairwise(self._first_tables)]
 
@@ -144,10 +132,8 @@ class Pool:
         return np.split(values, np.cumsum(self.sizes)[:-1])
 
 
-def choose(
-    pool: Pool, n_documents: int, min_df: float, max_df: float, most: int | None, binary: bool
-) -> Array:
-    """A mask of the terms to keep."""
+def choose(pool: Pool, n_documents: int, min_df: float, max_df: float, most: int | None) -> Array:
+    """A mask of the terms to keep. The last tally decides which are the most frequent."""
     if not sum(pool.sizes):
         raise ValueError(
             f"The vocabulary is empty: the {n_documents} documents hold no term. A word has two or "
@@ -156,12 +142,12 @@ def choose(
     low, high = (df if isinstance(df, Integral) else df * n_documents for df in (min_df, max_df))
     if high < low:
         raise ValueError(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
-    kept = (pool.documents >= low) & (pool.documents <= high)
+    kept = (pool.tallies[:, 0] >= low) & (pool.tallies[:, 0] <= high)
     if not kept.any():
         raise ValueError("No terms remain. Lower min_df or raise max_df.")
     if most is not None and kept.sum() > most:
         masks = pool.by_group(kept)
-        totals = pool.by_group(pool.documents if binary else pool.occurrences)
+        totals = pool.by_group(pool.tallies[:, -1])
         # Character n-grams are far commoner than words, so the groups share the room equally.
         first = max((most + 1) // 2, most - masks[1].sum()) if len(masks) == 2 else most
         shares = first, most - min(first, masks[0].sum())
