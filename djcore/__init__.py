@@ -1,10 +1,30 @@
 """Accurate, fast classifiers from generative models.
 
-The names here and in `djcore.sources` are the public interface. All else may change.
+The names here, and in `djcore.sources`, `text`, `sequences` and `io`, are the public interface.
+All else may change.
 """
 
 from . import _built  # noqa: F401
-from .models import JointDensityClassifier, LogLinearClassifier, Mixture
+from .fisher import (
+    FisherFeatures,
+    FisherKernelClassifier,
+    KernelLogisticRegression,
+    fisher_kernel,
+    fisher_scores,
+)
+from .models import HMM, JointDensityClassifier, LogLinearClassifier, Mixture, ProfileHMM
 
 __version__ = "0.1.0"
-__all__ = ["JointDensityClassifier", "LogLinearClassifier", "Mixture", "__version__"]
+__all__ = [
+    "HMM",
+    "FisherFeatures",
+    "FisherKernelClassifier",
+    "JointDensityClassifier",
+    "KernelLogisticRegression",
+    "LogLinearClassifier",
+    "Mixture",
+    "ProfileHMM",
+    "__version__",
+    "fisher_kernel",
+    "fisher_scores",
+]

@@ -34,6 +34,14 @@ def logsumexp(scores: Array, team: Team) -> Array:
     return out
 
 
+def softmax(scores: Array, team: Team) -> Array:
+    """Along each row."""
+    out, (n, width) = np.array(scores, order="C"), scores.shape
+    everything = np.zeros(n, np.int32), np.full(n, width, np.int32)
+    residuals(out, np.zeros(width), *everything, np.ones(n, out.dtype), 1, team)
+    return out
+
+
 def residuals(
     scores: Array, bias: Array, first: Array, last: Array, weights: Array, g: float, team: Team
 ) -> tuple[float, float, Array]:

@@ -20,13 +20,16 @@ from ..training.monitor import Monitor
 from ._settings import check_count, check_jobs, check_number
 
 
-class Estimator(BaseEstimator):
+class Threaded(BaseEstimator):
+    n_jobs: int | None
+
+    def _team(self) -> Team:
+        return Team(check_jobs(self.n_jobs))
+
+
+class OnColumns(Threaded):
     """`fit` works on local values and sets its attributes last, so an error changes nothing."""
 
-    tol: float
-    max_iter: int
-    n_jobs: int | None
-    verbose: int
     n_features_in_: int
     feature_names_in_: Array
     _labels: Array | None
@@ -35,9 +38,6 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-    def _team(self) -> Team:
-        return Team(check_jobs(self.n_jobs))
 
     def _columns_used(self) -> Array:
         return np.arange(self.n_features_in_)
@@ -57,6 +57,18 @@ class Estimator(BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         return dataset
+
+    def _set(self, dataset: Dataset, **fitted: Any) -> None:
+        self.__dict__.pop("feature_names_in_", None)
+        if dataset.names is not None:
+            fitted["feature_names_in_"] = dataset.names
+        self.__dict__.update(fitted, n_features_in_=dataset.n_columns, _labels=dataset.labels)
+
+
+class Estimator(OnColumns):
+    tol: float
+    max_iter: int
+    verbose: int
 
     @contextmanager
     def _monitors(self) -> Iterator[Callable[[], Monitor]]:
@@ -89,13 +101,9 @@ class Estimator(BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        self.__dict__.pop("feature_names_in_", None)
-        if dataset.names is not None:
-            fitted["feature_names_in_"] = dataset.names
-        self.__dict__.update(
-            fitted,
-            n_features_in_=dataset.n_columns,
-            _labels=dataset.labels,
+        self._set(
+            dataset,
+            **fitted,
             n_iter_=monitor.n_iter,
             converged_=monitor.reason != "max_iter",
             history_=np.array(monitor.history),

@@ -47,6 +47,8 @@ class Density(Estimator):
     sources_: list[Source]
     weights_: Array
     _log_weights: Array
+    #: The weights' part of `parameters_`, which need not be normalised.
+    _logits: Array
     _layout: Layout
 
     def __sklearn_tags__(self) -> Any:
@@ -112,6 +114,7 @@ class Density(Estimator):
             "sources_": sources,
             "weights_": np.exp(log_weights),
             "_log_weights": log_weights,
+            "_logits": log_weights,
             "_layout": Layout.of(dataset),
         }
 
@@ -120,11 +123,14 @@ class Density(Estimator):
 
     def _joint(self, dataset: Dataset, team: Team) -> tuple[Array, list[Any]]:
         """log p(component, row) up to a constant for each row, and each source's data."""
-        scores = np.tile(self._log_weights, (dataset.n_rows, 1))
         prepared = [source._prepare(dataset, team) for source in self.sources_]
+        return self._joint_of(prepared, dataset.n_rows, team), prepared
+
+    def _joint_of(self, prepared: list[Any], n_rows: int, team: Team) -> Array:
+        scores = np.tile(self._log_weights, (n_rows, 1))
         for source, data in zip(self.sources_, prepared, strict=True):
             source._family.log_prob(source._point, data, team, scores, True)
-        return scores, prepared
+        return scores
 
     def _scores(self, X: Any, team: Team, *, constants: bool = False) -> Array:
         scores, prepared = self._joint(self._dataset(X, team), team)

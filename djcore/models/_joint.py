@@ -17,13 +17,13 @@ from ..training.bound import BoundObjective
 from ..training.objective import Objective, Targets, Term
 from . import _auto
 from ._base import Classifier, log_normalized
-from ._density import Density
+from ._differentiable import Differentiable
 from ._explain import Explanation, explain
 from ._labels import by_class, read_labels
 from ._settings import check_choice, check_count, check_number, generator, is_auto
 
 
-class JointDensityClassifier(Classifier, Density):
+class JointDensityClassifier(Classifier, Differentiable):
     """A mixture model of each class, trained to tell the classes apart.
 
     It maximises ``log p(class | x) + generative_weight * log p(x)`` over the training rows,
@@ -193,6 +193,15 @@ class JointDensityClassifier(Classifier, Density):
             return scores
         parts = np.split(scores, self._edges[1:-1], axis=1)
         return np.column_stack([passes.logsumexp(part, team) for part in parts])
+
+    def _odds_slopes(self, scores: Array, team: Team) -> Array:
+        if len(self.classes_) != 2:
+            raise ValueError(
+                f'target="log_odds" needs two classes, but the model has {len(self.classes_)}.'
+            )
+        parts = np.split(scores, self._edges[1:-1], axis=1)
+        first, second = (passes.softmax(part, team) for part in parts)
+        return np.hstack([-first, second])
 
     def _class_scores(self, X: Any, team: Team) -> Array:
         return self._by_class(self._scores(X, team), team)

@@ -6,17 +6,19 @@ import numpy as np
 from sklearn.base import DensityMixin
 
 from .._kernels.arrays import Array
+from .._kernels.threads import Team
 from ..sources._dataset import as_dataset
 from ..sources._family import Regularizer
 from ..training import fitting
 from ..training.objective import Objective, Targets, Term
 from . import _auto
-from ._density import Density
+from ._differentiable import Differentiable
+from ._from_sklearn import gaussian_mixture
 from ._labels import row_weights
 from ._settings import check_count, check_number, generator, is_auto
 
 
-class Mixture(DensityMixin, Density):
+class Mixture(DensityMixin, Differentiable):
     """A mixture of the same sources as the classifier's, fitted without labels, by EM.
 
     Parameters
@@ -95,6 +97,15 @@ class Mixture(DensityMixin, Density):
             fitted = self._fitted(dataset, sources, objective, solution)
         self._finish(dataset, solution.monitor, **fitted)
         return self
+
+    @classmethod
+    def from_sklearn(cls, model: Any) -> Self:
+        """A fitted copy of a scikit-learn `GaussianMixture`, of any covariance type."""
+        with Team() as team:
+            source, fitted = gaussian_mixture(model, team)
+        mixture = cls(source, n_components=model.n_components, random_state=model.random_state)
+        mixture.__dict__.update(fitted)
+        return mixture
 
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row."""

@@ -41,6 +41,12 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def check_switch(name: str, value: Any, automatic: bool) -> bool:
+    if not (is_auto(value) or isinstance(value, bool | np.bool_)):
+        raise ValueError(f'{name} must be True, False or "auto"; got {value!r}.')
+    return automatic if is_auto(value) else bool(value)
+
+
 def check_jobs(n_jobs: Any) -> int | None:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
 
 from .._kernels.arrays import Array
 from .._kernels.matrix import DenseMatrix, Matrix
+from .._kernels.parts import Part
 from .._kernels.threads import Team
 from ._dataset import Cells, Dataset
 from ._family import Embedding, Family, Regularization, Regularizer, Statistics
@@ -224,3 +225,39 @@ class DirichletFamily(Family[Parts, Array]):
     def adopt(self, other: Any, point: Array) -> Array | None:
         alike = type(other) is type(self) and other.size == self.size
         return np.log(point / self.base).ravel() if alike else None
+
+    def parameters(self, theta: Array, point: Array) -> Array:
+        return np.log(point).ravel()
+
+    def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
+        return self, (parameters.reshape(self.n_components, -1) - np.log(self.base)).ravel()
+
+    def slopes(
+        self, point: Array, rows: Matrix, data: Parts, R: Array, mass: Array | None, team: Team
+    ) -> Part:
+        whiteners = None
+        if mass is not None:
+            matrices = np.array([_information(a) for a in point]) * mass[:, None, None]
+            values, vectors = np.linalg.eigh(matrices)
+            roots = np.maximum(values, 1e-14 * values[:, -1:]) ** -0.5
+            whiteners = (vectors * roots[:, None]) @ vectors.swapaxes(1, 2)
+
+        def fill(data: Parts, R: Array, out: Array) -> None:
+            for k, (a, columns) in enumerate(zip(point, np.split(out, len(point), 1), strict=True)):
+                slopes = data.logs - _expected_logs(a)
+                if data.missing is not None:
+                    merged = digamma(self._merged(a[None], data.missing))
+                    slopes += data.missing * (np.log(data.rest)[:, None] - merged + digamma(a))
+                slopes *= R[:, k, None] * a
+                columns[:] = slopes if whiteners is None else slopes @ whiteners[k]
+
+        return self._dense_slopes(rows, R, fill)
+
+    def information(self, point: Array, mass: Array) -> Array:
+        variance = polygamma(1, point) - polygamma(1, point.sum(axis=1, keepdims=True))
+        return (mass[:, None] * point**2 * variance).ravel()
+
+
+def _information(a: Array) -> Array:
+    """Of one Dirichlet, in the logs of its concentrations."""
+    return (np.diag(polygamma(1, a)) - polygamma(1, a.sum())) * np.outer(a, a)

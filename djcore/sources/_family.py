@@ -4,22 +4,26 @@ A family is made from the training rows, for a fixed number of components. At th
 component is the base: the density of all those rows together. Scores are relative to the base,
 which keeps them small enough for single precision and lets a start be shrunk by scaling it.
 
-A family keeps no rows. They are in `Data`, from `prepare`, which has `has_gaps`;
- what depends on theta alone is in
-`Point`, from `at`. `Statistics` add across any split of the rows, and the regulariser joins
-them once, in `gradient` or `maximize`.
+A family keeps no rows. They are in `Data`, from `prepare`, which has `has_gaps`; what depends
+on theta alone is in `Point`, from `at`. `Statistics` add across any split of the rows, and the
+regulariser joins them once, in `gradient` or `maximize`.
+
+theta suits the solvers. The public `parameters` suit Fisher scores and model files: they go
+component by component, over the data's own columns, and their information has a closed form.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._kernels.arrays import Array
 from .._kernels.matrix import Matrix
+from .._kernels.parts import DensePart, Part
 from .._kernels.threads import Team
 from ._dataset import Cells
 
@@ -141,6 +145,36 @@ class Family(Scorer[Data, Point]):
     def adopt(self, other: Any, point: Any) -> Array | None:
         """Translate a point of another fit into this family's theta, if the two are alike."""
 
+    @abstractmethod
+    def parameters(self, theta: Array, point: Point) -> Array: ...
+
+    @abstractmethod
+    def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
+        """A family that can hold them, and its theta."""
+
+    @abstractmethod
+    def slopes(
+        self, point: Point, rows: Any, data: Data, R: Array, mass: Array | None, team: Team
+    ) -> Part:
+        """Each row's gradient of `sum(R * log_prob)` in the `parameters`, with R held fixed.
+
+        With the components' weights in `mass`, it is whitened by the complete information.
+        """
+
+    @abstractmethod
+    def information(self, point: Point, mass: Array) -> Array:
+        """The diagonal of the complete information."""
+
+    def _dense_slopes(
+        self, rows: Matrix, R: Array, fill: Callable[[Data, Array, Array], None]
+    ) -> DensePart:
+        """`fill(data, R, out)` is called for a few rows at a time."""
+
+        def filler(which: Array, out: Array) -> None:
+            fill(self.prepare(rows.take(rows=which), Team()), R[which], out)
+
+        return DensePart(filler, np.arange(len(R)), self.size)
+
 
 class Discrete(Family[Data, Point]):
     """A family of independent discrete columns, which can give Eq. 16 its expectations.
@@ -164,3 +198,8 @@ class Discrete(Family[Data, Point]):
 
 def no_cells() -> Cells:
     return Cells(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+
+
+def whitening(information: Array) -> Array:
+    """The inverse square root of a diagonal. A parameter with no information has no score."""
+    return np.where(information > 0, np.maximum(information, 1e-200) ** -0.5, 0)

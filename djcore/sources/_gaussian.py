@@ -59,7 +59,7 @@ class Gaussian(Source):
         fixed = None if isinstance(kind, str) else _checked_covariance(kind, width)
         rows = self._read(dataset)
         units = Standardizer(rows.dense(), weights, fixed)
-        data = units.apply(rows)
+        data = units.apply(rows, team)
         family: DiagonalFamily | CorrelatedFamily
         if diagonal:
             family = DiagonalFamily(units, n_components)

@@ -9,10 +9,13 @@ import numpy as np
 
 from .._kernels import passes
 from .._kernels.arrays import Array
+from .._kernels.layout import as_sparse
 from .._kernels.matrix import Matrix
+from .._kernels.parts import Part
+from .._kernels.sparse_part import SparsePart
 from .._kernels.threads import Team
 from ._dataset import Cells
-from ._family import Discrete, Embedding, Regularizer, Statistics, no_cells
+from ._family import Discrete, Embedding, Regularizer, Statistics, no_cells, whitening
 from ._tabular import Rows, TableFamily, TablePoint, mixed
 
 
@@ -115,6 +118,18 @@ class Independent(TableFamily, Discrete[Rows, TablePoint]):
 
     def embedding(self, data: Rows, team: Team) -> Embedding:
         return Embedding(data.matrix, np.ones(len(data.exposure)), 1 / self.groups.copies)
+
+    def slopes(
+        self, point: TablePoint, rows: Matrix, data: Rows, R: Array, mass: Array | None, team: Team
+    ) -> Part:
+        mean = np.ascontiguousarray(self.mean(point))
+        scale: Array = np.ones(1)
+        if mass is not None:
+            scale = whitening(self.information(point, mass)).reshape(mean.shape)
+        return SparsePart(as_sparse(rows, team), R, np.ones(1), mean, scale)
+
+    def information(self, point: TablePoint, mass: Array) -> Array:
+        return self.groups.expand(self.moments(self.natural(point))[1] * mass).T.ravel()
 
     def cross_log_prob(self, point: TablePoint, under: Array, of: Array) -> Array:
         eta = self.natural(point)

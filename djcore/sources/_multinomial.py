@@ -9,11 +9,14 @@ import numpy as np
 
 from .._kernels import blocks, passes
 from .._kernels.arrays import Array
+from .._kernels.layout import as_sparse
 from .._kernels.matrix import Matrix
+from .._kernels.parts import Part
+from .._kernels.sparse_part import SparsePart
 from .._kernels.threads import Team
 from ._bins import weighted_quantiles
 from ._dataset import Cells, Dataset
-from ._family import Embedding, Regularization, Regularizer, Statistics, no_cells
+from ._family import Embedding, Regularization, Regularizer, Statistics, no_cells, whitening
 from ._source import Binding
 from ._tabular import (
     LEAST_ALPHA,
@@ -67,7 +70,7 @@ class MultinomialFamily(TableFamily):
     """A merged column has probability exp(base + theta - log_norm), shared among its copies."""
 
     link = blocks.LINK_EXP
-    #: Typical totals of a row, for `sample`.
+    #: Typical totals of a row, for `sample` and the information.
     lengths: Array
 
     @property
@@ -181,3 +184,21 @@ class MultinomialFamily(TableFamily):
         weight = 1 / self.groups.copies
         squares = data.matrix.product(weight[:, None], team, squared=True)[:, 0]
         return Embedding(data.matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)), weight)
+
+    def _draws(self, mass: Array) -> Array:
+        """The words that each component gives to a mean row."""
+        return mass[:, None] * max(self.lengths.mean(), 1)
+
+    def slopes(
+        self, point: TablePoint, rows: Matrix, data: Rows, R: Array, mass: Array | None, team: Team
+    ) -> Part:
+        p, exposure = np.ascontiguousarray(self.mean(point)), data.exposure[:, None]
+        if data.gaps is not None:
+            exposure = exposure / self._observed(point, data, team)
+        # On scores, which sum to zero, diag(1 / p) acts as the inverse of diag(p) - p p'.
+        scale = np.ones(1) if mass is None else whitening(self._draws(mass) * p)
+        return SparsePart(as_sparse(rows, team), R, exposure, p, scale)
+
+    def information(self, point: TablePoint, mass: Array) -> Array:
+        p = self.mean(point)
+        return (self._draws(mass) * p * (1 - p)).ravel()

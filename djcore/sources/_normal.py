@@ -9,14 +9,17 @@ from typing import Any, Generic
 
 import numpy as np
 
+from .._kernels import normal
 from .._kernels.arrays import Array
 from .._kernels.matrix import DenseMatrix, Matrix
-from .._kernels.threads import Team
+from .._kernels.threads import Team, split
 from ._dataset import Cells
 from ._family import Embedding, Family, Point
 
 #: No variance falls below this share of its column's.
 FLOOR = 1e-7
+#: A fit keeps each variance this far above the floor. Given parameters may come nearer.
+FITTED_EXCESS, LEAST_EXCESS = 1e-3 * FLOOR, 1e-9 * FLOOR
 # Stands in for alpha=0, so that a component with no rows has a mean.
 LEAST_ALPHA = 1e-12
 # Squares of standardised values, over the floor, must not overflow.
@@ -25,21 +28,17 @@ _FARTHEST = 1e120
 
 @dataclass
 class Standard:
-    #: The varying columns, with zeros in the gaps.
+    #: The varying columns z, their squares and, if there are gaps, `seen`; side by side, with
+    #: zeros in the gaps.
+    features: DenseMatrix
     z: Array
-    #: Where those are observed, or None if everywhere.
+    #: Where z is observed, or None if everywhere.
     seen: Array | None
     raw: Array
 
     @property
     def has_gaps(self) -> bool:
         return self.seen is not None
-
-    @cached_property
-    def features(self) -> DenseMatrix:
-        """z, its square and, if there are gaps, where it is observed; side by side."""
-        parts = [self.z, self.z**2] + ([] if self.seen is None else [self.seen])
-        return DenseMatrix(np.hstack(parts))
 
     @cached_property
     def patterns(self) -> list[tuple[Array, Array, Array]]:
@@ -84,11 +83,20 @@ class Standardizer:
         self.varying = np.flatnonzero(varies | (fixed is not None))
         self.constant = np.flatnonzero(~varies & ~self.empty & (fixed is None))
 
-    def apply(self, rows: Matrix) -> Standard:
-        raw = rows.dense()
-        z = self._scaled(raw, self.varying)
-        seen = ~np.isnan(z)
-        return Standard(z, None, raw) if seen.all() else Standard(np.where(seen, z, 0), seen, raw)
+    def apply(self, rows: Matrix, team: Team) -> Standard:
+        raw = rows.values if isinstance(rows, DenseMatrix) else rows.dense()
+        columns, width = self.varying.astype(np.int64), len(self.varying)
+        features = np.empty((len(raw), 2 * width))
+        units = columns, self.centre[columns], self.spread[columns], _FARTHEST
+
+        def run(part: slice) -> bool:
+            return normal.standardize(raw[part], *units, features[part])
+
+        seen = None
+        if any(team.map(run, split(len(raw), 2 * width))):
+            seen = ~np.isnan(features[:, :width])
+            features = np.hstack([np.nan_to_num(features, copy=False), seen])
+        return Standard(DenseMatrix(features), features[:, :width], seen, raw)
 
     def _scaled(self, raw: Array, columns: Array) -> Array:
         z = raw.take(columns, axis=1) - self.centre[columns]
@@ -130,7 +138,7 @@ class NormalFamily(Family[Standard, Point], Generic[Point]):
         """z, with its conditional mean in the gaps."""
 
     @abstractmethod
-    def _noise(self, point: Point, component: int, normal: Array) -> Array:
+    def _noise(self, point: Point, component: int, draws: Array) -> Array:
         """Give standard normal draws the component's covariance."""
 
     @abstractmethod
@@ -138,7 +146,7 @@ class NormalFamily(Family[Standard, Point], Generic[Point]):
         """The component's `log_prob`, split among the observed columns."""
 
     def prepare(self, rows: Matrix, team: Team) -> Standard:
-        return self.units.apply(rows)
+        return self.units.apply(rows, team)
 
     def log_base(self, data: Standard, team: Team) -> Array:
         return self.units.log_constant(data.raw)

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._kernels.arrays import Array
-from .._kernels.matrix import DenseMatrix
+from .._kernels.matrix import DenseMatrix, Matrix
+from .._kernels.parts import Part
 from .._kernels.threads import Team
 from ._family import Regularization, Regularizer, Statistics
-from ._normal import FLOOR, LEAST_ALPHA, NormalFamily, Standard, Standardizer
+from ._normal import (
+    FITTED_EXCESS,
+    FLOOR,
+    LEAST_ALPHA,
+    LEAST_EXCESS,
+    NormalFamily,
+    Standard,
+    Standardizer,
+)
 
 # Keeps the whitening from stretching the penalty much, where columns are almost dependent.
 _WHITENING_RIDGE = 0.02
@@ -112,13 +121,13 @@ class CorrelatedFamily(NormalFamily[Correlated]):
         mean = np.einsum("lij,lj->li", self._each(covariance), linear)
         return Correlated(linear, mean, precision, covariance, log_det, U, eye - FLOOR * precision)
 
-    def _theta(self, mean: Array, covariance: Array) -> Array:
+    def _theta(self, mean: Array, covariance: Array, least: float = FITTED_EXCESS) -> Array:
         factors = np.zeros((0, self.width, self.width))
         if self.fixed is None:
             unfloored = covariance - FLOOR * np.eye(self.width)
-            covariance = _power(unfloored, 1, 1e-3 * FLOOR) + FLOOR * np.eye(self.width)
+            covariance = _power(unfloored, 1, least) + FLOOR * np.eye(self.width)
             # The QR of a square root gives the Cholesky factor without squaring the condition.
-            root = _power(unfloored, -0.5, 1e-3 * FLOOR) @ self.colourer
+            root = _power(unfloored, -0.5, least) @ self.colourer
             factors = _t(np.asarray(np.linalg.qr(root, mode="r")))
             diagonal = np.arange(self.width)
             factors = factors * np.sign(factors[:, None, diagonal, diagonal])
@@ -279,14 +288,88 @@ class CorrelatedFamily(NormalFamily[Correlated]):
         factor, shift = self.units.conversion(other.units)
         return self._theta(point.mean * factor + shift, point.covariance * np.outer(factor, factor))
 
+    def _triangles(self, matrices: Array) -> Array:
+        return matrices[..., self._lower[0], self._lower[1]]
+
+    def _flat(self, means: Array, matrices: Array) -> Array:
+        return np.concatenate([means.ravel(), self._triangles(matrices[: self.n_learned]).ravel()])
+
+    def parameters(self, theta: Array, point: Correlated) -> Array:
+        """The means, and then the precisions' Cholesky factors, with the log of the diagonal."""
+        factors, diagonal = np.linalg.cholesky(point.precision), np.arange(self.width)
+        factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
+        return self._flat(point.mean, factors)
+
+    def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
+        mean, triangles = np.split(parameters, [self.n_components * self.width])
+        factors, diagonal = (
+            np.zeros((self.n_learned, self.width, self.width)),
+            np.arange(self.width),
+        )
+        factors[:, self._lower[0], self._lower[1]] = triangles.reshape(
+            self.n_learned, len(self._lower[0])
+        )
+        factors[:, diagonal, diagonal] = np.exp(factors[:, diagonal, diagonal])
+        root = np.linalg.inv(factors)
+        mean = mean.reshape(self.n_components, self.width)
+        return self, self._theta(mean, _t(root) @ root, LEAST_EXCESS)
+
+    def slopes(
+        self,
+        point: Correlated,
+        rows: Matrix,
+        data: Standard,
+        R: Array,
+        mass: Array | None,
+        team: Team,
+    ) -> Part:
+        factors, (i, j) = self._each(np.linalg.cholesky(point.precision)), self._lower
+        own = np.ones(self.n_components) if mass is None else mass**-0.5
+
+        def fill(data: Standard, R: Array, out: Array) -> None:
+            means, matrices = np.split(out, [self.n_components * self.width], axis=1)
+            matrices[:] = 0
+            for k, residual, _, doubts in self._complete(point, data):
+                L, weight = factors[k], R[:, k, None] * own[k]
+                white = residual @ L
+                np.split(means, len(own), 1)[k][:] = weight * (
+                    white @ L.T if mass is None else white
+                )
+                if not self.n_learned:
+                    continue
+                # The slope in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
+                left, turn = (residual, np.eye(self.width)) if mass is None else (white, L)
+                slopes = left[:, i] * white[:, j]
+                for (batch, sets, which), doubt in zip(data.patterns, doubts, strict=True):
+                    slopes[batch] += self._triangles(_t(turn[sets]) @ doubt @ L[sets])[which]
+                slopes[:, i == j] *= L.diagonal() if mass is None else 1
+                slopes[:, i == j] -= 1
+                slopes[:, i == j] *= 1 if mass is None else np.sqrt(0.5)
+                if self.shared:
+                    matrices -= R[:, k, None] * slopes
+                else:
+                    np.split(matrices, len(own), 1)[k][:] = -weight * slopes
+
+        return self._dense_slopes(rows, R, fill)
+
+    def information(self, point: Correlated, mass: Array) -> Array:
+        diagonal = np.arange(self.width)
+        of_factor = point.covariance[:, diagonal, diagonal, None].repeat(self.width, axis=2)
+        of_factor[:, diagonal, diagonal] *= (
+            np.linalg.cholesky(point.precision)[:, diagonal, diagonal] ** 2
+        )
+        of_factor[:, diagonal, diagonal] += 1
+        of_mean = mass[:, None] * point.precision[:, diagonal, diagonal]
+        return self._flat(of_mean, self._by_matrix(mass)[:, None, None] * of_factor)
+
     def _expected(self, point: Correlated, data: Standard, R: Array) -> Array:
         z = R @ point.mean
         for k, residual, _, _ in self._complete(point, data):
             z += R[:, k, None] * residual
         return z
 
-    def _noise(self, point: Correlated, component: int, normal: Array) -> Array:
-        return normal @ np.linalg.cholesky(self._each(point.covariance)[component]).T
+    def _noise(self, point: Correlated, component: int, draws: Array) -> Array:
+        return draws @ np.linalg.cholesky(self._each(point.covariance)[component]).T
 
     def _log_terms(self, point: Correlated, data: Standard, component: int) -> Array:
         ((_, residual, log_det, _),) = self._complete(point, data, [component])

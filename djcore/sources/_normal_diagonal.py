@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import passes
+from .._kernels import normal, passes
 from .._kernels.arrays import Array
+from .._kernels.matrix import Matrix
+from .._kernels.parts import Part
 from .._kernels.threads import Team
 from ._family import Regularization, Regularizer, Statistics
-from ._normal import FLOOR, LEAST_ALPHA, NormalFamily, Standard, Standardizer
+from ._normal import (
+    FITTED_EXCESS,
+    FLOOR,
+    LEAST_ALPHA,
+    LEAST_EXCESS,
+    NormalFamily,
+    Standard,
+    Standardizer,
+)
 
 
 class Diagonal(NamedTuple):
@@ -36,8 +46,8 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         variance = FLOOR + (1 - FLOOR) * np.exp(-t)
         return Diagonal(linear, variance, linear * variance)
 
-    def _theta(self, mean: Array, variance: Array) -> Array:
-        excess = np.maximum(variance - FLOOR, 1e-3 * FLOOR)
+    def _theta(self, mean: Array, variance: Array, least: float = FITTED_EXCESS) -> Array:
+        excess = np.maximum(variance - FLOOR, least)
         return np.stack([mean / (FLOOR + excess), -np.log(excess / (1 - FLOOR))]).ravel()
 
     def log_prob(self, point: Diagonal, data: Standard, team: Team, out: Array, add: bool) -> None:
@@ -103,11 +113,51 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         factor, shift = self.units.conversion(other.units)
         return self._theta(point.mean * factor + shift, point.variance * factor**2)
 
+    def parameters(self, theta: Array, point: Diagonal) -> Array:
+        """Each component's means, and then the logs of its standard deviations."""
+        return np.hstack([point.mean, np.log(point.variance) / 2]).ravel()
+
+    def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
+        mean, logs = parameters.reshape(self.n_components, 2, self.width).swapaxes(0, 1)
+        return self, self._theta(mean, np.exp(2 * logs), LEAST_EXCESS)
+
+    def slopes(
+        self,
+        point: Diagonal,
+        rows: Matrix,
+        data: Standard,
+        R: Array,
+        mass: Array | None,
+        team: Team,
+    ) -> Part:
+        mean, inverse = point.mean, point.variance**-0.5
+        scale = np.stack([inverse, np.ones_like(inverse)], axis=1)
+        if mass is not None:
+            scale /= np.sqrt(self.information(point, mass)).reshape(scale.shape)
+
+        def fill(data: Standard, R: Array, out: Array) -> None:
+            seen = None if data.seen is None else data.seen.view(np.uint8)
+            normal.slopes(data.z, seen, mean, inverse, scale, R, out)
+
+        def summed(weights: Array, team: Team) -> Array:
+            first, second, total = self.statistics(point, data, R * weights[:, None], team)
+            deviations = first - total * mean
+            squares = (second - mean * (first + deviations)) / point.variance
+            return (np.stack([deviations * inverse, squares - total], axis=1) * scale).ravel()
+
+        part = self._dense_slopes(rows, R, fill)
+        part.summed = summed
+        return part
+
+    def information(self, point: Diagonal, mass: Array) -> Array:
+        each = np.hstack([1 / point.variance, np.full_like(point.variance, 2)])
+        return (mass[:, None] * each).ravel()
+
     def _expected(self, point: Diagonal, data: Standard, R: Array) -> Array:
         return data.z if data.seen is None else np.where(data.seen, data.z, R @ point.mean)
 
-    def _noise(self, point: Diagonal, component: int, normal: Array) -> Array:
-        return normal * np.sqrt(point.variance[component])
+    def _noise(self, point: Diagonal, component: int, draws: Array) -> Array:
+        return draws * np.sqrt(point.variance[component])
 
     def _log_terms(self, point: Diagonal, data: Standard, component: int) -> Array:
         variance = point.variance[component]

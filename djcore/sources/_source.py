@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.special import kl_div
@@ -98,6 +99,15 @@ class Source(BaseEstimator, ABC):
     def _keep(self, family: Family[Any, Any], theta: Array, reg: Regularizer, team: Team) -> None:
         self._family, self._theta, self._point = family, theta, family.at(theta, team)
         self.C_, self.alpha_ = reg.C, reg.alpha
+
+    def _parameters(self) -> Array:
+        return self._family.parameters(self._theta, self._point)
+
+    def _with_parameters(self, parameters: Array, team: Team) -> Self:
+        source = copy.copy(self)
+        source._family, source._theta = self._family.with_parameters(parameters)
+        source._point = source._family.at(source._theta, team)
+        return source
 
     def _salience(self) -> Array:
         """How far each column's mean in each component stands above the average component's."""

@@ -5,8 +5,9 @@ On complete rows their scores are `X @ theta - outer(exposure, log_norm)`, over 
 
 from __future__ import annotations
 
+import copy
 from numbers import Real
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
@@ -142,6 +143,15 @@ class TableFamily(TableScorer, Family[Rows, TablePoint]):
             return None
         theirs = other.natural(point)[other.groups.group_of[self.groups.representatives]]
         return (theirs - self.column_base()[:, None]).ravel()
+
+    def parameters(self, theta: Array, point: TablePoint) -> Array:
+        return self.groups.expand(self.natural(point)).T.ravel()
+
+    def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
+        family, base = copy.copy(self), self.groups.expand(self.column_base())
+        groups = ColumnGroups.singletons(len(base))
+        TableFamily.__init__(family, groups, base, self.n_components, np.dtype(np.float64))
+        return family, (parameters.reshape(self.n_components, -1) - base).T.ravel()
 
 
 class Damped(Source):

@@ -1,0 +1,126 @@
+"""What `FisherFeatures` and `FisherKernelClassifier` share: fitting the densities."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import column_or_1d, get_tags
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ..models._base import Threaded
+from ._densities import unfrozen
+from ._information import FeatureMap, check_settings, feature_map
+from ._rows import count_rows, indexable, is_sets, take_rows
+from ._vectors import Vectors
+
+
+class OnDensities(Threaded):
+    model: Any
+    fit_on: Any
+    information: str
+    target: str
+    _maps: list[FeatureMap]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        model = unfrozen(self.model)
+        if hasattr(model, "__sklearn_tags__"):
+            tags.input_tags = get_tags(model).input_tags
+        return tags
+
+    def _groups(self, y: Array | None, weights: Array | None) -> list[Array | None]:
+        """The rows of each density; None is all of them."""
+        keyword = self.fit_on if isinstance(self.fit_on, str) else None
+        if keyword == "all":
+            return [None]
+        if y is None:
+            raise ValueError(
+                f"fit_on={self.fit_on!r} requires y to be passed, but the target y is None."
+            )
+        if is_classifier_model(self.model):
+            raise ValueError('A classifier needs every class, so it takes fit_on="all" only.')
+        labels = np.unique(y if weights is None else y[weights > 0]).tolist()
+        wanted = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
+        wanted = labels if keyword == "each" else wanted
+        if not wanted or any(not np.isscalar(label) or label not in labels for label in wanted):
+            raise ValueError(
+                f'fit_on must be "all", "each", or among the labels in y, {labels[:10]}; '
+                f"got {self.fit_on!r}."
+            )
+        return [np.flatnonzero(y == label) for label in wanted]
+
+    def _fit_one(self, X: Any, y: Array | None, weights: Array | None) -> Any:
+        model = clone(self.model, safe=False)
+        if is_sets(X):
+            sizes = [len(rows) for rows in X]
+            X = np.concatenate(list(X))
+            y, weights = (None if a is None else np.repeat(a, sizes) for a in (y, weights))
+        options = {}
+        if weights is not None:
+            if not has_fit_parameter(model, "sample_weight"):
+                raise ValueError(f"{type(model).__name__}.fit takes no sample_weight.")
+            options["sample_weight"] = weights
+        model.fit(X, *([y] if is_classifier_model(model) else []), **options)
+        return model
+
+    def _fit_maps(
+        self, X: Any, y: Any, weights: Array | None, reference: Any, team: Team
+    ) -> dict[str, Any]:
+        """The attributes that come of the densities."""
+        check_settings(self.information, self.target)
+        if isinstance(self.model, FrozenEstimator) or not hasattr(self.model, "fit"):
+            models = [self.model]
+        else:
+            needs_y = not (isinstance(self.fit_on, str) and self.fit_on == "all")
+            y = column_or_1d(y) if y is not None and needs_y else y
+            if y is not None and needs_y and len(y) != count_rows(X):
+                raise ValueError(
+                    f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
+                )
+            models = [
+                self._fit_one(X, y, weights)
+                if rows is None
+                else self._fit_one(
+                    take_rows(X, rows), None, None if weights is None else weights[rows]
+                )
+                for rows in self._groups(y, weights)
+            ]
+        maps = [feature_map(m, self.information, self.target, reference, team, X) for m in models]
+        names = ("n_features_in_", "feature_names_in_")
+        return {
+            "_maps": maps,
+            "models_": [features.model for features in maps],
+            "information_": maps[0].information,
+            **{
+                name: getattr(maps[0].model, name) for name in names if hasattr(maps[0].model, name)
+            },
+        }
+
+    def _set(self, **fitted: Any) -> None:
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(fitted)
+
+    def _vectors(self, X: Any, team: Team) -> Vectors:
+        check_is_fitted(self)
+        return joined(self._maps, indexable(X), team)
+
+
+def joined(maps: list[FeatureMap], X: Any, team: Team) -> Vectors:
+    return Vectors(part for features in maps for part in features(X, team).parts)
+
+
+def is_classifier_model(model: Any) -> bool:
+    return hasattr(model, "__sklearn_tags__") and is_classifier(model)
+
+
+def wants_sparse(X: Any, models: list[Any]) -> bool:
+    """Whether the rows are sparse, or become so once their texts are vectorised."""
+    sources = getattr(models[0], "sources_", ())
+    return sparse.issparse(X) or any(hasattr(source, "vectorizer_") for source in sources)

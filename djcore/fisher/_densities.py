@@ -1,0 +1,196 @@
+"""Every kind of fitted model behind one interface: its scores, whitened if it knows how."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels.arrays import Array
+from .._kernels.checks import checked_csr
+from .._kernels.parts import DensePart, Part, runs
+from .._kernels.sparse_part import SparsePart
+from .._kernels.threads import Team
+from ..models import HMM, Mixture, ProfileHMM
+from ..sources._family import whitening
+from ._rows import count_rows, is_sets, take_rows
+from ._vectors import Vectors, inverse_root
+
+# The scores of sequences are computed at once up to this many entries, and past it on demand.
+_AT_ONCE = 1 << 25
+_SET_ENTRIES = 1 << 17
+
+
+class Density(ABC):
+    #: Whether `scores` can whiten, and `diagonal` is known.
+    has_information = True
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @abstractmethod
+    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors: ...
+
+    def diagonal(self) -> Array:
+        return np.asarray(self.model._information_diagonal())
+
+    def log_odds(self, X: Any) -> Array:
+        method = getattr(self.model, "log_odds", None) or self.model.decision_function
+        return np.asarray(method(X), np.float64)
+
+    def sample(self, n: int, seed: int) -> Any:
+        drawn = self.model.sample(n, random_state=seed)
+        return drawn[0] if isinstance(drawn, tuple) else drawn
+
+
+class _Sources(Density):
+    """`Mixture` and the classifiers."""
+
+    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors:
+        if not is_sets(X):
+            return Vectors(self.model._score_parts(X, team, odds=odds, whitened=whitened))
+        sets = list(X)
+
+        def mean(task: tuple[int, slice]) -> Array:
+            rows, alone = sets[task[0]], Team()
+            vectors = self.scores(rows[task[1]], alone, odds=odds, whitened=whitened)
+            return vectors.transposed_product(np.full((len(vectors), 1), 1 / len(rows)), alone)[
+                :, 0
+            ]
+
+        # Pieces that fit the cache are quicker, and let a single large set use every thread.
+        step = max(_SET_ENTRIES // (self.model.n_features_in_ + len(self.model.weights_)), 256)
+        tasks = [(k, piece) for k, rows in enumerate(sets) for piece in runs(len(rows), step)]
+        means = np.zeros((len(sets), len(self.diagonal())))
+        for batch in runs(len(tasks), 256):
+            for (k, _), part in zip(tasks[batch], team.map(mean, tasks[batch]), strict=True):
+                means[k] += part
+        return Vectors([DensePart.of(means)])
+
+    def log_odds(self, X: Any) -> Array:
+        if not is_sets(X):
+            return super().log_odds(X)
+        return np.array([Density.log_odds(self, rows).mean() if len(rows) else 0 for rows in X])
+
+
+class _Sequences(Density):
+    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors:
+        if odds and not hasattr(self.model, "log_odds"):
+            raise ValueError('target="log_odds" needs a model with two classes, or a ProfileHMM.')
+        width = len(self.model.parameters_)
+        if isinstance(X, str) or count_rows(X) * width <= _AT_ONCE:
+            return Vectors([DensePart.of(self.model._score_rows(X, team, whitened=whitened))])
+        # Scoring them all names a bad sequence by its place among them all.
+        everything = np.arange(len(self.model.score_samples(X)))
+        sequences = take_rows(X, everything)
+
+        def filler(rows: Array, out: Array) -> None:
+            out[:] = self.model._score_rows(take_rows(sequences, rows), Team(), whitened=whitened)
+
+        return Vectors([DensePart(filler, everything, width)])
+
+
+class _Own(Density):
+    """A user's model, by the protocol in docs/fisher.md."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.has_information = hasattr(model, "fisher_information")
+
+    def _gradients(self, X: Any) -> Any:
+        if hasattr(self.model, "score_gradients"):
+            return self.model.score_gradients(X)
+        theta = np.array(self.model.parameters_, np.float64)
+
+        def slope(k: int) -> Array:
+            step = 1e-5 * max(abs(theta[k]), 1)
+            moves = (theta + sign * step * (np.arange(len(theta)) == k) for sign in (1, -1))
+            up, down = (np.asarray(self.model.with_parameters(t).score_samples(X)) for t in moves)
+            return (up - down) / (2 * step)
+
+        return np.column_stack([slope(k) for k in range(len(theta))])
+
+    def _information(self, width: int | None = None) -> Array:
+        information = np.asarray(self.model.fisher_information(), np.float64)
+        width = width or len(np.atleast_1d(information))
+        if (
+            information.shape not in ((width,), (width, width))
+            or not np.isfinite(information).all()
+        ):
+            raise ValueError(
+                f"fisher_information() must be finite, of shape ({width},) or ({width}, {width}); "
+                f"got shape {information.shape}."
+            )
+        return information
+
+    def diagonal(self) -> Array:
+        information = self._information()
+        return information if information.ndim == 1 else information.diagonal()
+
+    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors:
+        if odds:
+            raise ValueError('target="log_odds" needs one of djcore\'s models.')
+        U = self._gradients(X)
+        U = U if sparse.issparse(U) else np.array(U, np.float64)
+        if U.ndim != 2 or U.shape[0] != count_rows(X) or not min(U.shape):
+            raise ValueError(
+                f"The model's scores must have a row for each of X's {count_rows(X)}, and a "
+                f"column for each parameter; got shape {U.shape}."
+            )
+        matrix = checked_csr(U.copy(), team) if sparse.issparse(U) else None
+        if not np.isfinite(U if matrix is None else matrix.values).all():
+            raise ValueError("The model's scores hold NaN or infinity.")
+        part: Part = DensePart.of(U) if matrix is None else SparsePart.of(matrix)
+        vectors = Vectors([part])
+        if not whitened:
+            return vectors
+        information = self._information(U.shape[1])
+        if information.ndim == 1:
+            return vectors.scaled(columns=whitening(information))
+        return vectors.times(inverse_root(information)[0])
+
+
+def unfrozen(model: Any) -> Any:
+    while isinstance(model, FrozenEstimator):
+        model = model.estimator
+    return model
+
+
+def converted(model: Any) -> Any:
+    """One of ours for another library's fitted model; any other as it is."""
+    model = unfrozen(model)
+    # By name, so that no library is imported only to be compared with.
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
+    if ("sklearn", "GaussianMixture") in kinds:
+        return Mixture.from_sklearn(model)
+    if ("hmmlearn", "CategoricalHMM") in kinds:
+        return HMM.from_hmmlearn(model)
+    if ("pyhmmer", "HMM") in kinds:
+        return ProfileHMM.from_hmmer(model)
+    return model
+
+
+def density_of(model: Any, *, warn: bool = False) -> Density:
+    model = converted(model)
+    for hook, kind in (("_score_parts", _Sources), ("_score_rows", _Sequences)):
+        if hasattr(model, hook):
+            check_is_fitted(model)
+            if warn and getattr(model, "generative_weight_", None) == 0:
+                warnings.warn(
+                    "With generative_weight=0 the density is not identified, and so neither is "
+                    "its Fisher kernel. Give the model a generative weight above 0.",
+                    stacklevel=4,
+                )
+            return kind(model)
+    by_differences = ("parameters_", "with_parameters", "score_samples")
+    if hasattr(model, "score_gradients") or all(hasattr(model, name) for name in by_differences):
+        return _Own(model)
+    raise TypeError(
+        f"{type(model).__name__} is not a fitted density. Use Mixture, JointDensityClassifier, "
+        "HMM or ProfileHMM, or give your model a method score_gradients(X)."
+    )

@@ -1,0 +1,137 @@
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._kernels.threads import Team
+from .._kernels.tree import Tree
+from ..models._labels import row_weights
+from ..models._settings import check_number, is_auto
+from ._base import OnDensities, is_classifier_model, joined, wants_sparse
+from ._rows import count_rows, indexable, take_rows
+from ._sparse import EXACT, Writer, normalize, trees_for
+from ._vectors import Vectors
+
+
+class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensities):
+    """Turns rows into `I^(-1/2) U`, whose inner products are the Fisher kernel.
+
+    For a mixture, X may also be a list of arrays of rows, such as each image's descriptors. Each
+    array then gets the mean of its rows' features: its Fisher vector.
+
+    Parameters
+    ----------
+    model : a density
+        It is cloned and fitted. Wrap a fitted one in scikit-learn's `FrozenEstimator`.
+    fit_on : "all", "each", a label or a list of labels, default="all"
+        The rows that the model is fitted to. Several classes get a copy each, and the copies'
+        features stand side by side.
+    information : {"auto", "complete", "diagonal", "empirical", "identity"}, default="auto"
+        As for `fisher_kernel`.
+    power : float or None, default=None
+        Replace each feature z by ``sign(z) * abs(z) ** power``; 0.5 is usual.
+    normalize : bool, default=False
+        Then scale each row to length 1.
+    target : {"density", "log_odds"}, default="density"
+        As for `fisher_kernel`. The log-odds is then the last feature.
+    min_posterior : float in [0, 1] or "auto", default="auto"
+        In sparse features, a row leaves out the components whose posterior is below this share
+        of its largest. "auto" leaves out none that matters, unless the training rows' features
+        would pass 256 MiB; it then warns.
+    n_jobs : int or None, default=-1
+
+    Attributes
+    ----------
+    models_ : list of fitted densities
+    information_ : str
+    min_posterior_ : float
+    """
+
+    _trees: list[Tree | None] | None
+    min_posterior_: float
+    models_: list[Any]
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        fit_on: Any = "all",
+        information: str = "auto",
+        power: float | None = None,
+        normalize: bool = False,
+        target: str = "density",
+        min_posterior: float | str = "auto",
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.model = model
+        self.fit_on = fit_on
+        self.information = information
+        self.power = power
+        self.normalize = normalize
+        self.target = target
+        self.min_posterior = min_posterior
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.target_tags.required = self.fit_on != "all" or is_classifier_model(self.model)
+        return tags
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, reference: Any = None
+    ) -> Self:
+        """Fit the density. `reference` holds rows for the empirical information."""
+        if self.power is not None:
+            check_number("power", self.power, "(0, inf)")
+        check_number("min_posterior", self.min_posterior, "[0, 1]", auto=True)
+        X = indexable(X)
+        weights = None if sample_weight is None else row_weights(sample_weight, count_rows(X))
+        with self._team() as team:
+            fitted = self._fit_maps(X, y, weights, reference, team)
+            first = joined(fitted["_maps"], take_rows(X, np.arange(1)), team)
+            trees = trees_for(first) if wants_sparse(X, fitted["models_"]) else None
+            least = EXACT if is_auto(self.min_posterior) else float(self.min_posterior)
+            if trees and is_auto(self.min_posterior):
+                writer = Writer(joined(fitted["_maps"], X, team), trees, team)
+                least = writer.affordable(np.dtype(_precision(X)).itemsize + 4)
+                if least > 1e-8:
+                    warnings.warn(
+                        f"To save memory, a row's features leave out the components below "
+                        f"{least:.2g} of its likeliest. min_posterior=0 keeps them all.",
+                        stacklevel=2,
+                    )
+        self._set(_trees=trees, min_posterior_=least, _n_features_out=first.shape[1], **fitted)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """An array, or CSR for sparse rows and texts. float32 stays float32."""
+        with self._team() as team:
+            vectors = self._vectors(rows := indexable(X), team)
+            features = self._write(vectors, _precision(rows), team)
+        if not wants_sparse(rows, self.models_):
+            return features.toarray() if sparse.issparse(features) else features
+        return (
+            sparse.csr_array(features)
+            if isinstance(X, sparse.sparray)
+            else sparse.csr_matrix(features)
+        )
+
+    def _write(self, vectors: Vectors, dtype: Any, team: Team) -> Any:
+        # The basis is that of the fit, whatever form these rows have.
+        if self._trees is not None:
+            features = Writer(vectors, self._trees, team).write(self.min_posterior_, dtype)
+            normalize(features.data, features.indptr, self.power, self.normalize, team)
+            return features
+        dense = vectors.dense(team)
+        edges = np.arange(len(dense) + 1) * dense.shape[1]
+        normalize(dense.reshape(-1), edges, self.power, self.normalize, team)
+        return dense.astype(dtype, copy=False)
+
+
+def _precision(X: Any) -> Any:
+    return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64

@@ -1,0 +1,154 @@
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from .._kernels.layout import as_sparse
+from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
+from .._kernels.parts import DensePart, runs
+from .._kernels.sparse_part import SparsePart
+from .._kernels.threads import Team
+from ..models._base import OnColumns
+from ..models._labels import read_labels
+from ..models._settings import check_choice, check_number, check_switch
+from ..sources._dataset import as_dataset
+from ._machine import Kernel, Machine, Rule
+from ._vectors import Vectors
+
+
+class KernelLogisticRegression(Machine, OnColumns):
+    """Logistic regression in a kernel's space, solved in the dual.
+
+    Scores are ``K(X, training rows) @ dual_coef_.T + intercept_``. More than two classes share
+    one softmax.
+
+    Parameters
+    ----------
+    kernel : {"linear", "poly", "rbf", "precomputed"}, default="linear"
+        ``x.y``, ``(1 + gamma x.y) ** degree`` or ``exp(-gamma |x - y|^2)``. The linear one never
+        builds its matrix. With "precomputed", X is the kernel against the training rows.
+    C : float, default=1.0
+        The inverse strength of the penalty, as in `LogisticRegression`.
+    degree : int, default=2
+    gamma : float, "scale" or "auto", default="scale"
+        As in `SVC`: "scale" is ``1 / (n_features * X.var())``, and "auto" ``1 / n_features``.
+    fit_intercept : bool or "auto", default="auto"
+        Add an intercept with no penalty. The dual of Jaakkola and Haussler has none, so "auto"
+        adds one only with `class_weight`, which works by moving the border. Set it for a linear
+        kernel on data that is not centred.
+    class_weight : dict, "balanced" or None, default=None
+    tol : float, default=1e-10
+        Stop when the duality gap is below this share of the objective.
+    max_iter : int, default=100
+        Newton steps.
+    memory : float, default=1024
+        In MiB. A kernel matrix larger than this is replaced by a low-rank one, with a warning.
+    n_jobs : int or None, default=-1
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    dual_coef_ : ndarray of shape (classes, rows), or (1, rows) for two classes
+        ``C * weight * (y - p)``. For two classes that is ``C * weight * S * lambda``, with S the
+        label's sign and lambda in [0, 1].
+    intercept_ : ndarray of shape (classes,), or (1,) for two classes
+    rank_ : int or None
+        The rank of the approximation, if there was one.
+    n_iter_ : int
+    converged_ : bool
+    """
+
+    _rule: Rule
+    _support: Matrix | None
+
+    def __init__(
+        self,
+        kernel: str = "linear",
+        *,
+        C: float = 1.0,
+        degree: int = 2,
+        gamma: float | str = "scale",
+        fit_intercept: bool | str = "auto",
+        class_weight: Any = None,
+        tol: float = 1e-10,
+        max_iter: int = 100,
+        memory: float = 1024,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.kernel = kernel
+        self.C = C
+        self.degree = degree
+        self.gamma = gamma
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.memory = memory
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X, a sparse matrix, an array or a data frame of numbers."""
+        check_choice("kernel", self.kernel, ("linear", "poly", "rbf", "precomputed"))
+        if not (isinstance(self.gamma, str) and self.gamma in ("scale", "auto")):
+            check_number('gamma, unless "scale" or "auto",', self.gamma, "(0, inf)")
+        self._check_solver_settings()
+        intercept = check_switch("fit_intercept", self.fit_intercept, self.class_weight is not None)
+        with self._team() as team:
+            dataset = as_dataset(X, team)
+            rows = dataset.numbers(None, type(self).__name__, gaps=False)
+            labels = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
+            if self.kernel == "precomputed":
+                dual = self._on_matrix(_checked_kernel(rows), labels, intercept, team)
+                rule = Rule(Kernel("linear", 1, 1), None, dual.coefficients, dual.intercept)
+                fitted = {"_rule": rule, "rank_": None, **self._named(dual, labels)}
+            else:
+                kernel = Kernel(self.kernel, self._gamma(rows, labels.weights, team), self.degree)
+                vectors = _vectors(rows, rows, kernel, team)
+                fitted = self._solve(vectors, kernel, labels, intercept, team)
+            support = fitted["_rule"].support
+        self._set(dataset, _support=None if support is None else rows.take(rows=support), **fitted)
+        return self
+
+    def _gamma(self, rows: Matrix, weights: Array, team: Team) -> float:
+        if self.kernel == "linear":
+            return 1
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        shares = weights / (weights.sum() * rows.shape[1])
+        mean = shares @ rows.row_sums(team)
+        if isinstance(rows, DenseMatrix):
+            rows, mean = DenseMatrix(rows.values - mean), 0
+        variance = shares @ rows.row_sums(team, squared=True) - mean**2
+        return 1 / (rows.shape[1] * (variance if self.gamma == "scale" and variance > 0 else 1))
+
+    def _scores(self, X: Any, team: Team) -> Array:
+        rows = self._dataset(X, team).numbers(None, type(self).__name__, gaps=False)
+        if self._support is None:
+            return rows.product(self._rule.weights, team) + self._rule.intercept
+        pair = (_vectors(Z, self._support, self._rule.kernel, team) for Z in (rows, self._support))
+        return self._rule.scores(next(pair), next(pair), team)
+
+
+def _vectors(rows: Matrix, like: Matrix, kernel: Kernel, team: Team) -> Vectors:
+    if isinstance(like, SparseMatrix):
+        return Vectors([SparsePart.of(as_sparse(rows, team))])
+    # Distances far from the origin would lose their digits.
+    values = rows.dense() - like.values[0] if kernel.name == "rbf" else rows.dense()
+    return Vectors([DensePart.of(values)])
+
+
+def _checked_kernel(rows: Matrix) -> Array:
+    if rows.shape[0] != rows.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix; got shape {rows.shape}.")
+    K = rows.dense()
+    slack = 1e-4 * max(K.max(), -K.min())
+    if any(np.abs(K[part] - K[:, part].T).max() > slack for part in runs(len(K), 256)):
+        raise ValueError("A precomputed kernel must be symmetric.")
+    return K

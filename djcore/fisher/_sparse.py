@@ -1,0 +1,114 @@
+"""Writes vectors as CSR, with their sparse parts in the basis of a tree."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels.arrays import Array
+from .._kernels.layout import offsets
+from .._kernels.parts import runs
+from .._kernels.sparse_part import SparsePart
+from .._kernels.threads import Team
+from .._kernels.tree import Tree, Turned
+from ._vectors import Vectors
+
+# "auto" keeps the training rows' features within this, if it can by dropping faint components.
+_BUDGET = 256 << 20
+_FEWEST_COMPONENTS = 1.5
+#: A component below this share of a row's largest changes no entry of the kernel.
+EXACT = 1e-16
+
+
+def trees_for(vectors: Vectors) -> list[Tree | None]:
+    """None is a part that needs no other basis."""
+    return [
+        Tree.of(part.mean.mean(axis=0))
+        if isinstance(part, SparsePart) and part.mean.any()
+        else None
+        for part in vectors.parts
+    ]
+
+
+class Writer:
+    def __init__(self, vectors: Vectors, trees: list[Tree | None], team: Team) -> None:
+        self._vectors, self._team = vectors, team
+        self._turned = {
+            k: (part, Turned(part, tree, team))
+            for k, (part, tree) in enumerate(zip(vectors.parts, trees, strict=True))
+            if tree is not None and isinstance(part, SparsePart)
+        }
+
+    def affordable(self, entry_bytes: int) -> float:
+        """The lowest `min_posterior` that keeps to the budget."""
+        if not self._turned:
+            return EXACT
+        pairs = self._turned.values()
+        shares = np.concatenate([part.shares().ravel() for part, _ in pairs])
+        sizes = np.concatenate([t.lengths.repeat(len(part.mean)) for part, t in pairs])
+        most = max(
+            _BUDGET / entry_bytes, _FEWEST_COMPONENTS * sum(t.lengths.sum() for _, t in pairs)
+        )
+        order = np.argsort(-shares)
+        over = np.searchsorted(np.cumsum(sizes[order]), most, "right")
+        return EXACT if over == len(order) else max(float(shares[order[over]]), EXACT)
+
+    def write(self, least: float, dtype: Any) -> sparse.csr_array:
+        vectors, team = self._vectors, self._team
+        n, width = vectors.shape
+        lengths, kept, plain = np.zeros(n, np.int64), {}, {}
+        for k, part in enumerate(vectors.parts):
+            if k in self._turned:
+                part, turned = self._turned[k]
+                kept[k] = np.where(part.shares() >= least, part.weight, 0)
+                lengths += np.count_nonzero(kept[k], axis=1) * turned.lengths
+            elif isinstance(part, SparsePart) and not part.mean.any():
+                plain[k] = sparse.csr_array(part.matrix.unwrap() * part.weight * part.scale)
+                lengths += np.diff(plain[k].indptr)
+            else:
+                lengths += part.shape[1]
+        indptr = offsets(lengths)
+        kind = np.int32 if max(indptr[-1], width) < 2**31 else np.int64
+        out = indices, values = np.empty(indptr[-1], kind), np.empty(indptr[-1], dtype)
+        cursors = indptr[:-1].copy()
+        for k, (part, columns) in enumerate(zip(vectors.parts, vectors.columns, strict=True)):
+            if k in kept:
+                step = part.shape[1] // kept[k].shape[1]
+                for component in np.flatnonzero(kept[k].any(axis=0)).tolist():
+                    first = columns.start + component * step
+                    self._turned[k][1].write(component, kept[k][:, component], first, cursors, out)
+            elif k in plain:
+                counts = np.diff(plain[k].indptr)
+                at = (cursors - plain[k].indptr[:-1]).repeat(counts) + np.arange(counts.sum())
+                indices[at], values[at] = columns.start + plain[k].indices, plain[k].data
+                cursors += counts
+            else:
+                each = np.arange(part.shape[1])
+                for rows in runs(n, (1 << 20) // len(each)):
+                    at = cursors[rows, None] + each
+                    indices[at] = columns.start + each
+                    values[at] = Vectors([part]).take(rows).dense(team)
+                cursors += len(each)
+        return sparse.csr_array((values, indices, indptr.astype(kind)), shape=(n, width))
+
+
+def normalize(values: Array, indptr: Array, power: float | None, unit: bool, team: Team) -> None:
+    """In place, on rows laid end to end: a signed power, and then a length of 1."""
+
+    def run(rows: slice) -> None:
+        edges = indptr[rows.start : rows.stop + 1]
+        own, counts = values[edges[0] : edges[-1]], np.diff(edges)
+        if power is not None:
+            np.copysign(np.abs(own) ** own.dtype.type(power), own, out=own)
+        if unit and len(own):
+            filled = counts > 0
+            squares = np.add.reduceat(
+                np.square(own, dtype=np.float64), edges[:-1][filled] - edges[0]
+            )
+            own *= (np.where(squares > 0, squares, 1) ** -0.5).repeat(counts[filled])
+
+    n = len(indptr) - 1
+    if power is not None or unit:
+        team.map(run, runs(n, (n << 17) // max(len(values), 1)))

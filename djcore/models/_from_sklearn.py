@@ -1,0 +1,73 @@
+"""Reads scikit-learn's fitted `GaussianMixture`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels.threads import Team
+from ..sources import Gaussian
+from ..sources._dataset import as_dataset
+from ..sources._family import Regularizer
+from ..sources._layout import Layout
+from ..sources._normal import FLOOR
+
+
+def gaussian_mixture(model: Any, team: Team) -> tuple[Gaussian, dict[str, Any]]:
+    """The source to name in a `Mixture`, and the attributes that make it fitted."""
+    from sklearn.mixture import GaussianMixture
+
+    if not isinstance(model, GaussianMixture):
+        raise TypeError(f"Expected scikit-learn's GaussianMixture; got {type(model).__name__}.")
+    check_is_fitted(model)
+    weights, means, covariances = (
+        np.asarray(a, np.float64) for a in (model.weights_, model.means_, model.covariances_)
+    )
+    (n, width), kind = means.shape, model.covariance_type.replace("spherical", "diag")
+    if kind == "diag":
+        covariances = variances = np.broadcast_to(covariances.reshape(n, -1), means.shape)
+    else:
+        covariances = covariances.reshape(-1, width, width)
+        variances = covariances.diagonal(axis1=1, axis2=2)
+    centre = weights @ means
+    # Our variances have a floor, relative to these units. Small units keep it out of the way.
+    spread = np.sqrt(
+        np.minimum(
+            weights @ (variances + (means - centre) ** 2), variances.min(axis=0) / FLOOR**0.5
+        )
+    )
+    if kind != "diag":
+        least = np.linalg.eigvalsh(covariances / np.outer(spread, spread)).min()
+        spread *= np.sqrt(np.clip(least / (100 * FLOOR), 1e-16, 1))
+
+    # Rows with that centre and spread set the source up; its parameters are then replaced.
+    steps = spread[None] if kind == "diag" else np.diag(spread * np.sqrt(width))
+    dataset = as_dataset(np.vstack([centre + steps, centre - steps]), team)
+    given = Gaussian(covariance=kind)
+    source = clone(given)
+    source._select(dataset)
+    family = source._bind(dataset, np.full(dataset.n_rows, 1e6), n, team).family
+    centre, spread = family.units.centre, family.units.spread
+    units = spread**2 if kind == "diag" else np.outer(spread, spread)
+    theta = family._theta((means - centre) / spread, covariances / units)
+    source._keep(family, theta, Regularizer(1, 0, np.inf), team)
+
+    log_weights = np.log(np.maximum(weights / weights.sum(), 1e-300))
+    names = getattr(model, "feature_names_in_", None)
+    kinds = [] if names is None else [np.dtype(np.float64)] * width
+    return given, {
+        "sources_": [source],
+        "weights_": np.exp(log_weights),
+        "_log_weights": log_weights,
+        "_logits": log_weights,
+        "_layout": Layout(width, False, names, kinds),
+        "_labels": names,
+        "n_features_in_": width,
+        "n_iter_": getattr(model, "n_iter_", 0),
+        "converged_": getattr(model, "converged_", True),
+        "history_": np.zeros(0),
+        **({} if names is None else {"feature_names_in_": names}),
+    }

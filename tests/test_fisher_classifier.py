@@ -1,0 +1,89 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from djcore import (
+    HMM,
+    FisherKernelClassifier,
+    JointDensityClassifier,
+    KernelLogisticRegression,
+    Mixture,
+    fisher_kernel,
+)
+from djcore.fisher import _machine
+
+from .helpers import assert_probabilities, blanked, corpus
+
+
+@parametrize_with_checks(
+    [
+        FisherKernelClassifier(Mixture("gaussian", random_state=0), kernel=k)
+        for k in ("linear", "rbf")
+    ]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize("most_weights", [0, 1 << 23])
+@pytest.mark.parametrize("normalize", [False, True])
+def test_it_is_logistic_regression_on_the_kernel(kernel, most_weights, normalize, monkeypatch):
+    monkeypatch.setattr(_machine, "_MOST_WEIGHTS", most_weights)
+    X, y = corpus()
+    density = Mixture(n_components=2, random_state=0)
+    model = FisherKernelClassifier(density, kernel=kernel, normalize=normalize, tol=1e-12)
+    model.fit(X[:80], y[:80])
+    K = fisher_kernel(model.models_[0], X)
+    K = model.gamma_ * (K / np.sqrt(np.outer(K.diagonal(), K.diagonal())) if normalize else K)
+    distances = K.diagonal()[:, None] + K.diagonal() - 2 * K
+    K = {"linear": K, "poly": (1 + K) ** 2, "rbf": np.exp(-distances)}[kernel]
+    given = KernelLogisticRegression("precomputed", fit_intercept=True).fit(K[:80, :80], y[:80])
+    P = model.predict_proba(X[80:])
+    assert_allclose(P, given.predict_proba(K[80:, :80]), atol=1e-4)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X[80:]), P)
+
+
+def test_gaps_outliers_and_the_top_kernel():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = blanked(rng.normal(size=(300, 5)) + 1.5 * y[:, None], 0.2)
+    X[-1] = 1000
+    for model in (
+        FisherKernelClassifier(Mixture("gaussian"), fit_on="each", kernel="poly"),
+        FisherKernelClassifier(JointDensityClassifier("gaussian"), target="log_odds"),
+    ):
+        assert model.fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.85
+        assert_probabilities(model.predict_proba(X), 2)
+
+
+def test_sequences_of_any_length():
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    X = [
+        "".join(rng.choice(["AC", "GT"] if label else ["AG", "CT"], rng.integers(5, 30)))
+        for label in y
+    ]
+    model = FisherKernelClassifier(HMM(4, random_state=0), fit_on=1, kernel="rbf")
+    assert model.fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.9
+    assert_probabilities(model.predict_proba(["", "n"]), 2)
+
+
+def test_low_rank_says_so():
+    X, y = corpus(n_rows=600, length=80)
+    with pytest.warns(UserWarning, match="past memory=1 MiB"):
+        model = FisherKernelClassifier(Mixture(), kernel="poly", memory=1).fit(X, y)
+    assert model.rank_ < 100 and model.score(X, y) > 0.85
+
+
+def test_an_error_leaves_the_fit():
+    X, y = corpus()
+    model = FisherKernelClassifier(Mixture()).fit(X, y)
+    before = model.predict_proba(X)
+    for bad in ((-X, y), (X, y[1:]), (X[:, :5], 0 * y)):
+        with pytest.raises(ValueError):
+            model.fit(*bad)
+        assert_array_equal(model.predict_proba(X), before)
