@@ -46,6 +46,7 @@ def jumble(seed, n=400):
         ("\uff76\uff9e\uff7d \uff21\uff22", "ガス ab"),
         ("ที่นี่ดี", "ที่นี่ นี่ดี"),
         ("한국어 책 \u110e\u1162\u11a8", "한국어 책 책"),
+        ("\u24c2\ufe0f", "\u24dc"),
         ("so\u2764\ufe0f\u2764good", "so \u2764 \u2764 good"),
         (FAMILY + THUMB + THUMB[0], f"{FAMILY} {THUMB} {THUMB[0]}"),
         (FRANCE + JAPAN + WALES, f"{FRANCE} {JAPAN} {WALES}"),
@@ -97,6 +98,13 @@ def test_character_ngrams_are_of_the_normalised_text(analyzer):
     theirs = CountVectorizer(preprocessor=lambda text: _unicode.normalize(text, True), **settings)
     assert (ours.fit_transform(texts) != theirs.fit_transform(texts)).nnz == 0
     assert ours.vocabulary_ == theirs.vocabulary_
+
+
+def test_long_runs_of_marks():
+    text = "ab" + "\u0301\u0323\u0f73" * 600 + "!\u0307\u0323 cd"
+    assert _unicode.normalize(text, False) == unicodedata.normalize("NFC", text)
+    n = 100_000
+    assert bag("xx" + "\u0301\u0323" * n) == {"xx" + "\u0323" * n + "\u0301" * n: 1}
 
 
 def test_stop_words_are_normalised_like_the_text():

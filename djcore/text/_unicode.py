@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import unicodedata
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _UNSPACED = re.compile(
 # Whole blocks where possible, so that emoji newer than Python's tables are found too.
 _EMOJI = re.compile(
     "[\xa9\xae\u203c\u2049\u2122\u2139\u2194-\u2199\u21a9\u21aa\u231a\u231b\u2328\u23cf"
-    "\u23e9-\u23f3\u23f8-\u23fa\u24c2\u25aa\u25ab\u25b6\u25c0\u25fb-\u25fe\u2600-\u2767"
+    "\u23e9-\u23f3\u23f8-\u23fa\u24c2\u24dc\u25aa\u25ab\u25b6\u25c0\u25fb-\u25fe\u2600-\u2767"
     "\u2795-\u2797\u27a1\u27b0\u27bf\u2934\u2935\u2b05-\u2b07\u2b1b\u2b1c\u2b50\u2b55\u3030\u303d"
     "\u3297\u3299\U0001f000-\U0001f0ff\U0001f170\U0001f171\U0001f17e\U0001f17f\U0001f18e"
     "\U0001f191-\U0001f19a\U0001f200-\U0001f64f\U0001f680-\U0001f6ff\U0001f7e0-\U0001f7ff"
@@ -35,24 +35,37 @@ _INVISIBLE = (
     "\xad\u034f\u061c\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufe00-\ufe0f\ufeff"
     "\U000e0100-\U000e01ef"
 )
-_VARIANT = re.compile(f"[{_INVISIBLE}\ud800-\udfff\uff01-\uff9f]")
+# Full-width digits and letters, and half-width kana.
+_RESIZED = "\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\uff66-\uff9f"
+_VARIANT = re.compile(f"[{_INVISIBLE}{_RESIZED}\ud800-\udfff]")
+_LONG_RUN = re.compile(r"[^\w\s]{256,}")
 
 
 def _respell(match: re.Match[str]) -> str:
-    if "\uff01" <= match[0] <= "\uff9f":
+    if "\uff10" <= match[0] <= "\uff9f":
         return unicodedata.normalize("NFKC", match[0])
     return "\ufffd" if "\ud800" <= match[0] <= "\udfff" else ""
+
+
+def _order_marks(match: re.Match[str]) -> str:
+    decomposed = "".join(unicodedata.normalize("NFD", character) for character in match[0])
+    runs = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
 
 
 def normalize(text: str, lowercase: bool, has_variants: bool = True) -> str:
     """One spelling for all the texts that a reader takes for the same."""
     if has_variants:
         text = _VARIANT.sub(_respell, text)
+    # Python orders a run of marks in quadratic time, so long runs are ordered here first.
+    if len(text) > 1024 and b"\1\1\1\1" in bytes(map(combines, text[::256])):
+        text = _LONG_RUN.sub(_order_marks, text)
     text = unicodedata.normalize("NFC", text)
-    if lowercase:
-        # The Turkish dotted capital would otherwise fold to an i with a second dot.
-        text = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i"))
-    return text
+    if not lowercase:
+        return text
+    # The Turkish dotted capital would otherwise fold to an i with a second dot.
+    folded = text.casefold().replace("i\u0307", "i")
+    return text if folded == text else unicodedata.normalize("NFC", folded)
 
 
 def combines(character: str) -> bool:
