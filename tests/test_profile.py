@@ -8,7 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from djcore._kernels import alignment, profiles
 from djcore.models import ProfileHMM
+from djcore.training import profile_starts
 
+from .helpers import numerical_gradient
 from .test_hmm import strings
 
 
@@ -140,6 +142,23 @@ def test_learns_two_families_from_unaligned_members():
     fresh = [x for ancestor in ancestors for x in relatives(ancestor, 20, rng)]
     shuffled = ["".join(rng.permutation(list(x))) for x in fresh]
     assert model.log_odds(fresh).min() > max(model.log_odds(shuffled).max(), 0)
+
+
+@pytest.mark.parametrize("sharing", [0, 0.4, 1])
+def test_em_ends_where_its_objective_is_flat(sharing):
+    X = strings([2, 3, 3, 5, 4, 6])
+    model = ProfileHMM(n_components=2, alphabet="dna", sharing=sharing, tol=1e-12, random_state=0)
+    prior = profile_starts.prior(model.fit(X)._density(), 4, 20)
+
+    def objective(theta):
+        moved = model.with_parameters(theta)
+        mixed = moved.score_samples(X)
+        each = mixed[:, None] + np.log(moved.component_proba(X) / moved.weights_)
+        return (
+            (1 - sharing) * mixed.sum() + sharing * each.sum() + prior @ np.log(moved._density().p)
+        )
+
+    assert_allclose(numerical_gradient(objective, model.parameters_), 0, atol=1e-4)
 
 
 def test_log_odds_compare_with_a_fixed_normalised_background():

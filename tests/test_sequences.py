@@ -24,6 +24,7 @@ MODELS = {
     "hmm": HMM(3, alpha=1.0),
     "profile": ProfileHMM(alphabet="dna"),
     "profiles": ProfileHMM(n_components=2, alphabet="dna"),
+    "sharing": ProfileHMM(n_components=2, alphabet="dna", sharing=0.5),
 }
 
 

@@ -45,6 +45,10 @@ class ProfileHMM(SequenceModel):
         which suits the search for remote relatives, and otherwise one for each letter.
     transition_alpha : float, default=20.0
         Pseudo-counts for leaving a state, shared out as in a typical alignment.
+    sharing : float or "auto", default="auto"
+        How much each profile learns from sequences that another explains better. At 0 the profiles
+        divide the sequences among them, as in any mixture. At 1 each learns from all, and their
+        weights are equal, which finds remote relatives better. "auto" is 1 for proteins, else 0.
     tol : float, default=1e-3
         Stop when four iterations together gain less than this log-likelihood a letter.
     max_iter : int, default=500
@@ -76,7 +80,8 @@ class ProfileHMM(SequenceModel):
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)
-        Minus the log-likelihood and the log prior, less a constant of the data.
+        Minus the log-likelihood and the log prior, less a constant of the data. `sharing` blends
+        in the sum of the profiles' own log-likelihoods.
     """
 
     lengths_: Array
@@ -91,6 +96,7 @@ class ProfileHMM(SequenceModel):
         alphabet: str = "protein",
         alpha: float | str = "auto",
         transition_alpha: float = 20.0,
+        sharing: float | str = "auto",
         tol: float = 1e-3,
         max_iter: int = 500,
         n_init: int = 1,
@@ -104,6 +110,7 @@ class ProfileHMM(SequenceModel):
         self.alphabet = alphabet
         self.alpha = alpha
         self.transition_alpha = transition_alpha
+        self.sharing = sharing
         self.tol = tol
         self.max_iter = max_iter
         self.n_init = n_init
@@ -116,12 +123,19 @@ class ProfileHMM(SequenceModel):
         """Fit to the sequences in X. y is ignored."""
         check_number("alpha", self.alpha, "[0, inf)", auto=True)
         check_number("transition_alpha", self.transition_alpha, "[0, inf)")
+        check_number("sharing", self.sharing, "[0, 1]", auto=True)
         n_components = check_count("n_components", self.n_components)
         length = None if self.length is None else check_count("length", self.length)
         alphabet, data, weights = self._training_set(X, sample_weight)
         usual = 50.0 if alphabet.name == "protein" else float(len(alphabet))
         alpha = usual if is_auto(self.alpha) else float(self.alpha)
+        sharing = float(alphabet.name == "protein" if is_auto(self.sharing) else self.sharing)
         chance = _chance(alphabet, data, weights)
+
+        def start(rng: np.random.Generator) -> Profiles:
+            seeded = profile_starts.seeded(data, weights, n_components, length, *chance, rng)
+            return Profiles(seeded.theta, seeded.lengths, seeded.background, sharing)
+
         warm = (
             self.warm_start
             and hasattr(self, "parameters_")
@@ -129,9 +143,9 @@ class ProfileHMM(SequenceModel):
             and (length is None or (self.lengths_ == length).all())
         )
         density, monitor = self._train(
-            lambda rng: profile_starts.seeded(data, weights, n_components, length, *chance, rng),
+            start,
             lambda density: profile_starts.prior(density, alpha, float(self.transition_alpha)),
-            self._density() if warm else None,
+            self._density(sharing) if warm else None,
             data,
             weights,
         )
@@ -172,9 +186,9 @@ class ProfileHMM(SequenceModel):
             _mean_length=float(lengths.mean() + 2 * (flank or 0)),
         )
 
-    def _density(self) -> Profiles:
+    def _density(self, sharing: float = 0) -> Profiles:
         check_is_fitted(self)
-        return Profiles(self.parameters_, self.lengths_, self.background_)
+        return Profiles(self.parameters_, self.lengths_, self.background_, sharing)
 
     @property
     def weights_(self) -> Array:

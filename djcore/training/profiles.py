@@ -59,14 +59,16 @@ def _occupancy(transitions: Array) -> Array:
 
 
 class Profiles(SequenceDensity):
-    def __init__(self, theta: Array, lengths: Array, background: Array) -> None:
+    """With `sharing` s, `counts` is for (1 - s) log p(x) + s sum over profiles of log p(x | k)."""
+
+    def __init__(self, theta: Array, lengths: Array, background: Array, sharing: float = 0) -> None:
         masks = [allowed(length) for length in lengths]
         sizes = [np.array([len(lengths)])]
         for mask in masks:
             ways = mask.sum(axis=2)
             sizes += [np.full(len(mask) - 1, len(background)), ways[ways > 0]]
         super().__init__(theta, np.concatenate(sizes))
-        self.lengths, self.background = lengths, background
+        self.lengths, self.background, self.sharing = lengths, background, sharing
         self.weights = self.p[: len(lengths)]
         self.parts: list[Tables] = []
         self._spans: list[slice] = []
@@ -80,7 +82,7 @@ class Profiles(SequenceDensity):
         self._kernels = [profiles.Profile(t, e / background) for e, t in self.parts]
 
     def at(self, theta: Array) -> Self:
-        return type(self)(theta, self.lengths, self.background)
+        return type(self)(theta, self.lengths, self.background, self.sharing)
 
     def _pieces(self, data: _Sequences, passes: float) -> list[slice]:
         # A third of the true cost, since a piece has a table to set up.
@@ -106,17 +108,21 @@ class Profiles(SequenceDensity):
     def log_prob(self, data: _Sequences, team: Team) -> Array:
         return logsumexp(self.joint(data, team), axis=1) + self.log_background(data)
 
-    def _count(self, data: _Sequences, rows: slice, weights: Array, out: Array) -> Array:
+    def _count(
+        self, data: _Sequences, rows: slice, weights: Array, out: Array, sharing: float = 0
+    ) -> Array:
         """`out` has a row for each sequence, or one for all. Returns their log-odds."""
         total, shares = np.empty(len(weights)), np.ones((len(weights), 1))
         if len(self.parts) > 1:
             joint = self._joint(data, rows)
             total = np.logaddexp.reduce(joint, axis=1)
+            total += sharing * ((joint - np.log(self.weights)).sum(axis=1) - total)
             shares = np.exp(joint - joint.max(axis=1, keepdims=True))
             shares /= shares.sum(axis=1, keepdims=True)
             shares[shares < _NEGLIGIBLE] = 0
-        shares *= weights[:, None]
+        shares *= (1 - sharing) * weights[:, None]
         out[:, : len(self.parts)] = shares if len(out) > 1 else shares.sum(axis=0)
+        shares += sharing * weights[:, None]
         own = total if len(self.parts) == 1 else np.empty_like(total)
         for kernel, span, share in zip(self._kernels, self._spans, shares.T, strict=True):
             kernel.count(data.letters, data.ends_of(rows), share, own, out[:, span])
@@ -127,7 +133,7 @@ class Profiles(SequenceDensity):
 
         def count(rows: slice) -> Array:
             sums = np.zeros((1, len(self.p)))
-            log_odds[rows] = self._count(data, rows, weights[rows], sums)
+            log_odds[rows] = self._count(data, rows, weights[rows], sums, self.sharing)
             return sums[0]
 
         return log_odds, add_up(count, self._pieces(data, 3), team)
