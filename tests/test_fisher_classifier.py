@@ -11,11 +11,14 @@ from djcore import (
     JointDensityClassifier,
     KernelLogisticRegression,
     Mixture,
+    ProfileHMM,
     fisher_kernel,
 )
 from djcore.fisher import _machine
 
 from .helpers import assert_probabilities, blanked, corpus
+from .test_hmm import strings
+from .test_profile import relatives
 
 
 @parametrize_with_checks(
@@ -70,6 +73,30 @@ def test_sequences_of_any_length():
     model = FisherKernelClassifier(HMM(4, random_state=0), fit_on=1, kernel="rbf")
     assert model.fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.9
     assert_probabilities(model.predict_proba(["", "n"]), 2)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("names", [(0, 1), ("other", "family")])
+def test_a_profiles_log_odds_join_the_decision(kernel, names):
+    rng = np.random.default_rng(0)
+    X = np.array(relatives(strings([30], 1)[0], 30, rng) + strings(rng.integers(20, 40, 90)))
+    kin = np.arange(120) < 30
+    y, profile = np.array(names)[kin.astype(int)], ProfileHMM(alphabet="dna", random_state=0)
+    model, alone = (
+        FisherKernelClassifier(profile, fit_on=names[1], kernel=kernel, odds_weight=w, tol=1e-12)
+        for w in ("auto", 0)
+    )
+    scores, odds = alone.fit(X, y).decision_function(X), alone.models_[0].log_odds(X)
+    sign = 1 if alone.classes_[1] == names[1] else -1
+    expected = scores / scores[~kin].std() + sign * 0.75 * odds / odds[~kin].std()
+    decision, P = model.fit(X, y).decision_function(X), model.predict_proba(X)
+    assert_allclose(np.corrcoef(decision, expected)[0, 1], 1, atol=1e-8)
+    assert_allclose(np.log(P[:, 1] / P[:, 0]), decision)
+    assert_allclose(P[:, 1].mean(), (y == model.classes_[1]).mean(), atol=0.01)
+    assert_allclose(pickle.loads(pickle.dumps(model)).decision_function(X[:3]), decision[:3])
+    assert model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
+    with pytest.raises(ValueError, match="odds_weight needs"):
+        model.set_params(fit_on="each", odds_weight=1).fit(X, y)
 
 
 def test_low_rank_says_so():

@@ -5,14 +5,19 @@ from typing import Any, Self
 import numpy as np
 
 from .._kernels.arrays import Array
+from .._kernels.parts import DensePart
 from .._kernels.threads import Team
 from ..models._labels import Labels, read_labels, row_weights
 from ..models._settings import check_choice, check_number, check_switch, is_auto
 from ..sources._bins import weighted_quantiles
 from ._base import OnDensities, joined, wants_sparse
+from ._blend import Blend, fit_blend, training_scores
 from ._machine import Kernel, Machine, Rule
 from ._rows import count_rows, indexable, take_rows
 from ._vectors import Vectors
+
+# Chosen on protein families other than those of the benchmark.
+_ODDS_WEIGHT = 0.75
 
 
 class FisherKernelClassifier(Machine, OnDensities):
@@ -31,7 +36,12 @@ class FisherKernelClassifier(Machine, OnDensities):
     gamma : float or "auto", default="auto"
         "auto" gives ``gamma K`` a mean diagonal of 1.
     normalize : bool or "auto", default="auto"
-        Scale each row's features to length 1. "auto" does so for sparse rows and texts.
+        Scale each row's features to length 1. "auto" does so for sparse rows and texts, and for
+        a model with ``log_odds``, such as `ProfileHMM`.
+    odds_weight : float or "auto", default="auto"
+        How much the model's own ``log_odds`` count beside the kernel's score, each measured in its
+        spread over the other class. Their sum is then scaled to be a log-odds. This needs two
+        classes, with `fit_on` naming one. "auto" is 0.75 where it applies, and otherwise 0.
     class_weight : dict, "balanced" or None, default=None
     tol : float, default=1e-6
         Stop when the duality gap is below this share of the objective.
@@ -47,11 +57,13 @@ class FisherKernelClassifier(Machine, OnDensities):
     information_ : str
     gamma_ : float
     classes_, dual_coef_, intercept_, rank_, n_iter_, converged_
-        As for `KernelLogisticRegression`.
+        As for `KernelLogisticRegression`. They describe the kernel's score alone.
+    odds_weight_ : float
     """
 
     _rule: Rule
     _normalize: bool
+    _blend: Blend | None
     #: The training rows that prediction needs, and their vectors.
     _support_rows: Any
     _support: Vectors | None
@@ -67,6 +79,7 @@ class FisherKernelClassifier(Machine, OnDensities):
         C: float = 1.0,
         gamma: float | str = "auto",
         normalize: bool | str = "auto",
+        odds_weight: float | str = "auto",
         target: str = "density",
         class_weight: Any = None,
         tol: float = 1e-6,
@@ -82,6 +95,7 @@ class FisherKernelClassifier(Machine, OnDensities):
         self.C = C
         self.gamma = gamma
         self.normalize = normalize
+        self.odds_weight = odds_weight
         self.target = target
         self.class_weight = class_weight
         self.tol = tol
@@ -93,6 +107,7 @@ class FisherKernelClassifier(Machine, OnDensities):
         """Fit the density and the classifier. `reference` is as for `FisherFeatures.fit`."""
         check_choice("kernel", self.kernel, ("linear", "poly", "rbf"))
         check_number("gamma", self.gamma, "(0, inf)", auto=True)
+        check_number("odds_weight", self.odds_weight, "[0, inf)", auto=True)
         check_switch("normalize", self.normalize, False)
         self._check_solver_settings()
         n_rows = count_rows(X := indexable(X))
@@ -100,16 +115,58 @@ class FisherKernelClassifier(Machine, OnDensities):
         weights = None if sample_weight is None else row_weights(sample_weight, n_rows)
         with self._team() as team:
             fitted = self._fit_maps(X, labels.classes[labels.codes], weights, reference, team)
-            unit = check_switch("normalize", self.normalize, wants_sparse(X, fitted["models_"]))
-            vectors = joined(fitted["_maps"], X, team)
-            vectors = vectors.normalized(team) if unit else vectors
+            models = fitted["models_"]
+            modelled, odds_weight = self._odds(models, labels)
+            usual = wants_sparse(X, models) or hasattr(models[0], "log_odds")
+            unit = check_switch("normalize", self.normalize, usual)
+            vectors = self._prepared(joined(fitted["_maps"], X, team), models, unit, team)
             kernel = Kernel(self.kernel, self._gamma(vectors, labels, team), self.degree)
             fitted.update(self._solve(vectors, kernel, labels, True, team))
+            fitted["_blend"] = None
+            if odds_weight:
+                scores = training_scores(fitted["dual_coef_"][0], self.C * labels.weights, labels)
+                log_odds = models[0].log_odds(X)
+                fitted["_blend"] = fit_blend(scores, log_odds, labels, modelled, odds_weight)
         rows = fitted["_rule"].support
         fitted["_support_rows"] = None if rows is None else take_rows(X, rows)
-        self._set(gamma_=kernel.gamma, _normalize=unit, **fitted)
-        self._revive()
+        self._set(gamma_=kernel.gamma, odds_weight_=odds_weight, _normalize=unit, **fitted)
+        if rows is not None and len(rows) == n_rows and _of_sequences(models):
+            self._support = vectors
+        else:
+            self._revive()
         return self
+
+    def _odds(self, models: list[Any], labels: Labels) -> tuple[int, float]:
+        """The class that the density stands for, and the weight of its log-odds."""
+        named = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
+        classes = labels.classes.tolist()
+        if (
+            len(classes) == 2
+            and len(named) == 1
+            and named[0] not in ("all", "each")
+            and named[0] in classes
+            and hasattr(models[0], "log_odds")
+            and np.bincount(labels.codes, labels.weights).all()
+        ):
+            weight = _ODDS_WEIGHT if is_auto(self.odds_weight) else float(self.odds_weight)
+            return classes.index(named[0]), weight
+        if not is_auto(self.odds_weight) and self.odds_weight:
+            raise ValueError(
+                "odds_weight needs a model with log_odds, two classes, and fit_on naming one."
+            )
+        return 0, 0.0
+
+    def _prepared(self, vectors: Vectors, models: list[Any], unit: bool, team: Team) -> Vectors:
+        if not _of_sequences(models) or 8 * len(vectors) * vectors.shape[1] > self.memory * 2**20:
+            return vectors.normalized(team) if unit else vectors
+        # Each reading of these scores would take another forward-backward pass, so they are kept.
+        blocks = [Vectors([part]).dense(team) for part in vectors.parts]
+        kept = Vectors(map(DensePart.of, blocks))
+        if unit:
+            squares = kept.squared_norms(team)
+            for block in blocks:
+                block /= np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+        return kept
 
     def _gamma(self, vectors: Vectors, labels: Labels, team: Team) -> float:
         if not is_auto(self.gamma):
@@ -122,7 +179,7 @@ class FisherKernelClassifier(Machine, OnDensities):
 
     def _vectors(self, X: Any, team: Team) -> Vectors:
         vectors = super()._vectors(X, team)
-        return vectors.normalized(team) if self._normalize else vectors
+        return self._prepared(vectors, self.models_, self._normalize, team)
 
     def _revive(self) -> None:
         with self._team() as team:
@@ -138,5 +195,13 @@ class FisherKernelClassifier(Machine, OnDensities):
             self._revive()
 
     def _scores(self, X: Any, team: Team) -> Array:
-        vectors = self._vectors(X, team)
-        return self._rule.scores(vectors, self._support, team)
+        vectors = self._vectors(X := indexable(X), team)
+        scores, blend = self._rule.scores(vectors, self._support, team), self._blend
+        if blend is None:
+            return scores
+        log_odds = np.asarray(self.models_[0].log_odds(X))[:, None]
+        return blend.kernel * scores + blend.odds * log_odds + blend.intercept
+
+
+def _of_sequences(models: list[Any]) -> bool:
+    return hasattr(models[0], "_score_rows")
