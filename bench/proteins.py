@@ -95,6 +95,8 @@ def _phmmer(data: Split) -> Array:
     from pyhmmer import easel
 
     amino = easel.Alphabet.amino()
+    queries: Any
+    targets: Any
     queries, targets = (
         [easel.TextSequence(name=b"%d" % i, sequence=x).digitize(amino) for i, x in enumerate(X)]
         for X in (data.X_train[data.y_train == 1], data.X_test)
