@@ -38,11 +38,11 @@ def rng(request, monkeypatch):
     return np.random.default_rng(request.param)
 
 
-def parquet(columns):
+def parquet(columns, row_group_size=9):
     pyarrow = pytest.importorskip("pyarrow")
     out = io.BytesIO()
     pytest.importorskip("pyarrow.parquet").write_table(
-        pyarrow.table(columns), out, row_group_size=9
+        pyarrow.table(columns), out, row_group_size=row_group_size
     )
     return out.getvalue()
 

@@ -25,6 +25,10 @@ _FEATURES = ("x", "data", "features", "images", "texts", "text", "arr0")
 _TARGETS = (*LABELS, "targets", "arr1")
 _REAL = r"[+-]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?+|(?i:nan))"
 _FIELDS = {"real": _REAL, "double": _REAL, "integer": r"[+-]?+\d++", "pattern": ""}
+_BANNER = re.compile(
+    rf"%%matrixmarket matrix (coordinate|array(?! pattern)) ({'|'.join(_FIELDS)}) "
+    "(general|symmetric|skew-symmetric)"
+)
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, EOFError, OverflowError, RuntimeError, AttributeError),
     *(SyntaxError, IndexError, OSError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
@@ -47,8 +51,10 @@ def read_matrix_market(lines: Lines) -> Iterator[Chunk]:
 
     origin = lines.origin
     banner = lines.sample()[0].lower().split()
-    if len(banner) != 5 or banner[:2] != ["%%matrixmarket", "matrix"] or banner[3] not in _FIELDS:
-        raise origin.error("expected '%%MatrixMarket matrix', with real or whole numbers.", 1)
+    if not _BANNER.fullmatch(" ".join(banner)):
+        raise origin.error(
+            "expected a line like '%%MatrixMarket matrix coordinate real general'.", 1
+        )
     dense = banner[2] == "array"
     # SciPy would read 1,5 as 1, so each line is checked first.
     fields = [*([] if dense else [r"\d++"] * 2), *filter(None, [_FIELDS[banner[3]]])]
@@ -67,10 +73,15 @@ def read_matrix_market(lines: Lines) -> Iterator[Chunk]:
             elif line.strip():
                 n_found += 1
         content.write("\n".join([*block, ""]).encode())
-    if sizes is None or n_found < (
-        sizes[2] if not dense or banner[4] == "general" else sizes[2] // 4
-    ):
+    if sizes is not None and banner[4] != "general":
+        if sizes[0] != sizes[1]:
+            raise origin.error("a symmetric matrix must be square.")
+        if dense:
+            sizes[2] = sizes[0] * (sizes[0] + (1 if banner[4] == "symmetric" else -1)) // 2
+    if sizes is None or n_found < sizes[2]:
         raise origin.error(f"the file is cut off: it ends after {n_found:,} entries.")
+    if n_found > sizes[2]:
+        raise origin.error(f"it has {n_found:,} entries, but says that it has {sizes[2]:,}.")
     if not sizes[0]:
         return
     content.seek(0)

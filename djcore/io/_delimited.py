@@ -15,6 +15,7 @@ from ._lines import Lines
 from ._records import DELIMITERS, Gap, Records, find_delimiter, records, usual_width
 
 _SAMPLE_ROWS = 1000
+_BYTES_A_COLUMN = 2000
 
 
 def read_delimited(lines: Lines, known: set[str]) -> Iterator[Chunk]:
@@ -33,6 +34,8 @@ def read_delimited(lines: Lines, known: set[str]) -> Iterator[Chunk]:
             break
     if not rows:
         return
+    width = max(map(len, rows))
+    origin.check_memory(_BYTES_A_COLUMN * width, f"a table of {width:,} columns")
     n_sampled = max(25, min(_SAMPLE_ROWS, (1 << 17) // len(rows[-1])))
     position = find_header(rows[:n_sampled], numbers, origin, known)
     origin.header = position is not None
@@ -62,7 +65,7 @@ def read_delimited(lines: Lines, known: set[str]) -> Iterator[Chunk]:
                 if open_ended and len(row) > 2:
                     row = [row[0], "\t".join(row[1:])]
                 elif len(row) < n_needed or "".join(row[len(names) :]).strip():
-                    raise origin.error(_wrong_width(len(row), len(names), origin), numbers[k])
+                    raise _wrong_width(len(row), len(names), origin, numbers[k])
                 rows[k] = (row + [""] * len(names))[: len(names)]
         if rows:
             cells = np.array(rows, object).T
@@ -104,10 +107,13 @@ def _without_empty(blocks: Iterator[Records], origin: Origin) -> Iterator[Record
             if not (row and (row[0].strip() or "".join(row).strip()))
         }
         empty = {k for k in empty if not isinstance(rows[k], Gap)}
-        wide = [k for k in empty if len(rows[k]) > 1]
-        if wide and origin.options.like is not None and not reported:
+        # These might be rows of gaps, which would then lack a prediction.
+        narrow = empty and max(map(len, rows)) == 1
+        last = max(set(range(len(rows))) - empty, default=0) if narrow else 0
+        doubtful = [k for k in empty if len(rows[k]) > 1 or k < last]
+        if doubtful and origin.options.like is not None and not reported:
             reported = True
-            warn(f"{origin.name}, line {numbers[min(wide)]}: rows of empty cells are skipped.")
+            warn(f"{origin.name}, line {numbers[min(doubtful)]}: rows of empty cells are skipped.")
         if empty:
             numbers = [number for k, number in enumerate(numbers) if k not in empty]
             rows = [row for k, row in enumerate(rows) if k not in empty]
@@ -149,9 +155,12 @@ def _ends_in_text(rows: list[list[str]]) -> bool:
     return 2 * sum(len(row) > 1 and " " in row[1].strip() for row in rows) > len(rows)
 
 
-def _wrong_width(found: int, expected: int, origin: Origin) -> str:
+def _wrong_width(found: int, expected: int, origin: Origin, number: int) -> Exception:
     cause = "The file may be cut off" if found < expected else "A cell may lack its quotes"
-    return (
-        f"the row has {counted(found, 'cell')}, not {expected:,}. {cause}; or see --delimiter "
-        f"(now {quoted(origin.delimiter)}), --quotes and --skip-lines."
+    if number == origin.options.skip_lines + 1:
+        cause = "It may be a title"
+    return origin.error(
+        f"the row has {counted(found, 'cell')}, not {expected:,}. {cause}; see --delimiter "
+        f"(now {quoted(origin.delimiter)}), --quotes and --skip-lines.",
+        number,
     )

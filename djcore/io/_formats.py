@@ -186,7 +186,9 @@ def _table_or_lines(sample: list[str], filled: list[str], origin: Origin, known:
         width, share = usual_width(rows)
         top = next((row for row in rows[:20] if len(row) == width), [])
         short = all(len(cell.split()) <= 3 for cell in top)
-        if share >= 0.5 and short and any(fold(cell) in names for cell in top):
+        # "Nice, review" is a sentence.
+        n_needed = 2 if delimiter + " " in filled[0] else 1
+        if share >= 0.5 and short and sum(fold(cell) in names for cell in top) >= n_needed:
             return "tsv" if delimiter == "\t" else "csv"
     if all(re.match(r"[^\t]{0,60}\t", line) for line in filled) or (
         all("\t" in line for line in filled) and options.like["delimiter"] == "\t"
@@ -203,4 +205,5 @@ def _table_or_lines(sample: list[str], filled: list[str], origin: Origin, known:
                 "this may be a table without a header, or one document a line. "
                 "Pass --format csv or --format lines."
             )
-    return "csv" if fold(filled[0].strip('" ')) in known else "lines"
+    named = options.like["header"] and filled[0].strip('" ') == options.like["columns"][0][0]
+    return "csv" if named else "lines"

@@ -6,7 +6,7 @@ import itertools
 import re
 
 from ._chunks import Origin
-from ._errors import listed
+from ._errors import listed, warn
 from ._names import USUAL, fold
 from ._records import usual_width
 from ._values import NUMBER
@@ -38,6 +38,10 @@ def find_header(
             return k
     if origin.options.header or _is_header(rows[first], rows[first + 1 :], origin, numbers[first]):
         return first
+    top, *rest = rows[0]
+    alone = first and rest and not any(rest) and all(row[0] != top for row in rows[1:])
+    if alone and not (_is_number(top) or _is_prose(top)):
+        warn(f"{origin.name}, line {numbers[0]} is read as a row. For a title, see --skip-lines.")
     return None
 
 
@@ -129,7 +133,9 @@ def _is_header(row: list[str], below: list[list[str]], origin: Origin, number: i
         len(cells) >= 2 * len(set(cells)) > 0 for _, cells in columns
     ):
         return True
-    elif any(len(cell.split()) > 2 for cell in row):
+    elif any(len(cell.split()) > 2 for cell in row) or (
+        like is not None and like["kind"] == "text" and origin.delimiter == "\t"
+    ):
         return False
     raise origin.error(
         f"it is not clear whether {listed(row, 4)} are the names of the columns. "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,14 @@ def _one_a_line(lines: Lines) -> Iterator[tuple[list[Any], list[int], int]]:
     for start, block in lines:
         records, numbers = [], []
         for number, line in enumerate(block, start):
-            if line and not line.isspace():
+            if line := line.strip().removeprefix("\ufeff"):
                 try:
-                    records.append(_DECODER.decode(line.removeprefix("\ufeff")))
+                    record, end = _DECODER.raw_decode(line)
+                    if end < len(line):
+                        raise json.JSONDecodeError("Extra data", line, end)
                 except (ValueError, RecursionError) as error:
                     raise _refusal(error, lines.origin, number) from None
+                records.append(record)
                 numbers.append(number)
         yield records, numbers, sum(map(len, block))
 
@@ -101,19 +105,17 @@ def _too_deep(origin: Origin, number: int) -> Exception:
 
 def as_chunks(records: list[Any], rows: Array, origin: Origin, n_bytes: int) -> Iterator[Chunk]:
     """Objects as columns. The key `b` within `a` becomes the column `a.b`."""
-    keys: dict[str, Any] = {}
-    for k, record in enumerate(records):
-        if type(record) is not dict:
-            cause = f"expected an object with named fields, not a {type(record).__name__}."
-            raise origin.error(cause, rows[k])
-        kinds = set(map(type, record.values()))
-        if dict in kinds or list in kinds:
+    if set(map(type, records)) - {dict}:
+        k = next(k for k, record in enumerate(records) if type(record) is not dict)
+        raise origin.error('expected an object with named fields, like {"text": ...}.', rows[k])
+    if {dict, list} & set(map(type, chain.from_iterable(map(dict.values, records)))):
+        for k, record in enumerate(records):
             _check_depth(record, origin, rows[k])
             try:
-                records[k] = record = dict(_flat(record, "", origin))
+                records[k] = dict(_flat(record, "", origin))
             except RecursionError:
                 raise _too_deep(origin, rows[k]) from None
-        keys.update(record)
+    keys = dict.fromkeys(chain.from_iterable(records))
     # Rows that each bring new keys would make a table that grows as their square.
     n_cells = len(keys) * len(records)
     if n_cells > _MOST_CELLS and n_cells > 200 * sum(map(len, records)):

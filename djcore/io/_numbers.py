@@ -19,8 +19,10 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' \xa0\u202f]\d{3})+(,\d*)?"),
 }
 _EITHER = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 _PADDED = re.compile(r"0\d+")
 _DATE = re.compile(_cells._ISO_DATE)
+_YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(?=\d\d)")
 _OTHER_DATE = re.compile(r"\d{1,4}[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{2,4}([ T]\d.*)?")
 _MEASURE = re.compile(r"[(+\-$€£]*\s?\d[\d.,]*\s?([%€$)\-]|\s[^\W\d]{1,3})")
 _FAULTS = ("inf", "-inf", "+inf", "infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!")
@@ -123,7 +125,7 @@ def _advice(name: str) -> str:
 
 
 def dates(chunk: Chunk, cells: Array, name: str) -> Array:
-    written = strings(cells)
+    written = [_YEAR_FIRST.sub(r"\1-\2-", text) for text in strings(cells)]
     column = pd.Series([text if _DATE.fullmatch(text) else None for text in written], dtype=object)
     moments = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
     values = np.asarray(moments.dt.tz_localize(None).to_numpy("M8[us]"))
@@ -143,7 +145,9 @@ def quantity(cells: Array) -> str | None:
     values = [text for text in set(written) if not _is_blank(text)]
     if not values:
         return None if any(written) else "number"
-    n_iso = sum(bool(_DATE.fullmatch(v)) for v in values)
+    if all(map(_PLAIN.fullmatch, values)):
+        return "number"
+    n_iso = sum(bool(_DATE.fullmatch(v) or _YEAR_FIRST.match(v)) for v in values)
     n_other = sum(bool(_OTHER_DATE.fullmatch(v) and not NUMBER.fullmatch(v)) for v in values)
     if 2 * max(n_iso, n_other) > len(values) and (n_iso or n_other > 10):
         return "date"

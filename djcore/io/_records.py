@@ -97,7 +97,10 @@ def _tabs_have_quotes(lines: Lines, number: int) -> bool:
     Tab-separated files come both ways. Only a writer's quotes all close at the end of a cell.
     """
     sample = lines.sample()
-    while sum(line.count('"') for line in sample) % 2 and lines.hurried and len(sample) < 1000:
+    # On a pipe, wait for a quote to close only while the lines that come are no rows.
+    while lines.hurried and sum(line.count('"') for line in sample) % 2:
+        if len(sample) > 1 and "\t" in sample[-1]:
+            break
         if len(longer := lines.sample(sum(map(bool, sample)) + 1)) == len(sample):
             break
         sample = longer
@@ -115,7 +118,8 @@ def _tabs_have_quotes(lines: Lines, number: int) -> bool:
     cells = [cell.strip() for row in plain for cell in row]
     if any(cell.startswith('"') and '""' in cell[1:-1] for cell in cells):
         return True
-    if usual_width(plain)[1] < 1:
+    width = usual_width(rows)[0]
+    if width == 1 or any(len(row) < width for row in plain):
         return True
     if any("\n" in cell for row in rows for cell in row):
         # Every line looks like a row, yet quotes would join some of them.
@@ -128,7 +132,7 @@ def _tabs_have_quotes(lines: Lines, number: int) -> bool:
         )
     # A writer that quotes without need does so from the first row on, and for a whole column.
     whole = (
-        all(cell.lstrip()[:1] in '"' for cell in column) for column in zip(*plain, strict=True)
+        all(cell.lstrip()[:1] in '"' for cell in column) for column in zip(*plain, strict=False)
     )
     in_header = number == 1 and all(cell.lstrip()[:1] in '"' for cell in plain[0])
     return (

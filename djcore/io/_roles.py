@@ -14,7 +14,10 @@ from ._values import NUMBER, canonical, strings
 _PARTS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
+# As in `label` and `label_text`.
+_ALIASES = ("text", "name", "id", "str")
 _MOST_NUMBERED_CLASSES = 100
+_FEWEST_ROWS_FOR_CONSTANT = 8
 
 
 class Roles(NamedTuple):
@@ -52,8 +55,16 @@ def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Ro
     for name in names:
         if name in fixed or name in (label, id_) or name in left_out:
             continue
-        if fold(name) in SPLITS and (
-            (options.split and name == find.first(SPLITS)) or _is_split(sample[name])
+        if (
+            label
+            and fold(name).removeprefix(fold(label)) in _ALIASES
+            and fold(name) not in _ALIASES
+        ):
+            left_out[name] = "the label again"
+        elif fold(name) in SPLITS and (
+            fold(name) == "split"
+            or (options.split and name == find.first(SPLITS))
+            or _is_split(sample[name])
         ):
             left_out[name] = "it marks the split" + (
                 "" if options.split else "; --split takes one part"
@@ -69,17 +80,25 @@ def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Ro
     types = {name: types[name] for name in names if name in types}
     free = [name for name in types if name not in fixed]
     serial = [name for name in free if _names_rows(sample[name], name, types[name])]
+    constant = [
+        name
+        for name in free
+        if complete and types[name] == "category" and _is_constant(sample[name])
+    ]
     notes = []
     if label is None and seeks_label:
         others = [
             name for name in free if name not in serial and types[name] in ("number", "category")
         ]
+        others = [name for name in others if name not in constant] or others
         label = _guess_label(sample, types, others, origin) if len(types) > 1 else None
         if label is not None:
             del types[label]
-            notes.append(
-                f"No column is named 'label', so {quoted(label)} was taken; --label names another."
-            )
+            notes.append(f"The label was taken to be {quoted(label)}; --label names another.")
+    for name in constant:
+        if name != label and len(types) > 1:
+            del types[name]
+            left_out[name] = "the same in every row"
     if serial and len(serial) == len(types):
         # Something must be left to learn from: short documents, it seems.
         last = serial.pop()
@@ -103,6 +122,10 @@ def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Ro
 
 def _is_empty(cells: Array) -> bool:
     return not (any(strings(cells[:10])) or any(strings(cells)))
+
+
+def _is_constant(cells: Array) -> bool:
+    return len(cells) >= _FEWEST_ROWS_FOR_CONSTANT and len(set(strings(cells))) == 1
 
 
 def _is_split(cells: Array) -> bool:
@@ -173,7 +196,8 @@ def _guess_label(
         numbered = types[last] == "number"
         if (numbered or not origin.header) and n_first < n_last:
             raise _in_doubt(first, last, origin)
-        if numbered and types[first] == "category" and n_last > 2:
+        # An image's last pixel has few values too.
+        if numbered and (len(others) > 100 or (types[first] == "category" and n_last > 2)):
             raise _in_doubt(first, last, origin)
     return last if n_last else first if n_first else None
 

@@ -23,7 +23,6 @@ _PACKINGS = {
     rb"\xfd7zXZ\x00": "lzma",
 }
 _FIRST_BYTES = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1", b"\x93NUMPY")
-_WINDOW = 8 * BLOCK
 # How many seconds a pipe's rows may wait for others to join them.
 _PATIENCE = 0.05
 
@@ -118,11 +117,12 @@ def _unpacked(blocks: Iterator[bytes], module: str, origin: Origin) -> Iterator[
     for block, packed in _inflate(itertools.chain(start, blocks), module, origin):
         total += len(block)
         origin.check_expansion(packed, total)
-        if start and total % _WINDOW == 0:
-            if (packed - before) * origin.options.max_expansion < _WINDOW:
-                _look_ahead(start, module, origin)
-                start = []
-            before = packed
+        swells = (packed - before) * origin.options.max_expansion < len(block) == BLOCK
+        # Long rows cost little until then, and one huge record is refused sooner for its size.
+        if start and swells and (total > 72 * BLOCK or max(map(block.count, b"\n\r")) > 4096):
+            _look_ahead(start, module, origin)
+            start = []
+        before = packed
         origin.idle = False
         yield block
 

@@ -35,7 +35,10 @@ def _string(value: Any) -> str:
 
 def strings(cells: Array) -> list[str]:
     """Without the spaces round them, and empty for a gap."""
-    return [(cell if type(cell) is str else _string(cell)).strip() for cell in cells.tolist()]
+    try:
+        return list(map(str.strip, cells.tolist()))
+    except TypeError:
+        return [_string(cell).strip() for cell in cells.tolist()]
 
 
 def texts(cells: Array) -> list[str]:
@@ -61,11 +64,11 @@ def categories(chunk: Chunk, cells: Array) -> Array:
     comma = chunk.origin.decimal == "," or chunk.origin.delimiter == ";"
     written = strings(cells)
     spelling = {text: canonical(text, comma) for text in set(written)}
-    return objects([spelling[text] for text in written])
+    return objects(list(map(spelling.__getitem__, written)))
 
 
 def labels(chunk: Chunk, cells: Array) -> Array:
-    if chunk.origin.ragged:
+    if chunk.origin.ragged and list in set(map(type, cells.tolist())):
         for position, cell in enumerate(cells):
             if isinstance(cell, list) and len(cell) > 1:
                 raise chunk.error(several(cell), position)
