@@ -25,12 +25,11 @@ def types(data):
     return dict(data.schema["columns"])
 
 
-@pytest.mark.filterwarnings("ignore:.*most labels are unique")
 def test_spellings_of_one_class():
     same = ["1", "1.0", "+1", " 1 ", "1.", "1.000e+00"]
     others = ["01", "1.10", "1e5", "-1", "NA", "null", "?", "nan", "12345678901234567891"]
-    data = parse(delimited({"label": [*same, *others, "TRUE", ""], "text": ["NA"] * 17}))
-    assert data.y.tolist() == ["1"] * 6 + others + ["true", None]
+    data = parse(delimited({"label": [*same, *others, "TRUE", ""] * 2, "text": ["NA"] * 34}))
+    assert data.y.tolist() == (["1"] * 6 + others + ["true", None]) * 2
     assert set(data.X) == {"NA"}
     assert parse("label;text\n1,0;a\n1;b\n").y.tolist() == ["1", "1"]
 
@@ -90,7 +89,7 @@ def test_the_label_column(header, row, label):
         ('n,label\n"1,234",a\n5,b\n', "--decimal", {"decimal": "."}, [[1234], [5]]),
         ("n;label\n1.234;a\n5;b\n", "--decimal", {"decimal": ","}, [[1234], [5]]),
         ("n;label\n1,234;a\n5;b\n", "--decimal", {"decimal": ","}, [[1.234], [5]]),
-        ("p,q\nr,s\n", "--no-header", {"header": False, "label": 2}, [["p"], ["r"]]),
+        ("p,q\nr,s\n", "--no-header", {"header": False, "label": 2}, ["p", "r"]),
         ("0,1\n1,2\n0,3\n" * 3, "--label", {"label": 1}, [[1], [2], [3]] * 3),
         ('label,text\na,"x\nb,y\n', "--no-quotes", {"quotes": False}, ['"x', "y"]),
         ('label\ttext\na\t"x\nb\ty"\n', "--quotes", {"quotes": True}, ["x\nb\ty"]),
@@ -117,6 +116,21 @@ def test_one_clear_number_settles_the_decimal_mark():
 def test_stray_quotes_and_tabs_stay_in_the_text():
     texts = ['"it opens here', 'and closes here"', '"both ends"', "a tab\tin it", *PROSE]
     assert texts == parse("".join(f"{'ab'[k % 2]}\t{t}\n" for k, t in enumerate(texts))).X
+
+
+@pytest.mark.parametrize(
+    ("content", "texts", "labels"),
+    [
+        ("spam,buy now\nham,see you\nspam,pills\nham,ok\n", "buy now|see you|pills|ok", "shsh"),
+        ("pos\tgood film\nneg\tbad film\n", "good film|bad film", "pn"),
+        ("v1,v2,,\nham,on my way,,\nspam,you won a prize,,\n", "on my way|you won a prize", "hs"),
+        ("Made,today\nBy,us\n\nlabel,text,\na,x,\nb,y,\n", "x|y", "ab"),
+        ("# notes\n# more, here\nid,label,text\n1,a,x\n2,b,y\n", "x|y", "ab"),
+    ],
+)
+def test_a_handful_of_short_documents(content, texts, labels):
+    data = parse(content)
+    assert ("|".join(data.X), "".join(label[0] for label in data.y)) == (texts, labels)
 
 
 def test_nested_json():

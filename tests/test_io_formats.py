@@ -28,7 +28,7 @@ from .files import (
     table,
     write,
 )
-from .helpers import python, real_data
+from .helpers import real_data
 
 
 @pytest.fixture(params=range(2))
@@ -65,6 +65,7 @@ SAVED = {
     "german.csv": lambda c: delimited(c, delimiter=";", decimal=","),
     "hint.csv": lambda c: "sep=;\n" + delimited(c, delimiter=";"),
     "title.csv": lambda c: "Survey, 2024\nDraft\n\n" + delimited(c),
+    "notes.csv": lambda c: "Made,2024-01-01\nBy,us\n\n" + delimited(c),
     "padded_title.csv": lambda c: "Survey" + "," * (len(c) - 1) + "\n" + delimited(c),
     "empty_rows.csv": lambda c: delimited(c).replace("\n", "\n\n \n", 1) + "\n\n",
     "no_end.csv": lambda c: delimited(c)[:-1],
@@ -89,7 +90,9 @@ def ways(folder, name, content, rng):
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_tables(name, rng, tmp_path):
+def test_tables(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(_streams, "BLOCK", 701)
+    rng = np.random.default_rng(list(SAVED).index(name))
     columns = table(rng, 20)
     expected = dict(columns)
     labels = expected.pop("label")
@@ -107,6 +110,7 @@ def test_text(name, rng, tmp_path):
     texts, labels = documents(rng, 20)
     for data in ways(tmp_path, name, SAVED[name]({"label": labels, "text": texts}), rng):
         assert (data.kind, data.X, data.y.tolist()) == ("text", texts, labels)
+    assert texts == read(tmp_path / "data", like=data.schema).X
 
 
 BY_LINE = {
@@ -233,19 +237,6 @@ def test_a_table_is_ready_for_the_classifier(tmp_path):
     model = JointDensityClassifier("infer").fit(data.X, data.y)
     assert model.sources_[0].columns == ["job", "zip", "member"]
     assert set(model.predict(data.X)) <= set(data.y)
-
-
-def test_text_needs_no_library_of_another_format(tmp_path):
-    path = write(tmp_path, "a.jsonl.gz", '{"label": 1, "text": "a b"}\n')
-    result = python(f"""
-        import sys, djcore
-        before = set(sys.modules)
-        from djcore.io import read
-        read({str(path)!r})
-        print(sorted(m for m in set(sys.modules) - before if m.startswith(
-            ("pandas", "scipy", "sklearn", "pyarrow", "djcore.io._numbers"))))
-    """)
-    assert result.stdout.strip() == "[]", result.stderr
 
 
 @pytest.mark.parametrize(

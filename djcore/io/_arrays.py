@@ -23,7 +23,7 @@ from ._streams import Stream
 
 _FEATURES = ("x", "data", "features", "images", "texts", "text", "arr0")
 _TARGETS = (*LABELS, "targets", "arr1")
-_REAL = r"[+-]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?+|(?i:nan))"
+_REAL = r"[+-]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?|(?i:nan))"
 _FIELDS = {"real": _REAL, "double": _REAL, "integer": r"[+-]?+\d++", "pattern": ""}
 _BANNER = re.compile(
     rf"%%matrixmarket matrix (coordinate|array(?! pattern)) ({'|'.join(_FIELDS)}) "
@@ -58,7 +58,7 @@ def read_matrix_market(lines: Lines) -> Iterator[Chunk]:
     dense = banner[2] == "array"
     # SciPy would read 1,5 as 1, so each line is checked first.
     fields = [*([] if dense else [r"\d++"] * 2), *filter(None, [_FIELDS[banner[3]]])]
-    entry = re.compile(r"[ \t]*+(?:" + r"[ \t]++".join(fields) + r"[ \t]*+)?+", re.ASCII)
+    entry = re.compile(r"[ \t]*+(?:" + r"[ \t]++".join(fields) + r"[ \t]*+)?", re.ASCII)
     content, sizes, n_found = io.BytesIO(), None, 0
     for start, block in lines:
         for k, line in enumerate(block):

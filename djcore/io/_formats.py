@@ -184,11 +184,13 @@ def _table_or_lines(sample: list[str], filled: list[str], origin: Origin, known:
     for delimiter in DELIMITERS:
         rows = leniently(sample, delimiter)
         width, share = usual_width(rows)
-        top = next((row for row in rows[:20] if len(row) == width), [])
-        short = all(len(cell.split()) <= 3 for cell in top)
-        # "Nice, review" is a sentence.
-        n_needed = 2 if delimiter + " " in filled[0] else 1
-        if share >= 0.5 and short and sum(fold(cell) in names for cell in top) >= n_needed:
+        tops = (row for row in rows[:20] if len(row) == width and share >= 0.5)
+        n_named = [
+            sum(fold(cell) in names for cell in row) * all(len(cell.split()) <= 3 for cell in row)
+            for row in tops
+        ]
+        # One name is enough only at the very top, and "Nice, review" is a sentence.
+        if any(n > (k > 0 or delimiter + " " in filled[0]) for k, n in enumerate(n_named)):
             return "tsv" if delimiter == "\t" else "csv"
     if all(re.match(r"[^\t]{0,60}\t", line) for line in filled) or (
         all("\t" in line for line in filled) and options.like["delimiter"] == "\t"

@@ -34,8 +34,12 @@ def find_header(
         if full and _names_columns(rows[k], rows[k + 1 :], known, sure=k == first):
             return k
     for k in range(first + 1, min(len(rows) - 1, _MOST_TITLE_ROWS)):
-        if numbers[k] > numbers[k - 1] + 1 and _heads_numbers(rows[k], rows[k + 1 :]) > 1:
-            return k
+        if numbers[k] > numbers[k - 1] + 1 and "\n" not in "".join(rows[k - 1]):
+            if _heads_numbers(rows[k], rows[k + 1 :]) > 1:
+                return k
+            if max(map(len, rows[:k])) < width <= len(rows[k]) and k > 1:
+                first = k
+                break
     if origin.options.header or _is_header(rows[first], rows[first + 1 :], origin, numbers[first]):
         return first
     top, *rest = rows[0]
@@ -129,14 +133,15 @@ def _is_header(row: list[str], below: list[list[str]], origin: Origin, number: i
             return False
     elif recurs or unnamed or any(_is_prose(cell) or _is_number(cell) for cell in row):
         return False
-    elif all(len(top.split()) <= 3 for top in row) and any(
-        len(cells) >= 2 * len(set(cells)) > 0 for _, cells in columns
-    ):
-        return True
-    elif any(len(cell.split()) > 2 for cell in row) or (
-        like is not None and like["kind"] == "text" and origin.delimiter == "\t"
-    ):
-        return False
+    else:
+        n_words, tabs = max(len(cell.split()) for cell in row), origin.delimiter == "\t"
+        bodies = [cells for _, cells in columns if len(cells) > 1]
+        over_classes = any(len(cells) >= 2 * len(set(cells)) for cells in bodies)
+        over_text = any(len(" ".join(cells).split()) >= 3 * len(cells) for cells in bodies)
+        if (over_classes and n_words <= 3) or (over_text and n_words == 1):
+            return True
+        if n_words > (1 if tabs else 2) or (tabs and like is not None and like["kind"] == "text"):
+            return False
     raise origin.error(
         f"it is not clear whether {listed(row, 4)} are the names of the columns. "
         "Pass --header if they are, or --no-header.",

@@ -173,6 +173,9 @@ def names_rows(cells: Array, name: str, kind: str) -> bool:
     """Whether the column is a serial number or a name for each row."""
     if kind == "date":
         return False
+    written = cells.tolist()
+    if 2 * len(set(written)) < len(written) - written.count(""):
+        return False  # The quick answer, for most columns.
     if kind == "number" and (values := _plain(cells)) is not None:
         return bool(np.isfinite(values).all()) and _infer._numbers_rows(
             pd.Series(values), values, name

@@ -53,7 +53,8 @@ def find_delimiter(sample: list[str], least_share: float) -> str | None:
         if any(delimiter in line for line in sample):
             rows = leniently(sample, delimiter)
             # A title's lines have no say.
-            title = sum(1 for _ in itertools.takewhile(lambda row: len(row) == 1, rows[:20]))
+            width = usual_width(rows)[0]
+            title = next((k for k, row in enumerate(rows[:20]) if len(row) == width), 0)
             shares[delimiter] = usual_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
     filled = [line for line in sample[:200] if line.strip()]
     if "\t" in shares and filled:
@@ -188,7 +189,7 @@ class _Quoted:
     def _untidy(self, feed: Iterator[str]) -> list[str]:
         """A record with spaces after a closing quote, or with a cell like `"Yes" she said`."""
         text, mark = "\n".join(self._held[self._start : self._used]), re.escape(self._delimiter)
-        inside = re.compile(r' *"((?:[^"]++|"")*+)')
+        inside = re.compile(r' *"([^"]*+(?:""[^"]*+)*)')
         closing, bare = re.compile(rf'" *(?={mark}|\Z)'), re.compile(rf"[^{mark}]*")
         cells, at = [], 0
         while at <= len(text):

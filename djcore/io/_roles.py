@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from .._kernels.arrays import Array
-from ._chunks import Origin
+from ._chunks import Origin, objects
 from ._errors import listed, quoted
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, TEXTS, Names, fold
 from ._values import NUMBER, canonical, strings
@@ -37,6 +37,9 @@ def given(names: list[str], wanted: str, flag: str, origin: Origin) -> str:
 def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Roles:
     """`complete` says that the sample is all of the data."""
     options, names = origin.options, list(sample)
+    sample = {
+        name: cells if fold(name) == "text" else _tidy(cells) for name, cells in sample.items()
+    }
     label = given(names, options.label, "--label", origin) if options.label else None
     id_ = given(names, options.id, "--id", origin) if options.id else None
     types = {given(names, name, "--text", origin): "text" for name in options.text}
@@ -100,9 +103,7 @@ def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Ro
             del types[name]
             left_out[name] = "the same in every row"
     if serial and len(serial) == len(types):
-        # Something must be left to learn from: short documents, it seems.
-        last = serial.pop()
-        types[last] = "text" if types[last] == "category" else types[last]
+        serial.pop()  # Something must be left to learn from.
     for name in serial:
         del types[name]
         if id_ is None:
@@ -113,11 +114,22 @@ def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Ro
         raise origin.error(f"it has no column to learn from, among {listed(names)}. See --text.")
     if len(types) > 1:
         types = {name: "text" if kind == "sequence" else kind for name, kind in types.items()}
+    elif types[only := next(iter(types))] == "category" and only in free:
+        # Strings that mostly differ would teach nothing as categories.
+        types[only] = "text" if 2 * len(set(sample[only])) > len(sample[only]) else "category"
     for reason in dict.fromkeys(left_out.values()):
         notes.append(
             f"Left out: {listed(n for n in left_out if left_out[n] == reason)} ({reason})."
         )
     return Roles(label, id_, types, notes)
+
+
+def _tidy(cells: Array) -> Array:
+    """As strings, with one object for each value, which makes every later pass much quicker."""
+    if cells.dtype.kind in "iuf":
+        return cells
+    written = strings(cells)
+    return objects(list(map(dict[str, str]().setdefault, written, written)))
 
 
 def _is_empty(cells: Array) -> bool:
@@ -187,6 +199,11 @@ def _guess_label(
         return others[0]
     first, last = others[0], others[-1]
     n_first, n_last = (_n_classes(sample[name], types[name]) for name in (first, last))
+    # In a handful of rows any words could be classes, but not beside some that repeat.
+    if n_first and n_last == len(sample[last]) and types[last] == "category":
+        longer = len("".join(sample[last])) > len("".join(strings(sample[first])))
+        if n_first < n_last or (longer and not origin.header and len(others) == 2):
+            n_last = 0
     named = Names(others).first(("y", *LIKELY_LABELS))
     if named is not None and _n_classes(sample[named], types[named]):
         if named == last or not n_last or fold(named) in ("y", "sentiment", "outcome"):

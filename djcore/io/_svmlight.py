@@ -18,8 +18,8 @@ from ._lines import Lines
 from ._values import several
 
 _PAIR = r"[0-9]++:[^\s:_]++"
-_PAIRS = re.compile(rf"(?:{_PAIR}\s*+)*+")
-_START = re.compile(r"\s*+([^\s:]++(?!:))?+\s*+(?:qid:\S++\s*+)?+")
+_PAIRS = re.compile(rf"(?:{_PAIR}\s*+)*")
+_START = re.compile(r"\s*+([^\s:]++(?!:))?\s*+(?:qid:\S++\s*+)?")
 _LARGEST_INDEX = 2**53
 
 
