@@ -9,7 +9,8 @@ import click
 
 from .report import machine
 
-PARTS = ("text", "loglinear", "tables", "paper", "defaults")
+PARTS: tuple[str, ...] = ("text", "vectorizer", "loglinear", "tables", "paper", "defaults")
+PARTS += ("dna", "proteins", "hmm", "fisher")
 
 
 @click.command()
@@ -26,4 +27,5 @@ def main(parts: tuple[str, ...]) -> None:
             raise click.ClickException(str(error)) from error
 
 
-main()
+if __name__ == "__main__":
+    main()

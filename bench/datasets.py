@@ -93,3 +93,10 @@ def blanked(X: Any, share: float, seed: int = 0) -> Any:
     """An array or a frame with this share of its cells missing, at random."""
     gaps = np.random.default_rng(seed).random(X.shape) < share
     return X.mask(gaps) if isinstance(X, pd.DataFrame) else np.where(gaps, X.dtype.type("nan"), X)
+
+
+def fasta(name: str) -> tuple[list[str], list[str]]:
+    """The sequences and labels of a file whose headers are `>id label`."""
+    with gzip.open(data_file(name), "rt") as file:
+        records = [record.split("\n", 1) for record in file.read().split(">")[1:]]
+    return ["".join(body.split()) for _, body in records], [head.split()[1] for head, _ in records]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import platform
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,6 +29,23 @@ def seconds(job: Callable[[], Any], repeats: int = 1) -> float:
 
 def fit_seconds(model: Any, X: Any, y: Any, repeats: int = 1) -> float:
     return seconds(lambda: model.fit(X, y), repeats)
+
+
+def mebibytes(field: str) -> float:
+    """This process's "VmRSS" or its peak, "VmHWM", on Linux."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def _with_peak(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    warnings.simplefilter("ignore")
+    return job(*arguments), mebibytes("VmHWM")
+
+
+def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The job's result, and the peak MiB of the whole process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, job, *arguments).result()
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
