@@ -182,7 +182,3 @@ def names_rows(cells: Array, name: str, kind: str) -> bool:
         )
     column = pd.Series([text or None for text in strings(cells)], dtype=object)
     return kind != "number" and _infer._numbers_rows(column, None, name)
-
-
-def is_id_name(name: str) -> bool:
-    return bool(_infer._ID_NAME.fullmatch(name))
