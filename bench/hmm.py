@@ -13,7 +13,7 @@ from djcore.sequences import encode
 
 from .report import seconds, table
 
-STEPS = 5
+STEPS = 10
 
 
 def _row(n_states: int, n: int, length: int) -> list[object]:
