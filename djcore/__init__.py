@@ -12,7 +12,14 @@ from .fisher import (
     fisher_kernel,
     fisher_scores,
 )
-from .models import HMM, JointDensityClassifier, LogLinearClassifier, Mixture, ProfileHMM
+from .models import (
+    HMM,
+    JointDensityClassifier,
+    JointDensityClassifierCV,
+    LogLinearClassifier,
+    Mixture,
+    ProfileHMM,
+)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +27,7 @@ __all__ = [
     "FisherFeatures",
     "FisherKernelClassifier",
     "JointDensityClassifier",
+    "JointDensityClassifierCV",
     "KernelLogisticRegression",
     "LogLinearClassifier",
     "Mixture",

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..text._prose import TEXTS
 from ._chunks import Chunk, Origin
 from ._delimited import read_delimited
 from ._documents import FASTTEXT_LABEL, read_fasta, read_fasttext, read_folder, read_lines
 from ._json import read_json
 from ._lines import Lines
-from ._names import LABELS, SEQUENCES, TEXTS, fold
+from ._names import LABELS, SEQUENCES, fold
 from ._options import Options
 from ._records import DELIMITERS, find_delimiter, leniently, usual_width
 from ._streams import Stream

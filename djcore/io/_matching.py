@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..text._prose import TEXTS
 from ._chunks import Chunk
 from ._data import Schema
 from ._errors import listed
-from ._names import LABELS, LIKELY_LABELS, SEQUENCES, TEXTS, Names
+from ._names import LABELS, LIKELY_LABELS, SEQUENCES, Names
 from ._roles import choose_roles, given
 from ._values import strings
 

@@ -8,13 +8,11 @@ import unicodedata
 from collections.abc import Collection, Iterable
 
 #: The first of these that a file has is its label.
+from ..text._prose import TEXTS
+
 LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
 #: These are the label only if the last column is no better: they often name a feature.
 LIKELY_LABELS = ("sentiment", "outcome", "category", "topic", "intent", "species", "diagnosis")
-TEXTS = (
-    *("text", "body", "content", "document", "sentence"),
-    *("message", "review", "comment", "tweet", "abstract"),
-)
 SEQUENCES = ("sequence", "seq")
 SPLITS = ("split", "subset", "partition", "set")
 USUAL = frozenset((*LABELS, *LIKELY_LABELS, *TEXTS, *SEQUENCES, "id")) - {"y"}

@@ -6,13 +6,13 @@ import re
 from typing import NamedTuple
 
 from .._kernels.arrays import Array
+from ..text._prose import TEXTS, is_prose
 from ._chunks import Origin, objects
 from ._errors import listed, quoted
-from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, TEXTS, Names, fold
+from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, Names, fold
 from ._values import NUMBER, canonical, strings
 
 _PARTS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
 # As in `label` and `label_text`.
 _ALIASES = ("text", "name", "id", "str")
@@ -161,12 +161,7 @@ def _type(cells: Array, name: str, origin: Origin) -> str:
         one_case = all(text.isupper() or text.islower() for text in spread)
         if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and one_case):
             return "sequence"
-    # Chinese, Japanese and Thai have no spaces: about two characters make a word.
-    words = sum(len(t.split()) + len(_UNSPACED.findall(t)) / 2 for t in spread) / len(spread)
-    varied = 2 * len(distinct) > len(values) or len(distinct) > 1000
-    if words >= 8 or (varied and words >= 3) or (fold(name) in TEXTS and (varied or words >= 2)):
-        return "text"
-    return "category"
+    return "text" if is_prose(values, fold(name) in TEXTS) else "category"
 
 
 def _names_rows(cells: Array, name: str, kind: str) -> bool:

@@ -2,8 +2,16 @@
 
 from ._hmm import HMM
 from ._joint import JointDensityClassifier
+from ._joint_cv import JointDensityClassifierCV
 from ._loglinear import LogLinearClassifier
 from ._mixture import Mixture
 from ._profile import ProfileHMM
 
-__all__ = ["HMM", "JointDensityClassifier", "LogLinearClassifier", "Mixture", "ProfileHMM"]
+__all__ = [
+    "HMM",
+    "JointDensityClassifier",
+    "JointDensityClassifierCV",
+    "LogLinearClassifier",
+    "Mixture",
+    "ProfileHMM",
+]

@@ -13,7 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Source
+from ..sources import (
+    Bernoulli,
+    Categorical,
+    Dirichlet,
+    Gaussian,
+    Multinomial,
+    Poisson,
+    Source,
+    Text,
+)
 from ..sources._dataset import Dataset
 from ..sources._infer import choose
 from ..sources._layout import Layout
@@ -25,7 +34,7 @@ from ._settings import check_count, generator
 
 _NAMED = {
     source.__name__.lower(): source
-    for source in (Multinomial, Bernoulli, Categorical, Gaussian, Poisson, Dirichlet)
+    for source in (Multinomial, Bernoulli, Categorical, Gaussian, Poisson, Dirichlet, Text)
 }
 
 
@@ -38,6 +47,12 @@ def _listed(sources: Any) -> list[Source]:
             f"djcore.sources, or a list of sources; got {sources!r}."
         )
     return listed
+
+
+def new_sources(sources: Any, dataset: Dataset, weights: Array) -> list[Source]:
+    if isinstance(sources, str) and sources == "infer":
+        return choose(dataset, weights)
+    return [clone(source) for source in _listed(sources)]
 
 
 class Density(Estimator):
@@ -58,6 +73,8 @@ class Density(Estimator):
             sources = _listed(self.sources)
         except ValueError:
             return tags
+        if any(isinstance(source, Text) for source in sources):
+            tags.input_tags.string, tags.input_tags.sparse = True, False
         tags.input_tags.positive_only = not all(source._signed for source in sources)
         tags.input_tags.categorical = all(
             isinstance(source, Categorical) and source.bins is None for source in sources
@@ -69,10 +86,7 @@ class Density(Estimator):
     ) -> tuple[list[Source], list[Binding]]:
         if not weights.all():
             dataset, weights = dataset.take_rows(np.flatnonzero(weights)), weights[weights > 0]
-        if isinstance(self.sources, str) and self.sources == "infer":
-            sources = choose(dataset, weights)
-        else:
-            sources = [clone(source) for source in _listed(self.sources)]
+        sources = new_sources(self.sources, dataset, weights)
         for source in sources:
             source._select(dataset)
         if len(sources) > 1 or sources[0]._positions is not None:
@@ -194,13 +208,19 @@ class Density(Estimator):
         Returns
         -------
         ndarray of shape (components, n)
-            Names, or column numbers where there are none.
+            Names, or column numbers where there are none. A `Text` source gives words.
         """
         check_is_fitted(self)
         n = check_count("n", n)
-        names = getattr(self, "feature_names_in_", None) if feature_names is None else feature_names
-        if names is not None and len(names) != self.n_features_in_:
-            raise ValueError(f"Got {len(names)} feature_names for {self.n_features_in_} features.")
+        if feature_names is not None and len(feature_names) != self.n_features_in_:
+            raise ValueError(
+                f"Got {len(feature_names)} feature_names for {self.n_features_in_} features."
+            )
         salience = np.hstack([source._salience() for source in self.sources_])
-        best = self._columns_used()[np.argsort(-salience, axis=1, kind="stable")[:, :n]]
-        return best if names is None else np.asarray(names)[best]
+        n = min(n, int((salience[0] > -np.inf).sum()))
+        return self._names(feature_names)[np.argsort(-salience, axis=1, kind="stable")[:, :n]]
+
+    def _names(self, given: Sequence[str] | None = None) -> Array:
+        """The sources' columns in turn, with a text's terms in place of its column."""
+        names = getattr(self, "feature_names_in_", None) if given is None else np.asarray(given)
+        return np.concatenate([source._names(names) for source in self.sources_])

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,18 +9,30 @@ from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
 from ..sources import Bernoulli, Source
-from ..sources._dataset import as_dataset
+from ..sources._dataset import Dataset, as_dataset
 from ..sources._family import Discrete, Regularizer
 from ..sources._source import Binding
 from ..training import fitting
 from ..training.bound import BoundObjective
+from ..training.monitor import Monitor
 from ..training.objective import Objective, Targets, Term
 from . import _auto
 from ._base import Classifier, log_normalized
+from ._calibration import Calibration
 from ._differentiable import Differentiable
 from ._explain import Explanation, explain
-from ._labels import by_class, read_labels
+from ._labels import Labels, by_class, read_labels
 from ._settings import check_choice, check_count, check_number, generator, is_auto
+
+
+class Problem(NamedTuple):
+    """Training rows, bound to new sources. It serves any g, C and alpha."""
+
+    dataset: Dataset
+    classes: Array
+    sources: list[Source]
+    bindings: list[Binding]
+    targets: Targets
 
 
 class JointDensityClassifier(Classifier, Differentiable):
@@ -33,16 +45,18 @@ class JointDensityClassifier(Classifier, Differentiable):
     ----------
     sources : str, source or list of sources, default="multinomial"
         The density of a row within a component. "multinomial", "bernoulli", "categorical",
-        "gaussian", "poisson" or "dirichlet" models all the columns, and "infer" chooses column
-        by column. Sources from `djcore.sources` each take columns of their own.
+        "gaussian", "poisson" or "dirichlet" models all the columns, "text" takes a list of
+        strings, and "infer" chooses column by column. Sources from `djcore.sources` each take
+        columns of their own.
     n_components : int or dict, default=1
         The components of each class. A dict is by label, and a class not in it has one.
     generative_weight : float in [0, 1] or "auto", default="auto"
         0 trains on the conditional likelihood alone, which leaves the density arbitrary;
         1 trains on the joint likelihood.
-    C : float or "auto", default="auto"
+    C : float, list of floats or "auto", default="auto"
         The inverse strength of the penalty on differences between components. It may be infinite.
-    alpha : float or "auto", default="auto"
+        A list has a value for each source.
+    alpha : float, list of floats or "auto", default="auto"
         Pseudo-counts, as in `MultinomialNB`; for real and Poisson columns, pseudo-rows.
     missing : {"marginalize", "bound"}, default="marginalize"
         How training treats missing values (NaN, None, `pd.NA`): exactly, or by the lower bound
@@ -85,6 +99,7 @@ class JointDensityClassifier(Classifier, Differentiable):
     """
 
     _edges: Array
+    _calibration = Calibration()
 
     def __init__(
         self,
@@ -92,8 +107,8 @@ class JointDensityClassifier(Classifier, Differentiable):
         *,
         n_components: int | Mapping[Any, int] = 1,
         generative_weight: float | str = "auto",
-        C: float | str = "auto",
-        alpha: float | str = "auto",
+        C: float | Sequence[float] | str = "auto",
+        alpha: float | Sequence[float] | str = "auto",
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
@@ -132,31 +147,55 @@ class JointDensityClassifier(Classifier, Differentiable):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to the rows of X, a sparse matrix, an array or a data frame."""
-        check_number("generative_weight", self.generative_weight, "[0, 1]", auto=True)
-        check_number("C", self.C, "(0, inf]", auto=True)
-        check_number("alpha", self.alpha, "[0, inf)", auto=True)
-        check_choice("missing", self.missing, ("marginalize", "bound"))
-        check_choice("solver", self.solver, ("auto", "scipy", "native"))
-        n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
+        """Fit to the rows of X: a sparse matrix, an array, a data frame or a list of strings."""
+        self._check_settings()
         with self._team() as team, self._monitors() as new_monitor:
             dataset = as_dataset(X, team)
-            classes, codes, weights = read_labels(
+            labels = read_labels(
                 y, dataset.n_rows, sample_weight, self.class_weight, self.unlabeled
             )
-            sizes = self._sizes(classes)
-            edges = np.concatenate([[0], np.cumsum(sizes)])
-            sources, bindings = self._bind(dataset, weights, int(edges[-1]), team)
-            targets = Targets(codes[weights > 0], weights[weights > 0], edges)
-            objective = self._objective(sources, bindings, targets, team)
-            owners = np.repeat(classes, sizes)
-            alike = np.array_equal(getattr(self, "component_class_", ()), owners)
+            problem = self._pose(dataset, labels, team)
+            objective = self._objective(problem, team)
+            alike = np.array_equal(getattr(self, "component_class_", ()), _owners(problem))
             warm = self._warm_theta(objective) if alike else None
-            solution = fitting.fit_density(objective, warm, self.solver, n_init, rng, new_monitor)
-            fitted = self._fitted(dataset, sources, objective, solution)
-        fitted.update(classes_=classes, component_class_=owners, generative_weight_=objective.g)
-        self._finish(dataset, solution.monitor, _edges=edges, **fitted)
+            solution = self._solve(objective, warm, new_monitor)
+            fitted = self._attributes(problem, objective, solution)
+        self._finish(dataset, solution.monitor, **fitted)
         return self
+
+    def _check_settings(self) -> None:
+        check_number("generative_weight", self.generative_weight, "[0, 1]", auto=True)
+        for name, interval in (("C", "(0, inf]"), ("alpha", "[0, inf)")):
+            given = getattr(self, name)
+            for value in given if isinstance(given, list | tuple) else [given]:
+                check_number(name, value, interval, auto=True)
+        check_choice("missing", self.missing, ("marginalize", "bound"))
+        check_choice("solver", self.solver, ("auto", "scipy", "native"))
+        check_count("n_init", self.n_init)
+
+    def _pose(self, dataset: Dataset, labels: Labels, team: Team) -> Problem:
+        classes, codes, weights = labels
+        edges = np.concatenate([[0], np.cumsum(self._sizes(classes))])
+        sources, bindings = self._bind(dataset, weights, int(edges[-1]), team)
+        targets = Targets(codes[weights > 0], weights[weights > 0], edges)
+        return Problem(dataset, classes, sources, bindings, targets)
+
+    def _solve(
+        self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
+    ) -> fitting.Solution:
+        rng = generator(self.random_state)
+        return fitting.fit_density(objective, warm, self.solver, self.n_init, rng, new_monitor)
+
+    def _attributes(
+        self, problem: Problem, objective: Objective, solution: fitting.Solution
+    ) -> dict[str, Any]:
+        return {
+            **self._fitted(problem.dataset, problem.sources, objective, solution),
+            "classes_": problem.classes,
+            "component_class_": _owners(problem),
+            "generative_weight_": objective.g,
+            "_edges": problem.targets.edges,
+        }
 
     def _sizes(self, classes: Array) -> list[int]:
         if isinstance(self.n_components, Mapping):
@@ -165,18 +204,18 @@ class JointDensityClassifier(Classifier, Differentiable):
             sizes = [self.n_components] * len(classes)
         return [check_count("n_components", size) for size in sizes]
 
-    def _objective(
-        self, sources: list[Source], bindings: list[Binding], targets: Targets, team: Team
-    ) -> Objective:
+    def _objective(self, problem: Problem, team: Team) -> Objective:
+        _, _, sources, bindings, targets = problem
         rules = _auto.choose([binding.scale for binding in bindings], targets)
+        given = [_for_each(name, getattr(self, name), len(sources)) for name in ("C", "alpha")]
 
         def setting(given: Any, automatic: float) -> float:
             return automatic if is_auto(given) else float(given)
 
         g, terms = setting(self.generative_weight, min(rule.g for rule in rules)), []
-        for source, binding, rule in zip(sources, bindings, rules, strict=True):
-            source._damp(binding, targets.weights, rule.damping if is_auto(self.C) else 0.0, team)
-            reg = Regularizer(g, setting(self.alpha, rule.alpha), setting(self.C, rule.C))
+        for source, binding, rule, C, alpha in zip(sources, bindings, rules, *given, strict=True):
+            source._damp(binding, targets.weights, rule.damping if is_auto(C) else 0.0, team)
+            reg = Regularizer(g, setting(alpha, rule.alpha), setting(C, rule.C))
             terms.append(Term(binding.family, binding.data, reg))
         if self.missing == "marginalize":
             return Objective(terms, targets, g, team)
@@ -201,10 +240,10 @@ class JointDensityClassifier(Classifier, Differentiable):
             )
         parts = np.split(scores, self._edges[1:-1], axis=1)
         first, second = (passes.softmax(part, team) for part in parts)
-        return np.hstack([-first, second])
+        return self._calibration.scale * np.hstack([-first, second])
 
     def _class_scores(self, X: Any, team: Team) -> Array:
-        return self._by_class(self._scores(X, team), team)
+        return self._calibration.apply(self._by_class(self._scores(X, team), team))
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class, row), constants included, with a column for each of `classes_`."""
@@ -235,3 +274,15 @@ class JointDensityClassifier(Classifier, Differentiable):
             scores, prepared = self._joint(dataset, team)
             by_class = self._by_class(scores, team)
             return explain(self, dataset, prepared, scores, by_class, team)
+
+
+def _owners(problem: Problem) -> Array:
+    return np.repeat(problem.classes, np.diff(problem.targets.edges))
+
+
+def _for_each(name: str, given: Any, n_sources: int) -> list[Any]:
+    if not isinstance(given, list | tuple):
+        return [given] * n_sources
+    if len(given) != n_sources:
+        raise ValueError(f"{name} lists {len(given)} values for {n_sources} source(s).")
+    return list(given)

@@ -8,6 +8,7 @@ from ._infer import infer
 from ._multinomial import Multinomial
 from ._poisson import Poisson
 from ._source import Source
+from ._text import Text
 
 __all__ = [
     "Bernoulli",
@@ -17,5 +18,6 @@ __all__ = [
     "Multinomial",
     "Poisson",
     "Source",
+    "Text",
     "infer",
 ]

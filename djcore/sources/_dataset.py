@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from . import _cells
 _LARGEST_FLOAT32 = 1e12
 _LARGEST = 1e100
 _MOST_COLUMNS = 2**31 - 2
+_FLAT = 'Expected 2D input. Reshape your data into rows, or for texts use sources="text".'
 
 
 class Cells(NamedTuple):
@@ -34,6 +35,7 @@ class Cells(NamedTuple):
 class Dataset(ABC):
     n_rows: int
     n_columns: int
+    team: Team
     #: A data frame's column labels, of any type.
     labels: Array | None = None
     index: pd.Index | None = None
@@ -66,9 +68,21 @@ class Dataset(ABC):
         """A data frame's types of column; text that reads as dates counts as dates."""
         return []
 
+    def strings(self, position: int) -> list[str]:
+        """A column of texts, with "" in its gaps."""
+        return self._checked_strings(self.column(position).tolist(), position)
+
+    def _checked_strings(self, cells: list[Any], position: int) -> list[str]:
+        if set(map(type, cells)) == {str}:
+            return cells
+        for row, cell in enumerate(cells):
+            if not isinstance(cell, str) and pd.isna(cell) is not True:
+                raise self.error("Expected text", row, position, _plain(cell))
+        return [cell if isinstance(cell, str) else "" for cell in cells]
+
     def take_rows(self, rows: Array) -> Dataset:
         subset = self._subset(rows)
-        subset._row_numbers = rows
+        subset._row_numbers = rows if self._row_numbers is None else self._row_numbers[rows]
         return subset
 
     def label(self, position: int) -> str:
@@ -116,8 +130,8 @@ class Dataset(ABC):
 class _Numbers(Dataset):
     """A numeric array or a sparse matrix."""
 
-    def __init__(self, matrix: Matrix, sparse_type: Any = None) -> None:
-        self._whole, self._sparse_type = matrix, sparse_type
+    def __init__(self, matrix: Matrix, team: Team, sparse_type: Any = None) -> None:
+        self._whole, self.team, self._sparse_type = matrix, team, sparse_type
         self.n_rows, self.n_columns = matrix.shape
         self._by_columns: Any = None
 
@@ -143,14 +157,14 @@ class _Numbers(Dataset):
         return self._whole if positions is None else self._whole.take(columns=positions)
 
     def _subset(self, rows: Array) -> Dataset:
-        return _Numbers(self._whole.take(rows=rows), self._sparse_type)
+        return _Numbers(self._whole.take(rows=rows), self.team, self._sparse_type)
 
 
 class _Table(Dataset):
     """A data frame, or an array of mixed cells. `order` maps our columns to the frame's."""
 
     def __init__(self, frame: pd.DataFrame, team: Team, is_frame: bool = True) -> None:
-        self._frame, self._team, self._is_frame = frame, team, is_frame
+        self._frame, self.team, self._is_frame = frame, team, is_frame
         self.n_rows, self.n_columns = frame.shape
         self.order = np.arange(self.n_columns)
         if is_frame:
@@ -186,7 +200,7 @@ class _Table(Dataset):
         if not np.array_equal(order, np.arange(part.shape[1])):
             part = part.iloc[:, order]
         if _is_sparse(part):
-            return checked_csr(part.sparse.to_coo(), self._team)
+            return checked_csr(part.sparse.to_coo(), self.team)
         kinds = set(part.dtypes)
         if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
             return DenseMatrix(part.to_numpy(float_type(np.result_type(*kinds))))
@@ -201,7 +215,32 @@ class _Table(Dataset):
         return DenseMatrix(values)
 
     def _subset(self, rows: Array) -> Dataset:
-        return _Table(self._frame.iloc[rows], self._team, self._is_frame)
+        return _Table(self._frame.iloc[rows], self.team, self._is_frame)
+
+
+class Documents(Dataset):
+    """A list of strings, which is one column."""
+
+    n_columns = 1
+    is_sparse = False
+
+    def __init__(self, cells: list[Any], team: Team) -> None:
+        self._cells, self.team, self.n_rows = cells, team, len(cells)
+
+    def column(self, position: int) -> pd.Series:
+        raise ValueError(_FLAT)
+
+    def strings(self, position: int) -> list[str]:
+        return self._checked_strings(self._cells, position)
+
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+        return list(self._cells)
+
+    def _matrix(self, positions: Array | None) -> Matrix:
+        raise ValueError(_FLAT)
+
+    def _subset(self, rows: Array) -> Dataset:
+        return Documents([self._cells[row] for row in rows.tolist()], self.team)
 
 
 def _plain(value: Any) -> Any:
@@ -236,11 +275,29 @@ def _check_shape(shape: tuple[int, ...], kinds: set[Any]) -> None:
         raise ValueError(f"X has {shape[1]} columns; the limit is {_MOST_COLUMNS}.")
 
 
+def _documents(X: Any) -> list[Any] | None:
+    """The items of a flat sequence that holds strings, or nothing but gaps."""
+    if isinstance(X, str):
+        raise ValueError("X is one string. Pass a single document as [text].")
+    if isinstance(X, bytes | Mapping) or not isinstance(X, Iterable) or hasattr(X, "columns"):
+        return None
+    if len(getattr(X, "shape", [0])) != 1 or getattr(getattr(X, "dtype", 0), "kind", "O") in "biuc":
+        return None
+    items = X.to_pylist() if hasattr(X, "to_pylist") else X.tolist() if hasattr(X, "tolist") else X
+    items = items if isinstance(items, list) else list(items)
+    first = next((item for item in items if pd.isna(item) is not True), "")
+    return items if items and isinstance(first, str | bytes) else None
+
+
 def as_dataset(X: Any, team: Team) -> Dataset:
+    if isinstance(X, Iterator):
+        X = list(X)
+    if (documents := _documents(X)) is not None:
+        return Documents(documents, team)
     if sparse.issparse(X):
         _check_shape(X.shape, {X.dtype})
         kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
-        return _Numbers(checked_csr(X, team), kind)
+        return _Numbers(checked_csr(X, team), team, kind)
     if hasattr(X, "columns"):
         if not isinstance(X, pd.DataFrame):
             names = getattr(X, "column_names", X.columns)
@@ -256,4 +313,4 @@ def as_dataset(X: Any, team: Team) -> Dataset:
         _check_shape(array.shape, set())
         return _Table(pd.DataFrame(array).infer_objects(), team, is_frame=False)
     array = check_array(array, ensure_all_finite=False, input_name="X")
-    return _Numbers(DenseMatrix(np.require(array, float_type(array.dtype), ["A", "E"])))
+    return _Numbers(DenseMatrix(np.require(array, float_type(array.dtype), ["A", "E"])), team)

@@ -11,12 +11,14 @@ import pandas as pd
 
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
+from ..text._prose import TEXTS, is_prose
 from . import _cells
 from ._categorical import Categorical
-from ._dataset import Dataset, as_dataset
+from ._dataset import Dataset, Documents, as_dataset
 from ._gaussian import Gaussian
 from ._multinomial import Multinomial
 from ._source import Source
+from ._text import Text
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|row|rownames?|key|no|unnamed: \d+))|.*[a-z]I[dD]"
@@ -60,19 +62,34 @@ def _numbers_rows(column: pd.Series, numbers: Array | None, label: Any) -> bool:
     return bool(crowded and _cells.number_kind(column).kind not in "Mm")
 
 
+def _is_text(column: pd.Series, label: Any) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind != "O":
+        return False
+    cells = column.dropna().tolist()
+    if not all(isinstance(cell, str) for cell in cells) or not any(cells):
+        return False
+    named = isinstance(label, str) and label.strip().lower() in TEXTS
+    return is_prose([cell for cell in cells if cell], named)
+
+
 def choose(dataset: Dataset, weights: Array) -> list[Source]:
+    if isinstance(dataset, Documents):
+        return [Text()]
     if dataset.is_sparse:
         values = dataset.numbers(None, "infer").values
         return [Gaussian() if (values < 0).any() else Multinomial()]
     names = dataset.names
     unique_names = names is not None and len(set(names)) == len(names)
-    categories, binned, reals = [], [], []
+    categories, binned, reals, texts = [], [], [], []
     for position in range(dataset.n_columns):
         column = dataset.column(position)
         key = names[position] if names is not None and unique_names else position
         numbers = None
         if _cells.is_numeric(column):
             numbers = dataset.numbers(np.array([position]), "infer").dense()[:, 0]
+        elif _is_text(column, key):
+            texts.append(key)
+            continue
         elif (stray := _cells.stray_word(column)) is not None:
             warnings.warn(
                 f"The {dataset.label(position)} looks like numbers, but holds {stray!r:.40}, so it "
@@ -95,8 +112,9 @@ def choose(dataset: Dataset, weights: Array) -> list[Source]:
         Categorical(categories),
         Categorical(binned, bins=int(np.clip(weights.sum() / 150, 4, 32))),
         Gaussian(reals, "tied" if len(reals) <= _MOST_TIED else "diag"),
+        *(Text([key]) for key in texts),
     ]
-    if not (categories or binned or reals):
+    if not (categories or binned or reals or texts):
         raise ValueError("X has no column to learn from: each only numbers or names the rows.")
     return [source for source in sources if source.columns]
 

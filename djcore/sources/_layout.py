@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._kernels.arrays import Array
 from . import _cells
-from ._dataset import Dataset
+from ._dataset import Dataset, Documents
 
 # Rows are drawn densely, this many cells at a time.
 _BLOCK = 1 << 22
@@ -25,10 +25,13 @@ class Layout:
     labels: Array | None
     #: A frame's types of column.
     kinds: list[Any]
+    #: Whether X was a list of strings.
+    is_flat: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset) -> Layout:
-        return cls(dataset.n_columns, dataset.is_sparse, dataset.labels, dataset.kinds())
+        form = dataset.n_columns, dataset.is_sparse, dataset.labels, dataset.kinds()
+        return cls(*form, isinstance(dataset, Documents))
 
     def build(
         self, components: Array, draw: Callable[[int, int], list[tuple[Array, Array]]]
@@ -48,6 +51,6 @@ class Layout:
             return sparse.vstack(blocks, format="csr")[order]
         X = np.vstack(blocks)[order]
         if self.labels is None:
-            return X
+            return X[:, 0].tolist() if self.is_flat else X
         frame = pd.DataFrame({k: _cells.typed(X[:, k], kind) for k, kind in enumerate(self.kinds)})
         return frame.set_axis(pd.Index(self.labels.tolist()), axis=1)

@@ -52,7 +52,10 @@ class Multinomial(Damped):
         self.damping = damping
 
     def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
-        training = Training.of(self._read(dataset), weights, team)
+        return self._bind_rows(self._read(dataset), weights, n_components, team)
+
+    def _bind_rows(self, rows: Matrix, weights: Array, n_components: int, team: Team) -> Binding:
+        training = Training.of(rows, weights, team)
         scale, groups = training.scale("counts", weights, team), training.groups
         smoothed = training.totals + groups.copies * scale.unit
         # The observed columns' probability is often a small difference, too fine for float32.

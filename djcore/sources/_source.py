@@ -109,6 +109,10 @@ class Source(BaseEstimator, ABC):
         source._point = source._family.at(source._theta, team)
         return source
 
+    def _names(self, names: Array | None) -> Array:
+        """What `_salience` and the shares of a decision are about, given X's column names."""
+        return self.columns_ if names is None else names[self.columns_]
+
     def _salience(self) -> Array:
         """How far each column's mean in each component stands above the average component's."""
         mean = self.mean_

@@ -1,0 +1,139 @@
+"""A local search from the "auto" settings, in which a challenger races the best so far."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ._space import Path, Setting
+from ._trials import OutOfTime, Trials, iteration_work
+
+_TUNING = ("generative_weight", "C", "class_weight", "alpha")
+# Past this many held-out rows, another fold seldom changes a choice.
+_ENOUGH_ROWS = 3000
+# With no time budget, tuning stops after the work of this many iterations on one fold.
+_EFFORT = 250
+# In standard errors of the paired difference: a lead to go on, to win, and to win when larger.
+_TO_STAY, _TO_WIN, _TO_GROW = 0.0, 0.7, 1.0
+
+
+class Search:
+    def __init__(
+        self, trials: Trials, all_folds: bool, end: float | None, report: Callable[[], None]
+    ) -> None:
+        """`end` is when the final fit should be over."""
+        self._trials, self._space, self._end, self._report = trials, trials.space, end, report
+        self.best = self._space.start()
+        rows = np.cumsum([len(held) for _, held in trials.folds])
+        enough = int(np.searchsorted(rows, _ENOUGH_ROWS)) + 1
+        self._n_folds = len(rows) if all_folds else min(enough, len(rows))
+        self._limit = np.inf
+
+    def run(self) -> None:
+        trials = self._trials
+        if not trials.folds:
+            return
+        if self._end is not None:
+            # Until a fit has been timed, over half of the time is left for the final one.
+            trials.deadline = self._end - 0.55 * (self._end - time.perf_counter())
+        try:
+            self._score(self.best, 0)
+            self._plan(self.best)
+            self._explore()
+            for fold in range(self._n_folds):
+                self._score(self.best, fold)
+        except OutOfTime:
+            pass
+
+    def _explore(self) -> None:
+        for change in self._space.listed(self.best):
+            self._race(replace(self.best, **change), False)
+        self._follow("n_components")
+        if self._end is None:
+            work = iteration_work(self._trials.bench(self.best, 0).problem)
+            self._limit = self._trials.work + _EFFORT * work + 3e8
+        self._tune()
+        self._limit = np.inf
+        if self._follow("features") and self._end is not None:
+            self._tune()
+        self._follow("unlabeled")
+
+    def _tune(self) -> None:
+        # Going on until every axis has failed since the last gain.
+        settled, k = 0, 0
+        while settled < len(_TUNING):
+            settled = 1 if self._follow(_TUNING[k % len(_TUNING)]) else settled + 1
+            k += 1
+
+    def _follow(self, axis: str) -> bool:
+        start = self.best
+        problem = self._trials.bench(start, 0).problem
+        for path in self._space.paths(axis, start, problem, self._end is not None):
+            self._walk(path)
+            if self.best != start:
+                return True
+        return False
+
+    def _walk(self, path: Path) -> None:
+        for setting in path.settings:
+            if setting in self._trials.outcomes or self._trials.work > self._limit:
+                return
+            if not self._race(setting, path.larger):
+                return
+
+    def _score(self, setting: Setting, fold: int) -> float:
+        fresh = fold >= len(self._trials.outcomes.get(setting, ()))
+        score = self._trials.run(setting, fold, self.best).score
+        if fresh:
+            self._report()
+        return score
+
+    def _refit_seconds(self, setting: Setting) -> float:
+        """The final fit has more rows than a fold, and a tighter tolerance."""
+        alike = (o[0].seconds for s, o in self._trials.outcomes.items() if s.shape == setting.shape)
+        return 2.5 * max(alike)
+
+    def _plan(self, setting: Setting) -> bool:
+        """Leave time to refit this setting, if there is that much."""
+        if self._end is None:
+            return True
+        deadline = self._end - self._refit_seconds(setting)
+        if possible := deadline > time.perf_counter():
+            self._trials.deadline = deadline
+        return possible
+
+    def _lead(self, setting: Setting, n_folds: int) -> float:
+        """How far it is ahead of the best, in standard errors."""
+        trials = self._trials
+        pairs = list(
+            zip(trials.outcomes[setting][:n_folds], trials.outcomes[self.best], strict=False)
+        )
+        if trials.scorer is not None:
+            # A user's score has no error of its own: any gain wins, and one fold drops nothing.
+            gain = sum(ours.score - theirs.score for ours, theirs in pairs)
+            return np.inf if gain > 0 else 0.5 * _TO_WIN if n_folds == 1 else -np.inf
+        gains = np.concatenate([theirs.losses - ours.losses for ours, theirs in pairs])
+        weights = trials.labels.weights[
+            np.concatenate([held for _, held in trials.folds[:n_folds]])
+        ]
+        mean = np.average(gains, weights=weights)
+        error = np.sqrt(weights**2 @ (gains - mean) ** 2) / weights.sum()
+        return float(mean / (error + 1e-5))
+
+    def _race(self, setting: Setting, larger: bool) -> bool:
+        won = False
+        for fold in range(self._n_folds):
+            self._score(self.best, fold)
+            self._score(setting, fold)
+            lead = self._lead(setting, fold + 1)
+            if lead < _TO_STAY:
+                break
+        else:
+            won = lead >= (_TO_GROW if larger else _TO_WIN) and self._plan(setting)
+        if won:
+            self.best = setting
+        self._trials.keep_only(self.best)
+        return won

@@ -1,0 +1,175 @@
+"""Fits one setting to one fold, and scores it. What a setting does not change is kept."""
+
+from __future__ import annotations
+
+import copy
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from .._kernels.threads import Team
+from ..sources._dataset import Dataset
+from ..training.monitor import Monitor
+from ..training.objective import Objective
+from ._calibration import Calibration, calibrate
+from ._joint import JointDensityClassifier, Problem
+from ._labels import Labels
+from ._space import Setting, Space
+
+# Settings can be told apart long before their fits converge.
+_TOL = 3e-3
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Outcome(NamedTuple):
+    #: Of the held-out rows, by class, and not calibrated.
+    scores: Array
+    #: Each held-out row's Brier score, once calibrated.
+    losses: Array
+    #: Higher is better.
+    score: float
+    accuracy: float
+    seconds: float
+    params: dict[str, Any]
+
+
+@dataclass
+class _Bench:
+    """A fold, bound to one choice of features and components."""
+
+    problem: Problem
+    held: list[Any]
+    solutions: dict[Setting, Array] = field(default_factory=dict)
+
+
+@dataclass
+class Trials:
+    space: Space
+    dataset: Dataset
+    labels: Labels
+    folds: list[tuple[Array, Array]]
+    #: Scores a fitted model on held-out rows. None is the Brier score.
+    scorer: Callable[..., float] | None
+    team: Team
+    deadline: float = np.inf
+    outcomes: dict[Setting, list[Outcome]] = field(default_factory=dict)
+    #: Parameters updated and entries read so far: a clock that is the same on every run.
+    work: float = 0.0
+    _benches: dict[tuple[Any, int], _Bench] = field(default_factory=dict)
+
+    def run(self, setting: Setting, fold: int, near: Setting) -> Outcome:
+        """Folds are run in order. The fit starts from `near`'s, if that is alike."""
+        done = self.outcomes.get(setting, [])
+        if fold >= len(done):
+            self.outcomes[setting] = done = [*done, self._run(setting, fold, near)]
+        return done[fold]
+
+    def keep_only(self, setting: Setting) -> None:
+        self._benches = {k: b for k, b in self._benches.items() if k[0] == setting.shape}
+        for bench in self._benches.values():
+            bench.solutions = {s: theta for s, theta in bench.solutions.items() if s == setting}
+
+    def _check_time(self, _: float = 0) -> None:
+        if time.perf_counter() > self.deadline:
+            raise OutOfTime
+
+    def bench(self, setting: Setting, fold: int) -> _Bench:
+        if (key := (setting.shape, fold)) not in self._benches:
+            self._check_time()
+            train, held = self.folds[fold]
+            if not setting.unlabeled:
+                train = train[self.labels.codes[train] >= 0]
+            classes, codes, weights = self.labels
+            own = Labels(classes, codes[train], weights[train])
+            problem = self.space.pose(setting, self.dataset.take_rows(train), own, self.team)
+            rows = self.dataset.take_rows(held)
+            pairs = zip(problem.sources, problem.bindings, strict=True)
+            prepared = [binding.family.prepare(s._read(rows), self.team) for s, binding in pairs]
+            self._benches[key] = _Bench(problem, prepared)
+        return self._benches[key]
+
+    def _run(self, setting: Setting, fold: int, near: Setting) -> Outcome:
+        start, bench = time.perf_counter(), self.bench(setting, fold)
+        model, problem = self.space.model(setting, bench.problem)
+        objective, monitors = model._objective(problem, self.team), []
+
+        def new_monitor() -> Monitor:
+            monitors.append(Monitor(max(model.tol, _TOL), model.max_iter, self._check_time))
+            return monitors[-1]
+
+        warm = bench.solutions.get(near)
+        solution = model._solve(objective, None if warm is None else warm.copy(), new_monitor)
+        bench.solutions[setting] = solution.theta.copy()
+        self.work += sum(monitor.n_iter + 4 for monitor in monitors) * iteration_work(problem)
+
+        model._edges, model.classes_ = problem.targets.edges, problem.classes
+        scores = model._by_class(self._scores(objective, solution.theta, bench, fold), self.team)
+        calibration, P = self.calibrate(setting, [scores], fold)
+        held = self.folds[fold][1]
+        codes, weights = self.labels.codes[held], self.labels.weights[held]
+        losses = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
+        accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))
+        score = -float(np.average(losses, weights=weights))
+        if self.scorer is not None:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Components .* are the likeliest")
+                problem = problem._replace(sources=[copy.copy(s) for s in problem.sources])
+                fitted = model._attributes(problem, objective, solution)
+            model._set(problem.dataset, _calibration=calibration, **fitted)
+            X = self.dataset.take_rows(held).filled([], [])
+            score = self._scored(model, X, problem.classes[codes], held)
+        params = self.space.params(setting, bench.problem)
+        return Outcome(scores, losses, score, accuracy, time.perf_counter() - start, params)
+
+    def _scored(self, model: JointDensityClassifier, X: Any, y: Array, held: Array) -> float:
+        assert self.scorer is not None
+        given = self.space.sample_weight
+        options = {} if given is None or not np.ptp(given[held]) else {"sample_weight": given[held]}
+        score = float(self.scorer(model, X, y, **options))
+        if np.isnan(score):
+            raise ValueError("The scoring gave NaN on a held-out fold. Use fewer folds in cv.")
+        return score
+
+    def _scores(self, objective: Objective, theta: Array, bench: _Bench, fold: int) -> Array:
+        # In double precision, as prediction is.
+        scores = np.tile(objective.log_weights(theta), (len(self.folds[fold][1]), 1))
+        points = objective.points(theta.astype(np.float64))
+        for term, point, data in zip(objective.terms, points, bench.held, strict=True):
+            term.family.log_prob(point, data, self.team, scores, True)
+        return scores
+
+    def calibrate(
+        self, setting: Setting, scores: list[Array], first: int = 0
+    ) -> tuple[Calibration, Array]:
+        """On the held-out rows of consecutive folds."""
+        _, codes, weights = self.labels
+        own = self.folds[first : first + len(scores)]
+        held = np.concatenate([rows for _, rows in own])
+        # A class that its fold never saw says nothing of the scale.
+        seen = np.concatenate([np.isin(codes[rows], codes[train]) for train, rows in own])
+        given = self.space.sample_weight
+        mass = np.bincount(codes[codes >= 0], None if given is None else given[codes >= 0])
+        log_prior = np.log(np.maximum(mass, 1e-3 * mass[mass > 0].min()))
+        weights = weights[held] * seen
+        if self.scorer is not None:
+            # Such a score may want small classes favoured, which calibration must not undo.
+            weights *= self.space.class_factors(setting)[codes[held]]
+        weights *= len(weights) / (weights.sum() or 1)
+        return calibrate(np.vstack(scores), codes[held], weights, log_prior, self.team)
+
+
+def iteration_work(problem: Problem) -> float:
+    """About the nanoseconds of one iteration, on one core."""
+    n, width = len(problem.targets.classes), problem.targets.edges[-1]
+    products = sum(n * scale.entries * (1.5 + 0.2 * width) for _, _, scale in problem.bindings)
+    return (
+        5e5 + products + 8 * sum(family.size for family, _, _ in problem.bindings) + 5 * n * width
+    )

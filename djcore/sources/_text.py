@@ -1,0 +1,104 @@
+"""Strings: a multinomial over a vectoriser's columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from .._kernels.arrays import Array
+from .._kernels.checks import checked_csr
+from .._kernels.matrix import Matrix, SparseMatrix
+from .._kernels.threads import Team
+from ..text import Vectorizer
+from ._dataset import Cells, Dataset
+from ._multinomial import Multinomial, MultinomialFamily
+from ._source import Binding
+
+
+class Text(Multinomial):
+    """Columns of free text, or a list of strings. A missing text is an empty one.
+
+    Parameters
+    ----------
+    columns : name, index, slice, list of those, or None for all
+        Several columns are joined into one document. Give each a source to keep them apart.
+    vectorizer : transformer or None, default=None
+        It is cloned and fitted. None is `djcore.text.Vectorizer()`; scikit-learn's serve too.
+    damping : float in [0, 1] or "auto", default="auto"
+        As for `Multinomial`.
+
+    Attributes
+    ----------
+    vectorizer_ : the fitted vectoriser
+    mean_ : ndarray of shape (components, terms)
+    """
+
+    vectorizer_: Any
+    _family: MultinomialFamily
+    _signed = True
+
+    def __init__(
+        self, columns: Any = None, vectorizer: Any = None, *, damping: float | str = "auto"
+    ) -> None:
+        self.columns = columns
+        self.vectorizer = vectorizer
+        self.damping = damping
+
+    def _documents(self, dataset: Dataset) -> list[str]:
+        first, *others = (dataset.strings(position) for position in self.columns_.tolist())
+        return list(map("\n".join, zip(first, *others, strict=True))) if others else first
+
+    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
+        if not (self.vectorizer is None or hasattr(self.vectorizer, "fit_transform")):
+            raise TypeError(f"vectorizer must be a transformer of texts; got {self.vectorizer!r}.")
+        vectorizer = Vectorizer() if self.vectorizer is None else clone(self.vectorizer)
+        documents = self._documents(dataset)
+        if isinstance(vectorizer, Vectorizer):
+            rows = _own(vectorizer._fit_transform(documents, team))
+        else:
+            rows = _checked(vectorizer.fit_transform(documents), team)
+        self.vectorizer_ = vectorizer
+        return self._bind_rows(rows, weights, n_components, team)
+
+    def _read(self, dataset: Dataset) -> Matrix:
+        documents = self._documents(dataset)
+        if isinstance(self.vectorizer_, Vectorizer):
+            return _own(self.vectorizer_._transform(documents, dataset.team))
+        return _checked(self.vectorizer_.transform(documents), dataset.team)
+
+    def _impute(self, dataset: Dataset, data: Any, R: Array, team: Team) -> list[Cells]:
+        return []
+
+    def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
+        """Bags of words, in the first column."""
+        p, lengths = self.mean_[component] * self._are_words(), rng.choice(self._family.lengths, n)
+        words = rng.choice(self._names(None), lengths.sum(), p=p / p.sum())
+        drawn = np.full((n, len(self.columns_)), "", object)
+        drawn[:, 0] = [" ".join(bag) for bag in np.split(words, np.cumsum(lengths)[:-1])]
+        return drawn
+
+    def _names(self, names: Array | None) -> Array:
+        return np.asarray(self.vectorizer_.get_feature_names_out(), object)
+
+    def _are_words(self) -> Array:
+        """Which terms are fit to show: beside words, n-grams of characters are not."""
+        width = len(self._family.groups.group_of)
+        return np.arange(width) < (getattr(self.vectorizer_, "_sizes", [0])[0] or width)
+
+    def _salience(self) -> Array:
+        return np.where(self._are_words(), super()._salience(), -np.inf)
+
+
+def _own(X: sparse.csr_array) -> SparseMatrix:
+    matrix = SparseMatrix.of(X)
+    return matrix if X.dtype.kind == "f" else matrix.with_values(X.data.astype(np.float32))
+
+
+def _checked(X: Any, team: Team) -> SparseMatrix:
+    matrix = checked_csr(X if sparse.issparse(X) else sparse.csr_array(X), team)
+    if not (np.isfinite(matrix.values) & (matrix.values >= 0)).all():
+        raise ValueError("The vectoriser of a Text source must give finite values, 0 or more.")
+    return matrix

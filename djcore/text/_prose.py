@@ -1,0 +1,21 @@
+"""Tells free text from names and categories."""
+
+from __future__ import annotations
+
+import re
+
+TEXTS = (
+    *("text", "body", "content", "document", "sentence"),
+    *("message", "review", "comment", "tweet", "abstract"),
+)
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+def is_prose(values: list[str], named: bool) -> bool:
+    """`values` are a column's strings that are not empty; `named`, whether its name says text."""
+    distinct = list(dict.fromkeys(values))
+    spread = [text[:500] for text in distinct[:: max(1, len(distinct) // 1000)]]
+    # Chinese, Japanese and Thai have no spaces: about two characters make a word.
+    words = sum(len(t.split()) + len(_UNSPACED.findall(t)) / 2 for t in spread) / len(spread)
+    varied = 2 * len(distinct) > len(values) or len(distinct) > 1000
+    return words >= 8 or (varied and words >= 3) or (named and (varied or words >= 2))
