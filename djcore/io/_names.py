@@ -7,9 +7,9 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
-#: The first of these that a file has is its label.
 from ..text._prose import TEXTS
 
+#: The first of these that a file has is its label.
 LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
 #: These are the label only if the last column is no better: they often name a feature.
 LIKELY_LABELS = ("sentiment", "outcome", "category", "topic", "intent", "species", "diagnosis")
