@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -58,6 +59,10 @@ class JointDensityClassifier(Classifier, Differentiable):
         A list has a value for each source.
     alpha : float, list of floats or "auto", default="auto"
         Pseudo-counts, as in `MultinomialNB`; for real and Poisson columns, pseudo-rows.
+    margin : float, default=0.0
+        Train each row to beat the other classes by this much in log-odds, and a rare class's by
+        more. With a smaller C it helps where classes are many and skewed. It leaves the
+        probabilities too sure, which `JointDensityClassifierCV` corrects.
     missing : {"marginalize", "bound"}, default="marginalize"
         How training treats missing values (NaN, None, `pd.NA`): exactly, or by the lower bound
         of Salojärvi, Puolamäki and Kaski (2005, Eq. 16). Prediction always marginalises.
@@ -109,6 +114,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         generative_weight: float | str = "auto",
         C: float | Sequence[float] | str = "auto",
         alpha: float | Sequence[float] | str = "auto",
+        margin: float = 0.0,
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
@@ -126,6 +132,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         self.generative_weight = generative_weight
         self.C = C
         self.alpha = alpha
+        self.margin = margin
         self.missing = missing
         self.unlabeled = unlabeled
         self.solver = solver
@@ -169,6 +176,7 @@ class JointDensityClassifier(Classifier, Differentiable):
             given = getattr(self, name)
             for value in given if isinstance(given, list | tuple) else [given]:
                 check_number(name, value, interval, auto=True)
+        check_number("margin", self.margin, "[0, 100]")
         check_choice("missing", self.missing, ("marginalize", "bound"))
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         check_count("n_init", self.n_init)
@@ -206,6 +214,8 @@ class JointDensityClassifier(Classifier, Differentiable):
 
     def _objective(self, problem: Problem, team: Team) -> Objective:
         _, _, sources, bindings, targets = problem
+        if self.margin:
+            targets = replace(targets, margins=self.margin * _rarity(targets))
         rules = _auto.choose([binding.scale for binding in bindings], targets)
         given = [_for_each(name, getattr(self, name), len(sources)) for name in ("C", "alpha")]
 
@@ -278,6 +288,15 @@ class JointDensityClassifier(Classifier, Differentiable):
 
 def _owners(problem: Problem) -> Array:
     return np.repeat(problem.classes, np.diff(problem.targets.edges))
+
+
+def _rarity(targets: Targets) -> Array:
+    """1 for the largest class, and a half more for each factor of e that a class is smaller."""
+    labelled = targets.classes >= 0
+    sizes = np.bincount(
+        targets.classes[labelled], targets.weights[labelled], len(targets.edges) - 1
+    )
+    return 1 + np.log(sizes.max() / np.maximum(sizes, 1e-6 * sizes.max())) / 2
 
 
 def _for_each(name: str, given: Any, n_sources: int) -> list[Any]:

@@ -33,7 +33,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
     ----------
     sources : str, source or list of sources, default="multinomial"
         A `Text` source with no vectoriser of its own has its n-grams searched too.
-    n_components, generative_weight, C, alpha : "auto", one value or a list, default="auto"
+    n_components, generative_weight, C, alpha, margin : "auto", one value or a list, default="auto"
         "auto" is searched, one value is kept, and each value of a list is tried.
     class_weight : "auto", dict, "balanced" or None, default="auto"
         "auto" is searched. Weights that you give also weigh the held-out rows.
@@ -74,6 +74,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         generative_weight: Any = "auto",
         C: Any = "auto",
         alpha: Any = "auto",
+        margin: Any = "auto",
         class_weight: Any = "auto",
         cv: Any = None,
         scoring: Any = None,
@@ -93,6 +94,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         self.generative_weight = generative_weight
         self.C = C
         self.alpha = alpha
+        self.margin = margin
         self.class_weight = class_weight
         self.cv = cv
         self.scoring = scoring

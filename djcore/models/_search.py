@@ -11,7 +11,7 @@ import numpy as np
 from ._space import Path, Setting
 from ._trials import OutOfTime, Trials, iteration_work
 
-_TUNING = ("generative_weight", "C", "class_weight", "alpha")
+_TUNING = ("margin", "generative_weight", "C", "alpha", "class_weight")
 # Past this many held-out rows, another fold seldom changes a choice.
 _ENOUGH_ROWS = 3000
 # With no time budget, tuning stops after the work of this many iterations on one fold.

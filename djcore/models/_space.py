@@ -19,7 +19,7 @@ from ._joint import JointDensityClassifier, Problem
 from ._labels import Labels
 from ._settings import is_auto
 
-SEARCHED = ("C", "generative_weight", "alpha", "n_components")
+SEARCHED = ("C", "generative_weight", "alpha", "margin", "n_components")
 _FEATURES: dict[str, dict[str, Any]] = {
     "pairs": {"ngram_range": (1, 2)},
     "characters": {"analyzer": "word+char", "ngram_range": (1, 2), "min_df": 2},
@@ -31,12 +31,13 @@ _FEWEST_ROWS_A_COMPONENT = 25
 
 @dataclass(frozen=True)
 class Setting:
-    """The first three multiply the "auto" rule's values, or index the values that a user listed."""
+    """Where a user listed values, these index them. Else the first three multiply the rule's."""
 
-    C: float
-    generative_weight: float
-    alpha: float
-    n_components: int
+    C: float = 1.0
+    generative_weight: float = 1.0
+    alpha: float = 1.0
+    margin: float = 0.0
+    n_components: int = 1
     #: A class's weight is its size to minus this power.
     balance: float = 0.0
     features: str = "words"
@@ -88,10 +89,8 @@ class Space:
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
     def start(self) -> Setting:
-        first = {
-            name: len(self._listed[name]) // 2 if name in self._listed else 1 for name in SEARCHED
-        }
-        return Setting(**first)  # type: ignore[arg-type]
+        middles: dict[str, Any] = {name: len(values) // 2 for name, values in self._listed.items()}
+        return Setting(**middles)
 
     def class_factors(self, setting: Setting) -> Array:
         factors = np.where(self._sizes > 0, self._sizes, 1) ** -setting.balance
@@ -146,6 +145,8 @@ class Space:
                 params[name] = "auto"
             elif name != "generative_weight" and len(sources) == 1:
                 params[name] = params[name][0]
+        margins = self._listed.get("margin")
+        params["margin"] = setting.margin if margins is None else margins[int(setting.margin)]
         if "C" not in self._listed and not setting.unlabeled:
             for source, rule in zip(sources, rules, strict=True):
                 if is_auto(getattr(source, "damping", None)):
@@ -184,6 +185,9 @@ class Space:
             ]
         if axis == "generative_weight":
             return [Path(self._along_g(at, factor, problem)) for factor in (1 / 5, 5)]
+        if axis == "margin":
+            C = at.C if "C" in self._listed else at.C / 4
+            return [] if at.margin else [Path([replace(at, margin=2.0, C=C)])]
         if axis == "class_weight":
             sizes = self._sizes[self._sizes > 0]
             if not is_auto(self._template.class_weight) or sizes.max() < 3 * sizes.min():

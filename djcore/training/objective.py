@@ -30,6 +30,8 @@ class Targets:
     classes: Array
     weights: Array
     edges: Array
+    #: By how much each class's rows should win, in the conditional term.
+    margins: Array | None = None
 
     def owned(self) -> tuple[Array, Array]:
         """Each row's range of components. Without a label, it is all of them."""
@@ -65,9 +67,26 @@ class Objective:
         self._ends = list(accumulate(term.family.size for term in terms))
         self.size = self._ends[-1] + self.n_components
         self._owned = targets.owned()
+        self._handicap = self._margins()
         self._weights = targets.weights.astype(self.dtype)
         self._total = float(targets.weights.sum())
         self._scores = np.empty((len(targets.classes), self.n_components), self.dtype)
+
+    def _margins(self) -> tuple[Array, Array] | None:
+        """The positions in the scores of each labelled row's own components, and their margins."""
+        if self.targets.margins is None:
+            return None
+        first, last = self._owned
+        counts = (last - first) * (self.targets.classes >= 0)
+        rows = np.repeat(np.arange(len(counts)), counts)
+        columns = first[rows] + np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+        margins = self.targets.margins[self.targets.classes[rows]].astype(self.dtype)
+        return rows * self.n_components + columns, margins
+
+    def _handicapped(self, scores: Array) -> Array:
+        if self._handicap is not None:
+            scores.reshape(-1)[self._handicap[0]] -= self._handicap[1]
+        return scores
 
     @property
     def suits_em(self) -> bool:
@@ -100,6 +119,7 @@ class Objective:
         ]
 
     def residuals(self, scores: Array, log_weights: Array) -> tuple[float, float, Array]:
+        scores = self._handicapped(scores)
         return passes.residuals(scores, log_weights, *self._owned, self._weights, self.g, self.team)
 
     def sums(self, points: list[Any], log_weights: Array) -> Sums:
@@ -136,7 +156,7 @@ class Objective:
         first, last = self._owned
         if not labelled:
             first, last = np.zeros_like(first), np.full_like(last, self.n_components)
-        p = self.scores(points)
+        p = self._handicapped(self.scores(points))
         passes.residuals(p, log_weights, first, last, np.ones_like(self._weights), 1, self.team)
         return p
 
