@@ -1,0 +1,141 @@
+"""A panel for each component. All are drawn in one axes, which is quick and easy to place."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from ..models._settings import check_count
+from ._canvas import axes, colors, write
+from ._strings import shortened
+from ._topics import check_has, heaviest, markers, titles
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_PANELS = 100
+
+
+def _chosen(model: Any, components: Sequence[int] | None) -> Array:
+    check_has(model, "sources_", "a JointDensityClassifier or a Mixture")
+    if components is None:
+        return heaviest(model, _MOST_PANELS)
+    chosen, total = np.asarray(components), len(model.weights_)
+    is_list = chosen.ndim == 1 and chosen.size and chosen.dtype.kind in "iu"
+    if not is_list or chosen.min() < 0 or chosen.max() >= total:
+        raise ValueError(f"components must list numbers from 0 to {total - 1}; got {components!r}.")
+    return chosen
+
+
+def _grid(n: int, n_columns: int | None, fewest: int) -> tuple[int, int]:
+    if n_columns is None:
+        n_rows = math.ceil(n / max(fewest, math.ceil(math.sqrt(n))))
+        n_columns = math.ceil(n / n_rows)
+    n_columns = min(check_count("n_columns", n_columns), n)
+    return math.ceil(n / n_columns), n_columns
+
+
+def _note_omitted(ax: Axes, model: Any, components: Sequence[int] | None) -> None:
+    if components is None and len(model.weights_) > _MOST_PANELS:
+        ax.set_title(f"The {_MOST_PANELS} heaviest of {len(model.weights_):,} components")
+
+
+def top_words(
+    model: Any,
+    n: int = 8,
+    *,
+    feature_names: Sequence[str] | None = None,
+    components: Sequence[int] | None = None,
+    n_columns: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Bars for the words, or a table's values, that most mark each component.
+
+    Parameters
+    ----------
+    model : fitted `JointDensityClassifier` or `Mixture`
+    n : int, default=8
+        Words in each panel. Bars are scaled to the panel's longest.
+    feature_names : sequence of str, optional
+        As for `top_features`.
+    components : sequence of int, optional
+        The default is all, or the 100 heaviest.
+    n_columns : int, optional
+        Panels side by side.
+    ax : matplotlib axes, optional
+        The default is a new figure. The axes are returned.
+    """
+    chosen, n = _chosen(model, components), check_count("n", n)
+    found, headings = markers(model, chosen, n, feature_names), titles(model, 24)
+    n_rows, n_columns = _grid(len(chosen), n_columns, 5)
+    # In lines of text, and in panels across.
+    height = max(map(len, found)) + 2
+    letters = 36 if any(len(name) > 26 for listed in found for name, _ in listed) else 26
+    ax = axes(ax, (0.3 + letters / 15) * n_columns, 0.2 * height * n_rows + 0.2)
+    owners = getattr(model, "component_class_", np.arange(len(model.weights_)))
+    classes, owner = np.unique(owners[chosen], return_inverse=True)
+    palette = colors(len(classes))
+    for panel, (component, listed) in enumerate(zip(chosen, found, strict=True)):
+        left, top = panel % n_columns, panel // n_columns * height
+        write(ax, left, top, headings[component], va="center", size=9.5, weight="bold")
+        lines = top + 1.1 + np.arange(len(listed))
+        lengths = [0.92 * strength / listed[0][1] for _, strength in listed]
+        ax.barh(lines, lengths, 0.86, left, color=palette[owner[panel]], alpha=0.35, linewidth=0)
+        for line, (name, _) in zip(lines, listed, strict=True):
+            write(ax, left + 0.015, line, shortened(name, letters), va="center_baseline", size=8.5)
+    ax.set(xlim=(-0.02, n_columns), ylim=(n_rows * height - 1, -0.8))
+    ax.set_axis_off()
+    _note_omitted(ax, model, components)
+    return ax
+
+
+def component_images(
+    model: Any,
+    shape: tuple[int, int] | None = None,
+    *,
+    components: Sequence[int] | None = None,
+    n_columns: int | None = None,
+    cmap: Any = "Blues",
+    ax: Axes | None = None,
+) -> Axes:
+    """Each component's mean as an image, all on one scale of colour.
+
+    Parameters
+    ----------
+    model : fitted `JointDensityClassifier` or `Mixture`
+        Its columns are pixels, row by row. One that no source models is left blank.
+    shape : (rows, columns), optional
+        The default is a square.
+    components, n_columns, ax
+        As for `top_words`.
+    cmap : str or colormap, default="Blues"
+    """
+    chosen = _chosen(model, components)
+    means = np.full((len(chosen), model.n_features_in_), np.nan)
+    for source in model.sources_:
+        mean = source.mean_
+        if hasattr(source, "categories_") or mean.shape[1] != len(source.columns_):
+            raise ValueError(f"A {type(source).__name__} source has no mean for each pixel.")
+        means[:, source.columns_] = mean[chosen]
+    sides = (math.isqrt(means.shape[1]),) * 2 if shape is None else shape
+    if np.shape(sides) != (2,) or math.prod(check_count("shape", s) for s in sides) != len(means.T):
+        raise ValueError(f"Give a shape (rows, columns) with {len(means.T)} pixels; got {shape!r}.")
+    n_rows, n_columns = _grid(len(chosen), n_columns, 10)
+    tall = float(np.clip(sides[0] / sides[1], 0.2, 5))
+    across, down = 1.08, tall + 0.3
+    ax = axes(ax, 0.95 * across * n_columns + 0.2, 0.95 * down * n_rows + 0.2)
+    headings = titles(model, 14)
+    style = {"cmap": cmap, "vmin": np.nanmin(means), "vmax": np.nanmax(means)}
+    for panel, (component, mean) in enumerate(zip(chosen, means, strict=True)):
+        left, top = panel % n_columns * across, panel // n_columns * down
+        extent = left, left + 1, top + tall, top
+        ax.imshow(mean.reshape(sides), extent=extent, interpolation="nearest", **style)
+        write(ax, left + 0.5, top - 0.03, headings[component], ha="center", va="bottom", size=8)
+    ax.set(xlim=(-0.04, n_columns * across - 0.04), ylim=(n_rows * down - 0.26, -0.26))
+    ax.set_axis_off()
+    _note_omitted(ax, model, components)
+    return ax

@@ -1,0 +1,110 @@
+"""How a fit went, and how a search went."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._canvas import axes, colors, legend, tidy
+from ._strings import shortened
+from ._topics import check_has
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SETTINGS = {
+    "C": "C",
+    "generative_weight": "g",
+    "alpha": "alpha",
+    "n_components": "components",
+    "class_weight": "class weights",
+    "features": "features",
+    "unlabeled": "unlabelled rows",
+}
+
+
+def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """The loss in `history_`, by iteration.
+
+    Parameters
+    ----------
+    model : fitted estimator with `history_`
+    label : str, optional
+        Its name in the legend, for several curves on one axes.
+    ax : matplotlib axes, optional
+        The default is a new figure. The axes are returned.
+    """
+    check_has(model, "history_", "a model that records its loss")
+    ax, loss = axes(ax, 6, 3.6), model.history_
+    (line,) = ax.plot(loss, marker="o", markersize=3.5, markevery=1 if len(loss) <= 40 else [-1])
+    if label is not None:
+        # The space keeps a label that starts with an underscore in the legend.
+        line.set_label(" " + shortened(label, 40))
+        handles, labels = ax.get_legend_handles_labels()
+        legend(ax, handles, [name.removeprefix(" ") for name in labels], frameon=False)
+    ax.set(xlabel="Iteration", ylabel="Loss")
+    ax.locator_params(axis="x", integer=True)
+    tidy(ax, "y")
+    return ax
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping | list):
+        values = list(value.values() if isinstance(value, Mapping) else value)
+        return " to ".join(dict.fromkeys(map(_brief, (min(values), max(values)))))
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "on", False: "off"}[value]
+    return value if isinstance(value, str) else f"{float(f'{value:.3g}'):g}"
+
+
+def _descriptions(results: dict[str, Any]) -> list[str]:
+    """For each trial, how it differs from the earlier one that is most like it."""
+    columns = {name: results[f"param_{key}"].tolist() for key, name in _SETTINGS.items()}
+    rows = [
+        [f"{name} {_brief(value)}" for name, value in zip(columns, values, strict=True)]
+        for values in zip(*columns.values(), strict=True)
+    ]
+    lines = [", ".join(rows[0][:3])]
+    for k, row in enumerate(rows[1:], 1):
+        changes = ([part for part in row if part not in earlier] for earlier in rows[:k])
+        lines.append(", ".join(min(changes, key=len)))
+    return lines
+
+
+def tuning_path(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Each setting that a search tried, from first to last, and how far it fell short of the best.
+
+    Weak settings are dropped early, so each is compared with the best on the folds that both saw.
+
+    Parameters
+    ----------
+    model : fitted `JointDensityClassifierCV`
+    ax : matplotlib axes, optional
+        The default is a new figure. The axes are returned.
+    """
+    check_has(model, "cv_results_", "a JointDensityClassifierCV")
+    results, best = model.cv_results_, model.best_index_
+    if best is None:
+        raise ValueError("The search tried no setting: it had too few rows or too little time.")
+    scores = np.column_stack([results[key] for key in results if key.startswith("split")])
+    gaps, rows = np.nanmean(scores - scores[best], axis=1), np.arange(len(scores))
+    whole = results["n_folds"] >= results["n_folds"][best]
+    ax, (blue, orange) = axes(ax, 7.5, 1.3 + 0.26 * len(rows)), colors(2)
+    ax.axvline(0, color=orange, linewidth=1, alpha=0.6)
+    ax.hlines(rows, gaps, 0, color=blue, linewidth=1, alpha=0.4)
+    for shown, name, style in (
+        (rows == best, "Chosen", {"marker": "*", "markersize": 14, "color": orange}),
+        (whole & (rows != best), "Tried", {"marker": "o", "color": blue}),
+        (~whole, "Tried on fewer folds", {"marker": "o", "color": blue, "mfc": "white"}),
+    ):
+        if shown.any():
+            ax.plot(gaps[shown], rows[shown], linestyle="", label=name, **style)
+    ax.set_yticks(rows, [shortened(line, 60) for line in _descriptions(results)], size=9)
+    ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel="Held-out score, less the chosen setting's")
+    ax.locator_params(axis="x", nbins=5)
+    ax.tick_params(axis="y", length=0)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
+    tidy(ax, "x")
+    return ax
