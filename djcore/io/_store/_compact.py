@@ -1,0 +1,100 @@
+"""Rounds a classifier's word weights to a few bits each.
+
+A decision depends only on how a word's log probability differs between components, so each
+word's median is set aside. The differences are rounded to a step of the word's own, coarser the
+rarer it is, so that every word adds the same expected error. Most then round to zero.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from ..._kernels.arrays import Array
+from ..._kernels.layout import ColumnGroups
+from ..._kernels.threads import Team
+from ...models import JointDensityClassifier
+from ...sources._multinomial import MultinomialFamily
+from ...sources._tabular import Rows, TablePoint
+
+#: The rounding's root mean square, as a share of the weights', over the words of a typical text.
+#: bench/compact.py shows the choice.
+NOISE = 0.05
+# A step is 2 ** (its code / 2), and a level is a log probability in eighths.
+_LEVELS = 8
+
+
+class NoDensity(ValueError, AttributeError):
+    """An AttributeError too, so that `hasattr(model, "parameters_")` is False."""
+
+
+class RoundedFamily(MultinomialFamily):
+    """Its probabilities are not normalised again, since that would move every decision."""
+
+    def __init__(self, groups: ColumnGroups, levels: Array, steps: Array, codes: Array) -> None:
+        base = levels / _LEVELS + np.log(groups.copies)
+        super().__init__(groups, base, len(codes), np.dtype(np.float64))
+        self.levels, self.steps, self.codes = levels, steps, codes
+
+    def stored(self) -> dict[str, Array]:
+        return {"levels": self.levels, "steps": self.steps, "codes": self.codes}
+
+    def theta(self) -> Array:
+        return np.multiply(self.codes.T, _step(self.steps)[:, None], order="C").ravel()
+
+    def at(self, theta: Array, team: Team) -> TablePoint:
+        zeros = np.zeros((3, self.n_components))
+        return TablePoint(self.table(theta), zeros[0], zeros[1:])
+
+    def _observed(self, point: TablePoint, data: Rows, team: Team) -> Array:
+        return super()._observed(point, data, team) / self._probabilities(point).sum(axis=0)
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise NoDensity(
+            "This model was saved with compact=True (--compact), so it can predict and explain, "
+            "but has no density to score, sample or differentiate. Save it without that."
+        )
+
+    log_base = sample = parameters = with_parameters = slopes = information = _refuse
+    lengths = property(_refuse)  # type: ignore[assignment]
+
+
+def _step(codes: Array) -> Array:
+    # Unlike a power, this has the same bits on every platform.
+    return np.ldexp(np.where(codes % 2, np.sqrt(2), 1), codes // 2)
+
+
+def _rounded(family: MultinomialFamily, point: TablePoint, noise: float) -> RoundedFamily:
+    weights = np.ascontiguousarray((point.table.theta - point.log_norm).T)
+    middle = np.sort(weights, axis=0)[(len(weights) - 1) // 2]
+    weights -= middle
+    shares = np.exp(family.base.astype(np.float64))
+    error = noise**2 * (shares @ weights.var(axis=0)) / len(shares)
+    # Rounding to a step adds a twelfth of its square.
+    wanted = np.log2(np.maximum(12 * error / shares, 2.0**-127)).round()
+    finest = np.ceil(2 * np.log2(np.maximum(np.abs(weights).max(axis=0) / 127, 2.0**-60)))
+    steps = np.maximum(wanted, finest).clip(-127, 127).astype(np.int8)
+    codes = (weights / _step(steps)).round().astype(np.int8)
+    levels = (_LEVELS * (family.column_base() + middle)).round().clip(-8000, 0).astype(np.int16)
+    return RoundedFamily(family.groups, levels, steps, codes)
+
+
+def compacted(model: Any, noise: float = NOISE) -> Any:
+    """A copy to save, or the model itself if it has nothing to round."""
+    if type(model) is Pipeline and model.steps:
+        result, (*first, (name, last)) = copy.copy(model), model.steps
+        result.steps = [*first, (name, compacted(last, noise))]
+        return result
+    if not (isinstance(model, JointDensityClassifier) and hasattr(model, "sources_")):
+        return model
+    result = copy.copy(model)
+    result.sources_ = [copy.copy(source) for source in model.sources_]
+    for source in result.sources_:
+        if type(source._family) is MultinomialFamily:
+            family = source._family = _rounded(source._family, source._point, noise)
+            source._theta = family.theta()
+            source._point = family.at(source._theta, Team())
+    return result

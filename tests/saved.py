@@ -1,0 +1,169 @@
+"""A small model of each kind, and what it answers.
+
+`python -m tests.saved` writes the fixtures that this format version lacks, and changes no other.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+from djcore import (
+    HMM,
+    FisherFeatures,
+    FisherKernelClassifier,
+    JointDensityClassifier,
+    JointDensityClassifierCV,
+    KernelLogisticRegression,
+    LogLinearClassifier,
+    Mixture,
+    ProfileHMM,
+)
+from djcore.io import load, save
+from djcore.io._store._archive import VERSION
+from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Text
+from djcore.text import Vectorizer
+
+FIXTURES = Path(__file__).parent / "fixtures"
+WORDS = np.array(["ant", "bee", "cow", "the", "émeu", "fox", "gnu", "hen", "ibis", "猫", "kiwi"])
+ANSWERS = ("predict", "predict_proba", "score_samples", "log_odds", "transform")
+
+
+def rows(form, rng, n=36, n_classes=3):
+    """Rows that depend on their class."""
+    y = np.arange(n) % n_classes
+    counts = rng.poisson(0.5 + 2 * (np.arange(6) % 3 == y[:, None] % 3)).astype(float)
+    reals = rng.normal(size=(n, 3)) + y[:, None]
+    texts = [" ".join(rng.choice(WORDS[2 * k : 2 * k + 7], 6)) for k in y % 3]
+    if form == "table":
+        X = pd.DataFrame(
+            np.c_[reals, counts[:, :4], rng.dirichlet([2, 3], n)], columns=[*"abcdefghi"]
+        )
+        X["colour"] = np.array(["red", "green", "blue"])[(y + (rng.random(n) < 0.3)) % 3]
+        X["note"] = texts
+        X.loc[::5, ["a", "colour"]] = None
+        return X, y
+    dna = ["".join(rng.choice([*"ACGT", *"ACG"[k] * 3], rng.integers(6, 10))) for k in y % 3]
+    # Equal columns are merged.
+    wide = sparse.csr_array(np.c_[counts, counts[:, :2]])
+    return {"counts": wide, "reals": reals, "texts": texts, "dna": dna}[form], y
+
+
+def _every_source():
+    return [
+        Gaussian(["a", "b"], "full"),
+        Categorical("c", bins=3),
+        Bernoulli("d"),
+        Poisson("e"),
+        Multinomial(slice("f", "g")),
+        Dirichlet(["h", "i"]),
+        Categorical("colour"),
+        Text("note"),
+    ]
+
+
+def _frozen(X, y):
+    return FisherFeatures(FrozenEstimator(Mixture("gaussian").fit(X)), information="diagonal")
+
+
+def _joint(*sources, **settings):
+    return lambda X, y: JointDensityClassifier(*sources, random_state=0, **settings)
+
+
+def _two(sources="multinomial"):
+    return Mixture(sources, n_components=2, random_state=0)
+
+
+#: The form of the rows, the number of classes, and a maker of the estimator.
+CASES = {
+    "multinomial": ("counts", 3, _joint(n_components={0: 2})),
+    "bernoulli": ("counts", 2, _joint("bernoulli")),
+    "poisson": ("counts", 3, _joint("poisson")),
+    "diag": ("reals", 3, _joint("gaussian")),
+    "tied": ("reals", 3, _joint(Gaussian(covariance="tied"), generative_weight=1, C=np.inf)),
+    "fixed": ("reals", 2, _joint(Gaussian(covariance=np.eye(3) + 0.5))),
+    "table": ("table", 3, _joint(_every_source())),
+    "text": ("texts", 3, _joint("text")),
+    "compact": ("texts", 3, _joint("text")),
+    "tuned": ("counts", 3, lambda X, y: JointDensityClassifierCV()),
+    "loglinear": ("counts", 3, lambda X, y: LogLinearClassifier()),
+    "mixture": ("reals", 2, lambda X, y: _two("gaussian")),
+    "hmm": ("dna", 2, lambda X, y: HMM(random_state=0, tol=1e-2)),
+    "profile": ("dna", 2, lambda X, y: ProfileHMM(4, alphabet="dna", random_state=0)),
+    "vectorizer": (
+        "texts",
+        2,
+        lambda X, y: Vectorizer(analyzer="word+char", char_range=(2, 2), stop_words=["the"]),
+    ),
+    "features": ("counts", 2, lambda X, y: FisherFeatures(_two(), power=0.5)),
+    "frozen": ("reals", 2, _frozen),
+    "fisher-linear": (
+        "reals",
+        3,
+        lambda X, y: FisherKernelClassifier(Mixture("gaussian"), information="empirical"),
+    ),
+    "fisher-texts": (
+        "texts",
+        3,
+        lambda X, y: FisherKernelClassifier(Mixture("text"), fit_on="each", kernel="poly"),
+    ),
+    "fisher-profile": (
+        "dna",
+        2,
+        lambda X, y: FisherKernelClassifier(
+            ProfileHMM(4, alphabet="dna", random_state=0), fit_on=1, kernel="rbf"
+        ),
+    ),
+    "kernel-dense": ("reals", 2, lambda X, y: KernelLogisticRegression("rbf")),
+    "kernel-sparse": ("counts", 3, lambda X, y: KernelLogisticRegression("poly")),
+    "pipeline": ("texts", 2, lambda X, y: make_pipeline(Vectorizer(), LogLinearClassifier())),
+}
+
+
+def fitted(name, seed=0):
+    """The model, and new rows for it."""
+    (form, n_classes, make), rng = CASES[name], np.random.default_rng(seed)
+    X, y = rows(form, rng, n_classes=n_classes)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        return make(X, y).fit(X, y), rows(form, rng, 4, n_classes)[0]
+
+
+def answers(model, X, methods=ANSWERS):
+    found = {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
+    return {name: a.toarray() if sparse.issparse(a) else a for name, a in found.items()}
+
+
+def rows_from_json(form, cells):
+    return {"table": pd.DataFrame, "counts": sparse.csr_array}.get(form, list)(cells)
+
+
+def _rows_as_json(X):
+    if isinstance(X, pd.DataFrame):
+        return json.loads(X.to_json(orient="records", double_precision=15))
+    return (X.toarray() if sparse.issparse(X) else np.asarray(X)).tolist()
+
+
+def write_fixtures():
+    folder = FIXTURES / f"v{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, (form, _, _) in CASES.items():
+        if (path := folder / f"{name}.djcore").exists():
+            continue
+        model, X = fitted(name)
+        save(model, path, compact=name == "compact", metadata={"case": name})
+        cells = _rows_as_json(X)
+        asked = (load(path), ANSWERS[:2]) if name == "compact" else (model, ANSWERS)
+        given = answers(asked[0], rows_from_json(form, cells), asked[1])
+        expected = {"form": form, "rows": cells, **{k: a.tolist() for k, a in given.items()}}
+        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+        print(path)
+
+
+if __name__ == "__main__":
+    write_fixtures()
