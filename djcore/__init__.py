@@ -1,25 +1,13 @@
 """Accurate, fast classifiers from generative models.
 
-The names here, and in `djcore.sources`, `text`, `sequences` and `io`, are the public interface.
-All else may change.
+The names here, and in `djcore.auto`, `io`, `plot`, `sequences`, `sources` and `text`, are the
+public interface. All else may change.
 """
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from . import _built  # noqa: F401
-from .fisher import (
-    FisherFeatures,
-    FisherKernelClassifier,
-    KernelLogisticRegression,
-    fisher_kernel,
-    fisher_scores,
-)
-from .models import (
-    HMM,
-    JointDensityClassifier,
-    JointDensityClassifierCV,
-    LogLinearClassifier,
-    Mixture,
-    ProfileHMM,
-)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,4 +23,36 @@ __all__ = [
     "__version__",
     "fisher_kernel",
     "fisher_scores",
+    "load",
+    "save",
 ]
+
+if TYPE_CHECKING:
+    from .fisher import (
+        FisherFeatures,
+        FisherKernelClassifier,
+        KernelLogisticRegression,
+        fisher_kernel,
+        fisher_scores,
+    )
+    from .io import load, save
+    from .models import (
+        HMM,
+        JointDensityClassifier,
+        JointDensityClassifierCV,
+        LogLinearClassifier,
+        Mixture,
+        ProfileHMM,
+    )
+else:
+    # scikit-learn takes a second to import, which `djcore --help` must not wait for.
+    def __getattr__(name: str) -> object:
+        if name in ("auto", "fisher", "io", "models", "plot", "sequences", "sources", "text"):
+            return _import_module(f".{name}", __name__)
+        for home in ("models", "io", "fisher") if name in __all__ else ():
+            if name in (module := _import_module(f".{home}", __name__)).__all__:
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__} - {"TYPE_CHECKING"})

@@ -1,26 +1,43 @@
-"""The `djcore` command."""
+"""The `djcore` command. Each command imports the library as it runs, so that help is quick."""
 
 from __future__ import annotations
-
-import platform
-from importlib.metadata import version
 
 import click
 
 from .. import __version__
-from .._kernels import dispatch
-from .._kernels.threads import thread_count
+from ._evaluate import evaluate
+from ._inspect import fisher, topics
+from ._predict import explain, predict
+from ._running import Commands
+from ._train import train
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    commands=[train, predict, evaluate, topics, explain, fisher],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="djcore")
 def main() -> None:
-    """Accurate, fast classifiers from generative models."""
+    """Accurate, fast classifiers from generative models.
+
+    \b
+    Examples:
+      djcore train reviews.csv -o reviews.djc
+      djcore evaluate reviews.djc test.csv
+      djcore predict reviews.djc new.csv > labels.csv
+    """
 
 
 @main.command()
 def info() -> None:
     """Show the version, the instruction set and the threads in use."""
+    import platform
+    from importlib.metadata import version
+
+    from .._kernels import dispatch
+    from .._kernels.threads import thread_count
+
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
     click.echo(f"djcore {__version__}")
     click.echo(

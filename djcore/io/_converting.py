@@ -12,7 +12,7 @@ from ._chunks import Chunk, Origin, objects
 from ._data import Schema
 from ._errors import counted, listed, quoted, warn
 from ._matching import Match, match
-from ._names import Names
+from ._names import SPLITS, Names
 
 _FEWEST_FOR_WARNING = 10
 
@@ -25,13 +25,15 @@ class Piece(NamedTuple):
     X: Any
     y: Array | None
     ids: Array | None
+    splits: Array | None
     n_bytes: int
 
     def part(self, start: int, stop: int) -> Piece:
         rows, cut = self.rows[start:stop], slice(start, stop)
         X = [column[cut] for column in self.X] if isinstance(self.X, list) else self.X[cut]
-        y, ids = (None if cells is None else cells[cut] for cells in (self.y, self.ids))
-        return Piece(self.origin, rows, X, y, ids, self.n_bytes * len(rows) // len(self.rows))
+        y, ids, splits = (a if a is None else a[cut] for a in (self.y, self.ids, self.splits))
+        n_bytes = self.n_bytes * len(rows) // len(self.rows)
+        return Piece(self.origin, rows, X, y, ids, splits, n_bytes)
 
 
 class Converter:
@@ -57,7 +59,9 @@ class Converter:
         cells = chunk.columns.get(found.label or "") if chunk.labels is None else chunk.labels
         y = None if cells is None or origin.options.label is False else self._labels(chunk, cells)
         ids = None if found.id is None else objects(_values.strings(chunk.columns[found.id]))
-        return Piece(origin, chunk.rows, X, y, ids, chunk.n_bytes)
+        split = Names(chunk.columns).first(SPLITS, {found.label, found.id, *found.features})
+        splits = None if split is None else _values.categories(chunk, chunk.columns[split])
+        return Piece(origin, chunk.rows, X, y, ids, splits, chunk.n_bytes)
 
     def _meet(self, chunk: Chunk) -> None:
         origin, first = chunk.origin, chunk.origin is not self._origin

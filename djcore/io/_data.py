@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
+
+import numpy as np
 
 from .._kernels.arrays import Array
 from ._errors import counted, listed, printable, quoted
@@ -38,12 +41,14 @@ class Data:
     y : ndarray of str, with None where a row has no label; None if there is no label column
     ids : list of str, or None if there is no id column
     schema : dict
+    splits : ndarray of str, or None if there is no column such as `split`
     """
 
     X: Any
     y: Array | None
     ids: list[str] | None
     schema: Schema
+    splits: Array | None = None
     #: For each run of rows: the file, what its rows are called, and their numbers.
     _places: list[tuple[str, str, Array]] = field(default_factory=list)
     _files: dict[str, str] = field(default_factory=dict)
@@ -64,6 +69,30 @@ class Data:
     def text_columns(self) -> list[str]:
         """The names of the columns that hold free text."""
         return [name for name, kind in self.schema["columns"] if kind == "text"]
+
+    def subset(self, kept: Array) -> Data:
+        """The rows at which a boolean array is true."""
+        kept = np.asarray(kept)
+        if kept.dtype != bool or kept.shape != (len(self),):
+            raise ValueError(f"kept must be a boolean array with {len(self):,} entries.")
+        if kept.all():
+            return self
+
+        def cut(cells: Any) -> Any:
+            if isinstance(cells, list):
+                return list(itertools.compress(cells, kept.tolist()))
+            return None if cells is None else cells[kept]
+
+        ends = np.cumsum([len(rows) for _, _, rows in self._places])
+        runs = zip(self._places, np.split(kept, ends[:-1]), strict=True)
+        return replace(
+            self,
+            X=cut(self.X).reset_index(drop=True) if self.kind == "table" else cut(self.X),
+            y=cut(self.y),
+            ids=cut(self.ids),
+            splits=cut(self.splits),
+            _places=[(name, unit, rows[mask]) for (name, unit, rows), mask in runs],
+        )
 
     def where(self, row: int) -> str:
         """The place of X's row in its file, such as "train.csv, line 12"."""

@@ -124,6 +124,7 @@ class _Reading:
             _filled([piece.y for piece in pieces], pieces, None),
             None if ids is None else ids.tolist(),
             self._schema,
+            _filled([piece.splits for piece in pieces], pieces, None),
             [(piece.origin.name, piece.origin.unit, piece.rows) for piece in pieces],
             {o.name: "tsv" if o.delimiter == "\t" else o.format for o in origins},
             list(dict.fromkeys(self._notes + notes)),

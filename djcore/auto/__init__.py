@@ -1,0 +1,22 @@
+"""From data that was read to a model and its results: all that the commands do.
+
+docs/cli.md has the rules, and an example.
+"""
+
+from ._choosing import choose
+from ._evaluation import Evaluation, evaluate, report
+from ._features import write_features
+from ._fitting import fit
+from ._model import Model
+from ._splits import training_rows
+
+__all__ = [
+    "Evaluation",
+    "Model",
+    "choose",
+    "evaluate",
+    "fit",
+    "report",
+    "training_rows",
+    "write_features",
+]

@@ -1,0 +1,186 @@
+"""Which estimator suits some data."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from .. import models
+from ..io import Data, DataError
+from ..io._errors import size
+from ..io._options import Options
+from ..models._settings import check_choice
+from ..sources import Text
+from ._model import Model, located
+from ._schemas import spelled
+from ._sources import Choice, alphabet_of, for_columns, for_sequences
+
+_MODELS = ("joint", "loglinear", "mixture", "hmm", "profile")
+# Past this many classes, each of a solver's passes takes too long for it to make hundreds.
+_MANY_CLASSES = 1000
+#: In y, the mark of a row with no label. The readers never give it as a label.
+UNLABELED = ""
+
+
+def choose(
+    data: Data,
+    *,
+    model: str | None = None,
+    fast: bool = False,
+    sources: Any = None,
+    components: int | None = None,
+    class_weight: Any = None,
+    vectorizer: Mapping[str, Any] | None = None,
+    kmers: int | None = None,
+    alphabet: str | None = None,
+    fisher: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    threads: int = -1,
+    max_memory: int | str | None = None,
+) -> Model:
+    """An unfitted `Model` that suits the data. Messages name the keywords as flags.
+
+    Parameters
+    ----------
+    data : Data
+    model : {"joint", "loglinear", "mixture", "hmm", "profile"}, optional
+        The default is "joint", or "mixture" for `components` without labels. With `fisher` it is
+        the density: by default "mixture", or "profile" for unaligned proteins.
+    fast : bool, default=False
+        Take the "auto" settings, with no tuning.
+    sources : as for `JointDensityClassifier`, optional
+    components : int, optional
+        For each class, or in a mixture; for an HMM, its states.
+    class_weight : dict or "balanced", optional
+    vectorizer : dict, optional
+        Arguments of the `Vectorizer` for text.
+    kmers : int, optional
+        Take sequences as k-mers of up to this length; 0 takes them by position.
+    alphabet : str, optional
+        As in `djcore.sequences.encode`.
+    fisher : {"linear", "poly", "rbf"}, optional
+        Classify by this kernel on the density's Fisher scores.
+    settings : dict, optional
+        For the estimator's `set_params`.
+    seed, threads : int
+    max_memory : bytes, or a size such as "64G", default=the machine's
+    """
+    settings, text = dict(settings or {}), dict(vectorizer or {})
+    classes = set() if data.y is None else set(data.y.tolist()) - {None}
+    if model is not None:
+        check_choice("--model", model, _MODELS)
+    supervised = fisher is not None or model in ("joint", "loglinear")
+    if not classes and (supervised or (model is None and components is None)):
+        raise DataError(
+            f"{', '.join(data._files)}: no row has a label. Name the labels with --label or "
+            "--labels, or pass --components K to sort the rows into K clusters."
+        )
+    _check_flags(data, model, sources, text, kmers, alphabet)
+    many = len(classes) > _MANY_CLASSES and model in (None, "joint") and not fisher
+    with located(data):
+        if data.kind == "sequences":
+            alphabet = alphabet or alphabet_of(data.X)
+            choice = Choice(None, "sequences")
+            if model not in ("hmm", "profile"):
+                choice = for_sequences(data, alphabet, kmers, len(classes), many)
+        elif model == "loglinear" or sources not in (None, "text"):
+            choice = Choice(None, "the columns")
+        else:
+            choice = for_columns(data, text, len(classes), many)
+    if sources not in (None, "text"):
+        choice = choice._replace(sources=sources, words=f"{choice.words}, as {sources}")
+    if model is None:
+        model = "joint" if classes and not fisher else "mixture"
+        if fisher and alphabet == "protein" and not choice.alphabet and not kmers:
+            model, choice = "profile", Choice(None, "protein sequences")
+    common = {"random_state": seed, "n_jobs": threads}
+    notes = []
+    if many:
+        settings, fast = {"generative_weight": 1.0, "C": float("inf"), **settings}, True
+        notes.append(
+            f"With over {_MANY_CLASSES:,} classes nothing is tuned, and the default is naive "
+            "Bayes; see --generative-weight and -C."
+        )
+    estimator = _estimator(model, choice, alphabet, components, fast or bool(fisher), common)
+    if model == "joint" and data.y is not None and None in data.y.tolist() and not fisher:
+        estimator.set_params(unlabeled=UNLABELED)
+    if fisher:
+        from ..fisher import FisherKernelClassifier
+
+        # A profile stands for one family.
+        fit_on = "each" if model == "profile" else "all"
+        estimator = FisherKernelClassifier(estimator, fit_on=fit_on, kernel=fisher, n_jobs=threads)
+    if class_weight is not None:
+        settings["class_weight"] = _class_weight(class_weight, classes)
+    if isinstance(named := settings.get("fit_on"), str | int) and named not in ("all", "each"):
+        settings["fit_on"] = spelled([named])[0]
+    if unknown := settings.keys() - estimator.get_params().keys():
+        known = ", ".join(name for name in estimator.get_params() if name.count("__") < 2)
+        raise ValueError(
+            f"{type(estimator).__name__} has no setting {min(unknown)!r}, only {known}."
+        )
+    schema = copy.deepcopy(data.schema)
+    schema["sparse"] = schema["sparse"] and not choice.dense
+    _check_memory(data, max(len(classes), 1) * (components or 1), max_memory)
+    name = type(estimator).__name__ + (f" over {type(estimator.model).__name__}" if fisher else "")
+    notes.insert(0, f"Model: {name}, on {choice.words}.")
+    return Model(estimator.set_params(**settings), schema, choice.alphabet, notes)
+
+
+def _check_flags(
+    data: Data, model: str | None, sources: Any, text: dict[str, Any], kmers: Any, alphabet: Any
+) -> None:
+    """A flag that could have no effect is a mistake."""
+    numeric = all(kind == "number" for _, kind in data.schema["columns"])
+    of_sequences = model in ("hmm", "profile")
+    if data.kind != "sequences" and (of_sequences or kmers is not None or alphabet):
+        problem = "--kmers, --alphabet and the HMMs are for sequences, and it holds none"
+    elif text and not (data.text_columns and sources in (None, "text")):
+        problem = "--ngrams and the other flags for text need a column of text; see --text"
+    elif model == "loglinear" and not numeric:
+        problem = "--model loglinear needs numbers alone. Try --generative-weight 0"
+    elif sources is not None and (of_sequences or model == "loglinear"):
+        problem = f"--model {model} takes no --sources"
+    elif data.kind == "text" and not (sources in (None, "text") or isinstance(sources, Text)):
+        problem = f"it holds text, which --sources {sources} cannot model"
+    else:
+        return
+    raise DataError(f"{', '.join(data._files)}: {problem}.")
+
+
+def _estimator(
+    model: str, choice: Choice, alphabet: Any, n: int | None, fast: bool, common: dict[str, Any]
+) -> Any:
+    if model == "loglinear":
+        return models.LogLinearClassifier(**common)
+    if model == "hmm":
+        return models.HMM(n or 4, alphabet=alphabet, **common)
+    if model == "profile":
+        return models.ProfileHMM(n_components=n or 1, alphabet=alphabet, **common)
+    if model == "mixture":
+        return models.Mixture(choice.sources, n_components=n or 1, **common)
+    if fast:
+        return models.JointDensityClassifier(choice.sources, n_components=n or 1, **common)
+    return models.JointDensityClassifierCV(choice.sources, n_components=n or "auto", **common)
+
+
+def _class_weight(given: Any, classes: set[str]) -> Any:
+    if not isinstance(given, Mapping):
+        return given
+    weights = dict(zip(spelled(given), given.values(), strict=True))
+    if strays := weights.keys() - classes:
+        raise ValueError(f"--class-weight names {min(strays)!r}, which is no label in the data.")
+    return weights
+
+
+def _check_memory(data: Data, n_components: int, max_memory: Any) -> None:
+    """Parameters and scores, each in two copies, are the least that any fit holds."""
+    needed = 16 * n_components * (data.schema["width"] + len(data))
+    if needed > (limit := Options(max_memory=max_memory or 0).max_memory):
+        raise DataError(
+            f"{', '.join(data._files)}: a model of {n_components:,} components for these rows "
+            f"would take at least {size(needed)}, and there is {size(limit)} of memory. "
+            "--max-memory lifts the limit."
+        )

@@ -1,0 +1,63 @@
+"""Writes a matrix of features for other programs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels.arrays import Array
+from ..io._atomic import replacing
+
+
+def write_features(
+    path: str | os.PathLike[str],
+    X: Any,
+    y: Array | None = None,
+    *,
+    ids: Sequence[str] | None = None,
+    classes: Sequence[str] = (),
+) -> dict[str, int]:
+    """Write rows and their labels to an .npz file, or under any other name as svmlight.
+
+    In .npz, sparse rows are as `scipy.sparse.load_npz` takes them, and dense ones are `X`, with
+    `y` and `ids` beside either. svmlight counts from 1. Its labels must be numbers, so others are
+    numbered from 1, `classes` first; a row with no label then gets 0.
+
+    Returns
+    -------
+    dict
+        The number of each label, if they had to be numbered.
+    """
+    labels = [""] * X.shape[0] if y is None else [label or "" for label in y.tolist()]
+    with replacing(path) as file:
+        if not os.fspath(path).lower().endswith(".npz"):
+            return _write_svmlight(file, sparse.csr_array(X), labels, classes)
+        arrays: dict[str, Any] = {"X": X}
+        if sparse.issparse(X):
+            X = X.tocsr()
+            arrays = {name: getattr(X, name) for name in ("data", "indices", "indptr", "shape")}
+            arrays["format"] = b"csr"
+        if y is not None:
+            arrays["y"] = np.array(labels)
+        if ids is not None:
+            arrays["ids"] = np.array(ids)
+        np.savez(file, **arrays)
+    return {}
+
+
+def _write_svmlight(
+    file: IO[bytes], X: Any, labels: list[str], classes: Sequence[str]
+) -> dict[str, int]:
+    from sklearn.datasets import dump_svmlight_file
+
+    names = list(dict.fromkeys([*classes, *sorted(set(labels) - {""})]))
+    numeric = all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})", name) for name in {*names, *labels})
+    codes = {name: int(name) if numeric else k for k, name in enumerate(names, 1)}
+    y = np.array([codes.get(label, 0) for label in labels])
+    dump_svmlight_file(X, y, file, zero_based=False)
+    return {} if numeric else codes

@@ -1,0 +1,135 @@
+"""Fits a chosen model, and measures it on held-out rows."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+from .._kernels.arrays import Array
+from ..io import Data
+from ..io._errors import counted
+from ..models._folds import folds
+from ..models._labels import read_labels
+from ._choosing import UNLABELED
+from ._model import Model, located
+
+# Up to this many letters or numbers, times classes, one more fit is too quick to notice.
+_CHEAP = 1_000_000
+_PENALTIES = (1.0, 10.0, 100.0, 1000.0), (0.1, 0.01, 0.001)
+
+
+def fit(
+    model: Model,
+    data: Data,
+    *,
+    fast: bool = False,
+    time_budget: float | None = None,
+    keep_C: bool = False,
+    verbose: bool = False,
+) -> Model:
+    """Fit a `Model` from `choose` in place, and set its `held_out_accuracy`.
+
+    `JointDensityClassifierCV` measures itself. Another classifier is first fitted to two thirds of
+    the rows; a log-linear or Fisher one has its C chosen that way too, unless `keep_C` or `fast`.
+    `fast` measures only where that costs next to nothing. `time_budget` bounds tuning, in seconds.
+    """
+    end = np.inf if time_budget is None else time.perf_counter() + time_budget
+    estimator, y = model.estimator, None
+    params = estimator.get_params()
+    if is_classifier(estimator) and data.y is not None:
+        labelled = np.array([label is not None for label in data.y.tolist()])
+        if "unlabeled" not in params and not labelled.all():
+            model.notes.append(f"Left out: {counted(int((~labelled).sum()), 'row')} with no label.")
+            data = data.subset(labelled)
+        y = np.array([label or UNLABELED for label in np.asarray(data.y).tolist()], object)
+    if "time_budget" in params and time_budget is not None:
+        estimator.set_params(time_budget=time_budget)
+    with located(data):
+        X = model.rows(data)
+        if y is not None and "time_budget" not in params:
+            if _size(X) * len(set(y.tolist())) <= _CHEAP or not (fast or "unlabeled" in params):
+                tuned = not (fast or keep_C or "unlabeled" in params)
+                _hold_out(model, X, y, tuned, end)
+        shown = {name: 1 for name in ("verbose", "model__verbose") if verbose and name in params}
+        try:
+            estimator.set_params(**shown).fit(X, y)
+        finally:
+            estimator.set_params(**{name: params[name] for name in shown})
+    if getattr(estimator, "best_index_", None) is not None:
+        results = estimator.cv_results_
+        model.held_out_accuracy = float(results["mean_test_accuracy"][estimator.best_index_])
+        model.notes.append(
+            f"Tried {counted(len(results['params']), 'setting')}: {_best(estimator)}."
+        )
+    return model
+
+
+def _size(X: Any) -> int:
+    if isinstance(X, list):
+        return sum(map(len, X))
+    if hasattr(X, "select_dtypes"):
+        texts = (X[name].tolist() for name in X if X[name].dtype == object)
+        return X.size * 10 + sum(len(text or "") for column in texts for text in column)
+    return 10 * int(X.nnz if sparse.issparse(X) else X.size)
+
+
+def _take(X: Any, rows: Array) -> Any:
+    return [X[k] for k in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
+
+
+def _hold_out(model: Model, X: Any, y: Array, tuned: bool, end: float) -> None:
+    labels = read_labels(y, len(y), None, None, UNLABELED)
+    if not (splits := folds(None, labels, None, np.random.default_rng(0))):
+        return
+    train, held = splits[0]
+    X_train, X_held, slowest = _take(X, train), _take(X, held), 0.0
+
+    def accuracy(**settings: Any) -> float:
+        nonlocal slowest
+        start, trial = time.perf_counter(), clone(model.estimator).set_params(**settings)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            found = trial.fit(X_train, y[train]).predict(X_held)
+        slowest = max(slowest, time.perf_counter() - start)
+        return float(np.mean(found == y[held]))
+
+    try:
+        scores = {model.estimator.C: accuracy()}
+    except ValueError:
+        return  # If the fault is in the data, the fit to all the rows will name its place.
+    for path in _PENALTIES if tuned else ():
+        for C in path:
+            if C not in scores and time.perf_counter() + 3 * slowest < end:
+                best, scores[C] = max(scores.values()), accuracy(C=C)
+                if scores[C] <= best:
+                    break
+    chosen = max(scores, key=scores.__getitem__)
+    model.estimator.set_params(C=chosen)
+    model.held_out_accuracy = scores[chosen]
+    if len(scores) > 1:
+        model.notes.append(f"Tried {len(scores)} settings: took C={chosen:g}.")
+
+
+def _best(estimator: Any) -> str:
+    def shown(values: Any) -> str:
+        return "/".join(dict.fromkeys(f"{value:.3g}" for value in values))
+
+    sources = estimator.sources_
+    parts = [
+        f"took generative_weight={estimator.generative_weight_:.3g}",
+        f"C={shown(source.C_ for source in sources)}",
+        f"alpha={shown(source.alpha_ for source in sources)}",
+        counted(len(estimator.weights_), "component"),
+    ]
+    if estimator.best_params_["class_weight"] is not None:
+        parts.append("class weights")
+    features = estimator.cv_results_["param_features"][estimator.best_index_]
+    parts += {"pairs": ["pairs of words"], "characters": ["n-grams of characters"]}.get(
+        features, []
+    )
+    return ", ".join(parts)

@@ -1,0 +1,191 @@
+"""An estimator, with what it takes to give it the rows of a file."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .. import io
+from .._kernels.arrays import Array
+from ..io import Data, DataError, Schema
+from ..sequences import encode
+from ._schemas import innermost, schema_of, spelled, word_columns
+
+_ROW_NUMBER = re.compile(r"(?: in row|(?<=but) row|^Sequence) (\d+)\b")
+
+
+@contextlib.contextmanager
+def located(data: Data) -> Iterator[None]:
+    """Makes an estimator's complaint about row i name the file and the line."""
+    try:
+        yield
+    except DataError:
+        raise
+    except ValueError as error:
+        text, found = str(error), list(_ROW_NUMBER.finditer(str(error)))
+        if not found or int((last := found[-1])[1]) >= len(data):
+            raise DataError(f"{', '.join(data._files)}: {text}") from error
+        words = {"S": "the sequence", "i": "", "r": " this row"}[last[0].lstrip()[0]]
+        text = text[: last.start()] + words + text[last.end() :]
+        text = text.replace("(both count from 0)", "(from 0)")
+        raise DataError(f"{data.where(int(last[1]))}: {text}") from error
+
+
+@dataclass(eq=False)
+class Model:
+    """An estimator, and the way from a file's rows to its input.
+
+    Its methods take a `Data` that was read with ``like=model.schema``.
+
+    Attributes
+    ----------
+    estimator : a djcore estimator
+    schema : dict
+    alphabet : str or None
+        If set, the estimator takes sequences as `djcore.sequences.encode` gives them.
+    notes : list of str
+        What `choose` and `fit` decided, in words.
+    held_out_accuracy : float or None
+        Measured by `fit`, on rows that the measured model had not seen.
+    """
+
+    estimator: Any
+    schema: Schema
+    alphabet: str | None = None
+    notes: list[str] = field(default_factory=list)
+    held_out_accuracy: float | None = None
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        """For an estimator that was fitted in Python. The schema comes from its columns."""
+        return cls(estimator, schema_of(estimator))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, max_memory: Any = None) -> Self:
+        """Open a file from `Model.save`, `djcore train` or `djcore.save`."""
+        estimator, metadata = io.load(path, max_memory=max_memory), io.read_metadata(path)
+        if not isinstance(schema := (metadata or {}).get("schema"), dict):
+            return cls.of(estimator)
+        if not schema.keys() >= Schema.__annotations__.keys():
+            return cls.of(estimator)
+        return cls(
+            estimator,
+            metadata["schema"],
+            metadata.get("alphabet"),
+            held_out_accuracy=metadata.get("held_out_accuracy"),
+        )
+
+    def save(self, path: str | os.PathLike[str], *, compact: bool = False) -> None:
+        """As `djcore.save`, with the schema in the metadata."""
+        kept = {name: getattr(self, name) for name in ("schema", "alphabet", "held_out_accuracy")}
+        io.save(self.estimator, path, compact=compact, metadata=kept)
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels as the readers spell them; for a mixture, its components' numbers."""
+        if hasattr(self.estimator, "classes_"):
+            return spelled(self.estimator.classes_.tolist())
+        self._require("component_proba", "has no classes to predict")
+        return [str(k) for k in range(len(self.estimator.weights_))]
+
+    def _require(self, method: str, lack: str) -> Any:
+        if not hasattr(self.estimator, method):
+            raise ValueError(f"This model, a {type(self.estimator).__name__}, {lack}.")
+        return getattr(self.estimator, method)
+
+    def rows(self, data: Data) -> Any:
+        """The rows as the estimator takes them."""
+        X = data.X
+        if self.alphabet is not None:
+            width = getattr(innermost(self.estimator), "n_features_in_", None)
+            for row, sequence in enumerate(X if width else ()):
+                if (length := len(sequence.removesuffix("*"))) != width:
+                    raise DataError(
+                        f"{data.where(row)}: the sequence has {length:,} letters, but the model "
+                        f"learnt the positions of {width:,}. For any length, train with --kmers."
+                    )
+            with located(data):
+                return encode(X, self.alphabet)
+        if data.kind == "matrix" and sparse.issparse(X) != self.schema["sparse"]:
+            return sparse.csr_matrix(X, dtype=np.float64) if self.schema["sparse"] else X.toarray()
+        return self._respelled(X) if data.kind == "table" else X
+
+    def _respelled(self, X: Any) -> Any:
+        """In Python a category may have been True or " 1.0", which the readers spell otherwise."""
+        first = innermost(self.estimator)
+        names = getattr(first, "feature_names_in_", X.columns)
+        for position, values in word_columns(first):
+            if (written := spelled(values)) != values:
+                X, name = X.copy(deep=False), names[position]
+                X[name] = X[name].astype(object).map(dict(zip(written, values, strict=True)))
+        return X
+
+    def probabilities(self, data: Data) -> Array:
+        """A row for each row, and a column for each of `classes`."""
+        name = "predict_proba" if hasattr(self.estimator, "classes_") else "component_proba"
+        method = self._require(name, "has no classes to predict")
+        with located(data):
+            return np.asarray(method(self.rows(data)))
+
+    def _feature_names(self) -> list[str] | None:
+        """Positions and indices as the file counts them."""
+        if self.alphabet is None and self.schema["kind"] != "matrix":
+            return None
+        first = self.schema["index_base"] if self.schema["index_base"] is not None else 1
+        width = innermost(self.estimator).n_features_in_
+        return [str(k) for k in range(first, first + width)]
+
+    def topics(self, n: int = 10) -> list[tuple[str, float, list[str]]]:
+        """For each component: its class, its weight, and the n words or columns that mark it."""
+        inner = getattr(self.estimator, "models_", [self.estimator])
+        if len(inner) > 1 or not hasattr(density := inner[0], "top_features"):
+            self._require("top_features", "has no topics")
+        tops = density.top_features(n, self._feature_names())
+        owners = spelled(
+            np.asarray(getattr(density, "component_class_", range(len(tops)))).tolist()
+        )
+        described = zip(owners, density.weights_.tolist(), tops.tolist(), strict=True)
+        return [(owner, weight, list(map(str, top))) for owner, weight, top in described]
+
+    def reasons(self, data: Data, n: int = 5) -> list[tuple[str, str, list[tuple[str, float]]]]:
+        """For each row: its class, the next likeliest, and the n largest shares of the log-odds."""
+        explain = self._require("explain", "cannot split its decisions among the columns")
+        with located(data):
+            found = explain(self.rows(data))
+        if (names := self._feature_names()) is not None:
+            found.names = np.array(names, object)
+        tops = [[(str(name), share) for name, share in top] for top in found.top(n)]
+        labels, against = spelled(found.label.tolist()), spelled(found.against.tolist())
+        return list(zip(labels, against, tops, strict=True))
+
+    def fisher_features(self, data: Data, **settings: Any) -> Any:
+        """The rows' Fisher features under the model's density, as an array or CSR.
+
+        `settings` go to `FisherFeatures`. A model that is itself one keeps its own.
+        """
+        from sklearn.frozen import FrozenEstimator
+
+        from ..fisher import FisherFeatures
+
+        X, estimator = self.rows(data), self.estimator
+        if not hasattr(estimator, "models_"):
+            self._require("score_samples", "is no density, so it has no Fisher scores")
+        with located(data):
+            if isinstance(estimator, FisherFeatures) and not settings:
+                return estimator.transform(X)
+            # Fitting must not depend on these rows, so no component is dropped to save memory.
+            settings = {"min_posterior": 1e-8, **settings}
+            parts = [
+                FisherFeatures(FrozenEstimator(density), **settings).fit_transform(X)
+                for density in getattr(estimator, "models_", [estimator])
+            ]
+        if len(parts) == 1:
+            return parts[0]
+        return sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)

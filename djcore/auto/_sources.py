@@ -1,0 +1,109 @@
+"""Chooses the sources for each kind of data, by its values and not by its format."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels.arrays import Array
+from ..io import Data
+from ..sequences import _NAMED, encode
+from ..sources import Categorical, Gaussian, Multinomial, Text, infer
+from ..text import Vectorizer
+
+# Up to this many columns of numbers are measurements, each to be modelled in its own way.
+_NARROW = 50
+_MOST_TIED = 1000
+# The most parameters for a vocabulary that must serve very many classes.
+_PARAMETERS = 5_000_000
+
+
+class Choice(NamedTuple):
+    sources: Any
+    #: What the rows are taken as.
+    words: str
+    alphabet: str | None = None
+    dense: bool = False
+
+
+def alphabet_of(sequences: list[str]) -> str:
+    """ "dna" or "protein" if the letters fit, and otherwise the letters themselves."""
+    letters = "".join(sequence.removesuffix("*") for sequence in sequences)
+    seen = set(letters)
+    for name in ("dna", "protein"):
+        usual, spellings, unknown = _NAMED[name]
+        common = sum(map(letters.count, (*usual, *spellings, "N")))
+        if seen <= {*usual, *spellings, *unknown} and common >= 0.8 * len(letters):
+            return name
+    return "".join(sorted(seen))
+
+
+def _positions_matter(codes: Array, y: Array | None) -> bool:
+    """A chi-squared test of whether a class's letters depend on their position."""
+    labels = np.full(len(codes), "") if y is None else y.astype(str)
+    classes, counts = np.unique(labels, return_counts=True)
+    excess = freedom = 0.0
+    for label in classes[np.argsort(-counts, kind="stable")[:20]]:
+        rows = codes[labels == label][:2000]
+        table = np.array([(rows == code).sum(axis=0) for code in np.unique(rows[rows >= 0])])
+        if len(table) > 1:
+            table = table[:, table.any(axis=0)]
+            expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+            degrees = (len(table) - 1) * (table.shape[1] - 1)
+            excess += ((table - expected) ** 2 / expected).sum() - degrees
+            freedom += degrees
+    return excess > 4 * np.sqrt(2 * freedom)
+
+
+def _vectorizer(settings: dict[str, Any], n_classes: int, many: bool) -> Vectorizer | None:
+    if many:
+        settings = {"max_features": max(100, _PARAMETERS // n_classes), **settings}
+    return Vectorizer(**settings) if settings else None
+
+
+def for_sequences(
+    data: Data, alphabet: str, kmers: int | None, n_classes: int, many: bool
+) -> Choice:
+    what = {"dna": "DNA", "rna": "RNA"}.get(alphabet, "protein" if alphabet in _NAMED else "letter")
+    lengths = {len(sequence.removesuffix("*")) for sequence in data.X}
+    if not kmers and len(lengths) == 1:
+        codes = encode(data.X, alphabet)
+        if kmers == 0 or _positions_matter(codes, data.y):
+            return Choice(Categorical(), f"aligned {what} sequences, by position", alphabet)
+    elif kmers == 0:
+        raise ValueError("--kmers 0 needs sequences of one length.")
+    size = len(_NAMED[alphabet][0] if alphabet in _NAMED else alphabet)
+    # The longest k-mers of which there are at most ten thousand.
+    k = kmers or int(np.clip(np.log(10_000) // np.log(max(size, 2)), 1, 8))
+    vectorizer = _vectorizer({"analyzer": "char", "ngram_range": (1, k)}, n_classes, many)
+    return Choice(Text(vectorizer=vectorizer), f"{what} sequences, as k-mers of 1 to {k} letters")
+
+
+def for_columns(data: Data, text: dict[str, Any], n_classes: int, many: bool) -> Choice:
+    """`text` holds the settings of the vectoriser."""
+    if data.kind == "text":
+        return Choice(Text(vectorizer=_vectorizer(text, n_classes, many)), "text")
+    types = {kind for _, kind in data.schema["columns"]}
+    if types <= {"number"} and data.X.shape[1] > _NARROW:
+        return _for_wide(data.X.to_numpy() if data.kind == "table" else data.X)
+    if data.kind == "matrix":
+        X = data.X.toarray() if sparse.issparse(data.X) else data.X
+        return Choice(infer(X), "measurements, column by column", dense=True)
+    others = data.X.drop(columns=data.text_columns)
+    sources = infer(others) if others.shape[1] else []
+    sources += [Text([name], _vectorizer(text, n_classes, many)) for name in data.text_columns]
+    return Choice(sources, "a table, column by column")
+
+
+def _for_wide(X: Any) -> Choice:
+    values = X.data if sparse.issparse(X) else X
+    n_rows, width = X.shape
+    filled = np.count_nonzero(values) / (n_rows * width)
+    gaps = values.dtype.kind == "f" and bool(np.isnan(values).any())
+    present = np.count_nonzero(values > 0) / (n_rows * width) if gaps else filled
+    if present <= 0.6 and not (values < 0).any():
+        return Choice(Multinomial(), "counts or intensities")
+    tied = filled > 0.1 and not gaps and width <= min(_MOST_TIED, n_rows / 2)
+    return Choice(Gaussian(covariance="tied" if tied else "diag"), "real numbers", dense=tied)

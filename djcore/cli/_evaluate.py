@@ -1,0 +1,87 @@
+"""djcore evaluate."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ._output import check_writable, say, write_columns
+from ._reading import ReadingCommand, batches, keywords, model_and_data
+
+if TYPE_CHECKING:
+    from ..auto import Evaluation
+
+
+@click.command(cls=ReadingCommand)
+@click.option("--json", "as_json", is_flag=True, help="Write the figures as JSON.")
+@click.option("--report", metavar="FILE.html", help="Also write a page of pictures and mistakes.")
+@model_and_data
+def evaluate(
+    model_path: str,
+    paths: tuple[str, ...],
+    batch_size: int,
+    as_json: bool,
+    report: str | None,
+    reading: dict[str, Any],
+) -> None:
+    """Score a model on labelled rows, overall and by class.
+
+    \b
+    Examples:
+      djcore evaluate reviews.djc test.csv
+      djcore evaluate reviews.djc test.csv --json
+      djcore evaluate reviews.djc test.csv --report reviews.html
+    """
+    if report:
+        check_writable(report, (model_path, *paths, reading["labels"]))
+    from .. import auto, io
+    from ..io._atomic import replacing
+
+    model = auto.Model.load(model_path, max_memory=reading["max_memory"])
+    data: Any = batches(model, paths, batch_size, reading, labelled=True)
+    if report:
+        data = io.read(paths, like=model.schema, **keywords(reading))
+    all_splits = reading["split"] is not None
+    result = auto.evaluate(model, data, all_splits=all_splits)
+    _tell_gaps(result)
+    if report:
+        page = auto.report(model, data, title=os.path.basename(model_path), all_splits=all_splits)
+        with replacing(report) as file:
+            file.write(page.encode("utf-8", "replace"))
+        say(f"Saved {report}.")
+    if as_json:
+        click.echo(json.dumps(dataclasses.asdict(result), indent=2))
+    else:
+        _write(result)
+
+
+def _tell_gaps(result: Evaluation) -> None:
+    from ..io._errors import counted, listed
+
+    if n := result.n_other_splits:
+        say(f"Took the rows marked 'test'; --split all takes the other {n:,} too.")
+    if result.n_unlabeled:
+        say(f"Left out: {counted(result.n_unlabeled, 'row')} with no label.")
+    if unknown := result.unknown_classes:
+        say(f"Warning: the model never saw {listed(unknown)}, so those rows count as mistakes.")
+
+
+def _write(result: Evaluation) -> None:
+    shares = ("precision", "recall", "f1")
+    rows = [
+        [label, *(f"{figures[name]:.1%}" for name in shares), f"{figures['support']:,}"]
+        for label, figures in result.classes.items()
+    ]
+    write_columns([["class", "precision", "recall", "F1", "rows"], *rows], "<>>>>")
+    click.echo()
+    totals = [
+        ["accuracy", f"{result.accuracy:.2%}"],
+        ["macro F1", f"{result.macro_f1:.2%}"],
+        ["log loss", f"{result.log_loss:.4f}"],
+        ["rows", f"{result.n_samples:,}"],
+    ]
+    write_columns(totals, "<>")

@@ -1,0 +1,68 @@
+"""Writes users' text so that it stays text, on a terminal and in a spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import errno
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+# Control characters, the marks that reorder a line, and halves of surrogate pairs.
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_HARMLESS = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+@functools.lru_cache(1 << 12)
+def cell(text: str) -> str:
+    """A spreadsheet takes a cell that starts with an apostrophe as text."""
+    return "'" * bool(_FORMULA.match(text) and not _HARMLESS.fullmatch(text)) + plain(text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        click.echo(plain(line), err=True)
+
+
+def write_rows(rows: Iterable[Sequence[str]]) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    sys.stdout.flush()
+
+
+def write_columns(rows: Sequence[Sequence[str]], align: str) -> None:
+    """`align` has "<" or ">" for each column."""
+    cells = [[plain(text) for text in row] for row in rows]
+    widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (f"{text:{a}{w}}" for text, a, w in zip(row, align, widths, strict=True))
+        click.echo("  ".join(padded).rstrip())
+
+
+def check_writable(path: str, inputs: Iterable[str | None]) -> None:
+    """Fails now, and not after the work is done."""
+    if path == "-":
+        raise click.UsageError("The output must be a file, not standard output.")
+    folder, code = os.path.dirname(os.path.realpath(path)), 0
+    if os.path.isdir(path) or not os.path.basename(path):
+        code = errno.EISDIR
+    elif not os.path.isdir(folder):
+        code = errno.ENOENT
+    elif os.path.exists(path) and not os.path.isfile(path):
+        return
+    elif not all(os.access(p, os.W_OK) for p in (folder, path) if os.path.exists(p)):
+        code = errno.EACCES
+    if code:
+        raise OSError(code, f"cannot be written ({os.strerror(code)})", path)
+    if os.path.exists(path) and any(
+        name and os.path.exists(name) and os.path.samefile(name, path) for name in inputs
+    ):
+        raise click.UsageError(f"{path} is an input, which the output would replace.")

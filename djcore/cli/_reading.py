@@ -1,0 +1,110 @@
+"""The flags that say how to read a file. They are the keywords of `djcore.io.read`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from ..auto import Model
+    from ..io import Data
+
+# The most probabilities to hold at once.
+_CELLS = 5_000_000
+
+
+class _Reading(click.Option):
+    pass
+
+
+def _flag(*names: str, **settings: Any) -> _Reading:
+    return _Reading(names, **settings)
+
+
+def _flags() -> list[click.Parameter]:
+    column: dict[str, Any] = {"metavar": "COLUMN"}
+    count: dict[str, Any] = {"type": int, "metavar": "N"}
+    return [
+        _flag("--label", **column, help="The labels' column: a name, or a position from 1."),
+        _flag("--text", **column, multiple=True, help="A column of free text. Repeatable."),
+        _flag("--id", **column, help="The column that names the rows."),
+        _flag("--categories", **column, multiple=True, help="A column of categories. Repeatable."),
+        _flag("--ignore", **column, multiple=True, help="A column to leave out. Repeatable."),
+        _flag("--labels", metavar="FILE", help="The labels, one a line or as .npy."),
+        _flag(
+            "--split", metavar="NAME", help="Take this split or .npz part; 'all' takes every row."
+        ),
+        _flag(
+            "--format",
+            metavar="NAME",
+            help="csv, tsv, jsonl, parquet, fasttext, lines, svmlight, mtx, npz, npy or fasta.",
+        ),
+        _flag("--encoding", metavar="NAME", help="Such as cp1251."),
+        _flag("--delimiter", metavar="CHAR", help="What parts the cells; 'tab' for a tab."),
+        _flag("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
+        _flag("--header/--no-header", default=None, help="Whether the first row holds names."),
+        _flag("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
+        _flag("--skip-lines", **count, help="Lines to pass over at the top."),
+        _flag("--index-base", type=int, metavar="0|1", help="The first index in svmlight."),
+        _flag("--max-record-size", metavar="SIZE", help="[default: 64M]"),
+        _flag("--max-depth", **count, help="Of JSON.  [default: 64]"),
+        _flag("--max-classes", **count, help="[default: 100000]"),
+        _flag("--max-expansion", **count, help="Of a packed file, past 1 GiB.  [default: 200]"),
+        _flag("--max-memory", metavar="SIZE", help="Such as 64G.  [default: the machine's]"),
+    ]
+
+
+class ReadingCommand(click.Command):
+    """Has the reading flags under a heading of their own, and passes them as `reading`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += _flags()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        names = [str(param.name) for param in self.params if isinstance(param, _Reading)]
+        ctx.params["reading"] = {name: ctx.params.pop(name) for name in names}
+        return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, wanted in (("Options", False), ("Reading", True)):
+            params = (p for p in self.get_params(ctx) if isinstance(p, _Reading) == wanted)
+            with formatter.section(title):
+                options = (p for p in params if isinstance(p, click.Option))
+                formatter.write_dl(list(filter(None, (p.get_help_record(ctx) for p in options))))
+
+
+def keywords(reading: dict[str, Any]) -> dict[str, Any]:
+    return {**reading, "split": None if reading["split"] == "all" else reading["split"]}
+
+
+def model_and_data(command: Callable[..., None]) -> Callable[..., None]:
+    """The arguments of a command that applies a model to rows."""
+    command = click.option(
+        "--batch-size",
+        type=click.IntRange(1),
+        default=10_000,
+        metavar="N",
+        help="The most rows to take at a time.  [default: 10000]",
+    )(command)
+    command = click.argument("paths", nargs=-1, metavar="[DATA]...", callback=_or_stdin)(command)
+    return click.argument("model_path", metavar="MODEL")(command)
+
+
+def _or_stdin(ctx: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
+    if not paths and sys.stdin.isatty():
+        raise click.UsageError("Name a DATA file, or '-' to type the rows.")
+    return paths or ("-",)
+
+
+def batches(
+    model: Model, paths: tuple[str, ...], size: int, reading: dict[str, Any], *, labelled: bool
+) -> Iterator[Data]:
+    from ..io import read_batches
+
+    options = keywords(reading) | ({} if labelled else {"label": False, "labels": None})
+    size = min(size, max(1, _CELLS // len(getattr(model.estimator, "classes_", "1"))))
+    return read_batches(paths, batch_size=size, like=model.schema, **options)

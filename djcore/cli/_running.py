@@ -1,0 +1,94 @@
+"""Runs a command so that each way of failing gives one line and an exit status."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from ._output import say
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Caught here, before click adds its usage lines or its own word on an interruption.
+        try:
+            with _plain_warnings():
+                result = super().invoke(ctx)
+                sys.stdout.flush()
+                return result
+        except (click.exceptions.Exit, click.Abort):
+            raise
+        except BrokenPipeError:
+            _drop_output()
+            ctx.exit(141)
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            ctx.exit(130)
+        except Exception as error:
+            if os.environ.get("DJCORE_TRACEBACK"):
+                raise
+            say("Error: " + " ".join(_described(error).splitlines()))
+            if isinstance(error, OSError):
+                _drop_output()
+            ctx.exit(getattr(error, "exit_code", 1))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a program. What is set here lasts for the process."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            encoding = None if sys.stdout.isatty() else "utf-8"
+            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+        with contextlib.suppress(ValueError):
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        # Imports and rows make millions of objects and few cycles, so collecting them is slow.
+        gc.set_threshold(200_000, 20, 20)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, click.ClickException):
+        return error.format_message()
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'the output'}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".rstrip()
+    if isinstance(error, ValueError | TypeError | ImportError | OSError):
+        return str(error)
+    return f"{type(error).__name__}: {error}. Set DJCORE_TRACEBACK=1 to see where."
+
+
+def _drop_output() -> None:
+    """Python would try the failed write again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def _plain_warnings() -> Iterator[None]:
+    seen = set()
+
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        if (text := " ".join(str(message).splitlines())) not in seen:
+            seen.add(text)
+            say(f"Warning: {text}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield

@@ -1,0 +1,204 @@
+"""djcore train: read, choose, fit, report, save."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ._output import check_writable, say
+from ._reading import ReadingCommand, keywords
+
+if TYPE_CHECKING:
+    from ..auto import Model
+    from ..io import Data
+
+_SETTINGS = ("C", "generative_weight", "alpha", "fit_on", "degree", "information")
+_TEXT = ("ngram_range", "analyzer", "min_df", "max_features")
+_SOURCES = "multinomial bernoulli categorical gaussian poisson dirichlet text infer"
+_COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
+
+
+def _ngrams(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(?:(\d+)[-,])?(\d+)", text)):
+        raise click.BadParameter("give the longest, such as 2, or a range, such as 2-5.")
+    return int(found[1] or 1), int(found[2])
+
+
+def _value(text: str) -> Any:
+    """A number, a list and so on where it reads as one; otherwise the text itself."""
+    try:
+        return float(text) if text == "inf" else ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return text
+
+
+def _pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    if any("=" not in pair for pair in given):
+        raise click.BadParameter("it takes a name, '=' and a value.")
+    return {name: _value(value) for name, _, value in (pair.partition("=") for pair in given)}
+
+
+def _weights(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> Any:
+    if given in ((), ("balanced",)):
+        return given[0] if given else None
+    try:
+        return {label: float(weight) for label, weight in (pair.rsplit("=", 1) for pair in given)}
+    except ValueError:
+        raise click.BadParameter("give 'balanced', or LABEL=WEIGHT for each class.") from None
+
+
+@click.command(cls=ReadingCommand)
+@click.argument("paths", nargs=-1, required=True, metavar="DATA...")
+@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option("--fast", is_flag=True, help="Skip tuning, and fit once.")
+@click.option(
+    "--time",
+    "seconds",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Tune for as long as lets the fit end in this time.",
+)
+@click.option("--compact", is_flag=True, help="Save only what prediction needs.")
+@click.option("--model", metavar="NAME", help="joint, loglinear, mixture, hmm or profile.")
+@click.option(
+    "--sources",
+    type=click.Choice(_SOURCES.split()),
+    metavar="NAME",
+    help=f"One density for all columns: {', '.join(_SOURCES.split())}.",
+)
+@click.option("--components", **_COUNT, help="For each class; or clusters; or an HMM's states.")
+@click.option("-C", "--C", "C", type=float, help="The inverse strength of the penalty.")
+@click.option("--generative-weight", type=float, help="From 0, conditional, to 1, naive Bayes.")
+@click.option("--alpha", type=float, help="Pseudo-counts.")
+@click.option(
+    "--class-weight",
+    multiple=True,
+    callback=_weights,
+    metavar="LABEL=W",
+    help="A class's weight; repeatable. Or 'balanced'.",
+)
+@click.option("--ngrams", "ngram_range", callback=_ngrams, metavar="N|M-N", help="For text.")
+@click.option("--analyzer", metavar="NAME", help="Their units: word, char, char_wb or word+char.")
+@click.option("--min-df", **_COUNT, help="Keep the terms in at least N documents.")
+@click.option("--max-features", **_COUNT, help="Keep the N commonest terms.")
+@click.option(
+    "--kmers",
+    type=click.IntRange(0),
+    metavar="K",
+    help="Take sequences as k-mers of up to K letters; 0 takes them by position.",
+)
+@click.option("--alphabet", metavar="NAME", help="dna, rna, protein, or the letters.")
+@click.option(
+    "--fisher",
+    type=click.Choice(["linear", "poly", "rbf"]),
+    help="Classify by this kernel on the Fisher scores of --model.",
+)
+@click.option("--fit-on", metavar="ROWS", help="That density's rows: all, each, or a label.")
+@click.option("--degree", **_COUNT, help="Of --fisher poly.")
+@click.option("--information", metavar="NAME", help="complete, diagonal, empirical or identity.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    callback=_pairs,
+    metavar="NAME=VALUE",
+    help="Any argument of the estimator, such as tol=1e-5. Repeatable.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="[default: 0]")
+@click.option("--threads", **_COUNT, help="[default: every core]")
+@click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors.")
+def train(
+    paths: tuple[str, ...],
+    output: str,
+    seconds: float | None,
+    compact: bool,
+    quiet: bool,
+    reading: dict[str, Any],
+    **flags: Any,
+) -> None:
+    """Learn a model from labelled text, tables, matrices or sequences.
+
+    It chooses the model from the data, and tunes it on held-out rows. Rows with no label are used
+    as unlabelled. DATA may be '-' for standard input.
+
+    \b
+    Examples:
+      djcore train reviews.csv -o reviews.djc
+      djcore train news.jsonl.gz -o news.djc --fast --compact
+      djcore train people.tsv -o people.djc --label income --time 60
+      djcore train sites.fasta -o sites.djc --fisher poly
+      djcore train notes.txt -o notes.djc --components 12
+    """
+    start, tell = time.perf_counter(), (lambda *lines: None) if quiet else say
+    if flags["fast"] and seconds:
+        raise click.UsageError("--fast skips the tuning that --time bounds; pass one of them.")
+    check_writable(output, (*paths, reading["labels"]))
+    data, lines = _read(paths, reading)
+    tell(*lines)
+    model = _choose(data, flags, reading["max_memory"])
+    tell(*model.notes)
+    n_told = len(model.notes)
+    left = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
+    _fit(model, data, flags, left, not quiet and sys.stderr.isatty())
+    tell(*model.notes[n_told:], *_report(model, flags["fast"]))
+    model.save(output, compact=compact)
+    megabytes = os.path.getsize(output) / 1e6
+    tell(f"Saved {output} ({megabytes:,.2f} MB) after {time.perf_counter() - start:.1f} s.")
+
+
+def _read(paths: tuple[str, ...], reading: dict[str, Any]) -> tuple[Data, list[str]]:
+    from ..auto import training_rows
+    from ..io import read
+
+    whole = read(paths, **keywords(reading))
+    data = whole if reading["split"] else training_rows(whole)
+    lines = data.description.splitlines()
+    if len(data) < len(whole):
+        lines.append(f"These are the rows marked 'train'; --split all takes all {len(whole):,}.")
+    return data, lines
+
+
+def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
+    from ..auto import choose
+
+    def given(names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: flags[name] for name in names if flags[name] is not None}
+
+    settings = given(_SETTINGS)
+    if flags["fisher"]:
+        # These two belong to the density inside.
+        inner = {"alpha": "model__alpha", "generative_weight": "model__generative_weight"}
+        settings = {inner.get(name, name): value for name, value in settings.items()}
+    elif strays := given(("fit_on", "degree", "information")):
+        raise click.UsageError(f"--{min(strays).replace('_', '-')} needs --fisher.")
+    return choose(
+        data,
+        **given(tuple(flags.keys() - {*_SETTINGS, *_TEXT, "settings"})),
+        vectorizer=given(_TEXT),
+        settings=settings | flags["settings"],
+        max_memory=max_memory,
+    )
+
+
+def _fit(model: Model, data: Data, flags: dict[str, Any], left: float | None, bar: bool) -> None:
+    from ..auto import fit
+
+    keep_C = flags["C"] is not None or "C" in flags["settings"]
+    fit(model, data, fast=flags["fast"], time_budget=left, keep_C=keep_C, verbose=bar)
+
+
+def _report(model: Model, fast: bool) -> list[str]:
+    if model.held_out_accuracy is not None:
+        return [f"Held-out accuracy: {model.held_out_accuracy:.1%}."]
+    if not hasattr(model.estimator, "classes_"):
+        return []
+    reason = "that would take another fit" if fast else "the rows or the time did not allow it"
+    return [f"Held-out accuracy: not measured, as {reason}. Use `djcore evaluate` on other rows."]
