@@ -4,7 +4,7 @@ docs/cli.md has the rules, and an example.
 """
 
 from ._choosing import choose
-from ._evaluation import Evaluation, evaluate, report
+from ._evaluation import Evaluation, evaluate, scored_rows
 from ._features import write_features
 from ._fitting import fit
 from ._model import Model
@@ -16,7 +16,7 @@ __all__ = [
     "choose",
     "evaluate",
     "fit",
-    "report",
+    "scored_rows",
     "training_rows",
     "write_features",
 ]

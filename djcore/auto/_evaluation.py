@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from .._kernels.arrays import Array
 from ..io import Data, DataError
 from ._model import Model
 from ._splits import marked
@@ -92,13 +92,16 @@ def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = Fa
     )
 
 
-def report(model: Model, data: Data, *, title: str | None = None, all_splits: bool = False) -> str:
-    """The page of `djcore.plot.report`, for the rows that `evaluate` scores. It needs matplotlib."""
-    plot = import_module("djcore.plot")
+def scored_rows(
+    model: Model, data: Data, *, all_splits: bool = False
+) -> tuple[Any, Array, list[str]]:
+    """X, y and ids of the rows that `evaluate` scores, for `djcore.plot.report`.
+
+    A row with no id is named by its place in the file.
+    """
     labels = [None] * len(data) if data.y is None else data.y.tolist()
     kept, is_test = np.array([label is not None for label in labels]), marked(data, "test")
     data = data.subset(kept & is_test if is_test.any() and not all_splits else kept)
     own = dict(zip(model.classes, model.estimator.classes_.tolist(), strict=True))
     y = np.array([own.get(label, label) for label in np.asarray(data.y).tolist()], object)
-    ids = data.ids or [data.where(row) for row in range(len(data))]
-    return str(plot.report(model.estimator, model.rows(data), y, title=title, ids=ids))
+    return model.rows(data), y, data.ids or [data.where(row) for row in range(len(data))]

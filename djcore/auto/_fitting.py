@@ -52,9 +52,9 @@ def fit(
     with located(data):
         X = model.rows(data)
         if y is not None and "time_budget" not in params:
-            if _size(X) * len(set(y.tolist())) <= _CHEAP or not (fast or "unlabeled" in params):
-                tuned = not (fast or keep_C or "unlabeled" in params)
-                _hold_out(model, X, y, tuned, end)
+            once = fast or "unlabeled" in params
+            if not once or _size(X) * len(set(y.tolist())) <= _CHEAP:
+                _hold_out(model, X, y, not (once or keep_C), end)
         shown = {name: 1 for name in ("verbose", "model__verbose") if verbose and name in params}
         try:
             estimator.set_params(**shown).fit(X, y)

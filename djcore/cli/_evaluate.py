@@ -49,7 +49,10 @@ def evaluate(
     result = auto.evaluate(model, data, all_splits=all_splits)
     _tell_gaps(result)
     if report:
-        page = auto.report(model, data, title=os.path.basename(model_path), all_splits=all_splits)
+        from .. import plot
+
+        X, y, ids = auto.scored_rows(model, data, all_splits=all_splits)
+        page = plot.report(model.estimator, X, y, title=os.path.basename(model_path), ids=ids)
         with replacing(report) as file:
             file.write(page.encode("utf-8", "replace"))
         say(f"Saved {report}.")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._kernels.arrays import Array
 from ._chunks import Chunk, Origin
 from ._errors import counted, quoted, warn
 from ._header import find_header
@@ -68,10 +69,18 @@ def read_delimited(lines: Lines, known: set[str]) -> Iterator[Chunk]:
                     raise _wrong_width(len(row), len(names), origin, numbers[k])
                 rows[k] = (row + [""] * len(names))[: len(names)]
         if rows:
-            cells = np.array(rows, object).T
-            n_bytes = sum(len("".join(row)) for row in rows) + cells.size
+            cells, n_bytes = _by_column(rows)
             columns = dict(zip(names, cells, strict=True))
             yield Chunk(origin, np.array(numbers), columns, n_bytes=n_bytes)
+
+
+def _by_column(rows: list[list[str]]) -> tuple[Array, int]:
+    """Where cells repeat they share one object, which keeps every later pass in the cache."""
+    flat = list(itertools.chain.from_iterable(rows))
+    start, n_bytes = flat[:5000], len("".join(flat)) + len(flat)
+    repeats = 4 * len(set(start)) < 3 * len(start)
+    shared = map(dict[str, str]().setdefault, flat, flat) if repeats else flat
+    return np.fromiter(shared, object, len(flat)).reshape(len(rows), -1).T.copy(), n_bytes
 
 
 def _expects_columns(origin: Origin) -> bool:
@@ -126,9 +135,9 @@ def _without_header(block: Records, header: list[str] | None, origin: Origin) ->
     if header is None or len(header) == 1:
         return block
     repeats = (header, ["\ufeff" + header[0], *header[1:]])
-    kept = [k for k, row in enumerate(rows) if row not in repeats]
-    if len(kept) == len(rows):
+    if not any(repeat in rows for repeat in repeats):
         return block
+    kept = [k for k, row in enumerate(rows) if row not in repeats]
     first = next(n for n, row in zip(numbers, rows, strict=True) if row in repeats)
     warn(f"{origin.name}, line {first}: the header comes again, and is skipped.")
     return [rows[k] for k in kept], [numbers[k] for k in kept]

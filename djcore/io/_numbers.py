@@ -12,7 +12,7 @@ from .._kernels.arrays import Array
 from ..sources import _cells, _infer
 from ._chunks import Chunk, Origin
 from ._errors import quoted
-from ._values import NUMBER, strings
+from ._values import NUMBER, distinct, strings
 
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.\d*)?"),
@@ -141,8 +141,8 @@ def quantity(cells: Array) -> str | None:
     """Whether the column is meant as "number" or "date", even if some cells must be refused."""
     if cells.dtype.kind in "iuf":
         return "number"
-    written = strings(cells)
-    values = [text for text in set(written) if not _is_blank(text)]
+    written = distinct(cells)
+    values = [text for text in written if not _is_blank(text)]
     if not values:
         return None if any(written) else "number"
     if all(map(_PLAIN.fullmatch, values)):
@@ -164,7 +164,9 @@ def quantity(cells: Array) -> str | None:
     measured = len(figures) >= 3 * (len(values) - len(figures)) and not all(
         re.fullmatch(r"[+-]?\d+(\.0)?", v) for v in figures
     )
-    if measured or (len(figures) > 10 and _cells.is_numeric(pd.Series(written, dtype=object))):
+    if measured or (
+        len(figures) > 10 and _cells.is_numeric(pd.Series(strings(cells), dtype=object))
+    ):
         return "number"
     return None
 
@@ -174,7 +176,8 @@ def names_rows(cells: Array, name: str, kind: str) -> bool:
     if kind == "date":
         return False
     written = cells.tolist()
-    if 2 * len(set(written)) < len(written) - written.count(""):
+    found = set(written)
+    if 2 * len(found) < len(written) - (written.count("") if "" in found else 0):
         return False  # The quick answer, for most columns.
     if kind == "number" and (values := _plain(cells)) is not None:
         return bool(np.isfinite(values).all()) and _infer._numbers_rows(

@@ -10,7 +10,7 @@ from ..text._prose import TEXTS, is_prose
 from ._chunks import Origin, objects
 from ._errors import listed, quoted
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, Names, fold
-from ._values import NUMBER, canonical, strings
+from ._values import NUMBER, canonical, distinct, is_tidy, strings
 
 _PARTS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
@@ -128,6 +128,8 @@ def _tidy(cells: Array) -> Array:
     """As strings, with one object for each value, which makes every later pass much quicker."""
     if cells.dtype.kind in "iuf":
         return cells
+    if is_tidy(cells):
+        return cells
     written = strings(cells)
     return objects(list(map(dict[str, str]().setdefault, written, written)))
 
@@ -137,11 +139,11 @@ def _is_empty(cells: Array) -> bool:
 
 
 def _is_constant(cells: Array) -> bool:
-    return len(cells) >= _FEWEST_ROWS_FOR_CONSTANT and len(set(strings(cells))) == 1
+    return len(cells) >= _FEWEST_ROWS_FOR_CONSTANT and len(distinct(cells)) == 1
 
 
 def _is_split(cells: Array) -> bool:
-    return {text.lower() for text in set(strings(cells))} <= _PARTS
+    return {text.lower() for text in distinct(cells)} <= _PARTS
 
 
 def _type(cells: Array, name: str, origin: Origin) -> str:
@@ -153,9 +155,9 @@ def _type(cells: Array, name: str, origin: Origin) -> str:
 
     if kind := quantity(cells):
         return kind
-    values = [text for text in strings(cells) if text]
-    distinct = list(dict.fromkeys(values))
-    spread = [text[:500] for text in distinct[:: max(1, len(distinct) // 1000)]]
+    values = list(filter(None, strings(cells)))
+    unique = list(dict.fromkeys(values))
+    spread = [text[:500] for text in unique[:: max(1, len(unique) // 1000)]]
     length = sum(map(len, spread)) / len(spread)
     if all(map(_RESIDUES.fullmatch, spread)):
         one_case = all(text.isupper() or text.islower() for text in spread)

@@ -6,8 +6,10 @@ import re
 import unicodedata
 from typing import Any
 
+import numpy as np
+
 from .._kernels.arrays import Array
-from ._chunks import Chunk, objects
+from ._chunks import Chunk
 from ._errors import listed
 
 # Not 007, 1.10 or 2E101: those are codes.
@@ -41,6 +43,26 @@ def strings(cells: Array) -> list[str]:
         return [_string(cell).strip() for cell in cells.tolist()]
 
 
+def _written_set(cells: Array) -> set[str] | None:
+    """The cells' values, if all are strings."""
+    try:
+        found = set(cells.tolist())
+    except TypeError:
+        return None
+    return found if set(map(type, found)) == {str} else None
+
+
+def distinct(cells: Array) -> set[str]:
+    """The set of `strings`."""
+    found = _written_set(cells)
+    return set(strings(cells) if found is None else map(str.strip, found))
+
+
+def is_tidy(cells: Array) -> bool:
+    found = _written_set(cells)
+    return found is not None and found == set(map(str.strip, found))
+
+
 def texts(cells: Array) -> list[str]:
     return [t.replace("\r\n", "\n").replace("\r", "\n") if "\r" in t else t for t in strings(cells)]
 
@@ -62,9 +84,10 @@ def canonical(text: str, comma: bool = False) -> str | None:
 
 def categories(chunk: Chunk, cells: Array) -> Array:
     comma = chunk.origin.decimal == "," or chunk.origin.delimiter == ";"
-    written = strings(cells)
-    spelling = {text: canonical(text, comma) for text in set(written)}
-    return objects(list(map(spelling.__getitem__, written)))
+    found = _written_set(cells)
+    written = strings(cells) if found is None else cells.tolist()
+    spelling = {text: canonical(text.strip(), comma) for text in found or set(written)}
+    return np.fromiter(map(spelling.__getitem__, written), object, len(written))
 
 
 def labels(chunk: Chunk, cells: Array) -> Array:
