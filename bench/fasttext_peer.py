@@ -20,14 +20,13 @@ from pathlib import Path
 from typing import Any
 
 #: The most accurate of `CANDIDATES` on a fifth of the 20 Newsgroups training set.
-SETTINGS: dict[str, Any] = {"epoch": 50, "lr": 1.0, "dim": 50}
+SETTINGS: dict[str, Any] = {"epoch": 25, "lr": 1.0, "dim": 50}
 CANDIDATES: list[dict[str, Any]] = [
     {"epoch": 25, "lr": 1.0, "dim": 50},
     {"epoch": 50, "lr": 1.0, "dim": 50},
-    {"epoch": 100, "lr": 1.0, "dim": 50},
-    {"epoch": 50, "lr": 0.5, "dim": 100},
-    {"epoch": 50, "lr": 1.0, "dim": 50, "loss": "ova"},
-    {"epoch": 50, "lr": 1.0, "dim": 50, "wordNgrams": 2},
+    {"epoch": 12, "lr": 1.0, "dim": 50},
+    {"epoch": 25, "lr": 1.0, "dim": 50, "loss": "ova"},
+    {"epoch": 25, "lr": 1.0, "dim": 50, "wordNgrams": 2},
 ]
 _WORD = re.compile(r"\w\w+")
 
@@ -82,7 +81,7 @@ def _compare() -> None:
 
     from .datasets import data_file
 
-    texts, labels = _read(data_file("20news-train.jsonl.gz"))
+    texts, labels = read(data_file("20news-train.jsonl.gz"))
     train, held, y_train, y_held = train_test_split(
         texts, labels, test_size=0.2, stratify=labels, random_state=0
     )
@@ -91,7 +90,7 @@ def _compare() -> None:
         print(f"{accuracy_score(y_held, found):.2%} {seconds:6.1f} s  {settings}", flush=True)
 
 
-def _read(path: str | Path) -> tuple[list[str], list[str]]:
+def read(path: str | Path) -> tuple[list[str], list[str]]:
     with gzip.open(path, "rb") as file:
         rows = list(map(json.loads, file))
     return [row["text"] for row in rows], [row["label"] for row in rows]
@@ -99,6 +98,6 @@ def _read(path: str | Path) -> tuple[list[str], list[str]]:
 
 if __name__ == "__main__":
     if len(sys.argv) == 3:
-        fit(*_read(sys.argv[1]))[0].save_model(sys.argv[2])
+        fit(*read(sys.argv[1]))[0].save_model(sys.argv[2])
     else:
         _compare()

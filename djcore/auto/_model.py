@@ -71,9 +71,8 @@ class Model:
     def load(cls, path: str | os.PathLike[str], *, max_memory: Any = None) -> Self:
         """Open a file from `Model.save`, `djcore train` or `djcore.save`."""
         estimator, metadata = io.load(path, max_memory=max_memory), io.read_metadata(path)
-        if not isinstance(schema := (metadata or {}).get("schema"), dict):
-            return cls.of(estimator)
-        if not schema.keys() >= Schema.__annotations__.keys():
+        schema = metadata.get("schema")
+        if not (isinstance(schema, dict) and schema.keys() >= Schema.__annotations__.keys()):
             return cls.of(estimator)
         return cls(
             estimator,
@@ -93,12 +92,23 @@ class Model:
         if hasattr(self.estimator, "classes_"):
             return spelled(self.estimator.classes_.tolist())
         self._require("component_proba", "has no classes to predict")
-        return [str(k) for k in range(len(self.estimator.weights_))]
+        return [str(k) for k in range(len(self._last.weights_))]
+
+    @property
+    def _last(self) -> Any:
+        """The estimator, or the last step of a pipeline."""
+        return self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
+
+    def _last_rows(self, data: Data) -> Any:
+        X = self.rows(data)
+        for _, step in getattr(self.estimator, "steps", [])[:-1]:
+            X = step.transform(X)
+        return X
 
     def _require(self, method: str, lack: str) -> Any:
-        if not hasattr(self.estimator, method):
-            raise ValueError(f"This model, a {type(self.estimator).__name__}, {lack}.")
-        return getattr(self.estimator, method)
+        if not hasattr(self._last, method):
+            raise ValueError(f"The model ({type(self._last).__name__}) {lack}.")
+        return getattr(self._last, method)
 
     def rows(self, data: Data) -> Any:
         """The rows as the estimator takes them."""
@@ -132,10 +142,12 @@ class Model:
         name = "predict_proba" if hasattr(self.estimator, "classes_") else "component_proba"
         method = self._require(name, "has no classes to predict")
         with located(data):
-            return np.asarray(method(self.rows(data)))
+            return np.asarray(method(self._last_rows(data)))
 
     def _feature_names(self) -> list[str] | None:
-        """Positions and indices as the file counts them."""
+        """A pipeline's words, or positions and indices as the file counts them."""
+        if len(steps := getattr(self.estimator, "steps", ())) > 1:
+            return list(steps[-2][1].get_feature_names_out())
         if self.alphabet is None and self.schema["kind"] != "matrix":
             return None
         first = self.schema["index_base"] if self.schema["index_base"] is not None else 1
@@ -144,7 +156,7 @@ class Model:
 
     def topics(self, n: int = 10) -> list[tuple[str, float, list[str]]]:
         """For each component: its class, its weight, and the n words or columns that mark it."""
-        inner = getattr(self.estimator, "models_", [self.estimator])
+        inner = getattr(self._last, "models_", [self._last])
         if len(inner) > 1 or not hasattr(density := inner[0], "top_features"):
             self._require("top_features", "has no topics")
         tops = density.top_features(n, self._feature_names())
@@ -158,7 +170,7 @@ class Model:
         """For each row: its class, the next likeliest, and the n largest shares of the log-odds."""
         explain = self._require("explain", "cannot split its decisions among the columns")
         with located(data):
-            found = explain(self.rows(data))
+            found = explain(self._last_rows(data))
         if (names := self._feature_names()) is not None:
             found.names = np.array(names, object)
         tops = [[(str(name), share) for name, share in top] for top in found.top(n)]
@@ -174,7 +186,7 @@ class Model:
 
         from ..fisher import FisherFeatures
 
-        X, estimator = self.rows(data), self.estimator
+        X, estimator = self._last_rows(data), self._last
         if not hasattr(estimator, "models_"):
             self._require("score_samples", "is no density, so it has no Fisher scores")
         with located(data):
