@@ -98,6 +98,11 @@ typedef struct {
     /* sums[l] += sum over v of weights[v] * block[v,l] */
     void (*column_sums)(const void *block, ptrdiff_t n, ptrdiff_t width, const void *weights,
                         double *sums);
+    /* out[v,l] = block[v,l] + terms[v] */
+    void (*add_to_rows)(const void *block, ptrdiff_t n, ptrdiff_t width, const void *terms,
+                        void *out);
+    /* out[v] = sum over l of block[v,l] */
+    void (*row_sums)(const void *block, ptrdiff_t n, ptrdiff_t width, void *out);
     /* DJ_LINK_EXP: total[l] * exp(top[l]) gains the sum of exp(base[v] + theta[v,l]).
      * DJ_LINK_SIGMOID: total[l] gains the sum of copies[v] * (softplus(base[v] + theta[v,l])
      * - softplus(base[v])). Both: sums[l] gains the sum of copies[v] * theta[v,l], and

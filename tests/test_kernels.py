@@ -9,7 +9,7 @@ from djcore._kernels import blocks, passes
 from djcore._kernels.matrix import DenseMatrix, SparseMatrix
 
 WIDTHS = [*range(1, 36), 47, 63, 64, 65, 100, 127, 129, 200, 257]
-SOME_WIDTHS = [1, 2, 3, 7, 20, 33, 200]
+SOME_WIDTHS = [1, 2, 3, 7, 16, 20, 33, 200, 257]
 pytestmark = pytest.mark.usefixtures("isa")
 
 

@@ -53,6 +53,18 @@ def column_sums(const real[:, ::1] block, const real[::1] weights, double[::1] s
         )
 
 
+def add_to_rows(const real[:, ::1] block, const real[::1] terms, real[:, ::1] out):
+    with nogil:
+        primitives(sizeof(real)).add_to_rows(
+            &block[0, 0], block.shape[0], block.shape[1], &terms[0], &out[0, 0]
+        )
+
+
+def row_sums(const real[:, ::1] block, real[::1] out):
+    with nogil:
+        primitives(sizeof(real)).row_sums(&block[0, 0], block.shape[0], block.shape[1], &out[0])
+
+
 def table_partition(
     const real[:, ::1] theta,
     int link,

@@ -70,6 +70,8 @@ cdef extern from "primitives.h" nogil:
             const void *, double, double *) noexcept nogil
         void (*column_sums)(
             const void *, ptrdiff_t, ptrdiff_t, const void *, double *) noexcept nogil
+        void (*add_to_rows)(const void *, ptrdiff_t, ptrdiff_t, const void *, void *) noexcept nogil
+        void (*row_sums)(const void *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
         void (*table_partition)(
             int, const void *, ptrdiff_t, ptrdiff_t, const void *, const void *, const void *,
             double *, double *, double *) noexcept nogil

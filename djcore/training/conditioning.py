@@ -8,8 +8,11 @@ which saves about a third of the iterations on text.
 
 from __future__ import annotations
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 
+from .._kernels import blocks
 from .._kernels.arrays import Array
 from .._kernels.threads import split
 from .objective import Loss, Objective
@@ -27,12 +30,12 @@ class Conditioned:
     def _blocks(self, *vectors: Array) -> list[list[Array]]:
         """Matching pieces of the first vector's spare variables, and of each vector's tables."""
         size, width = self._objective.size, self._objective.n_components
-        spares = np.split(vectors[0][size:], np.cumsum(self._counts))
+        spares = [vectors[0][a:b] for a, b in pairwise(accumulate(self._counts, initial=size))]
         parts = [self._objective.split(vector[:size]) for vector in vectors]
         return [
             [spares[k][rows], *(part[k].reshape(count, width)[rows] for part in parts)]
             for k, count in enumerate(self._counts)
-            for rows in split(count, 0.5 * width + 5)
+            for rows in split(count, 0.2 * width + 2)
         ]
 
     def narrow(self, variables: Array) -> Array:
@@ -45,18 +48,14 @@ class Conditioned:
             if not count:
                 out[:] = part
 
-        def add(block: list[Array]) -> None:
-            with np.errstate(all="ignore"):
-                np.add(block[1], block[0][:, None], out=block[2])
-
-        self.team.map(add, self._blocks(variables, self._theta))
+        pieces = self._blocks(variables, self._theta)
+        self.team.map(lambda b: blocks.add_to_rows(b[1], b[0], b[2]), pieces)
         return self._theta
 
     def __call__(self, variables: Array, gradient: Array) -> Loss:
         loss = self._objective(self.narrow(variables), gradient[: self._objective.size])
         if len(self._theta) and np.isfinite(loss.value):
-            ones = np.ones(self._objective.n_components, gradient.dtype)
-            self.team.map(lambda b: np.matmul(b[1], ones, out=b[0]), self._blocks(gradient))
+            self.team.map(lambda b: blocks.row_sums(b[1], b[0]), self._blocks(gradient))
         return loss
 
     def scaling(self, variables: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,7 +93,7 @@ class Objective:
         return self.g == 1 and not any(term.reg.ridge for term in self.terms)
 
     def split(self, theta: Array) -> list[Array]:
-        return np.split(theta, self._ends)
+        return [theta[start:stop] for start, stop in pairwise([0, *self._ends, None])]
 
     def join(self, parts: list[Array], log_weights: Array) -> Array:
         return np.concatenate([*parts, log_weights], dtype=self.dtype)

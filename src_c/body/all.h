@@ -13,6 +13,7 @@ DJ_BEGIN_TARGET(DJ_FEATURES)
 #endif
 
 #include "vector.h"
+#include "wide.h"
 
 #include "elementary.h"
 #include "lbfgs.h"
@@ -36,6 +37,8 @@ const dj_primitives DJ_TABLE = {
     .logsumexp = logsumexp,
     .residuals = residuals,
     .column_sums = column_sums,
+    .add_to_rows = add_to_rows,
+    .row_sums = row_sums,
     .table_partition = table_partition,
     .table_gradient = table_gradient,
     .lbfgs_step = lbfgs_step,
