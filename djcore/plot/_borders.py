@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _MOST_SCORES = 1 << 23
 _MOST_POINTS = 5000
 _MOST_IN_LEGEND = 12
+# With more classes than this, each one's contours stay within its own region.
+_MOST_OVERLAPPING = 5
 # For a Gaussian, these shares of the peak enclose 90% and 50% of the mass.
 _LEVELS = np.log([0.1, 0.5])
 
@@ -85,7 +87,7 @@ def class_borders(
 
     ax, palette, winner = axes(ax, 7.5, 5), colors(n), P.argmax(axis=2)
     second, first = np.moveaxis(np.partition(P, -2, axis=2)[..., -2:], 2, 0)
-    shade = np.dstack([palette[winner], 0.05 + 0.2 * (first - second)])
+    shade = np.dstack([palette[winner], 0.08 + 0.17 * (first - second)])
     ax.imshow(shade, extent=(xs[0], xs[-1], ys[0], ys[-1]), origin="lower", aspect="auto")
     for k in np.unique(winner):
         won = winner == k
@@ -99,22 +101,27 @@ def class_borders(
             box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
             style = {"ha": "center", "va": "center", "size": 7, "color": "black", "bbox": box}
             write(ax, xs[column], ys[row], shortened(model.classes_[k], 14), **style, clip_on=True)
-    for color, column in zip(palette, () if joint is None else joint.T, strict=False):
-        heights = (column - column.max()).reshape(size, size)
-        if (levels := _LEVELS[heights.min() < _LEVELS]).size:
-            ax.contour(xs, ys, heights, levels, colors=[color], linewidths=1, linestyles="dashed")
+    for k, logs in enumerate(() if joint is None else joint.T):
+        if n > _MOST_OVERLAPPING and k not in winner:
+            continue
+        heights = (logs - logs.max()).reshape(size, size)
+        heights = np.ma.masked_where((winner != k) & (n > _MOST_OVERLAPPING), heights)
+        if (levels := _LEVELS[(heights.min() < _LEVELS) & (heights.max() > _LEVELS)]).size:
+            color = [palette[k]]
+            ax.contour(xs, ys, heights, levels, colors=color, linewidths=1, linestyles="dashed")
 
     kept = np.random.default_rng(0).permutation(kept)[:_MOST_POINTS]
     kept = kept[np.argsort(codes[kept] >= 0, kind="stable")]
     known = (codes[kept] >= 0) & (codes[kept] < n)
     fill = np.vstack([palette, [0.6] * 3])[np.where(known, codes[kept], n)]
     area = float(np.clip(6000 / len(kept), 5, 22))
-    ax.scatter(*points[kept].T, s=area, c=fill, edgecolors="white", linewidths=0.3, zorder=2.5)
+    x1, x2 = points[kept].T
+    ax.scatter(x1, x2, area, fill, edgecolors="white", linewidths=0.3, zorder=2.5)
     ax.set(xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
-    for name_axis, name in zip(
-        (ax.set_xlabel, ax.set_ylabel), [] if names is None else names, strict=False
-    ):
-        name_axis(text := shortened(name, 60), **literal(text))
+    if names is not None:
+        across, up = (shortened(name, 60) for name in names)
+        ax.set_xlabel(across, **literal(across))
+        ax.set_ylabel(up, **literal(up))
     if n <= _MOST_IN_LEGEND:
         from matplotlib.lines import Line2D
 

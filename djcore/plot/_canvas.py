@@ -16,17 +16,28 @@ if TYPE_CHECKING:
 _PALETTE = "2f6fb3 e07b28 2e9468 c8434f 8462b8 8a6248 d061a8 66727e a3a02a 2aa5b8"
 
 
-def axes(ax: Axes | None, width: float, height: float) -> Axes:
-    """The given axes, or those of a new figure of this many inches."""
-    if ax is not None:
-        return ax
+def need_matplotlib() -> None:
     try:
-        from matplotlib import pyplot
+        import matplotlib  # noqa: F401
     except ImportError as error:
         raise ImportError(
             "Drawing needs matplotlib. Install it, or djcore with its `plot` extra."
         ) from error
+
+
+def axes(ax: Axes | None, width: float, height: float) -> Axes:
+    """The given axes, or those of a new figure of this many inches."""
+    if ax is not None:
+        return ax
+    need_matplotlib()
+    from matplotlib import pyplot
+
     return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def size_of(ax: Axes) -> Array:
+    """The width and the height in inches."""
+    return ax.figure.dpi_scale_trans.inverted().transform_bbox(ax.bbox).size
 
 
 def colors(n: int) -> Array:
@@ -77,8 +88,25 @@ def literal(text: str) -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
-def write(ax: Axes, x: float, y: float, text: str, **style: Any) -> None:
-    ax.text(x, y, text, **literal(text), **style)
+def _font(text: str, bold: bool) -> dict[str, Any]:
+    font = literal(text)
+    # The fonts of other scripts often have no bold.
+    return {**font, "weight": "bold" if bold and len(font["fontfamily"]) == 1 else "normal"}
+
+
+def width_of(text: str, size: float, bold: bool = False) -> float:
+    """In inches."""
+    need_matplotlib()
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = _font(text, bold)
+    properties = FontProperties(font["fontfamily"], weight=font["weight"], size=size)
+    return text_to_path.get_text_width_height_descent(text, properties, False)[0] / 72
+
+
+def write(ax: Axes, x: float, y: float, text: str, bold: bool = False, **style: Any) -> None:
+    ax.text(x, y, text, **_font(text, bold), **style)
 
 
 def legend(ax: Axes, handles: list[Any], labels: list[str], **style: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from ..models._settings import check_count
-from ._canvas import axes, colors, write
+from ._canvas import axes, colors, size_of, width_of, write
 from ._strings import shortened
 from ._topics import check_has, heaviest, markers, titles
 
@@ -72,21 +72,25 @@ def top_words(
     chosen, n = _chosen(model, components), check_count("n", n)
     found, headings = markers(model, chosen, n, feature_names), titles(model, 24)
     n_rows, n_columns = _grid(len(chosen), n_columns, 5)
-    # In lines of text, and in panels across.
+    found = [[(shortened(name, 36), strength) for name, strength in listed] for listed in found]
+    widths = [width_of(headings[component], 9.5, True) for component in chosen]
+    widths += [width_of(name, 8.5) for listed in found for name, _ in listed]
+    # Positions are in panels across, and in lines of text down.
     height = max(map(len, found)) + 2
-    letters = 36 if any(len(name) > 26 for listed in found for name, _ in listed) else 26
-    ax = axes(ax, (0.3 + letters / 15) * n_columns, 0.2 * height * n_rows + 0.2)
+    wanted = np.array([max(1.6, 1.14 * max(widths)) * n_columns, 0.2 * height * n_rows])
+    scale = 1 if ax is None else min(1, *(size_of(ax) / wanted))
+    ax = axes(ax, *wanted + 0.1)
     owners = getattr(model, "component_class_", np.arange(len(model.weights_)))
     classes, owner = np.unique(owners[chosen], return_inverse=True)
     palette = colors(len(classes))
     for panel, (component, listed) in enumerate(zip(chosen, found, strict=True)):
         left, top = panel % n_columns, panel // n_columns * height
-        write(ax, left, top, headings[component], va="center", size=9.5, weight="bold")
+        write(ax, left, top, headings[component], True, va="center", size=9.5 * scale)
         lines = top + 1.1 + np.arange(len(listed))
         lengths = [0.92 * strength / listed[0][1] for _, strength in listed]
         ax.barh(lines, lengths, 0.86, left, color=palette[owner[panel]], alpha=0.35, linewidth=0)
         for line, (name, _) in zip(lines, listed, strict=True):
-            write(ax, left + 0.015, line, shortened(name, letters), va="center_baseline", size=8.5)
+            write(ax, left + 0.015, line, name, va="center_baseline", size=8.5 * scale)
     ax.set(xlim=(-0.02, n_columns), ylim=(n_rows * height - 1, -0.8))
     ax.set_axis_off()
     _note_omitted(ax, model, components)
@@ -97,9 +101,10 @@ def component_images(
     model: Any,
     shape: tuple[int, int] | None = None,
     *,
+    relative: bool = True,
     components: Sequence[int] | None = None,
     n_columns: int | None = None,
-    cmap: Any = "Blues",
+    cmap: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Each component's mean as an image, all on one scale of colour.
@@ -110,9 +115,12 @@ def component_images(
         Its columns are pixels, row by row. One that no source models is left blank.
     shape : (rows, columns), optional
         The default is a square.
+    relative : bool, default=True
+        Show the difference from the average component: red above it, and blue below. Training on
+        the labels often leaves the means themselves much alike.
     components, n_columns, ax
         As for `top_words`.
-    cmap : str or colormap, default="Blues"
+    cmap : str or colormap, optional
     """
     chosen = _chosen(model, components)
     means = np.full((len(chosen), model.n_features_in_), np.nan)
@@ -120,21 +128,29 @@ def component_images(
         mean = source.mean_
         if hasattr(source, "categories_") or mean.shape[1] != len(source.columns_):
             raise ValueError(f"A {type(source).__name__} source has no mean for each pixel.")
-        means[:, source.columns_] = mean[chosen]
+        means[:, source.columns_] = mean[chosen] - (mean.mean(axis=0) if relative else 0)
     sides = (math.isqrt(means.shape[1]),) * 2 if shape is None else shape
     if np.shape(sides) != (2,) or math.prod(check_count("shape", s) for s in sides) != len(means.T):
         raise ValueError(f"Give a shape (rows, columns) with {len(means.T)} pixels; got {shape!r}.")
     n_rows, n_columns = _grid(len(chosen), n_columns, 10)
     tall = float(np.clip(sides[0] / sides[1], 0.2, 5))
     across, down = 1.08, tall + 0.3
-    ax = axes(ax, 0.95 * across * n_columns + 0.2, 0.95 * down * n_rows + 0.2)
     headings = titles(model, 14)
-    style = {"cmap": cmap, "vmin": np.nanmin(means), "vmax": np.nanmax(means)}
+    side = max(0.95, *(width_of(headings[component], 8) for component in chosen))
+    wanted = side * np.array([across * n_columns, down * n_rows])
+    size = 8 if ax is None else 8 * min(1, *(size_of(ax) / wanted))
+    ax = axes(ax, *wanted + 0.1)
+    if relative:
+        # A few extreme pixels must not wash out the rest.
+        high = np.nanquantile(np.abs(means), 0.998) or np.nanmax(np.abs(means)) or 1
+        style = {"cmap": cmap or "RdBu_r", "vmin": -high, "vmax": high}
+    else:
+        style = {"cmap": cmap or "Blues", "vmin": np.nanmin(means), "vmax": np.nanmax(means)}
     for panel, (component, mean) in enumerate(zip(chosen, means, strict=True)):
         left, top = panel % n_columns * across, panel // n_columns * down
         extent = left, left + 1, top + tall, top
         ax.imshow(mean.reshape(sides), extent=extent, interpolation="nearest", **style)
-        write(ax, left + 0.5, top - 0.03, headings[component], ha="center", va="bottom", size=8)
+        write(ax, left + 0.5, top - 0.03, headings[component], ha="center", va="bottom", size=size)
     ax.set(xlim=(-0.04, n_columns * across - 0.04), ylim=(n_rows * down - 0.26, -0.26))
     ax.set_axis_off()
     _note_omitted(ax, model, components)

@@ -19,9 +19,9 @@ _SETTINGS = {
     "generative_weight": "g",
     "alpha": "alpha",
     "n_components": "components",
-    "class_weight": "class weights",
+    "class_weight": "weights",
     "features": "features",
-    "unlabeled": "unlabelled rows",
+    "unlabeled": "unlabeled",
 }
 
 
@@ -53,24 +53,20 @@ def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = No
 def _brief(value: Any) -> str:
     if isinstance(value, Mapping | list):
         values = list(value.values() if isinstance(value, Mapping) else value)
-        return " to ".join(dict.fromkeys(map(_brief, (min(values), max(values)))))
+        return "-".join(dict.fromkeys(map(_brief, (min(values), max(values)))))
     if value is None or isinstance(value, bool):
         return {None: "none", True: "on", False: "off"}[value]
     return value if isinstance(value, str) else f"{float(f'{value:.3g}'):g}"
 
 
-def _descriptions(results: dict[str, Any]) -> list[str]:
-    """For each trial, how it differs from the earlier one that is most like it."""
-    columns = {name: results[f"param_{key}"].tolist() for key, name in _SETTINGS.items()}
-    rows = [
-        [f"{name} {_brief(value)}" for name, value in zip(columns, values, strict=True)]
-        for values in zip(*columns.values(), strict=True)
+def _table(results: dict[str, Any]) -> list[str]:
+    """A heading and a line for each trial, with a column for each setting that was varied."""
+    columns = [
+        [name, *map(_brief, results[f"param_{key}"].tolist())] for key, name in _SETTINGS.items()
     ]
-    lines = [", ".join(rows[0][:3])]
-    for k, row in enumerate(rows[1:], 1):
-        changes = ([part for part in row if part not in earlier] for earlier in rows[:k])
-        lines.append(", ".join(min(changes, key=len)))
-    return lines
+    varied = [column for column in columns if len(set(column[1:])) > 1] or columns[:3]
+    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in varied]
+    return ["  ".join(line) for line in zip(*padded, strict=True)]
 
 
 def tuning_path(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -91,7 +87,8 @@ def tuning_path(model: Any, *, ax: Axes | None = None) -> Axes:
     scores = np.column_stack([results[key] for key in results if key.startswith("split")])
     gaps, rows = np.nanmean(scores - scores[best], axis=1), np.arange(len(scores))
     whole = results["n_folds"] >= results["n_folds"][best]
-    ax, (blue, orange) = axes(ax, 7.5, 1.3 + 0.26 * len(rows)), colors(2)
+    (heading, *lines), (blue, orange) = _table(results), colors(2)
+    ax = axes(ax, 4.8 + 0.075 * len(heading), 1.3 + 0.26 * len(rows))
     ax.axvline(0, color=orange, linewidth=1, alpha=0.6)
     ax.hlines(rows, gaps, 0, color=blue, linewidth=1, alpha=0.4)
     for shown, name, style in (
@@ -101,8 +98,11 @@ def tuning_path(model: Any, *, ax: Axes | None = None) -> Axes:
     ):
         if shown.any():
             ax.plot(gaps[shown], rows[shown], linestyle="", label=name, **style)
-    ax.set_yticks(rows, [shortened(line, 60) for line in _descriptions(results)], size=9)
-    ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel="Held-out score, less the chosen setting's")
+    ax.set_yticks([-1, *rows], [heading, *lines], size=9, family="monospace")
+    ticks = ax.get_yticklabels()
+    ticks[0].set(weight="bold")
+    ticks[best + 1].set(weight="bold", color=orange)
+    ax.set(ylim=(len(rows) - 0.4, -1.2), xlabel="Held-out score, less the chosen setting's")
     ax.locator_params(axis="x", nbins=5)
     ax.tick_params(axis="y", length=0)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
