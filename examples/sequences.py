@@ -35,6 +35,6 @@ model.fit(train, y_train)
 print(f"Accuracy: {model.score(test, y_test):.1%}")
 
 sequence = test[y_test.index("family")]
-(path,), _ = model.models_[0].viterbi([sequence])
+paths, _, _ = model.models_[0].viterbi([sequence])
 print(f"\nA member: {sequence}")
-print(f"Its path through the profile (match, insert, delete): {path}")
+print(f"Its path through the profile (match, insert, delete): {paths[0]}")

@@ -40,7 +40,7 @@ labels = [label for label, examples in messages.items() for _ in examples]
 # With a few hundred messages or more, JointDensityClassifierCV("text") tunes itself.
 model = JointDensityClassifier("text").fit(texts, labels)
 
-for label, words in zip(model.classes_, model.top_features(4), strict=True):
+for label, words in zip(model.classes_, model.top_features(3), strict=True):
     print(f"{label}: {', '.join(words)}")
 
 new = [

@@ -99,7 +99,7 @@ def class_borders(
             cells = np.argwhere(won)
             row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
             box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
-            style = {"ha": "center", "va": "center", "size": 7, "color": "black", "bbox": box}
+            style: Any = {"ha": "center", "va": "center", "size": 7, "color": "black", "bbox": box}
             write(ax, xs[column], ys[row], shortened(model.classes_[k], 14), **style, clip_on=True)
     for k, logs in enumerate(() if joint is None else joint.T):
         if n > _MOST_OVERLAPPING and k not in winner:

@@ -37,7 +37,7 @@ def axes(ax: Axes | None, width: float, height: float) -> Axes:
 
 def size_of(ax: Axes) -> Array:
     """The width and the height in inches."""
-    return ax.figure.dpi_scale_trans.inverted().transform_bbox(ax.bbox).size
+    return np.array(ax.bbox.size) / ax.figure.dpi
 
 
 def colors(n: int) -> Array:
@@ -101,7 +101,7 @@ def width_of(text: str, size: float, bold: bool = False) -> float:
     from matplotlib.textpath import text_to_path
 
     font = _font(text, bold)
-    properties = FontProperties(font["fontfamily"], weight=font["weight"], size=size)
+    properties = FontProperties(family=font["fontfamily"], weight=font["weight"], size=size)
     return text_to_path.get_text_width_height_descent(text, properties, False)[0] / 72
 
 

@@ -140,6 +140,7 @@ def component_images(
     wanted = side * np.array([across * n_columns, down * n_rows])
     size = 8 if ax is None else 8 * min(1, *(size_of(ax) / wanted))
     ax = axes(ax, *wanted + 0.1)
+    style: dict[str, Any]
     if relative:
         # A few extreme pixels must not wash out the rest.
         high = np.nanquantile(np.abs(means), 0.998) or np.nanmax(np.abs(means)) or 1

@@ -90,11 +90,7 @@ def gather(model: Any, X: Any, guess: Array, truth: Array, n_cells: int) -> list
     """The evidence in each row of X, or None if the model cannot give it."""
     if not hasattr(model, "explain"):
         return None
-    try:
-        explanation, dataset = _explained(model, X, guess, truth)
-    except ValueError:
-        # These rows were classified, so the model must have been saved without what this needs.
-        return None
+    explanation, dataset = _explained(model, X, guess, truth)
     shares, names = explanation.shares, explanation.names
     shares = sparse.csr_array(shares if sparse.issparse(shares) else np.asarray(shares))
     found = [Evidence(against, [], []) for against in explanation.against.tolist()]
@@ -105,9 +101,9 @@ def gather(model: Any, X: Any, guess: Array, truth: Array, n_cells: int) -> list
         for source in model.sources_:
             part = slice(start, start := start + len(source._names(None)))
             origins[part] = -1 if isinstance(source, Text) else source.columns_
-            for row, document in enumerate(
-                source._documents(dataset) if origins[part][0] < 0 else ()
-            ):
+            if not isinstance(source, Text):
+                continue
+            for row, document in enumerate(source._documents(dataset)):
                 own = shares[[row]][:, part]
                 found[row].passages.append(_passage(source.vectorizer_, document, own, names[part]))
     for row, evidence in enumerate(found):

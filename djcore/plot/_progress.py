@@ -14,15 +14,7 @@ from ._topics import check_has
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SETTINGS = {
-    "C": "C",
-    "generative_weight": "g",
-    "alpha": "alpha",
-    "n_components": "components",
-    "class_weight": "weights",
-    "features": "features",
-    "unlabeled": "unlabeled",
-}
+_SHORT_NAMES = {"generative_weight": "g", "n_components": "components", "class_weight": "weights"}
 
 
 def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
@@ -61,8 +53,10 @@ def _brief(value: Any) -> str:
 
 def _table(results: dict[str, Any]) -> list[str]:
     """A heading and a line for each trial, with a column for each setting that was varied."""
+    names = [key.removeprefix("param_") for key in results if key.startswith("param_")]
     columns = [
-        [name, *map(_brief, results[f"param_{key}"].tolist())] for key, name in _SETTINGS.items()
+        [_SHORT_NAMES.get(name, name), *map(_brief, results[f"param_{name}"].tolist())]
+        for name in names
     ]
     varied = [column for column in columns if len(set(column[1:])) > 1] or columns[:3]
     padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in varied]
@@ -104,7 +98,7 @@ def tuning_path(model: Any, *, ax: Axes | None = None) -> Axes:
     ticks[best + 1].set(weight="bold", color=orange)
     ax.set(ylim=(len(rows) - 0.4, -1.2), xlabel="Held-out score, less the chosen setting's")
     ax.locator_params(axis="x", nbins=5)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=8)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
     tidy(ax, "x")
     return ax

@@ -23,11 +23,7 @@ def _topics(model: Any) -> str:
     if not hasattr(model, "sources_"):
         return ""
     shown = heaviest(model, _MOST_TOPICS)
-    try:
-        found = markers(model, shown, _WORDS)
-    except ValueError:
-        # The model was saved without its density.
-        return ""
+    found = markers(model, shown, _WORDS)
     headings, rows = titles(model, 60), []
     for component, listed in zip(shown, found, strict=True):
         words = "".join(f"<li>{escaped(name, 48)}</li>" for name, _ in listed)
