@@ -82,7 +82,9 @@ def test_other_scripts_get_an_installed_font():
     model = JointDensityClassifier("text").fit(["aa", "bb"], ["の", "b"])
     heading = next(text for text in plot.top_words(model).texts if text.get_text() == "の")
     fonts = matplotlib.font_manager
-    font = fonts.get_font(fonts.findfont(fonts.FontProperties(family=heading.get_fontfamily()[-1:])))
+    font = fonts.get_font(
+        fonts.findfont(fonts.FontProperties(family=heading.get_fontfamily()[-1:]))
+    )
     assert font.get_char_index(ord("の"))
 
 

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import djcore
 from djcore import JointDensityClassifier, JointDensityClassifierCV, LogLinearClassifier
+from djcore.io import load, save
 from djcore.plot import _evidence, _tally, report
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
@@ -113,8 +114,8 @@ def test_words_are_marked_for_the_guess_or_the_truth(model):
     assert model.explain([document]).against[0] != "colour"
     card = parsed(report(model, [document], ["colour"])).find(".//article")
     assert text(card.find("p")) == document
-    assert marked(card, "against") == {"RED"}
-    assert marked(card, "for") and "zzz" not in marked(card, "for")
+    assert "RED" in marked(card, "against3") and "zzz" not in marked(card, "")
+    assert marked(card, "for") == {"Apple", "apple", "pear", "plum"}
 
 
 @pytest.mark.parametrize("kind", [JointDensityClassifier, JointDensityClassifierCV])
@@ -199,8 +200,8 @@ def test_classifiers_without_explanations():
 
 
 def test_a_compact_model_keeps_its_topics_and_evidence(model, tmp_path):
-    djcore.save(model, tmp_path / "model", compact=True)
-    root = parsed(report(djcore.load(tmp_path / "model"), ["apple pear bus"], ["travel"]))
+    save(model, tmp_path / "model", compact=True)
+    root = parsed(report(load(tmp_path / "model"), ["apple pear bus"], ["travel"]))
     assert dict(table(root, "topics"))["fruit"].startswith("apple")
     assert marked(root.find(".//article"), "against") == {"bus"}
 

@@ -80,7 +80,8 @@ def _highlighted(passage: Passage) -> str:
 
 
 def _decided(evidence: Evidence) -> str:
-    largest, rows = max((abs(share) for *_, share in evidence.cells), default=1), ""
+    # A slight share must not fill its bar just because it is the largest.
+    largest, rows = max([1, *(abs(share) for *_, share in evidence.cells)]), ""
     for name, value, share in evidence.cells:
         width = 50 * abs(share) / largest
         style = f"width:{width:.0f}%;margin-left:{50 - width * (share < 0):.0f}%"

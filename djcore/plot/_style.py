@@ -11,7 +11,8 @@ body { max-width: 1040px; margin: 0 auto; padding: 32px 20px 64px; background: v
   color: var(--ink); font: 15px/1.5 system-ui, "Segoe UI", Helvetica, Arial, sans-serif }
 h1 { margin: 0; font-size: 28px; line-height: 1.25 }
 h2 { margin: 40px 0 8px; font-size: 19px }
-h1, article, .words, .topics { overflow-wrap: anywhere }
+h1, article, .words, .topics, .pairs td:not(:last-child), .numbers td:first-child {
+  overflow-wrap: anywhere }
 small, .note, dt { color: var(--soft) }
 .note { margin: 4px 0 12px; font-size: 14px }
 dl { display: flex; flex-wrap: wrap; gap: 12px; margin: 20px 0 10px }
