@@ -51,9 +51,14 @@ def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:
 
 def choose(scales: list[Scale], targets: Targets) -> list[Rule]:
     """A rule for each source. The model takes the lowest of their generative weights."""
-    n_rows = targets.weights[targets.classes >= 0].sum()
+    n_rows = targets.weights[targets.taught].sum()
     per_class = float(np.diff(targets.edges).mean())
     return [_for_source(scale, n_rows, per_class) for scale in scales]
+
+
+def guessing_alpha(scale: Scale) -> float:
+    """For the EM that guesses labels. It is small, since that EM also mixes in all the rows."""
+    return 0.03 * float(scale.unit) if scale.kind in ("counts", "flags", "rates") else 1.0
 
 
 def density_alpha(scale: Scale) -> float:

@@ -17,7 +17,7 @@ from ..training import fitting
 from ..training.bound import BoundObjective
 from ..training.monitor import Monitor
 from ..training.objective import Objective, Targets, Term
-from . import _auto
+from . import _auto, _unlabeled
 from ._base import Classifier, log_normalized
 from ._calibration import Calibration
 from ._differentiable import Differentiable
@@ -67,7 +67,9 @@ class JointDensityClassifier(Classifier, Differentiable):
         How training treats missing values (NaN, None, `pd.NA`): exactly, or by the lower bound
         of Salojärvi, Puolamäki and Kaski (2005, Eq. 16). Prediction always marginalises.
     unlabeled : object, default=None
-        The value in y that marks a row with no label. Such rows train the density alone.
+        The value in y that marks a row with no label. With ``generative_weight="auto"``, such
+        rows train on guessed labels if held-out labelled rows show a gain, and are left out if
+        not. With a number, they train the density alone. See docs/unlabeled.md.
     solver : {"auto", "scipy", "native"}, default="auto"
         "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. With
         ``generative_weight=1`` and ``C=inf``, EM does the job.
@@ -96,6 +98,8 @@ class JointDensityClassifier(Classifier, Differentiable):
     sources_ : list of fitted sources
         Each has its parameters in `mean_`, and the settings it was given in `C_` and `alpha_`.
     generative_weight_ : float
+    unlabeled_used_ : bool
+        Whether unlabelled rows took part in the fit.
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)
@@ -161,7 +165,7 @@ class JointDensityClassifier(Classifier, Differentiable):
             labels = read_labels(
                 y, dataset.n_rows, sample_weight, self.class_weight, self.unlabeled
             )
-            problem = self._pose(dataset, labels, team)
+            problem = self._guided(self._pose(dataset, labels, team), labels, team)
             objective = self._objective(problem, team)
             alike = np.array_equal(getattr(self, "component_class_", ()), _owners(problem))
             warm = self._warm_theta(objective) if alike else None
@@ -188,6 +192,21 @@ class JointDensityClassifier(Classifier, Differentiable):
         targets = Targets(codes[weights > 0], weights[weights > 0], edges)
         return Problem(dataset, classes, sources, bindings, targets)
 
+    def _guided(self, problem: Problem, labels: Labels, team: Team) -> Problem:
+        """With guesses at the unlabelled rows' classes, or without them if they would not help."""
+        dataset, targets, weights = problem.dataset, problem.targets, labels.weights
+        if targets.classes.min() >= 0 or self.generative_weight == 0:
+            return problem
+        check = is_auto(self.generative_weight)
+        counted = dataset if weights.all() else dataset.take_rows(np.flatnonzero(weights))
+        guesses = _unlabeled.guesses(self, problem, counted, team, check=check)
+        if guesses is None:
+            return self._pose(dataset, labels._replace(weights=weights * (labels.codes >= 0)), team)
+        hints = guesses.argmax(axis=1)
+        return problem._replace(
+            targets=replace(targets, guesses=guesses if check else None, hints=hints)
+        )
+
     def _solve(
         self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
     ) -> fitting.Solution:
@@ -202,6 +221,7 @@ class JointDensityClassifier(Classifier, Differentiable):
             "classes_": problem.classes,
             "component_class_": _owners(problem),
             "generative_weight_": objective.g,
+            "unlabeled_used_": bool(problem.targets.classes.min() < 0 < objective.g),
             "_edges": problem.targets.edges,
         }
 

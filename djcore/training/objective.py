@@ -32,6 +32,15 @@ class Targets:
     edges: Array
     #: By how much each class's rows should win, in the conditional term.
     margins: Array | None = None
+    #: If given, the unlabelled rows' class probabilities, which they train on as soft labels.
+    guesses: Array | None = None
+    #: If given, the unlabelled rows' likeliest classes, which only the start uses.
+    hints: Array | None = None
+
+    @property
+    def taught(self) -> Array:
+        """The rows that have a conditional term."""
+        return (self.classes >= 0) | (self.guesses is not None)
 
     def owned(self) -> tuple[Array, Array]:
         """Each row's range of components. Without a label, it is all of them."""
@@ -57,6 +66,42 @@ class Loss(NamedTuple):
     scale: float
 
 
+def class_scores(joint: Array, edges: Array, team: Team) -> Array:
+    """Add up each class's components, on a log scale."""
+    if joint.shape[1] < len(edges):
+        return joint
+    parts = np.split(joint, edges[1:-1], axis=1)
+    return np.column_stack([passes.logsumexp(part, team) for part in parts])
+
+
+def among_components(p: Array, joint: Array, by_class: Array, edges: Array, team: Team) -> Array:
+    """Share the classes' probabilities p as `joint` does. `by_class` is its `class_scores`."""
+    if joint.shape[1] < len(edges):
+        return p
+    sizes = np.diff(edges)
+    return p.repeat(sizes, axis=1) * passes.exp(joint - by_class.repeat(sizes, axis=1), team)
+
+
+class _SoftLabels:
+    """The guessed rows' term: the mean of log p(class | row) under each one's guess."""
+
+    def __init__(self, targets: Targets, dtype: Any, team: Team) -> None:
+        assert targets.guesses is not None
+        self.rows = np.flatnonzero(targets.classes < 0)
+        self.weights = targets.weights[self.rows].astype(dtype)
+        self._guesses, self._edges, self._team = targets.guesses.astype(dtype), targets.edges, team
+
+    def __call__(self, scores: Array, log_weights: Array) -> tuple[float, Array]:
+        """Its value, and its derivative in these rows' scores."""
+        team, joint = self._team, scores[self.rows] + log_weights.astype(scores.dtype)
+        joint -= passes.logsumexp(joint, team).astype(joint.dtype)[:, None]
+        by_class = class_scores(joint, self._edges, team).astype(joint.dtype, copy=False)
+        wanted = among_components(self._guesses, joint, by_class, self._edges, team)
+        slopes = (wanted - passes.exp(joint, team)) * self.weights[:, None]
+        value = passes.column_sums(self._guesses * by_class, self.weights, team).sum()
+        return float(value), slopes
+
+
 class Objective:
     """theta holds each term's parameters in turn, then the logits of the components' weights."""
 
@@ -71,6 +116,7 @@ class Objective:
         self._weights = targets.weights.astype(self.dtype)
         self._total = float(targets.weights.sum())
         self._scores = np.empty((len(targets.classes), self.n_components), self.dtype)
+        self._soft = None if targets.guesses is None else _SoftLabels(targets, self.dtype, team)
 
     def _margins(self) -> tuple[Array, Array] | None:
         """The positions in the scores of each labelled row's own components, and their margins."""
@@ -90,7 +136,7 @@ class Objective:
 
     @property
     def suits_em(self) -> bool:
-        return self.g == 1 and not any(term.reg.ridge for term in self.terms)
+        return self.g == 1 and not self._soft and not any(term.reg.ridge for term in self.terms)
 
     def split(self, theta: Array) -> list[Array]:
         return [theta[start:stop] for start, stop in pairwise([0, *self._ends, None])]
@@ -120,7 +166,14 @@ class Objective:
 
     def residuals(self, scores: Array, log_weights: Array) -> tuple[float, float, Array]:
         scores = self._handicapped(scores)
-        return passes.residuals(scores, log_weights, *self._owned, self._weights, self.g, self.team)
+        gain, slopes = self._soft(scores, log_weights) if self._soft else (0.0, None)
+        conditional, marginal, mass = passes.residuals(
+            scores, log_weights, *self._owned, self._weights, self.g, self.team
+        )
+        if self._soft and slopes is not None:
+            scores[self._soft.rows] += slopes
+            mass += passes.column_sums(slopes, np.ones_like(self._soft.weights), self.team)
+        return conditional + gain, marginal, mass
 
     def sums(self, points: list[Any], log_weights: Array) -> Sums:
         R = self.scores(points)
@@ -170,7 +223,7 @@ class Objective:
         H = p * np.maximum(1 - class_p, 0)
         # Halved because the columns are correlated; the floor is for rows that will move.
         floor = 0.03 * float(self._weights @ H.sum(axis=1)) / (self._total * self.n_components)
-        H = (0.5 * H + (floor + 1e-7)) * (self._weights * (self.targets.classes >= 0))[:, None]
+        H = (0.5 * H + (floor + 1e-7)) * (self._weights * self.targets.taught)[:, None]
         mass = p * (self.g * self._weights)[:, None]
         parts = [
             term.family.curvature(point, term.data, H, mass, term.reg, self.team)

@@ -48,6 +48,12 @@ def _maximize(objective: Objective, points: list[Any], R: Array) -> Array:
 
 def generative(objective: Objective, rng: np.random.Generator) -> Array:
     """Naive Bayes, once k-means and a little EM have split each class among its components."""
+    targets = objective.targets
+    if targets.hints is not None:
+        classes = targets.classes.copy()
+        classes[classes < 0] = targets.hints
+        hinted = Targets(classes, targets.weights, targets.edges)
+        objective = Objective(objective.terms, hinted, objective.g, objective.team)
     if objective.n_components < len(objective.targets.edges):
         return _fit_to(objective, None)
     theta = _fit_to(objective, _split(objective, objective.targets, rng))
