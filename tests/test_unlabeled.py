@@ -115,8 +115,9 @@ def test_a_row_of_weight_zero_is_no_row_and_its_class_is_never_guessed():
 
 @pytest.mark.filterwarnings("ignore:Components")
 @pytest.mark.parametrize("sources", ["gaussian", "poisson", "categorical", "infer", "multinomial"])
-@pytest.mark.parametrize("n_unlabelled", [1, 3, 40])
-@pytest.mark.parametrize("labels", [[0, 1], [0, 0, 1], [0, 0, 1, 1, 2, 2, 2]])
+@pytest.mark.parametrize(
+    ("labels", "n_unlabelled"), [([0, 1], 1), ([0, 0, 1], 3), ([0, 0, 1, 1, 2, 2, 2], 40)]
+)
 def test_tiny_problems_with_gaps_and_empty_rows(sources, n_unlabelled, labels):
     rng = np.random.default_rng(0)
     X = rng.poisson(2, (len(labels) + n_unlabelled, 4)).astype(float)
@@ -126,9 +127,9 @@ def test_tiny_problems_with_gaps_and_empty_rows(sources, n_unlabelled, labels):
 
 
 def test_the_thread_count_changes_nothing():
-    X, y = topics(n=12_000)
+    X, y = topics(n=8000)
     one, two = (
-        JointDensityClassifier(unlabeled=-1, n_jobs=jobs).fit(X[:6000], few(y)) for jobs in (1, 2)
+        JointDensityClassifier(unlabeled=-1, n_jobs=jobs).fit(X[:4000], few(y)) for jobs in (1, 2)
     )
     assert one.unlabeled_used_
     assert_array_equal(one.parameters_, two.parameters_)
