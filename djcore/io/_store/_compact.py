@@ -22,7 +22,7 @@ from ...sources._tabular import Rows, TablePoint
 
 #: The rounding's root mean square, as a share of the weights', over the words of a typical text.
 #: bench/compact.py shows the choice.
-NOISE = 0.05
+NOISE = 0.02
 # A step is 2 ** (its code / 2), and a level is a log probability in eighths.
 _LEVELS = 8
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..._kernels.arrays import Array
 from ..._kernels.layout import offsets
@@ -57,7 +58,8 @@ def _write_layout(layout: Layout) -> dict[str, Any]:
     numbers: dict[Any, int] = {}
     dtypes, codes = [], []
     for kind in layout.kinds:
-        codes.append(numbers.setdefault(id(kind) if kind == "category" else kind, len(dtypes)))
+        key = id(kind) if isinstance(kind, pd.CategoricalDtype) else kind
+        codes.append(numbers.setdefault(key, len(dtypes)))
         if codes[-1] == len(dtypes):
             dtypes.append(kind)
     return {

@@ -87,7 +87,8 @@ def _read_bits(fields: Fields) -> tuple[Any, dict[str, Any]]:
 
 
 def _read_generator(fields: Fields) -> np.random.Generator:
-    bits, bits.state = _read_bits(fields)
+    bits, state = _read_bits(fields)
+    bits.state = state
     return np.random.Generator(bits)
 
 

@@ -15,6 +15,7 @@ from ._archive import PLAIN_DTYPE
 from ._fields import Fields, Tag, Unstorable, narrowed
 from ._scalars import read_frequency, read_zone, write_zone
 
+DTYPES = (np.dtype, pd.api.extensions.ExtensionDtype)
 _NULLABLE = (
     *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)),
     *("Float32", "Float64", "boolean"),
@@ -98,7 +99,6 @@ _FAMILIES: dict[str, Any] = {
     "arrow": _read_arrow,
     "nullable": lambda f: pd.api.types.pandas_dtype(f.choice("name", _NULLABLE)),
 }
-DTYPES = (np.dtype, pd.api.extensions.ExtensionDtype)
 
 
 def _write_column(column: Any) -> dict[str, Any]:
