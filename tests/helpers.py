@@ -76,3 +76,10 @@ def check_gradient(objective):
 
 def blanked(X, share, seed=0):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def documents(**settings):
+    """`corpus`, as strings."""
+    X, y = corpus(**settings)
+    rows = X.toarray().astype(int)
+    return [" ".join(f"w{v}" for v in np.repeat(np.arange(len(row)), row)) for row in rows], y

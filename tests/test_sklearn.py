@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
 from djcore.sources import Bernoulli, Gaussian
 
-from .helpers import corpus
+from .helpers import corpus, documents
 
 
 def expected_failures(estimator):
@@ -40,10 +40,7 @@ def test_estimator_checks(estimator, check):
 
 
 def test_pipeline_in_a_parallel_search(make):
-    X, y = corpus(length=60)
-    texts = [
-        " ".join(f"w{v}" for v in np.repeat(np.arange(300), row)) for row in X.toarray().astype(int)
-    ]
+    texts, y = documents(length=60)
     pipeline = make_pipeline(TfidfVectorizer(), make())
     grid = {f"{pipeline.steps[-1][0]}__C": [1, 10]}
     parallel, serial = (GridSearchCV(pipeline, grid, cv=3, n_jobs=n).fit(texts, y) for n in (2, 1))

@@ -84,6 +84,9 @@ class Matrix(ABC):
         """Ranges of rows for threads, sized for a product with `width` columns."""
         return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width)))
 
+    def _product_pieces(self, width: int, team: Team) -> list[slice]:
+        return self.pieces(width)
+
     def product(
         self,
         block: Array,
@@ -101,7 +104,7 @@ class Matrix(ABC):
             term = outer and (outer[0][rows], outer[1])
             self._multiply(rows, block, result[rows], add, term, squared)
 
-        team.map(multiply, self.pieces(self._work(block, squared)))
+        team.map(multiply, self._product_pieces(self._work(block, squared), team))
         return result
 
     def transposed_product(self, block: Array, team: Team, *, squared: bool = False) -> Array:
@@ -193,6 +196,10 @@ class SparseMatrix(Matrix):
             inner = np.searchsorted(work, np.linspace(work[0], work[-1], count + 1)[1:-1])
             self._cuts[key] = slices([rows.start, *(rows.start + inner).tolist(), rows.stop])
         return self._cuts[key]
+
+    def _product_pieces(self, width: int, team: Team) -> list[slice]:
+        # A row's sums do not depend on its piece, so few threads can have few pieces.
+        return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width), 4 * team.size))
 
     def _by_columns(self) -> Matrix | None:
         return self.columns

@@ -28,9 +28,9 @@ _LONGEST_PIECE_NS = 30_000_000
 _USUAL_MOST_PIECES = 64
 
 
-def n_pieces(cost_ns: float) -> int:
+def n_pieces(cost_ns: float, most: int = _USUAL_MOST_PIECES) -> int:
     """How many pieces to cut from work of about this duration on one core."""
-    fitting = min(int(cost_ns / _SHORTEST_PIECE_NS), _USUAL_MOST_PIECES)
+    fitting = min(int(cost_ns / _SHORTEST_PIECE_NS), most)
     return max(1 << max(fitting.bit_length() - 1, 0), int(cost_ns / _LONGEST_PIECE_NS))
 
 

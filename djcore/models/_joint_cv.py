@@ -44,7 +44,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
     time_budget : float or None, default=None
         Seconds for the whole fit. The search then goes further, and stops in time to refit; the
         refit itself is never cut short. With None it costs a few fits, and is reproducible.
-    missing, unlabeled, solver, tol, max_iter, n_init, n_jobs, verbose
+    tol : float, default=1e-3
+        Of the refit. The folds are fitted no more finely than 3e-3.
+    missing, unlabeled, solver, max_iter, n_init, n_jobs, verbose
         As for `JointDensityClassifier`.
     random_state : int, RandomState, Generator or None, default=0
         Seeds the folds and the starts.
@@ -82,7 +84,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         max_iter: int = 500,
         n_init: int = 1,
         n_jobs: int | None = -1,

@@ -15,9 +15,13 @@ _TUNING = ("margin", "generative_weight", "C", "alpha", "class_weight")
 # Past this many held-out rows, another fold seldom changes a choice.
 _ENOUGH_ROWS = 3000
 # With no time budget, tuning stops after the work of this many iterations on one fold.
-_EFFORT = 250
-# In standard errors of the paired difference: a lead to go on, to win, and to win when larger.
-_TO_STAY, _TO_WIN, _TO_GROW = 0.0, 0.7, 1.0
+_EFFORT = 130
+_LEAST_WORK = 1e8
+# In standard errors of the paired difference: a lead to go on, to win, to win when larger, and
+# to win without more folds.
+_TO_STAY, _TO_WIN, _TO_GROW, _TO_END = 0.0, 0.7, 1.0, 2.0
+# A smaller share of the loss is not worth following, however sure it is.
+_LEAST_GAIN = 1e-3
 
 
 class Search:
@@ -54,7 +58,7 @@ class Search:
         self._follow("n_components")
         if self._end is None:
             work = iteration_work(self._trials.bench(self.best, 0).problem)
-            self._limit = self._trials.work + _EFFORT * work + 3e8
+            self._limit = self._trials.work + _EFFORT * work + _LEAST_WORK
         self._tune()
         self._limit = np.inf
         if self._follow("features") and self._end is not None:
@@ -114,25 +118,23 @@ class Search:
         if trials.scorer is not None:
             # A user's score has no error of its own: any gain wins, and one fold drops nothing.
             gain = sum(ours.score - theirs.score for ours, theirs in pairs)
-            return np.inf if gain > 0 else 0.5 * _TO_WIN if n_folds == 1 else -np.inf
+            return _TO_GROW if gain > 0 else _TO_STAY if n_folds == 1 else -np.inf
         gains = np.concatenate([theirs.losses - ours.losses for ours, theirs in pairs])
         weights = trials.labels.weights[
             np.concatenate([held for _, held in trials.folds[:n_folds]])
         ]
         mean = np.average(gains, weights=weights)
         error = np.sqrt(weights**2 @ (gains - mean) ** 2) / weights.sum()
-        return float(mean / (error + 1e-5))
+        return float((mean + _LEAST_GAIN * pairs[0][1].score) / (error + 1e-5))
 
     def _race(self, setting: Setting, larger: bool) -> bool:
-        won = False
         for fold in range(self._n_folds):
             self._score(self.best, fold)
             self._score(setting, fold)
             lead = self._lead(setting, fold + 1)
-            if lead < _TO_STAY:
+            if not _TO_STAY <= lead < _TO_END:
                 break
-        else:
-            won = lead >= (_TO_GROW if larger else _TO_WIN) and self._plan(setting)
+        won = lead >= (_TO_GROW if larger else _TO_WIN) and self._plan(setting)
         if won:
             self.best = setting
         self._trials.keep_only(self.best)

@@ -86,6 +86,7 @@ class Space:
             labels.codes[labelled], labels.weights[labelled], len(self._classes)
         )
         self._counts = np.bincount(labels.codes[labelled], minlength=len(self._classes))
+        self._rules: dict[int, list[_auto.Rule]] = {}
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
     def start(self) -> Setting:
@@ -123,7 +124,11 @@ class Space:
 
     def params(self, setting: Setting, problem: Problem) -> dict[str, Any]:
         """The arguments of the `JointDensityClassifier` that a setting is, on these rows."""
-        rules = _auto.choose([binding.scale for binding in problem.bindings], problem.targets)
+        if setting.n_components not in self._rules:
+            # The first fold's rules serve for all. They would take n-grams for longer texts.
+            scales = [binding.scale for binding in problem.bindings]
+            self._rules[setting.n_components] = _auto.choose(scales, problem.targets)
+        rules = self._rules[setting.n_components]
         sources = self._unfitted(setting)
         params: dict[str, Any] = {
             "sources": sources if len(sources) > 1 else sources[0],
@@ -186,8 +191,9 @@ class Space:
         if axis == "generative_weight":
             return [Path(self._along_g(at, factor, problem)) for factor in (1 / 5, 5)]
         if axis == "margin":
-            C = at.C if "C" in self._listed else at.C / 4
-            return [] if at.margin else [Path([replace(at, margin=2.0, C=C)])]
+            # A margin widens the scores, which a stronger penalty makes up for.
+            moved = self._scaled(replace(at, margin=2.0), C=0.45, generative_weight=0.4)
+            return [] if at.margin else [Path([moved])]
         if axis == "class_weight":
             sizes = self._sizes[self._sizes > 0]
             if not is_auto(self._template.class_weight) or sizes.max() < 3 * sizes.min():
@@ -207,13 +213,16 @@ class Space:
             ]
         return [Path([replace(at, unlabeled=True)])] if self._has_unlabeled else []
 
+    def _scaled(self, at: Setting, **factors: float) -> Setting:
+        free = {name: f for name, f in factors.items() if name not in self._listed}
+        return replace(at, **{name: getattr(at, name) * f for name, f in free.items()})
+
     def _along_g(self, at: Setting, factor: float, problem: Problem) -> list[Setting]:
         """The generative term regularises too, so less of it goes with a weaker penalty."""
         settings: list[Setting] = []
         g = self.params(at, problem)["generative_weight"]
         while len(settings) < 3 and (factor < 1 or g * factor ** len(settings) < 1):
-            C = at.C if "C" in self._listed else at.C / factor**0.7
-            settings.append(at := replace(at, generative_weight=at.generative_weight * factor, C=C))
+            settings.append(at := self._scaled(at, generative_weight=factor, C=factor**-0.7))
         return settings
 
     def _features(self, problem: Problem, generous: bool) -> list[str]:
