@@ -130,3 +130,10 @@ def test_densities_and_fisher_features():
     assert sparse.issparse(F)
     assert_allclose(F.toarray(), plain.fit_transform(X).toarray(), atol=1e-5)
     assert all(isinstance(text, str) for text in ours.models_[0].sample(3)[0])
+
+
+def test_lone_surrogates_do_no_harm():
+    cells = {"job": ["a\ud800", "b"] * 60, "text": [text + " \udc00" for text in TEXTS]}
+    X = pd.DataFrame(cells, dtype=object)
+    model = JointDensityClassifier("infer").fit(X, Y)
+    assert model.score(X, Y) > 0.8 and model.explain(X).top(1) and len(model.impute(X)) == 120

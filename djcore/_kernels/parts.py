@@ -56,6 +56,10 @@ class Part(ABC):
         """self @ other.T @ block"""
         return self.product(other.transposed_product(block, team), team)
 
+    def own_gram(self, team: Team) -> Callable[[Array], Array]:
+        """`gram_product` with itself, made ready for many blocks."""
+        return lambda block: self.gram_product(self, block, team)
+
 
 #: Writes these rows into an array, on one thread.
 Filler = Callable[[Array, Array], None]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from . import passes, products
 from .arrays import Array
-from .matrix import SparseMatrix
+from .layout import ColumnGroups, arrange
+from .matrix import Matrix, SparseMatrix
 from .parts import PIECE, Part, add_dense_gram, runs
 from .threads import Team
 
@@ -152,6 +153,34 @@ class SparsePart(Part):
             table *= (ours.scale * theirs.scale)[:, None]
             out[ours.rows] += ours.unscaled_product(table, team)
         return out
+
+    def own_gram(self, team: Team) -> Callable[[Array], Array]:
+        if self._has_gaps:
+            return super().own_gram(team)
+        # Merging leaves out the columns that a component's rows lack, which in text is most.
+        arranged: dict[int, tuple[Matrix, ColumnGroups]] = {}
+        terms = []
+        for _, c in self._components():
+            if id(c.matrix) not in arranged:
+                arranged[id(c.matrix)] = arrange(c.matrix, team)
+            X, groups = arranged[id(c.matrix)]
+            squares = np.bincount(groups.group_of, c.scale**2) / groups.copies**2
+            along, length = c.along_mean(team)
+            left = np.column_stack([c.exposure, along])
+            right = np.vstack([c.exposure * length - along, -c.exposure])
+            terms.append((c.rows, c.weight[:, None], X, squares[:, None], left, right))
+        self._subsets.clear()
+
+        def multiply(block: Array) -> Array:
+            out = np.zeros_like(block)
+            for rows, weight, X, squares, left, right in terms:
+                own = block[rows] * weight
+                table = X.transposed_product(own, team)
+                table *= squares
+                out[rows] += weight * X.product(table, team, out=left @ (right @ own), add=True)
+            return out
+
+        return multiply
 
     def add_gram(self, other: SparsePart, out: Array, team: Team) -> None:
         for ours, theirs in self._pairs(other):

@@ -115,7 +115,12 @@ class Machine(ClassifierMixin, Threaded):
         self, X: Vectors, gamma: float, labels: Labels, intercept: bool, team: Team
     ) -> Dual:
         diagonal = gamma * X.squared_norms(team)
-        return self._dual(lambda a: gamma * X.gram_product(X, a, team), diagonal, labels, intercept)
+        grams = [part.own_gram(team) for part in X.parts]
+
+        def multiply(block: Array) -> Array:
+            return gamma * np.sum([gram(np.ascontiguousarray(block)) for gram in grams], axis=0)
+
+        return self._dual(multiply, diagonal, labels, intercept)
 
     def _solve(
         self, X: Vectors, kernel: Kernel, labels: Labels, intercept: bool, team: Team

@@ -56,6 +56,11 @@ def distinct(column: pd.Series) -> tuple[Array, Array]:
     return codes, np.asarray(values, dtype=object if column.dtype.kind not in "biuf" else None)
 
 
+def _spelled(values: Any) -> pd.Series:
+    # pandas' own string type can refuse a lone surrogate.
+    return pd.Series([str(value) for value in values], dtype=object)
+
+
 def _number(value: Any) -> float:
     """NaN for what is no number."""
     if isinstance(value, str) and "_" in value:
@@ -95,7 +100,7 @@ def number_kind(column: pd.Series) -> Any:
     """The type that a column's numbers should be written back in."""
     if is_dated(column) or column.dtype.kind in "biuf":
         return column.dtype
-    known = column.dropna().head(100).astype(str).str.strip()
+    known = _spelled(column.dropna().head(100)).str.strip()
     return np.dtype("M8[us]") if known.str.fullmatch(_ISO_DATE).any() else np.dtype(float)
 
 
@@ -184,7 +189,7 @@ def stray_word(column: pd.Series) -> Any:
     """What keeps a column of text that is mostly varied numbers from being read as numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind != "O":
         return None
-    values = pd.Series(distinct(column)[1], dtype=object).astype(str)
+    values = _spelled(distinct(column)[1])
     numeric = values.str.fullmatch(r"\s*[-+$€£]?[\d.,]+\s*%?")
     if numeric.sum() <= 10 or numeric.mean() < 0.9:
         return None
