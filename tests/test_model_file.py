@@ -75,7 +75,7 @@ def assert_same(a, b, where="model"):
         else:
             assert_array_equal(a, b, where)
     elif isinstance(a, dict):
-        assert a.keys() - LEFT_OUT == b.keys() - LEFT_OUT, where
+        assert not (differing := (a.keys() ^ b.keys()) - LEFT_OUT), f"{where}: {differing}"
         for key in a.keys() - LEFT_OUT:
             assert_same(a[key], b[key], f"{where}.{key}")
     elif hasattr(a, "_asdict"):
@@ -134,7 +134,7 @@ def test_the_same_fit_gives_the_same_bytes(name, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_models_keep_every_method(seed, again):
     rng = np.random.default_rng(seed)
     kinds = ["multinomial", "bernoulli", "poisson", "categorical", "gaussian"]

@@ -52,14 +52,14 @@ class RoundedFamily(MultinomialFamily):
     def _observed(self, point: TablePoint, data: Rows, team: Team) -> Array:
         return super()._observed(point, data, team) / self._probabilities(point).sum(axis=0)
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NoDensity(
             "This model was saved with compact=True (--compact), so it can predict and explain, "
             "but has no density to score, sample or differentiate. Save it without that."
         )
 
     log_base = sample = parameters = with_parameters = slopes = information = _refuse
-    lengths = property(_refuse)  # type: ignore[assignment]
+    lengths = property(_refuse)
 
 
 def _step(codes: Array) -> Array:

@@ -56,7 +56,8 @@ def _read_run(fields: Fields) -> dict[str, Any]:
 def _write_layout(layout: Layout) -> dict[str, Any]:
     # A wide frame has few types. Two sets of categories in different orders would compare equal.
     numbers: dict[Any, int] = {}
-    dtypes, codes = [], []
+    dtypes: list[Any] = []
+    codes = []
     for kind in layout.kinds:
         key = id(kind) if isinstance(kind, pd.CategoricalDtype) else kind
         codes.append(numbers.setdefault(key, len(dtypes)))
@@ -122,6 +123,7 @@ def _write_joint(model: Any) -> dict[str, Any]:
         "classes": model.classes_,
         "components_of_class": narrowed(np.diff(model._edges)),
         "generative_weight": float(model.generative_weight_),
+        "unlabeled_used": bool(model.unlabeled_used_),
         "calibration": None if shifts is None else {"scale": float(scale), "offsets": shifts},
     }
 
@@ -140,6 +142,7 @@ def _read_joint(fields: Fields, model: Any) -> dict[str, Any]:
         "classes_": classes,
         "component_class_": np.repeat(classes, sizes),
         "generative_weight_": fields.number("generative_weight", 0),
+        "unlabeled_used_": fields.get("unlabeled_used", bool),
         "_edges": offsets(sizes),
     }
 
