@@ -204,3 +204,12 @@ def test_bad_settings_leave_the_fit(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         model.set_params(**bad).fit(X, y)
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_few_labels_gain_from_unlabelled_rows():
+    texts, y = documents(n_rows=1500, n_words=2000, length=60)
+    few = np.where(np.arange(1000) < 60, y[:1000], -1)
+    alone = JointDensityClassifierCV("text").fit(texts[:60], y[:60])
+    model = JointDensityClassifierCV("text", unlabeled=-1).fit(texts[:1000], few)
+    assert model.unlabeled_used_
+    assert model.score(texts[1000:], y[1000:]) > alone.score(texts[1000:], y[1000:]) + 0.02

@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -48,6 +49,12 @@ def split(n: int, item_ns: float) -> list[slice]:
 @functools.cache
 def _cores() -> int:
     return int(joblib.cpu_count())
+
+
+def check_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
+    return None if n_jobs is None else int(n_jobs)
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._kernels import passes
 from .._kernels.arrays import Array
-from .._kernels.threads import Team
+from .._kernels.threads import Team, check_jobs
 from ..sources._dataset import Dataset, as_dataset, reorder
 from ..training.monitor import Monitor
-from ._settings import check_count, check_jobs, check_number
+from ._settings import check_count, check_number
 
 
 class Threaded(BaseEstimator):

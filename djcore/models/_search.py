@@ -39,6 +39,7 @@ class Search:
     def run(self) -> None:
         trials = self._trials
         if not trials.folds:
+            self.best = self._space.with_unlabeled(self.best)
             return
         if self._end is not None:
             # Until a fit has been timed, over half of the time is left for the final one.

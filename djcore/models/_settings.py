@@ -47,12 +47,6 @@ def check_switch(name: str, value: Any, automatic: bool) -> bool:
     return automatic if is_auto(value) else bool(value)
 
 
-def check_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
-    return None if n_jobs is None else int(n_jobs)
-
-
 def generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.Generator):
         return random_state

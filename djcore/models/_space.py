@@ -119,8 +119,13 @@ class Space:
         return model.set_params(**params)
 
     def pose(self, setting: Setting, dataset: Dataset, labels: Labels, team: Team) -> Problem:
-        shape = {"sources": self._unfitted(setting), "n_components": self._components(setting)}
-        return self._classifier(**shape)._pose(dataset, labels, team)
+        sources = self._unfitted(setting)
+        model = self._classifier(sources=sources, n_components=self._components(setting))
+        problem = model._pose(dataset, labels, team)
+        if not setting.unlabeled:
+            return problem
+        guide = self._classifier(**self.params(setting, problem))
+        return guide._guided(problem, labels, team)
 
     def params(self, setting: Setting, problem: Problem) -> dict[str, Any]:
         """The arguments of the `JointDensityClassifier` that a setting is, on these rows."""
@@ -211,7 +216,12 @@ class Space:
                 Path([replace(at, features=name)], True)
                 for name in self._features(problem, generous)
             ]
-        return [Path([replace(at, unlabeled=True)])] if self._has_unlabeled else []
+        return [Path([self.with_unlabeled(at)])] if self._has_unlabeled else []
+
+    def with_unlabeled(self, at: Setting) -> Setting:
+        """What was tuned on a few labelled rows does not suit them all, so it starts afresh."""
+        kept = {name: getattr(at, name) for name in (*self._listed, "n_components")}
+        return Setting(**kept, unlabeled=self._has_unlabeled)
 
     def _scaled(self, at: Setting, **factors: float) -> Setting:
         free = {name: f for name, f in factors.items() if name not in self._listed}

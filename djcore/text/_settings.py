@@ -75,12 +75,6 @@ def _dtype(value: Any, counts: bool) -> str:
     )
 
 
-def check_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is not None and (not _is_whole(n_jobs) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
-    return n_jobs
-
-
 def checked(given: dict[str, Any]) -> Settings:
     analyzer, norm, most = given["analyzer"], given["norm"], given["max_features"]
     if not isinstance(analyzer, str) or analyzer not in _ANALYZERS:

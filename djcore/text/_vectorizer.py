@@ -15,10 +15,10 @@ from sklearn.exceptions import NotFittedError
 
 from .._kernels import documents
 from .._kernels.arrays import Array
-from .._kernels.threads import Team
+from .._kernels.threads import Team, check_jobs
 from ._input import batches
 from ._rows import Census, Piece, Reader, assemble
-from ._settings import Settings, check_jobs, checked
+from ._settings import Settings, checked
 from ._vocabulary import Pool, Strings, choose
 
 # No word or run of words holds a colon.
