@@ -18,7 +18,6 @@ from sklearn.svm import LinearSVC
 
 from djcore import FisherKernelClassifier, ProfileHMM
 from djcore._kernels.arrays import Array
-from djcore._kernels.threads import thread_count
 
 from .datasets import Split, data_file
 from .report import table
@@ -29,6 +28,8 @@ FAMILIES = [
     *("a.4.1.3", "a.39.1.5", "b.6.1.1", "b.47.1.2", "c.1.8.1", "c.2.1.3"),
     *("c.3.1.5", "c.37.1.8", "c.47.1.1", "c.55.3.5", "d.3.1.1", "d.38.1.5"),
 ]
+# The shares of unrelated sequences that phmmer's filters may pass.
+_FILTERS = (0.005, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)
 
 
 @functools.cache
@@ -70,27 +71,14 @@ def roc50(y: Any, scores: Any) -> float:
     return float(np.mean(scores[y == 1, None] > np.sort(scores[y == 0])[-50:]))
 
 
-def _profiles() -> ProfileHMM:
-    return ProfileHMM(n_components=4, random_state=0)
-
-
-def _classifier(data: Split, **settings: Any) -> Array:
-    model = FisherKernelClassifier(_profiles(), fit_on=1, kernel="rbf", **settings)
-    return model.fit(data.X_train, data.y_train).decision_function(data.X_test)
-
-
-def _log_odds(data: Split) -> Array:
-    return _profiles().fit(data.X_train[data.y_train == 1]).log_odds(data.X_test)
-
-
 def _kmers(data: Split) -> Array:
     kmers = TfidfVectorizer(analyzer="char", ngram_range=(3, 3), use_idf=False)
     model = make_pipeline(kmers, LinearSVC(class_weight="balanced", random_state=0))
     return model.fit(data.X_train, data.y_train).decision_function(data.X_test)
 
 
-def _phmmer(data: Split) -> Array:
-    """The best E-value with any training positive as the query, and no filter."""
+def _e_values(data: Split, rows: Array, passing: float) -> Array:
+    """The best with any training positive as the query; infinite where there is no hit."""
     import pyhmmer
     from pyhmmer import easel
 
@@ -99,31 +87,66 @@ def _phmmer(data: Split) -> Array:
     targets: Any
     queries, targets = (
         [easel.TextSequence(name=b"%d" % i, sequence=x).digitize(amino) for i, x in enumerate(X)]
-        for X in (data.X_train[data.y_train == 1], data.X_test)
+        for X in (data.X_train[data.y_train == 1], data.X_test[rows])
     )
-    loose: Any = {"F1": 1.0, "F2": 1.0, "F3": 1.0, "bias_filter": False, "E": 1e9}
-    best = np.full(len(targets), 1e9)
-    for hits in pyhmmer.hmmer.phmmer(queries, targets, cpus=thread_count(-1), **loose):
+    loose: Any = dict.fromkeys(("F1", "F2", "F3"), passing)
+    loose.update(bias_filter=False, E=1e9, Z=len(data.X_test))
+    best = np.full(len(targets), np.inf)
+    for hits in pyhmmer.hmmer.phmmer(queries, targets, cpus=1, **loose):
         for hit in hits:
             best[int(hit.name)] = min(best[int(hit.name)], hit.evalue)
-    return -best
+    return best
 
 
-METHODS: dict[str, Callable[[Split], Array]] = {
-    "FisherKernelClassifier": _classifier,
-    "Fisher scores alone": functools.partial(_classifier, odds_weight=0),
-    "Profiles' log-odds": _log_odds,
-    "3-mer SVM": _kmers,
-    "phmmer": _phmmer,
-}
+def _in_rounds(data: Split) -> tuple[Array, float]:
+    """Searches again, with looser filters, only what has no hit yet. Also the loosest needed."""
+    best, needed = np.full(len(data.X_test), np.inf), _FILTERS[0]
+    for passing in _FILTERS:
+        if len(rows := np.flatnonzero(np.isinf(best))):
+            best[rows] = _e_values(data, rows, passing)
+            needed = passing if np.isfinite(best[rows]).any() else needed
+    return best, needed
 
 
-def measure(method: str, family: str) -> tuple[float, float, float]:
-    """AUC, ROC50, and the seconds to fit and to score."""
-    data, start = split(family), time.perf_counter()
-    scores = METHODS[method](data)
-    elapsed = time.perf_counter() - start
-    return roc_auc_score(data.y_test, scores), roc50(data.y_test, scores), elapsed
+def _timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return function(*args), time.process_time() - start
+
+
+def _ours(data: Split) -> dict[str, tuple[Array, float]]:
+    """The two parts of the decision come from the same fit, so they have no time of their own."""
+    profiles = ProfileHMM(n_components=4, random_state=0, n_jobs=1)
+    model = FisherKernelClassifier(profiles, fit_on=1, kernel="rbf", n_jobs=1)
+    both, seconds = _timed(
+        lambda: model.fit(data.X_train, data.y_train).decision_function(data.X_test)
+    )
+    odds, blend = model.models_[0].log_odds(data.X_test), model._blend
+    assert blend is not None
+    return {
+        "FisherKernelClassifier": (both, seconds),
+        "Fisher scores alone": ((both - blend.odds * odds) / blend.kernel, np.nan),
+        "Profiles' log-odds": (odds, np.nan),
+        "3-mer SVM": _timed(_kmers, data),
+    }
+
+
+def _phmmer(data: Split) -> dict[str, tuple[Array, float]]:
+    """The search for the tightest filters that rank every sequence is not charged to one pass."""
+    (rounds, needed), in_rounds = _timed(_in_rounds, data)
+    once, at_once = _timed(_e_values, data, np.arange(len(data.X_test)), needed)
+    return {
+        "phmmer, one pass": (-np.minimum(once, 1e9), at_once),
+        "phmmer, in rounds": (-np.minimum(rounds, 1e9), in_rounds),
+    }
+
+
+def measure(methods: Callable[[Split], dict[str, Any]], family: str) -> dict[str, list[float]]:
+    """Each method's AUC, ROC50, and CPU seconds to fit and to score."""
+    data = split(family)
+    return {
+        name: [roc_auc_score(data.y_test, scores), roc50(data.y_test, scores), seconds]
+        for name, (scores, seconds) in methods(data).items()
+    }
 
 
 def draw(results: dict[str, Array]) -> None:
@@ -134,22 +157,23 @@ def draw(results: dict[str, Array]) -> None:
     for column, (axes, name) in enumerate(zip(panels, ("AUC", "ROC50"), strict=True)):
         for k, (method, rows) in enumerate(results.items()):
             values = np.append(rows[:, column], rows[:, column].mean())
-            style: Any = {"marker": "osD^x"[k], "s": 22 if k else 60, "label": method}
+            style: Any = {"marker": "osD^x+"[k], "s": 22 if k else 60, "label": method}
             axes.scatter(values, np.arange(len(values)) + 0.1 * (k - 2), **style)
         axes.set_xlabel(name)
         axes.grid(axis="y", alpha=0.3)
     panels[0].set_yticks(range(len(FAMILIES) + 1), [*FAMILIES, "Mean"])
     panels[0].set_ylabel("Family left out")
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(PICTURE, dpi=100)
 
 
 def run() -> None:
-    results = {name: np.array([measure(name, f) for f in FAMILIES]) for name in METHODS}
-    rows = [
-        [name, f"{r[:, 0].mean():.3f}", f"{r[:, 1].mean():.3f}", f"{r[:, 2].sum():.1f}"]
-        for name, r in results.items()
-    ]
-    table("Proteins: twelve families", ["Method", "Mean AUC", "Mean ROC50", "Seconds"], rows)
+    found = [measure(_ours, family) | measure(_phmmer, family) for family in FAMILIES]
+    results = {name: np.array([row[name] for row in found]) for name in found[0]}
+    rows = []
+    for name, values in results.items():
+        (auc, roc, _), seconds = values.mean(axis=0), values[:, 2].sum()
+        rows.append([name, f"{auc:.3f}", f"{roc:.3f}", f"{seconds:.0f}" if seconds > 0 else ""])
+    table("Proteins: twelve families", ["Method", "Mean AUC", "Mean ROC50", "CPU seconds"], rows)
     draw(results)

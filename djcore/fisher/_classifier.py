@@ -13,6 +13,7 @@ from ..sources._bins import weighted_quantiles
 from ._base import OnDensities, joined, wants_sparse
 from ._blend import Blend, fit_blend, training_scores
 from ._machine import Kernel, Machine, Rule
+from ._proteins import ProteinMap, of_proteins
 from ._rows import count_rows, indexable, take_rows
 from ._vectors import Vectors
 
@@ -26,7 +27,8 @@ class FisherKernelClassifier(Machine, OnDensities):
     Parameters
     ----------
     model, fit_on, information, target
-        As for `FisherFeatures`.
+        As for `FisherFeatures`, except that ``information="auto"`` tunes the scores of a protein
+        `ProfileHMM` for remote relatives (see docs/sequences.md). "complete" gives the plain ones.
     kernel : {"linear", "poly", "rbf"}, default="linear"
         ``gamma K``, ``(1 + gamma K) ** degree``, or ``exp(-gamma d^2)`` of K's distances. The
         linear one never builds its matrix.
@@ -55,6 +57,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     ----------
     models_ : list of fitted densities
     information_ : str
+        "protein" for the scores tuned for remote relatives.
     gamma_ : float
     classes_, dual_coef_, intercept_, rank_, n_iter_, converged_
         As for `KernelLogisticRegression`. They describe the kernel's score alone.
@@ -116,6 +119,9 @@ class FisherKernelClassifier(Machine, OnDensities):
         with self._team() as team:
             fitted = self._fit_maps(X, labels.classes[labels.codes], weights, reference, team)
             models = fitted["models_"]
+            usual_map = (self.information, fitted["information_"], self.target)
+            if usual_map == ("auto", "complete", "density") and of_proteins(models[0]):
+                fitted.update(_maps=[ProteinMap(model) for model in models], information_="protein")
             modelled, odds_weight = self._odds(models, labels)
             usual = wants_sparse(X, models) or hasattr(models[0], "log_odds")
             unit = check_switch("normalize", self.normalize, usual)

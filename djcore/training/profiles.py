@@ -84,6 +84,13 @@ class Profiles(SequenceDensity):
     def at(self, theta: Array) -> Self:
         return type(self)(theta, self.lengths, self.background, self.sharing)
 
+    def apart(self) -> list[Profiles]:
+        """Each profile as a density of its own."""
+        return [
+            Profiles(np.append(0, self.theta[span]), self.lengths[[k]], self.background)
+            for k, span in enumerate(self._spans)
+        ]
+
     def _pieces(self, data: _Sequences, passes: float) -> list[slice]:
         # A third of the true cost, since a piece has a table to set up.
         letter_ns = passes * _CELL_NS * float(self.lengths.sum() + 16 * len(self.lengths)) / 3
@@ -112,8 +119,10 @@ class Profiles(SequenceDensity):
         self, data: _Sequences, rows: slice, weights: Array, out: Array, sharing: float = 0
     ) -> Array:
         """`out` has a row for each sequence, or one for all. Returns their log-odds."""
-        total, shares = np.empty(len(weights)), np.ones((len(weights), 1))
-        if len(self.parts) > 1:
+        own = np.zeros((len(self.parts), len(weights)))
+        total, shares = None, np.ones(own.T.shape)
+        # Only the profiles' shares of a sequence need a forward pass beforehand.
+        if len(self.parts) > 1 and sharing < 1:
             joint = self._joint(data, rows)
             total = np.logaddexp.reduce(joint, axis=1)
             total += sharing * ((joint - np.log(self.weights)).sum(axis=1) - total)
@@ -123,10 +132,9 @@ class Profiles(SequenceDensity):
         shares *= (1 - sharing) * weights[:, None]
         out[:, : len(self.parts)] = shares if len(out) > 1 else shares.sum(axis=0)
         shares += sharing * weights[:, None]
-        own = total if len(self.parts) == 1 else np.empty_like(total)
-        for kernel, span, share in zip(self._kernels, self._spans, shares.T, strict=True):
-            kernel.count(data.letters, data.ends_of(rows), share, own, out[:, span])
-        return total
+        for k, (kernel, span) in enumerate(zip(self._kernels, self._spans, strict=True)):
+            kernel.count(data.letters, data.ends_of(rows), shares[:, k], own[k], out[:, span])
+        return own.sum(axis=0) if total is None else total
 
     def counts(self, data: _Sequences, weights: Array, team: Team) -> tuple[Array, Array]:
         log_odds = np.empty(len(data))

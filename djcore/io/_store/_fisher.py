@@ -16,6 +16,7 @@ from ...fisher._blend import Blend
 from ...fisher._densities import unfrozen
 from ...fisher._information import FeatureMap
 from ...fisher._machine import Kernel, Rule
+from ...fisher._proteins import ProteinMap, of_proteins
 from ...models._differentiable import Differentiable
 from ...models._sequential import SequenceModel
 from ...sources._tabular import TableFamily
@@ -42,7 +43,9 @@ def _part_widths(maps: list[FeatureMap]) -> list[tuple[int, int]]:
     parts = []
     for features in maps:
         widths, factor = _widths(features.model), features.factor
-        if factor is not None and factor.ndim == 2:
+        if isinstance(features, ProteinMap):
+            widths = [features.width]
+        elif factor is not None and factor.ndim == 2:
             widths = [sum(widths)]
         n_components = len(getattr(features.model, "_log_weights", [0]))
         parts += [(width, n_components) for width in widths] + [(1, 1)] * features.odds
@@ -62,7 +65,8 @@ def _write_maps(model: Any) -> dict[str, Any]:
 
 
 def _read_maps(fields: Fields, model: Any) -> dict[str, Any]:
-    information = fields.choice("information", _INFORMATION)
+    extra = ("protein",) if isinstance(model, FisherKernelClassifier) else ()
+    information = fields.choice("information", _INFORMATION + extra)
     odds, maps = fields.choice("target", ("density", "log_odds")) == "log_odds", []
     for part in fields.parts("densities"):
         density = part.get("model") if part.has("model") else unfrozen(model.model)
@@ -74,7 +78,11 @@ def _read_maps(fields: Fields, model: Any) -> dict[str, Any]:
             factor = part.reals("factor", (width,) * (1 if information == "diagonal" else 2))
         else:
             part.require(not part.has("factor"), "factor")
-        maps.append(FeatureMap(density, information, odds, factor))
+        if information == "protein":
+            part.require(of_proteins(density) and not odds, "model", "is no profile of proteins")
+            maps.append(ProteinMap(density))
+        else:
+            maps.append(FeatureMap(density, information, odds, factor))
     fields.require(maps, "densities", "is empty")
     names, first = ("n_features_in_", "feature_names_in_"), maps[0].model
     return {
