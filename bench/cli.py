@@ -72,7 +72,7 @@ def _rows(name: str, model: Path) -> Iterator[list[str]]:
         training[flags] = _timed(
             *ours, "train", train, "-o", model, *flags, repeats=3 if flags else 1
         )
-        scoring = (*ours, "evaluate", model, test, "--json")
+        scoring: tuple[Any, ...] = (*ours, "evaluate", model, test, "--json")
         accuracy = json.loads(_python(*scoring))["accuracy"]
         verdict = "" if accuracy >= _TARGETS[name] else " (under the target)"
         times = (f"{training[flags]:.2f}", "", f"{_timed(*scoring):.2f}")

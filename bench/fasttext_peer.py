@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 #: The most accurate of `CANDIDATES` on a fifth of the 20 Newsgroups training set.
-SETTINGS: dict[str, Any] = {"epoch": 25, "lr": 1.0, "dim": 50}
+SETTINGS: dict[str, Any] = {"epoch": 25, "lr": 1.0, "dim": 50, "loss": "ova"}
 CANDIDATES: list[dict[str, Any]] = [
     {"epoch": 25, "lr": 1.0, "dim": 50},
     {"epoch": 50, "lr": 1.0, "dim": 50},
