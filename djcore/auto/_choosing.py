@@ -143,6 +143,8 @@ def _check_flags(
         problem = "--model loglinear needs numbers alone. Try --generative-weight 0"
     elif sources is not None and (of_sequences or model == "loglinear"):
         problem = f"--model {model} takes no --sources"
+    elif data.kind == "sequences" and sources is not None:
+        problem = "sequences take no --sources; see --kmers"
     elif data.kind == "text" and not (sources in (None, "text") or isinstance(sources, Text)):
         problem = f"it holds text, which --sources {sources} cannot model"
     else:

@@ -66,7 +66,8 @@ def fisher(
 
     model = auto.Model.load(model_path, max_memory=reading["max_memory"])
     data = io.read(paths, like=model.schema, **keywords(reading))
-    given = {name: value for name, value in settings.items() if value not in (None, False)}
+    given = {name: value for name, value in settings.items() if value is not None}
+    given = {} if given == {"normalize": False} else given
     X = model.fisher_features(data, **given)
     classes = model.classes if hasattr(model.estimator, "classes_") else []
     codes = auto.write_features(output, X, data.y, ids=data.ids, classes=classes)

@@ -148,7 +148,7 @@ def train(
     n_told = len(model.notes)
     left = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
     _fit(model, data, flags, left, not quiet and sys.stderr.isatty())
-    tell(*model.notes[n_told:], *_report(model, flags["fast"]))
+    tell(*model.notes[n_told:], *_report(model))
     model.save(output, compact=compact)
     megabytes = os.path.getsize(output) / 1e6
     tell(f"Saved {output} ({megabytes:,.2f} MB) after {time.perf_counter() - start:.1f} s.")
@@ -195,10 +195,11 @@ def _fit(model: Model, data: Data, flags: dict[str, Any], left: float | None, ba
     fit(model, data, fast=flags["fast"], time_budget=left, keep_C=keep_C, verbose=bar)
 
 
-def _report(model: Model, fast: bool) -> list[str]:
+def _report(model: Model) -> list[str]:
     if model.held_out_accuracy is not None:
         return [f"Held-out accuracy: {model.held_out_accuracy:.1%}."]
     if not hasattr(model.estimator, "classes_"):
         return []
-    reason = "that would take another fit" if fast else "the rows or the time did not allow it"
+    tuned = hasattr(model.estimator, "cv_results_")
+    reason = "the rows or the time did not allow it" if tuned else "that would take another fit"
     return [f"Held-out accuracy: not measured, as {reason}. Use `djcore evaluate` on other rows."]

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
 
 from .._kernels.arrays import Array
 from ..models._labels import Labels
@@ -46,6 +45,8 @@ def fit_blend(
     mass = np.bincount(labels.codes, weights)
     target = np.array([1 / (mass[0] + 2), (mass[1] + 1) / (mass[1] + 2)])[labels.codes]
     size = np.sqrt(np.average(total**2, weights=weights)) or 1.0
+    from sklearn.linear_model import LogisticRegression
+
     line = LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-8).fit(
         np.tile(total / size, 2)[:, None],
         np.repeat([0, 1], len(total)),

@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from .._kernels.arrays import Array
 from ._labels import Labels
@@ -36,6 +35,8 @@ def folds(
             (np.setdiff1d(np.arange(n), held), held) for held in _own(labels, int(cv or 3), rng)
         ]
     else:
+        from sklearn.model_selection import check_cv
+
         splits = list(check_cv(cv).split(np.zeros((n, 1)), labels.codes, groups))
     usable = []
     for train, held in splits:

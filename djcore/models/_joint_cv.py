@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 
 from .._kernels.threads import Team
 from ..sources._dataset import Dataset, as_dataset
@@ -131,7 +130,11 @@ class JointDensityClassifierCV(JointDensityClassifier):
             raise ValueError(
                 f"scoring must be one name or callable, or None; got {self.scoring!r}."
             )
-        scorer = None if self.scoring is None else check_scoring(template, self.scoring)
+        scorer = None
+        if self.scoring is not None:
+            from sklearn.metrics import check_scoring
+
+            scorer = check_scoring(template, self.scoring)
         with self._team() as team:
             dataset = as_dataset(X, team)
             class_weight = None if is_auto(self.class_weight) else self.class_weight

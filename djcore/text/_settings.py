@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ._unicode import normalize
 
@@ -47,6 +46,8 @@ def _stop_words(value: Any, lowercase: bool) -> list[str]:
     if value is None:
         return []
     if isinstance(value, str) and value == "english":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
         return sorted(ENGLISH_STOP_WORDS)
     is_list = (
         isinstance(value, Iterable) and not isinstance(value, str) and iter(value) is not value
