@@ -119,6 +119,11 @@ CASES = {
             ProfileHMM(4, alphabet="dna", random_state=0), fit_on=1, kernel="rbf"
         ),
     ),
+    "fisher-protein": (
+        "dna",  # These are letters of proteins too.
+        2,
+        lambda X, y: FisherKernelClassifier(ProfileHMM(4, random_state=0), fit_on=1, kernel="rbf"),
+    ),
     "kernel-dense": ("reals", 2, lambda X, y: KernelLogisticRegression("rbf")),
     "kernel-sparse": ("counts", 3, lambda X, y: KernelLogisticRegression("poly")),
     "pipeline": ("texts", 2, lambda X, y: make_pipeline(Vectorizer(), LogLinearClassifier())),
