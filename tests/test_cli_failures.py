@@ -131,3 +131,11 @@ def test_a_full_disk(model):
     with open("/dev/full", "wb") as full, start("predict", "m", "a.csv", stdout=full) as process:
         said = process.communicate()[1]
     assert (process.returncode, said) == (1, b"Error: the output: No space left on device.\n")
+
+
+@pytest.mark.parametrize("twin", ["Red", "red.", "\uff52ed"])
+def test_labels_that_look_alike_get_a_warning(twin):
+    rows = documents()
+    rows.loc[0, "label"] = twin
+    rows.to_csv("a.csv", index=False)
+    assert "look alike" in run("train", "a.csv", "-o", "m", "--fast", "-q").stderr

@@ -150,8 +150,9 @@ def train(
     _fit(model, data, flags, left, not quiet and sys.stderr.isatty())
     tell(*model.notes[n_told:], *_report(model))
     model.save(output, compact=compact)
-    megabytes = os.path.getsize(output) / 1e6
-    tell(f"Saved {output} ({megabytes:,.2f} MB) after {time.perf_counter() - start:.1f} s.")
+    kB = os.path.getsize(output) / 1e3
+    size = f"{kB:.0f} kB" if kB < 1000 else f"{kB / 1e3:,.1f} MB"
+    tell(f"Saved {output} ({size}) after {time.perf_counter() - start:.1f} s.")
 
 
 def _read(paths: tuple[str, ...], reading: dict[str, Any]) -> tuple[Data, list[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +100,8 @@ class Converter:
                 f"{origin.name}: most labels are unique ({n_classes:,} classes in "
                 f"{self._n_labelled:,} rows). If they are ids or amounts, see --label."
             )
+        if origin is not None and origin.options.like is None and (twins := _twins(self._classes)):
+            warn(f"{origin.name}: the labels {listed(twins)} look alike, but count as two classes.")
 
     def _labels(self, chunk: Chunk, cells: Array) -> Array:
         y, limit = _values.labels(chunk, cells), chunk.origin.options.max_classes
@@ -195,6 +198,16 @@ class Converter:
         return sparse.csr_matrix(
             (X.data[kept], X.indices[kept] - base, indptr), (len(chunk), width)
         )
+
+
+def _twins(classes: set[str]) -> list[str]:
+    """Two labels that differ only in case, width or a final point. Single letters may well."""
+    seen: dict[str, str] = {}
+    for label in sorted(classes):
+        key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        if len(key) > 1 and seen.setdefault(key, label) != label:
+            return [seen[key], label]
+    return []
 
 
 _WHAT = {"text": "text", "sequences": "sequences", "table": "a table with other columns too"}
