@@ -12,8 +12,8 @@ from ._space import Path, Setting
 from ._trials import OutOfTime, Trials, iteration_work
 
 _TUNING = ("margin", "generative_weight", "C", "alpha", "class_weight")
-# Past this many held-out rows, another fold seldom changes a choice.
-_ENOUGH_ROWS = 3000
+# Past this many held-out rows, another fold seldom changes a choice, or a calibration.
+_ENOUGH_ROWS, _ENOUGH_TO_CALIBRATE = 3000, 1000
 # With no time budget, tuning stops after the work of this many iterations on one fold.
 _EFFORT = 130
 _LEAST_WORK = 1e8
@@ -32,8 +32,10 @@ class Search:
         self._trials, self._space, self._end, self._report = trials, trials.space, end, report
         self.best = self._space.start()
         rows = np.cumsum([len(held) for _, held in trials.folds])
-        enough = int(np.searchsorted(rows, _ENOUGH_ROWS)) + 1
-        self._n_folds = len(rows) if all_folds else min(enough, len(rows))
+        self._n_folds, self._n_calibrating = (
+            len(rows) if all_folds else min(int(np.searchsorted(rows, enough)) + 1, len(rows))
+            for enough in (_ENOUGH_ROWS, _ENOUGH_TO_CALIBRATE)
+        )
         self._limit = np.inf
 
     def run(self) -> None:
@@ -48,7 +50,7 @@ class Search:
             self._score(self.best, 0)
             self._plan(self.best)
             self._explore()
-            for fold in range(self._n_folds):
+            for fold in range(self._n_calibrating):
                 self._score(self.best, fold)
         except OutOfTime:
             pass
