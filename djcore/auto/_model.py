@@ -146,7 +146,8 @@ class Model:
 
     def _feature_names(self) -> list[str] | None:
         """A pipeline's words, or positions and indices as the file counts them."""
-        if len(steps := getattr(self.estimator, "steps", ())) > 1:
+        steps: list[Any] = getattr(self.estimator, "steps", [])
+        if len(steps) > 1:
             return list(steps[-2][1].get_feature_names_out())
         if self.alphabet is None and self.schema["kind"] != "matrix":
             return None
