@@ -207,9 +207,10 @@ def test_bad_settings_leave_the_fit(bad):
 
 
 def test_few_labels_gain_from_unlabelled_rows():
-    texts, y = documents(n_rows=1500, n_words=2000, length=60)
-    few = np.where(np.arange(1000) < 60, y[:1000], -1)
-    alone = JointDensityClassifierCV("text").fit(texts[:60], y[:60])
-    model = JointDensityClassifierCV("text", unlabeled=-1).fit(texts[:1000], few)
+    rng, y = np.random.default_rng(0), np.arange(1500) % 3
+    X = np.array([rng.multinomial(40, p) for p in rng.dirichlet(np.full(1500, 2), 3)[y]])
+    few = np.where(np.arange(1000) < 150, y[:1000], -1)
+    alone = JointDensityClassifierCV().fit(X[:150], y[:150])
+    model = JointDensityClassifierCV(unlabeled=-1).fit(X[:1000], few)
     assert model.unlabeled_used_
-    assert model.score(texts[1000:], y[1000:]) > alone.score(texts[1000:], y[1000:]) + 0.02
+    assert model.score(X[1000:], y[1000:]) > alone.score(X[1000:], y[1000:]) + 0.02

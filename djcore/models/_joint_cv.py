@@ -43,7 +43,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
     time_budget : float or None, default=None
         Seconds for the whole fit. The search then goes further, and stops in time to refit; the
         refit itself is never cut short. With None it costs a few fits, and is reproducible.
-    tol : float, default=1e-3
+    tol : float, default=1e-4
         Of the refit. The folds are fitted no more finely than 3e-3.
     missing, unlabeled, solver, max_iter, n_init, n_jobs, verbose
         As for `JointDensityClassifier`.
@@ -83,7 +83,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
-        tol: float = 1e-3,
+        tol: float = 1e-4,
         max_iter: int = 500,
         n_init: int = 1,
         n_jobs: int | None = -1,

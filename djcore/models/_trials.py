@@ -105,7 +105,8 @@ class Trials:
             monitors.append(Monitor(max(model.tol, _TOL), model.max_iter, self._check_time))
             return monitors[-1]
 
-        warm = bench.solutions.get(near)
+        # From a fit with another margin, progress is so slow at first that it looks like the end.
+        warm = bench.solutions.get(near) if near.margin == setting.margin else None
         solution = model._solve(objective, None if warm is None else warm.copy(), new_monitor)
         bench.solutions[setting] = solution.theta.copy()
         self.work += sum(monitor.n_iter + 4 for monitor in monitors) * iteration_work(problem)
