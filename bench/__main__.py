@@ -10,7 +10,7 @@ import click
 from .report import machine
 
 PARTS: tuple[str, ...] = ("text", "vectorizer", "loglinear", "tables", "paper", "defaults")
-PARTS += ("unlabeled", "dna", "proteins", "hmm", "fisher", "cli")
+PARTS += ("tuning", "unlabeled", "dna", "proteins", "hmm", "fisher", "cli", "compact")
 
 
 @click.command()

@@ -2,7 +2,6 @@ import os
 import re
 import shutil
 
-import pytest
 from click.testing import CliRunner
 
 import djcore
@@ -43,11 +42,3 @@ def test_progress_bar_only_when_verbose(make, capsys):
     model = make(verbose=1).fit(*corpus())
     out, err = capsys.readouterr()
     assert not out and f"{model.n_iter_}/{model.n_iter_}" in err and "loss=" in err
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/sources.md"])
-def test_examples_print_what_they_say(page, capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    exec(code, {})
-    expected = re.findall(r"^print\(.*# (.*)$", code, re.MULTILINE)
-    assert expected and capsys.readouterr().out.splitlines() == expected

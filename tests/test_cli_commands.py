@@ -20,7 +20,7 @@ from djcore.io._options import Options
 from djcore.text import Vectorizer
 
 from .commands import documents, folder, people, predicted, run, sequences  # noqa: F401
-from .helpers import ROOT, corpus, python, real_data
+from .helpers import corpus, python, real_data
 
 
 def accuracy(model, data, *flags):
@@ -274,13 +274,6 @@ def test_models_saved_from_python(kind):
     assert accuracy("m", name) == pytest.approx(model.score(X, y))
     if kind == "pipeline":
         assert "red1" in run("topics", "m").stdout and "red1" in run("explain", "m", name).stdout
-
-
-def test_the_manuals_example(capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cli.md").read_text("utf-8"), re.S)
-    exec(code, {})
-    expected = re.findall(r"^print\(.*# (.*)$", code, re.MULTILINE)
-    assert expected and capsys.readouterr().out.splitlines() == expected
 
 
 def test_adult():

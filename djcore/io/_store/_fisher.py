@@ -67,7 +67,8 @@ def _write_maps(model: Any) -> dict[str, Any]:
 def _read_maps(fields: Fields, model: Any) -> dict[str, Any]:
     extra = ("protein",) if isinstance(model, FisherKernelClassifier) else ()
     information = fields.choice("information", _INFORMATION + extra)
-    odds, maps = fields.choice("target", ("density", "log_odds")) == "log_odds", []
+    odds = fields.choice("target", ("density", "log_odds")) == "log_odds"
+    maps: list[Any] = []
     for part in fields.parts("densities"):
         density = part.get("model") if part.has("model") else unfrozen(model.model)
         known = isinstance(density, Differentiable | SequenceModel)
