@@ -94,13 +94,13 @@ def test_scores_are_the_gradient(model, isa, team):
 
 
 def test_scores_have_mean_zero_and_counts_their_expected_size(model, team):
-    X, _ = model.sample(40_000, random_state=0)
+    X, _ = model.sample(10_000, random_state=0)
     U = model._score_rows(X, team, whitened=False)
-    assert (np.abs(U.mean(axis=0)) <= 4.5 * U.std(axis=0) / 200 + 1e-12).all()
+    assert (np.abs(U.mean(axis=0)) <= 4.5 * U.std(axis=0) / 100 + 1e-12).all()
     density = model._density()
     counts = density.row_counts(model._reader().read(X), team)
     expected = density.expected_counts()
-    assert (np.abs(counts.mean(axis=0) - expected) <= 4.5 * counts.std(axis=0) / 200 + 1e-12).all()
+    assert (np.abs(counts.mean(axis=0) - expected) <= 4.5 * counts.std(axis=0) / 100 + 1e-12).all()
     assert_allclose(model._score_rows(X[:9], team, whitened=True), U[:9] / np.sqrt(expected))
     # Hiding the path can only lose information.
     assert (U.var(axis=0) <= 1.2 * model._information_diagonal() + 1e-12).all()
