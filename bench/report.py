@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import multiprocessing
 import platform
 import statistics
@@ -32,9 +33,10 @@ def fit_seconds(model: Any, X: Any, y: Any, repeats: int = 1) -> float:
 
 
 def mebibytes(field: str) -> float:
-    """This process's "VmRSS" or its peak, "VmHWM", on Linux."""
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+    """This process's "VmRSS" or its peak, "VmHWM". getrusage would give the parent's peak."""
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith(field)), math.nan)
 
 
 def _with_peak(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

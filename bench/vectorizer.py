@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import multiprocessing
 import pickle
-import re
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -18,7 +17,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from djcore.text import Vectorizer
 
 from . import datasets
-from .report import seconds, table
+from .report import mebibytes, seconds, table
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "words": {},
@@ -31,21 +30,14 @@ def _peer(**settings: Any) -> Any:
     return TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **settings)
 
 
-def _mebibytes(field: str) -> float:
-    """Linux only: getrusage would report the parent's peak as the child's."""
-    status = Path("/proc/self/status")
-    found = re.search(rf"{field}:\s*(\d+) kB", status.read_text() if status.exists() else "")
-    return int(found[1]) / 1024 if found else np.nan
-
-
 def _measure(vectorizer: Any, path: Path) -> tuple[float, float]:
     # Parsing the corpus here would leave free memory about, and hide what is used next.
     with path.open("rb") as file:
         texts = pickle.load(file)
     clone(vectorizer).fit_transform(texts[:2])
-    before = _mebibytes("VmRSS")
+    before = mebibytes("VmRSS")
     time = seconds(lambda: vectorizer.fit_transform(texts))
-    return time, _mebibytes("VmHWM") - before
+    return time, mebibytes("VmHWM") - before
 
 
 def _in_fresh_processes(vectorizer: Any, corpus: str, repeats: int) -> tuple[float, float]:
