@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from djcore import (
@@ -83,8 +84,10 @@ def test_a_profiles_log_odds_join_the_decision(kernel, names):
     kin = np.arange(120) < 30
     y, profile = np.array(names)[kin.astype(int)], ProfileHMM(alphabet="dna", random_state=0)
     model, alone = (
-        FisherKernelClassifier(profile, fit_on=names[1], kernel=kernel, odds_weight=w, tol=1e-12)
-        for w in ("auto", 0)
+        FisherKernelClassifier(
+            profile, fit_on=names[1], kernel=kernel, odds_weight=w, C=C, tol=1e-12
+        )
+        for w, C in (("auto", 1), (0, 10))
     )
     scores, odds = alone.fit(X, y).decision_function(X), alone.models_[0].log_odds(X)
     sign = 1 if alone.classes_[1] == names[1] else -1
@@ -114,3 +117,29 @@ def test_an_error_leaves_the_fit():
         with pytest.raises(ValueError):
             model.fit(*bad)
         assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_an_outlier_in_training(kernel):
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).normal(size=(200, 4)) + y[:, None]
+    model = FisherKernelClassifier(Mixture("gaussian"), fit_on=1, kernel=kernel)
+    clean = model.fit(X, y).score(X, y)
+    assert model.fit(np.vstack([X, [1e3] * 4]), np.r_[y, 0]).score(X, y) > clean - 0.04
+
+
+def test_unlabelled_rows_are_no_class():
+    X, y = corpus()
+    model = FisherKernelClassifier(JointDensityClassifier(unlabeled=-1))
+    model.fit(X, np.where(np.arange(120) < 30, -1, y))
+    assert model.classes_.tolist() == [0, 1, 2] and not model.dual_coef_[:, :30].any()
+
+
+def test_errors_name_the_cause():
+    X, y = ["ACGT"] * 6 + ["AC-T", "ACGT"], [1, 0] * 4
+    with pytest.raises(ValueError, match="equence 6"):
+        FisherKernelClassifier(HMM(), fit_on=1).fit(X, y)
+    frozen = FrozenEstimator(HMM(1).fit(X[:6]))
+    for fit_on in ("each", "junk"):
+        with pytest.raises(ValueError, match="fit_on"):
+            FisherKernelClassifier(frozen, fit_on=fit_on).fit(X[:6], y[:6])

@@ -2,6 +2,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -123,3 +124,12 @@ def test_fisher_vectors_of_sets(monkeypatch):
         weights = (p.mean(axis=0)[:, 0] - gmm.weights_) / gmm.weights_**0.5
         assert_allclose(vector, np.r_[own.ravel(), weights], atol=1e-9)
     assert FisherFeatures(Mixture("gaussian")).fit_transform(sets).shape == (4, 9)
+
+
+def test_precision_and_a_dense_fit():
+    X = np.random.default_rng(0).normal(size=(40, 2)).astype(np.float32)
+    for form in (pd.DataFrame(X), [X, X[:9]], pd.Series([X, X[:9]], [5, 7])):
+        assert FisherFeatures(Mixture("gaussian")).fit_transform(form).dtype == np.float32
+    X, _ = corpus(n_rows=900, n_words=10_000)
+    with pytest.raises(ValueError, match="Fit them on sparse rows"):
+        FisherFeatures(Mixture()).fit(X[:9].toarray()).transform(X)

@@ -81,3 +81,14 @@ def test_bad_input():
         KernelLogisticRegression("poly", degree=500, gamma=10).fit(X, y)
     with pytest.warns(ConvergenceWarning):
         KernelLogisticRegression(max_iter=1).fit(X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_unscaled_columns(n_classes):
+    X, y = data(n_classes, n=400)
+    X[:, 0] = 1e6 + 3e5 * X[:, 0]
+    primal = LogLinearClassifier(C=100, tol=1e-14).fit(X, y)
+    model = KernelLogisticRegression(C=100, fit_intercept=True).fit(X, y)
+    assert_allclose(model.predict_proba(X), primal.predict_proba(X), atol=1e-3)
+    with pytest.warns(ConvergenceWarning, match="Scale X"):
+        KernelLogisticRegression("precomputed", C=100, fit_intercept=True).fit(X @ X.T, y)

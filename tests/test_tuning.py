@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
@@ -214,3 +215,60 @@ def test_few_labels_gain_from_unlabelled_rows():
     model = JointDensityClassifierCV(unlabeled=-1).fit(X[:1000], few)
     assert model.unlabeled_used_
     assert model.score(X[1000:], y[1000:]) > alone.score(X[1000:], y[1000:]) + 0.02
+
+
+@pytest.mark.parametrize("form", ["text", "matrix", "frame"])
+def test_copies_of_a_row_do_not_leak(form):
+    texts, _ = documents(n_rows=60, n_words=2000)
+    y, thrice = np.random.default_rng(0).integers(2, size=60), np.arange(180) % 60
+    X = {
+        "text": np.array(texts),
+        "matrix": corpus(n_rows=60, n_words=2000)[0],
+        "frame": np.array([texts, [None] * 60], object).T,
+    }[form]
+    model = JointDensityClassifierCV("infer").fit(X[thrice], y[thrice])
+    assert model.cv_results_["mean_test_accuracy"][model.best_index_] < 0.75
+
+
+def test_texts_with_few_words():
+    words = ["good", "bad", "nice", "awful"]
+    assert JointDensityClassifierCV("text").fit(words, [1, 0, 1, 0]).predict(words).tolist() == [
+        1,
+        0,
+        1,
+        0,
+    ]
+    y = np.arange(30) % 2
+    X = pd.DataFrame({"x": y + np.arange(30) / 99, "comment": ["so very good"] + [None] * 29})
+    assert JointDensityClassifierCV("infer").fit(X, y).score(X, y) == 1
+    with pytest.warns(UserWarning, match="holds no word"):
+        assert JointDensityClassifier("infer").fit(X.assign(comment="? ! 1"), y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr", lambda m, X, y: m.score(X, y)])
+def test_scorers_with_tiny_classes_and_weights(scoring):
+    X, y = corpus(n_rows=40)
+    y[0], fixed = 3, {"C": [1, 10], "alpha": 0.1, "generative_weight": 0.1, "margin": 0}
+    model = JointDensityClassifierCV(scoring=scoring, **fixed).fit(X, y, 1 + np.arange(40) % 2)
+    assert np.isfinite(model.best_score_)
+
+
+def test_folds_that_split_the_classes_are_refused():
+    X, y = corpus()
+    with pytest.raises(ValueError, match="Shuffle"):
+        JointDensityClassifierCV(cv=KFold(3)).fit(X, np.sort(y))
+
+
+@pytest.mark.parametrize(
+    ("y", "marker"),
+    [
+        (pd.Series(["a", "b", "-1"]), -1),
+        (np.array(["a", "b", np.nan]), np.nan),
+        (np.array([0, 1, -1]), "-1"),
+    ],
+)
+def test_markers_as_files_spell_them(y, marker):
+    X, y = corpus(length=80)[0], y.take(np.arange(120) % 3)
+    model = JointDensityClassifierCV(unlabeled=marker, time_budget=1e-9).fit(X, y)
+    assert len(JointDensityClassifier(**model.best_params_).fit(X, y).classes_) == 2
+    assert len(model.classes_) == 2 and model.score(X, y) > 0.95

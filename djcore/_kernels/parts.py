@@ -160,6 +160,11 @@ class DensePart(Part):
 
 def add_dense_gram(X: Array, Y: Array, out: Array, team: Team) -> None:
     def run(rows: slice) -> None:
-        out[rows] += X[rows] @ Y.T
+        if X is not Y:
+            out[rows] += X[rows] @ Y.T
+            return
+        lower = X[rows] @ X[: rows.stop].T
+        out[rows, : rows.stop] += lower
+        out[: rows.start, rows] += lower[:, : rows.start].T
 
-    team.map(run, runs(len(X), 128))
+    team.map(run, runs(len(X), 192)[::-1])

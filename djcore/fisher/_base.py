@@ -76,6 +76,12 @@ class OnDensities(Threaded):
         check_settings(self.information, self.target)
         if isinstance(self.model, FrozenEstimator) or not hasattr(self.model, "fit"):
             models = [self.model]
+            if isinstance(self.fit_on, str) and self.fit_on == "each":
+                raise ValueError('fit_on="each" fits a copy to each class; this model is frozen.')
+            if y is not None:
+                self._groups(np.ravel(y), weights)
+        elif type(self.model).__module__.startswith("hmmlearn"):
+            raise TypeError("Wrap a fitted hmmlearn model in FrozenEstimator, or use djcore.HMM.")
         else:
             needs_y = not (isinstance(self.fit_on, str) and self.fit_on == "all")
             y = column_or_1d(y) if y is not None and needs_y else y
@@ -83,6 +89,9 @@ class OnDensities(Threaded):
                 raise ValueError(
                     f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
                 )
+            if needs_y and hasattr(self.model, "_training_set"):
+                # A bad letter is then named by its sequence's place in X, not in its class.
+                self.model._training_set(X, None)
             models = [
                 self._fit_one(X, y, weights)
                 if rows is None

@@ -12,13 +12,14 @@ from ..models._settings import check_choice, check_number, check_switch, is_auto
 from ..sources._bins import weighted_quantiles
 from ._base import OnDensities, joined, wants_sparse
 from ._blend import Blend, fit_blend, training_scores
+from ._densities import unfrozen
 from ._machine import Kernel, Machine, Rule
 from ._proteins import ProteinMap, of_proteins
 from ._rows import count_rows, indexable, take_rows
 from ._vectors import Vectors
 
 # Chosen on protein families other than those of the benchmark.
-_ODDS_WEIGHT = 0.75
+_ODDS_WEIGHT, _BLENDED_C = 0.75, 10
 
 
 class FisherKernelClassifier(Machine, OnDensities):
@@ -44,6 +45,7 @@ class FisherKernelClassifier(Machine, OnDensities):
         How much the model's own ``log_odds`` count beside the kernel's score, each measured in its
         spread over the other class. Their sum is then scaled to be a log-odds. This needs two
         classes, with `fit_on` naming one. "auto" is 0.75 where it applies, and otherwise 0.
+        Since only the kernel's ranking then matters, it is fitted with 10 times `C`.
     class_weight : dict, "balanced" or None, default=None
     tol : float, default=1e-6
         Stop when the duality gap is below this share of the objective.
@@ -114,10 +116,15 @@ class FisherKernelClassifier(Machine, OnDensities):
         check_switch("normalize", self.normalize, False)
         self._check_solver_settings()
         n_rows = count_rows(X := indexable(X))
-        labels = read_labels(y, n_rows, sample_weight, self.class_weight)
+        marker = getattr(unfrozen(self.model), "unlabeled", None)
+        labels = read_labels(y, n_rows, sample_weight, self.class_weight, marker)
+        y = labels.classes[labels.codes] if marker is None else y
+        # Unlabelled rows serve the density alone.
+        labelled = labels.codes >= 0
+        labels = Labels(labels.classes, labels.codes * labelled, labels.weights * labelled)
         weights = None if sample_weight is None else row_weights(sample_weight, n_rows)
         with self._team() as team:
-            fitted = self._fit_maps(X, labels.classes[labels.codes], weights, reference, team)
+            fitted = self._fit_maps(X, y, weights, reference, team)
             models = fitted["models_"]
             usual_map = (self.information, fitted["information_"], self.target)
             if usual_map == ("auto", "complete", "density") and of_proteins(models[0]):
@@ -127,10 +134,11 @@ class FisherKernelClassifier(Machine, OnDensities):
             unit = check_switch("normalize", self.normalize, usual)
             vectors = self._prepared(joined(fitted["_maps"], X, team), models, unit, team)
             kernel = Kernel(self.kernel, self._gamma(vectors, labels, team), self.degree)
-            fitted.update(self._solve(vectors, kernel, labels, True, team))
+            costly = labels._replace(weights=labels.weights * (_BLENDED_C if odds_weight else 1))
+            fitted.update(self._solve(vectors, kernel, costly, True, team))
             fitted["_blend"] = None
             if odds_weight:
-                scores = training_scores(fitted["dual_coef_"][0], self.C * labels.weights, labels)
+                scores = training_scores(fitted["dual_coef_"][0], self.C * costly.weights, labels)
                 log_odds = models[0].log_odds(X)
                 fitted["_blend"] = fit_blend(scores, log_odds, labels, modelled, odds_weight)
         rows = fitted["_rule"].support

@@ -14,8 +14,10 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from .._kernels.arrays import Array
+from ..sources._bins import weighted_quantiles
 
 _MOST_INNER, _SMALL = 2000, 150
+_NEAR = 1e-4
 _INDEFINITE = "The kernel is not positive semi-definite."
 _OVERFLOW = "The kernel overflows. Scale X, or lower C or the degree."
 
@@ -28,7 +30,7 @@ class Dual(NamedTuple):
     converged: bool
 
 
-class _Loss:
+class Loss:
     def __init__(self, codes: Array, n_classes: int, costs: Array) -> None:
         self.binary, self.costs = n_classes == 2, costs[:, None]
         self.targets = codes[:, None] == (1 if self.binary else np.arange(n_classes))
@@ -81,11 +83,15 @@ def solve(
     """Stops when the duality gap is below `tol` of the objective."""
     if not diagonal.max() < 1e250:
         raise ValueError(_OVERFLOW)
-    loss = _Loss(codes, n_classes, costs)
+    loss = Loss(codes, n_classes, costs)
     a, Ka = np.zeros((2, *loss.targets.shape))
     b = np.zeros(a.shape[1])
     # The intercept is free, but each step in it is priced as one more, very long, feature.
-    reach = 1e3 * (float(np.average(diagonal, weights=costs)) + 1 / costs.sum()) * intercept
+    reach = (
+        1e3
+        * (float(weighted_quantiles(diagonal, costs, np.array([0.5]))[0]) + 1 / costs.sum())
+        * intercept
+    )
     objective = loss.value(Ka)
     for n_iter in range(max_iter + 1):
         wanted = loss.at(Ka + b)
@@ -109,18 +115,15 @@ def solve(
             if new <= objective + 1e-4 * length * min(slope, 0):
                 break
             length /= 2
-        else:
-            return Dual(a, b, n_iter + 1, True)
-        stalled = objective - new <= 1e-15 * objective
+        if not new < (1 - 1e-15) * objective:
+            # Rounding hides any further gain, which is harmless only near the optimum.
+            return Dual(a, b, n_iter + 1, gap <= _NEAR * objective)
         a, Ka, b, objective = new_a, new_Ka, new_b, new
-        if stalled:
-            # Rounding hides any further gain.
-            return Dual(a, b, n_iter + 1, True)
     return Dual(a, b, max_iter, False)
 
 
 def _newton(
-    loss: _Loss,
+    loss: Loss,
     multiply: Callable[[Array], Array],
     diagonal: Array,
     reach: float,

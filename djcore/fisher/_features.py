@@ -12,9 +12,11 @@ from .._kernels.tree import Tree
 from ..models._labels import row_weights
 from ..models._settings import check_number, is_auto
 from ._base import OnDensities, is_classifier_model, joined, wants_sparse
-from ._rows import count_rows, indexable, take_rows
+from ._rows import count_rows, indexable, is_sets, take_rows
 from ._sparse import EXACT, Writer, normalize, trees_for
 from ._vectors import Vectors
+
+_MOST_DENSE = 1 << 23
 
 
 class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensities):
@@ -112,6 +114,15 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         """An array, or CSR for sparse rows and texts. float32 stays float32."""
         with self._team() as team:
             vectors = self._vectors(rows := indexable(X), team)
+            if (
+                self._trees is None
+                and sparse.issparse(rows)
+                and np.prod(vectors.shape, dtype=float) > _MOST_DENSE
+            ):
+                raise ValueError(
+                    "These features were fitted on dense rows, so they are dense: "
+                    f"{vectors.shape[0]:,} x {vectors.shape[1]:,} here. Fit them on sparse rows."
+                )
             features = self._write(vectors, _precision(rows), team)
         if not wants_sparse(rows, self.models_):
             return features.toarray() if sparse.issparse(features) else features
@@ -134,4 +145,14 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
 
 
 def _precision(X: Any) -> Any:
-    return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+    items = X if is_sets(X) else [X]
+    kinds = {
+        k
+        for x in items
+        for k in (
+            x.dtypes
+            if hasattr(x, "columns") and hasattr(x, "iloc")
+            else [getattr(x, "dtype", None)]
+        )
+    }
+    return np.float32 if kinds == {np.dtype(np.float32)} else np.float64

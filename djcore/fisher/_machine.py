@@ -18,7 +18,8 @@ from .._kernels.threads import Team
 from ..models._base import Threaded, log_normalized
 from ..models._labels import Labels
 from ..models._settings import check_count, check_number
-from ._dual import Dual, solve
+from . import _primal
+from ._dual import Dual, Loss, solve
 from ._vectors import Vectors, inverse_root
 
 # A linear rule of up to this many numbers is kept as it is; a larger one, as the training rows.
@@ -96,15 +97,7 @@ class Machine(ClassifierMixin, Threaded):
 
     def _dual(self, multiply: Any, diagonal: Array, labels: Labels, intercept: bool) -> Dual:
         problem = labels.codes, len(labels.classes), self.C * labels.weights
-        dual = solve(multiply, diagonal, *problem, intercept, self.tol, self.max_iter)
-        if not dual.converged:
-            warnings.warn(
-                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
-                "Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        return dual
+        return solve(multiply, diagonal, *problem, intercept, self.tol, self.max_iter)
 
     def _on_matrix(self, K: Array, labels: Labels, intercept: bool, team: Team) -> Dual:
         matrix = DenseMatrix(K)
@@ -131,7 +124,14 @@ class Machine(ClassifierMixin, Threaded):
         if kernel.name == "linear":
             dual = self._on_vectors(X, kernel.gamma, labels, intercept, team)
             weights = dual.coefficients
-            if X.shape[1] * weights.shape[1] <= _MOST_WEIGHTS:
+            size, stalled = X.shape[1] * weights.shape[1], dual.n_iter < self.max_iter
+            if stalled and not dual.converged and size <= _primal.MOST_WEIGHTS:
+                loss = Loss(labels.codes, len(labels.classes), self.C * labels.weights)
+                root = np.sqrt(kernel.gamma)
+                limits = self.tol, self.max_iter
+                dual, weights = _primal.solve(root * X.dense(team), loss, intercept, *limits)
+                support, weights = None, root * weights
+            elif size <= _MOST_WEIGHTS:
                 support, weights = None, kernel.gamma * X.transposed_product(weights, team)
         elif n * n <= room:
             dual = self._on_matrix(kernel.matrix(X, X, team), labels, intercept, team)
@@ -156,8 +156,14 @@ class Machine(ClassifierMixin, Threaded):
         rule = Rule(kernel, support, weights, dual.intercept)
         return {"_rule": rule, "rank_": rank, **self._named(dual, labels)}
 
-    @staticmethod
-    def _named(dual: Dual, labels: Labels) -> dict[str, Any]:
+    def _named(self, dual: Dual, labels: Labels) -> dict[str, Any]:
+        if not dual.converged:
+            warnings.warn(
+                f"{type(self).__name__} did not converge in {dual.n_iter} of "
+                f"max_iter={self.max_iter} iterations. Scale X, lower C, or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
         return {
             "classes_": labels.classes,
             "dual_coef_": dual.coefficients.T,

@@ -16,7 +16,9 @@ def is_sets(X: Any) -> bool:
     """Whether each item is an array of rows, such as an image's descriptors."""
     if isinstance(X, np.ndarray) and X.dtype != object:
         return X.ndim == 3
-    listed = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim == 1)
+    listed = isinstance(X, list | tuple) or (
+        len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
+    )
     return listed and len(X) > 0 and all(isinstance(x, np.ndarray) and x.ndim == 2 for x in X)
 
 

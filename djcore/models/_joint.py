@@ -22,7 +22,7 @@ from ._base import Classifier, log_normalized
 from ._calibration import Calibration
 from ._differentiable import Differentiable
 from ._explain import Explanation, explain
-from ._labels import Labels, by_class, read_labels
+from ._labels import Labels, by_class, is_marked, read_labels, row_weights
 from ._settings import check_choice, check_count, check_number, generator, is_auto
 
 
@@ -274,6 +274,19 @@ class JointDensityClassifier(Classifier, Differentiable):
 
     def _class_scores(self, X: Any, team: Team) -> Array:
         return self._calibration.apply(self._by_class(self._scores(X, team), team))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        if self.unlabeled is None:
+            return float(super().score(X, y, sample_weight))
+        predicted, y = (
+            self.predict(X),
+            np.ravel(np.asarray(y, object) if isinstance(y, list) else y),
+        )
+        weights = row_weights(sample_weight, len(predicted))
+        if len(y) != len(predicted) or (marked := is_marked(y, self.unlabeled)).all():
+            raise ValueError("y must have a value for each row, and some must be labels.")
+        return float(np.average(predicted[~marked] == y[~marked], weights=weights[~marked]))
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class, row), constants included, with a column for each of `classes_`."""

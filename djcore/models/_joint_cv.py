@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -143,10 +144,13 @@ class JointDensityClassifierCV(JointDensityClassifier):
             counted = np.flatnonzero(labels.weights)
             sources = new_sources(self.sources, _rows(dataset, counted), labels.weights[counted])
             space = Space(template, sources, labels, given)
-            trials = Trials(
-                space, dataset, labels, folds(self.cv, labels, groups, rng), scorer, team
-            )
-            with self._progress() as report:
+            splits = folds(self.cv, dataset, labels, groups, rng)
+            if scorer is not None:
+                # Most scores are undefined on one class.
+                splits = [(train, held) for train, held in splits if np.ptp(labels.codes[held])]
+            trials = Trials(space, dataset, labels, splits, scorer, team)
+            with self._progress() as report, warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The text in .* holds no word")
                 search = Search(trials, self.cv is not None, end, report)
                 search.run()
             best, outcomes = search.best, trials.outcomes.get(search.best, [])

@@ -37,13 +37,16 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def _is_marked(y: Array, marker: Any) -> Array:
+def is_marked(y: Array, marker: Any) -> Array:
+    """Lists and files turn -1 into "-1" and back, and NumPy turns NaN among strings into "nan"."""
     if pd.isna(marker):
-        return np.asarray(pd.isna(y))
-    if y.dtype.kind == "U" and not isinstance(marker, str):
-        # NumPy has turned a list such as ["spam", -1] into strings.
-        marker = str(marker)
-    return np.asarray(pd.Series(y).isin([marker]))
+        return np.asarray(
+            y == "nan" if y.dtype.kind == "U" and isinstance(marker, float) else pd.isna(y)
+        )
+    spellings = [marker, str(marker)]
+    if isinstance(marker, str) and np.isfinite(number := pd.to_numeric(marker, errors="coerce")):
+        spellings.append(number)
+    return np.asarray(pd.Series(y, dtype=object).isin(spellings))
 
 
 def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
@@ -56,7 +59,7 @@ def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
     y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
-    labelled = np.ones(n_rows, bool) if unlabeled is None else ~_is_marked(y, unlabeled)
+    labelled = np.ones(n_rows, bool) if unlabeled is None else ~is_marked(y, unlabeled)
     known = y[labelled]
     kinds = set(map(type, known)) if known.dtype == object else set()
     if (kinds and pd.isna(known).any()) or len({issubclass(kind, str) for kind in kinds}) > 1:

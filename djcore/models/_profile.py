@@ -49,7 +49,7 @@ class ProfileHMM(SequenceModel):
         How much each profile learns from sequences that another explains better. At 0 the profiles
         divide the sequences among them, as in any mixture. At 1 each learns from all, and their
         weights are equal, which finds remote relatives better. "auto" is 1 for proteins, else 0.
-    tol : float, default=1e-3
+    tol : float, default=1e-2
         Stop when four iterations together gain less than this log-likelihood a letter.
     max_iter : int, default=500
     n_init : int, default=1
@@ -97,7 +97,7 @@ class ProfileHMM(SequenceModel):
         alpha: float | str = "auto",
         transition_alpha: float = 20.0,
         sharing: float | str = "auto",
-        tol: float = 1e-3,
+        tol: float = 1e-2,
         max_iter: int = 500,
         n_init: int = 1,
         warm_start: bool = False,

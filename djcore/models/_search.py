@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..text._vocabulary import NoTerms
 from ._space import Path, Setting
 from ._trials import OutOfTime, Trials, iteration_work
 
@@ -46,10 +47,15 @@ class Search:
         if self._end is not None:
             # Until a fit has been timed, over half of the time is left for the final one.
             trials.deadline = self._end - 0.55 * (self._end - time.perf_counter())
+        labelled = self.best
+        if self._end is not None:
+            # Unlabelled rows can gain the most, and have a guard of their own if time runs out.
+            self.best = self._space.with_unlabeled(labelled)
         try:
             self._score(self.best, 0)
             self._plan(self.best)
-            self._explore()
+            if self.best == labelled or self._race(labelled, False):
+                self._explore()
             for fold in range(self._n_calibrating):
                 self._score(self.best, fold)
         except OutOfTime:
@@ -133,7 +139,10 @@ class Search:
     def _race(self, setting: Setting, larger: bool) -> bool:
         for fold in range(self._n_folds):
             self._score(self.best, fold)
-            self._score(setting, fold)
+            try:
+                self._score(setting, fold)
+            except NoTerms:
+                return False
             lead = self._lead(setting, fold + 1)
             if not _TO_STAY <= lead < _TO_END:
                 break

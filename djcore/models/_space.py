@@ -147,6 +147,7 @@ class Space:
             if is_auto(self._template.class_weight)
             else self._template.class_weight,
         }
+        params.update(missing=self._template.missing, unlabeled=self._template.unlabeled)
         for name in SEARCHED[:3]:
             if name in self._listed:
                 params[name] = self._listed[name][int(getattr(setting, name))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import time
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from .._kernels.threads import Team
 from ..sources._dataset import Dataset
 from ..training.monitor import Monitor
 from ..training.objective import Objective
+from ._base import Classifier
 from ._calibration import Calibration, calibrate
 from ._joint import JointDensityClassifier, Problem
 from ._labels import Labels
@@ -39,6 +41,17 @@ class Outcome(NamedTuple):
     accuracy: float
     seconds: float
     params: dict[str, Any]
+
+
+class _Among(Classifier):
+    """A model that chooses among the classes of a fold. Scorers refuse to see others."""
+
+    def __init__(self, model: JointDensityClassifier, present: Array) -> None:
+        self.model, self.present = model, present
+        self.classes_, self.n_jobs = model.classes_[present], model.n_jobs
+
+    def _class_scores(self, X: Any, team: Team) -> Array:
+        return self.model._class_scores(X, team)[:, self.present]
 
 
 @dataclass
@@ -132,9 +145,13 @@ class Trials:
 
     def _scored(self, model: JointDensityClassifier, X: Any, y: Array, held: Array) -> float:
         assert self.scorer is not None
-        given = self.space.sample_weight
-        options = {} if given is None or not np.ptp(given[held]) else {"sample_weight": given[held]}
-        score = float(self.scorer(model, X, y, **options))
+        present, weights = np.isin(model.classes_, y), self.labels.weights[held]
+        takes = inspect.signature(self.scorer).parameters.values()
+        weighs = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in takes)
+        options = {"sample_weight": weights} if weighs and np.ptp(weights) else {}
+        score = float(
+            self.scorer(model if present.all() else _Among(model, present), X, y, **options)
+        )
         if np.isnan(score):
             raise ValueError("The scoring gave NaN on a held-out fold. Use fewer folds in cv.")
         return score
@@ -154,12 +171,10 @@ class Trials:
         _, codes, weights = self.labels
         own = self.folds[first : first + len(scores)]
         held = np.concatenate([rows for _, rows in own])
-        # A class that its fold never saw says nothing of the scale.
-        seen = np.concatenate([np.isin(codes[rows], codes[train]) for train, rows in own])
         given = self.space.sample_weight
         mass = np.bincount(codes[codes >= 0], None if given is None else given[codes >= 0])
         log_prior = np.log(np.maximum(mass, 1e-3 * mass[mass > 0].min()))
-        weights = weights[held] * seen
+        weights = weights[held]
         if self.scorer is not None:
             # Such a score may want small classes favoured, which calibration must not undo.
             weights *= self.space.class_factors(setting)[codes[held]]

@@ -68,6 +68,14 @@ class Dataset(ABC):
         """A data frame's types of column; text that reads as dates counts as dates."""
         return []
 
+    def fingerprints(self) -> Array:
+        """Whole numbers, below the number of rows, that are equal for equal rows."""
+        keys = np.zeros(self.n_rows, np.int64)
+        for position in range(self.n_columns):
+            codes, values = _cells.distinct(self.column(position))
+            keys = pd.factorize(keys * (len(values) + 1) + codes)[0]
+        return keys
+
     def strings(self, position: int) -> list[str]:
         """A column of texts, with "" in its gaps."""
         return self._checked_strings(self.column(position).tolist(), position)
@@ -146,6 +154,14 @@ class _Numbers(Dataset):
             self._by_columns = sparse.csc_array(self._whole.unwrap())
         return pd.Series(self._by_columns[:, [position]].toarray()[:, 0])
 
+    def fingerprints(self) -> Array:
+        X = self._whole.with_values(
+            np.nan_to_num(self._whole.values, nan=-np.e, posinf=0, neginf=0)
+        )
+        sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)), self.team)
+        # The last bits of a sum depend on its order.
+        return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]
+
     def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
         X = self._whole.unwrap().copy()
         for rows, columns, values in cells:
@@ -177,6 +193,11 @@ class _Table(Dataset):
 
     def column(self, position: int) -> pd.Series:
         return self._frame.iloc[:, self.order[position]]
+
+    def fingerprints(self) -> Array:
+        if self.is_sparse:
+            return _Numbers(self._matrix(None), self.team).fingerprints()
+        return super().fingerprints()
 
     def kinds(self) -> list[Any]:
         kinds = list(self._frame.dtypes)
@@ -232,6 +253,10 @@ class Documents(Dataset):
 
     def strings(self, position: int) -> list[str]:
         return self._checked_strings(self._cells, position)
+
+    def fingerprints(self) -> Array:
+        first: dict[str, int] = {}
+        return np.array([first.setdefault(text, k) for k, text in enumerate(self.strings(0))])
 
     def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
         return list(self._cells)

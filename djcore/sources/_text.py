@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._kernels.checks import checked_csr
 from .._kernels.matrix import Matrix, SparseMatrix
 from .._kernels.threads import Team
 from ..text import Vectorizer
+from ..text._vocabulary import NoTerms
 from ._dataset import Cells, Dataset
 from ._multinomial import Multinomial, MultinomialFamily
 from ._source import Binding
@@ -57,7 +59,18 @@ class Text(Multinomial):
         vectorizer = Vectorizer() if self.vectorizer is None else clone(self.vectorizer)
         documents = self._documents(dataset)
         if isinstance(vectorizer, Vectorizer):
-            rows = _own(vectorizer._fit_transform(documents, team))
+            try:
+                rows = _own(vectorizer._fit_transform(documents, team))
+            except NoTerms:
+                if self.vectorizer is not None:
+                    raise
+                warnings.warn(
+                    f"The text in {dataset.label(int(self.columns_[0]))} holds no word of two or "
+                    "more characters, so it says nothing.",
+                    stacklevel=2,
+                )
+                # A multinomial over one word gives every row the same score.
+                rows = _own(vectorizer._fit(["nothing"], team)._transform(documents, team))
         else:
             rows = _checked(vectorizer.fit_transform(documents), team)
         self.vectorizer_ = vectorizer

@@ -20,6 +20,10 @@ _PADDING = 8
 _BUCKET = 8192
 
 
+class NoTerms(ValueError):
+    """The documents left no vocabulary."""
+
+
 class Strings(NamedTuple):
     """String k is `blob[offsets[k] : offsets[k + 1]]`, in UTF-8."""
 
@@ -135,7 +139,7 @@ class Pool:
 def choose(pool: Pool, n_documents: int, min_df: float, max_df: float, most: int | None) -> Array:
     """A mask of the terms to keep. The last tally decides which are the most frequent."""
     if not sum(pool.sizes):
-        raise ValueError(
+        raise NoTerms(
             f"The vocabulary is empty: the {n_documents} documents hold no term. A word has two or "
             "more characters and is not a stop word."
         )
@@ -144,7 +148,7 @@ def choose(pool: Pool, n_documents: int, min_df: float, max_df: float, most: int
         raise ValueError(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
     kept = (pool.tallies[:, 0] >= low) & (pool.tallies[:, 0] <= high)
     if not kept.any():
-        raise ValueError("No terms remain. Lower min_df or raise max_df.")
+        raise NoTerms("No terms remain. Lower min_df or raise max_df.")
     if most is not None and kept.sum() > most:
         masks = pool.by_group(kept)
         totals = pool.by_group(pool.tallies[:, -1])
