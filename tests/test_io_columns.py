@@ -158,6 +158,7 @@ def test_rows_past_the_sample_are_held_to_its_types(tmp_path, monkeypatch):
         ('{"code": 7, "age": "1"}\n{"code": "07"}\n', None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*matched by position")
 def test_tables_at_prediction(content, labels):
     data = parse(content, like=parse(TABLE).schema)
     assert (list(data.X), plain(data.X)) == (["age", "code"], [[1, "7"], [None, "07"]])
@@ -202,7 +203,7 @@ def test_svmlight_at_prediction():
     assert plain(data.X) == [[0, 5, 0], [7, 1, 0], [0, 0, 0]]
     assert data.y.tolist() == ["1", None, "-1"]
     assert plain(parse("1 2:5\n", like=parse("1 0:1 3:1\n").schema).X) == [[0, 0, 5, 0]]
-    assert plain(parse("a,b,c\n0,5,0\n", like=like).X) == [[0, 5, 0]]
+    assert plain(parse("x1,x2,x3\n0,5,0\n", like=like).X) == [[0, 5, 0]]
     with pytest.raises(DataError, match=r"line 2: .*--index-base 0"):
         parse("1 1:1\n1 0:1\n", like=like)
     assert plain(parse("1 0:1\n", like=like, index_base=0).X) == [[1, 0, 0]]

@@ -78,6 +78,10 @@ def choose(
             "--labels, or pass --components K to sort the rows into K clusters."
         )
     _check_flags(data, model, sources, text, kmers, alphabet)
+    if model == "loglinear" and components is not None:
+        raise ValueError("--model loglinear takes no --components. Try --generative-weight 0.")
+    if fisher not in (None, "poly") and "degree" in settings:
+        raise ValueError(f"--fisher {fisher} takes no --degree.")
     many = len(classes) > _MANY_CLASSES and model in (None, "joint") and not fisher
     with located(data):
         if data.kind == "sequences":
@@ -143,8 +147,14 @@ def _check_flags(
         problem = "--model loglinear needs numbers alone. Try --generative-weight 0"
     elif sources is not None and (of_sequences or model == "loglinear"):
         problem = f"--model {model} takes no --sources"
+    elif of_sequences and kmers is not None:
+        problem = f"--model {model} takes no --kmers"
+    elif kmers and alphabet:
+        problem = "--kmers counts the letters as they are, and takes no --alphabet"
     elif data.kind == "sequences" and sources is not None:
         problem = "sequences take no --sources; see --kmers"
+    elif sources == "text" and not data.text_columns:
+        problem = "--sources text needs a column of text; see --text"
     elif data.kind == "text" and not (sources in (None, "text") or isinstance(sources, Text)):
         problem = f"it holds text, which --sources {sources} cannot model"
     else:

@@ -144,6 +144,8 @@ def train(
     data, lines = _read(paths, reading)
     tell(*lines)
     model = _choose(data, flags, reading["max_memory"])
+    if seconds and not {"C", "time_budget"} & model.estimator.get_params().keys():
+        raise click.UsageError("--time bounds tuning, and this model is not tuned.")
     tell(*model.notes)
     n_told = len(model.notes)
     left = seconds and max(seconds - (time.perf_counter() - start), 1e-3)

@@ -208,5 +208,10 @@ def _table_or_lines(sample: list[str], filled: list[str], origin: Origin, known:
                 "this may be a table without a header, or one document a line. "
                 "Pass --format csv or --format lines."
             )
-    named = options.like["header"] and filled[0].strip('" ') == options.like["columns"][0][0]
-    return "csv" if named else "lines"
+    top, own = filled[0].strip('" '), options.like["columns"][0][0]
+    if options.like["header"] and top == own:
+        return "csv"
+    # Under another name, the rest must be one column too.
+    usual = {*TEXTS, *SEQUENCES, *([fold(own)] if options.like["header"] else [])}
+    named = fold(top) in usual and options.header is None and filled[0] not in filled[1:]
+    return "csv" if named and usual_width(leniently(sample, ","))[0] == 1 else "lines"

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
+from collections import Counter
 
 from ._chunks import Origin
 from ._errors import listed, warn
-from ._names import USUAL, fold
+from ._names import LABELS, USUAL, fold
 from ._records import usual_width
 from ._values import NUMBER
 
 _MOST_TITLE_ROWS = 20
+_MOST_WIDE_TITLE_ROWS = 3
+_FEWEST_TO_COMPARE = 5
+# These give a column no role, but are far likelier as its name than as a class or a document.
+_PLAIN_NAMES = USUAL | {"post", "title", "description", "feedback", "words", "tag", "kind", "type"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
@@ -25,7 +31,10 @@ def find_header(
     filled = [sum(map(bool, row)) for row in rows]
     width = usual_width([row[: _length(row)] for row in rows])[0]
     first = next((k for k, n in enumerate(filled[:_MOST_TITLE_ROWS]) if n > width / 2), 0)
-    # Notes above a table may be as wide as it is, but then an empty line follows them.
+    for k in range(first + 1, min(len(rows) - 1, first + 1 + _MOST_WIDE_TITLE_ROWS)):
+        if filled[k] > width / 2 and _is_under_title(rows[:k], rows[k], rows[k + 1 :], known):
+            return k
+    # Other notes as wide as the table need an empty line after them.
     for k in range(min(len(rows), _MOST_TITLE_ROWS)):
         apart = k > 0 and numbers[k] > numbers[k - 1] + 1 and "\n" not in "".join(rows[k - 1])
         full = k == first or (
@@ -69,10 +78,51 @@ def _is_prose(cell: str) -> bool:
     return len(cell) > 60 or len(cell.split()) > 5
 
 
+def _is_classes(cells: list[str]) -> bool:
+    return len(cells) > 1 and len(cells) >= 2 * len(set(cells))
+
+
+def _is_under_title(
+    above: list[list[str]], row: list[str], below: list[list[str]], known: set[str]
+) -> bool:
+    """Whether the row has more names than any above it, none of which looks like data."""
+    names = known | ({"text"} if len(row) == 1 else USUAL)
+
+    def n_names(cells: list[str], among: set[str]) -> int:
+        return sum(fold(cell) in among and not _is_number(cell) for cell in cells)
+
+    n_named = n_names(row, names)
+    if n_named <= max(n_names(other, known | USUAL) for other in above):
+        return False
+    if not _names_columns(row, below, known, sure=True):
+        return False
+    for other in (*above, row):
+        if any(top in cells for top, cells in _columns(other, below)):
+            return False
+    if any(
+        tops and all(map(_is_number, tops)) for tops in (_numeric_tops(o, below) for o in above)
+    ):
+        return False
+    titled = any(" " in cell or _is_number(cell) for other in above for cell in other)
+    return 2 * n_named > len(row) or (titled and len(below) >= _FEWEST_TO_COMPARE)
+
+
+def _has_known_names(row: list[str], below: list[list[str]], known: set[str]) -> bool:
+    named = [fold(cell) for cell in row if cell]
+    found = [name for name in named if name in known]
+    digits = [int(name) for name in found if name.isdecimal() and len(name) < 3]
+    if digits and len(digits) == len(found):
+        # Where columns are numbered, `1,0,yes` is still a row of data.
+        words = ((top, cells) for top, cells in _columns(row, below) if not _is_number(top))
+        if digits != sorted(set(digits)) or any(top in cells for top, cells in words):
+            return False
+    return len(found) > len(named) / 2
+
+
 def _names_columns(row: list[str], below: list[list[str]], known: set[str], sure: bool) -> bool:
     """Whether the row has names that were expected, or usual ones that are not also values."""
     named = [fold(cell) for cell in row if cell]
-    if sum(name in known for name in named) > len(named) / 2:
+    if _has_known_names(row, below, known):
         return True
     if any(_is_prose(cell) or (_is_number(cell) and not sure) for cell in row):
         return False
@@ -81,7 +131,8 @@ def _names_columns(row: list[str], below: list[list[str]], known: set[str], sure
         return False
     # `review,4.5` is a row of data whose class happens to be a usual name.
     measured = any(_is_number(cell) and not cell.isdigit() for cell in row)
-    return not measured and any(name in known or name in USUAL for name in named)
+    names = known | ({*LABELS[:-1]} if measured else USUAL)
+    return any(name in names and not _is_number(name) for name in named)
 
 
 def _numeric_tops(row: list[str], below: list[list[str]]) -> list[str]:
@@ -105,6 +156,54 @@ def _heads_numbers(row: list[str], below: list[list[str]]) -> int:
     return 0 if any(map(_is_number, tops)) else len(tops)
 
 
+def _is_far(top: str, cells: list[str]) -> bool:
+    """Whether a number lies well outside the range of those under it."""
+    values = []
+    for cell in (top, *cells):
+        with contextlib.suppress(ValueError):
+            values.append(float(cell))
+        if not values:
+            return False
+    value, *values = values
+    if len(values) < _FEWEST_TO_COMPARE:
+        return False
+    low, high = min(values), max(values)
+    return not 2 * low - high <= value <= 2 * high - low
+
+
+def _numbers_columns(row: list[str], below: list[list[str]]) -> bool:
+    """Whether the row is pandas' 0, 1, 2..., with a number that would be odd in its column."""
+    columns = [(top, cells) for top, cells in _columns(row, below) if top]
+    counted = [top for top, _ in columns] == [str(k) for k in range(len(columns))]
+    if not counted or len(columns) < 2 or row in below:
+        return False
+    for top, cells in columns:
+        if len(cells) >= _FEWEST_TO_COMPARE and top not in {c.removesuffix(".0") for c in cells}:
+            whole = sum(cell.removesuffix(".0").lstrip("-").isdecimal() for cell in cells)
+            unlike = whole <= 0.1 * len(cells) and (len(row) > 2 or not _is_number(cells[0]))
+            if unlike or _is_classes(cells) or (len(row) > 2 and _is_far(top, cells)):
+                return True
+    return False
+
+
+def _look_like_names(row: list[str]) -> bool:
+    """As `v1,v2` and `tweet_text` do."""
+    cells = [cell.lower() for cell in row if cell]
+    stems = {cell.rstrip("0123456789") for cell in cells if cell[-1].isdigit()}
+    if len(cells) > 1 and len(stems) == 1 and all(cell[-1].isdigit() for cell in cells):
+        return True
+    return any(" " not in cell and _PLAIN_NAMES & {*re.split(r"[_\d]+", cell)} for cell in cells)
+
+
+def _guess(header: bool, row: list[str], origin: Origin, number: int) -> bool:
+    taken = "the names of the columns" if header else "a row of data"
+    warn(
+        f"{origin.name}, line {number}: {listed(row, 4)} was taken as {taken}. "
+        "--header or --no-header settles it."
+    )
+    return header
+
+
 def _is_header(row: list[str], below: list[list[str]], origin: Origin, number: int) -> bool:
     like, tops = origin.options.like, _numeric_tops(row, below)
     columns = [(top, cells) for top, cells in _columns(row, below) if top and not _is_number(top)]
@@ -119,7 +218,8 @@ def _is_header(row: list[str], below: list[list[str]], origin: Origin, number: i
         )
     )
     figures = [top for top in tops if _is_number(top)]
-    if tops and not figures:
+    n_classed = sum(_is_classes(cells) for _, cells in columns)
+    if (tops and not figures) or _numbers_columns(row, below):
         return True
     if figures:
         # Columns are often numbered, or named for years.
@@ -129,17 +229,28 @@ def _is_header(row: list[str], below: list[list[str]], origin: Origin, number: i
         )
         if in_order and len(whole) >= (3 if columns else 5) and not recurs:
             return True
-        if recurs or 2 * len(figures) > len(tops):
+        if recurs:
             return False
+        if 2 * len(figures) > len(tops):
+            if not n_classed or any(_is_prose(top) for top, _ in columns):
+                return False
+            # Its word is a name, or else a class that comes only once.
+            numeric = (pair for pair in _columns(row, below) if pair[0] in figures)
+            years = in_order and len(whole) > 1 and whole[0] >= 1900
+            if years or all(itertools.starmap(_is_far, numeric)):
+                return True
+            rare = any(1 in Counter(cells).values() for _, cells in columns)
+            return not rare and _guess(False, row, origin, number)
     elif recurs or unnamed or any(_is_prose(cell) or _is_number(cell) for cell in row):
         return False
     else:
         n_words, tabs = max(len(cell.split()) for cell in row), origin.delimiter == "\t"
         bodies = [cells for _, cells in columns if len(cells) > 1]
-        over_classes = any(len(cells) >= 2 * len(set(cells)) for cells in bodies)
         over_text = any(len(" ".join(cells).split()) >= 3 * len(cells) for cells in bodies)
-        if (over_classes and n_words <= 3) or (over_text and n_words == 1):
-            return True
+        if (n_classed and n_words <= 3) or (over_text and n_words == 1):
+            # One odd cell may be a rare class or a short text, which must not lack a prediction.
+            sure = n_classed > 1 or _look_like_names(row)
+            return sure or _guess(like is None, row, origin, number)
         if n_words > (1 if tabs else 2) or (tabs and like is not None and like["kind"] == "text"):
             return False
     raise origin.error(

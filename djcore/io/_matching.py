@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from ..text._prose import TEXTS
 from ._chunks import Chunk
 from ._data import Schema
-from ._errors import listed
+from ._errors import listed, warn
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, Names
 from ._roles import choose_roles, given
 from ._values import strings
@@ -68,7 +69,29 @@ def match(chunk: Chunk, schema: Schema, first: bool) -> Match:
         if origin.header:
             own_label = own_label or find.first(LABELS[:-1], features)
             own_id = own_id or find.first(["id"], features)
+    if first and schema["kind"] in ("table", "matrix") and schema["width"] > 1:
+        _warn_of_position(chunk, schema, features)
     return Match(label or own_label, id_ or own_id, features)
+
+
+def _warn_of_position(chunk: Chunk, schema: Schema, features: list[str | None]) -> None:
+    """Where one side alone has names, nothing shows that the order is the same."""
+    origin = chunk.origin
+    here = [name or "" for name in features] if origin.header else []
+    trained = [name for name, _ in schema["columns"]] if schema["header"] else []
+    if bool(here) != bool(trained) and not _are_numbered(here or trained):
+        lacking = "the training data has" if here else "it has"
+        warn(
+            f"{origin.name}: {lacking} no column names, so the columns are matched by position, "
+            f"in the order {listed(here or trained)}."
+        )
+
+
+def _are_numbered(names: list[str]) -> bool:
+    """As `pixel0`, `pixel1`... are."""
+    found = [re.fullmatch(r"(\D*)(\d{1,9})", name) for name in names]
+    parts = [(part[1], int(part[2]) - k) for k, part in enumerate(found) if part]
+    return len(parts) == len(names) and len(set(parts)) == 1
 
 
 def _by_position(names: list[str], schema: Schema, id_: str | None) -> dict[str, str]:

@@ -8,16 +8,19 @@ from typing import NamedTuple
 from .._kernels.arrays import Array
 from ..text._prose import TEXTS, is_prose
 from ._chunks import Origin, objects
-from ._errors import listed, quoted
+from ._errors import listed, quoted, warn
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, Names, fold
 from ._values import NUMBER, canonical, distinct, is_tidy, strings
 
 _PARTS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
+_BASES = re.compile(r"[ACGTUN\-]", re.IGNORECASE)
 # As in `label` and `label_text`.
 _ALIASES = ("text", "name", "id", "str")
 _MOST_NUMBERED_CLASSES = 100
 _FEWEST_ROWS_FOR_CONSTANT = 8
+# With more values than this, as ages have, a first column is no rival to the last.
+_MOST_RIVAL_CLASSES = {"number": 10, "category": 30}
 
 
 class Roles(NamedTuple):
@@ -161,7 +164,9 @@ def _type(cells: Array, name: str, origin: Origin) -> str:
     length = sum(map(len, spread)) / len(spread)
     if all(map(_RESIDUES.fullmatch, spread)):
         one_case = all(text.isupper() or text.islower() for text in spread)
-        if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and one_case):
+        # Soft-masked DNA has its repeats in lower case.
+        bases = len(_BASES.findall("".join(spread))) >= 0.9 * length * len(spread)
+        if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and (one_case or bases)):
             return "sequence"
     return "text" if is_prose(values, fold(name) in TEXTS) else "category"
 
@@ -213,6 +218,11 @@ def _guess_label(
         # An image's last pixel has few values too.
         if numbered and (len(others) > 100 or (types[first] == "category" and n_last > 2)):
             raise _in_doubt(first, last, origin)
+        if n_first <= max(n_last, _MOST_RIVAL_CLASSES[types[first]]):
+            warn(
+                f"{origin.name}: the label was taken to be {quoted(last)}, but it could be "
+                f"{quoted(first)}. Name it with --label."
+            )
     return last if n_last else first if n_first else None
 
 
