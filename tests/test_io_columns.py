@@ -1,5 +1,6 @@
 """Which column is taken for what, and reading by a training file's schema."""
 
+import contextlib
 import io
 import os
 import sys
@@ -158,9 +159,10 @@ def test_rows_past_the_sample_are_held_to_its_types(tmp_path, monkeypatch):
         ('{"code": 7, "age": "1"}\n{"code": "07"}\n', None),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*matched by position")
 def test_tables_at_prediction(content, labels):
-    data = parse(content, like=parse(TABLE).schema)
+    unnamed = content[0].isdigit()
+    with pytest.warns(DataWarning, match="by position") if unnamed else contextlib.nullcontext():
+        data = parse(content, like=parse(TABLE).schema)
     assert (list(data.X), plain(data.X)) == (["age", "code"], [[1, "7"], [None, "07"]])
     assert labels == (None if data.y is None else data.y.tolist())
 

@@ -25,7 +25,7 @@ def parse(content, **options):
     [
         ("Reviews, March 2024", "label,text\n" + DOCUMENTS, {}),
         ("Review, March 2024", "label,text\n" + DOCUMENTS, {}),
-        ("Reviews, March 2024", "stars,text\n" + DOCUMENTS, {}),
+        ("Reviews, March 2024", "mood,words\n" + DOCUMENTS, {}),
         ("Reviews, March 2024", "label,text\n" + DOCUMENTS, {"label": "label"}),
         ("Exported,2024-03-01\nBy,us", "label,text\n" + DOCUMENTS, {}),
         ("Reviews sent in by customers", "text\n" + LINES, {"format": "csv"}),

@@ -86,15 +86,15 @@ def _is_under_title(
     above: list[list[str]], row: list[str], below: list[list[str]], known: set[str]
 ) -> bool:
     """Whether the row has more names than any above it, none of which looks like data."""
-    names = known | ({"text"} if len(row) == 1 else USUAL)
+    names = known | ({"text"} if len(row) == 1 else _PLAIN_NAMES)
 
     def n_names(cells: list[str], among: set[str]) -> int:
         return sum(fold(cell) in among and not _is_number(cell) for cell in cells)
 
     n_named = n_names(row, names)
-    if n_named <= max(n_names(other, known | USUAL) for other in above):
+    if n_named <= max(n_names(other, known | _PLAIN_NAMES) for other in above):
         return False
-    if not _names_columns(row, below, known, sure=True):
+    if any(map(_is_prose, row)):
         return False
     for other in (*above, row):
         if any(top in cells for top, cells in _columns(other, below)):
