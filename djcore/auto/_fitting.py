@@ -11,10 +11,12 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from .._kernels.arrays import Array
+from .._kernels.threads import Team
 from ..io import Data
 from ..io._errors import counted
 from ..models._folds import folds
 from ..models._labels import read_labels
+from ..sources._dataset import as_dataset
 from ._choosing import UNLABELED
 from ._model import Model, located
 
@@ -84,7 +86,9 @@ def _take(X: Any, rows: Array) -> Any:
 
 def _hold_out(model: Model, X: Any, y: Array, tuned: bool, end: float) -> None:
     labels = read_labels(y, len(y), None, None, UNLABELED)
-    if not (splits := folds(None, labels, None, np.random.default_rng(0))):
+    with Team(1) as team:
+        splits = folds(None, as_dataset(X, team), labels, None, np.random.default_rng(0))
+    if not splits:
         return
     train, held = splits[0]
     X_train, X_held, slowest = _take(X, train), _take(X, held), 0.0
