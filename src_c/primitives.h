@@ -65,10 +65,11 @@ typedef struct {
 /* The cells of nodes `first` to `last` on an anti-diagonal of the alignment table, along which
  * letters consumed plus node is constant. The last letter that node k's cell has consumed has
  * its plane of odds at offset letters[k]. Cells are stored as four planes: the three states'
- * mantissas, and an exponent that they share. */
+ * mantissas, and an exponent that they share. If `plain` is set, every exponent is taken as 0. */
 typedef struct {
     ptrdiff_t first, last;
     const int64_t *letters;
+    int plain;
 } dj_diagonal;
 
 /* The exponent of a cell that no path reaches. */

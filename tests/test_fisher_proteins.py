@@ -28,7 +28,7 @@ def test_the_kernel_is_the_documented_one(team):
         return mixed + np.log(moved.component_proba(X) / moved.weights_).sum(axis=1) + mixed
 
     U = numerical_gradient(each, model.parameters_).T
-    U /= np.sqrt(model._density().expected_counts() * 2)  # Each profile's weight is a half.
+    U /= np.sqrt(model._density().expected_counts * 2)  # Each profile's weight is a half.
     root = np.sqrt(background)
     values, vectors = np.linalg.eigh((amino_acids.substitution_odds() - 1) * np.outer(root, root))
     alike = vectors[:, 10:] * values[10:] / values.mean() @ vectors[:, 10:].T

@@ -94,6 +94,17 @@ def test_any_shape_of_table_in_any_blocks(length, spread, isa, team, monkeypatch
     assert model.viterbi(X)[0] == paths
 
 
+@pytest.mark.parametrize("length", [60, 300, 600])
+def test_plain_doubles_are_used_only_where_they_suffice(length, isa, team, monkeypatch):
+    (x,) = strings([length])
+    model = ProfileHMM(alphabet="dna", alpha=0.1, tol=1e9).fit([x])
+    X = [x, x + x, x[: length // 2], "", *strings([3, length, 3 * length], seed=1)]
+    quick = model.score_samples(X), model._score_rows(X, team, whitened=False)
+    monkeypatch.setattr(profiles, "PLAIN_BITS", 0)
+    assert_allclose(quick[0], model.score_samples(X), rtol=1e-12)
+    assert_allclose(quick[1], model._score_rows(X, team, whitened=False), atol=1e-9)
+
+
 def test_long_deletions_and_a_later_better_hit_do_not_underflow(team):
     (x,) = strings([1500])
     model = ProfileHMM(alphabet="dna", alpha=0.01, tol=1e9).fit([x])

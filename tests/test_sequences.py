@@ -99,7 +99,7 @@ def test_scores_have_mean_zero_and_counts_their_expected_size(model, team):
     assert (np.abs(U.mean(axis=0)) <= 4.5 * U.std(axis=0) / 100 + 1e-12).all()
     density = model._density()
     counts = density.row_counts(model._reader().read(X), team)
-    expected = density.expected_counts()
+    expected = density.expected_counts
     assert (np.abs(counts.mean(axis=0) - expected) <= 4.5 * counts.std(axis=0) / 100 + 1e-12).all()
     assert_allclose(model._score_rows(X[:9], team, whitened=True), U[:9] / np.sqrt(expected))
     # Hiding the path can only lose information.

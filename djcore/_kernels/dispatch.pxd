@@ -57,6 +57,7 @@ cdef extern from "primitives.h" nogil:
     ctypedef struct dj_diagonal:
         ptrdiff_t first, last
         const int64_t *letters
+        int plain
 
     ctypedef struct dj_primitives:
         void (*sparse_product)(const dj_csr *, const void *, ptrdiff_t, int, void *) noexcept nogil

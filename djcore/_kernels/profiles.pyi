@@ -1,6 +1,7 @@
 from .arrays import Array
 
 BLOCK_BYTES: int
+PLAIN_BITS: int
 
 class Profile:
     def __init__(self, transitions: Array, odds: Array) -> None: ...

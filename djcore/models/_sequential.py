@@ -124,4 +124,4 @@ class SequenceModel(DensityMixin, Estimator):
     def _information_diagonal(self) -> Array:
         """Of the information that a sequence would carry if its path were seen."""
         density = self._density()
-        return density.expected_counts() * (1 - density.p)
+        return density.expected_counts * (1 - density.p)

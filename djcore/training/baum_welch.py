@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
@@ -68,13 +69,14 @@ class SequenceDensity(ABC):
         uniform = np.repeat(1 / self.sizes, self.sizes)
         return np.divide(counts, totals, out=uniform, where=totals > 0)
 
+    @cached_property
     def expected_counts(self) -> Array:
         return np.repeat(self.visits(), self.sizes) * self.p
 
     def scores(self, data: _Sequences, team: Team, whitened: bool) -> Array:
         out, scale = self.row_counts(data, team), np.ones(len(self.p))
         if whitened:
-            scale /= np.sqrt(np.maximum(self.expected_counts(), _LEAST_EXPECTED))
+            scale /= np.sqrt(np.maximum(self.expected_counts, _LEAST_EXPECTED))
         team.map(
             lambda rows: tallies.center(out[rows], self.p, self.edges, scale),
             threads.split(len(out), 2.0 * len(self.p)),

@@ -1,7 +1,8 @@
 /* The recursions of a profile HMM, along anti-diagonals, whose cells do not depend on each other.
  *
  * Each cell has its own exponent. One scale for a whole row would lose a long run of deletions,
- * or the second of two strong hits, to underflow.
+ * or the second of two strong hits, to underflow. Where the caller knows that a double's range is
+ * enough, the plain forms skip the exponents.
  */
 
 #define PLANE(p, s) load((p) + (s) * stride, LANES)
@@ -30,20 +31,27 @@ INLINE cells aligned(const vec mantissas[3], const vec exponents[3])
     return c;
 }
 
-INLINE void write_cells(real *p, ptrdiff_t stride, ptrdiff_t n, cells c)
+INLINE cells gathered(const vec mantissas[3], const vec exponents[3], int plain)
+{
+    return plain ? (cells){.state = {mantissas[0], mantissas[1], mantissas[2]}}
+                 : aligned(mantissas, exponents);
+}
+
+INLINE void write_cells(real *p, ptrdiff_t stride, ptrdiff_t n, cells c, int plain)
 {
     DJ_UNROLL
     for (int s = 0; s < 3; s++)
         store(p + s * stride, n, c.state[s]);
-    store(p + 3 * stride, n, c.exponent);
+    if (!plain)
+        store(p + 3 * stride, n, c.exponent);
 }
 
 /* The next diagonals read one cell before this one's, and a vector past them. */
-INLINE void fence(real *out, ptrdiff_t stride, ptrdiff_t first, ptrdiff_t last)
+INLINE void fence(real *out, ptrdiff_t stride, ptrdiff_t first, ptrdiff_t last, int plain)
 {
     cells none = {.exponent = splat(DJ_UNREACHED)};
-    write_cells(out + first - 1, stride, 1, none);
-    write_cells(out + last + 1, stride, LANES, none);
+    write_cells(out + first - 1, stride, 1, none, plain);
+    write_cells(out + last + 1, stride, LANES, none, plain);
 }
 
 INLINE vec match_odds(const real *odds, const int64_t *letters, ptrdiff_t k)
@@ -55,8 +63,8 @@ INLINE vec match_odds(const real *odds, const int64_t *letters, ptrdiff_t k)
     return v;
 }
 
-static void profile_forward(const dj_profile *profile, const dj_diagonal *diagonal,
-                            const double *far, const double *near, double *out)
+INLINE void forward_cells(const dj_profile *profile, const dj_diagonal *diagonal,
+                          const double *far, const double *near, double *out, int plain)
 {
     const real *transitions = profile->transitions, *odds = profile->odds;
     const int64_t *letters = diagonal->letters;
@@ -72,25 +80,38 @@ static void profile_forward(const dj_profile *profile, const dj_diagonal *diagon
             exponents[t] = PLANE(from, 3);
         }
         arriving[0] *= match_odds(odds, letters, k);
-        write_cells(out + k, stride, LANES, aligned(arriving, exponents));
+        write_cells(out + k, stride, LANES, gathered(arriving, exponents, plain), plain);
     }
-    fence(out, stride, first, last);
+    fence(out, stride, first, last, plain);
 }
 
-static void profile_backward(const dj_profile *profile, const dj_diagonal *diagonal,
-                             const double *far, const double *near, double *out,
-                             const double *forward, double factor, double exponent,
-                             double *pairs, double *emitted)
+static void profile_forward(const dj_profile *profile, const dj_diagonal *diagonal,
+                            const double *far, const double *near, double *out)
+{
+    diagonal->plain ? forward_cells(profile, diagonal, far, near, out, 1)
+                    : forward_cells(profile, diagonal, far, near, out, 0);
+}
+
+INLINE void backward_cells(const dj_profile *profile, const dj_diagonal *diagonal,
+                           const double *far, const double *near, double *out,
+                           const double *forward, double factor, double exponent, double *pairs,
+                           double *emitted, int plain)
 {
     const real *transitions = profile->transitions, *odds = profile->odds;
     const int64_t *letters = diagonal->letters;
     ptrdiff_t stride = profile->stride, first = diagonal->first, last = diagonal->last;
+    /* In the plain form, `factor` is the weight over the whole total. */
+    const vec least = power_of_two(splat(exponent + NEGLIGIBLE));
     for (ptrdiff_t k = first; k <= last; k += LANES) {
         vec leaving[3] = {PLANE(far + k + 1, 0), PLANE(near + k, 1), PLANE(near + k + 1, 2)};
         vec exponents[3] = {PLANE(far + k + 1, 3), PLANE(near + k, 3), PLANE(near + k + 1, 3)};
-        cells next = aligned(leaving, exponents), here = next;
+        cells next = gathered(leaving, exponents, plain), here = next;
         vec level = next.exponent + PLANE(forward + k, 3) - exponent;
         mask counted = level > NEGLIGIBLE;
+        if (plain) {
+            vec behind = PLANE(forward + k, 0) + PLANE(forward + k, 1) + PLANE(forward + k, 2);
+            counted = behind * (leaving[0] + leaving[1] + leaving[2]) > least;
+        }
         lane_int any = 0;
         DJ_UNROLL
         for (int j = 0; j < LANES; j++)
@@ -102,7 +123,7 @@ static void profile_backward(const dj_profile *profile, const dj_diagonal *diago
                             PLANE(by, 2) * next.state[2];
         }
         if (any) {
-            vec scale = (vec)((mask)power_of_two(level) & counted) * factor;
+            vec scale = (vec)((mask)(plain ? splat(1) : power_of_two(level)) & counted) * factor;
             DJ_UNROLL
             for (int s = 0; s < 9; s++) {
                 vec gain = PLANE(forward + k, s / 3) * scale * next.state[s % 3];
@@ -114,9 +135,22 @@ static void profile_backward(const dj_profile *profile, const dj_diagonal *diago
                 emitted[letters[k + j] + k + j] += matched[j];
         }
         here.state[0] *= match_odds(odds, letters, k);
-        write_cells(out + k, stride, LANES, here);
+        write_cells(out + k, stride, LANES, here, plain);
     }
-    fence(out, stride, first, last);
+    fence(out, stride, first, last, plain);
+}
+
+static void profile_backward(const dj_profile *profile, const dj_diagonal *diagonal,
+                             const double *far, const double *near, double *out,
+                             const double *forward, double factor, double exponent,
+                             double *pairs, double *emitted)
+{
+    if (diagonal->plain)
+        backward_cells(profile, diagonal, far, near, out, forward, factor, exponent, pairs,
+                       emitted, 1);
+    else
+        backward_cells(profile, diagonal, far, near, out, forward, factor, exponent, pairs,
+                       emitted, 0);
 }
 
 #undef PLANE
