@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 #: The most accurate of `CANDIDATES` on a fifth of the 20 Newsgroups training set.
 SETTINGS: dict[str, Any] = {"epoch": 25, "lr": 1.0, "dim": 50, "loss": "ova"}
@@ -57,8 +58,12 @@ def fit_predict(
     **settings: Any,
 ) -> tuple[list[Any], float]:
     """The test texts' labels, and the seconds from raw texts to those."""
-    # A second training in one process can stop with "Encountered NaN".
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    # Training can stop with "Encountered NaN" when its matrices get used memory. In a new
+    # process with this setting, glibc gives them fresh pages.
+    with (
+        mock.patch.dict(os.environ, MALLOC_MMAP_THRESHOLD_="65536"),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
         return pool.submit(_timed, train_texts, train_labels, test_texts, settings).result()
 
 

@@ -141,8 +141,8 @@ class Space:
             "generative_weight": min(
                 min(rule.g for rule in rules) * setting.generative_weight, 1.0
             ),
-            "C": [rule.C * setting.C for rule in rules],
-            "alpha": [rule.alpha * setting.alpha for rule in rules],
+            "C": [float(rule.C * setting.C) for rule in rules],
+            "alpha": [float(rule.alpha * setting.alpha) for rule in rules],
             "class_weight": None
             if is_auto(self._template.class_weight)
             else self._template.class_weight,
