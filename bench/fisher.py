@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.mixture import GaussianMixture
@@ -53,11 +52,13 @@ def _text(counts: bool, explicit: bool) -> list[str]:
     start = time.perf_counter()
     density = FrozenEstimator(Mixture(n_components=20, random_state=0).fit(X))
     model: Any = FisherKernelClassifier(density)
-    size = "never built"
+    size, train, test = "never built", X[:n], X[n:]
     if explicit:
-        X = sparse.csr_array(FisherFeatures(density, power=0.5, normalize=True).fit_transform(X))
-        model, size = SGDClassifier(alpha=1e-5, random_state=0), f"{X.nnz / 1e6:.0f} M entries"
-    accuracy = model.fit(X[:n], split.y_train).score(X[n:], split.y_test)
+        features = FisherFeatures(density, power=0.5, normalize=True).fit(X)
+        train, test = features.transform(train), features.transform(test)
+        model = SGDClassifier(alpha=1e-5, random_state=0)
+        size = f"{(train.nnz + test.nnz) / 1e6:.0f} M entries"
+    accuracy = model.fit(train, split.y_train).score(test, split.y_test)
     return [size, percent(accuracy), f"{time.perf_counter() - start:.0f}"]
 
 

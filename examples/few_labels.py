@@ -1,7 +1,7 @@
 """Learn from a few labelled documents and many unlabelled ones.
 
-The documents are synthetic, and suit the model well. On real ones unlabelled rows help less, and
-can do harm, so compare both ways on held-out rows, as here.
+The documents are synthetic, and suit the model well. On real ones unlabelled rows help less. They
+are used only if held-out labels show a gain, which takes a few dozen labels.
 """
 
 import numpy as np
@@ -21,14 +21,14 @@ rng = np.random.default_rng(0)
 
 
 def documents(labels):
-    """Each has five words on its subject, and six that could be about anything."""
+    """Each has two words on its subject, and six that could be about anything."""
     return [
-        " ".join([*rng.choice(SUBJECTS[label].split(), 5), *rng.choice(COMMON.split(), 6)])
+        " ".join([*rng.choice(SUBJECTS[label].split(), 2), *rng.choice(COMMON.split(), 6)])
         for label in labels
     ]
 
 
-labels = list(SUBJECTS) * 3
+labels = list(SUBJECTS) * 20
 labelled = documents(labels)
 unlabelled = documents(rng.choice(list(SUBJECTS), 1000))
 test_labels = rng.choice(list(SUBJECTS), 500)

@@ -1,5 +1,6 @@
 """Bad input, awkward text, and what may happen to a running command."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -119,7 +120,9 @@ def test_warnings_are_plain_lines(tmp_path):
 @posix
 @pytest.mark.parametrize("ending", ["closed pipe", "interrupt"])
 def test_rows_stream_until(model, ending):
-    with start("predict", "m") as process:
+    # A background job, as a test worker is, hands down a Ctrl-C that is ignored.
+    usual = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with start("predict", "m", preexec_fn=usual) as process:
         process.stdin.write(b"red1 red2\n")
         process.stdin.flush()
         assert [process.stdout.readline() for _ in range(2)] == [b"label\n", b"red\n"]

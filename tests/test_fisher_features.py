@@ -133,3 +133,19 @@ def test_precision_and_a_dense_fit():
     X, _ = corpus(n_rows=900, n_words=10_000)
     with pytest.raises(ValueError, match="Fit them on sparse rows"):
         FisherFeatures(Mixture()).fit(X[:9].toarray()).transform(X)
+
+
+@pytest.mark.parametrize("information", ["identity", "complete"])
+def test_a_set_is_the_mean_of_its_rows(information):
+    X = np.random.default_rng(0).normal(size=(2500, 3))
+    features = FisherFeatures(
+        Mixture("gaussian", n_components=3, random_state=0, tol=1e-2), information=information
+    )
+    features.fit(X)
+    gappy = np.where(X > 1.5, np.nan, X)
+    for rows in (X, X[::-2], gappy, X.round().astype(int)):
+        assert_allclose(
+            features.transform([rows])[0], features.transform(rows).mean(axis=0), atol=1e-10
+        )
+    with pytest.raises(ValueError, match="infinity"):
+        features.transform([np.where(X > 1.5, np.inf, X)])

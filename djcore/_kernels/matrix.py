@@ -104,7 +104,9 @@ class Matrix(ABC):
             term = outer and (outer[0][rows], outer[1])
             self._multiply(rows, block, result[rows], add, term, squared)
 
-        team.map(multiply, self._product_pieces(self._work(block, squared), team))
+        width = self._work(block, squared)
+        copies = width > block.shape[1]
+        team.map(multiply, self.pieces(width) if copies else self._product_pieces(width, team))
         return result
 
     def transposed_product(self, block: Array, team: Team, *, squared: bool = False) -> Array:

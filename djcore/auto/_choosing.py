@@ -174,7 +174,9 @@ def _estimator(
     if model == "mixture":
         return models.Mixture(choice.sources, n_components=n or 1, **common)
     if fast:
-        return models.JointDensityClassifier(choice.sources, n_components=n or 1, **common)
+        # The iterations past this tolerance hardly move the accuracy.
+        quick = {"n_components": n or 1, "tol": 1e-3} | common
+        return models.JointDensityClassifier(choice.sources, **quick)
     return models.JointDensityClassifierCV(choice.sources, n_components=n or "auto", **common)
 
 

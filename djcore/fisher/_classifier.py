@@ -20,6 +20,8 @@ from ._vectors import Vectors
 
 # Chosen on protein families other than those of the benchmark.
 _ODDS_WEIGHT, _BLENDED_C = 0.75, 10
+# Documents are almost orthogonal, so at a diagonal of 1 they would teach each other little.
+_SPARSE_DIAGONAL = 100
 
 
 class FisherKernelClassifier(Machine, OnDensities):
@@ -37,7 +39,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     C : float, default=1.0
         The inverse strength of the penalty.
     gamma : float or "auto", default="auto"
-        "auto" gives ``gamma K`` a mean diagonal of 1.
+        "auto" gives ``gamma K`` a mean diagonal of 1; or of 100, if it is linear on sparse rows.
     normalize : bool or "auto", default="auto"
         Scale each row's features to length 1. "auto" does so for sparse rows and texts, and for
         a model with ``log_odds``, such as `ProfileHMM`.
@@ -133,7 +135,10 @@ class FisherKernelClassifier(Machine, OnDensities):
             usual = wants_sparse(X, models) or hasattr(models[0], "log_odds")
             unit = check_switch("normalize", self.normalize, usual)
             vectors = self._prepared(joined(fitted["_maps"], X, team), models, unit, team)
-            kernel = Kernel(self.kernel, self._gamma(vectors, labels, team), self.degree)
+            gamma = self._gamma(vectors, labels, team)
+            if is_auto(self.gamma) and self.kernel == "linear" and wants_sparse(X, models):
+                gamma *= _SPARSE_DIAGONAL
+            kernel = Kernel(self.kernel, gamma, self.degree)
             costly = labels._replace(weights=labels.weights * (_BLENDED_C if odds_weight else 1))
             fitted.update(self._solve(vectors, kernel, costly, True, team))
             fitted["_blend"] = None

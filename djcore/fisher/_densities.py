@@ -23,7 +23,7 @@ from ._vectors import Vectors, inverse_root
 
 # The scores of sequences are computed at once up to this many entries, and past it on demand.
 _AT_ONCE = 1 << 25
-_SET_ENTRIES = 1 << 17
+_SET_ENTRIES = 1 << 19
 
 
 class Density(ABC):
@@ -54,16 +54,18 @@ class _Sources(Density):
     def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors:
         if not is_sets(X):
             return Vectors(self.model._score_parts(X, team, odds=odds, whitened=whitened))
-        sets = list(X)
+        sets, summed = list(X), self.model._summing(whitened=whitened)
 
         def mean(task: tuple[int, slice]) -> Array:
             rows, alone = sets[task[0]], Team()
+            if not odds and (total := summed(rows[task[1]])) is not None:
+                return total / len(rows)
             vectors = self.scores(rows[task[1]], alone, odds=odds, whitened=whitened)
             return vectors.transposed_product(np.full((len(vectors), 1), 1 / len(rows)), alone)[
                 :, 0
             ]
 
-        # Pieces that fit the cache are quicker, and let a single large set use every thread.
+        # Pieces let a single large set use every thread.
         step = max(_SET_ENTRIES // (self.model.n_features_in_ + len(self.model.weights_)), 256)
         tasks = [(k, piece) for k, rows in enumerate(sets) for piece in runs(len(rows), step)]
         means = np.zeros((len(sets), len(self.diagonal())))

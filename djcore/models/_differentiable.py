@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.parts import DensePart, Part
 from .._kernels.threads import Team
+from ..sources._normal_diagonal import DiagonalFamily
 from ._density import Density
 
 # Keeps the whitened scores of a component with no weight finite.
@@ -60,6 +62,29 @@ class Differentiable(Density):
         ]
         of_weights = R if odds else R - self.weights_
         return [*parts, DensePart.of(of_weights if mass is None else of_weights / np.sqrt(mass))]
+
+    def _summing(self, *, whitened: bool) -> Callable[[Array], Array | None]:
+        """A short cut to the sum of an array's scores, for Fisher vectors; or None from it."""
+        source, mass = self.sources_[0], np.maximum(self.weights_, _LEAST_MASS)
+        family, width = source._family, self.n_features_in_
+        if not (
+            isinstance(family, DiagonalFamily)
+            and source._positions is None
+            and family.width == width
+        ):
+            return lambda rows: None
+        pool = family.pooling(source._point, self._log_weights)
+
+        def summed(rows: Array) -> Array | None:
+            plain = type(rows) is np.ndarray and rows.dtype in (np.float32, np.float64)
+            statistics = pool(rows) if plain and rows.shape[1] == width else None
+            if statistics is None:
+                return None
+            own = family.summed(source._point, statistics, mass if whitened else None)
+            of_weights = statistics[2][:, 0] - len(rows) * self.weights_
+            return np.concatenate([own, of_weights / np.sqrt(mass) if whitened else of_weights])
+
+        return summed
 
     def _information_diagonal(self) -> Array:
         mass = np.maximum(self.weights_, _LEAST_MASS)

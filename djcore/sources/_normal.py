@@ -83,11 +83,14 @@ class Standardizer:
         self.varying = np.flatnonzero(varies | (fixed is not None))
         self.constant = np.flatnonzero(~varies & ~self.empty & (fixed is None))
 
+    def in_kernel_form(self) -> tuple[Array, Array, Array, float]:
+        columns = self.varying.astype(np.int64)
+        return columns, self.centre[columns], self.spread[columns], _FARTHEST
+
     def apply(self, rows: Matrix, team: Team) -> Standard:
         raw = rows.values if isinstance(rows, DenseMatrix) else rows.dense()
-        columns, width = self.varying.astype(np.int64), len(self.varying)
+        units, width = self.in_kernel_form(), len(self.varying)
         features = np.empty((len(raw), 2 * width))
-        units = columns, self.centre[columns], self.spread[columns], _FARTHEST
 
         def run(part: slice) -> bool:
             return normal.standardize(raw[part], *units, features[part])

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import normal, passes
+from .._kernels import blocks, normal, passes
 from .._kernels.arrays import Array
 from .._kernels.matrix import Matrix
 from .._kernels.parts import Part
@@ -21,6 +22,9 @@ from ._normal import (
     Standard,
     Standardizer,
 )
+
+# Doubles that stay in the second cache.
+_CACHED = 40_000
 
 
 class Diagonal(NamedTuple):
@@ -121,6 +125,50 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         mean, logs = parameters.reshape(self.n_components, 2, self.width).swapaxes(0, 1)
         return self, self._theta(mean, np.exp(2 * logs), LEAST_EXCESS)
 
+    def _scale(self, point: Diagonal, mass: Array | None) -> Array:
+        scale = np.stack([point.variance**-0.5, np.ones_like(point.mean)], axis=1)
+        if mass is not None:
+            scale /= np.sqrt(self.information(point, mass)).reshape(scale.shape)
+        return scale
+
+    def summed(self, point: Diagonal, statistics: Statistics, mass: Array | None) -> Array:
+        """The sum of the `slopes` of the rows that gave these statistics."""
+        first, second, total = statistics
+        deviations = first - total * point.mean
+        squares = (second - point.mean * (first + deviations)) / point.variance
+        sums = np.stack([deviations / np.sqrt(point.variance), squares - total], axis=1)
+        return (sums * self._scale(point, mass)).ravel()
+
+    def pooling(self, point: Diagonal, log_weights: Array) -> Callable[[Array], Statistics | None]:
+        """The E-step of a mixture of this family alone, a cache's worth of rows at a time.
+
+        It gives None for rows with gaps or huge values.
+        """
+        table = np.ascontiguousarray(np.hstack([point.linear, -0.5 / point.variance]).T)
+        bias, (width, n) = log_weights - point.partition().sum(axis=1), table.shape
+        step = int(np.clip(_CACHED // (width + n), 64, 1024))
+        first, last, ones = np.zeros(step, np.int32), np.full(step, n, np.int32), np.ones(step)
+        units = self.units.in_kernel_form()
+
+        def pool(raw: Array) -> Statistics | None:
+            features, scores = np.empty((step, width)), np.empty((step, n))
+            moments, sums = np.zeros((n, width)), np.zeros(n + 2)
+            for start in range(0, len(raw), step):
+                rows = raw[start : start + step]
+                z, R = features[: len(rows)], scores[: len(rows)]
+                if normal.standardize(rows, *units, z):
+                    return None
+                blocks.residuals(np.matmul(z, table, out=R), bias, first, last, ones, 1, sums)
+                moments += R.T @ z
+            fine = moments.max() < 1e100
+            return (
+                (moments[:, : self.width], moments[:, self.width :], sums[2:, None])
+                if fine
+                else None
+            )
+
+        return pool
+
     def slopes(
         self,
         point: Diagonal,
@@ -130,20 +178,16 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         mass: Array | None,
         team: Team,
     ) -> Part:
-        mean, inverse = point.mean, point.variance**-0.5
-        scale = np.stack([inverse, np.ones_like(inverse)], axis=1)
-        if mass is not None:
-            scale /= np.sqrt(self.information(point, mass)).reshape(scale.shape)
+        mean, inverse, scale = point.mean, point.variance**-0.5, self._scale(point, mass)
 
         def fill(data: Standard, R: Array, out: Array) -> None:
             seen = None if data.seen is None else data.seen.view(np.uint8)
             normal.slopes(data.z, seen, mean, inverse, scale, R, out)
 
         def summed(weights: Array, team: Team) -> Array:
-            first, second, total = self.statistics(point, data, R * weights[:, None], team)
-            deviations = first - total * mean
-            squares = (second - mean * (first + deviations)) / point.variance
-            return (np.stack([deviations * inverse, squares - total], axis=1) * scale).ravel()
+            return self.summed(
+                point, self.statistics(point, data, R * weights[:, None], team), mass
+            )
 
         part = self._dense_slopes(rows, R, fill)
         part.summed = summed
