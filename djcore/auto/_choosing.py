@@ -175,7 +175,7 @@ def _estimator(
         return models.Mixture(choice.sources, n_components=n or 1, **common)
     if fast:
         # The iterations past this tolerance hardly move the accuracy.
-        quick = {"n_components": n or 1, "tol": 1e-3} | common
+        quick: dict[str, Any] = {"n_components": n or 1, "tol": 1e-3} | common
         return models.JointDensityClassifier(choice.sources, **quick)
     return models.JointDensityClassifierCV(choice.sources, n_components=n or "auto", **common)
 
