@@ -21,7 +21,8 @@ from ._vectors import Vectors
 # Chosen on protein families other than those of the benchmark.
 _ODDS_WEIGHT, _BLENDED_C = 0.75, 10
 # Documents are almost orthogonal, so at a diagonal of 1 they would teach each other little.
-_SPARSE_DIAGONAL = 100
+# 100 is a little more accurate still, and takes several times as long.
+_SPARSE_DIAGONAL = 10
 
 
 class FisherKernelClassifier(Machine, OnDensities):
@@ -39,7 +40,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     C : float, default=1.0
         The inverse strength of the penalty.
     gamma : float or "auto", default="auto"
-        "auto" gives ``gamma K`` a mean diagonal of 1; or of 100, if it is linear on sparse rows.
+        "auto" gives ``gamma K`` a mean diagonal of 1; or of 10, if it is linear on sparse rows.
     normalize : bool or "auto", default="auto"
         Scale each row's features to length 1. "auto" does so for sparse rows and texts, and for
         a model with ``log_odds``, such as `ProfileHMM`.
