@@ -43,7 +43,7 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
     min_posterior : float in [0, 1] or "auto", default="auto"
         In sparse features, a row leaves out the components whose posterior is below this share
         of its largest. "auto" leaves out none that matters, unless the training rows' features
-        would pass 256 MiB; it then warns.
+        would pass 128 MiB; it then warns.
     n_jobs : int or None, default=-1
 
     Attributes

@@ -16,7 +16,7 @@ from .._kernels.tree import Tree, Turned
 from ._vectors import Vectors
 
 # "auto" keeps the training rows' features within this, if it can by dropping faint components.
-_BUDGET = 256 << 20
+_BUDGET = 128 << 20
 _FEWEST_COMPONENTS = 1.5
 #: A component below this share of a row's largest changes no entry of the kernel.
 EXACT = 1e-16
