@@ -184,9 +184,21 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
 
     def _learn(self, texts: Any, team: Team, keep_rows: bool) -> list[Piece]:
         settings = checked(self.__dict__)
-        occurrences = self.max_features is not None and not self.binary
-        census = Census(texts, settings, team, keep_rows, occurrences)
-        n, pool = census.n_documents, Pool(census.groups, team)
+        census = Census(texts, settings, team, keep_rows, self._needs_occurrences)
+        pool = Pool(census.groups, team)
+        kept, sizes, idf = self._choose(pool, census.n_documents, settings)
+        pieces = census.pieces(pool.columns(kept, team), sizes, team) if keep_rows else []
+        self._adopt(settings._asdict(), pool.strings(kept, team), sizes, idf)
+        return pieces
+
+    @property
+    def _needs_occurrences(self) -> bool:
+        return self.max_features is not None and not self.binary
+
+    def _choose(
+        self, pool: Pool, n: int, settings: Settings
+    ) -> tuple[Array, list[int], Array | None]:
+        """A mask of the terms to keep from n documents, their number in each group, and the idf."""
         kept = choose(pool, n, self.min_df, self.max_df, self.max_features)
         sizes = [int(np.count_nonzero(mask)) for mask in pool.by_group(kept)]
         idf = None
@@ -195,9 +207,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             idf = pool.tallies[:, 0][kept] + extra
             np.log(np.divide(n + extra, idf, out=idf), out=idf)
             idf = np.add(idf, 1, out=idf).astype(settings.dtype, copy=False)
-        pieces = census.pieces(pool.columns(kept, team), sizes, team) if keep_rows else []
-        self._adopt(settings._asdict(), pool.strings(kept, team), sizes, idf)
-        return pieces
+        return kept, sizes, idf
 
     def _adopt(
         self, settings: dict[str, Any], strings: Strings, sizes: list[int], idf: Array | None

@@ -67,13 +67,27 @@ def _edges(sizes: Iterable[int]) -> Array:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
 
+class Tally:
+    """Distinct terms and their tallies, in plain arrays. A pool takes it as it takes a table."""
+
+    def __init__(self, strings: Strings, tallies: Array) -> None:
+        self.strings, self.tallies = strings, tallies
+        self.n_terms, self.n_tallies = tallies.shape
+        self.n_bytes = len(strings.blob)
+
+    def drain(self, blob: Array, start: int, ends: Array, tallies: Array) -> None:
+        blob[start : start + self.n_bytes] = self.strings.blob
+        ends[: self.n_terms] = self.strings.offsets[1:] + start
+        tallies[: self.n_terms] = self.tallies
+
+
 class Pool:
     """The terms of many tables, which it empties. Each group of tables is sorted on its own.
 
     `tallies` has a row for each distinct term, through the groups in turn, and so has a mask.
     """
 
-    def __init__(self, groups: list[list[Terms]], team: Team) -> None:
+    def __init__(self, groups: Sequence[Sequence[Terms | Tally]], team: Team) -> None:
         tables = [table for group in groups for table in group]
         self._first_tables = _edges(map(len, groups))
         self._starts = starts = _edges(table.n_terms for table in tables)
@@ -118,6 +132,14 @@ class Pool:
     def strings(self, kept: Array, team: Team) -> Strings:
         terms = np.concatenate([bucket[bucket >= 0] for bucket in self._buckets])
         return self._strings.take(terms[kept], team)
+
+    def merged(self, team: Team) -> list[Tally]:
+        """Each group's terms, sorted."""
+        group_of = np.repeat(np.arange(len(self.sizes), dtype=np.int8), self.sizes)
+        return [
+            Tally(self.strings(group_of == k, team), tallies.copy())
+            for k, tallies in enumerate(self.by_group(self.tallies))
+        ]
 
     def columns(self, kept: Array, team: Team) -> list[list[Array]]:
         """For each table, the column within its group of each of its terms, or -1."""

@@ -1,0 +1,110 @@
+"""Fits a vectoriser to documents that are kept in shards, reading each document once.
+
+A shard counts against a vocabulary of its own. Those are merged, and its rows are renumbered.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from .._kernels import weights
+from .._kernels.arrays import Array
+from .._kernels.shards import Shards
+from .._kernels.terms import Terms
+from .._kernels.threads import Team
+from ._rows import Census, Piece, assemble
+from ._settings import Settings, checked
+from ._vectorizer import Vectorizer
+from ._vocabulary import Pool, Strings, Tally
+
+
+class _Counted(NamedTuple):
+    """A shard's rows of counts. A column is a place in its group's tally."""
+
+    n_documents: int
+    groups: list[Tally]
+    pieces: list[Piece]
+
+
+class _Tallies:
+    """A sum of shards' vocabularies.
+
+    They are merged only when that may halve them, so the memory stays within a few times the
+    vocabulary, and a long sum does not sort the first terms again at every step.
+    """
+
+    def __init__(self, parts: list[list[Tally]]) -> None:
+        self._parts = parts
+
+    def pool(self, team: Team) -> Pool:
+        return Pool(list(zip(*self._parts, strict=True)), team)
+
+    def __add__(self, other: _Tallies) -> _Tallies:
+        both, team = _Tallies(self._parts + other._parts), Team(1)
+        sizes = [sum(tally.n_terms for tally in part) for part in both._parts]
+        return both if sum(sizes) < 2 * max(sizes) else _Tallies([both.pool(team).merged(team)])
+
+
+def fit_transform(
+    vectorizer: Vectorizer, documents: Shards[list[str]], team: Team
+) -> Shards[sparse.csr_array]:
+    """Fit in place. The terms, weights and rows do not depend on how the documents are cut."""
+    if documents.whole is not None:
+        return documents.map(_instead, own=[vectorizer._fit_transform(documents.whole, team)])
+    settings = checked(vectorizer.__dict__)
+    counted = documents.map(_count, settings, vectorizer._needs_occurrences)
+    n_documents, tallies = counted.total(_tallies)
+    pool = tallies.pool(team)
+    del tallies
+    kept, sizes, idf = vectorizer._choose(pool, n_documents, settings)
+    state = settings._asdict(), pool.strings(kept, team), sizes, idf
+    del pool
+    # Shards may be computed again later, so they get a vectoriser that nobody will refit.
+    rows = counted.map(_weigh, clone(vectorizer)._adopt(*state))
+    vectorizer._adopt(*state)
+    return rows
+
+
+def _instead(item: Any, team: Team, result: Any) -> Any:
+    return result
+
+
+def _count(texts: list[str], team: Team, settings: Settings, occurrences: bool) -> _Counted:
+    census = Census(texts, settings, team, True, occurrences)
+    pool = Pool(census.groups, team)
+    pieces = census.pieces(pool.columns(np.ones(sum(pool.sizes), bool), team), pool.sizes, team)
+    return _Counted(census.n_documents, pool.merged(team), pieces)
+
+
+def _tallies(counted: _Counted, team: Team) -> tuple[int, _Tallies]:
+    return counted.n_documents, _Tallies([counted.groups])
+
+
+def _columns(table: Terms, strings: Strings) -> Array:
+    blob = strings.blob.tobytes()
+    terms = (blob[start:stop] for start, stop in pairwise(strings.offsets.tolist()))
+    return np.fromiter(map(table.find, terms), np.int32)
+
+
+def _weigh(counted: _Counted, team: Team, vectorizer: Vectorizer) -> sparse.csr_array:
+    reader = vectorizer._reader
+    columns = [
+        _columns(table, tally.strings)
+        for table, tally in zip(reader.tables, counted.groups, strict=True)
+    ]
+
+    def renumber(piece: Piece) -> Piece:
+        # Both vocabularies are sorted, so the rows stay so.
+        piece = [(indptr.copy(), entries.copy()) for indptr, entries in piece]
+        for (indptr, entries), group in zip(piece, columns, strict=True):
+            weights.renumber(indptr, entries, group)
+        return piece
+
+    pieces = team.map(renumber, counted.pieces)
+    sizes, idf = vectorizer._sizes, vectorizer._idf
+    return assemble(pieces, reader.settings, sizes, idf, team, sparse.csr_array)
