@@ -1,4 +1,4 @@
-"""The public data sets, read from the folder that DJCORE_DATA names."""
+"""The public data sets, read from the folder that DJCORE_DATA names, or else downloaded."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import train_test_split
+
+from . import downloads, toys
+from .options import options
 
 
 class Split(NamedTuple):
@@ -30,7 +33,17 @@ def data_file(name: str) -> Path:
     return path
 
 
+def _needs_download(name: str) -> bool:
+    try:
+        data_file(name)
+    except FileNotFoundError:
+        return options.download
+    return False
+
+
 def _records(name: str) -> list[dict[str, str]]:
+    if name.startswith("20news") and _needs_download(name):
+        return downloads.newsgroups("train" if "train" in name else "test")
     with gzip.open(data_file(name), "rt", encoding="utf-8", newline="\n") as lines:
         if ".jsonl" in name:
             return [json.loads(line) for line in lines]
@@ -39,8 +52,20 @@ def _records(name: str) -> list[dict[str, str]]:
 
 @functools.cache
 def texts(corpus: str) -> Split:
-    """`corpus` is 20news, r8, r52, reuters or tweets."""
-    if corpus == "tweets":
+    """`corpus` is 20news, r8, r52, reuters, tweets or the synthetic "toy".
+
+    With "-halves" after it, the first half of its classes by name is one class, and the rest are
+    the other.
+    """
+    if corpus.endswith("-halves"):
+        whole = texts(corpus.removesuffix("-halves"))
+        classes = np.unique(whole.y_train)
+        middle = classes[len(classes) // 2]
+        y, y_test = (np.where(y < middle, "first", "second") for y in (whole.y_train, whole.y_test))
+        return whole._replace(y_train=y, y_test=y_test)
+    if corpus == "toy":
+        train, test = train_test_split(toys.documents(), test_size=0.5, random_state=0)
+    elif corpus == "tweets":
         rows = _records("tweeteval-emoji.jsonl.gz")
         for row in rows:
             # This variation selector gives the red_heart label away.
@@ -61,6 +86,9 @@ def texts(corpus: str) -> Split:
 def vectors(corpus: str, counts: bool = False) -> Split:
     """A corpus in float32, as sublinear tf-idf or as raw counts."""
     split = texts(corpus)
+    if corpus.endswith("-halves"):
+        whole = vectors(corpus.removesuffix("-halves"), counts)
+        return whole._replace(y_train=split.y_train, y_test=split.y_test)
     if counts:
         vectorizer = CountVectorizer(dtype=np.float32)
     else:
@@ -69,17 +97,33 @@ def vectors(corpus: str, counts: bool = False) -> Split:
     return split._replace(X_train=X_train, X_test=vectorizer.transform(split.X_test))
 
 
-@functools.cache
-def mnist() -> Split:
-    """As in the paper: the first 10,000 training images, thresholded at 128."""
+def numbered(split: Split) -> Split:
+    """With classes numbered from 0, which every solver takes."""
+    classes = np.unique(np.concatenate([split.y_train, split.y_test]))
+    y, y_test = (np.searchsorted(classes, y) for y in (split.y_train, split.y_test))
+    return split._replace(y_train=y, y_test=y_test)
+
+
+def held_out(split: Split) -> Split:
+    """The training rows alone, with a random quarter in place of the test rows."""
+    X, X_held, y, y_held = train_test_split(*split[:2], test_size=0.25, random_state=0)
+    return Split(X, y, X_held, y_held)
+
+
+def grey_mnist() -> Split:
+    """All the images, in levels from 0 to 255."""
+    if _needs_download("mnist.npz"):
+        return Split(*downloads.mnist())
     with np.load(data_file("mnist.npz")) as data:
-        train, test = data["train_x"][:10_000] >= 128, data["test_x"] >= 128
-        return Split(
-            train.astype(np.float32),
-            data["train_y"][:10_000],
-            test.astype(np.float32),
-            data["test_y"],
-        )
+        return Split(*(data[name] for name in ("train_x", "train_y", "test_x", "test_y")))
+
+
+@functools.cache
+def mnist(n_images: int = 10_000) -> Split:
+    """As in the paper: the first training images, thresholded at 128."""
+    X, y, X_test, y_test = grey_mnist()
+    train, test = ((images >= 128).astype(np.float32) for images in (X[:n_images], X_test))
+    return Split(train, y[:n_images], test, y_test)
 
 
 def adult() -> Split:

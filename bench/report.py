@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import math
 import multiprocessing
-import platform
 import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from djcore._kernels import dispatch
-from djcore._kernels.threads import thread_count
+from . import results
 
 
 def seconds(job: Callable[[], Any], repeats: int = 1) -> float:
@@ -50,23 +47,55 @@ def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> tuple[Any, flo
         return pool.submit(_with_peak, job, *arguments).result()
 
 
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def markdown(self) -> str:
+        rule = f"|{'---|' * len(self.header)}"
+        return "\n".join([_line(self.header), rule, *map(_line, self.rows)])
+
+    def show(self) -> None:
+        print(f"\n### {self.title}\n\n{self.markdown()}", flush=True)
+
+
+def _line(cells: Sequence[Any]) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    """Print each row as it comes, and record the finished table under its title."""
+    Table(title, header, []).show()
+    finished = []
     for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        print(_line(row), flush=True)
+        finished.append([str(cell) for cell in row])
+    results.record(title, finished, header=list(header))
+
+
+def skip(what: str, reason: object) -> None:
+    print(f"Skipped {what}: {reason}", flush=True)
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.2f}"
 
 
-def machine() -> str:
-    cpu, info = platform.processor(), Path("/proc/cpuinfo")
-    for line in info.read_text().splitlines() if info.exists() else ():
-        if line.startswith("model name"):
-            cpu = line.partition(":")[2].strip()
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
-    return (
-        f"{cpu}, {thread_count(-1)} threads, {dispatch.current()}; "
-        f"Python {platform.python_version()}, {libraries}"
-    )
+def figures(number: float, count: int = 3) -> str:
+    """So many significant figures, with no exponent."""
+    places = count - 1 - math.floor(math.log10(abs(number))) if number else 0
+    return f"{number:,.{max(places, 0)}f}"
+
+
+def spread(times: Sequence[float]) -> str:
+    """The median and the range."""
+    if len(times) == 1:
+        return f"{figures(times[0])} (one run)"
+    return f"{figures(statistics.median(times))} ({figures(min(times))} to {figures(max(times))})"
+
+
+def ratio(times: Sequence[float], ours: Sequence[float]) -> str:
+    """How many times longer they took. It is bold where they were the faster."""
+    value = statistics.median(times) / statistics.median(ours)
+    return f"**{value:.2f}**" if value < 0.995 else figures(value)
