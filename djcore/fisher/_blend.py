@@ -47,10 +47,11 @@ def fit_blend(
     size = np.sqrt(np.average(total**2, weights=weights)) or 1.0
     from sklearn.linear_model import LogisticRegression
 
-    line = LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-8).fit(
+    # Heavy rows make the penalty slight. Its own setting has another name from scikit-learn 1.10.
+    line = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(
         np.tile(total / size, 2)[:, None],
         np.repeat([0, 1], len(total)),
-        np.concatenate([weights * (1 - target), weights * target]),
+        1e6 * np.concatenate([weights * (1 - target), weights * target]),
     )
     factors *= line.coef_[0, 0] / size
     return Blend(float(factors[0]), float(factors[1]), float(line.intercept_[0] - center @ factors))
