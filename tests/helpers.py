@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from djcore._kernels.local import Local
+from djcore._kernels.threads import slices
 from djcore.sources._dataset import as_dataset
 from djcore.sources._family import Regularizer
+from djcore.sources._source import Weighted
 from djcore.training.conditioning import Conditioned
 from djcore.training.objective import Objective, Term
 
@@ -53,14 +56,17 @@ def numerical_gradient(function, x, step=1e-5):
     return np.array([function(x + h) - function(x - h) for h in steps]) / (2 * step)
 
 
-def build(sources, X, targets, g, C, alpha, team, kind=Objective):
+def build(sources, X, targets, g, C, alpha, team, cuts=(), **options):
+    """With `cuts`, the rows are shards that begin there."""
     dataset, terms = as_dataset(X, team), []
+    runs = slices([0, *cuts, dataset.n_rows])
+    rows = Local([Weighted(dataset.take_rows(run), targets.weights[run]) for run in runs], team)
     for source in sources:
         source._select(dataset)
-        binding = source._bind(dataset, targets.weights, targets.edges[-1], team)
-        source._damp(binding, targets.weights, 0, team)
+        binding = source._bind(rows, targets.edges[-1], team)
+        source._damp(binding, Local([targets.weights[run] for run in runs], team), 0)
         terms.append(Term(binding.family, binding.data, Regularizer(g, alpha, C)))
-    return kind(terms, targets, g, team)
+    return Objective(terms, Local([targets.take(run) for run in runs], team), g, team, **options)
 
 
 def check_gradient(objective):

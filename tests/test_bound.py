@@ -10,8 +10,7 @@ from sklearn.base import clone
 from djcore import JointDensityClassifier
 from djcore.sources import Bernoulli, Gaussian
 from djcore.sources._poisson import _mean_log_factorial
-from djcore.training.bound import BoundObjective
-from djcore.training.objective import Targets
+from djcore.training.targets import Targets
 
 from .helpers import blanked, build, check_gradient
 from .test_sources import CASES, rows
@@ -27,7 +26,7 @@ def test_gradient(name, edges, g, team):
     y[::7] = -1
     targets = Targets(y, np.random.default_rng(0).uniform(0.5, 2, 40), np.array(edges))
     source = clone(CASES[name].source)
-    check_gradient(build([source], blanked(X, 0.4), targets, g, 2, 1, team, BoundObjective))
+    check_gradient(build([source], blanked(X, 0.4), targets, g, 2, 1, team, bound=True))
 
 
 @discrete
@@ -87,7 +86,7 @@ def test_takes_complete_real_columns_beside_discrete_gaps(team):
     X = np.c_[rows(CASES["diag"], 20)[0], blanked(flags, 0.3)]
     sources = [Gaussian(slice(3)), Bernoulli(slice(3, 6))]
     targets = Targets(y, np.ones(40), np.array([0, 2, 3]))
-    check_gradient(build(sources, X, targets, 0.1, 1, 1, team, BoundObjective))
+    check_gradient(build(sources, X, targets, 0.1, 1, 1, team, bound=True))
     assert JointDensityClassifier(sources, missing="bound").fit(X, y).score(X, y) > 0.8
 
 

@@ -6,6 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from djcore import JointDensityClassifier, Mixture
+from djcore._kernels.local import alone
 from djcore.sources import Gaussian
 from djcore.training import starts
 
@@ -83,7 +84,7 @@ def test_samples_come_with_their_components(blobs):
 @pytest.mark.filterwarnings("error:Components")
 def test_an_idle_component_is_reseeded(blobs, monkeypatch):
     def bad_start(objective, _):
-        theta = starts._fit_to(objective, np.minimum(blobs[1], 1))
+        theta = starts._fit_to(objective, alone(np.minimum(blobs[1], 1), objective.team))
         theta[-1] = -1000
         return theta
 

@@ -6,11 +6,14 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from djcore import JointDensityClassifier
+from djcore._kernels.local import alone
 from djcore._kernels.matrix import SparseMatrix
 from djcore.sources import Bernoulli, Multinomial
 from djcore.sources._family import Regularizer
 from djcore.sources._linear import bind_linear
-from djcore.training.objective import Objective, Targets, Term
+from djcore.sources._source import Weighted
+from djcore.training.objective import Objective, Term
+from djcore.training.targets import Targets
 
 from .helpers import build, check_gradient, corpus, numerical_gradient
 
@@ -63,8 +66,10 @@ def test_gradient(problem, kind, g, C, alpha, team):
 
 def test_linear_gradient(problem, team):
     X, targets = problem
-    scorer, data = bind_linear(SparseMatrix.of(X), targets.weights, 6, team)
-    check_gradient(Objective([Term(scorer, data, Regularizer(0, 0, 2))], targets, 0, team))
+    scorer, data = bind_linear(alone(Weighted(SparseMatrix.of(X), targets.weights), team), 6, team)
+    check_gradient(
+        Objective([Term(scorer, data, Regularizer(0, 0, 2))], alone(targets, team), 0, team)
+    )
 
 
 @pytest.mark.parametrize(("g", "C", "alpha"), SETTINGS)

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from djcore import JointDensityClassifier, Mixture
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson
-from djcore.training.objective import Targets
+from djcore.training.targets import Targets
 
 from .helpers import assert_probabilities, blanked, build, check_gradient
 

@@ -11,10 +11,10 @@ from sklearn.naive_bayes import ComplementNB
 from bench.unlabeled import draws
 from djcore import JointDensityClassifier
 from djcore._kernels.threads import Team
-from djcore.sources._dataset import as_dataset
-from djcore.training.objective import Targets
+from djcore.sources import Multinomial
+from djcore.training.targets import Targets
 
-from .helpers import numerical_gradient, real_data
+from .helpers import build, numerical_gradient, real_data
 
 
 def topics(shares=(0.25,) * 4, n=1600, seed=0):
@@ -141,16 +141,12 @@ def test_a_guess_is_a_row_shared_among_the_classes(sizes):
     X, weights = rng.poisson(2, (12, 5)).astype(float), rng.uniform(0.5, 2, 12)
     classes, edges = np.r_[0, 1, 2, 0, [-1] * 8], np.r_[0, np.cumsum(sizes)]
     guesses = rng.dirichlet(np.ones(3), 8)
-    model = JointDensityClassifier(generative_weight=0.3, C=2, alpha=0.5)
-    bound = model._bind(as_dataset(X, team), weights, int(edges[-1]), team)
     plain, soft = (
-        model._objective(
-            (None, None, *bound, Targets(classes, weights, edges, guesses=given)), team
-        )
+        build([Multinomial()], X, Targets(classes, weights, edges, given), 0.3, 2, 0.5, team)
         for given in (None, guesses)
     )
     theta, gradient = rng.normal(size=soft.size), np.empty(soft.size)
-    joint = plain.scores(plain.points(theta))[4:] + plain.log_weights(theta)
+    joint = plain.blocks.whole.scores(team, plain.points(theta))[4:] + plain.log_weights(theta)
     log_p = np.column_stack([logsumexp(part, axis=1) for part in np.split(joint, edges[1:-1], 1)])
     term = weights[4:] @ (guesses * (log_p - logsumexp(joint, axis=1)[:, None])).sum(axis=1)
     assert plain(theta, gradient).value - soft(theta, gradient).value == pytest.approx(term)

@@ -6,15 +6,17 @@ flags are never believed, and its arrays never written.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from . import structure
 from .arrays import Array
-from .matrix import SparseMatrix
+from .matrix import Matrix, SparseMatrix
 from .threads import Team
+
+M = TypeVar("M", bound=Matrix)
 
 
 def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
@@ -67,7 +69,10 @@ def _repeats_entries(X: SparseMatrix, team: Team) -> bool:
         seen = np.zeros(X.shape[1], np.uint8)
         return structure.has_duplicates(X.indptr[rows.start : rows.stop + 1], X.indices, seen)
 
-    return any(team.map(check, X.pieces()))
+    # Each piece pays for the width.
+    return any(
+        team.map(check, X.pieces() if X.values.size > X.shape[1] else [slice(0, X.shape[0])])
+    )
 
 
 def _summable(values: Array) -> Array:
@@ -92,8 +97,20 @@ def _to_csr(X: Any, team: Team) -> Any:
     return sparse.coo_array((_summable(X.data), coordinates), shape=X.shape).tocsr()
 
 
+def in_floats(X: M) -> M:
+    values, dtype = X.values, float_type(X.values.dtype)
+    layout: Any = ["A", "E"] if values.ndim == 2 else ["A", "E", "C"]
+    converted = np.require(values, dtype, layout)
+    return X if converted is values else X.with_values(converted)
+
+
 def checked_csr(X: Any, team: Team) -> SparseMatrix:
     """Any SciPy matrix as floating-point CSR without duplicates, in place where it is that."""
+    return in_floats(checked_entries(X, team))
+
+
+def checked_entries(X: Any, team: Team) -> SparseMatrix:
+    """The same with the values in their own type, so that blocks of rows can convert them."""
     if X.format != "csr":
         X = _to_csr(X, team)
     matrix, increasing = _compressed(X, X.shape, team)
@@ -103,4 +120,4 @@ def checked_csr(X: Any, team: Team) -> SparseMatrix:
         copy = matrix.with_values(_summable(matrix.values)).unwrap().copy()
         copy.sum_duplicates()
         matrix = SparseMatrix.of(copy)
-    return matrix.with_values(_plain(matrix.values, float_type(matrix.values.dtype)))
+    return matrix

@@ -55,7 +55,7 @@ class Gaps:
         rows, columns = self._mask.nonzero()
         return rows, columns
 
-    def take(self, rows: Array) -> Gaps:
+    def take(self, rows: Array | slice) -> Gaps:
         return Gaps(self._mask[rows])
 
     @cached_property

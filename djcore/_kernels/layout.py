@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import structure
+from . import structure, totals
 from .arrays import Array
 from .matrix import DenseMatrix, Matrix, SparseMatrix
 from .threads import Team, split
@@ -21,6 +21,8 @@ _SMALL_DENSE = 1 << 14
 # A large matrix with this many entries a column is used in place, and never copied.
 _LARGE = 1 << 22
 _TALL = 64
+# From this width, the columns that no row has are set aside before anything else is done.
+_VAST = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,42 @@ class ColumnGroups:
         each = np.arange(n_columns, dtype=np.int32)
         return cls(each, each, np.ones(n_columns))
 
+    @classmethod
+    def of_used(cls, used: Array) -> ColumnGroups:
+        """The used columns in order, and then one group of all the rest, if they are most."""
+        kept = np.flatnonzero(used)
+        if 2 * len(kept) > len(used):
+            return cls.singletons(len(used))
+        group_of = np.full(len(used), len(kept), np.int32)
+        group_of[kept] = np.arange(len(kept))
+        copies = np.append(np.ones(len(kept)), len(used) - len(kept))
+        return cls(group_of, np.append(kept, used.argmin()), copies)
+
+    @property
+    def merges(self) -> bool:
+        return self.group_of is not self.representatives
+
+    def then(self, later: ColumnGroups) -> ColumnGroups:
+        """These groups, merged further."""
+        if not (self.merges and later.merges):
+            return later if later.merges else self
+        return ColumnGroups(
+            self.expand(later.group_of),
+            self.representatives[later.representatives],
+            np.bincount(later.group_of, self.copies),
+        )
+
     def expand(self, table: Array) -> Array:
         """A row for each of the data's columns, from a row for each merged one."""
-        return table if self.group_of is self.representatives else table.take(self.group_of, axis=0)
+        if not self.merges:
+            return table
+        # `take` is the faster, but first widens the indices.
+        small = table.size < len(self.group_of)
+        return table[self.group_of] if small else table.take(self.group_of, axis=0)
 
     def merge(self, X: Matrix, team: Team) -> Matrix:
         """Rows in terms of the merged columns. Entries of one group stay apart, and so add."""
-        if self.group_of is self.representatives:
+        if not self.merges:
             return X
         X = as_sparse(X, team)
         shape = (X.shape[0], len(self.copies))
@@ -66,20 +97,46 @@ def as_sparse(X: Matrix, team: Team) -> SparseMatrix:
     return SparseMatrix(offsets(lengths), indices, values, X.shape)
 
 
+def used_columns(X: Matrix, team: Team) -> Array | None:
+    """Which columns have an entry, or None where it does not pay to know."""
+    if not isinstance(X, SparseMatrix) or X.shape[1] < _VAST:
+        return None
+    used = np.zeros(X.shape[1], np.uint8)
+    for rows in X.pieces():
+        totals.mark_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], used)
+    return used.view(bool)
+
+
+def is_tall(n_entries: int, n_columns: int) -> bool:
+    return n_entries >= max(_LARGE, _TALL * n_columns)
+
+
+def quickest(X: Matrix, team: Team) -> Matrix:
+    """X, or its sparse form if that multiplies faster."""
+    if isinstance(X, DenseMatrix) and X.values.size > _SMALL_DENSE:
+        n_entries = sum(team.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.pieces()))
+        if n_entries > _DENSEST_SPARSE * X.values.size:
+            return X
+    return as_sparse(X, team)
+
+
 def arrange(X: Matrix, team: Team, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
     """The fastest form of X for training, and how its columns were merged.
 
     A copied matrix has its commonest columns first, for the cache, and comes with its
     transpose. Its bits do not depend on the order or the type of X's indices.
     """
+    if merge and (used := used_columns(X, team)) is not None:
+        groups = ColumnGroups.of_used(used)
+        X, later = _arrange(groups.merge(X, team), team, merge)
+        return X, groups.then(later)
+    return _arrange(quickest(X, team), team, merge)
+
+
+def _arrange(X: Matrix, team: Team, merge: bool) -> tuple[Matrix, ColumnGroups]:
     unmerged = X, ColumnGroups.singletons(X.shape[1])
-    if isinstance(X, DenseMatrix) and X.values.size > _SMALL_DENSE:
-        n_entries = sum(team.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.pieces()))
-        if n_entries > _DENSEST_SPARSE * X.values.size:
-            return unmerged
-    X = as_sparse(X, team)
-    if X.values.size >= max(_LARGE, _TALL * X.shape[1]) or X.shape[0] >= 1 << 31:
-        return X, unmerged[1]
+    if not isinstance(X, SparseMatrix) or is_tall(X.values.size, X.shape[1]) or X.shape[0] >> 31:
+        return unmerged
     X = _without_zeros(X)
 
     counts = _count_by_stripe(X, team)
@@ -87,17 +144,17 @@ def arrange(X: Matrix, team: Team, *, merge: bool = True) -> tuple[Matrix, Colum
         columns = _transpose(X, counts, np.arange(X.shape[1]), X.shape[1], team)
         return _with_rows(columns, team), unmerged[1]
     first = _first_equal(X, team)
-    totals = np.sum([count for _, count in counts], axis=0)
+    sizes = np.sum([count for _, count in counts], axis=0)
     leads = first == np.arange(len(first))
     kept = np.flatnonzero(leads)
-    kept = kept[np.argsort(-np.minimum(totals[kept], 32767).astype(np.int16), kind="stable")]
+    kept = kept[np.argsort(-np.minimum(sizes[kept], 32767).astype(np.int16), kind="stable")]
     position = np.empty(len(first), np.int32)
     position[kept] = np.arange(len(kept))
     group_of = position[first]
     groups = ColumnGroups(group_of, kept, np.bincount(group_of).astype(np.float64))
 
     columns = _transpose(X, counts, np.concatenate([kept, np.flatnonzero(~leads)]), len(kept), team)
-    columns.values *= np.repeat(groups.copies.astype(X.values.dtype), totals[kept])
+    columns.values *= np.repeat(groups.copies.astype(X.values.dtype), sizes[kept])
     return _with_rows(columns, team), groups
 
 

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from . import products
+from . import products, totals
 from .arrays import Array
 from .threads import Team, n_pieces, slices
 
@@ -71,7 +71,8 @@ class Matrix(ABC):
         """The transpose, if multiplying by it is better than adding up stripes."""
         return None
 
-    def take(self, *, rows: Array | None = None, columns: Array | None = None) -> Matrix:
+    def take(self, *, rows: Array | slice | None = None, columns: Array | None = None) -> Matrix:
+        """A run of rows is a view."""
         part = self.unwrap() if rows is None else self.unwrap()[rows]
         part = part if columns is None else part[:, columns]
         return SparseMatrix.of(part) if sparse.issparse(part) else DenseMatrix(part)
@@ -113,17 +114,24 @@ class Matrix(ABC):
         """`X.T @ block`; `squared` squares each entry of X first."""
         if (columns := self._by_columns()) is not None:
             return columns.product(block, team, squared=squared)
+        return self._by_stripes(
+            lambda rows, out: self._add_transposed(rows, block[rows], out, squared),
+            block,
+            self._work(block, squared),
+            team,
+        )
+
+    def _by_stripes(
+        self, add: Callable[[slice, Array], None], block: Array, work: int, team: Team
+    ) -> Array:
         (n_rows, n_columns), width = self.shape, block.shape[1]
-        count = n_pieces(self._cost_ns(self._work(block, squared)))
-        affordable = self.values.size // max(8 * n_columns * width, 1)
+        count = n_pieces(self._cost_ns(work))
+        affordable = self.values.size // max(32 * n_columns * width, 1)
         n_stripes = 1 << min(count, _MOST_STRIPES, max(affordable, 2)).bit_length() - 1
         stripes = self._cut(slice(0, n_rows), n_stripes)
         buffers = np.zeros((max(len(stripes), 1), n_columns, width), block.dtype)
-        team.map_runs(
-            lambda rows, out: self._add_transposed(rows, block[rows], out, squared),
-            [self._cut(stripe, -(-count // n_stripes)) for stripe in stripes],
-            list(buffers),
-        )
+        runs = [self._cut(stripe, -(-count // len(stripes))) for stripe in stripes]
+        team.map_runs(add, runs, list(buffers))
         return np.add.reduce(buffers, axis=0) if len(buffers) > 1 else buffers[0]
 
     def row_sums(self, team: Team, *, squared: bool = False) -> Array:
@@ -162,6 +170,32 @@ class SparseMatrix(Matrix):
 
     def with_values(self, values: Array) -> Self:
         return type(self)(self.indptr, self.indices, values, self.shape)
+
+    def take(self, *, rows: Array | slice | None = None, columns: Array | None = None) -> Matrix:
+        if not isinstance(rows, slice):
+            return super().take(rows=rows, columns=columns)
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        span, shape = slice(indptr[0], indptr[-1]), (len(indptr) - 1, self.shape[1])
+        part = SparseMatrix(indptr - indptr[0], self.indices[span], self.values[span], shape)
+        return part if columns is None else part.take(columns=columns)
+
+    def row_sums(self, team: Team, *, squared: bool = False) -> Array:
+        out = np.empty(self.shape[0])
+
+        def add(rows: slice) -> None:
+            totals.of_rows(self.indptr[rows.start : rows.stop + 1], self.values, squared, out[rows])
+
+        team.map(add, self.pieces())
+        return out
+
+    def column_sums(self, weights: Array, team: Team, *, squared: bool = False) -> Array:
+        weights = np.ascontiguousarray(weights, np.float64)
+
+        def add(rows: slice, out: Array) -> None:
+            indptr = self.indptr[rows.start : rows.stop + 1]
+            totals.of_columns(indptr, self.indices, self.values, weights[rows], squared, out[:, 0])
+
+        return self._by_stripes(add, weights[:, None], 4, team)[:, 0]
 
     def unwrap(self) -> sparse.csr_array:
         # Matching index types keep SciPy from copying the indices.

@@ -113,6 +113,10 @@ class Team:
         self.size = thread_count(n_jobs)
         self._pool: ThreadPoolExecutor | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # What holds a team may travel to another process, where it works alone.
+        return Team, ()
+
     def __enter__(self) -> Self:
         _serial_blas.acquire()
         return self

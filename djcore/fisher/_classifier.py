@@ -6,10 +6,10 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from .._kernels.parts import DensePart
+from .._kernels.tally import Tally
 from .._kernels.threads import Team
 from ..models._labels import Labels, read_labels, row_weights
 from ..models._settings import check_choice, check_number, check_switch, is_auto
-from ..sources._bins import weighted_quantiles
 from ._base import OnDensities, joined, wants_sparse
 from ._blend import Blend, fit_blend, training_scores
 from ._densities import unfrozen
@@ -193,7 +193,7 @@ class FisherKernelClassifier(Machine, OnDensities):
             return float(self.gamma)
         squares = vectors.squared_norms(team)
         # One row far out would otherwise shrink all the others to nothing.
-        usual = weighted_quantiles(squares, labels.weights, np.array([0.9]))[0]
+        usual = Tally(squares, labels.weights).quantiles(np.array([0.9]))[0]
         mean = np.average(np.minimum(squares, 30 * usual or np.inf), weights=labels.weights)
         return float(1 / mean) if mean > 0 else 1
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from .._kernels.arrays import Array
-from ..sources._bins import weighted_quantiles
+from .._kernels.tally import Tally
 
 _MOST_INNER, _SMALL = 2000, 150
 _NEAR = 1e-4
@@ -87,11 +87,7 @@ def solve(
     a, Ka = np.zeros((2, *loss.targets.shape))
     b = np.zeros(a.shape[1])
     # The intercept is free, but each step in it is priced as one more, very long, feature.
-    reach = (
-        1e3
-        * (float(weighted_quantiles(diagonal, costs, np.array([0.5]))[0]) + 1 / costs.sum())
-        * intercept
-    )
+    reach = 1e3 * (float(Tally(diagonal, costs).median()) + 1 / costs.sum()) * intercept
     objective = loss.value(Ka)
     for n_iter in range(max_iter + 1):
         wanted = loss.at(Ka + b)

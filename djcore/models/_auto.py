@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..sources._source import Scale
-from ..training.objective import Targets
+from ..training.targets import Census
 
 
 class Rule(NamedTuple):
@@ -49,11 +49,9 @@ def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:
     return _for_words(scale, n_rows, per_class)
 
 
-def choose(scales: list[Scale], targets: Targets) -> list[Rule]:
+def choose(scales: list[Scale], census: Census) -> list[Rule]:
     """A rule for each source. The model takes the lowest of their generative weights."""
-    n_rows = targets.weights[targets.taught].sum()
-    per_class = float(np.diff(targets.edges).mean())
-    return [_for_source(scale, n_rows, per_class) for scale in scales]
+    return [_for_source(scale, census.taught, float(census.sizes.mean())) for scale in scales]
 
 
 def guessing_alpha(scale: Scale) -> float:

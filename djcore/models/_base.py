@@ -14,10 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._kernels import passes
 from .._kernels.arrays import Array
-from .._kernels.threads import Team, check_jobs
-from ..sources._dataset import Dataset, as_dataset, reorder
+from .._kernels.threads import Team, check_jobs, slices
+from ..sources._dataset import Dataset, Header, as_dataset, reorder
 from ..training.monitor import Monitor
 from ._settings import check_count, check_number
+
+# Prediction holds about this many scores on each thread at a time.
+_SCORES_A_BLOCK = 1 << 20
 
 
 class Threaded(BaseEstimator):
@@ -44,6 +47,8 @@ class OnColumns(Threaded):
 
     def _dataset(self, X: Any, team: Team) -> Dataset:
         """New rows, with their columns in the order of the training rows."""
+        if isinstance(X, Dataset):
+            return X
         check_is_fitted(self)
         dataset = as_dataset(X, team)
         ours, theirs = self._labels, dataset.labels
@@ -58,7 +63,28 @@ class OnColumns(Threaded):
             )
         return dataset
 
-    def _set(self, dataset: Dataset, **fitted: Any) -> None:
+    def _n_scores(self) -> int:
+        return 1
+
+    def _blockwise(self, X: Any, function: Callable[[Dataset, Team], Array]) -> Array:
+        """Stack `function` of a few rows at a time, so that only its result is held for all."""
+        with self._team() as team:
+            dataset = self._dataset(X, team)
+            n, stored = dataset.n_rows, dataset.stored
+            entries = dataset.n_columns if stored is None else stored.values.size // n
+            step = max(_SCORES_A_BLOCK // max(self._n_scores(), entries // 4, 16), 1 << 12)
+            if n < 4 * step:
+                return function(dataset, team)
+            first = function(dataset.take_rows(slice(0, 1)), team)
+            out = np.empty((n, *first.shape[1:]), first.dtype)
+
+            def fill(rows: slice) -> None:
+                out[rows] = function(dataset.take_rows(rows), Team())
+
+            team.map(fill, slices([*range(0, n, step), n]))
+            return out
+
+    def _set(self, dataset: Header, **fitted: Any) -> None:
         self.__dict__.pop("feature_names_in_", None)
         if dataset.names is not None:
             fitted["feature_names_in_"] = dataset.names
@@ -93,7 +119,7 @@ class Estimator(OnColumns):
             yield start
             bar.total = bar.n
 
-    def _finish(self, dataset: Dataset, monitor: Monitor, **fitted: Any) -> None:
+    def _finish(self, dataset: Header, monitor: Monitor, **fitted: Any) -> None:
         if monitor.reason == "max_iter":
             warnings.warn(
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
@@ -123,18 +149,21 @@ class Classifier(ClassifierMixin, Estimator):
         """log p(class | row) in float64, up to a constant for each row."""
         raise NotImplementedError
 
+    def _n_scores(self) -> int:
+        return len(getattr(self, "weights_", self.classes_))
+
+    def _log_proba(self, X: Any, team: Team) -> Array:
+        return log_normalized(self._class_scores(X, team), team)
+
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        with self._team() as team:
-            best = self._class_scores(X, team).argmax(axis=1)
+        best = self._blockwise(X, lambda rows, team: self._class_scores(rows, team).argmax(axis=1))
         return self.classes_[best]
 
     def predict_log_proba(self, X: Any) -> Array:
         """log p(class | row), with a column for each of `classes_`."""
-        with self._team() as team:
-            return log_normalized(self._class_scores(X, team), team)
+        return self._blockwise(X, self._log_proba)
 
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
-        with self._team() as team:
-            return passes.exp(log_normalized(self._class_scores(X, team), team), team)
+        return self._blockwise(X, lambda rows, team: passes.exp(self._log_proba(rows, team), team))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,14 @@ from ..sources import (
     Source,
     Text,
 )
-from ..sources._dataset import Dataset
+from ..sources._dataset import Dataset, Header
 from ..sources._infer import choose
 from ..sources._layout import Layout
-from ..sources._source import Binding
+from ..sources._source import Binding, Weighted
 from ..training.fitting import Solution
 from ..training.objective import Objective
 from ._base import Estimator, log_normalized
+from ._examples import Examples
 from ._settings import check_count, generator
 
 _NAMED = {
@@ -49,9 +50,9 @@ def _listed(sources: Any) -> list[Source]:
     return listed
 
 
-def new_sources(sources: Any, dataset: Dataset, weights: Array) -> list[Source]:
+def new_sources(sources: Any, typical: Callable[[], Weighted]) -> list[Source]:
     if isinstance(sources, str) and sources == "infer":
-        return choose(dataset, weights)
+        return choose(*typical())
     return [clone(source) for source in _listed(sources)]
 
 
@@ -82,21 +83,20 @@ class Density(Estimator):
         return tags
 
     def _bind(
-        self, dataset: Dataset, weights: Array, n_components: int, team: Team
+        self, examples: Examples, n_components: int, team: Team
     ) -> tuple[list[Source], list[Binding]]:
-        if not weights.all():
-            dataset, weights = dataset.take_rows(np.flatnonzero(weights)), weights[weights > 0]
-        sources = new_sources(self.sources, dataset, weights)
+        sources, header = new_sources(self.sources, examples.typical), examples.header
         for source in sources:
-            source._select(dataset)
+            source._select(header)
         if len(sources) > 1 or sources[0]._positions is not None:
             uses = np.bincount(np.concatenate([source.columns_ for source in sources]))
             if uses.max() > 1:
                 raise ValueError(
-                    f"The sources model {dataset.label(int(uses.argmax()))} more than once; "
+                    f"The sources model {header.label(int(uses.argmax()))} more than once; "
                     "give each its own columns."
                 )
-        return sources, [source._bind(dataset, weights, n_components, team) for source in sources]
+        rows = examples.rows()
+        return sources, [source._bind(rows, n_components, team) for source in sources]
 
     def _warm_theta(self, objective: Objective) -> Array | None:
         """The last fit's parameters in the new objective's terms, if they fit there."""
@@ -112,7 +112,7 @@ class Density(Estimator):
 
     @staticmethod
     def _fitted(
-        dataset: Dataset, sources: list[Source], objective: Objective, solution: Solution
+        header: Header, sources: list[Source], objective: Objective, solution: Solution
     ) -> dict[str, Any]:
         parts = objective.split(solution.theta)
         for source, term, part in zip(sources, objective.terms, parts, strict=False):
@@ -129,11 +129,14 @@ class Density(Estimator):
             "weights_": np.exp(log_weights),
             "_log_weights": log_weights,
             "_logits": log_weights,
-            "_layout": Layout.of(dataset),
+            "_layout": Layout.of(header),
         }
 
     def _columns_used(self) -> Array:
         return np.concatenate([source.columns_ for source in self.sources_])
+
+    def _n_scores(self) -> int:
+        return len(self.weights_)
 
     def _joint(self, dataset: Dataset, team: Team) -> tuple[Array, list[Any]]:
         """log p(component, row) up to a constant for each row, and each source's data."""
@@ -158,13 +161,15 @@ class Density(Estimator):
 
         A multinomial's is given the row's total, and a binned column's is that of the bin.
         """
-        with self._team() as team:
-            return passes.logsumexp(self._scores(X, team, constants=True), team)
+        return self._blockwise(
+            X, lambda rows, team: passes.logsumexp(self._scores(rows, team, constants=True), team)
+        )
 
     def component_proba(self, X: Any) -> Array:
         """p(component | row), of shape (rows, components)."""
-        with self._team() as team:
-            return passes.exp(log_normalized(self._scores(X, team), team), team)
+        return self._blockwise(
+            X, lambda rows, team: passes.exp(log_normalized(self._scores(rows, team), team), team)
+        )
 
     def impute(self, X: Any) -> Any:
         """A copy of X with its missing values filled in, given the rest of each row.

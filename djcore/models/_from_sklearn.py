@@ -8,12 +8,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from .._kernels.local import alone
 from .._kernels.threads import Team
 from ..sources import Gaussian
 from ..sources._dataset import as_dataset
 from ..sources._family import Regularizer
 from ..sources._layout import Layout
 from ..sources._normal import FLOOR
+from ..sources._source import Weighted
 
 
 def gaussian_mixture(model: Any, team: Team) -> tuple[Gaussian, dict[str, Any]]:
@@ -49,7 +51,8 @@ def gaussian_mixture(model: Any, team: Team) -> tuple[Gaussian, dict[str, Any]]:
     given = Gaussian(covariance=kind)
     source = clone(given)
     source._select(dataset)
-    family = source._bind(dataset, np.full(dataset.n_rows, 1e6), n, team).family
+    rows = alone(Weighted(dataset, np.full(dataset.n_rows, 1e6)), team)
+    family = source._bind(rows, n, team).family
     centre, spread = family.units.centre, family.units.spread
     units = spread**2 if kind == "diag" else np.outer(spread, spread)
     theta = family._theta((means - centre) / spread, covariances / units)

@@ -8,32 +8,40 @@ import numpy as np
 
 from .._kernels import passes
 from .._kernels.arrays import Array
+from .._kernels.local import alone
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
 from ..sources import Bernoulli, Source
-from ..sources._dataset import Dataset, as_dataset
+from ..sources._dataset import Dataset, Header
 from ..sources._family import Discrete, Regularizer
 from ..sources._source import Binding
 from ..training import fitting
-from ..training.bound import BoundObjective
 from ..training.monitor import Monitor
-from ..training.objective import Objective, Targets, Term
+from ..training.objective import Objective, Term
+from ..training.targets import Census, Targets
 from . import _auto, _unlabeled
 from ._base import Classifier, log_normalized
+from ._blocks import examples
 from ._calibration import Calibration
 from ._differentiable import Differentiable
+from ._examples import Examples, weights_of
 from ._explain import Explanation, explain
-from ._labels import Labels, by_class, is_marked, read_labels, row_weights
+from ._labels import Labels, by_class, is_marked, row_weights
 from ._settings import check_choice, check_count, check_number, generator, is_auto
 
 
 class Problem(NamedTuple):
     """Training rows, bound to new sources. It serves any g, C and alpha."""
 
-    dataset: Dataset
+    header: Header
     classes: Array
     sources: list[Source]
     bindings: list[Binding]
-    targets: Targets
+    targets: Shards[Targets]
+    census: Census
+
+    def with_targets(self, targets: Shards[Targets]) -> Problem:
+        return self._replace(targets=targets, census=Census.of(targets))
 
 
 class JointDensityClassifier(Classifier, Differentiable):
@@ -161,17 +169,22 @@ class JointDensityClassifier(Classifier, Differentiable):
         """Fit to the rows of X: a sparse matrix, an array, a data frame or a list of strings."""
         self._check_settings()
         with self._team() as team, self._monitors() as new_monitor:
-            dataset = as_dataset(X, team)
-            labels = read_labels(
-                y, dataset.n_rows, sample_weight, self.class_weight, self.unlabeled
+            given = examples(
+                X,
+                y,
+                sample_weight,
+                team,
+                class_weight=self.class_weight,
+                unlabeled=self.unlabeled,
+                keep_unlabeled=not is_auto(self.generative_weight),
             )
-            problem = self._guided(self._pose(dataset, labels, team), labels, team)
+            problem = self._guided(self._pose(given, team), given, team)
             objective = self._objective(problem, team)
             alike = np.array_equal(getattr(self, "component_class_", ()), _owners(problem))
             warm = self._warm_theta(objective) if alike else None
             solution = self._solve(objective, warm, new_monitor)
             fitted = self._attributes(problem, objective, solution)
-        self._finish(dataset, solution.monitor, **fitted)
+        self._finish(given.header, solution.monitor, **fitted)
         return self
 
     def _check_settings(self) -> None:
@@ -185,44 +198,45 @@ class JointDensityClassifier(Classifier, Differentiable):
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         check_count("n_init", self.n_init)
 
-    def _pose(self, dataset: Dataset, labels: Labels, team: Team) -> Problem:
-        classes, codes, weights = labels
-        edges = np.concatenate([[0], np.cumsum(self._sizes(classes))])
-        sources, bindings = self._bind(dataset, weights, int(edges[-1]), team)
-        targets = Targets(codes[weights > 0], weights[weights > 0], edges)
-        return Problem(dataset, classes, sources, bindings, targets)
+    def _pose(self, given: Examples, team: Team) -> Problem:
+        edges = np.concatenate([[0], np.cumsum(self._sizes(given.classes))])
+        bound, targets = self._bind(given, int(edges[-1]), team), given.targets(edges)
+        return Problem(given.header, given.classes, *bound, targets, Census.of(targets))
 
-    def _guided(self, problem: Problem, labels: Labels, team: Team) -> Problem:
+    def _guided(self, problem: Problem, given: Examples, team: Team) -> Problem:
         """With guesses at the unlabelled rows' classes, or without them if they would not help."""
-        dataset, targets, weights = problem.dataset, problem.targets, labels.weights
-        if targets.classes.min() >= 0 or self.generative_weight == 0:
+        if not problem.census.counts[-1] or self.generative_weight == 0:
             return problem
-        check = is_auto(self.generative_weight)
-        counted = dataset if weights.all() else dataset.take_rows(np.flatnonzero(weights))
-        guesses = _unlabeled.guesses(self, problem, counted, team, check=check)
+        whole, targets = given.shards.whole, problem.targets.whole
+        if whole is None or targets is None:
+            return problem
+        (dataset, codes, weights), check = whole, is_auto(self.generative_weight)
+        guesses = _unlabeled.guesses(self, problem, dataset, targets, team, check=check)
         if guesses is None:
-            return self._pose(dataset, labels._replace(weights=weights * (labels.codes >= 0)), team)
-        hints = guesses.argmax(axis=1)
-        return problem._replace(
-            targets=replace(targets, guesses=guesses if check else None, hints=hints)
-        )
+            labels = Labels(given.classes, codes, weights * (codes >= 0))
+            labelled = Examples.whole(dataset, labels, team)._replace(header=given.header)
+            return self._pose(labelled, team)
+        targets = replace(targets, guesses=guesses if check else None, hints=guesses.argmax(axis=1))
+        return problem.with_targets(alone(targets, team))
 
     def _solve(
         self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
     ) -> fitting.Solution:
         rng = generator(self.random_state)
-        return fitting.fit_density(objective, warm, self.solver, self.n_init, rng, new_monitor)
+        return fitting.fit_density(
+            objective.cut(), warm, self.solver, self.n_init, rng, new_monitor
+        )
 
     def _attributes(
         self, problem: Problem, objective: Objective, solution: fitting.Solution
     ) -> dict[str, Any]:
         return {
-            **self._fitted(problem.dataset, problem.sources, objective, solution),
+            **self._fitted(problem.header, problem.sources, objective, solution),
             "classes_": problem.classes,
             "component_class_": _owners(problem),
             "generative_weight_": objective.g,
-            "unlabeled_used_": bool(problem.targets.classes.min() < 0 < objective.g),
-            "_edges": problem.targets.edges,
+            "unlabeled_used_": bool(problem.census.counts[-1] and objective.g),
+            "_edges": problem.census.edges,
         }
 
     def _sizes(self, classes: Array) -> list[int]:
@@ -233,29 +247,22 @@ class JointDensityClassifier(Classifier, Differentiable):
         return [check_count("n_components", size) for size in sizes]
 
     def _objective(self, problem: Problem, team: Team) -> Objective:
-        _, _, sources, bindings, targets = problem
-        if self.margin:
-            targets = replace(targets, margins=self.margin * _rarity(targets))
-        rules = _auto.choose([binding.scale for binding in bindings], targets)
+        _, _, sources, bindings, targets, census = problem
+        rules = _auto.choose([binding.scale for binding in bindings], census)
         given = [_for_each(name, getattr(self, name), len(sources)) for name in ("C", "alpha")]
 
         def setting(given: Any, automatic: float) -> float:
             return automatic if is_auto(given) else float(given)
 
         g, terms = setting(self.generative_weight, min(rule.g for rule in rules)), []
+        weights = targets.map(weights_of)
         for source, binding, rule, C, alpha in zip(sources, bindings, rules, *given, strict=True):
-            source._damp(binding, targets.weights, rule.damping if is_auto(C) else 0.0, team)
+            source._damp(binding, weights, rule.damping if is_auto(C) else 0.0)
             reg = Regularizer(g, setting(alpha, rule.alpha), setting(C, rule.C))
             terms.append(Term(binding.family, binding.data, reg))
-        if self.missing == "marginalize":
-            return Objective(terms, targets, g, team)
-        for source, term in zip(sources, terms, strict=True):
-            if term.data.has_gaps and not isinstance(term.family, Discrete):
-                raise ValueError(
-                    f'missing="bound" needs independent discrete columns, but {source!r} has '
-                    'missing values. Use missing="marginalize".'
-                )
-        return BoundObjective(terms, targets, g, team)
+        margins = self.margin * _rarity(census) if self.margin else None
+        bound = self.missing == "bound" and _has_discrete_gaps(sources, terms)
+        return Objective(terms, targets, g, team, margins=margins, bound=bound)
 
     def _by_class(self, scores: Array, team: Team) -> Array:
         if scores.shape[1] == len(self.classes_):
@@ -290,16 +297,17 @@ class JointDensityClassifier(Classifier, Differentiable):
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class, row), constants included, with a column for each of `classes_`."""
-        with self._team() as team:
-            return self._by_class(self._scores(X, team, constants=True), team)
+        return self._blockwise(
+            X, lambda rows, team: self._by_class(self._scores(rows, team, constants=True), team)
+        )
 
     def decision_function(self, X: Any) -> Array:
         """log p(class | row); for two classes, the second's log-odds."""
-        with self._team() as team:
-            scores = self._class_scores(X, team)
-            if scores.shape[1] == 2:
-                return scores[:, 1] - scores[:, 0]
-            return log_normalized(scores, team)
+        return self._blockwise(X, self._decision)
+
+    def _decision(self, rows: Dataset, team: Team) -> Array:
+        scores = self._class_scores(rows, team)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else log_normalized(scores, team)
 
     def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[Any, Array]:
         """Draw rows and their classes. `random_state` defaults to the estimator's.
@@ -320,15 +328,27 @@ class JointDensityClassifier(Classifier, Differentiable):
 
 
 def _owners(problem: Problem) -> Array:
-    return np.repeat(problem.classes, np.diff(problem.targets.edges))
+    return np.repeat(problem.classes, np.diff(problem.census.edges))
 
 
-def _rarity(targets: Targets) -> Array:
+def _has_gaps(data: Any, team: Team) -> bool:
+    return bool(data.has_gaps)
+
+
+def _has_discrete_gaps(sources: list[Source], terms: list[Term]) -> bool:
+    gapped = [k for k, term in enumerate(terms) if any(term.data.each(_has_gaps))]
+    for k in gapped:
+        if not isinstance(terms[k].family, Discrete):
+            raise ValueError(
+                f'missing="bound" needs independent discrete columns, but {sources[k]!r} has '
+                'missing values. Use missing="marginalize".'
+            )
+    return bool(gapped)
+
+
+def _rarity(census: Census) -> Array:
     """1 for the largest class, and a half more for each factor of e that a class is smaller."""
-    labelled = targets.classes >= 0
-    sizes = np.bincount(
-        targets.classes[labelled], targets.weights[labelled], len(targets.edges) - 1
-    )
+    sizes = census.mass[:-1]
     return 1 + np.log(sizes.max() / np.maximum(sizes, 1e-6 * sizes.max())) / 2
 
 

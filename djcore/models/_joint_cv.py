@@ -12,6 +12,7 @@ from .._kernels.threads import Team
 from ..sources._dataset import Dataset, as_dataset
 from ._calibration import Calibration
 from ._density import new_sources
+from ._examples import Examples
 from ._folds import folds
 from ._joint import JointDensityClassifier
 from ._labels import Labels, read_labels, row_weights
@@ -141,8 +142,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             class_weight = None if is_auto(self.class_weight) else self.class_weight
             labels = read_labels(y, dataset.n_rows, sample_weight, class_weight, self.unlabeled)
             given = None if sample_weight is None else row_weights(sample_weight, dataset.n_rows)
-            counted = np.flatnonzero(labels.weights)
-            sources = new_sources(self.sources, _rows(dataset, counted), labels.weights[counted])
+            sources = new_sources(self.sources, Examples.whole(dataset, labels, team).typical)
             space = Space(template, sources, labels, given)
             splits = folds(self.cv, dataset, labels, groups, rng)
             if scorer is not None:
@@ -185,10 +185,6 @@ class JointDensityClassifierCV(JointDensityClassifier):
 
         with tqdm(desc="Tuning", unit=" fits") as bar:
             yield bar.update
-
-
-def _rows(dataset: Dataset, rows: Any) -> Dataset:
-    return dataset if len(rows) == dataset.n_rows else dataset.take_rows(rows)
 
 
 def _results(trials: Trials, best: Setting) -> dict[str, Any]:

@@ -20,7 +20,8 @@ class Labels(NamedTuple):
     weights: Array
 
 
-def row_weights(sample_weight: Any, n_rows: int) -> Array:
+def row_weights(sample_weight: Any, n_rows: int, *, some: bool = True) -> Array:
+    """With `some`, they may not all be zero."""
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
@@ -32,7 +33,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     if weights.min() < 0:
         raise ValueError(f"Negative values in sample_weight: {weights.min():g}.")
-    if not weights.any():
+    if some and not weights.any():
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     return weights
 
@@ -49,7 +50,7 @@ def is_marked(y: Array, marker: Any) -> Array:
     return np.asarray(pd.Series(y, dtype=object).isin(spellings))
 
 
-def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
+def encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if isinstance(y, list | tuple) and any(label != label for label in y if np.isscalar(label)):
@@ -68,10 +69,23 @@ def _encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
         # The marker may be all that made numbers into objects.
         known = known if isinstance(known[0], str) else np.array(known.tolist())
     assert_all_finite(known, input_name="y")
-    check_classification_targets(known)
+    # Hashing is quicker than sorting every row, which leaves only the distinct labels to check.
+    hashed = known.dtype.kind in "biufO" and len(known) > 1000 and not kinds - {str}
+    found, distinct = pd.factorize(known) if hashed else (None, known)
+    check_classification_targets(np.resize(distinct, min(len(known), max(4 * len(distinct), 21))))
+    classes, places = np.unique(distinct, return_inverse=True)
     codes = np.full(n_rows, -1)
-    classes, codes[labelled] = np.unique(known, return_inverse=True)
+    codes[labelled] = places if found is None else places[found]
     return classes, codes
+
+
+def union(parts: list[Array]) -> tuple[Array, list[Array]]:
+    """The classes of all the blocks, and the places of each block's among them."""
+    found = [part for part in parts if len(part)] or parts
+    if len({isinstance(part[0], str) for part in found if len(part)}) > 1:
+        raise ValueError("y mixes strings and numbers.")
+    classes, places = np.unique(np.concatenate(found), return_inverse=True)
+    return classes, np.split(places, np.cumsum([len(part) for part in parts])[:-1])
 
 
 def by_class(name: str, given: Mapping[Any, Any], classes: Array, default: Any) -> list[Any]:
@@ -83,7 +97,7 @@ def by_class(name: str, given: Mapping[Any, Any], classes: Array, default: Any) 
     return [given.get(label, default) for label in labels]
 
 
-def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+def _given_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if isinstance(class_weight, str) and class_weight == "balanced":
         present = totals > 0
         return totals.sum() / (present.sum() * np.where(present, totals, np.inf))
@@ -95,17 +109,26 @@ def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     return factors
 
 
-def read_labels(
-    y: Any, n_rows: int, sample_weight: Any, class_weight: Any, unlabeled: Any = None
-) -> Labels:
-    classes, codes = _encode(y, n_rows, unlabeled)
-    weights, labelled = row_weights(sample_weight, n_rows), codes >= 0
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    """What to multiply each class's weights by, given their totals. Two classes must remain."""
+    factors = np.ones(len(classes))
     if class_weight is not None and len(classes):
-        totals = np.bincount(codes[labelled], weights[labelled], len(classes))
-        weights[labelled] *= _class_factors(class_weight, classes, totals)[codes[labelled]]
-    present = classes[np.bincount(codes[labelled], weights[labelled], len(classes)) > 0].tolist()
+        factors = _given_factors(class_weight, classes, totals)
+    present = classes[factors * totals > 0].tolist()
     if len(present) < 2:
         found = f"one class ({present[0]!r})" if present else "no class"
         counted = "" if len(present) == len(classes) else " with a weight above zero"
         raise ValueError(f"Training needs at least two classes, but y has {found}{counted}.")
+    return factors
+
+
+def read_labels(
+    y: Any, n_rows: int, sample_weight: Any, class_weight: Any, unlabeled: Any = None
+) -> Labels:
+    classes, codes = encode(y, n_rows, unlabeled)
+    weights = row_weights(sample_weight, n_rows)
+    totals = np.bincount(codes + 1, weights, len(classes) + 1)[1:]
+    factors = class_factors(class_weight, classes, totals)
+    if class_weight is not None:
+        weights *= np.append(factors, 1)[codes]
     return Labels(classes, codes, weights)

@@ -1,18 +1,19 @@
 from __future__ import annotations
 
+import copy
 from typing import Any, Self
 
 import numpy as np
 
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources._dataset import as_dataset
 from ..sources._family import Regularizer
 from ..sources._linear import LinearScorer, bind_linear
+from ..sources._source import Weighted
 from ..training import em, fitting, starts
-from ..training.objective import Objective, Targets, Term
+from ..training.objective import Objective, Term
 from ._base import Classifier
-from ._labels import read_labels
+from ._blocks import examples
 from ._settings import check_choice, check_number
 
 
@@ -80,47 +81,43 @@ class LogLinearClassifier(Classifier):
         check_number("C", self.C, "(0, inf]")
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         with self._team() as team, self._monitors() as new_monitor:
-            dataset = as_dataset(X, team)
-            rows = dataset.numbers(None, type(self).__name__, gaps=False)
-            classes, codes, weights = read_labels(
-                y, dataset.n_rows, sample_weight, self.class_weight
-            )
-            if not weights.all():
-                kept = np.flatnonzero(weights)
-                rows, codes, weights = rows.take(rows=kept), codes[kept], weights[kept]
-            n_classes = len(classes)
-            scorer, data = bind_linear(rows, weights, n_classes, team)
+            given = examples(X, y, sample_weight, team, class_weight=self.class_weight)
+            classes, n_classes = given.classes, len(given.classes)
+            rows = given.rows().map(_numbers, type(self).__name__)
+            scorer, data = bind_linear(rows, n_classes, team)
             # Two classes get opposite halves of the one vector that scikit-learn penalises.
             reg = Regularizer(0.0, 0.0, float(self.C) / (2 if n_classes == 2 else 1))
-            targets = Targets(codes, weights, np.arange(n_classes + 1))
-            objective = Objective([Term(scorer, data, reg)], targets, 0.0, team)
+            targets = given.targets(np.arange(n_classes + 1))
+            objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
             start = self._start(objective, scorer, classes)
             monitor = new_monitor()
             theta = fitting.descend(objective, start, self.solver, monitor)
-            if scorer.trust.min() < 1e-3 and monitor.reason != "max_iter":
+            if scorer.least_trust < 1e-3 and monitor.reason != "max_iter":
                 # An outlier on the wrong side of the border does set its column's scale.
-                scorer.trust[:] = 1
+                scorer = copy.copy(scorer)
+                scorer.least_trust = 1
+                objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
                 first, monitor = monitor, new_monitor()
                 monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
                 theta = fitting.descend(objective, theta, self.solver, monitor)
                 monitor.history[:1] = first.history
             coef, intercept = _coefficients(scorer, *objective.split(theta))
-        self._finish(dataset, monitor, classes_=classes, coef_=coef, intercept_=intercept)
+        self._finish(given.header, monitor, classes_=classes, coef_=coef, intercept_=intercept)
         return self
 
     def _start(self, objective: Objective, scorer: LinearScorer, classes: Array) -> Array:
-        mass = np.bincount(objective.targets.classes, objective.targets.weights, len(classes))
+        mass = objective.census.mass[:-1]
         cold = objective.join([np.zeros(scorer.size, objective.dtype)], em.log_shares(mass))
         if (
             self.warm_start
             and np.array_equal(getattr(self, "classes_", ()), classes)
-            and self.n_features_in_ == len(scorer.centre)
+            and self.n_features_in_ == len(scorer.groups.group_of)
         ):
             coef, intercept = self.coef_, self.intercept_
             if len(classes) == 2:
                 coef, intercept = np.vstack([-coef, coef]) / 2, np.r_[-intercept, intercept] / 2
             table = coef.T[scorer.groups.representatives]
-            warm = objective.join([table.ravel()], intercept + coef @ scorer.centre)
+            warm = objective.join([table.ravel()], intercept + scorer.centre @ table)
             return starts.lower(objective, warm, cold)
         return cold
 
@@ -135,9 +132,12 @@ class LogLinearClassifier(Classifier):
 
     def decision_function(self, X: Any) -> Array:
         """``X @ coef_.T + intercept_``; for two classes, the second's log-odds."""
-        with self._team() as team:
-            scores = self._linear(X, team)
+        scores = self._blockwise(X, self._linear)
         return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _numbers(shard: Weighted, team: Team, user: str) -> Weighted:
+    return shard._replace(rows=shard.rows.numbers(None, user, gaps=False))
 
 
 def _coefficients(scorer: LinearScorer, theta: Array, logits: Array) -> tuple[Array, Array]:
@@ -147,6 +147,5 @@ def _coefficients(scorer: LinearScorer, theta: Array, logits: Array) -> tuple[Ar
     else:
         # Adding the same to every class changes nothing; the penalised optimum is centred.
         table, logits = table - table.mean(axis=1, keepdims=True), logits - logits.mean()
-    centre = np.bincount(scorer.groups.group_of, scorer.centre)
-    intercept = (logits - centre @ table).astype(theta.dtype)
+    intercept = (logits - scorer.centre @ table).astype(theta.dtype)
     return table.take(scorer.groups.group_of, axis=0).T, intercept

@@ -7,11 +7,11 @@ from sklearn.base import DensityMixin
 
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources._dataset import as_dataset
 from ..sources._family import Regularizer
 from ..training import fitting
-from ..training.objective import Objective, Targets, Term
+from ..training.objective import Objective, Term
 from . import _auto
+from ._blocks import examples
 from ._differentiable import Differentiable
 from ._from_sklearn import gaussian_mixture
 from ._labels import row_weights
@@ -81,21 +81,20 @@ class Mixture(DensityMixin, Differentiable):
         n_components = check_count("n_components", self.n_components)
         n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
         with self._team() as team, self._monitors() as new_monitor:
-            dataset = as_dataset(X, team)
-            weights = row_weights(sample_weight, dataset.n_rows)
-            sources, bindings = self._bind(dataset, weights, n_components, team)
-            weights = weights[weights > 0]
+            given = examples(X, None, sample_weight, team, labelled=False)
+            sources, bindings = self._bind(given, n_components, team)
             terms = []
             for family, data, scale in bindings:
                 alpha = _auto.density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
                 terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
             # One class owns every component.
-            targets = Targets(np.zeros(len(weights), int), weights, np.array([0, n_components]))
-            objective = Objective(terms, targets, 1.0, team)
+            objective = Objective(
+                terms, given.targets(np.array([0, n_components])), 1.0, team
+            ).cut()
             warm = self._warm_theta(objective)
             solution = fitting.fit_density(objective, warm, "auto", n_init, rng, new_monitor)
-            fitted = self._fitted(dataset, sources, objective, solution)
-        self._finish(dataset, solution.monitor, **fitted)
+            fitted = self._fitted(given.header, sources, objective, solution)
+        self._finish(given.header, solution.monitor, **fitted)
         return self
 
     @classmethod
@@ -109,8 +108,7 @@ class Mixture(DensityMixin, Differentiable):
 
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row."""
-        with self._team() as team:
-            return self._scores(X, team).argmax(axis=1)
+        return self._blockwise(X, lambda rows, team: self._scores(rows, team).argmax(axis=1))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).predict(X)

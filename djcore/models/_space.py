@@ -14,7 +14,9 @@ from .._kernels.threads import Team
 from ..sources import Source, Text
 from ..sources._dataset import Dataset
 from ..text import Vectorizer
+from ..training.targets import Targets
 from . import _auto
+from ._examples import Examples
 from ._joint import JointDensityClassifier, Problem
 from ._labels import Labels
 from ._settings import is_auto
@@ -121,18 +123,19 @@ class Space:
     def pose(self, setting: Setting, dataset: Dataset, labels: Labels, team: Team) -> Problem:
         sources = self._unfitted(setting)
         model = self._classifier(sources=sources, n_components=self._components(setting))
-        problem = model._pose(dataset, labels, team)
+        given = Examples.whole(dataset, labels, team)
+        problem = model._pose(given, team)
         if not setting.unlabeled:
             return problem
         guide = self._classifier(**self.params(setting, problem))
-        return guide._guided(problem, labels, team)
+        return guide._guided(problem, given, team)
 
     def params(self, setting: Setting, problem: Problem) -> dict[str, Any]:
         """The arguments of the `JointDensityClassifier` that a setting is, on these rows."""
         if setting.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
             scales = [binding.scale for binding in problem.bindings]
-            self._rules[setting.n_components] = _auto.choose(scales, problem.targets)
+            self._rules[setting.n_components] = _auto.choose(scales, problem.census)
         rules = self._rules[setting.n_components]
         sources = self._unfitted(setting)
         params: dict[str, Any] = {
@@ -174,10 +177,10 @@ class Space:
         for source, wanted in zip(problem.sources, given, strict=True):
             if hasattr(source, "damping"):
                 source.damping = wanted.damping
-        targets = problem.targets
-        factors = np.append(self.class_factors(setting), 1)[targets.classes]
-        targets = replace(targets, weights=targets.weights * factors)
-        return self._classifier(**params), problem._replace(targets=targets)
+        if setting.balance:
+            factors = np.append(self.class_factors(setting), 1)
+            problem = problem.with_targets(problem.targets.map(_reweighted, factors))
+        return self._classifier(**params), problem
 
     def listed(self, at: Setting) -> Iterator[dict[str, Any]]:
         for name, values in self._listed.items():
@@ -206,7 +209,7 @@ class Space:
                 return []
             return [Path([replace(at, balance=p) for p in (0.5, 1.0) if p > at.balance])]
         if axis == "n_components":
-            rows = len(problem.targets.classes)
+            rows = problem.census.n_rows
             # Components pay where each column is seen often, which words are not.
             crowded = all(rows * s.entries >= 100 * s.width for _, _, s in problem.bindings)
             counts = [k for k in (2, 5, 10) if self._counts.max() >= k * _FEWEST_ROWS_A_COMPONENT]
@@ -245,6 +248,10 @@ class Space:
             return ["characters", "pairs"]
         # On long texts, pairs of words multiply the cost. They help sentiment more than topics.
         return ["pairs"] if len(self._classes) <= 3 else []
+
+
+def _reweighted(targets: Targets, team: Team, factors: Array) -> Targets:
+    return replace(targets, weights=targets.weights * factors[targets.classes])
 
 
 def _is_open(source: Source) -> bool:

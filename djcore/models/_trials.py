@@ -50,6 +50,9 @@ class _Among(Classifier):
         self.model, self.present = model, present
         self.classes_, self.n_jobs = model.classes_[present], model.n_jobs
 
+    def _dataset(self, X: Any, team: Team) -> Dataset:
+        return self.model._dataset(X, team)
+
     def _class_scores(self, X: Any, team: Team) -> Array:
         return self.model._class_scores(X, team)[:, self.present]
 
@@ -124,7 +127,7 @@ class Trials:
         bench.solutions[setting] = solution.theta.copy()
         self.work += sum(monitor.n_iter + 4 for monitor in monitors) * iteration_work(problem)
 
-        model._edges, model.classes_ = problem.targets.edges, problem.classes
+        model._edges, model.classes_ = problem.census.edges, problem.classes
         scores = model._by_class(self._scores(objective, solution.theta, bench, fold), self.team)
         calibration, P = self.calibrate(setting, [scores], fold)
         held = self.folds[fold][1]
@@ -137,7 +140,7 @@ class Trials:
                 warnings.filterwarnings("ignore", "Components .* are the likeliest")
                 problem = problem._replace(sources=[copy.copy(s) for s in problem.sources])
                 fitted = model._attributes(problem, objective, solution)
-            model._set(problem.dataset, _calibration=calibration, **fitted)
+            model._set(problem.header, _calibration=calibration, **fitted)
             X = self.dataset.take_rows(held).filled([], [])
             score = self._scored(model, X, problem.classes[codes], held)
         params = self.space.params(setting, bench.problem)
@@ -184,7 +187,7 @@ class Trials:
 
 def iteration_work(problem: Problem) -> float:
     """About the nanoseconds of one iteration, on one core."""
-    n, width = len(problem.targets.classes), problem.targets.edges[-1]
+    n, width = problem.census.n_rows, problem.census.edges[-1]
     products = sum(n * scale.entries * (1.5 + 0.2 * width) for _, _, scale in problem.bindings)
     return (
         5e5 + products + 8 * sum(family.size for family, _, _ in problem.bindings) + 5 * n * width

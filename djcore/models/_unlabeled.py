@@ -6,14 +6,18 @@ import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import clone
 
 from .._kernels.arrays import Array
+from .._kernels.local import alone
 from .._kernels.threads import Team
 from ..sources import Text
 from ..sources._dataset import Dataset
+from ..sources._source import Weighted
 from ..training import unlabeled
+from ..training.block import class_scores
 from ..training.monitor import Monitor
-from ..training.objective import Targets, class_scores
+from ..training.targets import Targets
 from . import _auto
 from ._density import new_sources
 
@@ -24,10 +28,15 @@ _TOL, _MAX_ITER = 1e-3, 100
 
 
 def guesses(
-    model: JointDensityClassifier, problem: Problem, dataset: Dataset, team: Team, *, check: bool
+    model: JointDensityClassifier,
+    problem: Problem,
+    dataset: Dataset,
+    targets: Targets,
+    team: Team,
+    *,
+    check: bool,
 ) -> Array | None:
     """`dataset` has just the problem's rows, without those of weight zero."""
-    targets = problem.targets
     n_components = int(targets.edges[-1])
     # A text is read once, and its weights (idf) come from all the rows.
     texts = {tuple(s.columns_): s._read(dataset) for s in problem.sources if isinstance(s, Text)}
@@ -36,25 +45,25 @@ def guesses(
         rows = np.flatnonzero(train)
         subset, weights = dataset.take_rows(rows), targets.weights[rows]
         try:
-            sources = new_sources(model.sources, subset, weights)
+            sources = new_sources(model.sources, lambda: Weighted(subset, weights))
         except ValueError:
             # Among a few rows, every column can look like an identifier.
-            sources = new_sources(problem.sources, subset, weights)
+            sources = [clone(source) for source in problem.sources]
         bindings, prepared = [], []
         for source in sources:
             source._select(subset)
             read = texts.get(tuple(source.columns_))
             if isinstance(source, Text) and read is not None:
-                binding = source._bind_rows(read.take(rows=rows), weights, n_components, team)
+                shards = alone(Weighted(read.take(rows=rows), weights), team)
+                binding = source._bind_rows(shards, n_components, team)
             else:
-                binding = source._bind(subset, weights, n_components, team)
+                binding = source._bind(alone(Weighted(subset, weights), team), n_components, team)
                 read = source._read(dataset)
             bindings.append(binding)
             prepared.append(binding.family.prepare(read, team))
-        own = Targets(targets.classes[rows], weights, targets.edges)
-        objective = model._objective(
-            problem._replace(sources=sources, bindings=bindings, targets=own), team
-        )
+        own = alone(Targets(targets.classes[rows], weights, targets.edges), team)
+        posed = problem._replace(sources=sources, bindings=bindings).with_targets(own)
+        objective = model._objective(posed, team)
         theta = model._solve(objective, None, lambda: Monitor(_TOL, _MAX_ITER)).theta
         theta = theta.astype(np.float64)
         joint = np.tile(objective.log_weights(theta), (dataset.n_rows, 1))

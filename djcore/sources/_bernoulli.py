@@ -11,12 +11,14 @@ from scipy.special import expit
 from .._kernels import blocks, passes
 from .._kernels.arrays import Array
 from .._kernels.matrix import Matrix
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
 from ._dataset import Dataset
 from ._family import Regularization, Regularizer, Statistics
 from ._independent import Independent
-from ._source import Binding
-from ._tabular import LEAST_ALPHA, Damped, TablePoint, Training
+from ._source import Binding, Weighted
+from ._survey import surveyed
+from ._tabular import LEAST_ALPHA, Damped, TablePoint
 
 
 class Bernoulli(Damped):
@@ -49,14 +51,12 @@ class Bernoulli(Damped):
             return X
         return X.with_values(np.where(other, X.values > self.binarize, X.values))
 
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
-        training = Training.of(self._read(dataset), weights, team)
-        on = training.totals / training.groups.copies
-        base = np.log((on + 1) / (np.maximum(training.observed - on, 0) + 1))
-        family = BernoulliFamily(training.groups, base, n_components, training.matrix.values.dtype)
-        return Binding(
-            family, family.training_rows(training, team), training.scale("flags", weights, team)
-        )
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+        data, groups, survey = rows = surveyed(shards.map(self._read_shard), team)
+        on = survey.totals / groups.copies
+        base = np.log((on + 1) / (np.maximum(survey.observed - on, 0) + 1))
+        family = BernoulliFamily(groups, base, n_components, survey.dtype)
+        return Binding(family, data, rows.scale("flags"))
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         return super()._draw(component, n, rng) * (np.floor(self.binarize) + 1)

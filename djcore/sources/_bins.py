@@ -5,13 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels.arrays import Array
-
-
-def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
-    order = np.argsort(values)
-    reached = np.cumsum(weights[order])
-    # The nudge keeps a level that is met exactly from depending on rounding.
-    return values[order[np.searchsorted(reached, levels * reached[-1] * (1 - 1e-9))]]
+from .._kernels.tally import Tally
 
 
 def _starts(mass: Array, n_bins: int) -> Array:
@@ -36,13 +30,12 @@ def _starts(mass: Array, n_bins: int) -> Array:
     return starts
 
 
-def cut(numbers: Array, weights: Array, n_bins: int) -> tuple[Array, Array]:
+def cut(numbers: Tally, n_bins: int) -> tuple[Array, Array]:
     """The edges between at most `n_bins` bins of about equal weight, and each bin's median."""
-    known = ~np.isnan(numbers)
-    values, positions = np.unique(numbers[known], return_inverse=True)
+    numbers = numbers.distinct()
+    values, mass = numbers.values, numbers.weights
     if not len(values):
         return values, values
-    mass = np.bincount(positions, weights[known])
     starts = _starts(mass, n_bins)
     reached = np.cumsum(mass)
     halfway = reached[starts] - mass[starts] + np.add.reduceat(mass, starts) * (0.5 - 1e-9)

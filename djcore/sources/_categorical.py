@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,11 +12,17 @@ import pandas as pd
 
 from .._kernels.arrays import Array
 from .._kernels.layout import arrange
+from .._kernels.shards import Shards
+from .._kernels.tally import Tally
 from .._kernels.threads import Team
 from . import _bins, _cells
 from ._dataset import Cells, Dataset
-from ._one_hot import CategoricalFamily
-from ._source import Binding, Scale, Source
+from ._one_hot import CategoricalFamily, OneHot
+from ._source import Binding, Scale, Source, Weighted
+from ._survey import rows_of
+
+# Across shards, bins are exact up to this many distinct numbers in a column.
+_MOST_NUMBERS = 1 << 17
 
 
 class Categorical(Source):
@@ -52,22 +59,21 @@ class Categorical(Source):
         self.categories = categories
         self.bins = bins
 
-    def _learn(self, dataset: Dataset, weights: Array) -> None:
+    def _learn(self, shards: Shards[Weighted]) -> None:
         if self.bins is not None and (not isinstance(self.bins, Integral) or self.bins < 2):
             raise ValueError(f"bins must be a whole number, 2 or more, or None; got {self.bins!r}.")
         if not (isinstance(self.categories, str) and self.categories == "auto"):
             self.categories_ = self._given()
             self.bin_edges_ = [None] * len(self.categories_)
             return
-        self.categories_, self.bin_edges_ = [], []
-        for position in self.columns_:
-            column, edges = dataset.column(position), None
-            if self.bins is not None and _cells.is_numeric(column):
-                edges, values = _bins.cut(self._numbers(dataset, position), weights, self.bins)
-            else:
-                values = _in_order(_distinct(dataset, position)[1])
-            self.categories_.append(values)
-            self.bin_edges_.append(edges)
+        n_bins, binned = self.bins or 0, np.zeros(len(self.columns_), bool)
+        if n_bins:
+            binned = np.any(shards.each(_are_numbers, self.columns_), axis=0)
+        found = [
+            _bins.cut(seen, n_bins) if isinstance(seen, Tally) else (None, _in_order(seen.values))
+            for seen in shards.total(_values, self.columns_, binned)
+        ]
+        self.bin_edges_, self.categories_ = (list(part) for part in zip(*found, strict=True))
 
     def _given(self) -> list[Array]:
         if self.bins is not None:
@@ -83,9 +89,6 @@ class Categorical(Source):
             raise ValueError("A column's categories must be distinct, and none may be missing.")
         return [values.to_numpy() for values in given]
 
-    def _numbers(self, dataset: Dataset, position: int) -> Array:
-        return dataset.numbers(np.array([position]), type(self).__name__).dense()[:, 0]
-
     def _read(self, dataset: Dataset) -> Array:
         """Each cell's position among its column's categories, or -1."""
         codes = np.empty((dataset.n_rows, len(self.categories_)), np.int32, order="F")
@@ -95,20 +98,27 @@ class Categorical(Source):
                 cells, values = _distinct(dataset, position)
                 codes[:, k] = np.append(_look_up(values, known), -1)[cells]
             else:
-                numbers = self._numbers(dataset, position)
+                numbers = _numbers(dataset, position)
                 unknown = np.isnan(numbers) | (not len(known))
                 codes[:, k] = np.where(unknown, -1, np.searchsorted(edges, numbers, "right"))
         return codes
 
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
-        self._learn(dataset, weights)
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+        self._learn(shards)
         family = CategoricalFamily(np.array([len(c) for c in self.categories_]), n_components)
-        data = family.prepare(self._read(dataset), team)
-        data = data._replace(matrix=arrange(data.matrix, team, merge=False)[0])
-        totals = data.matrix.column_sums(weights, team)
+        laid = shards.map(self._one_hot, family, shards.whole is not None)
+        totals, weight = laid.total(_totals)
         family.base = family.normalized(np.log(totals + 1)[:, None])[:, 0]
-        length = totals.sum() / weights.sum()
-        return Binding(family, data, Scale("categories", length, 1, len(totals)))
+        scale = Scale("categories", totals.sum() / weight, 1, len(totals))
+        return Binding(family, laid.map(rows_of), scale)
+
+    def _one_hot(
+        self, shard: Weighted, team: Team, family: CategoricalFamily, whole: bool
+    ) -> Weighted:
+        data = family.prepare(self._read(shard.rows), team)
+        if whole:
+            data = OneHot(arrange(data.matrix, team, merge=False)[0], data.codes)
+        return shard._replace(rows=data)
 
     def _impute(self, dataset: Dataset, data: Any, R: Array, team: Team) -> list[Cells]:
         """The likeliest category; for bins, the mean. A value that is merely new stays."""
@@ -142,6 +152,44 @@ class Categorical(Source):
     @property
     def mean_(self) -> Array:
         return super().mean_[:, : sum(map(len, self.categories_))]
+
+
+@dataclass(frozen=True)
+class _Values:
+    """A column's distinct values. The sum of two is their union."""
+
+    values: Array
+
+    def __add__(self, other: _Values) -> _Values:
+        parts = self.values, other.values
+        if not all(map(len, parts)):
+            return self if len(self.values) else other
+        kinds = {part.dtype.kind for part in parts}
+        alike = len(kinds) == 1 or kinds <= set("iuf")
+        return _Values(pd.unique(np.concatenate(parts, dtype=None if alike else object)))
+
+
+def _numbers(dataset: Dataset, position: int) -> Array:
+    return dataset.numbers(np.array([position]), "Categorical").dense()[:, 0]
+
+
+def _are_numbers(shard: Weighted, team: Team, positions: Array) -> list[bool]:
+    return [_cells.is_numeric(shard.rows.column(position)) for position in positions]
+
+
+def _values(shard: Weighted, team: Team, positions: Array, binned: Array) -> list[Tally | _Values]:
+    def of(position: int, is_binned: bool) -> Tally | _Values:
+        if not is_binned:
+            return _Values(_distinct(shard.rows, position)[1])
+        numbers = _numbers(shard.rows, position)
+        known = ~np.isnan(numbers)
+        return Tally(numbers[known], shard.weights[known], _MOST_NUMBERS).distinct()
+
+    return list(map(of, positions, binned))
+
+
+def _totals(shard: Weighted, team: Team) -> tuple[Array, float]:
+    return shard.rows.matrix.column_sums(shard.weights, team), float(shard.weights.sum())
 
 
 def _distinct(dataset: Dataset, position: int) -> tuple[Array, Array]:

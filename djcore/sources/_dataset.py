@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._kernels.arrays import Array
-from .._kernels.checks import checked_csr, float_type
+from .._kernels.checks import checked_csr, checked_entries, float_type, in_floats
 from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.threads import Team
 from . import _cells
@@ -32,15 +32,14 @@ class Cells(NamedTuple):
     values: Array
 
 
-class Dataset(ABC):
-    n_rows: int
+class Header:
+    """What is known of X without its rows."""
+
     n_columns: int
-    team: Team
     #: A data frame's column labels, of any type.
     labels: Array | None = None
-    index: pd.Index | None = None
-    #: The caller's number for each row, once some were dropped.
-    _row_numbers: Array | None = None
+    #: Whether X is a list of strings.
+    is_flat = False
 
     @property
     def names(self) -> Array | None:
@@ -48,8 +47,23 @@ class Dataset(ABC):
         return self.labels if named else None
 
     @property
-    @abstractmethod
-    def is_sparse(self) -> bool: ...
+    def is_sparse(self) -> bool:
+        raise NotImplementedError
+
+    def kinds(self) -> list[Any]:
+        """A data frame's types of column; text that reads as dates counts as dates."""
+        return []
+
+    def label(self, position: int) -> str:
+        return f"column {(position if self.labels is None else self.labels[position])!r}"
+
+
+class Dataset(Header, ABC):
+    n_rows: int
+    team: Team
+    index: pd.Index | None = None
+    #: The caller's number for each row, if these are not all of them.
+    _row_numbers: Array | range | None = None
 
     @abstractmethod
     def column(self, position: int) -> pd.Series: ...
@@ -62,11 +76,12 @@ class Dataset(ABC):
     def _matrix(self, positions: Array | None) -> Matrix: ...
 
     @abstractmethod
-    def _subset(self, rows: Array) -> Dataset: ...
+    def _subset(self, rows: Array | slice) -> Dataset: ...
 
-    def kinds(self) -> list[Any]:
-        """A data frame's types of column; text that reads as dates counts as dates."""
-        return []
+    @property
+    def stored(self) -> Matrix | None:
+        """The caller's own numbers, of any type, if X is an array or a sparse matrix."""
+        return None
 
     def fingerprints(self) -> Array:
         """Whole numbers, below the number of rows, that are equal for equal rows."""
@@ -88,13 +103,21 @@ class Dataset(ABC):
                 raise self.error("Expected text", row, position, _plain(cell))
         return [cell if isinstance(cell, str) else "" for cell in cells]
 
-    def take_rows(self, rows: Array) -> Dataset:
+    def take_rows(self, rows: Array | slice) -> Dataset:
+        """A run of rows is a view, and works on one thread."""
         subset = self._subset(rows)
-        subset._row_numbers = rows if self._row_numbers is None else self._row_numbers[rows]
+        numbers = range(self.n_rows) if self._row_numbers is None else self._row_numbers
+        if isinstance(rows, slice):
+            subset._row_numbers, subset.team = numbers[rows], Team()
+        else:
+            subset._row_numbers = (
+                numbers.start + rows if isinstance(numbers, range) else numbers[rows]
+            )
         return subset
 
-    def label(self, position: int) -> str:
-        return f"column {(position if self.labels is None else self.labels[position])!r}"
+    def number_from(self, first: int) -> None:
+        """Make errors count the rows as those of a later part of X."""
+        self._row_numbers = range(first, first + self.n_rows)
 
     def row_number(self, row: int) -> int:
         return int(row if self._row_numbers is None else self._row_numbers[row])
@@ -147,32 +170,36 @@ class _Numbers(Dataset):
     def is_sparse(self) -> bool:
         return isinstance(self._whole, SparseMatrix)
 
+    @property
+    def stored(self) -> Matrix:
+        return self._whole
+
     def column(self, position: int) -> pd.Series:
         if not self.is_sparse:
-            return pd.Series(self._whole.values[:, position], copy=False)
+            values = self._whole.values[:, position]
+            return pd.Series(values.astype(float_type(values.dtype), copy=False), copy=False)
         if self._by_columns is None:
-            self._by_columns = sparse.csc_array(self._whole.unwrap())
+            self._by_columns = sparse.csc_array(self._matrix(None).unwrap())
         return pd.Series(self._by_columns[:, [position]].toarray()[:, 0])
 
     def fingerprints(self) -> Array:
-        X = self._whole.with_values(
-            np.nan_to_num(self._whole.values, nan=-np.e, posinf=0, neginf=0)
-        )
+        X = self._matrix(None)
+        X = X.with_values(np.nan_to_num(X.values, nan=-np.e, posinf=0, neginf=0))
         sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)), self.team)
         # The last bits of a sum depend on its order.
         return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]
 
     def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
-        X = self._whole.unwrap().copy()
+        X = self._matrix(None).unwrap().copy()
         for rows, columns, values in cells:
             if len(rows):
                 X[rows, columns] = values.astype(X.dtype)
         return self._sparse_type(X) if self.is_sparse else X
 
     def _matrix(self, positions: Array | None) -> Matrix:
-        return self._whole if positions is None else self._whole.take(columns=positions)
+        return in_floats(self._whole if positions is None else self._whole.take(columns=positions))
 
-    def _subset(self, rows: Array) -> Dataset:
+    def _subset(self, rows: Array | slice) -> Dataset:
         return _Numbers(self._whole.take(rows=rows), self.team, self._sparse_type)
 
 
@@ -235,8 +262,10 @@ class _Table(Dataset):
                 raise self.error(problem, row, position, _plain(column.iloc[row]))
         return DenseMatrix(values)
 
-    def _subset(self, rows: Array) -> Dataset:
-        return _Table(self._frame.iloc[rows], self.team, self._is_frame)
+    def _subset(self, rows: Array | slice) -> Dataset:
+        subset = _Table(self._frame.iloc[rows], self.team, self._is_frame)
+        subset.order, subset.labels, subset.n_columns = self.order, self.labels, self.n_columns
+        return subset
 
 
 class Documents(Dataset):
@@ -244,6 +273,7 @@ class Documents(Dataset):
 
     n_columns = 1
     is_sparse = False
+    is_flat = True
 
     def __init__(self, cells: list[Any], team: Team) -> None:
         self._cells, self.team, self.n_rows = cells, team, len(cells)
@@ -264,7 +294,9 @@ class Documents(Dataset):
     def _matrix(self, positions: Array | None) -> Matrix:
         raise ValueError(_FLAT)
 
-    def _subset(self, rows: Array) -> Dataset:
+    def _subset(self, rows: Array | slice) -> Dataset:
+        if isinstance(rows, slice):
+            return Documents(self._cells[rows], self.team)
         return Documents([self._cells[row] for row in rows.tolist()], self.team)
 
 
@@ -314,6 +346,12 @@ def _documents(X: Any) -> list[Any] | None:
     return items if items and isinstance(first, str | bytes) else None
 
 
+def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
+    """SciPy cannot take rows or columns of other types."""
+    kind = X.values.dtype
+    return X if kind.isnative and kind.kind in "biu" else in_floats(X)
+
+
 def as_dataset(X: Any, team: Team) -> Dataset:
     if isinstance(X, Iterator):
         X = list(X)
@@ -322,7 +360,7 @@ def as_dataset(X: Any, team: Team) -> Dataset:
     if sparse.issparse(X):
         _check_shape(X.shape, {X.dtype})
         kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
-        return _Numbers(checked_csr(X, team), team, kind)
+        return _Numbers(_plain_numbers(checked_entries(X, team)), team, kind)
     if hasattr(X, "columns"):
         if not isinstance(X, pd.DataFrame):
             names = getattr(X, "column_names", X.columns)
@@ -338,4 +376,4 @@ def as_dataset(X: Any, team: Team) -> Dataset:
         _check_shape(array.shape, set())
         return _Table(pd.DataFrame(array).infer_objects(), team, is_frame=False)
     array = check_array(array, ensure_all_finite=False, input_name="X")
-    return _Numbers(DenseMatrix(np.require(array, float_type(array.dtype), ["A", "E"])), team)
+    return _Numbers(DenseMatrix(np.asarray(array)), team)

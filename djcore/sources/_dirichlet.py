@@ -10,10 +10,11 @@ from scipy.special import digamma, gammaln, polygamma
 from .._kernels.arrays import Array
 from .._kernels.matrix import DenseMatrix, Matrix
 from .._kernels.parts import Part
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
 from ._dataset import Cells, Dataset
 from ._family import Embedding, Family, Regularization, Regularizer, Statistics
-from ._source import Binding, Scale, Source
+from ._source import Binding, Scale, Source, Weighted
 
 # The density is zero or infinite at 0, so smaller probabilities count as this.
 _LEAST_PROBABILITY = 1e-12
@@ -57,17 +58,22 @@ class Dirichlet(Source):
             )
         return DenseMatrix(X / np.where(complete | (totals > 1), totals, 1)[:, None])
 
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
-        data = _parts(self._read(dataset).dense())
-        width = data.logs.shape[1]
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+        width = len(self.columns_)
         pooled = DirichletFamily(np.ones(width), 1)
-        for _ in range(1 if data.missing is None else 30):
-            point = pooled.at(np.zeros(width), team)
-            sums, mass = pooled.statistics(point, data, weights[:, None], team)
+        read = shards.map(self._read_shard)
+        data = read.map(pooled.prepare_shard)
+        both = data.zip(read)
+        weight, seen, first, second = both.total(_moments)
+        for _ in range(1 if np.isclose(seen, weight, rtol=1e-12, atol=0).all() else 30):
+            sums, mass = both.total(_pooled_statistics, pooled)
             pooled = DirichletFamily(_concentrations(sums / mass[:, None])[0], 1)
-        spread = weights @ _deviations(data, weights) ** 2 / weights.sum()
-        scale = Scale("reals", width, float(np.sqrt(spread.mean())) or 1, width)
-        return Binding(DirichletFamily(pooled.base, n_components), data, scale)
+        spread = (second - first**2 / np.maximum(seen, 1e-300)) / weight
+        # Equal rows leave only rounding.
+        unit = float(np.sqrt(spread.mean())) if spread.sum() > 1e-13 * second.sum() / weight else 1
+        return Binding(
+            DirichletFamily(pooled.base, n_components), data, Scale("reals", width, unit, width)
+        )
 
     @property
     def concentration_(self) -> Array:
@@ -85,6 +91,14 @@ class Parts(NamedTuple):
     def has_gaps(self) -> bool:
         return self.missing is not None
 
+    @property
+    def seen(self) -> Array:
+        return np.ones_like(self.logs) if self.missing is None else 1 - self.missing
+
+    def take(self, rows: Array | slice) -> Parts:
+        missing = None if self.missing is None else self.missing[rows]
+        return Parts(self.logs[rows], missing, self.rest[rows])
+
 
 def _parts(X: Array) -> Parts:
     missing = np.isnan(X)
@@ -93,9 +107,16 @@ def _parts(X: Array) -> Parts:
     return Parts(logs, missing.astype(np.float64) if missing.any() else None, rest)
 
 
-def _deviations(data: Parts, weights: Array) -> Array:
-    seen = np.ones_like(data.logs) if data.missing is None else 1 - data.missing
-    return (data.logs - weights @ data.logs / np.maximum(weights @ seen, 1e-300)) * seen
+def _moments(shard: tuple[Parts, Weighted], team: Team) -> tuple[float, Array, Array, Array]:
+    data, (_, weights) = shard
+    return weights.sum(), weights @ data.seen, weights @ data.logs, weights @ data.logs**2
+
+
+def _pooled_statistics(
+    shard: tuple[Parts, Weighted], team: Team, pooled: DirichletFamily
+) -> Statistics:
+    point = pooled.at(np.zeros(pooled.size), team)
+    return pooled.statistics(point, shard[0], shard[1].weights[:, None], team)
 
 
 def _expected_logs(a: Array) -> Array:
@@ -185,7 +206,7 @@ class DirichletFamily(Family[Parts, Array]):
     def curvature(
         self, point: Array, data: Parts, H: Array, mass: Array, reg: Regularizer, team: Team
     ) -> Array:
-        seen = np.ones_like(data.logs) if data.missing is None else 1 - data.missing
+        seen = data.seen
         centre = _expected_logs(point)
         spread = H.T @ data.logs**2 - 2 * centre * (H.T @ data.logs) + centre**2 * (H.T @ seen)
         rows = (mass + 0.01 * H).T @ seen + reg.prior + 1e-9
@@ -208,7 +229,7 @@ class DirichletFamily(Family[Parts, Array]):
         return rng.dirichlet(point[component], n)
 
     def shares(self, point: Array, data: Parts, D: Array, team: Team) -> Matrix:
-        seen = np.ones_like(data.logs) if data.missing is None else 1 - data.missing
+        seen = data.seen
         # A column is charged for its distance from the mean; all share the rest alike.
         own = (D @ point) * (data.logs + 1) - D @ (point * np.log(self.mean(point)))
         own = seen * (own - np.exp(data.logs) * (D @ point.sum(axis=1))[:, None])
@@ -220,7 +241,8 @@ class DirichletFamily(Family[Parts, Array]):
     def embedding(self, data: Parts, team: Team) -> Embedding:
         ones = np.ones(len(data.logs))
         weights = 1 / polygamma(1, self.base)
-        return Embedding(DenseMatrix(_deviations(data, ones)), ones, weights)
+        deviations = (data.logs - _expected_logs(self.base)) * data.seen
+        return Embedding(DenseMatrix(deviations), ones, weights)
 
     def adopt(self, other: Any, point: Array) -> Array | None:
         alike = type(other) is type(self) and other.size == self.size

@@ -4,9 +4,9 @@ A family is made from the training rows, for a fixed number of components. At th
 component is the base: the density of all those rows together. Scores are relative to the base,
 which keeps them small enough for single precision and lets a start be shrunk by scaling it.
 
-A family keeps no rows. They are in `Data`, from `prepare`, which has `has_gaps`; what depends
-on theta alone is in `Point`, from `at`. `Statistics` add across any split of the rows, and the
-regulariser joins them once, in `gradient` or `maximize`.
+A family keeps no rows. They are in `Data`, from `prepare`, which has `has_gaps` and `take(rows)`;
+what depends on theta alone is in `Point`, from `at`. `Statistics` add across any split of the rows,
+and the regulariser joins them once, in `gradient` or `maximize`.
 
 theta suits the solvers. The public `parameters` suit Fisher scores and model files: they go
 component by component, over the data's own columns, and their information has a closed form.
@@ -96,7 +96,7 @@ class Scorer(ABC, Generic[Data, Point]):
         """Estimate the loss's second derivatives, for scaling: any positive guess is correct.
 
         H holds those of the conditional loss in each score, and `mass` each row's weight in
-        each component's generative loss.
+        each component's generative loss. Shards' estimates are added, with `reg` in one of them.
         """
 
     def shared_curvature(
@@ -113,6 +113,9 @@ class Family(Scorer[Data, Point]):
     @abstractmethod
     def prepare(self, rows: Any, team: Team) -> Data:
         """Take new rows, as the source reads them."""
+
+    def prepare_shard(self, shard: tuple[Any, Array], team: Team) -> Data:
+        return self.prepare(shard[0], team)
 
     @abstractmethod
     def log_base(self, data: Data, team: Team) -> Array:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._kernels.arrays import Array
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
-from ._dataset import Dataset
-from ._normal import Standardizer
+from ._normal import Moments, Standard, Standardizer
 from ._normal_correlated import CorrelatedFamily
 from ._normal_diagonal import DiagonalFamily
-from ._source import Binding, Scale, Source
+from ._source import Binding, Scale, Source, Weighted
 
 # A covariance matrix takes memory in the square of this, and time in the cube.
 _MOST_CORRELATED = 4096
@@ -44,7 +44,7 @@ class Gaussian(Source):
         self.columns = columns
         self.covariance = covariance
 
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
         width, kind = len(self.columns_), self.covariance
         if isinstance(kind, str) and kind not in ("diag", "tied", "full"):
             raise ValueError(
@@ -57,15 +57,16 @@ class Gaussian(Source):
                 'use covariance="diag".'
             )
         fixed = None if isinstance(kind, str) else _checked_covariance(kind, width)
-        rows = self._read(dataset)
-        units = Standardizer(rows.dense(), weights, fixed)
-        data = units.apply(rows, team)
+        read = shards.map(self._read_shard)
+        units = Standardizer(read.total(_moments), fixed)
+        data = read.map(_standardized, units)
         family: DiagonalFamily | CorrelatedFamily
         if diagonal:
             family = DiagonalFamily(units, n_components)
         else:
             shared = fixed is not None or kind == "tied"
-            family = CorrelatedFamily(units, data, weights, n_components, shared, fixed)
+            scatter, weight = data.zip(read).total(_scatter)
+            family = CorrelatedFamily(units, scatter, weight, n_components, shared, fixed)
         scale = Scale("reals", family.width, 1, family.width)
         if isinstance(family, CorrelatedFamily) and not family.shared:
             scale = scale._replace(kind="covariances")
@@ -79,6 +80,19 @@ class Gaussian(Source):
         mean = self.mean_
         gap = (mean - mean.mean(axis=0)) / self._family.units.spread
         return gap**2 / 2
+
+
+def _moments(shard: Weighted, team: Team) -> Moments:
+    return Moments.of(shard.rows.dense(), shard.weights)
+
+
+def _standardized(shard: Weighted, team: Team, units: Standardizer) -> Standard:
+    return units.apply(shard.rows, team)
+
+
+def _scatter(shard: tuple[Standard, Weighted], team: Team) -> tuple[Array, float]:
+    z, weights = shard[0].z, shard[1].weights
+    return (z.T * weights) @ z, float(weights.sum())
 
 
 def _checked_covariance(given: Any, width: int) -> Array:

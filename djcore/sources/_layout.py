@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._kernels.arrays import Array
 from . import _cells
-from ._dataset import Dataset, Documents
+from ._dataset import Header
 
 # Rows are drawn densely, this many cells at a time.
 _BLOCK = 1 << 22
@@ -29,9 +29,10 @@ class Layout:
     is_flat: bool = False
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Layout:
-        form = dataset.n_columns, dataset.is_sparse, dataset.labels, dataset.kinds()
-        return cls(*form, isinstance(dataset, Documents))
+    def of(cls, header: Header) -> Layout:
+        return cls(
+            header.n_columns, header.is_sparse, header.labels, header.kinds(), header.is_flat
+        )
 
     def build(
         self, components: Array, draw: Callable[[int, int], list[tuple[Array, Array]]]

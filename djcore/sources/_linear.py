@@ -7,11 +7,13 @@ from scipy import sparse
 
 from .._kernels import blocks, passes
 from .._kernels.arrays import Array
-from .._kernels.layout import arrange
 from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
+from .._kernels.shards import Shards, tree
+from .._kernels.tally import Tally
 from .._kernels.threads import Team
-from ._bins import weighted_quantiles
 from ._family import Regularization, Regularizer, Statistics
+from ._source import Weighted
+from ._survey import lay_out, rows_of
 from ._tabular import Rows, TablePoint, TableScorer
 
 # Subtracting a mean from the sum loses digits in proportion to mean / spread. Beyond this
@@ -25,12 +27,14 @@ class LinearScorer(TableScorer):
     """Scores are `(x - mean) @ theta`. Centring keeps the intercept from slowing the solver."""
 
     link = blocks.LINK_CONSTANT
-    #: The mean of each of the data's columns.
+    #: The mean of each merged column.
     centre: Array
     #: The share of each merged column's mean square that is variance.
     spread: Array
-    #: Each training row's say in the centre and the scaling.
-    trust: Array
+    #: A row with a larger sum of squares has that much less say in the centre and the scaling.
+    trusted: float
+    #: The least say of any training row.
+    least_trust: float
 
     def at(self, theta: Array, team: Team) -> TablePoint:
         table = self.table(theta)
@@ -47,49 +51,70 @@ class LinearScorer(TableScorer):
     def curvature(
         self, point: TablePoint, data: Rows, H: Array, mass: Array, reg: Regularizer, team: Team
     ) -> Array:
-        out = data.matrix.transposed_product(H * self.trust[:, None], team, squared=True)
+        if self.least_trust < 1:
+            H = H * _trust(data.matrix, self.trusted, team).astype(H.dtype)[:, None]
+        out = data.matrix.transposed_product(H, team, squared=True)
         out *= self.spread[:, None]
         out += reg.ridge * self.copies[:, None]
         return out.ravel()
 
 
-def _moments(X: Matrix, weights: Array, team: Team) -> tuple[Array, Array, Array]:
-    """The rows' trust, and the columns' means and mean squares under it.
+def _trust(X: Matrix, trusted: float, team: Team) -> Array:
+    return trusted / np.maximum(X.row_sums(team, squared=True), trusted)
 
-    One value of 99999 would otherwise set its column's scale, and the solver would take the
-    tiny steps that follow for convergence.
-    """
+
+def _sizes(shard: Weighted, team: Team) -> tuple[Tally, float, bool]:
+    X = shard.rows.matrix
     sizes = X.row_sums(team, squared=True)
-    trust = np.ones(len(sizes))
-    if (used := sizes > 0).any():
-        usual = weighted_quantiles(sizes[used], weights[used], np.array([0.5]))[0]
-        trust[used] = np.minimum(_LARGEST_ROW * usual / sizes[used], 1)
-    shares = weights * trust / (weights @ trust)
-    return trust, X.column_sums(shares, team), X.column_sums(shares, team, squared=True)
+    tally = Tally(sizes[sizes > 0], shard.weights[sizes > 0]).brief()
+    return tally, float(sizes.max()), X.values.dtype == np.float64
 
 
-def _shifted(X: Matrix, shift: Array) -> Matrix:
+def _sums(shard: Weighted, team: Team, trusted: float | None) -> tuple[float, Array, Array]:
+    X, say = shard.rows.matrix, shard.weights
+    say = say if trusted is None else say * _trust(X, trusted, team)
+    return say.sum(), X.column_sums(say, team), X.column_sums(say, team, squared=True)
+
+
+def _shifted(shard: Weighted, team: Team, shift: Array) -> Weighted:
+    X = shard.rows
     if isinstance(X, DenseMatrix):
-        return DenseMatrix(X.values - shift)
+        return shard._replace(rows=DenseMatrix(X.values - shift))
     ones = sparse.csr_array(np.ones((X.shape[0], 1), shift.dtype))
-    return SparseMatrix.of(X.unwrap() - ones @ sparse.csr_array(shift[None, :]))
+    return shard._replace(rows=SparseMatrix.of(X.unwrap() - ones @ sparse.csr_array(shift[None])))
+
+
+def _scorer(
+    shards: Shards[Weighted], n_classes: int, team: Team
+) -> tuple[LinearScorer, Shards[Rows], Array]:
+    """With each merged column's mean if that is far from zero, and otherwise 0.
+
+    Without the trust, one value of 99999 would set its column's scale, and the solver would take
+    the tiny steps that follow for convergence.
+    """
+    laid, groups = lay_out(shards, team)
+    tallies, largest, doubles = zip(*laid.each(_sizes), strict=True)
+    sizes, dtype = tree(tallies), np.dtype(np.float64 if any(doubles) else np.float32)
+    trusted = _LARGEST_ROW * sizes.median() if len(sizes.values) else 1.0
+    least_trust = trusted / max(*largest, trusted)
+    say, first, second = laid.total(_sums, trusted if least_trust < 1 else None)
+    mean, square = first / say, second / say
+    scorer = LinearScorer(groups, mean, n_classes, dtype)
+    scorer.trusted, scorer.least_trust = trusted, least_trust
+    variance = np.maximum(square - mean**2, square / _FARTHEST_MEAN**2)
+    scorer.spread = (variance / np.where(square > 0, square, 1)).astype(dtype)
+    return scorer, laid.map(rows_of), mean * (mean**2 > _FARTHEST_MEAN**2 * (square - mean**2))
 
 
 def bind_linear(
-    rows: Matrix, weights: Array, n_classes: int, team: Team
-) -> tuple[LinearScorer, Rows]:
-    dtype = rows.values.dtype
-    shift = np.zeros(rows.shape[1], dtype)
-    X, groups = arrange(rows, team)
-    trust, mean, square = _moments(X, weights, team)
-    far = mean**2 > _FARTHEST_MEAN**2 * (square - mean**2)
-    if far.any():
-        shift = (far * mean / groups.copies)[groups.group_of].astype(dtype)
-        X, groups = arrange(_shifted(rows, shift), team)
-        trust, mean, square = _moments(X, weights, team)
-    scorer = LinearScorer(groups, mean, n_classes, dtype)
-    scorer.trust = trust.astype(dtype)
-    scorer.centre = shift + (scorer.base / groups.copies)[groups.group_of]
-    variance = np.maximum(square - mean**2, square / _FARTHEST_MEAN**2)
-    scorer.spread = (variance / np.where(square > 0, square, 1)).astype(dtype)
-    return scorer, Rows(X, np.ones(len(weights), dtype))
+    shards: Shards[Weighted], n_classes: int, team: Team
+) -> tuple[LinearScorer, Shards[Rows]]:
+    """The shards hold matrices."""
+    scorer, data, far = _scorer(shards, n_classes, team)
+    if not far.any():
+        scorer.centre = scorer.base.astype(np.float64)
+        return scorer, data
+    shift = scorer.groups.expand(far / scorer.groups.copies).astype(scorer.dtype)
+    scorer, data, _ = _scorer(shards.map(_shifted, shift), n_classes, team)
+    scorer.centre = scorer.base + np.bincount(scorer.groups.group_of, shift)
+    return scorer, data

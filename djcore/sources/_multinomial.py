@@ -12,19 +12,19 @@ from .._kernels.arrays import Array
 from .._kernels.layout import as_sparse
 from .._kernels.matrix import Matrix
 from .._kernels.parts import Part
+from .._kernels.shards import Shards
 from .._kernels.sparse_part import SparsePart
 from .._kernels.threads import Team
-from ._bins import weighted_quantiles
-from ._dataset import Cells, Dataset
+from ._dataset import Cells
 from ._family import Embedding, Regularization, Regularizer, Statistics, no_cells, whitening
-from ._source import Binding
+from ._source import Binding, Weighted
+from ._survey import surveyed
 from ._tabular import (
     LEAST_ALPHA,
     Damped,
     Rows,
     TableFamily,
     TablePoint,
-    Training,
     log_factorial,
     mixed,
 )
@@ -51,20 +51,17 @@ class Multinomial(Damped):
         self.columns = columns
         self.damping = damping
 
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
-        return self._bind_rows(self._read(dataset), weights, n_components, team)
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+        return self._bind_rows(shards.map(self._read_shard), n_components, team)
 
-    def _bind_rows(self, rows: Matrix, weights: Array, n_components: int, team: Team) -> Binding:
-        training = Training.of(rows, weights, team)
-        scale, groups = training.scale("counts", weights, team), training.groups
-        smoothed = training.totals + groups.copies * scale.unit
+    def _bind_rows(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+        data, groups, survey = rows = surveyed(shards, team, by_length=True)
+        scale = rows.scale("counts")
+        smoothed = survey.totals + groups.copies * scale.unit
         # The observed columns' probability is often a small difference, too fine for float32.
-        dtype = training.matrix.values.dtype if training.gaps is None else np.dtype(np.float64)
+        dtype = np.dtype(np.float64) if survey.n_gapped else survey.dtype
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
-        data = family.training_rows(training, team)
-        lengths = weighted_quantiles(
-            data.exposure, weights, (np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT
-        )
+        lengths = survey.exposures.quantiles((np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
         return Binding(family, data, scale)
 

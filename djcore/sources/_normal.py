@@ -40,6 +40,10 @@ class Standard:
     def has_gaps(self) -> bool:
         return self.seen is not None
 
+    def take(self, rows: Array | slice) -> Standard:
+        features, seen = self.features.values[rows], None if self.seen is None else self.seen[rows]
+        return Standard(DenseMatrix(features), features[:, : self.z.shape[1]], seen, self.raw[rows])
+
     @cached_property
     def patterns(self) -> list[tuple[Array, Array, Array]]:
         """Rows with gaps, in batches of one number of gaps.
@@ -59,22 +63,52 @@ class Standard:
         return batches
 
 
+@dataclass(frozen=True)
+class Moments:
+    """Of each column's observed values. The sum of two is that of their rows together."""
+
+    low: Array
+    high: Array
+    mass: Array
+    #: The mean, from the lowest value, so that a small spread far from zero keeps its digits.
+    offset: Array
+    #: The weighted sum of squares about the mean.
+    squares: Array
+
+    @classmethod
+    def of(cls, X: Array, weights: Array) -> Moments:
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        above = X - low
+        missing = np.isnan(above) if np.isnan(above.max(initial=0)) else None
+        mass = np.full(len(low), weights.sum()) if missing is None else weights @ ~missing
+        if missing is not None:
+            above[missing] = 0
+        offset = weights @ above / np.where(mass > 0, mass, 1)
+        above -= offset
+        if missing is not None:
+            above[missing] = 0
+        return cls(low, high, mass, offset, weights @ np.square(above, out=above))
+
+    def __add__(self, other: Moments) -> Moments:
+        low, mass = np.fmin(self.low, other.low), self.mass + other.mass
+        ours, theirs = (np.nan_to_num(m.low - low) + m.offset for m in (self, other))
+        share = other.mass / np.where(mass > 0, mass, 1)
+        squares = self.squares + other.squares + self.mass * share * (theirs - ours) ** 2
+        offset = (1 - share) * ours + share * theirs
+        return Moments(low, np.fmax(self.high, other.high), mass, offset, squares)
+
+
 class Standardizer:
     """A constant or empty column tells no component from another, so it gets no parameters.
 
     Left in, a new value in it would be so far out that rounding decided the class.
     """
 
-    def __init__(self, X: Array, weights: Array, fixed: Array | None) -> None:
-        seen = ~np.isnan(X)
-        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    def __init__(self, moments: Moments, fixed: Array | None) -> None:
+        low, high = moments.low, moments.high
         self.empty = np.isnan(low)
-        mass = np.where(self.empty, 1, weights @ seen)
-        # From the lowest value, so that a small spread far from zero keeps its digits.
-        above = np.where(seen, X - low, 0)
-        offset = weights @ above / mass
-        self.centre = np.where(self.empty, 0, low + offset)
-        variance = weights @ np.where(seen, above - offset, 0) ** 2 / mass
+        self.centre = np.where(self.empty, 0, low + moments.offset)
+        variance = moments.squares / np.where(self.empty, 1, moments.mass)
         varies = (high > low) & (variance > 1e-300)
         idle = np.sqrt(FLOOR) * np.maximum(np.abs(self.centre), 1)
         if fixed is not None:

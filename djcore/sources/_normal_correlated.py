@@ -71,8 +71,8 @@ class CorrelatedFamily(NormalFamily[Correlated]):
     def __init__(
         self,
         units: Standardizer,
-        data: Standard,
-        weights: Array,
+        scatter: Array,
+        weight: float,
         n_components: int,
         shared: bool,
         fixed: Array | None,
@@ -80,11 +80,11 @@ class CorrelatedFamily(NormalFamily[Correlated]):
         super().__init__(units, n_components)
         width, self.shared = self.width, shared
         self.fixed = None if fixed is None else fixed / np.outer(units.spread, units.spread)
-        pooled = (data.z.T * weights) @ data.z / weights.sum()
+        pooled = scatter / weight
         np.fill_diagonal(pooled, 1)
         # With few rows for the columns, the pooled matrix is itself too noisy to be a prior. And
         # rows at the pooled mean would add most of their variance along the line between classes.
-        crowding = min(width / weights.sum(), 1)
+        crowding = min(width / weight, 1)
         doubt = max(1.25 * crowding - 0.25, 0)
         self.pooled = _power(pooled + doubt * (np.eye(width) - pooled), 1, crowding**2)
         self.pull = 1 - 0.99 * doubt

@@ -31,6 +31,9 @@ class OneHot(NamedTuple):
     def gaps(self) -> Gaps:
         return Gaps(self.codes < 0)
 
+    def take(self, rows: Array | slice) -> OneHot:
+        return OneHot(self.matrix.take(rows=rows), self.codes[rows])
+
 
 class CategoricalFamily(Discrete[OneHot, Array]):
     """A point is the table of log probabilities less the base's, (categories, components).

@@ -9,12 +9,13 @@ from scipy.special import gammaln
 
 from .._kernels import blocks, passes
 from .._kernels.arrays import Array
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
-from ._dataset import Dataset
 from ._family import Regularization, Regularizer, Statistics
 from ._independent import Independent
-from ._source import Binding, Source
-from ._tabular import LEAST_ALPHA, Rows, TablePoint, Training, log_factorial
+from ._source import Binding, Source, Weighted
+from ._survey import surveyed
+from ._tabular import LEAST_ALPHA, Rows, TablePoint, log_factorial
 
 # From this rate on, Stirling's series gives the entropy to about 1e-11.
 _LARGE_RATE = 400
@@ -33,14 +34,13 @@ class Poisson(Source):
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
 
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
-        training = Training.of(self._read(dataset), weights, team)
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+        data, groups, survey = rows = surveyed(shards.map(self._read_shard), team)
         # A column of zeros gets a hundredth of an event, so that a later count is not impossible.
-        events = np.where(training.totals > 0, training.totals, 0.01 * training.groups.copies)
-        base = np.log(events / np.where(training.observed > 0, training.observed, 1))
-        family = PoissonFamily(training.groups, base, n_components, np.dtype(np.float64))
-        scale = training.scale("rates", weights, team)
-        return Binding(family, family.training_rows(training, team), scale)
+        events = np.where(survey.totals > 0, survey.totals, 0.01 * groups.copies)
+        base = np.log(events / np.where(survey.observed > 0, survey.observed, 1))
+        family = PoissonFamily(groups, base, n_components, np.dtype(np.float64))
+        return Binding(family, data, rows.scale("rates"))
 
 
 class PoissonFamily(Independent):

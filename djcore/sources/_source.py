@@ -13,8 +13,9 @@ from scipy.special import kl_div
 from sklearn.base import BaseEstimator
 
 from .._kernels.arrays import Array
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
-from ._dataset import Cells, Dataset
+from ._dataset import Cells, Dataset, Header
 from ._family import Family, Regularizer
 
 
@@ -32,9 +33,16 @@ class Scale(NamedTuple):
     observed: float = 1.0
 
 
+class Weighted(NamedTuple):
+    """One shard's rows, in any form, and their weights."""
+
+    rows: Any
+    weights: Array
+
+
 class Binding(NamedTuple):
     family: Family[Any, Any]
-    data: Any
+    data: Shards[Any]
     scale: Scale
 
 
@@ -64,14 +72,17 @@ class Source(BaseEstimator, ABC):
     _signed: ClassVar[bool] = False
 
     @abstractmethod
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
-        """Make the family from the training rows."""
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+        """Make the family from sums over the training rows, which are datasets."""
+
+    def _read_shard(self, shard: Weighted, team: Team) -> Weighted:
+        return Weighted(self._read(shard.rows), shard.weights)
 
     def _read(self, dataset: Dataset) -> Any:
         """The source's columns, in the form that its family takes."""
         return dataset.numbers(self._positions, type(self).__name__, signed=self._signed)
 
-    def _damp(self, binding: Binding, weights: Array, automatic: float, team: Team) -> None:
+    def _damp(self, binding: Binding, weights: Shards[Array], automatic: float) -> None:
         """Weight the penalty by column, in the sources that can."""
 
     def _prepare(self, dataset: Dataset, team: Team) -> Any:
@@ -85,7 +96,7 @@ class Source(BaseEstimator, ABC):
         """Rows as a caller would give them: floats, or objects where there are categories."""
         return self._family.sample(self._point, component, n, rng)
 
-    def _select(self, dataset: Dataset) -> None:
+    def _select(self, dataset: Header) -> None:
         """Find the columns. All of them in order, the usual case, is stored as None."""
         self._width = dataset.n_columns
         self._positions = None
@@ -93,7 +104,8 @@ class Source(BaseEstimator, ABC):
             positions = _positions(self.columns, dataset)
             if not len(positions):
                 raise ValueError(f"{self!r} selects no column.")
-            if not np.array_equal(positions, np.arange(dataset.n_columns)):
+            whole = len(positions) == dataset.n_columns
+            if not (whole and np.array_equal(positions, np.arange(dataset.n_columns))):
                 self._positions = positions
 
     def _keep(self, family: Family[Any, Any], theta: Array, reg: Regularizer, team: Team) -> None:
@@ -138,7 +150,7 @@ class Source(BaseEstimator, ABC):
         return self._family.mean(self._point)
 
 
-def _position(column: Any, dataset: Dataset) -> int:
+def _position(column: Any, dataset: Header) -> int:
     if isinstance(column, str):
         if dataset.names is None:
             raise ValueError(f"A source names the column {column!r}, but X has no column names.")
@@ -153,7 +165,7 @@ def _position(column: Any, dataset: Dataset) -> int:
     return int(column) % dataset.n_columns
 
 
-def _positions(columns: Any, dataset: Dataset) -> Array:
+def _positions(columns: Any, dataset: Header) -> Array:
     everything = np.arange(dataset.n_columns)
     if isinstance(columns, slice):
         start, stop = columns.start, columns.stop

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from numbers import Real
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
@@ -15,12 +15,12 @@ from scipy.special import gammaln
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.gaps import Gaps, split_gaps
-from .._kernels.layout import ColumnGroups, arrange
+from .._kernels.layout import ColumnGroups
 from .._kernels.matrix import Matrix
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
-from ._bins import weighted_quantiles
 from ._family import Family, Scorer, Statistics
-from ._source import Binding, Scale, Source
+from ._source import Binding, Source
 
 # Stands in for alpha=0, so that an unseen word has a finite log probability.
 LEAST_ALPHA = 1e-10
@@ -40,48 +40,16 @@ class Rows(NamedTuple):
     def has_gaps(self) -> bool:
         return self.gaps is not None
 
+    def take(self, rows: Array | slice) -> Rows:
+        gaps = None if self.gaps is None else self.gaps.take(rows)
+        return Rows(self.matrix.take(rows=rows), self.exposure[rows], gaps)
+
 
 class TablePoint(NamedTuple):
     table: passes.Table
     log_norm: Array
     #: Each component's sums of theta over the data's columns: plain, and by stiffness.
     sums: Array
-
-
-class Training(NamedTuple):
-    """Training rows, arranged, with their weighted sums by column."""
-
-    matrix: Matrix
-    gaps: Gaps | None
-    groups: ColumnGroups
-    totals: Array
-    #: The weight of the rows in which each column is observed.
-    observed: Array
-
-    @classmethod
-    def of(cls, rows: Matrix, weights: Array, team: Team) -> Training:
-        filled, gaps = split_gaps(rows)
-        X, groups = arrange(filled, team, merge=gaps is None)
-        observed = np.full(X.shape[1], weights.sum())
-        if gaps is not None:
-            gaps.arrange(X.values.dtype, team)
-            observed = gaps.transposed_product(weights[:, None], team, observed=True)[:, 0]
-        return cls(X, gaps, groups, X.column_sums(weights, team), np.maximum(observed, 0))
-
-    def scale(self, kind: Literal["counts", "flags", "rates"], weights: Array, team: Team) -> Scale:
-        X, copies = self.matrix, self.groups.copies
-        entries = X.with_values(X.values != 0).product(copies[:, None], team)[:, 0]
-        if not (used := entries > 0).any():
-            return Scale(kind, 1, 1, 1)
-        means = X.row_sums(team)[used] / entries[used]
-        unit = weighted_quantiles(means, weights[used], np.array([0.5]))[0]
-        used, total = self.totals > 0, weights.sum()
-        observed = min(
-            self.totals.sum()
-            / (self.totals[used] * total / self.observed[used].clip(1e-9 * total)).sum(),
-            1,
-        )
-        return Scale(kind, weights @ entries / total / observed, unit, copies[used].sum(), observed)
 
 
 class TableScorer(Scorer[Rows, TablePoint]):
@@ -130,10 +98,6 @@ class TableFamily(TableScorer, Family[Rows, TablePoint]):
     def exposure(self, X: Matrix, team: Team) -> Array:
         return np.ones(X.shape[0])
 
-    def training_rows(self, training: Training, team: Team) -> Rows:
-        exposure = self.exposure(training.matrix, team).astype(self.dtype)
-        return Rows(training.matrix, exposure, training.gaps)
-
     def prepare(self, rows: Matrix, team: Team) -> Rows:
         filled, gaps = split_gaps(rows)
         return Rows(self.groups.merge(filled, team), self.exposure(filled, team), gaps, filled)
@@ -160,7 +124,7 @@ class Damped(Source):
     damping: float | str
     damping_: float
 
-    def _damp(self, binding: Binding, weights: Array, automatic: float, team: Team) -> None:
+    def _damp(self, binding: Binding, weights: Shards[Array], automatic: float) -> None:
         given = (
             automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
         )
@@ -170,10 +134,14 @@ class Damped(Source):
         assert isinstance(family, TableScorer)
         if self.damping_:
             unit = family.groups.copies * max(binding.scale.unit / 2, 1)
-            squares = binding.data.matrix.column_sums(weights, team, squared=True) / unit**2
+            squares = binding.data.zip(weights).total(_squares) / unit**2
             family.stiffness = (family.copies * squares.clip(1) ** self.damping_).astype(
                 family.dtype
             )
+
+
+def _squares(shard: tuple[Rows, Array], team: Team) -> Array:
+    return shard[0].matrix.column_sums(shard[1], team, squared=True)
 
 
 def mixed(R: Array, table: Array, rows: Array, columns: Array) -> Array:

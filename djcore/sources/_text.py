@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from .._kernels.arrays import Array
 from .._kernels.checks import checked_csr
+from .._kernels.local import alone
 from .._kernels.matrix import Matrix, SparseMatrix
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
-from ..text import Vectorizer
+from ..text import Vectorizer, _sharded
 from ..text._vocabulary import NoTerms
 from ._dataset import Cells, Dataset
 from ._multinomial import Multinomial, MultinomialFamily
-from ._source import Binding
+from ._source import Binding, Weighted
 
 
 class Text(Multinomial):
@@ -53,28 +56,40 @@ class Text(Multinomial):
         first, *others = (dataset.strings(position) for position in self.columns_.tolist())
         return list(map("\n".join, zip(first, *others, strict=True))) if others else first
 
-    def _bind(self, dataset: Dataset, weights: Array, n_components: int, team: Team) -> Binding:
+    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
         if not (self.vectorizer is None or hasattr(self.vectorizer, "fit_transform")):
             raise TypeError(f"vectorizer must be a transformer of texts; got {self.vectorizer!r}.")
         vectorizer = Vectorizer() if self.vectorizer is None else clone(self.vectorizer)
-        documents = self._documents(dataset)
+        documents = shards.map(self._documents_of)
         if isinstance(vectorizer, Vectorizer):
             try:
-                rows = _own(vectorizer._fit_transform(documents, team))
+                matrices = _sharded.fit_transform(vectorizer, documents, team)
             except NoTerms:
                 if self.vectorizer is not None:
                     raise
+                label = shards.select([0]).each(_label, int(self.columns_[0]))[0]
                 warnings.warn(
-                    f"The text in {dataset.label(int(self.columns_[0]))} holds no word of two or "
-                    "more characters, so it says nothing.",
+                    f"The text in {label} holds no word of two or more characters, so it says "
+                    "nothing.",
                     stacklevel=2,
                 )
                 # A multinomial over one word gives every row the same score.
-                rows = _own(vectorizer._fit(["nothing"], team)._transform(documents, team))
+                matrices = documents.map(_transformed, vectorizer._fit(["nothing"], team))
+        elif (whole := documents.whole) is not None:
+            matrices = alone(vectorizer.fit_transform(whole), team)
+        elif not get_tags(vectorizer).requires_fit:
+            matrices = documents.map(_transformed, vectorizer)
         else:
-            rows = _checked(vectorizer.fit_transform(documents), team)
+            raise ValueError(
+                f"A {type(vectorizer).__name__} cannot be fitted to rows in blocks. Use "
+                "djcore.text.Vectorizer, or one that needs no fitting."
+            )
         self.vectorizer_ = vectorizer
-        return self._bind_rows(rows, weights, n_components, team)
+        read = matrices.zip(shards.map(_weights)).map(_weighted, isinstance(vectorizer, Vectorizer))
+        return self._bind_rows(read, n_components, team)
+
+    def _documents_of(self, shard: Weighted, team: Team) -> list[str]:
+        return self._documents(shard.rows)
 
     def _read(self, dataset: Dataset) -> Matrix:
         documents = self._documents(dataset)
@@ -103,6 +118,24 @@ class Text(Multinomial):
 
     def _salience(self) -> Array:
         return np.where(self._are_words(), super()._salience(), -np.inf)
+
+
+def _label(shard: Weighted, team: Team, position: int) -> str:
+    return str(shard.rows.label(position))
+
+
+def _weights(shard: Weighted, team: Team) -> Array:
+    return shard.weights
+
+
+def _transformed(documents: list[str], team: Team, vectorizer: Any) -> Any:
+    if isinstance(vectorizer, Vectorizer):
+        return vectorizer._transform(documents, team)
+    return vectorizer.transform(documents)
+
+
+def _weighted(shard: tuple[Any, Array], team: Team, own: bool) -> Weighted:
+    return Weighted(_own(shard[0]) if own else _checked(shard[0], team), shard[1])
 
 
 def _own(X: sparse.csr_array) -> SparseMatrix:

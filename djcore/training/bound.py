@@ -16,7 +16,8 @@ from scipy.special import log_softmax, logsumexp
 from .._kernels.arrays import Array
 from .._kernels.gaps import Gaps
 from .._kernels.threads import Team
-from .objective import Loss, Objective, Sums, Targets, Term
+from .block import At, Block, Plan, Sums
+from .targets import Targets
 
 
 class _Class(NamedTuple):
@@ -29,10 +30,10 @@ class _Class(NamedTuple):
     gaps: dict[int, Gaps]
 
 
-class BoundObjective(Objective):
-    def __init__(self, terms: list[Term], targets: Targets, g: float, team: Team) -> None:
-        super().__init__(terms, targets, g, team)
-        gaps = {k: term.data.gaps for k, term in enumerate(terms) if term.data.has_gaps}
+class BoundBlock(Block):
+    def __init__(self, plan: Plan, data: list[Any], targets: Targets, position: int) -> None:
+        super().__init__(plan, data, targets, position)
+        gaps = {k: own.gaps for k, own in enumerate(data) if own.has_gaps}
         self._classes = []
         for label, (first, last) in enumerate(zip(targets.edges, targets.edges[1:], strict=False)):
             rows = np.flatnonzero(targets.classes == label)
@@ -40,25 +41,17 @@ class BoundObjective(Objective):
                 under, of = np.indices((last - first,) * 2).reshape(2, -1) + first
                 own = {k: mask.take(rows) for k, mask in gaps.items()}
                 self._classes.append(_Class(rows, slice(first, last), under, of, own))
-        #: The part of the gradient that does not pass through the scores.
-        self._direct = np.zeros(self.size)
 
-    @property
-    def has_gaps(self) -> bool:
-        return bool(self._classes)
-
-    @property
-    def suits_em(self) -> bool:
-        return super().suits_em and not self.has_gaps
-
-    def _correct(self, own: _Class, points: list[Any], joint: Array) -> tuple[float, Array]:
+    def _correct(
+        self, team: Team, own: _Class, points: list[Any], joint: Array, direct: list[Any]
+    ) -> tuple[float, Array]:
         """What the bound adds to these rows' objective, and to its derivative in their scores."""
         n_rows, size = joint.shape
         weights = self.targets.weights[own.rows]
         cross = np.zeros((n_rows, size, size))
         for k, gaps in own.gaps.items():
-            table = self.terms[k].family.cross_log_prob(points[k], own.under, own.of)
-            cross += gaps.product(np.ascontiguousarray(table), self.team).reshape(cross.shape)
+            table = self.plan.families[k].cross_log_prob(points[k], own.under, own.of)
+            cross += gaps.product(np.ascontiguousarray(table), team).reshape(cross.shape)
         log_q = log_softmax(joint, axis=1)
         q = np.exp(log_q)
         completed = log_q + np.einsum("ik,ikl->il", q, cross)
@@ -66,34 +59,29 @@ class BoundObjective(Objective):
         u = np.exp(completed - gain[:, None])
 
         of_cross = (weights[:, None, None] * q[:, :, None] * u[:, None, :]).reshape(n_rows, -1)
-        parts = self.split(self._direct)
         for k, gaps in own.gaps.items():
-            of_table = gaps.transposed_product(of_cross, self.team)
-            under, of = self.terms[k].family.cross_gradient(points[k], own.under, own.of, of_table)
+            of_table = gaps.transposed_product(of_cross, team)
+            under, of = self.plan.families[k].cross_gradient(points[k], own.under, own.of, of_table)
             slopes = under.reshape(-1, size, size).sum(axis=2) + of.reshape(-1, size, size).sum(
                 axis=1
             )
-            parts[k].reshape(-1, self.n_components)[:, own.components] += slopes
+            if direct[k] is None:
+                direct[k] = np.zeros((len(slopes), self.n_components))
+            direct[k][:, own.components] += slopes
         of_q = np.einsum("ikl,il->ik", cross, u)
         of_scores = u - q + q * (of_q - (q * of_q).sum(axis=1, keepdims=True))
         return float(weights @ gain), weights[:, None] * of_scores
 
-    def sums(self, points: list[Any], log_weights: Array) -> Sums:
-        R = self.scores(points)
-        self._direct[:] = 0
-        corrections = [
-            self._correct(own, points, R[own.rows, own.components] + log_weights[own.components])
-            for own in self._classes
-        ]
-        conditional, marginal, mass = self.residuals(R, log_weights)
+    def _sums(self, team: Team, at: At) -> Sums:
+        points, log_weights = at
+        R, corrections = self.scores(team, points), []
+        direct: list[Array | None] = [None] * len(points)
+        for own in self._classes:
+            joint = R[own.rows, own.components] + log_weights[own.components]
+            corrections.append(self._correct(team, own, points, joint, direct))
+        conditional, marginal, mass = self.residuals(team, R, log_weights)
         for own, (gain, slopes) in zip(self._classes, corrections, strict=True):
             conditional += gain
             R[own.rows, own.components] += slopes
             mass[own.components] += slopes.sum(axis=0)
-        return Sums(conditional, marginal, mass, self.statistics(points, R))
-
-    def __call__(self, theta: Array, gradient: Array) -> Loss:
-        loss = super().__call__(theta, gradient)
-        with np.errstate(all="ignore"):
-            gradient -= self._direct
-        return loss
+        return Sums(conditional, marginal, mass, self.statistics(team, points, R), direct)

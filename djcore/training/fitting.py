@@ -43,7 +43,7 @@ def fit_density(
     rng: np.random.Generator,
     new_monitor: Callable[[], Monitor],
 ) -> Solution:
-    sizes = np.diff(objective.targets.edges)
+    sizes = objective.census.sizes
     shares_class = np.repeat(sizes > 1, sizes)
 
     def run(theta: Array) -> Solution:
@@ -55,7 +55,7 @@ def fit_density(
             theta = descend(objective, theta, solver, monitor)
         idle = shares_class.copy()
         if idle.any():
-            idle[starts.winners(objective, theta)] = False
+            idle &= starts.wins(objective, theta)[0] == 0
         return Solution(theta, monitor, np.flatnonzero(idle))
 
     if warm is not None:
@@ -70,7 +70,7 @@ def fit_density(
     # Under EM an idle component is an accident of the start. Under the penalty it is what the
     # objective prefers: reseeding doubled the time on MNIST and gained no accuracy.
     if len(best.idle) and objective.suits_em:
-        start = starts.revived(objective, starts.winners(objective, best.theta), best.idle, rng)
+        start = starts.revived(objective, best.theta, best.idle, rng)
         if start is not None:
             return min(best, run(start), key=lambda solution: solution.loss)
     return best

@@ -1,79 +1,142 @@
-"""k-means within every class at once, on the objective's own products.
+"""k-means within every class at once, on the objective's own products and shards.
 
 scikit-learn's runs on OpenMP, which hangs in a forked child and varies with the thread count.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._kernels.arrays import Array
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
 from ..sources._family import Embedding
-from .objective import Targets
+from .block import Block
 
 _ROUNDS = 10
 
 
-class _Space:
-    def __init__(self, embeddings: list[Embedding], dtype: np.dtype, team: Team) -> None:
-        self._embeddings, self._dtype, self._team = embeddings, dtype, team
-        self._norms = sum(
-            e.row_scale**2 * e.matrix.product(e.column_weight[:, None], team, squared=True)[:, 0]
-            for e in embeddings
-        )
+class _Clusters(NamedTuple):
+    """Each one's weight, and its weighted sum of rows in each embedding."""
 
-    def distances(self, rows: Array, clusters: Array, weights: Array, n_clusters: int) -> Array:
-        """Squared distances from every row to the weighted centres of these rows' clusters."""
-        mass = np.bincount(clusters, weights, n_clusters)
-        out = np.repeat(np.asarray(self._norms, self._dtype)[:, None], n_clusters, axis=1)
-        for matrix, row_scale, column_weight in self._embeddings:
-            members = np.zeros_like(out)
-            members[rows, clusters] = row_scale[rows] * weights / mass[clusters]
-            centres = matrix.transposed_product(members, self._team)
-            weighted = centres * column_weight.astype(self._dtype)[:, None]
+    mass: Array
+    sums: list[Array]
+
+
+class _Space(NamedTuple):
+    """One shard's rows, and the cluster of each that has a class."""
+
+    position: int
+    embeddings: list[Embedding]
+    norms: Array
+    rows: Array
+    classes: Array
+    weights: Array
+    assigned: Array
+    #: The distance to the nearest seed so far; or, after seeding, the last round's clusters.
+    memory: Array
+
+    def clusters(self, team: Team, which: Array | slice, clusters: Array, n: int) -> _Clusters:
+        rows, weights, sums = self.rows[which], self.weights[which], []
+        for matrix, row_scale, _ in self.embeddings:
+            members = np.zeros((len(self.norms), n), self.norms.dtype)
+            members[rows, clusters] = row_scale[rows] * weights
+            sums.append(matrix.transposed_product(members, team))
+        return _Clusters(np.bincount(clusters, weights, n), sums)
+
+    def distances(self, team: Team, clusters: _Clusters) -> Array:
+        """Squared, from every row to every centre."""
+        mass, dtype = clusters.mass, self.norms.dtype
+        out = np.repeat(self.norms[:, None], len(mass), axis=1)
+        for (matrix, row_scale, weight), sums in zip(self.embeddings, clusters.sums, strict=True):
+            centres = sums / np.where(mass > 0, mass, 1).astype(dtype)
+            weighted = centres * weight.astype(dtype)[:, None]
             out += np.einsum("vk,vk->k", centres, weighted)
-            out -= matrix.product(weighted, self._team) * (2 * row_scale.astype(out.dtype))[:, None]
+            out -= matrix.product(weighted, team) * (2 * row_scale.astype(dtype))[:, None]
         out[:, mass == 0] = np.inf
         return out
 
+    def chances(self) -> Array:
+        """Of being the next seed."""
+        return self.weights * np.where(np.isinf(self.memory), 1, self.memory.clip(0) + 1e-12)
+
+
+def _space(shard: tuple[Block, Array], team: Team, edges: Array) -> _Space:
+    block, classes = shard
+    pairs = zip(block.plan.families, block.data, strict=True)
+    embeddings = [family.embedding(data, team) for family, data in pairs]
+    norms = sum(
+        e.row_scale**2 * e.matrix.product(e.column_weight[:, None], team, squared=True)[:, 0]
+        for e in embeddings
+    )
+    rows = np.flatnonzero((classes >= 0) & (block.targets.weights > 0))
+    own = rows, classes[rows], block.targets.weights[rows], edges[classes[rows]]
+    norms = np.asarray(norms, block.plan.dtype)
+    return _Space(block.position, embeddings, norms, *own, np.full(len(rows), np.inf))
+
+
+def _chances(space: _Space, team: Team, n_classes: int) -> Array:
+    return np.bincount(space.classes, space.chances(), n_classes)
+
+
+def _seeds(space: _Space, team: Team, holders: Array, marks: Array) -> _Clusters:
+    """Class k's seed is in shard `holders[k]`, where its rows' chances add up to `marks[k]`."""
+    chances, order = space.chances(), np.argsort(space.classes, kind="stable")
+    bounds = np.searchsorted(space.classes[order], np.arange(len(marks) + 1))
+    classes, seeds = np.flatnonzero(holders == space.position), []
+    for k in classes:
+        own = order[bounds[k] : bounds[k + 1]]
+        seeds.append(own[np.searchsorted(np.cumsum(chances[own])[:-1], marks[k], "right")])
+    return space.clusters(team, np.array(seeds, int), classes, len(marks))
+
+
+def _seeded(space: _Space, team: Team, seeds: _Clusters, numbers: Array) -> _Space:
+    distance = space.distances(team, seeds)[space.rows, space.classes]
+    assigned = np.where(distance < space.memory, numbers[space.classes], space.assigned)
+    return space._replace(assigned=assigned, memory=np.minimum(distance, space.memory))
+
+
+def _gathered(space: _Space, team: Team, n: int) -> tuple[_Clusters, int]:
+    moved = np.count_nonzero(space.assigned != space.memory)
+    return space.clusters(team, slice(None), space.assigned, n), int(moved)
+
+
+def _reassigned(space: _Space, team: Team, clusters: _Clusters, edges: Array) -> _Space:
+    first, last = edges[space.classes], edges[space.classes + 1] - 1
+    choices = np.minimum(first[:, None] + np.arange(np.diff(edges).max()), last[:, None])
+    nearest = space.distances(team, clusters)[space.rows[:, None], choices].argmin(axis=1)
+    return space._replace(assigned=first + nearest, memory=space.assigned)
+
+
+def _result(space: _Space, team: Team) -> Array:
+    result = np.full(len(space.norms), -1)
+    result[space.rows] = space.assigned
+    return result
+
 
 def cluster(
-    embeddings: list[Embedding],
-    targets: Targets,
-    dtype: np.dtype,
-    rng: np.random.Generator,
-    team: Team,
-) -> Array:
-    """Give each labelled row one of its class's components, from k-means++ seeds."""
-    space, edges = _Space(embeddings, dtype, team), targets.edges
-    rows = np.flatnonzero((targets.classes >= 0) & (targets.weights > 0))
-    classes, weights, sizes = targets.classes[rows], targets.weights[rows], np.diff(edges)
-    members = np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
+    blocks: Shards[Block], classes: Shards[Array], edges: Array, rng: np.random.Generator
+) -> Shards[Array]:
+    """Give each row that has a class one of its components, from k-means++ seeds.
 
-    assigned, nearest = edges[classes], np.full(len(rows), np.inf)
+    The same seeds are drawn however the rows are cut.
+    """
+    spaces, sizes = blocks.zip(classes).map(_space, edges), np.diff(edges)
+    every = np.arange(len(sizes))
     for turn in range(sizes.max()):
-        chances = weights * (np.maximum(nearest, 0) + 1e-12 if turn else 1)
-        growing = np.array(
-            [k for k, own in enumerate(members) if len(own) and turn < sizes[k]], int
-        )
-        seeds = [
-            rng.choice(members[k], p=chances[members[k]] / chances[members[k]].sum())
-            for k in growing
-        ]
-        found = space.distances(rows[seeds], growing, np.ones(len(seeds)), len(sizes))
-        distance = found[rows, classes]
-        assigned = np.where(distance < nearest, edges[classes] + turn, assigned)
-        nearest = np.minimum(distance, nearest)
-
-    choices = np.minimum(
-        edges[classes, None] + np.arange(sizes.max()), edges[classes + 1, None] - 1
-    )
-    for _ in range(_ROUNDS):
-        found = space.distances(rows, assigned, weights, edges[-1])
-        previous, assigned = assigned, edges[classes] + found[rows[:, None], choices].argmin(axis=1)
-        if np.array_equal(previous, assigned):
+        chances = np.array(spaces.each(_chances, len(sizes)))
+        reached = np.cumsum(chances, axis=0)
+        growing, marks = (reached[-1] > 0) & (turn < sizes), np.zeros(len(sizes))
+        marks[growing] = rng.random(growing.sum()) * reached[-1, growing]
+        holders = (reached > marks).argmax(axis=0)
+        marks -= (reached - chances)[holders, every]
+        seeds = spaces.total(_seeds, np.where(growing, holders, -1), marks)
+        spaces = spaces.map(_seeded, seeds, edges[:-1] + turn)
+    for turn in range(_ROUNDS):
+        clusters, moved = spaces.total(_gathered, int(edges[-1]))
+        if turn and not moved:
             break
-    result = np.full(len(targets.classes), -1)
-    result[rows] = assigned
-    return result
+        spaces = spaces.map(_reassigned, clusters, edges)
+    return spaces.map(_result)

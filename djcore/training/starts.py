@@ -2,94 +2,134 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._kernels import passes
 from .._kernels.arrays import Array
+from .._kernels.shards import Shards
+from .._kernels.threads import Team
+from ..sources._family import Statistics
 from . import em, kmeans
-from .bound import BoundObjective
-from .objective import Objective, Targets
+from .block import At, Block
+from .objective import Objective
 
 # This much of each row goes to all of its class's components, so that none starts empty.
 _SHARED = 0.02
 _EM_STEPS = 25
 
 
-def _split(objective: Objective, targets: Targets, rng: np.random.Generator) -> Array:
-    embeddings = [term.family.embedding(term.data, objective.team) for term in objective.terms]
-    return kmeans.cluster(embeddings, targets, objective.dtype, rng, objective.team)
+def _hinted(block: Block, team: Team) -> Block:
+    if block.targets.hints is None:
+        return block
+    return Block(
+        replace(block.plan, margins=None), block.data, block.targets.hinted(), block.position
+    )
 
 
-def _fit_to(objective: Objective, assigned: Array | None) -> Array:
-    """The best density for the labelled rows, given each one's component."""
-    targets = objective.targets
-    sizes = np.diff(targets.edges)
+def _classes(block: Block, team: Team) -> Array:
+    return block.targets.classes
+
+
+def _labelled_sums(
+    block: Block, team: Team, points: list[Any], R: Array
+) -> tuple[list[Statistics], Array]:
+    R *= np.where(block.targets.classes >= 0, block.targets.weights, 0)[:, None]
+    return block.statistics(team, points, R), passes.column_sums(R, np.ones(len(R), R.dtype), team)
+
+
+def _assigned_sums(
+    shard: tuple[Block, Array], team: Team, points: list[Any], shares: Array
+) -> tuple[list[Statistics], Array]:
+    block, assigned = shard
+    sizes = np.diff(block.targets.edges)
     owner = np.repeat(np.arange(len(sizes)), sizes)
-    R = (targets.classes[:, None] == owner).astype(objective.dtype)
-    if assigned is not None:
+    R = (block.targets.classes[:, None] == owner) * shares.astype(block.plan.dtype)
+    rows = np.flatnonzero(assigned >= 0)
+    R[rows, assigned[rows]] += 1 - (_SHARED if shares.any() else 0)
+    return _labelled_sums(block, team, points, R)
+
+
+def _posterior_sums(block: Block, team: Team, at: At) -> tuple[list[Statistics], Array]:
+    return _labelled_sums(block, team, at.points, block.posterior(team, at, labelled=True))
+
+
+def _mass(shard: tuple[Block, Array], team: Team) -> Array:
+    block, assigned = shard
+    return np.bincount(assigned + 1, block.targets.weights, block.n_components + 1)[1:]
+
+
+def _fit_to(objective: Objective, assigned: Shards[Array]) -> Array:
+    """The best density for the labelled rows, given each one's component."""
+    sizes, shards = objective.census.sizes, objective.blocks.zip(assigned)
+    shares = np.zeros(objective.n_components)
+    if sizes.max() > 1:
         # Each takes in proportion to its size, or a large cluster would swamp a small one.
-        counts = np.bincount(assigned[assigned >= 0], targets.weights[assigned >= 0], len(owner))
+        owner, counts = np.repeat(np.arange(len(sizes)), sizes), shards.total(_mass)
         totals = np.bincount(owner, counts)[owner]
-        shared = _SHARED * np.maximum(counts / np.where(totals > 0, totals, 1), 1e-3)
-        R *= shared
-        rows = np.flatnonzero(assigned >= 0)
-        R[rows, assigned[rows]] += 1 - _SHARED
-    return _maximize(objective, objective.points(np.zeros(objective.size, objective.dtype)), R)
-
-
-def _maximize(objective: Objective, points: list[Any], R: Array) -> Array:
-    targets = objective.targets
-    R *= np.where(targets.classes >= 0, targets.weights, 0)[:, None]
-    mass = passes.column_sums(R, np.ones(len(R), R.dtype), objective.team)
-    return em.maximize(objective, objective.statistics(points, R), mass)
+        shares = _SHARED * np.maximum(counts / np.where(totals > 0, totals, 1), 1e-3)
+    base = objective.points(np.zeros(objective.size, objective.dtype))
+    return em.maximize(objective, *shards.total(_assigned_sums, base, shares))
 
 
 def generative(objective: Objective, rng: np.random.Generator) -> Array:
     """Naive Bayes, once k-means and a little EM have split each class among its components."""
-    targets = objective.targets
-    if targets.hints is not None:
-        classes = targets.classes.copy()
-        classes[classes < 0] = targets.hints
-        hinted = Targets(classes, targets.weights, targets.edges)
-        objective = Objective(objective.terms, hinted, objective.g, objective.team)
-    if objective.n_components < len(objective.targets.edges):
-        return _fit_to(objective, None)
-    theta = _fit_to(objective, _split(objective, objective.targets, rng))
+    if objective.census.counts[-1]:
+        objective = objective.on(objective.blocks.map(_hinted))
+    blocks, census = objective.blocks, objective.census
+    classes = blocks.map(_classes)
+    if census.sizes.max() == 1:
+        return _fit_to(objective, classes)
+    theta = _fit_to(objective, kmeans.cluster(blocks, classes, census.edges, rng))
     for _ in range(0 if objective.suits_em else _EM_STEPS):
-        points = objective.points(theta)
-        R = objective.posterior(points, objective.log_weights(theta), labelled=True)
-        theta = _maximize(objective, points, R)
+        theta = em.maximize(objective, *blocks.total(_posterior_sums, objective.at(theta)))
     return theta
 
 
-def winners(objective: Objective, theta: Array) -> Array:
-    """Each row's likeliest component, given its label."""
-    points, log_weights = objective.points(theta), objective.log_weights(theta)
-    return objective.posterior(points, log_weights, labelled=True).argmax(axis=1)
+def _winners(block: Block, team: Team, at: At) -> Array:
+    return block.posterior(team, at, labelled=True).argmax(axis=1)
+
+
+def _wins(block: Block, team: Team, at: At) -> tuple[Array, Array]:
+    winners, n = _winners(block, team, at), block.n_components
+    labelled = winners[block.targets.classes >= 0]
+    return np.bincount(winners, minlength=n), np.bincount(labelled, minlength=n)
+
+
+def wins(objective: Objective, theta: Array) -> tuple[Array, Array]:
+    """For how many rows, and labelled rows, each component is the likeliest given the label."""
+    return objective.blocks.total(_wins, objective.at(theta))
+
+
+def _labelled_winners(block: Block, team: Team, at: At) -> Array:
+    return np.where(block.targets.classes >= 0, _winners(block, team, at), -1)
+
+
+def _renamed(parts: Array, team: Team, names: Array) -> Array:
+    return np.where(parts >= 0, names[parts], -1)
 
 
 def revived(
-    objective: Objective, assigned: Array, idle: Array, rng: np.random.Generator
+    objective: Objective, theta: Array, idle: Array, rng: np.random.Generator
 ) -> Array | None:
     """A start in which idle components take a part of their class's busiest, if they can."""
-    targets, n = objective.targets, objective.n_components
-    assigned = np.where(targets.classes >= 0, assigned, -1)
-    counts = np.bincount(assigned[assigned >= 0], minlength=n)
+    census, n, counts = objective.census, objective.n_components, wins(objective, theta)[1]
     heirs = [[k] for k in range(n)]
     for k in idle:
-        owner = np.searchsorted(targets.edges, k, "right")
+        owner = np.searchsorted(census.edges, k, "right")
         busiest = max(
-            range(*targets.edges[owner - 1 : owner + 1]), key=lambda j: counts[j] / len(heirs[j])
+            range(*census.edges[owner - 1 : owner + 1]), key=lambda j: counts[j] / len(heirs[j])
         )
         if counts[busiest] >= 2 * (len(heirs[busiest]) + 1):
             heirs[busiest].append(k)
     edges = np.cumsum([0, *map(len, heirs)])
     if edges[-1] == n:
         return None
-    parts = _split(objective, Targets(assigned, targets.weights, edges), rng)
-    return _fit_to(objective, np.where(parts >= 0, np.concatenate(heirs)[parts], -1))
+    winners = objective.blocks.map(_labelled_winners, objective.at(theta))
+    parts = kmeans.cluster(objective.blocks, winners, edges, rng)
+    return _fit_to(objective, parts.map(_renamed, np.concatenate(heirs)))
 
 
 def shrunk(objective: Objective, theta: Array) -> Array:
@@ -104,7 +144,7 @@ def shrunk(objective: Objective, theta: Array) -> Array:
         trial[: -objective.n_components] *= factor
         return trial
 
-    if isinstance(objective, BoundObjective) and objective.has_gaps:
+    if objective.bound:
         # The bound drives each column to certainty. Components that start apart become certain
         # of different values, which is a far worse local optimum.
         return scaled(0.01)

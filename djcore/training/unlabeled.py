@@ -50,7 +50,10 @@ class _Teacher:
 
     def __init__(self, objective: Objective, alphas: list[float]) -> None:
         self._objective, self._alphas, self._team = objective, alphas, objective.team
-        targets = objective.targets
+        block = objective.blocks.whole
+        assert block is not None
+        self._block, targets = block, block.targets
+        self.weights = targets.weights
         self.labelled = targets.classes >= 0
         self.rows = np.flatnonzero(~self.labelled)
         self.present = np.unique(targets.classes[self.labelled])
@@ -81,16 +84,18 @@ class _Teacher:
 
     def _density(self, R: Array) -> Array:
         """An M-step, and its scores. Classes get equal totals, or smoothing favours the large."""
-        objective, weights = self._objective, self._objective.targets.weights
+        objective, block, weights = self._objective, self._block, self.weights
         R = R * ((1 - _POOLED) / np.maximum(R.sum(axis=0, dtype=np.float64), 1e-30))
         R += (_POOLED * weights / weights.sum())[:, None]
         R *= weights.sum() / R.shape[1]
         R = np.ascontiguousarray(R[:, self._owners], objective.dtype)
         base = objective.points(np.zeros(objective.size, objective.dtype))
-        sums = zip(objective.terms, objective.statistics(base, R), self._alphas, strict=True)
+        sums = zip(
+            objective.terms, block.statistics(self._team, base, R), self._alphas, strict=True
+        )
         parts = [term.family.maximize(own, alpha, self._team) for term, own, alpha in sums]
-        scores = objective.scores(objective.points(objective.join(parts, np.zeros(R.shape[1]))))
-        return scores[:, objective.targets.edges[self.present]]
+        points = objective.points(objective.join(parts, np.zeros(R.shape[1])))
+        return block.scores(self._team, points)[:, block.targets.edges[self.present]]
 
     def run(self, anchor: Array, train: Array, wanted: Array, parts: int = 1) -> Array:
         """The density's scores. Labelled rows outside `train` take no part.
@@ -98,7 +103,7 @@ class _Teacher:
         With several `parts`, each unlabelled row is scored by a last M-step that left it out,
         since a row's own words would only repeat the last guess.
         """
-        weights = self._objective.targets.weights.astype(np.float32)[:, None]
+        weights = self.weights.astype(np.float32)[:, None]
         known = (self.codes[:, None] == np.arange(len(wanted))) * (train[:, None] * weights)
         known *= _LABELLED
         weights = weights * ~self.labelled[:, None]
@@ -120,7 +125,7 @@ class _Teacher:
 
     def widen(self, p: Array) -> Array:
         """Probabilities with a column for every class."""
-        wide = np.zeros((len(p), len(self._objective.targets.edges) - 1), p.dtype)
+        wide = np.zeros((len(p), len(self._block.targets.edges) - 1), p.dtype)
         wide[:, self.present] = p
         return wide
 
@@ -210,12 +215,13 @@ def guess(
 ) -> Array | None:
     """The unlabelled rows' class probabilities, or None if the `check` finds no gain in them.
 
-    Only the objective's rows and families are used. `alphas` smooth its terms during EM.
+    Only the objective's families and rows, which must be one shard, are used.
+    `alphas` smooth its terms during EM.
     """
     teacher = _Teacher(objective, alphas)
     choice: _Choice | None = _Choice(_BLENDS[-1], 1.0, 1.0)
     if check:
-        choice = _check(teacher, supervised, objective.targets.weights)
+        choice = _check(teacher, supervised, teacher.weights)
     if choice is None:
         return None
     anchor = _standardized(supervised(teacher.labelled)[:, teacher.present])

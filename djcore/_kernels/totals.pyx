@@ -1,0 +1,54 @@
+"""Sums of a CSR matrix in double precision, with no converted copy of its values.
+
+`indptr` may be any run of its rows.
+"""
+
+from libc.stdint cimport int64_t
+
+from djcore._kernels.dispatch cimport index, real
+
+
+def of_rows(const int64_t[::1] indptr, const real[::1] values, bint squared, double[::1] out):
+    cdef Py_ssize_t i, k, j, end
+    cdef double x
+    cdef double sums[4]
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            k, end = indptr[i], indptr[i + 1]
+            # Four sums hide the adder's latency.
+            sums[0] = sums[1] = sums[2] = sums[3] = 0
+            while k + 4 <= end:
+                for j in range(4):
+                    x = values[k + j]
+                    sums[j] += x * x if squared else x
+                k += 4
+            x = (sums[0] + sums[1]) + (sums[2] + sums[3])
+            for j in range(k, end):
+                x += <double>values[j] * values[j] if squared else values[j]
+            out[i] = x
+
+
+def of_columns(
+    const int64_t[::1] indptr,
+    const index[::1] indices,
+    const real[::1] values,
+    const double[::1] weights,
+    bint squared,
+    double[::1] out,
+):
+    """Add the weighted rows to `out`."""
+    cdef Py_ssize_t i, k
+    cdef double x, weight
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            weight = weights[i]
+            for k in range(indptr[i], indptr[i + 1]):
+                x = values[k]
+                out[indices[k]] += weight * (x * x if squared else x)
+
+
+def mark_columns(const index[::1] indices, unsigned char[::1] used):
+    cdef Py_ssize_t k
+    with nogil:
+        for k in range(indices.shape[0]):
+            used[indices[k]] = 1
