@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -14,17 +15,9 @@ from .options import options
 from .report import skip
 
 #: These read `options`, and so have a quick form.
-QUICK: tuple[str, ...] = ()
-PARTS: tuple[str, ...] = (
-    *QUICK,
-    "loglinear",
-    "text",
-    "vectorizer",
-    "tables",
-    "paper",
-    "defaults",
-    "tuning",
-)
+QUICK: tuple[str, ...] = ("peers", "loglinear", "training", "strings", "roofline", "threads")
+QUICK += ("mnist", "gaussian")
+PARTS: tuple[str, ...] = (*QUICK, "text", "vectorizer", "tables", "paper", "defaults", "tuning")
 PARTS += ("unlabeled", "dna", "proteins", "hmm", "fisher", "cli", "compact")
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")
@@ -78,6 +71,9 @@ def main(
         raise click.UsageError(f"{slow[0]} has no quick form; {', '.join(QUICK)} have.")
     options.quick, options.cases, options.memory = quick, cases, memory
     options.repeats, options.download = repeats or (2 if quick else 5), download and not quick
+    if quick:
+        # Peers' threads that spin take seconds over tiny data when the cores are shared.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     print(machine.in_words(machine.describe()))
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         # Peers are stopped early on purpose, and the paper's objective has no finite optimum.

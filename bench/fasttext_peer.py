@@ -14,10 +14,10 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from unittest import mock
 
 #: The most accurate of `CANDIDATES` on a fifth of the 20 Newsgroups training set.
@@ -51,6 +51,21 @@ def fit(texts: Sequence[str], labels: Sequence[Any], **settings: Any) -> tuple[A
         return fasttext.train_supervised(str(path), **usual | (settings or SETTINGS)), list(codes)
 
 
+class Classifier:
+    """Use it only inside `apart`."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+
+    def fit(self, texts: Sequence[str], labels: Sequence[Any]) -> Self:
+        self._model, self._classes = fit(texts, labels, **self._settings)
+        return self
+
+    def predict(self, texts: Sequence[str]) -> list[Any]:
+        found, _ = self._model.predict([_line(text) for text in texts])
+        return [self._classes[int(best[0].removeprefix("__label__"))] for best in found]
+
+
 def fit_predict(
     train_texts: Sequence[str],
     train_labels: Sequence[Any],
@@ -58,13 +73,17 @@ def fit_predict(
     **settings: Any,
 ) -> tuple[list[Any], float]:
     """The test texts' labels, and the seconds from raw texts to those."""
+    return apart(_timed, train_texts, train_labels, test_texts, settings)
+
+
+def apart(job: Callable[..., Any], *arguments: Any) -> Any:
     # Training can stop with "Encountered NaN" when its matrices get used memory. In a new
     # process with this setting, glibc gives them fresh pages.
     with (
         mock.patch.dict(os.environ, MALLOC_MMAP_THRESHOLD_="65536"),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
-        return pool.submit(_timed, train_texts, train_labels, test_texts, settings).result()
+        return pool.submit(job, *arguments).result()
 
 
 def _timed(
@@ -74,9 +93,7 @@ def _timed(
     settings: dict[str, Any],
 ) -> tuple[list[Any], float]:
     start = time.perf_counter()
-    model, classes = fit(train_texts, train_labels, **settings)
-    found, _ = model.predict([_line(text) for text in test_texts])
-    labels = [classes[int(best[0].removeprefix("__label__"))] for best in found]
+    labels = Classifier(**settings).fit(train_texts, train_labels).predict(test_texts)
     return labels, time.perf_counter() - start
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from .datasets import Split
 from .objectives import accuracy
 from .options import options
-from .report import in_fresh_process, mebibytes, skip
+from .report import Table, in_fresh_process, mebibytes, percent, ratio, skip, spread
 from .results import Row
 from .solvers import Solver, installed
 
@@ -54,19 +54,19 @@ def interleave(jobs: Mapping[str, Callable[[], Any]]) -> dict[str, Laps]:
     return laps
 
 
-def race(solvers: Sequence[Solver], split: Split) -> list[Row]:
-    """A row for each solver that is installed: its times, and its last fit's test accuracy."""
+def race(
+    solvers: Sequence[Solver], split: Split, objective: Callable[[Any], float] | None = None
+) -> list[Row]:
+    """A row for each solver that is installed: its times, and the scores of its last fit."""
     solvers = [solver for solver in solvers if installed(solver.name, solver.module)]
     laps = interleave({solver.name: solver.prepare(*split[:2]) for solver in solvers})
-    return [
-        {
-            "solver": solver.name,
-            "settings": solver.settings,
-            "seconds": laps[solver.name].seconds,
-            "accuracy": accuracy(laps[solver.name].result, *split[2:]),
-        }
-        for solver in solvers
-    ]
+    rows = []
+    for solver in solvers:
+        seconds, model = laps[solver.name]
+        row: Row = {"solver": solver.name, "settings": solver.settings, "seconds": seconds}
+        row["accuracy"] = accuracy(model, *split[2:])
+        rows.append(row | {"value": objective(model)} if objective else row)
+    return rows
 
 
 def each_case(
@@ -110,3 +110,19 @@ def add_memory(rows: Iterable[Row], solvers: Iterable[Solver], X: Any, y: Any) -
 
 def memory_cell(row: Row) -> str:
     return f"{row['mebibytes']:.0f}" if "mebibytes" in row else ""
+
+
+def race_table(title: str, rows: Sequence[Row]) -> Table:
+    """The rows of a race, against the first."""
+    header = ["Solver", "Accuracy (%)", "Seconds", "Times ours", "Added MiB"]
+    cells = [
+        [
+            row["solver"],
+            percent(row["accuracy"]),
+            spread(row["seconds"]),
+            ratio(row["seconds"], rows[0]["seconds"]),
+            memory_cell(row),
+        ]
+        for row in rows
+    ]
+    return Table(title, header, cells)

@@ -1,0 +1,74 @@
+"""The hot kernels as a fit calls them, in float32 on one thread, and the work of each.
+
+No other benchmark calls a private kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from djcore._kernels import blocks, passes
+from djcore._kernels.layout import arrange
+from djcore._kernels.matrix import SparseMatrix
+from djcore._kernels.threads import Team
+from djcore.training.lbfgs import _History
+
+from .model import Work
+
+#: The operations of an exponential or a logarithm: a reduction, and a polynomial of degree 7.
+EXP = 22
+
+Kernel = tuple[str, Callable[[], Any], Work]
+
+
+def laid_out(X: Any) -> Any:
+    return arrange(SparseMatrix.of(X), Team())[0]
+
+
+def kernels(X: Any, k: int) -> Iterator[Kernel]:
+    """For a matrix from `laid_out`, and k components."""
+    rng, team, (n, v) = np.random.default_rng(0), Team(), X.shape
+
+    def numbers(*shape: int) -> Any:
+        return rng.random(shape, np.float32) + np.float32(0.5)
+
+    def product(used: Any, n_out: int) -> Work:
+        # An index and a value for each entry; an offset and a result for each row.
+        return Work(2 * k * X.values.size, 8 * X.values.size + (8 + 4 * k) * n_out, used, 4 * k)
+
+    theta, scores, out = numbers(v, k), numbers(n, k), numbers(v, k)
+    by_column, by_row = np.bincount(X.indices, minlength=v), np.diff(X.indptr)
+    result = np.empty_like(scores)
+    yield "X times the table", lambda: X.product(theta, team, out=result), product(by_column, n)
+    yield "X' times the residuals", lambda: X.transposed_product(scores, team), product(by_row, v)
+
+    first = rng.integers(k, size=n, dtype=np.int32)
+    rows = np.zeros(k), first, first + 1, numbers(n)
+    work = Work(n * ((EXP + 5) * k + 2 * EXP), n * (8 * k + 12))
+    yield "Residuals", lambda: passes.residuals(scores, *rows, 0.01, team), work
+
+    table = passes.Table(blocks.LINK_EXP, theta, -10 * numbers(v), numbers(v), numbers(v))
+    yield (
+        "Table partition",
+        lambda: table.partition(team),
+        Work((EXP + 7) * v * k, v * (4 * k + 12)),
+    )
+
+    terms = numbers(v, k), np.ones(k), 0.01, 0.001, team, out, table.partition(team)[0]
+    work = Work((EXP + 10) * v * k, v * (12 * k + 12))
+    yield "Table gradient", lambda: table.gradient(*terms), work
+
+    size = v * k
+    scaling, gradient, previous, x, trial = numbers(5, size)
+    m = len(_History(scaling, team)._pairs)
+    state, streamed = (numbers(m, 2, size), m, 0, scaling, gradient), 4 * size
+    step: Any = np.full((2, m), 0.01), -1.0, x, trial, 0, size
+    work = Work((4 * m + 4) * size, (2 * m + 5) * streamed)
+    yield "L-BFGS step", lambda: blocks.lbfgs_step(*state, *step), work
+
+    update = previous, np.zeros(4 * m + 1), 0, size
+    work = Work((8 * m + 5) * size, (2 * m + 3) * streamed)
+    yield "L-BFGS update", lambda: blocks.lbfgs_update(*state, *update), work
