@@ -97,7 +97,7 @@ def tables(cases: Cases) -> Iterator[Table]:
             [row["solver"], in_words(row["settings"]), percent(row["accuracy"])]
             for row in found["rows"]
         ]
-        yield Table(f"Settings for {case}", ["Solver", "Settings", "Held-out accuracy (%)"], rows)
+        yield Table(f"{case}: settings", ["Solver", "Settings", "Held-out accuracy (%)"], rows)
 
 
 def _load(case: str) -> datasets.Split:
