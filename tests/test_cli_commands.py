@@ -41,7 +41,8 @@ def test_help_imports_no_library():
 
 def test_every_reading_option_is_a_flag():
     text = run("predict", "--help").stdout
-    names = Options.__dataclass_fields__.keys() - {"like"} | {
+    names = Options.__dataclass_fields__.keys() - {"like", "max_memory"} | {
+        "memory",
         "batch_size",
         "no_header",
         "no_quotes",

@@ -42,7 +42,7 @@ def start(*arguments, **options):
         ("train empty -o m", 1, "empty: the file is empty"),
         ("train two.txt -o m", 1, "two.txt, line 2: it has several labels"),
         ("train one.txt -o m", 1, "one.txt: Training needs at least two classes"),
-        ("train huge.svm -o m", 1, "--max-memory"),
+        ("train huge.svm -o m", 1, "--memory"),
         ("train minus.svm -o m --sources multinomial", 1, "minus.svm, line 3: "),
         ("train a.csv -o m --fast --time 3", 2, "pass one"),
         ("train a.csv -o m -C -1", 1, "C must be"),

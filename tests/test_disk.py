@@ -107,8 +107,8 @@ def test_a_full_disk_is_named(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left")
 
     monkeypatch.setattr(parcels, "open", full, raising=False)
-    with pytest.raises(OSError, match="No space left.*--temp-dir") as caught:
-        with Disk(1, 1, tmp_path) as disk:
-            disk.shards([1])
+    refused = pytest.raises(OSError, match=r"No space left.*--temp-dir")
+    with refused as caught, Disk(1, 1, tmp_path) as disk:
+        disk.shards([1])
     assert caught.value.filename == str(tmp_path)
     assert not os.listdir(tmp_path)

@@ -142,7 +142,8 @@ def test_mostly_unique_labels_get_a_warning():
 )
 def test_each_limit_is_exact_and_its_flag_lifts_it(content, option, enough, line):
     assert len(read(io.BytesIO(content.encode()), **{option: enough}))
-    with pytest.raises(DataError, match=f"line {line}: .*--{option.replace('_', '-')} lifts"):
+    flag = option.replace("max_memory", "memory").replace("_", "-")
+    with pytest.raises(DataError, match=f"line {line}: .*--{flag} lifts"):
         read(io.BytesIO(content.encode()), **{option: enough - 1})
 
 
@@ -172,13 +173,13 @@ def test_the_default_limits_under_a_memory_cap(tmp_path):
         "deep.jsonl": ('{"a":' * 65 + "1" + "}" * 65, "--max-depth"),
         "deeper.jsonl": ('{"a":' + "[" * 10**6, "--max-depth"),
         "classes.txt": ("".join(f"__label__c{k} a\n" for k in range(100_001)), "--max-classes"),
-        "index.svm": ("1 100000000000:1\n", "--max-memory"),
-        "long.svm": ("1 " + "9" * 400 + ":1\n", "--max-memory"),
-        "tall.mtx": (MTX + "100000000000 2 1\n1 1 1\n", "--max-memory"),
-        "full.mtx": (MTX + "9 9 100000000000\n1 1 1\n", "--max-memory"),
-        "dense.mtx": (MTX.replace("coordinate", "array") + "900000 900000\n1\n", "--max-memory"),
-        "dense.npz": (zipped("X.npy", claiming((10**6, 10**6))), "--max-memory"),
-        "sparse.npz": (csr([1, 10**11]), "--max-memory"),
+        "index.svm": ("1 100000000000:1\n", "--memory"),
+        "long.svm": ("1 " + "9" * 400 + ":1\n", "--memory"),
+        "tall.mtx": (MTX + "100000000000 2 1\n1 1 1\n", "--memory"),
+        "full.mtx": (MTX + "9 9 100000000000\n1 1 1\n", "--memory"),
+        "dense.mtx": (MTX.replace("coordinate", "array") + "900000 900000\n1\n", "--memory"),
+        "dense.npz": (zipped("X.npy", claiming((10**6, 10**6))), "--memory"),
+        "sparse.npz": (csr([1, 10**11]), "--memory"),
     }
     paths = [str(write(tmp_path, name, content)) for name, (content, _) in files.items()]
     result = python(f"""

@@ -198,7 +198,7 @@ def test_a_seed_with_a_position_outside_its_buffer(tmp_path):
 
 
 def test_max_memory():
-    refused(FIXTURES / "v1" / "table.djcore", "--max-memory", max_memory="20K")
+    refused(FIXTURES / "v1" / "table.djcore", "--memory", max_memory="20K")
     assert load(FIXTURES / "v1" / "table.djcore", max_memory="1M").n_features_in_ == 11
 
 
@@ -239,7 +239,7 @@ def test_under_caps_on_memory_and_disk(tmp_path):
     command = [sys.executable, "-c", CAPPED, FIXTURES / "v1" / "table.djcore", old, *paths]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     *loading, saving = result.stdout.splitlines()
-    assert len(loading) == 4 and all("--max-memory lifts" in line for line in loading)
+    assert len(loading) == 4 and all("memory lifts" in line for line in loading)
     assert str(old) in saving and old.read_text() == "whole"
     assert sorted(tmp_path.iterdir()) == [*paths, old]
 

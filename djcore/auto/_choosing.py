@@ -196,5 +196,5 @@ def _check_memory(data: Data, n_components: int, max_memory: Any) -> None:
         raise DataError(
             f"{', '.join(data._files)}: a model of {n_components:,} components for these rows "
             f"would take at least {size(needed)}, and there is {size(limit)} of memory. "
-            "--max-memory lifts the limit."
+            "--memory lifts the limit."
         )

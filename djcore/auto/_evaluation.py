@@ -45,32 +45,47 @@ class Evaluation:
     unknown_classes: list[str]
 
 
+class _Counts:
+    """Sums over rows, by class."""
+
+    def __init__(self) -> None:
+        self.n_rows, self.loss = 0, 0.0
+        #: The rows in each class, those taken to be in it, and those that are both.
+        self.table = np.zeros((3, 0), np.int64)
+
+    def add(self, truth: Array, found: Array, given: Array, n_classes: int) -> None:
+        self.n_rows += len(truth)
+        truth, found, given = (column[truth >= 0] for column in (truth, found, given))
+        self.loss -= float(np.log(np.maximum(given, _LEAST), dtype=np.float64).sum())
+        self.table = np.pad(self.table, [(0, 0), (0, n_classes - self.table.shape[1])])
+        for sums, rows in zip(self.table, (truth, found, truth[truth == found]), strict=True):
+            sums += np.bincount(rows, minlength=n_classes)
+
+
 def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = False) -> Evaluation:
-    """Score a classifier on one `Data`, or on batches, of which it keeps a few numbers a row.
+    """Score a classifier on one `Data`, or on batches, of which it keeps a few numbers a class.
 
     If a `split` column marks rows as "test", only those count, unless `all_splits`.
     """
     model._require("classes_", "has no labels to compare with")
     codes: dict[str | None, int] = {None: -1} | {name: k for k, name in enumerate(model.classes)}
-    n_known, parts, files = len(model.classes), [], dict[str, str]()
+    n_known, files, every, tests = len(model.classes), dict[str, str](), _Counts(), _Counts()
     for batch in [data] if isinstance(data, Data) else data:
         files |= batch._files
         labels = [None] * len(batch) if batch.y is None else batch.y.tolist()
         truth = np.array([codes.setdefault(label, len(codes) - 1) for label in labels])
         P = model.probabilities(batch)
         given = np.where(truth < n_known, P[np.arange(len(P)), np.minimum(truth, n_known - 1)], 0)
-        parts.append((truth, P.argmax(axis=1), given, marked(batch, "test")))
-    if not parts:
+        found, is_test = P.argmax(axis=1), marked(batch, "test")
+        every.add(truth, found, given, len(codes) - 1)
+        tests.add(truth[is_test], found[is_test], given[is_test], len(codes) - 1)
+    if not every.n_rows:
         raise ValueError("There are no rows to evaluate.")
-    truth, found, given, is_test = map(np.concatenate, zip(*parts, strict=True))
-    wanted = is_test if is_test.any() and not all_splits else np.ones(len(truth), bool)
-    kept = wanted & (truth >= 0)
-    if not kept.any():
+    wanted = tests if tests.n_rows and not all_splits else every
+    support, claimed, hits = wanted.table
+    if not (n_samples := int(support.sum())):
         raise DataError(f"{', '.join(files)}: no row has a label. See --label and --labels.")
-    truth, found, names = truth[kept], found[kept], [name for name in codes if name is not None]
-    support, claimed, hits = (
-        np.bincount(rows, minlength=len(names)) for rows in (truth, found, truth[truth == found])
-    )
+    names = [name for name in codes if name is not None]
     classes = {
         names[k]: {
             "precision": float(hits[k] / max(claimed[k], 1)),
@@ -81,13 +96,13 @@ def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = Fa
         for k in np.flatnonzero(support + claimed).tolist()
     }
     return Evaluation(
-        accuracy=float(hits.sum() / len(truth)),
+        accuracy=float(hits.sum() / n_samples),
         macro_f1=float(np.mean([figures["f1"] for figures in classes.values()])),
-        log_loss=float(-np.log(np.maximum(given[kept], _LEAST)).mean()) + 0.0,
-        n_samples=len(truth),
+        log_loss=wanted.loss / n_samples,
+        n_samples=n_samples,
         classes=classes,
-        n_unlabeled=int(wanted.sum() - kept.sum()),
-        n_other_splits=int((~wanted).sum()),
+        n_unlabeled=wanted.n_rows - n_samples,
+        n_other_splits=every.n_rows - wanted.n_rows,
         unknown_classes=[name for name in names[n_known:] if name in classes],
     )
 

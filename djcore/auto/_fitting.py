@@ -41,14 +41,14 @@ def fit(
     `fast` measures only where that costs next to nothing. `time_budget` bounds tuning, in seconds.
     """
     end = np.inf if time_budget is None else time.perf_counter() + time_budget
-    estimator, y = model.estimator, None
+    estimator = model.estimator
     params = estimator.get_params()
     if is_classifier(estimator) and data.y is not None:
         labelled = np.array([label is not None for label in data.y.tolist()])
         if "unlabeled" not in params and not labelled.all():
             model.notes.append(f"Left out: {counted(int((~labelled).sum()), 'row')} with no label.")
             data = data.subset(labelled)
-        y = np.array([label or UNLABELED for label in np.asarray(data.y).tolist()], object)
+    y = targets(estimator, data)
     if "time_budget" in params and time_budget is not None:
         estimator.set_params(time_budget=time_budget)
     with located(data):
@@ -57,11 +57,7 @@ def fit(
             once = fast or "unlabeled" in params
             if not once or _size(X) * len(set(y.tolist())) <= _CHEAP:
                 _hold_out(model, X, y, not (once or keep_C), end)
-        shown = {name: 1 for name in ("verbose", "model__verbose") if verbose and name in params}
-        try:
-            estimator.set_params(**shown).fit(X, y)
-        finally:
-            estimator.set_params(**{name: params[name] for name in shown})
+        fit_once(estimator, X, y, verbose)
     if getattr(estimator, "best_index_", None) is not None:
         results = estimator.cv_results_
         model.held_out_accuracy = float(results["mean_test_accuracy"][estimator.best_index_])
@@ -69,6 +65,22 @@ def fit(
             f"Tried {counted(len(results['params']), 'setting')}: {_best(estimator)}."
         )
     return model
+
+
+def targets(estimator: Any, data: Data) -> Array | None:
+    if data.y is None or not is_classifier(estimator):
+        return None
+    return np.array([label or UNLABELED for label in data.y.tolist()], object)
+
+
+def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool) -> None:
+    """`verbose` holds for this fit alone, so that it is not saved with the model."""
+    params = estimator.get_params()
+    shown = {name: 1 for name in ("verbose", "model__verbose") if verbose and name in params}
+    try:
+        estimator.set_params(**shown).fit(X, y)
+    finally:
+        estimator.set_params(**{name: params[name] for name in shown})
 
 
 def _size(X: Any) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -21,21 +21,25 @@ from ._schemas import innermost, schema_of, spelled, word_columns
 _ROW_NUMBER = re.compile(r"(?: in row|(?<=but) row|^Sequence) (\d+)\b")
 
 
-@contextlib.contextmanager
-def located(data: Data) -> Iterator[None]:
+def located(data: Data) -> contextlib.AbstractContextManager[None]:
     """Makes an estimator's complaint about row i name the file and the line."""
+    return placed(data._files, len(data), data.where)
+
+
+@contextlib.contextmanager
+def placed(files: Iterable[str], n_rows: int, where: Callable[[int], str]) -> Iterator[None]:
     try:
         yield
     except DataError:
         raise
     except ValueError as error:
         text, found = str(error), list(_ROW_NUMBER.finditer(str(error)))
-        if not found or int((last := found[-1])[1]) >= len(data):
-            raise DataError(f"{', '.join(data._files)}: {text}") from error
+        if not found or int((last := found[-1])[1]) >= n_rows:
+            raise DataError(f"{', '.join(files)}: {text}") from error
         words = {"S": "the sequence", "i": "", "r": " this row"}[last[0].lstrip()[0]]
         text = text[: last.start()] + words + text[last.end() :]
         text = text.replace("(both count from 0)", "(from 0)")
-        raise DataError(f"{data.where(int(last[1]))}: {text}") from error
+        raise DataError(f"{where(int(last[1]))}: {text}") from error
 
 
 @dataclass(eq=False)

@@ -15,7 +15,9 @@ from ._reading import ReadingCommand, keywords, model_and_data
 @click.argument("model_path", metavar="MODEL")
 @click.option("--top", type=click.IntRange(1), default=10, metavar="K", help="[default: 10]")
 @click.option("--json", "as_json", is_flag=True, help="Write them as JSON.")
-@click.option("--max-memory", metavar="SIZE", help="Such as 64G.  [default: the machine's]")
+@click.option(
+    "--memory", "max_memory", metavar="SIZE", help="Such as 64G.  [default: the machine's]"
+)
 def topics(model_path: str, top: int, as_json: bool, max_memory: str | None) -> None:
     """List the words or columns that mark each component.
 

@@ -53,7 +53,14 @@ def _flags() -> list[click.Parameter]:
         _flag("--max-depth", **count, help="Of JSON.  [default: 64]"),
         _flag("--max-classes", **count, help="[default: 100000]"),
         _flag("--max-expansion", **count, help="Of a packed file, past 1 GiB.  [default: 200]"),
-        _flag("--max-memory", metavar="SIZE", help="Such as 64G.  [default: the machine's]"),
+        _flag(
+            "--memory",
+            "max_memory",
+            metavar="SIZE",
+            help="The most to use, such as 2G; train keeps larger data on disk.  "
+            "[default: the machine's]",
+        ),
+        _flag("--temp-dir", metavar="FOLDER", help="For temporary files.  [default: the system's]"),
     ]
 
 

@@ -15,7 +15,10 @@ from ._output import check_writable, say
 from ._reading import ReadingCommand, keywords
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from ..auto import Model
+    from ..auto._corpus import Corpus
     from ..io import Data
 
 _SETTINGS = ("C", "generative_weight", "alpha", "fit_on", "degree", "information")
@@ -141,32 +144,65 @@ def train(
     if flags["fast"] and seconds:
         raise click.UsageError("--fast skips the tuning that --time bounds; pass one of them.")
     check_writable(output, (*paths, reading["labels"]))
-    data, lines = _read(paths, reading)
-    tell(*lines)
-    model = _choose(data, flags, reading["max_memory"])
-    if seconds and not {"C", "time_budget"} & model.estimator.get_params().keys():
-        raise click.UsageError("--time bounds tuning, and this model is not tuned.")
-    tell(*model.notes)
-    n_told = len(model.notes)
-    left = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
-    _fit(model, data, flags, left, not quiet and sys.stderr.isatty())
-    tell(*model.notes[n_told:], *_report(model))
+    with _gathered(paths, reading, flags) as rows:
+        rows, sample, lines = _looked_over(rows, reading)
+        tell(*lines)
+        model = _choose(sample, flags, reading["max_memory"])
+        del sample
+        if seconds and not {"C", "time_budget"} & model.estimator.get_params().keys():
+            raise click.UsageError("--time bounds tuning, and this model is not tuned.")
+        tell(*model.notes)
+        n_told = len(model.notes)
+        left = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
+        report = _fit(model, rows, flags, reading, left, not quiet and sys.stderr.isatty())
+    tell(*model.notes[n_told:], *report)
     model.save(output, compact=compact)
     kB = os.path.getsize(output) / 1e3
     size = f"{kB:.0f} kB" if kB < 1000 else f"{kB / 1e3:,.1f} MB"
     tell(f"Saved {output} ({size}) after {time.perf_counter() - start:.1f} s.")
 
 
-def _read(paths: tuple[str, ...], reading: dict[str, Any]) -> tuple[Data, list[str]]:
-    from ..auto import training_rows
-    from ..io import read
+def _gathered(
+    paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any]
+) -> AbstractContextManager[Data | Corpus]:
+    from ..auto._corpus import gathered
 
-    whole = read(paths, **keywords(reading))
-    data = whole if reading["split"] else training_rows(whole)
-    lines = data.description.splitlines()
-    if len(data) < len(whole):
-        lines.append(f"These are the rows marked 'train'; --split all takes all {len(whole):,}.")
-    return data, lines
+    text = {name: flags[name] for name in _TEXT if flags[name] is not None}
+    refusal = None
+    if flags["fisher"] or flags["model"] in ("hmm", "profile"):
+        flag = "--fisher" if flags["fisher"] else f"--model {flags['model']}"
+        refusal = f"{flag} cannot train from the disk, so give it fewer"
+    return gathered(
+        paths,
+        keywords(reading),
+        vectorizer=text,
+        tuned=not flags["fast"],
+        all_splits=bool(reading["split"]),
+        seed=flags["seed"],
+        threads=flags["threads"] or -1,
+        refusal=refusal,
+    )
+
+
+def _looked_over(
+    rows: Data | Corpus, reading: dict[str, Any]
+) -> tuple[Data | Corpus, Data, list[str]]:
+    """The rows to train on, those by which to choose a model, and what to say of them."""
+    from ..auto import training_rows
+    from ..io import Data
+
+    if isinstance(rows, Data):
+        n_read = len(rows)
+        rows = sample = rows if reading["split"] else training_rows(rows)
+        n_rows, lines = len(rows), rows.description.splitlines()
+    else:
+        survey, sample = rows.survey, rows.survey.sample()
+        n_read, n_rows, lines = survey.n_read, survey.n_rows, survey.description.splitlines()
+    if n_rows < n_read:
+        lines.append(f"These are the rows marked 'train'; --split all takes all {n_read:,}.")
+    if not isinstance(rows, Data):
+        lines.append(f"The rows are kept {rows.place}.")
+    return rows, sample, lines
 
 
 def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
@@ -191,18 +227,30 @@ def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
     )
 
 
-def _fit(model: Model, data: Data, flags: dict[str, Any], left: float | None, bar: bool) -> None:
+def _fit(
+    model: Model,
+    rows: Data | Corpus,
+    flags: dict[str, Any],
+    reading: dict[str, Any],
+    left: float | None,
+    bar: bool,
+) -> list[str]:
+    """Returns what to say of the accuracy."""
     from ..auto import fit
+    from ..auto._large import fit_corpus
+    from ..io import Data
 
     keep_C = flags["C"] is not None or "C" in flags["settings"]
-    fit(model, data, fast=flags["fast"], time_budget=left, keep_C=keep_C, verbose=bar)
-
-
-def _report(model: Model) -> list[str]:
+    how = {"fast": flags["fast"], "time_budget": left, "keep_C": keep_C, "verbose": bar}
+    tuned = "time_budget" in model.estimator.get_params()
+    if isinstance(rows, Data):
+        fit(model, rows, **how)
+    else:
+        fit_corpus(model, rows, **how, max_memory=reading["max_memory"])
     if model.held_out_accuracy is not None:
-        return [f"Held-out accuracy: {model.held_out_accuracy:.1%}."]
+        whose = "" if isinstance(rows, Data) else ", for the model that was tuned on the sample"
+        return [f"Held-out accuracy: {model.held_out_accuracy:.1%}{whose}."]
     if not hasattr(model.estimator, "classes_"):
         return []
-    tuned = hasattr(model.estimator, "cv_results_")
     reason = "the rows or the time did not allow it" if tuned else "that would take another fit"
     return [f"Held-out accuracy: not measured, as {reason}. Use `djcore evaluate` on other rows."]

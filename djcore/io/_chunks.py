@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -46,6 +48,25 @@ class Origin:
             f"{self.name}, {self.unit} {row}: {cause}" if self.unit else f"{row}: {cause}"
         )
 
+    @contextlib.contextmanager
+    def temporary_file(self, fill: Callable[[IO[bytes]], Any]) -> Iterator[IO[bytes]]:
+        """A file with no name, filled and then wound back."""
+        folder = self.options.temp_dir or tempfile.gettempdir()
+        with contextlib.ExitStack() as stack:
+            try:
+                file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                fill(file)
+                file.seek(0)
+            except OSError as error:
+                # Closing would try the failed write again.
+                with contextlib.suppress(OSError):
+                    stack.close()
+                raise self.error(
+                    f"it needs a temporary file in {folder} ({error.strerror or error}). "
+                    "See --temp-dir."
+                ) from None
+            yield file
+
     def check_record(self, n_bytes: int, row: Any, advice: str = "") -> None:
         if n_bytes > self.options.max_record_size:
             raise self.error(
@@ -58,7 +79,7 @@ class Origin:
         if n_bytes > self.options.max_memory:
             raise self.error(
                 f"{what} would take at least {size(min(n_bytes, 1e300))}, and there is "
-                f"{size(self.options.max_memory)} of memory. --max-memory lifts the limit.",
+                f"{size(self.options.max_memory)} of memory. --memory lifts the limit.",
                 row,
             )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
@@ -106,14 +107,16 @@ class Data:
     @property
     def description(self) -> str:
         """A few lines on what was read, and which columns were taken for what."""
+        return self._described(len(self), None if self.y is None else Counter(self.y.tolist()))
+
+    def _described(self, n_rows: int, labels: Counter[str | None] | None) -> str:
         files = [f"{name} ({form})" for name, form in self._files.items()]
         more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
-        lines = [f"Read {counted(len(self), 'row')} from {', '.join(files[:3])}{more}."]
-        if self.y is None:
+        lines = [f"Read {counted(n_rows, 'row')} from {', '.join(files[:3])}{more}."]
+        if labels is None:
             lines.append("Label: none.")
         else:
-            labels = self.y.tolist()
-            n_classes, n_blank = len(set(labels) - {None}), labels.count(None)
+            n_classes, n_blank = len(labels.keys() - {None}), labels[None]
             name = self.schema["label"]
             lines.append(
                 f"Label: {'' if name is None else quoted(name) + ', '}"

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 import json
-import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from .._kernels.arrays import Array
-from ._chunks import Chunk, objects
+from ._chunks import Chunk, Origin, objects
 from ._data import Schema
 from ._names import Names
 from ._roles import choose_roles
@@ -47,7 +46,7 @@ def learn(chunks: Iterator[Chunk], streaming: bool) -> tuple[Schema, list[str], 
         return schema, [], chunks
     # Its width, and whether it counts from 0, are known only at its end.
     surveyed = _surveyed(chunks, schema)
-    chunks = _by_way_of_disk(surveyed) if streaming else iter(list(surveyed))
+    chunks = _by_way_of_disk(surveyed, origin) if streaming else iter(list(surveyed))
     chunks = itertools.chain([next(chunks)], chunks)
     return schema, [f"Indices count from {schema['index_base']}; see --index-base."], chunks
 
@@ -118,18 +117,20 @@ def _surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
     schema["index_base"], schema["width"] = base, max(1, n_columns - base)
 
 
-def _by_way_of_disk(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _by_way_of_disk(chunks: Iterator[Chunk], first: Origin) -> Iterator[Chunk]:
     from scipy import sparse
 
     kept: list[Any] = []
-    with tempfile.TemporaryFile() as file:
+
+    def fill(file: IO[bytes]) -> None:
         for chunk in chunks:
             X, given = chunk.matrix, None if chunk.labels is None else chunk.labels.tolist()
             labels = json.dumps([chunk.columns["label"].tolist(), given]).encode()
             for array in (X.data, X.indices, X.indptr, chunk.rows, np.frombuffer(labels, np.uint8)):
                 np.save(file, array)
             kept.append((chunk.origin, X.shape, chunk.n_bytes))
-        file.seek(0)
+
+    with first.temporary_file(fill) as file:
         for origin, shape, n_bytes in kept:
             *arrays, rows, written = (np.load(file) for _ in range(5))
             own, given = json.loads(written.tobytes())

@@ -45,6 +45,7 @@ class Options:
     max_classes: int = 100_000
     max_expansion: int = 200
     max_memory: int = 0
+    temp_dir: Any = None
 
     def __post_init__(self) -> None:
         for name in ("text", "categories", "ignore"):
@@ -73,9 +74,12 @@ class Options:
             value, least = getattr(self, name), int(name != "skip_lines")
             is_count = name.startswith(("max_", "skip_"))
             if is_count and not (isinstance(value, Integral) and int(value) >= least):
+                unit = ", or a size such as 512M" * (name in ("max_memory", "max_record_size"))
                 raise ValueError(
-                    f"{_flag(name)} must be a whole number, {least} or more; got {value!r}."
+                    f"{_flag(name)} must be a whole number, {least} or more{unit}; got {value!r}."
                 )
+        if self.temp_dir is not None and not os.path.isdir(self.temp_dir):
+            raise ValueError(f"--temp-dir must be a folder; got {os.fspath(self.temp_dir)!r}.")
         if self.like is not None and not (
             isinstance(self.like, dict) and self.like.keys() >= Schema.__annotations__.keys()
         ):
@@ -93,13 +97,14 @@ def _is_name(value: Any) -> bool:
 
 
 def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--memory" if name == "max_memory" else "--" + name.replace("_", "-")
 
 
 def _bytes(value: Any) -> Any:
-    """Sizes may be written as 512M or 2GiB."""
-    found = re.fullmatch(r"(\d+) ?([KMGT]?)I?B?", value.upper()) if isinstance(value, str) else None
-    return int(found[1]) << 10 * " KMGT".index(found[2] or " ") if found else value
+    """Sizes may be written as 512M or 1.5GiB."""
+    written = value.upper() if isinstance(value, str) else ""
+    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?([KMGT]?)I?B?", written)
+    return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else value
 
 
 def _machine_memory() -> int:

@@ -25,7 +25,8 @@ def read_parquet(stream: Stream) -> Iterator[Chunk]:
     with stream.whole() as file:
         packed = file.seek(0, io.SEEK_END)
         try:
-            table = parquet.ParquetFile(file)
+            # Without a buffer, a whole row group would be read at once.
+            table = parquet.ParquetFile(file, buffer_size=BLOCK // 16, pre_buffer=False)
             about = table.metadata
             n_bytes = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
             n_bytes = max(n_bytes, 8 * about.num_rows * about.num_columns, 1)

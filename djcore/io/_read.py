@@ -54,6 +54,8 @@ def read(paths: Any, **options: Any) -> Data:
     max_expansion : int, default=200
         How many times its size a file may unpack to, past 1 GiB.
     max_memory : bytes, or a size such as "64G", default=the machine's
+        Its flag is `--memory`.
+    temp_dir : path, default=the system's
 
     Raises
     ------
@@ -72,10 +74,15 @@ def read_batches(paths: Any, *, batch_size: int = 10_000, **options: Any) -> Ite
     """
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise ValueError(f"--batch-size must be a whole number, 1 or more; got {batch_size!r}.")
-    return _batches(_Reading(paths, options), batch_size)
+    return sized_batches(paths, options, batch_size, _BATCH_BYTES)
 
 
-def _batches(reading: _Reading, batch_size: int) -> Iterator[Data]:
+def sized_batches(paths: Any, options: dict[str, Any], n_rows: int, n_bytes: int) -> Iterator[Data]:
+    """A batch ends at this many rows, or once it has about this many of the file's bytes."""
+    return _batches(_Reading(paths, options), n_rows, n_bytes)
+
+
+def _batches(reading: _Reading, batch_size: int, batch_bytes: int) -> Iterator[Data]:
     held: list[Piece] = []
     n_rows = n_bytes = 0
     for piece in reading.pieces(streaming=True):
@@ -85,7 +92,7 @@ def _batches(reading: _Reading, batch_size: int) -> Iterator[Data]:
             start += len(held[-1].rows)
             n_rows, n_bytes = n_rows + len(held[-1].rows), n_bytes + held[-1].n_bytes
             hurried = piece.origin.idle and reading.options.like is not None
-            if n_rows == batch_size or n_bytes >= _BATCH_BYTES or hurried:
+            if n_rows == batch_size or n_bytes >= batch_bytes or hurried:
                 yield reading.joined(held)
                 held, n_rows, n_bytes = [], 0, 0
     if held:

@@ -8,7 +8,6 @@ import io
 import itertools
 import re
 import select
-import tempfile
 import time
 import zlib
 from collections.abc import Iterator
@@ -52,6 +51,8 @@ class Stream:
 
     def _raw(self) -> Iterator[bytes]:
         read = getattr(self._file, "read1", self._file.read)
+        # Training can wait for whole blocks, and is then cut the same way on a pipe as in a file.
+        patient = self.seekable or self.origin.options.like is None
         while True:
             parts, n_bytes, idle, deadline = [], 0, False, 0.0
             while n_bytes < BLOCK and not idle and (part := read(BLOCK - n_bytes)):
@@ -60,7 +61,7 @@ class Stream:
                 parts.append(part)
                 n_bytes += len(part)
                 deadline = deadline or time.monotonic() + _PATIENCE
-                idle = not (self.seekable or _has_more(self._file, deadline - time.monotonic()))
+                idle = not (patient or _has_more(self._file, deadline - time.monotonic()))
             self.origin.idle = idle
             if parts:
                 yield b"".join(parts)
@@ -74,9 +75,7 @@ class Stream:
             self._file.seek(0)
             yield self._file
             return
-        with tempfile.TemporaryFile() as copy:
-            copy.writelines(self)
-            copy.seek(0)
+        with self.origin.temporary_file(lambda copy: copy.writelines(self)) as copy:
             self.origin.idle = False
             yield copy
 

@@ -5,6 +5,10 @@ A shard counts against a vocabulary of its own. Those are merged, and its rows a
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -23,6 +27,36 @@ from ._vectorizer import Vectorizer
 from ._vocabulary import Pool, Strings, Tally
 
 
+class TooManyTerms(MemoryError):
+    """`kept` says whether they are the chosen terms, or all that were found."""
+
+    def __init__(self, n_terms: int, kept: bool) -> None:
+        super().__init__(n_terms, kept)
+        self.n_terms, self.kept = n_terms, kept
+
+
+@dataclass
+class _Limits:
+    found: float = np.inf
+    kept: float = np.inf
+
+
+_limits: ContextVar[_Limits] = ContextVar("limits")
+
+
+@contextlib.contextmanager
+def limited(found: int, kept: int) -> Iterator[None]:
+    """Within it, a fit raises `TooManyTerms` before the terms can fill the memory.
+
+    `found` bounds each vectoriser's terms before they are chosen, and `kept` all their columns.
+    """
+    token = _limits.set(_Limits(found, kept))
+    try:
+        yield
+    finally:
+        _limits.reset(token)
+
+
 class _Counted(NamedTuple):
     """A shard's rows of counts. A column is a place in its group's tally."""
 
@@ -38,30 +72,38 @@ class _Tallies:
     vocabulary, and a long sum does not sort the first terms again at every step.
     """
 
-    def __init__(self, parts: list[list[Tally]]) -> None:
-        self._parts = parts
+    def __init__(self, parts: list[list[Tally]], most: float) -> None:
+        self._parts, self._most = parts, most
+        self._sizes = [sum(tally.n_terms for tally in part) for part in parts]
+        if max(self._sizes) > most:
+            raise TooManyTerms(max(self._sizes), False)
 
     def pool(self, team: Team) -> Pool:
         return Pool(list(zip(*self._parts, strict=True)), team)
 
     def __add__(self, other: _Tallies) -> _Tallies:
-        both, team = _Tallies(self._parts + other._parts), Team(1)
-        sizes = [sum(tally.n_terms for tally in part) for part in both._parts]
-        return both if sum(sizes) < 2 * max(sizes) else _Tallies([both.pool(team).merged(team)])
+        both, team = _Tallies(self._parts + other._parts, self._most), Team(1)
+        if sum(both._sizes) < 2 * max(both._sizes):
+            return both
+        return _Tallies([both.pool(team).merged(team)], self._most)
 
 
 def fit_transform(
     vectorizer: Vectorizer, documents: Shards[list[str]], team: Team
 ) -> Shards[sparse.csr_array]:
     """Fit in place. The terms, weights and rows do not depend on how the documents are cut."""
+    limits = _limits.get(_Limits())
     if documents.whole is not None:
         return documents.map(_instead, own=[vectorizer._fit_transform(documents.whole, team)])
     settings = checked(vectorizer.__dict__)
     counted = documents.map(_count, settings, vectorizer._needs_occurrences)
-    n_documents, tallies = counted.total(_tallies)
+    n_documents, tallies = counted.total(_tallies, limits.found)
     pool = tallies.pool(team)
     del tallies
     kept, sizes, idf = vectorizer._choose(pool, n_documents, settings)
+    if sum(sizes) > limits.kept:
+        raise TooManyTerms(sum(sizes), True)
+    limits.kept -= sum(sizes)
     state = settings._asdict(), pool.strings(kept, team), sizes, idf
     del pool
     # Shards may be computed again later, so they get a vectoriser that nobody will refit.
@@ -81,8 +123,8 @@ def _count(texts: list[str], team: Team, settings: Settings, occurrences: bool) 
     return _Counted(census.n_documents, pool.merged(team), pieces)
 
 
-def _tallies(counted: _Counted, team: Team) -> tuple[int, _Tallies]:
-    return counted.n_documents, _Tallies([counted.groups])
+def _tallies(counted: _Counted, team: Team, most: float) -> tuple[int, _Tallies]:
+    return counted.n_documents, _Tallies([counted.groups], most)
 
 
 def _columns(table: Terms, strings: Strings) -> Array:

@@ -1,0 +1,116 @@
+"""What one pass over many batches learns: the classes, and a sample by which to choose a model."""
+
+from __future__ import annotations
+
+import string
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._kernels.arrays import Array
+from ..io import Data
+from ..io._joining import joined, n_bytes
+from ._splits import marked
+
+# A rare one can change a sequence's alphabet.
+_LETTERS = string.ascii_uppercase + "*.-"
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Make one of each batch, wherever it is, and add them in the rows' order.
+
+    Each row draws a key, and the sample is the rows with the least keys. It also has a row of
+    each class, and of each other kind that `choose` must know of, however rare.
+    """
+
+    #: The most bytes of the sample.
+    capacity: int
+    #: Whether some rows are marked "train", so that only those count.
+    is_split: bool
+    #: All the rows, and those that count.
+    n_read: int
+    n_rows: int
+    labels: Counter[str | None]
+    _n_bytes: int
+    _parts: list[tuple[Data, Array]]
+    _n_held: int
+
+    @classmethod
+    def of(cls, batch: Data, seed: Sequence[int], capacity: int, all_splits: bool) -> Self:
+        """`seed` must differ from batch to batch. `all_splits` pays no heed to a `split` column."""
+        train = marked(batch, "train")
+        is_split = not all_splits and bool(train.any())
+        data = batch.subset(train) if is_split else batch
+        labels = Counter([None] * len(data) if data.y is None else data.y.tolist())
+        parts = [(data, np.random.default_rng(list(seed)).random(len(data)))]
+        return cls(
+            capacity, is_split, len(batch), len(data), labels, n_bytes(data), parts, len(data)
+        )
+
+    def __add__(self, other: Survey) -> Survey:
+        n_read = self.n_read + other.n_read
+        if self.is_split != other.is_split:
+            return replace(self if self.is_split else other, n_read=n_read)
+        both = replace(
+            self,
+            n_read=n_read,
+            n_rows=self.n_rows + other.n_rows,
+            labels=self.labels + other.labels,
+            _n_bytes=self._n_bytes + other._n_bytes,
+            _parts=self._parts + other._parts,
+            _n_held=self._n_held + other._n_held,
+        )
+        if both._n_held <= 2 * (both._n_fitting(self.capacity) + len(both.labels)):
+            return both
+        data, keys = both._thinned(self.capacity)
+        return replace(both, _parts=[(data, keys)], _n_held=len(data))
+
+    @property
+    def description(self) -> str:
+        """As `Data.description`."""
+        data = self.sample(0)
+        return data._described(self.n_rows, None if data.y is None else self.labels)
+
+    def sample(self, capacity: int | None = None) -> Data:
+        """In the files' order. It may be asked to be smaller."""
+        return self._thinned(self.capacity if capacity is None else min(capacity, self.capacity))[0]
+
+    def _n_fitting(self, capacity: int) -> int:
+        return capacity * self.n_rows // self._n_bytes
+
+    def _thinned(self, capacity: int) -> tuple[Data, Array]:
+        keys = np.concatenate([keys for _, keys in self._parts])
+        order = np.argsort(keys)
+        kept = np.zeros(len(keys), bool)
+        kept[order[: self._n_fitting(capacity)]] = True
+        for parts in zip(*(_traits(data) for data, _ in self._parts), strict=True):
+            kept[order[~pd.Series(np.concatenate(parts)[order]).duplicated().to_numpy()]] = True
+        masks = np.split(kept, np.cumsum([len(data) for data, _ in self._parts])[:-1])
+        cut = [data.subset(mask) for (data, _), mask in zip(self._parts, masks, strict=True)]
+        return joined(cut), keys[kept]
+
+
+def _traits(data: Data) -> Iterator[Array]:
+    """Columns, for each of whose values the sample needs a row."""
+    yield np.full(len(data), None) if data.y is None else data.y
+    if data.kind == "sequences":
+        # One sequence of another length shows that they are not aligned.
+        lengths = np.array([len(sequence.removesuffix("*")) for sequence in data.X])
+        yield lengths % 251
+        for letter in _LETTERS:
+            yield np.array([letter in sequence for sequence in data.X], bool)
+    elif all(kind == "number" for _, kind in data.schema["columns"]):
+        X = data.X.to_numpy() if data.kind == "table" else data.X
+        values = X.data if sparse.issparse(X) else X
+        for odd in (values < 0, values != values):
+            if sparse.issparse(X):
+                rows = np.searchsorted(X.indptr, np.flatnonzero(odd), "right") - 1
+                yield np.bincount(rows, minlength=len(data)) > 0
+            else:
+                yield odd.any(axis=1)
