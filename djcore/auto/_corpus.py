@@ -73,7 +73,7 @@ class Corpus(ABC):
     """Rows that are not in this process's memory: all that `fit_corpus` needs of their keeper.
 
     A keeper reads the files in batches that share one schema. It supplies `survey`, the sum of
-    `Survey.of(batch, seed, budget.sample, all_splits)` over them, and `shards`. The model is
+    `Survey.of(batch, rng, budget.sample, all_splits)` over them, and `shards`. The model is
     chosen and tuned here, on the survey's sample.
     """
 
@@ -99,7 +99,7 @@ class _OnDisk(Corpus):
         self._waiting: deque[Any] = deque()
         self._places: list[tuple[int, Any]] = []
         for k, batch in enumerate(batches):
-            self.survey = self.survey + survey(batch, k) if k else survey(batch, k)
+            self.survey = self.survey + survey(batch) if k else survey(batch)
             self._waiting.append(disk.put(replace(batch, ids=None)))
 
     def shards(self, preparation: Preparation) -> Shards[Batch]:
@@ -158,8 +158,10 @@ def gathered(
     if refusal:
         raise budget.refusal(batch, f"the rows need more. {refusal}")
 
-    def survey(batch: Data, k: int) -> Survey:
-        return Survey.of(batch, (seed, k), budget.sample, all_splits)
+    rng = np.random.default_rng(seed)
+
+    def survey(batch: Data) -> Survey:
+        return Survey.of(batch, rng, budget.sample, all_splits)
 
     with Disk(budget.shards, threads, options.get("temp_dir")) as disk:
         yield _OnDisk(disk, chain(_drained(held), batches), survey)

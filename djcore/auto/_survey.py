@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import string
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -42,13 +42,13 @@ class Survey:
     _n_held: int
 
     @classmethod
-    def of(cls, batch: Data, seed: Sequence[int], capacity: int, all_splits: bool) -> Self:
-        """`seed` must differ from batch to batch. `all_splits` pays no heed to a `split` column."""
+    def of(cls, batch: Data, rng: np.random.Generator, capacity: int, all_splits: bool) -> Self:
+        """Each batch needs fresh numbers from `rng`. `all_splits` ignores a `split` column."""
         train = marked(batch, "train")
         is_split = not all_splits and bool(train.any())
         data = batch.subset(train) if is_split else batch
         labels = Counter([None] * len(data) if data.y is None else data.y.tolist())
-        parts = [(data, np.random.default_rng(list(seed)).random(len(data)))]
+        parts = [(data, rng.random(len(data)))]
         return cls(
             capacity, is_split, len(batch), len(data), labels, n_bytes(data), parts, len(data)
         )

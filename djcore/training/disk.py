@@ -11,7 +11,8 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeAlias, TypeVar
 
-from .._kernels.shards import FAN_IN, Shards, add
+from .._kernels.local import RunningTree
+from .._kernels.shards import Shards
 from .._kernels.threads import Team
 from .parcels import File, Parcel, Visit, array_bytes, within
 
@@ -99,9 +100,10 @@ class DiskShards(Shards[T]):
         return results
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
-        running = _RunningSum()
-        self._run(self._caller(function, args), args, running.add)
-        return running.finish()
+        sums, turns = RunningTree(), itertools.count()
+        self._run(self._caller(function, args), args, lambda result: sums.put(next(turns), result))
+        total: U = sums.result()
+        return total
 
     def zip(self, *others: Shards[Any]) -> Shards[tuple[Any, ...]]:
         columns = [self._entries]
@@ -170,28 +172,6 @@ class _Turns:
         with self._changed:
             self._next = None if self._next is None else k
             self._changed.notify_all()
-
-
-class _RunningSum:
-    """The sum that `tree` gives, holding one partial sum for each of its levels."""
-
-    def __init__(self) -> None:
-        self._levels: list[tuple[int, Any]] = []
-
-    def add(self, result: Any, level: int = 0) -> None:
-        if level == len(self._levels):
-            self._levels.append((0, None))
-        count, partial = self._levels[level]
-        self._levels[level] = count + 1, add(partial, result)
-        if count + 1 == FAN_IN:
-            partial, self._levels[level] = self._levels[level][1], (0, None)
-            self.add(partial, level + 1)
-
-    def finish(self) -> Any:
-        total = None
-        while self._levels:
-            total = add(self._levels.pop(0)[1], total)
-        return total
 
 
 def _parcels(entry: _Entry) -> list[Parcel]:
