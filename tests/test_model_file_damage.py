@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from djcore import Mixture
+from djcore._atomic import replacing
 from djcore.io import DataError, load, read_metadata, save
-from djcore.io._atomic import replacing
 
 from .saved import ANSWERS, CASES, FIXTURES, answers, rows_from_json
 from .test_model_file import assert_same

@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
+from .._atomic import replacing
 from .._kernels.arrays import Array
-from ..io._atomic import replacing
 
 
 def write_features(

@@ -39,7 +39,7 @@ def evaluate(
     if report:
         check_writable(report, (model_path, *paths, reading["labels"]))
     from .. import auto, io
-    from ..io._atomic import replacing
+    from .._atomic import replacing
 
     model = auto.Model.load(model_path, max_memory=reading["max_memory"])
     data: Any = batches(model, paths, batch_size, reading, labelled=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._atomic import replacing
+from .._atomic import replacing
 from ._store import _archive
 
 

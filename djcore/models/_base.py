@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team, check_jobs, slices
 from ..sources._dataset import Dataset, Header, as_dataset, reorder
+from ..training.checkpoint import Checkpoint
 from ..training.monitor import Monitor
 from ._settings import check_count, check_number
 
@@ -95,29 +97,47 @@ class Estimator(OnColumns):
     tol: float
     max_iter: int
     verbose: int
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_every: float = 60.0
 
     @contextmanager
     def _monitors(self) -> Iterator[Callable[[], Monitor]]:
-        """A maker of monitors, one for each run, that share a progress bar."""
+        """A maker of monitors, one for each run, that share a progress bar and a checkpoint."""
         check_number("tol", self.tol, "[0, inf)")
         max_iter = check_count("max_iter", self.max_iter)
-        if not self.verbose:
-            yield lambda: Monitor(self.tol, max_iter)
+        with self._checkpoint() as checkpoint:
+            if not self.verbose:
+                yield lambda: Monitor(self.tol, max_iter, None, checkpoint)
+                return
+            from tqdm.auto import tqdm
+
+            with tqdm(total=max_iter, desc=type(self).__name__) as bar:
+
+                def report(loss: float) -> None:
+                    bar.set_postfix_str(f"loss={loss:.6g}", refresh=False)
+                    bar.update()
+
+                def start() -> Monitor:
+                    bar.reset()
+                    return Monitor(self.tol, max_iter, report, checkpoint)
+
+                yield start
+                bar.total = bar.n
+
+    @contextmanager
+    def _checkpoint(self) -> Iterator[Checkpoint | None]:
+        check_number("checkpoint_every", self.checkpoint_every, "[0, inf)")
+        if self.checkpoint is None:
+            yield None
             return
-        from tqdm.auto import tqdm
-
-        with tqdm(total=max_iter, desc=type(self).__name__) as bar:
-
-            def report(loss: float) -> None:
-                bar.set_postfix_str(f"loss={loss:.6g}", refresh=False)
-                bar.update()
-
-            def start() -> Monitor:
-                bar.reset()
-                return Monitor(self.tol, max_iter, report)
-
-            yield start
-            bar.total = bar.n
+        if not isinstance(self.checkpoint, str | os.PathLike):
+            raise ValueError(f"checkpoint must be a path or None; got {self.checkpoint!r}.")
+        checkpoint, done = Checkpoint(self.checkpoint, self.checkpoint_every), False
+        try:
+            yield checkpoint
+            done = True
+        finally:
+            checkpoint.close(done=done)
 
     def _finish(self, dataset: Header, monitor: Monitor, **fitted: Any) -> None:
         if monitor.reason == "max_iter":

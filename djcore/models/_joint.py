@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -95,6 +96,11 @@ class JointDensityClassifier(Classifier, Differentiable):
         Seeds the starts. With one component a class, nothing is random.
     verbose : int, default=0
         Above 0, show a progress bar.
+    checkpoint : path or None, default=None
+        A file for the solver's state. A fit that finds it there goes on from it, and a fit that
+        ends removes it.
+    checkpoint_every : float, default=60.0
+        Seconds between writes of that file.
 
     Attributes
     ----------
@@ -138,6 +144,8 @@ class JointDensityClassifier(Classifier, Differentiable):
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 60.0,
     ) -> None:
         self.sources = sources
         self.n_components = n_components
@@ -156,6 +164,8 @@ class JointDensityClassifier(Classifier, Differentiable):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.checkpoint = checkpoint
+        self.checkpoint_every = checkpoint_every
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

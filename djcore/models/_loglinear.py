@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +39,11 @@ class LogLinearClassifier(Classifier):
         Accepted so that the estimator can stand in for scikit-learn's. Nothing here is random.
     verbose : int, default=0
         Above 0, show a progress bar.
+    checkpoint : path or None, default=None
+        A file for the solver's state. A fit that finds it there goes on from it, and a fit that
+        ends removes it.
+    checkpoint_every : float, default=60.0
+        Seconds between writes of that file.
 
     Attributes
     ----------
@@ -65,6 +71,8 @@ class LogLinearClassifier(Classifier):
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 60.0,
     ) -> None:
         self.C = C
         self.solver = solver
@@ -75,6 +83,8 @@ class LogLinearClassifier(Classifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.checkpoint = checkpoint
+        self.checkpoint_every = checkpoint_every
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X, a sparse matrix, an array or a data frame of numbers."""

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -39,6 +40,11 @@ class Mixture(DensityMixin, Differentiable):
     random_state : int, RandomState, Generator or None, default=None
     verbose : int, default=0
         Above 0, show a progress bar.
+    checkpoint : path or None, default=None
+        A file for the solver's state. A fit that finds it there goes on from it, and a fit that
+        ends removes it.
+    checkpoint_every : float, default=60.0
+        Seconds between writes of that file.
 
     Attributes
     ----------
@@ -63,6 +69,8 @@ class Mixture(DensityMixin, Differentiable):
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 60.0,
     ) -> None:
         self.sources = sources
         self.n_components = n_components
@@ -74,6 +82,8 @@ class Mixture(DensityMixin, Differentiable):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.checkpoint = checkpoint
+        self.checkpoint_every = checkpoint_every
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of X. y is ignored."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from ..sources._family import Statistics
+from .block import Sums
 from .monitor import Monitor
-from .objective import Objective
+from .objective import Loss, Objective
 
 # The weight of a component that no row wants: negligible, but with a finite logarithm.
 _LEAST_WEIGHT = 1e-15
@@ -27,9 +28,16 @@ def maximize(objective: Objective, statistics: list[Statistics], mass: Array) ->
 
 def minimize(objective: Objective, theta: Array, monitor: Monitor) -> Array:
     gradient = np.empty_like(theta)
-    while True:
-        loss, sums = objective.evaluate(theta, gradient)
-        monitor.record(loss)
-        if monitor.reason:
-            return theta
-        theta = maximize(objective, sums.statistics, sums.mass)
+    sums: list[Sums] = []
+
+    def evaluate(theta: Array) -> Loss:
+        loss, found = objective.evaluate(theta, gradient)
+        sums[:] = [found]
+        return loss
+
+    theta, _ = monitor.begin(theta, evaluate)
+    while not monitor.reason:
+        theta = maximize(objective, sums[0].statistics, sums[0].mass)
+        monitor.record(evaluate(theta))
+        monitor.offer(theta)
+    return monitor.end(theta)

@@ -51,7 +51,7 @@ def fit_density(
         if objective.suits_em:
             theta = em.minimize(objective, theta, monitor)
         else:
-            theta = starts.shrunk(objective, theta) if warm is None else theta
+            theta = starts.shrunk(objective, theta) if warm is None and not monitor.saved else theta
             theta = descend(objective, theta, solver, monitor)
         idle = shares_class.copy()
         if idle.any():

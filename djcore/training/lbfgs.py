@@ -9,11 +9,13 @@ import numpy as np
 from .._kernels import blocks
 from .._kernels.arrays import Array
 from .._kernels.threads import Team, split
+from .checkpoint import State
 from .monitor import Monitor
 from .objective import Loss
 
 _SUFFICIENT_DECREASE = 1e-4
 _MOST_TRIALS = 30
+_KEPT = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg"
 
 
 class Problem(Protocol):
@@ -39,6 +41,15 @@ class _History:
         self._sy, self._yy = np.zeros((2, capacity, capacity))
         self._sg = self._yg = np.zeros(0)
         self._gg = 0.0
+
+    def state(self) -> State:
+        state = {name: getattr(self, name) for name in _KEPT}
+        return state | {"pairs": self._pairs[: self._filled], "order": np.array(self.order, int)}
+
+    def restore(self, state: State) -> None:
+        self.__dict__.update({name: state[name] for name in _KEPT}, order=state["order"].tolist())
+        self._filled = len(state["pairs"])
+        self._pairs[: self._filled] = state["pairs"]
 
     def _dots(self, gradient: Array, previous: Array) -> Array:
         """Store their difference in the current slot, and take all the dot products."""
@@ -119,11 +130,16 @@ def next_rescaling(iteration: int) -> int:
 def minimize(problem: Problem, theta: Array, monitor: Monitor) -> Array:
     """`theta` is overwritten."""
     trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
-    loss = problem(theta, gradient)
-    monitor.record(loss)
-    history = _History(problem.scaling(theta), problem.team)
-    history.rescale(history.scaling, gradient)
+    theta, loss = monitor.begin(theta, lambda point: problem(point, gradient))
+    if (saved := monitor.saved) and "pairs" in saved:
+        history = _History(saved["scaling"], problem.team)
+        history.restore(saved)
+    else:
+        history = _History(problem.scaling(theta), problem.team)
+        history.rescale(history.scaling, gradient)
     rescale_at = next_rescaling(0)
+    while rescale_at < monitor.n_iter:
+        rescale_at = next_rescaling(rescale_at)
     noise = np.finfo(theta.dtype).eps
 
     def search() -> Loss | None:
@@ -156,8 +172,9 @@ def minimize(problem: Problem, theta: Array, monitor: Monitor) -> Array:
             theta, trial, gradient, trial_gradient = trial, theta, trial_gradient, gradient
             loss = new
             monitor.record(loss)
+            monitor.offer(theta, history.state)
         elif had_history:
             history.forget()
         else:
             monitor.finish("precision")
-    return theta
+    return monitor.end(theta)

@@ -7,6 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
+from .._kernels.arrays import Array
+from .checkpoint import Checkpoint, State
 from .objective import Loss
 
 Reason = Literal["tolerance", "precision", "max_iter"]
@@ -25,6 +29,7 @@ class Monitor:
     tol: float
     max_iter: int
     report: Callable[[float], None] | None = None
+    checkpoint: Checkpoint | None = None
     #: The loss at the start and after each iteration.
     history: list[float] = field(default_factory=list)
     #: Why the fit stopped. "precision": rounding hides any further gain.
@@ -33,6 +38,43 @@ class Monitor:
     @property
     def n_iter(self) -> int:
         return max(len(self.history) - 1, 0)
+
+    @property
+    def saved(self) -> State | None:
+        return self.checkpoint.resumed() if self.checkpoint else None
+
+    def begin(self, theta: Array, evaluate: Callable[[Array], Loss]) -> tuple[Array, Loss]:
+        """Evaluate the start; or the checkpoint's point, if that has the loss that it had."""
+        if self.checkpoint is None or (saved := self.saved) is None:
+            self.record(loss := evaluate(theta))
+            return theta, loss
+        point, history = saved["theta"], saved["history"].tolist()
+        alike = point.shape == theta.shape and point.dtype == theta.dtype
+        # Other blocks, or another processor, round differently.
+        slack = 1e-5 if theta.dtype == np.float32 else 1e-9
+        if (
+            alike
+            and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
+        ):
+            self.history = history[:-1]
+            self.record(Loss(history[-1], loss.scale))
+            self.reason = "precision" if saved["stalled"] else self.reason
+            return point, loss
+        raise self.checkpoint.error("is the checkpoint of a fit to other data or settings")
+
+    def _state(self, theta: Array) -> State:
+        history, stalled = np.array(self.history), self.reason == "precision"
+        return {"theta": theta.copy(), "history": history, "stalled": stalled}
+
+    def offer(self, theta: Array, solver: Callable[[], State] = dict) -> None:
+        """Let the checkpoint keep the point of the last record, and the solver's state."""
+        if self.checkpoint:
+            self.checkpoint.offer(lambda: {**self._state(theta), **solver()})
+
+    def end(self, theta: Array) -> Array:
+        if self.checkpoint:
+            self.checkpoint.finish(self._state(theta))
+        return theta
 
     def record(self, loss: Loss) -> None:
         if not math.isfinite(loss.value):

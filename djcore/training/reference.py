@@ -13,17 +13,17 @@ from .monitor import Monitor
 
 
 def minimize(problem: Problem, theta: Array, monitor: Monitor) -> Array:
-    monitor.record(problem(theta, np.empty_like(theta)))
+    theta, _ = monitor.begin(theta, lambda point: problem(point, np.empty_like(point)))
     # A new scaling needs a restart, which loses the history, so take every other one.
-    until = next_rescaling(next_rescaling(0))
+    until = 0
     while not monitor.reason:
+        while until <= monitor.n_iter:
+            until = next_rescaling(next_rescaling(until))
         before = monitor.n_iter
         theta = _run(problem, theta, monitor, until)
         if monitor.n_iter == before:
             monitor.finish("precision")
-        elif monitor.n_iter == until:
-            until = next_rescaling(next_rescaling(until))
-    return theta
+    return monitor.end(theta)
 
 
 def _run(problem: Problem, start: Array, monitor: Monitor, until: int) -> Array:
@@ -55,6 +55,7 @@ def _run(problem: Problem, start: Array, monitor: Monitor, until: int) -> Array:
             raise StopIteration
         best = point(intermediate_result.x)
         monitor.record(last)
+        monitor.offer(best)
         if monitor.reason or monitor.n_iter == until:
             raise StopIteration
 

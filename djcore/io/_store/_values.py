@@ -8,6 +8,7 @@ from __future__ import annotations
 import inspect
 import json
 import math
+import os
 from collections.abc import KeysView, Mapping, ValuesView
 from typing import Any, Protocol
 
@@ -58,6 +59,8 @@ class Writer:
         kind, depth = type(value), depth + 1
         if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
             return value
+        if isinstance(value, os.PathLike):
+            return os.fsdecode(value)
         if depth > _DEEPEST:
             raise Unstorable(f"a value nested over {_DEEPEST} deep")
         if kind is list or isinstance(value, KeysView | ValuesView):

@@ -1,0 +1,75 @@
+"""Keeps the state of a fit in a file, so that a fit that was killed can go on."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import zipfile
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._atomic import replacing
+
+State: TypeAlias = dict[str, Any]
+
+_FORMAT = "djcore checkpoint 1"
+
+
+class Checkpoint:
+    """Holds each of a fit's runs in turn: a finished one's result, and the last one's solver."""
+
+    def __init__(self, path: str | os.PathLike[str], every: float) -> None:
+        self.path, self._every = os.fspath(path), every
+        self._saved: list[State] = self._read()
+        self._finished: list[State] = []
+        self._due = time.monotonic() + every
+        if not self._saved:
+            # A path that cannot be written should fail now, and not an hour from now.
+            self._write([])
+
+    def _read(self) -> list[State]:
+        try:
+            if not os.path.getsize(self.path):
+                return []
+            with open(self.path, "rb") as file, np.load(file, allow_pickle=False) as arrays:
+                if arrays["format"] != _FORMAT:
+                    raise ValueError
+                runs: list[State] = [{} for _ in range(int(arrays["runs"]))]
+                for key in set(arrays) - {"format", "runs"}:
+                    run, name = key.split(".")
+                    runs[int(run)][name] = arrays[key]
+                return runs
+        except FileNotFoundError:
+            return []
+        except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile):
+            raise self.error("is damaged, or is no checkpoint of this release of djcore") from None
+
+    def _write(self, runs: list[State]) -> None:
+        arrays = {f"{k}.{name}": value for k, run in enumerate(runs) for name, value in run.items()}
+        with replacing(self.path) as file:
+            np.savez(file, format=_FORMAT, runs=len(runs), **arrays)
+
+    def error(self, problem: str) -> ValueError:
+        return ValueError(f"{self.path} {problem}. Delete it, or give the checkpoint another name.")
+
+    def resumed(self) -> State | None:
+        """What was saved of the run that begins now."""
+        position = len(self._finished)
+        return self._saved[position] if position < len(self._saved) else None
+
+    def offer(self, state: Callable[[], State]) -> None:
+        if time.monotonic() >= self._due:
+            self._write([*self._finished, state()])
+            self._due = time.monotonic() + self._every
+
+    def finish(self, state: State) -> None:
+        self._finished.append(state)
+
+    def close(self, *, done: bool) -> None:
+        """After an error the file stays, if it holds anything."""
+        with contextlib.suppress(OSError, ValueError):
+            if done or not self._read():
+                os.remove(self.path)
