@@ -63,14 +63,14 @@ def _scikit_learn(solver: str) -> Ladder:
 
 
 def _one_vs_rest(n_rows: int) -> list[tuple[Solver, Ladder]]:
-    """Each at its quickest good settings for many classes, and as a ladder for two."""
+    """Each with its tuned tolerance for 20 Newsgroups, and as a ladder for two classes."""
     newton, dual = peers.LIBLINEAR_NEWTON.but(c=C), peers.LIBLINEAR_DUAL.but(c=C)
     snap = peers.SNAP_LOGISTIC.but(regularizer=1 / C)
     sgd = peers.SGD.but(loss="log_loss", alpha=1 / (C * n_rows))
     return [
-        (dual.but(e=3), _tolerances(dual.but(B=1), 8)),
+        (dual.but(e=10), _tolerances(dual.but(B=1), 8)),
         (snap.but(tol=0.2), _iterations(snap.but(tol=0, fit_intercept=True))),
-        (newton.but(e=0.03), _tolerances(newton.but(B=1), 0.1)),
+        (newton.but(e=1), _tolerances(newton.but(B=1), 0.1)),
         (sgd, _iterations(sgd.but(tol=None))),
     ]
 

@@ -25,6 +25,12 @@ def _processor() -> str:
     return platform.processor() or platform.machine()
 
 
+def _gibibytes() -> int | None:
+    if not hasattr(os, "sysconf"):
+        return None
+    return round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30)
+
+
 def caches() -> dict[str, int]:
     """The bytes of each level of data cache, nearest first. Only Linux tells."""
     found = {}
@@ -47,7 +53,7 @@ def describe() -> dict[str, Any]:
         "system": platform.system(),
         "threads": THREADS,
         "isa": dispatch.current(),
-        "memory_gib": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30),
+        "memory_gib": _gibibytes(),
         "versions": versions,
     }
 
