@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels.arrays import Array
+from .._kernels.threads import Team
 from ..io import Data
 from ..sequences import _NAMED, encode
-from ..sources import Categorical, Gaussian, Multinomial, Text, infer
+from ..sources import Categorical, Gaussian, Multinomial, Source, Text, _infer
+from ..sources._dataset import as_dataset
 from ..text import Vectorizer
 
 # Up to this many columns of numbers are measurements, each to be modelled in its own way.
@@ -85,19 +87,28 @@ def for_columns(data: Data, text: dict[str, Any], n_classes: int, many: bool) ->
     """`text` holds the settings of the vectoriser."""
     if data.kind == "text":
         return Choice(Text(vectorizer=_vectorizer(text, n_classes, many)), "text")
+    n_rows = data._drawn_from or len(data)
     types = {kind for _, kind in data.schema["columns"]}
     if types <= {"number"} and data.X.shape[1] > _NARROW:
-        return _for_wide(data.X.to_numpy() if data.kind == "table" else data.X)
+        return _for_wide(data.X.to_numpy() if data.kind == "table" else data.X, n_rows)
     if data.kind == "matrix":
         X = data.X.toarray() if sparse.issparse(data.X) else data.X
-        return Choice(infer(X), "measurements, column by column", dense=True)
+        return Choice(_inferred(X, n_rows), "measurements, column by column", dense=True)
     others = data.X.drop(columns=data.text_columns)
-    sources = infer(others) if others.shape[1] else []
+    sources = _inferred(others, n_rows) if others.shape[1] else []
     sources += [Text([name], _vectorizer(text, n_classes, many)) for name in data.text_columns]
     return Choice(sources, "a table, column by column")
 
 
-def _for_wide(X: Any) -> Choice:
+def _inferred(X: Any, n_rows: int) -> list[Source]:
+    """As `infer` on that many rows like these."""
+    with Team() as team:
+        # Whole weights add up exactly, and the rules have thresholds.
+        weights = np.diff(n_rows * np.arange(len(X) + 1) // len(X)).astype(np.float64)
+        return _infer.choose(as_dataset(X, team), weights)
+
+
+def _for_wide(X: Any, n_all: int) -> Choice:
     values = X.data if sparse.issparse(X) else X
     n_rows, width = X.shape
     filled = np.count_nonzero(values) / (n_rows * width)
@@ -105,5 +116,5 @@ def _for_wide(X: Any) -> Choice:
     present = np.count_nonzero(values > 0) / (n_rows * width) if gaps else filled
     if present <= 0.6 and not (values < 0).any():
         return Choice(Multinomial(), "counts or intensities")
-    tied = filled > 0.1 and not gaps and width <= min(_MOST_TIED, n_rows / 2)
+    tied = filled > 0.1 and not gaps and width <= min(_MOST_TIED, n_all / 2)
     return Choice(Gaussian(covariance="tied" if tied else "diag"), "real numbers", dense=tied)

@@ -79,7 +79,8 @@ class Survey:
 
     def sample(self, capacity: int | None = None) -> Data:
         """In the files' order. It may be asked to be smaller."""
-        return self._thinned(self.capacity if capacity is None else min(capacity, self.capacity))[0]
+        data, _ = self._thinned(self.capacity if capacity is None else min(capacity, self.capacity))
+        return replace(data, _drawn_from=self.n_rows)
 
     def _n_fitting(self, capacity: int) -> int:
         return capacity * self.n_rows // self._n_bytes

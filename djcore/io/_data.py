@@ -54,6 +54,8 @@ class Data:
     _places: list[tuple[str, str, Array]] = field(default_factory=list)
     _files: dict[str, str] = field(default_factory=dict)
     _notes: list[str] = field(default_factory=list)
+    #: If these rows are a sample, how many it was drawn from.
+    _drawn_from: int = 0
 
     def __len__(self) -> int:
         return sum(len(rows) for _, _, rows in self._places)
