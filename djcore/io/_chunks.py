@@ -35,6 +35,8 @@ class Origin:
     delimiter: str | None = None
     decimal: str | None = None
     index_base: int | None = None
+    #: Columns that are wanted only as numbers, which a reader may therefore give as such.
+    numeric: frozenset[str] = frozenset()
     #: Whether the reader itself has applied `split`.
     split_done: bool = False
     #: Whether the last read emptied a pipe, so that the next may have to wait.

@@ -77,6 +77,12 @@ class Converter:
             ]
             found = Match(kept[0], kept[1], kept[2:]) if len(now) == len(before) else found
         self._origin, self._match = origin, found
+        described = zip(found.features, self.schema["columns"], strict=False)
+        numeric = {name for name, (_, held) in described if name and held == "number"}
+        # `--split` reads its column before anything is converted.
+        origin.numeric = frozenset(
+            numeric - {found.label, found.id, Names(chunk.columns).first(SPLITS)}
+        )
         unseen = range(len(found.features)) if first else self._unseen
         self._unseen = [k for k in unseen if k < len(found.features) and found.features[k] is None]
         if origin.options.like is None and origin.header and chunk.matrix is None:

@@ -11,6 +11,7 @@ import numpy as np
 from .._kernels.arrays import Array
 from ._chunks import Chunk, Origin
 from ._errors import counted, quoted, warn
+from ._grid import grid
 from ._header import find_header
 from ._lines import Lines
 from ._records import DELIMITERS, Gap, Records, find_delimiter, records, usual_width
@@ -59,8 +60,9 @@ def read_delimited(lines: Lines, known: set[str]) -> Iterator[Chunk]:
         n_needed -= 1
     # In label TAB text, later tabs belong to the text.
     open_ended = origin.delimiter == "\t" and len(names) == 2 and _ends_in_text(rows[:200])
-    for block in itertools.chain([(rows, numbers)], blocks):
-        rows, numbers = _without_header(block, header, origin)
+    held: Records | None = rows, numbers
+    while held is not None:
+        rows, numbers = _without_header(held, header, origin)
         if set(map(len, rows)) - {len(names)}:
             for k, row in enumerate(rows):
                 if open_ended and len(row) > 2:
@@ -72,6 +74,12 @@ def read_delimited(lines: Lines, known: set[str]) -> Iterator[Chunk]:
             cells, n_bytes = _by_column(rows)
             columns = dict(zip(names, cells, strict=True))
             yield Chunk(origin, np.array(numbers), columns, n_bytes=n_bytes)
+        for ahead in lines:
+            if (chunk := grid(*ahead, names, header, origin)) is None:
+                lines.put_back(*ahead)
+                break
+            yield chunk
+        held = next(blocks, None)
 
 
 def _by_column(rows: list[list[str]]) -> tuple[Array, int]:

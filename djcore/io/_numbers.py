@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -19,7 +20,7 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' \xa0\u202f]\d{3})+(,\d*)?"),
 }
 _EITHER = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
-_PLAIN = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+_PLAIN = re.compile(r"-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][+-]\d++)?")
 _PADDED = re.compile(r"0\d+")
 _DATE = re.compile(_cells._ISO_DATE)
 _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(?=\d\d)")
@@ -142,11 +143,10 @@ def quantity(cells: Array) -> str | None:
     if cells.dtype.kind in "iuf":
         return "number"
     written = distinct(cells)
+    odd = list(itertools.filterfalse(_PLAIN.fullmatch, written))
+    if all(map(_is_blank, odd)):
+        return None if len(odd) == len(written) and any(written) else "number"
     values = [text for text in written if not _is_blank(text)]
-    if not values:
-        return None if any(written) else "number"
-    if all(map(_PLAIN.fullmatch, values)):
-        return "number"
     n_iso = sum(bool(_DATE.fullmatch(v) or _YEAR_FIRST.match(v)) for v in values)
     n_other = sum(bool(_OTHER_DATE.fullmatch(v) and not NUMBER.fullmatch(v)) for v in values)
     if 2 * max(n_iso, n_other) > len(values) and (n_iso or n_other > 10):

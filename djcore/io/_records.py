@@ -70,6 +70,7 @@ def find_delimiter(sample: list[str], least_share: float) -> str | None:
 
 
 def records(lines: Lines, delimiter: str) -> Iterator[Records]:
+    """Between two of them, it holds no line that it has not given."""
     quotes = lines.origin.options.quotes
     if quotes is None and delimiter != "\t":
         quotes = True
@@ -81,13 +82,13 @@ def records(lines: Lines, delimiter: str) -> Iterator[Records]:
         if quotes is not False:
             found = (k for k, line in enumerate(block) if '"' in line and opening.search(line))
             n_plain = next(found, n_plain)
+        lines.put_back(number + n_plain, block[n_plain:])
         if n_plain:
             rows = [line.split(None if delimiter == " " else delimiter) for line in block[:n_plain]]
             yield rows, list(range(number, number + n_plain))
-        if n_plain < len(block):
-            lines.put_back(number + n_plain, block[n_plain:])
+        else:
             if quotes is None:
-                quotes = _tabs_have_quotes(lines, number + n_plain)
+                quotes = _tabs_have_quotes(lines, number)
             if quotes:
                 yield _Quoted(lines, delimiter).block()
 
