@@ -54,9 +54,14 @@ def test_items_come_back_as_they_were(tmp_path):
 def test_views_and_arguments_are_not_written_again(tmp_path):
     n, model = 100_000, {"weights": np.ones(100_000)}
     with Disk(1 << 30, 1, tmp_path) as disk:
-        first = disk.shards((np.arange(n) + k, np.zeros(n), ["a" * 99] * 999) for k in range(4))
+        first = disk.shards(
+            (np.arange(n) + k, np.zeros(n), [f"{k:99}" for k in range(999)]) for k in range(4)
+        )
         before = used(disk)
-        second = first.map(lambda x, team, m: (x[0][::-2], x[2], m, m["weights"][1:], team), model)
+        second = first.map(
+            lambda x, team, m: (x[0][::-2], np.array(x[2], object), m, m["weights"][1:], team),
+            model,
+        )
         third = second.zip(first).map(lambda pair, team, k: (*pair[0], k), own="abcd")
         assert used(disk) < before + 5000
         del first, second

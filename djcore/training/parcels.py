@@ -9,11 +9,12 @@ from __future__ import annotations
 import contextlib
 import io
 import mmap
+import operator
 import os
 import pickle
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -54,21 +55,29 @@ class _View(NamedTuple):
     strides: tuple[int, ...]
 
 
+class _Strings(NamedTuple):
+    """The file holds a list. With a shape, it stands for an array of objects."""
+
+    file: File
+    shape: tuple[int, ...] | None
+
+
 class _Shared(NamedTuple):
     value: Any
+
+
+_Part: TypeAlias = _View | _Strings | _Shared
 
 
 class Parcel(NamedTuple):
     file: File
     #: What the pickle refers to by position: views, files of strings, and objects in memory.
-    parts: list[_View | File | _Shared]
+    parts: list[_Part]
 
     @property
     def n_bytes(self) -> int:
-        files = {
-            p.file if isinstance(p, _View) else p for p in self.parts if type(p) is not _Shared
-        }
-        return self.file.n_bytes + sum(file.n_bytes for file in files if isinstance(file, File))
+        files = {part.file for part in self.parts if not isinstance(part, _Shared)}
+        return self.file.n_bytes + sum(file.n_bytes for file in files)
 
     @property
     def shared(self) -> list[Any]:
@@ -82,7 +91,7 @@ def _owner(array: Array) -> Array:
 
 
 def _are_strings(value: Any) -> bool:
-    if isinstance(value, np.ndarray):
+    if type(value) is np.ndarray:
         return value.dtype == object and value.size >= _MANY
     return type(value) is list and len(value) >= _MANY and set(map(type, value)) == {str}
 
@@ -121,7 +130,7 @@ class Visit:
         self._team = team
         self._mapped: dict[File, Array] = {}
         self._maps: list[mmap.mmap] = []
-        self._strings: dict[File, Any] = {}
+        self._strings: dict[File, list[Any]] = {}
 
     def open(self, parcel: Parcel) -> Any:
         values = [self._part(part) for part in parcel.parts] + [self._team]
@@ -129,13 +138,16 @@ class Visit:
         unpickler.values = values
         return unpickler.load()
 
-    def _part(self, part: _View | File | _Shared) -> Any:
+    def _part(self, part: _Part) -> Any:
         if isinstance(part, _Shared):
             return part.value
-        if isinstance(part, File):
-            if part not in self._strings:
-                self._strings[part] = pickle.loads(part.read())
-            return self._strings[part]
+        if isinstance(part, _Strings):
+            if part.file not in self._strings:
+                self._strings[part.file] = pickle.loads(part.file.read())
+            cells = self._strings[part.file]
+            if part.shape is None:
+                return cells
+            return np.fromiter(cells, object, len(cells)).reshape(part.shape)
         if part.file not in self._mapped:
             with open(part.file.path, "rb") as file:
                 # Some kernels and libraries ask for a writable buffer that they only read.
@@ -151,18 +163,17 @@ class Visit:
 
     def pack(self, item: Any, shared: dict[int, Any], write: Callable[[Any], File]) -> Parcel:
         """Objects in `shared`, and views of its arrays, stay in memory."""
-        parts: list[_View | File | _Shared] = []
+        parts: list[_Part] = []
         # Each value is held here, so that no other can take its id.
         seen: dict[int, tuple[int, Any]] = {}
-        places = dict(self._mapped)
-        strings = {id(value): file for file, value in self._strings.items()}
+        places, lists = dict(self._mapped), dict(self._strings)
 
-        def kept(value: Any) -> _View | File | _Shared | None:
+        def kept(value: Any) -> _Part | None:
             is_array = type(value) is np.ndarray
             if id(_owner(value) if is_array else value) in shared:
                 return _Shared(value)
             if _are_strings(value):
-                return strings.get(id(value)) or write(pickle.dumps(value, 5))
+                return _listed(value, lists, write)
             if not is_array or value.dtype.hasobject or value.nbytes < _MAPPED_BYTES:
                 return None
             return _found(value, places) or _written(value, places, write)
@@ -187,6 +198,16 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, position: int) -> Any:
         return self.values[position]
+
+
+def _listed(value: Any, lists: dict[File, list[Any]], write: Callable[[Any], File]) -> _Strings:
+    """The same strings, in another list or array, share a file."""
+    cells, shape = (value, None) if type(value) is list else (value.ravel().tolist(), value.shape)
+    for file, known in lists.items():
+        if len(known) == len(cells) and all(map(operator.is_, known, cells)):
+            return _Strings(file, shape)
+    lists[file := write(pickle.dumps(cells, 5))] = cells
+    return _Strings(file, shape)
 
 
 def _found(array: Array, places: dict[File, Array]) -> _View | None:
