@@ -12,6 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self, TypeVar
@@ -112,6 +113,8 @@ class Team:
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.size = thread_count(n_jobs)
         self._pool: ThreadPoolExecutor | None = None
+        #: What else lasts for the call, such as rows on a cluster.
+        self.held = ExitStack()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What holds a team may travel to another process, where it works alone.
@@ -128,6 +131,7 @@ class Team:
                 self._pool = None
         finally:
             _serial_blas.release()
+            self.held.close()
 
     def map(self, function: Callable[[T], U], pieces: Sequence[T]) -> list[U]:
         n_helpers = min(self.size, len(pieces)) - 1

@@ -1,0 +1,19 @@
+"""Tells Dask's collections from rows in memory, without importing Dask."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def is_dask(X: Any) -> bool:
+    return any(kind.__module__.partition(".")[0] == "dask" for kind in type(X).__mro__)
+
+
+def refuse_dask(X: Any) -> None:
+    """Reading it as an array or a list would bring every row here."""
+    if is_dask(X):
+        raise TypeError(
+            f"This needs rows in memory, but got a Dask {type(X).__name__}: call compute() on it, "
+            "or on a sample of it. Dask input is for fitting and predicting with "
+            "JointDensityClassifier, LogLinearClassifier, Mixture and FisherFeatures."
+        )
