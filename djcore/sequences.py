@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ._kernels import threads
 from ._kernels.arrays import Array
+from ._kernels.lazy import refuse_dask
 
 __all__ = ["encode"]
 
@@ -77,6 +78,7 @@ class _Sequences:
 
 
 def _strings(X: Any) -> list[str]:
+    refuse_dask(X)
     if isinstance(X, str | bytes):
         raise TypeError("X must be a list of sequences, not one string: put it in a list.")
     if isinstance(X, Mapping | Set) or sparse.issparse(X) or not isinstance(X, Iterable):

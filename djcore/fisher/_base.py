@@ -69,6 +69,12 @@ class OnDensities(Threaded):
         model.fit(X, *([y] if is_classifier_model(model) else []), **options)
         return model
 
+    def _check_frozen(self, y: Any, weights: Array | None) -> None:
+        if isinstance(self.fit_on, str) and self.fit_on == "each":
+            raise ValueError('fit_on="each" fits a copy to each class; this model is frozen.')
+        if y is not None:
+            self._groups(np.ravel(y), weights)
+
     def _fit_maps(
         self, X: Any, y: Any, weights: Array | None, reference: Any, team: Team
     ) -> dict[str, Any]:
@@ -76,10 +82,7 @@ class OnDensities(Threaded):
         check_settings(self.information, self.target)
         if isinstance(self.model, FrozenEstimator) or not hasattr(self.model, "fit"):
             models = [self.model]
-            if isinstance(self.fit_on, str) and self.fit_on == "each":
-                raise ValueError('fit_on="each" fits a copy to each class; this model is frozen.')
-            if y is not None:
-                self._groups(np.ravel(y), weights)
+            self._check_frozen(y, weights)
         elif type(self.model).__module__.startswith("hmmlearn"):
             raise TypeError("Wrap a fitted hmmlearn model in FrozenEstimator, or use djcore.HMM.")
         else:
@@ -100,6 +103,9 @@ class OnDensities(Threaded):
                 )
                 for rows in self._groups(y, weights)
             ]
+        return self._maps_of(models, X, reference, team)
+
+    def _maps_of(self, models: list[Any], X: Any, reference: Any, team: Team) -> dict[str, Any]:
         maps = [feature_map(m, self.information, self.target, reference, team, X) for m in models]
         names = ("n_features_in_", "feature_names_in_")
         return {

@@ -7,12 +7,18 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from .._kernels.lazy import is_dask
+from .._kernels.local import alone
+from .._kernels.shards import Batch, Shards
 from .._kernels.threads import Team
 from .._kernels.tree import Tree
 from ..models._labels import row_weights
+from ..models._lazy import blockwise
 from ..models._settings import check_number, is_auto
+from . import _blocks
 from ._base import OnDensities, is_classifier_model, joined, wants_sparse
-from ._rows import count_rows, indexable, is_sets, take_rows
+from ._information import FeatureMap, check_settings
+from ._rows import count_rows, indexable, is_sets
 from ._sparse import EXACT, Writer, normalize, trees_for
 from ._vectors import Vectors
 
@@ -43,7 +49,7 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
     min_posterior : float in [0, 1] or "auto", default="auto"
         In sparse features, a row leaves out the components whose posterior is below this share
         of its largest. "auto" leaves out none that matters, unless the training rows' features
-        would pass 128 MiB; it then warns.
+        (with Dask, a block's) would pass 128 MiB; it then warns.
     n_jobs : int or None, default=-1
 
     Attributes
@@ -91,16 +97,14 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         if self.power is not None:
             check_number("power", self.power, "(0, inf)")
         check_number("min_posterior", self.min_posterior, "[0, 1]", auto=True)
-        X = indexable(X)
-        weights = None if sample_weight is None else row_weights(sample_weight, count_rows(X))
         with self._team() as team:
-            fitted = self._fit_maps(X, y, weights, reference, team)
-            first = joined(fitted["_maps"], take_rows(X, np.arange(1)), team)
-            trees = trees_for(first) if wants_sparse(X, fitted["models_"]) else None
+            fitted, shards = self._densities(X, y, sample_weight, reference, team)
+            row = shards.select([0]).each(_blocks.first_row)[0]
+            first = joined(fitted["_maps"], row, team)
+            trees = trees_for(first) if wants_sparse(row, fitted["models_"]) else None
             least = EXACT if is_auto(self.min_posterior) else float(self.min_posterior)
             if trees and is_auto(self.min_posterior):
-                writer = Writer(joined(fitted["_maps"], X, team), trees, team)
-                least = writer.affordable(np.dtype(_precision(X)).itemsize + 4)
+                least = max(shards.each(_affordable, fitted["_maps"], trees))
                 if least > 1e-8:
                     warnings.warn(
                         f"To save memory, a row's features leave out the components below "
@@ -110,6 +114,26 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         self._set(_trees=trees, min_posterior_=least, _n_features_out=first.shape[1], **fitted)
         return self
 
+    def _densities(
+        self, X: Any, y: Any, sample_weight: Any, reference: Any, team: Team
+    ) -> tuple[dict[str, Any], Shards[Batch]]:
+        """The attributes that come of the densities, and the rows."""
+        if is_dask(X):
+            check_settings(self.information, self.target)
+            models, shards = _blocks.fitted_models(self, X, y, sample_weight, team)
+            return self._maps_of(models, None, reference, team), shards
+        X = indexable(X)
+        weights = None if sample_weight is None else row_weights(sample_weight, count_rows(X))
+        return self._fit_maps(X, y, weights, reference, team), alone(Batch(X), team)
+
+    def _no_features(self, rows: Any) -> Any:
+        shape, dtype = (0, self._n_features_out), _precision(rows)
+        if not wants_sparse(rows, self.models_):
+            return np.empty(shape, dtype)
+        kind = sparse.csr_array if isinstance(rows, sparse.sparray) else sparse.csr_matrix
+        return kind(shape, dtype=dtype)
+
+    @blockwise(_no_features)
     def transform(self, X: Any) -> Any:
         """An array, or CSR for sparse rows and texts. float32 stays float32."""
         with self._team() as team:
@@ -142,6 +166,13 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         edges = np.arange(len(dense) + 1) * dense.shape[1]
         normalize(dense.reshape(-1), edges, self.power, self.normalize, team)
         return dense.astype(dtype, copy=False)
+
+
+def _affordable(
+    batch: Batch, team: Team, maps: list[FeatureMap], trees: list[Tree | None]
+) -> float:
+    writer = Writer(joined(maps, indexable(batch.X), team), trees, team)
+    return writer.affordable(np.dtype(_precision(batch.X)).itemsize + 4)
 
 
 def _precision(X: Any) -> Any:

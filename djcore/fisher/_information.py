@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.arrays import Array
+from .._kernels.lazy import refuse_dask
 from .._kernels.parts import DensePart, runs
 from .._kernels.threads import Team
 from ..models._settings import check_choice
@@ -60,6 +61,7 @@ def feature_map(
     """`fallback` serves as the reference for a model that cannot sample."""
     density = density_of(model, warn=target == "density")
     known = density.has_information
+    refuse_dask(reference)
     if reference is not None and information not in ("auto", "empirical"):
         raise ValueError(f'reference= is for information="empirical", not {information!r}.')
     rows = fallback if reference is None and not hasattr(density.model, "sample") else reference

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._kernels.arrays import Array
 from .._kernels.checks import checked_csr
+from .._kernels.lazy import refuse_dask
 from .._kernels.threads import Team
 
 
@@ -24,6 +25,7 @@ def is_sets(X: Any) -> bool:
 
 def indexable(X: Any) -> Any:
     """X in a form that can be read twice, and a row at a time."""
+    refuse_dask(X)
     if sparse.issparse(X):
         return checked_csr(X, Team()).unwrap() if X.ndim == 2 and X.dtype.kind != "c" else X
     if hasattr(X, "columns") or hasattr(X, "iloc") or isinstance(X, str | np.ndarray):

@@ -19,6 +19,7 @@ from .._kernels.threads import Team, check_jobs, slices
 from ..sources._dataset import Dataset, Header, as_dataset, reorder
 from ..training.checkpoint import Checkpoint
 from ..training.monitor import Monitor
+from . import _lazy
 from ._settings import check_count, check_number
 
 # Prediction holds about this many scores on each thread at a time.
@@ -175,15 +176,23 @@ class Classifier(ClassifierMixin, Estimator):
     def _log_proba(self, X: Any, team: Team) -> Array:
         return log_normalized(self._class_scores(X, team), team)
 
+    @_lazy.blockwise(_lazy.labels)
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         best = self._blockwise(X, lambda rows, team: self._class_scores(rows, team).argmax(axis=1))
         return self.classes_[best]
 
+    @_lazy.blockwise(_lazy.by_class)
     def predict_log_proba(self, X: Any) -> Array:
         """log p(class | row), with a column for each of `classes_`."""
         return self._blockwise(X, self._log_proba)
 
+    @_lazy.blockwise(_lazy.by_class)
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
         return self._blockwise(X, lambda rows, team: passes.exp(self._log_proba(rows, team), team))
+
+    @_lazy.summed(_lazy.accuracy)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return float(super().score(X, y, sample_weight))

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._kernels.arrays import Array
+from .._kernels.lazy import is_dask
 from .._kernels.shards import Batch, Shards
 from .._kernels.threads import Team
 from ..sources._dataset import Header, as_dataset
@@ -52,6 +53,10 @@ def batches(X: Any, y: Any, sample_weight: Any, team: Team) -> Shards[Batch] | N
 
     Shards that are passed as X hold their own labels and weights, and y is None.
     """
+    if is_dask(X):
+        from ..training.cluster.batches import dask_batches
+
+        return dask_batches(X, y, sample_weight, team)
     return X if isinstance(X, Shards) else None
 
 

@@ -29,6 +29,7 @@ from ..sources._layout import Layout
 from ..sources._source import Binding, Weighted
 from ..training.fitting import Solution
 from ..training.objective import Objective
+from . import _lazy
 from ._base import Estimator, log_normalized
 from ._examples import Examples
 from ._settings import check_count, generator
@@ -156,6 +157,7 @@ class Density(Estimator):
                 scores += source._family.log_base(data, team)[:, None]
         return scores
 
+    @_lazy.blockwise(_lazy.numbers)
     def score_samples(self, X: Any) -> Array:
         """log p(row) of what is observed, constants included.
 
@@ -165,12 +167,14 @@ class Density(Estimator):
             X, lambda rows, team: passes.logsumexp(self._scores(rows, team, constants=True), team)
         )
 
+    @_lazy.blockwise(_lazy.by_component)
     def component_proba(self, X: Any) -> Array:
         """p(component | row), of shape (rows, components)."""
         return self._blockwise(
             X, lambda rows, team: passes.exp(log_normalized(self._scores(rows, team), team), team)
         )
 
+    @_lazy.blockwise(_lazy.filled)
     def impute(self, X: Any) -> Any:
         """A copy of X with its missing values filled in, given the rest of each row.
 

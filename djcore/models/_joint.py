@@ -20,7 +20,7 @@ from ..training import fitting
 from ..training.monitor import Monitor
 from ..training.objective import Objective, Term
 from ..training.targets import Census, Targets
-from . import _auto, _unlabeled
+from . import _auto, _lazy, _unlabeled
 from ._base import Classifier, log_normalized
 from ._blocks import examples
 from ._calibration import Calibration
@@ -292,6 +292,7 @@ class JointDensityClassifier(Classifier, Differentiable):
     def _class_scores(self, X: Any, team: Team) -> Array:
         return self._calibration.apply(self._by_class(self._scores(X, team), team))
 
+    @_lazy.summed(_lazy.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label."""
         if self.unlabeled is None:
@@ -305,12 +306,14 @@ class JointDensityClassifier(Classifier, Differentiable):
             raise ValueError("y must have a value for each row, and some must be labels.")
         return float(np.average(predicted[~marked] == y[~marked], weights=weights[~marked]))
 
+    @_lazy.blockwise(_lazy.by_class)
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class, row), constants included, with a column for each of `classes_`."""
         return self._blockwise(
             X, lambda rows, team: self._by_class(self._scores(rows, team, constants=True), team)
         )
 
+    @_lazy.blockwise(_lazy.decisions)
     def decision_function(self, X: Any) -> Array:
         """log p(class | row); for two classes, the second's log-odds."""
         return self._blockwise(X, self._decision)

@@ -13,6 +13,7 @@ from ..sources._linear import LinearScorer, bind_linear
 from ..sources._source import Weighted
 from ..training import em, fitting, starts
 from ..training.objective import Objective, Term
+from . import _lazy
 from ._base import Classifier
 from ._blocks import examples
 from ._settings import check_choice, check_number
@@ -140,6 +141,7 @@ class LogLinearClassifier(Classifier):
         scores = self._linear(X, team)
         return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
+    @_lazy.blockwise(_lazy.decisions)
     def decision_function(self, X: Any) -> Array:
         """``X @ coef_.T + intercept_``; for two classes, the second's log-odds."""
         scores = self._blockwise(X, self._linear)

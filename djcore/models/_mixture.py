@@ -11,7 +11,7 @@ from .._kernels.threads import Team
 from ..sources._family import Regularizer
 from ..training import fitting
 from ..training.objective import Objective, Term
-from . import _auto
+from . import _auto, _lazy
 from ._blocks import examples
 from ._differentiable import Differentiable
 from ._from_sklearn import gaussian_mixture
@@ -116,6 +116,7 @@ class Mixture(DensityMixin, Differentiable):
         mixture.__dict__.update(fitted)
         return mixture
 
+    @_lazy.blockwise(_lazy.components)
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row."""
         return self._blockwise(X, lambda rows, team: self._scores(rows, team).argmax(axis=1))
@@ -123,6 +124,7 @@ class Mixture(DensityMixin, Differentiable):
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).predict(X)
 
+    @_lazy.summed(_lazy.likelihood)
     def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         scores = self.score_samples(X)
         weights = row_weights(sample_weight, len(scores))

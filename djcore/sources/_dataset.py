@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 
 from .._kernels.arrays import Array
 from .._kernels.checks import checked_csr, checked_entries, float_type, in_floats
+from .._kernels.lazy import refuse_dask
 from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.threads import Team
 from . import _cells
@@ -353,6 +354,7 @@ def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
 
 
 def as_dataset(X: Any, team: Team) -> Dataset:
+    refuse_dask(X)
     if isinstance(X, Iterator):
         X = list(X)
     if (documents := _documents(X)) is not None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import documents
+from .._kernels.lazy import refuse_dask
 
 # A piece of this many characters takes a thread a millisecond or more.
 _PIECE = 1 << 17
@@ -34,6 +35,7 @@ def _as_text(item: object, position: int) -> str:
 def _items(texts: Any) -> Iterator[object]:
     if type(texts) is list:
         return iter(texts)
+    refuse_dask(texts)
     if isinstance(texts, str | bytes | bytearray):
         raise ValueError(
             f"Expected an iterable of documents, but got one {type(texts).__name__} object. "

@@ -1,0 +1,63 @@
+"""Fits the densities of `FisherFeatures` to rows that Dask keeps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+
+from .._kernels.lazy import refuse_dask
+from .._kernels.shards import Batch, Shards
+from .._kernels.threads import Team
+from ..models import JointDensityClassifier, JointDensityClassifierCV, Mixture
+from ._base import OnDensities
+from ._densities import unfrozen
+from ._rows import count_rows, indexable, take_rows
+
+
+def fitted_models(
+    owner: OnDensities, X: Any, y: Any, sample_weight: Any, team: Team
+) -> tuple[list[Any], Shards[Batch]]:
+    """The densities, and the blocks that have rows."""
+    from ..training.cluster.batches import dask_batches
+
+    model = owner.model
+    if isinstance(model, JointDensityClassifierCV) or not isinstance(
+        unfrozen(model), JointDensityClassifier | Mixture
+    ):
+        refuse_dask(X)
+    shards = dask_batches(X, y, sample_weight, team)
+    if not (filled := np.flatnonzero(shards.each(_count)).tolist()):
+        raise ValueError("X has 0 samples, while a minimum of 1 is required.")
+    shards, labels = shards.select(filled), None
+    if y is not None and not (isinstance(owner.fit_on, str) and owner.fit_on == "all"):
+        labels = np.unique(np.concatenate(shards.each(_labels)))
+    if isinstance(model, FrozenEstimator):
+        owner._check_frozen(labels, None)
+        return [model], shards
+    models = []
+    for rows in owner._groups(labels, None):
+        part = shards if rows is None or labels is None else shards.map(_only, labels[rows[0]])
+        models.append(clone(model).fit(part))
+    return models, shards
+
+
+def first_row(batch: Batch, team: Team) -> Any:
+    return take_rows(indexable(batch.X), np.arange(1))
+
+
+def _count(batch: Batch, team: Team) -> int:
+    return count_rows(batch.X)
+
+
+def _labels(batch: Batch, team: Team) -> Any:
+    y, weights = np.ravel(batch.y), 1 if batch.sample_weight is None else batch.sample_weight
+    return np.unique(y[np.broadcast_to(np.asarray(weights) > 0, y.shape)])
+
+
+def _only(batch: Batch, team: Team, label: Any) -> Batch:
+    rows, weights = np.flatnonzero(np.ravel(batch.y) == label), batch.sample_weight
+    weights = np.asarray(weights)[rows] if np.ndim(weights) else weights
+    return Batch(take_rows(indexable(batch.X), rows), None, weights)

@@ -1,0 +1,147 @@
+"""Lets a method that maps rows to rows take a Dask collection, and return a lazy one."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels.arrays import Array
+from .._kernels.checks import float_type
+from .._kernels.lazy import is_dask
+from .._kernels.shards import Batch
+from .._kernels.threads import Team
+from ._labels import is_marked, row_weights
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def blockwise(empty: Callable[[Any, Any], Any]) -> Callable[[Method], Method]:
+    """`empty(model, rows)` is the result for no rows, which gives Dask its type and width."""
+
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def either(self: Any, X: Any) -> Any:
+            return _lazily(self, method.__name__, empty, X) if is_dask(X) else method(self, X)
+
+        return cast(Method, either)
+
+    return decorate
+
+
+def _lazily(model: Any, name: str, empty: Callable[[Any, Any], Any], X: Any) -> Any:
+    from ..training.cluster.mapping import map_rows
+
+    check_is_fitted(model)
+    shape: Any = X.shape if hasattr(X, "numblocks") else ()
+    expected = getattr(model, "n_features_in_", None)
+    if expected and len(shape) == 2 and shape[1] != expected and not np.isnan(shape[1]):
+        raise ValueError(
+            f"X has {shape[1]} features, but {type(model).__name__} is expecting {expected} "
+            "features as input."
+        )
+    # Dask already runs a block on each of its threads.
+    model = copy.copy(model)
+    model.n_jobs = 1
+    call = functools.partial(getattr(type(model), name), model)
+    return map_rows(call, functools.partial(empty, model), X)
+
+
+def numbers(model: Any, rows: Any) -> Array:
+    return np.empty(0)
+
+
+def labels(model: Any, rows: Any) -> Array:
+    return model.classes_[:0]
+
+
+def components(model: Any, rows: Any) -> Array:
+    return np.empty(0, np.intp)
+
+
+def by_class(model: Any, rows: Any) -> Array:
+    return np.empty((0, len(model.classes_)))
+
+
+def by_component(model: Any, rows: Any) -> Array:
+    return np.empty((0, len(model.weights_)))
+
+
+def decisions(model: Any, rows: Any) -> Array:
+    return (numbers if len(model.classes_) == 2 else by_class)(model, rows)
+
+
+def filled(model: Any, rows: Any) -> Any:
+    if hasattr(rows, "columns"):
+        return rows.iloc[:0]
+    if np.ndim(rows) == 1:
+        return np.empty(0, object)
+    dtype = float_type(rows.dtype) if rows.dtype.kind in "biuf" else object
+    kind = sparse.csr_matrix if isinstance(rows, sparse.spmatrix) else sparse.csr_array
+    return (kind if sparse.issparse(rows) else np.empty)((0, model.n_features_in_), dtype=dtype)
+
+
+def summed(on_dask: Callable[..., Any]) -> Callable[[Method], Method]:
+    """For a method that sums over the rows: `on_dask` takes its place when X is Dask's."""
+
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def either(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+            return (on_dask if is_dask(X) else method)(self, X, *args, **kwargs)
+
+        return cast(Method, either)
+
+    return decorate
+
+
+def accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    if y is None:
+        raise ValueError("The accuracy requires y to be passed, but the target y is None.")
+    marker = getattr(model, "unlabeled", None)
+    right, weight = _total(model.predict(X), y, sample_weight, _right, marker)
+    return right / weight
+
+
+def likelihood(model: Any, X: Any, sample_weight: Any) -> tuple[float, float]:
+    return _total(model.score_samples(X), None, sample_weight, _likelihood)
+
+
+def _total(
+    results: Any, y: Any, sample_weight: Any, function: Callable[..., Any], *args: Any
+) -> tuple[float, float]:
+    from ..training.cluster.batches import dask_batches
+
+    with Team() as team:
+        total, weight = dask_batches(results, y, sample_weight, team).total(function, *args)
+    if not weight:
+        raise ValueError("No row counts: there is none, or each is unlabelled or has no weight.")
+    return float(total), float(weight)
+
+
+def _weights(batch: Batch) -> Array:
+    """A block may have no rows, or no weight."""
+    given, n = batch.sample_weight, len(batch.X)
+    return row_weights(given, n) if n and (given is None or np.any(given)) else np.zeros(n)
+
+
+def _right(batch: Batch, team: Team, marker: Any) -> tuple[float, float]:
+    from sklearn.metrics import accuracy_score
+
+    y, weights = batch.y, _weights(batch)
+    y = np.ravel(np.asarray(y, object) if isinstance(y, list) and marker is not None else y)
+    if marker is not None:
+        weights[is_marked(y, marker)] = 0
+    if not (kept := weights > 0).any():
+        return 0.0, 0.0
+    truth, found, weights = y[kept].tolist(), batch.X[kept].tolist(), weights[kept]
+    return accuracy_score(truth, found, normalize=False, sample_weight=weights), weights.sum()
+
+
+def _likelihood(batch: Batch, team: Team) -> tuple[float, float]:
+    weights = _weights(batch)
+    return (weights * batch.X).sum(), weights.sum()
