@@ -24,7 +24,7 @@ from ._model import Model
 from ._splits import marked
 from ._survey import Survey
 
-_BATCH_ROWS = 50_000
+BATCH_ROWS = 50_000
 
 
 class Preparation(NamedTuple):
@@ -142,7 +142,7 @@ def gathered(
     may not go onto the disk.
     """
     budget = Budget(options.get("max_memory"))
-    batches = sized_batches(paths, options, _BATCH_ROWS, budget.batch)
+    batches = sized_batches(paths, options, BATCH_ROWS, budget.batch)
     held: deque[Data] = deque()
     needed, classes, vectorizers = 0, set[str | None](), [Vectorizer(**vectorizer)]
     for batch in batches:

@@ -117,12 +117,14 @@ def _weights(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> 
 )
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="[default: 0]")
 @click.option("--threads", **_COUNT, help="[default: every core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Read and train on this Dask cluster.")
 @click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors.")
 def train(
     paths: tuple[str, ...],
     output: str,
     seconds: float | None,
     compact: bool,
+    scheduler: str | None,
     quiet: bool,
     reading: dict[str, Any],
     **flags: Any,
@@ -144,7 +146,7 @@ def train(
     if flags["fast"] and seconds:
         raise click.UsageError("--fast skips the tuning that --time bounds; pass one of them.")
     check_writable(output, (*paths, reading["labels"]))
-    with _gathered(paths, reading, flags) as rows:
+    with _gathered(paths, reading, flags, scheduler) as rows:
         rows, sample, lines = _looked_over(rows, reading)
         tell(*lines)
         model = _choose(sample, flags, reading["max_memory"])
@@ -163,8 +165,9 @@ def train(
 
 
 def _gathered(
-    paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any]
+    paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any], scheduler: str | None
 ) -> AbstractContextManager[Data | Corpus]:
+    from ..auto._cluster import on_cluster
     from ..auto._corpus import gathered
 
     text = {name: flags[name] for name in _TEXT if flags[name] is not None}
@@ -172,6 +175,11 @@ def _gathered(
     if flags["fisher"] or flags["model"] in ("hmm", "profile"):
         flag = "--fisher" if flags["fisher"] else f"--model {flags['model']}"
         refusal = f"{flag} cannot train from the disk, so give it fewer"
+        if scheduler:
+            raise click.UsageError(f"{flag} cannot train on a cluster; omit --scheduler.")
+    if scheduler:
+        all_splits, seed = bool(reading["split"]), flags["seed"]
+        return on_cluster(scheduler, paths, keywords(reading), all_splits=all_splits, seed=seed)
     return gathered(
         paths,
         keywords(reading),

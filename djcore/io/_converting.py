@@ -67,7 +67,7 @@ class Converter:
     def _meet(self, chunk: Chunk) -> None:
         origin, first = chunk.origin, chunk.origin is not self._origin
         if first:
-            self._end_file()
+            self.end_file()
         found = match(chunk, self.schema, first)
         if not first:
             # Keep to the keys that this file's earlier rows had.
@@ -92,22 +92,15 @@ class Converter:
                 self._extra = True
                 warn(f"{origin.name}: {listed(extra)} left out, which the first rows did not have.")
 
-    def _end_file(self) -> None:
+    def end_file(self) -> None:
         if self._unseen and self._origin is not None:
             names = [self.schema["columns"][k][0] for k in self._unseen]
             warn(f"{self._origin.name}: no row has {listed(names)}, which counts as missing.")
 
     def finish(self) -> None:
-        self._end_file()
-        origin, n_classes = self._origin, len(self._classes)
-        many = n_classes >= _FEWEST_FOR_WARNING and 2 * n_classes > self._n_labelled
-        if many and origin is not None and origin.options.like is None:
-            warn(
-                f"{origin.name}: most labels are unique ({n_classes:,} classes in "
-                f"{self._n_labelled:,} rows). If they are ids or amounts, see --label."
-            )
-        if origin is not None and origin.options.like is None and (twins := _twins(self._classes)):
-            warn(f"{origin.name}: the labels {listed(twins)} look alike, but count as two classes.")
+        self.end_file()
+        if self._origin is not None and self._origin.options.like is None:
+            warn_of_labels(self._origin, self._classes, self._n_labelled)
 
     def _labels(self, chunk: Chunk, cells: Array) -> Array:
         y, limit = _values.labels(chunk, cells), chunk.origin.options.max_classes
@@ -204,6 +197,16 @@ class Converter:
         return sparse.csr_matrix(
             (X.data[kept], X.indices[kept] - base, indptr), (len(chunk), width)
         )
+
+
+def warn_of_labels(origin: Origin, classes: set[str], n_labelled: int) -> None:
+    if len(classes) >= _FEWEST_FOR_WARNING and 2 * len(classes) > n_labelled:
+        warn(
+            f"{origin.name}: most labels are unique ({len(classes):,} classes in "
+            f"{n_labelled:,} rows). If they are ids or amounts, see --label."
+        )
+    if twins := _twins(classes):
+        warn(f"{origin.name}: the labels {listed(twins)} look alike, but count as two classes.")
 
 
 def _twins(classes: set[str]) -> list[str]:

@@ -30,15 +30,20 @@ def all_chunks(sources: list[Any], options: Options) -> Iterator[Chunk]:
     chunks = _in_turn(sources, options)
     if options.labels is not None:
         chunks = _labelled(chunks, options)
-    return chunks if options.split is None else _of_split(chunks, options.split)
+    return chunks if options.split is None else of_split(chunks, options.split)
 
 
-def _in_turn(sources: list[Any], options: Options) -> Iterator[Chunk]:
+def flagged_names(options: Options) -> set[str]:
+    """The column names to expect, before any file is read."""
     flagged = [options.label, options.id, *options.text, *options.categories, *options.ignore]
     names = [name for name in flagged if name and not name.isdigit()]
     if options.like is not None and options.like["header"]:
         names += options.like["names"]
-    known = set(map(fold, names))
+    return set(map(fold, names))
+
+
+def _in_turn(sources: list[Any], options: Options) -> Iterator[Chunk]:
+    known = flagged_names(options)
     for source in sources:
         origin = origin_of(source, options)
         for chunk in read_chunks(source, origin, known):
@@ -87,7 +92,7 @@ def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
         )
 
 
-def _of_split(chunks: Iterator[Chunk], wanted: str) -> Iterator[Chunk]:
+def of_split(chunks: Iterator[Chunk], wanted: str, *, needed: bool = True) -> Iterator[Chunk]:
     seen: dict[str, None] = {}
     n_rows = 0
     for chunk in chunks:
@@ -100,5 +105,5 @@ def _of_split(chunks: Iterator[Chunk], wanted: str) -> Iterator[Chunk]:
         if len(chunk):
             n_rows += len(chunk)
             yield chunk
-    if not n_rows:
+    if needed and not n_rows:
         raise chunk.origin.error(f"--split {quoted(wanted)} matches no row; it has {listed(seen)}.")

@@ -45,8 +45,8 @@ def learn(chunks: Iterator[Chunk], streaming: bool) -> tuple[Schema, list[str], 
     if origin.format != "svmlight":
         return schema, [], chunks
     # Its width, and whether it counts from 0, are known only at its end.
-    surveyed = _surveyed(chunks, schema)
-    chunks = _by_way_of_disk(surveyed, origin) if streaming else iter(list(surveyed))
+    chunks = surveyed(chunks, schema)
+    chunks = _by_way_of_disk(chunks, origin) if streaming else iter(list(chunks))
     chunks = itertools.chain([next(chunks)], chunks)
     return schema, [f"Indices count from {schema['index_base']}; see --index-base."], chunks
 
@@ -103,7 +103,7 @@ def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
     }
 
 
-def _surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
+def surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
     n_columns, base = 0, 1
     for chunk in chunks:
         origin = chunk.origin

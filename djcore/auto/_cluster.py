@@ -1,0 +1,116 @@
+"""A corpus whose files are read, and whose rows are kept, by the workers of a Dask cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._kernels.shards import Batch, Shards, add
+from .._kernels.threads import Team
+from ..io import Data, _apart
+from ..io._apart import File, Plan
+from ._budget import Budget
+from ._corpus import BATCH_ROWS, Corpus, Preparation
+from ._survey import Survey
+
+
+@contextlib.contextmanager
+def on_cluster(
+    address: str, paths: Sequence[str], options: dict[str, Any], *, all_splits: bool, seed: int
+) -> Iterator[Corpus]:
+    """`options` are those of `read`. The workers must find the files at the same paths."""
+    if "-" in paths:
+        raise ValueError("With --scheduler the workers read the files, so DATA cannot be '-'.")
+    if options.get("labels") is not None:
+        raise ValueError("With --scheduler each file must hold its own labels; omit --labels.")
+    try:
+        from distributed import Client
+
+        from ..training.cluster.session import Session
+        from ..training.cluster.shards import ClusterShards
+    except ImportError:
+        raise ImportError("--scheduler needs Dask: pip install 'djcore[dask]'.") from None
+    budget, files = Budget(options.get("max_memory")), [File(p, os.path.abspath(p)) for p in paths]
+    with Client(address, set_as_default=False) as client, Session(client) as session:
+        [plan] = ClusterShards.of(session, [files]).each(_plan, options | {"temp_dir": None})
+        runs: Shards[Any] = ClusterShards.of(session, plan.runs)
+        if plan.is_svmlight:
+            runs = runs.map(_chunks, plan)
+            plan = _apart.spanning(plan, runs.each(_span, plan))
+        runs = runs.map(_read, plan, budget.batch)
+        numbers = ClusterShards.of(session, range(len(runs)))
+        survey = runs.zip(numbers).total(_survey, seed, budget.sample, all_splits)
+        _apart.check_labels(survey.labels, plan)
+        corpus = _OnCluster(runs, survey, f"on the workers of {address}")
+        del runs
+        yield corpus
+
+
+class _OnCluster(Corpus):
+    def __init__(self, runs: Shards[list[Data]], survey: Survey, place: str) -> None:
+        self._runs, self.survey, self.place = runs, survey, place
+
+    def shards(self, preparation: Preparation) -> Shards[Batch]:
+        runs = self._runs.map(_recut, preparation)
+        del self._runs
+        sizes = runs.each(_sizes)
+        self._ends = np.cumsum([n for run in sizes for n in run])
+        owners = [k for k, run in enumerate(sizes) for _ in run]
+        parts = runs.select(owners).map(_part, own=[j for run in sizes for j in range(len(run))])
+        self._places = parts.map(_places)
+        return parts.map(_batch, preparation)
+
+    def where(self, row: int) -> str:
+        k = int(np.searchsorted(self._ends, row, "right"))
+        return self._places.select([k]).each(_where, int(row - self._ends[k]))[0]
+
+
+def _plan(files: list[File], team: Team, options: dict[str, Any]) -> Plan:
+    return _apart.plan(files, options)
+
+
+def _chunks(run: list[File], team: Team, plan: Plan) -> list[Any]:
+    return list(_apart.chunks_of(run, plan))
+
+
+def _span(chunks: list[Any], team: Team, plan: Plan) -> tuple[int, int]:
+    return _apart.span(chunks, plan)
+
+
+def _read(run: list[Any], team: Team, plan: Plan, n_bytes: int) -> list[Data]:
+    chunks = run if plan.is_svmlight else _apart.chunks_of(run, plan)
+    return [replace(d, ids=None) for d in _apart.converted(chunks, plan, BATCH_ROWS, n_bytes)]
+
+
+def _survey(item: tuple[list[Data], int], team: Team, seed: int, *args: Any) -> Any:
+    batches, rng = item[0], np.random.default_rng([seed, item[1]])
+    return add(None, *(Survey.of(data, rng, *args) for data in batches))
+
+
+def _recut(batches: list[Data], team: Team, preparation: Preparation) -> list[Data]:
+    return list(preparation.shards(batches))
+
+
+def _sizes(parts: list[Data], team: Team) -> list[int]:
+    return list(map(len, parts))
+
+
+def _part(parts: list[Data], team: Team, position: int) -> Data:
+    return parts[position]
+
+
+def _places(data: Data, team: Team) -> Data:
+    return replace(data, X=None, y=None)
+
+
+def _batch(data: Data, team: Team, preparation: Preparation) -> Batch:
+    return preparation.batch(data)
+
+
+def _where(data: Data, team: Team, row: int) -> str:
+    return data.where(row)
