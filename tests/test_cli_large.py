@@ -18,6 +18,7 @@ from djcore import auto, io
 from djcore.auto._survey import Survey
 from djcore.io._joining import joined
 from djcore.training import parcels
+from djcore.training.checkpoint import Checkpoint
 
 from .commands import documents, folder, people, run, sequences  # noqa: F401
 
@@ -138,6 +139,31 @@ def test_a_pipe_and_the_threads_change_no_bit():
     assert_array_equal(found[0], found[2])
 
 
+@pytest.mark.parametrize("flags", [("--memory", "1200K", "--fast"), ()])
+def test_an_interrupted_fit_goes_on_from_its_checkpoint(flags, monkeypatch):
+    by_class(600 if flags else 90).to_csv("a.csv", index=False)
+    # SciPy's solver cannot be given its history back, so it would take other steps.
+    fixed = "--temp-dir scratch --threads 1 --checkpoint c --set solver=native"
+    command = ("train", "a.csv", *fixed.split(), *flags)
+    offer, offers, last = Checkpoint.offer, [], np.inf
+
+    def counted(checkpoint, state):
+        checkpoint._due = 0
+        offers.append(offer(checkpoint, state))
+        if len(offers) == last:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "offer", counted)
+    run(*command, "-o", "whole")
+    n_whole, last = len(offers), len(offers) + 3
+    run(*command, "-o", "m", status=130)
+    assert os.path.exists("c") and not os.path.exists("m") and not os.listdir("scratch")
+    run(*command, "-o", "m")
+    assert len(offers) <= 2 * n_whole + 1 and not os.path.exists("c")
+    assert_array_equal(io.load("m").parameters_, io.load("whole").parameters_)
+    assert io.load("m").checkpoint is None
+
+
 def test_tuning_on_a_sample_carries_over_pairs_of_words():
     rng = np.random.default_rng(0)
     words = rng.choice(["aa", "bb"], (6000, 2))
@@ -173,6 +199,7 @@ def test_the_sample_is_fair_and_does_not_depend_on_the_cut():
     [
         ("a.csv --fisher linear", "--fisher cannot train from the disk"),
         ("a.fa --model hmm", "--model hmm cannot train from the disk"),
+        ("a.csv --fast --checkpoint late.csv", "is no checkpoint"),
         ("words.csv --fast", "--max-features or --min-df"),
         ("words.csv --fast --ngrams 3 --max-features 9", "shorter --ngrams"),
         ("wide.svm --fast", "components over 9,000 columns"),

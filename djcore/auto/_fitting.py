@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import warnings
 from typing import Any
@@ -14,6 +15,7 @@ from .._kernels.arrays import Array
 from .._kernels.threads import Team
 from ..io import Data
 from ..io._errors import counted
+from ..models import JointDensityClassifier, LogLinearClassifier, Mixture
 from ..models._folds import folds
 from ..models._labels import read_labels
 from ..sources._dataset import as_dataset
@@ -23,6 +25,7 @@ from ._model import Model, located
 # Up to this many letters or numbers, times classes, one more fit is too quick to notice.
 _CHEAP = 1_000_000
 _PENALTIES = (1.0, 10.0, 100.0, 1000.0), (0.1, 0.01, 0.001)
+_RESUMABLE = JointDensityClassifier, LogLinearClassifier, Mixture
 
 
 def fit(
@@ -33,16 +36,20 @@ def fit(
     time_budget: float | None = None,
     keep_C: bool = False,
     verbose: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Fit a `Model` from `choose` in place, and set its `held_out_accuracy`.
 
     `JointDensityClassifierCV` measures itself. Another classifier is first fitted to two thirds of
     the rows; a log-linear or Fisher one has its C chosen that way too, unless `keep_C` or `fast`.
     `fast` measures only where that costs next to nothing. `time_budget` bounds tuning, in seconds.
+    `checkpoint` is the estimator's argument for the last fit alone; any tuning is done again.
     """
     end = np.inf if time_budget is None else time.perf_counter() + time_budget
     estimator = model.estimator
     params = estimator.get_params()
+    if checkpoint is not None and not isinstance(estimator, _RESUMABLE):
+        raise ValueError(f"{type(estimator).__name__} takes no --checkpoint.")
     if is_classifier(estimator) and data.y is not None:
         labelled = np.array([label is not None for label in data.y.tolist()])
         if "unlabeled" not in params and not labelled.all():
@@ -57,7 +64,7 @@ def fit(
             once = fast or "unlabeled" in params
             if not once or _size(X) * len(set(y.tolist())) <= _CHEAP:
                 _hold_out(model, X, y, not (once or keep_C), end)
-        fit_once(estimator, X, y, verbose)
+        fit_once(estimator, X, y, verbose, checkpoint)
     if getattr(estimator, "best_index_", None) is not None:
         results = estimator.cv_results_
         model.held_out_accuracy = float(results["mean_test_accuracy"][estimator.best_index_])
@@ -73,13 +80,18 @@ def targets(estimator: Any, data: Data) -> Array | None:
     return np.array([label or UNLABELED for label in data.y.tolist()], object)
 
 
-def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool) -> None:
-    """`verbose` holds for this fit alone, so that it is not saved with the model."""
+def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool, checkpoint: Any) -> None:
+    """`verbose` and `checkpoint` hold for this fit alone, so they are not saved with the model."""
     params = estimator.get_params()
     shown = {name: 1 for name in ("verbose", "model__verbose") if verbose and name in params}
+    if checkpoint is not None:
+        # JointDensityClassifierCV has no such argument, but its last fit heeds the attribute.
+        estimator.checkpoint = checkpoint
     try:
         estimator.set_params(**shown).fit(X, y)
     finally:
+        if checkpoint is not None:
+            estimator.checkpoint = params.get("checkpoint")
         estimator.set_params(**{name: params[name] for name in shown})
 
 

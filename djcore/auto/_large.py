@@ -34,6 +34,7 @@ def fit_corpus(
     time_budget: float | None = None,
     keep_C: bool = False,
     verbose: bool = False,
+    checkpoint: str | None = None,
     max_memory: int | str | None = None,
 ) -> Model:
     """As `fit`, for a `Model` that `choose` gave for `corpus.survey.sample()`."""
@@ -63,7 +64,7 @@ def fit_corpus(
         most = _most_terms(model, files, survey, budget)
         try:
             with placed(files._files, n_rows, corpus.where), limited(budget.most_terms, most):
-                fit_once(estimator, shards, None, verbose)
+                fit_once(estimator, shards, None, verbose, checkpoint)
             return model
         except TooManyTerms as error:
             if not tuned or repr(_vectorizers(given)) == repr(_vectorizers(estimator)):

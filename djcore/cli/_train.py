@@ -70,6 +70,9 @@ def _weights(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> 
     help="Tune for as long as lets the fit end in this time.",
 )
 @click.option("--compact", is_flag=True, help="Save only what prediction needs.")
+@click.option(
+    "--checkpoint", metavar="FILE", help="Keep the fit's state here, and go on from it if stopped."
+)
 @click.option("--model", metavar="NAME", help="joint, loglinear, mixture, hmm or profile.")
 @click.option(
     "--sources",
@@ -124,6 +127,7 @@ def train(
     output: str,
     seconds: float | None,
     compact: bool,
+    checkpoint: str | None,
     scheduler: str | None,
     quiet: bool,
     reading: dict[str, Any],
@@ -146,6 +150,8 @@ def train(
     if flags["fast"] and seconds:
         raise click.UsageError("--fast skips the tuning that --time bounds; pass one of them.")
     check_writable(output, (*paths, reading["labels"]))
+    if checkpoint is not None:
+        _check_checkpoint(checkpoint, output, (*paths, reading["labels"]), flags, seconds)
     with _gathered(paths, reading, flags, scheduler) as rows:
         rows, sample, lines = _looked_over(rows, reading)
         tell(*lines)
@@ -156,12 +162,33 @@ def train(
         tell(*model.notes)
         n_told = len(model.notes)
         left = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
-        report = _fit(model, rows, flags, reading, left, not quiet and sys.stderr.isatty())
+        bar = not quiet and sys.stderr.isatty()
+        how = {"time_budget": left, "verbose": bar, "checkpoint": checkpoint}
+        report = _fit(model, rows, flags, reading["max_memory"], how)
     tell(*model.notes[n_told:], *report)
     model.save(output, compact=compact)
     kB = os.path.getsize(output) / 1e3
     size = f"{kB:.0f} kB" if kB < 1000 else f"{kB / 1e3:,.1f} MB"
     tell(f"Saved {output} ({size}) after {time.perf_counter() - start:.1f} s.")
+
+
+def _check_checkpoint(
+    path: str, output: str, inputs: tuple[str, ...], flags: dict[str, Any], seconds: float | None
+) -> None:
+    if seconds:
+        raise click.UsageError("--time tunes differently each time, so it takes no --checkpoint.")
+    if flag := _needs_memory(flags):
+        raise click.UsageError(f"{flag} takes no --checkpoint.")
+    if os.path.realpath(path) == os.path.realpath(output):
+        raise click.UsageError("--checkpoint and --output must be two files.")
+    check_writable(path, inputs)
+
+
+def _needs_memory(flags: dict[str, Any]) -> str | None:
+    """The flag that asks for a model that is not trained on sums of shards, if any does."""
+    if flags["fisher"]:
+        return "--fisher"
+    return f"--model {flags['model']}" if flags["model"] in ("hmm", "profile") else None
 
 
 def _gathered(
@@ -171,13 +198,10 @@ def _gathered(
     from ..auto._corpus import gathered
 
     text = {name: flags[name] for name in _TEXT if flags[name] is not None}
-    refusal = None
-    if flags["fisher"] or flags["model"] in ("hmm", "profile"):
-        flag = "--fisher" if flags["fisher"] else f"--model {flags['model']}"
-        refusal = f"{flag} cannot train from the disk, so give it fewer"
-        if scheduler:
-            raise click.UsageError(f"{flag} cannot train on a cluster; omit --scheduler.")
+    flag = _needs_memory(flags)
     if scheduler:
+        if flag:
+            raise click.UsageError(f"{flag} cannot train on a cluster; omit --scheduler.")
         all_splits, seed = bool(reading["split"]), flags["seed"]
         return on_cluster(scheduler, paths, keywords(reading), all_splits=all_splits, seed=seed)
     return gathered(
@@ -188,7 +212,7 @@ def _gathered(
         all_splits=bool(reading["split"]),
         seed=flags["seed"],
         threads=flags["threads"] or -1,
-        refusal=refusal,
+        refusal=flag and f"{flag} cannot train from the disk, so give it fewer",
     )
 
 
@@ -239,9 +263,8 @@ def _fit(
     model: Model,
     rows: Data | Corpus,
     flags: dict[str, Any],
-    reading: dict[str, Any],
-    left: float | None,
-    bar: bool,
+    max_memory: str | None,
+    how: dict[str, Any],
 ) -> list[str]:
     """Returns what to say of the accuracy."""
     from ..auto import fit
@@ -249,12 +272,12 @@ def _fit(
     from ..io import Data
 
     keep_C = flags["C"] is not None or "C" in flags["settings"]
-    how = {"fast": flags["fast"], "time_budget": left, "keep_C": keep_C, "verbose": bar}
+    how = {**how, "fast": flags["fast"], "keep_C": keep_C}
     tuned = "time_budget" in model.estimator.get_params()
     if isinstance(rows, Data):
         fit(model, rows, **how)
     else:
-        fit_corpus(model, rows, **how, max_memory=reading["max_memory"])
+        fit_corpus(model, rows, **how, max_memory=max_memory)
     if model.held_out_accuracy is not None:
         whose = "" if isinstance(rows, Data) else ", for the model that was tuned on the sample"
         return [f"Held-out accuracy: {model.held_out_accuracy:.1%}{whose}."]
