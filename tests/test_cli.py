@@ -8,7 +8,7 @@ import djcore
 from djcore._kernels import dispatch
 from djcore.cli import main
 
-from .helpers import ROOT, corpus, python
+from .helpers import corpus, python
 
 
 def test_info():
@@ -30,9 +30,8 @@ def test_demo():
 
 
 def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
-    shutil.copytree(
-        ROOT / "djcore", tmp_path / "djcore", ignore=shutil.ignore_patterns("*.so", "*.pyd")
-    )
+    built = shutil.ignore_patterns("*.so", "*.pyd")
+    shutil.copytree(djcore.__path__[0], tmp_path / "djcore", ignore=built)
     assert "pip install -e ." in python("import djcore", cwd=tmp_path).stderr
 
 

@@ -250,7 +250,7 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
-    with pytest.raises(FileNotFoundError, match=r"absent.model"):
+    with pytest.raises(FileNotFoundError, match=r"absent\W+model"):
         save(Mixture(), tmp_path / "absent" / "model")
     with pytest.raises(OSError):
         save(Mixture(), tmp_path)
