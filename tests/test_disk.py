@@ -18,6 +18,7 @@ from djcore.training.disk import Disk
 
 
 def used(disk):
+    disk.sweep()
     return sum(path.stat().st_size for path in Path(disk.folder).iterdir())
 
 

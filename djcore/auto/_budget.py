@@ -33,7 +33,8 @@ class Budget:
         self.sample = min(self.spare // 16, _LARGEST_SAMPLE)
         #: What all the shards at work may take, and one of them. The rest is for the model.
         self.shards = self.spare // 3
-        self.shard = min(self.shards // 2, _LARGEST_SHARD)
+        # Each shard costs some passes over the model, so fewer are better than more side by side.
+        self.shard = min(self.shards, _LARGEST_SHARD)
         self.most_parameters = (self.spare - self.shards) // _BYTES_A_PARAMETER
         self.most_terms = self.spare // _BYTES_A_TERM
 

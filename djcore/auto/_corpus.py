@@ -64,7 +64,7 @@ class Preparation(NamedTuple):
         if data.y is None:
             data.y = np.full(len(data), None)
         cost, rows = work(data, self.vectorizers, self.n_components), np.arange(len(data))
-        n = min(1 + 2 * cost // self.shard_bytes, len(data))
+        n = min(1 + 4 * cost // self.shard_bytes, len(data))
         for start, stop in pairwise(len(data) * k // max(n, 1) for k in range(n + 1)):
             yield data.subset((start <= rows) & (rows < stop)), cost // n
 

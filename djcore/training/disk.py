@@ -8,6 +8,8 @@ import os
 import shutil
 import tempfile
 import threading
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -34,14 +36,17 @@ class Disk:
 
     def __init__(self, memory: int, n_jobs: int | None = -1, parent: str | None = None) -> None:
         self.memory, self.team, self._parent = memory, Team(n_jobs), parent
-        self._names = itertools.count()
+        self.folder, self._names = "", itertools.count()
+        self._paths: dict[weakref.ref[File], str] = {}
+        self._unused: deque[weakref.ref[File]] = deque()
 
     def __enter__(self) -> Self:
-        self.folder = tempfile.mkdtemp(prefix="djcore-", dir=self._parent)
-        self._ending = contextlib.ExitStack()
-        # The threads end first, so that none writes into a folder that is going.
-        self._ending.callback(self._remove)
-        self._ending.enter_context(self.team)
+        with contextlib.ExitStack() as stack:
+            # The threads end first, so that none writes into a folder that is going.
+            stack.callback(self._remove)
+            stack.enter_context(self.team)
+            self.folder = tempfile.mkdtemp(prefix="djcore-", dir=self._parent)
+            self._ending = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -54,12 +59,23 @@ class Disk:
             # Once more, in case Ctrl-C cut that short.
             shutil.rmtree(self.folder, ignore_errors=True)
 
+    def sweep(self) -> None:
+        """Delete the files that nothing refers to. A finaliser that did so could swallow Ctrl-C."""
+        with contextlib.suppress(IndexError):
+            while True:
+                path = self._paths.pop(self._unused.popleft())
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+
     def write(self, content: Any) -> File:
+        self.sweep()
         try:
-            return File(os.path.join(self.folder, str(next(self._names))), content)
+            file = File(os.path.join(self.folder, str(next(self._names))), content)
         except OSError as error:
             cause = f"temporary files cannot be written ({error.strerror}); see --temp-dir"
             raise OSError(error.errno, cause, os.path.dirname(self.folder)) from None
+        self._paths[weakref.ref(file, self._unused.append)] = file.path
+        return file
 
     def put(self, item: Any) -> Parcel:
         return Visit(self.team).pack(item, {}, self.write)
@@ -127,6 +143,7 @@ class DiskShards(Shards[T]):
         self, call: Callable[[int, Visit, Team], U], args: tuple[Any, ...], take: Callable[[U], Any]
     ) -> None:
         """Hand over the results in order. A thread holds its result until its turn comes."""
+        self._disk.sweep()
         n_threads = self._side_by_side(args) if self._entries else 0
         team = self._disk.team if n_threads == 1 else Team(1)
         positions, turns = iter(range(len(self))), _Turns()

@@ -6,13 +6,10 @@ no parcel needs it. The pickles are only ever read by the process that wrote the
 
 from __future__ import annotations
 
-import contextlib
 import io
 import mmap
 import operator
-import os
 import pickle
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,22 +26,14 @@ _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 class File:
-    """Lasts for as long as something refers to it."""
-
     def __init__(self, path: str, content: Any) -> None:
         self.path = path
-        weakref.finalize(self, _remove, path)
         with open(path, "xb") as file:
             self.n_bytes = file.write(content)
 
     def read(self) -> bytes:
         with open(self.path, "rb") as file:
             return file.read()
-
-
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
 
 
 class _View(NamedTuple):
