@@ -27,6 +27,14 @@ from .solvers import installed, peers
 _SINGLES = 300
 
 
+class _ColumnMajorSGD(SGDClassifier):
+    """With `coef_` as it is fitted, each prediction starts by copying it."""
+
+    def fit(self, X: Any, y: Any) -> Any:
+        self.coef_: Any = np.asfortranarray(super().fit(X, y).coef_)
+        return self
+
+
 def _tfidf(classifier: Any, dtype: Any) -> Any:
     return make_pipeline(TfidfVectorizer(sublinear_tf=True, dtype=dtype), classifier)
 
@@ -40,7 +48,7 @@ def _makers(case: str) -> dict[str, Callable[[], Any]]:
         svc, sgd = (peer.settings | settings[peer.name] for peer in (peers.SVC, peers.SGD))
         makers["TfidfVectorizer, tuned LinearSVC"] = lambda: _tfidf(LinearSVC(**svc), np.float64)
         makers["TfidfVectorizer, tuned SGDClassifier"] = lambda: _tfidf(
-            SGDClassifier(**sgd, tol=None), np.float32
+            _ColumnMajorSGD(**sgd, tol=None), np.float32
         )
     return makers
 

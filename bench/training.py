@@ -19,8 +19,8 @@ _NAMES = {"20news": "20 Newsgroups"}
 def _solvers(case: str) -> list[Solver]:
     settings = chosen(case)
     tuned = [
-        solver.but(f"{solver.name}, tuned", **settings[solver.name])
-        for solver, _, _ in SEARCHES
+        solver.but(f"{solver.name}, tuned{' tol' * (len(penalties) == 1)}", **settings[solver.name])
+        for solver, penalties, _ in SEARCHES
         if solver.name in settings
     ]
     if peers.SVC.name in settings and not case.endswith("-halves"):

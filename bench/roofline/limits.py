@@ -28,12 +28,12 @@ def compiler() -> list[str]:
 
 
 def best_seconds(job: Callable[[], Any], duration: float) -> float:
-    """The least time of at least three runs. Noise only ever slows a kernel."""
+    """The least CPU time of at least three runs. Noise only ever slows a kernel."""
     times: list[float] = []
     while len(times) < 3 or sum(times) < duration:
-        start = time.perf_counter()
+        start = time.thread_time()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(time.thread_time() - start)
     return min(times)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import joblib
 from scipy import sparse
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.utils import shuffle
 from threadpoolctl import ThreadpoolController
 
 from .base import Solver
@@ -21,6 +22,7 @@ class Estimator(Solver):
     path: str
     dtype: str = "float32"
     csr: bool = False
+    shuffled: bool = False
     #: None leaves BLAS all its threads.
     blas_threads: int | None = None
     #: Gives threads to a one-vs-rest solver that has none, by fitting classes side by side.
@@ -33,6 +35,8 @@ class Estimator(Solver):
     def prepare(self, X: Any, y: Any) -> Callable[[], Any]:
         kind = getattr(importlib.import_module(self.module), self.path.rpartition(".")[2])
         X = (sparse.csr_matrix(X) if self.csr else X).astype(self.dtype)
+        if self.shuffled:
+            X, y = shuffle(X, y, random_state=0)
         if sparse.issparse(X):
             X.sort_indices()
         blas = ThreadpoolController().select(user_api="blas")

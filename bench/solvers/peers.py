@@ -29,7 +29,13 @@ LIBLINEAR_NEWTON = Liblinear("LIBLINEAR -s 0", {"s": 0, "m": THREADS})
 # This solver has no threads.
 LIBLINEAR_DUAL = Liblinear("LIBLINEAR -s 7", {"s": 7})
 
+# Snap ML needs more passes over rows that are ordered by class.
 SNAP_SVM = Estimator(
-    "Snap ML SVM", {"loss": "squared_hinge", "n_jobs": THREADS}, path="snapml.SupportVectorMachine"
+    "Snap ML SVM",
+    {"loss": "squared_hinge", "n_jobs": THREADS},
+    path="snapml.SupportVectorMachine",
+    shuffled=True,
 )
-SNAP_LOGISTIC = Estimator("Snap ML logistic", {"n_jobs": THREADS}, path="snapml.LogisticRegression")
+SNAP_LOGISTIC = Estimator(
+    "Snap ML logistic", {"n_jobs": THREADS}, path="snapml.LogisticRegression", shuffled=True
+)
