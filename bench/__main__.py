@@ -70,7 +70,7 @@ def main(
     if quick and (slow := [part for part in parts if part not in QUICK]):
         raise click.UsageError(f"{slow[0]} has no quick form; {', '.join(QUICK)} have.")
     options.quick, options.cases, options.memory = quick, cases, memory
-    options.repeats, options.download = repeats or (2 if quick else 5), download and not quick
+    options.repeats, options.download = repeats or (1 if quick else 5), download and not quick
     if quick:
         # Peers' threads that spin take seconds over tiny data when the cores are shared.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")

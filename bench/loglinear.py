@@ -30,7 +30,7 @@ GAP = 1e-3
 _DEFAULTS, _STOPPED = "LogLinearClassifier, defaults", "LogLinearClassifier, stopped there"
 # A solver is given up once it is slower than this and than a peer that got there.
 _LEAST_PATIENCE = 3.0
-_MOST_EFFORT = 2048
+_MOST_EFFORT, _MOST_QUICK_EFFORT = 2048, 64
 # Searching for these would take many minutes. Each ends at the iterations that were needed.
 _KNOWN = {
     ("20news", "scikit-learn newton-cg"): (1, 4, 8),
@@ -85,7 +85,9 @@ def climb(
         rung = rungs[effort] = fit(effort)
         if rung.value <= goal:
             break
-        if rung.seconds > patience or effort >= _MOST_EFFORT:
+        if rung.seconds > patience or effort >= (
+            _MOST_QUICK_EFFORT if options.quick else _MOST_EFFORT
+        ):
             return rungs
         low = effort
         further = math.ceil(1.1 * effort) if known else 2 * effort
@@ -128,7 +130,7 @@ def _measure(case: str, split: Split) -> tuple[list[Row], float]:
             return _Rung(seconds, objective(model), accuracy(model, X_test, y_test))
 
         name = ladder(1).name
-        patience = 0.03 if options.quick and reached else max(fastest, _LEAST_PATIENCE)
+        patience = math.inf if options.quick else max(fastest, _LEAST_PATIENCE)
         rungs = climb(fit, goal, patience, _KNOWN.get((case, name), ()))
         solver, last = ladder(max(rungs)), rungs[max(rungs)]
         row = {"solver": name, "settings": solver.settings, **last._asdict()}

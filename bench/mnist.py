@@ -16,7 +16,7 @@ from .solvers import Solver, ours, peers
 _SIZES = {"mnist": 10_000, "mnist-all": 60_000}
 
 
-def _solvers(case: str) -> list[Solver]:
+def _solvers() -> list[Solver]:
     five = ours("JointDensityClassifier", n_components=5, random_state=0)
     solvers: list[Solver] = [
         five.but("JointDensityClassifier, 5 components"),
@@ -28,7 +28,7 @@ def _solvers(case: str) -> list[Solver]:
     forms = {"": tuned, ", one BLAS thread": replace(tuned, blas_threads=1)}
     forms[", CSR"] = replace(tuned, blas_threads=1, csr=True)
     for method in ("lbfgs", "newton-cg"):
-        for form, peer in list(forms.items())[: None if case == "mnist" else 1]:
+        for form, peer in forms.items():
             name = f"LogisticRegression, C={peer.settings.get('C', 1)}, {method}{form}"
             solvers.append(peer.but(name, solver=method))
     return solvers
@@ -45,7 +45,7 @@ def tables(cases: Cases) -> Iterator[Table]:
 
 def run() -> None:
     for case, split in each_case(_SIZES, ["toy"], _load):
-        solvers = _solvers(case)
+        solvers = _solvers()
         rows = race(solvers, split)
         if case == "mnist":
             add_memory(rows, [solvers[0], solvers[3]], *split[:2])

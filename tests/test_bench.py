@@ -132,7 +132,7 @@ def test_memory_is_what_the_fit_adds():
     assert 55 < rows[0]["mebibytes"] < 130 and "mebibytes" not in rows[1]
 
 
-@pytest.mark.parametrize("needed", [1, 2, 7, 19, 100])
+@pytest.mark.parametrize("needed", [1, 2, 7, 19, 60])
 @pytest.mark.parametrize("known", [(), (1, 5)])
 def test_a_ladder_ends_at_about_the_least_effort_that_is_enough(needed, known):
     rungs = loglinear.climb(lambda n: loglinear._Rung(0, -n, 0), -needed, 1, known)
