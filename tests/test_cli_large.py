@@ -164,16 +164,27 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(flags, monkeypatch):
     assert io.load("m").checkpoint is None
 
 
-def test_tuning_on_a_sample_carries_over_pairs_of_words():
-    rng = np.random.default_rng(0)
-    words = rng.choice(["aa", "bb"], (6000, 2))
-    labels = np.where(words[:, 0] == words[:, 1], "same", "other")
+def ordered_words(n):
+    """Only the order of the words tells the classes apart."""
+    words = np.random.default_rng(0).choice(["aa", "bb", "cc", "dd"], (n, 2))
+    labels = np.where(words[:, 0] < words[:, 1], "rising", "other")
     pd.DataFrame({"label": labels, "text": list(map(" ".join, words))}).to_csv("a.csv", index=False)
-    told = from_disk("a.csv", "--alpha", "0.25", "--ngrams", "2", memory="4M").stderr
+
+
+def test_tuning_on_a_sample_carries_over_n_grams():
+    ordered_words(2500)
+    told = from_disk("a.csv", "--alpha", "0.25", "--threads", 1, memory="12M").stderr
     assert "Tuned on a random sample" in told and "tuned on the sample" in told
-    assert io.load("m").sources_[0].alpha_ == 0.25
     model = auto.Model.load("m")
-    assert auto.evaluate(model, io.read("a.csv", like=model.schema)).accuracy == 1
+    assert auto.evaluate(model, io.read("a.csv", like=model.schema)).accuracy == 1, told
+    assert model.estimator.alpha == 0.25 and model.estimator._calibration.scale != 1
+
+
+def test_tuning_gives_way_where_it_has_no_room_or_too_few_rows():
+    by_class().to_csv("a.csv", index=False)
+    assert "Nothing was tuned" in from_disk("a.csv", "--min-df", 200, "--threads", 1).stderr
+    assert "only words" in from_disk("a.csv", "--threads", 1, memory="200K").stderr
+    assert io.load("m").sources_[0].vectorizer_.ngram_range == (1, 1)
 
 
 def test_the_sample_is_fair_and_does_not_depend_on_the_cut():

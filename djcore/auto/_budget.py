@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from sklearn.base import is_classifier
+
 from ..io import Data, DataError
-from ..io._errors import size
+from ..io._errors import counted, size
 from ..io._joining import n_bytes, text_bytes
 from ..io._options import Options
+from ..sources import Text
 from ..text import Vectorizer
+from ..text._sharded import TooManyTerms, limited
+from ._model import Model
 
 #: Python, the libraries and a reader at work.
 BASE = 224 << 20
@@ -22,6 +29,10 @@ _BYTES_A_PARAMETER = 100
 _BYTES_A_SCORE = 32
 # While vocabularies are being merged.
 _BYTES_A_TERM = 200
+
+
+class NoRoomForTerms(DataError):
+    pass
 
 
 class Budget:
@@ -38,11 +49,56 @@ class Budget:
         self.most_parameters = (self.spare - self.shards) // _BYTES_A_PARAMETER
         self.most_terms = self.spare // _BYTES_A_TERM
 
-    def refusal(self, data: Data, cause: str) -> DataError:
-        return DataError(
+    def most_columns(self, model: Model, data: Data, labels: Iterable[str | None]) -> int:
+        """The terms that each source of text has room for, beside the files' own columns."""
+        n, width = n_components(model.estimator, labels), model.schema["width"]
+        # A column's own statistics and its name cost as much as two more components.
+        most = self.most_parameters // (n + 2) - width
+        if most < 0:
+            needed = f"{counted(n, 'component')} over {counted(width, 'column')}"
+            raise self.refusal(data, f"a model of {needed} needs more. Use fewer of either")
+        return most // max(len(text_sources(model.estimator)), 1)
+
+    @contextlib.contextmanager
+    def for_model(self, model: Model, data: Data, labels: Iterable[str | None]) -> Iterator[None]:
+        """Within it, a fit is refused as soon as its vocabulary is known to be too large."""
+        most = self.most_columns(model, data, labels)
+        try:
+            with limited(self.most_terms, most):
+                yield
+        except TooManyTerms as error:
+            cause = (
+                f"the model has room for {most:,} terms, not {error.n_terms:,}. Keep fewer with "
+                "--max-features or --min-df"
+                if error.kept
+                else f"the text has {error.n_terms:,} distinct terms or more, which are counted "
+                "before --max-features or --min-df can choose. Try shorter --ngrams or --kmers"
+            )
+            raise self.refusal(data, cause, NoRoomForTerms) from None
+
+    def refusal(self, data: Data, cause: str, kind: type[DataError] = DataError) -> DataError:
+        return kind(
             f"{', '.join(data._files)}: there is {size(self.memory)} of memory, and {cause}. "
             "--memory lifts the limit."
         )
+
+
+def text_sources(estimator: Any) -> list[Text]:
+    sources = getattr(estimator, "sources", [])
+    listed = sources if isinstance(sources, list | tuple) else [sources]
+    return [source for source in listed if isinstance(source, Text)]
+
+
+def vectorizers(estimator: Any) -> list[Vectorizer]:
+    return [source.vectorizer or Vectorizer() for source in text_sources(estimator)]
+
+
+def n_components(estimator: Any, labels: Iterable[str | None]) -> int:
+    classes = set(labels) - {None} if is_classifier(estimator) else {None}
+    given = getattr(estimator, "n_components", 1)
+    if isinstance(given, Mapping):
+        return sum(given.get(label, 1) for label in classes)
+    return max(len(classes), 1) * (given if isinstance(given, int) and given > 0 else 1)
 
 
 def work(data: Data, vectorizers: list[Vectorizer], n_components: int, tuned: bool = False) -> int:

@@ -268,16 +268,19 @@ def _fit(
 ) -> list[str]:
     """Returns what to say of the accuracy."""
     from ..auto import fit
-    from ..auto._large import fit_corpus
+    from ..auto._budget import Budget
+    from ..auto._large import fit_corpus, fit_within
     from ..io import Data
 
     keep_C = flags["C"] is not None or "C" in flags["settings"]
     how = {**how, "fast": flags["fast"], "keep_C": keep_C}
     tuned = "time_budget" in model.estimator.get_params()
-    if isinstance(rows, Data):
-        fit(model, rows, **how)
-    else:
+    if not isinstance(rows, Data):
         fit_corpus(model, rows, **how, max_memory=max_memory)
+    elif max_memory is not None:
+        fit_within(model, rows, Budget(max_memory), **how)
+    else:
+        fit(model, rows, **how)
     if model.held_out_accuracy is not None:
         whose = "" if isinstance(rows, Data) else ", for the model that was tuned on the sample"
         return [f"Held-out accuracy: {model.held_out_accuracy:.1%}{whose}."]

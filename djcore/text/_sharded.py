@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -35,10 +34,13 @@ class TooManyTerms(MemoryError):
         self.n_terms, self.kept = n_terms, kept
 
 
-@dataclass
-class _Limits:
+class _Limits(NamedTuple):
     found: float = np.inf
     kept: float = np.inf
+
+    def check(self, n_columns: int) -> None:
+        if n_columns > self.kept:
+            raise TooManyTerms(n_columns, True)
 
 
 _limits: ContextVar[_Limits] = ContextVar("limits")
@@ -48,7 +50,7 @@ _limits: ContextVar[_Limits] = ContextVar("limits")
 def limited(found: int, kept: int) -> Iterator[None]:
     """Within it, a fit raises `TooManyTerms` before the terms can fill the memory.
 
-    `found` bounds each vectoriser's terms before they are chosen, and `kept` all their columns.
+    `found` bounds each vectoriser's terms before they are chosen, and `kept` its columns.
     """
     token = _limits.set(_Limits(found, kept))
     try:
@@ -94,16 +96,16 @@ def fit_transform(
     """Fit in place. The terms, weights and rows do not depend on how the documents are cut."""
     limits = _limits.get(_Limits())
     if documents.whole is not None:
-        return documents.map(_instead, own=[vectorizer._fit_transform(documents.whole, team)])
+        X = vectorizer._fit_transform(documents.whole, team)
+        limits.check(X.shape[1])
+        return documents.map(_instead, own=[X])
     settings = checked(vectorizer.__dict__)
     counted = documents.map(_count, settings, vectorizer._needs_occurrences)
     n_documents, tallies = counted.total(_tallies, limits.found)
     pool = tallies.pool(team)
     del tallies
     kept, sizes, idf = vectorizer._choose(pool, n_documents, settings)
-    if sum(sizes) > limits.kept:
-        raise TooManyTerms(sum(sizes), True)
-    limits.kept -= sum(sizes)
+    limits.check(sum(sizes))
     state = settings._asdict(), pool.strings(kept, team), sizes, idf
     del pool
     # Shards may be computed again later, so they get a vectoriser that nobody will refit.
