@@ -16,7 +16,7 @@ from ..io import Data, _apart
 from ..io._apart import File, Plan
 from ._budget import Budget
 from ._corpus import BATCH_ROWS, Corpus, Preparation
-from ._survey import Survey
+from ._survey import Survey, key_stream
 
 
 @contextlib.contextmanager
@@ -88,7 +88,7 @@ def _read(run: list[Any], team: Team, plan: Plan, n_bytes: int) -> list[Data]:
 
 
 def _survey(item: tuple[list[Data], int], team: Team, seed: int, *args: Any) -> Any:
-    batches, rng = item[0], np.random.default_rng([seed, item[1]])
+    batches, rng = item[0], key_stream(seed, item[1])
     return add(None, *(Survey.of(data, rng, *args) for data in batches))
 
 

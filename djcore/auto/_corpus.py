@@ -22,7 +22,7 @@ from ._budget import Budget, work
 from ._fitting import targets
 from ._model import Model
 from ._splits import marked
-from ._survey import Survey
+from ._survey import Survey, key_stream
 
 BATCH_ROWS = 50_000
 
@@ -158,7 +158,7 @@ def gathered(
     if refusal:
         raise budget.refusal(batch, f"the rows need more. {refusal}")
 
-    rng = np.random.default_rng(seed)
+    rng = key_stream(seed)
 
     def survey(batch: Data) -> Survey:
         return Survey.of(batch, rng, budget.sample, all_splits)

@@ -19,6 +19,12 @@ from ._splits import marked
 
 # A rare one can change a sequence's alphabet.
 _LETTERS = string.ascii_uppercase + "*.-"
+_STREAM = 0x5A3B1E
+
+
+def key_stream(seed: int, part: int = 0) -> np.random.Generator:
+    """Not the seed's own stream: rows that were made or shuffled by it would bias the sample."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[_STREAM, part]))
 
 
 @dataclass(frozen=True)
