@@ -148,7 +148,8 @@ def weigh(
         edges = rows[g][0]
         entries = rows[g][1]
         groups[g].indptr, groups[g].first_column = &edges[0], g * boundary
-        groups[g].entries = &entries[0] if entries.shape[0] else NULL
+        # With no entries any address will do but NULL, to which C may not even add zero.
+        groups[g].entries = &entries[0] if entries.shape[0] else <const uint64_t *>&edges[0]
     with nogil:
         for i in range(indptr.shape[0]):
             n_present = 0
