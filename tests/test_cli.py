@@ -32,6 +32,7 @@ def test_demo():
 def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
     built = shutil.ignore_patterns("*.so", "*.pyd")
     shutil.copytree(djcore.__path__[0], tmp_path / "djcore", ignore=built)
+    (tmp_path / "djcore/_kernels/dispatch.pyx").touch()  # A wheel has none.
     assert "pip install -e ." in python("import djcore", cwd=tmp_path).stderr
 
 
