@@ -31,11 +31,12 @@ _DEFAULTS, _STOPPED = "LogLinearClassifier, defaults", "LogLinearClassifier, sto
 # A solver is given up once it is slower than this and than a peer that got there.
 _LEAST_PATIENCE = 3.0
 _MOST_EFFORT, _MOST_QUICK_EFFORT = 2048, 64
-# Searching for these would take many minutes. Each ends at the iterations that were needed.
+# Searching for these would take many minutes. The first two end about where they get there,
+# and the others where they have fallen behind.
 _KNOWN = {
     ("20news", "scikit-learn newton-cg"): (1, 4, 8),
     ("20news", "scikit-learn sag"): (8, 30, 120),
-    ("20news", "scikit-learn saga"): (8, 30, 130),
+    ("20news", "scikit-learn saga"): (8, 30, 90),
     ("20news", "scikit-learn lbfgs"): (12, 60),
 }
 
