@@ -153,19 +153,17 @@ class Session:
         waiting = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
         setting = dask.config.get("distributed.scheduler.no-workers-timeout", None)
         patience, last_seen = parse_timedelta(setting or _PATIENCE), time.monotonic()
-        try:
-            while not concurrent.futures.wait([waiting], _POLL_SECONDS).done:
-                if self.client.sync(self.client.scheduler.ncores_running):
-                    last_seen = time.monotonic()
-                elif time.monotonic() - last_seen > patience:
-                    raise RuntimeError(
-                        f"The cluster has had no running worker for {patience:g} s: they are gone, "
-                        "or paused for lack of memory. Dask's setting "
-                        "distributed.scheduler.no-workers-timeout sets the wait."
-                    )
-            return waiting.result()
-        finally:
-            waiting.cancel()
+        # After an interruption here, releasing the futures ends the coroutine too.
+        while not concurrent.futures.wait([waiting], _POLL_SECONDS).done:
+            if self.client.sync(self.client.scheduler.ncores_running):
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > patience:
+                raise RuntimeError(
+                    f"The cluster has had no running worker for {patience:g} s: they are gone, "
+                    "or paused for lack of memory. Dask's setting "
+                    "distributed.scheduler.no-workers-timeout sets the wait."
+                )
+        return waiting.result()
 
 
 def spread(wishes: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:

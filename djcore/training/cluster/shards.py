@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
@@ -58,13 +58,21 @@ class ClusterShards(Shards[T]):
         blocks: Sequence[int],
         sources: Sequence[Any] = (),
         collections: Sequence[Any] = (),
+        groups: Sequence[Sequence[int]] = (),
     ) -> ClusterShards[Any]:
-        """Run a graph, and keep the parcels that it `made` on the workers."""
-        facts = [graph.add(graph.homes[ref.key], tasks.describe, ref) for ref in made]
-        futures = session.submit(graph, [*made, *facts], collections)
+        """Run a graph, and keep the parcels that it `made` on the workers.
+
+        Those of a group are reported on by one task.
+        """
+        reports = [
+            graph.add(graph.homes[made[group[0]].key], tasks.describe, *(made[k] for k in group))
+            for group in groups or [[k] for k in range(len(made))]
+        ]
+        futures = session.submit(graph, [*made, *reports], collections)
+        facts = chain.from_iterable(session.fetch(futures[len(made) :]))
         items = [
             _Item(blocks[k], futures[k], size, sources[k] if borrows and sources else None)
-            for k, (size, borrows) in enumerate(session.fetch(futures[len(made) :]))
+            for k, (size, borrows) in enumerate(facts)
         ]
         return cls(session, items)
 
@@ -93,7 +101,7 @@ class ClusterShards(Shards[T]):
             mine = None if own is None else cloudpickle.dumps(own[k])
             made.append(graph.add(homes[k], tasks.make, job, threads, mine, shape, *refs))
         blocks = [item.block for item in self._items]
-        return self.keep(self._session, graph, made, blocks, self._items)
+        return self.keep(self._session, graph, made, blocks, self._items, (), self._groups(homes))
 
     def _groups(self, homes: Sequence[str | None]) -> list[list[int]]:
         """Neighbours on one worker, within a run of the tree, which can share a task."""

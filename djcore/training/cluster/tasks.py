@@ -142,10 +142,9 @@ def make(
     return _measured(_attempt(work, (*parcels, call)), [parcel.value for parcel in parcels])
 
 
-def describe(parcel: Parcel) -> Parcel:
-    """Its bytes, and whether it relies on its source's, without the value."""
-    facts = footprint(parcel.value)[0], parcel.size is not None
-    return Parcel(facts, parcel.notes, parcel.error)
+def describe(*parcels: Parcel) -> Parcel:
+    """Each one's bytes, and whether it relies on its source's, without the values."""
+    return _attempt(lambda: [(footprint(p.value)[0], p.size is not None) for p in parcels], parcels)
 
 
 def apply(
