@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, SupportsIndex
 
 import cloudpickle
+import numpy as np
 
 from ..._kernels.shards import add
 from ..._kernels.threads import Team
@@ -37,13 +38,16 @@ class Parcel:
         return footprint(self.value)[0] if self.size is None else self.size
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        # Arrays that Dask sends apart from their pickle may arrive unaligned.
-        data = cloudpickle.dumps((self.value, self.notes, self.error))
-        return _unpickled, (pickle.PickleBuffer(data) if int(protocol) >= 5 else data,)
+        buffers: list[pickle.PickleBuffer] = []
+        apart = buffers.append if int(protocol) >= 5 else None
+        head = cloudpickle.dumps((self.value, self.notes, self.error), 5, apart)
+        return _unpickled, (head, *(pickle.PickleBuffer(buffer.raw()) for buffer in buffers))
 
 
-def _unpickled(data: bytes) -> Parcel:
-    return Parcel(*pickle.loads(data))
+def _unpickled(head: bytes, *buffers: Any) -> Parcel:
+    # Dask's own buffers may be unaligned, and one may hold several parcels.
+    copies = [np.frombuffer(buffer, np.uint8).copy() for buffer in buffers]
+    return Parcel(*pickle.loads(head, buffers=copies))
 
 
 def opened(data: bytes) -> Parcel:
