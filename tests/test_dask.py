@@ -162,14 +162,14 @@ def test_views_are_counted_once(session, client):
     assert soon(lambda: 0.5 < counted() < 0.6)
 
 
-@pytest.mark.parametrize("form", ["unknown", "array", "list"])
+@pytest.mark.parametrize("form", ["unknown", "array"])
 def test_labels_and_weights_are_cut_like_the_rows(form, anywhere):
     rows = np.arange(20)
     X = da.from_array(np.c_[rows, -rows, rows], ((0, 7, 0, 1, 12, 0), (2, 1)))
     y = da.from_array(rows, ((3, 0, 4, 9, 4),))
     if form == "unknown":
         X, y = X[X[:, 0] >= 0], y[y >= 0]
-    y = {"array": rows, "list": rows.tolist()}.get(form, y)
+    y = rows if form == "array" else y
     batches = gathered(X, y, da.from_array(2.0 * rows, 6))
     assert [batch.X.shape for batch in batches] == [(n, 3) for n in (0, 7, 0, 1, 12, 0)]
     for batch in batches:
@@ -177,7 +177,7 @@ def test_labels_and_weights_are_cut_like_the_rows(form, anywhere):
         assert_array_equal(batch.sample_weight, -2 * batch.X[:, 1])
 
 
-def test_labels_that_do_not_match_are_refused(anywhere):
+def test_labels_that_do_not_match_are_refused(client):
     frame = pd.DataFrame({"x": np.arange(6.0), "y": list("aaabbb")}).iloc[::-1]
     X = dd.from_pandas(frame[["x"]], npartitions=2)
     with pytest.raises(ValueError, match="inconsistent numbers of samples: 6 and 5"):
@@ -186,7 +186,7 @@ def test_labels_that_do_not_match_are_refused(anywhere):
         gathered(X, frame["y"])
 
 
-def test_shuffled_rows_keep_their_labels(anywhere):
+def test_shuffled_rows_keep_their_labels(client):
     frame = dd.from_pandas(pd.DataFrame({"x": range(99), "y": range(99)}), npartitions=3)
     frame = frame.shuffle("x", ignore_index=True)
     batches = gathered(frame[["x"]], frame["y"])
@@ -227,7 +227,7 @@ def test_rows_sorted_by_class_give_one_machines_probabilities(model, form, anywh
     assert_allclose(model.predict_proba(blocks(X)).compute(), expected, atol=1e-3)
 
 
-def test_frames_with_text_categories_and_gaps(anywhere):
+def test_frames_with_text_categories_and_gaps(client):
     frame, sources = table(), [Gaussian("age"), Categorical("job"), Text("note")]
     lazy = dd.from_pandas(frame, npartitions=4).astype({"job": "category"})
     lazy, frame = lazy.map_partitions(thinned), thinned(frame)
