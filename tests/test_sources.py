@@ -274,7 +274,7 @@ def test_warm_start_carries_the_model_to_other_rows(case):
     model, (X, y) = fitted(case, warm_start=True), rows(case, 50, seed=1)
     before = model.score_samples(X)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("djcore.training.fitting.descend", lambda _, theta, *rest: theta)
+        patch.setattr("djcore.training.fitting.Descent.__call__", lambda _, theta, *rest: theta)
         assert_allclose(model.fit(X, y).score_samples(X), before)
 
 

@@ -30,10 +30,14 @@ def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
     # Short rows say little, so their labels are noisy.
     shortness = float(np.clip(60 / entries, 1, 6))
     scarce = np.array([0.01 * shortness, 0.05, 100 / (shortness**2 * norm)])
-    # Once a column is seen hundreds of times, the generative term is only a bias.
+    # Once a column is seen hundreds of times, the generative term is mostly a bias. A word then
+    # wants a far stiffer penalty than a pixel, and the share of non-zeros tells them apart.
+    dense = _ramp(entries / scale.width, 0.04, 0.13)
+    words, pixels = np.array([[0.015, 0.3, 0.6], [0.001, 0.3, 30]])
     # Gaps make the density matter again, and a stiff penalty starves a class's other components.
-    ample = np.array([0.001 / seen**2, 0.3 * unit, 30 * per_class / (norm * seen) ** 2])
-    share = _ramp(n_rows * entries / scale.width, 20, 500)
+    ample = words ** (1 - dense) * pixels**dense * [seen**-2, unit, per_class / (norm * seen) ** 2]
+    ample[0] = min(ample[0], 0.1)
+    share = _ramp(n_rows * entries / scale.width, 20, 1400 - 900 * dense)
     g, alpha, C = (scarce ** (1 - share) * ample**share).tolist()
     # Enormous counts would need differences too fine to compute; they are left to naive Bayes.
     factor = min(factor, 100)

@@ -83,7 +83,8 @@ class JointDensityClassifier(Classifier, Differentiable):
         "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. With
         ``generative_weight=1`` and ``C=inf``, EM does the job.
     tol : float, default=1e-4
-        Stop when four iterations together lower the loss by less than this share of it.
+        Stop when the last four iterations gained, on average, less than this many nats a row.
+        docs/model.md has the rule for a `generative_weight` of 0 or 1.
     max_iter : int, default=500
     n_init : int, default=1
         Starts to try when a class has several components. The lowest loss is kept.

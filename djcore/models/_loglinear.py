@@ -100,9 +100,14 @@ class LogLinearClassifier(Classifier):
             reg = Regularizer(0.0, 0.0, float(self.C) / (2 if n_classes == 2 else 1))
             targets = given.targets(np.arange(n_classes + 1))
             objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
-            start = self._start(objective, scorer, classes)
-            monitor = new_monitor()
-            theta = fitting.descend(objective, start, self.solver, monitor)
+            descent, monitor = fitting.Descent(objective, self.solver), new_monitor()
+            cold = objective.join(
+                [np.zeros(scorer.size, objective.dtype)], em.log_shares(objective.census.mass[:-1])
+            )
+            start = self._start(objective, scorer, classes, cold)
+            if start is cold and not monitor.saved:
+                start = descent.approach(cold)
+            theta = descent(start, monitor)
             if scorer.least_trust < 1e-3 and monitor.reason != "max_iter":
                 # An outlier on the wrong side of the border does set its column's scale.
                 scorer = copy.copy(scorer)
@@ -110,15 +115,15 @@ class LogLinearClassifier(Classifier):
                 objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
                 first, monitor = monitor, new_monitor()
                 monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
-                theta = fitting.descend(objective, theta, self.solver, monitor)
+                theta = fitting.Descent(objective, self.solver)(theta, monitor)
                 monitor.history[:1] = first.history
             coef, intercept = _coefficients(scorer, *objective.split(theta))
         self._finish(given.header, monitor, classes_=classes, coef_=coef, intercept_=intercept)
         return self
 
-    def _start(self, objective: Objective, scorer: LinearScorer, classes: Array) -> Array:
-        mass = objective.census.mass[:-1]
-        cold = objective.join([np.zeros(scorer.size, objective.dtype)], em.log_shares(mass))
+    def _start(
+        self, objective: Objective, scorer: LinearScorer, classes: Array, cold: Array
+    ) -> Array:
         if (
             self.warm_start
             and np.array_equal(getattr(self, "classes_", ()), classes)

@@ -24,7 +24,7 @@ from ._labels import Labels
 from ._space import Setting, Space
 
 # Settings can be told apart long before their fits converge.
-_TOL = 3e-3
+_TOL = 2e-4
 
 
 class OutOfTime(Exception):

@@ -24,7 +24,7 @@ from ._density import new_sources
 if TYPE_CHECKING:
     from ._joint import JointDensityClassifier, Problem
 
-_TOL, _MAX_ITER = 1e-3, 100
+_TOL, _MAX_ITER = 1e-4, 100
 
 
 def guesses(

@@ -69,6 +69,8 @@ class Scorer(ABC, Generic[Data, Point]):
     size: int
     #: Where theta is a table with a shared curvature, its number of rows.
     n_shared = 0
+    #: Data of one row whose scores are the training rows' mean scores, where that helps the solver.
+    mean_row: Any = None
     #: The lowest precision that theta may have.
     dtype: Any
 

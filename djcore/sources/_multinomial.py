@@ -61,6 +61,7 @@ class Multinomial(Damped):
         # The observed columns' probability is often a small difference, too fine for float32.
         dtype = np.dtype(np.float64) if survey.n_gapped else survey.dtype
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
+        family.mean_row = rows.mean_row(dtype, by_length=True)
         lengths = survey.exposures.quantiles((np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
         return Binding(family, data, scale)

@@ -10,12 +10,14 @@ from .._kernels.arrays import Array
 from .._kernels.gaps import split_gaps
 from .._kernels.layout import ColumnGroups, arrange, quickest, used_columns
 from .._kernels.local import alone
-from .._kernels.matrix import Matrix, SparseMatrix
+from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.shards import Shards
 from .._kernels.tally import Tally
 from .._kernels.threads import Team
 from ._source import Scale, Weighted
 from ._tabular import Rows
+
+_OFTEN = 300
 
 
 class Survey(NamedTuple):
@@ -42,6 +44,16 @@ class Surveyed(NamedTuple):
     data: Shards[Rows]
     groups: ColumnGroups
     survey: Survey
+
+    def mean_row(self, dtype: Any, *, by_length: bool = False) -> Rows | None:
+        """Where columns are seldom seen, a few rows decide each class, and their mean is not it."""
+        survey = self.survey
+        if survey.n_gapped or survey.entries < _OFTEN * np.count_nonzero(survey.totals):
+            return None
+        mean = survey.totals / survey.weight
+        return Rows(
+            DenseMatrix(mean[None].astype(dtype)), np.full(1, mean.sum() if by_length else 1)
+        )
 
     def scale(self, kind: Literal["counts", "flags", "rates"]) -> Scale:
         survey = self.survey

@@ -19,7 +19,6 @@ class Plan:
     """What all the shards share."""
 
     families: list[Any]
-    regs: list[Regularizer]
     g: float
     dtype: Any
     #: By how much each class's rows should win, in the conditional term.
@@ -157,7 +156,9 @@ class Block:
         passes.residuals(p, at.log_weights, first, last, np.ones_like(self._weights), 1, team)
         return p
 
-    def curvature(self, team: Team, at: At) -> tuple[list[Array], Array, list[Array]]:
+    def curvature(
+        self, team: Team, at: At, regs: list[Regularizer]
+    ) -> tuple[list[Array], Array, list[Array]]:
         """Guesses at the Hessian's diagonal: the terms', the weights', and the terms' shared."""
         p, edges, g = self.posterior(team, at, labelled=False), self.targets.edges, self.plan.g
         class_p = p
@@ -169,7 +170,7 @@ class Block:
         floor = 0.03 * passes.column_sums(H, self._weights, team).sum() / total
         H = (0.5 * H + float(floor + 1e-7)) * (self._weights * self.targets.taught)[:, None]
         mass = p * (g * self._weights)[:, None]
-        regs = [Regularizer(g, 0, np.inf) if self.position else reg for reg in self.plan.regs]
+        regs = [Regularizer(g, 0, np.inf) if self.position else reg for reg in regs]
         terms = list(zip(self._terms(at.points), regs, strict=True))
         own = [f.curvature(point, data, H, mass, reg, team) for (f, point, data), reg in terms]
         shared = [

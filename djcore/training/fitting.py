@@ -12,9 +12,11 @@ from . import em, lbfgs, reference, starts
 from .conditioning import Conditioned
 from .monitor import Monitor
 from .objective import Objective
+from .thinning import thinned
 
 # SciPy spends about 70 ns a parameter on each iteration. Up to here that is lost in the rest.
-_MOST_FOR_SCIPY = 2000
+_MOST_FOR_SCIPY, _MOST_ROWS_FOR_SCIPY = 2000, 1 << 16
+_SAMPLE_TOL, _SAMPLE_ITERATIONS = 2e-3, 60
 
 
 class Solution(NamedTuple):
@@ -28,11 +30,32 @@ class Solution(NamedTuple):
         return self.monitor.history[-1]
 
 
-def descend(objective: Objective, theta: Array, solver: str, monitor: Monitor) -> Array:
-    use_scipy = solver == "scipy" or (solver == "auto" and objective.size <= _MOST_FOR_SCIPY)
-    problem = Conditioned(objective)
-    solve = reference.minimize if use_scipy else lbfgs.minimize
-    return problem.narrow(solve(problem, problem.widen(theta), monitor))
+class Descent:
+    """Runs a gradient solver. On tall data a sample gives the start and the curvature."""
+
+    def __init__(self, objective: Objective, solver: str) -> None:
+        self._objective = objective
+        self.sample, self._share = thinned(objective)
+        # SciPy's restarts cost a few passes, which large data cannot spare.
+        small = (
+            objective.size <= _MOST_FOR_SCIPY and objective.census.n_rows <= _MOST_ROWS_FOR_SCIPY
+        )
+        use_scipy = solver == "scipy" or (solver == "auto" and small)
+        self._minimize = reference.minimize if use_scipy else lbfgs.minimize
+
+    def _solve(self, problem: Conditioned, theta: Array, monitor: Monitor) -> Array:
+        return problem.narrow(self._minimize(problem, problem.widen(theta), monitor))
+
+    def approach(self, theta: Array) -> Array:
+        """Improve a cold start, roughly, on the sample."""
+        if self._share == 1:
+            return theta
+        # The full data's penalty overfits a sample, and a penalty in proportion underfits the rest.
+        problem = Conditioned(self.sample.stiffer(self._share**-0.5))
+        return self._solve(problem, theta, Monitor(_SAMPLE_TOL, _SAMPLE_ITERATIONS))
+
+    def __call__(self, theta: Array, monitor: Monitor) -> Array:
+        return self._solve(Conditioned(self._objective, self.sample), theta, monitor)
 
 
 def fit_density(
@@ -43,7 +66,7 @@ def fit_density(
     rng: np.random.Generator,
     new_monitor: Callable[[], Monitor],
 ) -> Solution:
-    sizes = objective.census.sizes
+    sizes, descent = objective.census.sizes, Descent(objective, solver)
     shares_class = np.repeat(sizes > 1, sizes)
 
     def run(theta: Array) -> Solution:
@@ -51,8 +74,9 @@ def fit_density(
         if objective.suits_em:
             theta = em.minimize(objective, theta, monitor)
         else:
-            theta = starts.shrunk(objective, theta) if warm is None and not monitor.saved else theta
-            theta = descend(objective, theta, solver, monitor)
+            if warm is None and not monitor.saved:
+                theta = descent.approach(starts.shrunk(descent.sample, theta))
+            theta = descent(theta, monitor)
         idle = shares_class.copy()
         if idle.any():
             idle &= starts.wins(objective, theta)[0] == 0
@@ -64,7 +88,8 @@ def fit_density(
             return run(warm)
         warm = None
     runs = (
-        run(starts.generative(objective, rng)) for _ in range(n_init if shares_class.any() else 1)
+        run(starts.generative(descent.sample, rng))
+        for _ in range(n_init if shares_class.any() else 1)
     )
     best = min(runs, key=lambda solution: solution.loss)
     # Under EM an idle component is an accident of the start. Under the penalty it is what the

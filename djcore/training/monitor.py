@@ -57,7 +57,7 @@ class Monitor:
             and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
         ):
             self.history = history[:-1]
-            self.record(Loss(history[-1], loss.scale))
+            self.record(loss._replace(value=history[-1]))
             self.reason = "precision" if saved["stalled"] else self.reason
             return point, loss
         raise self.checkpoint.error("is the checkpoint of a fit to other data or settings")
@@ -87,7 +87,7 @@ class Monitor:
         if self.report:
             self.report(loss.value)
         gain = self.history[max(self.n_iter - _WINDOW, 0)] - loss.value
-        if gain <= self.tol * loss.scale * (1 if self.n_iter >= _WINDOW else 1e-3):
+        if gain <= self.tol * loss.unit * (1 if self.n_iter >= _WINDOW else 1e-3):
             self.reason = "tolerance"
         elif self.n_iter >= self.max_iter:
             self.reason = "max_iter"

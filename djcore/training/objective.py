@@ -6,6 +6,7 @@ The shards give sums over their rows. The regulariser joins those here, once.
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -33,9 +34,10 @@ class Term(NamedTuple):
 
 class Loss(NamedTuple):
     value: float
-    #: What `tol` is relative to: the classifier's part of the loss, which has no arbitrary
-    #: constant, and g nats a row for the density's.
+    #: Its size, which has no arbitrary constant: the classifier's part, and g nats a row.
     scale: float
+    #: What `tol` is relative to.
+    unit: float
 
 
 class Objective:
@@ -61,10 +63,9 @@ class Objective:
         self._ends = list(accumulate(term.family.size for term in terms))
         self.size = self._ends[-1] + self.n_components
         self.weight = float(self.census.mass.sum())
-        families, regs = [term.family for term in terms], [term.reg for term in terms]
-        self.plan = Plan(families, regs, g, self.dtype, margins)
+        plan = Plan([term.family for term in terms], g, self.dtype, margins)
         shards = targets.zip(*(term.data for term in terms))
-        self.blocks = shards.map(_block, self.plan, bound, own=range(len(shards)))
+        self.blocks = shards.map(_block, plan, bound, own=range(len(shards)))
 
     def cut(self) -> Self:
         """With tall rows in blocks, so that the scores of them all are never held at once."""
@@ -79,10 +80,21 @@ class Objective:
             block.position = position
         return self.on(Local(blocks, self.team))
 
-    def on(self, blocks: Shards[Block], weight: float | None = None) -> Self:
-        """The same function of other rows, which have this much weight."""
+    def on(self, blocks: Shards[Block]) -> Self:
+        """The same function, of blocks that stand for these."""
         other = copy.copy(self)
-        other.blocks, other.weight = blocks, self.weight if weight is None else weight
+        other.blocks = blocks
+        return other
+
+    def stiffer(self, factor: float) -> Self:
+        """With the prior and the penalty multiplied."""
+        other = copy.copy(self)
+        other.terms = [
+            term._replace(
+                reg=replace(term.reg, alpha=term.reg.alpha * factor, C=term.reg.C / factor)
+            )
+            for term in self.terms
+        ]
         return other
 
     @property
@@ -125,19 +137,23 @@ class Objective:
             value = float(classifier + prior - self.g * sums.marginal)
         # The floor ends a fit to separable rows, whose loss falls to zero.
         scale = abs(classifier) + max(self.g, 1e-4) * self.weight
-        return Loss(value if np.isfinite(value) else np.inf, scale), sums
+        # A blend is judged in nats a row on each of the monitor's four iterations.
+        unit = max(scale, 4 * self.census.taught) if self.g and not self.suits_em else scale
+        return Loss(value if np.isfinite(value) else np.inf, scale, unit), sums
 
     def __call__(self, theta: Array, gradient: Array) -> Loss:
         """Write the gradient. A step too far gives an infinite loss."""
         try:
             return self.evaluate(theta, gradient)[0]
         except np.linalg.LinAlgError:
-            return Loss(np.inf, np.inf)
+            return Loss(np.inf, np.inf, np.inf)
 
     def curvature(self, theta: Array) -> tuple[Array, list[Array]]:
         """A guess at the Hessian's diagonal near theta, and each term's shared curvature."""
         at = self.at(theta)
-        parts, of_weights, shared = self.blocks.total(Block.curvature, at)
+        parts, of_weights, shared = self.blocks.total(
+            Block.curvature, at, [term.reg for term in self.terms]
+        )
         return self.join(parts, of_weights + self.g * self.weight * np.exp(at.log_weights)), shared
 
 
