@@ -174,9 +174,7 @@ def _estimator(
     if model == "mixture":
         return models.Mixture(choice.sources, n_components=n or 1, **common)
     if fast:
-        # The iterations past this tolerance hardly move the accuracy.
-        quick: dict[str, Any] = {"n_components": n or 1, "tol": 1e-3} | common
-        return models.JointDensityClassifier(choice.sources, **quick)
+        return models.JointDensityClassifier(choice.sources, n_components=n or 1, **common)
     return models.JointDensityClassifierCV(choice.sources, n_components=n or "auto", **common)
 
 

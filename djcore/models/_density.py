@@ -225,11 +225,16 @@ class Density(Estimator):
             raise ValueError(
                 f"Got {len(feature_names)} feature_names for {self.n_features_in_} features."
             )
-        salience = np.hstack([source._salience() for source in self.sources_])
+        given = self._given_names(feature_names)
+        tops = [source._top(n) for source in self.sources_]
+        names = np.hstack([s._names(given)[top[0]] for s, top in zip(self.sources_, tops, strict=True)])
+        salience = np.hstack([top[1] for top in tops])
         n = min(n, int((salience[0] > -np.inf).sum()))
-        return self._names(feature_names)[np.argsort(-salience, axis=1, kind="stable")[:, :n]]
+        return np.take_along_axis(names, np.argsort(-salience, axis=1, kind="stable")[:, :n], 1)
+
+    def _given_names(self, given: Sequence[str] | None) -> Array | None:
+        return getattr(self, "feature_names_in_", None) if given is None else np.asarray(given)
 
     def _names(self, given: Sequence[str] | None = None) -> Array:
         """The sources' columns in turn, with a text's terms in place of its column."""
-        names = getattr(self, "feature_names_in_", None) if given is None else np.asarray(given)
-        return np.concatenate([source._names(names) for source in self.sources_])
+        return np.concatenate([source._names(self._given_names(given)) for source in self.sources_])

@@ -21,6 +21,8 @@ from ._labels import Labels
 # Converted copies of a tall matrix's blocks are kept up to this share of its size, beside a fixed
 # allowance and one for each row's weights and labels.
 _COPIED_SHARE, _ALLOWANCE, _ALLOWANCE_A_ROW = 0.35, 1 << 27, 64
+# A mapped file may be far larger than memory.
+_MOST_COPIED = 1 << 31
 _ENTRIES_A_BLOCK, _CELLS_A_BLOCK = 1 << 22, 1 << 21
 
 
@@ -53,7 +55,7 @@ class Examples(NamedTuple):
         if X is None or len(runs) < 2:
             return cls.whole(dataset, labels, team)
         size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
-        budget = _COPIED_SHARE * size + _ALLOWANCE + _ALLOWANCE_A_ROW * dataset.n_rows
+        budget = min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE + _ALLOWANCE_A_ROW * dataset.n_rows
         blocks = [Marked(dataset.take_rows(r), codes[r], weights[r]) for r in runs]
         shards = Local([block for block in blocks if block.weights.any()], team, budget)
         return cls(dataset, classes, shards.map(counted), lambda: Weighted(dataset, weights))

@@ -2,11 +2,12 @@ from __future__ import annotations
 
 import copy
 import os
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._kernels.arrays import Array
+from .._kernels.layout import ColumnGroups
 from .._kernels.threads import Team
 from ..sources._family import Regularizer
 from ..sources._linear import LinearScorer, bind_linear
@@ -17,6 +18,19 @@ from . import _lazy
 from ._base import Classifier
 from ._blocks import examples
 from ._settings import check_choice, check_number
+
+
+_VAST = 1 << 24
+
+
+class Merged(NamedTuple):
+    """Coefficients, as a table with a row for each column, or for each group of columns."""
+
+    groups: ColumnGroups | None
+    table: Array
+
+    def rows_at(self, columns: Array | slice) -> Array:
+        return self.table[columns if self.groups is None else self.groups.group_of[columns]]
 
 
 class LogLinearClassifier(Classifier):
@@ -59,6 +73,8 @@ class LogLinearClassifier(Classifier):
 
     coef_: Array
     intercept_: Array
+    #: Stands for `coef_` until that is asked for, where it would be vast and nearly all zeros.
+    _merged: Merged | None = None
 
     def __init__(
         self,
@@ -117,9 +133,22 @@ class LogLinearClassifier(Classifier):
                 monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
                 theta = fitting.Descent(objective, self.solver)(theta, monitor)
                 monitor.history[:1] = first.history
-            coef, intercept = _coefficients(scorer, *objective.split(theta))
-        self._finish(given.header, monitor, classes_=classes, coef_=coef, intercept_=intercept)
+            fitted = _coefficients(scorer, *objective.split(theta))
+        self._finish(given.header, monitor, classes_=classes, **fitted)
+        if "coef_" not in fitted:
+            self.__dict__.pop("coef_", None)
         return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "coef_" or (merged := self._merged) is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self.coef_, self._merged = merged.rows_at(slice(None)).T, None
+        return self.coef_
+
+    def _table(self) -> Merged:
+        if self._merged is not None and "coef_" not in self.__dict__:
+            return self._merged
+        return Merged(None, np.asarray(self.coef_).T)
 
     def _start(
         self, objective: Objective, scorer: LinearScorer, classes: Array, cold: Array
@@ -129,17 +158,19 @@ class LogLinearClassifier(Classifier):
             and np.array_equal(getattr(self, "classes_", ()), classes)
             and self.n_features_in_ == len(scorer.groups.group_of)
         ):
-            coef, intercept = self.coef_, self.intercept_
+            table = self._table().rows_at(scorer.groups.representatives)
+            intercept = self.intercept_
             if len(classes) == 2:
-                coef, intercept = np.vstack([-coef, coef]) / 2, np.r_[-intercept, intercept] / 2
-            table = coef.T[scorer.groups.representatives]
+                table, intercept = np.hstack([-table, table]) / 2, np.r_[-intercept, intercept] / 2
             warm = objective.join([table.ravel()], intercept + scorer.centre @ table)
             return starts.lower(objective, warm, cold)
         return cold
 
     def _linear(self, X: Any, team: Team) -> Array:
         rows = self._dataset(X, team).numbers(None, type(self).__name__, gaps=False)
-        block = np.ascontiguousarray(self.coef_.T, np.result_type(self.coef_, rows.values))
+        groups, table = self._table()
+        rows = rows if groups is None else groups.merge(rows, team)
+        block = np.ascontiguousarray(table, np.result_type(table, rows.values))
         return rows.product(block, team) + np.asarray(self.intercept_, np.float64)
 
     def _class_scores(self, X: Any, team: Team) -> Array:
@@ -157,7 +188,7 @@ def _numbers(shard: Weighted, team: Team, user: str) -> Weighted:
     return shard._replace(rows=shard.rows.numbers(None, user, gaps=False))
 
 
-def _coefficients(scorer: LinearScorer, theta: Array, logits: Array) -> tuple[Array, Array]:
+def _coefficients(scorer: LinearScorer, theta: Array, logits: Array) -> dict[str, Any]:
     table = theta.reshape(-1, scorer.n_components)
     if scorer.n_components == 2:
         table, logits = table[:, 1:] - table[:, :1], logits[1:] - logits[:1]
@@ -165,4 +196,7 @@ def _coefficients(scorer: LinearScorer, theta: Array, logits: Array) -> tuple[Ar
         # Adding the same to every class changes nothing; the penalised optimum is centred.
         table, logits = table - table.mean(axis=1, keepdims=True), logits - logits.mean()
     intercept = (logits - scorer.centre @ table).astype(theta.dtype)
-    return table.take(scorer.groups.group_of, axis=0).T, intercept
+    groups = scorer.groups
+    if len(groups.group_of) * table.shape[1] >= max(_VAST, 8 * table.size):
+        return {"_merged": Merged(groups, table), "intercept_": intercept}
+    return {"coef_": groups.expand(table).T, "_merged": None, "intercept_": intercept}

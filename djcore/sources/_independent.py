@@ -37,22 +37,25 @@ class Independent(TableFamily, Discrete[Rows, TablePoint]):
         """The mean and the variance."""
 
     def _excess(self, point: TablePoint) -> Array:
-        """Each of the data's columns' part in `log_norm`."""
+        """The part in `log_norm` of any one column of each group."""
         base = self.partition(self.column_base()).astype(point.table.theta.dtype)
-        return self.groups.expand(self.partition(self.natural(point)) - base[:, None])
+        return self.partition(self.natural(point)) - base[:, None]
 
     def log_prob(self, point: TablePoint, data: Rows, team: Team, out: Array, add: bool) -> None:
         if data.gaps is None:
             super().log_prob(point, data, team, out, add)
             return
-        unpaid = data.gaps.product(-self._excess(point), team, observed=True)
+        unpaid = data.gaps.product(self.groups.expand(-self._excess(point)), team, observed=True)
         np.add(out, unpaid, out=out) if add else np.copyto(out, unpaid)
         data.matrix.product(point.table.theta, team, out=out, add=True)
 
     def log_base(self, data: Rows, team: Team) -> Array:
         base = self.column_base()[:, None]
-        each = self.groups.expand(self.partition(base))
-        paid = each.sum() if data.gaps is None else data.gaps.product(each, team, observed=True)
+        each = self.partition(base)
+        if data.gaps is None:
+            paid = self.groups.copies @ each
+        else:
+            paid = data.gaps.product(self.groups.expand(each), team, observed=True)
         return (data.matrix.product(base, team) - paid)[:, 0]
 
     def _mass(self, data: Rows, R: Array, team: Team) -> Array:
@@ -82,9 +85,9 @@ class Independent(TableFamily, Discrete[Rows, TablePoint]):
     ) -> Array:
         mean, variance = self.moments(self.natural(point))
         counts, total = self.statistics(point, data, H, team)
-        copies = self.copies[:, None]
-        squares = data.matrix.transposed_product(H, team, squared=True) / copies
-        spread = squares - 2 * mean * counts + copies * mean**2 * total.astype(H.dtype)
+        mean = mean * self.copies[:, None]
+        squares = data.matrix.transposed_product(H, team, squared=True)
+        spread = squares - 2 * mean * counts + mean**2 * total.astype(H.dtype)
         # A little of H keeps the estimate positive for a column that no row has.
         generative = self._generative(variance, data, mass + 0.01 * H, reg, team)
         return (spread.clip(0) + generative + reg.ridge * self.stiffness[:, None]).ravel()
@@ -107,8 +110,8 @@ class Independent(TableFamily, Discrete[Rows, TablePoint]):
     def shares(self, point: TablePoint, data: Rows, D: Array, team: Team) -> Matrix:
         X = data.original
         assert X is not None
-        values = X.values * X.sampled_product(D, self.groups.expand(point.table.theta))
-        paid = X.sampled_product(D, self._excess(point))
+        values = X.values * self.at_entries(data, D, point.table.theta)
+        paid = self.at_entries(data, D, self._excess(point))
         if values.ndim == 1:
             # In a sparse row a stored zero, or a gap, is like an absent entry: it gets no share.
             paid *= X.values != 0

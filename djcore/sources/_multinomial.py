@@ -175,7 +175,7 @@ class MultinomialFamily(TableFamily):
     def shares(self, point: TablePoint, data: Rows, D: Array, team: Team) -> Matrix:
         X = data.original
         assert X is not None
-        each = X.sampled_product(D, self.groups.expand(point.table.theta - point.log_norm))
+        each = self.at_entries(data, D, point.table.theta - point.log_norm)
         if data.gaps is not None:
             by_row = (D * np.log(self._observed(point, data, team))).sum(axis=1, keepdims=True)
             each -= X.sampled_product(by_row, np.ones((X.shape[1], 1)))

@@ -15,13 +15,13 @@ from ._family import Regularization, Regularizer, Statistics
 from ._independent import Independent
 from ._source import Binding, Source, Weighted
 from ._survey import surveyed
-from ._tabular import LEAST_ALPHA, Rows, TablePoint, log_factorial
+from ._tabular import LEAST_ALPHA, Rows, TablePoint, TableSource, log_factorial
 
 # From this rate on, Stirling's series gives the entropy to about 1e-11.
 _LARGE_RATE = 400
 
 
-class Poisson(Source):
+class Poisson(TableSource):
     """Counts that are independent within a component. Unlike a multinomial, it models the total.
 
     `mean_` holds each component's rates.

@@ -131,6 +131,12 @@ class Source(BaseEstimator, ABC):
         average = mean.mean(axis=0)
         return np.sign(mean - average) * kl_div(mean, average)
 
+    def _top(self, n: int) -> tuple[Array, Array]:
+        """Each component's n most salient places among `_names`, and their salience."""
+        salience = self._salience()
+        places = np.argsort(-salience, axis=1, kind="stable")[:, :n]
+        return places, np.take_along_axis(salience, places, axis=1)
+
     @property
     def columns_(self) -> Array:
         return np.arange(self._width) if self._positions is None else self._positions

@@ -6,6 +6,7 @@ On complete rows their scores are `X @ theta - outer(exposure, log_norm)`, over 
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.gaps import Gaps, split_gaps
 from .._kernels.layout import ColumnGroups
-from .._kernels.matrix import Matrix
+from .._kernels.matrix import Matrix, SparseMatrix
 from .._kernels.shards import Shards
 from .._kernels.threads import Team
 from ._family import Family, Scorer, Statistics
@@ -102,6 +103,12 @@ class TableFamily(TableScorer, Family[Rows, TablePoint]):
         filled, gaps = split_gaps(rows)
         return Rows(self.groups.merge(filled, team), self.exposure(filled, team), gaps, filled)
 
+    def at_entries(self, data: Rows, D: Array, table: Array) -> Array:
+        """`D @ table.T` at the entries of new rows, where the table is by merged column."""
+        if isinstance(data.original, SparseMatrix):
+            return data.matrix.sampled_product(D, table)
+        return D @ self.groups.expand(table).T
+
     def adopt(self, other: Any, point: TablePoint) -> Array | None:
         if type(other) is not type(self) or len(other.groups.group_of) != len(self.groups.group_of):
             return None
@@ -118,7 +125,25 @@ class TableFamily(TableScorer, Family[Rows, TablePoint]):
         return family, (parameters.reshape(self.n_components, -1) - base).T.ravel()
 
 
-class Damped(Source):
+class TableSource(Source):
+    def _top(self, n: int) -> tuple[Array, Array]:
+        # The columns of a group are alike, so n of the largest are enough: it may hold millions.
+        family = copy.copy(self._family)
+        assert isinstance(family, TableFamily)
+        groups = family.groups
+        if len(groups.group_of) < 8 * len(groups.copies):
+            return super()._top(n)
+        others = groups.group_of != groups.copies.argmax()
+        first = np.flatnonzero(~others[: others.sum() + n])[:n]
+        columns = np.union1d(np.flatnonzero(others), first)
+        family.groups = replace(groups, group_of=groups.group_of[columns])
+        few = copy.copy(self)
+        few._family = family
+        places, salience = Source._top(few, n)
+        return columns[places], salience
+
+
+class Damped(TableSource):
     """A source with the `damping` setting."""
 
     damping: float | str

@@ -20,7 +20,7 @@ from ..text import Vectorizer, _sharded
 from ..text._vocabulary import NoTerms
 from ._dataset import Cells, Dataset
 from ._multinomial import Multinomial, MultinomialFamily
-from ._source import Binding, Weighted
+from ._source import Binding, Source, Weighted
 
 
 class Text(Multinomial):
@@ -115,6 +115,8 @@ class Text(Multinomial):
         """Which terms are fit to show: beside words, n-grams of characters are not."""
         width = len(self._family.groups.group_of)
         return np.arange(width) < (getattr(self.vectorizer_, "_sizes", [0])[0] or width)
+
+    _top = Source._top
 
     def _salience(self) -> Array:
         return np.where(self._are_words(), super()._salience(), -np.inf)

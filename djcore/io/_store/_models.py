@@ -18,11 +18,13 @@ from ...models import (
     ProfileHMM,
 )
 from ...models._calibration import Calibration
+from ...models._loglinear import Merged
 from ...sequences import _Alphabet
 from ...sources import Source
 from ...sources._layout import Layout
 from ...training import markov, profiles
 from ._fields import Fields, Kind, narrowed
+from ._sources import read_groups
 from ._tables import DTYPES
 
 
@@ -172,11 +174,13 @@ def _read_tuned(fields: Fields, model: Any) -> dict[str, Any]:
 
 
 def _write_linear(model: Any) -> dict[str, Any]:
+    groups, table = model._table()
     return {
         **write_columns(model),
         **_write_run(model),
         "classes": model.classes_,
-        "coef": np.asarray(model.coef_),
+        "coef": table.T,
+        "row_of_column": None if groups is None else narrowed(groups.group_of),
         "intercept": np.asarray(model.intercept_),
     }
 
@@ -188,11 +192,16 @@ def n_scores(classes: Array) -> int:
 
 def _read_linear(fields: Fields, model: Any) -> dict[str, Any]:
     fitted, classes = read_columns(fields), fields.labels("classes", 1)
+    width, merged = fitted["n_features_in_"], "row_of_column" in fields and fields.has("row_of_column")
+    coef = fields.reals("coef", (n_scores(classes), None if merged else width), None)
+    if merged:
+        fitted["_merged"] = Merged(read_groups(fields, width, coef.shape[1]), coef.T.copy())
+    else:
+        fitted |= {"coef_": coef, "_merged": None}
     return {
         **fitted,
         **_read_run(fields),
         "classes_": classes,
-        "coef_": fields.reals("coef", (n_scores(classes), fitted["n_features_in_"]), None),
         "intercept_": fields.reals("intercept", (n_scores(classes),), None),
     }
 
@@ -259,7 +268,7 @@ KINDS = {
     "mixture": Kind(Mixture, "sources_", _write_mixture, _read_mixture),
     "joint_density": Kind(JointDensityClassifier, "sources_", _write_joint, _read_joint),
     "joint_density_cv": Kind(JointDensityClassifierCV, "sources_", _write_tuned, _read_tuned),
-    "log_linear": Kind(LogLinearClassifier, "coef_", _write_linear, _read_linear),
+    "log_linear": Kind(LogLinearClassifier, "intercept_", _write_linear, _read_linear),
     "hmm": Kind(HMM, "parameters_", _write_hmm, _read_hmm),
     "profile_hmm": Kind(ProfileHMM, "parameters_", _write_profiles, _read_profiles),
 }

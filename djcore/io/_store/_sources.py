@@ -79,7 +79,7 @@ def _write_table(source: Any) -> dict[str, Any]:
     return {"row_of_column": merged, "base": family.base, "theta": theta, **lengths}
 
 
-def _read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
+def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
     fields.reserve(64 * n_rows)
     if not fields.has("row_of_column"):
         fields.require(n_rows == n_columns, "theta", "has no row for each column")
@@ -100,12 +100,12 @@ def _table_reader(kind: type[TableFamily]) -> FamilyReader:
             rounded.reserve(8 * codes.size)
             steps = rounded.whole("steps", codes.shape[1:], -127, 127, np.int8)
             levels = rounded.whole("levels", codes.shape[1:], -8000, 8, np.int16)
-            groups = _read_groups(fields, n_columns, len(steps))
+            groups = read_groups(fields, n_columns, len(steps))
             compact = RoundedFamily(groups, levels, steps, codes)
             return compact, compact.theta(), {}
         base = fields.reals("base", (None,), None)
         theta = fields.reals("theta", (len(base), n_components))
-        family = kind(_read_groups(fields, n_columns, len(base)), base, n_components, base.dtype)
+        family = kind(read_groups(fields, n_columns, len(base)), base, n_components, base.dtype)
         if isinstance(family, MultinomialFamily):
             family.lengths = fields.whole("lengths", (None,), most=2**53)
             fields.require(len(family.lengths), "lengths", "is empty")
