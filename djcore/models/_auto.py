@@ -22,6 +22,11 @@ def _ramp(x: float, low: float, high: float) -> float:
     return float(np.clip(np.log(x / low) / np.log(high / low), 0, 1))
 
 
+def _thinning(scale: Scale) -> float:
+    """For alpha: where columns are hashed, the empty ones would take nearly all the prior."""
+    return min(4 * scale.used, 1) ** 0.5
+
+
 def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
     entries, seen = max(scale.entries, 1), max(scale.observed, 0.1)
     # Values outside the range from tf-idf to counts are taken as one of those, rescaled.
@@ -41,7 +46,7 @@ def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
     g, alpha, C = (scarce ** (1 - share) * ample**share).tolist()
     # Enormous counts would need differences too fine to compute; they are left to naive Bayes.
     factor = min(factor, 100)
-    return Rule(g, alpha * factor, C / factor**2, 0.4 * (1 - share) * _ramp(norm, 2, 10))
+    return Rule(g, alpha * factor * _thinning(scale), C / factor**2, 0.4 * (1 - share) * _ramp(norm, 2, 10))
 
 
 def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:
@@ -65,4 +70,5 @@ def guessing_alpha(scale: Scale) -> float:
 
 def density_alpha(scale: Scale) -> float:
     """For a mixture without labels, where alpha is the only regulariser."""
-    return {"counts": 0.1 * scale.unit, "flags": 0.1, "categories": 0.5}.get(scale.kind, 0.1)
+    alphas = {"counts": 0.1 * scale.unit, "categories": 0.5}
+    return alphas.get(scale.kind, 0.1) * _thinning(scale)

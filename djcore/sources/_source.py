@@ -31,6 +31,8 @@ class Scale(NamedTuple):
     width: float
     #: The share of the entries that is observed. `entries` is as if all were.
     observed: float = 1.0
+    #: The share of the statistics that some row has.
+    used: float = 1.0
 
 
 class Weighted(NamedTuple):

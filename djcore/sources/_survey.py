@@ -63,9 +63,8 @@ class Surveyed(NamedTuple):
         complete = survey.totals[used] * weight / survey.observed[used].clip(1e-9 * weight)
         observed = min(survey.totals.sum() / complete.sum(), 1)
         width = self.groups.copies[used].sum()
-        return Scale(
-            kind, survey.entries / weight / observed, survey.means.median(), width, observed
-        )
+        entries, share = survey.entries / weight / observed, width / len(self.groups.group_of)
+        return Scale(kind, entries, survey.means.median(), width, observed, share)
 
 
 def surveyed(shards: Shards[Weighted], team: Team, *, by_length: bool = False) -> Surveyed:

@@ -132,17 +132,25 @@ def revived(
     return _fit_to(objective, parts.map(_renamed, np.concatenate(heirs)))
 
 
+def _even_sums(block: Block, team: Team, points: list[Any]) -> tuple[list[Statistics], Array]:
+    n = block.n_components
+    R = np.repeat((block.targets.weights / n).astype(block.plan.dtype)[:, None], n, axis=1)
+    return block.statistics(team, points, R), np.ones(n)
+
+
 def shrunk(objective: Objective, theta: Array) -> Array:
     """Pull the components towards the base for as long as that lowers the loss.
 
     Naive Bayes is overconfident, by a factor that grows with the length of the rows.
     """
-    gradient = np.empty_like(theta)
+    gradient, n = np.empty_like(theta), objective.n_components
+    base = objective.points(np.zeros_like(theta))
+    pooled = em.maximize(objective, *objective.blocks.total(_even_sums, base))
+    pooled[-n:] = theta[-n:]
+    apart = theta - pooled
 
     def scaled(factor: float) -> Array:
-        trial = theta.copy()
-        trial[: -objective.n_components] *= factor
-        return trial
+        return pooled + factor * apart
 
     if objective.bound:
         # The bound drives each column to certainty. Components that start apart become certain

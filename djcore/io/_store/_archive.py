@@ -81,7 +81,7 @@ class Archive:
         if self._unpacked > most and not trusted_sizes:
             raise origin.error(
                 f"it unpacks to over 1 GiB, and over {origin.options.max_expansion} times its "
-                "size. --max-memory lifts the limit."
+                "size. --memory lifts the limit."
             )
         self.metadata = self._header()
 
