@@ -16,6 +16,8 @@ C_SOURCES = sorted(path.as_posix() for path in Path("src_c").rglob("*.c"))
 C_HEADERS = sorted(path.as_posix() for path in Path("src_c").rglob("*.h"))
 # Cython's code for memoryviews, which would otherwise be most of every module.
 SHARED = Path("djcore/_kernels/_cyutility.c")
+# These have short loops of fixed length, which -O2 does not unroll.
+UNROLLED = ("structure", "totals", "products")
 
 
 def module_name(path: Path) -> str:
@@ -31,7 +33,7 @@ def extension(path: Path) -> Extension:
         depends=C_HEADERS if links else ["src_c/primitives.h"],
         include_dirs=["src_c"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        extra_compile_args=["-O3" if links else "-O2", "-ffp-contract=fast"],
+        extra_compile_args=["-O3" if links or path.stem in UNROLLED else "-O2", "-ffp-contract=fast"],
         py_limited_api=True,
     )
 

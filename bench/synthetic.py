@@ -15,7 +15,7 @@ from scipy import sparse
 
 N_WORDS = 47_236
 _SHARES, _TOPICS, _NOISE = (0.47, 0.15, 0.25, 0.13), 5, 0.05
-_TOKENS, _TILT = 106, 0.8
+_TOKENS, _TILT = 102, 0.8
 _PIECE = 20_000
 _LEVELS = 1 << 20
 

@@ -5,6 +5,10 @@ from libc.string cimport memcpy
 
 from djcore._kernels.dispatch cimport index, real
 
+# Indices are read this many at a time before any store, for the reason given in body/sparse.h.
+cdef enum:
+    BATCH = 8
+
 
 def scan(const int64_t[::1] indptr, const index[::1] indices, Py_ssize_t width):
     """Return whether every index is in range, and whether each row's strictly increase.
@@ -44,6 +48,13 @@ cdef inline uint64_t mix(uint64_t z) noexcept nogil:
     return z ^ (z >> 32)
 
 
+cdef inline void stamp(uint64_t *sums, uint64_t low, uint64_t high, real x) noexcept nogil:
+    cdef uint64_t value = 0
+    memcpy(&value, &x, sizeof(real))
+    sums[0] += mix(low + value)
+    sums[1] += mix(high - value)
+
+
 def fingerprint(
     const int64_t[::1] indptr,
     const index[::1] indices,
@@ -52,16 +63,22 @@ def fingerprint(
     uint64_t[:, ::1] prints,
 ):
     """Add to each column's 128-bit hash, a sum over its (row, value) entries in any order."""
-    cdef Py_ssize_t i, k
-    cdef uint64_t low, high, value = 0
+    cdef Py_ssize_t i, k, j, end
+    cdef uint64_t low, high
+    cdef index at[BATCH]
     with nogil:
         for i in range(indptr.shape[0] - 1):
             low = mix(2 * (first_row + i) + 1)
             high = mix(2 * (first_row + i) + 2)
-            for k in range(indptr[i], indptr[i + 1]):
-                memcpy(&value, &values[k], sizeof(real))
-                prints[indices[k], 0] += mix(low + value)
-                prints[indices[k], 1] += mix(high - value)
+            k, end = indptr[i], indptr[i + 1]
+            while k + BATCH <= end:
+                for j in range(BATCH):
+                    at[j] = indices[k + j]
+                for j in range(BATCH):
+                    stamp(&prints[at[j], 0], low, high, values[k + j])
+                k += BATCH
+            for j in range(k, end):
+                stamp(&prints[indices[j], 0], low, high, values[j])
 
 
 def first_equal(const uint64_t[:, ::1] prints, int32_t[::1] slots, int32_t[::1] out):
@@ -82,9 +99,15 @@ def first_equal(const uint64_t[:, ::1] prints, int32_t[::1] slots, int32_t[::1] 
 
 
 def count_columns(const index[::1] indices, int64_t[::1] counts):
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, j, whole = indices.shape[0] // BATCH
+    cdef index at[BATCH]
     with nogil:
-        for k in range(indices.shape[0]):
+        for k in range(whole):
+            for j in range(BATCH):
+                at[j] = indices[k * BATCH + j]
+            for j in range(BATCH):
+                counts[at[j]] += 1
+        for k in range(whole * BATCH, indices.shape[0]):
             counts[indices[k]] += 1
 
 
@@ -98,15 +121,26 @@ def transpose(
     real[::1] out_values,
 ):
     """Write each entry at its column's cursor, and move the cursor on."""
-    cdef Py_ssize_t i, k
-    cdef int64_t at
+    cdef Py_ssize_t i, k, j, end
+    cdef index columns[BATCH]
+    cdef int64_t at[BATCH]
+    cdef real held[BATCH]
     with nogil:
         for i in range(indptr.shape[0] - 1):
-            for k in range(indptr[i], indptr[i + 1]):
-                at = cursors[indices[k]]
-                cursors[indices[k]] = at + 1
-                out_indices[at] = <int32_t>(first_row + i)
-                out_values[at] = values[k]
+            k, end = indptr[i], indptr[i + 1]
+            while k + BATCH <= end:
+                for j in range(BATCH):
+                    columns[j], held[j] = indices[k + j], values[k + j]
+                for j in range(BATCH):
+                    at[j] = cursors[columns[j]]
+                    cursors[columns[j]] = at[j] + 1
+                for j in range(BATCH):
+                    out_indices[at[j]], out_values[at[j]] = <int32_t>(first_row + i), held[j]
+                k += BATCH
+            for j in range(k, end):
+                at[0] = cursors[indices[j]]
+                cursors[indices[j]] = at[0] + 1
+                out_indices[at[0]], out_values[at[0]] = <int32_t>(first_row + i), values[j]
 
 
 def compress(const real[:, :] dense, int64_t[::1] indptr, int32_t[::1] indices, real[::1] values):

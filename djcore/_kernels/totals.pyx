@@ -37,14 +37,23 @@ def of_columns(
     double[::1] out,
 ):
     """Add the weighted rows to `out`."""
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i, k, j, end
     cdef double x, weight
+    cdef index at[8]
     with nogil:
         for i in range(indptr.shape[0] - 1):
-            weight = weights[i]
-            for k in range(indptr[i], indptr[i + 1]):
-                x = values[k]
-                out[indices[k]] += weight * (x * x if squared else x)
+            weight, k, end = weights[i], indptr[i], indptr[i + 1]
+            # In batches, for the reason given in body/sparse.h.
+            while k + 8 <= end:
+                for j in range(8):
+                    at[j] = indices[k + j]
+                for j in range(8):
+                    x = values[k + j]
+                    out[at[j]] += weight * (x * x if squared else x)
+                k += 8
+            for j in range(k, end):
+                x = values[j]
+                out[indices[j]] += weight * (x * x if squared else x)
 
 
 def mark_columns(const index[::1] indices, unsigned char[::1] used):

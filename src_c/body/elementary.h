@@ -5,7 +5,7 @@
 #define EXPONENT_BIAS 127
 #define EXP_LOWEST -69.0f
 #define EXP_HIGHEST 88.0f
-#define EXP_DEGREE 7
+#define EXP_DEGREE 5
 #define LOG_TERMS 5
 #define SMALLEST_NORMAL 0x1p-126f
 #else
@@ -24,24 +24,37 @@
 /* Adding this leaves a small number's nearest integer in the low bits. */
 #define ROUNDER ((real)(3LL << (MANTISSA_BITS - 1)))
 
+/* exp(x) for x from EXP_LOWEST to EXP_HIGHEST. */
+INLINE vec exp_within(vec x)
+{
+#if DJ_REAL_BITS == 32
+    /* Fitted to exp on |r| <= log(2) / 2, with exp(0) exact. */
+    static const real series[] = {
+        1, 0.999999705, 0.499991461, 0.166676401, 0.0418983908, 0.0082902295};
+#else
+    static const real series[] = {
+        1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320,
+        1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
+#endif
+    vec rounded = x * (real)1.44269504088896340736 + (ROUNDER + EXPONENT_BIAS);
+    vec n = rounded - (ROUNDER + EXPONENT_BIAS);
+    vec r = x - n * LN2_HIGH - n * LN2_LOW;
+    vec sum = splat(series[EXP_DEGREE]);
+    DJ_UNROLL
+    for (int k = EXP_DEGREE - 1; k >= 0; k--)
+        sum = sum * r + series[k];
+    return sum * (vec)((bits)rounded << MANTISSA_BITS);
+}
+
+/* For the terms of a sum that has a top: x is below EXP_HIGHEST, and a floor does no harm. */
+INLINE vec exp_floored(vec x) { return exp_within(larger(splat(EXP_LOWEST), x)); }
+
 /* Gives 0 below EXP_LOWEST, well before subnormal numbers, whose arithmetic is slow enough
  * to stall the products downstream; and infinity above EXP_HIGHEST. */
 INLINE vec vec_exp(vec x)
 {
-    static const real taylor[] = {
-        1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320,
-        1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
-    mask tiny = x < EXP_LOWEST, huge = x > EXP_HIGHEST;
-    x = (vec)((mask)x & ~tiny);
-    vec rounded = x * (real)1.44269504088896340736 + ROUNDER;
-    vec n = rounded - ROUNDER;
-    vec r = x - n * LN2_HIGH - n * LN2_LOW;
-    vec sum = splat(taylor[EXP_DEGREE]);
-    DJ_UNROLL
-    for (int k = EXP_DEGREE - 1; k >= 0; k--)
-        sum = sum * r + taylor[k];
-    vec power = (vec)(((bits)rounded + EXPONENT_BIAS) << MANTISSA_BITS);
-    return choose(huge, splat(INFINITY), (vec)((mask)(sum * power) & ~tiny));
+    vec result = (vec)((mask)exp_floored(x) & ~(x < EXP_LOWEST));
+    return choose(x > EXP_HIGHEST, splat(INFINITY), result);
 }
 
 /* log((1 + s) / (1 - s)), for |s| <= 0.172. */

@@ -6,6 +6,11 @@
  */
 
 #define PANEL_VECTORS 8
+/* How many entries ahead a wide row of the block is asked for. */
+#define AHEAD 10
+/* Indices are read in batches before any store. Many hosts turn off speculation past stores,
+ * and then each index would wait for the address of the store before it. */
+#define BATCH 8
 
 /* Some columns of the block: `span` of them, in rows `width` apart. */
 typedef struct {
@@ -22,12 +27,20 @@ INLINE ptrdiff_t column_at(const dj_csr *rows, int long_indices, int64_t k)
 }
 
 #define EACH(j, count) DJ_UNROLL for (int j = 0; j < (count); j++)
+#define ROW_AT(k) (column_at(&rows, long_indices, k) * p.width)
+
+INLINE void fetch(const real *p, int bytes)
+{
+    EACH(j, (bytes + 63) / 64) __builtin_prefetch((const char *)p + 64 * j);
+}
+
 #define PART(j, lanes) ((j) == count - 1 ? p.span - (lanes) : (j) * (lanes))
 
 /* Defines both products for vectors of one size. `count` is a constant at every call. */
 #define DEFINE_PRODUCTS(name, lanes, type, get, put)                                         \
     INLINE void gather_##name(dj_csr rows, int long_indices, panel p, int count)             \
     {                                                                                        \
+        const int64_t last = rows.indptr[rows.n_rows];                                       \
         const int ways = count == 1 ? 4 : count <= 4 ? 2 : 1;                                \
         const real *values = rows.values;                                                    \
         for (ptrdiff_t i = 0; i < rows.n_rows; i++) {                                        \
@@ -37,11 +50,13 @@ INLINE ptrdiff_t column_at(const dj_csr *rows, int long_indices, int64_t k)
             int64_t k = rows.indptr[i], end = rows.indptr[i + 1];                            \
             for (; k + ways <= end; k += ways)                                               \
                 EACH(w, ways) {                                                              \
-                    const real *b = p.block + column_at(&rows, long_indices, k + w) * p.width; \
+                    if (count * sizeof(type) >= 64 && k + w + AHEAD < last)                  \
+                        fetch(p.block + ROW_AT(k + w + AHEAD), count * sizeof(type));        \
+                    const real *b = p.block + ROW_AT(k + w);                                 \
                     EACH(j, count) sum[w][j] += values[k + w] * get(b + PART(j, lanes));     \
                 }                                                                            \
             for (; k < end; k++) {                                                           \
-                const real *b = p.block + column_at(&rows, long_indices, k) * p.width;       \
+                const real *b = p.block + ROW_AT(k);                                         \
                 EACH(j, count) sum[0][j] += values[k] * get(b + PART(j, lanes));             \
             }                                                                                \
             EACH(w, ways - 1) EACH(j, count) sum[0][j] += sum[w + 1][j];                     \
@@ -51,18 +66,29 @@ INLINE ptrdiff_t column_at(const dj_csr *rows, int long_indices, int64_t k)
         }                                                                                    \
     }                                                                                        \
                                                                                              \
+    INLINE void add_##name(real *out, real value, const type *b, panel p, int count)         \
+    {                                                                                        \
+        /* All loads come before the stores, since the last two vectors overlap. */          \
+        type sum[PANEL_VECTORS];                                                             \
+        EACH(j, count) sum[j] = get(out + PART(j, lanes)) + value * b[j];                    \
+        EACH(j, count) put(out + PART(j, lanes), sum[j]);                                    \
+    }                                                                                        \
+                                                                                             \
     INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int count)            \
     {                                                                                        \
+        const int batch = count <= 2 ? BATCH : BATCH / 2;                                    \
         const real *values = rows.values;                                                    \
         for (ptrdiff_t i = 0; i < rows.n_rows; i++) {                                        \
-            type b[PANEL_VECTORS], sum[PANEL_VECTORS];                                       \
+            type b[PANEL_VECTORS];                                                           \
             EACH(j, count) b[j] = get(p.block + i * p.width + PART(j, lanes));               \
-            for (int64_t k = rows.indptr[i], end = rows.indptr[i + 1]; k < end; k++) {       \
-                real *out = p.out + column_at(&rows, long_indices, k) * p.width;             \
-                /* All loads come before the stores, since the last two vectors overlap. */  \
-                EACH(j, count) sum[j] = get(out + PART(j, lanes)) + values[k] * b[j];        \
-                EACH(j, count) put(out + PART(j, lanes), sum[j]);                            \
+            int64_t k = rows.indptr[i], end = rows.indptr[i + 1];                            \
+            for (; k + batch <= end; k += batch) {                                           \
+                real *out[BATCH];                                                            \
+                EACH(w, batch) out[w] = p.out + ROW_AT(k + w);                               \
+                EACH(w, batch) add_##name(out[w], values[k + w], b, p, count);               \
             }                                                                                \
+            for (; k < end; k++)                                                             \
+                add_##name(p.out + ROW_AT(k), values[k], b, p, count);                       \
         }                                                                                    \
     }                                                                                        \
                                                                                              \

@@ -76,7 +76,7 @@ INLINE void add_exponentials(const strip *s, double *top, double *total)
     vec most = s->v[0], sum = {0};
     EACH_VECTOR(j) most = larger(s->v[j], most);
     make_room(fold_max(most), top, total);
-    EACH_VECTOR(j) sum += vec_exp(s->v[j] - (real)*top);
+    EACH_VECTOR(j) sum += exp_floored(s->v[j] - (real)*top);
     *total += lane_sum(sum);
 }
 
@@ -108,7 +108,7 @@ static void wide_partition(int link, const real *theta, ptrdiff_t n, row_shape r
             ALONG(j, r) {
                 vec sum = {0};
                 for (ptrdiff_t i = first; i < end; i++)
-                    sum += vec_exp(part_of(theta + i * r.width, r, j) + base[i] - tops[j]);
+                    sum += exp_floored(part_of(theta + i * r.width, r, j) + base[i] - tops[j]);
                 terms[j] = sum;
             }
         } else {

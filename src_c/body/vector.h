@@ -20,7 +20,20 @@ typedef lane_uint bits __attribute__((vector_size(DJ_VECTOR_BYTES)));
 INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
-INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+
+/* b where either is NaN. GCC makes three instructions of the portable form. */
+INLINE vec larger(vec a, vec b)
+{
+#if DJ_X86 && DJ_VECTOR_BYTES == 32 && !defined(DJ_EMULATE) && !defined(__clang__)
+#if DJ_REAL_BITS == 32
+    return __builtin_ia32_maxps256(a, b);
+#else
+    return __builtin_ia32_maxpd256(a, b);
+#endif
+#else
+    return choose(a > b, a, b);
+#endif
+}
 
 /* Reads n <= LANES numbers; the other lanes are zero. */
 INLINE vec load(const real *p, ptrdiff_t n)
