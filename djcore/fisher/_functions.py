@@ -52,7 +52,8 @@ def fisher_kernel(
     Parameters
     ----------
     model : a fitted density
-    X, Y : rows, as the model takes them. Y defaults to X.
+    X, Y : rows, as the model takes them
+        Y defaults to X.
     information : {"auto", "complete", "diagonal", "empirical", "identity"}, default="auto"
         "complete" is in closed form, with each row's component or path taken as seen, and
         "diagonal" is its diagonal. "empirical" is the full matrix, from seeded samples of the

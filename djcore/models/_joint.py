@@ -333,7 +333,15 @@ class JointDensityClassifier(Classifier, Differentiable):
         return X, self.component_class_[components]
 
     def explain(self, X: Any) -> Explanation:
-        """Split each row's log-odds, of its likeliest class over the next, among the columns."""
+        """Split each row's log-odds, of its likeliest class over the next, among the columns.
+
+        Returns
+        -------
+        named tuple
+            `label` and `against` are those two classes. `shares` has each column's part, and
+            `baseline` the rest. `names` names the columns of `shares`, which for texts are words,
+            and `top(n)` lists each row's n largest shares by name.
+        """
         with self._team() as team:
             dataset = self._dataset(X, team)
             scores, prepared = self._joint(dataset, team)

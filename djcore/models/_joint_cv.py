@@ -63,8 +63,11 @@ class JointDensityClassifierCV(JointDensityClassifier):
         A row for each setting tried, as in `GridSearchCV`, with NaN in the folds that it was
         dropped before. `mean_test_accuracy` is there whatever the scoring.
 
-    It has those of `JointDensityClassifier` too. Calibration changes the class probabilities and
-    `explain`, and not the density: `predict_joint_log_proba` and `component_proba` are without it.
+    Notes
+    -----
+    It has the attributes of `JointDensityClassifier` too. Calibration changes the class
+    probabilities and `explain`, and not the density: `predict_joint_log_proba` and
+    `component_proba` are without it.
     """
 
     warm_start = False

@@ -122,6 +122,7 @@ class Mixture(DensityMixin, Differentiable):
         return self._blockwise(X, lambda rows, team: self._scores(rows, team).argmax(axis=1))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return the likeliest component of each row."""
         return self.fit(X, y, sample_weight).predict(X)
 
     @_lazy.summed(_lazy.likelihood)

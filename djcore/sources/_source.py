@@ -53,10 +53,6 @@ class Source(BaseEstimator, ABC):
 
     Attributes
     ----------
-    mean_ : ndarray of shape (components, columns)
-        The dual parameters: each component's expected statistics.
-    columns_ : ndarray of int
-        The positions in X of the columns that the source models.
     C_, alpha_ : float
         The settings that it was trained with.
     """
@@ -141,6 +137,7 @@ class Source(BaseEstimator, ABC):
 
     @property
     def columns_(self) -> Array:
+        """The positions in X of the columns that the source models."""
         return np.arange(self._width) if self._positions is None else self._positions
 
     def __getstate__(self) -> dict[str, Any]:
@@ -155,6 +152,7 @@ class Source(BaseEstimator, ABC):
 
     @property
     def mean_(self) -> Array:
+        """Each component's expected statistics (its dual parameters), as a row."""
         return self._family.mean(self._point)
 
 
