@@ -1,4 +1,8 @@
 import re
+import runpy
+import subprocess
+import sys
+import textwrap
 
 import pytest
 
@@ -8,16 +12,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
 }
+API = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
 
 
-@pytest.mark.parametrize(
-    "page", [name for name, blocks in CODE.items() if "print(" in "".join(blocks)]
-)
+# test_plot.py runs plots.md.
+@pytest.mark.parametrize("page", [name for name in CODE if CODE[name] and name != "plots.md"])
 def test_examples_print_what_they_say(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code := "\n".join(CODE[page]), {})
     expected = re.findall(r"^ *print\(.*  # (.*)$", code, re.MULTILINE)
-    assert expected and capsys.readouterr().out.splitlines() == expected
+    assert capsys.readouterr().out.splitlines() == expected
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -28,3 +32,35 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    assert sorted(listed) == sorted(page.name for page in PAGES[1:])
+
+
+def test_the_paths_for_contributors_exist():
+    text = (ROOT / "docs" / "contributing.md").read_text("utf-8")
+    paths = re.findall(r"`([\w.]+/[\w./]*)`", text)
+    homes = ROOT, ROOT / "djcore"
+    assert paths and not [path for path in paths if not any((h / path).exists() for h in homes)]
+
+
+def test_the_reference_is_current():
+    assert API["PAGE"].read_text("utf-8") == API["page"](), "Run python docs/make_api.py."
+
+
+@pytest.mark.parametrize("module", API["MODULES"])
+def test_everything_public_has_a_docstring(module):
+    found = [(e.name, part) for e in API["entries"](module) for part in (e, *e.members)]
+    assert found and not [(owner, part.name) for owner, part in found if part.doc == ""]
+
+
+def test_the_public_modules_import_without_the_extras():
+    script = f"""
+        import importlib, sys
+        sys.modules.update(dict.fromkeys("dask distributed matplotlib pyarrow pyhmmer".split()))
+        for name in [*{API["MODULES"]}, "djcore.cli"]:
+            importlib.import_module(name)
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)
