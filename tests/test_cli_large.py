@@ -186,6 +186,16 @@ def test_tuning_gives_way_where_it_has_no_room_or_too_few_rows():
     assert io.load("m").sources_[0].vectorizer_.ngram_range == (1, 1)
 
 
+def test_a_survey_names_the_files_that_hold_no_training_row():
+    names = [f"{split}.csv" for split in ("dev", "train", "test")]
+    for name in names:
+        people(20).assign(split=name[:-4]).to_csv(name, index=False)
+    rng, batches = np.random.default_rng(0), io.read_batches(names, batch_size=20)
+    survey = reduce(add, (Survey.of(batch, rng, 40_000, False) for batch in batches))
+    assert (survey.n_read, survey.n_rows) == (60, 20)
+    assert survey.description == auto.training_rows(io.read(names)).description
+
+
 def test_the_sample_is_fair_and_does_not_depend_on_the_cut():
     frame = people(4000).assign(id=range(4000))
     frame.loc[3999, "label"] = "rare"

@@ -46,6 +46,9 @@ class Survey:
     _n_bytes: int
     _parts: list[tuple[Data, Array]]
     _n_held: int
+    #: Of all the rows, as in `Data`.
+    _files: dict[str, str]
+    _notes: list[str]
 
     @classmethod
     def of(cls, batch: Data, rng: np.random.Generator, capacity: int, all_splits: bool) -> Self:
@@ -55,17 +58,22 @@ class Survey:
         data = batch.subset(train) if is_split else batch
         labels = Counter([None] * len(data) if data.y is None else data.y.tolist())
         parts = [(data, rng.random(len(data)))]
+        held = n_bytes(data), parts, len(data)
         return cls(
-            capacity, is_split, len(batch), len(data), labels, n_bytes(data), parts, len(data)
+            capacity, is_split, len(batch), len(data), labels, *held, batch._files, batch._notes
         )
 
     def __add__(self, other: Survey) -> Survey:
-        n_read = self.n_read + other.n_read
+        read = replace(
+            other if other.is_split and not self.is_split else self,
+            n_read=self.n_read + other.n_read,
+            _files=self._files | other._files,
+            _notes=list(dict.fromkeys(self._notes + other._notes)),
+        )
         if self.is_split != other.is_split:
-            return replace(self if self.is_split else other, n_read=n_read)
+            return read
         both = replace(
-            self,
-            n_read=n_read,
+            read,
             n_rows=self.n_rows + other.n_rows,
             labels=self.labels + other.labels,
             _n_bytes=self._n_bytes + other._n_bytes,
@@ -86,7 +94,7 @@ class Survey:
     def sample(self, capacity: int | None = None) -> Data:
         """In the files' order. It may be asked to be smaller."""
         data, _ = self._thinned(self.capacity if capacity is None else min(capacity, self.capacity))
-        return replace(data, _drawn_from=self.n_rows)
+        return replace(data, _files=self._files, _notes=self._notes, _drawn_from=self.n_rows)
 
     def _n_fitting(self, capacity: int) -> int:
         return capacity * self.n_rows // self._n_bytes
