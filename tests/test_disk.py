@@ -18,7 +18,7 @@ from djcore.training.disk import Disk
 
 
 def used(disk):
-    disk.sweep()
+    disk.sweep(again=True)
     return sum(path.stat().st_size for path in Path(disk.folder).iterdir())
 
 
@@ -118,3 +118,21 @@ def test_a_full_disk_is_named(tmp_path, monkeypatch):
         disk.shards([1])
     assert caught.value.filename == str(tmp_path)
     assert not os.listdir(tmp_path)
+
+
+def test_a_file_that_will_not_go_is_tried_again_and_at_last_named(tmp_path, monkeypatch):
+    def in_use(*_, **__):
+        raise PermissionError(errno.EACCES, "In use")
+
+    with Disk(1, 1, tmp_path) as disk:
+        kept = disk.shards([1])
+        before = os.listdir(disk.folder)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "unlink", in_use)
+            kept.map(same)
+            assert kept.each(same) == [1] and len(os.listdir(disk.folder)) == 2
+        assert kept.each(same) == [1] and os.listdir(disk.folder) == before
+    told = pytest.warns(UserWarning, match="djcore-.* could not be deleted")
+    with told, monkeypatch.context() as patch, Disk(1, 1, tmp_path) as disk:
+        patch.setattr(os, "unlink", in_use)
+        disk.shards([1])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 import os
 import shutil
 import tempfile
 import threading
+import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -39,6 +41,8 @@ class Disk:
         self.folder, self._names = "", itertools.count()
         self._paths: dict[weakref.ref[File], str] = {}
         self._unused: deque[weakref.ref[File]] = deque()
+        #: Unused files that would not go: Windows keeps one while a view of it lives.
+        self._stuck: deque[str] = deque()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -56,16 +60,31 @@ class Disk:
         try:
             shutil.rmtree(self.folder, ignore_errors=True)
         finally:
-            # Once more, in case Ctrl-C cut that short.
-            shutil.rmtree(self.folder, ignore_errors=True)
+            # Ctrl-C may have cut that short, or a cycle of references may hold a view.
+            if os.path.exists(self.folder):
+                gc.collect()
+                shutil.rmtree(self.folder, ignore_errors=True)
+        if os.path.exists(self.folder):
+            warnings.warn(f"{self.folder} could not be deleted. It is not needed.", stacklevel=1)
 
-    def sweep(self) -> None:
-        """Delete the files that nothing refers to. A finaliser that did so could swallow Ctrl-C."""
+    def sweep(self, *, again: bool = False) -> None:
+        """Delete the files that nothing refers to. A finaliser that did so could swallow Ctrl-C.
+
+        `again` also tries those that would not go before.
+        """
         with contextlib.suppress(IndexError):
+            for _ in range(len(self._stuck) if again else 0):
+                self._delete(self._stuck.popleft())
             while True:
-                path = self._paths.pop(self._unused.popleft())
-                with contextlib.suppress(OSError):
-                    os.unlink(path)
+                self._delete(self._paths.pop(self._unused.popleft()))
+
+    def _delete(self, path: str) -> None:
+        try:
+            os.unlink(path)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            self._stuck.append(path)
 
     def write(self, content: Any) -> File:
         self.sweep()
@@ -143,7 +162,7 @@ class DiskShards(Shards[T]):
         self, call: Callable[[int, Visit, Team], U], args: tuple[Any, ...], take: Callable[[U], Any]
     ) -> None:
         """Hand over the results in order. A thread holds its result until its turn comes."""
-        self._disk.sweep()
+        self._disk.sweep(again=True)
         n_threads = self._side_by_side(args) if self._entries else 0
         team = self._disk.team if n_threads == 1 else Team(1)
         positions, turns = iter(range(len(self))), _Turns()
