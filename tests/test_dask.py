@@ -212,12 +212,13 @@ def table(n=240):
 
 
 @pytest.mark.parametrize(
-    ("model", "form"),
+    ("model", "form", "anywhere"),
     [
-        (JointDensityClassifier(tol=1e-7), sparse.csr_matrix),
-        (JointDensityClassifier("gaussian", tol=1e-7), np.asarray),
-        (LogLinearClassifier(0.1, tol=1e-7, class_weight="balanced"), sparse.csr_array),
+        (JointDensityClassifier(tol=1e-7), sparse.csr_matrix, "threads"),
+        (JointDensityClassifier("gaussian", tol=1e-7), np.asarray, "threads"),
+        (LogLinearClassifier(0.1, tol=1e-7, class_weight="balanced"), sparse.csr_array, "cluster"),
     ],
+    indirect=["anywhere"],
 )
 def test_rows_sorted_by_class_give_one_machines_probabilities(model, form, anywhere):
     X, y = counts()
@@ -309,6 +310,14 @@ def test_a_lazy_prediction_keeps_its_model_and_checks_early(client):
         model.predict(blocks(X[:, 1:]))
     with pytest.raises(NotFittedError):
         Mixture().predict(blocks(X))
+
+
+def test_a_lazy_error_names_the_block_that_its_row_is_in():
+    X, y = counts()
+    model = JointDensityClassifier().fit(X, y)
+    X[200, 3] = -1
+    with pytest.raises(ValueError, match=r"In block 3 of X.*column 3 holds -1 in row 20\."):
+        model.predict(blocks(X)).compute()
 
 
 def test_the_accuracy_passes_over_unlabelled_rows():

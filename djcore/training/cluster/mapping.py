@@ -28,12 +28,12 @@ def map_rows(function: Callable[[Any], Any], empty: Callable[[Any], Any], X: Any
     if hasattr(meta, "iloc"):
         from dask.dataframe import from_delayed
 
-        parts = [dask.delayed(_apply, pure=False)(model, *pieces) for pieces in grid]
+        parts = [dask.delayed(_apply, pure=False)(k, model, *row) for k, row in enumerate(grid)]
         return from_delayed(parts, meta, X.divisions, verify_meta=False)
     layer: dict[Any, Task] = {}
     for k, pieces in enumerate(grid):
         key = (name, k, 0)[: 1 + meta.ndim]
-        layer[key] = Task(key, _apply, *(TaskRef(piece.key) for piece in (model, *pieces)))
+        layer[key] = Task(key, _apply, k, *(TaskRef(piece.key) for piece in (model, *pieces)))
     graph = HighLevelGraph.from_collections(name, layer, [model, grid[0][0]])
     heights = X.chunks[0] if is_array(X) else (np.nan,) * len(grid)
     return dask.array.Array(graph, name, (heights, *((n,) for n in meta.shape[1:])), meta=meta)
@@ -49,9 +49,15 @@ def _sent(data: bytes) -> Any:
         return dask.delayed(client.submit(tasks.opened, data, key=name))
 
 
-def _apply(model: tasks.Parcel, *pieces: Any) -> Any:
+def _apply(position: int, model: tasks.Parcel, *pieces: Any) -> Any:
     if model.error:
         raise model.error[0]
     (function, empty), block = model.value, joined(*pieces)
-    result = function(block) if count_rows(block) else empty(block)
+    try:
+        result = function(block) if count_rows(block) else empty(block)
+    except ValueError as error:
+        if type(error) is not ValueError:
+            raise
+        # The rows before a block may not be counted yet.
+        raise ValueError(f"In block {position} of X, taken alone: {error}") from error
     return np.array(result, object) if isinstance(result, list) else result
