@@ -7,14 +7,12 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import normalize
 
 from djcore import JointDensityClassifier
 from djcore.text import Vectorizer, _input
@@ -166,44 +164,17 @@ def test_a_row_of_one_document_is_an_ordinary_matrix():
     assert second.toarray().tolist() == [[0, 1, 0, 0, 0, 0, 0]]
 
 
-@pytest.mark.parametrize("settings", [{"analyzer": "word+char"}, {"counts": True}])
-def test_rebuilt_from_its_state(settings):
-    vectorizer = Vectorizer(**settings).fit(TEXTS)
-    rebuilt = Vectorizer(**settings)._with_state(vectorizer._state())
-    assert equal(rebuilt.transform(TEXTS), vectorizer.transform(TEXTS))
-    assert rebuilt.vocabulary_ == vectorizer.vocabulary_
-
-
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("offsets", [0, 9, 4]),
-        ("offsets", [0, 2, 5]),
-        ("terms", np.frombuffer(b"abab", np.uint8)),
-        ("sizes", [3]),
-        ("sizes", [1, 1]),
-        ("idf", [1.0]),
-        ("idf", [1, np.nan]),
+        ("_offsets", np.array([0, 9, 4])),
+        ("_offsets", np.array([0, 2, 5])),
+        ("_terms", np.frombuffer(b"abab", np.uint8)),
+        ("_sizes", [3]),
     ],
 )
-def test_a_damaged_state_is_refused(name, value):
-    state = Vectorizer().fit(["ab cd"])._state() | {name: np.array(value)}
+def test_a_damaged_vocabulary_is_refused(name, value):
+    vectorizer = Vectorizer().fit(["ab cd"])
+    setattr(vectorizer, name, value)
     with pytest.raises(ValueError, match="vocabulary"):
-        Vectorizer()._with_state(state).transform(["ab"])
-
-
-@pytest.mark.parametrize("part", [slice(None, None, 2), slice(3), slice(20, None)])
-def test_a_subset_of_the_columns(part):
-    vectorizer = Vectorizer(analyzer="word+char", norm=None).fit(TEXTS)
-    columns = np.arange(len(vectorizer.idf_))[part]
-    subset = vectorizer._subset(columns)
-    assert equal(subset.transform(TEXTS), vectorizer.transform(TEXTS)[:, columns])
-    assert_array_equal(subset.get_feature_names_out(), vectorizer.get_feature_names_out()[part])
-    with pytest.raises(ValueError, match="rising"):
-        vectorizer._subset(columns[::-1])
-
-
-def test_a_subset_is_normalised_over_its_own_columns():
-    vectorizer, mask = Vectorizer().fit(TEXTS), np.arange(7) % 3 > 0
-    expected = normalize(vectorizer.transform(TEXTS).toarray()[:, mask])
-    assert_allclose(vectorizer._subset(mask).transform(TEXTS).toarray(), expected, rtol=1e-6)
+        vectorizer.transform(["ab"])

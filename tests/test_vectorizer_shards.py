@@ -65,7 +65,7 @@ def test_any_cut_gives_the_same_bits(settings, n_cuts):
         expected = whole._fit_transform(texts, team)
         shards = Pickled([texts[start:stop] for start, stop in pairwise(edges)], team)
         found = sparse.vstack(fit_transform(cut, shards, team).items, format="csr")
-    np.testing.assert_equal(cut._state(), whole._state())
+    np.testing.assert_equal(cut.__getstate__(), whole.__getstate__())
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
     for name in ("data", "indices", "indptr"):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))

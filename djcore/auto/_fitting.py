@@ -156,8 +156,11 @@ def _best(estimator: Any) -> str:
     ]
     if estimator.best_params_["class_weight"] is not None:
         parts.append("class weights")
-    features = estimator.cv_results_["param_features"][estimator.best_index_]
-    parts += {"pairs": ["pairs of words"], "characters": ["n-grams of characters"]}.get(
-        features, []
-    )
-    return ", ".join(parts)
+    return ", ".join(parts + n_grams(estimator))
+
+
+def n_grams(tuned: Any) -> list[str]:
+    """What tuning chose beyond single words, if anything."""
+    index = tuned.best_index_
+    features = "words" if index is None else tuned.cv_results_["param_features"][index]
+    return {"pairs": ["pairs of words"], "characters": ["n-grams of characters"]}.get(features, [])

@@ -18,11 +18,10 @@ from ..models._space import SEARCHED
 from ..text import Vectorizer
 from ._budget import Budget, NoRoomForTerms, n_components, text_sources, vectorizers, work
 from ._corpus import Corpus, Preparation
-from ._fitting import fit, fit_once
+from ._fitting import fit, fit_once, n_grams
 from ._model import Model, placed
 from ._survey import Survey
 
-_FEATURES = {"pairs": ["pairs of words"], "characters": ["n-grams of characters"]}
 _ONLY_WORDS = "A model of n-grams would pass --memory, so only words are used."
 
 
@@ -149,9 +148,7 @@ def _carried(given: Any, found: Any) -> tuple[Any, Calibration | None, list[str]
     C, g and alpha alone gained nothing over their rules. But n-grams, a margin and class weights
     do harm without the values that were tuned with them, and the calibration that went on top.
     """
-    best, index = found.best_params_, found.best_index_
-    features = "words" if index is None else found.cv_results_["param_features"][index]
-    kept = _FEATURES.get(features, [])[:]
+    best, kept = found.best_params_, n_grams(found)
     if is_auto(given.margin) and best["margin"]:
         kept.append(f"margin={best['margin']:g}")
     if is_auto(given.class_weight) and best["class_weight"] is not None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from .._kernels import documents
@@ -231,43 +231,6 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         if [table.n_terms for table in tables] != self._sizes:
             raise ValueError("The vocabulary is corrupt: a term is repeated.")
         return Reader(Settings(**self._settings), tables)
-
-    def _state(self) -> dict[str, Array]:
-        """The arrays that, with the arguments, make up a fitted vectoriser.
-
-        `terms` is their UTF-8 end to end, cut at `offsets`. `sizes` counts each group's columns.
-        """
-        self._check_fitted()
-        state = {"terms": self._terms, "offsets": self._offsets, "sizes": np.array(self._sizes)}
-        return state if self._idf is None else {**state, "idf": self.idf_}
-
-    def _with_state(self, state: Mapping[str, Array]) -> Self:
-        """A new, fitted vectoriser with these arguments and this `_state`."""
-        settings = checked(self.__dict__)
-        strings = Strings(*(np.ascontiguousarray(state[name]) for name in ("terms", "offsets")))
-        sizes, idf = np.ravel(state["sizes"]).tolist(), state.get("idf")
-        if len(sizes) != len(settings.groups):
-            raise ValueError(f"The vocabulary does not suit analyzer={self.analyzer!r}.")
-        strings.check(sizes)
-        if (idf is not None) != (self.use_idf and not self.counts) or (
-            idf is not None and not (np.shape(idf) == (sum(sizes),) and np.isfinite(idf).all())
-        ):
-            raise ValueError("The idf weights do not suit the vocabulary and the arguments.")
-        return clone(self)._adopt(settings._asdict(), strings, sizes, idf)
-
-    def _subset(self, columns: Array) -> Self:
-        """A new vectoriser with only these columns: a mask, or rising indices.
-
-        Its rows are normalised over the columns that remain.
-        """
-        self._check_fitted()
-        kept = np.arange(sum(self._sizes), dtype=np.int32)[columns]
-        if kept.ndim != 1 or not len(kept) or (np.diff(kept) <= 0).any():
-            raise ValueError("columns must choose at least one column, in rising order.")
-        strings = self._strings().take(kept, _ALONE)
-        sizes = np.diff(np.searchsorted(kept, np.cumsum([0, *self._sizes]))).tolist()
-        idf = None if self._idf is None else self.idf_[kept]
-        return clone(self)._adopt(self._settings, strings, sizes, idf)
 
     def _spans(self, text: str) -> Array:
         """A row (column, start, stop) for each word, which is `text[start:stop]`.
