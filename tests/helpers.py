@@ -32,6 +32,13 @@ def corpus(n_rows=120, n_words=300, n_classes=3, length=30, seed=0):
     return sparse.csr_matrix(entries, shape=(n_rows, n_words)), y
 
 
+def long_rows(n_rows):
+    """As `corpus` with 900 words a row, out of 250, but quick to draw and dense."""
+    rng, y = np.random.default_rng(0), np.arange(n_rows) % 3
+    topics = np.exp(0.6 * rng.normal(size=(3, 250))) / np.arange(1, 251) ** 1.1
+    return rng.poisson((900 * topics / topics.sum(axis=1, keepdims=True))[y]).astype(float), y
+
+
 def python(code, **options):
     options.setdefault("cwd", ROOT)
     command = [sys.executable, "-c", textwrap.dedent(code)]

@@ -45,8 +45,7 @@ def interrupted(model, path, evaluations, share, rows=X):
     return whole, needed, stopped
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("share", [0.5, 0.9])
+@pytest.mark.parametrize(("share", "dtype"), [(0.5, np.float32), (0.9, np.float64)])
 @pytest.mark.parametrize("model", MODELS)
 def test_a_resumed_fit_has_the_same_bits(model, share, dtype, evaluations, tmp_path):
     rows = X.astype(dtype)

@@ -31,7 +31,8 @@ SOURCES += [Gaussian(covariance="tied"), Gaussian(covariance="full")]
     [
         LogLinearClassifier(),
         *(JointDensityClassifier(source) for source in SOURCES),
-        *(Mixture(source) for source in SOURCES),
+        # It reads the columns as the classifier does, so one source of each set of tags will do.
+        *(Mixture(source) for source in ("multinomial", "categorical", "gaussian", "infer")),
     ],
     expected_failed_checks=expected_failures,
 )

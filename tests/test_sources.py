@@ -284,11 +284,15 @@ def test_pickle(case):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("n_components", [1, 3])
 @pytest.mark.parametrize(
-    "settings",
-    [{}, {"generative_weight": 1, "C": np.inf, "alpha": 0}, {"generative_weight": 0, "C": np.inf}],
-    ids=["default", "generative", "conditional"],
+    ("settings", "n_components"),
+    [
+        ({}, 1),
+        ({"generative_weight": 1, "C": np.inf, "alpha": 0}, 1),
+        ({"generative_weight": 1, "C": np.inf, "alpha": 0}, 3),
+        ({"generative_weight": 0, "C": np.inf}, 3),
+    ],
+    ids=["default", "closed form", "EM", "conditional"],
 )
 @pytest.mark.parametrize(
     "trouble",

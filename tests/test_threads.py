@@ -6,12 +6,13 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from djcore._kernels import threads
 from djcore._kernels.threads import Team
 
-from .helpers import corpus, python
+from .helpers import corpus, long_rows, python
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
@@ -26,21 +27,22 @@ def large(request):
     if request.param == "wide":
         X, y = corpus(n_rows=4000, n_words=40_000, n_classes=11, length=150)
         return X.astype(np.float32), y
-    X, y = corpus(n_rows=30_000 if request.param == "tall" else 9000, n_words=250, length=900)
+    X, y = long_rows(30_000 if request.param == "tall" else 9000)
     X = X.astype(np.float32)
-    return (X if request.param == "tall" else X.toarray()), y
+    return (sparse.csr_matrix(X) if request.param == "tall" else X), y
 
 
-def test_same_bits_on_any_number_of_threads(make, large):
+def test_same_bits_on_any_number_of_threads_and_no_more_threads(make, large):
     X, y = large
-    one, *others = (make(n_jobs=n, max_iter=5).fit(X, y) for n in (1, 2, 5))
+    one, *others = (watched_fit(make(n_jobs=n, max_iter=5), X, y) for n in (1, 2, 5))
+    expected = one.predict_proba(X)
     for other in others:
         assert_array_equal(other.history_, one.history_)
-        assert_array_equal(other.predict_proba(X), one.predict_proba(X))
+        assert_array_equal(other.predict_proba(X), expected)
 
 
-@pytest.mark.parametrize("n_jobs", [1, 3])
-def test_n_jobs_bounds_the_threads_and_blas_has_one(make, large, n_jobs, monkeypatch):
+def watched_fit(model, X, y):
+    """Checks that `n_jobs` bounds the threads, that they end, and that BLAS has one."""
     workers, blas, plain_map = set(), set(), Team.map
 
     def spying_map(self, function, pieces):
@@ -52,15 +54,16 @@ def test_n_jobs_bounds_the_threads_and_blas_has_one(make, large, n_jobs, monkeyp
             blas.update(blas_threads())
         return plain_map(self, spy, pieces)
 
-    monkeypatch.setattr(Team, "map", spying_map)
     running = threading.active_count()
-    with threadpool_limits(2, "blas"):
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(2, "blas"):
+        patch.setattr(Team, "map", spying_map)
         before = blas_threads()
-        make(n_jobs=n_jobs, max_iter=2).fit(*large)
+        model.fit(X, y)
         assert blas_threads() == before
     assert blas <= {1}
-    assert min(n_jobs, 2) <= len(workers) <= n_jobs
+    assert min(model.n_jobs, 2) <= len(workers) <= model.n_jobs
     assert threading.active_count() == running
+    return model
 
 
 def test_overlapping_teams_restore_blas():
@@ -98,12 +101,13 @@ def test_fit_in_a_forked_child():
     result = python("""
         import os, signal, warnings
         from djcore import JointDensityClassifier
-        from tests.helpers import corpus
+        from scipy import sparse
+        from tests.helpers import long_rows
         warnings.simplefilter("ignore")
-        X, y = corpus(n_rows=9000, n_words=250, length=900)
+        X, y = long_rows(9000)
         def fit():
             model = JointDensityClassifier(n_components=2, random_state=0, n_jobs=2, max_iter=3)
-            return [model.fit(Z, y).history_[-1] for Z in (X, X.toarray())]
+            return [model.fit(Z, y).history_[-1] for Z in (sparse.csr_array(X), X)]
         expected = fit()
         if not os.fork():
             signal.alarm(60)

@@ -24,7 +24,13 @@ _REPEATS = "a repeated row can fall into two folds, and a weighted one cannot"
 @parametrize_with_checks(
     [
         JointDensityClassifierCV(
-            "gaussian", C=1.0, alpha=1.0, margin=0.0, n_components=1, class_weight=None
+            "gaussian",
+            generative_weight=[0.03, 0.3],
+            C=1.0,
+            alpha=1.0,
+            margin=0.0,
+            n_components=1,
+            class_weight=None,
         )
     ],
     expected_failed_checks=lambda _: {
