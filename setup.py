@@ -33,7 +33,10 @@ def extension(path: Path) -> Extension:
         depends=C_HEADERS if links else ["src_c/primitives.h"],
         include_dirs=["src_c"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        extra_compile_args=["-O3" if links or path.stem in UNROLLED else "-O2", "-ffp-contract=fast"],
+        extra_compile_args=[
+            "-O3" if links or path.stem in UNROLLED else "-O2",
+            "-ffp-contract=fast",
+        ],
         py_limited_api=True,
     )
 

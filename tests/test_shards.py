@@ -89,7 +89,9 @@ def test_pieces_give_the_model_of_the_whole(kind, model):
     whole, cut = clone(model).fit(X, y, weights), clone(model).fit(pieces(X, y, weights), None)
     for method in ("predict_proba", "component_proba", "score_samples"):
         if hasattr(whole, method):
-            assert_allclose(getattr(cut, method)(X), getattr(whole, method)(X), 1e-4, 2e-4)
+            # Text is fitted in single precision.
+            atol = 2e-3 if method == "score_samples" else 2e-4
+            assert_allclose(getattr(cut, method)(X), getattr(whole, method)(X), 1e-4, atol)
     assert_array_equal(getattr(cut, "classes_", 0), getattr(whole, "classes_", 0))
 
 

@@ -126,8 +126,10 @@ class Matrix(ABC):
     ) -> Array:
         (n_rows, n_columns), width = self.shape, block.shape[1]
         count = n_pieces(self._cost_ns(work))
-        affordable = self.values.size // max(32 * n_columns * width, 1)
-        n_stripes = 1 << min(count, _MOST_STRIPES, max(affordable, 2)).bit_length() - 1
+        # Each stripe pays for a buffer. Two are worth more than that, since they let threads in.
+        buffer = max(n_columns * width, 1)
+        affordable = max(self.values.size // (32 * buffer), 1 + (self.values.size > 8 * buffer))
+        n_stripes = 1 << min(count, _MOST_STRIPES, affordable).bit_length() - 1
         stripes = self._cut(slice(0, n_rows), n_stripes)
         buffers = np.zeros((max(len(stripes), 1), n_columns, width), block.dtype)
         runs = [self._cut(stripe, -(-count // len(stripes))) for stripe in stripes]

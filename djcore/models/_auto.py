@@ -46,7 +46,9 @@ def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
     g, alpha, C = (scarce ** (1 - share) * ample**share).tolist()
     # Enormous counts would need differences too fine to compute; they are left to naive Bayes.
     factor = min(factor, 100)
-    return Rule(g, alpha * factor * _thinning(scale), C / factor**2, 0.4 * (1 - share) * _ramp(norm, 2, 10))
+    return Rule(
+        g, alpha * factor * _thinning(scale), C / factor**2, 0.4 * (1 - share) * _ramp(norm, 2, 10)
+    )
 
 
 def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:

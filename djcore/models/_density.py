@@ -227,7 +227,9 @@ class Density(Estimator):
             )
         given = self._given_names(feature_names)
         tops = [source._top(n) for source in self.sources_]
-        names = np.hstack([s._names(given)[top[0]] for s, top in zip(self.sources_, tops, strict=True)])
+        names = np.hstack(
+            [s._names(given)[top[0]] for s, top in zip(self.sources_, tops, strict=True)]
+        )
         salience = np.hstack([top[1] for top in tops])
         n = min(n, int((salience[0] > -np.inf).sum()))
         return np.take_along_axis(names, np.argsort(-salience, axis=1, kind="stable")[:, :n], 1)

@@ -55,7 +55,9 @@ class Examples(NamedTuple):
         if X is None or len(runs) < 2:
             return cls.whole(dataset, labels, team)
         size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
-        budget = min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE + _ALLOWANCE_A_ROW * dataset.n_rows
+        budget = (
+            min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE + _ALLOWANCE_A_ROW * dataset.n_rows
+        )
         blocks = [Marked(dataset.take_rows(r), codes[r], weights[r]) for r in runs]
         shards = Local([block for block in blocks if block.weights.any()], team, budget)
         return cls(dataset, classes, shards.map(counted), lambda: Weighted(dataset, weights))

@@ -10,7 +10,7 @@
 #define AHEAD 10
 /* Indices are read in batches before any store. Many hosts turn off speculation past stores,
  * and then each index would wait for the address of the store before it. */
-#define BATCH 8
+#define AT_ONCE 8
 
 /* Some columns of the block: `span` of them, in rows `width` apart. */
 typedef struct {
@@ -76,14 +76,14 @@ INLINE void fetch(const real *p, int bytes)
                                                                                              \
     INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int count)            \
     {                                                                                        \
-        const int batch = count <= 2 ? BATCH : BATCH / 2;                                    \
+        const int batch = count <= 2 ? AT_ONCE : AT_ONCE / 2;                                \
         const real *values = rows.values;                                                    \
         for (ptrdiff_t i = 0; i < rows.n_rows; i++) {                                        \
             type b[PANEL_VECTORS];                                                           \
             EACH(j, count) b[j] = get(p.block + i * p.width + PART(j, lanes));               \
             int64_t k = rows.indptr[i], end = rows.indptr[i + 1];                            \
             for (; k + batch <= end; k += batch) {                                           \
-                real *out[BATCH];                                                            \
+                real *out[AT_ONCE];                                                          \
                 EACH(w, batch) out[w] = p.out + ROW_AT(k + w);                               \
                 EACH(w, batch) add_##name(out[w], values[k + w], b, p, count);               \
             }                                                                                \

@@ -1,0 +1,147 @@
+"""800,000 rows sorted by class on two Dask workers, beside one machine, and with failures."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import pickle
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster, wait
+from scipy import sparse
+
+from djcore import JointDensityClassifier
+from djcore._kernels.threads import Team
+from djcore.models._blocks import examples
+from djcore.training.block import Block
+
+from ..race import interleave
+from ..report import figures, ratio, seconds, spread, table
+from . import synthetic
+
+_ROWS, _BLOCKS, _TIGHT = 800_000, 16, 1e-9
+
+
+def _on_workers(folder: Path) -> Any:
+    """The workers read the blocks, so they can read them again."""
+    meta, shape = sparse.csr_array((0, 0), dtype=np.float32), (_ROWS // _BLOCKS, synthetic.N_WORDS)
+    read = (dask.delayed(sparse.load_npz)(str(folder / f"{k}.npz")) for k in range(_BLOCKS))
+    return da.concatenate([da.from_delayed(block, shape, meta=meta) for block in read])
+
+
+def _model(folder: Path) -> Any:
+    return JointDensityClassifier(tol=_TIGHT, checkpoint=folder / "state", checkpoint_every=0)
+
+
+def _kill_in_mid_fit(folder: Path, pid: int) -> None:
+    """Once the checkpoint shows five iterations."""
+    deadline = time.monotonic() + 300
+    while time.monotonic() < deadline:
+        time.sleep(0.1)
+        if (folder / "state").exists():
+            with np.load(folder / "state") as saved:
+                if len(saved.get("0.history", ())) > 5:
+                    return os.kill(pid, signal.SIGKILL)
+    raise TimeoutError("The fit did not reach five iterations.")
+
+
+def _fit_as_a_client(address: str, folder: Path, y: Any) -> None:
+    with Client(address):
+        _model(folder).fit(_on_workers(folder).persist(), y)
+
+
+def _failures(client: Client, folder: Path, blocks: Any, y: Any) -> Iterator[tuple[str, Any]]:
+    arguments = client.scheduler.address, folder, y
+    process = multiprocessing.get_context("spawn").Process(target=_fit_as_a_client, args=arguments)
+    process.start()
+    assert process.pid
+    _kill_in_mid_fit(folder, process.pid)
+    process.join()
+    assert (folder / "state").exists()
+    yield "The fit killed, and resumed", _model(folder).fit(blocks, y)
+
+    pids = set(client.run(os.getpid).values())
+    threading.Thread(target=_kill_in_mid_fit, args=(folder, min(pids)), daemon=True).start()
+    model = _model(folder).fit(blocks, y)
+    assert min(pids) not in client.run(os.getpid).values()
+    yield "A worker killed in mid-fit", model
+
+
+def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
+    """The seconds of an evaluation, and the bytes that go out and come back."""
+    model = JointDensityClassifier()
+    with Team(n_jobs) as team:
+        objective = model._objective(model._pose(examples(X, y, None, team), team), team)
+        theta = np.random.default_rng(0).normal(0, 0.1, objective.size).astype(objective.dtype)
+        at = objective.at(theta)
+        sums = objective.blocks.total(Block.sums, at)
+        whole = seconds(lambda: objective(theta, np.empty_like(theta)), 5)
+    return whole, len(pickle.dumps(at)), len(pickle.dumps(sums))
+
+
+def run() -> None:
+    X, y = synthetic.corpus(_ROWS)
+    X, y, test = X[np.argsort(y, kind="stable")], np.sort(y), synthetic.corpus(20_000, seed=2)[0]
+    workers = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    with (
+        tempfile.TemporaryDirectory() as name,
+        LocalCluster(**workers, dashboard_address=None, silence_logs=50) as cluster,
+        Client(cluster) as client,
+    ):
+        folder, step = Path(name), _ROWS // _BLOCKS
+        for k in range(_BLOCKS):
+            sparse.save_npz(folder / f"{k}.npz", X[k * step : (k + 1) * step], compressed=False)
+        wait(blocks := _on_workers(folder).persist())
+        # The workers' imports are no part of a fit.
+        JointDensityClassifier(tol=1).fit(blocks, y)
+
+        def rows() -> Iterator[list[Any]]:
+            for tol in (1e-4, _TIGHT):
+                laps = interleave(
+                    {
+                        place: partial(JointDensityClassifier(tol=tol).fit, given, y)
+                        for place, given in (("One machine", X), ("Two workers", blocks))
+                    }
+                )
+                alone, shared = laps.values()
+                P = alone.result.predict_proba(test)
+                for place, (times, model) in laps.items():
+                    gap = f"{abs(model.predict_proba(test) - P).max():.1e}"
+                    yield [
+                        f"{place}, tol={tol:g}",
+                        model.n_iter_,
+                        spread(times),
+                        ratio(times, alone.seconds),
+                        gap,
+                    ]
+            for failure, model in _failures(client, folder, blocks, y):
+                same = np.array_equal(model.parameters_, shared.result.parameters_)
+                gap = f"{abs(model.predict_proba(test) - P).max():.1e}"
+                yield [failure, model.n_iter_, "", "", gap + ", the same bits" * same]
+
+        header = [
+            "Fit",
+            "Iterations",
+            "Seconds",
+            "Times one machine",
+            "Largest change in a probability",
+        ]
+        table("Synthetic corpus: two workers", header, rows())
+        costs = [(k, *_iteration(given, y, k)) for given, k in ((X, 1), (X, 2), (blocks, 1))]
+    places = "One thread", "Two threads", "Two workers of one thread"
+    cells = [
+        [place, figures(1e3 * whole), *(figures(size / 1e6, 2) if k == 2 else "" for size in sizes)]
+        for k, (place, (_, whole, *sizes)) in enumerate(zip(places, costs, strict=True))
+    ]
+    header = ["An evaluation on", "Milliseconds", "MB to each worker", "MB from each block"]
+    table("Synthetic corpus: one iteration", header, cells)
