@@ -19,7 +19,6 @@ from ._base import Classifier
 from ._blocks import examples
 from ._settings import check_choice, check_number
 
-
 _VAST = 1 << 24
 
 

@@ -13,7 +13,7 @@ from .._kernels.shards import Shards
 from .._kernels.threads import Team
 from ._family import Regularization, Regularizer, Statistics
 from ._independent import Independent
-from ._source import Binding, Source, Weighted
+from ._source import Binding, Weighted
 from ._survey import surveyed
 from ._tabular import LEAST_ALPHA, Rows, TablePoint, TableSource, log_factorial
 

@@ -36,8 +36,8 @@ class Loss(NamedTuple):
     value: float
     #: Its size, which has no arbitrary constant: the classifier's part, and g nats a row.
     scale: float
-    #: What `tol` is relative to.
-    unit: float
+    #: `tol` is relative to the scale, or to this if it is larger.
+    least_unit: float = 0.0
 
 
 class Objective:
@@ -138,7 +138,7 @@ class Objective:
         # The floor ends a fit to separable rows, whose loss falls to zero.
         scale = abs(classifier) + max(self.g, 1e-4) * self.weight
         # A blend is judged in nats a row on each of the monitor's four iterations.
-        unit = max(scale, 4 * self.census.taught) if self.g and not self.suits_em else scale
+        unit = 4 * self.census.taught if self.g and not self.suits_em else 0.0
         return Loss(value if np.isfinite(value) else np.inf, scale, unit), sums
 
     def __call__(self, theta: Array, gradient: Array) -> Loss:
@@ -146,7 +146,7 @@ class Objective:
         try:
             return self.evaluate(theta, gradient)[0]
         except np.linalg.LinAlgError:
-            return Loss(np.inf, np.inf, np.inf)
+            return Loss(np.inf, np.inf)
 
     def curvature(self, theta: Array) -> tuple[Array, list[Array]]:
         """A guess at the Hessian's diagonal near theta, and each term's shared curvature."""
