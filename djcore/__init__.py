@@ -1,7 +1,8 @@
 """Accurate, fast classifiers from generative models.
 
-The names here, and in `djcore.auto`, `io`, `plot`, `sequences`, `sources` and `text`, are the
-public interface. All else may change.
+The public interface is the `djcore` command, and the names in `__all__` here and in `djcore.auto`,
+`io`, `plot`, `sequences`, `sources` and `text`, with their documented members. All else is internal
+and may change in any release, `djcore.cli`, `fisher`, `models` and `training` included.
 """
 
 from importlib import import_module as _import_module
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 else:
     # scikit-learn takes a second to import, which `djcore --help` must not wait for.
     def __getattr__(name: str) -> object:
-        if name in ("auto", "fisher", "io", "models", "plot", "sequences", "sources", "text"):
+        if name in ("auto", "io", "plot", "sequences", "sources", "text"):
             return _import_module(f".{name}", __name__)
         for home in ("models", "io", "fisher") if name in __all__ else ():
             if name in (module := _import_module(f".{home}", __name__)).__all__:

@@ -31,8 +31,7 @@ such as `get_params`, `set_params`, `score` and `fit_transform`.
 class Entry(NamedTuple):
     name: str
     call: str
-    #: None for a constant, which cannot have one.
-    doc: str | None
+    doc: str
     members: tuple[Entry, ...] = ()
 
 
@@ -68,8 +67,6 @@ def _function(member: Any) -> Any:
 
 
 def _entry(name: str, thing: Any) -> Entry:
-    if not callable(thing):
-        return Entry(name, f"{name} = {thing!r}", None)
     doc = inspect.cleandoc(thing.__doc__ or "")
     if not inspect.isclass(thing):
         return Entry(name, _call(name, thing), doc)
@@ -87,9 +84,9 @@ def entries(module: str) -> list[Entry]:
     return [_entry(name, getattr(home, name)) for name in home.__all__ if name[0] != "_"]
 
 
-def _markdown(doc: str | None) -> str:
+def _markdown(doc: str) -> str:
     """From NumPy's style: a section's items become a list."""
-    doc = re.sub(r"\bdocs/([\w-]+\.md)", r"[\1](\1)", (doc or "").replace("``", "`"))
+    doc = re.sub(r"\bdocs/([\w-]+\.md)", r"[\1](\1)", doc.replace("``", "`"))
     summary, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", doc, flags=re.MULTILINE)
     blocks = [summary.strip()]
     for title, body in zip(sections[::2], sections[1::2], strict=True):

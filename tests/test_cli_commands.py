@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 
 import djcore
 from djcore import auto
-from djcore.io import FORMATS, read
-from djcore.io._options import Options
+from djcore.io import read
+from djcore.io._options import FORMATS, Options
 from djcore.text import Vectorizer
 
 from .commands import documents, folder, people, predicted, run, sequences  # noqa: F401

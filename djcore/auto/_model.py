@@ -67,17 +67,12 @@ class Model:
     held_out_accuracy: float | None = None
 
     @classmethod
-    def of(cls, estimator: Any) -> Self:
-        """For an estimator that was fitted in Python. The schema comes from its columns."""
-        return cls(estimator, schema_of(estimator))
-
-    @classmethod
     def load(cls, path: str | os.PathLike[str], *, max_memory: Any = None) -> Self:
         """Open a file from `Model.save`, `djcore train` or `djcore.save`."""
         estimator, metadata = io.load(path, max_memory=max_memory), io.read_metadata(path)
         schema = metadata.get("schema")
         if not (isinstance(schema, dict) and schema.keys() >= Schema.__annotations__.keys()):
-            return cls.of(estimator)
+            return cls(estimator, schema_of(estimator))
         return cls(
             estimator,
             metadata["schema"],

@@ -52,7 +52,7 @@ def schema_of(estimator: Any) -> Schema:
     names = getattr(first, "feature_names_in_", None)
     layout = getattr(first, "_layout", None)
     # With no layout to go by, sparse rows are the ones that always fit in memory.
-    is_sparse = getattr(layout, "is_sparse", not hasattr(first, "support_vectors_"))
+    is_sparse = getattr(layout, "is_sparse", True)
     schema = Schema(
         kind="matrix",
         label=None,

@@ -1,4 +1,7 @@
-"""The `djcore` command. Each command imports the library as it runs, so that help is quick."""
+"""The `djcore` command. Each command imports the library as it runs, so that help is quick.
+
+The commands and their flags are public. This package is internal, and may change in any release.
+"""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._output import check_writable, say, write_columns
-from ._reading import ReadingCommand, batches, keywords, model_and_data
+from ._reading import ReadingCommand, batches, in_batches, keywords, model_and_data
 
 if TYPE_CHECKING:
     from ..auto import Evaluation
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.command(cls=ReadingCommand)
 @click.option("--json", "as_json", is_flag=True, help="Write the figures as JSON.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of pictures and mistakes.")
+@in_batches
 @model_and_data
 def evaluate(
     model_path: str,

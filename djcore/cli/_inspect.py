@@ -52,7 +52,6 @@ def fisher(
     model_path: str,
     paths: tuple[str, ...],
     output: str,
-    batch_size: int,
     reading: dict[str, Any],
     **settings: Any,
 ) -> None:

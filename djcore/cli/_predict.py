@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._output import cell, write_rows
-from ._reading import ReadingCommand, batches, model_and_data
+from ._reading import ReadingCommand, batches, in_batches, model_and_data
 
 if TYPE_CHECKING:
     from ..io import Data
@@ -40,6 +40,7 @@ def _stream(
     metavar="P",
     help="Leave a label empty if its probability is below P.",
 )
+@in_batches
 @model_and_data
 def predict(
     model_path: str,
@@ -89,6 +90,7 @@ def predict(
 @click.option(
     "--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="Reasons.  [default: 5]"
 )
+@in_batches
 @model_and_data
 def explain(
     model_path: str, paths: tuple[str, ...], batch_size: int, top: int, reading: dict[str, Any]

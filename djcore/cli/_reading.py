@@ -88,15 +88,17 @@ def keywords(reading: dict[str, Any]) -> dict[str, Any]:
     return {**reading, "split": None if reading["split"] == "all" else reading["split"]}
 
 
+in_batches = click.option(
+    "--batch-size",
+    type=click.IntRange(1),
+    default=10_000,
+    metavar="N",
+    help="The most rows to take at a time.  [default: 10000]",
+)
+
+
 def model_and_data(command: Callable[..., None]) -> Callable[..., None]:
     """The arguments of a command that applies a model to rows."""
-    command = click.option(
-        "--batch-size",
-        type=click.IntRange(1),
-        default=10_000,
-        metavar="N",
-        help="The most rows to take at a time.  [default: 10000]",
-    )(command)
     command = click.argument("paths", nargs=-1, metavar="[DATA]...", callback=_or_stdin)(command)
     return click.argument("model_path", metavar="MODEL")(command)
 

@@ -3,11 +3,9 @@
 from ._data import Data, Schema
 from ._errors import DataError, DataWarning
 from ._model_file import load, read_metadata, save
-from ._options import FORMATS
 from ._read import read, read_batches
 
 __all__ = [
-    "FORMATS",
     "Data",
     "DataError",
     "DataWarning",

@@ -32,7 +32,9 @@ def read(paths: Any, **options: Any) -> Data:
         A folder holds a folder of documents for each class.
     like : dict
         The `schema` of the training data, to read these files the same way.
-    format : one of `FORMATS`
+    format : str
+        "csv", "tsv", "jsonl", "parquet", "fasttext", "lines", "svmlight", "mtx", "npz", "npy" or
+        "fasta".
     label, id : a column's name, or its position from 1
         ``label=False`` reads no labels.
     text, categories, ignore : a column or a list of them

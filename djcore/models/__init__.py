@@ -1,4 +1,7 @@
-"""The estimators: they check input, call down, and name the results."""
+"""The estimators: they check input, call down, and name the results.
+
+This package is internal, and may change in any release. Import these names from `djcore`.
+"""
 
 from ._hmm import HMM
 from ._joint import JointDensityClassifier
