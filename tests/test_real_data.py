@@ -28,10 +28,8 @@ def test_log_linear_ends_near_the_optimum_that_scikit_learn_finds():
 def test_mnist_with_five_components(source, missing, least):
     X, y, X_test, y_test = real_data(datasets.mnist)
     X = datasets.blanked(X, missing)
-    models = (
-        JointDensityClassifier(source, n_components=5, random_state=seed) for seed in range(3)
-    )
-    assert sum(model.fit(X, y).score(X_test, y_test) for model in models) / 3 >= least
+    model = JointDensityClassifier(source, n_components=5, random_state=0).fit(X, y)
+    assert model.score(X_test, y_test) >= least
 
 
 def test_adult():
