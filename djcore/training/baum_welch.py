@@ -94,8 +94,7 @@ def minimize(
     scale = float(weights @ np.maximum(data.lengths, 1))
     while True:
         log_probs, counts = density.counts(data, weights, team)
-        value = -float(weights @ log_probs + prior @ np.log(density.p))
-        monitor.record(Loss(value, scale, scale))
+        monitor.record(Loss(-float(weights @ log_probs + prior @ np.log(density.p)), scale))
         if monitor.reason:
             return density
         density = density.at(floored_log(density.shares(counts + prior)))
