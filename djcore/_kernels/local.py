@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from .arrays import Array
 from .shards import FAN_IN, Shards, add
 from .threads import Team
 
@@ -114,13 +116,23 @@ class RunningTree:
 
 class _Budget:
     def __init__(self, size: float) -> None:
-        self._left, self._lock = size, threading.Lock()
+        # The collector may call `_change` from inside `spend`.
+        self._left, self._lock = size, threading.RLock()
 
-    def spend(self, size: int) -> bool:
+    def _change(self, size: int) -> None:
         with self._lock:
-            fits = size <= self._left
-            self._left -= size * fits
-        return fits
+            self._left += size
+
+    def spend(self, arrays: Collection[Array], slight: float) -> bool:
+        """Pay for arrays until they are freed. A `slight` size is granted in any case."""
+        size = sum(array.nbytes for array in arrays)
+        with self._lock:
+            if size > max(self._left, slight):
+                return False
+            self._left -= size
+        for array in arrays:
+            weakref.finalize(array, self._change, array.nbytes).atexit = False
+        return True
 
 
 class _Cell:
@@ -156,25 +168,34 @@ class _Made(_Cell):
         if self._recipe is None:
             return self._item
         parent, function, args, budget = self._recipe
-        item = function(parent.get(team), team, *args)
-        paid = {id(array) for array in _buffers(self.kept())}
-        added = {id(array): array.nbytes for array in _buffers(item) if id(array) not in paid}
-        if budget.spend(sum(added.values())):
+        source = parent.get(team)
+        item = function(source, team, *args)
+        paid = _owners(self.kept())
+        added = [array for key, array in _owners(item).items() if key not in paid]
+        # A sample or a row's labels cost little to keep, and their whole input to make again.
+        if budget.spend(added, sum(array.nbytes for array in _arrays(source)) / 4):
             self._item, self._recipe = item, None
         return item
 
 
-def _buffers(value: Any) -> Iterator[np.ndarray[Any, Any]]:
+def _owners(value: Any) -> dict[int, Array]:
     """The arrays that own the memory of those in a value. A mapped file has none."""
+    owners = {}
+    for array in _arrays(value):
+        while isinstance(array.base, np.ndarray):
+            array = array.base
+        if array.base is None:
+            owners[id(array)] = array
+    return owners
+
+
+def _arrays(value: Any) -> Iterator[Array]:
     if isinstance(value, np.ndarray):
-        while isinstance(value.base, np.ndarray):
-            value = value.base
-        if value.base is None:
-            yield value
+        yield value
     elif isinstance(value, tuple | list):
         for part in value:
-            yield from _buffers(part)
+            yield from _arrays(part)
     elif isinstance(value, dict):
-        yield from _buffers(list(value.values()))
+        yield from _arrays(list(value.values()))
     elif type(value).__module__.startswith(("djcore.", "scipy.sparse.")):
-        yield from _buffers(getattr(value, "__dict__", None))
+        yield from _arrays(getattr(value, "__dict__", None))

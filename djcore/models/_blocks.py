@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -174,9 +174,10 @@ def _size(marked: Marked, team: Team) -> tuple[int, int, float]:
     return dataset.n_rows, cells, float(marked.weights.sum())
 
 
-def _every(marked: Marked, team: Team, first: int, step: int) -> tuple[Any, Array]:
+def _every(marked: Marked, team: Team, first: int, step: int) -> tuple[Any, Array, Array]:
     rows = np.arange(-first % step, marked.dataset.n_rows, step)
-    return marked.dataset.take_rows(rows).filled([], []), marked.weights[rows]
+    part = marked.dataset.take_rows(rows)
+    return part.filled([], []), marked.weights[rows], np.asarray(part._row_numbers)
 
 
 def _itself(item: Any, team: Team) -> Any:
@@ -189,13 +190,13 @@ def _typical(header: Header, shards: Shards[Marked], team: Team) -> Weighted:
     step = int(np.ceil(max(lengths.sum() / _TYPICAL_ROWS, cells.sum() / _TYPICAL_CELLS)))
     firsts = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
     found = [part for part in shards.map(_every, step, own=firsts).each(_itself) if len(part[1])]
-    parts, weights = [part[0] for part in found], np.concatenate([part[1] for part in found])
-    return Weighted(
-        as_dataset(_stacker(parts)(parts), team), weights * (mass.sum() / weights.sum())
-    )
+    parts, weights, numbers = zip(*found, strict=True)
+    dataset, own = as_dataset(_stacker(parts)(parts), team), np.concatenate(weights)
+    dataset._row_numbers = np.concatenate(numbers)
+    return Weighted(dataset, own * (mass.sum() / own.sum()))
 
 
-def _stacker(parts: list[Any]) -> Callable[[list[Any]], Any]:
+def _stacker(parts: Sequence[Any]) -> Callable[[Any], Any]:
     if isinstance(parts[0], list):
         return lambda parts: [text for part in parts for text in part]
     if isinstance(parts[0], pd.DataFrame):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,3 @@ def _runs(X: Matrix, team: Team) -> list[slice]:
     count = size // max(_ENTRIES_A_BLOCK, 16 * width) // 4 * 4
     inner = np.searchsorted(X.indptr, np.linspace(0, size, count + 1)[1:-1])
     return slices([0, *inner.tolist(), n_rows])
-
-
-def weights_of(targets: Targets, team: Team) -> Any:
-    return targets.weights

@@ -15,8 +15,9 @@ from .._kernels.threads import Team
 from ..sources import Bernoulli, Source
 from ..sources._dataset import Dataset, Header
 from ..sources._family import Discrete, Regularizer
-from ..sources._source import Binding
+from ..sources._source import Binding, weights_of
 from ..training import fitting
+from ..training.block import class_scores
 from ..training.monitor import Monitor
 from ..training.objective import Objective, Term
 from ..training.targets import Census, Targets
@@ -25,7 +26,7 @@ from ._base import Classifier, log_normalized
 from ._blocks import examples
 from ._calibration import Calibration
 from ._differentiable import Differentiable
-from ._examples import Examples, weights_of
+from ._examples import Examples
 from ._explain import Explanation, explain
 from ._labels import Labels, by_class, is_marked, row_weights
 from ._settings import check_choice, check_count, check_number, generator, is_auto
@@ -276,10 +277,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         return Objective(terms, targets, g, team, margins=margins, bound=bound)
 
     def _by_class(self, scores: Array, team: Team) -> Array:
-        if scores.shape[1] == len(self.classes_):
-            return scores
-        parts = np.split(scores, self._edges[1:-1], axis=1)
-        return np.column_stack([passes.logsumexp(part, team) for part in parts])
+        return class_scores(scores, self._edges, team)
 
     def _odds_slopes(self, scores: Array, team: Team) -> Array:
         if len(self.classes_) != 2:

@@ -70,7 +70,12 @@ def encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
         known = known if isinstance(known[0], str) else np.array(known.tolist())
     assert_all_finite(known, input_name="y")
     # Hashing is quicker than sorting every row, which leaves only the distinct labels to check.
-    hashed = known.dtype.kind in "biufO" and len(known) > 1000 and not kinds - {str}
+    hashed = (
+        known.dtype.kind in "biufO"
+        and known.dtype.isnative
+        and len(known) > 1000
+        and not kinds - {str}
+    )
     found, distinct = pd.factorize(known) if hashed else (None, known)
     check_classification_targets(np.resize(distinct, min(len(known), max(4 * len(distinct), 21))))
     classes, places = np.unique(distinct, return_inverse=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from .._kernels.layout import ColumnGroups
+from .._kernels.matrix import SparseMatrix
 from .._kernels.threads import Team
 from ..sources._family import Regularizer
 from ..sources._linear import LinearScorer, bind_linear
@@ -169,6 +170,11 @@ class LogLinearClassifier(Classifier):
         rows = self._dataset(X, team).numbers(None, type(self).__name__, gaps=False)
         groups, table = self._table()
         rows = rows if groups is None else groups.merge(rows, team)
+        if isinstance(rows, SparseMatrix) and rows.values.size < len(table) // 8:
+            # A few rows should not pay for converting the whole table.
+            used, indices = np.unique(rows.indices, return_inverse=True)
+            table = table[np.append(used, 0)]
+            rows = SparseMatrix(rows.indptr, indices, rows.values, (rows.shape[0], len(table)))
         block = np.ascontiguousarray(table, np.result_type(table, rows.values))
         return rows.product(block, team) + np.asarray(self.intercept_, np.float64)
 

@@ -56,7 +56,7 @@ class Bernoulli(Damped):
         on = survey.totals / groups.copies
         base = np.log((on + 1) / (np.maximum(survey.observed - on, 0) + 1))
         family = BernoulliFamily(groups, base, n_components, survey.dtype)
-        family.mean_row = rows.mean_row(family.dtype)
+        rows.guide(family, 1)
         return Binding(family, data, rows.scale("flags"))
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:

@@ -18,8 +18,7 @@ from .._kernels.threads import Team
 from . import _bins, _cells
 from ._dataset import Cells, Dataset
 from ._one_hot import CategoricalFamily, OneHot
-from ._source import Binding, Scale, Source, Weighted
-from ._survey import rows_of
+from ._source import Binding, Scale, Source, Weighted, rows_of
 
 # Across shards, bins are exact up to this many distinct numbers in a column.
 _MOST_NUMBERS = 1 << 17

@@ -31,6 +31,9 @@ Data = TypeVar("Data")
 Point = TypeVar("Point")
 Statistics: TypeAlias = tuple[Array, ...]
 
+#: From this many rows, `curvature` may be given only a sample of them.
+MANY_ROWS = 1 << 16
+
 
 @dataclass(frozen=True)
 class Regularizer:

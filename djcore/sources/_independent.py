@@ -86,7 +86,7 @@ class Independent(TableFamily, Discrete[Rows, TablePoint]):
         mean, variance = self.moments(self.natural(point))
         counts, total = self.statistics(point, data, H, team)
         mean = mean * self.copies[:, None]
-        squares = data.matrix.transposed_product(H, team, squared=True)
+        squares = self.squares(data, H, team)
         spread = squares - 2 * mean * counts + mean**2 * total.astype(H.dtype)
         # A little of H keeps the estimate positive for a column that no row has.
         generative = self._generative(variance, data, mass + 0.01 * H, reg, team)

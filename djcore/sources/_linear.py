@@ -11,9 +11,9 @@ from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.shards import Shards, tree
 from .._kernels.tally import Tally
 from .._kernels.threads import Team
-from ._family import Regularization, Regularizer, Statistics
-from ._source import Weighted
-from ._survey import lay_out, rows_of
+from ._family import MANY_ROWS, Regularization, Regularizer, Statistics
+from ._source import Weighted, rows_of
+from ._survey import lay_out
 from ._tabular import Rows, TablePoint, TableScorer
 
 # Subtracting a mean from the sum loses digits in proportion to mean / spread. Beyond this
@@ -53,7 +53,7 @@ class LinearScorer(TableScorer):
     ) -> Array:
         if self.least_trust < 1:
             H = H * _trust(data.matrix, self.trusted, team).astype(H.dtype)[:, None]
-        out = data.matrix.transposed_product(H, team, squared=True)
+        out = self.squares(data, H, team)
         out *= self.spread[:, None]
         out += reg.ridge * self.copies[:, None]
         return out.ravel()
@@ -63,11 +63,11 @@ def _trust(X: Matrix, trusted: float, team: Team) -> Array:
     return trusted / np.maximum(X.row_sums(team, squared=True), trusted)
 
 
-def _sizes(shard: Weighted, team: Team) -> tuple[Tally, float, bool]:
+def _sizes(shard: Weighted, team: Team) -> tuple[Tally, float, bool, int]:
     X = shard.rows.matrix
     sizes = X.row_sums(team, squared=True)
     tally = Tally(sizes[sizes > 0], shard.weights[sizes > 0]).brief()
-    return tally, float(sizes.max()), X.values.dtype == np.float64
+    return tally, float(sizes.max()), X.values.dtype == np.float64, len(sizes)
 
 
 def _sums(shard: Weighted, team: Team, trusted: float | None) -> tuple[float, Array, Array]:
@@ -93,7 +93,7 @@ def _scorer(
     the tiny steps that follow for convergence.
     """
     laid, groups = lay_out(shards, team)
-    tallies, largest, doubles = zip(*laid.each(_sizes), strict=True)
+    tallies, largest, doubles, lengths = zip(*laid.each(_sizes), strict=True)
     sizes, dtype = tree(tallies), np.dtype(np.float64 if any(doubles) else np.float32)
     trusted = _LARGEST_ROW * sizes.median() if len(sizes.values) else 1.0
     least_trust = trusted / max(*largest, trusted)
@@ -101,6 +101,7 @@ def _scorer(
     mean, square = first / say, second / say
     scorer = LinearScorer(groups, mean, n_classes, dtype)
     scorer.trusted, scorer.least_trust = trusted, least_trust
+    scorer.mean_squares = square if sum(lengths) >= MANY_ROWS else None
     variance = np.maximum(square - mean**2, square / _FARTHEST_MEAN**2)
     scorer.spread = (variance / np.where(square > 0, square, 1)).astype(dtype)
     return scorer, laid.map(rows_of), mean * (mean**2 > _FARTHEST_MEAN**2 * (square - mean**2))

@@ -61,7 +61,7 @@ class Multinomial(Damped):
         # The observed columns' probability is often a small difference, too fine for float32.
         dtype = np.dtype(np.float64) if survey.n_gapped else survey.dtype
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
-        family.mean_row = rows.mean_row(dtype, by_length=True)
+        rows.guide(family, scale.unit, by_length=True)
         lengths = survey.exposures.quantiles((np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
         return Binding(family, data, scale)
@@ -133,7 +133,7 @@ class MultinomialFamily(TableFamily):
         # A little of H keeps the estimate positive for a word that no row has.
         words = passes.column_sums(mass + 0.01 * H, data.exposure.astype(H.dtype), team)
         words += reg.prior * len(self.groups.group_of)
-        squares = data.matrix.transposed_product(-H, team, squared=True)
+        squares = self.squares(data, -H, team)
         # The gradient's pass has the right form: words * probability + stiffness / C - squares.
         table, out = replace(point.table, copies=point.table.stiffness), np.empty_like(squares)
         table.gradient(squares, words, 0, -reg.ridge, team, out, point.log_norm)

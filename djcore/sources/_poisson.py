@@ -40,8 +40,9 @@ class Poisson(TableSource):
         events = np.where(survey.totals > 0, survey.totals, 0.01 * groups.copies)
         base = np.log(events / np.where(survey.observed > 0, survey.observed, 1))
         family = PoissonFamily(groups, base, n_components, np.dtype(np.float64))
-        family.mean_row = rows.mean_row(family.dtype)
-        return Binding(family, data, rows.scale("rates"))
+        scale = rows.scale("rates")
+        rows.guide(family, scale.unit)
+        return Binding(family, data, scale)
 
 
 class PoissonFamily(Independent):

@@ -42,6 +42,14 @@ class Weighted(NamedTuple):
     weights: Array
 
 
+def rows_of(shard: Weighted, team: Team) -> Any:
+    return shard.rows
+
+
+def weights_of(shard: Any, team: Team) -> Any:
+    return shard.weights
+
+
 class Binding(NamedTuple):
     family: Family[Any, Any]
     data: Shards[Any]

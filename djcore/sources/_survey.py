@@ -14,8 +14,9 @@ from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.shards import Shards
 from .._kernels.tally import Tally
 from .._kernels.threads import Team
-from ._source import Scale, Weighted
-from ._tabular import Rows
+from ._family import MANY_ROWS
+from ._source import Scale, Weighted, rows_of
+from ._tabular import Rows, TableFamily
 
 _OFTEN = 300
 
@@ -23,6 +24,7 @@ _OFTEN = 300
 class Survey(NamedTuple):
     """Weighted sums over the rows."""
 
+    n_rows: int
     weight: float
     totals: Array
     #: The weight of the rows in which each column is observed.
@@ -45,15 +47,16 @@ class Surveyed(NamedTuple):
     groups: ColumnGroups
     survey: Survey
 
-    def mean_row(self, dtype: Any, *, by_length: bool = False) -> Rows | None:
-        """Where columns are seldom seen, a few rows decide each class, and their mean is not it."""
+    def guide(self, family: TableFamily, unit: float, *, by_length: bool = False) -> None:
+        """Tell the family what helps the solver on tall data."""
         survey = self.survey
-        if survey.n_gapped or survey.entries < _OFTEN * np.count_nonzero(survey.totals):
-            return None
         mean = survey.totals / survey.weight
-        return Rows(
-            DenseMatrix(mean[None].astype(dtype)), np.full(1, mean.sum() if by_length else 1)
-        )
+        if survey.n_rows >= MANY_ROWS:
+            family.mean_squares = mean * unit * self.groups.copies
+        # Where columns are seldom seen, a few rows decide each class, and this mean is not theirs.
+        if not survey.n_gapped and survey.entries >= _OFTEN * np.count_nonzero(mean):
+            exposure = np.full(1, mean.sum() if by_length else 1)
+            family.mean_row = Rows(DenseMatrix(mean[None].astype(family.dtype)), exposure)
 
     def scale(self, kind: Literal["counts", "flags", "rates"]) -> Scale:
         survey = self.survey
@@ -72,10 +75,6 @@ def surveyed(shards: Shards[Weighted], team: Team, *, by_length: bool = False) -
     laid, groups = lay_out(shards, team, by_length=by_length)
     survey = laid.total(_survey, groups.copies, by_length, len(laid) > 1)
     return Surveyed(laid.map(rows_of), groups, survey)
-
-
-def rows_of(shard: Weighted, team: Team) -> Any:
-    return shard.rows
 
 
 def lay_out(
@@ -135,6 +134,7 @@ def _survey(shard: Weighted, team: Team, copies: Array, by_length: bool, brief: 
     tallies = Tally(sums[used] / entries[used], weights[used]), Tally(exposure, weights)
     means, exposures = (tally.brief() if brief else tally for tally in tallies)
     return Survey(
+        len(weights),
         float(weights.sum()),
         X.column_sums(weights, team),
         observed,

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import gammaln
 
-from .._kernels import passes
+from .._kernels import passes, products
 from .._kernels.arrays import Array
 from .._kernels.gaps import Gaps, split_gaps
 from .._kernels.layout import ColumnGroups
@@ -55,6 +55,8 @@ class TablePoint(NamedTuple):
 
 class TableScorer(Scorer[Rows, TablePoint]):
     link: ClassVar[int]
+    #: For tall data, about each column's mean square: a sample of the rows may lack the column.
+    mean_squares: Array | None = None
 
     def __init__(self, groups: ColumnGroups, base: Array, n_components: int, dtype: Any) -> None:
         self.groups = groups
@@ -82,6 +84,16 @@ class TableScorer(Scorer[Rows, TablePoint]):
     def statistics(self, point: TablePoint, data: Rows, R: Array, team: Team) -> Statistics:
         exposure = data.exposure.astype(R.dtype, copy=False)
         return data.matrix.transposed_product(R, team), passes.column_sums(R, exposure, team)
+
+    def squares(self, data: Rows, H: Array, team: Team) -> Array:
+        """The conditional loss's part in the curvature."""
+        out = data.matrix.transposed_product(H, team, squared=True)
+        if self.mean_squares is not None:
+            total = passes.column_sums(H, np.ones(len(H), H.dtype), team)
+            products.add_outer(
+                out, self.mean_squares.astype(H.dtype), (0.3 * total).astype(H.dtype)
+            )
+        return out
 
 
 class TableFamily(TableScorer, Family[Rows, TablePoint]):

@@ -20,7 +20,7 @@ from ..text import Vectorizer, _sharded
 from ..text._vocabulary import NoTerms
 from ._dataset import Cells, Dataset
 from ._multinomial import Multinomial, MultinomialFamily
-from ._source import Binding, Source, Weighted
+from ._source import Binding, Source, Weighted, weights_of
 
 
 class Text(Multinomial):
@@ -85,7 +85,9 @@ class Text(Multinomial):
                 "djcore.text.Vectorizer, or one that needs no fitting."
             )
         self.vectorizer_ = vectorizer
-        read = matrices.zip(shards.map(_weights)).map(_weighted, isinstance(vectorizer, Vectorizer))
+        read = matrices.zip(shards.map(weights_of)).map(
+            _weighted, isinstance(vectorizer, Vectorizer)
+        )
         return self._bind_rows(read, n_components, team)
 
     def _documents_of(self, shard: Weighted, team: Team) -> list[str]:
@@ -124,10 +126,6 @@ class Text(Multinomial):
 
 def _label(shard: Weighted, team: Team, position: int) -> str:
     return str(shard.rows.label(position))
-
-
-def _weights(shard: Weighted, team: Team) -> Array:
-    return shard.weights
 
 
 def _transformed(documents: list[str], team: Team, vectorizer: Any) -> Any:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.arrays import Array
+from ..sources._family import MANY_ROWS
 from . import em, lbfgs, reference, starts
 from .conditioning import Conditioned
+from .leaps import leap
 from .monitor import Monitor
 from .objective import Objective
 from .thinning import thinned
 
 # SciPy spends about 70 ns a parameter on each iteration. Up to here that is lost in the rest.
-_MOST_FOR_SCIPY, _MOST_ROWS_FOR_SCIPY = 2000, 1 << 16
+_MOST_FOR_SCIPY = 2000
+# The sample's rows for each of a component's parameters.
+_ROWS_TO_LEAP = 6
 _SAMPLE_TOL, _SAMPLE_ITERATIONS = 2e-3, 60
 
 
@@ -37,9 +42,7 @@ class Descent:
         self._objective = objective
         self.sample, self._share = thinned(objective)
         # SciPy's restarts cost a few passes, which large data cannot spare.
-        small = (
-            objective.size <= _MOST_FOR_SCIPY and objective.census.n_rows <= _MOST_ROWS_FOR_SCIPY
-        )
+        small = objective.size <= _MOST_FOR_SCIPY and objective.census.n_rows < MANY_ROWS
         use_scipy = solver == "scipy" or (solver == "auto" and small)
         self._minimize = reference.minimize if use_scipy else lbfgs.minimize
 
@@ -55,7 +58,13 @@ class Descent:
         return self._solve(problem, theta, Monitor(_SAMPLE_TOL, _SAMPLE_ITERATIONS))
 
     def __call__(self, theta: Array, monitor: Monitor) -> Array:
-        return self._solve(Conditioned(self._objective, self.sample), theta, monitor)
+        objective = self._objective
+        problem = Conditioned(objective, self.sample)
+        crowding = self._share * objective.census.n_rows * objective.n_components / objective.size
+        if self._share == 1 or crowding < _ROWS_TO_LEAP or self._minimize is not lbfgs.minimize:
+            return self._solve(problem, theta, monitor)
+        opening = partial(leap, problem, Conditioned(self.sample), monitor)
+        return problem.narrow(lbfgs.minimize(problem, problem.widen(theta), monitor, opening))
 
 
 def fit_density(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -127,14 +128,22 @@ def next_rescaling(iteration: int) -> int:
     return 2 * iteration + 3
 
 
-def minimize(problem: Problem, theta: Array, monitor: Monitor) -> Array:
-    """`theta` is overwritten."""
+def minimize(
+    problem: Problem,
+    theta: Array,
+    monitor: Monitor,
+    opening: Callable[[Array, Array, Loss], tuple[Array, Loss]] | None = None,
+) -> Array:
+    """`theta` is overwritten. An `opening` moves first, given the start and its gradient."""
     trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
     theta, loss = monitor.begin(theta, lambda point: problem(point, gradient))
     if (saved := monitor.saved) and "pairs" in saved:
         history = _History(saved["scaling"], problem.team)
         history.restore(saved)
     else:
+        theta, loss = opening(theta, gradient, loss) if opening else (theta, loss)
+        if monitor.reason:
+            return monitor.end(theta)
         history = _History(problem.scaling(theta), problem.team)
         history.rescale(history.scaling, gradient)
     rescale_at = next_rescaling(0)

@@ -34,7 +34,6 @@ class Monitor:
     history: list[float] = field(default_factory=list)
     #: Why the fit stopped. "precision": rounding hides any further gain.
     reason: Reason | None = None
-    window: int = _WINDOW
 
     @property
     def n_iter(self) -> int:
@@ -77,6 +76,9 @@ class Monitor:
             self.checkpoint.finish(self._state(theta))
         return theta
 
+    def enough(self, loss: Loss) -> float:
+        return self.tol * max(loss.scale, loss.least_unit)
+
     def record(self, loss: Loss) -> None:
         if not math.isfinite(loss.value):
             raise ValueError(
@@ -87,9 +89,8 @@ class Monitor:
             return
         if self.report:
             self.report(loss.value)
-        gain = self.history[max(self.n_iter - self.window, 0)] - loss.value
-        enough = self.tol * max(loss.scale, loss.least_unit) * self.window / _WINDOW
-        if gain <= enough * (1 if self.n_iter >= self.window else 1e-3):
+        gain = self.history[max(self.n_iter - _WINDOW, 0)] - loss.value
+        if gain <= self.enough(loss) * (1 if self.n_iter >= _WINDOW else 1e-3):
             self.reason = "tolerance"
         elif self.n_iter >= self.max_iter:
             self.reason = "max_iter"

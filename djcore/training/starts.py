@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from .objective import Objective
 # This much of each row goes to all of its class's components, so that none starts empty.
 _SHARED = 0.02
 _EM_STEPS = 25
+_SHRINKING = 0.35
 
 
 def _hinted(block: Block, team: Team) -> Block:
@@ -156,15 +158,18 @@ def shrunk(objective: Objective, theta: Array) -> Array:
         # The bound drives each column to certainty. Components that start apart become certain
         # of different values, which is a far worse local optimum.
         return scaled(0.01)
-    at_base = objective(scaled(0), gradient).value
-    best, lowest = 1.0, objective(theta, gradient).value
-    for factor in (0.35 ** np.arange(1, 13)).tolist():
-        value = objective(scaled(factor), gradient).value
-        if value < lowest or not np.isfinite(lowest):
-            best, lowest = factor, value
-        elif lowest < at_base:
+
+    @functools.cache
+    def loss(steps: float) -> float:
+        return objective(scaled(_SHRINKING**steps), gradient).value
+
+    best = 1
+    for steps in range(2, 13):
+        if loss(steps) < loss(best) or not np.isfinite(loss(best)):
+            best = steps
+        elif best > 1 or loss(best) < loss(np.inf):
             break
-    return scaled(best)
+    return scaled(_SHRINKING ** (min(1, 0, key=loss) if best == 1 else best))
 
 
 def lower(objective: Objective, first: Array, second: Array) -> Array:
