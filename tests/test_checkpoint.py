@@ -5,6 +5,7 @@ from sklearn.base import clone
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
+from djcore.training.checkpoint import Checkpoint
 from djcore.training.objective import Objective
 
 from .helpers import corpus, python
@@ -114,3 +115,19 @@ def test_a_path_that_cannot_be_written_fails_before_the_fit(evaluations, tmp_pat
     with pytest.raises(ValueError, match="two classes"):
         JointDensityClassifier(checkpoint=tmp_path / "state").fit(X, 0 * y)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_fit_that_leaps_resumes_with_the_same_bits(tmp_path, monkeypatch):
+    rows, labels = corpus(n_rows=70_000, n_words=30, length=8)
+    model = JointDensityClassifier(tol=1e-7, checkpoint=tmp_path / "state", checkpoint_every=0)
+    whole, states, offer = clone(model).fit(rows, labels), [], Checkpoint.offer
+
+    def keeping(*args):
+        offer(*args)
+        states.append((tmp_path / "state").read_bytes())
+
+    monkeypatch.setattr(Checkpoint, "offer", keeping)
+    clone(model).fit(rows, labels)
+    for state in states[0], states[1], states[-1]:
+        (tmp_path / "state").write_bytes(state)
+        assert_array_equal(clone(model).fit(rows, labels).parameters_, whole.parameters_)

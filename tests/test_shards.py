@@ -174,3 +174,19 @@ def test_tallies_add_up_to_the_quantiles_of_all():
     assert_allclose(
         np.searchsorted(x, found)[levels > 0.31] / len(x), levels[levels > 0.31], atol=5e-4
     )
+
+
+def test_freed_items_give_their_budget_back():
+    calls = []
+    shards = Local([np.ones(1000), np.ones(1000)], Team(), 40_000)
+    for _ in range(20):
+        shards = shards.map(lambda x, _: calls.append(1) or x + 1)
+        shards.each(lambda x, _: None)
+    assert len(calls) == 40
+
+
+@pytest.mark.parametrize("dtype", [">i8", ">f8", "f2", bool, object])
+def test_many_labels_of_any_type(dtype):
+    X, y = corpus(n_rows=1200, n_words=20, n_classes=2)
+    y = y.astype(str).astype(object) if dtype is object else y.astype(dtype)
+    assert_array_equal(JointDensityClassifier().fit(X, y).classes_, np.unique(y))

@@ -116,7 +116,9 @@ class LogLinearClassifier(Classifier):
             reg = Regularizer(0.0, 0.0, float(self.C) / (2 if n_classes == 2 else 1))
             targets = given.targets(np.arange(n_classes + 1))
             objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
-            descent, monitor = fitting.Descent(objective, self.solver), new_monitor()
+            # A sample would miss the outliers.
+            descent = fitting.Descent(objective, self.solver, sample=scorer.least_trust == 1)
+            monitor = new_monitor()
             cold = objective.join(
                 [np.zeros(scorer.size, objective.dtype)], em.log_shares(objective.census.mass[:-1])
             )
@@ -131,7 +133,7 @@ class LogLinearClassifier(Classifier):
                 objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
                 first, monitor = monitor, new_monitor()
                 monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
-                theta = fitting.Descent(objective, self.solver)(theta, monitor)
+                theta = fitting.Descent(objective, self.solver, sample=False)(theta, monitor)
                 monitor.history[:1] = first.history
             fitted = _coefficients(scorer, *objective.split(theta))
         self._finish(given.header, monitor, classes_=classes, **fitted)

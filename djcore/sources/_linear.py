@@ -101,7 +101,7 @@ def _scorer(
     mean, square = first / say, second / say
     scorer = LinearScorer(groups, mean, n_classes, dtype)
     scorer.trusted, scorer.least_trust = trusted, least_trust
-    scorer.mean_squares = square if sum(lengths) >= MANY_ROWS else None
+    scorer.mean_squares = square if sum(lengths) >= MANY_ROWS and least_trust == 1 else None
     variance = np.maximum(square - mean**2, square / _FARTHEST_MEAN**2)
     scorer.spread = (variance / np.where(square > 0, square, 1)).astype(dtype)
     return scorer, laid.map(rows_of), mean * (mean**2 > _FARTHEST_MEAN**2 * (square - mean**2))

@@ -38,9 +38,9 @@ class Solution(NamedTuple):
 class Descent:
     """Runs a gradient solver. On tall data a sample gives the start and the curvature."""
 
-    def __init__(self, objective: Objective, solver: str) -> None:
+    def __init__(self, objective: Objective, solver: str, *, sample: bool = True) -> None:
         self._objective = objective
-        self.sample, self._share = thinned(objective)
+        self.sample, self._share = thinned(objective) if sample else (objective, 1.0)
         # SciPy's restarts cost a few passes, which large data cannot spare.
         small = objective.size <= _MOST_FOR_SCIPY and objective.census.n_rows < MANY_ROWS
         use_scipy = solver == "scipy" or (solver == "auto" and small)

@@ -16,7 +16,9 @@ from .objective import Loss
 
 _SUFFICIENT_DECREASE = 1e-4
 _MOST_TRIALS = 30
-_KEPT = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg"
+# Of `n_shortened`: above the first, the scaling no longer fits; below the second, steps are free.
+_STUCK, _FREE = 0.7, 0.3
+_KEPT = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
 
 
 class Problem(Protocol):
@@ -42,6 +44,8 @@ class _History:
         self._sy, self._yy = np.zeros((2, capacity, capacity))
         self._sg = self._yg = np.zeros(0)
         self._gg = 0.0
+        #: How often steps were cut back of late. It halves with each iteration.
+        self.n_shortened = 0.0
 
     def state(self) -> State:
         state = {name: getattr(self, name) for name in _KEPT}
@@ -111,10 +115,11 @@ class _History:
     def shorten(self, factor: float, x: Array, trial: Array) -> None:
         step = self._pairs[self._slot, 0]
         step *= factor
+        self.n_shortened = self.n_shortened + 1
         np.add(x, step, out=trial)
 
     def accept(self, gradient: Array, previous: Array) -> None:
-        k = self._slot
+        k, self.n_shortened = self._slot, self.n_shortened / 2
         n = self._filled = max(self._filled, k + 1)
         dots = self._dots(gradient, previous)
         self._sg, self._sy[:n, k], self._yg, self._yy[:n, k] = dots[:-1].reshape(n, 4).T
@@ -172,15 +177,18 @@ def minimize(
         return None
 
     while not monitor.reason:
-        if monitor.n_iter == rescale_at:
+        if monitor.n_iter == rescale_at or history.n_shortened > _STUCK:
             history.rescale(problem.scaling(theta), gradient)
+            history.n_shortened = min(history.n_shortened, _STUCK)
+        if monitor.n_iter == rescale_at:
             rescale_at = next_rescaling(rescale_at)
         had_history = bool(history.order)
         if (new := search()) is not None:
             history.accept(trial_gradient, gradient)
             theta, trial, gradient, trial_gradient = trial, theta, trial_gradient, gradient
             loss = new
-            monitor.record(loss)
+            # Small gains from steps that were cut short are no sign of the end.
+            monitor.record(loss._replace(least_unit=0) if history.n_shortened > _FREE else loss)
             monitor.offer(theta, history.state)
         elif had_history:
             history.forget()

@@ -14,6 +14,7 @@ from .checkpoint import Checkpoint, State
 from .objective import Loss
 
 Reason = Literal["tolerance", "precision", "max_iter"]
+_CONVERGED: tuple[Reason, ...] = "tolerance", "precision"
 
 # One iteration's gain is too erratic to judge by.
 _WINDOW = 4
@@ -56,15 +57,18 @@ class Monitor:
             alike
             and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
         ):
-            self.history = history[:-1]
-            self.record(loss._replace(value=history[-1]))
-            self.reason = "precision" if saved["stalled"] else self.reason
+            self.history, reason = history, str(saved["reason"])
+            self.reason = "max_iter" if self.n_iter >= self.max_iter else None
+            self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
             return point, loss
         raise self.checkpoint.error("is the checkpoint of a fit to other data or settings")
 
     def _state(self, theta: Array) -> State:
-        history, stalled = np.array(self.history), self.reason == "precision"
-        return {"theta": theta.copy(), "history": history, "stalled": stalled}
+        return {
+            "theta": theta.copy(),
+            "history": np.array(self.history),
+            "reason": self.reason or "",
+        }
 
     def offer(self, theta: Array, solver: Callable[[], State] = dict) -> None:
         """Let the checkpoint keep the point of the last record, and the solver's state."""

@@ -8,17 +8,17 @@ import numpy as np
 from scipy import optimize
 
 from .._kernels.arrays import Array
-from .lbfgs import Problem, next_rescaling
+from .lbfgs import Problem
 from .monitor import Monitor
 
 
 def minimize(problem: Problem, theta: Array, monitor: Monitor) -> Array:
     theta, _ = monitor.begin(theta, lambda point: problem(point, np.empty_like(point)))
-    # A new scaling needs a restart, which loses the history, so take every other one.
+    # A new scaling needs a restart, which loses the history, so they grow ever rarer.
     until = 0
     while not monitor.reason:
         while until <= monitor.n_iter:
-            until = next_rescaling(next_rescaling(until))
+            until = 4 * until + 9
         before = monitor.n_iter
         theta = _run(problem, theta, monitor, until)
         if monitor.n_iter == before:

@@ -163,13 +163,13 @@ def shrunk(objective: Objective, theta: Array) -> Array:
     def loss(steps: float) -> float:
         return objective(scaled(_SHRINKING**steps), gradient).value
 
-    best = 1
-    for steps in range(2, 13):
+    best = 0
+    for steps in range(1, 13):
         if loss(steps) < loss(best) or not np.isfinite(loss(best)):
             best = steps
-        elif best > 1 or loss(best) < loss(np.inf):
+        elif loss(best) < loss(np.inf):
             break
-    return scaled(_SHRINKING ** (min(1, 0, key=loss) if best == 1 else best))
+    return scaled(_SHRINKING**best)
 
 
 def lower(objective: Objective, first: Array, second: Array) -> Array:
