@@ -85,7 +85,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         ``generative_weight=1`` and ``C=inf``, EM does the job.
     tol : float, default=1e-4
         Stop when the last four iterations gained, on average, less than this many nats a row.
-        docs/model.md has the rule for a `generative_weight` of 0 or 1.
+        docs/model.md has the rule for ``generative_weight=0`` and for EM.
     max_iter : int, default=500
     n_init : int, default=1
         Starts to try when a class has several components. The lowest loss is kept.
