@@ -91,7 +91,9 @@ def test_the_sample_does_not_share_the_callers_random_numbers():
         (Mixture(n_components=60, tol=0.1, random_state=0), np.float64, 0.9),
     ],
 )
-def test_a_mapped_matrix_is_used_in_place(model, dtype, most, tall, small_blocks, tmp_path, monkeypatch):
+def test_a_mapped_matrix_is_used_in_place(
+    model, dtype, most, tall, small_blocks, tmp_path, monkeypatch
+):
     monkeypatch.setattr(_examples, "_COPIED_SHARE", 0)
     X, y = tall[0].astype(dtype), tall[1]
     arrays = []

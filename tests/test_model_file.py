@@ -44,7 +44,7 @@ from .saved import ANSWERS, CASES, FIXTURES, answers, fitted, rows, rows_from_js
 #: What a file leaves out on purpose: caches, and what only the fit that made it could use.
 LEFT_OUT = {
     *("_reader", "vocabulary_", "_cuts", "_support"),
-    *("stiffness", "sums", "pooled", "pull"),
+    *("stiffness", "sums", "pooled", "pull", "mean_row", "mean_squares"),
 }
 
 

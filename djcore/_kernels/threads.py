@@ -80,7 +80,7 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._before: list[tuple[Any, int]] = []
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._renew_lock)
 
@@ -88,20 +88,24 @@ class _SerialBlas:
         self._lock = threading.Lock()
 
     @functools.cached_property
-    def _libraries(self) -> ThreadpoolController:
-        return ThreadpoolController().select(user_api="blas")
+    def _libraries(self) -> list[Any]:
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
     def acquire(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = self._libraries.limit(limits=1)
+                # `limit` describes every library first, which is slow beside one prediction.
+                self._before = [(library, library.num_threads) for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
             self._users += 1
 
     def release(self) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                for library, count in self._before:
+                    library.set_num_threads(count)
 
 
 _serial_blas = _SerialBlas()

@@ -52,7 +52,8 @@ class OnColumns(Threaded):
         """New rows, with their columns in the order of the training rows."""
         if isinstance(X, Dataset):
             return X
-        check_is_fitted(self)
+        if "n_features_in_" not in self.__dict__:
+            check_is_fitted(self)
         dataset = as_dataset(X, team)
         ours, theirs = self._labels, dataset.labels
         if ours is not None and theirs is not None and ours.tolist() != theirs.tolist():

@@ -20,7 +20,7 @@ from .thinning import thinned
 # SciPy spends about 70 ns a parameter on each iteration. Up to here that is lost in the rest.
 _MOST_FOR_SCIPY = 2000
 # The sample's rows for each of a component's parameters.
-_ROWS_TO_LEAP = 6
+_ROWS_TO_LEAP = 1.5
 _SAMPLE_TOL, _SAMPLE_ITERATIONS = 2e-3, 60
 
 

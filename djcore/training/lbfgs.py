@@ -35,7 +35,7 @@ class _History:
         self.scaling, self._team = scaling, team
         size = len(scaling)
         # Where the parameters are many, reading a long history costs more than it saves.
-        capacity = 20 if size <= 20_000 else 10 if size <= 200_000 else 3
+        capacity = 20 if size <= 20_000 else 10 if size <= 50_000 else 5 if size <= 200_000 else 3
         self._pairs = np.empty((capacity, 2, size), scaling.dtype)
         self._pieces = split(size, 0.4 * capacity)
         self._filled = self._slot = 0
