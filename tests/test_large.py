@@ -1,4 +1,4 @@
-"""Tall, mapped and hashed matrices. Thresholds are lowered, so that small data takes their paths."""
+"""Tall, mapped and hashed matrices. Thresholds are lowered, so small data takes their paths."""
 
 import mmap
 import os

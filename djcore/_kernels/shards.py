@@ -28,6 +28,9 @@ class Batch(NamedTuple):
 
 
 class Shards(ABC, Generic[T]):
+    #: Whether every call waits for a network, however few the rows.
+    is_remote = False
+
     @abstractmethod
     def __len__(self) -> int: ...
 

@@ -19,8 +19,9 @@ from .thinning import thinned
 
 # SciPy spends about 70 ns a parameter on each iteration. Up to here that is lost in the rest.
 _MOST_FOR_SCIPY = 2000
-# The sample's rows for each of a component's parameters.
-_ROWS_TO_LEAP = 1.5
+# The sample's rows for each of a component's parameters. On a cluster, a leap's many short calls
+# cost more.
+_ROWS_TO_LEAP, _REMOTE_ROWS_TO_LEAP = 1.5, 6
 _SAMPLE_TOL, _SAMPLE_ITERATIONS = 2e-3, 60
 
 
@@ -61,7 +62,8 @@ class Descent:
         objective = self._objective
         problem = Conditioned(objective, self.sample)
         crowding = self._share * objective.census.n_rows * objective.n_components / objective.size
-        if self._share == 1 or crowding < _ROWS_TO_LEAP or self._minimize is not lbfgs.minimize:
+        least = _REMOTE_ROWS_TO_LEAP if objective.blocks.is_remote else _ROWS_TO_LEAP
+        if self._share == 1 or crowding < least or self._minimize is not lbfgs.minimize:
             return self._solve(problem, theta, monitor)
         opening = partial(leap, problem, Conditioned(self.sample), monitor)
         return problem.narrow(lbfgs.minimize(problem, problem.widen(theta), monitor, opening))

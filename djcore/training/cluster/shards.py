@@ -36,6 +36,8 @@ class _Item(NamedTuple):
 
 
 class ClusterShards(Shards[T]):
+    is_remote = True
+
     def __init__(self, session: Session, items: Sequence[_Item]) -> None:
         self._session, self._items = session, list(items)
 
