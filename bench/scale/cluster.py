@@ -10,7 +10,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +24,12 @@ from djcore._kernels.threads import Team
 from djcore.models._blocks import examples
 from djcore.training.block import Block
 
-from ..race import interleave
-from ..report import figures, ratio, seconds, spread, table
+from ..options import options
+from ..race import Laps
+from ..report import figures, in_fresh_process, ratio, seconds, spread, table
 from . import synthetic
 
-_ROWS, _BLOCKS, _TIGHT = 800_000, 16, 1e-9
+_ROWS, _BLOCKS, _TIGHT = 800_000, 2, 1e-9
 
 
 def _on_workers(folder: Path) -> Any:
@@ -89,6 +89,23 @@ def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
     return whole, len(pickle.dumps(at)), len(pickle.dumps(sums))
 
 
+def _one_machine(folder: Path, y: Any, tol: float) -> tuple[float, Any]:
+    X = sparse.vstack([sparse.load_npz(folder / f"{k}.npz") for k in range(_BLOCKS)])
+    model = JointDensityClassifier(tol=tol)
+    return seconds(lambda: model.fit(X, y)), model
+
+
+def _by_turns(folder: Path, blocks: Any, y: Any, tol: float) -> dict[str, Laps]:
+    """One machine gets a process of its own, since the scheduler's threads would slow it here."""
+    times: tuple[list[float], list[float]] = [], []
+    shared = JointDensityClassifier(tol=tol)
+    for _ in range(options.repeats):
+        taken, alone = in_fresh_process(_one_machine, folder, y, tol)[0]
+        times[0].append(taken)
+        times[1].append(seconds(lambda: shared.fit(blocks, y)))
+    return {"One machine": Laps(times[0], alone), "Two workers": Laps(times[1], shared)}
+
+
 def run() -> None:
     X, y = synthetic.corpus(_ROWS)
     X, y, test = X[np.argsort(y, kind="stable")], np.sort(y), synthetic.corpus(20_000, seed=2)[0]
@@ -107,12 +124,7 @@ def run() -> None:
 
         def rows() -> Iterator[list[Any]]:
             for tol in (1e-4, _TIGHT):
-                laps = interleave(
-                    {
-                        place: partial(JointDensityClassifier(tol=tol).fit, given, y)
-                        for place, given in (("One machine", X), ("Two workers", blocks))
-                    }
-                )
+                laps = _by_turns(folder, blocks, y, tol)
                 alone, shared = laps.values()
                 P = alone.result.predict_proba(test)
                 for place, (times, model) in laps.items():
