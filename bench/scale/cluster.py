@@ -91,7 +91,8 @@ def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
 
 def _one_machine(folder: Path, y: Any, tol: float) -> tuple[float, Any]:
     X = sparse.vstack([sparse.load_npz(folder / f"{k}.npz") for k in range(_BLOCKS)])
-    model = JointDensityClassifier(tol=tol)
+    # Starting a LocalCluster sets OMP_NUM_THREADS=1 here, which n_jobs=-1 would obey.
+    model = JointDensityClassifier(tol=tol, n_jobs=2)
     return seconds(lambda: model.fit(X, y)), model
 
 
