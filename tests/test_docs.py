@@ -39,6 +39,7 @@ def test_the_readme_lists_every_page():
     assert sorted(listed) == sorted(page.name for page in PAGES[1:])
 
 
+@pytest.mark.skipif(not (ROOT / "djcore").is_dir(), reason="needs a checkout")
 def test_the_paths_for_contributors_exist():
     text = (ROOT / "docs" / "contributing.md").read_text("utf-8")
     paths = re.findall(r"`([\w.]+/[\w./]*)`", text)

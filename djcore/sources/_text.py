@@ -77,7 +77,7 @@ class Text(Multinomial):
                 matrices = documents.map(_transformed, vectorizer._fit(["nothing"], team))
         elif (whole := documents.whole) is not None:
             matrices = alone(vectorizer.fit_transform(whole), team)
-        elif not get_tags(vectorizer).requires_fit:
+        elif _needs_no_fit(vectorizer):
             matrices = documents.map(_transformed, vectorizer)
         else:
             raise ValueError(
@@ -122,6 +122,13 @@ class Text(Multinomial):
 
     def _salience(self) -> Array:
         return np.where(self._are_words(), super()._salience(), -np.inf)
+
+
+def _needs_no_fit(vectorizer: Any) -> bool:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    # scikit-learn 1.6 does not tag it so.
+    return isinstance(vectorizer, HashingVectorizer) or not get_tags(vectorizer).requires_fit
 
 
 def _label(shard: Weighted, team: Team, position: int) -> str:
