@@ -35,7 +35,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    index = PAGES[0].read_text("utf-8").partition("\n## Docs\n")[2]
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", index, re.MULTILINE)
     assert sorted(listed) == sorted(page.name for page in PAGES[1:])
 
 
