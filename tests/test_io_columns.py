@@ -140,6 +140,29 @@ def test_nested_json():
     assert data.y.tolist() == ["a"]
 
 
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('{"message": "ok", "data": [{"text": "a"}, {"text": "b"}]}', ["a", "b"]),
+        ('{"id": [1, 2], "text": ["a", "b"]}', ["a", "b"]),
+        ('{"text": "a", "replies": [{"text": "b"}, {"text": "c"}]}', ["a"]),
+        ('{"body": "a", "links": [{"to": 1}, {"to": 2}]}', ["a"]),
+        ('{"text": ["a", "b"], "tags": ["x", "y"]}', ["a b"]),
+        ('{"text": ["a b", "c d"], "n": [1, 2]}\n{"text": ["e"], "n": [3]}', ["a b c d", "e"]),
+    ],
+)
+def test_a_lone_object_is_one_row_or_all_of_them(content, texts):
+    like, lines = parse(TEXT).schema, content.encode().splitlines(keepends=True)
+    assert parse(content, like=like).X == read(Pipe(lines), like=like).X == texts
+
+
+def test_a_lone_object_with_the_models_own_lists_is_one_row():
+    like = parse('{"u": [1, 2], "v": [3, 4], "label": "a"}\n' * 2).schema
+    assert plain(parse('{"u": [5, 6], "v": [7, 8]}', like=like).X) == [[5, 6, 7, 8]]
+    with pytest.warns(DataWarning, match="read as one row"):
+        assert parse('{"text": ["a b", "c d"]}', like=parse(TEXT).schema).X == ["a b c d"]
+
+
 def test_rows_past_the_sample_are_held_to_its_types(tmp_path, monkeypatch):
     monkeypatch.setattr(_learning, "_HEAD_ROWS", 4)
     path = write(tmp_path, "a.csv", "n,label\n" + "1,a\n2,b\n" * 3 + "x,a\n")

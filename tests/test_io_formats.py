@@ -78,6 +78,12 @@ SAVED = {
     "array.json": lambda c: json.dumps(json_records(c)),
     "indented.json": lambda c: json.dumps(json_records(c), indent=2),
     "plain.parquet": parquet,
+    "wrapped.json": lambda c: json.dumps({"ok": True, "rows": json_records(c)}, indent=1),
+    "lists.json": json.dumps,
+    "columns.json": lambda c: pd.DataFrame(c).to_json(),
+    "index.json": lambda c: pd.DataFrame(c).to_json(orient="index"),
+    "split.json": lambda c: pd.DataFrame(c).to_json(orient="split"),
+    "table.json": lambda c: pd.DataFrame(c).to_json(orient="table", index=False),
 }
 
 

@@ -5,16 +5,20 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from .._kernels.arrays import Array
 from ._chunks import Chunk, Origin, objects
-from ._errors import quoted
+from ._errors import quoted, warn
+from ._json_tables import rows_within
 from ._lines import Lines, n_encoded
 from ._names import LABELS, LIKELY_LABELS, fold
+
+#: Records, their lines, and their bytes.
+_Block = tuple[list[Any], list[int], int]
 
 _DECODER = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s\ufeff]*")
@@ -26,11 +30,33 @@ def read_json(lines: Lines) -> Iterator[Chunk]:
     origin.ragged = True
     first = next((line.strip() for line in lines.sample() if line.strip()), "")
     laid_out = first == "{" or first.startswith("[")
-    for records, numbers, n_bytes in (_laid_out if laid_out else _one_a_line)(lines):
-        yield from as_chunks(records, np.array(numbers), origin, n_bytes)
+    blocks = (block for block in (_laid_out if laid_out else _one_a_line)(lines) if block[0])
+    for records, numbers, n_bytes in blocks if first.startswith("[") else _opened(blocks, origin):
+        yield as_chunk(records, np.array(numbers), origin, n_bytes)
 
 
-def _one_a_line(lines: Lines) -> Iterator[tuple[list[Any], list[int], int]]:
+def _opened(blocks: Iterator[_Block], origin: Origin) -> Iterator[_Block]:
+    """A file's only object may hold all its rows."""
+    held = list(islice(blocks, 1))
+    lone = held[0][0][0] if held and len(held[0][0]) == 1 else None
+    # Only then must a pipe's first row wait for a second.
+    if rows := rows_within(lone, origin.options.like):
+        held += islice(blocks, 1)
+        if len(held) == 1:
+            origin.unit, origin.idle = "row", False
+            held, lone = [(rows, list(range(1, len(rows) + 1)), held[0][2])], None
+    for k, block in enumerate(chain(held, blocks)):
+        lone = None if k else lone
+        yield block
+    for name, value in (lone or {}).items():
+        if type(value) is list and sum(type(v) is str and " " in v for v in value) > 1:
+            warn(
+                f"{origin.name} is read as one row, with the strings of {quoted(name)} joined. "
+                "For several rows, write an object for each."
+            )
+
+
+def _one_a_line(lines: Lines) -> Iterator[_Block]:
     for start, block in lines:
         records, numbers = [], []
         for number, line in enumerate(block, start):
@@ -46,7 +72,7 @@ def _one_a_line(lines: Lines) -> Iterator[tuple[list[Any], list[int], int]]:
         yield records, numbers, sum(map(len, block))
 
 
-def _laid_out(lines: Lines) -> Iterator[tuple[list[Any], list[int], int]]:
+def _laid_out(lines: Lines) -> Iterator[_Block]:
     origin, text, number, in_array, tried = lines.origin, "", 0, False, 0
     while True:
         start, block = next(lines, (0, []))
@@ -103,7 +129,7 @@ def _too_deep(origin: Origin, number: int) -> Exception:
     )
 
 
-def as_chunks(records: list[Any], rows: Array, origin: Origin, n_bytes: int) -> Iterator[Chunk]:
+def as_chunk(records: list[Any], rows: Array, origin: Origin, n_bytes: int) -> Chunk:
     """Objects as columns. The key `b` within `a` becomes the column `a.b`."""
     if set(map(type, records)) - {dict}:
         k = next(k for k, record in enumerate(records) if type(record) is not dict)
@@ -122,9 +148,8 @@ def as_chunks(records: list[Any], rows: Array, origin: Origin, n_bytes: int) -> 
         origin.check_memory(
             64 * n_cells, f"a column for each of {len(keys):,} keys, such as {quoted(max(keys))},"
         )
-    if records:
-        columns = {key: objects([record.get(key) for record in records]) for key in keys}
-        yield Chunk(origin, rows, _merged(columns), n_bytes=n_bytes)
+    columns = {key: objects([record.get(key) for record in records]) for key in keys}
+    return Chunk(origin, rows, _merged(columns), n_bytes=n_bytes)
 
 
 def _merged(columns: dict[str, Array]) -> dict[str, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from ._chunks import BLOCK, Chunk, Origin, objects
-from ._json import as_chunks
+from ._json import as_chunk
 from ._streams import Stream
 
 
@@ -36,7 +36,7 @@ def read_parquet(stream: Stream) -> Iterator[Chunk]:
             for batch in table.iter_batches(step, use_threads=False):
                 unpacked += batch.nbytes
                 origin.check_expansion(packed, unpacked)
-                yield from _chunks(batch, np.arange(len(batch)) + start, origin)
+                yield _chunk(batch, np.arange(len(batch)) + start, origin)
                 start += len(batch)
         except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
             raise origin.error(
@@ -44,7 +44,7 @@ def read_parquet(stream: Stream) -> Iterator[Chunk]:
             ) from None
 
 
-def _chunks(batch: Any, rows: Array, origin: Origin) -> Iterator[Chunk]:
+def _chunk(batch: Any, rows: Array, origin: Origin) -> Chunk:
     from pyarrow import types
 
     names = batch.schema.names
@@ -61,9 +61,8 @@ def _chunks(batch: Any, rows: Array, origin: Origin) -> Iterator[Chunk]:
         origin.ragged = True
         values = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         records = [dict(zip(names, row, strict=True)) for row in values]
-        yield from as_chunks(records, rows, origin, batch.nbytes)
-    else:
-        yield Chunk(origin, rows, columns, n_bytes=batch.nbytes)
+        return as_chunk(records, rows, origin, batch.nbytes)
+    return Chunk(origin, rows, columns, n_bytes=batch.nbytes)
 
 
 def _cells(column: Any) -> Array:
@@ -79,6 +78,6 @@ def _cells(column: Any) -> Array:
     if types.is_temporal(kind) or types.is_decimal(kind):
         column = column.cast("string")
     values = column.to_pylist()
-    if types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind):
-        values = [value and value.decode("utf-8", "backslashreplace") for value in values]
-    return objects([value or "" if isinstance(value, bytes) else value for value in values])
+    return objects(
+        [v.decode("utf-8", "backslashreplace") if type(v) is bytes else v for v in values]
+    )
