@@ -20,6 +20,7 @@ from djcore import FisherKernelClassifier, ProfileHMM
 from djcore._kernels.arrays import Array
 
 from .datasets import Split, data_file
+from .options import options
 from .report import table
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs" / "images" / "proteins.png"
@@ -40,7 +41,7 @@ def _domains() -> tuple[Any, list[list[str]]]:
 
 
 def tuning_families() -> list[str]:
-    """The other families that the protocol allows."""
+    """The other families that the protocol allows. Defaults are chosen on these."""
     labels = _domains()[1]
     sizes = Counter(".".join(label[:depth]) for label in labels for depth in (3, 4))
     return [
@@ -168,12 +169,19 @@ def draw(results: dict[str, Array]) -> None:
     figure.savefig(PICTURE, dpi=100)
 
 
-def run() -> None:
-    found = [measure(_ours, family) | measure(_phmmer, family) for family in FAMILIES]
+def _report(title: str, found: list[dict[str, list[float]]]) -> dict[str, Array]:
     results = {name: np.array([row[name] for row in found]) for name in found[0]}
     rows = []
     for name, values in results.items():
         (auc, roc, _), seconds = values.mean(axis=0), values[:, 2].sum()
         rows.append([name, f"{auc:.3f}", f"{roc:.3f}", f"{seconds:.0f}" if seconds > 0 else ""])
-    table("Proteins: twelve families", ["Method", "Mean AUC", "Mean ROC50", "CPU seconds"], rows)
-    draw(results)
+    table(f"Proteins: {title}", ["Method", "Mean AUC", "Mean ROC50", "CPU seconds"], rows)
+    return results
+
+
+def run() -> None:
+    if "tuning" in options.cases:
+        _report("the families for tuning", [measure(_ours, name) for name in tuning_families()])
+    else:
+        found = [measure(_ours, family) | measure(_phmmer, family) for family in FAMILIES]
+        draw(_report("twelve families", found))
