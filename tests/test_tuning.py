@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from scipy.special import log_softmax, softmax
+from sklearn.datasets import load_iris
 from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -278,3 +279,13 @@ def test_markers_as_files_spell_them(y, marker):
     model = JointDensityClassifierCV(unlabeled=marker, time_budget=1e-9).fit(X, y)
     assert len(JointDensityClassifier(**model.best_params_).fit(X, y).classes_) == 2
     assert len(model.classes_) == 2 and model.score(X, y) > 0.95
+
+
+@pytest.mark.filterwarnings("error:Components")
+def test_idle_components_are_reported_only_if_the_user_asked_for_them(monkeypatch):
+    X, y = load_iris(return_X_y=True)
+    monkeypatch.setattr(_search.Search, "run", lambda self: None)
+    monkeypatch.setattr(_joint_cv.Space, "_components", lambda *_: 12)
+    assert len(JointDensityClassifierCV("gaussian").fit(X, y).weights_) == 36
+    with pytest.warns(UserWarning, match="likeliest for no training row"):
+        JointDensityClassifierCV("gaussian", n_components=12).fit(X, y)

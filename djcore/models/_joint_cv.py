@@ -19,7 +19,7 @@ from ._labels import Labels, read_labels, row_weights
 from ._search import Search
 from ._settings import check_count, check_number, generator, is_auto
 from ._space import SEARCHED, Setting, Space
-from ._trials import Trials
+from ._trials import Trials, without_idle
 
 _OWN = ("cv", "scoring", "time_budget")
 
@@ -46,7 +46,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         Seconds for the whole fit. The search then goes further, and stops in time to refit; the
         refit itself is never cut short. With None it costs a few fits, and is reproducible.
     tol : float, default=1e-4
-        Of the refit. The folds are fitted no more finely than 3e-3.
+        Of the refit. The folds are fitted no more finely than 2e-4.
     missing, unlabeled, solver, max_iter, n_init, n_jobs, verbose
         As for `JointDensityClassifier`.
     random_state : int, RandomState, Generator or None, default=0
@@ -176,6 +176,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         objective = model._objective(problem, team)
         with self._monitors() as new_monitor:
             solution = model._solve(objective, None, new_monitor)
+        if is_auto(self.n_components):
+            solution = without_idle(solution)
         fitted = model._attributes(problem, objective, solution)
         return solution.monitor, {**fitted, "best_params_": space.params(best, posed)}
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import inspect
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ import numpy as np
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
 from ..sources._dataset import Dataset
+from ..training.fitting import Solution
 from ..training.monitor import Monitor
 from ..training.objective import Objective
 from ._base import Classifier
@@ -136,10 +136,8 @@ class Trials:
         accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))
         score = -float(np.average(losses, weights=weights))
         if self.scorer is not None:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Components .* are the likeliest")
-                problem = problem._replace(sources=[copy.copy(s) for s in problem.sources])
-                fitted = model._attributes(problem, objective, solution)
+            problem = problem._replace(sources=[copy.copy(s) for s in problem.sources])
+            fitted = model._attributes(problem, objective, without_idle(solution))
             model._set(problem.header, _calibration=calibration, **fitted)
             X = self.dataset.take_rows(held).filled([], [])
             score = self._scored(model, X, problem.classes[codes], held)
@@ -183,6 +181,11 @@ class Trials:
             weights *= self.space.class_factors(setting)[codes[held]]
         weights *= len(weights) / (weights.sum() or 1)
         return calibrate(np.vstack(scores), codes[held], weights, log_prior, self.team)
+
+
+def without_idle(solution: Solution) -> Solution:
+    """Idle components call for no warning where the search chose their number."""
+    return solution._replace(idle=solution.idle[:0])
 
 
 def iteration_work(problem: Problem) -> float:
