@@ -15,8 +15,9 @@ from sklearn.pipeline import make_pipeline
 
 import djcore
 from djcore import auto
+from djcore._choices import FORMATS
 from djcore.io import read
-from djcore.io._options import FORMATS, Options
+from djcore.io._options import Options
 from djcore.text import Vectorizer
 
 from .commands import documents, folder, people, predicted, run, sequences  # noqa: F401
@@ -120,6 +121,23 @@ def test_predictions_do_not_depend_on_batches_and_keep_their_ids():
     assert list(whole) == ["id", "label", "p_<=50K", "p_>50K"] and (whole.id == new.key).all()
     for size in (1, 7):
         assert whole.equals(predicted("m", "b.csv", "--id", "key", "--proba", "--batch-size", size))
+
+
+def test_text_beside_a_date_that_only_numbers_the_rows():
+    documents().assign(day=pd.date_range("2024-01-01", periods=90)).to_csv("a.csv", index=False)
+    assert "'day' only numbers" in run("train", "a.csv", "-o", "m", "--fast").stderr
+    assert accuracy("m", "a.csv") > 0.9
+
+
+@pytest.mark.parametrize(
+    ("sizes", "said"), [("1", "1 component"), ("2", "2 components"), ("{'red':3}", "1 to 3 comp")]
+)
+def test_components_are_reported_by_class(sizes, said):
+    documents().to_csv("a.csv", index=False)
+    fixed = f"-C 1 --alpha 1 --generative-weight 0.1 --ngrams 1 --set n_components={sizes}"
+    assert re.search(
+        rf", {said}\w* a class", run("train", "a.csv", "-o", "m", *fixed.split()).stderr
+    )
 
 
 def test_top_and_threshold():
@@ -250,13 +268,16 @@ def test_fisher_features_give_the_kernel(kind):
     assert (again.y == data.y).all() and (np.unique(data.y)[codes.astype(int) - 1] == data.y).all()
 
 
-@pytest.mark.parametrize("kind", ["text", "pipeline", "frame", "sparse", "dense"])
+@pytest.mark.parametrize("kind", ["text", "pipeline", "nested", "frame", "sparse", "dense"])
 def test_models_saved_from_python(kind):
-    if kind in ("text", "pipeline"):
+    if kind in ("text", "pipeline", "nested"):
         (rows := documents()).to_csv(name := "a.csv", index=False)
         X, y, model = rows.text.tolist(), rows.label, djcore.JointDensityClassifier("text")
         if kind == "pipeline":
             model = make_pipeline(Vectorizer(), djcore.JointDensityClassifier())
+        elif kind == "nested":
+            inner = make_pipeline(Vectorizer(), None, djcore.JointDensityClassifier())
+            model = make_pipeline("passthrough", inner)
     elif kind == "frame":
         X = people().drop(columns="label").assign(rich=people().label == ">50K")
         X["grade"], X["code"] = np.arange(200) % 3, np.where(X.rich, "1.0", " TRUE")
@@ -273,8 +294,14 @@ def test_models_saved_from_python(kind):
     P = predicted("m", name, "--proba").iloc[:, 1:].astype(float)
     np.testing.assert_allclose(P, model.predict_proba(X), rtol=1e-3, atol=1e-30)
     assert accuracy("m", name) == pytest.approx(model.score(X, y))
-    if kind == "pipeline":
+    if kind in ("pipeline", "nested"):
         assert "red1" in run("topics", "m").stdout and "red1" in run("explain", "m", name).stdout
+
+
+def test_a_model_that_was_never_fitted():
+    for model in (djcore.HMM(), make_pipeline(Vectorizer(), djcore.JointDensityClassifier())):
+        djcore.save(model, "m")
+        assert "before it was fitted" in run("predict", "m", input="a b\n", status=1).stderr
 
 
 def test_adult():

@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 
 import djcore
 from djcore import cli, io, sources
-from djcore.io._options import FORMATS, Options
+from djcore._choices import FORMATS, MODELS, SOURCES
+from djcore.io._options import Options
 from djcore.text import Vectorizer
 
 from .helpers import ROOT
@@ -60,6 +61,8 @@ def exports():
                 yield from arguments(name, thing)
     yield from (f"djcore.io.read {field.name}=" for field in dataclasses.fields(Options))
     yield from (f"formats {name}" for name in FORMATS)
+    yield from (f"models {name}" for name in MODELS)
+    yield from (f"sources {name}" for name in SOURCES)
 
 
 def results():

@@ -37,7 +37,7 @@ class NoRoomForTerms(DataError):
 
 class Budget:
     def __init__(self, memory: Any) -> None:
-        self.memory = Options(max_memory=memory or 0).max_memory
+        self.memory = Options.of(max_memory=memory).max_memory
         self.spare = max(self.memory - BASE, self.memory // 4)
         #: The file's bytes to read at a time.
         self.batch = min(self.spare // 64, 8 << 20)

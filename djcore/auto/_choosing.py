@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import models
+from .._choices import MODELS
 from ..io import Data, DataError
 from ..io._errors import size
 from ..io._options import Options
@@ -16,7 +17,6 @@ from ._model import Model, located
 from ._schemas import spelled
 from ._sources import Choice, alphabet_of, for_columns, for_sequences
 
-_MODELS = ("joint", "loglinear", "mixture", "hmm", "profile")
 # Past this many classes, each of a solver's passes takes too long for it to make hundreds.
 _MANY_CLASSES = 1000
 #: In y, the mark of a row with no label. The readers never give it as a label.
@@ -70,7 +70,7 @@ def choose(
     settings, text = dict(settings or {}), dict(vectorizer or {})
     classes = set() if data.y is None else set(data.y.tolist()) - {None}
     if model is not None:
-        check_choice("--model", model, _MODELS)
+        check_choice("--model", model, MODELS)
     supervised = fisher is not None or model in ("joint", "loglinear")
     if not classes and (supervised or (model is None and components is None)):
         raise DataError(
@@ -190,7 +190,7 @@ def _class_weight(given: Any, classes: set[str]) -> Any:
 def _check_memory(data: Data, n_components: int, max_memory: Any) -> None:
     """Parameters and scores, each in two copies, are the least that any fit holds."""
     needed = 16 * n_components * (data.schema["width"] + len(data))
-    if needed > (limit := Options(max_memory=max_memory or 0).max_memory):
+    if needed > (limit := Options.of(max_memory=max_memory).max_memory):
         raise DataError(
             f"{', '.join(data._files)}: a model of {n_components:,} components for these rows "
             f"would take at least {size(needed)}, and there is {size(limit)} of memory. "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -14,6 +13,7 @@ import numpy as np
 
 from .._kernels.shards import Batch, Shards
 from ..io import Data
+from ..io._chunks import drained
 from ..io._joining import joined
 from ..io._read import sized_batches
 from ..text import Vectorizer
@@ -88,15 +88,15 @@ class Corpus(ABC):
         It is called once. The batches may be passed all together, or in runs.
         """
 
+    @abstractmethod
     def where(self, row: int) -> str:
         """The place in its file of a row of the shards, counted through them all."""
-        return f"{', '.join(self.survey.sample(0)._files)}, row {row + 1:,} of those used"
 
 
 class _OnDisk(Corpus):
     def __init__(self, disk: Disk, batches: Iterable[Data], survey: Callable[..., Survey]) -> None:
         self._disk, self.place = disk, f"in {disk.folder}, since a fit to them would pass --memory"
-        self._waiting: deque[Any] = deque()
+        self._waiting: list[Any] = []
         self._places: list[tuple[int, Any]] = []
         for k, batch in enumerate(batches):
             self.survey = self.survey + survey(batch) if k else survey(batch)
@@ -108,7 +108,7 @@ class _OnDisk(Corpus):
             return preparation.batch(data)
 
         # Each batch's files go as soon as its shard is written.
-        batches = map(self._disk.get, _drained(self._waiting))
+        batches = map(self._disk.get, drained(self._waiting))
         return self._disk.shards(map(batch, preparation.shards(batches)))
 
     def where(self, row: int) -> str:
@@ -117,11 +117,6 @@ class _OnDisk(Corpus):
                 return str(self._disk.get(parcel).where(row))
             row -= n_rows
         raise IndexError(row)
-
-
-def _drained(items: deque[Any]) -> Iterator[Any]:
-    while items:
-        yield items.popleft()
 
 
 @contextlib.contextmanager
@@ -143,7 +138,7 @@ def gathered(
     """
     budget = Budget(options.get("max_memory"))
     batches = sized_batches(paths, options, BATCH_ROWS, budget.batch)
-    held: deque[Data] = deque()
+    held: list[Data] = []
     needed, classes, vectorizers = 0, set[str | None](), [Vectorizer(**vectorizer)]
     for batch in batches:
         held.append(batch)
@@ -153,7 +148,7 @@ def gathered(
             break
     else:
         del batch
-        yield joined(list(_drained(held)))
+        yield joined(list(drained(held)))
         return
     if refusal:
         raise budget.refusal(batch, f"the rows need more. {refusal}")
@@ -164,4 +159,4 @@ def gathered(
         return Survey.of(batch, rng, budget.sample, all_splits)
 
     with Disk(budget.shards, threads, options.get("temp_dir")) as disk:
-        yield _OnDisk(disk, chain(_drained(held), batches), survey)
+        yield _OnDisk(disk, chain(drained(held), batches), survey)

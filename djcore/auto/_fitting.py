@@ -152,11 +152,18 @@ def _best(estimator: Any) -> str:
         f"took generative_weight={estimator.generative_weight_:.3g}",
         f"C={shown(source.C_ for source in sources)}",
         f"alpha={shown(source.alpha_ for source in sources)}",
-        counted(len(estimator.weights_), "component"),
+        components_a_class(estimator),
     ]
     if estimator.best_params_["class_weight"] is not None:
         parts.append("class weights")
     return ", ".join(parts + n_grams(estimator))
+
+
+def components_a_class(classifier: Any) -> str:
+    """In the unit of `--components`."""
+    sizes = np.diff(classifier._edges)
+    fewest = f"{sizes.min()} to " if sizes.min() < sizes.max() else ""
+    return f"{fewest}{counted(int(sizes.max()), 'component')} a class"
 
 
 def n_grams(tuned: Any) -> list[str]:

@@ -18,7 +18,7 @@ from ..models._space import SEARCHED
 from ..text import Vectorizer
 from ._budget import Budget, NoRoomForTerms, n_components, text_sources, vectorizers, work
 from ._corpus import Corpus, Preparation
-from ._fitting import fit, fit_once, n_grams
+from ._fitting import components_a_class, fit, fit_once, n_grams
 from ._model import Model, placed
 from ._survey import Survey
 
@@ -157,6 +157,6 @@ def _carried(given: Any, found: Any) -> tuple[Any, Calibration | None, list[str]
     if together := bool(kept):
         names = [*SEARCHED, "sources", "class_weight"]
     if best["n_components"] != 1:
-        kept.append(counted(len(found.weights_), "component"))
+        kept.append(components_a_class(found))
     estimator = clone(_untuned(given).set_params(**{name: best[name] for name in names}))
     return estimator, found._calibration if together else None, kept

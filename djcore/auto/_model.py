@@ -15,8 +15,9 @@ from scipy import sparse
 from .. import io
 from .._kernels.arrays import Array
 from ..io import Data, DataError, Schema
+from ..io._data import is_schema
 from ..sequences import encode
-from ._schemas import innermost, schema_of, spelled, word_columns
+from ._schemas import innermost, schema_of, spelled, steps, word_columns
 
 _ROW_NUMBER = re.compile(r"(?: in row|(?<=but) row|^Sequence) (\d+)\b")
 
@@ -70,8 +71,7 @@ class Model:
     def load(cls, path: str | os.PathLike[str], *, max_memory: Any = None) -> Self:
         """Open a file from `Model.save`, `djcore train` or `djcore.save`."""
         estimator, metadata = io.load(path, max_memory=max_memory), io.read_metadata(path)
-        schema = metadata.get("schema")
-        if not (isinstance(schema, dict) and schema.keys() >= Schema.__annotations__.keys()):
+        if not is_schema(metadata.get("schema")):
             return cls(estimator, schema_of(estimator))
         return cls(
             estimator,
@@ -96,11 +96,11 @@ class Model:
     @property
     def _last(self) -> Any:
         """The estimator, or the last step of a pipeline."""
-        return self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
+        return steps(self.estimator)[-1]
 
     def _last_rows(self, data: Data) -> Any:
         X = self.rows(data)
-        for _, step in getattr(self.estimator, "steps", [])[:-1]:
+        for step in steps(self.estimator)[:-1]:
             X = step.transform(X)
         return X
 
@@ -145,9 +145,8 @@ class Model:
 
     def _feature_names(self) -> list[str] | None:
         """A pipeline's words, or positions and indices as the file counts them."""
-        steps: list[Any] = getattr(self.estimator, "steps", [])
-        if len(steps) > 1:
-            return list(steps[-2][1].get_feature_names_out())
+        if earlier := steps(self.estimator)[:-1]:
+            return list(earlier[-1].get_feature_names_out())
         if self.alphabet is None and self.schema["kind"] != "matrix":
             return None
         first = self.schema["index_base"] if self.schema["index_base"] is not None else 1

@@ -5,21 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
 from ..io import Schema
 from ..io._chunks import objects
+from ..io._data import blank_schema
 from ..io._values import canonical, strings
 from ..sources import Categorical, Text
 
 
+def steps(estimator: Any) -> list[Any]:
+    """Those that do something, through any pipelines within; or else the estimator alone."""
+    given = [step for _, step in getattr(estimator, "steps", ())]
+    inner = [one for step in given if step not in (None, "passthrough") for one in steps(step)]
+    return inner or [estimator]
+
+
 def innermost(estimator: Any) -> Any:
     """The estimator that meets the rows first."""
-    while True:
-        if hasattr(estimator, "steps"):
-            estimator = estimator.steps[0][1]
-        elif hasattr(estimator, "models_"):
-            estimator = estimator.models_[0]
-        else:
-            return estimator
+    first = steps(estimator)[0]
+    return innermost(first.models_[0]) if hasattr(first, "models_") else first
 
 
 def spelled(values: Any) -> list[str]:
@@ -48,24 +53,14 @@ def _column_types(estimator: Any) -> dict[int, str]:
 
 
 def schema_of(estimator: Any) -> Schema:
+    for step in steps(estimator):
+        check_is_fitted(step, msg="The model's %(name)s was saved before it was fitted.")
     first = innermost(estimator)
     names = getattr(first, "feature_names_in_", None)
     layout = getattr(first, "_layout", None)
     # With no layout to go by, sparse rows are the ones that always fit in memory.
     is_sparse = getattr(layout, "is_sparse", True)
-    schema = Schema(
-        kind="matrix",
-        label=None,
-        id=None,
-        columns=[],
-        names=[],
-        header=True,
-        delimiter=None,
-        decimal=".",
-        width=1,
-        sparse=False,
-        index_base=None,
-    )
+    schema = blank_schema()
     if hasattr(first, "letters_"):
         schema["kind"], schema["columns"] = "sequences", [["sequence", "sequence"]]
     elif hasattr(first, "analyzer") or getattr(layout, "is_flat", False):
@@ -85,8 +80,7 @@ def schema_of(estimator: Any) -> Schema:
         schema["kind"], schema["width"] = "table", len(types)
         schema["columns"] = [[str(names[k]), types[k]] for k in sorted(types)]
     # A file without a header is taken to have its label last.
-    schema["label"] = "label" if schema["kind"] == "table" else None
-    schema["names"] = [name for name, _ in schema["columns"]] + ["label"] * (
-        schema["kind"] == "table"
-    )
+    schema["names"] = [name for name, _ in schema["columns"]]
+    if schema["kind"] == "table":
+        schema["label"], schema["names"] = "label", [*schema["names"], "label"]
     return schema

@@ -95,17 +95,17 @@ def for_columns(data: Data, text: dict[str, Any], n_classes: int, many: bool) ->
         X = data.X.toarray() if sparse.issparse(data.X) else data.X
         return Choice(_inferred(X, n_rows), "measurements, column by column", dense=True)
     others = data.X.drop(columns=data.text_columns)
-    sources = _inferred(others, n_rows) if others.shape[1] else []
+    sources = _inferred(others, n_rows, not data.text_columns) if others.shape[1] else []
     sources += [Text([name], _vectorizer(text, n_classes, many)) for name in data.text_columns]
     return Choice(sources, "a table, column by column")
 
 
-def _inferred(X: Any, n_rows: int) -> list[Source]:
+def _inferred(X: Any, n_rows: int, alone: bool = True) -> list[Source]:
     """As `infer` on that many rows like these."""
     with Team() as team:
         # Whole weights add up exactly, and the rules have thresholds.
         weights = np.diff(n_rows * np.arange(len(X) + 1) // len(X)).astype(np.float64)
-        return _infer.choose(as_dataset(X, team), weights)
+        return _infer.choose(as_dataset(X, team), weights, alone=alone)
 
 
 def _for_wide(X: Any, n_all: int) -> Choice:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .._choices import FORMATS, either
+
 if TYPE_CHECKING:
     from ..auto import Model
     from ..io import Data
@@ -37,11 +39,7 @@ def _flags() -> list[click.Parameter]:
         _flag(
             "--split", metavar="NAME", help="Take this split or .npz part; 'all' takes every row."
         ),
-        _flag(
-            "--format",
-            metavar="NAME",
-            help="csv, tsv, jsonl, parquet, fasttext, lines, svmlight, mtx, npz, npy or fasta.",
-        ),
+        _flag("--format", metavar="NAME", help=f"{either(FORMATS)}."),
         _flag("--encoding", metavar="NAME", help="Such as cp1251."),
         _flag("--delimiter", metavar="CHAR", help="What parts the cells; 'tab' for a tab."),
         _flag("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),

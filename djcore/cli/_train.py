@@ -7,10 +7,12 @@ import os
 import re
 import sys
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from .._choices import MODELS, SOURCES, either
 from ._output import check_writable, say
 from ._reading import ReadingCommand, keywords
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = ("C", "generative_weight", "alpha", "fit_on", "degree", "information")
 _TEXT = ("ngram_range", "analyzer", "min_df", "max_features")
-_SOURCES = "multinomial bernoulli categorical gaussian poisson dirichlet text infer"
+_SOURCES = (*SOURCES, "infer")
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 
 
@@ -73,12 +75,12 @@ def _weights(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> 
 @click.option(
     "--checkpoint", metavar="FILE", help="Keep the fit's state here, and go on from it if stopped."
 )
-@click.option("--model", metavar="NAME", help="joint, loglinear, mixture, hmm or profile.")
+@click.option("--model", metavar="NAME", help=f"{either(MODELS)}.")
 @click.option(
     "--sources",
-    type=click.Choice(_SOURCES.split()),
+    type=click.Choice(_SOURCES),
     metavar="NAME",
-    help=f"One density for all columns: {', '.join(_SOURCES.split())}.",
+    help=f"One density for all columns: {either(_SOURCES)}.",
 )
 @click.option("--components", **_COUNT, help="For each class; or clusters; or an HMM's states.")
 @click.option("-C", "--C", "C", type=float, help="The inverse strength of the penalty.")
@@ -184,6 +186,10 @@ def _check_checkpoint(
     check_writable(path, inputs)
 
 
+def _given(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: flags[name] for name in names if flags[name] is not None}
+
+
 def _needs_memory(flags: dict[str, Any]) -> str | None:
     """The flag that asks for a model that is not trained on sums of shards, if any does."""
     if flags["fisher"]:
@@ -197,20 +203,18 @@ def _gathered(
     from ..auto._cluster import on_cluster
     from ..auto._corpus import gathered
 
-    text = {name: flags[name] for name in _TEXT if flags[name] is not None}
-    flag = _needs_memory(flags)
+    flag, all_splits, seed = _needs_memory(flags), bool(reading["split"]), flags["seed"]
     if scheduler:
         if flag:
             raise click.UsageError(f"{flag} cannot train on a cluster; omit --scheduler.")
-        all_splits, seed = bool(reading["split"]), flags["seed"]
         return on_cluster(scheduler, paths, keywords(reading), all_splits=all_splits, seed=seed)
     return gathered(
         paths,
         keywords(reading),
-        vectorizer=text,
+        vectorizer=_given(flags, _TEXT),
         tuned=not flags["fast"],
-        all_splits=bool(reading["split"]),
-        seed=flags["seed"],
+        all_splits=all_splits,
+        seed=seed,
         threads=flags["threads"] or -1,
         refusal=flag and f"{flag} cannot train from the disk, so give it fewer",
     )
@@ -240,20 +244,17 @@ def _looked_over(
 def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
     from ..auto import choose
 
-    def given(names: tuple[str, ...]) -> dict[str, Any]:
-        return {name: flags[name] for name in names if flags[name] is not None}
-
-    settings = given(_SETTINGS)
+    settings = _given(flags, _SETTINGS)
     if flags["fisher"]:
         # These two belong to the density inside.
         inner = {"alpha": "model__alpha", "generative_weight": "model__generative_weight"}
         settings = {inner.get(name, name): value for name, value in settings.items()}
-    elif strays := given(("fit_on", "degree", "information")):
+    elif strays := _given(flags, ("fit_on", "degree", "information")):
         raise click.UsageError(f"--{min(strays).replace('_', '-')} needs --fisher.")
     return choose(
         data,
-        **given(tuple(flags.keys() - {*_SETTINGS, *_TEXT, "settings"})),
-        vectorizer=given(_TEXT),
+        **_given(flags, flags.keys() - {*_SETTINGS, *_TEXT, "settings"}),
+        vectorizer=_given(flags, _TEXT),
         settings=settings | flags["settings"],
         max_memory=max_memory,
     )

@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
 
 def plan(files: Sequence[File], given: dict[str, Any]) -> Plan:
-    options, origins = _options(given), list[Origin]()
+    options, origins = Options.of(**given), list[Origin]()
 
     def head() -> Iterator[Chunk]:
         for chunk in _split(_chunks(files, options, flagged_names(options), {}), options):
@@ -53,10 +53,6 @@ def plan(files: Sequence[File], given: dict[str, Any]) -> Plan:
     schema, notes, _ = learn(head(), streaming=False)
     decimals = {origin.name: origin.decimal for origin in origins}
     return Plan(given, schema, notes, origins[0].format == "svmlight", decimals, _runs(files))
-
-
-def _options(given: dict[str, Any]) -> Options:
-    return Options(**{key: value for key, value in given.items() if value is not None})
 
 
 def _runs(files: Sequence[File]) -> list[list[File]]:
@@ -89,7 +85,7 @@ def _split(chunks: Iterator[Chunk], options: Options, *, needed: bool = True) ->
 
 
 def chunks_of(run: Sequence[File], plan: Plan) -> Iterator[Chunk]:
-    options = _options(plan.options)
+    options = Options.of(**plan.options)
     known = flagged_names(options)
     if plan.schema["header"] and run[0] != plan.runs[0][0]:
         known.update(map(fold, plan.schema["names"]))
@@ -112,7 +108,7 @@ def spanning(plan: Plan, spans: Sequence[tuple[int, int]]) -> Plan:
 
 class _Run(_Reading):
     def __init__(self, chunks: Iterable[Chunk], plan: Plan) -> None:
-        self.options, self._chunks = _options(plan.options), chunks
+        self.options, self._chunks = Options.of(**plan.options), chunks
         self._schema, self._notes = plan.schema, plan.notes
 
     def pieces(self, streaming: bool) -> Iterator[Piece]:
@@ -128,7 +124,7 @@ def converted(chunks: Iterable[Chunk], plan: Plan, n_rows: int, n_bytes: int) ->
 
 def check_labels(labels: Counter[str | None], plan: Plan) -> None:
     """What can be said only of all the files' labels together."""
-    origin = Origin(plan.runs[-1][-1].name, _options(plan.options))
+    origin = Origin(plan.runs[-1][-1].name, Options.of(**plan.options))
     classes, limit = {label for label in labels if label is not None}, origin.options.max_classes
     if len(classes) > limit:
         raise DataError(

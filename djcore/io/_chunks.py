@@ -127,3 +127,10 @@ class Chunk:
 
 def objects(values: Sequence[Any]) -> Array:
     return np.fromiter(values, object, len(values))
+
+
+def drained(items: list[Any]) -> Iterator[Any]:
+    """The items in order, each taken off the list so that it can be freed."""
+    items.reverse()
+    while items:
+        yield items.pop()

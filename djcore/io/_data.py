@@ -32,6 +32,27 @@ class Schema(TypedDict):
     index_base: int | None
 
 
+def blank_schema() -> Schema:
+    return Schema(
+        kind="matrix",
+        label=None,
+        id=None,
+        columns=[],
+        names=[],
+        header=True,
+        delimiter=None,
+        decimal=".",
+        width=1,
+        sparse=False,
+        index_base=None,
+    )
+
+
+def is_schema(value: Any) -> bool:
+    """Model files hold schemas, so a key that is added later must not be required here."""
+    return isinstance(value, dict) and value.keys() >= Schema.__required_keys__
+
+
 @dataclass(eq=False, repr=False)
 class Data:
     """Rows that were read.

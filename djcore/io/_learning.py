@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from .._kernels.arrays import Array
-from ._chunks import Chunk, Origin, objects
-from ._data import Schema
+from ._chunks import Chunk, Origin, drained, objects
+from ._data import Schema, blank_schema
 from ._names import Names
 from ._roles import choose_roles
 
@@ -25,19 +25,8 @@ def learn(chunks: Iterator[Chunk], streaming: bool) -> tuple[Schema, list[str], 
     first = next(chunks)
     chunks = itertools.chain([first], chunks)
     origin = first.origin
-    schema = Schema(
-        kind="matrix",
-        label=None,
-        id=None,
-        columns=[],
-        names=[],
-        header=origin.header,
-        delimiter=origin.delimiter,
-        decimal=".",
-        width=0,
-        sparse=False,
-        index_base=None,
-    )
+    schema = blank_schema()
+    schema["header"], schema["delimiter"] = origin.header, origin.delimiter
     if first.matrix is None:
         return _of_table(chunks, schema)
     schema["width"] = first.matrix.shape[1]
@@ -77,13 +66,7 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str
             for chunk in head
         )
         schema["decimal"] = origin.decimal or "."
-    return schema, roles.notes, itertools.chain(_drained(head), chunks)
-
-
-def _drained(head: list[Chunk]) -> Iterator[Chunk]:
-    head.reverse()
-    while head:
-        yield head.pop()
+    return schema, roles.notes, itertools.chain(drained(head), chunks)
 
 
 def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:

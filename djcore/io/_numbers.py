@@ -37,6 +37,13 @@ def _written(cells: Array) -> list[str]:
     return [cell for cell in cells.tolist() if type(cell) is str] if cells.dtype == object else []
 
 
+def _joined(cells: Array) -> str:
+    try:
+        return "".join(cells.tolist())
+    except TypeError:
+        return "".join(_written(cells))
+
+
 def settle_decimal(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
     """Takes each file's decimal mark from the first of its numbers that leaves no doubt."""
     doubts: dict[Origin, tuple[Chunk, int, str]] = {}
@@ -50,10 +57,7 @@ def settle_decimal(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
         for cells in columns:
             if origin.decimal is not None:
                 break
-            try:
-                joined = "".join(cells.tolist())
-            except TypeError:
-                joined = "".join(_written(cells))
+            joined = _joined(cells)
             if "," not in joined and "." not in joined:
                 continue
             for position, cell in enumerate(cells.tolist()):
@@ -92,11 +96,7 @@ def _plain(cells: Array) -> Array | None:
     if cells.dtype.kind in "biuf":
         return cells.astype(np.float64)
     try:
-        joined = "".join(cells.tolist())
-    except TypeError:
-        joined = "".join(_written(cells))
-    try:
-        return None if "_" in joined else cells.astype(np.float64)
+        return None if "_" in _joined(cells) else cells.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         return None
 
@@ -113,7 +113,7 @@ def numbers(chunk: Chunk, cells: Array, name: str) -> Array:
         if type(cells[position]) is float and np.isfinite(cells[position]):
             values[position] = cells[position]
         elif not _is_blank(text := written[position]):
-            advice = "Correct it" if chunk.origin.options.like else _advice(name)
+            advice = _advice(chunk, name)
             if NUMBER.fullmatch(text) and np.isnan(values[position]):
                 advice = f"The decimal mark was taken to be '{mark}'; --decimal sets it"
             cause = f"{quoted(text)} is no finite number, in the column {quoted(name)}. {advice}."
@@ -121,7 +121,9 @@ def numbers(chunk: Chunk, cells: Array, name: str) -> Array:
     return values
 
 
-def _advice(name: str) -> str:
+def _advice(chunk: Chunk, name: str) -> str:
+    if chunk.origin.options.like:
+        return "Correct it"
     return f"Correct it, or pass --categories {quoted(name)} or --ignore {quoted(name)}"
 
 
@@ -132,9 +134,8 @@ def dates(chunk: Chunk, cells: Array, name: str) -> Array:
     values = np.asarray(moments.dt.tz_localize(None).to_numpy("M8[us]"))
     for position in np.flatnonzero(np.isnat(values)):
         if not _is_blank(written[position]):
-            advice = "Correct it" if chunk.origin.options.like else _advice(name)
             cause = f"{quoted(written[position])} is no date like 2024-01-31, in the column"
-            raise chunk.error(f"{cause} {quoted(name)}. {advice}.", int(position))
+            raise chunk.error(f"{cause} {quoted(name)}. {_advice(chunk, name)}.", int(position))
     return values
 
 

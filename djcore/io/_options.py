@@ -12,13 +12,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
-from ._data import Schema
+from .._choices import FORMATS
+from ._data import Schema, is_schema
 
-#: The values of `format`.
-FORMATS = (
-    *("csv", "tsv", "jsonl", "parquet", "fasttext", "lines"),
-    *("svmlight", "mtx", "npz", "npy", "fasta"),
-)
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
@@ -46,6 +42,13 @@ class Options:
     max_expansion: int = 200
     max_memory: int = 0
     temp_dir: Any = None
+
+    @classmethod
+    def of(cls, **given: Any) -> Options:
+        """None means the default."""
+        if unknown := given.keys() - cls.__dataclass_fields__.keys():
+            raise TypeError(f"There is no reading option named {min(unknown)!r}.")
+        return cls(**{key: value for key, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
         for name in ("text", "categories", "ignore"):
@@ -80,9 +83,7 @@ class Options:
                 )
         if self.temp_dir is not None and not os.path.isdir(self.temp_dir):
             raise ValueError(f"--temp-dir must be a folder; got {os.fspath(self.temp_dir)!r}.")
-        if self.like is not None and not (
-            isinstance(self.like, dict) and self.like.keys() >= Schema.__annotations__.keys()
-        ):
+        if self.like is not None and not is_schema(self.like):
             raise TypeError("like must be the `schema` of data that was read before.")
 
     def _choose(self, name: str, choices: Sequence[Any]) -> None:

@@ -103,11 +103,7 @@ def _batches(reading: _Reading, batch_size: int, batch_bytes: int) -> Iterator[D
 
 class _Reading:
     def __init__(self, paths: Any, options: dict[str, Any]) -> None:
-        if unknown := options.keys() - Options.__dataclass_fields__.keys():
-            raise TypeError(f"There is no reading option named {min(unknown)!r}.")
-        self.options = Options(
-            **{key: value for key, value in options.items() if value is not None}
-        )
+        self.options = Options.of(**options)
         self._sources = as_list(paths)
         self._notes: list[str] = []
         self._schema: Schema

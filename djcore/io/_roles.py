@@ -129,9 +129,7 @@ def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Ro
 
 def _tidy(cells: Array) -> Array:
     """As strings, with one object for each value, which makes every later pass much quicker."""
-    if cells.dtype.kind in "iuf":
-        return cells
-    if is_tidy(cells):
+    if cells.dtype.kind in "iuf" or is_tidy(cells):
         return cells
     written = strings(cells)
     return objects(list(map(dict[str, str]().setdefault, written, written)))

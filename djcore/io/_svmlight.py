@@ -62,10 +62,10 @@ def read_svmlight(lines: Lines) -> Iterator[Chunk]:
         indptr = np.cumsum([0] + [body.count(":") for body in bodies])
         indices, values = _entries(bodies, rows, indptr, origin)
         shape = len(rows), int(indices.max(initial=0)) + 1
-        matrix = sparse.csr_matrix((values, indices, indptr), shape)
+        matrix = sparse.csr_matrix((values, indices, indptr.copy()), shape)
         if not matrix.has_canonical_format:
             matrix.sum_duplicates()
-            if (lost := matrix.indptr != np.cumsum([0] + [b.count(":") for b in bodies])).any():
+            if (lost := matrix.indptr != indptr).any():
                 raise origin.error("an index comes twice.", rows[np.argmax(lost) - 1])
         yield Chunk(origin, np.array(rows), {"label": objects(labels)}, matrix, 12 * len(values))
 

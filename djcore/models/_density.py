@@ -10,19 +10,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from .. import sources as _sources
+from .._choices import SOURCES
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources import (
-    Bernoulli,
-    Categorical,
-    Dirichlet,
-    Gaussian,
-    Multinomial,
-    Poisson,
-    Source,
-    Text,
-)
+from ..sources import Categorical, Source, Text
 from ..sources._dataset import Dataset, Header
 from ..sources._infer import choose
 from ..sources._layout import Layout
@@ -34,10 +27,7 @@ from ._base import Estimator, log_normalized
 from ._examples import Examples
 from ._settings import check_count, generator
 
-_NAMED = {
-    source.__name__.lower(): source
-    for source in (Multinomial, Bernoulli, Categorical, Gaussian, Poisson, Dirichlet, Text)
-}
+_NAMED = {name: getattr(_sources, name.title()) for name in SOURCES}
 
 
 def _listed(sources: Any) -> list[Source]:

@@ -72,7 +72,8 @@ def _is_text(column: pd.Series, label: Any) -> bool:
     return is_prose([cell for cell in cells if cell], named)
 
 
-def choose(dataset: Dataset, weights: Array) -> list[Source]:
+def choose(dataset: Dataset, weights: Array, *, alone: bool = True) -> list[Source]:
+    """Unless `alone`, other columns have sources already, so these may get none."""
     if isinstance(dataset, Documents):
         return [Text()]
     if dataset.is_sparse:
@@ -114,7 +115,7 @@ def choose(dataset: Dataset, weights: Array) -> list[Source]:
         Gaussian(reals, "tied" if len(reals) <= _MOST_TIED else "diag"),
         *(Text([key]) for key in texts),
     ]
-    if not (categories or binned or reals or texts):
+    if alone and not (categories or binned or reals or texts):
         raise ValueError("X has no column to learn from: each only numbers or names the rows.")
     return [source for source in sources if source.columns]
 

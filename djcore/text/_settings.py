@@ -12,7 +12,8 @@ import numpy as np
 from ._unicode import normalize
 
 _ANALYZERS = ("word", "char", "char_wb", "word+char")
-_NORMS = {None: 0, "l1": 1, "l2": 2}
+#: The kernels know a norm by its place here.
+NORMS = (None, "l1", "l2")
 _SWITCHES = ("lowercase", "binary", "sublinear_tf", "use_idf", "smooth_idf", "counts")
 
 
@@ -80,7 +81,7 @@ def checked(given: dict[str, Any]) -> Settings:
     analyzer, norm, most = given["analyzer"], given["norm"], given["max_features"]
     if not isinstance(analyzer, str) or analyzer not in _ANALYZERS:
         raise ValueError(f"analyzer must be one of {_ANALYZERS}; got {analyzer!r}.")
-    if not isinstance(norm, str | None) or norm not in _NORMS:
+    if not isinstance(norm, str | None) or norm not in NORMS:
         raise ValueError(f'norm must be "l2", "l1" or None; got {norm!r}.')
     if most is not None and not (_is_whole(most) and most >= 1):
         raise ValueError(f"max_features must be a whole number, 1 or more, or None; got {most!r}.")
@@ -108,6 +109,6 @@ def checked(given: dict[str, Any]) -> Settings:
         stop_words=stop_words,
         binary=bool(given["binary"]),
         sublinear=bool(given["sublinear_tf"]) and not counts,
-        norm=0 if counts else _NORMS[norm],
+        norm=0 if counts else NORMS.index(norm),
         dtype=_dtype(given["dtype"], counts),
     )

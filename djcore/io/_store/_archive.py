@@ -170,7 +170,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def opened(path: str | os.PathLike[str], max_memory: int | str | None) -> Iterator[Archive]:
     """Whatever is wrong with the content comes out of the block as a DataError."""
     name = os.fsdecode(path)
-    origin = Origin(name, Options(max_memory=max_memory or 0))  # type: ignore[arg-type]
+    origin = Origin(name, Options.of(max_memory=max_memory))
     with open(name, "rb") as file:
         try:
             source = file if file.seekable() else _gathered(file, origin)

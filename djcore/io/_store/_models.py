@@ -192,10 +192,8 @@ def n_scores(classes: Array) -> int:
 
 def _read_linear(fields: Fields, model: Any) -> dict[str, Any]:
     fitted, classes = read_columns(fields), fields.labels("classes", 1)
-    width, merged = (
-        fitted["n_features_in_"],
-        "row_of_column" in fields and fields.has("row_of_column"),
-    )
+    width = fitted["n_features_in_"]
+    merged = "row_of_column" in fields and fields.has("row_of_column")
     coef = fields.reals("coef", (n_scores(classes), None if merged else width), None)
     if merged:
         fitted["_merged"] = Merged(read_groups(fields, width, coef.shape[1]), coef.T.copy())

@@ -16,7 +16,7 @@ import pandas as pd
 
 from ._fields import Fields, Tag, Unstorable
 
-_UNITS = ("s", "ms", "us", "ns")
+UNITS = ("s", "ms", "us", "ns")
 # Each bit generator, and the end of its buffer. NumPy does not check a position in that.
 _BITS = {"MT19937": 624, "Philox": 4, "PCG64": 0, "PCG64DXSM": 0, "SFC64": 0}
 _zone_names = functools.cache(zoneinfo.available_timezones)
@@ -57,7 +57,7 @@ def _write_ticks(value: Any) -> dict[str, Any]:
 
 
 def _read_ticks(kind: Any, fields: Fields) -> Any:
-    return kind(fields.get("ticks", int), fields.choice("unit", _UNITS))
+    return kind(fields.get("ticks", int), fields.choice("unit", UNITS))
 
 
 def _read_timestamp(fields: Fields) -> Any:

@@ -13,7 +13,7 @@ from ..._kernels.checks import checked_csr
 from ..._kernels.threads import Team
 from ._archive import PLAIN_DTYPE
 from ._fields import Fields, Tag, Unstorable, narrowed
-from ._scalars import read_frequency, read_zone, write_zone
+from ._scalars import UNITS, read_frequency, read_zone, write_zone
 
 DTYPES = (np.dtype, pd.api.extensions.ExtensionDtype)
 _NULLABLE = (
@@ -90,7 +90,7 @@ _FAMILIES: dict[str, Any] = {
     "category": lambda f: pd.CategoricalDtype(
         f.get("categories", pd.Index | None), f.get("ordered", bool)
     ),
-    "zoned": lambda f: pd.DatetimeTZDtype(f.choice("unit", ("s", "ms", "us", "ns")), read_zone(f)),
+    "zoned": lambda f: pd.DatetimeTZDtype(f.choice("unit", UNITS), read_zone(f)),
     "sparse": lambda f: pd.SparseDtype(read_dtype_name(f), f.get("fill")),
     "string": lambda f: pd.StringDtype(),
     "str": _inferred_strings,

@@ -8,11 +8,10 @@ import numpy as np
 
 from ..._kernels.layout import offsets
 from ...text import Vectorizer
-from ...text._settings import Settings
+from ...text._settings import NORMS, Settings
 from ...text._vocabulary import Strings
 from ._fields import Fields, Kind, narrowed
 
-_NORMS = (None, "l1", "l2")
 # What a term takes in the table that finds it, beside its own bytes.
 _TERM_BYTES = 64
 
@@ -29,7 +28,7 @@ def _write(model: Vectorizer) -> dict[str, Any]:
         "stop_words": rules.stop_words,
         "binary": rules.binary,
         "sublinear": rules.sublinear,
-        "norm": _NORMS[rules.norm],
+        "norm": NORMS[rules.norm],
         "dtype": rules.dtype,
         "terms": model._terms,
         "term_lengths": narrowed(np.diff(model._offsets)),
@@ -53,7 +52,7 @@ def _read(fields: Fields, model: Vectorizer) -> dict[str, Any]:
         stop_words=stop_words,
         binary=fields.get("binary", bool),
         sublinear=fields.get("sublinear", bool),
-        norm=_NORMS.index(fields.choice("norm", _NORMS)),
+        norm=NORMS.index(fields.choice("norm", NORMS)),
         dtype=fields.choice("dtype", ("float32", "float64", "int32", "int64")),
     )
     lengths = fields.whole("term_lengths", (sum(sizes),), 1)
