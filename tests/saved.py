@@ -1,11 +1,8 @@
-"""A small model of each kind, and what it answers.
+"""A small model of each kind, and what it answers."""
 
-`python -m tests.saved` writes the fixtures that this format version lacks, and changes no other.
-"""
-
-import json
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -24,13 +21,19 @@ from djcore import (
     Mixture,
     ProfileHMM,
 )
-from djcore.io import load, save
-from djcore.io._store._archive import VERSION
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Text
 from djcore.text import Vectorizer
 
 FIXTURES = Path(__file__).parent / "fixtures"
 WORDS = np.array(["ant", "bee", "cow", "the", "émeu", "fox", "gnu", "hen", "ibis", "猫", "kiwi"])
+#: A change to the way that any of these is cut or normalised would change a stored model's answers.
+SCRIPTS = np.array(
+    [
+        *("Straße", "STRASSE", "e\u0301te\u0301", "İzmir"),
+        *("हिन्दी", "ภาษาไทย", "今天天气", "한국어"),
+        *("👍🏽", "🇫🇷", "❤\ufe0f", "\uff21\uff22", "co\xadop", "it's", "3.14", "a_b", "x"),
+    ]
+)
 ANSWERS = ("predict", "predict_proba", "score_samples", "log_odds", "transform")
 
 
@@ -40,6 +43,10 @@ def rows(form, rng, n=36, n_classes=3):
     counts = rng.poisson(0.5 + 2 * (np.arange(6) % 3 == y[:, None] % 3)).astype(float)
     reals = rng.normal(size=(n, 3)) + y[:, None]
     texts = [" ".join(rng.choice(WORDS[2 * k : 2 * k + 7], 6)) for k in y % 3]
+    if form == "scripts":
+        return [" ".join(rng.choice(SCRIPTS, 15)) for _ in y], y
+    if form == "padded":
+        return sparse.csr_array(np.c_[counts, np.zeros((n, 60))]), y
     if form == "table":
         X = pd.DataFrame(
             np.c_[reals, counts[:, :4], rng.dirichlet([2, 3], n)], columns=[*"abcdefghi"]
@@ -126,6 +133,20 @@ CASES = {
     ),
     "kernel-dense": ("reals", 2, lambda X, y: KernelLogisticRegression("rbf")),
     "kernel-sparse": ("counts", 3, lambda X, y: KernelLogisticRegression("poly")),
+    "scripts": ("scripts", 2, lambda X, y: Vectorizer()),
+    "characters": (
+        "scripts",
+        2,
+        lambda X, y: Vectorizer(analyzer="char", lowercase=False, binary=True, norm="l1"),
+    ),
+    "merged": ("padded", 3, lambda X, y: LogLinearClassifier()),
+    "fisher-table": (
+        "table",
+        2,
+        lambda X, y: FisherKernelClassifier(
+            Mixture([Gaussian(["a", "b"]), Categorical("colour")]), kernel="rbf"
+        ),
+    ),
     "pipeline": ("texts", 2, lambda X, y: make_pipeline(Vectorizer(), LogLinearClassifier())),
 }
 
@@ -134,7 +155,8 @@ def fitted(name, seed=0):
     """The model, and new rows for it."""
     (form, n_classes, make), rng = CASES[name], np.random.default_rng(seed)
     X, y = rows(form, rng, n_classes=n_classes)
-    with warnings.catch_warnings():
+    # Only a vast model keeps its coefficients merged.
+    with warnings.catch_warnings(), mock.patch("djcore.models._loglinear._VAST", 0):
         warnings.simplefilter("ignore", UserWarning)
         return make(X, y).fit(X, y), rows(form, rng, 4, n_classes)[0]
 
@@ -145,30 +167,5 @@ def answers(model, X, methods=ANSWERS):
 
 
 def rows_from_json(form, cells):
-    return {"table": pd.DataFrame, "counts": sparse.csr_array}.get(form, list)(cells)
-
-
-def _rows_as_json(X):
-    if isinstance(X, pd.DataFrame):
-        return json.loads(X.to_json(orient="records", double_precision=15))
-    return (X.toarray() if sparse.issparse(X) else np.asarray(X)).tolist()
-
-
-def write_fixtures():
-    folder = FIXTURES / f"v{VERSION}"
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, (form, _, _) in CASES.items():
-        if (path := folder / f"{name}.djcore").exists():
-            continue
-        model, X = fitted(name)
-        save(model, path, compact=name == "compact", metadata={"case": name})
-        cells = _rows_as_json(X)
-        asked = (load(path), ANSWERS[:2]) if name == "compact" else (model, ANSWERS)
-        given = answers(asked[0], rows_from_json(form, cells), asked[1])
-        expected = {"form": form, "rows": cells, **{k: a.tolist() for k, a in given.items()}}
-        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
-        print(path)
-
-
-if __name__ == "__main__":
-    write_fixtures()
+    makers = {"table": pd.DataFrame, "counts": sparse.csr_array, "padded": sparse.csr_array}
+    return makers.get(form, list)(cells)

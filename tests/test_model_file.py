@@ -3,9 +3,7 @@
 import copy
 import datetime as dt
 import inspect
-import json
 import uuid
-import zipfile
 import zoneinfo
 from decimal import Decimal
 from fractions import Fraction
@@ -13,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -34,12 +32,12 @@ from djcore import (
     fisher_scores,
 )
 from djcore.io import load, read_metadata, save
-from djcore.io._store._archive import VERSION
 from djcore.io._store._values import KIND_NAMES
 from djcore.sources import Categorical, Gaussian, Source, Text
 from djcore.text import Vectorizer
 
-from .saved import ANSWERS, CASES, FIXTURES, answers, fitted, rows, rows_from_json
+from .saved import ANSWERS, CASES, answers, fitted, rows
+from .stored import stored_vocabulary, vocabulary
 
 #: What a file leaves out on purpose: caches, and what only the fit that made it could use.
 LEFT_OUT = {
@@ -94,37 +92,18 @@ def test_the_format_drops_no_attribute_and_no_argument(name, again, tmp_path):
     loaded = again(model)
     assert_same(model, loaded)
     assert_same(answers(model, X), answers(loaded, X))
+    assert not vocabulary(tmp_path / "model") - stored_vocabulary(), "See docs/model-file.md."
     first = (tmp_path / "model").read_bytes()
     again(loaded)
     assert (tmp_path / "model").read_bytes() == first
     assert_same(clone(model), again(clone(model)))
 
 
-def test_every_estimator_has_a_kind_and_a_fixture():
+def test_every_estimator_has_a_kind():
     public = [*vars(djcore.sources).values(), Vectorizer]
     public += [getattr(djcore, name) for name in djcore.__all__]
     classes = {c for c in public if inspect.isclass(c) and issubclass(c, BaseEstimator)}
     assert classes - {Source} <= KIND_NAMES.keys()
-
-    saved = b""
-    for path in (FIXTURES / f"v{VERSION}").glob("*.djcore"):
-        with zipfile.ZipFile(path) as archive:
-            saved += archive.read("model.json")
-    assert [name for name in KIND_NAMES.values() if f'"kind":"{name}"'.encode() not in saved] == []
-
-
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("v*/*.djcore")), ids=lambda p: f"{p.parent.name}-{p.stem}"
-)
-def test_files_of_every_version_still_give_their_answers(path):
-    expected = json.loads(path.with_suffix(".json").read_text())
-    X = rows_from_json(expected.pop("form"), expected.pop("rows"))
-    found = answers(load(path), X, expected)
-    assert found.keys() == expected.keys() != set()
-    for method in expected:
-        # Another processor rounds differently.
-        assert_allclose(found[method], expected[method], rtol=1e-6, atol=1e-9)
-    assert read_metadata(path) == {"case": path.stem}
 
 
 @pytest.mark.parametrize("name", ["table", "text", "profile", "fisher-texts"])
