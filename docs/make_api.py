@@ -24,7 +24,8 @@ HEAD = """\
 <!-- Written by docs/make_api.py. Edit the docstrings, not this page. -->
 
 These names are the public interface. Estimators also have what they inherit from scikit-learn,
-such as `get_params`, `set_params`, `score` and `fit_transform`.
+such as `get_params`, `set_params`, `score` and `fit_transform`. The results of `explain` and
+`fisher_scores` have the members given here; their classes' names are not public.
 """
 
 

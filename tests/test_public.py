@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import json
 import pkgutil
 from functools import cached_property
 
@@ -16,7 +17,9 @@ from djcore._choices import FORMATS, MODELS, SOURCES
 from djcore.io._options import Options
 from djcore.text import Vectorizer
 
+from .commands import run
 from .helpers import ROOT
+from .saved import FIXTURES
 
 PUBLIC = ["auto", "io", "plot", "sequences", "sources", "text"]
 INTERNAL = ["cli", "fisher", "models", "training"]
@@ -107,9 +110,24 @@ def flags():
             yield from (f"$djcore:{name} {flag}" for flag in given)
 
 
+def outputs():
+    """The keys of the commands' JSON, and the columns of their CSV."""
+    model = FIXTURES / "v1" / "trained" / "table.csv.djcore"
+    both = model, model.with_suffix("")
+    figures = json.loads(run("evaluate", *both, "--json").stdout)
+    yield from (f"evaluate:json {key}" for key in figures)
+    yield from (f"evaluate:json:classes {key}" for key in figures["classes"][">50K"])
+    yield from (
+        f"topics:json {key}" for key in json.loads(run("topics", model, "--json").stdout)[0]
+    )
+    for name, *more in (["predict", "--proba"], ["explain"]):
+        header = run(name, *both, "--top", 2, *more).stdout.partition("\n")[0]
+        yield from (f"{name}:csv {k}:{column}" for k, column in enumerate(header.split(",")))
+
+
 @pytest.fixture(scope="module")
 def found():
-    return {*exports(), *results(), *flags()}
+    return {*exports(), *results(), *flags(), *outputs()}
 
 
 @pytest.fixture(scope="module")
