@@ -140,6 +140,14 @@ def test_components_are_reported_by_class(sizes, said):
     )
 
 
+def test_a_category_in_another_case_is_not_dropped_in_silence():
+    people().to_csv("a.csv", index=False)
+    run("train", "a.csv", "-o", "m", "--fast")
+    said = run("predict", "m", input="age,job\n40,Judge\n41,cook\n").stderr
+    assert re.search("'job' has 'Judge', which counts as missing.*'judge'", said)
+    assert not run("predict", "m", input="age,job\n40,pilot\n41,\n42,cook\n").stderr
+
+
 def test_top_and_threshold():
     documents(noise=0.9).to_csv("a.csv", index=False)
     run("train", "a.csv", "-o", "m", "--fast", "-C", 1)

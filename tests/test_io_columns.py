@@ -33,6 +33,7 @@ def test_spellings_of_one_class():
     assert data.y.tolist() == (["1"] * 6 + others + ["true", None]) * 2
     assert set(data.X) == {"NA"}
     assert parse("label;text\n1,0;a\n1;b\n").y.tolist() == ["1", "1"]
+    assert parse("label,text\nno\xa0go,a\nno go,b\n").y.tolist() == ["no go"] * 2
 
 
 def test_columns_by_their_content():

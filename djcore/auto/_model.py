@@ -16,6 +16,8 @@ from .. import io
 from .._kernels.arrays import Array
 from ..io import Data, DataError, Schema
 from ..io._data import is_schema
+from ..io._errors import quoted, warn
+from ..io._names import fold
 from ..sequences import encode
 from ._schemas import innermost, schema_of, spelled, steps, word_columns
 
@@ -41,6 +43,18 @@ def placed(files: Iterable[str], n_rows: int, where: Callable[[int], str]) -> It
         text = text[: last.start()] + words + text[last.end() :]
         text = text.replace("(both count from 0)", "(from 0)")
         raise DataError(f"{where(int(last[1]))}: {text}") from error
+
+
+def _warn_of_near_misses(name: str, found: Iterable[Any], known: list[str]) -> None:
+    if unseen := set(map(str, found)).difference(known):
+        by_fold = {fold(value): value for value in known}
+        # A new value is no slip if it is a number, or if the model tells such values apart.
+        near = [v for v in unseen if fold(v) in by_fold and v[:1].isalpha()]
+        if near and len(by_fold) == len(known):
+            warn(
+                f"The column {quoted(name)} has {quoted(min(near))}, which counts as missing: the "
+                f"model knows it only as {quoted(by_fold[fold(min(near))])}."
+            )
 
 
 @dataclass(eq=False)
@@ -131,8 +145,10 @@ class Model:
         first = innermost(self.estimator)
         names = getattr(first, "feature_names_in_", X.columns)
         for position, values in word_columns(first):
-            if (written := spelled(values)) != values:
-                X, name = X.copy(deep=False), names[position]
+            name, written = names[position], spelled(values)
+            _warn_of_near_misses(name, X[name].dropna().unique(), written)
+            if written != values:
+                X = X.copy(deep=False)
                 X[name] = X[name].astype(object).map(dict(zip(written, values, strict=True)))
         return X
 

@@ -16,6 +16,7 @@ from ._errors import listed
 _WHOLE = re.compile(r"([+-]?)(0|[1-9][0-9]*)(\.0*)?")
 _SCIENTIFIC = re.compile(r"[+-]?[0-9](\.[0-9]+[eE][+-]?|[eE][+-])[0-9]{1,2}")
 _COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
+_NO_BREAK = re.compile("[\xa0\u202f]")
 #: A number with either decimal mark, and perhaps marks between its thousands.
 NUMBER = re.compile(
     r"[+\-\u2212]?(\d++[.,]?\d*+|[.,]\d+|[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(\2\d{3})*([.,]\d+)?)"
@@ -79,6 +80,7 @@ def canonical(text: str, comma: bool = False) -> str | None:
     if not text.isascii():
         # JSON can hold half of a surrogate pair, which could not be written out again.
         text = unicodedata.normalize("NFC", text.encode("utf-8", "replace").decode())
+        text = _NO_BREAK.sub(" ", text)
     return text.replace("\r\n", "\n") or None
 
 
