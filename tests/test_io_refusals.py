@@ -161,6 +161,18 @@ def test_the_limit_on_unpacking(name, tmp_path, monkeypatch):
     assert len(read(tmp_path / name, max_expansion=100_000)) == 400
 
 
+def test_a_cell_of_many_blocks_is_measured_once_and_exactly(monkeypatch):
+    measured, record = [], 'a,"' + "é line\n" * 500 + '"'
+    monkeypatch.setattr("djcore.io._streams.BLOCK", 64)
+    monkeypatch.setattr(
+        "djcore.io._records.n_encoded", lambda line: measured.append(line) or len(line.encode())
+    )
+    content, size = f"label,text\n{record}\n{record}\n".encode(), len(record.encode())
+    assert len(read(io.BytesIO(content), max_record_size=size)) == 2 and len(measured) == 2 * 501
+    with pytest.raises(DataError, match="line 2: the record is over"):
+        read(io.BytesIO(content), max_record_size=size - 1)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
 def test_the_default_limits_under_a_memory_cap(tmp_path):
     def swollen(start, repeated, n_mib):

@@ -151,6 +151,8 @@ class _Quoted:
         self._lines, self._delimiter = lines, delimiter
         self._first, self._held = next(lines)
         self._start = self._used = 0
+        #: The record's bytes with their line ends, up to a line.
+        self._n_bytes = self._measured = 0
 
     def _feed(self) -> Iterator[str]:
         while True:
@@ -163,9 +165,10 @@ class _Quoted:
             self._held += block[1]
 
     def _check_size(self) -> None:
-        held = self._held[self._start : self._used]
+        held, self._measured = self._held[self._measured : self._used], self._used
+        self._n_bytes += sum(map(n_encoded, held)) + len(held)
         self._lines.origin.check_record(
-            sum(map(n_encoded, held)) + len(held) - 1,
+            self._n_bytes - 1,
             self._first + self._start,
             "A quote may have been left open; if not, ",
         )
@@ -174,7 +177,7 @@ class _Quoted:
         rows, numbers, end, feed = [], [], len(self._held), self._feed()
         reader = _reader(feed, self._delimiter)
         while self._used < end:
-            self._start = self._used
+            self._start, self._measured, self._n_bytes = self._used, self._used, 0
             try:
                 rows.append(next(reader))
             except csv.Error:
