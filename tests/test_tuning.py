@@ -14,7 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from djcore import JointDensityClassifier, JointDensityClassifierCV, fisher_scores
 from djcore.models import _joint_cv, _search, _trials
 from djcore.models._calibration import calibrate
-from djcore.sources import Categorical, Gaussian
+from djcore.sources import Categorical, Gaussian, Text
+from djcore.text import Vectorizer
 
 from .helpers import assert_probabilities, blanked, corpus, documents, numerical_gradient
 from .test_sources import CASES, rows
@@ -289,3 +290,13 @@ def test_idle_components_are_reported_only_if_the_user_asked_for_them(monkeypatc
     assert len(JointDensityClassifierCV("gaussian").fit(X, y).weights_) == 36
     with pytest.warns(UserWarning, match="likeliest for no training row"):
         JointDensityClassifierCV("gaussian", n_components=12).fit(X, y)
+
+
+@pytest.mark.parametrize("limits", [{"min_df": 10}, {"min_df": 10, "max_df": 0.9}])
+def test_a_fold_with_too_few_rows_for_a_vocabulary(limits):
+    texts, y = [f"{'common' * (k < 10)} word{k}" for k in range(12)], [0, 1] * 6
+    model = JointDensityClassifierCV(Text(vectorizer=Vectorizer(**limits))).fit(texts, y)
+    assert list(model.sources_[0].vectorizer_.vocabulary_) == ["common"]
+    assert model.best_index_ is None
+    with pytest.raises(ValueError, match="min_df"):
+        model.fit(texts[4:], y[4:])

@@ -58,8 +58,8 @@ class Search:
                 self._explore()
             for fold in range(self._n_calibrating):
                 self._score(self.best, fold)
-        except OutOfTime:
-            pass
+        except (OutOfTime, NoTerms):
+            pass  # A fold may have too few rows for min_df, though all the rows are enough.
 
     def _explore(self) -> None:
         for change in self._space.listed(self.best):

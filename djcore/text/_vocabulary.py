@@ -167,7 +167,7 @@ def choose(pool: Pool, n_documents: int, min_df: float, max_df: float, most: int
         )
     low, high = (df if isinstance(df, Integral) else df * n_documents for df in (min_df, max_df))
     if high < low:
-        raise ValueError(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
+        raise NoTerms(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
     kept = (pool.tallies[:, 0] >= low) & (pool.tallies[:, 0] <= high)
     if not kept.any():
         raise NoTerms("No terms remain. Lower min_df or raise max_df.")
