@@ -75,6 +75,23 @@ typedef struct {
 /* The exponent of a cell that no path reaches. */
 #define DJ_UNREACHED -1e15
 
+/* Rows of real numbers, and what standardises them: z = (x - centre) * scale, kept within
+ * `farthest` of zero. */
+typedef struct {
+    ptrdiff_t n_rows, width;
+    const void *values;
+    int single; /* float if set, else double, whatever the table's precision */
+    int gaps;   /* whether NaN is a missing value */
+    const double *centre, *scale;
+    double farthest;
+} dj_reals;
+
+/* A dense matrix whose rows are `stride` apart. */
+typedef struct {
+    ptrdiff_t n_rows, n_columns, stride;
+    const void *values;
+} dj_dense;
+
 typedef struct {
     /* out = (add ? out : 0) + rows * block */
     void (*sparse_product)(const dj_csr *rows, const void *block, ptrdiff_t width, int add,
@@ -123,6 +140,23 @@ typedef struct {
      * dots[4k:4k+4] gains steps[k].g, steps[k].y, changes[k].Pg and changes[k].Py, and the
      * entry after them g.Pg. */
     void (*lbfgs_update)(const dj_history *history, const void *previous, int slot, double *dots);
+
+    /* Row i's features go to out + i * stride: z; its squares; with `gaps`, 1 for each observed
+     * value; and a last 1. A missing value's features are zero. */
+    void (*normal_features)(const dj_reals *rows, void *out, ptrdiff_t stride);
+    /* The numbers in a vector. The next three take a `width` that is a multiple of it, and the
+     * rows of their blocks and results are `stride` apart. */
+    ptrdiff_t lanes;
+    /* out = rows * block */
+    void (*dense_product)(const dj_dense *rows, const void *block, ptrdiff_t width,
+                          ptrdiff_t stride, void *out);
+    /* sums += transpose(rows) * block */
+    void (*dense_transposed_product)(const dj_dense *rows, const void *block, ptrdiff_t width,
+                                     ptrdiff_t stride, double *sums);
+    /* scores[i,:] becomes weights[i] times its softmax. Returns the weighted sum of the rows'
+     * logsumexp. */
+    double (*responsibilities)(void *scores, ptrdiff_t n, ptrdiff_t width, ptrdiff_t stride,
+                               const double *weights);
 
     /* The rest are in the tables for double only. */
 

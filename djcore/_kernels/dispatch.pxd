@@ -59,6 +59,18 @@ cdef extern from "primitives.h" nogil:
         const int64_t *letters
         int plain
 
+    ctypedef struct dj_reals:
+        ptrdiff_t n_rows, width
+        const void *values
+        int single, gaps
+        const double *centre
+        const double *scale
+        double farthest
+
+    ctypedef struct dj_dense:
+        ptrdiff_t n_rows, n_columns, stride
+        const void *values
+
     ctypedef struct dj_primitives:
         void (*sparse_product)(const dj_csr *, const void *, ptrdiff_t, int, void *) noexcept nogil
         void (*sparse_transposed_product)(
@@ -82,6 +94,14 @@ cdef extern from "primitives.h" nogil:
             const dj_history *, const double *, const double *, double, int, const void *,
             void *) noexcept nogil
         void (*lbfgs_update)(const dj_history *, const void *, int, double *) noexcept nogil
+        void (*normal_features)(const dj_reals *, void *, ptrdiff_t) noexcept nogil
+        ptrdiff_t lanes
+        void (*dense_product)(
+            const dj_dense *, const void *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
+        void (*dense_transposed_product)(
+            const dj_dense *, const void *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
+        double (*responsibilities)(
+            void *, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil
         double (*chain_forward)(
             const dj_chain *, const int32_t *, ptrdiff_t, double *, double *,
             ptrdiff_t) noexcept nogil

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.base import DensityMixin
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
 from ..sources._family import Regularizer
-from ..training import fitting
+from ..training import em, fitting, starts
+from ..training.block import Block
+from ..training.monitor import Monitor
 from ..training.objective import Objective, Term
 from . import _auto, _lazy
 from ._blocks import examples
@@ -17,6 +20,31 @@ from ._differentiable import Differentiable
 from ._from_sklearn import gaussian_mixture
 from ._labels import row_weights
 from ._settings import check_count, check_number, generator, is_auto
+
+# A warm start is sound if each component keeps this much of its share of the rows.
+_KEPT_SHARE = 0.1
+# Rows of each block that usually show that no component is idle.
+_FIRST_ROWS = 2048
+
+
+def _first_rows(block: Block, team: Team) -> Block:
+    return block.take(slice(0, min(_FIRST_ROWS, len(block.targets.weights))))
+
+
+def _resumed(
+    objective: Objective, warm: Array, new_monitor: Callable[[], Monitor]
+) -> fitting.Solution | None:
+    """Go on from a sound warm start, whatever its loss: one step mends a fit to too few rows."""
+    loss, sums = known = em.expect(objective, warm)
+    shares = np.exp(objective.log_weights(warm))
+    if np.isinf(loss.value) or not (sums.mass >= _KEPT_SHARE * objective.weight * shares).all():
+        return None
+    monitor = new_monitor()
+    theta = em.minimize(objective, warm, monitor, known)
+    wins, _ = starts.wins(objective.on(objective.blocks.map(_first_rows)), theta)
+    if not wins.all():
+        wins, _ = starts.wins(objective, theta)
+    return fitting.Solution(theta, monitor, np.flatnonzero(wins == 0))
 
 
 class Mixture(DensityMixin, Differentiable):
@@ -35,6 +63,7 @@ class Mixture(DensityMixin, Differentiable):
     n_init : int, default=1
         Starts to try, each from k-means. The most probable result is kept.
     warm_start : bool, default=False
+        Start from the last fit, if it had the same components and sources.
     n_jobs : int or None, default=-1
         Threads; -1 is every core. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -102,7 +131,9 @@ class Mixture(DensityMixin, Differentiable):
                 terms, given.targets(np.array([0, n_components])), 1.0, team
             ).cut()
             warm = self._warm_theta(objective)
-            solution = fitting.fit_density(objective, warm, "auto", n_init, rng, new_monitor)
+            solution = None if warm is None else _resumed(objective, warm, new_monitor)
+            if solution is None:
+                solution = fitting.fit_density(objective, warm, "auto", n_init, rng, new_monitor)
             fitted = self._fitted(given.header, sources, objective, solution)
         self._finish(given.header, solution.monitor, **fitted)
         return self

@@ -57,6 +57,14 @@ class Regularization(NamedTuple):
     penalty: float
 
 
+class Expectation(NamedTuple):
+    """What an E-step gives: weighted sums over the rows."""
+
+    likelihood: float
+    mass: Array
+    statistics: Statistics
+
+
 class Embedding(NamedTuple):
     """Rows as points for k-means: `row_scale[i] * matrix[i, v] * sqrt(column_weight[v])`."""
 
@@ -110,6 +118,12 @@ class Scorer(ABC, Generic[Data, Point]):
         """The curvature in moving each of the `n_shared` rows' components all together."""
         return np.zeros(0)
 
+    def expectation(
+        self, point: Point, data: Data, log_weights: Array, weights: Array, team: Team
+    ) -> Expectation | None:
+        """The E-step of a mixture of this family alone, if it can do that in one pass."""
+        return None
+
 
 class Family(Scorer[Data, Point]):
     #: The number of free parameters, for information criteria.
@@ -129,6 +143,12 @@ class Family(Scorer[Data, Point]):
     @abstractmethod
     def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
         """EM's M-step."""
+
+    def prior_cost(
+        self, point: Point, statistics: Statistics, reg: Regularizer, team: Team, scratch: Array
+    ) -> float:
+        """The prior's term of the loss, which is all that EM needs of `gradient`."""
+        return self.gradient(point, statistics, reg, team, scratch).prior
 
     @abstractmethod
     def mean(self, point: Point) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels.arrays import Array
 from .._kernels.shards import Shards
 from .._kernels.threads import Team
-from ._normal import Moments, Standard, Standardizer
+from ._normal import Moments, Standard, Standardizer, as_array
 from ._normal_correlated import CorrelatedFamily
 from ._normal_diagonal import DiagonalFamily
 from ._source import Binding, Scale, Source, Weighted
@@ -59,12 +59,13 @@ class Gaussian(Source):
         fixed = None if isinstance(kind, str) else _checked_covariance(kind, width)
         read = shards.map(self._read_shard)
         units = Standardizer(read.total(_moments), fixed)
-        data = read.map(_standardized, units)
         family: DiagonalFamily | CorrelatedFamily
+        data: Shards[Any]
         if diagonal:
             family = DiagonalFamily(units, n_components)
+            data = read.map(family.prepare_shard)
         else:
-            shared = fixed is not None or kind == "tied"
+            data, shared = read.map(_standardized, units), fixed is not None or kind == "tied"
             scatter, weight = data.zip(read).total(_scatter)
             family = CorrelatedFamily(units, scatter, weight, n_components, shared, fixed)
         scale = Scale("reals", family.width, 1, family.width)
@@ -83,11 +84,11 @@ class Gaussian(Source):
 
 
 def _moments(shard: Weighted, team: Team) -> Moments:
-    return Moments.of(shard.rows.dense(), shard.weights)
+    return Moments.of(as_array(shard.rows), shard.weights, team)
 
 
 def _standardized(shard: Weighted, team: Team, units: Standardizer) -> Standard:
-    return units.apply(shard.rows, team)
+    return units.apply(as_array(shard.rows), team)
 
 
 def _scatter(shard: tuple[Standard, Weighted], team: Team) -> tuple[Array, float]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Generic
+from functools import cached_property, reduce
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from .._kernels import normal
 from .._kernels.arrays import Array
 from .._kernels.matrix import DenseMatrix, Matrix
-from .._kernels.threads import Team, split
+from .._kernels.threads import Team, n_pieces, split
 from ._dataset import Cells
 from ._family import Embedding, Family, Point
 
@@ -23,14 +23,24 @@ FITTED_EXCESS, LEAST_EXCESS = 1e-3 * FLOOR, 1e-9 * FLOOR
 # Stands in for alpha=0, so that a component with no rows has a mean.
 LEAST_ALPHA = 1e-12
 # Squares of standardised values, over the floor, must not overflow.
-_FARTHEST = 1e120
+FARTHEST = 1e120
+
+
+class Rows(Protocol):
+    @property
+    def raw(self) -> Array: ...
+
+
+Data = TypeVar("Data", bound=Rows)
+
+
+def as_array(rows: Matrix) -> Array:
+    return rows.values if isinstance(rows, DenseMatrix) else rows.dense()
 
 
 @dataclass
 class Standard:
-    #: The varying columns z, their squares and, if there are gaps, `seen`; side by side, with
-    #: zeros in the gaps.
-    features: DenseMatrix
+    #: The varying columns, with zeros in the gaps.
     z: Array
     #: Where z is observed, or None if everywhere.
     seen: Array | None
@@ -41,8 +51,9 @@ class Standard:
         return self.seen is not None
 
     def take(self, rows: Array | slice) -> Standard:
-        features, seen = self.features.values[rows], None if self.seen is None else self.seen[rows]
-        return Standard(DenseMatrix(features), features[:, : self.z.shape[1]], seen, self.raw[rows])
+        return Standard(
+            self.z[rows], None if self.seen is None else self.seen[rows], self.raw[rows]
+        )
 
     @cached_property
     def patterns(self) -> list[tuple[Array, Array, Array]]:
@@ -76,18 +87,18 @@ class Moments:
     squares: Array
 
     @classmethod
-    def of(cls, X: Array, weights: Array) -> Moments:
-        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
-        above = X - low
-        missing = np.isnan(above) if np.isnan(above.max(initial=0)) else None
-        mass = np.full(len(low), weights.sum()) if missing is None else weights @ ~missing
-        if missing is not None:
-            above[missing] = 0
-        offset = weights @ above / np.where(mass > 0, mass, 1)
-        above -= offset
-        if missing is not None:
-            above[missing] = 0
-        return cls(low, high, mass, offset, weights @ np.square(above, out=above))
+    def of(cls, X: Array, weights: Array, team: Team) -> Moments:
+        weights = weights.astype(np.float64, copy=False)
+
+        def run(rows: slice) -> Moments:
+            fields = np.empty((5, X.shape[1]))
+            normal.survey(X[rows], weights[rows], fields)
+            return cls(*fields)
+
+        # Long pieces, since adding two costs as much as surveying many rows.
+        count = min(n_pieces(X.size / 2), max(len(X) // 256, 1))
+        pieces = [slice(len(X) * k // count, len(X) * (k + 1) // count) for k in range(count)]
+        return reduce(cls.__add__, team.map(run, pieces))
 
     def __add__(self, other: Moments) -> Moments:
         low, mass = np.fmin(self.low, other.low), self.mass + other.mass
@@ -117,28 +128,23 @@ class Standardizer:
         self.varying = np.flatnonzero(varies | (fixed is not None))
         self.constant = np.flatnonzero(~varies & ~self.empty & (fixed is None))
 
-    def in_kernel_form(self) -> tuple[Array, Array, Array, float]:
+    def apply(self, raw: Array, team: Team) -> Standard:
         columns = self.varying.astype(np.int64)
-        return columns, self.centre[columns], self.spread[columns], _FARTHEST
-
-    def apply(self, rows: Matrix, team: Team) -> Standard:
-        raw = rows.values if isinstance(rows, DenseMatrix) else rows.dense()
-        units, width = self.in_kernel_form(), len(self.varying)
-        features = np.empty((len(raw), 2 * width))
+        units = columns, self.centre[columns], self.spread[columns], FARTHEST
+        z, seen = np.empty((len(raw), len(columns))), None
 
         def run(part: slice) -> bool:
-            return normal.standardize(raw[part], *units, features[part])
+            return normal.standardize(raw[part], *units, z[part])
 
-        seen = None
-        if any(team.map(run, split(len(raw), 2 * width))):
-            seen = ~np.isnan(features[:, :width])
-            features = np.hstack([np.nan_to_num(features, copy=False), seen])
-        return Standard(DenseMatrix(features), features[:, :width], seen, raw)
+        if any(team.map(run, split(len(raw), 2 * len(columns)))):
+            seen = ~np.isnan(z)
+            np.nan_to_num(z, copy=False)
+        return Standard(z, seen, raw)
 
     def _scaled(self, raw: Array, columns: Array) -> Array:
         z = raw.take(columns, axis=1) - self.centre[columns]
         z /= self.spread[columns]
-        return z.clip(-_FARTHEST, _FARTHEST, out=z)
+        return z.clip(-FARTHEST, FARTHEST, out=z)
 
     def restore(self, z: Array) -> Array:
         X = np.tile(np.where(self.empty, np.nan, self.centre), (len(z), 1))
@@ -161,7 +167,7 @@ class Standardizer:
         ] / spread
 
 
-class NormalFamily(Family[Standard, Point], Generic[Point]):
+class NormalFamily(Family[Data, Point]):
     """A point has `mean`, of shape (components, varying columns)."""
 
     dtype = np.dtype(np.float64)
@@ -169,6 +175,9 @@ class NormalFamily(Family[Standard, Point], Generic[Point]):
     def __init__(self, units: Standardizer, n_components: int) -> None:
         self.units, self.n_components = units, n_components
         self.width = len(units.varying)
+
+    @abstractmethod
+    def _standard(self, data: Data, team: Team) -> Standard: ...
 
     @abstractmethod
     def _expected(self, point: Point, data: Standard, R: Array) -> Array:
@@ -182,17 +191,14 @@ class NormalFamily(Family[Standard, Point], Generic[Point]):
     def _log_terms(self, point: Point, data: Standard, component: int) -> Array:
         """The component's `log_prob`, split among the observed columns."""
 
-    def prepare(self, rows: Matrix, team: Team) -> Standard:
-        return self.units.apply(rows, team)
-
-    def log_base(self, data: Standard, team: Team) -> Array:
+    def log_base(self, data: Data, team: Team) -> Array:
         return self.units.log_constant(data.raw)
 
     def mean(self, point: Any) -> Array:
         return np.nan_to_num(self.units.restore(point.mean))
 
-    def expect(self, point: Point, data: Standard, R: Array, team: Team) -> Cells:
-        guesses = self.units.restore(self._expected(point, data, R))
+    def expect(self, point: Point, data: Data, R: Array, team: Team) -> Cells:
+        guesses = self.units.restore(self._expected(point, self._standard(data, team), R))
         rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(guesses))
         return Cells(rows, columns, guesses[rows, columns])
 
@@ -200,12 +206,12 @@ class NormalFamily(Family[Standard, Point], Generic[Point]):
         noise = self._noise(point, component, rng.standard_normal((n, self.width)))
         return self.units.restore(point.mean[component] + noise)
 
-    def shares(self, point: Point, data: Standard, D: Array, team: Team) -> Matrix:
-        shares = np.zeros(data.raw.shape)
+    def shares(self, point: Point, data: Data, D: Array, team: Team) -> Matrix:
+        shares, standard = np.zeros(data.raw.shape), self._standard(data, team)
         for k in np.flatnonzero(D.any(axis=0)).tolist():
-            shares[:, self.units.varying] += D[:, k, None] * self._log_terms(point, data, k)
+            shares[:, self.units.varying] += D[:, k, None] * self._log_terms(point, standard, k)
         return DenseMatrix(shares)
 
-    def embedding(self, data: Standard, team: Team) -> Embedding:
-        z = data.z if self.width else np.zeros((len(data.z), 1))
+    def embedding(self, data: Data, team: Team) -> Embedding:
+        z = self._standard(data, team).z if self.width else np.zeros((len(data.raw), 1))
         return Embedding(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))

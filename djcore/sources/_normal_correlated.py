@@ -21,6 +21,7 @@ from ._normal import (
     NormalFamily,
     Standard,
     Standardizer,
+    as_array,
 )
 
 # Keeps the whitening from stretching the penalty much, where columns are almost dependent.
@@ -61,7 +62,7 @@ def _t(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-class CorrelatedFamily(NormalFamily[Correlated]):
+class CorrelatedFamily(NormalFamily[Standard, Correlated]):
     """theta holds b, with precision @ mean = W b; then the lower triangles of matrices U.
 
     W whitens the pooled data. U has the log of its diagonal stored, and gives the covariance
@@ -102,6 +103,12 @@ class CorrelatedFamily(NormalFamily[Correlated]):
 
     def _each(self, matrices: Array) -> Array:
         return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
+
+    def prepare(self, rows: Matrix, team: Team) -> Standard:
+        return self.units.apply(as_array(rows), team)
+
+    def _standard(self, data: Standard, team: Team) -> Standard:
+        return data
 
     def at(self, theta: Array, team: Team) -> Correlated:
         eye, diagonal = np.eye(self.width), np.arange(self.width)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import blocks, normal, passes
+from .._kernels import normal
 from .._kernels.arrays import Array
-from .._kernels.matrix import Matrix
+from .._kernels.matrix import DenseMatrix, Matrix
 from .._kernels.parts import Part
 from .._kernels.threads import Team
-from ._family import Regularization, Regularizer, Statistics
+from ._family import Expectation, Regularization, Regularizer, Statistics
 from ._normal import (
     FITTED_EXCESS,
     FLOOR,
@@ -21,10 +21,15 @@ from ._normal import (
     NormalFamily,
     Standard,
     Standardizer,
+    as_array,
 )
+from ._normal_features import Features
 
-# Doubles that stay in the second cache.
-_CACHED = 40_000
+# Float32 will do while a score's terms, together, are no larger than this. It then rounds a
+# row's score, and a variance, by about 1e-5 at most.
+_LARGEST_FOR_SINGLE = 200
+# A responsibility times a weight below this could underflow in float32.
+_LIGHTEST_FOR_SINGLE = 1e-7
 
 
 class Diagonal(NamedTuple):
@@ -37,13 +42,36 @@ class Diagonal(NamedTuple):
     def partition(self) -> Array:
         return (self.linear * self.mean + np.log(self.variance)) / 2
 
+    def table(self, gaps: bool, log_weights: Array | float = 0) -> Array:
+        """What multiplies each of the `Features` in a score."""
+        (n, width), partition = self.mean.shape, self.partition()
+        table = np.empty(((2 + gaps) * width + 1, n))
+        table[:width] = self.linear.T
+        np.divide(-0.5, self.variance.T, out=table[width : 2 * width])
+        if gaps:
+            table[2 * width : -1], table[-1] = -partition.T, log_weights
+        else:
+            table[-1] = log_weights - partition.sum(axis=1)
+        return table
 
-class DiagonalFamily(NormalFamily[Diagonal]):
+    def suits_single(self) -> bool:
+        """Terms cancel where a mean is many of its own deviations from the column's."""
+        terms = 1 + self.linear * self.mean
+        return bool(np.square(terms).sum(axis=1).max() <= _LARGEST_FOR_SINGLE**2)
+
+
+class DiagonalFamily(NormalFamily[Features, Diagonal]):
     """theta holds mean / variance, and then t, with variance = FLOOR + (1 - FLOOR) exp(-t)."""
 
     def __init__(self, units: Standardizer, n_components: int) -> None:
         super().__init__(units, n_components)
         self.size = self.n_free = 2 * n_components * self.width
+
+    def prepare(self, rows: Matrix, team: Team) -> Features:
+        return Features.of(as_array(rows), self.units)
+
+    def _standard(self, data: Features, team: Team) -> Standard:
+        return self.units.apply(data.raw, team)
 
     def at(self, theta: Array, team: Team) -> Diagonal:
         linear, t = theta.reshape(2, self.n_components, self.width)
@@ -52,23 +80,39 @@ class DiagonalFamily(NormalFamily[Diagonal]):
 
     def _theta(self, mean: Array, variance: Array, least: float = FITTED_EXCESS) -> Array:
         excess = np.maximum(variance - FLOOR, least)
-        return np.stack([mean / (FLOOR + excess), -np.log(excess / (1 - FLOOR))]).ravel()
+        return np.concatenate([mean / (FLOOR + excess), -np.log(excess / (1 - FLOOR))]).ravel()
 
-    def log_prob(self, point: Diagonal, data: Standard, team: Team, out: Array, add: bool) -> None:
-        parts, outer = [point.linear, -0.5 / point.variance], None
-        if data.seen is None:
-            outer = np.ones(len(out)), -point.partition().sum(axis=1)
-        else:
-            parts.append(-point.partition())
-        data.features.product(np.hstack(parts).T, team, out=out, add=add, outer=outer)
+    def log_prob(self, point: Diagonal, data: Features, team: Team, out: Array, add: bool) -> None:
+        data.product(point.table(data.has_gaps), team, out, add)
 
-    def statistics(self, point: Diagonal, data: Standard, R: Array, team: Team) -> Statistics:
+    def _named(self, sums: Array, gaps: bool) -> Statistics:
+        width = self.width
+        mass = sums[2 * width : -1] if gaps else sums[-1:].repeat(width, axis=0)
+        return sums[:width].T, sums[width : 2 * width].T, mass.T
+
+    def statistics(self, point: Diagonal, data: Features, R: Array, team: Team) -> Statistics:
         """The sums of z, of its square, and of 1, where it is observed."""
-        sums = data.features.transposed_product(R, team).T
-        if data.seen is not None:
-            return tuple(np.split(sums, 3, axis=1))
-        mass = passes.column_sums(R, np.ones(len(R)), team)
-        return *np.split(sums, 2, axis=1), mass[:, None].repeat(self.width, axis=1)
+        return self._named(data.transposed_product(R, team), data.has_gaps)
+
+    def expectation(
+        self, point: Diagonal, data: Features, log_weights: Array, weights: Array, team: Team
+    ) -> Expectation:
+        table = point.table(data.has_gaps, log_weights)
+        single = (
+            data.values.dtype == np.float32
+            and point.suits_single()
+            and weights.min(initial=1) >= _LIGHTEST_FOR_SINGLE
+        )
+        likelihood, sums = data.expect(table, weights, team, single=single)
+        if single and not np.isfinite(likelihood + sums.sum()):
+            likelihood, sums = data.expect(table, weights, team)
+        return Expectation(likelihood, sums[-1].copy(), self._named(sums, data.has_gaps))
+
+    def prior_cost(
+        self, point: Diagonal, statistics: Statistics, reg: Regularizer, team: Team, scratch: Array
+    ) -> float:
+        each = 0.5 / point.variance + point.partition() - 0.5
+        return float(reg.g * max(reg.alpha, LEAST_ALPHA) * each.sum())
 
     def gradient(
         self, point: Diagonal, statistics: Statistics, reg: Regularizer, team: Team, out: Array
@@ -80,21 +124,20 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         slopes = reg.ridge * centred - [first - mass * mean, second - mass * (mean**2 + variance)]
         slopes[1] *= -(variance - FLOOR) / (2 * variance**2)
         out[:] = slopes.ravel()
-        log_prior = prior * (quadratic - point.partition() + 0.5).sum()
-        return Regularization(-log_prior, reg.ridge * np.vdot(centred, centred) / 2)
+        penalty = reg.ridge * np.vdot(centred, centred) / 2
+        return Regularization(self.prior_cost(point, statistics, reg, team, out), penalty)
 
     def curvature(
-        self, point: Diagonal, data: Standard, H: Array, mass: Array, reg: Regularizer, team: Team
+        self, point: Diagonal, data: Features, H: Array, mass: Array, reg: Regularizer, team: Team
     ) -> Array:
         _, variance, mean = point
         first, second, total = self.statistics(point, data, H, team)
-        squares = data.features.transposed_product(H, team, squared=True).T
+        z = self._standard(data, team).z
+        fourth = DenseMatrix(np.square(z, out=z)).transposed_product(H, team, squared=True).T
         rows = self.statistics(point, data, mass + 0.01 * H, team)[2] + reg.prior
         moment = mean**2 + variance
         of_linear = np.maximum(second - 2 * mean * first + mean**2 * total, 0) + rows * variance
-        of_square = (
-            squares[:, self.width : 2 * self.width] - 2 * moment * second + moment**2 * total
-        )
+        of_square = fourth - 2 * moment * second + moment**2 * total
         of_square = np.maximum(of_square, 0) + rows * variance * (2 * variance + 4 * mean**2)
         return np.stack(
             [of_linear + reg.ridge, (of_square + reg.ridge) / (4 * variance**2)]
@@ -140,32 +183,16 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         return (sums * self._scale(point, mass)).ravel()
 
     def pooling(self, point: Diagonal, log_weights: Array) -> Callable[[Array], Statistics | None]:
-        """The E-step of a mixture of this family alone, a cache's worth of rows at a time.
+        """The E-step of a mixture of this family alone, on one thread.
 
         It gives None for rows with gaps or huge values.
         """
-        table = np.ascontiguousarray(np.hstack([point.linear, -0.5 / point.variance]).T)
-        bias, (width, n) = log_weights - point.partition().sum(axis=1), table.shape
-        step = int(np.clip(_CACHED // (width + n), 64, 1024))
-        first, last, ones = np.zeros(step, np.int32), np.full(step, n, np.int32), np.ones(step)
-        units = self.units.in_kernel_form()
+        table = point.table(False, log_weights)
 
         def pool(raw: Array) -> Statistics | None:
-            features, scores = np.empty((step, width)), np.empty((step, n))
-            moments, sums = np.zeros((n, width)), np.zeros(n + 2)
-            for start in range(0, len(raw), step):
-                rows = raw[start : start + step]
-                z, R = features[: len(rows)], scores[: len(rows)]
-                if normal.standardize(rows, *units, z):
-                    return None
-                blocks.residuals(np.matmul(z, table, out=R), bias, first, last, ones, 1, sums)
-                moments += R.T @ z
-            fine = moments.max() < 1e100
-            return (
-                (moments[:, : self.width], moments[:, self.width :], sums[2:, None])
-                if fine
-                else None
-            )
+            data = Features.of(raw, self.units, complete=True)
+            _, sums = data.expect(table, np.ones(len(raw)), Team())
+            return self._named(sums, False) if sums.max() < 1e100 else None
 
         return pool
 
@@ -173,16 +200,17 @@ class DiagonalFamily(NormalFamily[Diagonal]):
         self,
         point: Diagonal,
         rows: Matrix,
-        data: Standard,
+        data: Features,
         R: Array,
         mass: Array | None,
         team: Team,
     ) -> Part:
         mean, inverse, scale = point.mean, point.variance**-0.5, self._scale(point, mass)
 
-        def fill(data: Standard, R: Array, out: Array) -> None:
-            seen = None if data.seen is None else data.seen.view(np.uint8)
-            normal.slopes(data.z, seen, mean, inverse, scale, R, out)
+        def fill(data: Features, R: Array, out: Array) -> None:
+            standard = self._standard(data, Team())
+            seen = None if standard.seen is None else standard.seen.view(np.uint8)
+            normal.slopes(standard.z, seen, mean, inverse, scale, R, out)
 
         def summed(weights: Array, team: Team) -> Array:
             return self.summed(

@@ -10,7 +10,7 @@ import numpy as np
 from .._kernels import passes
 from .._kernels.arrays import Array
 from .._kernels.threads import Team
-from ..sources._family import Regularizer, Statistics
+from ..sources._family import Expectation, Regularizer, Scorer, Statistics
 from .targets import Targets
 
 
@@ -138,7 +138,18 @@ class Block:
             mass += passes.column_sums(slopes, np.ones_like(self._soft.weights), team)
         return conditional + gain, marginal, mass
 
+    def _expectation(self, team: Team, at: At) -> Expectation | None:
+        """One class has no conditional term, so a lone family may do without the scores."""
+        if self.plan.g != 1 or len(self.data) > 1 or len(self.targets.edges) > 2:
+            return None
+        if self._soft or self._handicap is not None:
+            return None
+        family: Scorer[Any, Any] = self.plan.families[0]
+        return family.expectation(at.points[0], self.data[0], at.log_weights, self._weights, team)
+
     def _sums(self, team: Team, at: At) -> Sums:
+        if found := self._expectation(team, at):
+            return Sums(0.0, found.likelihood, found.mass, [found.statistics])
         R = self.scores(team, at.points)
         return Sums(*self.residuals(team, R, at.log_weights), self.statistics(team, at.points, R))
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .._kernels.arrays import Array
 from ..sources._family import Statistics
-from .block import Sums
+from .block import Block, Sums
 from .monitor import Monitor
 from .objective import Loss, Objective
 
@@ -26,16 +28,32 @@ def maximize(objective: Objective, statistics: list[Statistics], mass: Array) ->
     return objective.join(parts, log_shares(mass))
 
 
-def minimize(objective: Objective, theta: Array, monitor: Monitor) -> Array:
-    gradient = np.empty_like(theta)
+def expect(objective: Objective, theta: Array) -> tuple[Loss, Sums]:
+    """What `Objective.evaluate` gives where EM suits, without the work of a gradient."""
+    with np.errstate(all="ignore"):
+        at = objective.at(theta)
+        sums = objective.blocks.total(Block.sums, at)
+        prior, scratch = 0.0, objective.split(np.empty_like(theta))
+        for k, (family, _, reg) in enumerate(objective.terms):
+            point, statistics = at.points[k], sums.statistics[k]
+            prior += family.prior_cost(point, statistics, reg, objective.team, scratch[k])
+        value = float(prior - sums.conditional - sums.marginal)
+    scale = abs(sums.conditional) + objective.weight
+    return Loss(value if math.isfinite(value) else math.inf, scale), sums
+
+
+def minimize(
+    objective: Objective, start: Array, monitor: Monitor, known: tuple[Loss, Sums] | None = None
+) -> Array:
+    """`known` is the start's `expect`, if that has been done."""
     sums: list[Sums] = []
 
     def evaluate(theta: Array) -> Loss:
-        loss, found = objective.evaluate(theta, gradient)
+        loss, found = known if known and theta is start else expect(objective, theta)
         sums[:] = [found]
         return loss
 
-    theta, _ = monitor.begin(theta, evaluate)
+    theta, _ = monitor.begin(start, evaluate)
     while not monitor.reason:
         theta = maximize(objective, sums[0].statistics, sums[0].mass)
         monitor.record(evaluate(theta))

@@ -17,6 +17,7 @@ DJ_BEGIN_TARGET(DJ_FEATURES)
 
 #include "elementary.h"
 #include "lbfgs.h"
+#include "normal.h"
 #include "softmax.h"
 #include "sparse.h"
 #include "table.h"
@@ -43,6 +44,11 @@ const dj_primitives DJ_TABLE = {
     .table_gradient = table_gradient,
     .lbfgs_step = lbfgs_step,
     .lbfgs_update = lbfgs_update,
+    .normal_features = normal_features,
+    .lanes = sizeof(vec) / sizeof(real),
+    .dense_product = dense_product,
+    .dense_transposed_product = dense_transposed_product,
+    .responsibilities = responsibilities,
 #if DJ_REAL_BITS == 64
     .chain_forward = chain_forward,
     .chain_backward = chain_backward,

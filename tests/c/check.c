@@ -92,6 +92,7 @@ static void check_all(void)
     static const int lengths[] = {1, 2, 31, 33, 300};
     check_elementary();
     FOR(i, COUNT(rows)) FOR(j, COUNT(widths)) {
+        check_normal(rows[i], widths[j]);
         check_products(rows[i], widths[j]);
         check_softmax(rows[i], widths[j]);
         check_tables(rows[i], widths[j]);

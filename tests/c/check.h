@@ -35,6 +35,7 @@ void check_elementary(void);
 void check_products(ptrdiff_t n, ptrdiff_t width);
 void check_softmax(ptrdiff_t n, ptrdiff_t width);
 void check_tables(ptrdiff_t n, ptrdiff_t width);
+void check_normal(ptrdiff_t n, ptrdiff_t width);
 void check_lbfgs(ptrdiff_t size, int n_pairs);
 void check_chain(ptrdiff_t n, ptrdiff_t n_states);
 void check_profile(ptrdiff_t n, ptrdiff_t length, int plain);
