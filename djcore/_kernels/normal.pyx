@@ -1,6 +1,6 @@
 """Row-wise passes for Gaussian columns."""
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, exp, log
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
@@ -78,6 +78,44 @@ def standardize(
                 gaps |= z != z
                 out[i, j] = z
     return gaps
+
+
+def pack(
+    const double[:, :] mean, const double[:, :] variance, double floor, double least,
+    double[::1] theta,
+):
+    """Write a diagonal family's theta, with each variance at least `least` above the floor."""
+    cdef Py_ssize_t j, l, width = mean.shape[1], half = theta.shape[0] // 2
+    cdef double excess
+    with nogil:
+        for l in range(mean.shape[0]):
+            for j in range(width):
+                excess = variance[l, j] - floor
+                excess = least if excess < least else excess
+                theta[l * width + j] = mean[l, j] / (floor + excess)
+                theta[half + l * width + j] = -log(excess / (1 - floor))
+
+
+def unpack(const double[:, :, :] theta, double floor, double[:, :, ::1] out, double[:, ::1] terms):
+    """From a diagonal family's theta, write the variances and means to `out`, and the `terms`.
+
+    Returns the `surprise`. `Diagonal` in sources/_normal_diagonal.py defines those two.
+    """
+    cdef Py_ssize_t j, l, width = theta.shape[2]
+    cdef double linear, variance, partition, total, surprise = 0
+    with nogil:
+        for l in range(theta.shape[1]):
+            total = 0
+            for j in range(width):
+                linear, variance = theta[0, l, j], floor + (1 - floor) * exp(-theta[1, l, j])
+                partition = (linear * (linear * variance) + log(variance)) / 2
+                out[0, l, j], out[1, l, j] = variance, linear * variance
+                terms[j, l], terms[width + j, l] = linear, -0.5 / variance
+                terms[2 * width + j, l] = -partition
+                total += partition
+                surprise += 0.5 / variance + partition - 0.5
+            terms[3 * width, l] = -total
+    return surprise
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t unit) noexcept:

@@ -23,12 +23,12 @@ from ._settings import check_count, check_number, generator, is_auto
 
 # A warm start is sound if each component keeps this much of its share of the rows.
 _KEPT_SHARE = 0.1
-# Rows of each block that usually show that no component is idle.
-_FIRST_ROWS = 2048
+# This many rows for each component usually show that none is idle.
+_FIRST_ROWS = 64
 
 
 def _first_rows(block: Block, team: Team) -> Block:
-    return block.take(slice(0, min(_FIRST_ROWS, len(block.targets.weights))))
+    return block.take(slice(0, min(_FIRST_ROWS * block.n_components, len(block.targets.weights))))
 
 
 def _resumed(

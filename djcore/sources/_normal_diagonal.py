@@ -33,25 +33,20 @@ _LIGHTEST_FOR_SINGLE = 1e-7
 
 
 class Diagonal(NamedTuple):
-    """Each is (components, columns)."""
-
+    #: These three are (components, columns).
     linear: Array
     variance: Array
     mean: Array
-
-    def partition(self) -> Array:
-        return (self.linear * self.mean + np.log(self.variance)) / 2
+    #: A column for each component: what multiplies z, its square and 1 in each column's log
+    #: density, and then the sum of those last.
+    terms: Array
+    #: What one pseudo-row in every component adds to the loss.
+    surprise: float
 
     def table(self, gaps: bool, log_weights: Array | float = 0) -> Array:
         """What multiplies each of the `Features` in a score."""
-        (n, width), partition = self.mean.shape, self.partition()
-        table = np.empty(((2 + gaps) * width + 1, n))
-        table[:width] = self.linear.T
-        np.divide(-0.5, self.variance.T, out=table[width : 2 * width])
-        if gaps:
-            table[2 * width : -1], table[-1] = -partition.T, log_weights
-        else:
-            table[-1] = log_weights - partition.sum(axis=1)
+        table = self.terms[: (2 + gaps) * self.mean.shape[1] + 1].copy()
+        table[-1] = log_weights if gaps else log_weights + self.terms[-1]
         return table
 
     def suits_single(self) -> bool:
@@ -74,13 +69,15 @@ class DiagonalFamily(NormalFamily[Features, Diagonal]):
         return self.units.apply(data.raw, team)
 
     def at(self, theta: Array, team: Team) -> Diagonal:
-        linear, t = theta.reshape(2, self.n_components, self.width)
-        variance = FLOOR + (1 - FLOOR) * np.exp(-t)
-        return Diagonal(linear, variance, linear * variance)
+        halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.width)
+        out, terms = np.empty(halves.shape), np.empty((3 * self.width + 1, self.n_components))
+        surprise = normal.unpack(halves, FLOOR, out, terms)
+        return Diagonal(halves[0], out[0], out[1], terms, surprise)
 
     def _theta(self, mean: Array, variance: Array, least: float = FITTED_EXCESS) -> Array:
-        excess = np.maximum(variance - FLOOR, least)
-        return np.concatenate([mean / (FLOOR + excess), -np.log(excess / (1 - FLOOR))]).ravel()
+        theta = np.empty(self.size)
+        normal.pack(mean, variance, FLOOR, least, theta)
+        return theta
 
     def log_prob(self, point: Diagonal, data: Features, team: Team, out: Array, add: bool) -> None:
         data.product(point.table(data.has_gaps), team, out, add)
@@ -106,18 +103,17 @@ class DiagonalFamily(NormalFamily[Features, Diagonal]):
         likelihood, sums = data.expect(table, weights, team, single=single)
         if single and not np.isfinite(likelihood + sums.sum()):
             likelihood, sums = data.expect(table, weights, team)
-        return Expectation(likelihood, sums[-1].copy(), self._named(sums, data.has_gaps))
+        return Expectation(likelihood, sums[-1], self._named(sums, data.has_gaps))
 
     def prior_cost(
         self, point: Diagonal, statistics: Statistics, reg: Regularizer, team: Team, scratch: Array
     ) -> float:
-        each = 0.5 / point.variance + point.partition() - 0.5
-        return float(reg.g * max(reg.alpha, LEAST_ALPHA) * each.sum())
+        return reg.g * max(reg.alpha, LEAST_ALPHA) * point.surprise
 
     def gradient(
         self, point: Diagonal, statistics: Statistics, reg: Regularizer, team: Team, out: Array
     ) -> Regularization:
-        prior, (linear, variance, mean) = reg.g * max(reg.alpha, LEAST_ALPHA), point
+        prior, (linear, variance, mean) = reg.g * max(reg.alpha, LEAST_ALPHA), point[:3]
         first, second, mass = statistics[0], statistics[1] + prior, statistics[2] + prior
         quadratic = -0.5 / variance
         centred = np.stack([linear - linear.mean(axis=0), quadratic - quadratic.mean(axis=0)])
@@ -130,7 +126,7 @@ class DiagonalFamily(NormalFamily[Features, Diagonal]):
     def curvature(
         self, point: Diagonal, data: Features, H: Array, mass: Array, reg: Regularizer, team: Team
     ) -> Array:
-        _, variance, mean = point
+        variance, mean = point.variance, point.mean
         first, second, total = self.statistics(point, data, H, team)
         z = self._standard(data, team).z
         fourth = DenseMatrix(np.square(z, out=z)).transposed_product(H, team, squared=True).T
@@ -146,8 +142,9 @@ class DiagonalFamily(NormalFamily[Features, Diagonal]):
     def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
         first, second, mass = statistics
         alpha = max(alpha, LEAST_ALPHA)
-        mean = first / (mass + alpha)
-        return self._theta(mean, (second + alpha) / (mass + alpha) - mean**2)
+        mass = mass + alpha
+        mean = first / mass
+        return self._theta(mean, (second + alpha) / mass - mean * mean)
 
     def covariance(self, point: Diagonal) -> Array:
         variance = np.tile(self.units.spread**2, (self.n_components, 1))

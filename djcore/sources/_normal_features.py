@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,20 @@ import numpy as np
 from .._kernels import normal
 from .._kernels.arrays import Array
 from .._kernels.local import RunningTree
-from .._kernels.threads import Team, n_pieces, slices
+from .._kernels.threads import Team, n_pieces
 from ._normal import FARTHEST, Standardizer
 
-# Each piece copies the table and its sums, which this many rows pay for.
-_FEWEST_ROWS_A_PIECE = 256
+# Each piece copies the table and adds up its sums, so it is short only where rows are few.
+_FEWEST_ROWS_A_PIECE, _ROWS_A_PIECE = 256, 2048
+
+
+@lru_cache
+def _cut(n: int, width: int, n_components: int) -> list[slice]:
+    row_ns = (width + 8) * (n_components + 4) * 0.4
+    # A third of the cost makes longer pieces than usual, since each has more to set up.
+    count = n_pieces(n * row_ns / 3, most=min(max(n // _ROWS_A_PIECE, 8), 64))
+    count = max(min(count, n // _FEWEST_ROWS_A_PIECE), 1)
+    return [slice(n * k // count, n * (k + 1) // count) for k in range(count)]
 
 
 @dataclass(frozen=True)
@@ -48,11 +58,7 @@ class Features:
         return replace(self, raw=raw, values=np.ascontiguousarray(values))
 
     def _pieces(self, n_components: int) -> list[slice]:
-        n, width = self.values.shape
-        row_ns = (width + 8) * (n_components + 4) * 0.4
-        # A third of the cost makes longer pieces than usual, since each has more to set up.
-        count = min(n_pieces(n * row_ns / 3), max(n // _FEWEST_ROWS_A_PIECE, 1))
-        return slices([n * k // count for k in range(count + 1)]) or [slice(0, 0)]
+        return _cut(*self.values.shape, n_components)
 
     def _runs(self, rows: slice, n_components: int, single: bool = False) -> normal.Runs:
         values = self.values[rows]
