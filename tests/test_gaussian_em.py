@@ -116,6 +116,15 @@ def test_goes_on_from_a_start_that_overfits():
         assert_allclose(ours, theirs, atol=1e-9)
 
 
+def test_blocks_step_as_the_whole_does():
+    da = pytest.importorskip("dask.array")
+    X = clusters(900, 5, 3)
+    X[:300] = blanked(X[:300], 0.2)
+    start = Mixture("gaussian", n_components=3, max_iter=1, random_state=0).fit(X)
+    parts = stepped(start, da.from_array(X, chunks=((300, 0, 1, 599), 5)), 3)
+    assert_allclose(parts.history_, stepped(start, X, 3).history_, rtol=1e-11)
+
+
 def test_drops_a_start_on_another_scale():
     X, model = clusters(600, 4, 3, apart=4), Mixture("gaussian", n_components=3, random_state=0)
     cold = copy.deepcopy(model).fit(X)

@@ -58,6 +58,16 @@ def test_finds_topics(source):
     assert model.top_features(4).shape == (3, 4)
 
 
+@pytest.mark.parametrize("source", ["multinomial", "bernoulli", "poisson", "gaussian"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_warm_start_goes_on_where_the_last_fit_stopped(source):
+    X = corpus(n_rows=300, n_words=40, length=8)[0]
+    settings = {"n_components": 3, "tol": 0, "random_state": 0}
+    halves = Mixture(source, max_iter=2, warm_start=True, **settings).fit(X).fit(X)
+    whole = Mixture(source, max_iter=4, **settings).fit(X)
+    assert_allclose(halves.history_, whole.history_[2:], rtol=1e-6)
+
+
 def test_weights_are_repeats(blobs):
     X, repeats = blobs[0], np.random.default_rng(0).integers(0, 4, 300)
     settings = {"n_components": 3, "n_init": 3, "tol": 1e-13, "random_state": 0}
