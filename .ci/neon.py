@@ -41,10 +41,11 @@ def inner_loops(code):
 
 def main(path):
     functions, double = disassemble(path), "f64" in Path(path).name
-    full = ".2d" if double else ".4s"
-    print(f"{Path(path).name}: inner loops whose arithmetic is mostly on {full} vectors")
+    print(f"{Path(path).name}: inner loops whose arithmetic is mostly on full vectors")
     passed = True
     for name in re.findall(r"= (\w+),", TABLE if double else TABLE.split("#if")[0]):
+        # That one subtracts the mean in double, whatever the precision.
+        full = ".2d" if double or name == "normal_features" else ".4s"
         vector = total = 0
         for part in with_callees(name, functions):
             for loop in inner_loops(functions[part]):

@@ -43,6 +43,37 @@ typedef struct {
     const void *scaling, *gradient;
 } dj_history;
 
+/* Held probabilities stay above this, so that they have a logarithm. */
+#define DJ_LEAST_HELD 1e-13
+
+/* What `sweep` reads and changes. Row i has scores rows[i,:] * theta + intercepts, less
+ * margins[classes[i]] at its own class, and holds the probabilities held[i,:]. When those fall by
+ * d, theta[v,:] gains rows[i,v] * weights[i] * d * response[v,:], and the intercepts gain
+ * weights[i] * d * intercept_response. */
+typedef struct {
+    dj_csr rows; /* with int32 indices */
+    ptrdiff_t width;
+    void *theta, *intercepts, *held, *gains;
+    const void *response, *intercept_response, *margins, *weights, *reach;
+    const int32_t *classes;
+} dj_sweep;
+
+/* Rows of a multinomial's table. With m the `log_masses`, row v has the cost
+ *   totals[v] * logsumexp(theta[v,:] + m) - counts[v,:] . theta[v,:]
+ *   + ridge * stiffness[v] * |theta[v,:] - mean(theta[v,:])|^2 / 2.
+ * Between a step and a settling, `counts` holds the counts less theta / response, which a sweep
+ * does not change. */
+typedef struct {
+    ptrdiff_t n, width;
+    void *theta, *response, *counts;
+    const void *totals, *base, *copies, *stiffness;
+    const double *log_masses;
+    double ridge;
+} dj_words;
+
+/* The numbers of scratch space that those primitives need, for each column and for one more. */
+enum { DJ_SCRATCH = 128 };
+
 /* The doubles in the widest vector, and the letters in a batch of `chain_backward`. */
 enum { DJ_MOST_LANES = 8, DJ_CHAIN_BATCH = 32 };
 
@@ -140,6 +171,18 @@ typedef struct {
      * dots[4k:4k+4] gains steps[k].g, steps[k].y, changes[k].Pg and changes[k].Py, and the
      * entry after them g.Pg. */
     void (*lbfgs_update)(const dj_history *history, const void *previous, int slot, double *dots);
+
+    /* Visits n rows in the given order. Each one's held probabilities move to about the p that is
+     * the softmax of its scores plus reach[i] * (held - p), and theta follows. gains[i] becomes
+     * weights[i] * reach[i] * |held - p|^2. */
+    void (*sweep)(const dj_sweep *state, const int32_t *order, ptrdiff_t n, void *scratch);
+    /* Takes a damped diagonal Newton step on each row's cost, and sets `response` to the inverse of
+     * that diagonal at the new theta. */
+    void (*words_step)(const dj_words *words, void *scratch);
+    /* Shifts each row until the sum of exp(base[v] + theta[v,:] + m) is totals[v]. With a those
+     * terms, each of five rows of `sums` gains a sum over v: of a, of how fast a falls with m,
+     * of copies[v] * theta, of stiffness[v] * theta, and of stiffness[v] * (theta - mean)^2. */
+    void (*words_settle)(const dj_words *words, void *scratch, double *sums);
 
     /* Row i's features go to out + i * stride: z; its squares; with `gaps`, 1 for each observed
      * value; and a last 1. A missing value's features are zero. */

@@ -96,8 +96,10 @@ def test_same_result_and_input_unchanged(make, form, tmp_path):
     clean, other = make().fit(X, y), FORMS[form](X.copy(), tmp_path)
     before = snapshot(other)
     model = make().fit(other, y)
-    assert_array_equal(model.predict_proba(X), clean.predict_proba(X))
-    assert_allclose(model.predict_proba(other), clean.predict_proba(X), atol=1e-12)
+    # A row's entries are added in the order in which they come, which changes the rounding.
+    slack = 1e-9 if form in ("unsorted", "bsr") else 0
+    assert_allclose(model.predict_proba(X), clean.predict_proba(X), rtol=0, atol=slack)
+    assert_allclose(model.predict_proba(other), model.predict_proba(X), atol=1e-12)
     if hasattr(model, "score_samples"):
         assert_allclose(model.score_samples(other), clean.score_samples(X))
     assert snapshot(other) == before

@@ -18,7 +18,7 @@ def test_merges_exactly_the_identical_columns(seed, team):
     assert_array_equal(D[:, groups.representatives][:, groups.group_of], D)
     summed = D @ np.eye(X.shape[1])[groups.group_of]
     assert_array_equal(X.unwrap().toarray(), summed)
-    assert_array_equal(X.columns.unwrap().toarray(), summed.T)
+    assert_array_equal(X.by_columns(team).unwrap().toarray(), summed.T)
     assert_array_equal(groups.merge(DenseMatrix(D), team).unwrap().toarray(), summed)
 
 

@@ -12,9 +12,9 @@ ctypedef fused index:
 cdef extern from "primitives.h" nogil:
     enum:
         DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MOST_PAIRS
-        DJ_MOST_LANES, DJ_CHAIN_BATCH
+        DJ_MOST_LANES, DJ_CHAIN_BATCH, DJ_SCRATCH
 
-    const double DJ_UNREACHED
+    const double DJ_UNREACHED, DJ_LEAST_HELD
 
     ctypedef struct dj_csr:
         ptrdiff_t n_rows
@@ -42,6 +42,32 @@ cdef extern from "primitives.h" nogil:
         void *changes
         const void *scaling
         const void *gradient
+
+    ctypedef struct dj_sweep:
+        dj_csr rows
+        ptrdiff_t width
+        void *theta
+        void *intercepts
+        void *held
+        void *gains
+        const void *response
+        const void *intercept_response
+        const void *margins
+        const void *weights
+        const void *reach
+        const int32_t *classes
+
+    ctypedef struct dj_words:
+        ptrdiff_t n, width
+        void *theta
+        void *response
+        void *counts
+        const void *totals
+        const void *base
+        const void *copies
+        const void *stiffness
+        const double *log_masses
+        double ridge
 
     ctypedef struct dj_chain:
         ptrdiff_t n_states, stride
@@ -94,6 +120,9 @@ cdef extern from "primitives.h" nogil:
             const dj_history *, const double *, const double *, double, int, const void *,
             void *) noexcept nogil
         void (*lbfgs_update)(const dj_history *, const void *, int, double *) noexcept nogil
+        void (*sweep)(const dj_sweep *, const int32_t *, ptrdiff_t, void *) noexcept nogil
+        void (*words_step)(const dj_words *, void *) noexcept nogil
+        void (*words_settle)(const dj_words *, void *, double *) noexcept nogil
         void (*normal_features)(const dj_reals *, void *, ptrdiff_t) noexcept nogil
         ptrdiff_t lanes
         void (*dense_product)(

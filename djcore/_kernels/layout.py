@@ -80,6 +80,17 @@ class ColumnGroups:
         return SparseMatrix(X.indptr, self.group_of.take(X.indices), X.values, shape)
 
 
+class Arranged(SparseMatrix):
+    """Makes a transposed copy when one is first wanted. It has no stored zeros."""
+
+    _columns: SparseMatrix | None = None
+
+    def by_columns(self, team: Team) -> SparseMatrix:
+        if self._columns is None:
+            self._columns = _transpose(self, team)
+        return self._columns
+
+
 def as_sparse(X: Matrix, team: Team) -> SparseMatrix:
     if isinstance(X, SparseMatrix):
         return X
@@ -123,8 +134,7 @@ def quickest(X: Matrix, team: Team) -> Matrix:
 def arrange(X: Matrix, team: Team, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
     """The fastest form of X for training, and how its columns were merged.
 
-    A copied matrix has its commonest columns first, for the cache, and comes with its
-    transpose. Its bits do not depend on the order or the type of X's indices.
+    A copied matrix has its commonest columns first, for the cache.
     """
     if merge and (used := used_columns(X, team)) is not None:
         groups = ColumnGroups.of_used(used)
@@ -138,11 +148,10 @@ def _arrange(X: Matrix, team: Team, merge: bool) -> tuple[Matrix, ColumnGroups]:
     if not isinstance(X, SparseMatrix) or is_tall(X.values.size, X.shape[1]) or X.shape[0] >> 31:
         return unmerged
     X = _without_zeros(X)
+    if not merge:
+        return Arranged(X.indptr, X.indices, X.values, X.shape), unmerged[1]
 
     counts = _count_by_stripe(X, team)
-    if not merge:
-        columns = _transpose(X, counts, np.arange(X.shape[1]), X.shape[1], team)
-        return _with_rows(columns, team), unmerged[1]
     first = _first_equal(X, team)
     sizes = np.sum([count for _, count in counts], axis=0)
     leads = first == np.arange(len(first))
@@ -153,16 +162,20 @@ def _arrange(X: Matrix, team: Team, merge: bool) -> tuple[Matrix, ColumnGroups]:
     group_of = position[first]
     groups = ColumnGroups(group_of, kept, np.bincount(group_of).astype(np.float64))
 
-    columns = _transpose(X, counts, np.concatenate([kept, np.flatnonzero(~leads)]), len(kept), team)
-    columns.values *= np.repeat(groups.copies.astype(X.values.dtype), sizes[kept])
-    return _with_rows(columns, team), groups
+    # One column of each group stands for them all.
+    factors = np.where(leads, groups.copies[group_of], 0).astype(X.values.dtype)
+    ends = offsets(np.array([count[kept].sum() for _, count in counts]))
+    indptr = np.zeros_like(X.indptr)
+    indices, values = np.empty(ends[-1], np.int32), np.empty(ends[-1], X.values.dtype)
 
+    def fill(rows: slice, span: Array) -> None:
+        old, new = X.indptr[rows.start : rows.stop + 1], indptr[rows.start + 1 : rows.stop + 1]
+        structure.relabel(old, X.indices, X.values, group_of, factors, span, new, indices, values)
 
-def _with_rows(columns: SparseMatrix, team: Team) -> SparseMatrix:
-    n_rows = columns.shape[1]
-    X = _transpose(columns, _count_by_stripe(columns, team), np.arange(n_rows), n_rows, team)
-    X.columns = columns
-    return X
+    team.map_runs(
+        fill, [stripe for stripe, _ in counts], list(np.column_stack([ends[:-1], ends[1:]]))
+    )
+    return Arranged(indptr, indices, values, (X.shape[0], len(kept))), groups
 
 
 def offsets(lengths: Array) -> Array:
@@ -208,13 +221,10 @@ def _count_by_stripe(X: SparseMatrix, team: Team) -> list[tuple[list[slice], Arr
     return list(zip(stripes, counts, strict=True))
 
 
-def _transpose(
-    X: SparseMatrix, counts: list[tuple[list[slice], Array]], order: Array, n_kept: int, team: Team
-) -> SparseMatrix:
-    """The columns of X as rows, in the given order, cut off after `n_kept` of them."""
-    indptr = offsets(np.sum([count for _, count in counts], axis=0)[order])
-    cursors = [np.empty(X.shape[1], np.int64)]
-    cursors[0][order] = indptr[:-1]
+def _transpose(X: SparseMatrix, team: Team) -> SparseMatrix:
+    counts = _count_by_stripe(X, team)
+    indptr = offsets(np.sum([count for _, count in counts], axis=0))
+    cursors = [indptr[:-1].copy()]
     for _, count in counts[:-1]:
         cursors.append(cursors[-1] + count)
     indices, values = np.empty(X.values.size, np.int32), np.empty_like(X.values)
@@ -224,5 +234,4 @@ def _transpose(
         structure.transpose(indptr, X.indices, X.values, rows.start, cursor, indices, values)
 
     team.map_runs(fill, [stripe for stripe, _ in counts], cursors)
-    end = indptr[n_kept]
-    return SparseMatrix(indptr[: n_kept + 1], indices[:end], values[:end], (n_kept, X.shape[0]))
+    return SparseMatrix(indptr, indices, values, X.shape[::-1])

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -67,7 +67,7 @@ class Matrix(ABC):
     @abstractmethod
     def _add_transposed(self, rows: slice, block: Array, out: Array, squared: bool) -> None: ...
 
-    def _by_columns(self) -> Matrix | None:
+    def by_columns(self, team: Team) -> Matrix | None:
         """The transpose, if multiplying by it is better than adding up stripes."""
         return None
 
@@ -112,7 +112,7 @@ class Matrix(ABC):
 
     def transposed_product(self, block: Array, team: Team, *, squared: bool = False) -> Array:
         """`X.T @ block`; `squared` squares each entry of X first."""
-        if (columns := self._by_columns()) is not None:
+        if (columns := self.by_columns(team)) is not None:
             return columns.product(block, team, squared=squared)
         return self._by_stripes(
             lambda rows, out: self._add_transposed(rows, block[rows], out, squared),
@@ -162,7 +162,6 @@ class SparseMatrix(Matrix):
     indices: Array
     values: Array
     shape: tuple[int, int]
-    columns: SparseMatrix | None = None
     _cuts: dict[tuple[int, int, int], list[slice]] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -171,7 +170,7 @@ class SparseMatrix(Matrix):
         return cls(X.indptr.astype(np.int64), X.indices, X.data, X.shape)
 
     def with_values(self, values: Array) -> Self:
-        return type(self)(self.indptr, self.indices, values, self.shape)
+        return cast(Self, SparseMatrix(self.indptr, self.indices, values, self.shape))
 
     def take(self, *, rows: Array | slice | None = None, columns: Array | None = None) -> Matrix:
         if not isinstance(rows, slice):
@@ -198,6 +197,14 @@ class SparseMatrix(Matrix):
             totals.of_columns(indptr, self.indices, self.values, weights[rows], squared, out[:, 0])
 
         return self._by_stripes(add, weights[:, None], 4, team)[:, 0]
+
+    def class_sums(self, classes: Array, weights: Array, n_classes: int) -> Array:
+        """The weighted sum of each class's rows, (columns, classes), in the weights' type."""
+        out = np.zeros((self.shape[1], n_classes), weights.dtype)
+        for rows in self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(20), 1)):
+            indptr = self.indptr[rows.start : rows.stop + 1]
+            totals.of_classes(indptr, self.indices, self.values, classes[rows], weights[rows], out)
+        return out
 
     def unwrap(self) -> sparse.csr_array:
         # Matching index types keep SciPy from copying the indices.
@@ -238,9 +245,6 @@ class SparseMatrix(Matrix):
     def _product_pieces(self, width: int, team: Team) -> list[slice]:
         # A row's sums do not depend on its piece, so few threads can have few pieces.
         return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width), 4 * team.size))
-
-    def _by_columns(self) -> Matrix | None:
-        return self.columns
 
     def _entries(self, rows: slice, like: Array, squared: bool) -> tuple[Array, Array, Array]:
         indptr = self.indptr[rows.start : rows.stop + 1]
@@ -292,7 +296,7 @@ class DenseMatrix(Matrix):
         n = rows.stop - rows.start
         return slices([rows.start + n * k // count for k in range(count + 1)])
 
-    def _by_columns(self) -> Matrix | None:
+    def by_columns(self, team: Team) -> Matrix | None:
         return DenseMatrix(self.values.T) if self.shape[1] > self.shape[0] else None
 
     def _multiply(

@@ -7,6 +7,17 @@ def fingerprint(
 ) -> None: ...
 def first_equal(prints: Array, slots: Array, out: Array) -> None: ...
 def count_columns(indices: Array, counts: Array) -> None: ...
+def relabel(
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    labels: Array,
+    factors: Array,
+    span: Array,
+    out_ends: Array,
+    out_indices: Array,
+    out_values: Array,
+) -> None: ...
 def transpose(
     indptr: Array,
     indices: Array,

@@ -111,6 +111,46 @@ def count_columns(const index[::1] indices, int64_t[::1] counts):
             counts[indices[k]] += 1
 
 
+def relabel(
+    const int64_t[::1] indptr,
+    const index[::1] indices,
+    const real[::1] values,
+    const int32_t[::1] labels,
+    const real[::1] factors,
+    int64_t[::1] span,
+    int64_t[::1] out_ends,
+    int32_t[::1] out_indices,
+    real[::1] out_values,
+):
+    """Copy the entries with their columns' labels and factors, less those whose factor is 0.
+
+    They go from `span[0]` on, which moves with them, and nothing is written from `span[1]` on.
+    """
+    cdef Py_ssize_t i, k, j, end
+    cdef int64_t at = span[0], limit = span[1]
+    cdef int32_t label[BATCH]
+    cdef real factor[BATCH]
+    cdef real held[BATCH]
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            k, end = indptr[i], indptr[i + 1]
+            while k + BATCH <= end and at + BATCH <= limit:
+                for j in range(BATCH):
+                    label[j], factor[j] = labels[indices[k + j]], factors[indices[k + j]]
+                    held[j] = values[k + j]
+                for j in range(BATCH):
+                    out_indices[at], out_values[at] = label[j], factor[j] * held[j]
+                    at += factor[j] > 0
+                k += BATCH
+            for j in range(k, end):
+                if factors[indices[j]] > 0:
+                    out_indices[at] = labels[indices[j]]
+                    out_values[at] = factors[indices[j]] * values[j]
+                    at += 1
+            out_ends[i] = at
+    span[0] = at
+
+
 def transpose(
     const int64_t[::1] indptr,
     const index[::1] indices,

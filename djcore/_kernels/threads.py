@@ -41,9 +41,9 @@ def slices(edges: Sequence[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
 
 
-def split(n: int, item_ns: float) -> list[slice]:
+def split(n: int, item_ns: float, most: int = _USUAL_MOST_PIECES) -> list[slice]:
     """Cut `range(n)` into pieces."""
-    count = n_pieces(n * item_ns)
+    count = n_pieces(n * item_ns, most)
     return slices([n * k // count for k in range(count + 1)])
 
 

@@ -1,9 +1,9 @@
-"""Sums of a CSR matrix in double precision, with no converted copy of its values.
+"""Sums of a CSR matrix, with no converted copy of its values.
 
 `indptr` may be any run of its rows.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 from djcore._kernels.dispatch cimport index, real
 
@@ -54,6 +54,31 @@ def of_columns(
             for j in range(k, end):
                 x = values[j]
                 out[indices[j]] += weight * (x * x if squared else x)
+
+
+def of_classes(
+    const int64_t[::1] indptr,
+    const index[::1] indices,
+    const real[::1] values,
+    const int32_t[::1] classes,
+    const real[::1] weights,
+    real[:, ::1] out,
+):
+    """Add each weighted row to its class's column of `out`."""
+    cdef Py_ssize_t i, k, j, end, own
+    cdef real weight
+    cdef index at[8]
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            own, weight, k, end = classes[i], weights[i], indptr[i], indptr[i + 1]
+            while k + 8 <= end:
+                for j in range(8):
+                    at[j] = indices[k + j]
+                for j in range(8):
+                    out[at[j], own] += weight * values[k + j]
+                k += 8
+            for j in range(k, end):
+                out[indices[j], own] += weight * values[j]
 
 
 def mark_columns(const index[::1] indices, unsigned char[::1] used):

@@ -71,7 +71,7 @@ def encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
     assert_all_finite(known, input_name="y")
     # Hashing is quicker than sorting every row, which leaves only the distinct labels to check.
     hashed = (
-        known.dtype.kind in "biufO"
+        known.dtype.kind in "biufOU"
         and known.dtype.isnative
         and len(known) > 1000
         and not kinds - {str}

@@ -122,11 +122,14 @@ class LogLinearClassifier(Classifier):
             cold = objective.join(
                 [np.zeros(scorer.size, objective.dtype)], em.log_shares(objective.census.mass[:-1])
             )
-            start = self._start(objective, scorer, classes, cold)
-            if start is cold and not monitor.saved:
-                start = descent.approach(cold)
-            theta = descent(start, monitor)
-            if scorer.least_trust < 1e-3 and monitor.reason != "max_iter":
+            start, swept = self._start(objective, scorer, classes, cold), False
+            if start is not cold or monitor.saved:
+                theta = descent(start, monitor)
+            elif descent.can_sweep:
+                theta, _, _, swept = descent.by_sweeps(monitor)
+            else:
+                theta = descent(descent.approach(cold), monitor)
+            if scorer.least_trust < 1e-3 and monitor.reason != "max_iter" and not swept:
                 # An outlier on the wrong side of the border does set its column's scale.
                 scorer = copy.copy(scorer)
                 scorer.least_trust = 1

@@ -25,6 +25,8 @@ from ._space import Setting, Space
 
 # Settings can be told apart long before their fits converge.
 _TOL = 2e-4
+# In iterations of L-BFGS.
+_SWEEP_COST = 2
 
 
 class OutOfTime(Exception):
@@ -124,8 +126,10 @@ class Trials:
         # From a fit with another margin, progress is so slow at first that it looks like the end.
         warm = bench.solutions.get(near) if near.margin == setting.margin else None
         solution = model._solve(objective, None if warm is None else warm.copy(), new_monitor)
-        bench.solutions[setting] = solution.theta.copy()
-        self.work += sum(monitor.n_iter + 4 for monitor in monitors) * iteration_work(problem)
+        if not solution.swept:
+            bench.solutions[setting] = solution.theta.copy()
+        iterations = sum(monitor.n_iter + 4 for monitor in monitors)
+        self.work += iterations * (_SWEEP_COST if solution.swept else 1) * iteration_work(problem)
 
         model._edges, model.classes_ = problem.census.edges, problem.classes
         scores = model._by_class(self._scores(objective, solution.theta, bench, fold), self.team)

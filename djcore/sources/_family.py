@@ -73,6 +73,30 @@ class Embedding(NamedTuple):
     column_weight: Array
 
 
+class Settled(NamedTuple):
+    point: Any
+    #: What the logits must gain for `point` to give the scores that a sweep saw.
+    offsets: Array
+    cost: Regularization
+    #: A guess at the loss that is due to the table's not being normalised.
+    error: float
+
+
+class Follower(ABC):
+    """A table that follows the rows' residuals. `sources/_dual.py` has them."""
+
+    theta: Array
+    #: How far each entry moves for a unit of its count: at most C over its stiffness.
+    response: Array
+
+    def step(self, team: Team) -> None:  # noqa: B027
+        """Before a sweep, correct theta and `response`."""
+
+    @abstractmethod
+    def settle(self, team: Team) -> Settled:
+        """After a sweep, which changed theta in place."""
+
+
 class Scorer(ABC, Generic[Data, Point]):
     """The part of the protocol that gradient training needs."""
 
@@ -117,6 +141,17 @@ class Scorer(ABC, Generic[Data, Point]):
     ) -> Array:
         """The curvature in moving each of the `n_shared` rows' components all together."""
         return np.zeros(0)
+
+    def can_follow(self, data: Data, reg: Regularizer) -> bool:
+        """Whether there is a `follower`. If so, the scores come from `data.matrix`, and the
+        penalty has a `stiffness` for each of its columns."""
+        return False
+
+    def follower(
+        self, data: Data, classes: Array, weights: Array, reg: Regularizer, team: Team
+    ) -> Follower:
+        """At first each row holds its own class, so its only residual is g times its weight."""
+        raise NotImplementedError
 
     def expectation(
         self, point: Point, data: Data, log_weights: Array, weights: Array, team: Team

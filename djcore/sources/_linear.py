@@ -11,6 +11,7 @@ from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.shards import Shards, tree
 from .._kernels.tally import Tally
 from .._kernels.threads import Team
+from ._dual import LinearFollower
 from ._family import MANY_ROWS, Regularization, Regularizer, Statistics
 from ._source import Weighted, rows_of
 from ._survey import lay_out
@@ -57,6 +58,14 @@ class LinearScorer(TableScorer):
         out *= self.spread[:, None]
         out += reg.ridge * self.copies[:, None]
         return out.ravel()
+
+    def can_follow(self, data: Rows, reg: Regularizer) -> bool:
+        return True
+
+    def follower(
+        self, data: Rows, classes: Array, weights: Array, reg: Regularizer, team: Team
+    ) -> LinearFollower:
+        return LinearFollower(self, reg)
 
 
 def _trust(X: Matrix, trusted: float, team: Team) -> Array:

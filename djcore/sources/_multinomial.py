@@ -10,12 +10,13 @@ import numpy as np
 from .._kernels import blocks, passes
 from .._kernels.arrays import Array
 from .._kernels.layout import as_sparse
-from .._kernels.matrix import Matrix
+from .._kernels.matrix import Matrix, SparseMatrix
 from .._kernels.parts import Part
 from .._kernels.shards import Shards
 from .._kernels.sparse_part import SparsePart
 from .._kernels.threads import Team
 from ._dataset import Cells
+from ._dual import WordFollower
 from ._family import Embedding, Regularization, Regularizer, Statistics, no_cells, whitening
 from ._source import Binding, Weighted
 from ._survey import surveyed
@@ -148,6 +149,18 @@ class MultinomialFamily(TableFamily):
         logs = point.table.theta + point.table.base[:, None]
         logs -= point.log_norm.astype(logs.dtype)
         return passes.exp(logs, team) @ words.astype(logs.dtype)
+
+    def can_follow(self, data: Rows, reg: Regularizer) -> bool:
+        # With less, the masses are not positive, or are lost in rounding.
+        return reg.g >= 1e-5 and data.gaps is None
+
+    def follower(
+        self, data: Rows, classes: Array, weights: Array, reg: Regularizer, team: Team
+    ) -> WordFollower:
+        assert isinstance(data.matrix, SparseMatrix)
+        residuals = (reg.g * weights).astype(self.dtype)
+        counts = data.matrix.class_sums(classes, residuals, self.n_components)
+        return WordFollower(self, counts, reg, team)
 
     def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
         counts, mass = statistics

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from .._kernels.gaps import split_gaps
-from .._kernels.layout import ColumnGroups, arrange, quickest, used_columns
+from .._kernels.layout import Arranged, ColumnGroups, arrange, quickest, used_columns
 from .._kernels.local import alone
 from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
 from .._kernels.shards import Shards
@@ -119,9 +119,10 @@ def _exposure(X: Matrix, by_length: bool, team: Team) -> Array:
 def _entries(X: Matrix, copies: Array, team: Team) -> Array:
     """Each row's non-zeros among the data's own columns."""
     # Only the empty columns are merged in a matrix that was not copied.
-    if isinstance(X, SparseMatrix) and X.columns is None and X.values.min(initial=1) > 0:
+    if isinstance(X, SparseMatrix) and not isinstance(X, Arranged) and X.values.min(initial=1) > 0:
         return np.diff(X.indptr).astype(np.float64)
-    return X.with_values(X.values != 0).product(copies[:, None], team)[:, 0]
+    copies = copies.astype(X.values.dtype)
+    return X.with_values(X.values != 0).product(copies[:, None], team)[:, 0].astype(np.float64)
 
 
 def _survey(shard: Weighted, team: Team, copies: Array, by_length: bool, brief: bool) -> Survey:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.arrays import Array
 from ..sources._family import MANY_ROWS
-from . import em, lbfgs, reference, starts
+from . import em, lbfgs, reference, starts, sweeps
 from .conditioning import Conditioned
 from .leaps import leap
 from .monitor import Monitor
@@ -30,6 +30,8 @@ class Solution(NamedTuple):
     monitor: Monitor
     #: Components that share a class and are the likeliest for none of its rows.
     idle: Array
+    #: Sweeps did it all. They are quicker from nothing than L-BFGS is from a warm start.
+    swept: bool = False
 
     @property
     def loss(self) -> float:
@@ -40,12 +42,31 @@ class Descent:
     """Runs a gradient solver. On tall data a sample gives the start and the curvature."""
 
     def __init__(self, objective: Objective, solver: str, *, sample: bool = True) -> None:
-        self._objective = objective
-        self.sample, self._share = thinned(objective) if sample else (objective, 1.0)
+        self._objective, self._may_thin = objective, sample
         # SciPy's restarts cost a few passes, which large data cannot spare.
         small = objective.size <= _MOST_FOR_SCIPY and objective.census.n_rows < MANY_ROWS
         use_scipy = solver == "scipy" or (solver == "auto" and small)
         self._minimize = reference.minimize if use_scipy else lbfgs.minimize
+        self.can_sweep = solver == "auto" and not small and sweeps.suits(objective)
+
+    @cached_property
+    def _thinned(self) -> tuple[Objective, float]:
+        return thinned(self._objective) if self._may_thin else (self._objective, 1.0)
+
+    @property
+    def sample(self) -> Objective:
+        return self._thinned[0]
+
+    @property
+    def _share(self) -> float:
+        return self._thinned[1]
+
+    def by_sweeps(self, monitor: Monitor) -> Solution:
+        """A whole fit, which needs no start."""
+        theta, none = sweeps.minimize(self._objective, monitor), np.zeros(0, int)
+        if monitor.reason:
+            return Solution(monitor.end(theta), monitor, none, swept=True)
+        return Solution(self(theta, monitor), monitor, none)
 
     def _solve(self, problem: Conditioned, theta: Array, monitor: Monitor) -> Array:
         return problem.narrow(self._minimize(problem, problem.widen(theta), monitor))
@@ -79,6 +100,9 @@ def fit_density(
 ) -> Solution:
     sizes, descent = objective.census.sizes, Descent(objective, solver)
     shares_class = np.repeat(sizes > 1, sizes)
+
+    if warm is None and descent.can_sweep and not (monitor := new_monitor()).saved:
+        return descent.by_sweeps(monitor)
 
     def run(theta: Array) -> Solution:
         monitor = new_monitor()

@@ -35,6 +35,8 @@ class Monitor:
     history: list[float] = field(default_factory=list)
     #: Why the fit stopped. "precision": rounding hides any further gain.
     reason: Reason | None = None
+    #: The iteration at which the present solver took over from another.
+    since: int = 0
 
     @property
     def n_iter(self) -> int:
@@ -47,7 +49,9 @@ class Monitor:
     def begin(self, theta: Array, evaluate: Callable[[Array], Loss]) -> tuple[Array, Loss]:
         """Evaluate the start; or the checkpoint's point, if that has the loss that it had."""
         if self.checkpoint is None or (saved := self.saved) is None:
-            self.record(loss := evaluate(theta))
+            loss, self.since = evaluate(theta), self.n_iter
+            if not self.history:
+                self.record(loss)
             return theta, loss
         point, history = saved["theta"], saved["history"].tolist()
         alike = point.shape == theta.shape and point.dtype == theta.dtype
@@ -58,6 +62,7 @@ class Monitor:
             and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
         ):
             self.history, reason = history, str(saved["reason"])
+            self.since = int(saved.get("since", 0))
             self.reason = "max_iter" if self.n_iter >= self.max_iter else None
             self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
             return point, loss
@@ -68,6 +73,7 @@ class Monitor:
             "theta": theta.copy(),
             "history": np.array(self.history),
             "reason": self.reason or "",
+            "since": self.since,
         }
 
     def offer(self, theta: Array, solver: Callable[[], State] = dict) -> None:
@@ -93,8 +99,8 @@ class Monitor:
             return
         if self.report:
             self.report(loss.value)
-        gain = self.history[max(self.n_iter - _WINDOW, 0)] - loss.value
-        if gain <= self.enough(loss) * (1 if self.n_iter >= _WINDOW else 1e-3):
+        gain = self.history[max(self.n_iter - _WINDOW, self.since)] - loss.value
+        if gain <= self.enough(loss) * (1 if self.n_iter >= self.since + _WINDOW else 1e-3):
             self.reason = "tolerance"
         elif self.n_iter >= self.max_iter:
             self.reason = "max_iter"

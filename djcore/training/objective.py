@@ -133,13 +133,16 @@ class Objective:
                 if sums.direct and (direct := sums.direct[k]) is not None:
                     outs[k] -= direct.ravel()
             weights_out[:] = np.exp(log_weights) * sums.mass.sum() - sums.mass
-            classifier = float(penalty - sums.conditional)
-            value = float(classifier + prior - self.g * sums.marginal)
+            return self.loss(sums.conditional, sums.marginal, prior, penalty), sums
+
+    def loss(self, conditional: float, marginal: float, prior: float, penalty: float) -> Loss:
+        classifier = float(penalty - conditional)
+        value = float(classifier + prior - self.g * marginal)
         # The floor ends a fit to separable rows, whose loss falls to zero.
         scale = abs(classifier) + max(self.g, 1e-4) * self.weight
         # A blend is judged in nats a row on each of the monitor's four iterations.
         unit = 4 * self.census.taught if self.g and not self.suits_em else 0.0
-        return Loss(value if np.isfinite(value) else np.inf, scale, unit), sums
+        return Loss(value if np.isfinite(value) else np.inf, scale, unit)
 
     def __call__(self, theta: Array, gradient: Array) -> Loss:
         """Write the gradient. A step too far gives an infinite loss."""

@@ -21,6 +21,9 @@ DJ_BEGIN_TARGET(DJ_FEATURES)
 #include "softmax.h"
 #include "sparse.h"
 #include "table.h"
+
+#include "sweep.h"
+#include "words.h"
 #if DJ_REAL_BITS == 64
 #include "chain.h"
 #include "profile.h"
@@ -44,6 +47,9 @@ const dj_primitives DJ_TABLE = {
     .table_gradient = table_gradient,
     .lbfgs_step = lbfgs_step,
     .lbfgs_update = lbfgs_update,
+    .sweep = sweep,
+    .words_step = words_step,
+    .words_settle = words_settle,
     .normal_features = normal_features,
     .lanes = sizeof(vec) / sizeof(real),
     .dense_product = dense_product,

@@ -18,6 +18,8 @@ typedef struct {
     real *out;
     ptrdiff_t width, span;
     int add;
+    /* For a scatter only, and may be NULL: a factor for each number of `out`. */
+    const real *factors;
 } panel;
 
 INLINE ptrdiff_t column_at(const dj_csr *rows, int long_indices, int64_t k)
@@ -66,15 +68,20 @@ INLINE void fetch(const real *p, int bytes)
         }                                                                                    \
     }                                                                                        \
                                                                                              \
-    INLINE void add_##name(real *out, real value, const type *b, panel p, int count)         \
+    INLINE void add_##name(ptrdiff_t at, real value, const type *b, panel p, int scaled,     \
+                           int count)                                                        \
     {                                                                                        \
         /* All loads come before the stores, since the last two vectors overlap. */          \
         type sum[PANEL_VECTORS];                                                             \
-        EACH(j, count) sum[j] = get(out + PART(j, lanes)) + value * b[j];                    \
-        EACH(j, count) put(out + PART(j, lanes), sum[j]);                                    \
+        EACH(j, count) {                                                                     \
+            type term = scaled ? b[j] * get(p.factors + at + PART(j, lanes)) : b[j];         \
+            sum[j] = get(p.out + at + PART(j, lanes)) + value * term;                        \
+        }                                                                                    \
+        EACH(j, count) put(p.out + at + PART(j, lanes), sum[j]);                             \
     }                                                                                        \
                                                                                              \
-    INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int count)            \
+    INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int scaled,           \
+                               int count)                                                    \
     {                                                                                        \
         const int batch = count <= 2 ? AT_ONCE : AT_ONCE / 2;                                \
         const real *values = rows.values;                                                    \
@@ -83,20 +90,25 @@ INLINE void fetch(const real *p, int bytes)
             EACH(j, count) b[j] = get(p.block + i * p.width + PART(j, lanes));               \
             int64_t k = rows.indptr[i], end = rows.indptr[i + 1];                            \
             for (; k + batch <= end; k += batch) {                                           \
-                real *out[AT_ONCE];                                                          \
-                EACH(w, batch) out[w] = p.out + ROW_AT(k + w);                               \
-                EACH(w, batch) add_##name(out[w], values[k + w], b, p, count);               \
+                ptrdiff_t at[AT_ONCE];                                                       \
+                EACH(w, batch) at[w] = ROW_AT(k + w);                                        \
+                if (scaled && count * sizeof(type) >= 64 && k + batch + AHEAD <= end)        \
+                    EACH(w, batch)                                                           \
+                        fetch(p.factors + ROW_AT(k + w + AHEAD), count * sizeof(type));      \
+                EACH(w, batch) add_##name(at[w], values[k + w], b, p, scaled, count);        \
             }                                                                                \
             for (; k < end; k++)                                                             \
-                add_##name(p.out + ROW_AT(k), values[k], b, p, count);                       \
+                add_##name(ROW_AT(k), values[k], b, p, scaled, count);                       \
         }                                                                                    \
     }                                                                                        \
                                                                                              \
     INLINE void product_##name(const dj_csr *rows, panel p, int transposed, int count)       \
     {                                                                                        \
-        if (transposed)                                                                      \
-            rows->long_indices ? scatter_##name(*rows, 1, p, count)                          \
-                               : scatter_##name(*rows, 0, p, count);                         \
+        if (p.factors)                                                                       \
+            scatter_##name(*rows, 0, p, 1, count);                                           \
+        else if (transposed)                                                                 \
+            rows->long_indices ? scatter_##name(*rows, 1, p, 0, count)                       \
+                               : scatter_##name(*rows, 0, p, 0, count);                      \
         else                                                                                 \
             rows->long_indices ? gather_##name(*rows, 1, p, count)                           \
                                : gather_##name(*rows, 0, p, count);                          \
@@ -166,26 +178,28 @@ static void panel_product(const dj_csr *rows, panel p, int transposed)
     }
 }
 
+/* With `factors`, the indices must be int32. */
 static void any_product(const dj_csr *rows, const real *block, ptrdiff_t width, int transposed,
-                        int add, real *out)
+                        int add, const real *factors, real *out)
 {
     const ptrdiff_t most = PANEL_VECTORS * LANES;
     for (ptrdiff_t done = 0, span; done < width; done += span) {
         ptrdiff_t left = width - done;
         /* Halve the last two panels, so that neither is a thin remainder. */
         span = left <= most ? left : left < 2 * most ? (left / LANES + 1) / 2 * LANES : most;
-        panel_product(rows, (panel){block + done, out + done, width, span, add}, transposed);
+        panel p = {block + done, out + done, width, span, add, factors ? factors + done : NULL};
+        panel_product(rows, p, transposed);
     }
 }
 
 static void sparse_product(const dj_csr *rows, const void *block, ptrdiff_t width, int add,
                            void *out)
 {
-    any_product(rows, block, width, 0, add, out);
+    any_product(rows, block, width, 0, add, NULL, out);
 }
 
 static void sparse_transposed_product(const dj_csr *rows, const void *block, ptrdiff_t width,
                                       void *out)
 {
-    any_product(rows, block, width, 1, 1, out);
+    any_product(rows, block, width, 1, 1, NULL, out);
 }

@@ -35,6 +35,14 @@ INLINE vec larger(vec a, vec b)
 #endif
 }
 
+INLINE vec lesser(vec a, vec b) { return -larger(-a, -b); }
+
+/* The first place in `scratch` that can hold a vector. */
+INLINE void *vectors_in(void *scratch)
+{
+    return (char *)scratch + (-(uintptr_t)scratch & (DJ_VECTOR_BYTES - 1));
+}
+
 /* Reads n <= LANES numbers; the other lanes are zero. */
 INLINE vec load(const real *p, ptrdiff_t n)
 {

@@ -96,6 +96,8 @@ static void check_all(void)
         check_products(rows[i], widths[j]);
         check_softmax(rows[i], widths[j]);
         check_tables(rows[i], widths[j]);
+        check_sweep(rows[i], widths[j]);
+        check_words(rows[i], widths[j]);
     }
     FOR(j, COUNT(sizes)) check_lbfgs(sizes[j], 1 + j % 5);
     check_lbfgs(8209, DJ_MOST_PAIRS);

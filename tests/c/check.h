@@ -37,6 +37,8 @@ void check_softmax(ptrdiff_t n, ptrdiff_t width);
 void check_tables(ptrdiff_t n, ptrdiff_t width);
 void check_normal(ptrdiff_t n, ptrdiff_t width);
 void check_lbfgs(ptrdiff_t size, int n_pairs);
+void check_sweep(ptrdiff_t n, ptrdiff_t width);
+void check_words(ptrdiff_t n, ptrdiff_t width);
 void check_chain(ptrdiff_t n, ptrdiff_t n_states);
 void check_profile(ptrdiff_t n, ptrdiff_t length, int plain);
 
