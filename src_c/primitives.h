@@ -51,7 +51,7 @@ typedef struct {
  * d, theta[v,:] gains rows[i,v] * weights[i] * d * response[v,:], and the intercepts gain
  * weights[i] * d * intercept_response. */
 typedef struct {
-    dj_csr rows; /* with int32 indices */
+    dj_csr rows; /* with int32 indices, distinct within a row */
     ptrdiff_t width;
     void *theta, *intercepts, *held, *gains;
     const void *response, *intercept_response, *margins, *weights, *reach;

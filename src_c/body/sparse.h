@@ -68,20 +68,15 @@ INLINE void fetch(const real *p, int bytes)
         }                                                                                    \
     }                                                                                        \
                                                                                              \
-    INLINE void add_##name(ptrdiff_t at, real value, const type *b, panel p, int scaled,     \
-                           int count)                                                        \
+    INLINE void add_##name(real *out, real value, const type *b, panel p, int count)         \
     {                                                                                        \
         /* All loads come before the stores, since the last two vectors overlap. */          \
         type sum[PANEL_VECTORS];                                                             \
-        EACH(j, count) {                                                                     \
-            type term = scaled ? b[j] * get(p.factors + at + PART(j, lanes)) : b[j];         \
-            sum[j] = get(p.out + at + PART(j, lanes)) + value * term;                        \
-        }                                                                                    \
-        EACH(j, count) put(p.out + at + PART(j, lanes), sum[j]);                             \
+        EACH(j, count) sum[j] = get(out + PART(j, lanes)) + value * b[j];                    \
+        EACH(j, count) put(out + PART(j, lanes), sum[j]);                                    \
     }                                                                                        \
                                                                                              \
-    INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int scaled,           \
-                               int count)                                                    \
+    INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int count)            \
     {                                                                                        \
         const int batch = count <= 2 ? AT_ONCE : AT_ONCE / 2;                                \
         const real *values = rows.values;                                                    \
@@ -90,25 +85,53 @@ INLINE void fetch(const real *p, int bytes)
             EACH(j, count) b[j] = get(p.block + i * p.width + PART(j, lanes));               \
             int64_t k = rows.indptr[i], end = rows.indptr[i + 1];                            \
             for (; k + batch <= end; k += batch) {                                           \
-                ptrdiff_t at[AT_ONCE];                                                       \
-                EACH(w, batch) at[w] = ROW_AT(k + w);                                        \
-                if (scaled && count * sizeof(type) >= 64 && k + batch + AHEAD <= end)        \
-                    EACH(w, batch)                                                           \
-                        fetch(p.factors + ROW_AT(k + w + AHEAD), count * sizeof(type));      \
-                EACH(w, batch) add_##name(at[w], values[k + w], b, p, scaled, count);        \
+                real *out[AT_ONCE];                                                          \
+                EACH(w, batch) out[w] = p.out + ROW_AT(k + w);                               \
+                EACH(w, batch) add_##name(out[w], values[k + w], b, p, count);               \
             }                                                                                \
             for (; k < end; k++)                                                             \
-                add_##name(ROW_AT(k), values[k], b, p, scaled, count);                       \
+                add_##name(p.out + ROW_AT(k), values[k], b, p, count);                       \
         }                                                                                    \
+    }                                                                                        \
+                                                                                             \
+    /* No column comes twice, so `ways` entries can all be read before any is written. */    \
+    INLINE void scaled_run_##name(dj_csr rows, int64_t k, const type *b, panel p, int ways,  \
+                                  int count)                                                 \
+    {                                                                                        \
+        type sum[AT_ONCE][PANEL_VECTORS];                                                    \
+        ptrdiff_t at[AT_ONCE];                                                               \
+        EACH(w, ways) {                                                                      \
+            const real value = ((const real *)rows.values)[k + w];                           \
+            at[w] = column_at(&rows, 0, k + w) * p.width;                                    \
+            EACH(j, count) sum[w][j] = get(p.out + at[w] + PART(j, lanes)) +                 \
+                                       value * b[j] * get(p.factors + at[w] + PART(j, lanes)); \
+        }                                                                                    \
+        EACH(w, ways) EACH(j, count) put(p.out + at[w] + PART(j, lanes), sum[w][j]);         \
+    }                                                                                        \
+                                                                                             \
+    INLINE void scaled_scatter_##name(dj_csr rows, panel p, int count)                       \
+    {                                                                                        \
+        const int ways = AT_ONCE / count;                                                    \
+        type b[PANEL_VECTORS];                                                               \
+        EACH(j, count) b[j] = get(p.block + PART(j, lanes));                                 \
+        int64_t k = rows.indptr[0], end = rows.indptr[1];                                    \
+        for (; k + ways <= end; k += ways) {                                                 \
+            if (count * sizeof(type) >= 64 && k + ways + AHEAD <= end)                       \
+                EACH(w, ways) fetch(p.factors + column_at(&rows, 0, k + w + AHEAD) * p.width, \
+                                    count * sizeof(type));                                   \
+            scaled_run_##name(rows, k, b, p, ways, count);                                   \
+        }                                                                                    \
+        for (; k < end; k++)                                                                 \
+            scaled_run_##name(rows, k, b, p, 1, count);                                      \
     }                                                                                        \
                                                                                              \
     INLINE void product_##name(const dj_csr *rows, panel p, int transposed, int count)       \
     {                                                                                        \
         if (p.factors)                                                                       \
-            scatter_##name(*rows, 0, p, 1, count);                                           \
+            scaled_scatter_##name(*rows, p, count);                                          \
         else if (transposed)                                                                 \
-            rows->long_indices ? scatter_##name(*rows, 1, p, 0, count)                       \
-                               : scatter_##name(*rows, 0, p, 0, count);                      \
+            rows->long_indices ? scatter_##name(*rows, 1, p, count)                          \
+                               : scatter_##name(*rows, 0, p, count);                         \
         else                                                                                 \
             rows->long_indices ? gather_##name(*rows, 1, p, count)                           \
                                : gather_##name(*rows, 0, p, count);                          \
@@ -178,7 +201,7 @@ static void panel_product(const dj_csr *rows, panel p, int transposed)
     }
 }
 
-/* With `factors`, the indices must be int32. */
+/* With `factors` there is one row, whose indices are int32 and distinct. */
 static void any_product(const dj_csr *rows, const real *block, ptrdiff_t width, int transposed,
                         int add, const real *factors, real *out)
 {
