@@ -62,10 +62,10 @@ def test_it_stops_near_the_optimum(seed, solutions):
     g, C, alpha = 10 ** rng.uniform([-3, -0.5, -2.5], [-0.1, 3, 0])
     model = JointDensityClassifier(generative_weight=g, C=C, alpha=alpha, margin=seed % 2)
     found = model.fit(X, y, weights).history_[-1]
-    best = model.set_params(solver="native", tol=1e-10, max_iter=3000).fit(X, y, weights)
-    assert len(solutions) == 1
-    # Twice the promised four nats a row, times tol.
-    assert -1e-6 < found - best.history_[-1] < 8e-4 * weights.sum()
+    usual = model.set_params(solver="native").fit(X, y, weights).history_[-1]
+    best = model.set_params(tol=1e-10, max_iter=3000).fit(X, y, weights).history_[-1]
+    # Twice the promised four nats a row, times tol. L-BFGS, if it took over, has no such bound.
+    assert best - 1e-6 < found < (best if solutions[0].swept else usual) + 8e-4 * weights.sum()
 
 
 @pytest.mark.parametrize(("n_classes", "C"), [(2, 100), (3, 1), (10, 30)])
@@ -137,3 +137,20 @@ def test_extremes_end_no_worse_than_under_lbfgs(make, case, solutions):
     gain = native.history_[0] - native.history_[-1]
     rounding = 1e-5 * abs(native.history_[-1])
     assert swept.history_[-1] < native.history_[-1] + 0.01 * gain + 1e-3 * len(y) + rounding
+
+
+@pytest.mark.parametrize("C", [1e-4, 1e-2])
+@pytest.mark.parametrize("n_rare", [3, 15])
+def test_intercepts_settle_under_a_stiff_penalty(C, n_rare, solutions):
+    X, y = text(n_rows=600)[0], np.arange(600) < n_rare
+    model = JointDensityClassifier(C=C, margin=1.0)
+    found = model.fit(X, y).history_[-1]
+    best = model.set_params(solver="native", tol=1e-10).fit(X, y).history_[-1]
+    assert solutions and found - best < 4e-4 * len(y)
+
+
+def test_a_fruitless_attempt_leaves_lbfgs_its_usual_start(solutions):
+    X, y = text(n_rows=600)
+    swept, native = (JointDensityClassifier(solver=s, C=1e12).fit(X, y) for s in ("auto", "native"))
+    assert not solutions[0].swept
+    assert_array_equal(swept.history_, native.history_)

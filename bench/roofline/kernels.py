@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from djcore._kernels import blocks, passes
+from djcore._kernels import blocks, passes, sweeps
 from djcore._kernels.layout import arrange
 from djcore._kernels.matrix import SparseMatrix
 from djcore._kernels.threads import Team
@@ -60,6 +60,29 @@ def kernels(X: Any, k: int) -> Iterator[Kernel]:
     terms = numbers(v, k), np.ones(k), 0.01, 0.001, team, out, table.partition(team)[0]
     work = Work((EXP + 10) * v * k, v * (12 * k + 12))
     yield "Table gradient", lambda: table.gradient(*terms), work
+
+    order, held, gains = (
+        rng.permutation(n).astype(np.int32),
+        np.full_like(scores, 1 / k),
+        numbers(n),
+    )
+    entries = X.indptr, X.indices, X.values, first, numbers(n), 100 * numbers(n), held, gains
+    model = theta / 100, numbers(v, k) / 100, numbers(k), numbers(k) / 100, numbers(k)
+    flops = 5 * k * X.values.size + n * k * (2 * EXP + 30)
+    work = Work(flops, 8 * X.values.size + n * (8 * k + 28), by_column, 8 * k)
+    yield "Sweep", lambda: sweeps.sweep(order, *entries, *model), work
+
+    words = [numbers(v, k), numbers(v, k), numbers(v, k), k * numbers(v), *numbers(3, v)]
+
+    def between_sweeps() -> None:
+        for sums in (None, np.zeros((5, k))):
+            sweeps.words(np.zeros(k), 0.01, sums, *words)
+
+    yield (
+        "Words' step and settling",
+        between_sweeps,
+        Work((3 * EXP + 55) * v * k, v * (40 * k + 24)),
+    )
 
     size = v * k
     scaling, gradient, previous, x, trial = numbers(5, size)

@@ -81,11 +81,12 @@ class JointDensityClassifier(Classifier, Differentiable):
         rows train on guessed labels if held-out labelled rows show a gain, and are left out if
         not. With a number, they train the density alone. See docs/unlabeled.md.
     solver : {"auto", "scipy", "native"}, default="auto"
-        "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. With
-        ``generative_weight=1`` and ``C=inf``, EM does the job.
+        "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. On sparse
+        text it first tries dual coordinate ascent. With ``generative_weight=1`` and ``C=inf``, EM
+        does the job.
     tol : float, default=1e-4
         Stop when the last four iterations gained, on average, less than this many nats a row.
-        docs/model.md has the rule for ``generative_weight=0`` and for EM.
+        docs/model.md has the rules for ``generative_weight=0``, the dual solver and EM.
     max_iter : int, default=500
     n_init : int, default=1
         Starts to try when a class has several components. The lowest loss is kept.

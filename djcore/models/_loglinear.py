@@ -41,9 +41,11 @@ class LogLinearClassifier(Classifier):
     C : float, default=1.0
         The inverse strength of the penalty, as in `LogisticRegression`. It may be infinite.
     solver : {"auto", "scipy", "native"}, default="auto"
-        "auto" takes SciPy's L-BFGS for small problems and the native one for the rest.
+        "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. On sparse
+        rows it first tries dual coordinate ascent.
     tol : float, default=1e-4
-        Stop when four iterations together lower the loss by less than this share of it.
+        Stop when four iterations together lower the loss by less than this share of it, or when
+        the duality gap is less than that.
     max_iter : int, default=500
     class_weight : dict, "balanced" or None, default=None
     warm_start : bool, default=False
@@ -126,7 +128,7 @@ class LogLinearClassifier(Classifier):
             if start is not cold or monitor.saved:
                 theta = descent(start, monitor)
             elif descent.can_sweep:
-                theta, _, _, swept = descent.by_sweeps(monitor)
+                theta, _, _, swept = descent.by_sweeps(monitor, lambda: cold)
             else:
                 theta = descent(descent.approach(cold), monitor)
             if scorer.least_trust < 1e-3 and monitor.reason != "max_iter" and not swept:

@@ -61,11 +61,12 @@ class Descent:
     def _share(self) -> float:
         return self._thinned[1]
 
-    def by_sweeps(self, monitor: Monitor) -> Solution:
-        """A whole fit, which needs no start."""
+    def by_sweeps(self, monitor: Monitor, start: Callable[[], Array]) -> Solution:
+        """A whole fit. If sweeps give up, L-BFGS goes on from their point, or from `start`."""
         theta, none = sweeps.minimize(self._objective, monitor), np.zeros(0, int)
-        if monitor.reason:
+        if theta is not None and monitor.reason:
             return Solution(monitor.end(theta), monitor, none, swept=True)
+        theta = self.approach(start()) if theta is None else theta
         return Solution(self(theta, monitor), monitor, none)
 
     def _solve(self, problem: Conditioned, theta: Array, monitor: Monitor) -> Array:
@@ -102,7 +103,9 @@ def fit_density(
     shares_class = np.repeat(sizes > 1, sizes)
 
     if warm is None and descent.can_sweep and not (monitor := new_monitor()).saved:
-        return descent.by_sweeps(monitor)
+        return descent.by_sweeps(
+            monitor, lambda: starts.shrunk(descent.sample, starts.generative(descent.sample, rng))
+        )
 
     def run(theta: Array) -> Solution:
         monitor = new_monitor()

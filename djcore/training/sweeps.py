@@ -24,13 +24,16 @@ from .objective import Loss, Objective
 # oversteps, which ends the slow tug between near copies with different labels. Below a half,
 # a row would swing ever wider.
 _UNDERSTATED = 0.6
-# The intercepts respond like a column that has this share of a typical row's say.
-_INTERCEPT_SAY = 0.2
+# The intercepts respond like a column that has this share of a typical row's say. Under a stiff
+# penalty that is too little, and all the rows together get at least the second.
+_INTERCEPT_SAY, _LEAST_SAY = 0.2, 100
 # Shares of the mean. A row with a smaller gap sits an iteration out, and one with a smaller gain
 # leaves it. The rest go round again, up to these rounds and these passes over all the rows.
 _LEAST_GAP, _LEAST_GAIN, _MOST_ROUNDS, _MOST_PASSES = 0.15, 0.3, 50, 3
 # L-BFGS does better once each pass leaves more than this share of the distance to go.
 _SLOWEST = 0.82
+# After fewer, L-BFGS does better from its own start, even if the loss there is higher.
+_FEWEST_GAINS = 3
 _SEED = 0x5EED_D0A1
 
 
@@ -66,7 +69,8 @@ class _Ascent:
         # How far a row's own residuals can move its scores.
         most = (term.reg.C / term.family.stiffness)[:, None]
         says = self._X.product(most, self._team, squared=True)[:, 0]
-        self._intercept_say = _INTERCEPT_SAY * np.median(says[says > 0] if says.any() else 1)
+        typical = np.median(says[says > 0]) if says.any() else 0
+        self._intercept_say = max(_INTERCEPT_SAY * typical, _LEAST_SAY / objective.weight)
         reach = _UNDERSTATED * self._weights * (says + self._intercept_say)
         self._reach = np.maximum(reach, 1e-20).astype(dtype)
 
@@ -77,15 +81,20 @@ class _Ascent:
         marginal = np.log(np.exp(own) + (1 - mass / mass.sum()))
         return self._objective.loss(mass @ (own - marginal), mass @ marginal, 0, 0)
 
-    def _move_intercepts(self) -> Array:
-        """Towards a gradient of zero, at the residuals as they stand. Returns their response."""
+    def _intercept_pull(self) -> tuple[Array, Array]:
+        """Minus their gradient at the residuals as they stand, and its generative curvature."""
         objective = self._objective
         shares = passes.softmax(self.intercepts[None], self._team)[0]
         generative = objective.g * objective.weight * shares
-        response = 1 / (generative + 1 / self._intercept_say)
         conditional = passes.column_sums(self._held, self._weights, self._team)
-        self.intercepts += response * (objective.census.mass[:-1] - conditional - generative)
-        return response.astype(objective.dtype)
+        return objective.census.mass[:-1] - conditional - generative, generative
+
+    def _move_intercepts(self) -> Array:
+        """Returns their response."""
+        pull, generative = self._intercept_pull()
+        response = 1 / (generative + 1 / self._intercept_say)
+        self.intercepts += response * pull
+        return response.astype(self._objective.dtype)
 
     def sweep(self) -> float:
         """Returns how many passes over the rows that came to."""
@@ -114,7 +123,7 @@ class _Ascent:
         scores = self._block.scores(self._team, [settled.point])
         bias = (logits - np.logaddexp.reduce(logits)).astype(scores.dtype)
 
-        def run(rows: slice) -> list[Array]:
+        def run(rows: slice) -> Array:
             joint, held, classes = scores[rows], self._held[rows], self._classes[rows]
             own = np.arange(len(joint)), classes
             with np.errstate(all="ignore"):
@@ -125,16 +134,22 @@ class _Ascent:
                 joint -= passes.log(held, Team())
                 divergences = marginal - np.einsum("il,il->i", held, joint)
                 self._gaps[rows] = self._weights[rows] * divergences
-            return sums
+                bends = self._weights[rows] @ (held * (1 - held))
+            return np.append(sums, bends)
 
         pieces = split(len(scores), 4 * len(bias) + 20, most=8)
-        conditional, marginal = np.sum(self._team.map(run, pieces), axis=0)
+        conditional, marginal, *bends = np.sum(self._team.map(run, pieces), axis=0)
         loss = self._objective.loss(conditional, marginal, *settled.cost)
-        return logits, loss, float(self._gaps.sum(dtype=np.float64)) + settled.error
+        pull, generative = self._intercept_pull()
+        of_intercepts = np.sum(pull**2 / (generative + bends + 1 / self._intercept_say)) / 2
+        return logits, loss, float(self._gaps.sum(dtype=np.float64) + settled.error + of_intercepts)
 
 
-def minimize(objective: Objective, monitor: Monitor) -> Array:
-    """The best point found. If the monitor has no reason to stop, another solver must go on."""
+def minimize(objective: Objective, monitor: Monitor) -> Array | None:
+    """The best point found. If the monitor has no reason to stop, another solver must go on.
+
+    None, with the monitor as it was, means that the point is not worth going on from.
+    """
     assert objective.blocks.whole is not None
     with np.errstate(all="ignore"):
         ascent = _Ascent(objective, objective.blocks.whole)
@@ -157,4 +172,7 @@ def minimize(objective: Objective, monitor: Monitor) -> Array:
                 monitor.finish("tolerance")
             elif not distances[-1] < _SLOWEST ** sum(costs[-2:]) * distances[-3]:
                 break
+    if not monitor.reason and monitor.n_iter < _FEWEST_GAINS:
+        monitor.history.clear()
+        return None
     return theta
