@@ -149,7 +149,8 @@ def test_intercepts_settle_under_a_stiff_penalty(C, n_rare, solutions):
     assert solutions and found - best < 4e-4 * len(y)
 
 
-def test_a_fruitless_attempt_leaves_lbfgs_its_usual_start(solutions):
+def test_a_fruitless_attempt_leaves_lbfgs_its_usual_start(solutions, monkeypatch):
+    monkeypatch.setattr(sweeps, "_FEWEST_GAINS", 100)
     X, y = text(n_rows=600)
     swept, native = (JointDensityClassifier(solver=s, C=1e12).fit(X, y) for s in ("auto", "native"))
     assert not solutions[0].swept
