@@ -19,6 +19,7 @@ from .results import Cases
 # The model, and what loads its arguments.
 _CASES: dict[str, tuple[Any, Callable[[], Any]]] = {
     "20news": (JointDensityClassifier(), lambda: datasets.vectors("20news")),
+    "20news-native": (JointDensityClassifier(solver="native"), lambda: datasets.vectors("20news")),
     "20news-loglinear": (LogLinearClassifier(100), lambda: datasets.vectors("20news")),
     "20news-strings": (JointDensityClassifier("text"), lambda: datasets.texts("20news")),
     "tweets": (JointDensityClassifier(), lambda: datasets.vectors("tweets")),
