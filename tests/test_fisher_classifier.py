@@ -119,13 +119,25 @@ def test_an_error_leaves_the_fit():
         assert_array_equal(model.predict_proba(X), before)
 
 
-@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
-def test_an_outlier_in_training(kernel):
+def harm_of_an_outlier(kernel, size, seed=0):
     y = np.arange(200) % 2
-    X = np.random.default_rng(0).normal(size=(200, 4)) + y[:, None]
+    X = np.random.default_rng(seed).normal(size=(200, 4)) + y[:, None]
     model = FisherKernelClassifier(Mixture("gaussian"), fit_on=1, kernel=kernel)
     clean = model.fit(X, y).score(X, y)
-    assert model.fit(np.vstack([X, [1e3] * 4]), np.r_[y, 0]).score(X, y) > clean - 0.04
+    return clean - model.fit(np.vstack([X, [size] * 4]), np.r_[y, 0]).score(X, y)
+
+
+@pytest.mark.parametrize(("kernel", "size"), [("linear", 1e3), ("poly", 1e2), ("rbf", 1e3)])
+def test_an_outlier_in_training(kernel, size):
+    assert harm_of_an_outlier(kernel, size) < 0.04
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("size", [1e3, 1e4])
+@pytest.mark.parametrize("seed", range(6))
+def test_an_outlier_past_the_kernels_precision(size, seed):
+    """Its kernel entry is 1e22 or more. Whether the solver can prove the optimum is luck."""
+    assert harm_of_an_outlier("poly", size, seed) < 0.04
 
 
 def test_unlabelled_rows_are_no_class():

@@ -17,7 +17,7 @@ from .._kernels.arrays import Array
 from .._kernels.tally import Tally
 
 _MOST_INNER, _SMALL = 2000, 150
-_NEAR = 1e-4
+_NEAR, _LOST = 1e-4, 1e14
 _INDEFINITE = "The kernel is not positive semi-definite."
 _OVERFLOW = "The kernel overflows. Scale X, or lower C or the degree."
 
@@ -70,6 +70,16 @@ class Loss:
         return damped - q * (q * damped).sum(axis=1, keepdims=True)
 
 
+def _bearable(costs: Array, diagonal: Array, typical: float) -> Array:
+    """Lower the cost of a row that is so long that its steps would be lost in rounding.
+
+    It can still pull as hard as all the other rows together, so the optimum hardly moves.
+    """
+    lost = (costs * diagonal > _LOST) & (diagonal > typical) & (typical > 0)
+    enough = costs.sum() * np.sqrt(typical / np.where(lost, diagonal, 1))
+    return np.where(lost, np.minimum(costs, enough), costs)
+
+
 def solve(
     multiply: Callable[[Array], Array],
     diagonal: Array,
@@ -83,11 +93,12 @@ def solve(
     """Stops when the duality gap is below `tol` of the objective."""
     if not diagonal.max() < 1e250:
         raise ValueError(_OVERFLOW)
-    loss = Loss(codes, n_classes, costs)
+    typical = float(Tally(diagonal, costs).median())
+    loss = Loss(codes, n_classes, _bearable(costs, diagonal, typical))
     a, Ka = np.zeros((2, *loss.targets.shape))
     b = np.zeros(a.shape[1])
     # The intercept is free, but each step in it is priced as one more, very long, feature.
-    reach = 1e3 * (float(Tally(diagonal, costs).median()) + 1 / costs.sum()) * intercept
+    reach = 1e3 * (typical + 1 / costs.sum()) * intercept
     objective = loss.value(Ka)
     for n_iter in range(max_iter + 1):
         wanted = loss.at(Ka + b)
