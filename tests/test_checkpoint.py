@@ -5,6 +5,7 @@ from sklearn.base import clone
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
+from djcore.training import em
 from djcore.training.checkpoint import Checkpoint
 from djcore.training.objective import Objective
 
@@ -22,15 +23,19 @@ MODELS = [
 @pytest.fixture
 def evaluations(monkeypatch):
     """Counts them in its first entry, and interrupts the fit at the count in its second."""
-    state, evaluate = [0, None], Objective.evaluate
+    state = [0, None]
 
-    def counting(*args):
-        state[0] += 1
-        if state[0] == state[1]:
-            raise KeyboardInterrupt
-        return evaluate(*args)
+    def counted(evaluate):
+        def counting(*args):
+            state[0] += 1
+            if state[0] == state[1]:
+                raise KeyboardInterrupt
+            return evaluate(*args)
 
-    monkeypatch.setattr(Objective, "evaluate", counting)
+        return counting
+
+    monkeypatch.setattr(Objective, "evaluate", counted(Objective.evaluate))
+    monkeypatch.setattr(em, "expect", counted(em.expect))
     return state
 
 
