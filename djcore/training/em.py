@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from .._kernels.arrays import Array
@@ -37,9 +35,7 @@ def expect(objective: Objective, theta: Array) -> tuple[Loss, Sums]:
         for k, (family, _, reg) in enumerate(objective.terms):
             point, statistics = at.points[k], sums.statistics[k]
             prior += family.prior_cost(point, statistics, reg, objective.team, scratch[k])
-        value = float(prior - sums.conditional - sums.marginal)
-    scale = abs(sums.conditional) + objective.weight
-    return Loss(value if math.isfinite(value) else math.inf, scale), sums
+        return objective.loss(sums.conditional, sums.marginal, prior, 0), sums
 
 
 def minimize(
