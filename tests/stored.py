@@ -113,11 +113,11 @@ def stored_vocabulary():
     return set().union(*map(vocabulary, CURRENT.rglob("*.djcore")))
 
 
-def digests(folder):
+def digests(folder, pattern="*.djcore"):
     """In the form of `sha256sum`."""
     return {
         f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder).as_posix()}"
-        for path in folder.rglob("*.djcore")
+        for path in folder.rglob(pattern)
     }
 
 
