@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from djcore import JointDensityClassifier, JointDensityClassifierCV
-from djcore.io import load, save
-from djcore.io._store._compact import compacted
+from djcore._store.compact import compacted
+from djcore._store.model_file import load, save
 from djcore.sources import Text
 from djcore.text import Vectorizer
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._kernels import threads
-from ._kernels.arrays import Array
-from ._kernels.lazy import refuse_dask
+from ._kernels import Array, threads
+from ._shards import refuse_dask
 
 __all__ = ["encode"]
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from djcore._kernels.local import Local
+from djcore._data.dataset import as_dataset
+from djcore._data.training_set import Weighted
+from djcore._families.base import Regularizer
 from djcore._kernels.threads import slices
-from djcore.sources._dataset import as_dataset
-from djcore.sources._family import Regularizer
-from djcore.sources._source import Weighted
-from djcore.training.conditioning import Conditioned
+from djcore._shards.local import Local
+from djcore._solvers.preconditioning import Conditioned
 from djcore.training.objective import Objective, Term
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -19,8 +19,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from djcore import FisherFeatures, Mixture
-from djcore.io import load, save
-from djcore.io._store._archive import VERSION
+from djcore._store.archive import VERSION
+from djcore._store.model_file import load, save
 from djcore.sources import Categorical
 
 from . import commands

@@ -8,9 +8,9 @@ from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 
 from djcore import JointDensityClassifier
+from djcore._data.targets import Targets
+from djcore._families.poisson import _mean_log_factorial
 from djcore.sources import Bernoulli, Gaussian
-from djcore.sources._poisson import _mean_log_factorial
-from djcore.training.targets import Targets
 
 from .helpers import blanked, build, check_gradient
 from .test_sources import CASES, rows

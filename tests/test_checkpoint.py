@@ -5,8 +5,8 @@ from sklearn.base import clone
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
-from djcore.training import em
-from djcore.training.checkpoint import Checkpoint
+from djcore._solvers import em
+from djcore._solvers.checkpoint import Checkpoint
 from djcore.training.objective import Objective
 
 from .helpers import corpus, python

@@ -15,10 +15,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from djcore import auto, io
+from djcore._shards import spill as parcels
+from djcore._solvers.checkpoint import Checkpoint
 from djcore.auto._survey import Survey
 from djcore.io._joining import joined
-from djcore.training import parcels
-from djcore.training.checkpoint import Checkpoint
 
 from .commands import documents, folder, people, run, sequences  # noqa: F401
 

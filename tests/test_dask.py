@@ -25,25 +25,26 @@ from djcore import (
     Mixture,
     fisher_kernel,
 )
-from djcore._kernels.shards import tree
 from djcore._kernels.threads import Team
+from djcore._shards.base import tree
 from djcore.auto import Model
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
 
 from .commands import documents, folder, people, predicted, run  # noqa: F401
 
+# ruff: noqa: E402
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
-import dask.array as da  # noqa: E402
-import dask.bag as db  # noqa: E402
-import dask.dataframe as dd  # noqa: E402
+import dask.array as da
+import dask.bag as db
+import dask.dataframe as dd
 
-from djcore.training.cluster import direct  # noqa: E402
-from djcore.training.cluster.batches import dask_batches  # noqa: E402
-from djcore.training.cluster.session import Session, spread  # noqa: E402
-from djcore.training.cluster.shards import ClusterShards  # noqa: E402
+from djcore._shards.cluster import direct
+from djcore._shards.cluster.batches import dask_batches
+from djcore._shards.cluster.session import Session, spread
+from djcore._shards.cluster.shards import ClusterShards
 
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -394,8 +395,8 @@ def test_nothing_is_left_after_an_error_or_an_interruption(cluster, client, monk
 
 
 def test_a_cluster_without_workers_does_not_hang(monkeypatch):
-    monkeypatch.setattr("djcore.training.cluster.session._POLL_SECONDS", 0.02)
-    monkeypatch.setattr("djcore.training.cluster.session._PATIENCE", "0.1s")
+    monkeypatch.setattr("djcore._shards.cluster.session._POLL_SECONDS", 0.02)
+    monkeypatch.setattr("djcore._shards.cluster.session._PATIENCE", "0.1s")
     with (
         distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty,
         distributed.Client(empty),

@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from djcore._kernels.shards import tree
-from djcore.training import parcels
-from djcore.training.disk import Disk
+from djcore._shards import spill as parcels
+from djcore._shards.base import tree
+from djcore._shards.disk import Disk
 
 
 def used(disk):

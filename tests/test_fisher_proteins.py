@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import djcore
 from djcore import FisherKernelClassifier, ProfileHMM
+from djcore._families.amino_acids import amino_acid_frequencies, substitution_odds
 from djcore.fisher._proteins import ProteinMap
-from djcore.training import amino_acids
 
 from .helpers import numerical_gradient
 
@@ -20,7 +20,7 @@ def profiles():
 
 
 def test_the_kernel_is_the_documented_one(team):
-    model, background = profiles().fit(X[:4]), amino_acids.background()
+    model, background = profiles().fit(X[:4]), amino_acid_frequencies()
 
     def each(theta):
         moved = model.with_parameters(theta)
@@ -30,7 +30,7 @@ def test_the_kernel_is_the_documented_one(team):
     U = numerical_gradient(each, model.parameters_).T
     U /= np.sqrt(model._density().expected_counts * 2)  # Each profile's weight is a half.
     root = np.sqrt(background)
-    values, vectors = np.linalg.eigh((amino_acids.substitution_odds() - 1) * np.outer(root, root))
+    values, vectors = np.linalg.eigh((substitution_odds() - 1) * np.outer(root, root))
     alike = vectors[:, 10:] * values[10:] / values.mean() @ vectors[:, 10:].T
     K = np.zeros((len(X), len(X)))
     for span, length in zip(model._density()._spans, model.lengths_, strict=True):

@@ -18,7 +18,7 @@ from djcore import (
     fisher_kernel,
     fisher_scores,
 )
-from djcore._kernels import parts
+from djcore._linalg import lazy_matrix as parts
 from djcore.fisher import _densities
 from djcore.sequences import encode
 from djcore.sources import Categorical, Gaussian, Poisson

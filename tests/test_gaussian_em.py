@@ -10,11 +10,11 @@ from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
 from djcore import Mixture
-from djcore._kernels.matrix import DenseMatrix
+from djcore._families.gaussian import Moments, Standardizer
+from djcore._families.gaussian_features import Features
 from djcore._kernels.threads import Team
+from djcore._linalg.matrix import DenseMatrix
 from djcore.sources import Gaussian
-from djcore.sources._normal import Moments, Standardizer
-from djcore.sources._normal_features import Features
 
 from .helpers import blanked
 

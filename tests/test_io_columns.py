@@ -8,7 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from djcore.io import DataError, DataWarning, _learning, read, read_batches
+from djcore._errors import DataError, DataWarning
+from djcore.io import _learning, read, read_batches
 
 from .files import Pipe, delimited, plain, read_both, write
 

@@ -14,7 +14,8 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from bench.datasets import data_file
 from djcore import JointDensityClassifier
-from djcore.io import DataWarning, _streams, read
+from djcore._errors import DataWarning
+from djcore.io import _streams, read
 
 from .files import (
     PACKERS,

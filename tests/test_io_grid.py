@@ -6,7 +6,8 @@ import warnings
 import numpy as np
 import pytest
 
-from djcore.io import DataError, _delimited, _grid, read
+from djcore._errors import DataError
+from djcore.io import _delimited, _grid, read
 
 ODD_CELLS = [
     *("", " ", "?", "NA", "nan", "inf", "1e999", "1_0", "0x10", "True", " 7 ", "+3", "-0", "1e-3"),

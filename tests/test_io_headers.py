@@ -4,7 +4,8 @@ import io
 
 import pytest
 
-from djcore.io import DataWarning, read
+from djcore._errors import DataWarning
+from djcore.io import read
 
 from .files import plain
 

@@ -13,7 +13,8 @@ import pytest
 from scipy import io as scipy_io
 from scipy import sparse
 
-from djcore.io import DataError, DataWarning, _chunks, _streams, read
+from djcore._errors import DataError, DataWarning
+from djcore.io import _chunks, _streams, read
 
 from .files import PACKERS, delimited, json_lines, table, write
 from .helpers import python

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 from djcore._kernels import blocks, passes
-from djcore._kernels.matrix import DenseMatrix, SparseMatrix
+from djcore._linalg.matrix import DenseMatrix, SparseMatrix
 
 WIDTHS = [*range(1, 36), 47, 63, 64, 65, 100, 127, 129, 200, 257]
 SOME_WIDTHS = [1, 2, 3, 7, 16, 20, 33, 200, 257]

@@ -14,10 +14,11 @@ from sklearn.linear_model import LogisticRegression
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
+from djcore._data import training_set as _examples
 from djcore._kernels import structure
-from djcore._kernels.matrix import SparseMatrix
-from djcore.models import _base, _examples
-from djcore.training import fitting
+from djcore._linalg.matrix import SparseMatrix
+from djcore._solvers import selection as fitting
+from djcore.models import _base
 
 from .helpers import corpus
 

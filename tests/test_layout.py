@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from djcore._kernels.gaps import Gaps
-from djcore._kernels.layout import arrange
-from djcore._kernels.matrix import DenseMatrix, SparseMatrix
+from djcore._linalg.layout import arrange
+from djcore._linalg.matrix import DenseMatrix, SparseMatrix
+from djcore._linalg.missing import Gaps
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -6,9 +6,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from djcore import JointDensityClassifier, Mixture
-from djcore._kernels.local import alone
+from djcore._shards.local import alone
+from djcore._solvers import starts
 from djcore.sources import Gaussian
-from djcore.training import starts
 
 from .helpers import blanked, corpus
 

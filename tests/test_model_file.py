@@ -31,8 +31,8 @@ from djcore import (
     Mixture,
     fisher_scores,
 )
-from djcore.io import load, read_metadata, save
-from djcore.io._store._values import KIND_NAMES
+from djcore._store.model_file import load, read_metadata, save
+from djcore._store.values import KIND_NAMES
 from djcore.sources import Categorical, Gaussian, Source, Text
 from djcore.text import Vectorizer
 

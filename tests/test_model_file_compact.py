@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 from djcore import JointDensityClassifier, JointDensityClassifierCV, fisher_kernel, fisher_scores
-from djcore.io import load, save
+from djcore._store.model_file import load, save
 from djcore.sources import Text
 from djcore.text import Vectorizer
 

@@ -14,7 +14,8 @@ import pytest
 
 from djcore import Mixture
 from djcore._atomic import replacing
-from djcore.io import DataError, load, read_metadata, save
+from djcore._errors import DataError
+from djcore._store.model_file import load, read_metadata, save
 
 from .saved import ANSWERS, CASES, FIXTURES, answers, rows_from_json
 from .test_model_file import assert_same

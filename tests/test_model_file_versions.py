@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from djcore.io import load, read_metadata
-from djcore.io._store._archive import VERSION
-from djcore.io._store._tables import _FAMILIES
-from djcore.io._store._values import _COLLECTIONS, _TAGS, KINDS
+from djcore._store.archive import VERSION
+from djcore._store.model_file import load, read_metadata
+from djcore._store.tables import _FAMILIES
+from djcore._store.values import _COLLECTIONS, _TAGS, KINDS
 
 from .commands import predicted
 from .saved import FIXTURES, answers, rows_from_json

@@ -6,14 +6,14 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from djcore import JointDensityClassifier
-from djcore._kernels.local import alone
-from djcore._kernels.matrix import SparseMatrix
+from djcore._data.targets import Targets
+from djcore._data.training_set import Weighted
+from djcore._families.base import Regularizer
+from djcore._linalg.matrix import SparseMatrix
+from djcore._shards.local import alone
 from djcore.sources import Bernoulli, Multinomial
-from djcore.sources._family import Regularizer
 from djcore.sources._linear import bind_linear
-from djcore.sources._source import Weighted
 from djcore.training.objective import Objective, Term
-from djcore.training.targets import Targets
 
 from .helpers import build, check_gradient, corpus, numerical_gradient
 

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from sklearn.metrics import adjusted_rand_score
 
+from djcore._families.profile_starts import profile_prior
 from djcore._kernels import alignment, profiles
 from djcore.models import ProfileHMM
-from djcore.training import profile_starts
 
 from .helpers import numerical_gradient
 from .test_hmm import strings
@@ -159,7 +159,7 @@ def test_learns_two_families_from_unaligned_members():
 def test_em_ends_where_its_objective_is_flat(sharing):
     X = strings([2, 3, 3, 5, 4, 6])
     model = ProfileHMM(n_components=2, alphabet="dna", sharing=sharing, tol=1e-12, random_state=0)
-    prior = profile_starts.prior(model.fit(X)._density(), 4, 20)
+    prior = profile_prior(model.fit(X)._density(), 4, 20)
 
     def objective(theta):
         moved = model.with_parameters(theta)

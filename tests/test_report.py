@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import djcore
 from djcore import JointDensityClassifier, JointDensityClassifierCV, LogLinearClassifier
-from djcore.io import load, save
+from djcore._store.model_file import load, save
 from djcore.plot import _evidence, _tally, report
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer

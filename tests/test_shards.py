@@ -12,12 +12,12 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
-from djcore._kernels.local import Local, RunningTree
-from djcore._kernels.shards import Batch, tree
-from djcore._kernels.tally import Tally
+from djcore._data.targets import Targets
 from djcore._kernels.threads import Team
+from djcore._linalg.quantiles import Tally
+from djcore._shards.base import Batch, RunningTree, tree
+from djcore._shards.local import Local
 from djcore.sources import Categorical, Gaussian, Multinomial, Text
-from djcore.training.targets import Targets
 
 from .helpers import blanked, build, check_gradient, corpus, documents
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from djcore import JointDensityClassifier, LogLinearClassifier
-from djcore.training.lbfgs import _History
+from djcore._solvers.lbfgs import _History
 
 from .helpers import corpus
 

@@ -13,8 +13,8 @@ from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 
 from djcore import JointDensityClassifier, Mixture
+from djcore._data.targets import Targets
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson
-from djcore.training.targets import Targets
 
 from .helpers import assert_probabilities, blanked, build, check_gradient
 
@@ -274,7 +274,7 @@ def test_warm_start_carries_the_model_to_other_rows(case):
     model, (X, y) = fitted(case, warm_start=True), rows(case, 50, seed=1)
     before = model.score_samples(X)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("djcore.training.fitting.Descent.__call__", lambda _, theta, *rest: theta)
+        patch.setattr("djcore._solvers.selection.Descent.__call__", lambda _, theta, *rest: theta)
         assert_allclose(model.fit(X, y).score_samples(X), before)
 
 

@@ -9,10 +9,12 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
 from djcore import JointDensityClassifier, LogLinearClassifier
+from djcore._data.targets import Targets
+from djcore._solvers import dual_cd as sweeps
+from djcore._solvers import lbfgs
+from djcore._solvers import selection as fitting
+from djcore._solvers.monitor import Monitor
 from djcore.sources import Multinomial
-from djcore.training import fitting, lbfgs, sweeps
-from djcore.training.monitor import Monitor
-from djcore.training.targets import Targets
 
 from .helpers import build, corpus
 

@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
-from djcore._kernels.tally import Tally
+from djcore._linalg.quantiles import Tally
+from djcore._shards.cluster.blocks import cut
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Poisson, infer
-from djcore.sources._bins import cut
 
 from .helpers import assert_probabilities
 

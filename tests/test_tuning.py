@@ -12,8 +12,8 @@ from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from djcore import JointDensityClassifier, JointDensityClassifierCV, fisher_scores
+from djcore._tuning.calibrate import calibrate
 from djcore.models import _joint_cv, _search, _trials
-from djcore.models._calibration import calibrate
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
 

@@ -10,9 +10,9 @@ from sklearn.naive_bayes import ComplementNB
 
 from bench.unlabeled import draws
 from djcore import JointDensityClassifier
+from djcore._data.targets import Targets
 from djcore._kernels.threads import Team
 from djcore.sources import Multinomial
-from djcore.training.targets import Targets
 
 from .helpers import build, numerical_gradient, real_data
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from djcore._kernels.shards import Shards, tree
 from djcore._kernels.threads import Team
+from djcore._shards.base import Shards, tree
 from djcore.text import Vectorizer
-from djcore.text._sharded import fit_transform
+from djcore.text._sharded import fit_transform_shards as fit_transform
 from djcore.text._vocabulary import NoTerms
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from djcore._kernels import blocks, passes, sweeps
-from djcore._kernels.layout import arrange
-from djcore._kernels.matrix import SparseMatrix
 from djcore._kernels.threads import Team
-from djcore.training.lbfgs import _History
+from djcore._linalg.layout import arrange
+from djcore._linalg.matrix import SparseMatrix
+from djcore._solvers.lbfgs import _History
 
 from .model import Work
 

@@ -20,9 +20,9 @@ from distributed import Client, LocalCluster, wait
 from scipy import sparse
 
 from djcore import JointDensityClassifier
+from djcore._data.batches import examples
 from djcore._kernels.threads import Team
-from djcore.models._blocks import examples
-from djcore.training.block import Block
+from djcore.training.shard_objective import Block
 
 from ..options import options
 from ..race import Laps

@@ -8,13 +8,11 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from ..io import Data, DataError
-from ..io._errors import counted, size
-from ..io._joining import n_bytes, text_bytes
-from ..io._options import Options
+from .._errors import DataError, counted, size
+from .._limits import memory_limit
+from ..io import Data, n_bytes, text_bytes
 from ..sources import Text
-from ..text import Vectorizer
-from ..text._sharded import TooManyTerms, limited
+from ..text import TooManyTerms, Vectorizer, limited
 from ._model import Model
 
 #: Python, the libraries and a reader at work.
@@ -37,7 +35,7 @@ class NoRoomForTerms(DataError):
 
 class Budget:
     def __init__(self, memory: Any) -> None:
-        self.memory = Options.of(max_memory=memory).max_memory
+        self.memory = memory_limit(memory)
         self.spare = max(self.memory - BASE, self.memory // 4)
         #: The file's bytes to read at a time.
         self.batch = min(self.spare // 64, 8 << 20)

@@ -8,10 +8,9 @@ from typing import Any
 
 from .. import models
 from .._choices import MODELS
-from ..io import Data, DataError
-from ..io._errors import size
-from ..io._options import Options
-from ..models._settings import check_choice
+from .._errors import DataError, size
+from .._settings import check_choice
+from ..io import Data, Options
 from ..sources import Text
 from ._model import Model, located
 from ._schemas import spelled

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.shards import Batch, Shards, add
-from .._kernels.threads import Team
-from ..io import Data, _apart
-from ..io._apart import File, Plan
+from .._kernels import Team
+from .._shards import Batch, Shards, add
+from ..io import Data, File, Plan, _apart
 from ._budget import Budget
 from ._corpus import BATCH_ROWS, Corpus, Preparation
 from ._survey import Survey, key_stream
@@ -31,8 +30,7 @@ def on_cluster(
     try:
         from distributed import Client
 
-        from ..training.cluster.session import Session
-        from ..training.cluster.shards import ClusterShards
+        from .._shards import ClusterShards, Session
     except ImportError:
         raise ImportError("--scheduler needs Dask: pip install 'djcore[dask]'.") from None
     budget, files = Budget(options.get("max_memory")), [File(p, os.path.abspath(p)) for p in paths]

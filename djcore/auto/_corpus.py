@@ -11,13 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.shards import Batch, Shards
-from ..io import Data
-from ..io._chunks import drained
-from ..io._joining import joined
-from ..io._read import sized_batches
+from .._shards import Batch, Disk, Shards
+from ..io import Data, drained, joined, sized_batches
 from ..text import Vectorizer
-from ..training.disk import Disk
 from ._budget import Budget, work
 from ._fitting import targets
 from ._model import Model

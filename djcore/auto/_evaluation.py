@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from ..io import Data, DataError
+from .._errors import DataError
+from .._kernels import Array
+from ..io import Data
 from ._model import Model
 from ._splits import marked
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._atomic import replacing
-from .._kernels.arrays import Array
+from .._kernels import Array
 
 
 def write_features(

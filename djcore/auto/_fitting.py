@@ -11,14 +11,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
+from .._data import as_dataset, read_labels
+from .._errors import counted
+from .._kernels import Array, Team
+from .._tuning import folds
 from ..io import Data
-from ..io._errors import counted
 from ..models import JointDensityClassifier, LogLinearClassifier, Mixture
-from ..models._folds import folds
-from ..models._labels import read_labels
-from ..sources._dataset import as_dataset
 from ._choosing import UNLABELED
 from ._model import Model, located
 

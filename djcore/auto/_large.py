@@ -9,12 +9,11 @@ from typing import Any
 from sklearn.base import clone, is_classifier
 
 from .. import models
-from ..io import Data, DataError
-from ..io._errors import counted
-from ..io._joining import n_bytes
-from ..models._calibration import Calibration
-from ..models._settings import is_auto
-from ..models._space import SEARCHED
+from .._errors import DataError, counted
+from .._inference import Calibration
+from .._settings import is_auto
+from ..io import Data, n_bytes
+from ..models import SEARCHED
 from ..text import Vectorizer
 from ._budget import Budget, NoRoomForTerms, n_components, text_sources, vectorizers, work
 from ._corpus import Corpus, Preparation

@@ -13,11 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from .. import io
-from .._kernels.arrays import Array
-from ..io import Data, DataError, Schema
-from ..io._data import is_schema
-from ..io._errors import quoted, warn
-from ..io._names import fold
+from .._errors import DataError, quoted, warn
+from .._kernels import Array
+from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
 from ._schemas import innermost, schema_of, spelled, steps, word_columns
 

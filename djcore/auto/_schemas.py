@@ -7,10 +7,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from ..io import Schema
-from ..io._chunks import objects
-from ..io._data import blank_schema
-from ..io._values import canonical, strings
+from ..io import Schema, blank_schema, canonical, objects, strings
 from ..sources import Categorical, Text
 
 

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
+from .._data import as_dataset
+from .._kernels import Array, Team
 from ..io import Data
 from ..sequences import _NAMED, encode
-from ..sources import Categorical, Gaussian, Multinomial, Source, Text, _infer
-from ..sources._dataset import as_dataset
+from ..sources import Categorical, Gaussian, Multinomial, Source, Text, infer_sources
 from ..text import Vectorizer
 
 # Up to this many columns of numbers are measurements, each to be modelled in its own way.
@@ -105,7 +104,7 @@ def _inferred(X: Any, n_rows: int, alone: bool = True) -> list[Source]:
     with Team() as team:
         # Whole weights add up exactly, and the rules have thresholds.
         weights = np.diff(n_rows * np.arange(len(X) + 1) // len(X)).astype(np.float64)
-        return _infer.choose(as_dataset(X, team), weights, alone=alone)
+        return infer_sources(as_dataset(X, team), weights, alone=alone)
 
 
 def _for_wide(X: Any, n_all: int) -> Choice:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ..io import Data
 
 

@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._kernels.arrays import Array
-from ..io import Data
-from ..io._joining import joined, n_bytes
+from .._kernels import Array
+from ..io import Data, joined, n_bytes
 from ._splits import marked
 
 # A rare one can change a sequence's alphabet.

@@ -38,8 +38,7 @@ def info() -> None:
     import platform
     from importlib.metadata import version
 
-    from .._kernels import dispatch
-    from .._kernels.threads import thread_count
+    from .._kernels import dispatch, thread_count
 
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
     click.echo(f"djcore {__version__}")

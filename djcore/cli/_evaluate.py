@@ -64,7 +64,7 @@ def evaluate(
 
 
 def _tell_gaps(result: Evaluation) -> None:
-    from ..io._errors import counted, listed
+    from .._errors import counted, listed
 
     if n := result.n_other_splits:
         say(f"Took the rows marked 'test'; --split all takes the other {n:,} too.")

@@ -19,8 +19,7 @@ from ._reading import ReadingCommand, keywords
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from ..auto import Model
-    from ..auto._corpus import Corpus
+    from ..auto import Corpus, Model
     from ..io import Data
 
 _SETTINGS = ("C", "generative_weight", "alpha", "fit_on", "degree", "information")
@@ -200,8 +199,7 @@ def _needs_memory(flags: dict[str, Any]) -> str | None:
 def _gathered(
     paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any], scheduler: str | None
 ) -> AbstractContextManager[Data | Corpus]:
-    from ..auto._cluster import on_cluster
-    from ..auto._corpus import gathered
+    from ..auto import gathered, on_cluster
 
     flag, all_splits, seed = _needs_memory(flags), bool(reading["split"]), flags["seed"]
     if scheduler:
@@ -268,9 +266,7 @@ def _fit(
     how: dict[str, Any],
 ) -> list[str]:
     """Returns what to say of the accuracy."""
-    from ..auto import fit
-    from ..auto._budget import Budget
-    from ..auto._large import fit_corpus, fit_within
+    from ..auto import Budget, fit, fit_corpus, fit_within
     from ..io import Data
 
     keep_C = flags["C"] is not None or "C" in flags["settings"]

@@ -11,9 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
-from ..models._base import Threaded
+from .._kernels import Array, Team
+from ..models import Threaded
 from ._densities import unfrozen
 from ._information import FeatureMap, check_settings, feature_map
 from ._rows import count_rows, indexable, is_sets, take_rows

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from .._kernels.arrays import Array
-from ..models._labels import Labels
+from .._data import Labels
+from .._kernels import Array
 
 
 class Blend(NamedTuple):

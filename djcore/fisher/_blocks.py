@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from .._kernels.lazy import refuse_dask
-from .._kernels.shards import Batch, Shards
-from .._kernels.threads import Team
+from .._kernels import Team
+from .._shards import Batch, Shards, refuse_dask
 from ..models import JointDensityClassifier, JointDensityClassifierCV, Mixture
 from ._base import OnDensities
 from ._densities import unfrozen
@@ -21,7 +20,7 @@ def fitted_models(
     owner: OnDensities, X: Any, y: Any, sample_weight: Any, team: Team
 ) -> tuple[list[Any], Shards[Batch]]:
     """The densities, and the blocks that have rows."""
-    from ..training.cluster.batches import dask_batches
+    from .._shards import dask_batches
 
     model = owner.model
     if isinstance(model, JointDensityClassifierCV) or not isinstance(

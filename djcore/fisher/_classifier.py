@@ -4,12 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.parts import DensePart
-from .._kernels.tally import Tally
-from .._kernels.threads import Team
-from ..models._labels import Labels, read_labels, row_weights
-from ..models._settings import check_choice, check_number, check_switch, is_auto
+from .._data import Labels, read_labels, row_weights
+from .._kernels import Array, Team
+from .._linalg import DensePart, Tally
+from .._settings import check_choice, check_number, check_switch, is_auto
 from ._base import OnDensities, joined, wants_sparse
 from ._blend import Blend, fit_blend, training_scores
 from ._densities import unfrozen

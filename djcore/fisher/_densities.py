@@ -11,13 +11,10 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.arrays import Array
-from .._kernels.checks import checked_csr
-from .._kernels.parts import DensePart, Part, runs
-from .._kernels.sparse_part import SparsePart
-from .._kernels.threads import Team
+from .._families import whitening
+from .._kernels import Array, Team
+from .._linalg import DensePart, Part, SparsePart, checked_csr, runs
 from ..models import HMM, Mixture, ProfileHMM
-from ..sources._family import whitening
 from ._rows import count_rows, is_sets, take_rows
 from ._vectors import Vectors, inverse_root
 

@@ -7,14 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._kernels.lazy import is_dask
-from .._kernels.local import alone
-from .._kernels.shards import Batch, Shards
-from .._kernels.threads import Team
-from .._kernels.tree import Tree
-from ..models._labels import row_weights
-from ..models._lazy import blockwise
-from ..models._settings import check_number, is_auto
+from .._data import row_weights
+from .._kernels import Team
+from .._linalg import Tree
+from .._settings import check_number, is_auto
+from .._shards import Batch, Shards, alone, is_dask
+from ..models import blockwise
 from . import _blocks
 from ._base import OnDensities, is_classifier_model, joined, wants_sparse
 from ._information import FeatureMap, check_settings

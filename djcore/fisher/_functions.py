@@ -2,9 +2,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team, check_jobs
-from ..models._settings import check_choice
+from .._kernels import Array, Team, check_jobs
+from .._settings import check_choice
 from ._densities import converted, density_of
 from ._information import check_settings, feature_map
 from ._rows import indexable

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.lazy import refuse_dask
-from .._kernels.parts import DensePart, runs
-from .._kernels.threads import Team
-from ..models._settings import check_choice
-from ..sources._family import whitening
+from .._families import whitening
+from .._kernels import Array, Team
+from .._linalg import DensePart, runs
+from .._settings import check_choice
+from .._shards import refuse_dask
 from ._densities import density_of
 from ._vectors import Vectors, inverse_root
 

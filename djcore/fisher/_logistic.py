@@ -4,16 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.layout import as_sparse
-from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
-from .._kernels.parts import DensePart, runs
-from .._kernels.sparse_part import SparsePart
-from .._kernels.threads import Team
-from ..models._base import OnColumns
-from ..models._labels import read_labels
-from ..models._settings import check_choice, check_number, check_switch
-from ..sources._dataset import as_dataset
+from .._data import as_dataset, read_labels
+from .._kernels import Array, Team
+from .._linalg import DenseMatrix, DensePart, Matrix, SparseMatrix, SparsePart, as_sparse, runs
+from .._settings import check_choice, check_number, check_switch
+from ..models import OnColumns
 from ._machine import Kernel, Machine, Rule
 from ._vectors import Vectors
 

@@ -10,16 +10,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._kernels import passes
-from .._kernels.arrays import Array
-from .._kernels.matrix import DenseMatrix
-from .._kernels.parts import DensePart, runs
-from .._kernels.threads import Team
-from ..models._base import Threaded, log_normalized
-from ..models._labels import Labels
-from ..models._settings import check_count, check_number
-from . import _primal
-from ._dual import Dual, Loss, solve
+from .._data import Labels
+from .._inference import log_normalized
+from .._kernels import Array, Team, passes
+from .._linalg import DenseMatrix, DensePart, runs
+from .._settings import check_count, check_number
+from .._solvers import MOST_WEIGHTS, Dual, Loss, solve, solve_primal
+from ..models import Threaded
 from ._vectors import Vectors, inverse_root
 
 # A linear rule of up to this many numbers is kept as it is; a larger one, as the training rows.
@@ -125,11 +122,11 @@ class Machine(ClassifierMixin, Threaded):
             dual = self._on_vectors(X, kernel.gamma, labels, intercept, team)
             weights = dual.coefficients
             size, stalled = X.shape[1] * weights.shape[1], dual.n_iter < self.max_iter
-            if stalled and not dual.converged and size <= _primal.MOST_WEIGHTS:
+            if stalled and not dual.converged and size <= MOST_WEIGHTS:
                 loss = Loss(labels.codes, len(labels.classes), self.C * labels.weights)
                 root = np.sqrt(kernel.gamma)
                 limits = self.tol, self.max_iter
-                dual, weights = _primal.solve(root * X.dense(team), loss, intercept, *limits)
+                dual, weights = solve_primal(root * X.dense(team), loss, intercept, *limits)
                 support, weights = None, root * weights
             elif size <= _MOST_WEIGHTS:
                 support, weights = None, kernel.gamma * X.transposed_product(weights, team)

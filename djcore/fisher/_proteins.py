@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.parts import DensePart
-from .._kernels.threads import Team
+from .._families import amino_acid_frequencies, substitution_odds
+from .._kernels import Array, Team
+from .._linalg import DensePart
 from ..models import ProfileHMM
 from ..sequences import _Sequences
-from ..training import amino_acids
 from ._information import FeatureMap
 from ._vectors import Vectors
 
@@ -33,8 +32,8 @@ def of_proteins(model: Any) -> bool:
 @functools.cache
 def _likeness() -> Array:
     """Maps a column's whitened scores to the main directions in which letters are alike."""
-    root = np.sqrt(amino_acids.background())
-    values, vectors = np.linalg.eigh((amino_acids.substitution_odds() - 1) * np.outer(root, root))
+    root = np.sqrt(amino_acid_frequencies())
+    values, vectors = np.linalg.eigh((substitution_odds() - 1) * np.outer(root, root))
     # LAPACK leaves the signs open, and saved weights depend on them.
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(_LETTERS)])
     return (vectors * np.sqrt(values / values.mean()))[:, -_DIRECTIONS:]

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._kernels.arrays import Array
-from .._kernels.checks import checked_csr
-from .._kernels.lazy import refuse_dask
-from .._kernels.threads import Team
+from .._kernels import Array, Team
+from .._linalg import checked_csr
+from .._shards import refuse_dask
 
 
 def is_sets(X: Any) -> bool:

@@ -7,12 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._kernels.arrays import Array
-from .._kernels.layout import offsets
-from .._kernels.parts import runs
-from .._kernels.sparse_part import SparsePart
-from .._kernels.threads import Team
-from .._kernels.tree import Tree, Turned
+from .._kernels import Array, Team
+from .._linalg import SparsePart, Tree, Turned, offsets, runs
 from ._vectors import Vectors
 
 # "auto" keeps the training rows' features within this, if it can by dropping faint components.

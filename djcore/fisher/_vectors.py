@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from .._kernels.arrays import Array
-from .._kernels.parts import DensePart, Part
-from .._kernels.threads import Team
+from .._kernels import Array, Team
+from .._linalg import DensePart, Part
 
 
 def _block(values: Array) -> Array:

@@ -1,9 +1,15 @@
 """Reads data files as people save them (docs/files.md), and keeps models (docs/model-file.md)."""
 
-from ._data import Data, Schema
-from ._errors import DataError, DataWarning
-from ._model_file import load, read_metadata, save
-from ._read import read, read_batches
+from .._errors import DataError, DataWarning
+from .._store import load, read_metadata, save
+from ._apart import File, Plan
+from ._chunks import drained, objects
+from ._data import Data, Schema, blank_schema, is_schema
+from ._joining import joined, n_bytes, text_bytes
+from ._names import fold
+from ._options import Options
+from ._read import read, read_batches, sized_batches
+from ._values import canonical, strings
 
 __all__ = [
     "Data",

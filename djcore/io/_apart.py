@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from .._errors import DataError
 from ._chunks import Chunk, Origin
 from ._converting import Converter, Piece, warn_of_labels
 from ._data import Data, Schema
-from ._errors import DataError
 from ._formats import read_chunks
 from ._inputs import flagged_names, of_split
 from ._learning import learn, surveyed

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._errors import DataError, listed, quoted
+from .._kernels import Array
 from ._chunks import BLOCK, Chunk, Origin
-from ._errors import DataError, listed, quoted
 from ._lines import Lines
 from ._names import LABELS, fold
 from ._streams import Stream

@@ -10,14 +10,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from ._errors import DataError, size
+from .._errors import DataError, size
+from .._kernels import Array
+from .._limits import FREE_EXPANSION, over_memory
 from ._options import Options
 
 #: About how many bytes of a file make a chunk.
 BLOCK = 1 << 20
-#: A file may unpack to this size, however small it is.
-FREE_EXPANSION = 1 << 30
 
 
 @dataclass(eq=False)
@@ -79,11 +78,7 @@ class Origin:
 
     def check_memory(self, n_bytes: float, what: str, row: Any = None) -> None:
         if n_bytes > self.options.max_memory:
-            raise self.error(
-                f"{what} would take at least {size(min(n_bytes, 1e300))}, and there is "
-                f"{size(self.options.max_memory)} of memory. --memory lifts the limit.",
-                row,
-            )
+            raise self.error(over_memory(what, n_bytes, self.options.max_memory), row)
 
     def check_shape(self, n_rows: int, n_columns: int, row: Any = None) -> None:
         """Even an empty matrix costs a pointer a row, and its model two numbers a column."""

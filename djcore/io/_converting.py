@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._errors import counted, listed, quoted, warn
+from .._kernels import Array
 from . import _values
 from ._chunks import Chunk, Origin, objects
 from ._data import Schema
-from ._errors import counted, listed, quoted, warn
 from ._matching import Match, match
 from ._names import SPLITS, Names
 

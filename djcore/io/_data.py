@@ -9,8 +9,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from ._errors import counted, listed, printable, quoted
+from .._errors import counted, listed, printable, quoted
+from .._kernels import Array
 
 
 class Schema(TypedDict):

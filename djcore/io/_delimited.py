@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._errors import counted, quoted, warn
+from .._kernels import Array
 from ._chunks import Chunk, Origin
-from ._errors import counted, quoted, warn
 from ._grid import grid
 from ._header import find_header
 from ._lines import Lines

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import counted, quoted, warn
 from ._chunks import BLOCK, Chunk, Origin, objects
-from ._errors import counted, quoted, warn
 from ._lines import Lines, decoded, n_encoded
 from ._streams import Stream
 from ._values import canonical, several

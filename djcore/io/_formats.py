@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..text._prose import TEXTS
+from ..text import TEXTS
 from ._chunks import Chunk, Origin
 from ._delimited import read_delimited
 from ._documents import FASTTEXT_LABEL, read_fasta, read_fasttext, read_folder, read_lines

@@ -9,7 +9,7 @@ import re
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ._chunks import Chunk, Origin
 
 # Below these sizes, starting a compiled parser takes longer than it saves.

@@ -7,8 +7,8 @@ import itertools
 import re
 from collections import Counter
 
+from .._errors import listed, warn
 from ._chunks import Origin
-from ._errors import listed, warn
 from ._names import LABELS, USUAL, fold
 from ._records import usual_width
 from ._values import NUMBER
@@ -140,13 +140,13 @@ def _numeric_tops(row: list[str], below: list[list[str]]) -> list[str]:
     columns = _columns(row, below[:50])
     if not any(_is_number(cell) for _, cells in columns for cell in cells[:5]):
         return []
-    from ..sources._cells import _BLANKS
+    from .._data import BLANKS
 
     tops = []
     for top, cells in columns:
-        cells = [cell for cell in cells if cell.lower() not in _BLANKS]
+        cells = [cell for cell in cells if cell.lower() not in BLANKS]
         numeric = cells and sum(map(_is_number, cells)) >= 0.9 * len(cells)
-        if numeric and top.lower() not in _BLANKS:
+        if numeric and top.lower() not in BLANKS:
             tops.append(top)
     return tops
 

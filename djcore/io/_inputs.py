@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._errors import counted, listed, quoted
+from .._kernels import Array
 from ._chunks import Chunk, Origin, objects
-from ._errors import counted, listed, quoted
 from ._formats import opened, origin_of, read_chunks
 from ._lines import Lines
 from ._names import LABELS, SPLITS, Names, fold

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._errors import quoted, warn
+from .._kernels import Array
 from ._chunks import Chunk, Origin, objects
-from ._errors import quoted, warn
 from ._json_tables import rows_within
 from ._lines import Lines, n_encoded
 from ._names import LABELS, LIKELY_LABELS, fold

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..text._prose import TEXTS
+from ..text import TEXTS
 from ._data import Schema
 from ._names import SEQUENCES, fold
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ._chunks import Chunk, Origin, drained, objects
 from ._data import Schema, blank_schema
 from ._names import Names

@@ -7,8 +7,8 @@ import collections
 import re
 from collections.abc import Iterator
 
+from .._errors import warn
 from ._chunks import Origin
-from ._errors import warn
 from ._streams import Stream
 
 _MARKS = {

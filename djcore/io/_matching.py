@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..text._prose import TEXTS
+from .._errors import listed, warn
+from ..text import TEXTS
 from ._chunks import Chunk
 from ._data import Schema
-from ._errors import listed, warn
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, Names
 from ._roles import choose_roles, given
 from ._values import strings

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
-from ..text._prose import TEXTS
+from ..text import TEXTS
 
 #: The first of these that a file has is its label.
 LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from .._kernels.arrays import Array
-from ..sources import _cells, _infer
+from .._data import BLANKS, ISO_DATE, is_identifier, is_numeric, parse_number
+from .._errors import quoted
+from .._kernels import Array
 from ._chunks import Chunk, Origin
-from ._errors import quoted
 from ._values import NUMBER, distinct, strings
 
 _GROUPED = {
@@ -22,7 +22,7 @@ _GROUPED = {
 _EITHER = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][+-]\d++)?")
 _PADDED = re.compile(r"0\d+")
-_DATE = re.compile(_cells._ISO_DATE)
+_DATE = re.compile(ISO_DATE)
 _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(?=\d\d)")
 _OTHER_DATE = re.compile(r"\d{1,4}[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{2,4}([ T]\d.*)?")
 _MEASURE = re.compile(r"[(+\-$€£]*\s?\d[\d.,]*\s?([%€$)\-]|\s[^\W\d]{1,3})")
@@ -30,7 +30,7 @@ _FAULTS = ("inf", "-inf", "+inf", "infinity", "-infinity", "#div/0!", "#value!",
 
 
 def _is_blank(text: str) -> bool:
-    return text.lower() in _cells._BLANKS
+    return text.lower() in BLANKS
 
 
 def _written(cells: Array) -> list[str]:
@@ -88,7 +88,7 @@ def _number(text: str, mark: str) -> float:
         text = re.sub(rf"[^\d+\-{mark}]", "", text)
     if mark == ",":
         text = "" if "." in text else text.replace(",", ".")
-    return _cells._number(text)
+    return parse_number(text)
 
 
 def _plain(cells: Array) -> Array | None:
@@ -165,9 +165,7 @@ def quantity(cells: Array) -> str | None:
     measured = len(figures) >= 3 * (len(values) - len(figures)) and not all(
         re.fullmatch(r"[+-]?\d+(\.0)?", v) for v in figures
     )
-    if measured or (
-        len(figures) > 10 and _cells.is_numeric(pd.Series(strings(cells), dtype=object))
-    ):
+    if measured or (len(figures) > 10 and is_numeric(pd.Series(strings(cells), dtype=object))):
         return "number"
     return None
 
@@ -181,8 +179,6 @@ def names_rows(cells: Array, name: str, kind: str) -> bool:
     if 2 * len(found) < len(written) - (written.count("") if "" in found else 0):
         return False  # The quick answer, for most columns.
     if kind == "number" and (values := _plain(cells)) is not None:
-        return bool(np.isfinite(values).all()) and _infer._numbers_rows(
-            pd.Series(values), values, name
-        )
+        return bool(np.isfinite(values).all()) and is_identifier(pd.Series(values), values, name)
     column = pd.Series([text or None for text in strings(cells)], dtype=object)
-    return kind != "number" and _infer._numbers_rows(column, None, name)
+    return kind != "number" and is_identifier(column, None, name)

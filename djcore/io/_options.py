@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Literal
 
 from .._choices import FORMATS
+from .._limits import MAX_EXPANSION, memory_limit, parse_size
 from ._data import Schema, is_schema
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
@@ -39,7 +37,7 @@ class Options:
     max_record_size: int = 64 << 20
     max_depth: int = 64
     max_classes: int = 100_000
-    max_expansion: int = 200
+    max_expansion: int = MAX_EXPANSION
     max_memory: int = 0
     temp_dir: Any = None
 
@@ -71,13 +69,13 @@ class Options:
                 self.encoding = codecs.lookup(self.encoding).name
             except LookupError:
                 raise ValueError(f"--encoding {self.encoding!r} is no known encoding.") from None
-        self.max_record_size = _bytes(self.max_record_size)
-        self.max_memory = _bytes(self.max_memory) or _machine_memory()
+        self.max_record_size = parse_size(self.max_record_size)
+        self.max_memory = memory_limit(self.max_memory)
         for name in vars(self):
             value, least = getattr(self, name), int(name != "skip_lines")
             is_count = name.startswith(("max_", "skip_"))
             if is_count and not (isinstance(value, Integral) and int(value) >= least):
-                unit = ", or a size such as 512M" * (name in ("max_memory", "max_record_size"))
+                unit = ", or a size such as 512M" * (name == "max_record_size")
                 raise ValueError(
                     f"{_flag(name)} must be a whole number, {least} or more{unit}; got {value!r}."
                 )
@@ -98,25 +96,4 @@ def _is_name(value: Any) -> bool:
 
 
 def _flag(name: str) -> str:
-    return "--memory" if name == "max_memory" else "--" + name.replace("_", "-")
-
-
-def _bytes(value: Any) -> Any:
-    """Sizes may be written as 512M or 1.5GiB."""
-    written = value.upper() if isinstance(value, str) else ""
-    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?([KMGT]?)I?B?", written)
-    return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else value
-
-
-def _machine_memory() -> int:
-    """The least of the machine's memory, its container's and this process's."""
-    limits = []
-    with contextlib.suppress(AttributeError, ImportError, OSError, ValueError):
-        import resource
-
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min((limit for limit in limits if limit > 0), default=16 << 30)
+    return "--" + name.replace("_", "-")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ._chunks import BLOCK, Chunk, Origin, objects
 from ._json import as_chunk
 from ._streams import Stream

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ._chunks import BLOCK
 from ._converting import Converter, Piece
 from ._data import Data, Schema

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .._kernels.arrays import Array
-from ..text._prose import TEXTS, is_prose
+from .._errors import listed, quoted, warn
+from .._kernels import Array
+from ..text import TEXTS, is_prose
 from ._chunks import Origin, objects
-from ._errors import listed, quoted, warn
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, Names, fold
 from ._values import NUMBER, canonical, distinct, is_tidy, strings
 

@@ -13,8 +13,9 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from ._chunks import BLOCK, FREE_EXPANSION, Origin
-from ._errors import DataError
+from .._errors import DataError
+from .._limits import FREE_EXPANSION
+from ._chunks import BLOCK, Origin
 
 _PACKINGS = {
     rb"\x1f\x8b": "gzip",

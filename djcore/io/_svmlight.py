@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._errors import quoted
+from .._kernels import Array
 from ._chunks import Chunk, Origin, objects
-from ._errors import quoted
 from ._lines import Lines
 from ._values import several
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._errors import listed
+from .._kernels import Array
 from ._chunks import Chunk
-from ._errors import listed
 
 # Not 007, 1.10 or 2E101: those are codes.
 _WHOLE = re.compile(r"([+-]?)(0|[1-9][0-9]*)(\.0*)?")

@@ -13,14 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels import passes
-from .._kernels.arrays import Array
-from .._kernels.threads import Team, check_jobs, slices
-from ..sources._dataset import Dataset, Header, as_dataset, reorder
-from ..training.checkpoint import Checkpoint
-from ..training.monitor import Monitor
+from .._data import Dataset, Header, as_dataset, reorder
+from .._inference import log_normalized
+from .._kernels import Array, Team, check_jobs, passes, slices
+from .._settings import check_count, check_number
+from .._solvers import Checkpoint, Monitor
 from . import _lazy
-from ._settings import check_count, check_number
 
 # Prediction holds about this many scores on each thread at a time.
 _SCORES_A_BLOCK = 1 << 20
@@ -156,12 +154,6 @@ class Estimator(OnColumns):
             converged_=monitor.reason != "max_iter",
             history_=np.array(monitor.history),
         )
-
-
-def log_normalized(scores: Array, team: Team) -> Array:
-    # Subtracting the maximum first is exact, however large the scores are.
-    scores = scores - scores.max(axis=1, keepdims=True)
-    return scores - passes.logsumexp(scores, team)[:, None]
 
 
 class Classifier(ClassifierMixin, Estimator):

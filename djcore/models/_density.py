@@ -12,20 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import sources as _sources
 from .._choices import SOURCES
-from .._kernels import passes
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
-from ..sources import Categorical, Source, Text
-from ..sources._dataset import Dataset, Header
-from ..sources._infer import choose
-from ..sources._layout import Layout
-from ..sources._source import Binding, Weighted
-from ..training.fitting import Solution
-from ..training.objective import Objective
+from .._data import Dataset, Examples, Header, Layout, Weighted
+from .._inference import log_normalized
+from .._kernels import Array, Team, passes
+from .._settings import check_count, generator
+from .._solvers import Solution
+from ..sources import Binding, Categorical, Source, Text, infer_sources
+from ..training import Objective
 from . import _lazy
-from ._base import Estimator, log_normalized
-from ._examples import Examples
-from ._settings import check_count, generator
+from ._base import Estimator
 
 _NAMED = {name: getattr(_sources, name.title()) for name in SOURCES}
 
@@ -43,7 +38,7 @@ def _listed(sources: Any) -> list[Source]:
 
 def new_sources(sources: Any, typical: Callable[[], Weighted]) -> list[Source]:
     if isinstance(sources, str) and sources == "infer":
-        return choose(*typical())
+        return infer_sources(*typical())
     return [clone(source) for source in _listed(sources)]
 
 

@@ -9,11 +9,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels import passes
-from .._kernels.arrays import Array
-from .._kernels.parts import DensePart, Part
-from .._kernels.threads import Team
-from ..sources._normal_diagonal import DiagonalFamily
+from .._families import DiagonalFamily
+from .._kernels import Array, Team, passes
+from .._linalg import DensePart, Part
 from ._density import Density
 
 # Keeps the whitened scores of a component with no weight finite.

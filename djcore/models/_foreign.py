@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._families import DELETE, INSERT, MATCH, MOST_COLUMNS, Tables
+from .._kernels import Array
 from ..sequences import _Alphabet
-from ..training.profiles import DELETE, INSERT, MATCH, MOST_COLUMNS, Tables
 
 
 def _distributions(name: str, values: Any, shape: tuple[int, ...]) -> Array:

@@ -8,14 +8,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.local import alone
-from .._kernels.threads import Team
+from .._data import Layout, Weighted, as_dataset
+from .._families import FLOOR, Regularizer
+from .._kernels import Team
+from .._shards import alone
 from ..sources import Gaussian
-from ..sources._dataset import as_dataset
-from ..sources._family import Regularizer
-from ..sources._layout import Layout
-from ..sources._normal import FLOOR
-from ..sources._source import Weighted
 
 
 def gaussian_mixture(model: Any, team: Team) -> tuple[Gaussian, dict[str, Any]]:

@@ -5,18 +5,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.arrays import Array
+from .._families import MOST_STATES, Markov, markov_logits, random_markov_logits
+from .._kernels import Array
+from .._settings import check_count, check_number
 from ..sequences import _Alphabet
-from ..training import markov
-from ..training.markov import Markov
 from ._foreign import hmmlearn_tables
 from ._sequential import SequenceModel
-from ._settings import check_count, check_number
 
 
 def _check_states(n_states: Any) -> int:
-    if check_count("n_states", n_states) > markov.MOST_STATES:
-        raise ValueError(f"n_states may be {markov.MOST_STATES} at most; got {n_states}.")
+    if check_count("n_states", n_states) > MOST_STATES:
+        raise ValueError(f"n_states may be {MOST_STATES} at most; got {n_states}.")
     return int(n_states)
 
 
@@ -99,7 +98,7 @@ class HMM(SequenceModel):
         shares = np.bincount(which, weights) / weights.sum()
 
         def start(rng: np.random.Generator) -> Markov:
-            theta = markov.random_start(n_states, data.composition(weights, len(alphabet)), rng)
+            theta = random_markov_logits(n_states, data.composition(weights, len(alphabet)), rng)
             return Markov(theta, n_states, len(alphabet), lengths, shares)
 
         fitted = self.warm_start and hasattr(self, "parameters_")
@@ -131,7 +130,7 @@ class HMM(SequenceModel):
         letters = _Alphabet(alphabet)
         start, transitions, emissions = hmmlearn_tables(model, letters)
         return cls(_check_states(len(start)), alphabet=alphabet)._adopt(
-            parameters_=markov.join(start, transitions, emissions),
+            parameters_=markov_logits(start, transitions, emissions),
             _alphabet=letters.name,
             _n_states=len(start),
             _lengths=np.array([check_count("length", length)]),

@@ -7,29 +7,32 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import passes
-from .._kernels.arrays import Array
-from .._kernels.local import alone
-from .._kernels.shards import Shards
-from .._kernels.threads import Team
-from ..sources import Bernoulli, Source
-from ..sources._dataset import Dataset, Header
-from ..sources._family import Discrete, Regularizer
-from ..sources._source import Binding, weights_of
-from ..training import fitting
-from ..training.block import class_scores
-from ..training.monitor import Monitor
-from ..training.objective import Objective, Term
-from ..training.targets import Census, Targets
-from . import _auto, _lazy, _unlabeled
-from ._base import Classifier, log_normalized
-from ._blocks import examples
-from ._calibration import Calibration
+from .._data import (
+    Census,
+    Dataset,
+    Examples,
+    Header,
+    Labels,
+    Targets,
+    by_class,
+    examples,
+    is_marked,
+    row_weights,
+    weights_of,
+)
+from .._families import Discrete, Regularizer
+from .._fitting import default_settings
+from .._inference import Calibration, Explanation, class_scores, explain, log_normalized
+from .._kernels import Array, Team, passes
+from .._settings import check_choice, check_count, check_number, generator, is_auto
+from .._shards import Shards, alone
+from .._solvers import Monitor
+from .._solvers import selection as fitting
+from ..sources import Bernoulli, Binding, Source
+from ..training import Objective, Term
+from . import _lazy, _unlabeled
+from ._base import Classifier
 from ._differentiable import Differentiable
-from ._examples import Examples
-from ._explain import Explanation, explain
-from ._labels import Labels, by_class, is_marked, row_weights
-from ._settings import check_choice, check_count, check_number, generator, is_auto
 
 
 class Problem(NamedTuple):
@@ -261,7 +264,7 @@ class JointDensityClassifier(Classifier, Differentiable):
 
     def _objective(self, problem: Problem, team: Team) -> Objective:
         _, _, sources, bindings, targets, census = problem
-        rules = _auto.choose([binding.scale for binding in bindings], census)
+        rules = default_settings([binding.scale for binding in bindings], census)
         given = [_for_each(name, getattr(self, name), len(sources)) for name in ("C", "alpha")]
 
         def setting(given: Any, automatic: float) -> float:

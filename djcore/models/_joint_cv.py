@@ -8,16 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._kernels.threads import Team
-from ..sources._dataset import Dataset, as_dataset
-from ._calibration import Calibration
+from .._data import Dataset, Examples, Labels, as_dataset, read_labels, row_weights
+from .._inference import Calibration
+from .._kernels import Team
+from .._settings import check_count, check_number, generator, is_auto
+from .._tuning import folds
 from ._density import new_sources
-from ._examples import Examples
-from ._folds import folds
 from ._joint import JointDensityClassifier
-from ._labels import Labels, read_labels, row_weights
 from ._search import Search
-from ._settings import check_count, check_number, generator, is_auto
 from ._space import SEARCHED, Setting, Space
 from ._trials import Trials, without_idle
 

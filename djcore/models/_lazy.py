@@ -11,12 +11,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.arrays import Array
-from .._kernels.checks import float_type
-from .._kernels.lazy import is_dask
-from .._kernels.shards import Batch
-from .._kernels.threads import Team
-from ._labels import is_marked, row_weights
+from .._data import is_marked, row_weights
+from .._kernels import Array, Team
+from .._linalg import float_type
+from .._shards import Batch, is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -35,7 +33,7 @@ def blockwise(empty: Callable[[Any, Any], Any]) -> Callable[[Method], Method]:
 
 
 def _lazily(model: Any, name: str, empty: Callable[[Any, Any], Any], X: Any) -> Any:
-    from ..training.cluster.mapping import map_rows
+    from .._shards import map_rows
 
     check_is_fitted(model)
     shape: Any = X.shape if hasattr(X, "numblocks") else ()
@@ -114,7 +112,7 @@ def likelihood(model: Any, X: Any, sample_weight: Any) -> tuple[float, float]:
 def _total(
     results: Any, y: Any, sample_weight: Any, function: Callable[..., Any], *args: Any
 ) -> tuple[float, float]:
-    from ..training.cluster.batches import dask_batches
+    from .._shards import dask_batches
 
     with Team() as team:
         total, weight = dask_batches(results, y, sample_weight, team).total(function, *args)

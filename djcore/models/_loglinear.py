@@ -6,19 +6,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.layout import ColumnGroups
-from .._kernels.matrix import SparseMatrix
-from .._kernels.threads import Team
-from ..sources._family import Regularizer
-from ..sources._linear import LinearScorer, bind_linear
-from ..sources._source import Weighted
-from ..training import em, fitting, starts
-from ..training.objective import Objective, Term
+from .._data import Weighted, examples
+from .._families import LinearScorer, Regularizer
+from .._kernels import Array, Team
+from .._linalg import ColumnGroups, SparseMatrix
+from .._settings import check_choice, check_number
+from .._solvers import em, starts
+from .._solvers import selection as fitting
+from ..sources import bind_linear
+from ..training import Objective, Term
 from . import _lazy
 from ._base import Classifier
-from ._blocks import examples
-from ._settings import check_choice, check_number
 
 _VAST = 1 << 24
 

@@ -7,19 +7,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import DensityMixin
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
-from ..sources._family import Regularizer
-from ..training import em, fitting, starts
-from ..training.block import Block
-from ..training.monitor import Monitor
-from ..training.objective import Objective, Term
-from . import _auto, _lazy
-from ._blocks import examples
+from .._data import examples, row_weights
+from .._families import Regularizer
+from .._fitting import density_alpha
+from .._kernels import Array, Team
+from .._settings import check_count, check_number, generator, is_auto
+from .._solvers import Monitor, em, starts
+from .._solvers import selection as fitting
+from ..training import Block, Objective, Term
+from . import _lazy
 from ._differentiable import Differentiable
 from ._from_sklearn import gaussian_mixture
-from ._labels import row_weights
-from ._settings import check_count, check_number, generator, is_auto
 
 # A warm start is sound if each component keeps this much of its share of the rows.
 _KEPT_SHARE = 0.1
@@ -124,7 +122,7 @@ class Mixture(DensityMixin, Differentiable):
             sources, bindings = self._bind(given, n_components, team)
             terms = []
             for family, data, scale in bindings:
-                alpha = _auto.density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
+                alpha = density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
                 terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
             # One class owns every component.
             objective = Objective(

@@ -6,20 +6,26 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.arrays import Array
+from .._families import (
+    Profiles,
+    amino_acid_frequencies,
+    flatten_profiles,
+    floored_log,
+    profile_prior,
+    seed_profiles,
+    substitution_odds,
+)
+from .._kernels import Array
+from .._settings import check_count, check_number, is_auto
 from ..sequences import _Alphabet, _Sequences
-from ..training import amino_acids, profile_starts, profiles
-from ..training.baum_welch import floored_log
-from ..training.profiles import Profiles
 from ._foreign import hmmer_tables
 from ._sequential import SequenceModel
-from ._settings import check_count, check_number, is_auto
 
 
 def _chance(alphabet: _Alphabet, data: _Sequences, weights: Array) -> tuple[Array, Array]:
     """The background, and the odds that one letter replaces another in a relative."""
     if alphabet.name == "protein":
-        return amino_acids.background(), amino_acids.substitution_odds()
+        return amino_acid_frequencies(), substitution_odds()
     counts = data.composition(weights, len(alphabet)) + 1
     background = counts / counts.sum()
     return background, 1 + np.diag(1 / background)
@@ -133,7 +139,7 @@ class ProfileHMM(SequenceModel):
         chance = _chance(alphabet, data, weights)
 
         def start(rng: np.random.Generator) -> Profiles:
-            seeded = profile_starts.seeded(data, weights, n_components, length, *chance, rng)
+            seeded = seed_profiles(data, weights, n_components, length, *chance, rng)
             return Profiles(seeded.theta, seeded.lengths, seeded.background, sharing)
 
         warm = (
@@ -144,7 +150,7 @@ class ProfileHMM(SequenceModel):
         )
         density, monitor = self._train(
             start,
-            lambda density: profile_starts.prior(density, alpha, float(self.transition_alpha)),
+            lambda density: profile_prior(density, alpha, float(self.transition_alpha)),
             self._density(sharing) if warm else None,
             data,
             weights,
@@ -179,7 +185,7 @@ class ProfileHMM(SequenceModel):
         alphabet, background, parts = hmmer_tables(hmm, flank)
         lengths = np.array([len(part.emissions) for part in parts])
         return cls(n_components=len(parts), alphabet=alphabet)._adopt(
-            parameters_=floored_log(profiles.join(np.full(len(parts), 1 / len(parts)), parts)),
+            parameters_=floored_log(flatten_profiles(np.full(len(parts), 1 / len(parts)), parts)),
             lengths_=lengths,
             background_=background,
             _alphabet=alphabet,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..text._vocabulary import NoTerms
+from ..text import NoTerms
 from ._space import Path, Setting
 from ._trials import OutOfTime, Trials, iteration_work
 

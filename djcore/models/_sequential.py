@@ -12,15 +12,14 @@ from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
+from .._data import row_weights
+from .._families import SequenceDensity, floored_log
+from .._families import sequence as baum_welch
+from .._kernels import Array, Team
+from .._settings import check_count, generator
+from .._solvers import D, Monitor
 from ..sequences import _Alphabet, _Sequences
-from ..training import baum_welch
-from ..training.baum_welch import D, SequenceDensity
-from ..training.monitor import Monitor
 from ._base import Estimator
-from ._labels import row_weights
-from ._settings import check_count, generator
 
 
 class SequenceModel(DensityMixin, Estimator):
@@ -77,7 +76,7 @@ class SequenceModel(DensityMixin, Estimator):
                 pseudo = prior(density)
                 density = baum_welch.minimize(density, data, weights, pseudo, monitor, team)
                 # Measured from the prior's peak, so that models of different sizes compare.
-                peak = pseudo @ baum_welch.floored_log(density.shares(pseudo))
+                peak = pseudo @ floored_log(density.shares(pseudo))
                 runs.append((monitor.history[-1] + peak, density, monitor))
         return min(runs, key=lambda run: run[0])[1:]
 

@@ -9,17 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
+from .._data import Dataset, Examples, Labels, Targets
+from .._fitting import Rule, default_settings
+from .._kernels import Array, Team
+from .._settings import is_auto
 from ..sources import Source, Text
-from ..sources._dataset import Dataset
 from ..text import Vectorizer
-from ..training.targets import Targets
-from . import _auto
-from ._examples import Examples
 from ._joint import JointDensityClassifier, Problem
-from ._labels import Labels
-from ._settings import is_auto
 
 SEARCHED = ("C", "generative_weight", "alpha", "margin", "n_components")
 _FEATURES: dict[str, dict[str, Any]] = {
@@ -88,7 +84,7 @@ class Space:
             labels.codes[labelled], labels.weights[labelled], len(self._classes)
         )
         self._counts = np.bincount(labels.codes[labelled], minlength=len(self._classes))
-        self._rules: dict[int, list[_auto.Rule]] = {}
+        self._rules: dict[int, list[Rule]] = {}
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
     def start(self) -> Setting:
@@ -135,7 +131,7 @@ class Space:
         if setting.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
             scales = [binding.scale for binding in problem.bindings]
-            self._rules[setting.n_components] = _auto.choose(scales, problem.census)
+            self._rules[setting.n_components] = default_settings(scales, problem.census)
         rules = self._rules[setting.n_components]
         sources = self._unfitted(setting)
         params: dict[str, Any] = {

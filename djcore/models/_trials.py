@@ -11,16 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
-from ..sources._dataset import Dataset
-from ..training.fitting import Solution
-from ..training.monitor import Monitor
-from ..training.objective import Objective
+from .._data import Dataset, Labels
+from .._inference import Calibration
+from .._kernels import Array, Team
+from .._solvers import Monitor, Solution
+from .._tuning import calibrate
+from ..training import Objective
 from ._base import Classifier
-from ._calibration import Calibration, calibrate
 from ._joint import JointDensityClassifier, Problem
-from ._labels import Labels
 from ._space import Setting, Space
 
 # Settings can be told apart long before their fits converge.

@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.base import clone
 
-from .._kernels.arrays import Array
-from .._kernels.local import alone
-from .._kernels.threads import Team
+from .._data import Dataset, Targets, Weighted
+from .._fitting import guessing_alpha
+from .._inference import class_scores
+from .._kernels import Array, Team
+from .._shards import alone
+from .._solvers import Monitor
+from .._tuning import unlabeled
 from ..sources import Text
-from ..sources._dataset import Dataset
-from ..sources._source import Weighted
-from ..training import unlabeled
-from ..training.block import class_scores
-from ..training.monitor import Monitor
-from ..training.targets import Targets
-from . import _auto
 from ._density import new_sources
 
 if TYPE_CHECKING:
@@ -71,7 +68,7 @@ def guesses(
             binding.family.log_prob(point, data, team, joint, True)
         return class_scores(joint, targets.edges, team)
 
-    alphas = [_auto.guessing_alpha(binding.scale) for binding in problem.bindings]
+    alphas = [guessing_alpha(binding.scale) for binding in problem.bindings]
     with warnings.catch_warnings():
         # The final fit gives any warning that is true of the user's rows.
         warnings.simplefilter("ignore")

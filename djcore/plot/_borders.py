@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ._canvas import axes, colors, legend, literal, write
 from ._strings import shortened
 from ._tally import encode

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from ..models._settings import check_count
+from .._kernels import Array
+from .._settings import check_count
 from ._canvas import axes, colors, size_of, width_of, write
 from ._strings import shortened
 from ._topics import check_has, heaviest, markers, titles

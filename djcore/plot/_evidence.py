@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._kernels.arrays import Array
-from ..models._explain import explain
+from .._inference import explain
+from .._kernels import Array
 from ..sources import Text
 from ..text import Vectorizer
 

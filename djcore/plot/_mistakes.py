@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..fisher._rows import take_rows
+from ..fisher import take_rows
 from ._evidence import Evidence, Passage, gather
 from ._strings import escaped, number, printable
 from ._tally import Tally

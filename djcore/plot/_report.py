@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..fisher._rows import count_rows, indexable
+from ..fisher import count_rows, indexable
 from . import _scores
 from ._mistakes import mistakes
 from ._strings import escaped

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ._strings import escaped
 from ._tally import Tally
 

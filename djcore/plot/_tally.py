@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._kernels.arrays import Array
-from ..fisher._rows import count_rows, take_rows
+from .._kernels import Array
+from ..fisher import count_rows, take_rows
 
 # Probabilities are held for this many cells, or rows, at a time.
 _CELLS = 1 << 22

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.arrays import Array
+from .._kernels import Array
 from ..sources import Categorical, Gaussian, Source
 from ._strings import number, shortened
 

@@ -4,10 +4,11 @@ from ._bernoulli import Bernoulli
 from ._categorical import Categorical
 from ._dirichlet import Dirichlet
 from ._gaussian import Gaussian
-from ._infer import infer
+from ._infer import infer, infer_sources
+from ._linear import bind_linear
 from ._multinomial import Multinomial
 from ._poisson import Poisson
-from ._source import Source
+from ._source import Binding, Scale, Source
 from ._text import Text
 
 __all__ = [

@@ -10,15 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._kernels.arrays import Array
-from .._kernels.layout import arrange
-from .._kernels.shards import Shards
-from .._kernels.tally import Tally
-from .._kernels.threads import Team
-from . import _bins, _cells
-from ._dataset import Cells, Dataset
-from ._one_hot import CategoricalFamily, OneHot
-from ._source import Binding, Scale, Source, Weighted, rows_of
+from .._data import (
+    Cells,
+    Dataset,
+    Weighted,
+    bin_edges,
+    distinct_values,
+    is_numeric,
+    rows_of,
+    spelling,
+)
+from .._families import CategoricalFamily, OneHot
+from .._kernels import Array, Team
+from .._linalg import Tally, arrange
+from .._shards import Shards
+from ._source import Binding, Scale, Source
 
 # Across shards, bins are exact up to this many distinct numbers in a column.
 _MOST_NUMBERS = 1 << 17
@@ -69,7 +75,7 @@ class Categorical(Source):
         if n_bins:
             binned = np.any(shards.each(_are_numbers, self.columns_), axis=0)
         found = [
-            _bins.cut(seen, n_bins) if isinstance(seen, Tally) else (None, _in_order(seen.values))
+            bin_edges(seen, n_bins) if isinstance(seen, Tally) else (None, _in_order(seen.values))
             for seen in shards.total(_values, self.columns_, binned)
         ]
         self.bin_edges_, self.categories_ = (list(part) for part in zip(*found, strict=True))
@@ -173,7 +179,7 @@ def _numbers(dataset: Dataset, position: int) -> Array:
 
 
 def _are_numbers(shard: Weighted, team: Team, positions: Array) -> list[bool]:
-    return [_cells.is_numeric(shard.rows.column(position)) for position in positions]
+    return [is_numeric(shard.rows.column(position)) for position in positions]
 
 
 def _values(shard: Weighted, team: Team, positions: Array, binned: Array) -> list[Tally | _Values]:
@@ -192,7 +198,7 @@ def _totals(shard: Weighted, team: Team) -> tuple[Array, float]:
 
 
 def _distinct(dataset: Dataset, position: int) -> tuple[Array, Array]:
-    codes, values = _cells.distinct(dataset.column(position))
+    codes, values = distinct_values(dataset.column(position))
     if values.dtype.kind == "f" and np.isinf(values).any():
         row = int(np.argmax(codes == np.argmax(np.isinf(values))))
         raise dataset.error("X contains infinity", row, position, values[codes[row]])
@@ -213,10 +219,10 @@ def _look_up(values: Array, known: Array) -> Array:
     exact = {value: k for k, value in enumerate(known.tolist())}
     found = np.array([exact.get(value, -1) for value in values.tolist()], np.intp)
     if (found < 0).any():
-        texts = {_cells.spelling(v): k for v, k in exact.items() if isinstance(v, str)}
-        others = {_cells.spelling(v): k for v, k in exact.items() if not isinstance(v, str)}
+        texts = {spelling(v): k for v, k in exact.items() if isinstance(v, str)}
+        others = {spelling(v): k for v, k in exact.items() if not isinstance(v, str)}
         for k in np.flatnonzero(found < 0):
             # Two strings that differ are two categories, even "07" and "7".
             table = others if isinstance(values[k], str) else texts
-            found[k] = table.get(_cells.spelling(values[k]), -1)
+            found[k] = table.get(spelling(values[k]), -1)
     return found

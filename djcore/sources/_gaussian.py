@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.shards import Shards
-from .._kernels.threads import Team
-from ._normal import Moments, Standard, Standardizer, as_array
-from ._normal_correlated import CorrelatedFamily
-from ._normal_diagonal import DiagonalFamily
-from ._source import Binding, Scale, Source, Weighted
+from .._data import Weighted
+from .._families import CorrelatedFamily, DiagonalFamily, Moments, Standard, Standardizer, as_array
+from .._kernels import Array, Team
+from .._shards import Shards
+from ._source import Binding, Scale, Source
 
 # A covariance matrix takes memory in the square of this, and time in the cube.
 _MOST_CORRELATED = 4096

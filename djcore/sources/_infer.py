@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
-from ..text._prose import TEXTS, is_prose
-from . import _cells
+from .._data import Dataset, Documents, as_dataset, is_identifier, is_numeric, stray_word
+from .._kernels import Array, Team
+from ..text import TEXTS, is_prose
 from ._categorical import Categorical
-from ._dataset import Dataset, Documents, as_dataset
 from ._gaussian import Gaussian
 from ._multinomial import Multinomial
 from ._source import Source
 from ._text import Text
 
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|idx|index|row|rownames?|key|no|unnamed: \d+))|.*[a-z]I[dD]"
-)
-_FEWEST_ROWS_FOR_ID = 8
 # With fewer rows, bins lose more to noise than they gain in shape.
 _ROWS_FOR_BINS = 3000
 _MOST_SKEW = 3.0
@@ -37,29 +30,7 @@ def infer(X: Any) -> list[Source]:
     """
     with Team() as team:
         dataset = as_dataset(X, team)
-        return choose(dataset, np.ones(dataset.n_rows))
-
-
-def _numbers_rows(column: pd.Series, numbers: Array | None, label: Any) -> bool:
-    """Whether a column holds a serial number or a name for each row, and nothing else."""
-    known = column.dropna()
-    n_distinct = len(_cells.distinct(known)[1])
-    named = isinstance(label, str) and bool(_ID_NAME.fullmatch(label))
-    # Rows are often repeated, by accident or by oversampling.
-    if n_distinct < max(_FEWEST_ROWS_FOR_ID, (0.5 if named else 0.9) * len(known)):
-        return False
-    if numbers is None:
-        return True
-    values = np.unique(numbers[~np.isnan(numbers)])
-    if len(values) < _FEWEST_ROWS_FOR_ID or (values != np.round(values)).any():
-        return False
-    steps = np.diff(values)
-    if named or (steps == steps[0]).all():
-        return True
-    # Measurements this close together would all but surely have repeated more values.
-    expected_repeats = len(known) ** 2 / (2 * (np.ptp(values) + 1))
-    crowded = expected_repeats >= 8 + 4 * (len(known) - n_distinct)
-    return bool(crowded and _cells.number_kind(column).kind not in "Mm")
+        return infer_sources(dataset, np.ones(dataset.n_rows))
 
 
 def _is_text(column: pd.Series, label: Any) -> bool:
@@ -72,7 +43,7 @@ def _is_text(column: pd.Series, label: Any) -> bool:
     return is_prose([cell for cell in cells if cell], named)
 
 
-def choose(dataset: Dataset, weights: Array, *, alone: bool = True) -> list[Source]:
+def infer_sources(dataset: Dataset, weights: Array, *, alone: bool = True) -> list[Source]:
     """Unless `alone`, other columns have sources already, so these may get none."""
     if isinstance(dataset, Documents):
         return [Text()]
@@ -86,18 +57,18 @@ def choose(dataset: Dataset, weights: Array, *, alone: bool = True) -> list[Sour
         column = dataset.column(position)
         key = names[position] if names is not None and unique_names else position
         numbers = None
-        if _cells.is_numeric(column):
+        if is_numeric(column):
             numbers = dataset.numbers(np.array([position]), "infer").dense()[:, 0]
         elif _is_text(column, key):
             texts.append(key)
             continue
-        elif (stray := _cells.stray_word(column)) is not None:
+        elif (stray := stray_word(column)) is not None:
             warnings.warn(
                 f"The {dataset.label(position)} looks like numbers, but holds {stray!r:.40}, so it "
                 "is taken as text. Convert it to numbers, or to the dtype 'category'.",
                 stacklevel=4,
             )
-        if _numbers_rows(column, numbers, None if names is None else names[position]):
+        if is_identifier(column, numbers, None if names is None else names[position]):
             warnings.warn(
                 f"The {dataset.label(position)} only numbers or names the rows, so it is left out. "
                 "To use it, list the sources yourself.",

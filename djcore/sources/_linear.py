@@ -5,71 +5,18 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from .._kernels import blocks, passes
-from .._kernels.arrays import Array
-from .._kernels.matrix import DenseMatrix, Matrix, SparseMatrix
-from .._kernels.shards import Shards, tree
-from .._kernels.tally import Tally
-from .._kernels.threads import Team
-from ._dual import LinearFollower
-from ._family import MANY_ROWS, Regularization, Regularizer, Statistics
-from ._source import Weighted, rows_of
-from ._survey import lay_out
-from ._tabular import Rows, TablePoint, TableScorer
+from .._data import Weighted, rows_of
+from .._families import MANY_ROWS, LinearScorer, Rows, outlier_weights
+from .._kernels import Array, Team
+from .._linalg import DenseMatrix, SparseMatrix, Tally
+from .._shards import Shards, tree
+from ._column_stats import lay_out
 
 # Subtracting a mean from the sum loses digits in proportion to mean / spread. Beyond this
 # ratio it is subtracted from a copy of the data. Such a column has almost no zeros to fill.
 _FARTHEST_MEAN = 10.0
 # A row counts for at most this many times the median row's sum of squares.
 _LARGEST_ROW = 100.0
-
-
-class LinearScorer(TableScorer):
-    """Scores are `(x - mean) @ theta`. Centring keeps the intercept from slowing the solver."""
-
-    link = blocks.LINK_CONSTANT
-    #: The mean of each merged column.
-    centre: Array
-    #: The share of each merged column's mean square that is variance.
-    spread: Array
-    #: A row with a larger sum of squares has that much less say in the centre and the scaling.
-    trusted: float
-    #: The least say of any training row.
-    least_trust: float
-
-    def at(self, theta: Array, team: Team) -> TablePoint:
-        table = self.table(theta)
-        offsets = passes.column_sums(table.theta, table.base, team)
-        return TablePoint(table, offsets, np.zeros((2, self.n_components)))
-
-    def gradient(
-        self, point: TablePoint, statistics: Statistics, reg: Regularizer, team: Team, out: Array
-    ) -> Regularization:
-        counts, mass = statistics
-        squares = point.table.gradient(counts, mass, reg.ridge, 0, team, out.reshape(counts.shape))
-        return Regularization(0, reg.ridge * squares / 2)
-
-    def curvature(
-        self, point: TablePoint, data: Rows, H: Array, mass: Array, reg: Regularizer, team: Team
-    ) -> Array:
-        if self.least_trust < 1:
-            H = H * _trust(data.matrix, self.trusted, team).astype(H.dtype)[:, None]
-        out = self.squares(data, H, team)
-        out *= self.spread[:, None]
-        out += reg.ridge * self.copies[:, None]
-        return out.ravel()
-
-    def can_follow(self, data: Rows, reg: Regularizer) -> bool:
-        return True
-
-    def follower(
-        self, data: Rows, classes: Array, weights: Array, reg: Regularizer, team: Team
-    ) -> LinearFollower:
-        return LinearFollower(self, reg)
-
-
-def _trust(X: Matrix, trusted: float, team: Team) -> Array:
-    return trusted / np.maximum(X.row_sums(team, squared=True), trusted)
 
 
 def _sizes(shard: Weighted, team: Team) -> tuple[Tally, float, bool, int]:
@@ -81,7 +28,7 @@ def _sizes(shard: Weighted, team: Team) -> tuple[Tally, float, bool, int]:
 
 def _sums(shard: Weighted, team: Team, trusted: float | None) -> tuple[float, Array, Array]:
     X, say = shard.rows.matrix, shard.weights
-    say = say if trusted is None else say * _trust(X, trusted, team)
+    say = say if trusted is None else say * outlier_weights(X, trusted, team)
     return say.sum(), X.column_sums(say, team), X.column_sums(say, team, squared=True)
 
 

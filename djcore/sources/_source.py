@@ -12,11 +12,10 @@ import numpy as np
 from scipy.special import kl_div
 from sklearn.base import BaseEstimator
 
-from .._kernels.arrays import Array
-from .._kernels.shards import Shards
-from .._kernels.threads import Team
-from ._dataset import Cells, Dataset, Header
-from ._family import Family, Regularizer
+from .._data import Cells, Dataset, Header, Weighted
+from .._families import Family, Regularizer
+from .._kernels import Array, Team
+from .._shards import Shards
 
 
 class Scale(NamedTuple):
@@ -33,21 +32,6 @@ class Scale(NamedTuple):
     observed: float = 1.0
     #: The share of the statistics that some row has.
     used: float = 1.0
-
-
-class Weighted(NamedTuple):
-    """One shard's rows, in any form, and their weights."""
-
-    rows: Any
-    weights: Array
-
-
-def rows_of(shard: Weighted, team: Team) -> Any:
-    return shard.rows
-
-
-def weights_of(shard: Any, team: Team) -> Any:
-    return shard.weights
 
 
 class Binding(NamedTuple):

@@ -10,17 +10,14 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from .._kernels.arrays import Array
-from .._kernels.checks import checked_csr
-from .._kernels.local import alone
-from .._kernels.matrix import Matrix, SparseMatrix
-from .._kernels.shards import Shards
-from .._kernels.threads import Team
-from ..text import Vectorizer, _sharded
-from ..text._vocabulary import NoTerms
-from ._dataset import Cells, Dataset
-from ._multinomial import Multinomial, MultinomialFamily
-from ._source import Binding, Source, Weighted, weights_of
+from .._data import Cells, Dataset, Weighted, weights_of
+from .._families import MultinomialFamily
+from .._kernels import Array, Team
+from .._linalg import Matrix, SparseMatrix, checked_csr
+from .._shards import Shards, alone
+from ..text import NoTerms, Vectorizer, fit_transform_shards
+from ._multinomial import Multinomial
+from ._source import Binding, Source
 
 
 class Text(Multinomial):
@@ -63,7 +60,7 @@ class Text(Multinomial):
         documents = shards.map(self._documents_of)
         if isinstance(vectorizer, Vectorizer):
             try:
-                matrices = _sharded.fit_transform(vectorizer, documents, team)
+                matrices = fit_transform_shards(vectorizer, documents, team)
             except NoTerms:
                 if self.vectorizer is not None:
                     raise

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import documents
-from .._kernels.lazy import refuse_dask
+from .._shards import refuse_dask
 
 # A piece of this many characters takes a thread a millisecond or more.
 _PIECE = 1 << 17

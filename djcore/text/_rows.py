@@ -9,9 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._kernels import terms, weights
-from .._kernels.arrays import Array
-from .._kernels.threads import Team
+from .._kernels import Array, Team, terms, weights
 from . import _unicode
 from ._input import batches
 from ._settings import Settings

@@ -15,11 +15,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from .._kernels import weights
-from .._kernels.arrays import Array
-from .._kernels.shards import Shards
+from .._kernels import Array, Team, weights
 from .._kernels.terms import Terms
-from .._kernels.threads import Team
+from .._shards import Shards
 from ._rows import Census, Piece, assemble
 from ._settings import Settings, checked
 from ._vectorizer import Vectorizer
@@ -90,7 +88,7 @@ class _Tallies:
         return _Tallies([both.pool(team).merged(team)], self._most)
 
 
-def fit_transform(
+def fit_transform_shards(
     vectorizer: Vectorizer, documents: Shards[list[str]], team: Team
 ) -> Shards[sparse.csr_array]:
     """Fit in place. The terms, weights and rows do not depend on how the documents are cut."""

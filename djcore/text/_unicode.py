@@ -9,8 +9,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from .._kernels import documents
-from .._kernels.arrays import Array
+from .._kernels import Array, documents
 
 _KINDS = documents.KINDS
 

@@ -13,9 +13,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from .._kernels import documents
-from .._kernels.arrays import Array
-from .._kernels.threads import Team, check_jobs
+from .._kernels import Array, Team, check_jobs, documents
 from ._input import batches
 from ._rows import Census, Piece, Reader, assemble
 from ._settings import Settings, checked

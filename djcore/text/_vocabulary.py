@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import ordering
-from .._kernels.arrays import Array
+from .._kernels import Array, Team, ordering, split
 from .._kernels.terms import Terms
-from .._kernels.threads import Team, split
 
 # The kernels read eight bytes at a time.
 _PADDING = 8

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
-from .._kernels.arrays import Array
-from .._kernels.gaps import Gaps
-from .._kernels.threads import Team
-from .block import At, Block, Plan, Sums
-from .targets import Targets
+from .._data import Targets
+from .._kernels import Array, Team
+from .._linalg import Gaps
+from .shard_objective import At, Block, Plan, Sums
 
 
 class _Class(NamedTuple):

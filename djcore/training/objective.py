@@ -12,14 +12,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels.arrays import Array
-from .._kernels.local import Local
-from .._kernels.shards import Shards
-from .._kernels.threads import Team, slices
-from ..sources._family import Regularizer
-from .block import At, Block, Plan, Sums
+from .._data import Census, Targets
+from .._families import Regularizer
+from .._kernels import Array, Team, slices
+from .._shards import Local, Shards
 from .bound import BoundBlock
-from .targets import Census, Targets
+from .shard_objective import At, Block, Plan, Sums
 
 _FEWEST_ROWS_A_BLOCK = 1 << 15
 

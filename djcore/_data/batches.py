@@ -1,0 +1,210 @@
+"""Reads the arguments of `fit`. Rows may come in blocks, on disk or on other machines."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._kernels import Array, Team
+from .._shards import Batch, Shards, is_dask
+from .dataset import Header, as_dataset
+from .labels import Labels, class_factors, encode, read_labels, row_weights, union
+from .training_set import Examples, Marked, Weighted, counted
+
+# "infer" looks at no more rows than this, nor cells.
+_TYPICAL_ROWS, _TYPICAL_CELLS = 100_000, 1 << 23
+
+
+def examples(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    team: Team,
+    *,
+    labelled: bool = True,
+    class_weight: Any = None,
+    unlabeled: Any = None,
+    keep_unlabeled: bool = True,
+) -> Examples:
+    """Without labels, every row is of class 0."""
+    if (given := batches(X, y if labelled else None, sample_weight, team)) is not None:
+        return _from_batches(given, team, labelled, class_weight, unlabeled, keep_unlabeled)
+    dataset = as_dataset(X, team)
+    n = dataset.n_rows
+    if labelled:
+        labels = read_labels(y, n, sample_weight, class_weight, unlabeled)
+    else:
+        labels = Labels(np.zeros(1, int), np.zeros(n, int), row_weights(sample_weight, n))
+    # Labels are guessed from all the rows at once.
+    return (Examples.of if labels.codes.min() >= 0 else Examples.whole)(dataset, labels, team)
+
+
+def batches(X: Any, y: Any, sample_weight: Any, team: Team) -> Shards[Batch] | None:
+    """The arguments of `fit` as shards, or None if they are plain ones.
+
+    Shards that are passed as X hold their own labels and weights, and y is None.
+    """
+    if is_dask(X):
+        from .._shards import dask_batches
+
+        return dask_batches(X, y, sample_weight, team)
+    return X if isinstance(X, Shards) else None
+
+
+@dataclass(frozen=True)
+class _Described(Header):
+    n_columns: int
+    sparse: bool
+    types: list[Any]
+    labels: Array | None
+    is_flat: bool
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.sparse
+
+    def kinds(self) -> list[Any]:
+        return self.types
+
+
+class _Summary(NamedTuple):
+    header: _Described
+    classes: Array
+    #: The weight of each class, and then of the unlabelled rows.
+    mass: Array
+
+
+def _from_batches(
+    given: Shards[Batch], team: Team, labelled: bool, class_weight: Any, unlabeled: Any, keep: bool
+) -> Examples:
+    """Unlabelled rows are left out, with a warning, unless `keep` is set."""
+    lengths = np.array(given.each(_length), np.int64)
+    if not lengths.any():
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    kept = np.flatnonzero(lengths)
+    firsts = (np.cumsum(lengths) - lengths)[kept].tolist()
+    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, own=firsts)
+    summaries = read.each(_summary)
+    header = _common([summary.header for summary in summaries])
+    classes, places = union([summary.classes for summary in summaries])
+    masses = np.zeros((len(summaries), len(classes) + 1))
+    for mass, place, summary in zip(masses, places, summaries, strict=True):
+        np.add.at(mass, np.append(place, -1), summary.mass)
+    if not masses.any():
+        raise ValueError("sample_weight must not be all zero: at least one weight must count.")
+    factors = np.ones(len(classes) + 1)
+    if labelled:
+        factors[:-1] = class_factors(class_weight, classes, masses.sum(axis=0)[:-1])
+    if not keep and masses[:, -1].any():
+        factors[-1] = 0
+        warnings.warn(
+            "The unlabelled rows are left out, since their labels are guessed only for data in "
+            "memory. A number for generative_weight lets them train the density.",
+            stacklevel=4,
+        )
+    shards = read.map(_renumbered, factors, own=places)
+    shards = shards.select(np.flatnonzero(masses @ factors).tolist()).map(counted)
+    return Examples(header, classes, shards, lambda: _typical(header, shards, team))
+
+
+def _length(batch: Batch, team: Team) -> int:
+    X = batch.X
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def _read(
+    batch: Batch, team: Team, first: int, labelled: bool, unlabeled: Any
+) -> tuple[Any, Labels]:
+    dataset = as_dataset(batch.X, team)
+    dataset.number_from(first)
+    dataset.team, n = Team(), dataset.n_rows
+    classes, codes = np.zeros(1, int), np.zeros(n, int)
+    if labelled:
+        classes, codes = encode(batch.y, n, unlabeled)
+    return dataset, Labels(classes, codes, row_weights(batch.sample_weight, n, some=False))
+
+
+def _summary(shard: tuple[Any, Labels], team: Team) -> _Summary:
+    dataset, (classes, codes, weights) = shard
+    form = dataset.n_columns, dataset.is_sparse, dataset.kinds(), dataset.labels, dataset.is_flat
+    mass = np.roll(np.bincount(codes + 1, weights, len(classes) + 1), -1)
+    return _Summary(_Described(*form), classes, mass)
+
+
+def _common(headers: list[_Described]) -> _Described:
+    def columns(header: _Described) -> Any:
+        return header.n_columns if header.labels is None else header.labels.tolist()
+
+    first = headers[0]
+    for header in headers:
+        if columns(header) != columns(first):
+            raise ValueError(
+                f"X's blocks have different columns: {columns(first)!r:.200} and "
+                f"{columns(header)!r:.200}."
+            )
+    types = list(map(_common_type, zip(*(header.types for header in headers), strict=True)))
+    return _Described(first.n_columns, first.sparse, types, first.labels, first.is_flat)
+
+
+def _common_type(types: tuple[Any, ...]) -> Any:
+    if all(kind == types[0] for kind in types):
+        return types[0]
+    plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in types)
+    return np.result_type(*types) if plain else np.dtype(object)
+
+
+def _renumbered(shard: tuple[Any, Labels], team: Team, places: Array, factors: Array) -> Marked:
+    dataset, (_, codes, weights) = shard
+    codes = np.append(places, -1)[codes]
+    return Marked(dataset, codes, weights if (factors == 1).all() else weights * factors[codes])
+
+
+def _size(marked: Marked, team: Team) -> tuple[int, int, float]:
+    dataset, stored = marked.dataset, marked.dataset.stored
+    cells = dataset.n_rows * dataset.n_columns if stored is None else stored.values.size
+    return dataset.n_rows, cells, float(marked.weights.sum())
+
+
+def _every(marked: Marked, team: Team, first: int, step: int) -> tuple[Any, Array, Array]:
+    rows = np.arange(-first % step, marked.dataset.n_rows, step)
+    part = marked.dataset.take_rows(rows)
+    return part.filled([], []), marked.weights[rows], np.asarray(part._row_numbers)
+
+
+def _itself(item: Any, team: Team) -> Any:
+    return item
+
+
+def _typical(header: Header, shards: Shards[Marked], team: Team) -> Weighted:
+    """Evenly spaced rows, so that a serial number still looks like one."""
+    lengths, cells, mass = np.array(shards.each(_size)).T
+    step = int(np.ceil(max(lengths.sum() / _TYPICAL_ROWS, cells.sum() / _TYPICAL_CELLS)))
+    firsts = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
+    found = [part for part in shards.map(_every, step, own=firsts).each(_itself) if len(part[1])]
+    parts, weights, numbers = zip(*found, strict=True)
+    dataset, own = as_dataset(_stacker(parts)(parts), team), np.concatenate(weights)
+    dataset._row_numbers = np.concatenate(numbers)
+    return Weighted(dataset, own * (mass.sum() / own.sum()))
+
+
+def _stacker(parts: Sequence[Any]) -> Callable[[Any], Any]:
+    if isinstance(parts[0], list):
+        return lambda parts: [text for part in parts for text in part]
+    if isinstance(parts[0], pd.DataFrame):
+        return _stacked_frames
+    return sparse.vstack if any(map(sparse.issparse, parts)) else np.vstack
+
+
+def _stacked_frames(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    whole = pd.concat(frames, ignore_index=True)
+    for k, kind in enumerate(frames[0].dtypes):
+        # pandas drops the type where the blocks list different categories.
+        if isinstance(kind, pd.CategoricalDtype):
+            whole.isetitem(k, whole.iloc[:, k].astype("category"))
+    return whole

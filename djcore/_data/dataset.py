@@ -1,0 +1,387 @@
+"""The caller's X, whatever its type, as checked columns for the sources to read."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._kernels import Array, Team
+from .._linalg import (
+    DenseMatrix,
+    Matrix,
+    SparseMatrix,
+    checked_csr,
+    checked_entries,
+    float_type,
+    in_floats,
+)
+from .._shards import refuse_dask
+from . import cells as _cells
+
+# Training squares and sums the values, which must not overflow.
+_LARGEST_FLOAT32 = 1e12
+_LARGEST = 1e100
+_MOST_COLUMNS = 2**31 - 2
+_FLAT = 'Expected 2D input. Reshape your data into rows, or for texts use sources="text".'
+
+
+class Cells(NamedTuple):
+    """Values for some cells of a table. Floats are numbers; objects are categories."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+
+class Header:
+    """What is known of X without its rows."""
+
+    n_columns: int
+    #: A data frame's column labels, of any type.
+    labels: Array | None = None
+    #: Whether X is a list of strings.
+    is_flat = False
+
+    @property
+    def names(self) -> Array | None:
+        named = self.labels is not None and all(isinstance(name, str) for name in self.labels)
+        return self.labels if named else None
+
+    @property
+    def is_sparse(self) -> bool:
+        raise NotImplementedError
+
+    def kinds(self) -> list[Any]:
+        """A data frame's types of column; text that reads as dates counts as dates."""
+        return []
+
+    def label(self, position: int) -> str:
+        return f"column {(position if self.labels is None else self.labels[position])!r}"
+
+
+class Dataset(Header, ABC):
+    n_rows: int
+    team: Team
+    index: pd.Index | None = None
+    #: The caller's number for each row, if these are not all of them.
+    _row_numbers: Array | range | None = None
+
+    @abstractmethod
+    def column(self, position: int) -> pd.Series: ...
+
+    @abstractmethod
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+        """A copy of X, as the caller gave it, with these cells set. `kinds` are training's."""
+
+    @abstractmethod
+    def _matrix(self, positions: Array | None) -> Matrix: ...
+
+    @abstractmethod
+    def _subset(self, rows: Array | slice) -> Dataset: ...
+
+    @property
+    def stored(self) -> Matrix | None:
+        """The caller's own numbers, of any type, if X is an array or a sparse matrix."""
+        return None
+
+    def fingerprints(self) -> Array:
+        """Whole numbers, below the number of rows, that are equal for equal rows."""
+        keys = np.zeros(self.n_rows, np.int64)
+        for position in range(self.n_columns):
+            codes, values = _cells.distinct_values(self.column(position))
+            keys = pd.factorize(keys * (len(values) + 1) + codes)[0]
+        return keys
+
+    def strings(self, position: int) -> list[str]:
+        """A column of texts, with "" in its gaps."""
+        return self._checked_strings(self.column(position).tolist(), position)
+
+    def _checked_strings(self, cells: list[Any], position: int) -> list[str]:
+        if set(map(type, cells)) == {str}:
+            return cells
+        for row, cell in enumerate(cells):
+            if not isinstance(cell, str) and pd.isna(cell) is not True:
+                raise self.error("Expected text", row, position, _plain(cell))
+        return [cell if isinstance(cell, str) else "" for cell in cells]
+
+    def take_rows(self, rows: Array | slice) -> Dataset:
+        """A run of rows is a view, and works on one thread."""
+        subset = self._subset(rows)
+        numbers = range(self.n_rows) if self._row_numbers is None else self._row_numbers
+        if isinstance(rows, slice):
+            subset._row_numbers, subset.team = numbers[rows], Team()
+        else:
+            subset._row_numbers = (
+                numbers.start + rows if isinstance(numbers, range) else numbers[rows]
+            )
+        return subset
+
+    def number_from(self, first: int) -> None:
+        """Make errors count the rows as those of a later part of X."""
+        self._row_numbers = range(first, first + self.n_rows)
+
+    def row_number(self, row: int) -> int:
+        return int(row if self._row_numbers is None else self._row_numbers[row])
+
+    def error(self, problem: str, row: int, position: int, value: Any) -> ValueError:
+        shown = f"{value:g}" if isinstance(value, float | np.floating) else f"{value!r:.60}"
+        where = f"{self.label(position)} holds {shown} in row {self.row_number(row)}"
+        return ValueError(f"{problem}: {where}.")
+
+    def refuse(self, problem: str, X: Matrix, bad: Array, positions: Array | None) -> ValueError:
+        """An error about the first of the `bad` values of X, which holds these columns."""
+        at = int(np.argmax(bad))
+        row, column = X.locate(at)
+        position = column if positions is None else int(positions[column])
+        return self.error(problem, row, position, X.values.flat[at])
+
+    def numbers(
+        self, positions: Array | None, user: str, *, signed: bool = True, gaps: bool = True
+    ) -> Matrix:
+        """These columns, or all, as finite floats or NaN. `user` is named in errors."""
+        X = self._matrix(positions)
+        values = X.values
+        if not values.size:
+            return X
+        if not gaps and np.isnan(values.min()):
+            problem = f"X contains NaN, which JointDensityClassifier accepts but {user} does not"
+            raise self.refuse(problem, X, np.isnan(values), positions)
+        low, high = (float(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
+        if np.isinf(largest := max(high, -low)):
+            raise self.refuse("X contains infinity", X, np.isinf(values), positions)
+        if largest > _LARGEST:
+            problem = f"X has values beyond the limit of {_LARGEST:g}"
+            raise self.refuse(problem, X, abs(values) > _LARGEST, positions)
+        if low < 0 and not signed:
+            raise self.refuse(f"Negative values in data passed to {user}", X, values < 0, positions)
+        if largest > _LARGEST_FLOAT32:
+            return X.with_values(values.astype(np.float64, copy=False))
+        return X
+
+
+class _Numbers(Dataset):
+    """A numeric array or a sparse matrix."""
+
+    def __init__(self, matrix: Matrix, team: Team, sparse_type: Any = None) -> None:
+        self._whole, self.team, self._sparse_type = matrix, team, sparse_type
+        self.n_rows, self.n_columns = matrix.shape
+        self._by_columns: Any = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self._whole, SparseMatrix)
+
+    @property
+    def stored(self) -> Matrix:
+        return self._whole
+
+    def column(self, position: int) -> pd.Series:
+        if not self.is_sparse:
+            values = self._whole.values[:, position]
+            return pd.Series(values.astype(float_type(values.dtype), copy=False), copy=False)
+        if self._by_columns is None:
+            self._by_columns = sparse.csc_array(self._matrix(None).unwrap())
+        return pd.Series(self._by_columns[:, [position]].toarray()[:, 0])
+
+    def fingerprints(self) -> Array:
+        X = self._matrix(None)
+        X = X.with_values(np.nan_to_num(X.values, nan=-np.e, posinf=0, neginf=0))
+        sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)), self.team)
+        # The last bits of a sum depend on its order.
+        return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]
+
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+        X = self._matrix(None).unwrap().copy()
+        for rows, columns, values in cells:
+            if len(rows):
+                X[rows, columns] = values.astype(X.dtype)
+        return self._sparse_type(X) if self.is_sparse else X
+
+    def _matrix(self, positions: Array | None) -> Matrix:
+        return in_floats(self._whole if positions is None else self._whole.take(columns=positions))
+
+    def _subset(self, rows: Array | slice) -> Dataset:
+        return _Numbers(self._whole.take(rows=rows), self.team, self._sparse_type)
+
+
+class _Table(Dataset):
+    """A data frame, or an array of mixed cells. `order` maps our columns to the frame's."""
+
+    def __init__(self, frame: pd.DataFrame, team: Team, is_frame: bool = True) -> None:
+        self._frame, self.team, self._is_frame = frame, team, is_frame
+        self.n_rows, self.n_columns = frame.shape
+        self.order = np.arange(self.n_columns)
+        if is_frame:
+            self.labels = np.fromiter(frame.columns.tolist(), object, self.n_columns)
+            self.index = frame.index
+
+    @property
+    def is_sparse(self) -> bool:
+        return _is_sparse(self._frame)
+
+    def column(self, position: int) -> pd.Series:
+        return self._frame.iloc[:, self.order[position]]
+
+    def fingerprints(self) -> Array:
+        if self.is_sparse:
+            return _Numbers(self._matrix(None), self.team).fingerprints()
+        return super().fingerprints()
+
+    def kinds(self) -> list[Any]:
+        kinds = list(self._frame.dtypes)
+        for k, kind in enumerate(kinds):
+            if kind.kind == "O" and (as_number := _cells.number_kind(self.column(k))).kind == "M":
+                kinds[k] = as_number
+        return kinds
+
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+        frame = self._frame.copy()
+        for rows, columns, values in cells:
+            for position, part in pd.Series(columns).groupby(columns).indices.items():
+                kind = kinds[position] if kinds else None
+                column = _cells.filled(self.column(position), rows[part], values[part], kind)
+                frame.isetitem(int(self.order[position]), column)
+        return frame if self._is_frame else frame.to_numpy(object)
+
+    def _matrix(self, positions: Array | None) -> Matrix:
+        positions = np.arange(self.n_columns) if positions is None else positions
+        part, order = self._frame, self.order[positions]
+        if not np.array_equal(order, np.arange(part.shape[1])):
+            part = part.iloc[:, order]
+        if _is_sparse(part):
+            return checked_csr(part.sparse.to_coo(), self.team)
+        kinds = set(part.dtypes)
+        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
+            return DenseMatrix(part.to_numpy(float_type(np.result_type(*kinds))))
+        values = np.empty(part.shape, order="F")
+        for k, position in enumerate(positions.tolist()):
+            column = self.column(position)
+            values[:, k], bad = _cells.parse(column)
+            if bad.any():
+                problem = "Expected a number (sources='infer' takes categories, best as that dtype)"
+                row = int(np.argmax(bad))
+                raise self.error(problem, row, position, _plain(column.iloc[row]))
+        return DenseMatrix(values)
+
+    def _subset(self, rows: Array | slice) -> Dataset:
+        subset = _Table(self._frame.iloc[rows], self.team, self._is_frame)
+        subset.order, subset.labels, subset.n_columns = self.order, self.labels, self.n_columns
+        return subset
+
+
+class Documents(Dataset):
+    """A list of strings, which is one column."""
+
+    n_columns = 1
+    is_sparse = False
+    is_flat = True
+
+    def __init__(self, cells: list[Any], team: Team) -> None:
+        self._cells, self.team, self.n_rows = cells, team, len(cells)
+
+    def column(self, position: int) -> pd.Series:
+        raise ValueError(_FLAT)
+
+    def strings(self, position: int) -> list[str]:
+        return self._checked_strings(self._cells, position)
+
+    def fingerprints(self) -> Array:
+        first: dict[str, int] = {}
+        return np.array([first.setdefault(text, k) for k, text in enumerate(self.strings(0))])
+
+    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+        return list(self._cells)
+
+    def _matrix(self, positions: Array | None) -> Matrix:
+        raise ValueError(_FLAT)
+
+    def _subset(self, rows: Array | slice) -> Dataset:
+        if isinstance(rows, slice):
+            return Documents(self._cells[rows], self.team)
+        return Documents([self._cells[row] for row in rows.tolist()], self.team)
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _is_sparse(frame: pd.DataFrame) -> bool:
+    return all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in frame.dtypes)
+
+
+def reorder(dataset: Dataset, labels: Array, needed: Array) -> None:
+    """Make a data frame's columns follow these labels. Only the `needed` ones must be there."""
+    assert isinstance(dataset, _Table) and dataset.labels is not None
+    positions = {label: k for k, label in enumerate(dataset.labels)}
+    if lacking := [label for label in labels[needed] if label not in positions]:
+        raise ValueError(f"X lacks {len(lacking)} of the columns seen in fit: {lacking[:5]}.")
+    if len(positions) < dataset.n_columns or len(set(labels)) < len(labels):
+        raise ValueError("X's columns differ from those seen in fit, and some share a name.")
+    dataset.order = np.array([positions.get(label, -1) for label in labels])
+    dataset.labels, dataset.n_columns = labels, len(labels)
+
+
+def _check_shape(shape: tuple[int, ...], kinds: set[Any]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"Expected 2D input, got shape {shape}. Reshape your data into rows.")
+    if any(kind.kind == "c" for kind in kinds):
+        raise ValueError("Complex data not supported.")
+    if not min(shape):
+        what = "feature" if shape[0] else "sample"
+        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[1] > _MOST_COLUMNS:
+        raise ValueError(f"X has {shape[1]} columns; the limit is {_MOST_COLUMNS}.")
+
+
+def _documents(X: Any) -> list[Any] | None:
+    """The items of a flat sequence that holds strings, or nothing but gaps."""
+    if isinstance(X, str):
+        raise ValueError("X is one string. Pass a single document as [text].")
+    if isinstance(X, bytes | Mapping) or not isinstance(X, Iterable) or hasattr(X, "columns"):
+        return None
+    if len(getattr(X, "shape", [0])) != 1 or getattr(getattr(X, "dtype", 0), "kind", "O") in "biuc":
+        return None
+    items = X.to_pylist() if hasattr(X, "to_pylist") else X.tolist() if hasattr(X, "tolist") else X
+    items = items if isinstance(items, list) else list(items)
+    first = next((item for item in items if pd.isna(item) is not True), "")
+    return items if items and isinstance(first, str | bytes) else None
+
+
+def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
+    """SciPy cannot take rows or columns of other types."""
+    kind = X.values.dtype
+    return X if kind.isnative and kind.kind in "biu" else in_floats(X)
+
+
+def as_dataset(X: Any, team: Team) -> Dataset:
+    refuse_dask(X)
+    if isinstance(X, Iterator):
+        X = list(X)
+    if (documents := _documents(X)) is not None:
+        return Documents(documents, team)
+    if sparse.issparse(X):
+        _check_shape(X.shape, {X.dtype})
+        kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
+        return _Numbers(_plain_numbers(checked_entries(X, team)), team, kind)
+    if hasattr(X, "columns"):
+        if not isinstance(X, pd.DataFrame):
+            names = getattr(X, "column_names", X.columns)
+            X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
+        _check_shape(X.shape, set(X.dtypes))
+        return _Table(X, team)
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
+    array = np.asarray(X)
+    if array.dtype.kind in "OUSMm":
+        # NumPy makes strings of a list's numbers, so go back to the list.
+        array = np.array(X, dtype=object) if array.dtype.kind in "US" else array
+        _check_shape(array.shape, set())
+        return _Table(pd.DataFrame(array).infer_objects(), team, is_frame=False)
+    array = check_array(array, ensure_all_finite=False, input_name="X")
+    return _Numbers(DenseMatrix(np.asarray(array)), team)

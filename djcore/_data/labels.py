@@ -1,0 +1,139 @@
+"""Turns y and the weights into class numbers and one weight a row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._kernels import Array
+
+
+class Labels(NamedTuple):
+    classes: Array
+    #: Each row's position in `classes`, or -1 if it has no label.
+    codes: Array
+    weights: Array
+
+
+def row_weights(sample_weight: Any, n_rows: int, *, some: bool = True) -> Array:
+    """With `some`, they may not all be zero."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in sample_weight: {weights.min():g}.")
+    if some and not weights.any():
+        raise ValueError("sample_weight must not be all zero: at least one weight must count.")
+    return weights
+
+
+def is_marked(y: Array, marker: Any) -> Array:
+    """Lists and files turn -1 into "-1" and back, and NumPy turns NaN among strings into "nan"."""
+    if pd.isna(marker):
+        return np.asarray(
+            y == "nan" if y.dtype.kind == "U" and isinstance(marker, float) else pd.isna(y)
+        )
+    spellings = [marker, str(marker)]
+    if isinstance(marker, str) and np.isfinite(number := pd.to_numeric(marker, errors="coerce")):
+        spellings.append(number)
+    return np.asarray(pd.Series(y, dtype=object).isin(spellings))
+
+
+def encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, list | tuple) and any(label != label for label in y if np.isscalar(label)):
+        y = np.array(y, dtype=object)
+    if isinstance(y, pd.Series) and y.hasnans:
+        y = y.to_numpy(object, na_value=np.nan)
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
+    labelled = np.ones(n_rows, bool) if unlabeled is None else ~is_marked(y, unlabeled)
+    known = y[labelled]
+    kinds = set(map(type, known)) if known.dtype == object else set()
+    if (kinds and pd.isna(known).any()) or len({issubclass(kind, str) for kind in kinds}) > 1:
+        raise ValueError("y mixes strings, numbers or missing labels (None, NaN).")
+    if unlabeled is not None and known.dtype == object and len(known):
+        # The marker may be all that made numbers into objects.
+        known = known if isinstance(known[0], str) else np.array(known.tolist())
+    assert_all_finite(known, input_name="y")
+    # Hashing is quicker than sorting every row, which leaves only the distinct labels to check.
+    hashed = (
+        known.dtype.kind in "biufOU"
+        and known.dtype.isnative
+        and len(known) > 1000
+        and not kinds - {str}
+    )
+    found, distinct = pd.factorize(known) if hashed else (None, known)
+    check_classification_targets(np.resize(distinct, min(len(known), max(4 * len(distinct), 21))))
+    classes, places = np.unique(distinct, return_inverse=True)
+    codes = np.full(n_rows, -1)
+    codes[labelled] = places if found is None else places[found]
+    return classes, codes
+
+
+def union(parts: list[Array]) -> tuple[Array, list[Array]]:
+    """The classes of all the blocks, and the places of each block's among them."""
+    found = [part for part in parts if len(part)] or parts
+    if len({isinstance(part[0], str) for part in found if len(part)}) > 1:
+        raise ValueError("y mixes strings and numbers.")
+    classes, places = np.unique(np.concatenate(found), return_inverse=True)
+    return classes, np.split(places, np.cumsum([len(part) for part in parts])[:-1])
+
+
+def by_class(name: str, given: Mapping[Any, Any], classes: Array, default: Any) -> list[Any]:
+    """One value for each class. A fold may lack a class, so stray keys alone are no error."""
+    labels = classes.tolist()
+    strays = [key for key in given if key not in labels]
+    if strays and any(label not in given for label in labels):
+        raise ValueError(f"{name} names {strays[0]!r}, which is not one of the classes in y.")
+    return [given.get(label, default) for label in labels]
+
+
+def _given_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        present = totals > 0
+        return totals.sum() / (present.sum() * np.where(present, totals, np.inf))
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f'class_weight must be a dict, "balanced" or None; got {class_weight!r}.')
+    factors = np.array(by_class("class_weight", class_weight, classes, 1.0), dtype=np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must hold finite weights, 0 or more; got {class_weight!r}.")
+    return factors
+
+
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    """What to multiply each class's weights by, given their totals. Two classes must remain."""
+    factors = np.ones(len(classes))
+    if class_weight is not None and len(classes):
+        factors = _given_factors(class_weight, classes, totals)
+    present = classes[factors * totals > 0].tolist()
+    if len(present) < 2:
+        found = f"one class ({present[0]!r})" if present else "no class"
+        counted = "" if len(present) == len(classes) else " with a weight above zero"
+        raise ValueError(f"Training needs at least two classes, but y has {found}{counted}.")
+    return factors
+
+
+def read_labels(
+    y: Any, n_rows: int, sample_weight: Any, class_weight: Any, unlabeled: Any = None
+) -> Labels:
+    classes, codes = encode(y, n_rows, unlabeled)
+    weights = row_weights(sample_weight, n_rows)
+    totals = np.bincount(codes + 1, weights, len(classes) + 1)[1:]
+    factors = class_factors(class_weight, classes, totals)
+    if class_weight is not None:
+        weights *= np.append(factors, 1)[codes]
+    return Labels(classes, codes, weights)

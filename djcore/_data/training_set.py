@@ -1,0 +1,111 @@
+"""What `fit` is given, as shards of checked rows with their classes and weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels import Array, Team, slices
+from .._linalg import Matrix, SparseMatrix, is_tall, used_columns
+from .._shards import Local, Shards
+from .dataset import Dataset, Header
+from .labels import Labels
+from .targets import Targets
+
+# Converted copies of a tall matrix's blocks are kept up to this share of its size, beside a fixed
+# allowance and one for each row's weights and labels.
+_COPIED_SHARE, _ALLOWANCE, _ALLOWANCE_A_ROW = 0.35, 1 << 27, 64
+# A mapped file may be far larger than memory.
+_MOST_COPIED = 1 << 31
+_ENTRIES_A_BLOCK, _CELLS_A_BLOCK = 1 << 22, 1 << 21
+
+
+class Marked(NamedTuple):
+    dataset: Dataset
+    codes: Array
+    weights: Array
+
+
+class Examples(NamedTuple):
+    """Only the rows whose weight is above zero. No shard is empty."""
+
+    header: Header
+    classes: Array
+    shards: Shards[Marked]
+    #: Gives rows that stand for them all, to choose sources by.
+    typical: Callable[[], Weighted]
+
+    @classmethod
+    def whole(cls, dataset: Dataset, labels: Labels, team: Team) -> Examples:
+        """As one shard."""
+        marked = counted(Marked(dataset, labels.codes, labels.weights), team)
+        return cls(dataset, labels.classes, Local([marked], team), lambda: _weighted(marked, team))
+
+    @classmethod
+    def of(cls, dataset: Dataset, labels: Labels, team: Team) -> Examples:
+        """A tall matrix is cut into blocks, which are views of it."""
+        X, (classes, codes, weights) = dataset.stored, labels
+        runs = [] if X is None else _runs(X, team)
+        if X is None or len(runs) < 2:
+            return cls.whole(dataset, labels, team)
+        size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
+        budget = (
+            min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE + _ALLOWANCE_A_ROW * dataset.n_rows
+        )
+        blocks = [Marked(dataset.take_rows(r), codes[r], weights[r]) for r in runs]
+        shards = Local([block for block in blocks if block.weights.any()], team, budget)
+        return cls(dataset, classes, shards.map(counted), lambda: Weighted(dataset, weights))
+
+    def rows(self) -> Shards[Weighted]:
+        return self.shards.map(_weighted)
+
+    def targets(self, edges: Array) -> Shards[Targets]:
+        return self.shards.map(_targets, edges)
+
+
+def counted(marked: Marked, team: Team) -> Marked:
+    dataset, codes, weights = marked
+    if weights.all():
+        return marked
+    rows = np.flatnonzero(weights)
+    return Marked(dataset.take_rows(rows), codes[rows], weights[rows])
+
+
+def _weighted(marked: Marked, team: Team) -> Weighted:
+    return Weighted(marked.dataset, marked.weights)
+
+
+def _targets(marked: Marked, team: Team, edges: Array) -> Targets:
+    return Targets(marked.codes, marked.weights, edges)
+
+
+def _runs(X: Matrix, team: Team) -> list[slice]:
+    """Each block pays for a table of statistics, so it has many entries for each column."""
+    (n_rows, width), size = X.shape, X.values.size
+    if size < 4 * _ENTRIES_A_BLOCK:
+        return []
+    if not isinstance(X, SparseMatrix):
+        count = size // max(_CELLS_A_BLOCK, 256 * width) // 4 * 4 if n_rows >= 8 * width else 0
+        return slices([n_rows * k // max(count, 1) for k in range(count + 1)])
+    if not is_tall(size, width) and (used := used_columns(X, team)) is not None:
+        width = int(np.count_nonzero(used))
+    count = size // max(_ENTRIES_A_BLOCK, 16 * width) // 4 * 4
+    inner = np.searchsorted(X.indptr, np.linspace(0, size, count + 1)[1:-1])
+    return slices([0, *inner.tolist(), n_rows])
+
+
+class Weighted(NamedTuple):
+    """One shard's rows, in any form, and their weights."""
+
+    rows: Any
+    weights: Array
+
+
+def rows_of(shard: Weighted, team: Team) -> Any:
+    return shard.rows
+
+
+def weights_of(shard: Any, team: Team) -> Any:
+    return shard.weights

@@ -1,0 +1,30 @@
+"""The arithmetic of each family of densities."""
+
+from .amino_acids import amino_acid_frequencies, substitution_odds
+from .base import (
+    MANY_ROWS,
+    Discrete,
+    Embedding,
+    Expectation,
+    Family,
+    Follower,
+    Regularizer,
+    Scorer,
+    Statistics,
+    whitening,
+)
+from .bernoulli import BernoulliFamily
+from .categorical import CategoricalFamily, OneHot
+from .dirichlet import DirichletFamily, Parts, fit_concentrations
+from .gaussian import FLOOR, Moments, Standard, Standardizer, as_array
+from .gaussian_correlated import CorrelatedFamily
+from .gaussian_diagonal import DiagonalFamily
+from .linear import LinearScorer, outlier_weights
+from .markov import MOST_STATES, Markov, markov_logits, random_markov_logits
+from .multinomial import MultinomialFamily
+from .poisson import PoissonFamily
+from .profile_starts import profile_prior, seed_profiles
+from .profiles import DELETE, INSERT, MATCH, MOST_COLUMNS, Profiles, Tables, flatten_profiles
+from .rounded import RoundedFamily, round_multinomial
+from .sequence import SequenceDensity, floored_log
+from .table import Rows, TableFamily, TableScorer

@@ -1,0 +1,215 @@
+"""Shared by the Gaussian families: they work on standardised columns that vary."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from .._data import Cells
+from .._kernels import Array, Team, n_pieces, normal, split
+from .._linalg import DenseMatrix, Matrix
+from .base import Embedding, Family, Point
+
+#: No variance falls below this share of its column's.
+FLOOR = 1e-7
+#: A fit keeps each variance this far above the floor. Given parameters may come nearer.
+FITTED_EXCESS, LEAST_EXCESS = 1e-3 * FLOOR, 1e-9 * FLOOR
+# Stands in for alpha=0, so that a component with no rows has a mean.
+LEAST_ALPHA = 1e-12
+# Squares of standardised values, over the floor, must not overflow.
+FARTHEST = 1e120
+
+
+class _HasRawValues(Protocol):
+    @property
+    def raw(self) -> Array: ...
+
+
+Data = TypeVar("Data", bound=_HasRawValues)
+
+
+def as_array(rows: Matrix) -> Array:
+    return rows.values if isinstance(rows, DenseMatrix) else rows.dense()
+
+
+@dataclass
+class Standard:
+    #: The varying columns, with zeros in the gaps.
+    z: Array
+    #: Where z is observed, or None if everywhere.
+    seen: Array | None
+    raw: Array
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.seen is not None
+
+    def take(self, rows: Array | slice) -> Standard:
+        return Standard(
+            self.z[rows], None if self.seen is None else self.seen[rows], self.raw[rows]
+        )
+
+    @cached_property
+    def patterns(self) -> list[tuple[Array, Array, Array]]:
+        """Rows with gaps, in batches of one number of gaps.
+
+        A batch is the rows, the distinct sets of missing columns, and each row's set.
+        """
+        if self.seen is None:
+            return []
+        batches, counts = [], (~self.seen).sum(axis=1)
+        for count in np.unique(counts[counts > 0]).tolist():
+            rows = np.flatnonzero(counts == count)
+            columns = np.nonzero(~self.seen[rows])[1].reshape(-1, count)
+            order = np.lexsort(columns.T)
+            for part in np.array_split(order, min(1 + len(rows) * count**2 // 2**21, len(rows))):
+                sets, which = np.unique(columns[part], axis=0, return_inverse=True)
+                batches.append((rows[part], sets, which.ravel()))
+        return batches
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each column's observed values. The sum of two is that of their rows together."""
+
+    low: Array
+    high: Array
+    mass: Array
+    #: The mean, from the lowest value, so that a small spread far from zero keeps its digits.
+    offset: Array
+    #: The weighted sum of squares about the mean.
+    squares: Array
+
+    @classmethod
+    def of(cls, X: Array, weights: Array, team: Team) -> Moments:
+        weights = weights.astype(np.float64, copy=False)
+
+        def run(rows: slice) -> Moments:
+            fields = np.empty((5, X.shape[1]))
+            normal.survey(X[rows], weights[rows], fields)
+            return cls(*fields)
+
+        # Long pieces, since adding two costs as much as surveying many rows.
+        count = min(n_pieces(X.size / 2), max(len(X) // 256, 1))
+        pieces = [slice(len(X) * k // count, len(X) * (k + 1) // count) for k in range(count)]
+        return reduce(cls.__add__, team.map(run, pieces))
+
+    def __add__(self, other: Moments) -> Moments:
+        low, mass = np.fmin(self.low, other.low), self.mass + other.mass
+        ours, theirs = (np.nan_to_num(m.low - low) + m.offset for m in (self, other))
+        share = other.mass / np.where(mass > 0, mass, 1)
+        squares = self.squares + other.squares + self.mass * share * (theirs - ours) ** 2
+        offset = (1 - share) * ours + share * theirs
+        return Moments(low, np.fmax(self.high, other.high), mass, offset, squares)
+
+
+class Standardizer:
+    """A constant or empty column tells no component from another, so it gets no parameters.
+
+    Left in, a new value in it would be so far out that rounding decided the class.
+    """
+
+    def __init__(self, moments: Moments, fixed: Array | None) -> None:
+        low, high = moments.low, moments.high
+        self.empty = np.isnan(low)
+        self.centre = np.where(self.empty, 0, low + moments.offset)
+        variance = moments.squares / np.where(self.empty, 1, moments.mass)
+        varies = (high > low) & (variance > 1e-300)
+        idle = np.sqrt(FLOOR) * np.maximum(np.abs(self.centre), 1)
+        if fixed is not None:
+            idle = np.sqrt(fixed.diagonal())
+        self.spread = np.where(varies, np.sqrt(variance), idle)
+        self.varying = np.flatnonzero(varies | (fixed is not None))
+        self.constant = np.flatnonzero(~varies & ~self.empty & (fixed is None))
+
+    def apply(self, raw: Array, team: Team) -> Standard:
+        columns = self.varying.astype(np.int64)
+        units = columns, self.centre[columns], self.spread[columns], FARTHEST
+        z, seen = np.empty((len(raw), len(columns))), None
+
+        def run(part: slice) -> bool:
+            return normal.standardize(raw[part], *units, z[part])
+
+        if any(team.map(run, split(len(raw), 2 * len(columns)))):
+            seen = ~np.isnan(z)
+            np.nan_to_num(z, copy=False)
+        return Standard(z, seen, raw)
+
+    def _scaled(self, raw: Array, columns: Array) -> Array:
+        z = raw.take(columns, axis=1) - self.centre[columns]
+        z /= self.spread[columns]
+        return z.clip(-FARTHEST, FARTHEST, out=z)
+
+    def restore(self, z: Array) -> Array:
+        X = np.tile(np.where(self.empty, np.nan, self.centre), (len(z), 1))
+        X[:, self.varying] = self.centre[self.varying] + z * self.spread[self.varying]
+        return X
+
+    def log_constant(self, raw: Array) -> Array:
+        modelled = np.concatenate([self.varying, self.constant])
+        units = ~np.isnan(raw[:, modelled]) @ np.log(np.sqrt(2 * np.pi) * self.spread[modelled])
+        return -units - np.nansum(self._scaled(raw, self.constant) ** 2, axis=1) / 2
+
+    def is_like(self, other: Standardizer) -> bool:
+        return len(self.centre) == len(other.centre) and np.array_equal(self.varying, other.varying)
+
+    def conversion(self, other: Standardizer) -> tuple[Array, Array]:
+        """Our z is the other's times the first of these, plus the second."""
+        spread = self.spread[self.varying]
+        return other.spread[self.varying] / spread, (other.centre - self.centre)[
+            self.varying
+        ] / spread
+
+
+class NormalFamily(Family[Data, Point]):
+    """A point has `mean`, of shape (components, varying columns)."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, units: Standardizer, n_components: int) -> None:
+        self.units, self.n_components = units, n_components
+        self.width = len(units.varying)
+
+    @abstractmethod
+    def _standard(self, data: Data, team: Team) -> Standard: ...
+
+    @abstractmethod
+    def _expected(self, point: Point, data: Standard, R: Array) -> Array:
+        """z, with its conditional mean in the gaps."""
+
+    @abstractmethod
+    def _noise(self, point: Point, component: int, draws: Array) -> Array:
+        """Give standard normal draws the component's covariance."""
+
+    @abstractmethod
+    def _log_terms(self, point: Point, data: Standard, component: int) -> Array:
+        """The component's `log_prob`, split among the observed columns."""
+
+    def log_base(self, data: Data, team: Team) -> Array:
+        return self.units.log_constant(data.raw)
+
+    def mean(self, point: Any) -> Array:
+        return np.nan_to_num(self.units.restore(point.mean))
+
+    def expect(self, point: Point, data: Data, R: Array, team: Team) -> Cells:
+        guesses = self.units.restore(self._expected(point, self._standard(data, team), R))
+        rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(guesses))
+        return Cells(rows, columns, guesses[rows, columns])
+
+    def sample(self, point: Any, component: int, n: int, rng: np.random.Generator) -> Array:
+        noise = self._noise(point, component, rng.standard_normal((n, self.width)))
+        return self.units.restore(point.mean[component] + noise)
+
+    def shares(self, point: Point, data: Data, D: Array, team: Team) -> Matrix:
+        shares, standard = np.zeros(data.raw.shape), self._standard(data, team)
+        for k in np.flatnonzero(D.any(axis=0)).tolist():
+            shares[:, self.units.varying] += D[:, k, None] * self._log_terms(point, standard, k)
+        return DenseMatrix(shares)
+
+    def embedding(self, data: Data, team: Team) -> Embedding:
+        z = self._standard(data, team).z if self.width else np.zeros((len(data.raw), 1))
+        return Embedding(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))

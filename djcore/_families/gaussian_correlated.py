@@ -1,0 +1,385 @@
+"""Gaussians with a covariance matrix: one for each component, one for all, or a fixed one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._kernels import Array, Team
+from .._linalg import DenseMatrix, Matrix, Part
+from .base import Regularization, Regularizer, Statistics
+from .gaussian import (
+    FITTED_EXCESS,
+    FLOOR,
+    LEAST_ALPHA,
+    LEAST_EXCESS,
+    NormalFamily,
+    Standard,
+    Standardizer,
+    as_array,
+)
+
+# Keeps the whitening from stretching the penalty much, where columns are almost dependent.
+_WHITENING_RIDGE = 0.02
+
+
+class Correlated(NamedTuple):
+    #: (components, columns)
+    linear: Array
+    mean: Array
+    #: (matrices, columns, columns), with one matrix if it is shared.
+    precision: Array
+    covariance: Array
+    log_det: Array
+    #: The triangular factor, and what carries a slope in the precision back past the floor.
+    factor: Array
+    unfloor: Array
+
+
+class _Completed(NamedTuple):
+    """Rows given one component."""
+
+    component: int
+    #: z - mean, with the conditional mean in the gaps.
+    residual: Array
+    #: The log determinant of the observed columns' covariance.
+    log_det: Array
+    #: For each batch of patterns, each set's conditional covariance.
+    doubts: list[Array]
+
+
+def _power(matrix: Array, exponent: float, least: float = 0) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, least)[..., None, :] ** exponent) @ _t(vectors)
+
+
+def _t(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)
+
+
+class CorrelatedFamily(NormalFamily[Standard, Correlated]):
+    """theta holds b, with precision @ mean = W b; then the lower triangles of matrices U.
+
+    W whitens the pooled data. U has the log of its diagonal stored, and gives the covariance
+    FLOOR I + inverse(W U U' W).
+    """
+
+    def __init__(
+        self,
+        units: Standardizer,
+        scatter: Array,
+        weight: float,
+        n_components: int,
+        shared: bool,
+        fixed: Array | None,
+    ) -> None:
+        super().__init__(units, n_components)
+        width, self.shared = self.width, shared
+        self.fixed = None if fixed is None else fixed / np.outer(units.spread, units.spread)
+        pooled = scatter / weight
+        np.fill_diagonal(pooled, 1)
+        # With few rows for the columns, the pooled matrix is itself too noisy to be a prior. And
+        # rows at the pooled mean would add most of their variance along the line between classes.
+        crowding = min(width / weight, 1)
+        doubt = max(1.25 * crowding - 0.25, 0)
+        self.pooled = _power(pooled + doubt * (np.eye(width) - pooled), 1, crowding**2)
+        self.pull = 1 - 0.99 * doubt
+        base = self.pooled + _WHITENING_RIDGE * np.eye(width) if self.fixed is None else self.fixed
+        self.whitener, self.colourer = _power(base, -0.5), _power(base, 0.5)
+        self.n_learned = 0 if fixed is not None else 1 if shared else n_components
+        self._lower = np.tril_indices(width)
+        self.size = self.n_free = n_components * width + self.n_learned * len(self._lower[0])
+        self.n_shared = 0 if shared else self.size // n_components
+
+    def _pack(self, linear: Array, matrices: Array) -> Array:
+        """A table with a column for each component; a shared matrix comes after it."""
+        triangles = matrices[: self.n_learned, self._lower[0], self._lower[1]]
+        return np.concatenate([linear.T.ravel(), triangles.T.ravel()])
+
+    def _each(self, matrices: Array) -> Array:
+        return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
+
+    def prepare(self, rows: Matrix, team: Team) -> Standard:
+        return self.units.apply(as_array(rows), team)
+
+    def _standard(self, data: Standard, team: Team) -> Standard:
+        return data
+
+    def at(self, theta: Array, team: Team) -> Correlated:
+        eye, diagonal = np.eye(self.width), np.arange(self.width)
+        b, triangles = np.split(theta, [self.n_components * self.width])
+        linear = b.reshape(self.width, self.n_components).T @ self.whitener
+        if self.fixed is None:
+            U = np.zeros((self.n_learned, self.width, self.width))
+            U[:, self._lower[0], self._lower[1]] = triangles.reshape(-1, len(U)).T
+            U[:, diagonal, diagonal] = np.exp(U[:, diagonal, diagonal].clip(-100, 100))
+            root = self.colourer @ _t(np.linalg.inv(U))
+            covariance = root @ _t(root) + FLOOR * eye
+        else:
+            U, covariance = eye[None], self.fixed[None]
+        lower = np.linalg.cholesky(covariance)
+        inverse = np.linalg.inv(lower)
+        precision, log_det = _t(inverse) @ inverse, 2 * np.log(lower[:, diagonal, diagonal]).sum(1)
+        mean = np.einsum("lij,lj->li", self._each(covariance), linear)
+        return Correlated(linear, mean, precision, covariance, log_det, U, eye - FLOOR * precision)
+
+    def _theta(self, mean: Array, covariance: Array, least: float = FITTED_EXCESS) -> Array:
+        factors = np.zeros((0, self.width, self.width))
+        if self.fixed is None:
+            unfloored = covariance - FLOOR * np.eye(self.width)
+            covariance = _power(unfloored, 1, least) + FLOOR * np.eye(self.width)
+            # The QR of a square root gives the Cholesky factor without squaring the condition.
+            root = _power(unfloored, -0.5, least) @ self.colourer
+            factors = _t(np.asarray(np.linalg.qr(root, mode="r")))
+            diagonal = np.arange(self.width)
+            factors = factors * np.sign(factors[:, None, diagonal, diagonal])
+            factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
+        else:
+            covariance = self.fixed[None]
+        linear = np.einsum("lij,lj->li", self._each(np.linalg.inv(covariance)), mean)
+        return self._pack(linear @ self.colourer, factors)
+
+    def _complete(
+        self, point: Correlated, data: Standard, components: Any = None
+    ) -> Iterator[_Completed]:
+        """Each set of missing columns is factorised once for each covariance matrix."""
+        doubts: list[Array] = []
+        current, log_det = -1, np.zeros(0)
+        for k in range(self.n_components) if components is None else components:
+            matrix = 0 if self.shared else k
+            precision = point.precision[matrix]
+            if matrix != current:
+                current, doubts = matrix, []
+                log_det = np.full(len(data.z), point.log_det[matrix])
+                for rows, sets, which in data.patterns:
+                    blocks = precision[sets[:, :, None], sets[:, None, :]]
+                    doubts.append(np.linalg.inv(blocks))
+                    log_det[rows] += np.linalg.slogdet(blocks)[1][which]
+            residual = data.z - point.mean[k]
+            if data.seen is not None:
+                residual *= data.seen
+                for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
+                    pull = np.take_along_axis(residual[rows] @ precision, sets[which], axis=1)
+                    residual[rows[:, None], sets[which]] = -np.einsum(
+                        "rij,rj->ri", doubt[which], pull
+                    )
+            yield _Completed(k, residual, log_det, doubts)
+
+    def log_prob(
+        self, point: Correlated, data: Standard, team: Team, out: Array, add: bool
+    ) -> None:
+        if self.shared and data.seen is None:
+            common = np.einsum("ij,ij->i", data.z @ point.precision[0], data.z) + point.log_det[0]
+            offsets = np.einsum("lj,lj->l", point.linear, point.mean)
+            outer = np.ones(len(out)), -offsets / 2
+            DenseMatrix(data.z).product(point.linear.T, team, out=out, add=add, outer=outer)
+            out -= common[:, None] / 2
+            return
+        for k, residual, log_det, _ in self._complete(point, data):
+            squares = np.einsum("ij,ij->i", residual @ self._each(point.precision)[k], residual)
+            out[:, k] = (out[:, k] if add else 0) - (squares + log_det) / 2
+
+    def statistics(self, point: Correlated, data: Standard, R: Array, team: Team) -> Statistics:
+        """The expected sums of z, of z z' for each covariance matrix, and of 1."""
+        mass, width = R.sum(axis=0), self.width
+        if self.shared and data.seen is None:
+            return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], mass
+        first, second = np.empty_like(point.mean), np.zeros_like(point.precision)
+        for k, residual, _, doubts in self._complete(point, data):
+            z, total = residual + point.mean[k], second[0 if self.shared else k]
+            first[k] = R[:, k] @ z
+            total += (z.T * R[:, k]) @ z
+            for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
+                weighted = doubt * np.bincount(which, R[rows, k])[:, None, None]
+                cells = sets[:, :, None] * width + sets[:, None, :]
+                total += np.bincount(cells.ravel(), weighted.ravel(), width**2).reshape(width, -1)
+        return first, second, mass
+
+    def _by_matrix(self, values: Array) -> Array:
+        return values.sum(axis=0, keepdims=True) if self.shared else values
+
+    def _scatter(self, mass: Array, mean: Array) -> Array:
+        if self.shared:
+            return ((mean.T * mass) @ mean)[None]
+        return mass[:, None, None] * mean[:, :, None] * mean[:, None, :]
+
+    def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
+        """With the mass of each mean, and then of each covariance matrix."""
+        first, second, mass = statistics
+        copies = self.n_components if self.shared else 1
+        return (
+            first,
+            second + copies * rows * self.pooled,
+            mass + self.pull * rows,
+            self._by_matrix(mass + rows)[:, None, None],
+        )
+
+    def gradient(
+        self, point: Correlated, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+    ) -> Regularization:
+        prior = reg.g * max(reg.alpha, LEAST_ALPHA)
+        first, second, mass, matrix_mass = self._with_prior(statistics, prior)
+        linear = point.linear - point.linear.mean(axis=0)
+        quadratic = (point.precision - point.precision.mean(axis=0)) / 2
+        of_linear = reg.ridge * linear - first + mass[:, None] * point.mean
+        expected = self._scatter(mass, point.mean) + matrix_mass * point.covariance
+        of_precision = (reg.ridge * quadratic + second - expected) / 2
+        carry = self.whitener @ point.unfloor
+        of_factor = 2 * carry @ of_precision @ _t(carry) @ point.factor
+        diagonal = np.arange(self.width)
+        of_factor[:, diagonal, diagonal] *= point.factor[:, diagonal, diagonal]
+        out[:] = self._pack(of_linear @ self.whitener, of_factor)
+
+        by_matrix = np.einsum("mij,ij->m", point.precision, self.pooled) + point.log_det
+        cost = self._each(by_matrix).sum() + self.pull * np.vdot(point.linear, point.mean)
+        squares = np.vdot(linear, linear) + np.vdot(quadratic, quadratic)
+        return Regularization(prior * cost / 2, reg.ridge * squares / 2)
+
+    def curvature(
+        self, point: Correlated, data: Standard, H: Array, mass: Array, reg: Regularizer, team: Team
+    ) -> Array:
+        W, U = self.whitener, point.factor
+        white, centres, total = data.z @ W, point.mean @ W, H.sum(axis=0)[:, None]
+        rows = (mass + 0.01 * H).sum(axis=0)[:, None] + reg.prior
+        variance = self._each(np.einsum("mij,ji->mi", W @ point.covariance, W))
+        stretch = (W**2).sum(axis=0)
+        spread = np.maximum(H.T @ white**2 - 2 * centres * (H.T @ white) + total * centres**2, 0)
+        of_linear = spread + rows * variance + reg.ridge * stretch
+
+        # U[i, j] multiplies white[i] * (white @ U)[j].
+        turned = np.einsum("li,lij->lj", centres, self._each(U)) ** 2
+        along = variance + centres**2
+        if self.shared:
+            of_factor = ((rows * along).T @ (1 + turned) + (total * centres**2).T @ turned)[None]
+        else:
+            of_factor = (rows * along)[:, :, None] * (1 + turned)[:, None, :]
+            for k in range(self.n_components):
+                of_factor[k] += (white.T**2 * H[:, k]) @ (white @ U[k]) ** 2
+            of_factor += reg.ridge / 2 * stretch[:, None] * ((W @ U) ** 2).sum(axis=1)[:, None, :]
+        diagonal = np.arange(self.width)
+        of_factor[:, diagonal, diagonal] *= U[:, diagonal, diagonal] ** 2
+        of_factor[:, diagonal, diagonal] += self._by_matrix(rows)
+        return self._pack(of_linear, of_factor)
+
+    def shared_curvature(
+        self, point: Correlated, data: Standard, mass: Array, reg: Regularizer, team: Team
+    ) -> Array:
+        if self.shared:
+            return np.zeros(0)
+        own = self.curvature(point, data, 0 * mass, mass, replace(reg, C=np.inf), team)
+        return own.reshape(-1, self.n_components).sum(axis=1)
+
+    def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
+        first, second, mass, matrix_mass = self._with_prior(statistics, max(alpha, LEAST_ALPHA))
+        mean = first / mass[:, None]
+        scatter = second - self._scatter(mass, mean)
+        return self._theta(mean, scatter / matrix_mass)
+
+    def covariance(self, point: Correlated) -> Array:
+        spread, varying = self.units.spread, self.units.varying
+        matrices = np.tile(np.eye(len(spread)), (len(point.covariance), 1, 1))
+        matrices[:, varying[:, None], varying] = point.covariance
+        matrices *= np.outer(spread, spread)
+        return matrices[0] if self.shared else matrices
+
+    def adopt(self, other: Any, point: Correlated) -> Array | None:
+        if type(other) is not type(self) or other.size != self.size:
+            return None
+        if not self.units.is_like(other.units):
+            return None
+        factor, shift = self.units.conversion(other.units)
+        return self._theta(point.mean * factor + shift, point.covariance * np.outer(factor, factor))
+
+    def _triangles(self, matrices: Array) -> Array:
+        return matrices[..., self._lower[0], self._lower[1]]
+
+    def _flat(self, means: Array, matrices: Array) -> Array:
+        return np.concatenate([means.ravel(), self._triangles(matrices[: self.n_learned]).ravel()])
+
+    def parameters(self, theta: Array, point: Correlated) -> Array:
+        """The means, and then the precisions' Cholesky factors, with the log of the diagonal."""
+        factors, diagonal = np.linalg.cholesky(point.precision), np.arange(self.width)
+        factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
+        return self._flat(point.mean, factors)
+
+    def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
+        mean, triangles = np.split(parameters, [self.n_components * self.width])
+        factors, diagonal = (
+            np.zeros((self.n_learned, self.width, self.width)),
+            np.arange(self.width),
+        )
+        factors[:, self._lower[0], self._lower[1]] = triangles.reshape(
+            self.n_learned, len(self._lower[0])
+        )
+        factors[:, diagonal, diagonal] = np.exp(factors[:, diagonal, diagonal])
+        root = np.linalg.inv(factors)
+        mean = mean.reshape(self.n_components, self.width)
+        return self, self._theta(mean, _t(root) @ root, LEAST_EXCESS)
+
+    def slopes(
+        self,
+        point: Correlated,
+        rows: Matrix,
+        data: Standard,
+        R: Array,
+        mass: Array | None,
+        team: Team,
+    ) -> Part:
+        factors, (i, j) = self._each(np.linalg.cholesky(point.precision)), self._lower
+        own = np.ones(self.n_components) if mass is None else mass**-0.5
+
+        def fill(data: Standard, R: Array, out: Array) -> None:
+            means, matrices = np.split(out, [self.n_components * self.width], axis=1)
+            matrices[:] = 0
+            for k, residual, _, doubts in self._complete(point, data):
+                L, weight = factors[k], R[:, k, None] * own[k]
+                white = residual @ L
+                np.split(means, len(own), 1)[k][:] = weight * (
+                    white @ L.T if mass is None else white
+                )
+                if not self.n_learned:
+                    continue
+                # The slope in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
+                left, turn = (residual, np.eye(self.width)) if mass is None else (white, L)
+                slopes = left[:, i] * white[:, j]
+                for (batch, sets, which), doubt in zip(data.patterns, doubts, strict=True):
+                    slopes[batch] += self._triangles(_t(turn[sets]) @ doubt @ L[sets])[which]
+                slopes[:, i == j] *= L.diagonal() if mass is None else 1
+                slopes[:, i == j] -= 1
+                slopes[:, i == j] *= 1 if mass is None else np.sqrt(0.5)
+                if self.shared:
+                    matrices -= R[:, k, None] * slopes
+                else:
+                    np.split(matrices, len(own), 1)[k][:] = -weight * slopes
+
+        return self._dense_slopes(rows, R, fill)
+
+    def information(self, point: Correlated, mass: Array) -> Array:
+        diagonal = np.arange(self.width)
+        of_factor = point.covariance[:, diagonal, diagonal, None].repeat(self.width, axis=2)
+        of_factor[:, diagonal, diagonal] *= (
+            np.linalg.cholesky(point.precision)[:, diagonal, diagonal] ** 2
+        )
+        of_factor[:, diagonal, diagonal] += 1
+        of_mean = mass[:, None] * point.precision[:, diagonal, diagonal]
+        return self._flat(of_mean, self._by_matrix(mass)[:, None, None] * of_factor)
+
+    def _expected(self, point: Correlated, data: Standard, R: Array) -> Array:
+        z = R @ point.mean
+        for k, residual, _, _ in self._complete(point, data):
+            z += R[:, k, None] * residual
+        return z
+
+    def _noise(self, point: Correlated, component: int, draws: Array) -> Array:
+        return draws @ np.linalg.cholesky(self._each(point.covariance)[component]).T
+
+    def _log_terms(self, point: Correlated, data: Standard, component: int) -> Array:
+        ((_, residual, log_det, _),) = self._complete(point, data, [component])
+        seen = np.ones(data.z.shape, bool) if data.seen is None else data.seen
+        # The determinant belongs to no one column, so the observed ones share it.
+        share = log_det / np.maximum(seen.sum(axis=1), 1)
+        terms = residual * (residual @ self._each(point.precision)[component]) + share[:, None]
+        return -terms * seen / 2

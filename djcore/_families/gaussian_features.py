@@ -1,0 +1,104 @@
+"""Rows as the statistics of independent Gaussians, which the kernels make as they go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._kernels import Array, Team, n_pieces, normal
+from .._shards import RunningTree
+from .gaussian import FARTHEST, Standardizer
+
+# Each piece copies the table and adds up its sums, so it is short only where rows are few.
+_FEWEST_ROWS_A_PIECE, _ROWS_A_PIECE = 256, 2048
+
+
+@lru_cache
+def _cut(n: int, width: int, n_components: int) -> list[slice]:
+    row_ns = (width + 8) * (n_components + 4) * 0.4
+    # A third of the cost makes longer pieces than usual, since each has more to set up.
+    count = n_pieces(n * row_ns / 3, most=min(max(n // _ROWS_A_PIECE, 8), 64))
+    count = max(min(count, n // _FEWEST_ROWS_A_PIECE), 1)
+    return [slice(n * k // count, n * (k + 1) // count) for k in range(count)]
+
+
+@dataclass(frozen=True)
+class Features:
+    """A row's are z; its squares; if there are gaps, where z is observed; and 1.
+
+    A table, and sums, have a row for each feature and a column for each component.
+    """
+
+    raw: Array
+    #: The varying columns, in C order. Usually this is `raw` itself.
+    values: Array
+    #: Their centres, and the inverses of their spreads.
+    units: Array
+    has_gaps: bool
+
+    @classmethod
+    def of(cls, raw: Array, standardizer: Standardizer, *, complete: bool = False) -> Features:
+        """With `complete`, gaps are not looked for, and one gives NaN."""
+        columns = standardizer.varying
+        values = raw if len(columns) == raw.shape[1] else raw.take(columns, axis=1)
+        values = np.require(values, requirements=["C", "A"])
+        scale = 1 / np.maximum(standardizer.spread[columns], 1e-300)
+        has_gaps = not complete and bool(np.isnan(values.max(initial=0)))
+        return cls(raw, values, np.array([standardizer.centre[columns], scale]), has_gaps)
+
+    def take(self, rows: Array | slice) -> Features:
+        raw = self.raw[rows]
+        values = raw if self.values is self.raw else self.values[rows]
+        return replace(self, raw=raw, values=np.ascontiguousarray(values))
+
+    def _pieces(self, n_components: int) -> list[slice]:
+        return _cut(*self.values.shape, n_components)
+
+    def _runs(self, rows: slice, n_components: int, single: bool = False) -> normal.Runs:
+        values = self.values[rows]
+        return normal.Runs(values, self.units, FARTHEST, self.has_gaps, n_components, single)
+
+    def _new_sums(self, n_components: int) -> Array:
+        return np.empty(((2 + self.has_gaps) * self.values.shape[1] + 1, n_components))
+
+    def _total(self, run: Callable[[slice], Any], n_components: int, team: Team) -> Any:
+        pieces = self._pieces(n_components)
+        if len(pieces) == 1:
+            return run(pieces[0])
+        total = RunningTree()
+        team.map(lambda k: total.put(k, run(pieces[k])), range(len(pieces)))
+        return total.result()
+
+    def product(self, table: Array, team: Team, out: Array, add: bool) -> None:
+        n = table.shape[1]
+        team.map(lambda rows: self._runs(rows, n).product(table, out[rows], add), self._pieces(n))
+
+    def transposed_product(self, R: Array, team: Team) -> Array:
+        R, n = R.astype(np.float64, copy=False), R.shape[1]
+
+        def run(rows: slice) -> Array:
+            sums = self._new_sums(n)
+            self._runs(rows, n).transposed_product(R[rows], sums)
+            return sums
+
+        return np.asarray(self._total(run, n, team))
+
+    def expect(
+        self, table: Array, weights: Array, team: Team, *, single: bool = False
+    ) -> tuple[float, Array]:
+        """The log-likelihood under a table of log joint densities, and the sums by posterior.
+
+        With `single`, each run of rows is worked on in float32.
+        """
+        weights, n = np.ascontiguousarray(weights, np.float64), table.shape[1]
+
+        def run(rows: slice) -> tuple[float, Array]:
+            sums = self._new_sums(n)
+            return self._runs(rows, n, single).expect(table, weights[rows], sums), sums
+
+        likelihood, sums = self._total(run, n, team)
+        return likelihood, sums

@@ -1,0 +1,16 @@
+"""A last correction of the class scores."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._kernels import Array
+
+
+class Calibration(NamedTuple):
+    scale: float = 1.0
+    #: One for each class.
+    offsets: Array | None = None
+
+    def apply(self, scores: Array) -> Array:
+        return scores if self.offsets is None else self.scale * scores + self.offsets

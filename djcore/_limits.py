@@ -1,0 +1,56 @@
+"""The limits on memory and on unpacking, which data files and model files share."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from ._errors import size
+
+#: A file may unpack to this size, however small it is.
+FREE_EXPANSION = 1 << 30
+#: Past that, by default, it may unpack to this many times its size.
+MAX_EXPANSION = 200
+
+
+def parse_size(value: Any) -> Any:
+    """Sizes may be written as 512M or 1.5GiB."""
+    written = value.upper() if isinstance(value, str) else ""
+    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?([KMGT]?)I?B?", written)
+    return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else value
+
+
+def _machine_memory() -> int:
+    """The least of the machine's memory, its container's and this process's."""
+    limits = []
+    with contextlib.suppress(AttributeError, ImportError, OSError, ValueError):
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min((limit for limit in limits if limit > 0), default=16 << 30)
+
+
+def memory_limit(given: Any) -> int:
+    """The bytes that `--memory` allows. None and 0 are the machine's memory."""
+    limit = parse_size(given) or _machine_memory()
+    if not (isinstance(limit, Integral) and int(limit) >= 1):
+        raise ValueError(
+            f"--memory must be a whole number, 1 or more, or a size such as 512M; got {limit!r}."
+        )
+    return int(limit)
+
+
+def over_memory(what: str, n_bytes: float, limit: int) -> str:
+    """The message for something that needs more than the limit."""
+    return (
+        f"{what} would take at least {size(min(n_bytes, 1e300))}, and there is {size(limit)} of "
+        "memory. --memory lifts the limit."
+    )

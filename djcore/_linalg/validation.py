@@ -1,0 +1,121 @@
+"""The gate between a caller's sparse matrix and code that trusts its indices.
+
+SciPy's own conversions trust them too, so each format is checked as it comes. The matrix's
+flags are never believed, and its arrays never written.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels import Array, Team, structure
+from .matrix import Matrix, SparseMatrix
+
+M = TypeVar("M", bound=Matrix)
+
+
+def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    """The precision to compute in."""
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+
+
+def _plain(array: Array, dtype: Any) -> Array:
+    return np.require(np.asarray(array), dtype, ["C", "A"])
+
+
+def _index_array(array: Any, name: str) -> Array:
+    array = np.asarray(array)
+    if array.ndim != 1 or array.dtype.kind not in "iu":
+        raise ValueError(f"X is corrupt: its {name} must be a flat array of integers.")
+    return _plain(array, np.int32 if array.dtype == np.int32 else np.int64)
+
+
+def _out_of_range(indices: Array, limit: int) -> ValueError:
+    bad = indices[(indices < 0) | (indices >= limit)][0]
+    return ValueError(f"X is corrupt: the index {bad} is out of range (0 to {limit - 1}).")
+
+
+def _compressed(X: Any, shape: tuple[int, int], team: Team) -> tuple[SparseMatrix, bool]:
+    """Check CSR-like arrays, and tell whether each row's indices strictly increase."""
+    indptr = _index_array(X.indptr, "indptr").astype(np.int64)
+    indices = _index_array(X.indices, "indices")
+    if len(indptr) != shape[0] + 1:
+        raise ValueError(f"X is corrupt: its indptr has {len(indptr)} entries, not {shape[0] + 1}.")
+    if indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("X is corrupt: its indptr must start at 0 and never fall.")
+    end = indptr[-1]
+    if len(indices) != len(X.data) or end > len(indices):
+        raise ValueError(
+            f"X is corrupt: its indptr ends at {end}, with {len(indices)} indices "
+            f"and {len(X.data)} values."
+        )
+    matrix = SparseMatrix(indptr, indices[:end], np.asarray(X.data)[:end], shape)
+    found = team.map(
+        lambda rows: structure.scan(indptr[rows.start : rows.stop + 1], indices, shape[1]),
+        matrix.pieces(),
+    )
+    if not all(in_range for in_range, _ in found):
+        raise _out_of_range(matrix.indices, shape[1])
+    return matrix, all(increasing for _, increasing in found)
+
+
+def _repeats_entries(X: SparseMatrix, team: Team) -> bool:
+    def check(rows: slice) -> bool:
+        seen = np.zeros(X.shape[1], np.uint8)
+        return structure.has_duplicates(X.indptr[rows.start : rows.stop + 1], X.indices, seen)
+
+    # Each piece pays for the width.
+    return any(
+        team.map(check, X.pieces() if X.values.size > X.shape[1] else [slice(0, X.shape[0])])
+    )
+
+
+def _summable(values: Array) -> Array:
+    """Duplicates add as floats, since small integers would wrap; True stays True."""
+    return _plain(values, bool if values.dtype == bool else float_type(values.dtype))
+
+
+def _to_csr(X: Any, team: Team) -> Any:
+    if X.format == "csc":
+        transposed, _ = _compressed(X, X.shape[::-1], team)
+        return transposed.with_values(_summable(transposed.values)).unwrap().T.tocsr()
+    if X.format == "bsr":
+        _compressed(X, (X.shape[0] // X.blocksize[0], X.shape[1] // X.blocksize[1]), team)
+    if X.format != "coo":
+        return X.tocsr()
+    coordinates = _index_array(X.row, "row indices"), _index_array(X.col, "column indices")
+    for indices, limit in zip(coordinates, X.shape, strict=True):
+        if len(indices) != len(X.data):
+            raise ValueError(f"X is corrupt: {len(indices)} indices for {len(X.data)} values.")
+        if len(indices) and (indices.min() < 0 or indices.max() >= limit):
+            raise _out_of_range(indices, limit)
+    return sparse.coo_array((_summable(X.data), coordinates), shape=X.shape).tocsr()
+
+
+def in_floats(X: M) -> M:
+    values, dtype = X.values, float_type(X.values.dtype)
+    layout: Any = ["A", "E"] if values.ndim == 2 else ["A", "E", "C"]
+    converted = np.require(values, dtype, layout)
+    return X if converted is values else X.with_values(converted)
+
+
+def checked_csr(X: Any, team: Team) -> SparseMatrix:
+    """Any SciPy matrix as floating-point CSR without duplicates, in place where it is that."""
+    return in_floats(checked_entries(X, team))
+
+
+def checked_entries(X: Any, team: Team) -> SparseMatrix:
+    """The same with the values in their own type, so that blocks of rows can convert them."""
+    if X.format != "csr":
+        X = _to_csr(X, team)
+    matrix, increasing = _compressed(X, X.shape, team)
+    if matrix.values.ndim != 1:
+        raise ValueError("X is corrupt: its data must be a flat array.")
+    if not increasing and _repeats_entries(matrix, team):
+        copy = matrix.with_values(_summable(matrix.values)).unwrap().copy()
+        copy.sum_duplicates()
+        matrix = SparseMatrix.of(copy)
+    return matrix

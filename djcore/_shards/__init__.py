@@ -1,0 +1,24 @@
+"""Rows in pieces: in memory, on disk or on a Dask cluster."""
+
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_exports
+from .base import Batch, RunningTree, Shards, add, tree
+from .dask_input import is_dask, refuse_dask
+from .disk import Disk
+from .local import Local, alone
+
+if TYPE_CHECKING:
+    from .cluster.batches import dask_batches
+    from .cluster.mapping import map_rows
+    from .cluster.session import Session
+    from .cluster.shards import ClusterShards
+else:
+    # These import Dask.
+    __getattr__ = lazy_exports(
+        __name__,
+        dask_batches=".cluster.batches",
+        map_rows=".cluster.mapping",
+        Session=".cluster.session",
+        ClusterShards=".cluster.shards",
+    )

@@ -1,0 +1,174 @@
+"""What runs on the workers. Each task takes parcels and returns one."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, SupportsIndex
+
+import cloudpickle
+import numpy as np
+
+from ..._kernels import Team
+from ..base import add
+from .memory import footprint
+
+Note = tuple[type[Warning], str]
+
+
+@dataclass(repr=False, eq=False)
+class Parcel:
+    """A value or an error, with the warnings that came on the way to it.
+
+    An error travels as a value, so that the first shard's is raised, not the quickest's.
+    """
+
+    value: Any = None
+    notes: dict[Note, None] = field(default_factory=dict)
+    error: tuple[Exception, str] | None = None
+    #: The bytes to count, where another parcel on this worker counts the rest.
+    size: int | None = None
+
+    def __sizeof__(self) -> int:
+        return footprint(self.value)[0] if self.size is None else self.size
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        buffers: list[pickle.PickleBuffer] = []
+        apart = buffers.append if int(protocol) >= 5 else None
+        head = cloudpickle.dumps((self.value, self.notes, self.error), 5, apart)
+        return _unpickled, (head, *(pickle.PickleBuffer(buffer.raw()) for buffer in buffers))
+
+
+def _unpickled(head: bytes, *buffers: Any) -> Parcel:
+    # Dask's own buffers may be unaligned, and one may hold several parcels.
+    copies = [np.frombuffer(buffer, np.uint8).copy() for buffer in buffers]
+    return Parcel(*pickle.loads(head, buffers=copies))
+
+
+def opened(data: bytes) -> Parcel:
+    return _attempt(lambda: pickle.loads(data), ())
+
+
+class _Listener:
+    """Collects each thread's warnings. `catch_warnings` alone is not safe among threads."""
+
+    def __init__(self) -> None:
+        self._lock, self._stack = threading.Lock(), ExitStack()
+        self._notes: dict[int, dict[Note, None]] = {}
+
+    @contextmanager
+    def into(self, notes: dict[Note, None]) -> Iterator[None]:
+        with self._lock:
+            if not self._notes:
+                self._stack.enter_context(warnings.catch_warnings())
+                warnings.simplefilter("always")
+                self._show, warnings.showwarning = warnings.showwarning, self._hear
+            self._notes[threading.get_ident()] = notes
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._notes[threading.get_ident()]
+                if not self._notes:
+                    self._stack.close()
+
+    def _hear(self, message: Any, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+        if (notes := self._notes.get(threading.get_ident())) is None:
+            self._show(message, category, *args, **kwargs)
+        else:
+            notes[category, str(message)] = None
+
+
+_listener = _Listener()
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        copy: Exception = pickle.loads(cloudpickle.dumps(error))
+        if str(copy) == str(error):
+            return copy
+    except Exception:
+        pass
+    return RuntimeError(f"{type(error).__name__}: {error}")
+
+
+def _attempt(work: Callable[[], Any], inputs: Sequence[Parcel]) -> Parcel:
+    result = Parcel(notes={note: None for parcel in inputs for note in parcel.notes})
+    result.error = next((parcel.error for parcel in inputs if parcel.error), None)
+    if result.error is None:
+        try:
+            with _listener.into(result.notes):
+                result.value = work()
+        except Exception as error:
+            result.error = _portable(error), traceback.format_exc()
+    return result
+
+
+def _item(shape: Any, parcels: Sequence[Parcel]) -> Any:
+    """`shape` is a position among the parcels, or a tuple of shapes."""
+    if isinstance(shape, int):
+        return parcels[shape].value
+    return tuple(_item(part, parcels) for part in shape)
+
+
+def _call(job: Parcel | bytes) -> Parcel:
+    return opened(job) if isinstance(job, bytes) else job
+
+
+def load_blocks(function: Callable[..., Any], persisted: bool, *blocks: Any) -> Parcel:
+    """A parcel of a collection's blocks. Dask counts `persisted` ones already."""
+    result = _attempt(lambda: function(*blocks), ())
+    return _measured(result, blocks if persisted else None)
+
+
+def _measured(result: Parcel, source: Any) -> Parcel:
+    size, borrows = footprint(result.value, source)
+    result.size = size if borrows else None
+    return result
+
+
+def make(
+    job: Parcel | bytes, threads: int, own: bytes | None, shape: Any, *parcels: Parcel
+) -> Parcel:
+    call = _call(job)
+
+    def work() -> Any:
+        function, args = call.value
+        first = () if own is None else (pickle.loads(own),)
+        with Team(threads) as team:
+            return function(_item(shape, parcels), team, *first, *args)
+
+    return _measured(_attempt(work, (*parcels, call)), [parcel.value for parcel in parcels])
+
+
+def describe(*parcels: Parcel) -> Parcel:
+    """Each one's bytes, and whether it relies on its source's, without the values."""
+    return _attempt(lambda: [(footprint(p.value)[0], p.size is not None) for p in parcels], parcels)
+
+
+def apply(
+    job: Parcel | bytes, threads: int, fold: bool, shapes: Sequence[Any], *parcels: Parcel
+) -> Parcel:
+    """A list of some neighbouring shards' results; with `fold`, of just their sum."""
+    call = _call(job)
+
+    def work() -> list[Any]:
+        function, args = call.value
+        results: list[Any] = []
+        with Team(threads) as team:
+            for shape in shapes:
+                results.append(function(_item(shape, parcels), team, *args))
+                if fold:
+                    results = [add(*results)]
+        return results
+
+    return _attempt(work, (*parcels, call))
+
+
+def combine(*parcels: Parcel) -> Parcel:
+    return _attempt(lambda: [add(*(term for parcel in parcels for term in parcel.value))], parcels)

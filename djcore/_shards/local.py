@@ -1,0 +1,169 @@
+"""Shards in this process's memory."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._kernels import Array, Team
+from .base import RunningTree, Shards
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def alone(item: T, team: Team) -> Local[T]:
+    """All the rows as one shard."""
+    return Local([item], team)
+
+
+class Local(Shards[T]):
+    """Several shards go to the threads side by side; a few share them in turn.
+
+    With a `budget`, a mapped item is made when it is first used, while its input is in the cache.
+    Items are kept until the arrays that they added fill that many bytes. The rest are made again
+    at each use, so that no number of conversions can copy all the data.
+    """
+
+    def __init__(self, items: Sequence[T], team: Team, budget: float | None = None) -> None:
+        self._cells: list[_Cell] = [_Cell(item) for item in items]
+        self._team, self._budget = team, None if budget is None else _Budget(budget)
+
+    def _with(self, cells: list[_Cell]) -> Local[Any]:
+        other: Local[Any] = Local([], self._team)
+        other._cells, other._budget = cells, self._budget
+        return other
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    @property
+    def whole(self) -> T | None:
+        return self._cells[0].get(self._team) if len(self) == 1 else None
+
+    def _run(self, task: Callable[[int, Team], U]) -> list[U]:
+        if len(self) < 2 * self._team.size:
+            return [task(k, self._team) for k in range(len(self))]
+        return self._team.map(lambda k: task(k, Team()), range(len(self)))
+
+    def map(
+        self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
+    ) -> Shards[U]:
+        def arguments(k: int) -> tuple[Any, ...]:
+            return args if own is None else (own[k], *args)
+
+        cells, budget = self._cells, self._budget
+        if budget is None:
+            items = self._run(lambda k, team: function(cells[k].get(team), team, *arguments(k)))
+            return Local(items, self._team)
+        return self._with([_Made(c, function, arguments(k), budget) for k, c in enumerate(cells)])
+
+    def each(self, function: Callable[..., U], *args: Any) -> list[U]:
+        return self._run(lambda k, team: function(self._cells[k].get(team), team, *args))
+
+    def total(self, function: Callable[..., U], *args: Any) -> U:
+        if len(self) == 1:
+            return self.each(function, *args)[0]
+        sums = RunningTree()
+        self._run(lambda k, team: sums.put(k, function(self._cells[k].get(team), team, *args)))
+        result: U = sums.result()
+        return result
+
+    def zip(self, *others: Shards[Any]) -> Shards[tuple[Any, ...]]:
+        columns = [self._cells, *(other._cells for other in others if isinstance(other, Local))]
+        assert len(columns) == len(others) + 1
+        return self._with([_Zipped(cells) for cells in zip(*columns, strict=True)])
+
+    def select(self, positions: Sequence[int]) -> Shards[T]:
+        return self._with([self._cells[k] for k in positions])
+
+
+class _Budget:
+    def __init__(self, size: float) -> None:
+        # The collector may call `_change` from inside `spend`.
+        self._left, self._lock = size, threading.RLock()
+
+    def _change(self, size: int) -> None:
+        with self._lock:
+            self._left += size
+
+    def spend(self, arrays: Collection[Array], slight: float) -> bool:
+        """Pay for arrays until they are freed. A `slight` size is granted in any case."""
+        size = sum(array.nbytes for array in arrays)
+        with self._lock:
+            if size > max(self._left, slight):
+                return False
+            self._left -= size
+        for array in arrays:
+            weakref.finalize(array, self._change, array.nbytes).atexit = False
+        return True
+
+
+class _Cell:
+    def __init__(self, item: Any) -> None:
+        self._item = item
+
+    def get(self, team: Team) -> Any:
+        return self._item
+
+    def kept(self) -> Any:
+        """What stays in memory for this item: itself, or what it is made from."""
+        return self._item
+
+
+class _Zipped(_Cell):
+    def kept(self) -> Any:
+        return [cell.kept() for cell in self._item]
+
+    def get(self, team: Team) -> Any:
+        return tuple(cell.get(team) for cell in self._item)
+
+
+class _Made(_Cell):
+    def __init__(
+        self, parent: _Cell, function: Callable[..., Any], args: tuple[Any, ...], budget: _Budget
+    ) -> None:
+        self._recipe: Any = parent, function, args, budget
+
+    def kept(self) -> Any:
+        return self._item if self._recipe is None else (self._recipe[0].kept(), self._recipe[2])
+
+    def get(self, team: Team) -> Any:
+        if self._recipe is None:
+            return self._item
+        parent, function, args, budget = self._recipe
+        source = parent.get(team)
+        item = function(source, team, *args)
+        paid = _owners(self.kept())
+        added = [array for key, array in _owners(item).items() if key not in paid]
+        # A sample or a row's labels cost little to keep, and their whole input to make again.
+        if budget.spend(added, sum(array.nbytes for array in _arrays(source)) / 4):
+            self._item, self._recipe = item, None
+        return item
+
+
+def _owners(value: Any) -> dict[int, Array]:
+    """The arrays that own the memory of those in a value. A mapped file has none."""
+    owners = {}
+    for array in _arrays(value):
+        while isinstance(array.base, np.ndarray):
+            array = array.base
+        if array.base is None:
+            owners[id(array)] = array
+    return owners
+
+
+def _arrays(value: Any) -> Iterator[Array]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, tuple | list):
+        for part in value:
+            yield from _arrays(part)
+    elif isinstance(value, dict):
+        yield from _arrays(list(value.values()))
+    elif type(value).__module__.startswith(("djcore.", "scipy.sparse.")):
+        yield from _arrays(getattr(value, "__dict__", None))

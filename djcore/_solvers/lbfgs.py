@@ -1,0 +1,195 @@
+"""The native solver: scaled L-BFGS, in the data's precision, on the team's threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from .._kernels import Array, Team, blocks, split
+from ..training import Loss
+from .checkpoint import State
+from .monitor import Monitor
+
+_SUFFICIENT_DECREASE = 1e-4
+_MOST_TRIALS = 30
+# Of `n_shortened`: above the first, the scaling no longer fits; below the second, steps are free.
+_STUCK, _FREE = 0.7, 0.3
+_KEPT = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
+
+
+class Problem(Protocol):
+    team: Team
+
+    def __call__(self, variables: Array, gradient: Array) -> Loss: ...
+    def scaling(self, variables: Array) -> Array: ...
+
+
+class _History:
+    """Steps s and gradient changes y, with the dot products that the two-loop recursion needs."""
+
+    def __init__(self, scaling: Array, team: Team) -> None:
+        self.scaling, self._team = scaling, team
+        size = len(scaling)
+        # Where the parameters are many, reading a long history costs more than it saves.
+        capacity = 20 if size <= 20_000 else 10 if size <= 50_000 else 5 if size <= 200_000 else 3
+        self._pairs = np.empty((capacity, 2, size), scaling.dtype)
+        self._pieces = split(size, 0.4 * capacity)
+        self._filled = self._slot = 0
+        #: The usable slots, oldest first.
+        self.order: list[int] = []
+        self._sy, self._yy = np.zeros((2, capacity, capacity))
+        self._sg = self._yg = np.zeros(0)
+        self._gg = 0.0
+        #: How often steps were cut back of late. It halves with each iteration.
+        self.n_shortened = 0.0
+
+    def state(self) -> State:
+        state = {name: getattr(self, name) for name in _KEPT}
+        return state | {"pairs": self._pairs[: self._filled], "order": np.array(self.order, int)}
+
+    def restore(self, state: State) -> None:
+        self.__dict__.update({name: state[name] for name in _KEPT}, order=state["order"].tolist())
+        self._filled = len(state["pairs"])
+        self._pairs[: self._filled] = state["pairs"]
+
+    def _dots(self, gradient: Array, previous: Array) -> Array:
+        """Store their difference in the current slot, and take all the dot products."""
+
+        def run(part: slice) -> Array:
+            dots = np.zeros(4 * self._filled + 1)
+            state = self._pairs, self._filled, self._slot, self.scaling, gradient
+            blocks.lbfgs_update(*state, previous, dots, part.start, part.stop)
+            return dots
+
+        return np.sum(self._team.map(run, self._pieces), axis=0)
+
+    def rescale(self, scaling: Array, gradient: Array) -> None:
+        self.scaling = scaling
+        changes = self._pairs[: self._filled, 1]
+
+        def run(part: slice) -> Array:
+            vectors = np.vstack([changes[:, part], gradient[part]])
+            return ((vectors * scaling[part]) @ vectors.T).astype(np.float64)
+
+        gram = np.sum(self._team.map(run, split(len(scaling), 2 * self._filled + 2)), axis=0)
+        self._yy[: self._filled, : self._filled] = gram[:-1, :-1]
+        self._yg, self._gg = gram[-1, :-1], gram[-1, -1]
+
+    def forget(self) -> None:
+        self.order, self._filled = [], 0
+        self._sg = self._yg = np.zeros(0)
+
+    def direction(self) -> tuple[Array, float, float]:
+        """The coefficients of the direction, for `step`, and the loss's slope along it."""
+        n, sy, yy = self._filled, self._sy, self._yy
+        a, b = coefficients = np.zeros((2, len(sy)))
+        # These read sy[i, j] where pair i is older than j; the other entries meet zeros.
+        for k in reversed(self.order):
+            b[k] = (self._sg[k] - sy[k] @ b) / sy[k, k]
+        gamma = 1.0
+        if self.order:
+            newest = self.order[-1]
+            gamma = sy[newest, newest] / yy[newest, newest]
+        for k in self.order:
+            a[k] = (gamma * (self._yg[k] - yy[k] @ b) - a @ sy[:, k]) / sy[k, k] - b[k]
+        b *= gamma
+        slope = a[:n] @ self._sg + b[:n] @ self._yg - gamma * self._gg
+        return coefficients, -gamma, float(slope)
+
+    def step(self, coefficients: Array, c: float, gradient: Array, x: Array, trial: Array) -> None:
+        """Move along the direction. The step takes a free slot, or that of the oldest pair."""
+        free = [k for k in range(len(self._pairs)) if k not in self.order]
+        self._slot = free[0] if free else self.order.pop(0)
+        state = self._pairs, self._filled, self._slot, self.scaling, gradient
+        self._team.map(
+            lambda part: blocks.lbfgs_step(
+                *state, coefficients, c, x, trial, part.start, part.stop
+            ),
+            self._pieces,
+        )
+
+    def shorten(self, factor: float, x: Array, trial: Array) -> None:
+        step = self._pairs[self._slot, 0]
+        step *= factor
+        self.n_shortened = self.n_shortened + 1
+        np.add(x, step, out=trial)
+
+    def accept(self, gradient: Array, previous: Array) -> None:
+        k, self.n_shortened = self._slot, self.n_shortened / 2
+        n = self._filled = max(self._filled, k + 1)
+        dots = self._dots(gradient, previous)
+        self._sg, self._sy[:n, k], self._yg, self._yy[:n, k] = dots[:-1].reshape(n, 4).T
+        self._yy[k, :n], self._gg = self._yy[:n, k], dots[-1]
+        if self._sy[k, k] > 0 and self._yy[k, k] > 0:
+            self.order.append(k)
+
+
+def next_rescaling(iteration: int) -> int:
+    """The curvature changes fast at first, and then ever more slowly."""
+    return 2 * iteration + 3
+
+
+def minimize(
+    problem: Problem,
+    theta: Array,
+    monitor: Monitor,
+    opening: Callable[[Array, Array, Loss], tuple[Array, Loss]] | None = None,
+) -> Array:
+    """`theta` is overwritten. An `opening` moves first, given the start and its gradient."""
+    trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
+    theta, loss = monitor.begin(theta, lambda point: problem(point, gradient))
+    if (saved := monitor.saved) and "pairs" in saved:
+        history = _History(saved["scaling"], problem.team)
+        history.restore(saved)
+    else:
+        theta, loss = opening(theta, gradient, loss) if opening else (theta, loss)
+        if monitor.reason:
+            return monitor.end(theta)
+        history = _History(problem.scaling(theta), problem.team)
+        history.rescale(history.scaling, gradient)
+    rescale_at = next_rescaling(0)
+    while rescale_at < monitor.n_iter:
+        rescale_at = next_rescaling(rescale_at)
+    noise = np.finfo(theta.dtype).eps
+
+    def search() -> Loss | None:
+        coefficients, c, slope = history.direction()
+        if not -np.inf < slope < 0:
+            return None
+        # With no history the length is a guess; it should not promise more than the whole loss.
+        length = 1.0 if history.order else min(1.0, 2 * loss.scale / -slope)
+        history.step(length * coefficients, length * c, gradient, theta, trial)
+        slope *= length
+        for _ in range(_MOST_TRIALS):
+            new = problem(trial, trial_gradient)
+            change = new.value - loss.value
+            if change <= _SUFFICIENT_DECREASE * slope:
+                return new
+            if -slope < noise * loss.scale:
+                break
+            factor = min(max(slope / (2 * (slope - change)), 0.1), 0.5)
+            history.shorten(factor, theta, trial)
+            slope *= factor
+        return None
+
+    while not monitor.reason:
+        if monitor.n_iter == rescale_at or history.n_shortened > _STUCK:
+            history.rescale(problem.scaling(theta), gradient)
+            history.n_shortened = min(history.n_shortened, _STUCK)
+        if monitor.n_iter == rescale_at:
+            rescale_at = next_rescaling(rescale_at)
+        had_history = bool(history.order)
+        if (new := search()) is not None:
+            history.accept(trial_gradient, gradient)
+            theta, trial, gradient, trial_gradient = trial, theta, trial_gradient, gradient
+            loss = new
+            # Small gains from steps that were cut short are no sign of the end.
+            monitor.record(loss._replace(least_unit=0) if history.n_shortened > _FREE else loss)
+            monitor.offer(theta, history.state)
+        elif had_history:
+            history.forget()
+        else:
+            monitor.finish("precision")
+    return monitor.end(theta)

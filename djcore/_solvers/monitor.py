@@ -1,0 +1,112 @@
+"""One stopping rule for every solver."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from .._kernels import Array
+from ..training import Loss
+from .checkpoint import Checkpoint, State
+
+Reason = Literal["tolerance", "precision", "max_iter"]
+_CONVERGED: tuple[Reason, ...] = "tolerance", "precision"
+
+# One iteration's gain is too erratic to judge by.
+_WINDOW = 4
+
+
+@dataclass
+class Monitor:
+    """Stops a fit when a few iterations together gained less than `tol` of the loss's scale.
+
+    The scale belongs to the current point, not to the start, so a warm start keeps its meaning.
+    """
+
+    tol: float
+    max_iter: int
+    report: Callable[[float], None] | None = None
+    checkpoint: Checkpoint | None = None
+    #: The loss at the start and after each iteration.
+    history: list[float] = field(default_factory=list)
+    #: Why the fit stopped. "precision": rounding hides any further gain.
+    reason: Reason | None = None
+    #: The iteration at which the present solver took over from another.
+    since: int = 0
+
+    @property
+    def n_iter(self) -> int:
+        return max(len(self.history) - 1, 0)
+
+    @property
+    def saved(self) -> State | None:
+        return self.checkpoint.resumed() if self.checkpoint else None
+
+    def begin(self, theta: Array, evaluate: Callable[[Array], Loss]) -> tuple[Array, Loss]:
+        """Evaluate the start; or the checkpoint's point, if that has the loss that it had."""
+        if self.checkpoint is None or (saved := self.saved) is None:
+            loss, self.since = evaluate(theta), self.n_iter
+            if not self.history:
+                self.record(loss)
+            return theta, loss
+        point, history = saved["theta"], saved["history"].tolist()
+        alike = point.shape == theta.shape and point.dtype == theta.dtype
+        # Other blocks, or another processor, round differently.
+        slack = 1e-5 if theta.dtype == np.float32 else 1e-9
+        if (
+            alike
+            and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
+        ):
+            self.history, reason = history, str(saved["reason"])
+            self.since = int(saved.get("since", 0))
+            self.reason = "max_iter" if self.n_iter >= self.max_iter else None
+            self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
+            return point, loss
+        raise self.checkpoint.error("is the checkpoint of a fit to other data or settings")
+
+    def _state(self, theta: Array) -> State:
+        return {
+            "theta": theta.copy(),
+            "history": np.array(self.history),
+            "reason": self.reason or "",
+            "since": self.since,
+        }
+
+    def offer(self, theta: Array, solver: Callable[[], State] = dict) -> None:
+        """Let the checkpoint keep the point of the last record, and the solver's state."""
+        if self.checkpoint:
+            self.checkpoint.offer(lambda: {**self._state(theta), **solver()})
+
+    def end(self, theta: Array) -> Array:
+        if self.checkpoint:
+            self.checkpoint.finish(self._state(theta))
+        return theta
+
+    def enough(self, loss: Loss) -> float:
+        return self.tol * max(loss.scale, loss.least_unit)
+
+    def record(self, loss: Loss) -> None:
+        if not math.isfinite(loss.value):
+            raise ValueError(
+                "The loss overflows. Bring the weights, C and X nearer to 1, or give X as float64."
+            )
+        self.history.append(loss.value)
+        if not self.n_iter:
+            return
+        if self.report:
+            self.report(loss.value)
+        gain = self.history[max(self.n_iter - _WINDOW, self.since)] - loss.value
+        if gain <= self.enough(loss) * (1 if self.n_iter >= self.since + _WINDOW else 1e-3):
+            self.reason = "tolerance"
+        elif self.n_iter >= self.max_iter:
+            self.reason = "max_iter"
+
+    def finish(self, reason: Reason) -> None:
+        """End from inside an iteration that could gain nothing."""
+        if not self.n_iter:
+            self.history.append(self.history[-1])
+        self.reason = reason

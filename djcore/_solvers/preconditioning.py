@@ -1,0 +1,101 @@
+"""The objective as the solvers see it: with a scale for each variable, and a few spare ones.
+
+Moving a word's parameter in every component together changes no decision, so only the small
+generative term resists it. No diagonal scaling suits both that move and the differences between
+components. A spare variable for each word, added to all its components, gets a scale of its own,
+which saves about a third of the iterations on text.
+
+Where a family has a mean row, the solver's logits are those at that row. A step in the family's
+parameters then no longer shifts every row's score, not even through the curve of the
+normalisation, which halves the iterations on tall data.
+"""
+
+from __future__ import annotations
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from .._families import Regularizer
+from .._kernels import Array, blocks, split
+from ..training import Loss, Objective
+
+_NONE = Regularizer(0, 0, np.inf)
+
+
+class Conditioned:
+    def __init__(self, objective: Objective, sample: Objective | None = None) -> None:
+        """The `sample`, if there is one, gives the curvature."""
+        self._sample = sample or objective
+        self._objective, self.team = objective, objective.team
+        self._counts = [term.family.n_shared if objective.g else 0 for term in objective.terms]
+        self._families = {
+            k: term.family for k, term in enumerate(objective.terms) if term.family.mean_row
+        }
+        self._points: dict[int, Any] = {}
+        moves = any(self._counts) or self._families
+        self._theta = np.empty(objective.size if moves else 0, objective.dtype)
+
+    def _mean_scores(self, theta: Array) -> Array:
+        parts, out = self._objective.split(theta), np.zeros((1, self._objective.n_components))
+        with np.errstate(all="ignore"):
+            for k, family in self._families.items():
+                self._points[k], own = family.at(parts[k], self.team), out.astype(theta.dtype)
+                family.log_prob(self._points[k], family.mean_row, self.team, own, False)
+                out += own
+        return out[0]
+
+    def widen(self, theta: Array) -> Array:
+        variables = np.concatenate([theta, np.zeros(sum(self._counts), theta.dtype)])
+        self._objective.split(variables[: len(theta)])[-1] += self._mean_scores(theta)
+        return variables
+
+    def _blocks(self, *vectors: Array) -> list[list[Array]]:
+        """Matching pieces of the first vector's spare variables, and of each vector's tables."""
+        size, width = self._objective.size, self._objective.n_components
+        spares = [vectors[0][a:b] for a, b in pairwise(accumulate(self._counts, initial=size))]
+        parts = [self._objective.split(vector[:size]) for vector in vectors]
+        return [
+            [spares[k][rows], *(part[k].reshape(count, width)[rows] for part in parts)]
+            for k, count in enumerate(self._counts)
+            for rows in split(count, 0.2 * width + 2)
+        ]
+
+    def narrow(self, variables: Array) -> Array:
+        """theta, in a buffer that the next call reuses."""
+        if not len(self._theta):
+            return variables
+        objective = self._objective
+        pairs = objective.split(variables[: objective.size]), objective.split(self._theta)
+        for count, part, out in zip([*self._counts, 0], *pairs, strict=True):
+            if not count:
+                out[:] = part
+
+        pieces = self._blocks(variables, self._theta)
+        self.team.map(lambda b: blocks.add_to_rows(b[1], b[0], b[2]), pieces)
+        pairs[1][-1] -= self._mean_scores(self._theta)
+        return self._theta
+
+    def __call__(self, variables: Array, gradient: Array) -> Loss:
+        loss = self._objective(self.narrow(variables), gradient[: self._objective.size])
+        if len(self._theta) and np.isfinite(loss.value):
+            *parts, of_logits = self._objective.split(gradient[: self._objective.size])
+            for k, family in self._families.items():
+                point, extra = self._points[k], np.empty_like(parts[k])
+                sums = family.statistics(point, family.mean_row, of_logits[None], self.team)
+                family.gradient(point, sums, _NONE, self.team, extra)
+                parts[k] += extra
+            self.team.map(lambda b: blocks.row_sums(b[1], b[0]), self._blocks(gradient))
+        return loss
+
+    def scaling(self, variables: Array) -> Array:
+        """A diagonal guess at the inverse Hessian."""
+        own, shared = self._sample.curvature(self.narrow(variables))
+        curvature = np.concatenate([own, *shared], dtype=own.dtype) if shared else own
+        for spare, table in self._blocks(curvature):
+            # The floor keeps rounding in a spare's gradient, a sum that cancels, from growing.
+            np.maximum(2 * spare, 1e-4 * table[:, 0], out=spare)
+        # A parameter with no curvature has no gradient either.
+        np.maximum(curvature, 1e-25 if own.dtype == np.float32 else 1e-200, out=curvature)
+        return np.reciprocal(curvature, out=curvature)

@@ -1,0 +1,155 @@
+"""Checked access to what a file says of one thing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .._errors import quoted
+from .._kernels import Array
+from .archive import Newer
+
+#: None is any length.
+Shape = tuple[int | None, ...]
+MOST = 2**31 - 2
+
+
+class Budget(Protocol):
+    def reserve(self, n_bytes: float, what: str) -> None: ...
+
+
+class Unstorable(TypeError):
+    """Its message names the thing."""
+
+
+class Tag(NamedTuple):
+    """How one type of value is kept, as a JSON object whose "$" is `name`."""
+
+    name: str
+    type: Any
+    write: Callable[[Any], dict[str, Any]]
+    read: Callable[[Fields], Any]
+
+
+class Kind(NamedTuple):
+    """How one class of estimator keeps what it has learnt."""
+
+    type: type
+    #: An attribute that only a fitted one has.
+    mark: str
+    write: Callable[[Any], dict[str, Any]]
+    #: Gives the fitted attributes. Its second argument is the estimator, with its settings.
+    read: Callable[[Fields, Any], dict[str, Any]]
+
+
+class Fields:
+    """Each field is taken once. `finish` refuses any that is left, since it may have mattered."""
+
+    def __init__(self, owner: str, values: Any, budget: Budget) -> None:
+        if not isinstance(values, dict):
+            raise ValueError(f"{owner} is no object")
+        self._owner, self._values, self._budget = owner, dict(values), budget
+        self._parts: list[Fields] = []
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def require(self, condition: Any, name: str, problem: str = "does not suit the rest") -> None:
+        if not condition:
+            raise ValueError(f"{self._owner}.{name} {problem}")
+
+    def reserve(self, n_bytes: float) -> None:
+        self._budget.reserve(n_bytes, "the model")
+
+    def finish(self) -> None:
+        for name in self._values:
+            raise Newer(f"its {self._owner} has the field {quoted(name)}")
+        for part in self._parts:
+            part.finish()
+
+    def has(self, name: str) -> bool:
+        """Whether a field that may be null is not."""
+        self.require(name in self._values, name, "is missing")
+        if self._values[name] is None:
+            del self._values[name]
+        return name in self._values
+
+    def get(self, name: str, kind: Any = object) -> Any:
+        self.require(name in self._values, name, "is missing")
+        value = self._values.pop(name)
+        self.require(isinstance(value, kind), name, "has the wrong type")
+        return value
+
+    def within(self, name: str, values: Any) -> Fields:
+        self._parts.append(Fields(f"{self._owner}.{name}", values, self._budget))
+        return self._parts[-1]
+
+    def part(self, name: str) -> Fields:
+        return self.within(name, self.get(name))
+
+    def parts(self, name: str) -> list[Fields]:
+        return [self.within(name, values) for values in self.get(name, list)]
+
+    def choice(self, name: str, choices: Collection[Any]) -> Any:
+        if (value := self.get(name, str | None)) not in choices:
+            raise Newer(f"its {self._owner}.{name} is {quoted(value)}")
+        return value
+
+    def count(self, name: str, least: int = 1, most: int = MOST) -> int:
+        value = self.get(name)
+        self.require(type(value) is int and least <= value <= most, name, "is out of range")
+        return int(value)
+
+    def number(self, name: str, least: float = -np.inf, *, finite: bool = True) -> float:
+        value = float(self.get(name, int | float))
+        self.require(value >= least and (np.isfinite(value) or not finite), name, "is out of range")
+        return value
+
+    def array(self, name: str, shape: Shape, kinds: str = "biufUSMmO") -> Array:
+        array = self.get(name, np.ndarray)
+        self.require(array.dtype.kind in kinds, name, f"holds {array.dtype}")
+        fits = all(n in (None, length) for n, length in zip(shape, array.shape, strict=False))
+        self.require(fits and array.ndim == len(shape), name, f"has the shape {array.shape}")
+        return array
+
+    def reals(self, name: str, shape: Shape, dtype: Any = np.float64) -> Array:
+        """Finite floats. With `dtype=None` they keep their precision."""
+        array = self.array(name, shape, "f")
+        self.require(array.itemsize >= 4, name, f"holds {array.dtype}")
+        if dtype is not None and array.dtype != dtype:
+            self.reserve(8 * array.size)
+            array = array.astype(dtype)
+        self.require(np.isfinite(array).all(), name, "is not finite")
+        return array
+
+    def whole(
+        self, name: str, shape: Shape, least: int = 0, most: int = MOST, dtype: Any = np.int64
+    ) -> Array:
+        array = self.array(name, shape, "iu")
+        inside = not array.size or least <= int(array.min()) <= int(array.max()) <= most
+        self.require(inside, name, "is out of range")
+        self.reserve(8 * array.size)
+        return array.astype(dtype, order="C")
+
+    def labels(self, name: str, least: int = 0) -> Array:
+        """Distinct values of any type."""
+        values = self.distinct(name, self.array(name, (None,)))
+        self.require(len(values) >= least, name, "is too short")
+        return values
+
+    def distinct(self, name: str, values: Array) -> Array:
+        self.reserve(100 * len(values))
+        self.require(len(set(values.tolist())) == len(values), name, "holds a value twice")
+        return values
+
+
+def narrowed(array: Array) -> Array:
+    """The same numbers in the fewest bytes."""
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore", under="ignore"):
+            short = array.astype(np.float32)
+        return short if np.array_equal(short, array) else array
+    low, high = int(array.min(initial=0)), int(array.max(initial=0))
+    return array.astype(np.min_scalar_type(high if low >= 0 else min(low, -high - 1)))

@@ -1,0 +1,246 @@
+"""The estimators of `djcore.fisher`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._families import TableFamily
+from .._kernels import Array
+from .._linalg import DenseMatrix, SparseMatrix, Tree
+from ..fisher import (
+    Blend,
+    FeatureMap,
+    FisherFeatures,
+    FisherKernelClassifier,
+    Kernel,
+    KernelLogisticRegression,
+    ProteinMap,
+    Rule,
+    of_proteins,
+    unfrozen,
+)
+from ..models import Differentiable, SequenceModel
+from .fields import Fields, Kind, narrowed
+from .models import n_scores, read_columns, write_columns
+
+_INFORMATION = ("identity", "complete", "diagonal", "empirical")
+
+
+def _widths(model: Any) -> list[int]:
+    """Of the parts that a density's scores come in."""
+    if isinstance(model, SequenceModel):
+        return [len(model.parameters_)]
+    families = [source._family for source in model.sources_]
+    sizes = [
+        len(f.groups.group_of) * f.n_components if isinstance(f, TableFamily) else f.size
+        for f in families
+    ]
+    return [size for size in (*sizes, len(model.weights_)) if size]
+
+
+def _part_widths(maps: list[FeatureMap]) -> list[tuple[int, int]]:
+    """For each part of the features, its columns and the components that share them."""
+    parts = []
+    for features in maps:
+        widths, factor = _widths(features.model), features.factor
+        if isinstance(features, ProteinMap):
+            widths = [features.width]
+        elif factor is not None and factor.ndim == 2:
+            widths = [sum(widths)]
+        n_components = len(getattr(features.model, "_log_weights", [0]))
+        parts += [(width, n_components) for width in widths] + [(1, 1)] * features.odds
+    return parts
+
+
+def _write_maps(model: Any) -> dict[str, Any]:
+    given = unfrozen(model.model)
+    return {
+        "information": model.information_,
+        "target": "log_odds" if model._maps[0].odds else "density",
+        "densities": [
+            {"model": None if m.model is given else m.model, "factor": m.factor}
+            for m in model._maps
+        ],
+    }
+
+
+def _read_maps(fields: Fields, model: Any) -> dict[str, Any]:
+    extra = ("protein",) if isinstance(model, FisherKernelClassifier) else ()
+    information = fields.choice("information", _INFORMATION + extra)
+    odds = fields.choice("target", ("density", "log_odds")) == "log_odds"
+    maps: list[Any] = []
+    for part in fields.parts("densities"):
+        density = part.get("model") if part.has("model") else unfrozen(model.model)
+        known = isinstance(density, Differentiable | SequenceModel)
+        part.require(known and hasattr(density, "n_iter_"), "model", "is no fitted density")
+        width, factor = sum(_widths(density)), None
+        fields.reserve(32 * width)
+        if information in ("diagonal", "empirical"):
+            factor = part.reals("factor", (width,) * (1 if information == "diagonal" else 2))
+        else:
+            part.require(not part.has("factor"), "factor")
+        if information == "protein":
+            part.require(of_proteins(density) and not odds, "model", "is no profile of proteins")
+            maps.append(ProteinMap(density))
+        else:
+            maps.append(FeatureMap(density, information, odds, factor))
+    fields.require(maps, "densities", "is empty")
+    names, first = ("n_features_in_", "feature_names_in_"), maps[0].model
+    return {
+        "_maps": maps,
+        "models_": [features.model for features in maps],
+        "information_": information,
+        **{name: getattr(first, name) for name in names if hasattr(first, name)},
+    }
+
+
+def _write_features(model: Any) -> dict[str, Any]:
+    trees = model._trees and [
+        tree and {"leaves": narrowed(tree.leaves), "parents": narrowed(tree.up)}
+        for tree in model._trees
+    ]
+    return {**_write_maps(model), "min_posterior": float(model.min_posterior_), "trees": trees}
+
+
+def _read_tree(fields: Fields, n: int) -> Tree:
+    """Nodes 2j and 2j + 1 have the j-th parent. The kernels count on the parents' order."""
+    leaves = fields.whole("leaves", (n,), most=2 * n - 2)
+    up = fields.whole("parents", (n - 1,), most=2 * n - 2)
+    once = np.bincount(np.concatenate([leaves, up]), minlength=2 * n - 1) == 1
+    rising = (np.diff(up) > 0).all() and (up > 2 * np.arange(n - 1) + 1).all()
+    fields.require(once.all() and rising, "parents", "make no tree")
+    return Tree(leaves, up)
+
+
+def _read_features(fields: Fields, model: Any) -> dict[str, Any]:
+    fitted, trees = _read_maps(fields, model), None
+    parts = _part_widths(fitted["_maps"])
+    if fields.has("trees"):
+        given = fields.get("trees", list)
+        fields.require(len(given) == len(parts), "trees")
+        trees = [
+            None if tree is None else _read_tree(fields.within("trees", tree), width // n)
+            for tree, (width, n) in zip(given, parts, strict=True)
+        ]
+    return {
+        **fitted,
+        "min_posterior_": fields.number("min_posterior", 0),
+        "_trees": trees,
+        "_n_features_out": sum(width for width, _ in parts),
+    }
+
+
+def _write_machine(model: Any, support: Any) -> dict[str, Any]:
+    kernel, numbers, weights, _ = model._rule
+    return {
+        "classes": model.classes_,
+        "kernel": kernel.name,
+        "gamma": float(kernel.gamma),
+        "degree": int(kernel.degree),
+        "weights": weights,
+        "intercept": model.intercept_,
+        "dual_coef": model.dual_coef_,
+        "support": None if numbers is None else {"numbers": narrowed(numbers), "rows": support},
+        "rank": model.rank_,
+        "n_iter": int(model.n_iter_),
+        "converged": bool(model.converged_),
+    }
+
+
+def _read_machine(fields: Fields, width: int) -> tuple[dict[str, Any], Any]:
+    """The attributes, and the training rows that prediction needs."""
+    classes = fields.labels("classes", 1)
+    name, n = fields.choice("kernel", ("linear", "poly", "rbf")), n_scores(classes)
+    kernel = Kernel(name, fields.number("gamma", 0), fields.count("degree"))
+    dual = fields.reals("dual_coef", (n, None))
+    numbers: Array | None = None
+    rows = None
+    if fields.has("support"):
+        support = fields.part("support")
+        numbers, rows = support.whole("numbers", (None,), 0, dual.shape[1] - 1), support.get("rows")
+        n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+        support.require(0 < len(numbers) == n_rows, "rows")
+    fields.require(numbers is not None or name == "linear", "support", "is missing")
+    weights = fields.reals("weights", (width if numbers is None else len(numbers), n))
+    rule = Rule(kernel, numbers, weights, fields.reals("intercept", (n,)))
+    fitted = {
+        "classes_": classes,
+        "dual_coef_": dual,
+        "intercept_": rule.intercept,
+        "rank_": fields.count("rank") if fields.has("rank") else None,
+        "n_iter_": fields.count("n_iter", 0),
+        "converged_": fields.get("converged", bool),
+        "_rule": rule,
+    }
+    return fitted, rows
+
+
+def _write_logistic(model: Any) -> dict[str, Any]:
+    support = None if model._support is None else model._support.unwrap()
+    return {**write_columns(model), **_write_machine(model, support)}
+
+
+def _read_logistic(fields: Fields, model: Any) -> dict[str, Any]:
+    columns = read_columns(fields)
+    fitted, rows = _read_machine(fields, columns["n_features_in_"])
+    if rows is not None:
+        fields.require(isinstance(rows, np.ndarray | sparse.csr_array), "support")
+        rows = SparseMatrix.of(rows) if sparse.issparse(rows) else DenseMatrix(rows)
+        fields.require(rows.shape[1:] == (columns["n_features_in_"],), "support")
+        real = rows.values.dtype in (np.float32, np.float64)
+        fields.require(real and np.isfinite(rows.values).all(), "support", "is not finite")
+    return {**columns, **fitted, "_support": rows}
+
+
+def _write_classifier(model: Any) -> dict[str, Any]:
+    rows = model._support_rows
+    if hasattr(rows, "columns") and not isinstance(rows, pd.DataFrame):
+        names = getattr(rows, "column_names", rows.columns)
+        rows = pd.DataFrame({name: np.asarray(rows[name]) for name in names})
+    return {
+        **_write_maps(model),
+        **_write_machine(model, rows),
+        "normalize": bool(model._normalize),
+        "odds_weight": float(model.odds_weight_),
+        "blend": model._blend and model._blend._asdict(),
+    }
+
+
+def _read_classifier(fields: Fields, model: Any) -> dict[str, Any]:
+    maps = _read_maps(fields, model)
+    width = sum(width for width, _ in _part_widths(maps["_maps"]))
+    (fitted, rows), blend = _read_machine(fields, width), None
+    if fields.has("blend"):
+        part = fields.part("blend")
+        blend = Blend(part.number("kernel"), part.number("odds"), part.number("intercept"))
+        fields.require(len(fitted["classes_"]) == 2, "blend")
+        fields.require(hasattr(maps["models_"][0], "log_odds"), "blend")
+    if rows is not None:
+        n_rows, first = len(fitted["_rule"].weights), maps["models_"][0]
+        if isinstance(first, SequenceModel):
+            fields.reserve(min(8 * n_rows * width, max(model.memory, 256) * 2**20))
+        else:
+            fields.reserve(64 * n_rows * len(first.weights_) * len(maps["models_"]))
+    vars(model).update(
+        maps,
+        **fitted,
+        gamma_=fitted["_rule"].kernel.gamma,
+        odds_weight_=fields.number("odds_weight", 0),
+        _normalize=fields.get("normalize", bool),
+        _blend=blend,
+        _support_rows=rows,
+    )
+    # The rows pass through the same checks as a caller's.
+    model._revive()
+    return {}
+
+
+KINDS = {
+    "fisher_features": Kind(FisherFeatures, "_maps", _write_features, _read_features),
+    "fisher_classifier": Kind(FisherKernelClassifier, "_maps", _write_classifier, _read_classifier),
+    "kernel_logistic": Kind(KernelLogisticRegression, "_rule", _write_logistic, _read_logistic),
+}

@@ -1,0 +1,124 @@
+"""Saves and loads models. docs/model-file.md has the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._atomic import replacing
+from . import archive as _archive
+
+
+def save(
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    compact: bool = False,
+    metadata: Mapping[str, Any] | None = None,
+) -> None:
+    """Write an estimator to a file that every later release can load.
+
+    The file is a zip of JSON and arrays, with no pickle. It replaces `path` only once it is whole.
+
+    Parameters
+    ----------
+    model : one of djcore's estimators, or a `Pipeline` of them, fitted or not
+    path : str or path
+    compact : bool, default=False
+        Round a `JointDensityClassifier`'s word weights, for a much smaller file. The loaded model
+        predicts and explains almost as before, but has no density to score or sample from.
+    metadata : dict, optional
+        Anything that JSON can hold. `read_metadata` gives it back.
+
+    Raises
+    ------
+    TypeError
+        If the model holds something that only a pickle could, such as a class of your own.
+    """
+    from .. import __version__
+    from .compact import compacted
+    from .fields import Unstorable
+    from .values import KIND_NAMES, Reader, Unwritten, Writer
+
+    if isinstance(model, str | os.PathLike):
+        raise TypeError("save takes the model first, and then the path.")
+    header = {"format": _archive.FORMAT, "version": _archive.VERSION, "djcore": __version__}
+    header_text = _dumped({**header, "metadata": _checked_metadata(metadata)})
+    writer = Writer()
+    try:
+        if type(model) not in KIND_NAMES:
+            raise Unstorable(f"a {type(model).__name__}")
+        text = _dumped(writer.write(compacted(model) if compact else model))
+    except Unstorable as error:
+        raise TypeError(
+            f"Cannot save {error}. A model file holds only djcore's own estimators and plain "
+            "data, since loading it must run no code. For anything else, use pickle."
+        ) from None
+    # What would not load is better refused now, while the model is still at hand.
+    try:
+        with np.errstate(all="ignore"):
+            Reader(Unwritten(writer.arrays)).read(json.loads(text))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Cannot save this {type(model).__name__}: {error}.") from error
+    for note in dict.fromkeys(writer.notes):
+        warnings.warn(note, stacklevel=2)
+    with replacing(path) as file:
+        _archive.write(file, header_text, text, writer.arrays, tight=compact)
+
+
+def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -> Any:
+    """Read what `save` wrote. Nothing in the file is run, and all of it is checked.
+
+    Parameters
+    ----------
+    path : str or path
+    max_memory : int or str, optional
+        The bytes that loading may take, such as "2G". The default is the machine's memory.
+
+    Raises
+    ------
+    DataError
+        A ValueError, if the file is cut off, damaged, too large or from a newer release.
+    """
+    from .values import KIND_NAMES, Reader
+
+    with _archive.opened(path, max_memory) as archive, np.errstate(all="ignore"):
+        model = Reader(archive).read(archive.model())
+        if type(model) not in KIND_NAMES:
+            raise ValueError("it holds no estimator")
+        return model
+
+
+def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The `metadata` that a model was saved with, or an empty dict. The model is not read."""
+    with _archive.opened(path, None) as archive:
+        return archive.metadata
+
+
+def _dumped(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+
+def _checked_metadata(metadata: Any) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if not isinstance(value, np.generic | np.ndarray):
+            raise TypeError(f"it has a {type(value).__name__}")
+        return value.tolist()
+
+    def keep_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("two of its keys are spelt alike")
+        return dict(pairs)
+
+    if not isinstance(metadata, Mapping | None):
+        raise TypeError(f"metadata must be a dict; got {type(metadata).__name__}.")
+    try:
+        text = json.dumps(dict(metadata or {}), allow_nan=False, default=plain)
+        return dict(json.loads(text, object_pairs_hook=keep_keys))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise TypeError(f"metadata must be what JSON can hold, but {error}.") from None

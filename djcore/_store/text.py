@@ -1,0 +1,69 @@
+"""The vectoriser."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._linalg import offsets
+from ..text import NORMS, Settings, Strings, Vectorizer
+from .fields import Fields, Kind, narrowed
+
+# What a term takes in the table that finds it, beside its own bytes.
+_TERM_BYTES = 64
+
+
+def _write(model: Vectorizer) -> dict[str, Any]:
+    # `set_params` may have changed the arguments since the fit, and "english" may change too.
+    rules = Settings(**model._settings)
+    return {
+        "groups": [
+            {"analyzer": analyzer, "shortest": low, "longest": high, "n_terms": size}
+            for (analyzer, low, high), size in zip(rules.groups, model._sizes, strict=True)
+        ],
+        "lowercase": rules.lowercase,
+        "stop_words": rules.stop_words,
+        "binary": rules.binary,
+        "sublinear": rules.sublinear,
+        "norm": NORMS[rules.norm],
+        "dtype": rules.dtype,
+        "terms": model._terms,
+        "term_lengths": narrowed(np.diff(model._offsets)),
+        "idf": model._idf,
+    }
+
+
+def _read(fields: Fields, model: Vectorizer) -> dict[str, Any]:
+    groups, sizes = [], []
+    for group in fields.parts("groups"):
+        analyzer = group.choice("analyzer", ("word", "char", "char_wb"))
+        low = group.count("shortest", most=2**31 - 1)
+        groups.append([analyzer, low, group.count("longest", low, 2**31 - 1)])
+        sizes.append(group.count("n_terms", 0))
+    fields.require(len(groups) in (1, 2) and 0 < sum(sizes) < 2**31, "groups")
+    stop_words = fields.get("stop_words", list)
+    fields.require(all(isinstance(word, str) for word in stop_words), "stop_words")
+    rules = Settings(
+        groups=groups,
+        lowercase=fields.get("lowercase", bool),
+        stop_words=stop_words,
+        binary=fields.get("binary", bool),
+        sublinear=fields.get("sublinear", bool),
+        norm=NORMS.index(fields.choice("norm", NORMS)),
+        dtype=fields.choice("dtype", ("float32", "float64", "int32", "int64")),
+    )
+    lengths = fields.whole("term_lengths", (sum(sizes),), 1)
+    terms = fields.array("terms", (int(lengths.sum()),), "u")
+    fields.reserve(_TERM_BYTES * len(lengths) + 4 * len(terms))
+    strings = Strings(terms, offsets(lengths))
+    strings.check(sizes)
+    terms.tobytes().decode(errors="surrogatepass")
+    fields.require((terms[strings.offsets[:-1]] >> 6 != 0b10).all(), "terms", "cuts a character")
+    idf = fields.reals("idf", lengths.shape, None) if fields.has("idf") else None
+    fields.require(idf is None or (idf >= 0).all(), "idf", "is negative")
+    # Building the tables now finds a repeated term.
+    return {"_reader": model._adopt(rules._asdict(), strings, sizes, idf)._reader}
+
+
+KINDS = {"vectorizer": Kind(Vectorizer, "_terms", _write, _read)}

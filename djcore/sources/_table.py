@@ -1,0 +1,58 @@
+"""Shared by the sources with one parameter for each column and component."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+
+from .._families import Rows, TableFamily, TableScorer
+from .._kernels import Array, Team
+from .._shards import Shards
+from ._source import Binding, Source
+
+
+class TableSource(Source):
+    def _top(self, n: int) -> tuple[Array, Array]:
+        # The columns of a group are alike, so n of the largest are enough: it may hold millions.
+        family = copy.copy(self._family)
+        assert isinstance(family, TableFamily)
+        groups = family.groups
+        if len(groups.group_of) < 8 * len(groups.copies):
+            return super()._top(n)
+        others = groups.group_of != groups.copies.argmax()
+        first = np.flatnonzero(~others[: others.sum() + n])[:n]
+        columns = np.union1d(np.flatnonzero(others), first)
+        family.groups = replace(groups, group_of=groups.group_of[columns])
+        few = copy.copy(self)
+        few._family = family
+        places, salience = Source._top(few, n)
+        return columns[places], salience
+
+
+class Damped(TableSource):
+    """A source with the `damping` setting."""
+
+    damping: float | str
+    damping_: float
+
+    def _damp(self, binding: Binding, weights: Shards[Array], automatic: float) -> None:
+        given = (
+            automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
+        )
+        if not isinstance(given, Real) or not 0 <= float(given) <= 1:
+            raise ValueError(f'damping must be a number in [0, 1] or "auto"; got {given!r}.')
+        self.damping_, family = float(given), binding.family
+        assert isinstance(family, TableScorer)
+        if self.damping_:
+            unit = family.groups.copies * max(binding.scale.unit / 2, 1)
+            squares = binding.data.zip(weights).total(_squares) / unit**2
+            family.stiffness = (family.copies * squares.clip(1) ** self.damping_).astype(
+                family.dtype
+            )
+
+
+def _squares(shard: tuple[Rows, Array], team: Team) -> Array:
+    return shard[0].matrix.column_sums(shard[1], team, squared=True)

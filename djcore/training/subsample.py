@@ -1,0 +1,46 @@
+"""A sample of tall data, on which the start and the curvature cost a fraction of a pass."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._families import MANY_ROWS
+from .._kernels import Array, Team
+from .objective import Objective
+from .shard_objective import Block
+
+# With fewer rows for each of a component's parameters, a sample says little about the rest.
+_ROWS_A_PARAMETER = 4
+_SHARE, _MOST_ROWS = 1 / 8, 1 << 19
+_ROWS_A_COMPONENT = 500
+# A small seed could be the one that made the caller's labels.
+_SEED = 0x5EED_7417
+
+
+def thinned(objective: Objective) -> tuple[Objective, float]:
+    """An estimate of the objective from a share of each shard's rows, and that share.
+
+    The rows stay with their shard. Where sampling would not pay, the share is 1.
+    """
+    census, each = objective.census, objective.size // objective.n_components
+    if census.n_rows < max(MANY_ROWS, _ROWS_A_PARAMETER * each):
+        return objective, 1
+    # With no regulariser, nothing holds a parameter that the sample lacks.
+    if not (objective.g or all(term.reg.ridge for term in objective.terms)):
+        return objective, 1
+    share = min(_SHARE, max(_MOST_ROWS, 2 * each) / census.n_rows)
+    wanted = _ROWS_A_COMPONENT * np.append(census.sizes, 1)
+    chances = np.clip(wanted / census.counts.clip(1), share, 1)
+    if chances @ census.counts > 2 * _SHARE * census.n_rows:
+        return objective, 1
+    mean_weights = census.mass / census.counts.clip(1)
+    return objective.on(objective.blocks.map(_thin, chances / mean_weights.clip(1e-300))), share
+
+
+def _thin(block: Block, team: Team, rates: Array) -> Block:
+    """A row's chance is in proportion to its weight. The same rows are drawn on every run."""
+    targets, rng = block.targets, np.random.default_rng([_SEED, block.position])
+    chances = np.minimum(rates[targets.classes] * targets.weights, 1)
+    chances[0] = 1  # No shard may be empty.
+    rows = np.flatnonzero(rng.random(len(chances)) < chances)
+    return block.take(rows, 1 / chances[rows])
