@@ -81,9 +81,9 @@ def apart(job: Callable[..., Any], *arguments: Any) -> Any:
     # process with this setting, glibc gives them fresh pages.
     with (
         mock.patch.dict(os.environ, MALLOC_MMAP_THRESHOLD_="65536"),
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor,
     ):
-        return pool.submit(job, *arguments).result()
+        return executor.submit(job, *arguments).result()
 
 
 def _timed(

@@ -43,8 +43,8 @@ def _with_peak(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 
 def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """The job's result, and the peak MiB of the whole process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_with_peak, job, *arguments).result()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(_with_peak, job, *arguments).result()
 
 
 class Table(NamedTuple):

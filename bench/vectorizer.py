@@ -45,11 +45,11 @@ def _in_fresh_processes(vectorizer: Any, corpus: str, repeats: int) -> tuple[flo
     spawn = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool,
+        ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as executor,
     ):
         path = Path(folder, "texts")
         path.write_bytes(pickle.dumps(datasets.texts(corpus).X_train))
-        results = [pool.submit(_measure, vectorizer, path).result() for _ in range(repeats)]
+        results = [executor.submit(_measure, vectorizer, path).result() for _ in range(repeats)]
     time, memory = np.median(results, axis=0)
     return time, memory
 

@@ -47,7 +47,7 @@ def check_switch(name: str, value: Any, automatic: bool) -> bool:
     return automatic if is_auto(value) else bool(value)
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def check_rng(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.Generator):
         return random_state
     return np.random.default_rng(check_random_state(random_state).randint(2**31))

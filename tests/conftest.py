@@ -2,7 +2,7 @@ import pytest
 
 from djcore import JointDensityClassifier, LogLinearClassifier
 from djcore._kernels import dispatch
-from djcore._kernels.threads import Team
+from djcore._kernels.threads import ThreadPool
 
 MAKERS = {
     "multinomial": lambda **settings: JointDensityClassifier(**settings),
@@ -21,9 +21,9 @@ def make(request):
 
 
 @pytest.fixture
-def team():
-    with Team(2) as team:
-        yield team
+def pool():
+    with ThreadPool(2) as pool:
+        yield pool
 
 
 @pytest.fixture(params=dispatch.NAMES)

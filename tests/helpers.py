@@ -8,11 +8,11 @@ import pytest
 from scipy import sparse
 
 from djcore._data.dataset import as_dataset
-from djcore._data.training_set import Weighted
+from djcore._data.training_set import WeightedRows
 from djcore._families.base import Regularizer
 from djcore._kernels.threads import slices
-from djcore._shards.local import Local
-from djcore._solvers.preconditioning import Conditioned
+from djcore._shards.local import LocalShards
+from djcore._solvers.preconditioning import Preconditioned
 from djcore.training.objective import Objective, Term
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -63,22 +63,26 @@ def numerical_gradient(function, x, step=1e-5):
     return np.array([function(x + h) - function(x - h) for h in steps]) / (2 * step)
 
 
-def build(sources, X, targets, g, C, alpha, team, cuts=(), **options):
+def build(sources, X, targets, g, C, alpha, pool, cuts=(), **options):
     """With `cuts`, the rows are shards that begin there."""
-    dataset, terms = as_dataset(X, team), []
+    dataset, terms = as_dataset(X, pool), []
     runs = slices([0, *cuts, dataset.n_rows])
-    rows = Local([Weighted(dataset.take_rows(run), targets.weights[run]) for run in runs], team)
+    rows = LocalShards(
+        [WeightedRows(dataset.take_rows(run), targets.weights[run]) for run in runs], pool
+    )
     for source in sources:
         source._select(dataset)
-        binding = source._bind(rows, targets.edges[-1], team)
-        source._damp(binding, Local([targets.weights[run] for run in runs], team), 0)
+        binding = source._bind(rows, targets.component_offsets[-1], pool)
+        source._damp(binding, LocalShards([targets.weights[run] for run in runs], pool), 0)
         terms.append(Term(binding.family, binding.data, Regularizer(g, alpha, C)))
-    return Objective(terms, Local([targets.take(run) for run in runs], team), g, team, **options)
+    return Objective(
+        terms, LocalShards([targets.take(run) for run in runs], pool), g, pool, **options
+    )
 
 
 def check_gradient(objective):
     """Through all that the solvers see, the spare variables included."""
-    problem = Conditioned(objective)
+    problem = Preconditioned(objective)
     size = len(problem.widen(np.zeros(objective.size)))
     theta, gradient = np.random.default_rng(1).normal(size=size) / 3, np.empty(size)
     expected = numerical_gradient(lambda t: problem(t, gradient).value, theta)

@@ -24,7 +24,7 @@ from djcore import (
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Text
 from djcore.text import Vectorizer
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parent / "compat" / "fixtures"
 WORDS = np.array(["ant", "bee", "cow", "the", "émeu", "fox", "gnu", "hen", "ibis", "猫", "kiwi"])
 #: A change to the way that any of these is cut or normalised would change a stored model's answers.
 SCRIPTS = np.array(

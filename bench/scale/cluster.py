@@ -20,9 +20,9 @@ from distributed import Client, LocalCluster, wait
 from scipy import sparse
 
 from djcore import JointDensityClassifier
-from djcore._data.batches import examples
-from djcore._kernels.threads import Team
-from djcore.training.shard_objective import Block
+from djcore._data.batches import read_training_set
+from djcore._kernels.threads import ThreadPool
+from djcore.training.shard_objective import ShardObjective
 
 from ..options import options
 from ..race import Laps
@@ -80,11 +80,11 @@ def _failures(client: Client, folder: Path, blocks: Any, y: Any) -> Iterator[tup
 def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
     """The seconds of an evaluation, and the bytes that go out and come back."""
     model = JointDensityClassifier()
-    with Team(n_jobs) as team:
-        objective = model._objective(model._pose(examples(X, y, None, team), team), team)
+    with ThreadPool(n_jobs) as pool:
+        objective = model._objective(model._pose(read_training_set(X, y, None, pool), pool), pool)
         theta = np.random.default_rng(0).normal(0, 0.1, objective.size).astype(objective.dtype)
-        at = objective.at(theta)
-        sums = objective.blocks.total(Block.sums, at)
+        at = objective.unpack(theta)
+        sums = objective.shards.total(ShardObjective.sums, at)
         whole = seconds(lambda: objective(theta, np.empty_like(theta)), 5)
     return whole, len(pickle.dumps(at)), len(pickle.dumps(sums))
 

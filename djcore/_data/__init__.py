@@ -1,6 +1,6 @@
 """Checks and encodes the caller's X, y and weights."""
 
-from .batches import examples
+from .batches import read_training_set
 from .bins import bin_edges
 from .cells import (
     BLANKS,
@@ -12,8 +12,8 @@ from .cells import (
     spelling,
     stray_word,
 )
-from .dataset import Cells, Dataset, Documents, Header, as_dataset, reorder
-from .input_format import Layout
+from .dataset import ColumnInfo, CooEntries, Dataset, Documents, as_dataset, reorder
+from .input_format import InputFormat
 from .labels import Labels, by_class, is_marked, read_labels, row_weights
-from .targets import Census, Targets
-from .training_set import Examples, Weighted, rows_of, weights_of
+from .targets import ClassCounts, Targets
+from .training_set import TrainingSet, WeightedRows, rows_of, weights_of

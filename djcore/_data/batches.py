@@ -11,41 +11,41 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._shards import Batch, Shards, is_dask
-from .dataset import Header, as_dataset
-from .labels import Labels, class_factors, encode, read_labels, row_weights, union
-from .training_set import Examples, Marked, Weighted, counted
+from .dataset import ColumnInfo, as_dataset
+from .labels import Labels, class_factors, encode_labels, read_labels, row_weights, union
+from .training_set import LabeledRows, TrainingSet, WeightedRows, without_zero_weights
 
 # "infer" looks at no more rows than this, nor cells.
 _TYPICAL_ROWS, _TYPICAL_CELLS = 100_000, 1 << 23
 
 
-def examples(
+def read_training_set(
     X: Any,
     y: Any,
     sample_weight: Any,
-    team: Team,
+    pool: ThreadPool,
     *,
     labelled: bool = True,
     class_weight: Any = None,
     unlabeled: Any = None,
     keep_unlabeled: bool = True,
-) -> Examples:
+) -> TrainingSet:
     """Without labels, every row is of class 0."""
-    if (given := batches(X, y if labelled else None, sample_weight, team)) is not None:
-        return _from_batches(given, team, labelled, class_weight, unlabeled, keep_unlabeled)
-    dataset = as_dataset(X, team)
+    if (given := batches(X, y if labelled else None, sample_weight, pool)) is not None:
+        return _from_batches(given, pool, labelled, class_weight, unlabeled, keep_unlabeled)
+    dataset = as_dataset(X, pool)
     n = dataset.n_rows
     if labelled:
         labels = read_labels(y, n, sample_weight, class_weight, unlabeled)
     else:
         labels = Labels(np.zeros(1, int), np.zeros(n, int), row_weights(sample_weight, n))
     # Labels are guessed from all the rows at once.
-    return (Examples.of if labels.codes.min() >= 0 else Examples.whole)(dataset, labels, team)
+    return (TrainingSet.of if labels.codes.min() >= 0 else TrainingSet.whole)(dataset, labels, pool)
 
 
-def batches(X: Any, y: Any, sample_weight: Any, team: Team) -> Shards[Batch] | None:
+def batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards[Batch] | None:
     """The arguments of `fit` as shards, or None if they are plain ones.
 
     Shards that are passed as X hold their own labels and weights, and y is None.
@@ -53,12 +53,12 @@ def batches(X: Any, y: Any, sample_weight: Any, team: Team) -> Shards[Batch] | N
     if is_dask(X):
         from .._shards import dask_batches
 
-        return dask_batches(X, y, sample_weight, team)
+        return dask_batches(X, y, sample_weight, pool)
     return X if isinstance(X, Shards) else None
 
 
 @dataclass(frozen=True)
-class _Described(Header):
+class _Described(ColumnInfo):
     n_columns: int
     sparse: bool
     types: list[Any]
@@ -77,12 +77,17 @@ class _Summary(NamedTuple):
     header: _Described
     classes: Array
     #: The weight of each class, and then of the unlabelled rows.
-    mass: Array
+    weight_sum: Array
 
 
 def _from_batches(
-    given: Shards[Batch], team: Team, labelled: bool, class_weight: Any, unlabeled: Any, keep: bool
-) -> Examples:
+    given: Shards[Batch],
+    pool: ThreadPool,
+    labelled: bool,
+    class_weight: Any,
+    unlabeled: Any,
+    keep: bool,
+) -> TrainingSet:
     """Unlabelled rows are left out, with a warning, unless `keep` is set."""
     lengths = np.array(given.each(_length), np.int64)
     if not lengths.any():
@@ -94,8 +99,8 @@ def _from_batches(
     header = _common([summary.header for summary in summaries])
     classes, places = union([summary.classes for summary in summaries])
     masses = np.zeros((len(summaries), len(classes) + 1))
-    for mass, place, summary in zip(masses, places, summaries, strict=True):
-        np.add.at(mass, np.append(place, -1), summary.mass)
+    for weight_sum, place, summary in zip(masses, places, summaries, strict=True):
+        np.add.at(weight_sum, np.append(place, -1), summary.weight_sum)
     if not masses.any():
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     factors = np.ones(len(classes) + 1)
@@ -109,32 +114,32 @@ def _from_batches(
             stacklevel=4,
         )
     shards = read.map(_renumbered, factors, own=places)
-    shards = shards.select(np.flatnonzero(masses @ factors).tolist()).map(counted)
-    return Examples(header, classes, shards, lambda: _typical(header, shards, team))
+    shards = shards.select(np.flatnonzero(masses @ factors).tolist()).map(without_zero_weights)
+    return TrainingSet(header, classes, shards, lambda: _typical(header, shards, pool))
 
 
-def _length(batch: Batch, team: Team) -> int:
+def _length(batch: Batch, pool: ThreadPool) -> int:
     X = batch.X
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def _read(
-    batch: Batch, team: Team, first: int, labelled: bool, unlabeled: Any
+    batch: Batch, pool: ThreadPool, first: int, labelled: bool, unlabeled: Any
 ) -> tuple[Any, Labels]:
-    dataset = as_dataset(batch.X, team)
+    dataset = as_dataset(batch.X, pool)
     dataset.number_from(first)
-    dataset.team, n = Team(), dataset.n_rows
+    dataset.pool, n = ThreadPool(), dataset.n_rows
     classes, codes = np.zeros(1, int), np.zeros(n, int)
     if labelled:
-        classes, codes = encode(batch.y, n, unlabeled)
+        classes, codes = encode_labels(batch.y, n, unlabeled)
     return dataset, Labels(classes, codes, row_weights(batch.sample_weight, n, some=False))
 
 
-def _summary(shard: tuple[Any, Labels], team: Team) -> _Summary:
+def _summary(shard: tuple[Any, Labels], pool: ThreadPool) -> _Summary:
     dataset, (classes, codes, weights) = shard
     form = dataset.n_columns, dataset.is_sparse, dataset.kinds(), dataset.labels, dataset.is_flat
-    mass = np.roll(np.bincount(codes + 1, weights, len(classes) + 1), -1)
-    return _Summary(_Described(*form), classes, mass)
+    weight_sum = np.roll(np.bincount(codes + 1, weights, len(classes) + 1), -1)
+    return _Summary(_Described(*form), classes, weight_sum)
 
 
 def _common(headers: list[_Described]) -> _Described:
@@ -159,38 +164,44 @@ def _common_type(types: tuple[Any, ...]) -> Any:
     return np.result_type(*types) if plain else np.dtype(object)
 
 
-def _renumbered(shard: tuple[Any, Labels], team: Team, places: Array, factors: Array) -> Marked:
+def _renumbered(
+    shard: tuple[Any, Labels], pool: ThreadPool, places: Array, factors: Array
+) -> LabeledRows:
     dataset, (_, codes, weights) = shard
     codes = np.append(places, -1)[codes]
-    return Marked(dataset, codes, weights if (factors == 1).all() else weights * factors[codes])
+    return LabeledRows(
+        dataset, codes, weights if (factors == 1).all() else weights * factors[codes]
+    )
 
 
-def _size(marked: Marked, team: Team) -> tuple[int, int, float]:
+def _size(marked: LabeledRows, pool: ThreadPool) -> tuple[int, int, float]:
     dataset, stored = marked.dataset, marked.dataset.stored
     cells = dataset.n_rows * dataset.n_columns if stored is None else stored.values.size
     return dataset.n_rows, cells, float(marked.weights.sum())
 
 
-def _every(marked: Marked, team: Team, first: int, step: int) -> tuple[Any, Array, Array]:
+def _every(
+    marked: LabeledRows, pool: ThreadPool, first: int, step: int
+) -> tuple[Any, Array, Array]:
     rows = np.arange(-first % step, marked.dataset.n_rows, step)
     part = marked.dataset.take_rows(rows)
     return part.filled([], []), marked.weights[rows], np.asarray(part._row_numbers)
 
 
-def _itself(item: Any, team: Team) -> Any:
+def _itself(item: Any, pool: ThreadPool) -> Any:
     return item
 
 
-def _typical(header: Header, shards: Shards[Marked], team: Team) -> Weighted:
+def _typical(header: ColumnInfo, shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
     """Evenly spaced rows, so that a serial number still looks like one."""
-    lengths, cells, mass = np.array(shards.each(_size)).T
+    lengths, cells, weight_sum = np.array(shards.each(_size)).T
     step = int(np.ceil(max(lengths.sum() / _TYPICAL_ROWS, cells.sum() / _TYPICAL_CELLS)))
     firsts = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
     found = [part for part in shards.map(_every, step, own=firsts).each(_itself) if len(part[1])]
     parts, weights, numbers = zip(*found, strict=True)
-    dataset, own = as_dataset(_stacker(parts)(parts), team), np.concatenate(weights)
+    dataset, own = as_dataset(_stacker(parts)(parts), pool), np.concatenate(weights)
     dataset._row_numbers = np.concatenate(numbers)
-    return Weighted(dataset, own * (mass.sum() / own.sum()))
+    return WeightedRows(dataset, own * (weight_sum.sum() / own.sum()))
 
 
 def _stacker(parts: Sequence[Any]) -> Callable[[Any], Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels import Array
-from .._linalg import Tally
+from .._linalg import QuantileSketch
 
 
 def _starts(mass: Array, n_bins: int) -> Array:
@@ -30,7 +30,7 @@ def _starts(mass: Array, n_bins: int) -> Array:
     return starts
 
 
-def bin_edges(numbers: Tally, n_bins: int) -> tuple[Array, Array]:
+def bin_edges(numbers: QuantileSketch, n_bins: int) -> tuple[Array, Array]:
     """The edges between at most `n_bins` bins of about equal weight, and each bin's median."""
     numbers = numbers.distinct()
     values, mass = numbers.values, numbers.weights

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._linalg import (
     DenseMatrix,
     Matrix,
@@ -31,7 +31,7 @@ _MOST_COLUMNS = 2**31 - 2
 _FLAT = 'Expected 2D input. Reshape your data into rows, or for texts use sources="text".'
 
 
-class Cells(NamedTuple):
+class CooEntries(NamedTuple):
     """Values for some cells of a table. Floats are numbers; objects are categories."""
 
     rows: Array
@@ -39,7 +39,7 @@ class Cells(NamedTuple):
     values: Array
 
 
-class Header:
+class ColumnInfo:
     """What is known of X without its rows."""
 
     n_columns: int
@@ -65,9 +65,9 @@ class Header:
         return f"column {(position if self.labels is None else self.labels[position])!r}"
 
 
-class Dataset(Header, ABC):
+class Dataset(ColumnInfo, ABC):
     n_rows: int
-    team: Team
+    pool: ThreadPool
     index: pd.Index | None = None
     #: The caller's number for each row, if these are not all of them.
     _row_numbers: Array | range | None = None
@@ -76,7 +76,7 @@ class Dataset(Header, ABC):
     def column(self, position: int) -> pd.Series: ...
 
     @abstractmethod
-    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
         """A copy of X, as the caller gave it, with these cells set. `kinds` are training's."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class Dataset(Header, ABC):
         subset = self._subset(rows)
         numbers = range(self.n_rows) if self._row_numbers is None else self._row_numbers
         if isinstance(rows, slice):
-            subset._row_numbers, subset.team = numbers[rows], Team()
+            subset._row_numbers, subset.pool = numbers[rows], ThreadPool()
         else:
             subset._row_numbers = (
                 numbers.start + rows if isinstance(numbers, range) else numbers[rows]
@@ -142,14 +142,14 @@ class Dataset(Header, ABC):
         return self.error(problem, row, position, X.values.flat[at])
 
     def numbers(
-        self, positions: Array | None, user: str, *, signed: bool = True, gaps: bool = True
+        self, positions: Array | None, user: str, *, signed: bool = True, allow_missing: bool = True
     ) -> Matrix:
         """These columns, or all, as finite floats or NaN. `user` is named in errors."""
         X = self._matrix(positions)
         values = X.values
         if not values.size:
             return X
-        if not gaps and np.isnan(values.min()):
+        if not allow_missing and np.isnan(values.min()):
             problem = f"X contains NaN, which JointDensityClassifier accepts but {user} does not"
             raise self.refuse(problem, X, np.isnan(values), positions)
         low, high = (float(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
@@ -168,8 +168,8 @@ class Dataset(Header, ABC):
 class _Numbers(Dataset):
     """A numeric array or a sparse matrix."""
 
-    def __init__(self, matrix: Matrix, team: Team, sparse_type: Any = None) -> None:
-        self._whole, self.team, self._sparse_type = matrix, team, sparse_type
+    def __init__(self, matrix: Matrix, pool: ThreadPool, sparse_type: Any = None) -> None:
+        self._whole, self.pool, self._sparse_type = matrix, pool, sparse_type
         self.n_rows, self.n_columns = matrix.shape
         self._by_columns: Any = None
 
@@ -192,11 +192,11 @@ class _Numbers(Dataset):
     def fingerprints(self) -> Array:
         X = self._matrix(None)
         X = X.with_values(np.nan_to_num(X.values, nan=-np.e, posinf=0, neginf=0))
-        sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)), self.team)
+        sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)), self.pool)
         # The last bits of a sum depend on its order.
         return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]
 
-    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
         X = self._matrix(None).unwrap().copy()
         for rows, columns, values in cells:
             if len(rows):
@@ -207,14 +207,14 @@ class _Numbers(Dataset):
         return in_floats(self._whole if positions is None else self._whole.take(columns=positions))
 
     def _subset(self, rows: Array | slice) -> Dataset:
-        return _Numbers(self._whole.take(rows=rows), self.team, self._sparse_type)
+        return _Numbers(self._whole.take(rows=rows), self.pool, self._sparse_type)
 
 
 class _Table(Dataset):
     """A data frame, or an array of mixed cells. `order` maps our columns to the frame's."""
 
-    def __init__(self, frame: pd.DataFrame, team: Team, is_frame: bool = True) -> None:
-        self._frame, self.team, self._is_frame = frame, team, is_frame
+    def __init__(self, frame: pd.DataFrame, pool: ThreadPool, is_frame: bool = True) -> None:
+        self._frame, self.pool, self._is_frame = frame, pool, is_frame
         self.n_rows, self.n_columns = frame.shape
         self.order = np.arange(self.n_columns)
         if is_frame:
@@ -230,7 +230,7 @@ class _Table(Dataset):
 
     def fingerprints(self) -> Array:
         if self.is_sparse:
-            return _Numbers(self._matrix(None), self.team).fingerprints()
+            return _Numbers(self._matrix(None), self.pool).fingerprints()
         return super().fingerprints()
 
     def kinds(self) -> list[Any]:
@@ -240,7 +240,7 @@ class _Table(Dataset):
                 kinds[k] = as_number
         return kinds
 
-    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
         frame = self._frame.copy()
         for rows, columns, values in cells:
             for position, part in pd.Series(columns).groupby(columns).indices.items():
@@ -255,7 +255,7 @@ class _Table(Dataset):
         if not np.array_equal(order, np.arange(part.shape[1])):
             part = part.iloc[:, order]
         if _is_sparse(part):
-            return checked_csr(part.sparse.to_coo(), self.team)
+            return checked_csr(part.sparse.to_coo(), self.pool)
         kinds = set(part.dtypes)
         if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
             return DenseMatrix(part.to_numpy(float_type(np.result_type(*kinds))))
@@ -270,7 +270,7 @@ class _Table(Dataset):
         return DenseMatrix(values)
 
     def _subset(self, rows: Array | slice) -> Dataset:
-        subset = _Table(self._frame.iloc[rows], self.team, self._is_frame)
+        subset = _Table(self._frame.iloc[rows], self.pool, self._is_frame)
         subset.order, subset.labels, subset.n_columns = self.order, self.labels, self.n_columns
         return subset
 
@@ -282,8 +282,8 @@ class Documents(Dataset):
     is_sparse = False
     is_flat = True
 
-    def __init__(self, cells: list[Any], team: Team) -> None:
-        self._cells, self.team, self.n_rows = cells, team, len(cells)
+    def __init__(self, cells: list[Any], pool: ThreadPool) -> None:
+        self._cells, self.pool, self.n_rows = cells, pool, len(cells)
 
     def column(self, position: int) -> pd.Series:
         raise ValueError(_FLAT)
@@ -295,7 +295,7 @@ class Documents(Dataset):
         first: dict[str, int] = {}
         return np.array([first.setdefault(text, k) for k, text in enumerate(self.strings(0))])
 
-    def filled(self, cells: Sequence[Cells], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
         return list(self._cells)
 
     def _matrix(self, positions: Array | None) -> Matrix:
@@ -303,8 +303,8 @@ class Documents(Dataset):
 
     def _subset(self, rows: Array | slice) -> Dataset:
         if isinstance(rows, slice):
-            return Documents(self._cells[rows], self.team)
-        return Documents([self._cells[row] for row in rows.tolist()], self.team)
+            return Documents(self._cells[rows], self.pool)
+        return Documents([self._cells[row] for row in rows.tolist()], self.pool)
 
 
 def _plain(value: Any) -> Any:
@@ -359,22 +359,22 @@ def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
     return X if kind.isnative and kind.kind in "biu" else in_floats(X)
 
 
-def as_dataset(X: Any, team: Team) -> Dataset:
+def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
     refuse_dask(X)
     if isinstance(X, Iterator):
         X = list(X)
     if (documents := _documents(X)) is not None:
-        return Documents(documents, team)
+        return Documents(documents, pool)
     if sparse.issparse(X):
         _check_shape(X.shape, {X.dtype})
         kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
-        return _Numbers(_plain_numbers(checked_entries(X, team)), team, kind)
+        return _Numbers(_plain_numbers(checked_entries(X, pool)), pool, kind)
     if hasattr(X, "columns"):
         if not isinstance(X, pd.DataFrame):
             names = getattr(X, "column_names", X.columns)
             X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
         _check_shape(X.shape, set(X.dtypes))
-        return _Table(X, team)
+        return _Table(X, pool)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     array = np.asarray(X)
@@ -382,6 +382,6 @@ def as_dataset(X: Any, team: Team) -> Dataset:
         # NumPy makes strings of a list's numbers, so go back to the list.
         array = np.array(X, dtype=object) if array.dtype.kind in "US" else array
         _check_shape(array.shape, set())
-        return _Table(pd.DataFrame(array).infer_objects(), team, is_frame=False)
+        return _Table(pd.DataFrame(array).infer_objects(), pool, is_frame=False)
     array = check_array(array, ensure_all_finite=False, input_name="X")
-    return _Numbers(DenseMatrix(np.asarray(array)), team)
+    return _Numbers(DenseMatrix(np.asarray(array)), pool)

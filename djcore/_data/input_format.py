@@ -12,14 +12,14 @@ from scipy import sparse
 
 from .._kernels import Array
 from . import cells as _cells
-from .dataset import Header
+from .dataset import ColumnInfo
 
 # Rows are drawn densely, this many cells at a time.
 _BLOCK = 1 << 22
 
 
 @dataclass(frozen=True)
-class Layout:
+class InputFormat:
     width: int
     is_sparse: bool
     labels: Array | None
@@ -29,7 +29,7 @@ class Layout:
     is_flat: bool = False
 
     @classmethod
-    def of(cls, header: Header) -> Layout:
+    def of(cls, header: ColumnInfo) -> InputFormat:
         return cls(
             header.n_columns, header.is_sparse, header.labels, header.kinds(), header.is_flat
         )

@@ -50,7 +50,7 @@ def is_marked(y: Array, marker: Any) -> Array:
     return np.asarray(pd.Series(y, dtype=object).isin(spellings))
 
 
-def encode(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
+def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if isinstance(y, list | tuple) and any(label != label for label in y if np.isscalar(label)):
@@ -122,15 +122,17 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     present = classes[factors * totals > 0].tolist()
     if len(present) < 2:
         found = f"one class ({present[0]!r})" if present else "no class"
-        counted = "" if len(present) == len(classes) else " with a weight above zero"
-        raise ValueError(f"Training needs at least two classes, but y has {found}{counted}.")
+        without_zero_weights = "" if len(present) == len(classes) else " with a weight above zero"
+        raise ValueError(
+            f"Training needs at least two classes, but y has {found}{without_zero_weights}."
+        )
     return factors
 
 
 def read_labels(
     y: Any, n_rows: int, sample_weight: Any, class_weight: Any, unlabeled: Any = None
 ) -> Labels:
-    classes, codes = encode(y, n_rows, unlabeled)
+    classes, codes = encode_labels(y, n_rows, unlabeled)
     weights = row_weights(sample_weight, n_rows)
     totals = np.bincount(codes + 1, weights, len(classes) + 1)[1:]
     factors = class_factors(class_weight, classes, totals)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._shards import Shards
 
 
@@ -17,22 +17,25 @@ class Targets:
 
     classes: Array
     weights: Array
-    #: Class k owns components `edges[k]` to `edges[k + 1] - 1`.
-    edges: Array
+    #: Class k owns components `component_offsets[k]` to `component_offsets[k + 1] - 1`.
+    component_offsets: Array
     #: If given, the unlabelled rows' class probabilities, which they train on as soft labels.
-    guesses: Array | None = None
+    soft_labels: Array | None = None
     #: If given, the unlabelled rows' likeliest classes, which only the start uses.
     hints: Array | None = None
 
     @property
     def taught(self) -> Array:
         """The rows that have a conditional term."""
-        return (self.classes >= 0) | (self.guesses is not None)
+        return (self.classes >= 0) | (self.soft_labels is not None)
 
     def owned(self) -> tuple[Array, Array]:
         """Each row's range of components. Without a label, it is all of them."""
-        edges = self.edges.astype(np.int32)
-        first, last = np.append(edges[:-1], edges[0]), np.append(edges[1:], edges[-1])
+        component_offsets = self.component_offsets.astype(np.int32)
+        first, last = (
+            np.append(component_offsets[:-1], component_offsets[0]),
+            np.append(component_offsets[1:], component_offsets[-1]),
+        )
         return first[self.classes], last[self.classes]
 
     def take(self, rows: Array | slice) -> Targets:
@@ -43,7 +46,7 @@ class Targets:
             return of_unlabelled[(np.cumsum(unlabelled) - 1)[rows][unlabelled[rows]]]
 
         own = self.classes[rows], self.weights[rows]
-        return Targets(*own, self.edges, taken(self.guesses), taken(self.hints))
+        return Targets(*own, self.component_offsets, taken(self.soft_labels), taken(self.hints))
 
     def hinted(self) -> Targets:
         """With the hints as labels."""
@@ -51,25 +54,25 @@ class Targets:
             return self
         classes = self.classes.copy()
         classes[classes < 0] = self.hints
-        return replace(self, classes=classes, guesses=None, hints=None)
+        return replace(self, classes=classes, soft_labels=None, hints=None)
 
 
-class Census(NamedTuple):
-    """Of all the shards' targets. The last entry of `counts` and `mass` is for unlabelled rows."""
+class ClassCounts(NamedTuple):
+    """Of all the shards' targets. The last entry of `counts` and `weight_sum` is for unlabelled rows."""
 
-    edges: Array
+    component_offsets: Array
     counts: Array
-    mass: Array
+    weight_sum: Array
     #: The weight of the rows that have a conditional term.
     taught: float
-    has_guesses: bool
+    has_soft_labels: bool
 
     @classmethod
-    def of(cls, targets: Shards[Targets]) -> Census:
-        edges, counts, mass, guessed = zip(*targets.each(_count), strict=True)
-        total, soft = np.sum(mass, axis=0), any(guessed)
+    def of(cls, targets: Shards[Targets]) -> ClassCounts:
+        component_offsets, counts, weight_sum, guessed = zip(*targets.each(_count), strict=True)
+        total, soft = np.sum(weight_sum, axis=0), any(guessed)
         taught = float(total.sum() if soft else total[:-1].sum())
-        return cls(edges[0], np.sum(counts, axis=0), total, taught, soft)
+        return cls(component_offsets[0], np.sum(counts, axis=0), total, taught, soft)
 
     @property
     def n_rows(self) -> int:
@@ -78,10 +81,10 @@ class Census(NamedTuple):
     @property
     def sizes(self) -> Array:
         """Each class's number of components."""
-        return np.diff(self.edges)
+        return np.diff(self.component_offsets)
 
 
-def _count(targets: Targets, team: Team) -> tuple[Array, Array, Array, bool]:
-    n, shifted = len(targets.edges), targets.classes + 1
-    counts, mass = (np.roll(np.bincount(shifted, w, n), -1) for w in (None, targets.weights))
-    return targets.edges, counts, mass, targets.guesses is not None
+def _count(targets: Targets, pool: ThreadPool) -> tuple[Array, Array, Array, bool]:
+    n, shifted = len(targets.component_offsets), targets.classes + 1
+    counts, weight_sum = (np.roll(np.bincount(shifted, w, n), -1) for w in (None, targets.weights))
+    return targets.component_offsets, counts, weight_sum, targets.soft_labels is not None

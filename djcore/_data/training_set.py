@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, Team, slices
+from .._kernels import Array, ThreadPool, slices
 from .._linalg import Matrix, SparseMatrix, is_tall, used_columns
-from .._shards import Local, Shards
-from .dataset import Dataset, Header
+from .._shards import LocalShards, Shards
+from .dataset import ColumnInfo, Dataset
 from .labels import Labels
 from .targets import Targets
 
@@ -22,66 +22,73 @@ _MOST_COPIED = 1 << 31
 _ENTRIES_A_BLOCK, _CELLS_A_BLOCK = 1 << 22, 1 << 21
 
 
-class Marked(NamedTuple):
+class LabeledRows(NamedTuple):
     dataset: Dataset
     codes: Array
     weights: Array
 
 
-class Examples(NamedTuple):
+class TrainingSet(NamedTuple):
     """Only the rows whose weight is above zero. No shard is empty."""
 
-    header: Header
+    header: ColumnInfo
     classes: Array
-    shards: Shards[Marked]
+    shards: Shards[LabeledRows]
     #: Gives rows that stand for them all, to choose sources by.
-    typical: Callable[[], Weighted]
+    typical: Callable[[], WeightedRows]
 
     @classmethod
-    def whole(cls, dataset: Dataset, labels: Labels, team: Team) -> Examples:
+    def whole(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
         """As one shard."""
-        marked = counted(Marked(dataset, labels.codes, labels.weights), team)
-        return cls(dataset, labels.classes, Local([marked], team), lambda: _weighted(marked, team))
+        marked = without_zero_weights(LabeledRows(dataset, labels.codes, labels.weights), pool)
+        return cls(
+            dataset, labels.classes, LocalShards([marked], pool), lambda: _weighted(marked, pool)
+        )
 
     @classmethod
-    def of(cls, dataset: Dataset, labels: Labels, team: Team) -> Examples:
+    def of(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
         """A tall matrix is cut into blocks, which are views of it."""
         X, (classes, codes, weights) = dataset.stored, labels
-        runs = [] if X is None else _runs(X, team)
+        runs = [] if X is None else _runs(X, pool)
         if X is None or len(runs) < 2:
-            return cls.whole(dataset, labels, team)
+            return cls.whole(dataset, labels, pool)
         size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
         budget = (
             min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE + _ALLOWANCE_A_ROW * dataset.n_rows
         )
-        blocks = [Marked(dataset.take_rows(r), codes[r], weights[r]) for r in runs]
-        shards = Local([block for block in blocks if block.weights.any()], team, budget)
-        return cls(dataset, classes, shards.map(counted), lambda: Weighted(dataset, weights))
+        blocks = [LabeledRows(dataset.take_rows(r), codes[r], weights[r]) for r in runs]
+        shards = LocalShards([block for block in blocks if block.weights.any()], pool, budget)
+        return cls(
+            dataset,
+            classes,
+            shards.map(without_zero_weights),
+            lambda: WeightedRows(dataset, weights),
+        )
 
-    def rows(self) -> Shards[Weighted]:
+    def rows(self) -> Shards[WeightedRows]:
         return self.shards.map(_weighted)
 
-    def targets(self, edges: Array) -> Shards[Targets]:
-        return self.shards.map(_targets, edges)
+    def targets(self, component_offsets: Array) -> Shards[Targets]:
+        return self.shards.map(_targets, component_offsets)
 
 
-def counted(marked: Marked, team: Team) -> Marked:
+def without_zero_weights(marked: LabeledRows, pool: ThreadPool) -> LabeledRows:
     dataset, codes, weights = marked
     if weights.all():
         return marked
     rows = np.flatnonzero(weights)
-    return Marked(dataset.take_rows(rows), codes[rows], weights[rows])
+    return LabeledRows(dataset.take_rows(rows), codes[rows], weights[rows])
 
 
-def _weighted(marked: Marked, team: Team) -> Weighted:
-    return Weighted(marked.dataset, marked.weights)
+def _weighted(marked: LabeledRows, pool: ThreadPool) -> WeightedRows:
+    return WeightedRows(marked.dataset, marked.weights)
 
 
-def _targets(marked: Marked, team: Team, edges: Array) -> Targets:
-    return Targets(marked.codes, marked.weights, edges)
+def _targets(marked: LabeledRows, pool: ThreadPool, component_offsets: Array) -> Targets:
+    return Targets(marked.codes, marked.weights, component_offsets)
 
 
-def _runs(X: Matrix, team: Team) -> list[slice]:
+def _runs(X: Matrix, pool: ThreadPool) -> list[slice]:
     """Each block pays for a table of statistics, so it has many entries for each column."""
     (n_rows, width), size = X.shape, X.values.size
     if size < 4 * _ENTRIES_A_BLOCK:
@@ -89,23 +96,23 @@ def _runs(X: Matrix, team: Team) -> list[slice]:
     if not isinstance(X, SparseMatrix):
         count = size // max(_CELLS_A_BLOCK, 256 * width) // 4 * 4 if n_rows >= 8 * width else 0
         return slices([n_rows * k // max(count, 1) for k in range(count + 1)])
-    if not is_tall(size, width) and (used := used_columns(X, team)) is not None:
+    if not is_tall(size, width) and (used := used_columns(X, pool)) is not None:
         width = int(np.count_nonzero(used))
     count = size // max(_ENTRIES_A_BLOCK, 16 * width) // 4 * 4
     inner = np.searchsorted(X.indptr, np.linspace(0, size, count + 1)[1:-1])
     return slices([0, *inner.tolist(), n_rows])
 
 
-class Weighted(NamedTuple):
+class WeightedRows(NamedTuple):
     """One shard's rows, in any form, and their weights."""
 
     rows: Any
     weights: Array
 
 
-def rows_of(shard: Weighted, team: Team) -> Any:
+def rows_of(shard: WeightedRows, pool: ThreadPool) -> Any:
     return shard.rows
 
 
-def weights_of(shard: Any, team: Team) -> Any:
+def weights_of(shard: Any, pool: ThreadPool) -> Any:
     return shard.weights

@@ -4,10 +4,10 @@ from .amino_acids import amino_acid_frequencies, substitution_odds
 from .base import (
     MANY_ROWS,
     Discrete,
-    Embedding,
     Expectation,
     Family,
-    Follower,
+    KMeansFeatures,
+    PrimalState,
     Regularizer,
     Scorer,
     Statistics,
@@ -15,8 +15,8 @@ from .base import (
 )
 from .bernoulli import BernoulliFamily
 from .categorical import CategoricalFamily, OneHot
-from .dirichlet import DirichletFamily, Parts, fit_concentrations
-from .gaussian import FLOOR, Moments, Standard, Standardizer, as_array
+from .dirichlet import DirichletFamily, LogProportions, fit_concentrations
+from .gaussian import FLOOR, Moments, StandardizedRows, Standardizer, as_array
 from .gaussian_correlated import CorrelatedFamily
 from .gaussian_diagonal import DiagonalFamily
 from .linear import LinearScorer, outlier_weights
@@ -27,4 +27,4 @@ from .profile_starts import profile_prior, seed_profiles
 from .profiles import DELETE, INSERT, MATCH, MOST_COLUMNS, Profiles, Tables, flatten_profiles
 from .rounded import RoundedFamily, round_multinomial
 from .sequence import SequenceDensity, floored_log
-from .table import Rows, TableFamily, TableScorer
+from .table import TableFamily, TableRows, TableScorer

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
-from .._kernels import Array, Team, blocks, passes
+from .._kernels import Array, ThreadPool, blocks, passes
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
-from .table import LEAST_ALPHA, TablePoint
+from .table import LEAST_ALPHA, TableParams
 
 
 class BernoulliFamily(Independent):
@@ -25,22 +25,29 @@ class BernoulliFamily(Independent):
         return p, p * (1 - p)
 
     def gradient(
-        self, point: TablePoint, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+        self,
+        params: TableParams,
+        statistics: Statistics,
+        reg: Regularizer,
+        pool: ThreadPool,
+        out: Array,
     ) -> Regularization:
-        counts, mass = self.by_component(point, statistics)
+        counts, weight_sum = self.by_component(params, statistics)
         prior = reg.g * max(reg.alpha, LEAST_ALPHA)
-        squares = point.table.gradient(
-            counts, mass + 2 * prior, reg.ridge, prior, team, out.reshape(counts.shape)
+        squares = params.table.gradient(
+            counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out.reshape(counts.shape)
         )
-        log_prior = prior * (point.sums[0] - 2 * point.log_norm).sum()
+        log_prior = prior * (params.sums[0] - 2 * params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
-    def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
-        counts, mass = statistics
-        on, alpha = counts / self.groups.copies[:, None], max(alpha, LEAST_ALPHA)
-        odds = (on + alpha) / (np.maximum(mass - on, 0) + alpha)
-        return (passes.log(odds, team) - self.base[:, None]).ravel()
+    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        counts, weight_sum = statistics
+        on, alpha = counts / self.groups.group_sizes[:, None], max(alpha, LEAST_ALPHA)
+        odds = (on + alpha) / (np.maximum(weight_sum - on, 0) + alpha)
+        return (passes.log(odds, pool) - self.pooled[:, None]).ravel()
 
-    def sample(self, point: TablePoint, component: int, n: int, rng: np.random.Generator) -> Array:
-        p = expit(self.groups.expand(self.column_base() + point.table.theta[:, component]))
+    def sample(
+        self, params: TableParams, component: int, n: int, rng: np.random.Generator
+    ) -> Array:
+        p = expit(self.groups.expand(self.column_pooled() + params.table.theta[:, component]))
         return (rng.random((n, len(p))) < p).astype(np.float64)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
 
-from .._data import Cells
-from .._kernels import Array, Team
-from .._linalg import DenseMatrix, Matrix, Part
-from .base import Embedding, Family, Regularization, Regularizer, Statistics
+from .._data import CooEntries
+from .._kernels import Array, ThreadPool
+from .._linalg import DenseMatrix, LazyMatrix, Matrix
+from .base import Family, KMeansFeatures, Regularization, Regularizer, Statistics
 
 # The density is zero or infinite at 0, so smaller probabilities count as this.
 _LEAST_PROBABILITY = 1e-12
@@ -19,7 +19,7 @@ _MOST_CONCENTRATION = 1e7
 _LEAST_ALPHA = 1e-9
 
 
-class Parts(NamedTuple):
+class LogProportions(NamedTuple):
     #: With zeros in the gaps.
     logs: Array
     missing: Array | None
@@ -27,23 +27,23 @@ class Parts(NamedTuple):
     rest: Array
 
     @property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         return self.missing is not None
 
     @property
     def seen(self) -> Array:
         return np.ones_like(self.logs) if self.missing is None else 1 - self.missing
 
-    def take(self, rows: Array | slice) -> Parts:
+    def take(self, rows: Array | slice) -> LogProportions:
         missing = None if self.missing is None else self.missing[rows]
-        return Parts(self.logs[rows], missing, self.rest[rows])
+        return LogProportions(self.logs[rows], missing, self.rest[rows])
 
 
-def _parts(X: Array) -> Parts:
+def _parts(X: Array) -> LogProportions:
     missing = np.isnan(X)
     logs = np.log(np.maximum(np.where(missing, 1, X), _LEAST_PROBABILITY))
     rest = np.where(missing.any(axis=1), 1 - np.nansum(X, axis=1), 1).clip(_LEAST_PROBABILITY)
-    return Parts(logs, missing.astype(np.float64) if missing.any() else None, rest)
+    return LogProportions(logs, missing.astype(np.float64) if missing.any() else None, rest)
 
 
 def _expected_logs(a: Array) -> Array:
@@ -76,21 +76,21 @@ def fit_concentrations(logs: Array) -> Array:
     return a
 
 
-class DirichletFamily(Family[Parts, Array]):
+class DirichletFamily(Family[LogProportions, Array]):
     """A point is the concentrations, base * exp(theta), of shape (components, columns)."""
 
     dtype = np.dtype(np.float64)
 
-    def __init__(self, base: Array, n_components: int) -> None:
-        self.base, self.n_components = base, n_components
-        self.size = self.n_free = n_components * len(base)
+    def __init__(self, pooled: Array, n_components: int) -> None:
+        self.pooled, self.n_components = pooled, n_components
+        self.size = self.n_free = n_components * len(pooled)
 
-    def at(self, theta: Array, team: Team) -> Array:
-        a = self.base * np.exp(theta.reshape(self.n_components, -1))
+    def unpack(self, theta: Array, pool: ThreadPool) -> Array:
+        a = self.pooled * np.exp(theta.reshape(self.n_components, -1))
         # Far beyond the floor the density is all rounding; NaN makes the solver step back.
         return np.where(a.sum(axis=1, keepdims=True) < 100 * _MOST_CONCENTRATION, a, np.nan)
 
-    def prepare(self, rows: Matrix, team: Team) -> Parts:
+    def prepare(self, rows: Matrix, pool: ThreadPool) -> LogProportions:
         return _parts(rows.dense())
 
     @staticmethod
@@ -98,101 +98,125 @@ class DirichletFamily(Family[Parts, Array]):
         """The concentration of each row's missing parts together; 1 where there are none."""
         return missing @ a.T + ~missing.any(axis=1, keepdims=True)
 
-    def log_prob(self, point: Array, data: Parts, team: Team, out: Array, add: bool) -> None:
-        outer = np.ones(len(out)), -_partition(point)
-        DenseMatrix(data.logs).product(point.T - 1, team, out=out, add=add, outer=outer)
+    def log_prob(
+        self, params: Array, data: LogProportions, pool: ThreadPool, out: Array, add: bool
+    ) -> None:
+        outer = np.ones(len(out)), -_partition(params)
+        DenseMatrix(data.logs).product(params.T - 1, pool, out=out, add=add, outer=outer)
         if data.missing is not None:
-            merged = self._merged(point, data.missing)
+            merged = self._merged(params, data.missing)
             out += (merged - 1) * np.log(data.rest)[:, None] - gammaln(merged)
-            out += data.missing @ gammaln(point).T
+            out += data.missing @ gammaln(params).T
 
-    def log_base(self, data: Parts, team: Team) -> Array:
+    def log_pooled(self, data: LogProportions, pool: ThreadPool) -> Array:
         return np.zeros(len(data.logs))
 
-    def statistics(self, point: Array, data: Parts, R: Array, team: Team) -> Statistics:
+    def statistics(
+        self, params: Array, data: LogProportions, R: Array, pool: ThreadPool
+    ) -> Statistics:
         """The expected sums of the logs, and of 1."""
-        sums = DenseMatrix(data.logs).transposed_product(R, team).T
+        sums = DenseMatrix(data.logs).transposed_product(R, pool).T
         if data.missing is not None:
-            rest = np.log(data.rest)[:, None] - digamma(self._merged(point, data.missing))
-            sums = sums + (R * rest).T @ data.missing + digamma(point) * (R.T @ data.missing)
+            rest = np.log(data.rest)[:, None] - digamma(self._merged(params, data.missing))
+            sums = sums + (R * rest).T @ data.missing + digamma(params) * (R.T @ data.missing)
         return sums, R.sum(axis=0)
 
     def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
-        return statistics[0] + rows * _expected_logs(self.base), statistics[1][:, None] + rows
+        return statistics[0] + rows * _expected_logs(self.pooled), statistics[1][:, None] + rows
 
     def gradient(
-        self, point: Array, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+        self, params: Array, statistics: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, _LEAST_ALPHA)
-        sums, mass = self._with_prior(statistics, prior)
-        centred = point - point.mean(axis=0)
-        out[:] = (point * (reg.ridge * centred - sums + mass * _expected_logs(point))).ravel()
-        log_prior = prior * (point @ _expected_logs(self.base) - _partition(point)).sum()
+        sums, weight_sum = self._with_prior(statistics, prior)
+        centred = params - params.mean(axis=0)
+        out[:] = (
+            params * (reg.ridge * centred - sums + weight_sum * _expected_logs(params))
+        ).ravel()
+        log_prior = prior * (params @ _expected_logs(self.pooled) - _partition(params)).sum()
         return Regularization(-log_prior, reg.ridge * np.vdot(centred, centred) / 2)
 
-    def curvature(
-        self, point: Array, data: Parts, H: Array, mass: Array, reg: Regularizer, team: Team
+    def hessian_diag(
+        self,
+        params: Array,
+        data: LogProportions,
+        H: Array,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
         seen = data.seen
-        centre = _expected_logs(point)
+        centre = _expected_logs(params)
         spread = H.T @ data.logs**2 - 2 * centre * (H.T @ data.logs) + centre**2 * (H.T @ seen)
-        rows = (mass + 0.01 * H).T @ seen + reg.prior + 1e-9
-        return (point**2 * (np.maximum(spread, 0) + rows * polygamma(1, point) + reg.ridge)).ravel()
+        rows = (weight_sum + 0.01 * H).T @ seen + reg.prior + 1e-9
+        return (
+            params**2 * (np.maximum(spread, 0) + rows * polygamma(1, params) + reg.ridge)
+        ).ravel()
 
-    def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
-        sums, mass = self._with_prior(statistics, max(alpha, _LEAST_ALPHA))
-        return np.log(fit_concentrations(sums / mass) / self.base).ravel()
+    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        sums, weight_sum = self._with_prior(statistics, max(alpha, _LEAST_ALPHA))
+        return np.log(fit_concentrations(sums / weight_sum) / self.pooled).ravel()
 
-    def mean(self, point: Array) -> Array:
-        return point / point.sum(axis=1, keepdims=True)
+    def mean(self, params: Array) -> Array:
+        return params / params.sum(axis=1, keepdims=True)
 
-    def expect(self, point: Array, data: Parts, R: Array, team: Team) -> Cells:
+    def expect(self, params: Array, data: LogProportions, R: Array, pool: ThreadPool) -> CooEntries:
         missing = np.zeros_like(data.logs) if data.missing is None else data.missing
-        guesses = data.rest[:, None] * ((R / self._merged(point, missing)) @ point)
+        guesses = data.rest[:, None] * ((R / self._merged(params, missing)) @ params)
         rows, columns = np.nonzero(missing)
-        return Cells(rows, columns, guesses[rows, columns])
+        return CooEntries(rows, columns, guesses[rows, columns])
 
-    def sample(self, point: Array, component: int, n: int, rng: np.random.Generator) -> Array:
-        return rng.dirichlet(point[component], n)
+    def sample(self, params: Array, component: int, n: int, rng: np.random.Generator) -> Array:
+        return rng.dirichlet(params[component], n)
 
-    def shares(self, point: Array, data: Parts, D: Array, team: Team) -> Matrix:
+    def contributions(
+        self, params: Array, data: LogProportions, D: Array, pool: ThreadPool
+    ) -> Matrix:
         seen = data.seen
         # A column is charged for its distance from the mean; all share the rest alike.
-        own = (D @ point) * (data.logs + 1) - D @ (point * np.log(self.mean(point)))
-        own = seen * (own - np.exp(data.logs) * (D @ point.sum(axis=1))[:, None])
+        own = (D @ params) * (data.logs + 1) - D @ (params * np.log(self.mean(params)))
+        own = seen * (own - np.exp(data.logs) * (D @ params.sum(axis=1))[:, None])
         scores = np.empty_like(D)
-        self.log_prob(point, data, team, scores, False)
+        self.log_prob(params, data, pool, scores, False)
         rest = ((D * scores).sum(axis=1) - own.sum(axis=1)) / np.maximum(seen.sum(axis=1), 1)
         return DenseMatrix(own + seen * rest[:, None])
 
-    def embedding(self, data: Parts, team: Team) -> Embedding:
+    def kmeans_features(self, data: LogProportions, pool: ThreadPool) -> KMeansFeatures:
         ones = np.ones(len(data.logs))
-        weights = 1 / polygamma(1, self.base)
-        deviations = (data.logs - _expected_logs(self.base)) * data.seen
-        return Embedding(DenseMatrix(deviations), ones, weights)
+        weights = 1 / polygamma(1, self.pooled)
+        deviations = (data.logs - _expected_logs(self.pooled)) * data.seen
+        return KMeansFeatures(DenseMatrix(deviations), ones, weights)
 
-    def adopt(self, other: Any, point: Array) -> Array | None:
+    def adopt(self, other: Any, params: Array) -> Array | None:
         alike = type(other) is type(self) and other.size == self.size
-        return np.log(point / self.base).ravel() if alike else None
+        return np.log(params / self.pooled).ravel() if alike else None
 
-    def parameters(self, theta: Array, point: Array) -> Array:
-        return np.log(point).ravel()
+    def parameters(self, theta: Array, params: Array) -> Array:
+        return np.log(params).ravel()
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        return self, (parameters.reshape(self.n_components, -1) - np.log(self.base)).ravel()
+        return self, (parameters.reshape(self.n_components, -1) - np.log(self.pooled)).ravel()
 
-    def slopes(
-        self, point: Array, rows: Matrix, data: Parts, R: Array, mass: Array | None, team: Team
-    ) -> Part:
+    def gradients(
+        self,
+        params: Array,
+        rows: Matrix,
+        data: LogProportions,
+        R: Array,
+        weight_sum: Array | None,
+        pool: ThreadPool,
+    ) -> LazyMatrix:
         whiteners = None
-        if mass is not None:
-            matrices = np.array([_information(a) for a in point]) * mass[:, None, None]
+        if weight_sum is not None:
+            matrices = np.array([_information(a) for a in params]) * weight_sum[:, None, None]
             values, vectors = np.linalg.eigh(matrices)
             roots = np.maximum(values, 1e-14 * values[:, -1:]) ** -0.5
             whiteners = (vectors * roots[:, None]) @ vectors.swapaxes(1, 2)
 
-        def fill(data: Parts, R: Array, out: Array) -> None:
-            for k, (a, columns) in enumerate(zip(point, np.split(out, len(point), 1), strict=True)):
+        def fill(data: LogProportions, R: Array, out: Array) -> None:
+            for k, (a, columns) in enumerate(
+                zip(params, np.split(out, len(params), 1), strict=True)
+            ):
                 slopes = data.logs - _expected_logs(a)
                 if data.missing is not None:
                     merged = digamma(self._merged(a[None], data.missing))
@@ -202,9 +226,9 @@ class DirichletFamily(Family[Parts, Array]):
 
         return self._dense_slopes(rows, R, fill)
 
-    def information(self, point: Array, mass: Array) -> Array:
-        variance = polygamma(1, point) - polygamma(1, point.sum(axis=1, keepdims=True))
-        return (mass[:, None] * point**2 * variance).ravel()
+    def information(self, params: Array, weight_sum: Array) -> Array:
+        variance = polygamma(1, params) - polygamma(1, params.sum(axis=1, keepdims=True))
+        return (weight_sum[:, None] * params**2 * variance).ravel()
 
 
 def _information(a: Array) -> Array:

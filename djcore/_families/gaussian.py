@@ -9,10 +9,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from .._data import Cells
-from .._kernels import Array, Team, n_pieces, normal, split
+from .._data import CooEntries
+from .._kernels import Array, ThreadPool, n_pieces, normal, split
 from .._linalg import DenseMatrix, Matrix
-from .base import Embedding, Family, Point
+from .base import Family, KMeansFeatures, Params
 
 #: No variance falls below this share of its column's.
 FLOOR = 1e-7
@@ -37,7 +37,7 @@ def as_array(rows: Matrix) -> Array:
 
 
 @dataclass
-class Standard:
+class StandardizedRows:
     #: The varying columns, with zeros in the gaps.
     z: Array
     #: Where z is observed, or None if everywhere.
@@ -45,11 +45,11 @@ class Standard:
     raw: Array
 
     @property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         return self.seen is not None
 
-    def take(self, rows: Array | slice) -> Standard:
-        return Standard(
+    def take(self, rows: Array | slice) -> StandardizedRows:
+        return StandardizedRows(
             self.z[rows], None if self.seen is None else self.seen[rows], self.raw[rows]
         )
 
@@ -78,14 +78,14 @@ class Moments:
 
     low: Array
     high: Array
-    mass: Array
+    weight_sum: Array
     #: The mean, from the lowest value, so that a small spread far from zero keeps its digits.
     offset: Array
     #: The weighted sum of squares about the mean.
     squares: Array
 
     @classmethod
-    def of(cls, X: Array, weights: Array, team: Team) -> Moments:
+    def of(cls, X: Array, weights: Array, pool: ThreadPool) -> Moments:
         weights = weights.astype(np.float64, copy=False)
 
         def run(rows: slice) -> Moments:
@@ -96,15 +96,15 @@ class Moments:
         # Long pieces, since adding two costs as much as surveying many rows.
         count = min(n_pieces(X.size / 2), max(len(X) // 256, 1))
         pieces = [slice(len(X) * k // count, len(X) * (k + 1) // count) for k in range(count)]
-        return reduce(cls.__add__, team.map(run, pieces))
+        return reduce(cls.__add__, pool.map(run, pieces))
 
     def __add__(self, other: Moments) -> Moments:
-        low, mass = np.fmin(self.low, other.low), self.mass + other.mass
+        low, weight_sum = np.fmin(self.low, other.low), self.weight_sum + other.weight_sum
         ours, theirs = (np.nan_to_num(m.low - low) + m.offset for m in (self, other))
-        share = other.mass / np.where(mass > 0, mass, 1)
-        squares = self.squares + other.squares + self.mass * share * (theirs - ours) ** 2
+        share = other.weight_sum / np.where(weight_sum > 0, weight_sum, 1)
+        squares = self.squares + other.squares + self.weight_sum * share * (theirs - ours) ** 2
         offset = (1 - share) * ours + share * theirs
-        return Moments(low, np.fmax(self.high, other.high), mass, offset, squares)
+        return Moments(low, np.fmax(self.high, other.high), weight_sum, offset, squares)
 
 
 class Standardizer:
@@ -117,7 +117,7 @@ class Standardizer:
         low, high = moments.low, moments.high
         self.empty = np.isnan(low)
         self.centre = np.where(self.empty, 0, low + moments.offset)
-        variance = moments.squares / np.where(self.empty, 1, moments.mass)
+        variance = moments.squares / np.where(self.empty, 1, moments.weight_sum)
         varies = (high > low) & (variance > 1e-300)
         idle = np.sqrt(FLOOR) * np.maximum(np.abs(self.centre), 1)
         if fixed is not None:
@@ -126,7 +126,7 @@ class Standardizer:
         self.varying = np.flatnonzero(varies | (fixed is not None))
         self.constant = np.flatnonzero(~varies & ~self.empty & (fixed is None))
 
-    def apply(self, raw: Array, team: Team) -> Standard:
+    def apply(self, raw: Array, pool: ThreadPool) -> StandardizedRows:
         columns = self.varying.astype(np.int64)
         units = columns, self.centre[columns], self.spread[columns], FARTHEST
         z, seen = np.empty((len(raw), len(columns))), None
@@ -134,10 +134,10 @@ class Standardizer:
         def run(part: slice) -> bool:
             return normal.standardize(raw[part], *units, z[part])
 
-        if any(team.map(run, split(len(raw), 2 * len(columns)))):
+        if any(pool.map(run, split(len(raw), 2 * len(columns)))):
             seen = ~np.isnan(z)
             np.nan_to_num(z, copy=False)
-        return Standard(z, seen, raw)
+        return StandardizedRows(z, seen, raw)
 
     def _scaled(self, raw: Array, columns: Array) -> Array:
         z = raw.take(columns, axis=1) - self.centre[columns]
@@ -165,7 +165,7 @@ class Standardizer:
         ] / spread
 
 
-class NormalFamily(Family[Data, Point]):
+class NormalFamily(Family[Data, Params]):
     """A point has `mean`, of shape (components, varying columns)."""
 
     dtype = np.dtype(np.float64)
@@ -175,41 +175,41 @@ class NormalFamily(Family[Data, Point]):
         self.width = len(units.varying)
 
     @abstractmethod
-    def _standard(self, data: Data, team: Team) -> Standard: ...
+    def _standard(self, data: Data, pool: ThreadPool) -> StandardizedRows: ...
 
     @abstractmethod
-    def _expected(self, point: Point, data: Standard, R: Array) -> Array:
+    def _expected(self, params: Params, data: StandardizedRows, R: Array) -> Array:
         """z, with its conditional mean in the gaps."""
 
     @abstractmethod
-    def _noise(self, point: Point, component: int, draws: Array) -> Array:
+    def _noise(self, params: Params, component: int, draws: Array) -> Array:
         """Give standard normal draws the component's covariance."""
 
     @abstractmethod
-    def _log_terms(self, point: Point, data: Standard, component: int) -> Array:
+    def _log_terms(self, params: Params, data: StandardizedRows, component: int) -> Array:
         """The component's `log_prob`, split among the observed columns."""
 
-    def log_base(self, data: Data, team: Team) -> Array:
+    def log_pooled(self, data: Data, pool: ThreadPool) -> Array:
         return self.units.log_constant(data.raw)
 
-    def mean(self, point: Any) -> Array:
-        return np.nan_to_num(self.units.restore(point.mean))
+    def mean(self, params: Any) -> Array:
+        return np.nan_to_num(self.units.restore(params.mean))
 
-    def expect(self, point: Point, data: Data, R: Array, team: Team) -> Cells:
-        guesses = self.units.restore(self._expected(point, self._standard(data, team), R))
+    def expect(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> CooEntries:
+        guesses = self.units.restore(self._expected(params, self._standard(data, pool), R))
         rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(guesses))
-        return Cells(rows, columns, guesses[rows, columns])
+        return CooEntries(rows, columns, guesses[rows, columns])
 
-    def sample(self, point: Any, component: int, n: int, rng: np.random.Generator) -> Array:
-        noise = self._noise(point, component, rng.standard_normal((n, self.width)))
-        return self.units.restore(point.mean[component] + noise)
+    def sample(self, params: Any, component: int, n: int, rng: np.random.Generator) -> Array:
+        noise = self._noise(params, component, rng.standard_normal((n, self.width)))
+        return self.units.restore(params.mean[component] + noise)
 
-    def shares(self, point: Point, data: Data, D: Array, team: Team) -> Matrix:
-        shares, standard = np.zeros(data.raw.shape), self._standard(data, team)
+    def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
+        shares, standard = np.zeros(data.raw.shape), self._standard(data, pool)
         for k in np.flatnonzero(D.any(axis=0)).tolist():
-            shares[:, self.units.varying] += D[:, k, None] * self._log_terms(point, standard, k)
+            shares[:, self.units.varying] += D[:, k, None] * self._log_terms(params, standard, k)
         return DenseMatrix(shares)
 
-    def embedding(self, data: Data, team: Team) -> Embedding:
-        z = self._standard(data, team).z if self.width else np.zeros((len(data.raw), 1))
-        return Embedding(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))
+    def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:
+        z = self._standard(data, pool).z if self.width else np.zeros((len(data.raw), 1))
+        return KMeansFeatures(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, Team
-from .._linalg import DenseMatrix, Matrix, Part
+from .._kernels import Array, ThreadPool
+from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Regularization, Regularizer, Statistics
 from .gaussian import (
     FITTED_EXCESS,
@@ -17,7 +17,7 @@ from .gaussian import (
     LEAST_ALPHA,
     LEAST_EXCESS,
     NormalFamily,
-    Standard,
+    StandardizedRows,
     Standardizer,
     as_array,
 )
@@ -60,7 +60,7 @@ def _t(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-class CorrelatedFamily(NormalFamily[Standard, Correlated]):
+class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
     """theta holds b, with precision @ mean = W b; then the lower triangles of matrices U.
 
     W whitens the pooled data. U has the log of its diagonal stored, and gives the covariance
@@ -79,16 +79,22 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
         super().__init__(units, n_components)
         width, self.shared = self.width, shared
         self.fixed = None if fixed is None else fixed / np.outer(units.spread, units.spread)
-        pooled = scatter / weight
-        np.fill_diagonal(pooled, 1)
+        pooled_covariance = scatter / weight
+        np.fill_diagonal(pooled_covariance, 1)
         # With few rows for the columns, the pooled matrix is itself too noisy to be a prior. And
         # rows at the pooled mean would add most of their variance along the line between classes.
         crowding = min(width / weight, 1)
         doubt = max(1.25 * crowding - 0.25, 0)
-        self.pooled = _power(pooled + doubt * (np.eye(width) - pooled), 1, crowding**2)
+        self.pooled_covariance = _power(
+            pooled_covariance + doubt * (np.eye(width) - pooled_covariance), 1, crowding**2
+        )
         self.pull = 1 - 0.99 * doubt
-        base = self.pooled + _WHITENING_RIDGE * np.eye(width) if self.fixed is None else self.fixed
-        self.whitener, self.colourer = _power(base, -0.5), _power(base, 0.5)
+        base_covariance = (
+            self.pooled_covariance + _WHITENING_RIDGE * np.eye(width)
+            if self.fixed is None
+            else self.fixed
+        )
+        self.whitener, self.colourer = _power(base_covariance, -0.5), _power(base_covariance, 0.5)
         self.n_learned = 0 if fixed is not None else 1 if shared else n_components
         self._lower = np.tril_indices(width)
         self.size = self.n_free = n_components * width + self.n_learned * len(self._lower[0])
@@ -102,13 +108,13 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
     def _each(self, matrices: Array) -> Array:
         return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
 
-    def prepare(self, rows: Matrix, team: Team) -> Standard:
-        return self.units.apply(as_array(rows), team)
+    def prepare(self, rows: Matrix, pool: ThreadPool) -> StandardizedRows:
+        return self.units.apply(as_array(rows), pool)
 
-    def _standard(self, data: Standard, team: Team) -> Standard:
+    def _standard(self, data: StandardizedRows, pool: ThreadPool) -> StandardizedRows:
         return data
 
-    def at(self, theta: Array, team: Team) -> Correlated:
+    def unpack(self, theta: Array, pool: ThreadPool) -> Correlated:
         eye, diagonal = np.eye(self.width), np.arange(self.width)
         b, triangles = np.split(theta, [self.n_components * self.width])
         linear = b.reshape(self.width, self.n_components).T @ self.whitener
@@ -143,22 +149,22 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
         return self._pack(linear @ self.colourer, factors)
 
     def _complete(
-        self, point: Correlated, data: Standard, components: Any = None
+        self, params: Correlated, data: StandardizedRows, components: Any = None
     ) -> Iterator[_Completed]:
         """Each set of missing columns is factorised once for each covariance matrix."""
         doubts: list[Array] = []
         current, log_det = -1, np.zeros(0)
         for k in range(self.n_components) if components is None else components:
             matrix = 0 if self.shared else k
-            precision = point.precision[matrix]
+            precision = params.precision[matrix]
             if matrix != current:
                 current, doubts = matrix, []
-                log_det = np.full(len(data.z), point.log_det[matrix])
+                log_det = np.full(len(data.z), params.log_det[matrix])
                 for rows, sets, which in data.patterns:
                     blocks = precision[sets[:, :, None], sets[:, None, :]]
                     doubts.append(np.linalg.inv(blocks))
                     log_det[rows] += np.linalg.slogdet(blocks)[1][which]
-            residual = data.z - point.mean[k]
+            residual = data.z - params.mean[k]
             if data.seen is not None:
                 residual *= data.seen
                 for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
@@ -169,82 +175,97 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
             yield _Completed(k, residual, log_det, doubts)
 
     def log_prob(
-        self, point: Correlated, data: Standard, team: Team, out: Array, add: bool
+        self, params: Correlated, data: StandardizedRows, pool: ThreadPool, out: Array, add: bool
     ) -> None:
         if self.shared and data.seen is None:
-            common = np.einsum("ij,ij->i", data.z @ point.precision[0], data.z) + point.log_det[0]
-            offsets = np.einsum("lj,lj->l", point.linear, point.mean)
+            common = np.einsum("ij,ij->i", data.z @ params.precision[0], data.z) + params.log_det[0]
+            offsets = np.einsum("lj,lj->l", params.linear, params.mean)
             outer = np.ones(len(out)), -offsets / 2
-            DenseMatrix(data.z).product(point.linear.T, team, out=out, add=add, outer=outer)
+            DenseMatrix(data.z).product(params.linear.T, pool, out=out, add=add, outer=outer)
             out -= common[:, None] / 2
             return
-        for k, residual, log_det, _ in self._complete(point, data):
-            squares = np.einsum("ij,ij->i", residual @ self._each(point.precision)[k], residual)
+        for k, residual, log_det, _ in self._complete(params, data):
+            squares = np.einsum("ij,ij->i", residual @ self._each(params.precision)[k], residual)
             out[:, k] = (out[:, k] if add else 0) - (squares + log_det) / 2
 
-    def statistics(self, point: Correlated, data: Standard, R: Array, team: Team) -> Statistics:
+    def statistics(
+        self, params: Correlated, data: StandardizedRows, R: Array, pool: ThreadPool
+    ) -> Statistics:
         """The expected sums of z, of z z' for each covariance matrix, and of 1."""
-        mass, width = R.sum(axis=0), self.width
+        weight_sum, width = R.sum(axis=0), self.width
         if self.shared and data.seen is None:
-            return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], mass
-        first, second = np.empty_like(point.mean), np.zeros_like(point.precision)
-        for k, residual, _, doubts in self._complete(point, data):
-            z, total = residual + point.mean[k], second[0 if self.shared else k]
+            return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], weight_sum
+        first, second = np.empty_like(params.mean), np.zeros_like(params.precision)
+        for k, residual, _, doubts in self._complete(params, data):
+            z, total = residual + params.mean[k], second[0 if self.shared else k]
             first[k] = R[:, k] @ z
             total += (z.T * R[:, k]) @ z
             for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
                 weighted = doubt * np.bincount(which, R[rows, k])[:, None, None]
                 cells = sets[:, :, None] * width + sets[:, None, :]
                 total += np.bincount(cells.ravel(), weighted.ravel(), width**2).reshape(width, -1)
-        return first, second, mass
+        return first, second, weight_sum
 
     def _by_matrix(self, values: Array) -> Array:
         return values.sum(axis=0, keepdims=True) if self.shared else values
 
-    def _scatter(self, mass: Array, mean: Array) -> Array:
+    def _scatter(self, weight_sum: Array, mean: Array) -> Array:
         if self.shared:
-            return ((mean.T * mass) @ mean)[None]
-        return mass[:, None, None] * mean[:, :, None] * mean[:, None, :]
+            return ((mean.T * weight_sum) @ mean)[None]
+        return weight_sum[:, None, None] * mean[:, :, None] * mean[:, None, :]
 
     def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
         """With the mass of each mean, and then of each covariance matrix."""
-        first, second, mass = statistics
+        first, second, weight_sum = statistics
         copies = self.n_components if self.shared else 1
         return (
             first,
-            second + copies * rows * self.pooled,
-            mass + self.pull * rows,
-            self._by_matrix(mass + rows)[:, None, None],
+            second + copies * rows * self.pooled_covariance,
+            weight_sum + self.pull * rows,
+            self._by_matrix(weight_sum + rows)[:, None, None],
         )
 
     def gradient(
-        self, point: Correlated, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+        self,
+        params: Correlated,
+        statistics: Statistics,
+        reg: Regularizer,
+        pool: ThreadPool,
+        out: Array,
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, LEAST_ALPHA)
-        first, second, mass, matrix_mass = self._with_prior(statistics, prior)
-        linear = point.linear - point.linear.mean(axis=0)
-        quadratic = (point.precision - point.precision.mean(axis=0)) / 2
-        of_linear = reg.ridge * linear - first + mass[:, None] * point.mean
-        expected = self._scatter(mass, point.mean) + matrix_mass * point.covariance
+        first, second, weight_sum, matrix_mass = self._with_prior(statistics, prior)
+        linear = params.linear - params.linear.mean(axis=0)
+        quadratic = (params.precision - params.precision.mean(axis=0)) / 2
+        of_linear = reg.ridge * linear - first + weight_sum[:, None] * params.mean
+        expected = self._scatter(weight_sum, params.mean) + matrix_mass * params.covariance
         of_precision = (reg.ridge * quadratic + second - expected) / 2
-        carry = self.whitener @ point.unfloor
-        of_factor = 2 * carry @ of_precision @ _t(carry) @ point.factor
+        carry = self.whitener @ params.unfloor
+        of_factor = 2 * carry @ of_precision @ _t(carry) @ params.factor
         diagonal = np.arange(self.width)
-        of_factor[:, diagonal, diagonal] *= point.factor[:, diagonal, diagonal]
+        of_factor[:, diagonal, diagonal] *= params.factor[:, diagonal, diagonal]
         out[:] = self._pack(of_linear @ self.whitener, of_factor)
 
-        by_matrix = np.einsum("mij,ij->m", point.precision, self.pooled) + point.log_det
-        cost = self._each(by_matrix).sum() + self.pull * np.vdot(point.linear, point.mean)
+        by_matrix = (
+            np.einsum("mij,ij->m", params.precision, self.pooled_covariance) + params.log_det
+        )
+        cost = self._each(by_matrix).sum() + self.pull * np.vdot(params.linear, params.mean)
         squares = np.vdot(linear, linear) + np.vdot(quadratic, quadratic)
         return Regularization(prior * cost / 2, reg.ridge * squares / 2)
 
-    def curvature(
-        self, point: Correlated, data: Standard, H: Array, mass: Array, reg: Regularizer, team: Team
+    def hessian_diag(
+        self,
+        params: Correlated,
+        data: StandardizedRows,
+        H: Array,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
-        W, U = self.whitener, point.factor
-        white, centres, total = data.z @ W, point.mean @ W, H.sum(axis=0)[:, None]
-        rows = (mass + 0.01 * H).sum(axis=0)[:, None] + reg.prior
-        variance = self._each(np.einsum("mij,ji->mi", W @ point.covariance, W))
+        W, U = self.whitener, params.factor
+        white, centres, total = data.z @ W, params.mean @ W, H.sum(axis=0)[:, None]
+        rows = (weight_sum + 0.01 * H).sum(axis=0)[:, None] + reg.prior
+        variance = self._each(np.einsum("mij,ji->mi", W @ params.covariance, W))
         stretch = (W**2).sum(axis=0)
         spread = np.maximum(H.T @ white**2 - 2 * centres * (H.T @ white) + total * centres**2, 0)
         of_linear = spread + rows * variance + reg.ridge * stretch
@@ -264,34 +285,45 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
         of_factor[:, diagonal, diagonal] += self._by_matrix(rows)
         return self._pack(of_linear, of_factor)
 
-    def shared_curvature(
-        self, point: Correlated, data: Standard, mass: Array, reg: Regularizer, team: Team
+    def shared_hessian_diag(
+        self,
+        params: Correlated,
+        data: StandardizedRows,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
         if self.shared:
             return np.zeros(0)
-        own = self.curvature(point, data, 0 * mass, mass, replace(reg, C=np.inf), team)
+        own = self.hessian_diag(
+            params, data, 0 * weight_sum, weight_sum, replace(reg, C=np.inf), pool
+        )
         return own.reshape(-1, self.n_components).sum(axis=1)
 
-    def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
-        first, second, mass, matrix_mass = self._with_prior(statistics, max(alpha, LEAST_ALPHA))
-        mean = first / mass[:, None]
-        scatter = second - self._scatter(mass, mean)
+    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        first, second, weight_sum, matrix_mass = self._with_prior(
+            statistics, max(alpha, LEAST_ALPHA)
+        )
+        mean = first / weight_sum[:, None]
+        scatter = second - self._scatter(weight_sum, mean)
         return self._theta(mean, scatter / matrix_mass)
 
-    def covariance(self, point: Correlated) -> Array:
+    def covariance(self, params: Correlated) -> Array:
         spread, varying = self.units.spread, self.units.varying
-        matrices = np.tile(np.eye(len(spread)), (len(point.covariance), 1, 1))
-        matrices[:, varying[:, None], varying] = point.covariance
+        matrices = np.tile(np.eye(len(spread)), (len(params.covariance), 1, 1))
+        matrices[:, varying[:, None], varying] = params.covariance
         matrices *= np.outer(spread, spread)
         return matrices[0] if self.shared else matrices
 
-    def adopt(self, other: Any, point: Correlated) -> Array | None:
+    def adopt(self, other: Any, params: Correlated) -> Array | None:
         if type(other) is not type(self) or other.size != self.size:
             return None
         if not self.units.is_like(other.units):
             return None
         factor, shift = self.units.conversion(other.units)
-        return self._theta(point.mean * factor + shift, point.covariance * np.outer(factor, factor))
+        return self._theta(
+            params.mean * factor + shift, params.covariance * np.outer(factor, factor)
+        )
 
     def _triangles(self, matrices: Array) -> Array:
         return matrices[..., self._lower[0], self._lower[1]]
@@ -299,11 +331,11 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
     def _flat(self, means: Array, matrices: Array) -> Array:
         return np.concatenate([means.ravel(), self._triangles(matrices[: self.n_learned]).ravel()])
 
-    def parameters(self, theta: Array, point: Correlated) -> Array:
+    def parameters(self, theta: Array, params: Correlated) -> Array:
         """The means, and then the precisions' Cholesky factors, with the log of the diagonal."""
-        factors, diagonal = np.linalg.cholesky(point.precision), np.arange(self.width)
+        factors, diagonal = np.linalg.cholesky(params.precision), np.arange(self.width)
         factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
-        return self._flat(point.mean, factors)
+        return self._flat(params.mean, factors)
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
         mean, triangles = np.split(parameters, [self.n_components * self.width])
@@ -319,37 +351,37 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
         mean = mean.reshape(self.n_components, self.width)
         return self, self._theta(mean, _t(root) @ root, LEAST_EXCESS)
 
-    def slopes(
+    def gradients(
         self,
-        point: Correlated,
+        params: Correlated,
         rows: Matrix,
-        data: Standard,
+        data: StandardizedRows,
         R: Array,
-        mass: Array | None,
-        team: Team,
-    ) -> Part:
-        factors, (i, j) = self._each(np.linalg.cholesky(point.precision)), self._lower
-        own = np.ones(self.n_components) if mass is None else mass**-0.5
+        weight_sum: Array | None,
+        pool: ThreadPool,
+    ) -> LazyMatrix:
+        factors, (i, j) = self._each(np.linalg.cholesky(params.precision)), self._lower
+        own = np.ones(self.n_components) if weight_sum is None else weight_sum**-0.5
 
-        def fill(data: Standard, R: Array, out: Array) -> None:
+        def fill(data: StandardizedRows, R: Array, out: Array) -> None:
             means, matrices = np.split(out, [self.n_components * self.width], axis=1)
             matrices[:] = 0
-            for k, residual, _, doubts in self._complete(point, data):
+            for k, residual, _, doubts in self._complete(params, data):
                 L, weight = factors[k], R[:, k, None] * own[k]
                 white = residual @ L
                 np.split(means, len(own), 1)[k][:] = weight * (
-                    white @ L.T if mass is None else white
+                    white @ L.T if weight_sum is None else white
                 )
                 if not self.n_learned:
                     continue
                 # The slope in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
-                left, turn = (residual, np.eye(self.width)) if mass is None else (white, L)
+                left, turn = (residual, np.eye(self.width)) if weight_sum is None else (white, L)
                 slopes = left[:, i] * white[:, j]
                 for (batch, sets, which), doubt in zip(data.patterns, doubts, strict=True):
                     slopes[batch] += self._triangles(_t(turn[sets]) @ doubt @ L[sets])[which]
-                slopes[:, i == j] *= L.diagonal() if mass is None else 1
+                slopes[:, i == j] *= L.diagonal() if weight_sum is None else 1
                 slopes[:, i == j] -= 1
-                slopes[:, i == j] *= 1 if mass is None else np.sqrt(0.5)
+                slopes[:, i == j] *= 1 if weight_sum is None else np.sqrt(0.5)
                 if self.shared:
                     matrices -= R[:, k, None] * slopes
                 else:
@@ -357,29 +389,29 @@ class CorrelatedFamily(NormalFamily[Standard, Correlated]):
 
         return self._dense_slopes(rows, R, fill)
 
-    def information(self, point: Correlated, mass: Array) -> Array:
+    def information(self, params: Correlated, weight_sum: Array) -> Array:
         diagonal = np.arange(self.width)
-        of_factor = point.covariance[:, diagonal, diagonal, None].repeat(self.width, axis=2)
+        of_factor = params.covariance[:, diagonal, diagonal, None].repeat(self.width, axis=2)
         of_factor[:, diagonal, diagonal] *= (
-            np.linalg.cholesky(point.precision)[:, diagonal, diagonal] ** 2
+            np.linalg.cholesky(params.precision)[:, diagonal, diagonal] ** 2
         )
         of_factor[:, diagonal, diagonal] += 1
-        of_mean = mass[:, None] * point.precision[:, diagonal, diagonal]
-        return self._flat(of_mean, self._by_matrix(mass)[:, None, None] * of_factor)
+        of_mean = weight_sum[:, None] * params.precision[:, diagonal, diagonal]
+        return self._flat(of_mean, self._by_matrix(weight_sum)[:, None, None] * of_factor)
 
-    def _expected(self, point: Correlated, data: Standard, R: Array) -> Array:
-        z = R @ point.mean
-        for k, residual, _, _ in self._complete(point, data):
+    def _expected(self, params: Correlated, data: StandardizedRows, R: Array) -> Array:
+        z = R @ params.mean
+        for k, residual, _, _ in self._complete(params, data):
             z += R[:, k, None] * residual
         return z
 
-    def _noise(self, point: Correlated, component: int, draws: Array) -> Array:
-        return draws @ np.linalg.cholesky(self._each(point.covariance)[component]).T
+    def _noise(self, params: Correlated, component: int, draws: Array) -> Array:
+        return draws @ np.linalg.cholesky(self._each(params.covariance)[component]).T
 
-    def _log_terms(self, point: Correlated, data: Standard, component: int) -> Array:
-        ((_, residual, log_det, _),) = self._complete(point, data, [component])
+    def _log_terms(self, params: Correlated, data: StandardizedRows, component: int) -> Array:
+        ((_, residual, log_det, _),) = self._complete(params, data, [component])
         seen = np.ones(data.z.shape, bool) if data.seen is None else data.seen
         # The determinant belongs to no one column, so the observed ones share it.
         share = log_det / np.maximum(seen.sum(axis=1), 1)
-        terms = residual * (residual @ self._each(point.precision)[component]) + share[:, None]
+        terms = residual * (residual @ self._each(params.precision)[component]) + share[:, None]
         return -terms * seen / 2

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, Team, n_pieces, normal
-from .._shards import RunningTree
+from .._kernels import Array, ThreadPool, n_pieces, normal
+from .._shards import TreeSum
 from .gaussian import FARTHEST, Standardizer
 
 # Each piece copies the table and adds up its sums, so it is short only where rows are few.
@@ -27,7 +27,7 @@ def _cut(n: int, width: int, n_components: int) -> list[slice]:
 
 
 @dataclass(frozen=True)
-class Features:
+class GaussianFeatures:
     """A row's are z; its squares; if there are gaps, where z is observed; and 1.
 
     A table, and sums, have a row for each feature and a column for each component.
@@ -38,19 +38,21 @@ class Features:
     values: Array
     #: Their centres, and the inverses of their spreads.
     units: Array
-    has_gaps: bool
+    has_missing: bool
 
     @classmethod
-    def of(cls, raw: Array, standardizer: Standardizer, *, complete: bool = False) -> Features:
+    def of(
+        cls, raw: Array, standardizer: Standardizer, *, complete: bool = False
+    ) -> GaussianFeatures:
         """With `complete`, gaps are not looked for, and one gives NaN."""
         columns = standardizer.varying
         values = raw if len(columns) == raw.shape[1] else raw.take(columns, axis=1)
         values = np.require(values, requirements=["C", "A"])
         scale = 1 / np.maximum(standardizer.spread[columns], 1e-300)
-        has_gaps = not complete and bool(np.isnan(values.max(initial=0)))
-        return cls(raw, values, np.array([standardizer.centre[columns], scale]), has_gaps)
+        has_missing = not complete and bool(np.isnan(values.max(initial=0)))
+        return cls(raw, values, np.array([standardizer.centre[columns], scale]), has_missing)
 
-    def take(self, rows: Array | slice) -> Features:
+    def take(self, rows: Array | slice) -> GaussianFeatures:
         raw = self.raw[rows]
         values = raw if self.values is self.raw else self.values[rows]
         return replace(self, raw=raw, values=np.ascontiguousarray(values))
@@ -60,24 +62,24 @@ class Features:
 
     def _runs(self, rows: slice, n_components: int, single: bool = False) -> normal.Runs:
         values = self.values[rows]
-        return normal.Runs(values, self.units, FARTHEST, self.has_gaps, n_components, single)
+        return normal.Runs(values, self.units, FARTHEST, self.has_missing, n_components, single)
 
     def _new_sums(self, n_components: int) -> Array:
-        return np.empty(((2 + self.has_gaps) * self.values.shape[1] + 1, n_components))
+        return np.empty(((2 + self.has_missing) * self.values.shape[1] + 1, n_components))
 
-    def _total(self, run: Callable[[slice], Any], n_components: int, team: Team) -> Any:
+    def _total(self, run: Callable[[slice], Any], n_components: int, pool: ThreadPool) -> Any:
         pieces = self._pieces(n_components)
         if len(pieces) == 1:
             return run(pieces[0])
-        total = RunningTree()
-        team.map(lambda k: total.put(k, run(pieces[k])), range(len(pieces)))
+        total = TreeSum()
+        pool.map(lambda k: total.put(k, run(pieces[k])), range(len(pieces)))
         return total.result()
 
-    def product(self, table: Array, team: Team, out: Array, add: bool) -> None:
+    def product(self, table: Array, pool: ThreadPool, out: Array, add: bool) -> None:
         n = table.shape[1]
-        team.map(lambda rows: self._runs(rows, n).product(table, out[rows], add), self._pieces(n))
+        pool.map(lambda rows: self._runs(rows, n).product(table, out[rows], add), self._pieces(n))
 
-    def transposed_product(self, R: Array, team: Team) -> Array:
+    def transposed_product(self, R: Array, pool: ThreadPool) -> Array:
         R, n = R.astype(np.float64, copy=False), R.shape[1]
 
         def run(rows: slice) -> Array:
@@ -85,10 +87,10 @@ class Features:
             self._runs(rows, n).transposed_product(R[rows], sums)
             return sums
 
-        return np.asarray(self._total(run, n, team))
+        return np.asarray(self._total(run, n, pool))
 
     def expect(
-        self, table: Array, weights: Array, team: Team, *, single: bool = False
+        self, table: Array, weights: Array, pool: ThreadPool, *, single: bool = False
     ) -> tuple[float, Array]:
         """The log-likelihood under a table of log joint densities, and the sums by posterior.
 
@@ -100,5 +102,5 @@ class Features:
             sums = self._new_sums(n)
             return self._runs(rows, n, single).expect(table, weights[rows], sums), sums
 
-        likelihood, sums = self._total(run, n, team)
+        likelihood, sums = self._total(run, n, pool)
         return likelihood, sums

@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._data import Cells
-from .._kernels import Array, Team, passes
-from .._linalg import Matrix, Part, SparsePart, as_sparse
-from .base import Discrete, Embedding, Regularizer, Statistics, no_cells, whitening
-from .table import Rows, TableFamily, TablePoint, mixed
+from .._data import CooEntries
+from .._kernels import Array, ThreadPool, passes
+from .._linalg import LazyMatrix, Matrix, SparseMinusRankOne, as_sparse
+from .base import Discrete, KMeansFeatures, Regularizer, Statistics, no_entries, whitening
+from .table import TableFamily, TableParams, TableRows, mixed
 
 
-class Independent(TableFamily, Discrete[Rows, TablePoint]):
+class Independent(TableFamily, Discrete[TableRows, TableParams]):
     """A column's log probability is `x * eta - partition(eta)`, less a term of x alone."""
 
     #: The rows that the prior adds, for each unit of alpha.
@@ -31,111 +31,150 @@ class Independent(TableFamily, Discrete[Rows, TablePoint]):
     def moments(self, eta: Array) -> tuple[Array, Array]:
         """The mean and the variance."""
 
-    def _excess(self, point: TablePoint) -> Array:
+    def _excess(self, params: TableParams) -> Array:
         """The part in `log_norm` of any one column of each group."""
-        base = self.partition(self.column_base()).astype(point.table.theta.dtype)
-        return self.partition(self.natural(point)) - base[:, None]
+        pooled = self.partition(self.column_pooled()).astype(params.table.theta.dtype)
+        return self.partition(self.natural(params)) - pooled[:, None]
 
-    def log_prob(self, point: TablePoint, data: Rows, team: Team, out: Array, add: bool) -> None:
-        if data.gaps is None:
-            super().log_prob(point, data, team, out, add)
+    def log_prob(
+        self, params: TableParams, data: TableRows, pool: ThreadPool, out: Array, add: bool
+    ) -> None:
+        if data.missing_mask is None:
+            super().log_prob(params, data, pool, out, add)
             return
-        unpaid = data.gaps.product(self.groups.expand(-self._excess(point)), team, observed=True)
+        unpaid = data.missing_mask.product(
+            self.groups.expand(-self._excess(params)), pool, observed=True
+        )
         np.add(out, unpaid, out=out) if add else np.copyto(out, unpaid)
-        data.matrix.product(point.table.theta, team, out=out, add=True)
+        data.matrix.product(params.table.theta, pool, out=out, add=True)
 
-    def log_base(self, data: Rows, team: Team) -> Array:
-        base = self.column_base()[:, None]
-        each = self.partition(base)
-        if data.gaps is None:
-            paid = self.groups.copies @ each
+    def log_pooled(self, data: TableRows, pool: ThreadPool) -> Array:
+        pooled = self.column_pooled()[:, None]
+        each = self.partition(pooled)
+        if data.missing_mask is None:
+            paid = self.groups.group_sizes @ each
         else:
-            paid = data.gaps.product(self.groups.expand(each), team, observed=True)
-        return (data.matrix.product(base, team) - paid)[:, 0]
+            paid = data.missing_mask.product(self.groups.expand(each), pool, observed=True)
+        return (data.matrix.product(pooled, pool) - paid)[:, 0]
 
-    def _mass(self, data: Rows, R: Array, team: Team) -> Array:
+    def _mass(self, data: TableRows, R: Array, pool: ThreadPool) -> Array:
         """The sum of R for each component, and for each column too if there are gaps."""
-        if data.gaps is None:
-            return passes.column_sums(R, np.ones(len(R), R.dtype), team)
-        return data.gaps.transposed_product(R, team, observed=True)
+        if data.missing_mask is None:
+            return passes.column_sums(R, np.ones(len(R), R.dtype), pool)
+        return data.missing_mask.transposed_product(R, pool, observed=True)
 
-    def statistics(self, point: TablePoint, data: Rows, R: Array, team: Team) -> Statistics:
-        return data.matrix.transposed_product(R, team), self._mass(data, R, team)
+    def statistics(
+        self, params: TableParams, data: TableRows, R: Array, pool: ThreadPool
+    ) -> Statistics:
+        return data.matrix.transposed_product(R, pool), self._mass(data, R, pool)
 
-    def by_component(self, point: TablePoint, statistics: Statistics) -> Statistics:
+    def by_component(self, params: TableParams, statistics: Statistics) -> Statistics:
         """Statistics with the same gradient, and a mass for each component alone."""
-        counts, mass = statistics
-        if mass.ndim == 1:
+        counts, weight_sum = statistics
+        if weight_sum.ndim == 1:
             return statistics
-        return counts - mass * self.moments(self.natural(point))[0], np.zeros(self.n_components)
+        return counts - weight_sum * self.moments(self.natural(params))[0], np.zeros(
+            self.n_components
+        )
 
     def _generative(
-        self, variance: Array, data: Rows, mass: Array, reg: Regularizer, team: Team
+        self,
+        variance: Array,
+        data: TableRows,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
-        rows = self._mass(data, mass, team).astype(mass.dtype).clip(0) + self.prior_rows * reg.prior
-        return self.copies[:, None] * variance * rows
+        rows = (
+            self._mass(data, weight_sum, pool).astype(weight_sum.dtype).clip(0)
+            + self.prior_rows * reg.prior
+        )
+        return self.group_sizes[:, None] * variance * rows
 
-    def curvature(
-        self, point: TablePoint, data: Rows, H: Array, mass: Array, reg: Regularizer, team: Team
+    def hessian_diag(
+        self,
+        params: TableParams,
+        data: TableRows,
+        H: Array,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
-        mean, variance = self.moments(self.natural(point))
-        counts, total = self.statistics(point, data, H, team)
-        mean = mean * self.copies[:, None]
-        squares = self.squares(data, H, team)
+        mean, variance = self.moments(self.natural(params))
+        counts, total = self.statistics(params, data, H, pool)
+        mean = mean * self.group_sizes[:, None]
+        squares = self.squares(data, H, pool)
         spread = squares - 2 * mean * counts + mean**2 * total.astype(H.dtype)
         # A little of H keeps the estimate positive for a column that no row has.
-        generative = self._generative(variance, data, mass + 0.01 * H, reg, team)
-        return (spread.clip(0) + generative + reg.ridge * self.stiffness[:, None]).ravel()
+        generative = self._generative(variance, data, weight_sum + 0.01 * H, reg, pool)
+        return (spread.clip(0) + generative + reg.ridge * self.penalty_factor[:, None]).ravel()
 
-    def shared_curvature(
-        self, point: TablePoint, data: Rows, mass: Array, reg: Regularizer, team: Team
+    def shared_hessian_diag(
+        self,
+        params: TableParams,
+        data: TableRows,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
-        variance = self.moments(self.natural(point))[1]
-        return self._generative(variance, data, mass, reg, team).sum(axis=1)
+        variance = self.moments(self.natural(params))[1]
+        return self._generative(variance, data, weight_sum, reg, pool).sum(axis=1)
 
-    def mean(self, point: TablePoint) -> Array:
-        return self.groups.expand(self.moments(self.natural(point))[0]).T
+    def mean(self, params: TableParams) -> Array:
+        return self.groups.expand(self.moments(self.natural(params))[0]).T
 
-    def expect(self, point: TablePoint, data: Rows, R: Array, team: Team) -> Cells:
-        if data.gaps is None:
-            return no_cells()
-        rows, columns = data.gaps.entries()
-        return Cells(rows, columns, mixed(R, self.mean(point).T, rows, columns))
+    def expect(
+        self, params: TableParams, data: TableRows, R: Array, pool: ThreadPool
+    ) -> CooEntries:
+        if data.missing_mask is None:
+            return no_entries()
+        rows, columns = data.missing_mask.entries()
+        return CooEntries(rows, columns, mixed(R, self.mean(params).T, rows, columns))
 
-    def shares(self, point: TablePoint, data: Rows, D: Array, team: Team) -> Matrix:
+    def contributions(
+        self, params: TableParams, data: TableRows, D: Array, pool: ThreadPool
+    ) -> Matrix:
         X = data.original
         assert X is not None
-        values = X.values * self.at_entries(data, D, point.table.theta)
-        paid = self.at_entries(data, D, self._excess(point))
+        values = X.values * self.at_entries(data, D, params.table.theta)
+        paid = self.at_entries(data, D, self._excess(params))
         if values.ndim == 1:
             # In a sparse row a stored zero, or a gap, is like an absent entry: it gets no share.
             paid *= X.values != 0
-        elif data.gaps is not None:
-            paid[data.gaps.entries()] = 0
+        elif data.missing_mask is not None:
+            paid[data.missing_mask.entries()] = 0
         return X.with_values(values - paid)
 
-    def embedding(self, data: Rows, team: Team) -> Embedding:
-        return Embedding(data.matrix, np.ones(len(data.exposure)), 1 / self.groups.copies)
+    def kmeans_features(self, data: TableRows, pool: ThreadPool) -> KMeansFeatures:
+        return KMeansFeatures(
+            data.matrix, np.ones(len(data.row_total)), 1 / self.groups.group_sizes
+        )
 
-    def slopes(
-        self, point: TablePoint, rows: Matrix, data: Rows, R: Array, mass: Array | None, team: Team
-    ) -> Part:
-        mean = np.ascontiguousarray(self.mean(point))
+    def gradients(
+        self,
+        params: TableParams,
+        rows: Matrix,
+        data: TableRows,
+        R: Array,
+        weight_sum: Array | None,
+        pool: ThreadPool,
+    ) -> LazyMatrix:
+        mean = np.ascontiguousarray(self.mean(params))
         scale: Array = np.ones(1)
-        if mass is not None:
-            scale = whitening(self.information(point, mass)).reshape(mean.shape)
-        return SparsePart(as_sparse(rows, team), R, np.ones(1), mean, scale)
+        if weight_sum is not None:
+            scale = whitening(self.information(params, weight_sum)).reshape(mean.shape)
+        return SparseMinusRankOne(as_sparse(rows, pool), R, np.ones(1), mean, scale)
 
-    def information(self, point: TablePoint, mass: Array) -> Array:
-        return self.groups.expand(self.moments(self.natural(point))[1] * mass).T.ravel()
+    def information(self, params: TableParams, weight_sum: Array) -> Array:
+        return self.groups.expand(self.moments(self.natural(params))[1] * weight_sum).T.ravel()
 
-    def cross_log_prob(self, point: TablePoint, under: Array, of: Array) -> Array:
-        eta = self.natural(point)
+    def cross_log_prob(self, params: TableParams, under: Array, of: Array) -> Array:
+        eta = self.natural(params)
         return self.moments(eta)[0][:, under] * eta[:, of] - self.partition(eta)[:, of]
 
     def cross_gradient(
-        self, point: TablePoint, under: Array, of: Array, weights: Array
+        self, params: TableParams, under: Array, of: Array, weights: Array
     ) -> tuple[Array, Array]:
-        eta = self.natural(point)
+        eta = self.natural(params)
         mean, variance = self.moments(eta)
         return weights * variance[:, under] * eta[:, of], weights * (mean[:, under] - mean[:, of])

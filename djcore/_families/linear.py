@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels import Array, Team, blocks, passes
+from .._kernels import Array, ThreadPool, blocks, passes
 from .._linalg import Matrix
 from .base import Regularization, Regularizer, Statistics
-from .primal_state import LinearFollower
-from .table import Rows, TablePoint, TableScorer
+from .primal_state import LinearPrimalState
+from .table import TableParams, TableRows, TableScorer
 
 
 class LinearScorer(TableScorer):
@@ -24,36 +24,49 @@ class LinearScorer(TableScorer):
     #: The least say of any training row.
     least_trust: float
 
-    def at(self, theta: Array, team: Team) -> TablePoint:
+    def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
         table = self.table(theta)
-        offsets = passes.column_sums(table.theta, table.base, team)
-        return TablePoint(table, offsets, np.zeros((2, self.n_components)))
+        offsets = passes.column_sums(table.theta, table.pooled, pool)
+        return TableParams(table, offsets, np.zeros((2, self.n_components)))
 
     def gradient(
-        self, point: TablePoint, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+        self,
+        params: TableParams,
+        statistics: Statistics,
+        reg: Regularizer,
+        pool: ThreadPool,
+        out: Array,
     ) -> Regularization:
-        counts, mass = statistics
-        squares = point.table.gradient(counts, mass, reg.ridge, 0, team, out.reshape(counts.shape))
+        counts, weight_sum = statistics
+        squares = params.table.gradient(
+            counts, weight_sum, reg.ridge, 0, pool, out.reshape(counts.shape)
+        )
         return Regularization(0, reg.ridge * squares / 2)
 
-    def curvature(
-        self, point: TablePoint, data: Rows, H: Array, mass: Array, reg: Regularizer, team: Team
+    def hessian_diag(
+        self,
+        params: TableParams,
+        data: TableRows,
+        H: Array,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
         if self.least_trust < 1:
-            H = H * outlier_weights(data.matrix, self.trusted, team).astype(H.dtype)[:, None]
-        out = self.squares(data, H, team)
+            H = H * outlier_weights(data.matrix, self.trusted, pool).astype(H.dtype)[:, None]
+        out = self.squares(data, H, pool)
         out *= self.spread[:, None]
-        out += reg.ridge * self.copies[:, None]
+        out += reg.ridge * self.group_sizes[:, None]
         return out.ravel()
 
-    def can_follow(self, data: Rows, reg: Regularizer) -> bool:
+    def can_follow(self, data: TableRows, reg: Regularizer) -> bool:
         return True
 
     def follower(
-        self, data: Rows, classes: Array, weights: Array, reg: Regularizer, team: Team
-    ) -> LinearFollower:
-        return LinearFollower(self, reg)
+        self, data: TableRows, classes: Array, weights: Array, reg: Regularizer, pool: ThreadPool
+    ) -> LinearPrimalState:
+        return LinearPrimalState(self, reg)
 
 
-def outlier_weights(X: Matrix, trusted: float, team: Team) -> Array:
-    return trusted / np.maximum(X.row_sums(team, squared=True), trusted)
+def outlier_weights(X: Matrix, trusted: float, pool: ThreadPool) -> Array:
+    return trusted / np.maximum(X.row_sums(pool, squared=True), trusted)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, Team, chains
+from .._kernels import Array, ThreadPool, chains
 from ..sequences import _Sequences
 from .sequence import SequenceDensity, add_up, floored_log
 
@@ -37,7 +37,7 @@ class Markov(SequenceDensity):
         self.emissions = emitted.reshape(n_states, n_letters)
         self._chain = chains.Chain(self.start, self.transitions, self.emissions)
 
-    def at(self, theta: Array) -> Self:
+    def unpack(self, theta: Array) -> Self:
         n_states, n_letters = self.emissions.shape
         return type(self)(theta, n_states, n_letters, self.lengths, self.length_shares)
 
@@ -45,16 +45,16 @@ class Markov(SequenceDensity):
         # A third of the true cost, since a piece has buffers to set up.
         return data.pieces(passes * (8 + self.transitions.size / 20) / 3, 20)
 
-    def log_prob(self, data: _Sequences, team: Team) -> Array:
+    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
         out = np.empty(len(data))
-        team.map(
+        pool.map(
             lambda rows: self._chain.log_prob(data.letters, data.ends_of(rows), out[rows]),
             self._pieces(data, 1),
         )
         return out
 
     def counts(
-        self, data: _Sequences, weights: Array, team: Team, posteriors: Array | None = None
+        self, data: _Sequences, weights: Array, pool: ThreadPool, posteriors: Array | None = None
     ) -> tuple[Array, Array]:
         log_probs = np.empty(len(data))
 
@@ -63,26 +63,26 @@ class Markov(SequenceDensity):
             self._chain.count(data.letters, ends, weights[rows], log_probs[rows], sums, posteriors)
             return sums[0]
 
-        return log_probs, add_up(count, self._pieces(data, 3), team)
+        return log_probs, add_up(count, self._pieces(data, 3), pool)
 
-    def row_counts(self, data: _Sequences, team: Team) -> Array:
+    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
         out = np.zeros((len(data), len(self.p)))
 
         def count(rows: slice) -> None:
             n = rows.stop - rows.start
             self._chain.count(data.letters, data.ends_of(rows), np.ones(n), np.empty(n), out[rows])
 
-        team.map(count, self._pieces(data, 3))
+        pool.map(count, self._pieces(data, 3))
         return out
 
-    def posteriors(self, data: _Sequences, team: Team) -> Array:
+    def posteriors(self, data: _Sequences, pool: ThreadPool) -> Array:
         out = np.empty((len(data.letters), len(self.start)))
-        self.counts(data, np.ones(len(data)), team, out)
+        self.counts(data, np.ones(len(data)), pool, out)
         return out
 
-    def viterbi(self, data: _Sequences, team: Team) -> tuple[Array, Array]:
+    def viterbi(self, data: _Sequences, pool: ThreadPool) -> tuple[Array, Array]:
         states, log_probs = np.empty_like(data.letters), np.empty(len(data))
-        team.map(
+        pool.map(
             lambda at: self._chain.viterbi(data.letters, data.ends_of(at), log_probs[at], states),
             self._pieces(data, 15),
         )

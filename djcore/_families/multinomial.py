@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data import Cells
-from .._kernels import Array, Team, blocks, passes
-from .._linalg import Matrix, Part, SparseMatrix, SparsePart, as_sparse
-from .base import Embedding, Regularization, Regularizer, Statistics, no_cells, whitening
-from .primal_state import WordFollower
-from .table import LEAST_ALPHA, Rows, TableFamily, TablePoint, log_factorial, mixed
+from .._data import CooEntries
+from .._kernels import Array, ThreadPool, blocks, passes
+from .._linalg import LazyMatrix, Matrix, SparseMatrix, SparseMinusRankOne, as_sparse
+from .base import KMeansFeatures, Regularization, Regularizer, Statistics, no_entries, whitening
+from .primal_state import MultinomialPrimalState
+from .table import LEAST_ALPHA, TableFamily, TableParams, TableRows, log_factorial, mixed
 
 
 class MultinomialFamily(TableFamily):
@@ -25,140 +25,177 @@ class MultinomialFamily(TableFamily):
     def n_free(self) -> int:  # type: ignore[override]
         return (len(self.groups.group_of) - 1) * self.n_components
 
-    def column_base(self) -> Array:
-        return self.base - np.log(self.groups.copies)
+    def column_pooled(self) -> Array:
+        return self.pooled - np.log(self.groups.group_sizes)
 
-    def exposure(self, X: Matrix, team: Team) -> Array:
-        return X.row_sums(team)
+    def row_total(self, X: Matrix, pool: ThreadPool) -> Array:
+        return X.row_sums(pool)
 
-    def _probabilities(self, point: TablePoint) -> Array:
-        return self.groups.expand(np.exp(self.natural(point) - point.log_norm))
+    def _probabilities(self, params: TableParams) -> Array:
+        return self.groups.expand(np.exp(self.natural(params) - params.log_norm))
 
-    def _observed(self, point: TablePoint, data: Rows, team: Team) -> Array:
+    def _observed(self, params: TableParams, data: TableRows, pool: ThreadPool) -> Array:
         """The probability of each row's observed columns, in each component."""
-        assert data.gaps is not None
-        return np.maximum(data.gaps.product(self._probabilities(point), team, observed=True), 1e-14)
+        assert data.missing_mask is not None
+        return np.maximum(
+            data.missing_mask.product(self._probabilities(params), pool, observed=True), 1e-14
+        )
 
-    def log_prob(self, point: TablePoint, data: Rows, team: Team, out: Array, add: bool) -> None:
-        super().log_prob(point, data, team, out, add)
-        if data.gaps is not None:
-            out -= data.exposure[:, None] * passes.log(self._observed(point, data, team), team)
+    def log_prob(
+        self, params: TableParams, data: TableRows, pool: ThreadPool, out: Array, add: bool
+    ) -> None:
+        super().log_prob(params, data, pool, out, add)
+        if data.missing_mask is not None:
+            out -= data.row_total[:, None] * passes.log(self._observed(params, data, pool), pool)
 
-    def statistics(self, point: TablePoint, data: Rows, R: Array, team: Team) -> Statistics:
-        if data.gaps is None:
-            return super().statistics(point, data, R, team)
+    def statistics(
+        self, params: TableParams, data: TableRows, R: Array, pool: ThreadPool
+    ) -> Statistics:
+        if data.missing_mask is None:
+            return super().statistics(params, data, R, pool)
         # The counts that the gaps are expected to hide complete the statistics.
-        lengths = R * data.exposure[:, None] / self._observed(point, data, team)
-        hidden = data.gaps.transposed_product(lengths, team) * self._probabilities(point)
-        counts = data.matrix.transposed_product(R, team) + hidden
+        lengths = R * data.row_total[:, None] / self._observed(params, data, pool)
+        hidden = data.missing_mask.transposed_product(lengths, pool) * self._probabilities(params)
+        counts = data.matrix.transposed_product(R, pool) + hidden
         return counts, counts.sum(axis=0)
 
-    def log_base(self, data: Rows, team: Team) -> Array:
+    def log_pooled(self, data: TableRows, pool: ThreadPool) -> Array:
         assert data.original is not None
-        factorials = data.original.row_sums_of(log_factorial, team)
-        orderings = log_factorial(data.exposure) - factorials
-        return orderings + data.matrix.product(self.column_base()[:, None], team)[:, 0]
+        factorials = data.original.row_sums_of(log_factorial, pool)
+        orderings = log_factorial(data.row_total) - factorials
+        return orderings + data.matrix.product(self.column_pooled()[:, None], pool)[:, 0]
 
     def gradient(
-        self, point: TablePoint, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+        self,
+        params: TableParams,
+        statistics: Statistics,
+        reg: Regularizer,
+        pool: ThreadPool,
+        out: Array,
     ) -> Regularization:
-        counts, mass = statistics
+        counts, weight_sum = statistics
         n_words = len(self.groups.group_of)
         prior = reg.g * max(reg.alpha, LEAST_ALPHA)
         # The prior and the penalty are on normalised parameters, so both pull on log_norm too.
-        log_sums = point.sums[0] - n_words * point.log_norm
-        pull = point.sums[1] - self.stiffness.sum(dtype=np.float64) * point.log_norm
-        mass = mass + prior * n_words - reg.ridge * (pull - pull.mean())
-        squares = point.table.gradient(
-            counts, mass, reg.ridge, prior, team, out.reshape(counts.shape), point.log_norm
+        log_sums = params.sums[0] - n_words * params.log_norm
+        pull = params.sums[1] - self.penalty_factor.sum(dtype=np.float64) * params.log_norm
+        weight_sum = weight_sum + prior * n_words - reg.ridge * (pull - pull.mean())
+        squares = params.table.gradient(
+            counts, weight_sum, reg.ridge, prior, pool, out.reshape(counts.shape), params.log_norm
         )
         return Regularization(-prior * log_sums.sum(), reg.ridge * squares / 2)
 
-    def curvature(
-        self, point: TablePoint, data: Rows, H: Array, mass: Array, reg: Regularizer, team: Team
+    def hessian_diag(
+        self,
+        params: TableParams,
+        data: TableRows,
+        H: Array,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
         # A little of H keeps the estimate positive for a word that no row has.
-        words = passes.column_sums(mass + 0.01 * H, data.exposure.astype(H.dtype), team)
+        words = passes.column_sums(weight_sum + 0.01 * H, data.row_total.astype(H.dtype), pool)
         words += reg.prior * len(self.groups.group_of)
-        squares = self.squares(data, -H, team)
+        squares = self.squares(data, -H, pool)
         # The gradient's pass has the right form: words * probability + stiffness / C - squares.
-        table, out = replace(point.table, copies=point.table.stiffness), np.empty_like(squares)
-        table.gradient(squares, words, 0, -reg.ridge, team, out, point.log_norm)
+        table, out = (
+            replace(params.table, group_sizes=params.table.penalty_factor),
+            np.empty_like(squares),
+        )
+        table.gradient(squares, words, 0, -reg.ridge, pool, out, params.log_norm)
         return out.ravel()
 
-    def shared_curvature(
-        self, point: TablePoint, data: Rows, mass: Array, reg: Regularizer, team: Team
+    def shared_hessian_diag(
+        self,
+        params: TableParams,
+        data: TableRows,
+        weight_sum: Array,
+        reg: Regularizer,
+        pool: ThreadPool,
     ) -> Array:
-        words = passes.column_sums(mass, data.exposure.astype(mass.dtype), team) + reg.prior * len(
-            self.groups.group_of
-        )
-        logs = point.table.theta + point.table.base[:, None]
-        logs -= point.log_norm.astype(logs.dtype)
-        return passes.exp(logs, team) @ words.astype(logs.dtype)
+        words = passes.column_sums(
+            weight_sum, data.row_total.astype(weight_sum.dtype), pool
+        ) + reg.prior * len(self.groups.group_of)
+        logs = params.table.theta + params.table.pooled[:, None]
+        logs -= params.log_norm.astype(logs.dtype)
+        return passes.exp(logs, pool) @ words.astype(logs.dtype)
 
-    def can_follow(self, data: Rows, reg: Regularizer) -> bool:
+    def can_follow(self, data: TableRows, reg: Regularizer) -> bool:
         # With less, the masses are not positive, or are lost in rounding.
-        return reg.g >= 1e-5 and data.gaps is None
+        return reg.g >= 1e-5 and data.missing_mask is None
 
     def follower(
-        self, data: Rows, classes: Array, weights: Array, reg: Regularizer, team: Team
-    ) -> WordFollower:
+        self, data: TableRows, classes: Array, weights: Array, reg: Regularizer, pool: ThreadPool
+    ) -> MultinomialPrimalState:
         assert isinstance(data.matrix, SparseMatrix)
         residuals = (reg.g * weights).astype(self.dtype)
         counts = data.matrix.class_sums(classes, residuals, self.n_components)
-        return WordFollower(self, counts, reg, team)
+        return MultinomialPrimalState(self, counts, reg, pool)
 
-    def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
-        counts, mass = statistics
+    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        counts, weight_sum = statistics
         alpha = max(alpha, LEAST_ALPHA)
-        theta = passes.log(counts + alpha * self.copies[:, None], team)
-        theta -= self.base[:, None]
-        theta -= np.log(mass + alpha * len(self.groups.group_of)).astype(theta.dtype)
+        theta = passes.log(counts + alpha * self.group_sizes[:, None], pool)
+        theta -= self.pooled[:, None]
+        theta -= np.log(weight_sum + alpha * len(self.groups.group_of)).astype(theta.dtype)
         return theta.ravel()
 
-    def mean(self, point: TablePoint) -> Array:
-        return self._probabilities(point).T
+    def mean(self, params: TableParams) -> Array:
+        return self._probabilities(params).T
 
-    def expect(self, point: TablePoint, data: Rows, R: Array, team: Team) -> Cells:
-        if data.gaps is None:
-            return no_cells()
-        rows, columns = data.gaps.entries()
-        lengths = R * data.exposure[:, None] / self._observed(point, data, team)
-        return Cells(rows, columns, mixed(lengths, self._probabilities(point), rows, columns))
+    def expect(
+        self, params: TableParams, data: TableRows, R: Array, pool: ThreadPool
+    ) -> CooEntries:
+        if data.missing_mask is None:
+            return no_entries()
+        rows, columns = data.missing_mask.entries()
+        lengths = R * data.row_total[:, None] / self._observed(params, data, pool)
+        return CooEntries(rows, columns, mixed(lengths, self._probabilities(params), rows, columns))
 
-    def sample(self, point: TablePoint, component: int, n: int, rng: np.random.Generator) -> Array:
-        logs = self.column_base() + point.table.theta[:, component] - point.log_norm[component]
+    def sample(
+        self, params: TableParams, component: int, n: int, rng: np.random.Generator
+    ) -> Array:
+        logs = self.column_pooled() + params.table.theta[:, component] - params.log_norm[component]
         p = self.groups.expand(np.exp(logs))
         return rng.multinomial(rng.choice(self.lengths, n), p / p.sum()).astype(np.float64)
 
-    def shares(self, point: TablePoint, data: Rows, D: Array, team: Team) -> Matrix:
+    def contributions(
+        self, params: TableParams, data: TableRows, D: Array, pool: ThreadPool
+    ) -> Matrix:
         X = data.original
         assert X is not None
-        each = self.at_entries(data, D, point.table.theta - point.log_norm)
-        if data.gaps is not None:
-            by_row = (D * np.log(self._observed(point, data, team))).sum(axis=1, keepdims=True)
+        each = self.at_entries(data, D, params.table.theta - params.log_norm)
+        if data.missing_mask is not None:
+            by_row = (D * np.log(self._observed(params, data, pool))).sum(axis=1, keepdims=True)
             each -= X.sampled_product(by_row, np.ones((X.shape[1], 1)))
         return X.with_values(X.values * each)
 
-    def embedding(self, data: Rows, team: Team) -> Embedding:
-        weight = 1 / self.groups.copies
-        squares = data.matrix.product(weight[:, None], team, squared=True)[:, 0]
-        return Embedding(data.matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)), weight)
+    def kmeans_features(self, data: TableRows, pool: ThreadPool) -> KMeansFeatures:
+        weight = 1 / self.groups.group_sizes
+        squares = data.matrix.product(weight[:, None], pool, squared=True)[:, 0]
+        return KMeansFeatures(data.matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)), weight)
 
-    def _draws(self, mass: Array) -> Array:
+    def _draws(self, weight_sum: Array) -> Array:
         """The words that each component gives to a mean row."""
-        return mass[:, None] * max(self.lengths.mean(), 1)
+        return weight_sum[:, None] * max(self.lengths.mean(), 1)
 
-    def slopes(
-        self, point: TablePoint, rows: Matrix, data: Rows, R: Array, mass: Array | None, team: Team
-    ) -> Part:
-        p, exposure = np.ascontiguousarray(self.mean(point)), data.exposure[:, None]
-        if data.gaps is not None:
-            exposure = exposure / self._observed(point, data, team)
+    def gradients(
+        self,
+        params: TableParams,
+        rows: Matrix,
+        data: TableRows,
+        R: Array,
+        weight_sum: Array | None,
+        pool: ThreadPool,
+    ) -> LazyMatrix:
+        p, row_total = np.ascontiguousarray(self.mean(params)), data.row_total[:, None]
+        if data.missing_mask is not None:
+            row_total = row_total / self._observed(params, data, pool)
         # On scores, which sum to zero, diag(1 / p) acts as the inverse of diag(p) - p p'.
-        scale = np.ones(1) if mass is None else whitening(self._draws(mass) * p)
-        return SparsePart(as_sparse(rows, team), R, exposure, p, scale)
+        scale = np.ones(1) if weight_sum is None else whitening(self._draws(weight_sum) * p)
+        return SparseMinusRankOne(as_sparse(rows, pool), R, row_total, p, scale)
 
-    def information(self, point: TablePoint, mass: Array) -> Array:
-        p = self.mean(point)
-        return (self._draws(mass) * p * (1 - p)).ravel()
+    def information(self, params: TableParams, weight_sum: Array) -> Array:
+        p = self.mean(params)
+        return (self._draws(weight_sum) * p * (1 - p)).ravel()

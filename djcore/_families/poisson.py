@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import gammaln
 
-from .._kernels import Array, Team, blocks, passes
+from .._kernels import Array, ThreadPool, blocks, passes
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
-from .table import LEAST_ALPHA, Rows, TablePoint, log_factorial
+from .table import LEAST_ALPHA, TableParams, TableRows, log_factorial
 
 # From this rate on, Stirling's series gives the entropy to about 1e-11.
 _LARGE_RATE = 400
@@ -20,8 +20,8 @@ class PoissonFamily(Independent):
     link = blocks.LINK_EXP
     prior_rows = 1
 
-    def column_base(self) -> Array:
-        return self.base - np.log(self.groups.copies)
+    def column_pooled(self) -> Array:
+        return self.pooled - np.log(self.groups.group_sizes)
 
     def partition(self, eta: Array) -> Array:
         return np.exp(eta)
@@ -30,45 +30,54 @@ class PoissonFamily(Independent):
         rate = np.exp(eta)
         return rate, rate
 
-    def at(self, theta: Array, team: Team) -> TablePoint:
-        point = super().at(theta, team)
-        return point._replace(log_norm=np.exp(point.log_norm) - np.exp(self.base).sum())
+    def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
+        params = super().unpack(theta, pool)
+        return params._replace(log_norm=np.exp(params.log_norm) - np.exp(self.pooled).sum())
 
-    def log_base(self, data: Rows, team: Team) -> Array:
+    def log_pooled(self, data: TableRows, pool: ThreadPool) -> Array:
         assert data.original is not None
-        return super().log_base(data, team) - data.original.row_sums_of(log_factorial, team)
+        return super().log_pooled(data, pool) - data.original.row_sums_of(log_factorial, pool)
 
     def gradient(
-        self, point: TablePoint, statistics: Statistics, reg: Regularizer, team: Team, out: Array
+        self,
+        params: TableParams,
+        statistics: Statistics,
+        reg: Regularizer,
+        pool: ThreadPool,
+        out: Array,
     ) -> Regularization:
-        counts, mass = self.by_component(point, statistics)
-        prior, pooled = reg.g * max(reg.alpha, LEAST_ALPHA), np.exp(self.base)
-        counts = counts + prior * pooled[:, None]
-        squares = point.table.gradient(
-            counts, mass + prior, reg.ridge, 0, team, out.reshape(counts.shape)
+        counts, weight_sum = self.by_component(params, statistics)
+        prior, pooled_rate = reg.g * max(reg.alpha, LEAST_ALPHA), np.exp(self.pooled)
+        counts = counts + prior * pooled_rate[:, None]
+        squares = params.table.gradient(
+            counts, weight_sum + prior, reg.ridge, 0, pool, out.reshape(counts.shape)
         )
-        log_prior = prior * (pooled @ point.table.theta - point.log_norm).sum()
+        log_prior = prior * (pooled_rate @ params.table.theta - params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
-    def maximize(self, statistics: Statistics, alpha: float, team: Team) -> Array:
-        counts, mass = statistics
+    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        counts, weight_sum = statistics
         alpha = max(alpha, LEAST_ALPHA)
-        ratio = (counts / np.exp(self.base)[:, None] + alpha) / (np.maximum(mass, 0) + alpha)
-        return passes.log(ratio, team).ravel()
+        ratio = (counts / np.exp(self.pooled)[:, None] + alpha) / (
+            np.maximum(weight_sum, 0) + alpha
+        )
+        return passes.log(ratio, pool).ravel()
 
-    def sample(self, point: TablePoint, component: int, n: int, rng: np.random.Generator) -> Array:
-        rates = self.groups.expand(np.exp(self.column_base() + point.table.theta[:, component]))
+    def sample(
+        self, params: TableParams, component: int, n: int, rng: np.random.Generator
+    ) -> Array:
+        rates = self.groups.expand(np.exp(self.column_pooled() + params.table.theta[:, component]))
         return rng.poisson(rates, (n, len(rates))).astype(np.float64)
 
-    def cross_log_prob(self, point: TablePoint, under: Array, of: Array) -> Array:
-        factorials = _mean_log_factorial(np.exp(self.natural(point)))[0]
-        return super().cross_log_prob(point, under, of) - factorials[:, under]
+    def cross_log_prob(self, params: TableParams, under: Array, of: Array) -> Array:
+        factorials = _mean_log_factorial(np.exp(self.natural(params)))[0]
+        return super().cross_log_prob(params, under, of) - factorials[:, under]
 
     def cross_gradient(
-        self, point: TablePoint, under: Array, of: Array, weights: Array
+        self, params: TableParams, under: Array, of: Array, weights: Array
     ) -> tuple[Array, Array]:
-        first, second = super().cross_gradient(point, under, of, weights)
-        slopes = _mean_log_factorial(np.exp(self.natural(point)))[1]
+        first, second = super().cross_gradient(params, under, of, weights)
+        slopes = _mean_log_factorial(np.exp(self.natural(params)))[1]
         return first - weights * slopes[:, under], second
 
 

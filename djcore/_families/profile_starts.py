@@ -26,8 +26,8 @@ def usual_transitions(length: int) -> Array:
 def _seeds(data: _Sequences, weights: Array, count: int, rng: np.random.Generator) -> list[Array]:
     """The sequences at evenly spaced quantiles of length, with ties broken at random."""
     order = np.lexsort((rng.random(len(data)), data.lengths))
-    mass = np.cumsum((weights * (data.lengths > 0))[order])
-    places = np.searchsorted(mass, (np.arange(count) + 0.5) / count * mass[-1])
+    weight_sum = np.cumsum((weights * (data.lengths > 0))[order])
+    places = np.searchsorted(weight_sum, (np.arange(count) + 0.5) / count * weight_sum[-1])
     return [data[i] for i in order[places]]
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp
 
-from .._kernels import Array, Team, alignment, profiles
+from .._kernels import Array, ThreadPool, alignment, profiles
 from ..sequences import _Sequences
 from .sequence import SequenceDensity, add_up
 
@@ -79,7 +79,7 @@ class Profiles(SequenceDensity):
             self._spans.append(slice(first, stop))
         self._kernels = [profiles.Profile(t, e / background) for e, t in self.parts]
 
-    def at(self, theta: Array) -> Self:
+    def unpack(self, theta: Array) -> Self:
         return type(self)(theta, self.lengths, self.background, self.sharing)
 
     def apart(self) -> list[Profiles]:
@@ -100,9 +100,9 @@ class Profiles(SequenceDensity):
             kernel.log_odds(data.letters, data.ends_of(rows), out[:, k])
         return out + np.log(self.weights)
 
-    def joint(self, data: _Sequences, team: Team) -> Array:
+    def joint(self, data: _Sequences, pool: ThreadPool) -> Array:
         """log p(profile, sequence), less `log_background`."""
-        return np.vstack(team.map(lambda rows: self._joint(data, rows), self._pieces(data, 1)))
+        return np.vstack(pool.map(lambda rows: self._joint(data, rows), self._pieces(data, 1)))
 
     def log_background(self, data: _Sequences) -> Array:
         terms = np.append(np.log(self.background), 0)[data.letters]
@@ -110,8 +110,8 @@ class Profiles(SequenceDensity):
         out[filled] = np.add.reduceat(terms, data.ends[:-1][filled])
         return out
 
-    def log_prob(self, data: _Sequences, team: Team) -> Array:
-        return logsumexp(self.joint(data, team), axis=1) + self.log_background(data)
+    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
+        return logsumexp(self.joint(data, pool), axis=1) + self.log_background(data)
 
     def _count(
         self, data: _Sequences, rows: slice, weights: Array, out: Array, sharing: float = 0
@@ -134,7 +134,7 @@ class Profiles(SequenceDensity):
             kernel.count(data.letters, data.ends_of(rows), shares[:, k], own[k], out[:, span])
         return own.sum(axis=0) if total is None else total
 
-    def counts(self, data: _Sequences, weights: Array, team: Team) -> tuple[Array, Array]:
+    def counts(self, data: _Sequences, weights: Array, pool: ThreadPool) -> tuple[Array, Array]:
         log_odds = np.empty(len(data))
 
         def count(rows: slice) -> Array:
@@ -142,11 +142,11 @@ class Profiles(SequenceDensity):
             log_odds[rows] = self._count(data, rows, weights[rows], sums, self.sharing)
             return sums[0]
 
-        return log_odds, add_up(count, self._pieces(data, 3), team)
+        return log_odds, add_up(count, self._pieces(data, 3), pool)
 
-    def row_counts(self, data: _Sequences, team: Team) -> Array:
+    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
         out, ones = np.zeros((len(data), len(self.p))), np.ones(len(data))
-        team.map(lambda at: self._count(data, at, ones[at], out[at]), self._pieces(data, 3))
+        pool.map(lambda at: self._count(data, at, ones[at], out[at]), self._pieces(data, 3))
         return out
 
     def visits(self) -> Array:
@@ -156,7 +156,7 @@ class Profiles(SequenceDensity):
             visits += [states[1:, MATCH], states[allowed(len(emissions)).any(axis=2)]]
         return np.concatenate(visits)
 
-    def viterbi(self, data: _Sequences, team: Team) -> list[tuple[str, float, int]]:
+    def viterbi(self, data: _Sequences, pool: ThreadPool) -> list[tuple[str, float, int]]:
         """The likeliest path and profile together, with their odds."""
         tables = []
         for emissions, transitions in self.parts:
@@ -169,7 +169,7 @@ class Profiles(SequenceDensity):
             joint = np.log(self.weights) + scores
             return paths[joint.argmax()], joint.max(), int(joint.argmax())
 
-        found = team.map(
+        found = pool.map(
             lambda rows: [best(data[i]) for i in range(rows.start, rows.stop)],
             self._pieces(data, 4),
         )

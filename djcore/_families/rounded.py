@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._linalg import ColumnGroups
 from .multinomial import MultinomialFamily
-from .table import Rows, TablePoint
+from .table import TableParams, TableRows
 
 # A step is 2 ** (its code / 2), and a level is a log probability in eighths.
 _LEVELS = 8
@@ -23,8 +23,8 @@ class RoundedFamily(MultinomialFamily):
     """Its probabilities are not normalised again, since that would move every decision."""
 
     def __init__(self, groups: ColumnGroups, levels: Array, steps: Array, codes: Array) -> None:
-        base = levels / _LEVELS + np.log(groups.copies)
-        super().__init__(groups, base, len(codes), np.dtype(np.float64))
+        pooled = levels / _LEVELS + np.log(groups.group_sizes)
+        super().__init__(groups, pooled, len(codes), np.dtype(np.float64))
         self.levels, self.steps, self.codes = levels, steps, codes
 
     def stored(self) -> dict[str, Array]:
@@ -33,12 +33,12 @@ class RoundedFamily(MultinomialFamily):
     def theta(self) -> Array:
         return np.multiply(self.codes.T, _step(self.steps)[:, None], order="C").ravel()
 
-    def at(self, theta: Array, team: Team) -> TablePoint:
+    def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
         zeros = np.zeros((3, self.n_components))
-        return TablePoint(self.table(theta), zeros[0], zeros[1:])
+        return TableParams(self.table(theta), zeros[0], zeros[1:])
 
-    def _observed(self, point: TablePoint, data: Rows, team: Team) -> Array:
-        return super()._observed(point, data, team) / self._probabilities(point).sum(axis=0)
+    def _observed(self, params: TableParams, data: TableRows, pool: ThreadPool) -> Array:
+        return super()._observed(params, data, pool) / self._probabilities(params).sum(axis=0)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NoDensity(
@@ -46,7 +46,7 @@ class RoundedFamily(MultinomialFamily):
             "but has no density to score, sample or differentiate. Save it without that."
         )
 
-    log_base = sample = parameters = with_parameters = slopes = information = _refuse
+    log_pooled = sample = parameters = with_parameters = gradients = information = _refuse
     lengths = property(_refuse)
 
 
@@ -55,16 +55,18 @@ def _step(codes: Array) -> Array:
     return np.ldexp(np.where(codes % 2, np.sqrt(2), 1), codes // 2)
 
 
-def round_multinomial(family: MultinomialFamily, point: TablePoint, noise: float) -> RoundedFamily:
-    weights = np.ascontiguousarray((point.table.theta - point.log_norm).T)
+def round_multinomial(
+    family: MultinomialFamily, params: TableParams, noise: float
+) -> RoundedFamily:
+    weights = np.ascontiguousarray((params.table.theta - params.log_norm).T)
     middle = np.sort(weights, axis=0)[(len(weights) - 1) // 2]
     weights -= middle
-    shares = np.exp(family.base.astype(np.float64))
+    shares = np.exp(family.pooled.astype(np.float64))
     error = noise**2 * (shares @ weights.var(axis=0)) / len(shares)
     # Rounding to a step adds a twelfth of its square.
     wanted = np.log2(np.maximum(12 * error / shares, 2.0**-127)).round()
     finest = np.ceil(2 * np.log2(np.maximum(np.abs(weights).max(axis=0) / 127, 2.0**-60)))
     steps = np.maximum(wanted, finest).clip(-127, 127).astype(np.int8)
     codes = (weights / _step(steps)).round().astype(np.int8)
-    levels = (_LEVELS * (family.column_base() + middle)).round().clip(-8000, 0).astype(np.int16)
+    levels = (_LEVELS * (family.column_pooled() + middle)).round().clip(-8000, 0).astype(np.int16)
     return RoundedFamily(family.groups, levels, steps, codes)

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, Team, tallies, threads
+from .._kernels import Array, ThreadPool, tallies, threads
 from ..sequences import _Sequences
 
 #: No probability is lower, which keeps the recursions clear of underflow and every score finite.
@@ -23,11 +23,11 @@ def floored_log(p: Array) -> Array:
     return np.log(np.maximum(p, LEAST))
 
 
-def add_up(count: Callable[[slice], Array], pieces: list[slice], team: Team) -> Array:
+def add_up(count: Callable[[slice], Array], pieces: list[slice], pool: ThreadPool) -> Array:
     """The pieces' sum in their order, with few of them in memory at a time."""
     total = np.zeros(())
     for first in range(0, len(pieces), _PIECES_AT_ONCE):
-        total = sum(team.map(count, pieces[first : first + _PIECES_AT_ONCE]), total)
+        total = sum(pool.map(count, pieces[first : first + _PIECES_AT_ONCE]), total)
     return total
 
 
@@ -42,18 +42,18 @@ class SequenceDensity(ABC):
         self.p = np.maximum(self.shares(np.exp(shifted)), LEAST)
 
     @abstractmethod
-    def at(self, theta: Array) -> Self:
+    def unpack(self, theta: Array) -> Self:
         """The same structure with other parameters."""
 
     @abstractmethod
-    def log_prob(self, data: _Sequences, team: Team) -> Array: ...
+    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array: ...
 
     @abstractmethod
-    def counts(self, data: _Sequences, weights: Array, team: Team) -> tuple[Array, Array]:
+    def counts(self, data: _Sequences, weights: Array, pool: ThreadPool) -> tuple[Array, Array]:
         """Each sequence's log-probability up to a constant, and the expected counts' sum."""
 
     @abstractmethod
-    def row_counts(self, data: _Sequences, team: Team) -> Array:
+    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
         """Each sequence's expected counts."""
 
     @abstractmethod
@@ -69,11 +69,11 @@ class SequenceDensity(ABC):
     def expected_counts(self) -> Array:
         return np.repeat(self.visits(), self.sizes) * self.p
 
-    def scores(self, data: _Sequences, team: Team, whitened: bool) -> Array:
-        out, scale = self.row_counts(data, team), np.ones(len(self.p))
+    def scores(self, data: _Sequences, pool: ThreadPool, whitened: bool) -> Array:
+        out, scale = self.row_counts(data, pool), np.ones(len(self.p))
         if whitened:
             scale /= np.sqrt(np.maximum(self.expected_counts, _LEAST_EXPECTED))
-        team.map(
+        pool.map(
             lambda rows: tallies.center(out[rows], self.p, self.edges, scale),
             threads.split(len(out), 2.0 * len(self.p)),
         )

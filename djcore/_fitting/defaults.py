@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import Census
-from ..sources import Scale
+from .._data import ClassCounts
+from ..sources import DataScale
 
 
-class Rule(NamedTuple):
+class DefaultSettings(NamedTuple):
     g: float
     alpha: float
     C: float
@@ -22,12 +22,12 @@ def _ramp(x: float, low: float, high: float) -> float:
     return float(np.clip(np.log(x / low) / np.log(high / low), 0, 1))
 
 
-def _thinning(scale: Scale) -> float:
+def _thinning(scale: DataScale) -> float:
     """For alpha: where columns are hashed, the empty ones would take nearly all the prior."""
     return min(4 * scale.used, 1) ** 0.5
 
 
-def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
+def _for_words(scale: DataScale, n_rows: float, per_class: float) -> DefaultSettings:
     entries, seen = max(scale.entries, 1), max(scale.observed, 0.1)
     # Values outside the range from tf-idf to counts are taken as one of those, rescaled.
     unit = float(np.clip(scale.unit, 0.5 / np.sqrt(entries), 2))
@@ -46,31 +46,38 @@ def _for_words(scale: Scale, n_rows: float, per_class: float) -> Rule:
     g, alpha, C = (scarce ** (1 - share) * ample**share).tolist()
     # Enormous counts would need differences too fine to compute; they are left to naive Bayes.
     factor = min(factor, 100)
-    return Rule(
+    return DefaultSettings(
         g, alpha * factor * _thinning(scale), C / factor**2, 0.4 * (1 - share) * _ramp(norm, 2, 10)
     )
 
 
-def _for_source(scale: Scale, n_rows: float, per_class: float) -> Rule:
+def _for_source(scale: DataScale, n_rows: float, per_class: float) -> DefaultSettings:
     if scale.kind == "covariances":
         # The products of columns are too many for the labels alone to weigh.
-        return Rule(1, 1, np.inf) if n_rows < 2 * scale.width else Rule(0.3, 1, 50)
+        return (
+            DefaultSettings(1, 1, np.inf)
+            if n_rows < 2 * scale.width
+            else DefaultSettings(0.3, 1, 50)
+        )
     if scale.kind in ("categories", "reals"):
-        return Rule(0.03, 1, 0.5 * per_class / scale.unit**2)
+        return DefaultSettings(0.03, 1, 0.5 * per_class / scale.unit**2)
     return _for_words(scale, n_rows, per_class)
 
 
-def default_settings(scales: list[Scale], census: Census) -> list[Rule]:
+def default_settings(scales: list[DataScale], class_counts: ClassCounts) -> list[DefaultSettings]:
     """A rule for each source. The model takes the lowest of their generative weights."""
-    return [_for_source(scale, census.taught, float(census.sizes.mean())) for scale in scales]
+    return [
+        _for_source(scale, class_counts.taught, float(class_counts.sizes.mean()))
+        for scale in scales
+    ]
 
 
-def guessing_alpha(scale: Scale) -> float:
+def guessing_alpha(scale: DataScale) -> float:
     """For the EM that guesses labels. It is small, since that EM also mixes in all the rows."""
     return 0.03 * float(scale.unit) if scale.kind in ("counts", "flags", "rates") else 1.0
 
 
-def density_alpha(scale: Scale) -> float:
+def density_alpha(scale: DataScale) -> float:
     """For a mixture without labels, where alpha is the only regulariser."""
     alphas = {"counts": 0.1 * scale.unit, "categories": 0.5}
     return alphas.get(scale.kind, 0.1) * _thinning(scale)

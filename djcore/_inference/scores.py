@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels import Array, Team, passes
+from .._kernels import Array, ThreadPool, passes
 
 
-def class_scores(joint: Array, edges: Array, team: Team) -> Array:
+def class_scores(joint: Array, component_offsets: Array, pool: ThreadPool) -> Array:
     """Add up each class's components, on a log scale."""
-    if joint.shape[1] < len(edges):
+    if joint.shape[1] < len(component_offsets):
         return joint
-    parts = np.split(joint, edges[1:-1], axis=1)
-    return np.column_stack([passes.logsumexp(part, team) for part in parts])
+    parts = np.split(joint, component_offsets[1:-1], axis=1)
+    return np.column_stack([passes.logsumexp(part, pool) for part in parts])
 
 
-def log_normalized(scores: Array, team: Team) -> Array:
+def log_normalized(scores: Array, pool: ThreadPool) -> Array:
     # Subtracting the maximum first is exact, however large the scores are.
     scores = scores - scores.max(axis=1, keepdims=True)
-    return scores - passes.logsumexp(scores, team)[:, None]
+    return scores - passes.logsumexp(scores, pool)[:, None]

@@ -9,41 +9,47 @@ import numpy as np
 
 from . import blocks
 from .arrays import Array
-from .threads import Team, split
+from .threads import ThreadPool, split
 
 
-def _elementwise(kernel: Callable[[Array, Array], None], x: Array, team: Team) -> Array:
+def _elementwise(kernel: Callable[[Array, Array], None], x: Array, pool: ThreadPool) -> Array:
     flat, out = x.ravel(), np.empty(x.size, x.dtype)
-    team.map(lambda part: kernel(flat[part], out[part]), split(x.size, 1))
+    pool.map(lambda part: kernel(flat[part], out[part]), split(x.size, 1))
     return out.reshape(x.shape)
 
 
-def exp(x: Array, team: Team) -> Array:
-    return _elementwise(blocks.exp, x, team)
+def exp(x: Array, pool: ThreadPool) -> Array:
+    return _elementwise(blocks.exp, x, pool)
 
 
-def log(x: Array, team: Team) -> Array:
-    return _elementwise(blocks.log, x, team)
+def log(x: Array, pool: ThreadPool) -> Array:
+    return _elementwise(blocks.log, x, pool)
 
 
-def logsumexp(scores: Array, team: Team) -> Array:
+def logsumexp(scores: Array, pool: ThreadPool) -> Array:
     """Along each row."""
     scores, out = np.ascontiguousarray(scores), np.empty(len(scores), scores.dtype)
     pieces = split(len(scores), 2 * scores.shape[1])
-    team.map(lambda rows: blocks.logsumexp(scores[rows], out[rows]), pieces)
+    pool.map(lambda rows: blocks.logsumexp(scores[rows], out[rows]), pieces)
     return out
 
 
-def softmax(scores: Array, team: Team) -> Array:
+def softmax(scores: Array, pool: ThreadPool) -> Array:
     """Along each row."""
     out, (n, width) = np.array(scores, order="C"), scores.shape
     everything = np.zeros(n, np.int32), np.full(n, width, np.int32)
-    residuals(out, np.zeros(width), *everything, np.ones(n, out.dtype), 1, team)
+    residuals(out, np.zeros(width), *everything, np.ones(n, out.dtype), 1, pool)
     return out
 
 
 def residuals(
-    scores: Array, bias: Array, first: Array, last: Array, weights: Array, g: float, team: Team
+    scores: Array,
+    bias: Array,
+    first: Array,
+    last: Array,
+    weights: Array,
+    g: float,
+    pool: ThreadPool,
 ) -> tuple[float, float, Array]:
     """Turn `scores` into the objective's derivative with respect to them.
 
@@ -56,11 +62,11 @@ def residuals(
         blocks.residuals(scores[rows], bias, first[rows], last[rows], weights[rows], g, sums)
         return sums
 
-    sums = np.sum(team.map(run, split(len(scores), 3 * width + 5)), axis=0)
+    sums = np.sum(pool.map(run, split(len(scores), 3 * width + 5)), axis=0)
     return float(sums[0]), float(sums[1]), sums[2:]
 
 
-def column_sums(block: Array, weights: Array, team: Team) -> Array:
+def column_sums(block: Array, weights: Array, pool: ThreadPool) -> Array:
     """`weights @ block`, summed in double precision."""
 
     def run(rows: slice) -> Array:
@@ -68,7 +74,7 @@ def column_sums(block: Array, weights: Array, team: Team) -> Array:
         blocks.column_sums(block[rows], weights[rows], sums)
         return sums
 
-    return np.sum(team.map(run, split(len(block), 0.5 * block.shape[1])), axis=0)
+    return np.sum(pool.map(run, split(len(block), 0.5 * block.shape[1])), axis=0)
 
 
 @dataclass(frozen=True)
@@ -77,15 +83,21 @@ class Table:
 
     link: int
     theta: Array
-    base: Array
-    copies: Array
+    pooled: Array
+    group_sizes: Array
     #: Each row's weight in the penalty.
-    stiffness: Array
+    penalty_factor: Array
 
     def _rows(self, rows: slice) -> tuple[Array, int, Array, Array, Array]:
-        return self.theta[rows], self.link, self.base[rows], self.copies[rows], self.stiffness[rows]
+        return (
+            self.theta[rows],
+            self.link,
+            self.pooled[rows],
+            self.group_sizes[rows],
+            self.penalty_factor[rows],
+        )
 
-    def partition(self, team: Team) -> tuple[Array, Array]:
+    def partition(self, pool: ThreadPool) -> tuple[Array, Array]:
         """Each component's log-partition, and its sums of theta by copies and by stiffness."""
         width = self.theta.shape[1]
 
@@ -95,7 +107,7 @@ class Table:
             blocks.table_partition(*self._rows(rows), out)
             return out
 
-        parts = np.stack(team.map(run, split(len(self.theta), 1.5 * width)), axis=1)
+        parts = np.stack(pool.map(run, split(len(self.theta), 1.5 * width)), axis=1)
         top, total, sums = parts[0], parts[1], parts[2:].sum(axis=1)
         if self.link == blocks.LINK_SIGMOID:
             return total.sum(axis=0), sums
@@ -105,10 +117,10 @@ class Table:
     def gradient(
         self,
         counts: Array,
-        mass: Array,
+        weight_sum: Array,
         ridge: float,
         prior: float,
-        team: Team,
+        pool: ThreadPool,
         out: Array,
         log_norm: Array | None = None,
     ) -> float:
@@ -116,8 +128,8 @@ class Table:
 
         With `log_norm`, the penalty is on the parameters less that.
         """
-        terms = np.zeros((3, len(mass)))
-        terms[0] = mass
+        terms = np.zeros((3, len(weight_sum)))
+        terms[0] = weight_sum
         if log_norm is not None:
             terms[1:] = log_norm - log_norm.mean(), log_norm
 
@@ -125,4 +137,4 @@ class Table:
             table = self._rows(rows)
             return blocks.table_gradient(*table, counts[rows], terms, ridge, prior, out[rows])
 
-        return sum(team.map(run, split(len(self.theta), 2 * len(mass))))
+        return sum(pool.map(run, split(len(self.theta), 2 * len(weight_sum))))

@@ -111,18 +111,18 @@ class _SerialBlas:
 _serial_blas = _SerialBlas()
 
 
-class Team:
+class ThreadPool:
     """The calling thread and its helpers. Use it in a `with` block."""
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.size = thread_count(n_jobs)
-        self._pool: ThreadPoolExecutor | None = None
+        self._executor: ThreadPoolExecutor | None = None
         #: What else lasts for the call, such as rows on a cluster.
-        self.held = ExitStack()
+        self.resources = ExitStack()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What holds a team may travel to another process, where it works alone.
-        return Team, ()
+        return ThreadPool, ()
 
     def __enter__(self) -> Self:
         _serial_blas.acquire()
@@ -130,19 +130,19 @@ class Team:
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self._pool is not None:
-                self._pool.shutdown(cancel_futures=True)
-                self._pool = None
+            if self._executor is not None:
+                self._executor.shutdown(cancel_futures=True)
+                self._executor = None
         finally:
             _serial_blas.release()
-            self.held.close()
+            self.resources.close()
 
     def map(self, function: Callable[[T], U], pieces: Sequence[T]) -> list[U]:
         n_helpers = min(self.size, len(pieces)) - 1
         if n_helpers < 1:
             return [function(piece) for piece in pieces]
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.size - 1, thread_name_prefix="djcore")
+        if self._executor is None:
+            self._executor = ThreadPoolExecutor(self.size - 1, thread_name_prefix="djcore")
         waiting = deque(enumerate(pieces))
         results: list[Any] = [None] * len(pieces)
 
@@ -155,7 +155,7 @@ class Team:
                 results[position] = function(piece)
 
         try:
-            helpers = [self._pool.submit(work) for _ in range(n_helpers)]
+            helpers = [self._executor.submit(work) for _ in range(n_helpers)]
             work()
         finally:
             waiting.clear()

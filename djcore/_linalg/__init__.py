@@ -1,19 +1,19 @@
 """Matrices, however they are stored, and their products."""
 
-from .huffman import Tree, Turned
+from .huffman import HuffmanTree, RotatedRows
 from .layout import (
-    Arranged,
+    ArrangedMatrix,
     ColumnGroups,
     arrange,
     as_sparse,
+    fastest_format,
+    indptr_from_lengths,
     is_tall,
-    offsets,
-    quickest,
     used_columns,
 )
-from .lazy_matrix import DensePart, Part, runs
+from .lazy_matrix import LazyDense, LazyMatrix, fixed_slices
 from .matrix import DenseMatrix, Matrix, SparseMatrix
-from .missing import Gaps, split_gaps
-from .quantiles import Tally
-from .sparse_rank_one import SparsePart
+from .missing import MissingMask, split_missing
+from .quantiles import QuantileSketch
+from .sparse_rank_one import SparseMinusRankOne
 from .validation import checked_csr, checked_entries, float_type, in_floats

@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, Team, rotation
-from .sparse_rank_one import SparsePart
+from .._kernels import Array, ThreadPool, rotation
+from .sparse_rank_one import SparseMinusRankOne
 
 
-class Tree(NamedTuple):
+class HuffmanTree(NamedTuple):
     #: Each column's node.
     leaves: Array
     up: Array
 
     @classmethod
-    def of(cls, frequencies: Array) -> Tree:
+    def of(cls, frequencies: Array) -> HuffmanTree:
         """Huffman's tree, which keeps the common columns near the root."""
         n, order = len(frequencies), np.argsort(frequencies, kind="stable")
         in_order, up = np.empty(n, np.int64), np.empty(n - 1, np.int64)
@@ -31,11 +31,11 @@ class Tree(NamedTuple):
         return cls(leaves, up)
 
 
-class Turned:
+class RotatedRows:
     """A part's rows, ready to be written in a tree's basis."""
 
-    def __init__(self, part: SparsePart, tree: Tree, team: Team) -> None:
-        self._part, self._tree, self._team = part, tree, team
+    def __init__(self, part: SparseMinusRankOne, tree: HuffmanTree, pool: ThreadPool) -> None:
+        self._part, self._tree, self._pool = part, tree, pool
         X = part.matrix
         entries = X.values.copy(), tree.leaves[X.indices], X.indptr
         rows = sparse.csr_array(entries, shape=(X.shape[0], 2 * X.shape[1]))
@@ -50,7 +50,7 @@ class Turned:
             ring = np.empty(self._ring, np.int64)
             rotation.count(self._indptr(rows), self._leaves, tree.up, ring, self.lengths[rows])
 
-        team.map(count, self._pieces)
+        pool.map(count, self._pieces)
 
     def _indptr(self, rows: slice) -> Array:
         return self._part.matrix.indptr[rows.start : rows.stop + 1]
@@ -68,10 +68,10 @@ class Turned:
 
         def run(rows: slice) -> None:
             entries = self._indptr(rows), self._leaves, self._values
-            by_row = weight[rows], part.exposure[rows, component]
+            by_row = weight[rows], part.row_total[rows, component]
             scratch = np.empty(self._ring, np.int64), np.empty(self._ring)
             rotation.turn(
                 *entries, up, scale, lengths, turns, *by_row, *scratch, first, cursors[rows], *out
             )
 
-        self._team.map(run, self._pieces)
+        self._pool.map(run, self._pieces)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels import Array, Team, split, structure, totals
+from .._kernels import Array, ThreadPool, split, structure, totals
 from .matrix import DenseMatrix, Matrix, SparseMatrix
 
 # Above this share of non-zeros BLAS is faster than the sparse products.
@@ -29,7 +29,7 @@ class ColumnGroups:
 
     group_of: Array
     representatives: Array
-    copies: Array
+    group_sizes: Array
 
     @classmethod
     def singletons(cls, n_columns: int) -> ColumnGroups:
@@ -44,8 +44,8 @@ class ColumnGroups:
             return cls.singletons(len(used))
         group_of = np.full(len(used), len(kept), np.int32)
         group_of[kept] = np.arange(len(kept))
-        copies = np.append(np.ones(len(kept)), len(used) - len(kept))
-        return cls(group_of, np.append(kept, used.argmin()), copies)
+        group_sizes = np.append(np.ones(len(kept)), len(used) - len(kept))
+        return cls(group_of, np.append(kept, used.argmin()), group_sizes)
 
     @property
     def merges(self) -> bool:
@@ -58,7 +58,7 @@ class ColumnGroups:
         return ColumnGroups(
             self.expand(later.group_of),
             self.representatives[later.representatives],
-            np.bincount(later.group_of, self.copies),
+            np.bincount(later.group_of, self.group_sizes),
         )
 
     def expand(self, table: Array) -> Array:
@@ -69,27 +69,27 @@ class ColumnGroups:
         small = table.size < len(self.group_of)
         return table[self.group_of] if small else table.take(self.group_of, axis=0)
 
-    def merge(self, X: Matrix, team: Team) -> Matrix:
+    def merge(self, X: Matrix, pool: ThreadPool) -> Matrix:
         """Rows in terms of the merged columns. Entries of one group stay apart, and so add."""
         if not self.merges:
             return X
-        X = as_sparse(X, team)
-        shape = (X.shape[0], len(self.copies))
+        X = as_sparse(X, pool)
+        shape = (X.shape[0], len(self.group_sizes))
         return SparseMatrix(X.indptr, self.group_of.take(X.indices), X.values, shape)
 
 
-class Arranged(SparseMatrix):
+class ArrangedMatrix(SparseMatrix):
     """Makes a transposed copy when one is first wanted. It has no stored zeros."""
 
     _columns: SparseMatrix | None = None
 
-    def by_columns(self, team: Team) -> SparseMatrix:
+    def by_columns(self, pool: ThreadPool) -> SparseMatrix:
         if self._columns is None:
-            self._columns = _transpose(self, team)
+            self._columns = _transpose(self, pool)
         return self._columns
 
 
-def as_sparse(X: Matrix, team: Team) -> SparseMatrix:
+def as_sparse(X: Matrix, pool: ThreadPool) -> SparseMatrix:
     if isinstance(X, SparseMatrix):
         return X
 
@@ -101,12 +101,12 @@ def as_sparse(X: Matrix, team: Team) -> SparseMatrix:
         structure.compress(dense, indptr, indices, values)
         return np.diff(indptr), indices[:-1], values[:-1]
 
-    parts = team.map(compress, split(X.shape[0], X.shape[1]))
+    parts = pool.map(compress, split(X.shape[0], X.shape[1]))
     lengths, indices, values = map(np.concatenate, zip(*parts, strict=True))
-    return SparseMatrix(offsets(lengths), indices, values, X.shape)
+    return SparseMatrix(indptr_from_lengths(lengths), indices, values, X.shape)
 
 
-def used_columns(X: Matrix, team: Team) -> Array | None:
+def used_columns(X: Matrix, pool: ThreadPool) -> Array | None:
     """Which columns have an entry, or None where it does not pay to know."""
     if not isinstance(X, SparseMatrix) or X.shape[1] < _VAST:
         return None
@@ -120,37 +120,37 @@ def is_tall(n_entries: int, n_columns: int) -> bool:
     return n_entries >= max(_LARGE, _TALL * n_columns)
 
 
-def quickest(X: Matrix, team: Team) -> Matrix:
+def fastest_format(X: Matrix, pool: ThreadPool) -> Matrix:
     """X, or its sparse form if that multiplies faster."""
     if isinstance(X, DenseMatrix) and X.values.size > _SMALL_DENSE:
-        n_entries = sum(team.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.pieces()))
+        n_entries = sum(pool.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.pieces()))
         if n_entries > _DENSEST_SPARSE * X.values.size:
             return X
-    return as_sparse(X, team)
+    return as_sparse(X, pool)
 
 
-def arrange(X: Matrix, team: Team, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
+def arrange(X: Matrix, pool: ThreadPool, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
     """The fastest form of X for training, and how its columns were merged.
 
     A copied matrix has its commonest columns first, for the cache.
     """
-    if merge and (used := used_columns(X, team)) is not None:
+    if merge and (used := used_columns(X, pool)) is not None:
         groups = ColumnGroups.of_used(used)
-        X, later = _arrange(groups.merge(X, team), team, merge)
+        X, later = _arrange(groups.merge(X, pool), pool, merge)
         return X, groups.then(later)
-    return _arrange(quickest(X, team), team, merge)
+    return _arrange(fastest_format(X, pool), pool, merge)
 
 
-def _arrange(X: Matrix, team: Team, merge: bool) -> tuple[Matrix, ColumnGroups]:
+def _arrange(X: Matrix, pool: ThreadPool, merge: bool) -> tuple[Matrix, ColumnGroups]:
     unmerged = X, ColumnGroups.singletons(X.shape[1])
     if not isinstance(X, SparseMatrix) or is_tall(X.values.size, X.shape[1]) or X.shape[0] >> 31:
         return unmerged
     X = _without_zeros(X)
     if not merge:
-        return Arranged(X.indptr, X.indices, X.values, X.shape), unmerged[1]
+        return ArrangedMatrix(X.indptr, X.indices, X.values, X.shape), unmerged[1]
 
-    counts = _count_by_stripe(X, team)
-    first = _first_equal(X, team)
+    counts = _count_by_stripe(X, pool)
+    first = _first_equal(X, pool)
     sizes = np.sum([count for _, count in counts], axis=0)
     leads = first == np.arange(len(first))
     kept = np.flatnonzero(leads)
@@ -161,8 +161,8 @@ def _arrange(X: Matrix, team: Team, merge: bool) -> tuple[Matrix, ColumnGroups]:
     groups = ColumnGroups(group_of, kept, np.bincount(group_of).astype(np.float64))
 
     # One column of each group stands for them all.
-    factors = np.where(leads, groups.copies[group_of], 0).astype(X.values.dtype)
-    ends = offsets(np.array([count[kept].sum() for _, count in counts]))
+    factors = np.where(leads, groups.group_sizes[group_of], 0).astype(X.values.dtype)
+    ends = indptr_from_lengths(np.array([count[kept].sum() for _, count in counts]))
     indptr = np.zeros_like(X.indptr)
     indices, values = np.empty(ends[-1], np.int32), np.empty(ends[-1], X.values.dtype)
 
@@ -170,13 +170,13 @@ def _arrange(X: Matrix, team: Team, merge: bool) -> tuple[Matrix, ColumnGroups]:
         old, new = X.indptr[rows.start : rows.stop + 1], indptr[rows.start + 1 : rows.stop + 1]
         structure.relabel(old, X.indices, X.values, group_of, factors, span, new, indices, values)
 
-    team.map_runs(
+    pool.map_runs(
         fill, [stripe for stripe, _ in counts], list(np.column_stack([ends[:-1], ends[1:]]))
     )
-    return Arranged(indptr, indices, values, (X.shape[0], len(kept))), groups
+    return ArrangedMatrix(indptr, indices, values, (X.shape[0], len(kept))), groups
 
 
-def offsets(lengths: Array) -> Array:
+def indptr_from_lengths(lengths: Array) -> Array:
     """The `indptr` of rows with these lengths."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
@@ -185,43 +185,45 @@ def _without_zeros(X: SparseMatrix) -> SparseMatrix:
     stored = X.values != 0
     if stored.all():
         return X
-    return SparseMatrix(offsets(stored)[X.indptr], X.indices[stored], X.values[stored], X.shape)
+    return SparseMatrix(
+        indptr_from_lengths(stored)[X.indptr], X.indices[stored], X.values[stored], X.shape
+    )
 
 
-def _stripes(X: SparseMatrix, team: Team) -> list[list[slice]]:
+def _stripes(X: SparseMatrix, pool: ThreadPool) -> list[list[slice]]:
     """Runs of pieces, one for each thread that can afford a number for every column."""
     pieces = X.pieces(width=40)
-    count = max(min(team.size, len(pieces), X.values.size // (4 * X.shape[1])), 1)
+    count = max(min(pool.size, len(pieces), X.values.size // (4 * X.shape[1])), 1)
     return [pieces[len(pieces) * k // count : len(pieces) * (k + 1) // count] for k in range(count)]
 
 
-def _first_equal(X: SparseMatrix, team: Team) -> Array:
+def _first_equal(X: SparseMatrix, pool: ThreadPool) -> Array:
     def add(rows: slice, prints: Array) -> None:
         indptr = X.indptr[rows.start : rows.stop + 1]
         structure.fingerprint(indptr, X.indices, X.values, rows.start, prints)
 
-    stripes = _stripes(X, team)
+    stripes = _stripes(X, pool)
     prints = np.zeros((len(stripes), X.shape[1], 2), np.uint64)
-    team.map_runs(add, stripes, list(prints))
+    pool.map_runs(add, stripes, list(prints))
     first = np.empty(X.shape[1], np.int32)
     slots = np.zeros(1 << (3 * X.shape[1] // 2).bit_length(), np.int32)
     structure.first_equal(prints.sum(axis=0), slots, first)
     return first
 
 
-def _count_by_stripe(X: SparseMatrix, team: Team) -> list[tuple[list[slice], Array]]:
+def _count_by_stripe(X: SparseMatrix, pool: ThreadPool) -> list[tuple[list[slice], Array]]:
     def add(rows: slice, counts: Array) -> None:
         structure.count_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], counts)
 
-    stripes = _stripes(X, team)
+    stripes = _stripes(X, pool)
     counts = list(np.zeros((len(stripes), X.shape[1]), np.int64))
-    team.map_runs(add, stripes, counts)
+    pool.map_runs(add, stripes, counts)
     return list(zip(stripes, counts, strict=True))
 
 
-def _transpose(X: SparseMatrix, team: Team) -> SparseMatrix:
-    counts = _count_by_stripe(X, team)
-    indptr = offsets(np.sum([count for _, count in counts], axis=0))
+def _transpose(X: SparseMatrix, pool: ThreadPool) -> SparseMatrix:
+    counts = _count_by_stripe(X, pool)
+    indptr = indptr_from_lengths(np.sum([count for _, count in counts], axis=0))
     cursors = [indptr[:-1].copy()]
     for _, count in counts[:-1]:
         cursors.append(cursors[-1] + count)
@@ -231,5 +233,5 @@ def _transpose(X: SparseMatrix, team: Team) -> SparseMatrix:
         indptr = X.indptr[rows.start : rows.stop + 1]
         structure.transpose(indptr, X.indices, X.values, rows.start, cursor, indices, values)
 
-    team.map_runs(fill, [stripe for stripe, _ in counts], cursors)
+    pool.map_runs(fill, [stripe for stripe, _ in counts], cursors)
     return SparseMatrix(indptr, indices, values, X.shape[::-1])

@@ -14,7 +14,7 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, Team, n_pieces, products, slices, totals
+from .._kernels import Array, ThreadPool, n_pieces, products, slices, totals
 
 # Each stripe of rows adds into a buffer of its own, so this bounds both memory and threads.
 _MOST_STRIPES = 16
@@ -65,7 +65,7 @@ class Matrix(ABC):
     @abstractmethod
     def _add_transposed(self, rows: slice, block: Array, out: Array, squared: bool) -> None: ...
 
-    def by_columns(self, team: Team) -> Matrix | None:
+    def by_columns(self, pool: ThreadPool) -> Matrix | None:
         """The transpose, if multiplying by it is better than adding up stripes."""
         return None
 
@@ -83,13 +83,13 @@ class Matrix(ABC):
         """Ranges of rows for threads, sized for a product with `width` columns."""
         return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width)))
 
-    def _product_pieces(self, width: int, team: Team) -> list[slice]:
+    def _product_pieces(self, width: int, pool: ThreadPool) -> list[slice]:
         return self.pieces(width)
 
     def product(
         self,
         block: Array,
-        team: Team,
+        pool: ThreadPool,
         *,
         out: Array | None = None,
         add: bool = False,
@@ -104,23 +104,23 @@ class Matrix(ABC):
             self._multiply(rows, block, result[rows], add, term, squared)
 
         width = self._work(block, squared)
-        copies = width > block.shape[1]
-        team.map(multiply, self.pieces(width) if copies else self._product_pieces(width, team))
+        group_sizes = width > block.shape[1]
+        pool.map(multiply, self.pieces(width) if group_sizes else self._product_pieces(width, pool))
         return result
 
-    def transposed_product(self, block: Array, team: Team, *, squared: bool = False) -> Array:
+    def transposed_product(self, block: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
         """`X.T @ block`; `squared` squares each entry of X first."""
-        if (columns := self.by_columns(team)) is not None:
-            return columns.product(block, team, squared=squared)
+        if (columns := self.by_columns(pool)) is not None:
+            return columns.product(block, pool, squared=squared)
         return self._by_stripes(
             lambda rows, out: self._add_transposed(rows, block[rows], out, squared),
             block,
             self._work(block, squared),
-            team,
+            pool,
         )
 
     def _by_stripes(
-        self, add: Callable[[slice, Array], None], block: Array, work: int, team: Team
+        self, add: Callable[[slice, Array], None], block: Array, work: int, pool: ThreadPool
     ) -> Array:
         (n_rows, n_columns), width = self.shape, block.shape[1]
         count = n_pieces(self._cost_ns(work))
@@ -131,19 +131,19 @@ class Matrix(ABC):
         stripes = self._cut(slice(0, n_rows), n_stripes)
         buffers = np.zeros((max(len(stripes), 1), n_columns, width), block.dtype)
         runs = [self._cut(stripe, -(-count // len(stripes))) for stripe in stripes]
-        team.map_runs(add, runs, list(buffers))
+        pool.map_runs(add, runs, list(buffers))
         return np.add.reduce(buffers, axis=0) if len(buffers) > 1 else buffers[0]
 
-    def row_sums(self, team: Team, *, squared: bool = False) -> Array:
-        return self.product(np.ones((self.shape[1], 1)), team, squared=squared)[:, 0]
+    def row_sums(self, pool: ThreadPool, *, squared: bool = False) -> Array:
+        return self.product(np.ones((self.shape[1], 1)), pool, squared=squared)[:, 0]
 
-    def column_sums(self, weights: Array, team: Team, *, squared: bool = False) -> Array:
+    def column_sums(self, weights: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
         block = np.ascontiguousarray(weights[:, None], np.float64)
-        return self.transposed_product(block, team, squared=squared)[:, 0]
+        return self.transposed_product(block, pool, squared=squared)[:, 0]
 
-    def row_sums_of(self, function: Callable[[Array], Array], team: Team) -> Array:
+    def row_sums_of(self, function: Callable[[Array], Array], pool: ThreadPool) -> Array:
         """Sum `function` of the entries along each row. It must give 0 for 0."""
-        return self.with_values(function(self.values)).row_sums(team)
+        return self.with_values(function(self.values)).row_sums(pool)
 
 
 def _converted(values: Array, like: Array, squared: bool) -> Array:
@@ -178,23 +178,23 @@ class SparseMatrix(Matrix):
         part = SparseMatrix(indptr - indptr[0], self.indices[span], self.values[span], shape)
         return part if columns is None else part.take(columns=columns)
 
-    def row_sums(self, team: Team, *, squared: bool = False) -> Array:
+    def row_sums(self, pool: ThreadPool, *, squared: bool = False) -> Array:
         out = np.empty(self.shape[0])
 
         def add(rows: slice) -> None:
             totals.of_rows(self.indptr[rows.start : rows.stop + 1], self.values, squared, out[rows])
 
-        team.map(add, self.pieces())
+        pool.map(add, self.pieces())
         return out
 
-    def column_sums(self, weights: Array, team: Team, *, squared: bool = False) -> Array:
+    def column_sums(self, weights: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
         weights = np.ascontiguousarray(weights, np.float64)
 
         def add(rows: slice, out: Array) -> None:
             indptr = self.indptr[rows.start : rows.stop + 1]
             totals.of_columns(indptr, self.indices, self.values, weights[rows], squared, out[:, 0])
 
-        return self._by_stripes(add, weights[:, None], 4, team)[:, 0]
+        return self._by_stripes(add, weights[:, None], 4, pool)[:, 0]
 
     def class_sums(self, classes: Array, weights: Array, n_classes: int) -> Array:
         """The weighted sum of each class's rows, (columns, classes), in the weights' type."""
@@ -240,9 +240,9 @@ class SparseMatrix(Matrix):
             self._cuts[key] = slices([rows.start, *(rows.start + inner).tolist(), rows.stop])
         return self._cuts[key]
 
-    def _product_pieces(self, width: int, team: Team) -> list[slice]:
+    def _product_pieces(self, width: int, pool: ThreadPool) -> list[slice]:
         # A row's sums do not depend on its piece, so few threads can have few pieces.
-        return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width), 4 * team.size))
+        return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width), 4 * pool.size))
 
     def _entries(self, rows: slice, like: Array, squared: bool) -> tuple[Array, Array, Array]:
         indptr = self.indptr[rows.start : rows.stop + 1]
@@ -294,7 +294,7 @@ class DenseMatrix(Matrix):
         n = rows.stop - rows.start
         return slices([rows.start + n * k // count for k in range(count + 1)])
 
-    def by_columns(self, team: Team) -> Matrix | None:
+    def by_columns(self, pool: ThreadPool) -> Matrix | None:
         return DenseMatrix(self.values.T) if self.shape[1] > self.shape[0] else None
 
     def _multiply(

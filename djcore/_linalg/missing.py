@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, Team
-from .layout import arrange, offsets
+from .._kernels import Array, ThreadPool
+from .layout import arrange, indptr_from_lengths
 from .matrix import Matrix, SparseMatrix
 
 # Gaps in more than this share of the entries are kept as a dense mask.
@@ -18,23 +18,23 @@ _DENSE = 0.03
 _RUN = 8
 
 
-def split_gaps(X: Matrix) -> tuple[Matrix, Gaps | None]:
+def split_missing(X: Matrix) -> tuple[Matrix, MissingMask | None]:
     """X with zeros for its NaNs, and where they were."""
     if not X.values.size or not np.isnan(X.values.min()):
         return X, None
     missing = np.isnan(X.values)
     filled = X.with_values(np.where(missing, X.values.dtype.type(0), X.values))
     if not isinstance(X, SparseMatrix):
-        return filled, Gaps(missing)
+        return filled, MissingMask(missing)
     entries = (
         np.ones(np.count_nonzero(missing), bool),
         X.indices[missing],
-        offsets(missing)[X.indptr],
+        indptr_from_lengths(missing)[X.indptr],
     )
-    return filled, Gaps(sparse.csr_array(entries, shape=X.shape))
+    return filled, MissingMask(sparse.csr_array(entries, shape=X.shape))
 
 
-class Gaps:
+class MissingMask:
     def __init__(self, mask: Any) -> None:
         """`mask` is boolean, as an array or as CSR."""
         self.shape = mask.shape
@@ -54,8 +54,8 @@ class Gaps:
         rows, columns = self._mask.nonzero()
         return rows, columns
 
-    def take(self, rows: Array | slice) -> Gaps:
-        return Gaps(self._mask[rows])
+    def take(self, rows: Array | slice) -> MissingMask:
+        return MissingMask(self._mask[rows])
 
     @cached_property
     def _factors(self) -> list[SparseMatrix]:
@@ -75,13 +75,13 @@ class Gaps:
         kept = np.flatnonzero(used)
         which, bits = np.nonzero(kept[:, None] >> np.arange(_RUN) & 1)
         choose = SparseMatrix(
-            offsets(present.sum(axis=1)),
+            indptr_from_lengths(present.sum(axis=1)),
             (np.cumsum(used, dtype=np.int32) - 1).take(patterns),
             np.ones(len(patterns), bool),
             (n_rows, len(kept)),
         )
         spell = SparseMatrix(
-            offsets(np.bincount(which, minlength=len(kept))),
+            indptr_from_lengths(np.bincount(which, minlength=len(kept))),
             (kept[which] >> _RUN) * _RUN + bits,
             np.ones(len(bits), bool),
             (len(kept), width),
@@ -93,22 +93,24 @@ class Gaps:
             self._by_type[dtype] = [m.with_values(m.values.astype(dtype)) for m in self._factors]
         return self._by_type[dtype]
 
-    def arrange(self, dtype: np.dtype, team: Team) -> None:
+    def arrange(self, dtype: np.dtype, pool: ThreadPool) -> None:
         """Get ready for the many products of a fit."""
-        self._by_type[dtype] = [arrange(m, team, merge=False)[0] for m in self._matrices(dtype)]
+        self._by_type[dtype] = [arrange(m, pool, merge=False)[0] for m in self._matrices(dtype)]
 
-    def product(self, block: Array, team: Team, *, observed: bool = False) -> Array:
+    def product(self, block: Array, pool: ThreadPool, *, observed: bool = False) -> Array:
         """For each row, the sum of the block's rows at its missing, or observed, columns."""
         result = block
         for matrix in reversed(self._matrices(block.dtype)):
-            result = matrix.product(result, team)
+            result = matrix.product(result, pool)
         return self._complement(block, result) if observed != self._inverted else result
 
-    def transposed_product(self, block: Array, team: Team, *, observed: bool = False) -> Array:
+    def transposed_product(
+        self, block: Array, pool: ThreadPool, *, observed: bool = False
+    ) -> Array:
         """For each column, the sum of the block's rows where it is missing, or observed."""
         result = block
         for matrix in self._matrices(block.dtype):
-            result = matrix.transposed_product(result, team)
+            result = matrix.transposed_product(result, pool)
         return self._complement(block, result) if observed != self._inverted else result
 
     @staticmethod

@@ -10,14 +10,14 @@ from .._kernels import Array
 
 
 @dataclass(frozen=True)
-class Tally:
+class QuantileSketch:
     values: Array
     weights: Array
     #: A sum is exact up to this many distinct values. Past it, neighbours merge, which moves a
     #: quantile's level by about 2 / most.
     most: int = 1 << 13
 
-    def distinct(self) -> Tally:
+    def distinct(self) -> QuantileSketch:
         """Each value once, in rising order."""
         if not len(self.values):
             return self
@@ -27,20 +27,22 @@ class Tally:
         else:
             values, weights = np.sort(self.values), self.weights
         starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
-        return Tally(values[starts], np.add.reduceat(weights, starts), self.most)
+        return QuantileSketch(values[starts], np.add.reduceat(weights, starts), self.most)
 
-    def brief(self) -> Tally:
+    def brief(self) -> QuantileSketch:
         tally = self.distinct()
         if len(tally.values) <= self.most:
             return tally
         reached = np.cumsum(tally.weights)
         edges = np.linspace(0, reached[-1], self.most // 2 + 1)
         middles = np.searchsorted(reached, (edges[1:] + edges[:-1]) / 2)
-        return Tally(tally.values[middles], np.diff(edges), self.most).distinct()
+        return QuantileSketch(tally.values[middles], np.diff(edges), self.most).distinct()
 
-    def __add__(self, other: Tally) -> Tally:
+    def __add__(self, other: QuantileSketch) -> QuantileSketch:
         values = np.concatenate([self.values, other.values])
-        return Tally(values, np.concatenate([self.weights, other.weights]), self.most).brief()
+        return QuantileSketch(
+            values, np.concatenate([self.weights, other.weights]), self.most
+        ).brief()
 
     def quantiles(self, levels: Array) -> Array:
         tally = self.distinct()

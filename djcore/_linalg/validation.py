@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, Team, structure
+from .._kernels import Array, ThreadPool, structure
 from .matrix import Matrix, SparseMatrix
 
 M = TypeVar("M", bound=Matrix)
@@ -38,7 +38,7 @@ def _out_of_range(indices: Array, limit: int) -> ValueError:
     return ValueError(f"X is corrupt: the index {bad} is out of range (0 to {limit - 1}).")
 
 
-def _compressed(X: Any, shape: tuple[int, int], team: Team) -> tuple[SparseMatrix, bool]:
+def _compressed(X: Any, shape: tuple[int, int], pool: ThreadPool) -> tuple[SparseMatrix, bool]:
     """Check CSR-like arrays, and tell whether each row's indices strictly increase."""
     indptr = _index_array(X.indptr, "indptr").astype(np.int64)
     indices = _index_array(X.indices, "indices")
@@ -53,7 +53,7 @@ def _compressed(X: Any, shape: tuple[int, int], team: Team) -> tuple[SparseMatri
             f"and {len(X.data)} values."
         )
     matrix = SparseMatrix(indptr, indices[:end], np.asarray(X.data)[:end], shape)
-    found = team.map(
+    found = pool.map(
         lambda rows: structure.scan(indptr[rows.start : rows.stop + 1], indices, shape[1]),
         matrix.pieces(),
     )
@@ -62,14 +62,14 @@ def _compressed(X: Any, shape: tuple[int, int], team: Team) -> tuple[SparseMatri
     return matrix, all(increasing for _, increasing in found)
 
 
-def _repeats_entries(X: SparseMatrix, team: Team) -> bool:
+def _repeats_entries(X: SparseMatrix, pool: ThreadPool) -> bool:
     def check(rows: slice) -> bool:
         seen = np.zeros(X.shape[1], np.uint8)
         return structure.has_duplicates(X.indptr[rows.start : rows.stop + 1], X.indices, seen)
 
     # Each piece pays for the width.
     return any(
-        team.map(check, X.pieces() if X.values.size > X.shape[1] else [slice(0, X.shape[0])])
+        pool.map(check, X.pieces() if X.values.size > X.shape[1] else [slice(0, X.shape[0])])
     )
 
 
@@ -78,12 +78,12 @@ def _summable(values: Array) -> Array:
     return _plain(values, bool if values.dtype == bool else float_type(values.dtype))
 
 
-def _to_csr(X: Any, team: Team) -> Any:
+def _to_csr(X: Any, pool: ThreadPool) -> Any:
     if X.format == "csc":
-        transposed, _ = _compressed(X, X.shape[::-1], team)
+        transposed, _ = _compressed(X, X.shape[::-1], pool)
         return transposed.with_values(_summable(transposed.values)).unwrap().T.tocsr()
     if X.format == "bsr":
-        _compressed(X, (X.shape[0] // X.blocksize[0], X.shape[1] // X.blocksize[1]), team)
+        _compressed(X, (X.shape[0] // X.blocksize[0], X.shape[1] // X.blocksize[1]), pool)
     if X.format != "coo":
         return X.tocsr()
     coordinates = _index_array(X.row, "row indices"), _index_array(X.col, "column indices")
@@ -102,19 +102,19 @@ def in_floats(X: M) -> M:
     return X if converted is values else X.with_values(converted)
 
 
-def checked_csr(X: Any, team: Team) -> SparseMatrix:
+def checked_csr(X: Any, pool: ThreadPool) -> SparseMatrix:
     """Any SciPy matrix as floating-point CSR without duplicates, in place where it is that."""
-    return in_floats(checked_entries(X, team))
+    return in_floats(checked_entries(X, pool))
 
 
-def checked_entries(X: Any, team: Team) -> SparseMatrix:
+def checked_entries(X: Any, pool: ThreadPool) -> SparseMatrix:
     """The same with the values in their own type, so that blocks of rows can convert them."""
     if X.format != "csr":
-        X = _to_csr(X, team)
-    matrix, increasing = _compressed(X, X.shape, team)
+        X = _to_csr(X, pool)
+    matrix, increasing = _compressed(X, X.shape, pool)
     if matrix.values.ndim != 1:
         raise ValueError("X is corrupt: its data must be a flat array.")
-    if not increasing and _repeats_entries(matrix, team):
+    if not increasing and _repeats_entries(matrix, pool):
         copy = matrix.with_values(_summable(matrix.values)).unwrap().copy()
         copy.sum_duplicates()
         matrix = SparseMatrix.of(copy)

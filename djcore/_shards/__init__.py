@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from .._lazy import lazy_exports
-from .base import Batch, RunningTree, Shards, add, tree
+from .base import Batch, Shards, TreeSum, add, tree_reduce
 from .dask_input import is_dask, refuse_dask
 from .disk import Disk
-from .local import Local, alone
+from .local import LocalShards, single_shard
 
 if TYPE_CHECKING:
     from .cluster.batches import dask_batches

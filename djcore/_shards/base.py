@@ -1,6 +1,6 @@
 """Rows in pieces, behind the few operations that a fit needs, wherever the pieces are kept.
 
-A function is called as `function(item, team, *args)`. It may run on another machine, late, or
+A function is called as `function(item, pool, *args)`. It may run on another machine, late, or
 more than once, so it must be picklable and must change neither its item nor its arguments.
 """
 
@@ -43,7 +43,7 @@ class Shards(ABC, Generic[T]):
     ) -> Shards[U]:
         """The results as new shards, which stay where the items are and will be used many times.
 
-        With `own`, shard k is called as `function(item, team, own[k], *args)`.
+        With `own`, shard k is called as `function(item, pool, own[k], *args)`.
         """
 
     @abstractmethod
@@ -81,7 +81,7 @@ def _add(first: Any, second: Any) -> Any:
     return getattr(type(first), "_make", type(first))(sums)
 
 
-def tree(results: Sequence[Any], combine: Callable[..., Any] = add) -> Any:
+def tree_reduce(results: Sequence[Any], combine: Callable[..., Any] = add) -> Any:
     """Reduce by `combine(*run)`, which may also hand the work to another machine."""
     while len(results) > 1:
         runs = [results[k : k + FAN_IN] for k in range(0, len(results), FAN_IN)]
@@ -89,8 +89,8 @@ def tree(results: Sequence[Any], combine: Callable[..., Any] = add) -> Any:
     return results[0]
 
 
-class RunningTree:
-    """`shards.tree` of results that arrive from threads, holding few of them at a time."""
+class TreeSum:
+    """`shards.tree_reduce` of results that arrive from threads, holding few of them at a time."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -15,15 +15,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeAlias, TypeVar
 
-from .._kernels import Team
-from .base import RunningTree, Shards
-from .spill import File, Parcel, Visit, array_bytes, within
+from .._kernels import ThreadPool
+from .base import Shards, TreeSum
+from .spill import SpilledObject, SpillFile, Visit, array_bytes, within
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 #: A parcel, or for zipped shards a list of entries.
-_Entry: TypeAlias = "Parcel | list[_Entry]"
+_Entry: TypeAlias = "SpilledObject | list[_Entry]"
 
 # What a call is taken to need, in copies of its item and of its arguments.
 _ITEM_COPIES, _ARGUMENT_COPIES = 4, 4
@@ -36,10 +36,10 @@ class Disk:
     """
 
     def __init__(self, memory: int, n_jobs: int | None = -1, parent: str | None = None) -> None:
-        self.memory, self.team, self._parent = memory, Team(n_jobs), parent
+        self.memory, self.pool, self._parent = memory, ThreadPool(n_jobs), parent
         self.folder, self._names = "", itertools.count()
-        self._paths: dict[weakref.ref[File], str] = {}
-        self._unused: deque[weakref.ref[File]] = deque()
+        self._paths: dict[weakref.ref[SpillFile], str] = {}
+        self._unused: deque[weakref.ref[SpillFile]] = deque()
         #: Unused files that would not go: Windows keeps one while a view of it lives.
         self._stuck: deque[str] = deque()
 
@@ -47,7 +47,7 @@ class Disk:
         with contextlib.ExitStack() as stack:
             # The threads end first, so that none writes into a folder that is going.
             stack.callback(self._remove)
-            stack.enter_context(self.team)
+            stack.enter_context(self.pool)
             self.folder = tempfile.mkdtemp(prefix="djcore-", dir=self._parent)
             self._ending = stack.pop_all()
         return self
@@ -85,21 +85,21 @@ class Disk:
         except OSError:
             self._stuck.append(path)
 
-    def write(self, content: Any) -> File:
+    def write(self, content: Any) -> SpillFile:
         self.sweep()
         try:
-            file = File(os.path.join(self.folder, str(next(self._names))), content)
+            file = SpillFile(os.path.join(self.folder, str(next(self._names))), content)
         except OSError as error:
             cause = f"temporary files cannot be written ({error.strerror}); see --temp-dir"
             raise OSError(error.errno, cause, os.path.dirname(self.folder)) from None
         self._paths[weakref.ref(file, self._unused.append)] = file.path
         return file
 
-    def put(self, item: Any) -> Parcel:
-        return Visit(self.team).pack(item, {}, self.write)
+    def put(self, item: Any) -> SpilledObject:
+        return Visit(self.pool).pack(item, {}, self.write)
 
-    def get(self, parcel: Parcel) -> Any:
-        return Visit(self.team).open(parcel)
+    def get(self, parcel: SpilledObject) -> Any:
+        return Visit(self.pool).open(parcel)
 
     def shards(self, items: Iterable[T]) -> DiskShards[T]:
         """Each item is written before the next is asked for."""
@@ -119,12 +119,12 @@ class DiskShards(Shards[T]):
         parcels = (parcel for entry in self._entries for parcel in _parcels(entry))
         shared = within([*args, *(value for parcel in parcels for value in parcel.shared)])
 
-        def call(k: int, visit: Visit, team: Team) -> Parcel:
+        def call(k: int, visit: Visit, pool: ThreadPool) -> SpilledObject:
             first = () if own is None else (own[k],)
-            result = function(_opened(self._entries[k], visit), team, *first, *args)
+            result = function(_opened(self._entries[k], visit), pool, *first, *args)
             return visit.pack(result, shared, self._disk.write)
 
-        made: list[Parcel] = []
+        made: list[SpilledObject] = []
         self._run(call, args, made.append)
         return DiskShards(self._disk, made)
 
@@ -134,7 +134,7 @@ class DiskShards(Shards[T]):
         return results
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
-        sums, turns = RunningTree(), itertools.count()
+        sums, turns = TreeSum(), itertools.count()
         self._run(self._caller(function, args), args, lambda result: sums.put(next(turns), result))
         total: U = sums.result()
         return total
@@ -150,28 +150,31 @@ class DiskShards(Shards[T]):
         return DiskShards(self._disk, [self._entries[k] for k in positions])
 
     def _caller(self, function: Callable[..., U], args: tuple[Any, ...]) -> Callable[..., U]:
-        return lambda k, visit, team: function(_opened(self._entries[k], visit), team, *args)
+        return lambda k, visit, pool: function(_opened(self._entries[k], visit), pool, *args)
 
     def _side_by_side(self, args: tuple[Any, ...]) -> int:
         largest = max(sum(p.n_bytes for p in _parcels(entry)) for entry in self._entries)
         each = _ITEM_COPIES * largest + _ARGUMENT_COPIES * array_bytes(within(args))
-        return max(1, min(self._disk.team.size, len(self), self._disk.memory // each))
+        return max(1, min(self._disk.pool.size, len(self), self._disk.memory // each))
 
     def _run(
-        self, call: Callable[[int, Visit, Team], U], args: tuple[Any, ...], take: Callable[[U], Any]
+        self,
+        call: Callable[[int, Visit, ThreadPool], U],
+        args: tuple[Any, ...],
+        take: Callable[[U], Any],
     ) -> None:
         """Hand over the results in order. A thread holds its result until its turn comes."""
         self._disk.sweep(again=True)
         n_threads = self._side_by_side(args) if self._entries else 0
-        team = self._disk.team if n_threads == 1 else Team(1)
+        pool = self._disk.pool if n_threads == 1 else ThreadPool(1)
         positions, turns = iter(range(len(self))), _Turns()
 
         def work(_: int) -> None:
             try:
                 for k in positions:
-                    with contextlib.closing(Visit(team)) as visit:
+                    with contextlib.closing(Visit(pool)) as visit:
                         try:
-                            result = call(k, visit, team)
+                            result = call(k, visit, pool)
                         except Exception:
                             # The first shard's fault is the one to tell, on any number of threads.
                             if turns.wait(k):
@@ -187,7 +190,7 @@ class DiskShards(Shards[T]):
                 raise
 
         try:
-            self._disk.team.map(work, range(n_threads))
+            self._disk.pool.map(work, range(n_threads))
         finally:
             turns.move(None)
 
@@ -209,7 +212,7 @@ class _Turns:
             self._changed.notify_all()
 
 
-def _parcels(entry: _Entry) -> list[Parcel]:
+def _parcels(entry: _Entry) -> list[SpilledObject]:
     return [p for part in entry for p in _parcels(part)] if isinstance(entry, list) else [entry]
 
 

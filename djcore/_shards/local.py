@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._kernels import Array, Team
-from .base import RunningTree, Shards
+from .._kernels import Array, ThreadPool
+from .base import Shards, TreeSum
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
-def alone(item: T, team: Team) -> Local[T]:
+def single_shard(item: T, pool: ThreadPool) -> LocalShards[T]:
     """All the rows as one shard."""
-    return Local([item], team)
+    return LocalShards([item], pool)
 
 
-class Local(Shards[T]):
+class LocalShards(Shards[T]):
     """Several shards go to the threads side by side; a few share them in turn.
 
     With a `budget`, a mapped item is made when it is first used, while its input is in the cache.
@@ -29,12 +29,12 @@ class Local(Shards[T]):
     at each use, so that no number of conversions can copy all the data.
     """
 
-    def __init__(self, items: Sequence[T], team: Team, budget: float | None = None) -> None:
+    def __init__(self, items: Sequence[T], pool: ThreadPool, budget: float | None = None) -> None:
         self._cells: list[_Cell] = [_Cell(item) for item in items]
-        self._team, self._budget = team, None if budget is None else _Budget(budget)
+        self._pool, self._budget = pool, None if budget is None else _Budget(budget)
 
-    def _with(self, cells: list[_Cell]) -> Local[Any]:
-        other: Local[Any] = Local([], self._team)
+    def _with(self, cells: list[_Cell]) -> LocalShards[Any]:
+        other: LocalShards[Any] = LocalShards([], self._pool)
         other._cells, other._budget = cells, self._budget
         return other
 
@@ -43,12 +43,12 @@ class Local(Shards[T]):
 
     @property
     def whole(self) -> T | None:
-        return self._cells[0].get(self._team) if len(self) == 1 else None
+        return self._cells[0].get(self._pool) if len(self) == 1 else None
 
-    def _run(self, task: Callable[[int, Team], U]) -> list[U]:
-        if len(self) < 2 * self._team.size:
-            return [task(k, self._team) for k in range(len(self))]
-        return self._team.map(lambda k: task(k, Team()), range(len(self)))
+    def _run(self, task: Callable[[int, ThreadPool], U]) -> list[U]:
+        if len(self) < 2 * self._pool.size:
+            return [task(k, self._pool) for k in range(len(self))]
+        return self._pool.map(lambda k: task(k, ThreadPool()), range(len(self)))
 
     def map(
         self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
@@ -58,23 +58,26 @@ class Local(Shards[T]):
 
         cells, budget = self._cells, self._budget
         if budget is None:
-            items = self._run(lambda k, team: function(cells[k].get(team), team, *arguments(k)))
-            return Local(items, self._team)
+            items = self._run(lambda k, pool: function(cells[k].get(pool), pool, *arguments(k)))
+            return LocalShards(items, self._pool)
         return self._with([_Made(c, function, arguments(k), budget) for k, c in enumerate(cells)])
 
     def each(self, function: Callable[..., U], *args: Any) -> list[U]:
-        return self._run(lambda k, team: function(self._cells[k].get(team), team, *args))
+        return self._run(lambda k, pool: function(self._cells[k].get(pool), pool, *args))
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
         if len(self) == 1:
             return self.each(function, *args)[0]
-        sums = RunningTree()
-        self._run(lambda k, team: sums.put(k, function(self._cells[k].get(team), team, *args)))
+        sums = TreeSum()
+        self._run(lambda k, pool: sums.put(k, function(self._cells[k].get(pool), pool, *args)))
         result: U = sums.result()
         return result
 
     def zip(self, *others: Shards[Any]) -> Shards[tuple[Any, ...]]:
-        columns = [self._cells, *(other._cells for other in others if isinstance(other, Local))]
+        columns = [
+            self._cells,
+            *(other._cells for other in others if isinstance(other, LocalShards)),
+        ]
         assert len(columns) == len(others) + 1
         return self._with([_Zipped(cells) for cells in zip(*columns, strict=True)])
 
@@ -107,7 +110,7 @@ class _Cell:
     def __init__(self, item: Any) -> None:
         self._item = item
 
-    def get(self, team: Team) -> Any:
+    def get(self, pool: ThreadPool) -> Any:
         return self._item
 
     def kept(self) -> Any:
@@ -119,8 +122,8 @@ class _Zipped(_Cell):
     def kept(self) -> Any:
         return [cell.kept() for cell in self._item]
 
-    def get(self, team: Team) -> Any:
-        return tuple(cell.get(team) for cell in self._item)
+    def get(self, pool: ThreadPool) -> Any:
+        return tuple(cell.get(pool) for cell in self._item)
 
 
 class _Made(_Cell):
@@ -132,12 +135,12 @@ class _Made(_Cell):
     def kept(self) -> Any:
         return self._item if self._recipe is None else (self._recipe[0].kept(), self._recipe[2])
 
-    def get(self, team: Team) -> Any:
+    def get(self, pool: ThreadPool) -> Any:
         if self._recipe is None:
             return self._item
         parent, function, args, budget = self._recipe
-        source = parent.get(team)
-        item = function(source, team, *args)
+        source = parent.get(pool)
+        item = function(source, pool, *args)
         paid = _owners(self.kept())
         added = [array for key, array in _owners(item).items() if key not in paid]
         # A sample or a row's labels cost little to keep, and their whole input to make again.

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 
 # Smaller arrays stay in the pickle, since each mapping holds a file descriptor.
 _MAPPED_BYTES = 1 << 17
@@ -24,7 +24,7 @@ _MANY = 256
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
 
 
-class File:
+class SpillFile:
     def __init__(self, path: str, content: Any) -> None:
         self.path = path
         with open(path, "xb") as file:
@@ -36,7 +36,7 @@ class File:
 
 
 class _View(NamedTuple):
-    file: File
+    file: SpillFile
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     offset: int
@@ -46,7 +46,7 @@ class _View(NamedTuple):
 class _Strings(NamedTuple):
     """The file holds a list. With a shape, it stands for an array of objects."""
 
-    file: File
+    file: SpillFile
     shape: tuple[int, ...] | None
 
 
@@ -57,8 +57,8 @@ class _Shared(NamedTuple):
 _Part: TypeAlias = _View | _Strings | _Shared
 
 
-class Parcel(NamedTuple):
-    file: File
+class SpilledObject(NamedTuple):
+    file: SpillFile
     #: What the pickle refers to by position: views, files of strings, and objects in memory.
     parts: list[_Part]
 
@@ -101,7 +101,7 @@ def within(values: Iterable[Any]) -> dict[int, Any]:
         found[id(value)] = value
         if isinstance(value, np.ndarray):
             found[id(_owner(value))] = _owner(value)
-        return 0 if isinstance(value, np.ndarray | Team) or _are_strings(value) else None
+        return 0 if isinstance(value, np.ndarray | ThreadPool) or _are_strings(value) else None
 
     _Pickler(note).dump(list(values))
     return found
@@ -114,14 +114,14 @@ def array_bytes(found: dict[int, Any]) -> int:
 class Visit:
     """Opens parcels for one call of a function, and packs what that call makes of them."""
 
-    def __init__(self, team: Team) -> None:
-        self._team = team
-        self._mapped: dict[File, Array] = {}
+    def __init__(self, pool: ThreadPool) -> None:
+        self._pool = pool
+        self._mapped: dict[SpillFile, Array] = {}
         self._maps: list[mmap.mmap] = []
-        self._strings: dict[File, list[Any]] = {}
+        self._strings: dict[SpillFile, list[Any]] = {}
 
-    def open(self, parcel: Parcel) -> Any:
-        values = [self._part(part) for part in parcel.parts] + [self._team]
+    def open(self, parcel: SpilledObject) -> Any:
+        values = [self._part(part) for part in parcel.parts] + [self._pool]
         unpickler = _Unpickler(io.BytesIO(parcel.file.read()))
         unpickler.values = values
         return unpickler.load()
@@ -149,7 +149,9 @@ class Visit:
             mapping.madvise(mmap.MADV_DONTNEED)
         self._maps, self._mapped, self._strings = [], {}, {}
 
-    def pack(self, item: Any, shared: dict[int, Any], write: Callable[[Any], File]) -> Parcel:
+    def pack(
+        self, item: Any, shared: dict[int, Any], write: Callable[[Any], SpillFile]
+    ) -> SpilledObject:
         """Objects in `shared`, and views of its arrays, stay in memory."""
         parts: list[_Part] = []
         # Each value is held here, so that no other can take its id.
@@ -167,7 +169,7 @@ class Visit:
             return _found(value, places) or _written(value, places, write)
 
         def refer(value: Any) -> int | None:
-            if isinstance(value, Team):
+            if isinstance(value, ThreadPool):
                 return -1
             if id(value) not in seen:
                 if (part := kept(value)) is None:
@@ -178,7 +180,7 @@ class Visit:
 
         pickler = _Pickler(refer)
         pickler.dump(item)
-        return Parcel(write(pickler.content.getbuffer()), parts)
+        return SpilledObject(write(pickler.content.getbuffer()), parts)
 
 
 class _Unpickler(pickle.Unpickler):
@@ -188,7 +190,9 @@ class _Unpickler(pickle.Unpickler):
         return self.values[position]
 
 
-def _listed(value: Any, lists: dict[File, list[Any]], write: Callable[[Any], File]) -> _Strings:
+def _listed(
+    value: Any, lists: dict[SpillFile, list[Any]], write: Callable[[Any], SpillFile]
+) -> _Strings:
     """The same strings, in another list or array, share a file."""
     cells, shape = (value, None) if type(value) is list else (value.ravel().tolist(), value.shape)
     for file, known in lists.items():
@@ -198,7 +202,7 @@ def _listed(value: Any, lists: dict[File, list[Any]], write: Callable[[Any], Fil
     return _Strings(file, shape)
 
 
-def _found(array: Array, places: dict[File, Array]) -> _View | None:
+def _found(array: Array, places: dict[SpillFile, Array]) -> _View | None:
     """`places` has each file's content, as it lies in memory."""
     sides = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
     low, high = sum(min(side, 0) for side in sides), sum(max(side, 0) for side in sides)
@@ -210,7 +214,9 @@ def _found(array: Array, places: dict[File, Array]) -> _View | None:
     return None
 
 
-def _written(array: Array, places: dict[File, Array], write: Callable[[Any], File]) -> _View:
+def _written(
+    array: Array, places: dict[SpillFile, Array], write: Callable[[Any], SpillFile]
+) -> _View:
     # The layout is kept, since BLAS's bits depend on it.
     array = array if array.flags.forc else array.copy("K")
     content = array.ravel("K").view(np.uint8)

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._families import Follower
-from .._kernels import Array, Team, passes, split, sweeps
+from .._families import PrimalState
+from .._kernels import Array, ThreadPool, passes, split, sweeps
 from .._linalg import SparseMatrix
-from ..training import Block, Loss, Objective
+from ..training import Objective, ObjectiveValue, ShardObjective
 from . import em
 from .monitor import Monitor
 
@@ -35,8 +35,18 @@ _SEED = 0x5EED_D0A1
 
 
 def suits(objective: Objective) -> bool:
-    block, census, (term, *others) = objective.blocks.whole, objective.census, objective.terms
-    if block is None or others or census.sizes.max() > 1 or census.counts[-1] or objective.g == 1:
+    block, class_counts, (term, *others) = (
+        objective.shards.whole,
+        objective.class_counts,
+        objective.terms,
+    )
+    if (
+        block is None
+        or others
+        or class_counts.sizes.max() > 1
+        or class_counts.counts[-1]
+        or objective.g == 1
+    ):
         return False
     if not (term.reg.ridge and term.family.can_follow(block.data[0], term.reg)):
         return False
@@ -46,45 +56,49 @@ def suits(objective: Objective) -> bool:
 
 
 class _Ascent:
-    def __init__(self, objective: Objective, block: Block) -> None:
-        self._objective, self._block, self._team = objective, block, objective.team
+    def __init__(self, objective: Objective, block: ShardObjective) -> None:
+        self._objective, self._block, self._pool = objective, block, objective.pool
         (term,), (data,), dtype = objective.terms, block.data, objective.dtype
-        n, width, margins = objective.census.n_rows, objective.n_components, block.plan.margins
+        n, width, margins = (
+            objective.class_counts.n_rows,
+            objective.n_components,
+            block.plan.margins,
+        )
         self._X: SparseMatrix = data.matrix
         self._classes, weights = block.targets.classes.astype(np.int32), block.targets.weights
         self._weights = ((1 - objective.g) * weights).astype(dtype)
         self._margins = (np.zeros(width) if margins is None else margins).astype(dtype)
         self._rng = np.random.default_rng(_SEED)
 
-        self.table: Follower = term.family.follower(
-            data, self._classes, weights, term.reg, self._team
+        self.table: PrimalState = term.family.follower(
+            data, self._classes, weights, term.reg, self._pool
         )
-        self.intercepts = em.log_shares(objective.census.mass[:-1]).astype(dtype)
+        self.intercepts = em.log_shares(objective.class_counts.weight_sum[:-1]).astype(dtype)
         self._held = np.full((n, width), sweeps.LEAST_HELD, dtype)
         self._held[np.arange(n), self._classes] = 1
         self._gaps = np.ones(n, dtype)
         # How far a row's own residuals can move its scores.
-        most = (term.reg.C / term.family.stiffness)[:, None]
-        says = self._X.product(most, self._team, squared=True)[:, 0]
+        most = (term.reg.C / term.family.penalty_factor)[:, None]
+        says = self._X.product(most, self._pool, squared=True)[:, 0]
         typical = np.median(says[says > 0]) if says.any() else 0
         self._intercept_say = max(_INTERCEPT_SAY * typical, _LEAST_SAY / objective.weight)
         reach = _UNDERSTATED * self._weights * (says + self._intercept_say)
         self._reach = np.maximum(reach, 1e-20).astype(dtype)
 
-    def first_loss(self) -> Loss:
+    def first_loss(self) -> ObjectiveValue:
         """With a table of zeros, where all of a class's rows have the same scores."""
-        mass = self._objective.census.mass[:-1]
-        own = em.log_shares(mass) - self._margins
-        marginal = np.log(np.exp(own) + (1 - mass / mass.sum()))
-        return self._objective.loss(mass @ (own - marginal), mass @ marginal, 0, 0)
+        weight_sum = self._objective.class_counts.weight_sum[:-1]
+        own = em.log_shares(weight_sum) - self._margins
+        marginal = np.log(np.exp(own) + (1 - weight_sum / weight_sum.sum()))
+        return self._objective.loss(weight_sum @ (own - marginal), weight_sum @ marginal, 0, 0)
 
     def _intercept_pull(self) -> tuple[Array, Array]:
         """Minus their gradient at the residuals as they stand, and its generative curvature."""
         objective = self._objective
-        shares = passes.softmax(self.intercepts[None], self._team)[0]
+        shares = passes.softmax(self.intercepts[None], self._pool)[0]
         generative = objective.g * objective.weight * shares
-        conditional = passes.column_sums(self._held, self._weights, self._team)
-        return objective.census.mass[:-1] - conditional - generative, generative
+        conditional = passes.column_sums(self._held, self._weights, self._pool)
+        return objective.class_counts.weight_sum[:-1] - conditional - generative, generative
 
     def _move_intercepts(self) -> Array:
         """Returns their response."""
@@ -96,7 +110,7 @@ class _Ascent:
     def sweep(self) -> float:
         """Returns how many passes over the rows that came to."""
         X, table, gains = self._X, self.table, np.zeros_like(self._gaps)
-        table.step(self._team)
+        table.step(self._pool)
         rows = X.indptr, X.indices, X.values, self._classes, self._weights, self._reach
         model = table.theta, table.response, self.intercepts, self._move_intercepts()
         row_ns = (X.values.size / len(gains) + 30) * (5 + len(self.intercepts))
@@ -113,11 +127,11 @@ class _Ascent:
                 break
         return visits / len(gains)
 
-    def measure(self) -> tuple[Array, Loss, float]:
+    def measure(self) -> tuple[Array, ObjectiveValue, float]:
         """The objective's logits, its loss, and the duality gap less the table's own part."""
-        settled, weights = self.table.settle(self._team), self._block.targets.weights
+        settled, weights = self.table.settle(self._pool), self._block.targets.weights
         logits = self.intercepts + settled.offsets
-        scores = self._block.scores(self._team, [settled.point])
+        scores = self._block.scores(self._pool, [settled.params])
         bias = (logits - np.logaddexp.reduce(logits)).astype(scores.dtype)
 
         def run(rows: slice) -> Array:
@@ -126,16 +140,16 @@ class _Ascent:
             with np.errstate(all="ignore"):
                 joint += bias
                 joint[own] -= self._margins[classes]
-                marginal = passes.logsumexp(joint, Team())
+                marginal = passes.logsumexp(joint, ThreadPool())
                 sums = [weights[rows] @ (joint[own] - marginal), weights[rows] @ marginal]
-                joint -= passes.log(held, Team())
+                joint -= passes.log(held, ThreadPool())
                 divergences = marginal - np.einsum("il,il->i", held, joint)
                 self._gaps[rows] = self._weights[rows] * divergences
                 bends = self._weights[rows] @ (held * (1 - held))
             return np.append(sums, bends)
 
         pieces = split(len(scores), 4 * len(bias) + 20, most=8)
-        conditional, marginal, *bends = np.sum(self._team.map(run, pieces), axis=0)
+        conditional, marginal, *bends = np.sum(self._pool.map(run, pieces), axis=0)
         loss = self._objective.loss(conditional, marginal, *settled.cost)
         pull, generative = self._intercept_pull()
         of_intercepts = np.sum(pull**2 / (generative + bends + 1 / self._intercept_say)) / 2
@@ -147,9 +161,9 @@ def minimize(objective: Objective, monitor: Monitor) -> Array | None:
 
     None, with the monitor as it was, means that the point is not worth going on from.
     """
-    assert objective.blocks.whole is not None
+    assert objective.shards.whole is not None
     with np.errstate(all="ignore"):
-        ascent = _Ascent(objective, objective.blocks.whole)
+        ascent = _Ascent(objective, objective.shards.whole)
         theta = np.zeros(objective.size, objective.dtype)
         table, logits = objective.split(theta)
         logits[:], last = ascent.intercepts, ascent.first_loss()

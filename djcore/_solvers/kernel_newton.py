@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from .._kernels import Array
-from .._linalg import Tally
+from .._linalg import QuantileSketch
 
 _MOST_INNER, _SMALL = 2000, 150
 _NEAR, _LOST = 1e-4, 1e14
@@ -30,7 +30,7 @@ class Dual(NamedTuple):
     converged: bool
 
 
-class Loss:
+class LogisticLoss:
     def __init__(self, codes: Array, n_classes: int, costs: Array) -> None:
         self.binary, self.costs = n_classes == 2, costs[:, None]
         self.targets = codes[:, None] == (1 if self.binary else np.arange(n_classes))
@@ -93,8 +93,8 @@ def solve(
     """Stops when the duality gap is below `tol` of the objective."""
     if not diagonal.max() < 1e250:
         raise ValueError(_OVERFLOW)
-    typical = float(Tally(diagonal, costs).median())
-    loss = Loss(codes, n_classes, _bearable(costs, diagonal, typical))
+    typical = float(QuantileSketch(diagonal, costs).median())
+    loss = LogisticLoss(codes, n_classes, _bearable(costs, diagonal, typical))
     a, Ka = np.zeros((2, *loss.targets.shape))
     b = np.zeros(a.shape[1])
     # The intercept is free, but each step in it is priced as one more, very long, feature.
@@ -130,7 +130,7 @@ def solve(
 
 
 def _newton(
-    loss: Loss,
+    loss: LogisticLoss,
     multiply: Callable[[Array], Array],
     diagonal: Array,
     reach: float,

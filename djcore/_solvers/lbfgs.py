@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .._kernels import Array, Team, blocks, split
-from ..training import Loss
+from .._kernels import Array, ThreadPool, blocks, split
+from ..training import ObjectiveValue
 from .checkpoint import State
 from .monitor import Monitor
 
@@ -19,18 +19,18 @@ _STUCK, _FREE = 0.7, 0.3
 _KEPT = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
 
 
-class Problem(Protocol):
-    team: Team
+class SmoothProblem(Protocol):
+    pool: ThreadPool
 
-    def __call__(self, variables: Array, gradient: Array) -> Loss: ...
+    def __call__(self, variables: Array, gradient: Array) -> ObjectiveValue: ...
     def scaling(self, variables: Array) -> Array: ...
 
 
 class _History:
     """Steps s and gradient changes y, with the dot products that the two-loop recursion needs."""
 
-    def __init__(self, scaling: Array, team: Team) -> None:
-        self.scaling, self._team = scaling, team
+    def __init__(self, scaling: Array, pool: ThreadPool) -> None:
+        self.scaling, self._pool = scaling, pool
         size = len(scaling)
         # Where the parameters are many, reading a long history costs more than it saves.
         capacity = 20 if size <= 20_000 else 10 if size <= 50_000 else 5 if size <= 200_000 else 3
@@ -63,7 +63,7 @@ class _History:
             blocks.lbfgs_update(*state, previous, dots, part.start, part.stop)
             return dots
 
-        return np.sum(self._team.map(run, self._pieces), axis=0)
+        return np.sum(self._pool.map(run, self._pieces), axis=0)
 
     def rescale(self, scaling: Array, gradient: Array) -> None:
         self.scaling = scaling
@@ -73,7 +73,7 @@ class _History:
             vectors = np.vstack([changes[:, part], gradient[part]])
             return ((vectors * scaling[part]) @ vectors.T).astype(np.float64)
 
-        gram = np.sum(self._team.map(run, split(len(scaling), 2 * self._filled + 2)), axis=0)
+        gram = np.sum(self._pool.map(run, split(len(scaling), 2 * self._filled + 2)), axis=0)
         self._yy[: self._filled, : self._filled] = gram[:-1, :-1]
         self._yg, self._gg = gram[-1, :-1], gram[-1, -1]
 
@@ -103,7 +103,7 @@ class _History:
         free = [k for k in range(len(self._pairs)) if k not in self.order]
         self._slot = free[0] if free else self.order.pop(0)
         state = self._pairs, self._filled, self._slot, self.scaling, gradient
-        self._team.map(
+        self._pool.map(
             lambda part: blocks.lbfgs_step(
                 *state, coefficients, c, x, trial, part.start, part.stop
             ),
@@ -132,29 +132,29 @@ def next_rescaling(iteration: int) -> int:
 
 
 def minimize(
-    problem: Problem,
+    problem: SmoothProblem,
     theta: Array,
     monitor: Monitor,
-    opening: Callable[[Array, Array, Loss], tuple[Array, Loss]] | None = None,
+    opening: Callable[[Array, Array, ObjectiveValue], tuple[Array, ObjectiveValue]] | None = None,
 ) -> Array:
     """`theta` is overwritten. An `opening` moves first, given the start and its gradient."""
     trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
-    theta, loss = monitor.begin(theta, lambda point: problem(point, gradient))
+    theta, loss = monitor.begin(theta, lambda params: problem(params, gradient))
     if (saved := monitor.saved) and "pairs" in saved:
-        history = _History(saved["scaling"], problem.team)
+        history = _History(saved["scaling"], problem.pool)
         history.restore(saved)
     else:
         theta, loss = opening(theta, gradient, loss) if opening else (theta, loss)
         if monitor.reason:
             return monitor.end(theta)
-        history = _History(problem.scaling(theta), problem.team)
+        history = _History(problem.scaling(theta), problem.pool)
         history.rescale(history.scaling, gradient)
     rescale_at = next_rescaling(0)
     while rescale_at < monitor.n_iter:
         rescale_at = next_rescaling(rescale_at)
     noise = np.finfo(theta.dtype).eps
 
-    def search() -> Loss | None:
+    def search() -> ObjectiveValue | None:
         coefficients, c, slope = history.direction()
         if not -np.inf < slope < 0:
             return None

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from .._kernels import Array
-from ..training import Loss
+from ..training import ObjectiveValue
 from .checkpoint import Checkpoint, State
 
 Reason = Literal["tolerance", "precision", "max_iter"]
@@ -46,26 +46,28 @@ class Monitor:
     def saved(self) -> State | None:
         return self.checkpoint.resumed() if self.checkpoint else None
 
-    def begin(self, theta: Array, evaluate: Callable[[Array], Loss]) -> tuple[Array, Loss]:
+    def begin(
+        self, theta: Array, evaluate: Callable[[Array], ObjectiveValue]
+    ) -> tuple[Array, ObjectiveValue]:
         """Evaluate the start; or the checkpoint's point, if that has the loss that it had."""
         if self.checkpoint is None or (saved := self.saved) is None:
             loss, self.since = evaluate(theta), self.n_iter
             if not self.history:
                 self.record(loss)
             return theta, loss
-        point, history = saved["theta"], saved["history"].tolist()
-        alike = point.shape == theta.shape and point.dtype == theta.dtype
+        params, history = saved["theta"], saved["history"].tolist()
+        alike = params.shape == theta.shape and params.dtype == theta.dtype
         # Other blocks, or another processor, round differently.
         slack = 1e-5 if theta.dtype == np.float32 else 1e-9
         if (
             alike
-            and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
+            and abs((loss := evaluate(params)).value - history[-1]) <= slack * loss.scale < np.inf
         ):
             self.history, reason = history, str(saved["reason"])
             self.since = int(saved.get("since", 0))
             self.reason = "max_iter" if self.n_iter >= self.max_iter else None
             self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
-            return point, loss
+            return params, loss
         raise self.checkpoint.error("is the checkpoint of a fit to other data or settings")
 
     def _state(self, theta: Array) -> State:
@@ -86,10 +88,10 @@ class Monitor:
             self.checkpoint.finish(self._state(theta))
         return theta
 
-    def enough(self, loss: Loss) -> float:
+    def enough(self, loss: ObjectiveValue) -> float:
         return self.tol * max(loss.scale, loss.least_unit)
 
-    def record(self, loss: Loss) -> None:
+    def record(self, loss: ObjectiveValue) -> None:
         if not math.isfinite(loss.value):
             raise ValueError(
                 "The loss overflows. Bring the weights, C and X nearer to 1, or give X as float64."

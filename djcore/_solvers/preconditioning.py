@@ -19,21 +19,21 @@ import numpy as np
 
 from .._families import Regularizer
 from .._kernels import Array, blocks, split
-from ..training import Loss, Objective
+from ..training import Objective, ObjectiveValue
 
 _NONE = Regularizer(0, 0, np.inf)
 
 
-class Conditioned:
+class Preconditioned:
     def __init__(self, objective: Objective, sample: Objective | None = None) -> None:
         """The `sample`, if there is one, gives the curvature."""
         self._sample = sample or objective
-        self._objective, self.team = objective, objective.team
+        self._objective, self.pool = objective, objective.pool
         self._counts = [term.family.n_shared if objective.g else 0 for term in objective.terms]
         self._families = {
             k: term.family for k, term in enumerate(objective.terms) if term.family.mean_row
         }
-        self._points: dict[int, Any] = {}
+        self._term_params: dict[int, Any] = {}
         moves = any(self._counts) or self._families
         self._theta = np.empty(objective.size if moves else 0, objective.dtype)
 
@@ -41,8 +41,11 @@ class Conditioned:
         parts, out = self._objective.split(theta), np.zeros((1, self._objective.n_components))
         with np.errstate(all="ignore"):
             for k, family in self._families.items():
-                self._points[k], own = family.at(parts[k], self.team), out.astype(theta.dtype)
-                family.log_prob(self._points[k], family.mean_row, self.team, own, False)
+                self._term_params[k], own = (
+                    family.unpack(parts[k], self.pool),
+                    out.astype(theta.dtype),
+                )
+                family.log_prob(self._term_params[k], family.mean_row, self.pool, own, False)
                 out += own
         return out[0]
 
@@ -73,25 +76,25 @@ class Conditioned:
                 out[:] = part
 
         pieces = self._blocks(variables, self._theta)
-        self.team.map(lambda b: blocks.add_to_rows(b[1], b[0], b[2]), pieces)
+        self.pool.map(lambda b: blocks.add_to_rows(b[1], b[0], b[2]), pieces)
         pairs[1][-1] -= self._mean_scores(self._theta)
         return self._theta
 
-    def __call__(self, variables: Array, gradient: Array) -> Loss:
+    def __call__(self, variables: Array, gradient: Array) -> ObjectiveValue:
         loss = self._objective(self.narrow(variables), gradient[: self._objective.size])
         if len(self._theta) and np.isfinite(loss.value):
             *parts, of_logits = self._objective.split(gradient[: self._objective.size])
             for k, family in self._families.items():
-                point, extra = self._points[k], np.empty_like(parts[k])
-                sums = family.statistics(point, family.mean_row, of_logits[None], self.team)
-                family.gradient(point, sums, _NONE, self.team, extra)
+                params, extra = self._term_params[k], np.empty_like(parts[k])
+                sums = family.statistics(params, family.mean_row, of_logits[None], self.pool)
+                family.gradient(params, sums, _NONE, self.pool, extra)
                 parts[k] += extra
-            self.team.map(lambda b: blocks.row_sums(b[1], b[0]), self._blocks(gradient))
+            self.pool.map(lambda b: blocks.row_sums(b[1], b[0]), self._blocks(gradient))
         return loss
 
     def scaling(self, variables: Array) -> Array:
         """A diagonal guess at the inverse Hessian."""
-        own, shared = self._sample.curvature(self.narrow(variables))
+        own, shared = self._sample.hessian_diag(self.narrow(variables))
         curvature = np.concatenate([own, *shared], dtype=own.dtype) if shared else own
         for spare, table in self._blocks(curvature):
             # The floor keeps rounding in a spare's gradient, a sum that cancels, from growing.

@@ -8,13 +8,13 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels import Array
-from .kernel_newton import Dual, Loss
+from .kernel_newton import Dual, LogisticLoss
 
 MOST_WEIGHTS = 1000
 
 
 def solve_primal(
-    X: Array, loss: Loss, intercept: bool, tol: float, max_iter: int
+    X: Array, loss: LogisticLoss, intercept: bool, tol: float, max_iter: int
 ) -> tuple[Dual, Array]:
     """The dual variables that the weights imply, and the weights."""
     centre = np.median(X, axis=0) * intercept
@@ -35,7 +35,7 @@ def solve_primal(
         matrix = hessian.reshape(W.size, W.size)
         scale = np.maximum(matrix.diagonal(), 1e-300) ** -0.5
         matrix = matrix * scale[:, None] * scale + 1e-13 * np.eye(W.size)
-        step = -(scale * np.linalg.solve_primal(matrix, scale * gradient.ravel())).reshape(W.shape)
+        step = -(scale * np.linalg.solve(matrix, scale * gradient.ravel())).reshape(W.shape)
         value, gain = objective(W), -float(np.vdot(gradient, step))
         converged = gain <= max(tol, 1e-14) * value
         while objective(W + step) > value and np.abs(step).max() > 1e-300:

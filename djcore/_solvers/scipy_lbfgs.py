@@ -8,12 +8,12 @@ import numpy as np
 from scipy import optimize
 
 from .._kernels import Array
-from .lbfgs import Problem
+from .lbfgs import SmoothProblem
 from .monitor import Monitor
 
 
-def minimize(problem: Problem, theta: Array, monitor: Monitor) -> Array:
-    theta, _ = monitor.begin(theta, lambda point: problem(point, np.empty_like(point)))
+def minimize(problem: SmoothProblem, theta: Array, monitor: Monitor) -> Array:
+    theta, _ = monitor.begin(theta, lambda params: problem(params, np.empty_like(params)))
     # A new scaling needs a restart, which loses the history, so they grow ever rarer.
     until = 0
     while not monitor.reason:
@@ -26,7 +26,7 @@ def minimize(problem: Problem, theta: Array, monitor: Monitor) -> Array:
     return monitor.end(theta)
 
 
-def _run(problem: Problem, start: Array, monitor: Monitor, until: int) -> Array:
+def _run(problem: SmoothProblem, start: Array, monitor: Monitor, until: int) -> Array:
     gradient = np.empty_like(start)
     last = first = problem(start, gradient)
     # SciPy's first step has length 1; in these units that is a gain of about the whole loss.
@@ -37,13 +37,13 @@ def _run(problem: Problem, start: Array, monitor: Monitor, until: int) -> Array:
     units *= min(slope, 2 * first.scale / slope)
     best = start
 
-    def point(z: Array) -> Array:
+    def params(z: Array) -> Array:
         with np.errstate(over="ignore"):
             return (start + units * z).astype(start.dtype, copy=False)
 
     def evaluate(z: Array) -> tuple[float, Array]:
         nonlocal last
-        last = problem(point(z), gradient)
+        last = problem(params(z), gradient)
         if not np.isfinite(last.value):
             # Its line search cannot back away from infinity.
             return first.scale, np.zeros_like(z)
@@ -53,7 +53,7 @@ def _run(problem: Problem, start: Array, monitor: Monitor, until: int) -> Array:
         nonlocal best
         if not last.value <= monitor.history[-1]:
             raise StopIteration
-        best = point(intermediate_result.x)
+        best = params(intermediate_result.x)
         monitor.record(last)
         monitor.offer(best)
         if monitor.reason or monitor.n_iter == until:

@@ -15,7 +15,7 @@ from . import dual_cd as sweeps
 from . import em, lbfgs, starts
 from . import scipy_lbfgs as reference
 from .monitor import Monitor
-from .preconditioning import Conditioned
+from .preconditioning import Preconditioned
 from .variance_reduced import leap
 
 # SciPy spends about 70 ns a parameter on each iteration. Up to here that is lost in the rest.
@@ -45,7 +45,7 @@ class Descent:
     def __init__(self, objective: Objective, solver: str, *, sample: bool = True) -> None:
         self._objective, self._may_thin = objective, sample
         # SciPy's restarts cost a few passes, which large data cannot spare.
-        small = objective.size <= _MOST_FOR_SCIPY and objective.census.n_rows < MANY_ROWS
+        small = objective.size <= _MOST_FOR_SCIPY and objective.class_counts.n_rows < MANY_ROWS
         use_scipy = solver == "scipy" or (solver == "auto" and small)
         self._minimize = reference.minimize if use_scipy else lbfgs.minimize
         self.can_sweep = solver == "auto" and not small and sweeps.suits(objective)
@@ -70,7 +70,7 @@ class Descent:
         theta = self.approach(start()) if theta is None else theta
         return Solution(self(theta, monitor), monitor, none)
 
-    def _solve(self, problem: Conditioned, theta: Array, monitor: Monitor) -> Array:
+    def _solve(self, problem: Preconditioned, theta: Array, monitor: Monitor) -> Array:
         return problem.narrow(self._minimize(problem, problem.widen(theta), monitor))
 
     def approach(self, theta: Array) -> Array:
@@ -78,17 +78,19 @@ class Descent:
         if self._share == 1:
             return theta
         # The full data's penalty overfits a sample, and a penalty in proportion underfits the rest.
-        problem = Conditioned(self.sample.stiffer(self._share**-0.5))
+        problem = Preconditioned(self.sample.stiffer(self._share**-0.5))
         return self._solve(problem, theta, Monitor(_SAMPLE_TOL, _SAMPLE_ITERATIONS))
 
     def __call__(self, theta: Array, monitor: Monitor) -> Array:
         objective = self._objective
-        problem = Conditioned(objective, self.sample)
-        crowding = self._share * objective.census.n_rows * objective.n_components / objective.size
-        least = _REMOTE_ROWS_TO_LEAP if objective.blocks.is_remote else _ROWS_TO_LEAP
+        problem = Preconditioned(objective, self.sample)
+        crowding = (
+            self._share * objective.class_counts.n_rows * objective.n_components / objective.size
+        )
+        least = _REMOTE_ROWS_TO_LEAP if objective.shards.is_remote else _ROWS_TO_LEAP
         if self._share == 1 or crowding < least or self._minimize is not lbfgs.minimize:
             return self._solve(problem, theta, monitor)
-        opening = partial(leap, problem, Conditioned(self.sample), monitor)
+        opening = partial(leap, problem, Preconditioned(self.sample), monitor)
         return problem.narrow(lbfgs.minimize(problem, problem.widen(theta), monitor, opening))
 
 
@@ -100,7 +102,7 @@ def fit_density(
     rng: np.random.Generator,
     new_monitor: Callable[[], Monitor],
 ) -> Solution:
-    sizes, descent = objective.census.sizes, Descent(objective, solver)
+    sizes, descent = objective.class_counts.sizes, Descent(objective, solver)
     shares_class = np.repeat(sizes > 1, sizes)
 
     if warm is None and descent.can_sweep and not (monitor := new_monitor()).saved:

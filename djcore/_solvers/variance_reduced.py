@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels import Array, passes
-from ..training import Loss
+from ..training import ObjectiveValue
 from . import lbfgs
-from .lbfgs import Problem
+from .lbfgs import SmoothProblem
 from .monitor import Monitor
 
 _ITERATIONS = 8
@@ -22,8 +22,8 @@ _SLOWEST = 0.4
 
 
 class _Tilted:
-    def __init__(self, sample: Problem, centre: Array, gradient: Array) -> None:
-        self._sample, self._centre, self.team = sample, centre, sample.team
+    def __init__(self, sample: SmoothProblem, centre: Array, gradient: Array) -> None:
+        self._sample, self._centre, self.pool = sample, centre, sample.pool
         own = np.empty_like(gradient)
         sample(centre, own)
         self._tilt, self._scaling = gradient - own, sample.scaling(centre)
@@ -31,18 +31,23 @@ class _Tilted:
     def scaling(self, variables: Array) -> Array:
         return self._scaling
 
-    def __call__(self, variables: Array, gradient: Array) -> Loss:
+    def __call__(self, variables: Array, gradient: Array) -> ObjectiveValue:
         loss, step = self._sample(variables, gradient), variables - self._centre
         with np.errstate(all="ignore"):
             pull = _CAUTION * step / self._scaling
             gradient += self._tilt + pull
-            added = passes.column_sums((self._tilt + pull / 2)[:, None], step, self.team)[0]
+            added = passes.column_sums((self._tilt + pull / 2)[:, None], step, self.pool)[0]
         return loss._replace(value=loss.value + added if np.isfinite(added) else np.inf)
 
 
 def leap(
-    problem: Problem, sample: Problem, monitor: Monitor, theta: Array, gradient: Array, loss: Loss
-) -> tuple[Array, Loss]:
+    problem: SmoothProblem,
+    sample: SmoothProblem,
+    monitor: Monitor,
+    theta: Array,
+    gradient: Array,
+    loss: ObjectiveValue,
+) -> tuple[Array, ObjectiveValue]:
     """Go on until the fit ends or leaps stop paying. `gradient` is kept up to date."""
     trial_gradient = np.empty_like(gradient)
     while not monitor.reason:

@@ -13,7 +13,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from .._families import MultinomialFamily, round_multinomial
-from .._kernels import Team
+from .._kernels import ThreadPool
 from ..models import JointDensityClassifier
 
 #: The rounding's root mean square, as a share of the weights', over the words of a typical text.
@@ -33,7 +33,7 @@ def compacted(model: Any, noise: float = NOISE) -> Any:
     result.sources_ = [copy.copy(source) for source in model.sources_]
     for source in result.sources_:
         if type(source._family) is MultinomialFamily:
-            family = source._family = round_multinomial(source._family, source._point, noise)
+            family = source._family = round_multinomial(source._family, source._params, noise)
             source._theta = family.theta()
-            source._point = family.at(source._theta, Team())
+            source._params = family.unpack(source._theta, ThreadPool())
     return result

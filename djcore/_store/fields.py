@@ -16,7 +16,7 @@ Shape = tuple[int | None, ...]
 MOST = 2**31 - 2
 
 
-class Budget(Protocol):
+class MemoryCounter(Protocol):
     def reserve(self, n_bytes: float, what: str) -> None: ...
 
 
@@ -47,7 +47,7 @@ class Kind(NamedTuple):
 class Fields:
     """Each field is taken once. `finish` refuses any that is left, since it may have mattered."""
 
-    def __init__(self, owner: str, values: Any, budget: Budget) -> None:
+    def __init__(self, owner: str, values: Any, budget: MemoryCounter) -> None:
         if not isinstance(values, dict):
             raise ValueError(f"{owner} is no object")
         self._owner, self._values, self._budget = owner, dict(values), budget

@@ -10,16 +10,16 @@ from scipy import sparse
 
 from .._families import TableFamily
 from .._kernels import Array
-from .._linalg import DenseMatrix, SparseMatrix, Tree
+from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
 from ..fisher import (
     Blend,
     FeatureMap,
     FisherFeatures,
     FisherKernelClassifier,
     Kernel,
+    KernelExpansion,
     KernelLogisticRegression,
     ProteinMap,
-    Rule,
     of_proteins,
     unfrozen,
 )
@@ -106,14 +106,14 @@ def _write_features(model: Any) -> dict[str, Any]:
     return {**_write_maps(model), "min_posterior": float(model.min_posterior_), "trees": trees}
 
 
-def _read_tree(fields: Fields, n: int) -> Tree:
+def _read_tree(fields: Fields, n: int) -> HuffmanTree:
     """Nodes 2j and 2j + 1 have the j-th parent. The kernels count on the parents' order."""
     leaves = fields.whole("leaves", (n,), most=2 * n - 2)
     up = fields.whole("parents", (n - 1,), most=2 * n - 2)
     once = np.bincount(np.concatenate([leaves, up]), minlength=2 * n - 1) == 1
     rising = (np.diff(up) > 0).all() and (up > 2 * np.arange(n - 1) + 1).all()
     fields.require(once.all() and rising, "parents", "make no tree")
-    return Tree(leaves, up)
+    return HuffmanTree(leaves, up)
 
 
 def _read_features(fields: Fields, model: Any) -> dict[str, Any]:
@@ -166,7 +166,7 @@ def _read_machine(fields: Fields, width: int) -> tuple[dict[str, Any], Any]:
         support.require(0 < len(numbers) == n_rows, "rows")
     fields.require(numbers is not None or name == "linear", "support", "is missing")
     weights = fields.reals("weights", (width if numbers is None else len(numbers), n))
-    rule = Rule(kernel, numbers, weights, fields.reals("intercept", (n,)))
+    rule = KernelExpansion(kernel, numbers, weights, fields.reals("intercept", (n,)))
     fitted = {
         "classes_": classes,
         "dual_coef_": dual,

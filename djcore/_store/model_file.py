@@ -43,13 +43,13 @@ def save(
     from .. import __version__
     from .compact import compacted
     from .fields import Unstorable
-    from .values import KIND_NAMES, Reader, Unwritten, Writer
+    from .values import KIND_NAMES, Unwritten, ValueReader, ValueWriter
 
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, and then the path.")
     header = {"format": _archive.FORMAT, "version": _archive.VERSION, "djcore": __version__}
     header_text = _dumped({**header, "metadata": _checked_metadata(metadata)})
-    writer = Writer()
+    writer = ValueWriter()
     try:
         if type(model) not in KIND_NAMES:
             raise Unstorable(f"a {type(model).__name__}")
@@ -62,7 +62,7 @@ def save(
     # What would not load is better refused now, while the model is still at hand.
     try:
         with np.errstate(all="ignore"):
-            Reader(Unwritten(writer.arrays)).read(json.loads(text))
+            ValueReader(Unwritten(writer.arrays)).read(json.loads(text))
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot save this {type(model).__name__}: {error}.") from error
     for note in dict.fromkeys(writer.notes):
@@ -85,10 +85,10 @@ def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -
     DataError
         A ValueError, if the file is cut off, damaged, too large or from a newer release.
     """
-    from .values import KIND_NAMES, Reader
+    from .values import KIND_NAMES, ValueReader
 
     with _archive.opened(path, max_memory) as archive, np.errstate(all="ignore"):
-        model = Reader(archive).read(archive.model())
+        model = ValueReader(archive).read(archive.model())
         if type(model) not in KIND_NAMES:
             raise ValueError("it holds no estimator")
         return model

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Layout
+from .._data import InputFormat
 from .._families import MOST_COLUMNS, MOST_STATES
 from .._inference import Calibration
 from .._kernels import Array
-from .._linalg import offsets
+from .._linalg import indptr_from_lengths
 from ..models import (
     HMM,
     JointDensityClassifier,
@@ -55,7 +55,7 @@ def _read_run(fields: Fields) -> dict[str, Any]:
     }
 
 
-def _write_layout(layout: Layout) -> dict[str, Any]:
+def _write_layout(layout: InputFormat) -> dict[str, Any]:
     # A wide frame has few types. Two sets of categories in different orders would compare equal.
     numbers: dict[Any, int] = {}
     dtypes: list[Any] = []
@@ -73,13 +73,13 @@ def _write_layout(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _read_layout(fields: Fields, width: int, labels: Array | None) -> Layout:
+def _read_layout(fields: Fields, width: int, labels: Array | None) -> InputFormat:
     dtypes = fields.get("dtypes", list)
     fields.require(all(isinstance(dtype, DTYPES) for dtype in dtypes), "dtypes")
     length = width if dtypes or labels is not None else 0
     codes = fields.whole("dtype_of_column", (length,), most=len(dtypes) - 1)
     kinds = [dtypes[code] for code in codes.tolist()]
-    return Layout(width, fields.get("sparse", bool), labels, kinds, fields.get("flat", bool))
+    return InputFormat(width, fields.get("sparse", bool), labels, kinds, fields.get("flat", bool))
 
 
 def _write_mixture(model: Any) -> dict[str, Any]:
@@ -145,7 +145,7 @@ def _read_joint(fields: Fields, model: Any) -> dict[str, Any]:
         "component_class_": np.repeat(classes, sizes),
         "generative_weight_": fields.number("generative_weight", 0),
         "unlabeled_used_": fields.get("unlabeled_used", bool),
-        "_edges": offsets(sizes),
+        "_edges": indptr_from_lengths(sizes),
     }
 
 

@@ -19,7 +19,7 @@ from .._families import (
     Standardizer,
     TableFamily,
 )
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._linalg import ColumnGroups
 from ..sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Text
 from ..text import Vectorizer
@@ -50,9 +50,9 @@ def _kind(source: type, write: Callable[[Any], dict[str, Any]], read: FamilyRead
         family, theta, fitted = read(fields, n_columns, fields.count("n_components"))
         if hasattr(model, "damping") and "damping" in fields:
             fitted["damping_"] = fields.number("damping", 0)
-        with Team() as team:
-            point = family.at(theta, team)
-        derived = [point] if isinstance(point, np.ndarray) else point
+        with ThreadPool() as pool:
+            params = family.unpack(theta, pool)
+        derived = [params] if isinstance(params, np.ndarray) else params
         finite = (np.isfinite(part).all() for part in derived if isinstance(part, np.ndarray))
         fields.require(all(finite), "theta", "gives no density")
         return {
@@ -63,7 +63,7 @@ def _kind(source: type, write: Callable[[Any], dict[str, Any]], read: FamilyRead
             "_positions": positions,
             "_family": family,
             "_theta": theta,
-            "_point": point,
+            "_point": params,
         }
 
     return Kind(source, "_family", write_all, read_all)
@@ -77,7 +77,7 @@ def _write_table(source: Any) -> dict[str, Any]:
     # Most fits are in single precision, though their results are kept in double.
     theta = narrowed(source._theta).reshape(-1, family.n_components)
     lengths = {"lengths": narrowed(family.lengths)} if hasattr(family, "lengths") else {}
-    return {"row_of_column": merged, "base": family.base, "theta": theta, **lengths}
+    return {"row_of_column": merged, "base": family.pooled, "theta": theta, **lengths}
 
 
 def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
@@ -86,11 +86,11 @@ def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
         fields.require(n_rows == n_columns, "theta", "has no row for each column")
         return ColumnGroups.singletons(n_columns)
     group_of = fields.whole("row_of_column", (n_columns,), most=n_rows - 1, dtype=np.int32)
-    copies = np.bincount(group_of, minlength=n_rows).astype(np.float64)
-    fields.require(copies.all(), "row_of_column", "leaves a row out")
+    group_sizes = np.bincount(group_of, minlength=n_rows).astype(np.float64)
+    fields.require(group_sizes.all(), "row_of_column", "leaves a row out")
     firsts = np.full(n_rows, n_columns)
     np.minimum.at(firsts, group_of, np.arange(n_columns))
-    return ColumnGroups(group_of, firsts, copies)
+    return ColumnGroups(group_of, firsts, group_sizes)
 
 
 def _table_reader(kind: type[TableFamily]) -> FamilyReader:
@@ -104,9 +104,11 @@ def _table_reader(kind: type[TableFamily]) -> FamilyReader:
             groups = read_groups(fields, n_columns, len(steps))
             compact = RoundedFamily(groups, levels, steps, codes)
             return compact, compact.theta(), {}
-        base = fields.reals("base", (None,), None)
-        theta = fields.reals("theta", (len(base), n_components))
-        family = kind(read_groups(fields, n_columns, len(base)), base, n_components, base.dtype)
+        pooled = fields.reals("base", (None,), None)
+        theta = fields.reals("theta", (len(pooled), n_components))
+        family = kind(
+            read_groups(fields, n_columns, len(pooled)), pooled, n_components, pooled.dtype
+        )
         if isinstance(family, MultinomialFamily):
             family.lengths = fields.whole("lengths", (None,), most=2**53)
             fields.require(len(family.lengths), "lengths", "is empty")
@@ -133,7 +135,7 @@ def _write_categorical(source: Any) -> dict[str, Any]:
     pairs = zip(source.categories_, source.bin_edges_, strict=True)
     return {
         "variables": [{"categories": values, "bin_edges": edges} for values, edges in pairs],
-        "base": source._family.base,
+        "base": source._family.pooled,
         "theta": source._theta.reshape(-1, source._family.n_components),
     }
 
@@ -150,8 +152,8 @@ def _read_categorical(fields: Fields, n_columns: int, n_components: int) -> Any:
         bin_edges.append(edges)
     fields.require(len(categories) == n_columns, "variables")
     family = CategoricalFamily(np.array([len(values) for values in categories]), n_components)
-    family.base = fields.reals("base", family.base.shape)
-    theta = fields.reals("theta", (len(family.base), n_components))
+    family.pooled = fields.reals("base", family.pooled.shape)
+    theta = fields.reals("theta", (len(family.pooled), n_components))
     fields.reserve(5 * theta.nbytes)
     return family, theta.ravel(), {"categories_": categories, "bin_edges_": bin_edges}
 
@@ -201,15 +203,15 @@ def _read_gaussian(fields: Fields, n_columns: int, n_components: int) -> Any:
 
 def _write_dirichlet(source: Any) -> dict[str, Any]:
     family = source._family
-    return {"base": family.base, "theta": source._theta.reshape(family.n_components, -1)}
+    return {"base": family.pooled, "theta": source._theta.reshape(family.n_components, -1)}
 
 
 def _read_dirichlet(fields: Fields, n_columns: int, n_components: int) -> Any:
-    base = fields.reals("base", (n_columns,))
-    fields.require((base > 0).all(), "base", "is not positive")
+    pooled = fields.reals("base", (n_columns,))
+    fields.require((pooled > 0).all(), "base", "is not positive")
     theta = fields.reals("theta", (n_components, n_columns))
     fields.reserve(3 * theta.nbytes)
-    return DirichletFamily(base, n_components), theta.ravel(), {}
+    return DirichletFamily(pooled, n_components), theta.ravel(), {}
 
 
 KINDS = {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._kernels import Team
+from .._kernels import ThreadPool
 from .._linalg import checked_csr
 from .archive import PLAIN_DTYPE
 from .fields import Fields, Tag, Unstorable, narrowed
@@ -135,7 +135,7 @@ def _read_frame(fields: Fields) -> pd.DataFrame:
 
 
 def _write_sparse(X: Any) -> dict[str, Any]:
-    X = checked_csr(X, Team())
+    X = checked_csr(X, ThreadPool())
     parts = {"row_lengths": narrowed(np.diff(X.indptr)), "indices": narrowed(X.indices)}
     return {"width": int(X.shape[1]), **parts, "values": X.values}
 
@@ -149,7 +149,7 @@ def _read_sparse(fields: Fields) -> sparse.csr_array:
     indices = fields.whole("indices", values.shape, most=width - 1, dtype=index)
     indptr = np.append(0, lengths.cumsum()).astype(index)
     X = sparse.csr_array((values, indices, indptr), shape=(len(lengths), width))
-    return checked_csr(X, Team()).unwrap()
+    return checked_csr(X, ThreadPool()).unwrap()
 
 
 def _write_type(kind: type) -> dict[str, Any]:

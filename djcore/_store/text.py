@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._linalg import offsets
+from .._linalg import indptr_from_lengths
 from ..text import NORMS, Settings, Strings, Vectorizer
 from .fields import Fields, Kind, narrowed
 
@@ -56,14 +56,14 @@ def _read(fields: Fields, model: Vectorizer) -> dict[str, Any]:
     lengths = fields.whole("term_lengths", (sum(sizes),), 1)
     terms = fields.array("terms", (int(lengths.sum()),), "u")
     fields.reserve(_TERM_BYTES * len(lengths) + 4 * len(terms))
-    strings = Strings(terms, offsets(lengths))
+    strings = Strings(terms, indptr_from_lengths(lengths))
     strings.check(sizes)
     terms.tobytes().decode(errors="surrogatepass")
     fields.require((terms[strings.offsets[:-1]] >> 6 != 0b10).all(), "terms", "cuts a character")
     idf = fields.reals("idf", lengths.shape, None) if fields.has("idf") else None
     fields.require(idf is None or (idf >= 0).all(), "idf", "is negative")
     # Building the tables now finds a repeated term.
-    return {"_reader": model._adopt(rules._asdict(), strings, sizes, idf)._reader}
+    return {"_tokenizer": model._adopt(rules._asdict(), strings, sizes, idf)._tokenizer}
 
 
 KINDS = {"vectorizer": Kind(Vectorizer, "_terms", _write, _read)}

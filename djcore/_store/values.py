@@ -26,7 +26,7 @@ from . import sources as _sources
 from . import tables as _tables
 from . import text as _text
 from .archive import Newer
-from .fields import Budget, Fields, Kind, Unstorable
+from .fields import Fields, Kind, MemoryCounter, Unstorable
 
 KINDS: dict[str, Kind] = {
     **_text.KINDS,
@@ -54,7 +54,7 @@ def _arguments(kind: type) -> dict[str, Any]:
     return {name: found[name].default for name in (_PIPELINE if kind is Pipeline else found)}
 
 
-class Writer:
+class ValueWriter:
     def __init__(self) -> None:
         self.arrays: list[Array] = []
         #: What was left out, for the caller to warn of.
@@ -77,7 +77,7 @@ class Writer:
         if isinstance(value, tuple):
             return self._tagged("tuple", {"items": list(value)}, depth)
         if kind in (set, frozenset):
-            items = sorted(value, key=lambda item: json.dumps(Writer().write(item, depth)))
+            items = sorted(value, key=lambda item: json.dumps(ValueWriter().write(item, depth)))
             return self._tagged(kind.__name__, {"items": items}, depth)
         if isinstance(value, np.ndarray | np.generic):
             return self._array(value, depth)
@@ -135,12 +135,12 @@ class Writer:
         return {**node, "fitted": self.write(kind.write(model), depth) if fitted else None}
 
 
-class Parts(Budget, Protocol):
+class ArraySource(MemoryCounter, Protocol):
     def array(self, number: int) -> Array: ...
 
 
-class Reader:
-    def __init__(self, parts: Parts) -> None:
+class ValueReader:
+    def __init__(self, parts: ArraySource) -> None:
         self._parts = parts
 
     def read(self, node: Any, depth: int = 0) -> Any:

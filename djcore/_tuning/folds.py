@@ -32,7 +32,7 @@ def _own(dataset: Dataset, labels: Labels, n_folds: int, rng: np.random.Generato
     return [rows[fold[leader] == k] for k in range(min(n_folds, len(dealt)))]
 
 
-def folds(
+def make_folds(
     cv: Any, dataset: Dataset, labels: Labels, groups: Any, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:
     """The training and the held-out rows of each fold that can be fitted and scored."""

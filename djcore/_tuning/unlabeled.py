@@ -48,8 +48,8 @@ class _Teacher:
     """EM with one density a class, over the classes that have a labelled row."""
 
     def __init__(self, objective: Objective, alphas: list[float]) -> None:
-        self._objective, self._alphas, self._team = objective, alphas, objective.team
-        block = objective.blocks.whole
+        self._objective, self._alphas, self._pool = objective, alphas, objective.pool
+        block = objective.shards.whole
         assert block is not None
         self._block, targets = block, block.targets
         self.weights = targets.weights
@@ -59,16 +59,18 @@ class _Teacher:
         self.codes = np.searchsorted(self.present, targets.classes)
         self._weights = targets.weights[self.rows] / targets.weights[self.rows].sum()
         # The components of an absent class repeat another's density, which is never read.
-        owners = np.repeat(np.arange(len(targets.edges) - 1), np.diff(targets.edges))
+        owners = np.repeat(
+            np.arange(len(targets.component_offsets) - 1), np.diff(targets.component_offsets)
+        )
         self._owners = np.searchsorted(self.present, owners).clip(max=len(self.present) - 1)
 
     def softmax(self, scores: Array) -> Array:
-        return passes.softmax(scores, self._team)
+        return passes.softmax(scores, self._pool)
 
     def shares(self, anchor: Array) -> Array:
         """The classes' shares of the unlabelled rows, by the supervised classifier."""
         p = self.softmax(_SHARPNESS * anchor[self.rows])
-        return passes.column_sums(p, self._weights.astype(p.dtype), self._team) + 1e-9
+        return passes.column_sums(p, self._weights.astype(p.dtype), self._pool) + 1e-9
 
     def blend(self, anchor: Array, density: Array, share: float, wanted: Array) -> Array:
         """Scores whose softmax gives the classes the `wanted` shares of the unlabelled rows."""
@@ -88,13 +90,15 @@ class _Teacher:
         R += (_POOLED * weights / weights.sum())[:, None]
         R *= weights.sum() / R.shape[1]
         R = np.ascontiguousarray(R[:, self._owners], objective.dtype)
-        base = objective.points(np.zeros(objective.size, objective.dtype))
+        base = objective.term_params(np.zeros(objective.size, objective.dtype))
         sums = zip(
-            objective.terms, block.statistics(self._team, base, R), self._alphas, strict=True
+            objective.terms, block.statistics(self._pool, base, R), self._alphas, strict=True
         )
-        parts = [term.family.maximize(own, alpha, self._team) for term, own, alpha in sums]
-        points = objective.points(objective.join(parts, np.zeros(R.shape[1])))
-        return block.scores(self._team, points)[:, block.targets.edges[self.present]]
+        parts = [term.family.maximize(own, alpha, self._pool) for term, own, alpha in sums]
+        term_params = objective.term_params(objective.join(parts, np.zeros(R.shape[1])))
+        return block.scores(self._pool, term_params)[
+            :, block.targets.component_offsets[self.present]
+        ]
 
     def run(self, anchor: Array, train: Array, wanted: Array, parts: int = 1) -> Array:
         """The density's scores. Labelled rows outside `train` take no part.
@@ -124,7 +128,7 @@ class _Teacher:
 
     def widen(self, p: Array) -> Array:
         """Probabilities with a column for every class."""
-        wide = np.zeros((len(p), len(self._block.targets.edges) - 1), p.dtype)
+        wide = np.zeros((len(p), len(self._block.targets.component_offsets) - 1), p.dtype)
         wide[:, self.present] = p
         return wide
 

@@ -3,7 +3,7 @@
 docs/cli.md has the rules, and an example.
 """
 
-from ._budget import Budget
+from ._budget import MemoryBudget
 from ._choosing import choose
 from ._cluster import on_cluster
 from ._corpus import Corpus, gathered

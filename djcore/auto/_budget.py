@@ -33,7 +33,7 @@ class NoRoomForTerms(DataError):
     pass
 
 
-class Budget:
+class MemoryBudget:
     def __init__(self, memory: Any) -> None:
         self.memory = memory_limit(memory)
         self.spare = max(self.memory - BASE, self.memory // 4)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Team
+from .._kernels import ThreadPool
 from .._shards import Batch, Shards, add
 from ..io import Data, File, Plan, _apart
-from ._budget import Budget
+from ._budget import MemoryBudget
 from ._corpus import BATCH_ROWS, Corpus, Preparation
-from ._survey import Survey, key_stream
+from ._survey import ReservoirSample, key_stream
 
 
 @contextlib.contextmanager
@@ -33,7 +33,10 @@ def on_cluster(
         from .._shards import ClusterShards, Session
     except ImportError:
         raise ImportError("--scheduler needs Dask: pip install 'djcore[dask]'.") from None
-    budget, files = Budget(options.get("max_memory")), [File(p, os.path.abspath(p)) for p in paths]
+    budget, files = (
+        MemoryBudget(options.get("max_memory")),
+        [File(p, os.path.abspath(p)) for p in paths],
+    )
     with Client(address, set_as_default=False) as client, Session(client) as session:
         [plan] = ClusterShards.of(session, [files]).each(_plan, options | {"temp_dir": None})
         runs: Shards[Any] = ClusterShards.of(session, plan.runs)
@@ -50,7 +53,7 @@ def on_cluster(
 
 
 class _OnCluster(Corpus):
-    def __init__(self, runs: Shards[list[Data]], survey: Survey, place: str) -> None:
+    def __init__(self, runs: Shards[list[Data]], survey: ReservoirSample, place: str) -> None:
         self._runs, self.survey, self.place = runs, survey, place
 
     def shards(self, preparation: Preparation) -> Shards[Batch]:
@@ -68,47 +71,47 @@ class _OnCluster(Corpus):
         return self._places.select([k]).each(_where, int(row - self._ends[k]))[0]
 
 
-def _plan(files: list[File], team: Team, options: dict[str, Any]) -> Plan:
+def _plan(files: list[File], pool: ThreadPool, options: dict[str, Any]) -> Plan:
     return _apart.plan(files, options)
 
 
-def _chunks(run: list[File], team: Team, plan: Plan) -> list[Any]:
+def _chunks(run: list[File], pool: ThreadPool, plan: Plan) -> list[Any]:
     return list(_apart.chunks_of(run, plan))
 
 
-def _span(chunks: list[Any], team: Team, plan: Plan) -> tuple[int, int]:
+def _span(chunks: list[Any], pool: ThreadPool, plan: Plan) -> tuple[int, int]:
     return _apart.span(chunks, plan)
 
 
-def _read(run: list[Any], team: Team, plan: Plan, n_bytes: int) -> list[Data]:
+def _read(run: list[Any], pool: ThreadPool, plan: Plan, n_bytes: int) -> list[Data]:
     chunks = run if plan.is_svmlight else _apart.chunks_of(run, plan)
     return [replace(d, ids=None) for d in _apart.converted(chunks, plan, BATCH_ROWS, n_bytes)]
 
 
-def _survey(item: tuple[list[Data], int], team: Team, seed: int, *args: Any) -> Any:
+def _survey(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:
     batches, rng = item[0], key_stream(seed, item[1])
-    return add(None, *(Survey.of(data, rng, *args) for data in batches))
+    return add(None, *(ReservoirSample.of(data, rng, *args) for data in batches))
 
 
-def _recut(batches: list[Data], team: Team, preparation: Preparation) -> list[Data]:
+def _recut(batches: list[Data], pool: ThreadPool, preparation: Preparation) -> list[Data]:
     return list(preparation.shards(batches))
 
 
-def _sizes(parts: list[Data], team: Team) -> list[int]:
+def _sizes(parts: list[Data], pool: ThreadPool) -> list[int]:
     return list(map(len, parts))
 
 
-def _part(parts: list[Data], team: Team, position: int) -> Data:
+def _part(parts: list[Data], pool: ThreadPool, position: int) -> Data:
     return parts[position]
 
 
-def _places(data: Data, team: Team) -> Data:
+def _places(data: Data, pool: ThreadPool) -> Data:
     return replace(data, X=None, y=None)
 
 
-def _batch(data: Data, team: Team, preparation: Preparation) -> Batch:
+def _batch(data: Data, pool: ThreadPool, preparation: Preparation) -> Batch:
     return preparation.batch(data)
 
 
-def _where(data: Data, team: Team, row: int) -> str:
+def _where(data: Data, pool: ThreadPool, row: int) -> str:
     return data.where(row)

@@ -14,11 +14,11 @@ import numpy as np
 from .._shards import Batch, Disk, Shards
 from ..io import Data, drained, joined, sized_batches
 from ..text import Vectorizer
-from ._budget import Budget, work
+from ._budget import MemoryBudget, work
 from ._fitting import targets
 from ._model import Model
 from ._splits import marked
-from ._survey import Survey, key_stream
+from ._survey import ReservoirSample, key_stream
 
 BATCH_ROWS = 50_000
 
@@ -69,11 +69,11 @@ class Corpus(ABC):
     """Rows that are not in this process's memory: all that `fit_corpus` needs of their keeper.
 
     A keeper reads the files in batches that share one schema. It supplies `survey`, the sum of
-    `Survey.of(batch, rng, budget.sample, all_splits)` over them, and `shards`. The model is
+    `ReservoirSample.of(batch, rng, budget.sample, all_splits)` over them, and `shards`. The model is
     chosen and tuned here, on the survey's sample.
     """
 
-    survey: Survey
+    survey: ReservoirSample
     #: For the user, after "The rows are kept".
     place: str
 
@@ -90,7 +90,9 @@ class Corpus(ABC):
 
 
 class _OnDisk(Corpus):
-    def __init__(self, disk: Disk, batches: Iterable[Data], survey: Callable[..., Survey]) -> None:
+    def __init__(
+        self, disk: Disk, batches: Iterable[Data], survey: Callable[..., ReservoirSample]
+    ) -> None:
         self._disk, self.place = disk, f"in {disk.folder}, since a fit to them would pass --memory"
         self._waiting: list[Any] = []
         self._places: list[tuple[int, Any]] = []
@@ -132,7 +134,7 @@ def gathered(
     `options` are those of `read`, and `vectorizer` that of `choose`. `refusal` is why the rows
     may not go onto the disk.
     """
-    budget = Budget(options.get("max_memory"))
+    budget = MemoryBudget(options.get("max_memory"))
     batches = sized_batches(paths, options, BATCH_ROWS, budget.batch)
     held: list[Data] = []
     needed, classes, vectorizers = 0, set[str | None](), [Vectorizer(**vectorizer)]
@@ -151,8 +153,8 @@ def gathered(
 
     rng = key_stream(seed)
 
-    def survey(batch: Data) -> Survey:
-        return Survey.of(batch, rng, budget.sample, all_splits)
+    def survey(batch: Data) -> ReservoirSample:
+        return ReservoirSample.of(batch, rng, budget.sample, all_splits)
 
     with Disk(budget.shards, threads, options.get("temp_dir")) as disk:
         yield _OnDisk(disk, chain(drained(held), batches), survey)

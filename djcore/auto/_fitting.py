@@ -13,8 +13,8 @@ from sklearn.base import clone, is_classifier
 
 from .._data import as_dataset, read_labels
 from .._errors import counted
-from .._kernels import Array, Team
-from .._tuning import folds
+from .._kernels import Array, ThreadPool
+from .._tuning import make_folds
 from ..io import Data
 from ..models import JointDensityClassifier, LogLinearClassifier, Mixture
 from ._choosing import UNLABELED
@@ -108,8 +108,8 @@ def _take(X: Any, rows: Array) -> Any:
 
 def _hold_out(model: Model, X: Any, y: Array, tuned: bool, end: float) -> None:
     labels = read_labels(y, len(y), None, None, UNLABELED)
-    with Team(1) as team:
-        splits = folds(None, as_dataset(X, team), labels, None, np.random.default_rng(0))
+    with ThreadPool(1) as pool:
+        splits = make_folds(None, as_dataset(X, pool), labels, None, np.random.default_rng(0))
     if not splits:
         return
     train, held = splits[0]

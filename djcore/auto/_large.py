@@ -15,11 +15,11 @@ from .._settings import is_auto
 from ..io import Data, n_bytes
 from ..models import SEARCHED
 from ..text import Vectorizer
-from ._budget import Budget, NoRoomForTerms, n_components, text_sources, vectorizers, work
+from ._budget import MemoryBudget, NoRoomForTerms, n_components, text_sources, vectorizers, work
 from ._corpus import Corpus, Preparation
 from ._fitting import components_a_class, fit, fit_once, n_grams
 from ._model import Model, placed
-from ._survey import Survey
+from ._survey import ReservoirSample
 
 _ONLY_WORDS = "A model of n-grams would pass --memory, so only words are used."
 
@@ -36,7 +36,7 @@ def fit_corpus(
     max_memory: int | str | None = None,
 ) -> Model:
     """As `fit`, for a `Model` that `choose` gave for `corpus.survey.sample()`."""
-    budget, survey, given = Budget(max_memory), corpus.survey, model.estimator
+    budget, survey, given = MemoryBudget(max_memory), corpus.survey, model.estimator
     files = survey.sample(0)
     budget.most_columns(model, files, survey.labels)
     tuned, calibration = isinstance(given, models.JointDensityClassifierCV), None
@@ -76,7 +76,7 @@ def fit_corpus(
         model.held_out_accuracy = calibration = None
 
 
-def fit_within(model: Model, data: Data, budget: Budget, **how: Any) -> Model:
+def fit_within(model: Model, data: Data, budget: MemoryBudget, **how: Any) -> Model:
     """As `fit`, but a model that the budget has no room for is refused, or not tried in tuning."""
     labels = set(() if data.y is None else data.y.tolist())
     try:
@@ -93,7 +93,11 @@ def fit_within(model: Model, data: Data, budget: Budget, **how: Any) -> Model:
 
 
 def _tune(
-    model: Model, survey: Survey, budget: Budget, seconds: float | None, verbose: bool
+    model: Model,
+    survey: ReservoirSample,
+    budget: MemoryBudget,
+    seconds: float | None,
+    verbose: bool,
 ) -> Calibration | None:
     """Put an estimator that needs no tuning in the place of the model's."""
     given, sample = model.estimator, survey.sample()

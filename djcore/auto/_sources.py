@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import as_dataset
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from ..io import Data
 from ..sequences import _NAMED, encode
 from ..sources import Categorical, Gaussian, Multinomial, Source, Text, infer_sources
@@ -101,10 +101,10 @@ def for_columns(data: Data, text: dict[str, Any], n_classes: int, many: bool) ->
 
 def _inferred(X: Any, n_rows: int, alone: bool = True) -> list[Source]:
     """As `infer` on that many rows like these."""
-    with Team() as team:
+    with ThreadPool() as pool:
         # Whole weights add up exactly, and the rules have thresholds.
         weights = np.diff(n_rows * np.arange(len(X) + 1) // len(X)).astype(np.float64)
-        return infer_sources(as_dataset(X, team), weights, alone=alone)
+        return infer_sources(as_dataset(X, pool), weights, alone=alone)
 
 
 def _for_wide(X: Any, n_all: int) -> Choice:

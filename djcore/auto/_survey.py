@@ -27,7 +27,7 @@ def key_stream(seed: int, part: int = 0) -> np.random.Generator:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ReservoirSample:
     """Make one of each batch, wherever it is, and add them in the rows' order.
 
     Each row draws a key, and the sample is the rows with the least keys. It also has a row of
@@ -62,7 +62,7 @@ class Survey:
             capacity, is_split, len(batch), len(data), labels, *held, batch._files, batch._notes
         )
 
-    def __add__(self, other: Survey) -> Survey:
+    def __add__(self, other: ReservoirSample) -> ReservoirSample:
         read = replace(
             other if other.is_split and not self.is_split else self,
             n_read=self.n_read + other.n_read,

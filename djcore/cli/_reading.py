@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 _CELLS = 5_000_000
 
 
-class _Reading(click.Option):
+class _ReadingOption(click.Option):
     pass
 
 
-def _flag(*names: str, **settings: Any) -> _Reading:
-    return _Reading(names, **settings)
+def _flag(*names: str, **settings: Any) -> _ReadingOption:
+    return _ReadingOption(names, **settings)
 
 
 def _flags() -> list[click.Parameter]:
@@ -70,13 +70,13 @@ class ReadingCommand(click.Command):
         self.params += _flags()
 
     def invoke(self, ctx: click.Context) -> Any:
-        names = [str(param.name) for param in self.params if isinstance(param, _Reading)]
+        names = [str(param.name) for param in self.params if isinstance(param, _ReadingOption)]
         ctx.params["reading"] = {name: ctx.params.pop(name) for name in names}
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, wanted in (("Options", False), ("Reading", True)):
-            params = (p for p in self.get_params(ctx) if isinstance(p, _Reading) == wanted)
+            params = (p for p in self.get_params(ctx) if isinstance(p, _ReadingOption) == wanted)
             with formatter.section(title):
                 options = (p for p in params if isinstance(p, click.Option))
                 formatter.write_dl(list(filter(None, (p.get_help_record(ctx) for p in options))))

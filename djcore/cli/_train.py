@@ -266,7 +266,7 @@ def _fit(
     how: dict[str, Any],
 ) -> list[str]:
     """Returns what to say of the accuracy."""
-    from ..auto import Budget, fit, fit_corpus, fit_within
+    from ..auto import MemoryBudget, fit, fit_corpus, fit_within
     from ..io import Data
 
     keep_C = flags["C"] is not None or "C" in flags["settings"]
@@ -275,7 +275,7 @@ def _fit(
     if not isinstance(rows, Data):
         fit_corpus(model, rows, **how, max_memory=max_memory)
     elif max_memory is not None:
-        fit_within(model, rows, Budget(max_memory), **how)
+        fit_within(model, rows, MemoryBudget(max_memory), **how)
     else:
         fit(model, rows, **how)
     if model.held_out_accuracy is not None:

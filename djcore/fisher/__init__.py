@@ -10,7 +10,7 @@ from ._features import FisherFeatures
 from ._functions import fisher_kernel, fisher_scores
 from ._information import FeatureMap
 from ._logistic import KernelLogisticRegression
-from ._machine import Kernel, Rule
+from ._machine import Kernel, KernelExpansion
 from ._proteins import ProteinMap, of_proteins
 from ._rows import count_rows, indexable, take_rows
 

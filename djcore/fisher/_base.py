@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from ..models import Threaded
 from ._densities import unfrozen
 from ._information import FeatureMap, check_settings, feature_map
@@ -75,7 +75,7 @@ class OnDensities(Threaded):
             self._groups(np.ravel(y), weights)
 
     def _fit_maps(
-        self, X: Any, y: Any, weights: Array | None, reference: Any, team: Team
+        self, X: Any, y: Any, weights: Array | None, reference: Any, pool: ThreadPool
     ) -> dict[str, Any]:
         """The attributes that come of the densities."""
         check_settings(self.information, self.target)
@@ -102,10 +102,12 @@ class OnDensities(Threaded):
                 )
                 for rows in self._groups(y, weights)
             ]
-        return self._maps_of(models, X, reference, team)
+        return self._maps_of(models, X, reference, pool)
 
-    def _maps_of(self, models: list[Any], X: Any, reference: Any, team: Team) -> dict[str, Any]:
-        maps = [feature_map(m, self.information, self.target, reference, team, X) for m in models]
+    def _maps_of(
+        self, models: list[Any], X: Any, reference: Any, pool: ThreadPool
+    ) -> dict[str, Any]:
+        maps = [feature_map(m, self.information, self.target, reference, pool, X) for m in models]
         names = ("n_features_in_", "feature_names_in_")
         return {
             "_maps": maps,
@@ -121,13 +123,13 @@ class OnDensities(Threaded):
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted)
 
-    def _vectors(self, X: Any, team: Team) -> Vectors:
+    def _vectors(self, X: Any, pool: ThreadPool) -> Vectors:
         check_is_fitted(self)
-        return joined(self._maps, indexable(X), team)
+        return joined(self._maps, indexable(X), pool)
 
 
-def joined(maps: list[FeatureMap], X: Any, team: Team) -> Vectors:
-    return Vectors(part for features in maps for part in features(X, team).parts)
+def joined(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> Vectors:
+    return Vectors(part for features in maps for part in features(X, pool).parts)
 
 
 def is_classifier_model(model: Any) -> bool:

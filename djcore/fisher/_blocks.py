@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from .._kernels import Team
+from .._kernels import ThreadPool
 from .._shards import Batch, Shards, refuse_dask
 from ..models import JointDensityClassifier, JointDensityClassifierCV, Mixture
 from ._base import OnDensities
@@ -17,7 +17,7 @@ from ._rows import count_rows, indexable, take_rows
 
 
 def fitted_models(
-    owner: OnDensities, X: Any, y: Any, sample_weight: Any, team: Team
+    owner: OnDensities, X: Any, y: Any, sample_weight: Any, pool: ThreadPool
 ) -> tuple[list[Any], Shards[Batch]]:
     """The densities, and the blocks that have rows."""
     from .._shards import dask_batches
@@ -27,7 +27,7 @@ def fitted_models(
         unfrozen(model), JointDensityClassifier | Mixture
     ):
         refuse_dask(X)
-    shards = dask_batches(X, y, sample_weight, team)
+    shards = dask_batches(X, y, sample_weight, pool)
     if not (filled := np.flatnonzero(shards.each(_count)).tolist()):
         raise ValueError("X has 0 samples, while a minimum of 1 is required.")
     shards, labels = shards.select(filled), None
@@ -43,20 +43,20 @@ def fitted_models(
     return models, shards
 
 
-def first_row(batch: Batch, team: Team) -> Any:
+def first_row(batch: Batch, pool: ThreadPool) -> Any:
     return take_rows(indexable(batch.X), np.arange(1))
 
 
-def _count(batch: Batch, team: Team) -> int:
+def _count(batch: Batch, pool: ThreadPool) -> int:
     return count_rows(batch.X)
 
 
-def _labels(batch: Batch, team: Team) -> Any:
+def _labels(batch: Batch, pool: ThreadPool) -> Any:
     y, weights = np.ravel(batch.y), 1 if batch.sample_weight is None else batch.sample_weight
     return np.unique(y[np.broadcast_to(np.asarray(weights) > 0, y.shape)])
 
 
-def _only(batch: Batch, team: Team, label: Any) -> Batch:
+def _only(batch: Batch, pool: ThreadPool, label: Any) -> Batch:
     rows, weights = np.flatnonzero(np.ravel(batch.y) == label), batch.sample_weight
     weights = np.asarray(weights)[rows] if np.ndim(weights) else weights
     return Batch(take_rows(indexable(batch.X), rows), None, weights)

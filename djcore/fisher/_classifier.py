@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import Labels, read_labels, row_weights
-from .._kernels import Array, Team
-from .._linalg import DensePart, Tally
+from .._kernels import Array, ThreadPool
+from .._linalg import LazyDense, QuantileSketch
 from .._settings import check_choice, check_number, check_switch, is_auto
 from ._base import OnDensities, joined, wants_sparse
 from ._blend import Blend, fit_blend, training_scores
 from ._densities import unfrozen
-from ._machine import Kernel, Machine, Rule
+from ._machine import Kernel, KernelExpansion, Machine
 from ._proteins import ProteinMap, of_proteins
 from ._rows import count_rows, indexable, take_rows
 from ._vectors import Vectors
@@ -67,7 +67,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     odds_weight_ : float
     """
 
-    _rule: Rule
+    _rule: KernelExpansion
     _normalize: bool
     _blend: Blend | None
     #: The training rows that prediction needs, and their vectors.
@@ -124,8 +124,8 @@ class FisherKernelClassifier(Machine, OnDensities):
         labelled = labels.codes >= 0
         labels = Labels(labels.classes, labels.codes * labelled, labels.weights * labelled)
         weights = None if sample_weight is None else row_weights(sample_weight, n_rows)
-        with self._team() as team:
-            fitted = self._fit_maps(X, y, weights, reference, team)
+        with self._thread_pool() as pool:
+            fitted = self._fit_maps(X, y, weights, reference, pool)
             models = fitted["models_"]
             usual_map = (self.information, fitted["information_"], self.target)
             if usual_map == ("auto", "complete", "density") and of_proteins(models[0]):
@@ -133,13 +133,13 @@ class FisherKernelClassifier(Machine, OnDensities):
             modelled, odds_weight = self._odds(models, labels)
             usual = wants_sparse(X, models) or hasattr(models[0], "log_odds")
             unit = check_switch("normalize", self.normalize, usual)
-            vectors = self._prepared(joined(fitted["_maps"], X, team), models, unit, team)
-            gamma = self._gamma(vectors, labels, team)
+            vectors = self._prepared(joined(fitted["_maps"], X, pool), models, unit, pool)
+            gamma = self._gamma(vectors, labels, pool)
             if is_auto(self.gamma) and self.kernel == "linear" and wants_sparse(X, models):
                 gamma *= _SPARSE_DIAGONAL
             kernel = Kernel(self.kernel, gamma, self.degree)
             costly = labels._replace(weights=labels.weights * (_BLENDED_C if odds_weight else 1))
-            fitted.update(self._solve(vectors, kernel, costly, True, team))
+            fitted.update(self._solve(vectors, kernel, costly, True, pool))
             fitted["_blend"] = None
             if odds_weight:
                 scores = training_scores(fitted["dual_coef_"][0], self.C * costly.weights, labels)
@@ -174,35 +174,37 @@ class FisherKernelClassifier(Machine, OnDensities):
             )
         return 0, 0.0
 
-    def _prepared(self, vectors: Vectors, models: list[Any], unit: bool, team: Team) -> Vectors:
+    def _prepared(
+        self, vectors: Vectors, models: list[Any], unit: bool, pool: ThreadPool
+    ) -> Vectors:
         if not _of_sequences(models) or 8 * len(vectors) * vectors.shape[1] > self.memory * 2**20:
-            return vectors.normalized(team) if unit else vectors
+            return vectors.normalized(pool) if unit else vectors
         # Each reading of these scores would take another forward-backward pass, so they are kept.
-        blocks = [Vectors([part]).dense(team) for part in vectors.parts]
-        kept = Vectors(map(DensePart.of, blocks))
+        blocks = [Vectors([part]).dense(pool) for part in vectors.parts]
+        kept = Vectors(map(LazyDense.of, blocks))
         if unit:
-            squares = kept.squared_norms(team)
+            squares = kept.squared_norms(pool)
             for block in blocks:
                 block /= np.sqrt(np.where(squares > 0, squares, 1))[:, None]
         return kept
 
-    def _gamma(self, vectors: Vectors, labels: Labels, team: Team) -> float:
+    def _gamma(self, vectors: Vectors, labels: Labels, pool: ThreadPool) -> float:
         if not is_auto(self.gamma):
             return float(self.gamma)
-        squares = vectors.squared_norms(team)
+        squares = vectors.squared_norms(pool)
         # One row far out would otherwise shrink all the others to nothing.
-        usual = Tally(squares, labels.weights).quantiles(np.array([0.9]))[0]
+        usual = QuantileSketch(squares, labels.weights).quantiles(np.array([0.9]))[0]
         mean = np.average(np.minimum(squares, 30 * usual or np.inf), weights=labels.weights)
         return float(1 / mean) if mean > 0 else 1
 
-    def _vectors(self, X: Any, team: Team) -> Vectors:
-        vectors = super()._vectors(X, team)
-        return self._prepared(vectors, self.models_, self._normalize, team)
+    def _vectors(self, X: Any, pool: ThreadPool) -> Vectors:
+        vectors = super()._vectors(X, pool)
+        return self._prepared(vectors, self.models_, self._normalize, pool)
 
     def _revive(self) -> None:
-        with self._team() as team:
+        with self._thread_pool() as pool:
             rows = self._support_rows
-            self._support = None if rows is None else self._vectors(rows, team)
+            self._support = None if rows is None else self._vectors(rows, pool)
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in super().__getstate__().items() if k != "_support"}
@@ -212,9 +214,9 @@ class FisherKernelClassifier(Machine, OnDensities):
         if "_support_rows" in state:
             self._revive()
 
-    def _scores(self, X: Any, team: Team) -> Array:
-        vectors = self._vectors(X := indexable(X), team)
-        scores, blend = self._rule.scores(vectors, self._support, team), self._blend
+    def _scores(self, X: Any, pool: ThreadPool) -> Array:
+        vectors = self._vectors(X := indexable(X), pool)
+        scores, blend = self._rule.scores(vectors, self._support, pool), self._blend
         if blend is None:
             return scores
         log_odds = np.asarray(self.models_[0].log_odds(X))[:, None]

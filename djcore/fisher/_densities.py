@@ -12,8 +12,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._families import whitening
-from .._kernels import Array, Team
-from .._linalg import DensePart, Part, SparsePart, checked_csr, runs
+from .._kernels import Array, ThreadPool
+from .._linalg import LazyDense, LazyMatrix, SparseMinusRankOne, checked_csr, fixed_slices
 from ..models import HMM, Mixture, ProfileHMM
 from ._rows import count_rows, is_sets, take_rows
 from ._vectors import Vectors, inverse_root
@@ -23,7 +23,7 @@ _AT_ONCE = 1 << 25
 _SET_ENTRIES = 1 << 19
 
 
-class Density(ABC):
+class ScoreFunction(ABC):
     #: Whether `scores` can whiten, and `diagonal` is known.
     has_information = True
 
@@ -31,7 +31,7 @@ class Density(ABC):
         self.model = model
 
     @abstractmethod
-    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors: ...
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors: ...
 
     def diagonal(self) -> Array:
         return np.asarray(self.model._information_diagonal())
@@ -45,16 +45,16 @@ class Density(ABC):
         return drawn[0] if isinstance(drawn, tuple) else drawn
 
 
-class _Sources(Density):
+class _MixtureScores(ScoreFunction):
     """`Mixture` and the classifiers."""
 
-    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors:
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors:
         if not is_sets(X):
-            return Vectors(self.model._score_parts(X, team, odds=odds, whitened=whitened))
+            return Vectors(self.model._score_parts(X, pool, odds=odds, whitened=whitened))
         sets, summed = list(X), self.model._summing(whitened=whitened)
 
         def mean(task: tuple[int, slice]) -> Array:
-            rows, alone = sets[task[0]], Team()
+            rows, alone = sets[task[0]], ThreadPool()
             if not odds and (total := summed(rows[task[1]])) is not None:
                 return total / len(rows)
             vectors = self.scores(rows[task[1]], alone, odds=odds, whitened=whitened)
@@ -64,37 +64,43 @@ class _Sources(Density):
 
         # Pieces let a single large set use every thread.
         step = max(_SET_ENTRIES // (self.model.n_features_in_ + len(self.model.weights_)), 256)
-        tasks = [(k, piece) for k, rows in enumerate(sets) for piece in runs(len(rows), step)]
+        tasks = [
+            (k, piece) for k, rows in enumerate(sets) for piece in fixed_slices(len(rows), step)
+        ]
         means = np.zeros((len(sets), len(self.diagonal())))
-        for batch in runs(len(tasks), 256):
-            for (k, _), part in zip(tasks[batch], team.map(mean, tasks[batch]), strict=True):
+        for batch in fixed_slices(len(tasks), 256):
+            for (k, _), part in zip(tasks[batch], pool.map(mean, tasks[batch]), strict=True):
                 means[k] += part
-        return Vectors([DensePart.of(means)])
+        return Vectors([LazyDense.of(means)])
 
     def log_odds(self, X: Any) -> Array:
         if not is_sets(X):
             return super().log_odds(X)
-        return np.array([Density.log_odds(self, rows).mean() if len(rows) else 0 for rows in X])
+        return np.array(
+            [ScoreFunction.log_odds(self, rows).mean() if len(rows) else 0 for rows in X]
+        )
 
 
-class _Sequences(Density):
-    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors:
+class _SequenceScores(ScoreFunction):
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors:
         if odds and not hasattr(self.model, "log_odds"):
             raise ValueError('target="log_odds" needs a model with two classes, or a ProfileHMM.')
         width = len(self.model.parameters_)
         if isinstance(X, str) or count_rows(X) * width <= _AT_ONCE:
-            return Vectors([DensePart.of(self.model._score_rows(X, team, whitened=whitened))])
+            return Vectors([LazyDense.of(self.model._score_rows(X, pool, whitened=whitened))])
         # Scoring them all names a bad sequence by its place among them all.
         everything = np.arange(len(self.model.score_samples(X)))
         sequences = take_rows(X, everything)
 
         def filler(rows: Array, out: Array) -> None:
-            out[:] = self.model._score_rows(take_rows(sequences, rows), Team(), whitened=whitened)
+            out[:] = self.model._score_rows(
+                take_rows(sequences, rows), ThreadPool(), whitened=whitened
+            )
 
-        return Vectors([DensePart(filler, everything, width)])
+        return Vectors([LazyDense(filler, everything, width)])
 
 
-class _Own(Density):
+class _UserScores(ScoreFunction):
     """A user's model, by the protocol in docs/fisher.md."""
 
     def __init__(self, model: Any) -> None:
@@ -131,7 +137,7 @@ class _Own(Density):
         information = self._information()
         return information if information.ndim == 1 else information.diagonal()
 
-    def scores(self, X: Any, team: Team, *, odds: bool, whitened: bool) -> Vectors:
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors:
         if odds:
             raise ValueError('target="log_odds" needs one of djcore\'s models.')
         U = self._gradients(X)
@@ -141,10 +147,10 @@ class _Own(Density):
                 f"The model's scores must have a row for each of X's {count_rows(X)}, and a "
                 f"column for each parameter; got shape {U.shape}."
             )
-        matrix = checked_csr(U.copy(), team) if sparse.issparse(U) else None
+        matrix = checked_csr(U.copy(), pool) if sparse.issparse(U) else None
         if not np.isfinite(U if matrix is None else matrix.values).all():
             raise ValueError("The model's scores hold NaN or infinity.")
-        part: Part = DensePart.of(U) if matrix is None else SparsePart.of(matrix)
+        part: LazyMatrix = LazyDense.of(U) if matrix is None else SparseMinusRankOne.of(matrix)
         vectors = Vectors([part])
         if not whitened:
             return vectors
@@ -174,9 +180,9 @@ def converted(model: Any) -> Any:
     return model
 
 
-def density_of(model: Any, *, warn: bool = False) -> Density:
+def density_of(model: Any, *, warn: bool = False) -> ScoreFunction:
     model = converted(model)
-    for hook, kind in (("_score_parts", _Sources), ("_score_rows", _Sequences)):
+    for hook, kind in (("_score_parts", _MixtureScores), ("_score_rows", _SequenceScores)):
         if hasattr(model, hook):
             check_is_fitted(model)
             if warn and getattr(model, "generative_weight_", None) == 0:
@@ -188,7 +194,7 @@ def density_of(model: Any, *, warn: bool = False) -> Density:
             return kind(model)
     by_differences = ("parameters_", "with_parameters", "score_samples")
     if hasattr(model, "score_gradients") or all(hasattr(model, name) for name in by_differences):
-        return _Own(model)
+        return _UserScores(model)
     raise TypeError(
         f"{type(model).__name__} is not a fitted density. Use Mixture, JointDensityClassifier, "
         "HMM or ProfileHMM, or give your model a method score_gradients(X)."

@@ -8,16 +8,16 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._data import row_weights
-from .._kernels import Team
-from .._linalg import Tree
+from .._kernels import ThreadPool
+from .._linalg import HuffmanTree
 from .._settings import check_number, is_auto
-from .._shards import Batch, Shards, alone, is_dask
+from .._shards import Batch, Shards, is_dask, single_shard
 from ..models import blockwise
 from . import _blocks
 from ._base import OnDensities, is_classifier_model, joined, wants_sparse
 from ._information import FeatureMap, check_settings
 from ._rows import count_rows, indexable, is_sets
-from ._sparse import EXACT, Writer, normalize, trees_for
+from ._sparse import EXACT, SparseFeatureWriter, normalize, trees_for
 from ._vectors import Vectors
 
 _MOST_DENSE = 1 << 23
@@ -57,7 +57,7 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
     min_posterior_ : float
     """
 
-    _trees: list[Tree | None] | None
+    _trees: list[HuffmanTree | None] | None
     min_posterior_: float
     models_: list[Any]
 
@@ -95,10 +95,10 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         if self.power is not None:
             check_number("power", self.power, "(0, inf)")
         check_number("min_posterior", self.min_posterior, "[0, 1]", auto=True)
-        with self._team() as team:
-            fitted, shards = self._densities(X, y, sample_weight, reference, team)
+        with self._thread_pool() as pool:
+            fitted, shards = self._densities(X, y, sample_weight, reference, pool)
             row = shards.select([0]).each(_blocks.first_row)[0]
-            first = joined(fitted["_maps"], row, team)
+            first = joined(fitted["_maps"], row, pool)
             trees = trees_for(first) if wants_sparse(row, fitted["models_"]) else None
             least = EXACT if is_auto(self.min_posterior) else float(self.min_posterior)
             if trees and is_auto(self.min_posterior):
@@ -113,16 +113,16 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         return self
 
     def _densities(
-        self, X: Any, y: Any, sample_weight: Any, reference: Any, team: Team
+        self, X: Any, y: Any, sample_weight: Any, reference: Any, pool: ThreadPool
     ) -> tuple[dict[str, Any], Shards[Batch]]:
         """The attributes that come of the densities, and the rows."""
         if is_dask(X):
             check_settings(self.information, self.target)
-            models, shards = _blocks.fitted_models(self, X, y, sample_weight, team)
-            return self._maps_of(models, None, reference, team), shards
+            models, shards = _blocks.fitted_models(self, X, y, sample_weight, pool)
+            return self._maps_of(models, None, reference, pool), shards
         X = indexable(X)
         weights = None if sample_weight is None else row_weights(sample_weight, count_rows(X))
-        return self._fit_maps(X, y, weights, reference, team), alone(Batch(X), team)
+        return self._fit_maps(X, y, weights, reference, pool), single_shard(Batch(X), pool)
 
     def _no_features(self, rows: Any) -> Any:
         shape, dtype = (0, self._n_features_out), _precision(rows)
@@ -134,8 +134,8 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
     @blockwise(_no_features)
     def transform(self, X: Any) -> Any:
         """An array, or CSR for sparse rows and texts. float32 stays float32."""
-        with self._team() as team:
-            vectors = self._vectors(rows := indexable(X), team)
+        with self._thread_pool() as pool:
+            vectors = self._vectors(rows := indexable(X), pool)
             if (
                 self._trees is None
                 and sparse.issparse(rows)
@@ -145,7 +145,7 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
                     "These features were fitted on dense rows, so they are dense: "
                     f"{vectors.shape[0]:,} x {vectors.shape[1]:,} here. Fit them on sparse rows."
                 )
-            features = self._write(vectors, _precision(rows), team)
+            features = self._write(vectors, _precision(rows), pool)
         if not wants_sparse(rows, self.models_):
             return features.toarray() if sparse.issparse(features) else features
         return (
@@ -154,22 +154,24 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
             else sparse.csr_matrix(features)
         )
 
-    def _write(self, vectors: Vectors, dtype: Any, team: Team) -> Any:
+    def _write(self, vectors: Vectors, dtype: Any, pool: ThreadPool) -> Any:
         # The basis is that of the fit, whatever form these rows have.
         if self._trees is not None:
-            features = Writer(vectors, self._trees, team).write(self.min_posterior_, dtype)
-            normalize(features.data, features.indptr, self.power, self.normalize, team)
+            features = SparseFeatureWriter(vectors, self._trees, pool).write(
+                self.min_posterior_, dtype
+            )
+            normalize(features.data, features.indptr, self.power, self.normalize, pool)
             return features
-        dense = vectors.dense(team)
+        dense = vectors.dense(pool)
         edges = np.arange(len(dense) + 1) * dense.shape[1]
-        normalize(dense.reshape(-1), edges, self.power, self.normalize, team)
+        normalize(dense.reshape(-1), edges, self.power, self.normalize, pool)
         return dense.astype(dtype, copy=False)
 
 
 def _affordable(
-    batch: Batch, team: Team, maps: list[FeatureMap], trees: list[Tree | None]
+    batch: Batch, pool: ThreadPool, maps: list[FeatureMap], trees: list[HuffmanTree | None]
 ) -> float:
-    writer = Writer(joined(maps, indexable(batch.X), team), trees, team)
+    writer = SparseFeatureWriter(joined(maps, indexable(batch.X), pool), trees, pool)
     return writer.affordable(np.dtype(_precision(batch.X)).itemsize + 4)
 
 

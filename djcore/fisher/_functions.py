@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._kernels import Array, Team, check_jobs
+from .._kernels import Array, ThreadPool, check_jobs
 from .._settings import check_choice
 from ._densities import converted, density_of
 from ._information import check_settings, feature_map
@@ -32,8 +32,8 @@ def fisher_scores(model: Any, X: Any, *, target: str = "density") -> FisherScore
     """
     check_choice("target", target, ("density", "log_odds"))
     density = density_of(model)
-    with Team(_jobs(density.model)) as team:
-        vectors = density.scores(indexable(X), team, odds=target == "log_odds", whitened=False)
+    with ThreadPool(_jobs(density.model)) as pool:
+        vectors = density.scores(indexable(X), pool, odds=target == "log_odds", whitened=False)
     return FisherScores(vectors, _jobs(density.model))
 
 
@@ -68,12 +68,12 @@ def fisher_kernel(
     """
     check_settings(information, target)
     model = converted(model)
-    with Team(_jobs(model)) as team:
-        features = feature_map(model, information, target, reference, team)
-        left = features(indexable(X), team)
+    with ThreadPool(_jobs(model)) as pool:
+        features = feature_map(model, information, target, reference, pool)
+        left = features(indexable(X), pool)
         if Y is not None:
-            return left.gram(features(indexable(Y), team), team)
-        K = left.gram(left, team)
+            return left.gram(features(indexable(Y), pool), pool)
+        K = left.gram(left, pool)
     # Rounding differs between the two triangles, and other libraries check for symmetry.
     for i in range(1, len(K)):
         K[i, :i] = K[:i, i]

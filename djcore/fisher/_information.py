@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._families import whitening
-from .._kernels import Array, Team
-from .._linalg import DensePart, runs
+from .._kernels import Array, ThreadPool
+from .._linalg import LazyDense, fixed_slices
 from .._settings import check_choice
 from .._shards import refuse_dask
 from ._densities import density_of
@@ -37,10 +37,10 @@ class FeatureMap:
     #: "empirical" they come whitened by the closed form, where the model has one.
     factor: Array | None = None
 
-    def __call__(self, X: Any, team: Team) -> Vectors:
+    def __call__(self, X: Any, pool: ThreadPool) -> Vectors:
         density = density_of(self.model)
         whitened = density.has_information and self.information in ("complete", "empirical")
-        vectors = density.scores(X, team, odds=self.odds, whitened=whitened)
+        vectors = density.scores(X, pool, odds=self.odds, whitened=whitened)
         if self.factor is not None:
             if len(self.factor) != vectors.shape[1]:
                 raise ValueError(
@@ -50,12 +50,17 @@ class FeatureMap:
             vectors = vectors.scaled(None, self.factor) if by_column else vectors.times(self.factor)
         if self.odds:
             # The TOP kernel's first-order term is the log-odds itself.
-            return Vectors([*vectors.parts, DensePart.of(density.log_odds(X)[:, None])])
+            return Vectors([*vectors.parts, LazyDense.of(density.log_odds(X)[:, None])])
         return vectors
 
 
 def feature_map(
-    model: Any, information: str, target: str, reference: Any, team: Team, fallback: Any = None
+    model: Any,
+    information: str,
+    target: str,
+    reference: Any,
+    pool: ThreadPool,
+    fallback: Any = None,
 ) -> FeatureMap:
     """`fallback` serves as the reference for a model that cannot sample."""
     density = density_of(model, warn=target == "density")
@@ -81,7 +86,7 @@ def feature_map(
         )
 
     def scores(X: Any) -> Vectors:
-        return density.scores(X, team, odds=False, whitened=known)
+        return density.scores(X, pool, odds=False, whitened=known)
 
     first = scores(density.sample(2, 0) if rows is None else rows)
     width, full = first.shape[1], information == "empirical"
@@ -95,7 +100,7 @@ def feature_map(
     if rows is None:
         count = -(-max(_SAMPLES_A_PARAMETER * width * full, _FEWEST_SAMPLES) // _BATCH)
         n, batches = count * _BATCH, (scores(density.sample(_BATCH, k)) for k in range(count))
-    moments: Any = sum(_second_moments(vectors, full, team) for vectors in batches) / n
+    moments: Any = sum(_second_moments(vectors, full, pool) for vectors in batches) / n
     if not full:
         result.factor = whitening(moments)
         return result
@@ -112,10 +117,10 @@ def feature_map(
     return result
 
 
-def _second_moments(vectors: Vectors, full: bool, team: Team) -> Any:
+def _second_moments(vectors: Vectors, full: bool, pool: ThreadPool) -> Any:
     width = vectors.shape[1]
     total = np.zeros((width, width) if full else width)
-    for rows in runs(len(vectors), (1 << 22) // width):
-        U = vectors.take(rows).dense(team)
+    for rows in fixed_slices(len(vectors), (1 << 22) // width):
+        U = vectors.take(rows).dense(pool)
         total += U.T @ U if full else np.einsum("ij,ij->j", U, U)
     return total

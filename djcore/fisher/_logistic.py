@@ -5,11 +5,19 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import as_dataset, read_labels
-from .._kernels import Array, Team
-from .._linalg import DenseMatrix, DensePart, Matrix, SparseMatrix, SparsePart, as_sparse, runs
+from .._kernels import Array, ThreadPool
+from .._linalg import (
+    DenseMatrix,
+    LazyDense,
+    Matrix,
+    SparseMatrix,
+    SparseMinusRankOne,
+    as_sparse,
+    fixed_slices,
+)
 from .._settings import check_choice, check_number, check_switch
 from ..models import OnColumns
-from ._machine import Kernel, Machine, Rule
+from ._machine import Kernel, KernelExpansion, Machine
 from ._vectors import Vectors
 
 
@@ -55,7 +63,7 @@ class KernelLogisticRegression(Machine, OnColumns):
     converged_ : bool
     """
 
-    _rule: Rule
+    _rule: KernelExpansion
     _support: Matrix | None
 
     def __init__(
@@ -95,48 +103,50 @@ class KernelLogisticRegression(Machine, OnColumns):
             check_number('gamma, unless "scale" or "auto",', self.gamma, "(0, inf)")
         self._check_solver_settings()
         intercept = check_switch("fit_intercept", self.fit_intercept, self.class_weight is not None)
-        with self._team() as team:
-            dataset = as_dataset(X, team)
-            rows = dataset.numbers(None, type(self).__name__, gaps=False)
+        with self._thread_pool() as pool:
+            dataset = as_dataset(X, pool)
+            rows = dataset.numbers(None, type(self).__name__, allow_missing=False)
             labels = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
             if self.kernel == "precomputed":
-                dual = self._on_matrix(_checked_kernel(rows), labels, intercept, team)
-                rule = Rule(Kernel("linear", 1, 1), None, dual.coefficients, dual.intercept)
+                dual = self._on_matrix(_checked_kernel(rows), labels, intercept, pool)
+                rule = KernelExpansion(
+                    Kernel("linear", 1, 1), None, dual.coefficients, dual.intercept
+                )
                 fitted = {"_rule": rule, "rank_": None, **self._named(dual, labels)}
             else:
-                kernel = Kernel(self.kernel, self._gamma(rows, labels.weights, team), self.degree)
-                vectors = _vectors(rows, rows, kernel, team)
-                fitted = self._solve(vectors, kernel, labels, intercept, team)
+                kernel = Kernel(self.kernel, self._gamma(rows, labels.weights, pool), self.degree)
+                vectors = _vectors(rows, rows, kernel, pool)
+                fitted = self._solve(vectors, kernel, labels, intercept, pool)
             support = fitted["_rule"].support
         self._set(dataset, _support=None if support is None else rows.take(rows=support), **fitted)
         return self
 
-    def _gamma(self, rows: Matrix, weights: Array, team: Team) -> float:
+    def _gamma(self, rows: Matrix, weights: Array, pool: ThreadPool) -> float:
         if self.kernel == "linear":
             return 1
         if not isinstance(self.gamma, str):
             return float(self.gamma)
         shares = weights / (weights.sum() * rows.shape[1])
-        mean = shares @ rows.row_sums(team)
+        mean = shares @ rows.row_sums(pool)
         if isinstance(rows, DenseMatrix):
             rows, mean = DenseMatrix(rows.values - mean), 0
-        variance = shares @ rows.row_sums(team, squared=True) - mean**2
+        variance = shares @ rows.row_sums(pool, squared=True) - mean**2
         return 1 / (rows.shape[1] * (variance if self.gamma == "scale" and variance > 0 else 1))
 
-    def _scores(self, X: Any, team: Team) -> Array:
-        rows = self._dataset(X, team).numbers(None, type(self).__name__, gaps=False)
+    def _scores(self, X: Any, pool: ThreadPool) -> Array:
+        rows = self._dataset(X, pool).numbers(None, type(self).__name__, allow_missing=False)
         if self._support is None:
-            return rows.product(self._rule.weights, team) + self._rule.intercept
-        pair = (_vectors(Z, self._support, self._rule.kernel, team) for Z in (rows, self._support))
-        return self._rule.scores(next(pair), next(pair), team)
+            return rows.product(self._rule.weights, pool) + self._rule.intercept
+        pair = (_vectors(Z, self._support, self._rule.kernel, pool) for Z in (rows, self._support))
+        return self._rule.scores(next(pair), next(pair), pool)
 
 
-def _vectors(rows: Matrix, like: Matrix, kernel: Kernel, team: Team) -> Vectors:
+def _vectors(rows: Matrix, like: Matrix, kernel: Kernel, pool: ThreadPool) -> Vectors:
     if isinstance(like, SparseMatrix):
-        return Vectors([SparsePart.of(as_sparse(rows, team))])
+        return Vectors([SparseMinusRankOne.of(as_sparse(rows, pool))])
     # Distances far from the origin would lose their digits.
     values = rows.dense() - like.values[0] if kernel.name == "rbf" else rows.dense()
-    return Vectors([DensePart.of(values)])
+    return Vectors([LazyDense.of(values)])
 
 
 def _checked_kernel(rows: Matrix) -> Array:
@@ -144,6 +154,6 @@ def _checked_kernel(rows: Matrix) -> Array:
         raise ValueError(f"A precomputed kernel must be a square matrix; got shape {rows.shape}.")
     K = rows.dense()
     slack = 1e-4 * max(K.max(), -K.min())
-    if any(np.abs(K[part] - K[:, part].T).max() > slack for part in runs(len(K), 256)):
+    if any(np.abs(K[part] - K[:, part].T).max() > slack for part in fixed_slices(len(K), 256)):
         raise ValueError("A precomputed kernel must be symmetric.")
     return K

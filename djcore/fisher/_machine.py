@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Labels
 from .._inference import log_normalized
-from .._kernels import Array, Team, passes
-from .._linalg import DenseMatrix, DensePart, runs
+from .._kernels import Array, ThreadPool, passes
+from .._linalg import DenseMatrix, LazyDense, fixed_slices
 from .._settings import check_count, check_number
-from .._solvers import MOST_WEIGHTS, Dual, Loss, solve, solve_primal
+from .._solvers import MOST_WEIGHTS, Dual, LogisticLoss, solve, solve_primal
 from ..models import Threaded
 from ._vectors import Vectors, inverse_root
 
@@ -33,26 +33,26 @@ class Kernel:
     gamma: float
     degree: int
 
-    def matrix(self, X: Vectors, Y: Vectors, team: Team) -> Array:
-        K = X.gram(Y, team)
-        norms = [Z.squared_norms(team) for Z in (X, Y)] if self.name == "rbf" else []
+    def matrix(self, X: Vectors, Y: Vectors, pool: ThreadPool) -> Array:
+        K = X.gram(Y, pool)
+        norms = [Z.squared_norms(pool) for Z in (X, Y)] if self.name == "rbf" else []
 
         def run(rows: slice) -> None:
             block = K[rows]
             if self.name == "rbf":
                 distances = np.maximum(norms[0][rows, None] + norms[1] - 2 * block, 0)
-                block[:] = passes.exp(-self.gamma * distances, Team())
+                block[:] = passes.exp(-self.gamma * distances, ThreadPool())
             else:
                 block *= self.gamma
                 if self.name == "poly":
                     with np.errstate(over="ignore"):
                         block[:] = (block + 1) ** self.degree
 
-        team.map(run, runs(len(K), (1 << 16) // K.shape[1]))
+        pool.map(run, fixed_slices(len(K), (1 << 16) // K.shape[1]))
         return K
 
 
-class Rule(NamedTuple):
+class KernelExpansion(NamedTuple):
     """Scores are `kernel(x, support) @ weights + intercept`, or `x @ weights + intercept`."""
 
     kernel: Kernel
@@ -61,13 +61,13 @@ class Rule(NamedTuple):
     weights: Array
     intercept: Array
 
-    def scores(self, X: Vectors, support: Vectors | None, team: Team) -> Array:
+    def scores(self, X: Vectors, support: Vectors | None, pool: ThreadPool) -> Array:
         if support is None:
-            return X.product(self.weights, team) + self.intercept
+            return X.product(self.weights, pool) + self.intercept
         if self.kernel.name == "linear":
-            return self.kernel.gamma * X.gram_product(support, self.weights, team) + self.intercept
-        blocks = (X.take(rows) for rows in runs(len(X), _BLOCK // len(support)))
-        parts = [self.kernel.matrix(block, support, team) @ self.weights for block in blocks]
+            return self.kernel.gamma * X.gram_product(support, self.weights, pool) + self.intercept
+        blocks = (X.take(rows) for rows in fixed_slices(len(X), _BLOCK // len(support)))
+        parts = [self.kernel.matrix(block, support, pool) @ self.weights for block in blocks]
         return np.vstack(parts) + self.intercept
 
 
@@ -81,7 +81,7 @@ class Machine(ClassifierMixin, Threaded):
     memory: float
     classes_: Array
 
-    def _scores(self, X: Any, team: Team) -> Array:
+    def _scores(self, X: Any, pool: ThreadPool) -> Array:
         """A column for each class, or one of log-odds."""
         raise NotImplementedError
 
@@ -96,16 +96,16 @@ class Machine(ClassifierMixin, Threaded):
         problem = labels.codes, len(labels.classes), self.C * labels.weights
         return solve(multiply, diagonal, *problem, intercept, self.tol, self.max_iter)
 
-    def _on_matrix(self, K: Array, labels: Labels, intercept: bool, team: Team) -> Dual:
+    def _on_matrix(self, K: Array, labels: Labels, intercept: bool, pool: ThreadPool) -> Dual:
         matrix = DenseMatrix(K)
         diagonal = np.maximum(K.diagonal(), 0)
-        return self._dual(lambda a: matrix.product(a, team), diagonal, labels, intercept)
+        return self._dual(lambda a: matrix.product(a, pool), diagonal, labels, intercept)
 
     def _on_vectors(
-        self, X: Vectors, gamma: float, labels: Labels, intercept: bool, team: Team
+        self, X: Vectors, gamma: float, labels: Labels, intercept: bool, pool: ThreadPool
     ) -> Dual:
-        diagonal = gamma * X.squared_norms(team)
-        grams = [part.own_gram(team) for part in X.parts]
+        diagonal = gamma * X.squared_norms(pool)
+        grams = [part.own_gram(pool) for part in X.parts]
 
         def multiply(block: Array) -> Array:
             return gamma * np.sum([gram(np.ascontiguousarray(block)) for gram in grams], axis=0)
@@ -113,25 +113,25 @@ class Machine(ClassifierMixin, Threaded):
         return self._dual(multiply, diagonal, labels, intercept)
 
     def _solve(
-        self, X: Vectors, kernel: Kernel, labels: Labels, intercept: bool, team: Team
+        self, X: Vectors, kernel: Kernel, labels: Labels, intercept: bool, pool: ThreadPool
     ) -> dict[str, Any]:
         """The fitted attributes."""
         n, room, rank = len(X), self.memory * 2**20 / 8, None
         support: Array | None = np.arange(n)
         if kernel.name == "linear":
-            dual = self._on_vectors(X, kernel.gamma, labels, intercept, team)
+            dual = self._on_vectors(X, kernel.gamma, labels, intercept, pool)
             weights = dual.coefficients
             size, stalled = X.shape[1] * weights.shape[1], dual.n_iter < self.max_iter
             if stalled and not dual.converged and size <= MOST_WEIGHTS:
-                loss = Loss(labels.codes, len(labels.classes), self.C * labels.weights)
+                loss = LogisticLoss(labels.codes, len(labels.classes), self.C * labels.weights)
                 root = np.sqrt(kernel.gamma)
                 limits = self.tol, self.max_iter
-                dual, weights = solve_primal(root * X.dense(team), loss, intercept, *limits)
+                dual, weights = solve_primal(root * X.dense(pool), loss, intercept, *limits)
                 support, weights = None, root * weights
             elif size <= _MOST_WEIGHTS:
-                support, weights = None, kernel.gamma * X.transposed_product(weights, team)
+                support, weights = None, kernel.gamma * X.transposed_product(weights, pool)
         elif n * n <= room:
-            dual = self._on_matrix(kernel.matrix(X, X, team), labels, intercept, team)
+            dual = self._on_matrix(kernel.matrix(X, X, pool), labels, intercept, pool)
             weights = dual.coefficients
         else:
             # Nystrom's method. The square matrices of its landmarks take room too.
@@ -143,14 +143,14 @@ class Machine(ClassifierMixin, Threaded):
             )
             support = _landmarks(labels, rank)
             marks = X.take(support)
-            root = inverse_root(kernel.matrix(marks, marks, team))[0]
+            root = inverse_root(kernel.matrix(marks, marks, pool))[0]
             features = np.empty((n, len(support)))
-            for rows in runs(n, int(min(_BLOCK, 0.05 * room)) // rank):
-                block = DenseMatrix(kernel.matrix(X.take(rows), marks, team))
-                block.product(root, team, out=features[rows])
-            dual = self._on_vectors(Vectors([DensePart.of(features)]), 1, labels, intercept, team)
+            for rows in fixed_slices(n, int(min(_BLOCK, 0.05 * room)) // rank):
+                block = DenseMatrix(kernel.matrix(X.take(rows), marks, pool))
+                block.product(root, pool, out=features[rows])
+            dual = self._on_vectors(Vectors([LazyDense.of(features)]), 1, labels, intercept, pool)
             weights = root @ (features.T @ dual.coefficients)
-        rule = Rule(kernel, support, weights, dual.intercept)
+        rule = KernelExpansion(kernel, support, weights, dual.intercept)
         return {"_rule": rule, "rank_": rank, **self._named(dual, labels)}
 
     def _named(self, dual: Dual, labels: Labels) -> dict[str, Any]:
@@ -171,17 +171,17 @@ class Machine(ClassifierMixin, Threaded):
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score; for two classes, the second's log-odds."""
-        with self._team() as team:
-            scores = self._scores(X, team)
+        with self._thread_pool() as pool:
+            scores = self._scores(X, pool)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_log_proba(self, X: Any) -> Array:
         """log p(class | row), with a column for each of `classes_`."""
-        with self._team() as team:
-            scores = self._scores(X, team)
+        with self._thread_pool() as pool:
+            scores = self._scores(X, pool)
             if scores.shape[1] == 1:
                 scores = np.hstack([np.zeros_like(scores), scores])
-            return log_normalized(scores, team)
+            return log_normalized(scores, pool)
 
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._families import amino_acid_frequencies, substitution_odds
-from .._kernels import Array, Team
-from .._linalg import DensePart
+from .._kernels import Array, ThreadPool
+from .._linalg import LazyDense
 from ..models import ProfileHMM
 from ..sequences import _Sequences
 from ._information import FeatureMap
@@ -50,7 +50,7 @@ class ProteinMap(FeatureMap):
         kept = len(self.model.parameters_) - len(lengths)
         return int(kept - (_LETTERS - _DIRECTIONS) * lengths.sum() + _LETTERS)
 
-    def __call__(self, X: Any, team: Team) -> Vectors:
+    def __call__(self, X: Any, pool: ThreadPool) -> Vectors:
         data, profiles = self.model._reader().read(X), self.model._density().apart()
         background = self.model.background_
 
@@ -58,7 +58,7 @@ class ProteinMap(FeatureMap):
             sequences, blocks = [data[i] for i in rows], []
             chosen = _Sequences.of(np.concatenate(sequences), [len(x) for x in sequences])
             for profile in profiles:
-                scores = profile.scores(chosen, Team(), whitened=True)[:, 1:]
+                scores = profile.scores(chosen, ThreadPool(), whitened=True)[:, 1:]
                 matches, moves = np.split(scores, _LETTERS * profile.lengths, axis=1)
                 pooled = matches.reshape(len(rows), -1, _LETTERS) @ _likeness()
                 blocks += [pooled.reshape(len(rows), -1), np.sqrt(_TRANSITIONS) * moves]
@@ -69,4 +69,4 @@ class ProteinMap(FeatureMap):
             size = np.linalg.norm(excess, axis=1)
             out[:, -_LETTERS:] = excess * (wanted / np.where(size > 0, size, 1))[:, None]
 
-        return Vectors([DensePart(filler, np.arange(len(data)), self.width)])
+        return Vectors([LazyDense(filler, np.arange(len(data)), self.width)])

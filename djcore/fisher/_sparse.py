@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, Team
-from .._linalg import SparsePart, Tree, Turned, offsets, runs
+from .._kernels import Array, ThreadPool
+from .._linalg import (
+    HuffmanTree,
+    RotatedRows,
+    SparseMinusRankOne,
+    fixed_slices,
+    indptr_from_lengths,
+)
 from ._vectors import Vectors
 
 # "auto" keeps the training rows' features within this, if it can by dropping faint components.
@@ -18,23 +24,23 @@ _FEWEST_COMPONENTS = 1.5
 EXACT = 1e-16
 
 
-def trees_for(vectors: Vectors) -> list[Tree | None]:
+def trees_for(vectors: Vectors) -> list[HuffmanTree | None]:
     """None is a part that needs no other basis."""
     return [
-        Tree.of(part.mean.mean(axis=0))
-        if isinstance(part, SparsePart) and part.mean.any()
+        HuffmanTree.of(part.mean.mean(axis=0))
+        if isinstance(part, SparseMinusRankOne) and part.mean.any()
         else None
         for part in vectors.parts
     ]
 
 
-class Writer:
-    def __init__(self, vectors: Vectors, trees: list[Tree | None], team: Team) -> None:
-        self._vectors, self._team = vectors, team
+class SparseFeatureWriter:
+    def __init__(self, vectors: Vectors, trees: list[HuffmanTree | None], pool: ThreadPool) -> None:
+        self._vectors, self._pool = vectors, pool
         self._turned = {
-            k: (part, Turned(part, tree, team))
+            k: (part, RotatedRows(part, tree, pool))
             for k, (part, tree) in enumerate(zip(vectors.parts, trees, strict=True))
-            if tree is not None and isinstance(part, SparsePart)
+            if tree is not None and isinstance(part, SparseMinusRankOne)
         }
 
     def affordable(self, entry_bytes: int) -> float:
@@ -52,7 +58,7 @@ class Writer:
         return EXACT if over == len(order) else max(float(shares[order[over]]), EXACT)
 
     def write(self, least: float, dtype: Any) -> sparse.csr_array:
-        vectors, team = self._vectors, self._team
+        vectors, pool = self._vectors, self._pool
         n, width = vectors.shape
         lengths, kept, plain = np.zeros(n, np.int64), {}, {}
         for k, part in enumerate(vectors.parts):
@@ -60,12 +66,12 @@ class Writer:
                 part, turned = self._turned[k]
                 kept[k] = np.where(part.shares() >= least, part.weight, 0)
                 lengths += np.count_nonzero(kept[k], axis=1) * turned.lengths
-            elif isinstance(part, SparsePart) and not part.mean.any():
+            elif isinstance(part, SparseMinusRankOne) and not part.mean.any():
                 plain[k] = sparse.csr_array(part.matrix.unwrap() * part.weight * part.scale)
                 lengths += np.diff(plain[k].indptr)
             else:
                 lengths += part.shape[1]
-        indptr = offsets(lengths)
+        indptr = indptr_from_lengths(lengths)
         kind = np.int32 if max(indptr[-1], width) < 2**31 else np.int64
         out = indices, values = np.empty(indptr[-1], kind), np.empty(indptr[-1], dtype)
         cursors = indptr[:-1].copy()
@@ -82,15 +88,17 @@ class Writer:
                 cursors += counts
             else:
                 each = np.arange(part.shape[1])
-                for rows in runs(n, (1 << 20) // len(each)):
+                for rows in fixed_slices(n, (1 << 20) // len(each)):
                     at = cursors[rows, None] + each
                     indices[at] = columns.start + each
-                    values[at] = Vectors([part]).take(rows).dense(team)
+                    values[at] = Vectors([part]).take(rows).dense(pool)
                 cursors += len(each)
         return sparse.csr_array((values, indices, indptr.astype(kind)), shape=(n, width))
 
 
-def normalize(values: Array, indptr: Array, power: float | None, unit: bool, team: Team) -> None:
+def normalize(
+    values: Array, indptr: Array, power: float | None, unit: bool, pool: ThreadPool
+) -> None:
     """In place, on rows laid end to end: a signed power, and then a length of 1."""
 
     def run(rows: slice) -> None:
@@ -107,4 +115,4 @@ def normalize(values: Array, indptr: Array, power: float | None, unit: bool, tea
 
     n = len(indptr) - 1
     if power is not None or unit:
-        team.map(run, runs(n, (n << 17) // max(len(values), 1)))
+        pool.map(run, fixed_slices(n, (n << 17) // max(len(values), 1)))

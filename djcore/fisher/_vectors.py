@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from .._kernels import Array, Team
-from .._linalg import DensePart, Part
+from .._kernels import Array, ThreadPool
+from .._linalg import LazyDense, LazyMatrix
 
 
 def _block(values: Array) -> Array:
@@ -25,7 +25,7 @@ def inverse_root(matrix: Array) -> tuple[Array, int]:
 
 
 class Vectors:
-    def __init__(self, parts: Iterable[Part]) -> None:
+    def __init__(self, parts: Iterable[LazyMatrix]) -> None:
         self.parts = [part for part in parts if part.shape[1]]
         edges = [0, *accumulate(part.shape[1] for part in self.parts)]
         self.columns = [slice(*pair) for pair in pairwise(edges)]
@@ -34,7 +34,7 @@ class Vectors:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def _each(self) -> Iterable[tuple[Part, slice]]:
+    def _each(self) -> Iterable[tuple[LazyMatrix, slice]]:
         return zip(self.parts, self.columns, strict=True)
 
     def take(self, rows: Array | slice) -> Vectors:
@@ -52,39 +52,39 @@ class Vectors:
 
     def times(self, matrix: Array) -> Vectors:
         def filler(rows: Array, out: Array) -> None:
-            out[:] = self.take(rows).product(matrix, Team())
+            out[:] = self.take(rows).product(matrix, ThreadPool())
 
-        return Vectors([DensePart(filler, np.arange(len(self)), matrix.shape[1])])
+        return Vectors([LazyDense(filler, np.arange(len(self)), matrix.shape[1])])
 
-    def normalized(self, team: Team) -> Vectors:
-        squares = self.squared_norms(team)
+    def normalized(self, pool: ThreadPool) -> Vectors:
+        squares = self.squared_norms(pool)
         return self.scaled(rows=np.where(squares > 0, squares, 1) ** -0.5)
 
-    def dense(self, team: Team) -> Array:
+    def dense(self, pool: ThreadPool) -> Array:
         out = np.empty(self.shape)
         for part, own in self._each():
-            part.fill(out[:, own], team)
+            part.fill(out[:, own], pool)
         return out
 
-    def product(self, block: Array, team: Team) -> Array:
-        return np.sum([part.product(_block(block[own]), team) for part, own in self._each()], 0)
+    def product(self, block: Array, pool: ThreadPool) -> Array:
+        return np.sum([part.product(_block(block[own]), pool) for part, own in self._each()], 0)
 
-    def transposed_product(self, block: Array, team: Team) -> Array:
-        return np.vstack([part.transposed_product(_block(block), team) for part in self.parts])
+    def transposed_product(self, block: Array, pool: ThreadPool) -> Array:
+        return np.vstack([part.transposed_product(_block(block), pool) for part in self.parts])
 
-    def gram(self, other: Vectors, team: Team) -> Array:
+    def gram(self, other: Vectors, pool: ThreadPool) -> Array:
         out = np.zeros((len(self), len(other)))
         for ours, theirs in zip(self.parts, other.parts, strict=True):
-            ours.add_gram(theirs, out, team)
+            ours.add_gram(theirs, out, pool)
         return out
 
-    def gram_product(self, other: Vectors, block: Array, team: Team) -> Array:
+    def gram_product(self, other: Vectors, block: Array, pool: ThreadPool) -> Array:
         """`self.gram(other) @ block`, without the matrix."""
         pairs = zip(self.parts, other.parts, strict=True)
-        return np.sum([ours.gram_product(theirs, _block(block), team) for ours, theirs in pairs], 0)
+        return np.sum([ours.gram_product(theirs, _block(block), pool) for ours, theirs in pairs], 0)
 
-    def squared_norms(self, team: Team) -> Array:
-        return np.sum([part.squared_norms(team) for part in self.parts], axis=0)
+    def squared_norms(self, pool: ThreadPool) -> Array:
+        return np.sum([part.squared_norms(pool) for part in self.parts], axis=0)
 
 
 class FisherScores(LinearOperator):
@@ -101,15 +101,15 @@ class FisherScores(LinearOperator):
         block = _as_dense(block)
         if not self.shape[0] or not block.shape[1]:
             return np.zeros((self.shape[0], block.shape[1]))
-        with Team(self._n_jobs) as team:
-            return self._vectors.product(block, team)
+        with ThreadPool(self._n_jobs) as pool:
+            return self._vectors.product(block, pool)
 
     def _rmatmat(self, block: Any) -> Array:
         block = _as_dense(block)
         if not block.size:
             return np.zeros((self.shape[1], block.shape[1]))
-        with Team(self._n_jobs) as team:
-            return self._vectors.transposed_product(block, team)
+        with ThreadPool(self._n_jobs) as pool:
+            return self._vectors.transposed_product(block, pool)
 
     def _rmatvec(self, vector: Array) -> Array:
         return self._rmatmat(vector.reshape(-1, 1))
@@ -126,8 +126,8 @@ class FisherScores(LinearOperator):
     def toarray(self) -> Array:
         if not self.shape[0]:
             return np.zeros(self.shape)
-        with Team(self._n_jobs) as team:
-            return self._vectors.dense(team)
+        with ThreadPool(self._n_jobs) as pool:
+            return self._vectors.dense(pool)
 
 
 def _as_dense(block: Any) -> Array:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import DataError
-from ._chunks import Chunk, Origin
+from ._chunks import Chunk, FileState
 from ._converting import Converter, Piece, warn_of_labels
 from ._data import Data, Schema
 from ._formats import read_chunks
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
 
 def plan(files: Sequence[File], given: dict[str, Any]) -> Plan:
-    options, origins = Options.of(**given), list[Origin]()
+    options, origins = Options.of(**given), list[FileState]()
 
     def head() -> Iterator[Chunk]:
         for chunk in _split(_chunks(files, options, flagged_names(options), {}), options):
@@ -73,7 +73,7 @@ def _chunks(
     files: Sequence[File], options: Options, known: set[str], decimals: dict[str, str | None]
 ) -> Iterator[Chunk]:
     for name, path in files:
-        origin = Origin(name, options, decimal=decimals.get(name))
+        origin = FileState(name, options, decimal=decimals.get(name))
         for chunk in read_chunks(path, origin, known):
             yield chunk
         if origin.header:
@@ -124,7 +124,7 @@ def converted(chunks: Iterable[Chunk], plan: Plan, n_rows: int, n_bytes: int) ->
 
 def check_labels(labels: Counter[str | None], plan: Plan) -> None:
     """What can be said only of all the files' labels together."""
-    origin = Origin(plan.runs[-1][-1].name, Options.of(**plan.options))
+    origin = FileState(plan.runs[-1][-1].name, Options.of(**plan.options))
     classes, limit = {label for label in labels if label is not None}, origin.options.max_classes
     if len(classes) > limit:
         raise DataError(

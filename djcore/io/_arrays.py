@@ -16,7 +16,7 @@ import numpy as np
 
 from .._errors import DataError, listed, quoted
 from .._kernels import Array
-from ._chunks import BLOCK, Chunk, Origin
+from ._chunks import BLOCK, Chunk, FileState
 from ._lines import Lines
 from ._names import LABELS, fold
 from ._streams import Stream
@@ -36,7 +36,7 @@ _DAMAGE = (
 
 
 @contextlib.contextmanager
-def _readable(origin: Origin) -> Iterator[None]:
+def _readable(origin: FileState) -> Iterator[None]:
     try:
         yield
     except DataError:
@@ -91,7 +91,7 @@ def read_matrix_market(lines: Lines) -> Iterator[Chunk]:
     yield from _chunks(X if dense else sparse.csr_matrix(X, dtype=np.float64), None, origin)
 
 
-def _sizes(line: str, dense: bool, origin: Origin, number: int) -> list[int]:
+def _sizes(line: str, dense: bool, origin: FileState, number: int) -> list[int]:
     if not re.fullmatch(
         r"(\s*+[0-9]{1,30}+){2}\s*" if dense else r"(\s*+[0-9]{1,30}+){3}\s*", line
     ):
@@ -103,7 +103,7 @@ def _sizes(line: str, dense: bool, origin: Origin, number: int) -> list[int]:
     return [*sizes[:2], n_entries]
 
 
-def _load(file: IO[bytes], n_bytes: int, origin: Origin) -> Array:
+def _load(file: IO[bytes], n_bytes: int, origin: FileState) -> Array:
     """One .npy array, whose header is checked before anything is allocated."""
     npy = np.lib.format
     old = npy.read_magic(file) == (1, 0)
@@ -161,7 +161,7 @@ def read_npz(stream: Stream) -> Iterator[Chunk]:
     return _chunks(X, y, origin)
 
 
-def _sparse(load: Any, origin: Origin) -> Any:
+def _sparse(load: Any, origin: FileState) -> Any:
     """As scipy.sparse.load_npz, but nothing is converted before it has been checked."""
     from scipy import sparse
 
@@ -192,7 +192,7 @@ def _within(names: list[str], usual: tuple[str, ...], part: str) -> str | None:
     return next((by_fold[name] for name in wanted if name in by_fold), None)
 
 
-def _label_array(names: list[str], part: str, origin: Origin) -> str | None:
+def _label_array(names: list[str], part: str, origin: FileState) -> str | None:
     label = origin.options.label
     if not label:
         return None if label is False else _within(names, _TARGETS, part)
@@ -201,7 +201,7 @@ def _label_array(names: list[str], part: str, origin: Origin) -> str | None:
     return found
 
 
-def _choose(names: list[str], origin: Origin) -> tuple[str, str | None]:
+def _choose(names: list[str], origin: FileState) -> tuple[str, str | None]:
     options = origin.options
     parts = ("", "train") if options.like is None else ("", "test", "train")
     for part in [fold(options.split)] if options.split else parts:
@@ -220,7 +220,7 @@ def _choose(names: list[str], origin: Origin) -> tuple[str, str | None]:
     return others[0], y_name
 
 
-def label_column(y: Array, origin: Origin) -> Array:
+def label_column(y: Array, origin: FileState) -> Array:
     if y.ndim == 0 or y.size != len(y) or y.dtype.kind not in "biufUS":
         raise origin.error(f"expected one label a row, not a {y.dtype} array of shape {y.shape}.")
     if y.dtype.kind == "f" and y.itemsize < 8:
@@ -228,7 +228,7 @@ def label_column(y: Array, origin: Origin) -> Array:
     return (np.char.decode(y, "utf-8", "replace") if y.dtype.kind == "S" else y).ravel()
 
 
-def _chunks(X: Any, y: Array | None, origin: Origin) -> Iterator[Chunk]:
+def _chunks(X: Any, y: Array | None, origin: FileState) -> Iterator[Chunk]:
     origin.unit, dense = "row", isinstance(X, np.ndarray)
     is_text = X.ndim == 1 and X.dtype.kind in "US"
     if not is_text and (X.ndim == 0 or X.dtype.kind not in "biuf" or 0 in X.shape[1:]):

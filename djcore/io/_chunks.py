@@ -20,7 +20,7 @@ BLOCK = 1 << 20
 
 
 @dataclass(eq=False)
-class Origin:
+class FileState:
     """One file, and what has been learnt of it so far."""
 
     name: str
@@ -95,7 +95,7 @@ class Origin:
 
 @dataclass
 class Chunk:
-    origin: Origin
+    origin: FileState
     rows: Array
     columns: dict[str, Array]
     matrix: Any = None

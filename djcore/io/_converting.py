@@ -10,7 +10,7 @@ import numpy as np
 from .._errors import counted, listed, quoted, warn
 from .._kernels import Array
 from . import _values
-from ._chunks import Chunk, Origin, objects
+from ._chunks import Chunk, FileState, objects
 from ._data import Schema
 from ._matching import Match, match
 from ._names import SPLITS, Names
@@ -21,7 +21,7 @@ _FEWEST_FOR_WARNING = 10
 class Piece(NamedTuple):
     """Converted rows. For all but a matrix, X is a list of columns."""
 
-    origin: Origin
+    origin: FileState
     rows: Array
     X: Any
     y: Array | None
@@ -40,7 +40,7 @@ class Piece(NamedTuple):
 class Converter:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._origin: Origin | None = None
+        self._origin: FileState | None = None
         self._match = Match(None, None, [])
         self._unseen: list[int] = []
         self._extra = False
@@ -199,7 +199,7 @@ class Converter:
         )
 
 
-def warn_of_labels(origin: Origin, classes: set[str], n_labelled: int) -> None:
+def warn_of_labels(origin: FileState, classes: set[str], n_labelled: int) -> None:
     if len(classes) >= _FEWEST_FOR_WARNING and 2 * len(classes) > n_labelled:
         warn(
             f"{origin.name}: most labels are unique ({len(classes):,} classes in "

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import counted, quoted, warn
 from .._kernels import Array
-from ._chunks import Chunk, Origin
+from ._chunks import Chunk, FileState
 from ._grid import grid
 from ._header import find_header
 from ._lines import Lines
@@ -91,7 +91,7 @@ def _by_column(rows: list[list[str]]) -> tuple[Array, int]:
     return np.fromiter(shared, object, len(flat)).reshape(len(rows), -1).T.copy(), n_bytes
 
 
-def _expects_columns(origin: Origin) -> bool:
+def _expects_columns(origin: FileState) -> bool:
     return origin.options.like is not None and origin.options.like["width"] > 1
 
 
@@ -115,7 +115,7 @@ def _delimiter(lines: Lines) -> str:
     return found or usual
 
 
-def _without_empty(blocks: Iterator[Records], origin: Origin) -> Iterator[Records]:
+def _without_empty(blocks: Iterator[Records], origin: FileState) -> Iterator[Records]:
     reported = False
     for rows, numbers in blocks:
         empty = {
@@ -137,7 +137,7 @@ def _without_empty(blocks: Iterator[Records], origin: Origin) -> Iterator[Record
         yield rows, numbers
 
 
-def _without_header(block: Records, header: list[str] | None, origin: Origin) -> Records:
+def _without_header(block: Records, header: list[str] | None, origin: FileState) -> Records:
     """Files that were joined end to end repeat it."""
     rows, numbers = block
     if header is None or len(header) == 1:
@@ -151,7 +151,7 @@ def _without_header(block: Records, header: list[str] | None, origin: Origin) ->
     return [rows[k] for k in kept], [numbers[k] for k in kept]
 
 
-def _names(header: list[str], rows: list[list[str]], origin: Origin) -> list[str]:
+def _names(header: list[str], rows: list[list[str]], origin: FileState) -> list[str]:
     names = [name.strip() for name in header]
     # R leaves the column of row names out of the header.
     wider = all(len(row) == len(names) + 1 and row[0].isdigit() and row[-1] for row in rows)
@@ -172,7 +172,7 @@ def _ends_in_text(rows: list[list[str]]) -> bool:
     return 2 * sum(len(row) > 1 and " " in row[1].strip() for row in rows) > len(rows)
 
 
-def _wrong_width(found: int, expected: int, origin: Origin, number: int) -> Exception:
+def _wrong_width(found: int, expected: int, origin: FileState, number: int) -> Exception:
     cause = "The file may be cut off" if found < expected else "A cell may lack its quotes"
     if number == origin.options.skip_lines + 1:
         cause = "It may be a title"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import counted, quoted, warn
-from ._chunks import BLOCK, Chunk, Origin, objects
+from ._chunks import BLOCK, Chunk, FileState, objects
 from ._lines import Lines, decoded, n_encoded
 from ._streams import Stream
 from ._values import canonical, several
@@ -20,7 +20,7 @@ _NOT_RESIDUE = re.compile(r"[^A-Za-z*.\-]")
 _FASTA_NAME = re.compile(r".*\.(fasta|fa|fna|faa|fas)(\.(gz|bz2|xz))?", re.IGNORECASE)
 
 
-def _chunk(origin: Origin, rows: Any, **columns: list[Any]) -> Chunk:
+def _chunk(origin: FileState, rows: Any, **columns: list[Any]) -> Chunk:
     n_bytes = sum(map(len, columns["text" if "text" in columns else "sequence"]))
     cells = {name: objects(values) for name, values in columns.items()}
     return Chunk(origin, np.array(rows), cells, n_bytes=n_bytes)
@@ -79,7 +79,7 @@ def read_fasta(lines: Lines) -> Iterator[Chunk]:
     yield _sequences(entries, origin)
 
 
-def _sequences(entries: list[tuple[int, str, list[str]]], origin: Origin) -> Chunk:
+def _sequences(entries: list[tuple[int, str, list[str]]], origin: FileState) -> Chunk:
     for number, title, parts in entries:
         if not parts:
             raise origin.error(f"{quoted(title)} has no sequence. The file may be cut off.", number)
@@ -106,7 +106,7 @@ def _files(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def read_folder(folder: Path, origin: Origin) -> Iterator[Chunk]:
+def read_folder(folder: Path, origin: FileState) -> Iterator[Chunk]:
     """Each folder within is a class, and each file a document. No folders, no labels."""
     origin.format, origin.unit = "folder", ""
     inside = _visible(folder)
@@ -119,7 +119,7 @@ def read_folder(folder: Path, origin: Origin) -> Iterator[Chunk]:
         texts: list[str] = []
         n_bytes = 0
         for path in _files(home):
-            own = Origin(str(path), origin.options, "fasta")
+            own = FileState(str(path), origin.options, "fasta")
             with path.open("rb") as file:
                 stream = Stream(file, own)
                 if origin.options.format == "fasta" or _FASTA_NAME.fullmatch(path.name):
@@ -147,7 +147,7 @@ def _document(stream: Stream) -> str:
 
 
 def _documents(
-    origin: Origin, folder: Path, home: Path, paths: list[Path], texts: list[str]
+    origin: FileState, folder: Path, home: Path, paths: list[Path], texts: list[str]
 ) -> Chunk:
     ids = [path.relative_to(folder).as_posix() for path in paths]
     labels = {} if home == folder else {"label": [home.name] * len(paths)}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..text import TEXTS
-from ._chunks import Chunk, Origin
+from ._chunks import Chunk, FileState
 from ._delimited import read_delimited
 from ._documents import FASTTEXT_LABEL, read_fasta, read_fasttext, read_folder, read_lines
 from ._json import read_json
@@ -37,17 +37,17 @@ _FOREIGN = {
 }
 
 
-def origin_of(source: Any, options: Options) -> Origin:
+def origin_of(source: Any, options: Options) -> FileState:
     if hasattr(source, "read"):
         name = getattr(source, "name", None)
-        return Origin(name if isinstance(name, str) else "the input", options)
+        return FileState(name if isinstance(name, str) else "the input", options)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"Expected a path or a binary file, not {type(source).__name__}.")
-    return Origin("standard input" if source == "-" else os.fspath(source), options)
+    return FileState("standard input" if source == "-" else os.fspath(source), options)
 
 
 @contextlib.contextmanager
-def _reported(origin: Origin) -> Iterator[None]:
+def _reported(origin: FileState) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -56,14 +56,14 @@ def _reported(origin: Origin) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def opened(source: Any, origin: Origin) -> Iterator[Stream]:
+def opened(source: Any, origin: FileState) -> Iterator[Stream]:
     with _reported(origin), contextlib.ExitStack() as stack:
         if not hasattr(source, "read"):
             source = sys.stdin if source == "-" else stack.enter_context(open(source, "rb"))
         yield Stream(getattr(source, "buffer", source), origin)
 
 
-def read_chunks(source: Any, origin: Origin, known: set[str]) -> Iterator[Chunk]:
+def read_chunks(source: Any, origin: FileState, known: set[str]) -> Iterator[Chunk]:
     """The input's rows, of which there must be some. `known` are the column names to expect."""
     n_rows = 0
     for chunk in _read(source, origin, known):
@@ -74,7 +74,7 @@ def read_chunks(source: Any, origin: Origin, known: set[str]) -> Iterator[Chunk]
         raise origin.error("it has no rows of data.")
 
 
-def _read(source: Any, origin: Origin, known: set[str]) -> Iterator[Chunk]:
+def _read(source: Any, origin: FileState, known: set[str]) -> Iterator[Chunk]:
     if not hasattr(source, "read") and source != "-" and os.path.isdir(source):
         with _reported(origin):
             yield from read_folder(Path(source), origin)
@@ -120,7 +120,7 @@ def _read_text(lines: Lines, known: set[str]) -> Iterator[Chunk]:
     return readers[origin.format](lines)
 
 
-def _suffix(origin: Origin) -> str:
+def _suffix(origin: FileState) -> str:
     return os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", origin.name.lower()))[1][1:]
 
 
@@ -143,7 +143,7 @@ def _is_json(filled: list[str]) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*("[^"]*"\s*:|\}\s*(\{|,|$))|\s*[\[{]\s*$', start))
 
 
-def _text_format(sample: list[str], filled: list[str], origin: Origin, known: set[str]) -> str:
+def _text_format(sample: list[str], filled: list[str], origin: FileState, known: set[str]) -> str:
     options, first = origin.options, filled[0].lstrip()
     kind = options.like["kind"] if options.like else None
     named = _BY_SUFFIX.get(_suffix(origin))
@@ -178,7 +178,9 @@ def _text_format(sample: list[str], filled: list[str], origin: Origin, known: se
     return "csv" if delimiter or kind or columns_named or fold(first) in TEXTS else "lines"
 
 
-def _table_or_lines(sample: list[str], filled: list[str], origin: Origin, known: set[str]) -> str:
+def _table_or_lines(
+    sample: list[str], filled: list[str], origin: FileState, known: set[str]
+) -> str:
     """For a model of text. Prose has commas too, so a table must show more than those."""
     options, names = origin.options, known | {*TEXTS, *SEQUENCES, *LABELS[:-1]}
     assert options.like is not None

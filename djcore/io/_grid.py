@@ -10,14 +10,14 @@ import re
 import numpy as np
 
 from .._kernels import Array
-from ._chunks import Chunk, Origin
+from ._chunks import Chunk, FileState
 
 # Below these sizes, starting a compiled parser takes longer than it saves.
 _FEWEST_COLUMNS, _FEWEST_ROWS = 4, 100
 
 
 def grid(
-    number: int, block: list[str], names: list[str], header: list[str] | None, origin: Origin
+    number: int, block: list[str], names: list[str], header: list[str] | None, origin: FileState
 ) -> Chunk | None:
     """The lines from `number` on, if each is a full row without quotes, and otherwise None."""
     mark = origin.delimiter or " "

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 
 from .._errors import listed, warn
-from ._chunks import Origin
+from ._chunks import FileState
 from ._names import LABELS, USUAL, fold
 from ._records import usual_width
 from ._values import NUMBER
@@ -22,7 +22,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
 def find_header(
-    rows: list[list[str]], numbers: list[int], origin: Origin, known: set[str]
+    rows: list[list[str]], numbers: list[int], origin: FileState, known: set[str]
 ) -> int | None:
     """The header's position in `rows`, none of which is empty. `known` are names to expect."""
     if origin.options.header is False:
@@ -195,7 +195,7 @@ def _look_like_names(row: list[str]) -> bool:
     return any(" " not in cell and _PLAIN_NAMES & {*re.split(r"[_\d]+", cell)} for cell in cells)
 
 
-def _guess(header: bool, row: list[str], origin: Origin, number: int) -> bool:
+def _guess(header: bool, row: list[str], origin: FileState, number: int) -> bool:
     taken = "the names of the columns" if header else "a row of data"
     warn(
         f"{origin.name}, line {number}: {listed(row, 4)} was taken as {taken}. "
@@ -204,7 +204,7 @@ def _guess(header: bool, row: list[str], origin: Origin, number: int) -> bool:
     return header
 
 
-def _is_header(row: list[str], below: list[list[str]], origin: Origin, number: int) -> bool:
+def _is_header(row: list[str], below: list[list[str]], origin: FileState, number: int) -> bool:
     like, tops = origin.options.like, _numeric_tops(row, below)
     columns = [(top, cells) for top, cells in _columns(row, below) if top and not _is_number(top)]
     recurs = any(top in cells for top, cells in columns)

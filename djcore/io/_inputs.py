@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import counted, listed, quoted
 from .._kernels import Array
-from ._chunks import Chunk, Origin, objects
+from ._chunks import Chunk, FileState, objects
 from ._formats import opened, origin_of, read_chunks
 from ._lines import Lines
 from ._names import LABELS, SPLITS, Names, fold
@@ -52,7 +52,7 @@ def _in_turn(sources: list[Any], options: Options) -> Iterator[Chunk]:
             known.update(map(fold, chunk.columns))
 
 
-def _label_file(origin: Origin) -> Array:
+def _label_file(origin: FileState) -> Array:
     with opened(origin.options.labels, origin) as stream:
         if stream.head.startswith(b"\x93NUMPY"):
             from ._arrays import label_column, load_npy

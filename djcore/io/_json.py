@@ -12,7 +12,7 @@ import numpy as np
 
 from .._errors import quoted, warn
 from .._kernels import Array
-from ._chunks import Chunk, Origin, objects
+from ._chunks import Chunk, FileState, objects
 from ._json_tables import rows_within
 from ._lines import Lines, n_encoded
 from ._names import LABELS, LIKELY_LABELS, fold
@@ -35,7 +35,7 @@ def read_json(lines: Lines) -> Iterator[Chunk]:
         yield as_chunk(records, np.array(numbers), origin, n_bytes)
 
 
-def _opened(blocks: Iterator[_Block], origin: Origin) -> Iterator[_Block]:
+def _opened(blocks: Iterator[_Block], origin: FileState) -> Iterator[_Block]:
     """A file's only object may hold all its rows."""
     held = list(islice(blocks, 1))
     lone = held[0][0][0] if held and len(held[0][0]) == 1 else None
@@ -111,7 +111,7 @@ def _laid_out(lines: Lines) -> Iterator[_Block]:
             return
 
 
-def _refusal(error: Exception, origin: Origin, number: int) -> Exception:
+def _refusal(error: Exception, origin: FileState, number: int) -> Exception:
     if isinstance(error, RecursionError):
         return _too_deep(origin, number)
     if not isinstance(error, json.JSONDecodeError):
@@ -121,7 +121,7 @@ def _refusal(error: Exception, origin: Origin, number: int) -> Exception:
     return origin.error(f"this is not valid JSON ({cause}).", number)
 
 
-def _too_deep(origin: Origin, number: int) -> Exception:
+def _too_deep(origin: FileState, number: int) -> Exception:
     return origin.error(
         f"the record is nested over {origin.options.max_depth} deep, or deeper than Python can "
         "follow. --max-depth lifts the limit.",
@@ -129,7 +129,7 @@ def _too_deep(origin: Origin, number: int) -> Exception:
     )
 
 
-def as_chunk(records: list[Any], rows: Array, origin: Origin, n_bytes: int) -> Chunk:
+def as_chunk(records: list[Any], rows: Array, origin: FileState, n_bytes: int) -> Chunk:
     """Objects as columns. The key `b` within `a` becomes the column `a.b`."""
     if set(map(type, records)) - {dict}:
         k = next(k for k, record in enumerate(records) if type(record) is not dict)
@@ -163,7 +163,7 @@ def _merged(columns: dict[str, Array]) -> dict[str, Array]:
     return columns
 
 
-def _check_depth(record: dict[str, Any], origin: Origin, number: int) -> None:
+def _check_depth(record: dict[str, Any], origin: FileState, number: int) -> None:
     level: list[Any] = [record]
     for _ in range(origin.options.max_depth):
         inner = (value.values() if type(value) is dict else value for value in level)
@@ -173,7 +173,7 @@ def _check_depth(record: dict[str, Any], origin: Origin, number: int) -> None:
     raise _too_deep(origin, number)
 
 
-def _flat(record: dict[str, Any], prefix: str, origin: Origin) -> Iterator[tuple[str, Any]]:
+def _flat(record: dict[str, Any], prefix: str, origin: FileState) -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         name = prefix + key
         if type(value) is dict:

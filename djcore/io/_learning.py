@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._kernels import Array
-from ._chunks import Chunk, Origin, drained, objects
+from ._chunks import Chunk, FileState, drained, objects
 from ._data import Schema, blank_schema
 from ._names import Names
 from ._roles import choose_roles
@@ -100,7 +100,7 @@ def surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
     schema["index_base"], schema["width"] = base, max(1, n_columns - base)
 
 
-def _by_way_of_disk(chunks: Iterator[Chunk], first: Origin) -> Iterator[Chunk]:
+def _by_way_of_disk(chunks: Iterator[Chunk], first: FileState) -> Iterator[Chunk]:
     from scipy import sparse
 
     kept: list[Any] = []

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from .._errors import warn
-from ._chunks import Origin
+from ._chunks import FileState
 from ._streams import Stream
 
 _MARKS = {
@@ -20,7 +20,7 @@ _MARKS = {
 _SAMPLE = 1000
 
 
-def _encoding(head: bytes, origin: Origin) -> str:
+def _encoding(head: bytes, origin: FileState) -> str:
     for mark, encoding in _MARKS.items():
         if head.startswith(mark):
             return encoding

@@ -12,7 +12,7 @@ import pandas as pd
 from .._data import BLANKS, ISO_DATE, is_identifier, is_numeric, parse_number
 from .._errors import quoted
 from .._kernels import Array
-from ._chunks import Chunk, Origin
+from ._chunks import Chunk, FileState
 from ._values import NUMBER, distinct, strings
 
 _GROUPED = {
@@ -46,7 +46,7 @@ def _joined(cells: Array) -> str:
 
 def settle_decimal(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
     """Takes each file's decimal mark from the first of its numbers that leaves no doubt."""
-    doubts: dict[Origin, tuple[Chunk, int, str]] = {}
+    doubts: dict[FileState, tuple[Chunk, int, str]] = {}
     for chunk, columns in chunks:
         origin, like = chunk.origin, chunk.origin.options.like
         origin.decimal = origin.decimal or origin.options.decimal

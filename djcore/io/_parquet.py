@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Array
-from ._chunks import BLOCK, Chunk, Origin, objects
+from ._chunks import BLOCK, Chunk, FileState, objects
 from ._json import as_chunk
 from ._streams import Stream
 
@@ -44,7 +44,7 @@ def read_parquet(stream: Stream) -> Iterator[Chunk]:
             ) from None
 
 
-def _chunk(batch: Any, rows: Array, origin: Origin) -> Chunk:
+def _chunk(batch: Any, rows: Array, origin: FileState) -> Chunk:
     from pyarrow import types
 
     names = batch.schema.names

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._errors import listed, quoted, warn
 from .._kernels import Array
 from ..text import TEXTS, is_prose
-from ._chunks import Origin, objects
+from ._chunks import FileState, objects
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, Names, fold
 from ._values import NUMBER, canonical, distinct, is_tidy, strings
 
@@ -31,13 +31,13 @@ class Roles(NamedTuple):
     notes: list[str]
 
 
-def given(names: list[str], wanted: str, flag: str, origin: Origin) -> str:
+def given(names: list[str], wanted: str, flag: str, origin: FileState) -> str:
     if (found := Names(names).given(wanted)) is None:
         raise origin.error(f"{flag} names {quoted(wanted)}, but the columns are {listed(names)}.")
     return found
 
 
-def choose_roles(sample: dict[str, Array], origin: Origin, complete: bool) -> Roles:
+def choose_roles(sample: dict[str, Array], origin: FileState, complete: bool) -> Roles:
     """`complete` says that the sample is all of the data."""
     options, names = origin.options, list(sample)
     sample = {
@@ -147,7 +147,7 @@ def _is_split(cells: Array) -> bool:
     return {text.lower() for text in distinct(cells)} <= _PARTS
 
 
-def _type(cells: Array, name: str, origin: Origin) -> str:
+def _type(cells: Array, name: str, origin: FileState) -> str:
     if origin.format in ("fasta", "fasttext", "lines", "folder"):
         return "sequence" if name == "sequence" else "text"
     if fold(name) == "text":
@@ -190,7 +190,7 @@ def _n_classes(cells: Array, kind: str) -> int:
 
 
 def _guess_label(
-    sample: dict[str, Array], types: dict[str, str], others: list[str], origin: Origin
+    sample: dict[str, Array], types: dict[str, str], others: list[str], origin: FileState
 ) -> str | None:
     """`others` are the columns that are neither text nor ids."""
     if not others:
@@ -224,7 +224,7 @@ def _guess_label(
     return last if n_last else first if n_first else None
 
 
-def _in_doubt(one: str, other: str, origin: Origin) -> Exception:
+def _in_doubt(one: str, other: str, origin: FileState) -> Exception:
     return origin.error(
         f"the label may be in the column {quoted(one)} or {quoted(other)}. Name it with --label."
     )

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from .._errors import DataError
 from .._limits import FREE_EXPANSION
-from ._chunks import BLOCK, Origin
+from ._chunks import BLOCK, FileState
 
 _PACKINGS = {
     rb"\x1f\x8b": "gzip",
@@ -30,7 +30,7 @@ _PATIENCE = 0.05
 class Stream:
     """A file's content, once, in blocks. `head` is the first of them."""
 
-    def __init__(self, file: IO[bytes], origin: Origin) -> None:
+    def __init__(self, file: IO[bytes], origin: FileState) -> None:
         self.origin, self._file = origin, file
         self.seekable = bool(getattr(file, "seekable", bool)())
         self._in_place = self.seekable and file.tell() == 0
@@ -105,7 +105,7 @@ class _Counted(io.RawIOBase):
         return n
 
 
-def _unpacked(blocks: Iterator[bytes], module: str, origin: Origin) -> Iterator[bytes]:
+def _unpacked(blocks: Iterator[bytes], module: str, origin: FileState) -> Iterator[bytes]:
     # A gigabyte of short rows would fill the memory before it broke the limit. So keep the start
     # of the file, and if it swells suspiciously, unpack that much ahead and throw the result away.
     start: list[bytes] = []
@@ -127,7 +127,7 @@ def _unpacked(blocks: Iterator[bytes], module: str, origin: Origin) -> Iterator[
         yield block
 
 
-def _look_ahead(start: list[bytes], module: str, origin: Origin) -> None:
+def _look_ahead(start: list[bytes], module: str, origin: FileState) -> None:
     total = packed = 0
     with contextlib.suppress(DataError):  # The start alone is a cut-off file.
         for block, packed in _inflate(iter(start), module, origin):
@@ -137,7 +137,9 @@ def _look_ahead(start: list[bytes], module: str, origin: Origin) -> None:
     origin.check_expansion(packed, total)
 
 
-def _inflate(blocks: Iterator[bytes], module: str, origin: Origin) -> Iterator[tuple[bytes, int]]:
+def _inflate(
+    blocks: Iterator[bytes], module: str, origin: FileState
+) -> Iterator[tuple[bytes, int]]:
     library, source = importlib.import_module(module), _Counted(blocks)
     try:
         with library.open(source) as file:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._errors import quoted
 from .._kernels import Array
-from ._chunks import Chunk, Origin, objects
+from ._chunks import Chunk, FileState, objects
 from ._lines import Lines
 from ._values import several
 
@@ -71,7 +71,7 @@ def read_svmlight(lines: Lines) -> Iterator[Chunk]:
 
 
 def _entries(
-    bodies: list[str], rows: list[int], indptr: Array, origin: Origin
+    bodies: list[str], rows: list[int], indptr: Array, origin: FileState
 ) -> tuple[Array, Array]:
     words = " ".join(bodies).replace(":", " ").split()
     try:
@@ -96,7 +96,7 @@ def _is_pair(word: str) -> bool:
         return False
 
 
-def _bad_pair(body: str, origin: Origin, number: int) -> Exception:
+def _bad_pair(body: str, origin: FileState, number: int) -> Exception:
     word = next((word for word in body.split() if not _is_pair(word)), body)
     cause = f"expected a whole index and a finite value, like 3:0.5, not {quoted(word)}."
     return origin.error(

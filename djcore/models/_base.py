@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Dataset, Header, as_dataset, reorder
+from .._data import ColumnInfo, Dataset, as_dataset, reorder
 from .._inference import log_normalized
-from .._kernels import Array, Team, check_jobs, passes, slices
+from .._kernels import Array, ThreadPool, check_jobs, passes, slices
 from .._settings import check_count, check_number
 from .._solvers import Checkpoint, Monitor
 from . import _lazy
@@ -27,8 +27,8 @@ _SCORES_A_BLOCK = 1 << 20
 class Threaded(BaseEstimator):
     n_jobs: int | None
 
-    def _team(self) -> Team:
-        return Team(check_jobs(self.n_jobs))
+    def _thread_pool(self) -> ThreadPool:
+        return ThreadPool(check_jobs(self.n_jobs))
 
 
 class OnColumns(Threaded):
@@ -46,13 +46,13 @@ class OnColumns(Threaded):
     def _columns_used(self) -> Array:
         return np.arange(self.n_features_in_)
 
-    def _dataset(self, X: Any, team: Team) -> Dataset:
+    def _dataset(self, X: Any, pool: ThreadPool) -> Dataset:
         """New rows, with their columns in the order of the training rows."""
         if isinstance(X, Dataset):
             return X
         if "n_features_in_" not in self.__dict__:
             check_is_fitted(self)
-        dataset = as_dataset(X, team)
+        dataset = as_dataset(X, pool)
         ours, theirs = self._labels, dataset.labels
         if ours is not None and theirs is not None and ours.tolist() != theirs.tolist():
             named = hasattr(self, "feature_names_in_") and dataset.names is not None
@@ -68,25 +68,25 @@ class OnColumns(Threaded):
     def _n_scores(self) -> int:
         return 1
 
-    def _blockwise(self, X: Any, function: Callable[[Dataset, Team], Array]) -> Array:
+    def _blockwise(self, X: Any, function: Callable[[Dataset, ThreadPool], Array]) -> Array:
         """Stack `function` of a few rows at a time, so that only its result is held for all."""
-        with self._team() as team:
-            dataset = self._dataset(X, team)
+        with self._thread_pool() as pool:
+            dataset = self._dataset(X, pool)
             n, stored = dataset.n_rows, dataset.stored
             entries = dataset.n_columns if stored is None else stored.values.size // n
             step = max(_SCORES_A_BLOCK // max(self._n_scores(), entries // 4, 16), 1 << 12)
             if n < 4 * step:
-                return function(dataset, team)
-            first = function(dataset.take_rows(slice(0, 1)), team)
+                return function(dataset, pool)
+            first = function(dataset.take_rows(slice(0, 1)), pool)
             out = np.empty((n, *first.shape[1:]), first.dtype)
 
             def fill(rows: slice) -> None:
-                out[rows] = function(dataset.take_rows(rows), Team())
+                out[rows] = function(dataset.take_rows(rows), ThreadPool())
 
-            team.map(fill, slices([*range(0, n, step), n]))
+            pool.map(fill, slices([*range(0, n, step), n]))
             return out
 
-    def _set(self, dataset: Header, **fitted: Any) -> None:
+    def _set(self, dataset: ColumnInfo, **fitted: Any) -> None:
         self.__dict__.pop("feature_names_in_", None)
         if dataset.names is not None:
             fitted["feature_names_in_"] = dataset.names
@@ -139,7 +139,7 @@ class Estimator(OnColumns):
         finally:
             checkpoint.close(done=done)
 
-    def _finish(self, dataset: Header, monitor: Monitor, **fitted: Any) -> None:
+    def _finish(self, dataset: ColumnInfo, monitor: Monitor, **fitted: Any) -> None:
         if monitor.reason == "max_iter":
             warnings.warn(
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
@@ -159,20 +159,20 @@ class Estimator(OnColumns):
 class Classifier(ClassifierMixin, Estimator):
     classes_: Array
 
-    def _class_scores(self, X: Any, team: Team) -> Array:
+    def _class_scores(self, X: Any, pool: ThreadPool) -> Array:
         """log p(class | row) in float64, up to a constant for each row."""
         raise NotImplementedError
 
     def _n_scores(self) -> int:
         return len(getattr(self, "weights_", self.classes_))
 
-    def _log_proba(self, X: Any, team: Team) -> Array:
-        return log_normalized(self._class_scores(X, team), team)
+    def _log_proba(self, X: Any, pool: ThreadPool) -> Array:
+        return log_normalized(self._class_scores(X, pool), pool)
 
     @_lazy.blockwise(_lazy.labels)
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        best = self._blockwise(X, lambda rows, team: self._class_scores(rows, team).argmax(axis=1))
+        best = self._blockwise(X, lambda rows, pool: self._class_scores(rows, pool).argmax(axis=1))
         return self.classes_[best]
 
     @_lazy.blockwise(_lazy.by_class)
@@ -183,7 +183,7 @@ class Classifier(ClassifierMixin, Estimator):
     @_lazy.blockwise(_lazy.by_class)
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
-        return self._blockwise(X, lambda rows, team: passes.exp(self._log_proba(rows, team), team))
+        return self._blockwise(X, lambda rows, pool: passes.exp(self._log_proba(rows, pool), pool))
 
     @_lazy.summed(_lazy.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

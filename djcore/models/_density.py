@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import sources as _sources
 from .._choices import SOURCES
-from .._data import Dataset, Examples, Header, Layout, Weighted
+from .._data import ColumnInfo, Dataset, InputFormat, TrainingSet, WeightedRows
 from .._inference import log_normalized
-from .._kernels import Array, Team, passes
-from .._settings import check_count, generator
+from .._kernels import Array, ThreadPool, passes
+from .._settings import check_count, check_rng
 from .._solvers import Solution
-from ..sources import Binding, Categorical, Source, Text, infer_sources
+from ..sources import BoundSource, Categorical, Source, Text, infer_sources
 from ..training import Objective
 from . import _lazy
 from ._base import Estimator
@@ -36,7 +36,7 @@ def _listed(sources: Any) -> list[Source]:
     return listed
 
 
-def new_sources(sources: Any, typical: Callable[[], Weighted]) -> list[Source]:
+def new_sources(sources: Any, typical: Callable[[], WeightedRows]) -> list[Source]:
     if isinstance(sources, str) and sources == "infer":
         return infer_sources(*typical())
     return [clone(source) for source in _listed(sources)]
@@ -51,7 +51,7 @@ class Density(Estimator):
     _log_weights: Array
     #: The weights' part of `parameters_`, which need not be normalised.
     _logits: Array
-    _layout: Layout
+    _layout: InputFormat
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,8 +69,8 @@ class Density(Estimator):
         return tags
 
     def _bind(
-        self, examples: Examples, n_components: int, team: Team
-    ) -> tuple[list[Source], list[Binding]]:
+        self, examples: TrainingSet, n_components: int, pool: ThreadPool
+    ) -> tuple[list[Source], list[BoundSource]]:
         sources, header = new_sources(self.sources, examples.typical), examples.header
         for source in sources:
             source._select(header)
@@ -82,7 +82,7 @@ class Density(Estimator):
                     "give each its own columns."
                 )
         rows = examples.rows()
-        return sources, [source._bind(rows, n_components, team) for source in sources]
+        return sources, [source._bind(rows, n_components, pool) for source in sources]
 
     def _warm_theta(self, objective: Objective) -> Array | None:
         """The last fit's parameters in the new objective's terms, if they fit there."""
@@ -91,18 +91,18 @@ class Density(Estimator):
         if len(self.weights_) != objective.n_components:
             return None
         parts = [
-            term.family.adopt(old._family, old._point)
+            term.family.adopt(old._family, old._params)
             for term, old in zip(objective.terms, self.sources_, strict=True)
         ]
         return None if any(p is None for p in parts) else objective.join(parts, self._log_weights)
 
     @staticmethod
     def _fitted(
-        header: Header, sources: list[Source], objective: Objective, solution: Solution
+        header: ColumnInfo, sources: list[Source], objective: Objective, solution: Solution
     ) -> dict[str, Any]:
         parts = objective.split(solution.theta)
         for source, term, part in zip(sources, objective.terms, parts, strict=False):
-            source._keep(term.family, part.astype(np.float64), term.reg, objective.team)
+            source._keep(term.family, part.astype(np.float64), term.reg, objective.pool)
         if len(solution.idle):
             warnings.warn(
                 f"Components {solution.idle.tolist()} are the likeliest for no training row. "
@@ -115,7 +115,7 @@ class Density(Estimator):
             "weights_": np.exp(log_weights),
             "_log_weights": log_weights,
             "_logits": log_weights,
-            "_layout": Layout.of(header),
+            "_layout": InputFormat.of(header),
         }
 
     def _columns_used(self) -> Array:
@@ -124,22 +124,22 @@ class Density(Estimator):
     def _n_scores(self) -> int:
         return len(self.weights_)
 
-    def _joint(self, dataset: Dataset, team: Team) -> tuple[Array, list[Any]]:
+    def _joint(self, dataset: Dataset, pool: ThreadPool) -> tuple[Array, list[Any]]:
         """log p(component, row) up to a constant for each row, and each source's data."""
-        prepared = [source._prepare(dataset, team) for source in self.sources_]
-        return self._joint_of(prepared, dataset.n_rows, team), prepared
+        prepared = [source._prepare(dataset, pool) for source in self.sources_]
+        return self._joint_of(prepared, dataset.n_rows, pool), prepared
 
-    def _joint_of(self, prepared: list[Any], n_rows: int, team: Team) -> Array:
+    def _joint_of(self, prepared: list[Any], n_rows: int, pool: ThreadPool) -> Array:
         scores = np.tile(self._log_weights, (n_rows, 1))
         for source, data in zip(self.sources_, prepared, strict=True):
-            source._family.log_prob(source._point, data, team, scores, True)
+            source._family.log_prob(source._params, data, pool, scores, True)
         return scores
 
-    def _scores(self, X: Any, team: Team, *, constants: bool = False) -> Array:
-        scores, prepared = self._joint(self._dataset(X, team), team)
+    def _scores(self, X: Any, pool: ThreadPool, *, constants: bool = False) -> Array:
+        scores, prepared = self._joint(self._dataset(X, pool), pool)
         if constants:
             for source, data in zip(self.sources_, prepared, strict=True):
-                scores += source._family.log_base(data, team)[:, None]
+                scores += source._family.log_pooled(data, pool)[:, None]
         return scores
 
     @_lazy.blockwise(_lazy.numbers)
@@ -149,14 +149,14 @@ class Density(Estimator):
         A multinomial's is given the row's total, and a binned column's is that of the bin.
         """
         return self._blockwise(
-            X, lambda rows, team: passes.logsumexp(self._scores(rows, team, constants=True), team)
+            X, lambda rows, pool: passes.logsumexp(self._scores(rows, pool, constants=True), pool)
         )
 
     @_lazy.blockwise(_lazy.by_component)
     def component_proba(self, X: Any) -> Array:
         """p(component | row), of shape (rows, components)."""
         return self._blockwise(
-            X, lambda rows, team: passes.exp(log_normalized(self._scores(rows, team), team), team)
+            X, lambda rows, pool: passes.exp(log_normalized(self._scores(rows, pool), pool), pool)
         )
 
     @_lazy.blockwise(_lazy.filled)
@@ -167,23 +167,23 @@ class Density(Estimator):
         rounded in a column of whole numbers or flags. A category gets the likeliest value.
         A data frame stays a frame, and a sparse matrix becomes CSR.
         """
-        with self._team() as team:
-            dataset = self._dataset(X, team)
-            scores, prepared = self._joint(dataset, team)
-            R = passes.exp(log_normalized(scores, team), team)
+        with self._thread_pool() as pool:
+            dataset = self._dataset(X, pool)
+            scores, prepared = self._joint(dataset, pool)
+            R = passes.exp(log_normalized(scores, pool), pool)
             pairs = zip(self.sources_, prepared, strict=True)
-            cells = [c for source, data in pairs for c in source._impute(dataset, data, R, team)]
+            cells = [c for source, data in pairs for c in source._impute(dataset, data, R, pool)]
             return dataset.filled(cells, self._layout.kinds)
 
     def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:
         check_is_fitted(self)
-        rng = generator(self.random_state if random_state is None else random_state)
+        rng = check_rng(self.random_state if random_state is None else random_state)
         components = rng.choice(len(self.weights_), check_count("n", n), p=self.weights_)
 
         def draw(component: int, count: int) -> list[tuple[Array, Array]]:
             return [(s.columns_, s._draw(component, count, rng)) for s in self.sources_]
 
-        with self._team():
+        with self._thread_pool():
             return self._layout.build(components, draw), components
 
     def top_features(self, n: int = 10, feature_names: Sequence[str] | None = None) -> Array:

@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Layout, Weighted, as_dataset
+from .._data import InputFormat, WeightedRows, as_dataset
 from .._families import FLOOR, Regularizer
-from .._kernels import Team
-from .._shards import alone
+from .._kernels import ThreadPool
+from .._shards import single_shard
 from ..sources import Gaussian
 
 
-def gaussian_mixture(model: Any, team: Team) -> tuple[Gaussian, dict[str, Any]]:
+def gaussian_mixture(model: Any, pool: ThreadPool) -> tuple[Gaussian, dict[str, Any]]:
     """The source to name in a `Mixture`, and the attributes that make it fitted."""
     from sklearn.mixture import GaussianMixture
 
@@ -44,16 +44,16 @@ def gaussian_mixture(model: Any, team: Team) -> tuple[Gaussian, dict[str, Any]]:
 
     # Rows with that centre and spread set the source up; its parameters are then replaced.
     steps = spread[None] if kind == "diag" else np.diag(spread * np.sqrt(width))
-    dataset = as_dataset(np.vstack([centre + steps, centre - steps]), team)
+    dataset = as_dataset(np.vstack([centre + steps, centre - steps]), pool)
     given = Gaussian(covariance=kind)
     source = clone(given)
     source._select(dataset)
-    rows = alone(Weighted(dataset, np.full(dataset.n_rows, 1e6)), team)
-    family = source._bind(rows, n, team).family
+    rows = single_shard(WeightedRows(dataset, np.full(dataset.n_rows, 1e6)), pool)
+    family = source._bind(rows, n, pool).family
     centre, spread = family.units.centre, family.units.spread
     units = spread**2 if kind == "diag" else np.outer(spread, spread)
     theta = family._theta((means - centre) / spread, covariances / units)
-    source._keep(family, theta, Regularizer(1, 0, np.inf), team)
+    source._keep(family, theta, Regularizer(1, 0, np.inf), pool)
 
     log_weights = np.log(np.maximum(weights / weights.sum(), 1e-300))
     names = getattr(model, "feature_names_in_", None)
@@ -63,7 +63,7 @@ def gaussian_mixture(model: Any, team: Team) -> tuple[Gaussian, dict[str, Any]]:
         "weights_": np.exp(log_weights),
         "_log_weights": log_weights,
         "_logits": log_weights,
-        "_layout": Layout(width, False, names, kinds),
+        "_layout": InputFormat(width, False, names, kinds),
         "_labels": names,
         "n_features_in_": width,
         "n_iter_": getattr(model, "n_iter_", 0),

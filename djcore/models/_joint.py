@@ -8,27 +8,27 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data import (
-    Census,
+    ClassCounts,
+    ColumnInfo,
     Dataset,
-    Examples,
-    Header,
     Labels,
     Targets,
+    TrainingSet,
     by_class,
-    examples,
     is_marked,
+    read_training_set,
     row_weights,
     weights_of,
 )
 from .._families import Discrete, Regularizer
 from .._fitting import default_settings
-from .._inference import Calibration, Explanation, class_scores, explain, log_normalized
-from .._kernels import Array, Team, passes
-from .._settings import check_choice, check_count, check_number, generator, is_auto
-from .._shards import Shards, alone
+from .._inference import Calibration, Explanation, class_scores, explain_scores, log_normalized
+from .._kernels import Array, ThreadPool, passes
+from .._settings import check_choice, check_count, check_number, check_rng, is_auto
+from .._shards import Shards, single_shard
 from .._solvers import Monitor
 from .._solvers import selection as fitting
-from ..sources import Bernoulli, Binding, Source
+from ..sources import Bernoulli, BoundSource, Source
 from ..training import Objective, Term
 from . import _lazy, _unlabeled
 from ._base import Classifier
@@ -38,15 +38,15 @@ from ._differentiable import Differentiable
 class Problem(NamedTuple):
     """Training rows, bound to new sources. It serves any g, C and alpha."""
 
-    header: Header
+    header: ColumnInfo
     classes: Array
     sources: list[Source]
-    bindings: list[Binding]
+    bindings: list[BoundSource]
     targets: Shards[Targets]
-    census: Census
+    class_counts: ClassCounts
 
     def with_targets(self, targets: Shards[Targets]) -> Problem:
-        return self._replace(targets=targets, census=Census.of(targets))
+        return self._replace(targets=targets, class_counts=ClassCounts.of(targets))
 
 
 class JointDensityClassifier(Classifier, Differentiable):
@@ -184,18 +184,18 @@ class JointDensityClassifier(Classifier, Differentiable):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X: a sparse matrix, an array, a data frame or a list of strings."""
         self._check_settings()
-        with self._team() as team, self._monitors() as new_monitor:
-            given = examples(
+        with self._thread_pool() as pool, self._monitors() as new_monitor:
+            given = read_training_set(
                 X,
                 y,
                 sample_weight,
-                team,
+                pool,
                 class_weight=self.class_weight,
                 unlabeled=self.unlabeled,
                 keep_unlabeled=not is_auto(self.generative_weight),
             )
-            problem = self._guided(self._pose(given, team), given, team)
-            objective = self._objective(problem, team)
+            problem = self._guided(self._pose(given, pool), given, pool)
+            objective = self._objective(problem, pool)
             alike = np.array_equal(getattr(self, "component_class_", ()), _owners(problem))
             warm = self._warm_theta(objective) if alike else None
             solution = self._solve(objective, warm, new_monitor)
@@ -214,31 +214,36 @@ class JointDensityClassifier(Classifier, Differentiable):
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         check_count("n_init", self.n_init)
 
-    def _pose(self, given: Examples, team: Team) -> Problem:
-        edges = np.concatenate([[0], np.cumsum(self._sizes(given.classes))])
-        bound, targets = self._bind(given, int(edges[-1]), team), given.targets(edges)
-        return Problem(given.header, given.classes, *bound, targets, Census.of(targets))
+    def _pose(self, given: TrainingSet, pool: ThreadPool) -> Problem:
+        component_offsets = np.concatenate([[0], np.cumsum(self._sizes(given.classes))])
+        bound, targets = (
+            self._bind(given, int(component_offsets[-1]), pool),
+            given.targets(component_offsets),
+        )
+        return Problem(given.header, given.classes, *bound, targets, ClassCounts.of(targets))
 
-    def _guided(self, problem: Problem, given: Examples, team: Team) -> Problem:
+    def _guided(self, problem: Problem, given: TrainingSet, pool: ThreadPool) -> Problem:
         """With guesses at the unlabelled rows' classes, or without them if they would not help."""
-        if not problem.census.counts[-1] or self.generative_weight == 0:
+        if not problem.class_counts.counts[-1] or self.generative_weight == 0:
             return problem
         whole, targets = given.shards.whole, problem.targets.whole
         if whole is None or targets is None:
             return problem
         (dataset, codes, weights), check = whole, is_auto(self.generative_weight)
-        guesses = _unlabeled.guesses(self, problem, dataset, targets, team, check=check)
-        if guesses is None:
+        soft_labels = _unlabeled.soft_labels(self, problem, dataset, targets, pool, check=check)
+        if soft_labels is None:
             labels = Labels(given.classes, codes, weights * (codes >= 0))
-            labelled = Examples.whole(dataset, labels, team)._replace(header=given.header)
-            return self._pose(labelled, team)
-        targets = replace(targets, guesses=guesses if check else None, hints=guesses.argmax(axis=1))
-        return problem.with_targets(alone(targets, team))
+            labelled = TrainingSet.whole(dataset, labels, pool)._replace(header=given.header)
+            return self._pose(labelled, pool)
+        targets = replace(
+            targets, soft_labels=soft_labels if check else None, hints=soft_labels.argmax(axis=1)
+        )
+        return problem.with_targets(single_shard(targets, pool))
 
     def _solve(
         self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
     ) -> fitting.Solution:
-        rng = generator(self.random_state)
+        rng = check_rng(self.random_state)
         return fitting.fit_density(
             objective.cut(), warm, self.solver, self.n_init, rng, new_monitor
         )
@@ -251,8 +256,8 @@ class JointDensityClassifier(Classifier, Differentiable):
             "classes_": problem.classes,
             "component_class_": _owners(problem),
             "generative_weight_": objective.g,
-            "unlabeled_used_": bool(problem.census.counts[-1] and objective.g),
-            "_edges": problem.census.edges,
+            "unlabeled_used_": bool(problem.class_counts.counts[-1] and objective.g),
+            "_edges": problem.class_counts.component_offsets,
         }
 
     def _sizes(self, classes: Array) -> list[int]:
@@ -262,9 +267,9 @@ class JointDensityClassifier(Classifier, Differentiable):
             sizes = [self.n_components] * len(classes)
         return [check_count("n_components", size) for size in sizes]
 
-    def _objective(self, problem: Problem, team: Team) -> Objective:
-        _, _, sources, bindings, targets, census = problem
-        rules = default_settings([binding.scale for binding in bindings], census)
+    def _objective(self, problem: Problem, pool: ThreadPool) -> Objective:
+        _, _, sources, bindings, targets, class_counts = problem
+        rules = default_settings([binding.scale for binding in bindings], class_counts)
         given = [_for_each(name, getattr(self, name), len(sources)) for name in ("C", "alpha")]
 
         def setting(given: Any, automatic: float) -> float:
@@ -276,24 +281,24 @@ class JointDensityClassifier(Classifier, Differentiable):
             source._damp(binding, weights, rule.damping if is_auto(C) else 0.0)
             reg = Regularizer(g, setting(alpha, rule.alpha), setting(C, rule.C))
             terms.append(Term(binding.family, binding.data, reg))
-        margins = self.margin * _rarity(census) if self.margin else None
+        margins = self.margin * _rarity(class_counts) if self.margin else None
         bound = self.missing == "bound" and _has_discrete_gaps(sources, terms)
-        return Objective(terms, targets, g, team, margins=margins, bound=bound)
+        return Objective(terms, targets, g, pool, margins=margins, bound=bound)
 
-    def _by_class(self, scores: Array, team: Team) -> Array:
-        return class_scores(scores, self._edges, team)
+    def _by_class(self, scores: Array, pool: ThreadPool) -> Array:
+        return class_scores(scores, self._edges, pool)
 
-    def _odds_slopes(self, scores: Array, team: Team) -> Array:
+    def _odds_slopes(self, scores: Array, pool: ThreadPool) -> Array:
         if len(self.classes_) != 2:
             raise ValueError(
                 f'target="log_odds" needs two classes, but the model has {len(self.classes_)}.'
             )
         parts = np.split(scores, self._edges[1:-1], axis=1)
-        first, second = (passes.softmax(part, team) for part in parts)
+        first, second = (passes.softmax(part, pool) for part in parts)
         return self._calibration.scale * np.hstack([-first, second])
 
-    def _class_scores(self, X: Any, team: Team) -> Array:
-        return self._calibration.apply(self._by_class(self._scores(X, team), team))
+    def _class_scores(self, X: Any, pool: ThreadPool) -> Array:
+        return self._calibration.apply(self._by_class(self._scores(X, pool), pool))
 
     @_lazy.summed(_lazy.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -313,7 +318,7 @@ class JointDensityClassifier(Classifier, Differentiable):
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class, row), constants included, with a column for each of `classes_`."""
         return self._blockwise(
-            X, lambda rows, team: self._by_class(self._scores(rows, team, constants=True), team)
+            X, lambda rows, pool: self._by_class(self._scores(rows, pool, constants=True), pool)
         )
 
     @_lazy.blockwise(_lazy.decisions)
@@ -321,9 +326,9 @@ class JointDensityClassifier(Classifier, Differentiable):
         """log p(class | row); for two classes, the second's log-odds."""
         return self._blockwise(X, self._decision)
 
-    def _decision(self, rows: Dataset, team: Team) -> Array:
-        scores = self._class_scores(rows, team)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else log_normalized(scores, team)
+    def _decision(self, rows: Dataset, pool: ThreadPool) -> Array:
+        scores = self._class_scores(rows, pool)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else log_normalized(scores, pool)
 
     def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[Any, Array]:
         """Draw rows and their classes. `random_state` defaults to the estimator's.
@@ -344,23 +349,23 @@ class JointDensityClassifier(Classifier, Differentiable):
             `baseline` the rest. `names` names the columns of `shares`, which for texts are words,
             and `top(n)` lists each row's n largest shares by name.
         """
-        with self._team() as team:
-            dataset = self._dataset(X, team)
-            scores, prepared = self._joint(dataset, team)
-            by_class = self._by_class(scores, team)
-            return explain(self, dataset, prepared, scores, by_class, team)
+        with self._thread_pool() as pool:
+            dataset = self._dataset(X, pool)
+            scores, prepared = self._joint(dataset, pool)
+            by_class = self._by_class(scores, pool)
+            return explain_scores(self, dataset, prepared, scores, by_class, pool)
 
 
 def _owners(problem: Problem) -> Array:
-    return np.repeat(problem.classes, np.diff(problem.census.edges))
+    return np.repeat(problem.classes, np.diff(problem.class_counts.component_offsets))
 
 
-def _has_gaps(data: Any, team: Team) -> bool:
-    return bool(data.has_gaps)
+def _has_missing(data: Any, pool: ThreadPool) -> bool:
+    return bool(data.has_missing)
 
 
 def _has_discrete_gaps(sources: list[Source], terms: list[Term]) -> bool:
-    gapped = [k for k, term in enumerate(terms) if any(term.data.each(_has_gaps))]
+    gapped = [k for k, term in enumerate(terms) if any(term.data.each(_has_missing))]
     for k in gapped:
         if not isinstance(terms[k].family, Discrete):
             raise ValueError(
@@ -370,9 +375,9 @@ def _has_discrete_gaps(sources: list[Source], terms: list[Term]) -> bool:
     return bool(gapped)
 
 
-def _rarity(census: Census) -> Array:
+def _rarity(class_counts: ClassCounts) -> Array:
     """1 for the largest class, and a half more for each factor of e that a class is smaller."""
-    sizes = census.mass[:-1]
+    sizes = class_counts.weight_sum[:-1]
     return 1 + np.log(sizes.max() / np.maximum(sizes, 1e-6 * sizes.max())) / 2
 
 

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Dataset, Examples, Labels, as_dataset, read_labels, row_weights
+from .._data import Dataset, Labels, TrainingSet, as_dataset, read_labels, row_weights
 from .._inference import Calibration
-from .._kernels import Team
-from .._settings import check_count, check_number, generator, is_auto
-from .._tuning import folds
+from .._kernels import ThreadPool
+from .._settings import check_count, check_number, check_rng, is_auto
+from .._tuning import make_folds
 from ._density import new_sources
 from ._joint import JointDensityClassifier
 from ._search import Search
-from ._space import SEARCHED, Setting, Space
+from ._space import SEARCHED, Candidate, Space
 from ._trials import Trials, without_idle
 
 _OWN = ("cv", "scoring", "time_budget")
@@ -127,7 +127,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         if self.time_budget is not None:
             check_number("time_budget", self.time_budget, "(0, inf)")
             end = time.perf_counter() + self.time_budget
-        template, rng = self._template(), generator(self.random_state)
+        template, rng = self._template(), check_rng(self.random_state)
         template.random_state = int(rng.integers(2**31))
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(
@@ -138,18 +138,18 @@ class JointDensityClassifierCV(JointDensityClassifier):
             from sklearn.metrics import check_scoring
 
             scorer = check_scoring(template, self.scoring)
-        with self._team() as team:
-            dataset = as_dataset(X, team)
+        with self._thread_pool() as pool:
+            dataset = as_dataset(X, pool)
             class_weight = None if is_auto(self.class_weight) else self.class_weight
             labels = read_labels(y, dataset.n_rows, sample_weight, class_weight, self.unlabeled)
             given = None if sample_weight is None else row_weights(sample_weight, dataset.n_rows)
-            sources = new_sources(self.sources, Examples.whole(dataset, labels, team).typical)
+            sources = new_sources(self.sources, TrainingSet.whole(dataset, labels, pool).typical)
             space = Space(template, sources, labels, given)
-            splits = folds(self.cv, dataset, labels, groups, rng)
+            splits = make_folds(self.cv, dataset, labels, groups, rng)
             if scorer is not None:
                 # Most scores are undefined on one class.
                 splits = [(train, held) for train, held in splits if np.ptp(labels.codes[held])]
-            trials = Trials(space, dataset, labels, splits, scorer, team)
+            trials = Trials(space, dataset, labels, splits, scorer, pool)
             with self._progress() as report, warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The text in .* holds no word")
                 search = Search(trials, self.cv is not None, end, report)
@@ -159,19 +159,19 @@ class JointDensityClassifierCV(JointDensityClassifier):
             calibration = trials.calibrate(best, scores)[0] if scores else Calibration()
             results = _results(trials, best)
             del trials, search
-            monitor, fitted = self._refit(space, best, dataset, labels, team)
+            monitor, fitted = self._refit(space, best, dataset, labels, pool)
         fitted["best_params_"]["random_state"] = template.random_state
         self._finish(dataset, monitor, _calibration=calibration, **fitted, **results)
         return self
 
     def _refit(
-        self, space: Space, best: Setting, dataset: Dataset, labels: Labels, team: Team
+        self, space: Space, best: Candidate, dataset: Dataset, labels: Labels, pool: ThreadPool
     ) -> tuple[Any, dict[str, Any]]:
         if not best.unlabeled:
             labels = labels._replace(weights=labels.weights * (labels.codes >= 0))
-        posed = space.pose(best, dataset, labels, team)
+        posed = space.pose(best, dataset, labels, pool)
         model, problem = space.model(best, posed)
-        objective = model._objective(problem, team)
+        objective = model._objective(problem, pool)
         with self._monitors() as new_monitor:
             solution = model._solve(objective, None, new_monitor)
         if is_auto(self.n_components):
@@ -190,7 +190,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             yield bar.update
 
 
-def _results(trials: Trials, best: Setting) -> dict[str, Any]:
+def _results(trials: Trials, best: Candidate) -> dict[str, Any]:
     tried, runs = list(trials.outcomes), list(trials.outcomes.values())
     scores = np.full((len(tried), len(trials.folds)), np.nan)
     for row, outcomes in zip(scores, runs, strict=True):

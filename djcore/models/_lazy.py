@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import is_marked, row_weights
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._linalg import float_type
 from .._shards import Batch, is_dask
 
@@ -114,8 +114,8 @@ def _total(
 ) -> tuple[float, float]:
     from .._shards import dask_batches
 
-    with Team() as team:
-        total, weight = dask_batches(results, y, sample_weight, team).total(function, *args)
+    with ThreadPool() as pool:
+        total, weight = dask_batches(results, y, sample_weight, pool).total(function, *args)
     if not weight:
         raise ValueError("No row counts: there is none, or each is unlabelled or has no weight.")
     return float(total), float(weight)
@@ -127,7 +127,7 @@ def _weights(batch: Batch) -> Array:
     return row_weights(given, n) if n and (given is None or np.any(given)) else np.zeros(n)
 
 
-def _right(batch: Batch, team: Team, marker: Any) -> tuple[float, float]:
+def _right(batch: Batch, pool: ThreadPool, marker: Any) -> tuple[float, float]:
     from sklearn.metrics import accuracy_score
 
     y, weights = batch.y, _weights(batch)
@@ -140,6 +140,6 @@ def _right(batch: Batch, team: Team, marker: Any) -> tuple[float, float]:
     return accuracy_score(truth, found, normalize=False, sample_weight=weights), weights.sum()
 
 
-def _likelihood(batch: Batch, team: Team) -> tuple[float, float]:
+def _likelihood(batch: Batch, pool: ThreadPool) -> tuple[float, float]:
     weights = _weights(batch)
     return (weights * batch.X).sum(), weights.sum()

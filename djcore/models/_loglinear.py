@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._data import Weighted, examples
+from .._data import WeightedRows, read_training_set
 from .._families import LinearScorer, Regularizer
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._linalg import ColumnGroups, SparseMatrix
 from .._settings import check_choice, check_number
 from .._solvers import em, starts
@@ -107,20 +107,21 @@ class LogLinearClassifier(Classifier):
         """Fit to the rows of X, a sparse matrix, an array or a data frame of numbers."""
         check_number("C", self.C, "(0, inf]")
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
-        with self._team() as team, self._monitors() as new_monitor:
-            given = examples(X, y, sample_weight, team, class_weight=self.class_weight)
+        with self._thread_pool() as pool, self._monitors() as new_monitor:
+            given = read_training_set(X, y, sample_weight, pool, class_weight=self.class_weight)
             classes, n_classes = given.classes, len(given.classes)
             rows = given.rows().map(_numbers, type(self).__name__)
-            scorer, data = bind_linear(rows, n_classes, team)
+            scorer, data = bind_linear(rows, n_classes, pool)
             # Two classes get opposite halves of the one vector that scikit-learn penalises.
             reg = Regularizer(0.0, 0.0, float(self.C) / (2 if n_classes == 2 else 1))
             targets = given.targets(np.arange(n_classes + 1))
-            objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
+            objective = Objective([Term(scorer, data, reg)], targets, 0.0, pool).cut()
             # A sample would miss the outliers.
             descent = fitting.Descent(objective, self.solver, sample=scorer.least_trust == 1)
             monitor = new_monitor()
             cold = objective.join(
-                [np.zeros(scorer.size, objective.dtype)], em.log_shares(objective.census.mass[:-1])
+                [np.zeros(scorer.size, objective.dtype)],
+                em.log_shares(objective.class_counts.weight_sum[:-1]),
             )
             start, swept = self._start(objective, scorer, classes, cold), False
             if start is not cold or monitor.saved:
@@ -133,7 +134,7 @@ class LogLinearClassifier(Classifier):
                 # An outlier on the wrong side of the border does set its column's scale.
                 scorer = copy.copy(scorer)
                 scorer.least_trust = 1
-                objective = Objective([Term(scorer, data, reg)], targets, 0.0, team).cut()
+                objective = Objective([Term(scorer, data, reg)], targets, 0.0, pool).cut()
                 first, monitor = monitor, new_monitor()
                 monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
                 theta = fitting.Descent(objective, self.solver, sample=False)(theta, monitor)
@@ -171,20 +172,20 @@ class LogLinearClassifier(Classifier):
             return starts.lower(objective, warm, cold)
         return cold
 
-    def _linear(self, X: Any, team: Team) -> Array:
-        rows = self._dataset(X, team).numbers(None, type(self).__name__, gaps=False)
+    def _linear(self, X: Any, pool: ThreadPool) -> Array:
+        rows = self._dataset(X, pool).numbers(None, type(self).__name__, allow_missing=False)
         groups, table = self._table()
-        rows = rows if groups is None else groups.merge(rows, team)
+        rows = rows if groups is None else groups.merge(rows, pool)
         if isinstance(rows, SparseMatrix) and rows.values.size < len(table) // 8:
             # A few rows should not pay for converting the whole table.
             used, indices = np.unique(rows.indices, return_inverse=True)
             table = table[np.append(used, 0)]
             rows = SparseMatrix(rows.indptr, indices, rows.values, (rows.shape[0], len(table)))
         block = np.ascontiguousarray(table, np.result_type(table, rows.values))
-        return rows.product(block, team) + np.asarray(self.intercept_, np.float64)
+        return rows.product(block, pool) + np.asarray(self.intercept_, np.float64)
 
-    def _class_scores(self, X: Any, team: Team) -> Array:
-        scores = self._linear(X, team)
+    def _class_scores(self, X: Any, pool: ThreadPool) -> Array:
+        scores = self._linear(X, pool)
         return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
     @_lazy.blockwise(_lazy.decisions)
@@ -194,8 +195,8 @@ class LogLinearClassifier(Classifier):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-def _numbers(shard: Weighted, team: Team, user: str) -> Weighted:
-    return shard._replace(rows=shard.rows.numbers(None, user, gaps=False))
+def _numbers(shard: WeightedRows, pool: ThreadPool, user: str) -> WeightedRows:
+    return shard._replace(rows=shard.rows.numbers(None, user, allow_missing=False))
 
 
 def _coefficients(scorer: LinearScorer, theta: Array, logits: Array) -> dict[str, Any]:

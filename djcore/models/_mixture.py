@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import DensityMixin
 
-from .._data import examples, row_weights
+from .._data import read_training_set, row_weights
 from .._families import Regularizer
 from .._fitting import density_alpha
-from .._kernels import Array, Team
-from .._settings import check_count, check_number, generator, is_auto
+from .._kernels import Array, ThreadPool
+from .._settings import check_count, check_number, check_rng, is_auto
 from .._solvers import Monitor, em, starts
 from .._solvers import selection as fitting
-from ..training import Block, Objective, Term
+from ..training import Objective, ShardObjective, Term
 from . import _lazy
 from ._differentiable import Differentiable
 from ._from_sklearn import gaussian_mixture
@@ -25,7 +25,7 @@ _KEPT_SHARE = 0.1
 _FIRST_ROWS = 64
 
 
-def _first_rows(block: Block, team: Team) -> Block:
+def _first_rows(block: ShardObjective, pool: ThreadPool) -> ShardObjective:
     return block.take(slice(0, min(_FIRST_ROWS * block.n_components, len(block.targets.weights))))
 
 
@@ -35,11 +35,14 @@ def _resumed(
     """Go on from a sound warm start, whatever its loss: one step mends a fit to too few rows."""
     loss, sums = known = em.expect(objective, warm)
     shares = np.exp(objective.log_weights(warm))
-    if np.isinf(loss.value) or not (sums.mass >= _KEPT_SHARE * objective.weight * shares).all():
+    if (
+        np.isinf(loss.value)
+        or not (sums.weight_sum >= _KEPT_SHARE * objective.weight * shares).all()
+    ):
         return None
     monitor = new_monitor()
     theta = em.minimize(objective, warm, monitor, known)
-    wins, _ = starts.wins(objective.on(objective.blocks.map(_first_rows)), theta)
+    wins, _ = starts.wins(objective.on(objective.shards.map(_first_rows)), theta)
     if not wins.all():
         wins, _ = starts.wins(objective, theta)
     return fitting.Solution(theta, monitor, np.flatnonzero(wins == 0))
@@ -116,17 +119,17 @@ class Mixture(DensityMixin, Differentiable):
         """Fit to the rows of X. y is ignored."""
         check_number("alpha", self.alpha, "[0, inf)", auto=True)
         n_components = check_count("n_components", self.n_components)
-        n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
-        with self._team() as team, self._monitors() as new_monitor:
-            given = examples(X, None, sample_weight, team, labelled=False)
-            sources, bindings = self._bind(given, n_components, team)
+        n_init, rng = check_count("n_init", self.n_init), check_rng(self.random_state)
+        with self._thread_pool() as pool, self._monitors() as new_monitor:
+            given = read_training_set(X, None, sample_weight, pool, labelled=False)
+            sources, bindings = self._bind(given, n_components, pool)
             terms = []
             for family, data, scale in bindings:
                 alpha = density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
                 terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
             # One class owns every component.
             objective = Objective(
-                terms, given.targets(np.array([0, n_components])), 1.0, team
+                terms, given.targets(np.array([0, n_components])), 1.0, pool
             ).cut()
             warm = self._warm_theta(objective)
             solution = None if warm is None else _resumed(objective, warm, new_monitor)
@@ -139,8 +142,8 @@ class Mixture(DensityMixin, Differentiable):
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
         """A fitted copy of a scikit-learn `GaussianMixture`, of any covariance type."""
-        with Team() as team:
-            source, fitted = gaussian_mixture(model, team)
+        with ThreadPool() as pool:
+            source, fitted = gaussian_mixture(model, pool)
         mixture = cls(source, n_components=model.n_components, random_state=model.random_state)
         mixture.__dict__.update(fitted)
         return mixture
@@ -148,7 +151,7 @@ class Mixture(DensityMixin, Differentiable):
     @_lazy.blockwise(_lazy.components)
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row."""
-        return self._blockwise(X, lambda rows, team: self._scores(rows, team).argmax(axis=1))
+        return self._blockwise(X, lambda rows, pool: self._scores(rows, pool).argmax(axis=1))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and return the likeliest component of each row."""

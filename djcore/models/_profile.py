@@ -209,8 +209,8 @@ class ProfileHMM(SequenceModel):
         return [part.transitions for part in self._density().parts]
 
     def _joint(self, data: _Sequences) -> Array:
-        with self._team() as team:
-            return self._density().joint(data, team)
+        with self._thread_pool() as pool:
+            return self._density().joint(data, pool)
 
     def log_odds(self, X: Any) -> Array:
         """`score_samples` less the log-probability of the sequence as background letters.
@@ -237,8 +237,8 @@ class ProfileHMM(SequenceModel):
         for a column with no letter.
         """
         data, density = self._reader().read(X), self._density()
-        with self._team() as team:
-            paths, odds, components = zip(*density.viterbi(data, team), strict=True)
+        with self._thread_pool() as pool:
+            paths, odds, components = zip(*density.viterbi(data, pool), strict=True)
         return list(paths), np.array(odds) + density.log_background(data), np.array(components)
 
     def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[list[str], Array]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..text import NoTerms
-from ._space import Path, Setting
+from ._space import Candidate, Path
 from ._trials import OutOfTime, Trials, iteration_work
 
 _TUNING = ("margin", "generative_weight", "C", "alpha", "class_weight")
@@ -97,19 +97,19 @@ class Search:
             if not self._race(setting, path.larger):
                 return
 
-    def _score(self, setting: Setting, fold: int) -> float:
+    def _score(self, setting: Candidate, fold: int) -> float:
         fresh = fold >= len(self._trials.outcomes.get(setting, ()))
         score = self._trials.run(setting, fold, self.best).score
         if fresh:
             self._report()
         return score
 
-    def _refit_seconds(self, setting: Setting) -> float:
+    def _refit_seconds(self, setting: Candidate) -> float:
         """The final fit has more rows than a fold, and a tighter tolerance."""
         alike = (o[0].seconds for s, o in self._trials.outcomes.items() if s.shape == setting.shape)
         return 2.5 * max(alike)
 
-    def _plan(self, setting: Setting) -> bool:
+    def _plan(self, setting: Candidate) -> bool:
         """Leave time to refit this setting, if there is that much."""
         if self._end is None:
             return True
@@ -118,7 +118,7 @@ class Search:
             self._trials.deadline = deadline
         return possible
 
-    def _lead(self, setting: Setting, n_folds: int) -> float:
+    def _lead(self, setting: Candidate, n_folds: int) -> float:
         """How far it is ahead of the best, in standard errors."""
         trials = self._trials
         pairs = list(
@@ -136,7 +136,7 @@ class Search:
         error = np.sqrt(weights**2 @ (gains - mean) ** 2) / weights.sum()
         return float((mean + _LEAST_GAIN * pairs[0][1].score) / (error + 1e-5))
 
-    def _race(self, setting: Setting, larger: bool) -> bool:
+    def _race(self, setting: Candidate, larger: bool) -> bool:
         for fold in range(self._n_folds):
             self._score(self.best, fold)
             try:

@@ -14,10 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data import row_weights
 from .._families import SequenceDensity, floored_log
-from .._families import sequence as baum_welch
-from .._kernels import Array, Team
-from .._settings import check_count, generator
-from .._solvers import D, Monitor
+from .._kernels import Array, ThreadPool
+from .._settings import check_count, check_rng
+from .._solvers import D, Monitor, run_baum_welch
 from ..sequences import _Alphabet, _Sequences
 from ._base import Estimator
 
@@ -49,7 +48,7 @@ class SequenceModel(DensityMixin, Estimator):
         return self._reader().letters
 
     def _generator(self, random_state: Any) -> np.random.Generator:
-        return generator(self.random_state if random_state is None else random_state)
+        return check_rng(self.random_state if random_state is None else random_state)
 
     def _training_set(self, X: Any, sample_weight: Any) -> tuple[_Alphabet, _Sequences, Array]:
         alphabet = _Alphabet(self.alphabet)
@@ -68,13 +67,13 @@ class SequenceModel(DensityMixin, Estimator):
         data: _Sequences,
         weights: Array,
     ) -> tuple[D, Monitor]:
-        n_init, rng = check_count("n_init", self.n_init), generator(self.random_state)
+        n_init, rng = check_count("n_init", self.n_init), check_rng(self.random_state)
         runs = []
-        with self._team() as team, self._monitors() as new_monitor:
+        with self._thread_pool() as pool, self._monitors() as new_monitor:
             for _ in range(1 if warm else n_init):
                 density, monitor = warm or start(rng), new_monitor()
                 pseudo = prior(density)
-                density = baum_welch.minimize(density, data, weights, pseudo, monitor, team)
+                density = run_baum_welch(density, data, weights, pseudo, monitor, pool)
                 # Measured from the prior's peak, so that models of different sizes compare.
                 peak = pseudo @ floored_log(density.shares(pseudo))
                 runs.append((monitor.history[-1] + peak, density, monitor))
@@ -96,8 +95,8 @@ class SequenceModel(DensityMixin, Estimator):
     def score_samples(self, X: Any) -> Array:
         """log p(sequence), summed over every path and over what ambiguity letters could be."""
         data = self._reader().read(X)
-        with self._team() as team:
-            return self._density().log_prob(data, team)
+        with self._thread_pool() as pool:
+            return self._density().log_prob(data, pool)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of a sequence."""
@@ -116,9 +115,9 @@ class SequenceModel(DensityMixin, Estimator):
         model.parameters_ = theta
         return model
 
-    def _score_rows(self, X: Any, team: Team, *, whitened: bool) -> Array:
+    def _score_rows(self, X: Any, pool: ThreadPool, *, whitened: bool) -> Array:
         """d score_samples / d parameters_; `whitened` divides by the root of the expected count."""
-        return self._density().scores(self._reader().read(X), team, whitened)
+        return self._density().scores(self._reader().read(X), pool, whitened)
 
     def _information_diagonal(self) -> Array:
         """Of the information that a sequence would carry if its path were seen."""

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Dataset, Examples, Labels, Targets
-from .._fitting import Rule, default_settings
-from .._kernels import Array, Team
+from .._data import Dataset, Labels, Targets, TrainingSet
+from .._fitting import DefaultSettings, default_settings
+from .._kernels import Array, ThreadPool
 from .._settings import is_auto
 from ..sources import Source, Text
 from ..text import Vectorizer
@@ -28,7 +28,7 @@ _FEWEST_ROWS_A_COMPONENT = 25
 
 
 @dataclass(frozen=True)
-class Setting:
+class Candidate:
     """Where a user listed values, these index them. Else the first three multiply the rule's."""
 
     C: float = 1.0
@@ -49,7 +49,7 @@ class Setting:
 class Path(NamedTuple):
     """Settings to try in turn, for as long as each beats the last."""
 
-    settings: list[Setting]
+    settings: list[Candidate]
     #: Whether they make a larger model, which must then clearly earn its cost.
     larger: bool = False
 
@@ -84,18 +84,18 @@ class Space:
             labels.codes[labelled], labels.weights[labelled], len(self._classes)
         )
         self._counts = np.bincount(labels.codes[labelled], minlength=len(self._classes))
-        self._rules: dict[int, list[Rule]] = {}
+        self._rules: dict[int, list[DefaultSettings]] = {}
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
-    def start(self) -> Setting:
+    def start(self) -> Candidate:
         middles: dict[str, Any] = {name: len(values) // 2 for name, values in self._listed.items()}
-        return Setting(**middles)
+        return Candidate(**middles)
 
-    def class_factors(self, setting: Setting) -> Array:
+    def class_factors(self, setting: Candidate) -> Array:
         factors = np.where(self._sizes > 0, self._sizes, 1) ** -setting.balance
         return factors * self._sizes.sum() / (factors @ self._sizes)
 
-    def _components(self, setting: Setting) -> Any:
+    def _components(self, setting: Candidate) -> Any:
         if "n_components" in self._listed:
             return self._listed["n_components"][setting.n_components]
         sizes = np.clip(self._counts // _FEWEST_ROWS_A_COMPONENT, 1, setting.n_components).tolist()
@@ -105,7 +105,7 @@ class Space:
             else dict(zip(self._classes.tolist(), sizes, strict=True))
         )
 
-    def _unfitted(self, setting: Setting) -> list[Source]:
+    def _unfitted(self, setting: Candidate) -> list[Source]:
         sources = [clone(source) for source in self._sources]
         for source in sources:
             if _is_open(source) and setting.features in _FEATURES:
@@ -116,22 +116,24 @@ class Space:
         model = JointDensityClassifier(**self._template.get_params(deep=False))
         return model.set_params(**params)
 
-    def pose(self, setting: Setting, dataset: Dataset, labels: Labels, team: Team) -> Problem:
+    def pose(
+        self, setting: Candidate, dataset: Dataset, labels: Labels, pool: ThreadPool
+    ) -> Problem:
         sources = self._unfitted(setting)
         model = self._classifier(sources=sources, n_components=self._components(setting))
-        given = Examples.whole(dataset, labels, team)
-        problem = model._pose(given, team)
+        given = TrainingSet.whole(dataset, labels, pool)
+        problem = model._pose(given, pool)
         if not setting.unlabeled:
             return problem
         guide = self._classifier(**self.params(setting, problem))
-        return guide._guided(problem, given, team)
+        return guide._guided(problem, given, pool)
 
-    def params(self, setting: Setting, problem: Problem) -> dict[str, Any]:
+    def params(self, setting: Candidate, problem: Problem) -> dict[str, Any]:
         """The arguments of the `JointDensityClassifier` that a setting is, on these rows."""
         if setting.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
             scales = [binding.scale for binding in problem.bindings]
-            self._rules[setting.n_components] = default_settings(scales, problem.census)
+            self._rules[setting.n_components] = default_settings(scales, problem.class_counts)
         rules = self._rules[setting.n_components]
         sources = self._unfitted(setting)
         params: dict[str, Any] = {
@@ -166,7 +168,7 @@ class Space:
             params["class_weight"] = dict(zip(self._classes.tolist(), factors, strict=True))
         return params
 
-    def model(self, setting: Setting, problem: Problem) -> tuple[JointDensityClassifier, Problem]:
+    def model(self, setting: Candidate, problem: Problem) -> tuple[JointDensityClassifier, Problem]:
         """The classifier, and the problem with its class weights and damping."""
         params = self.params(setting, problem)
         given = params["sources"] if len(problem.sources) > 1 else [params["sources"]]
@@ -178,13 +180,13 @@ class Space:
             problem = problem.with_targets(problem.targets.map(_reweighted, factors))
         return self._classifier(**params), problem
 
-    def listed(self, at: Setting) -> Iterator[dict[str, Any]]:
+    def listed(self, at: Candidate) -> Iterator[dict[str, Any]]:
         for name, values in self._listed.items():
             here = getattr(at, name)
             for k in sorted(range(len(values)), key=lambda k: abs(k - here))[1:]:
                 yield {name: k}
 
-    def paths(self, axis: str, at: Setting, problem: Problem, generous: bool) -> list[Path]:
+    def paths(self, axis: str, at: Candidate, problem: Problem, generous: bool) -> list[Path]:
         """The ways to go from a setting along one axis; the search takes the first that pays."""
         if axis in self._listed:
             return []
@@ -205,7 +207,7 @@ class Space:
                 return []
             return [Path([replace(at, balance=p) for p in (0.5, 1.0) if p > at.balance])]
         if axis == "n_components":
-            rows = problem.census.n_rows
+            rows = problem.class_counts.n_rows
             # Components pay where each column is seen often, which words are not.
             crowded = all(rows * s.entries >= 100 * s.width for _, _, s in problem.bindings)
             counts = [k for k in (2, 5, 10) if self._counts.max() >= k * _FEWEST_ROWS_A_COMPONENT]
@@ -218,18 +220,18 @@ class Space:
             ]
         return [Path([self.with_unlabeled(at)])] if self._has_unlabeled else []
 
-    def with_unlabeled(self, at: Setting) -> Setting:
+    def with_unlabeled(self, at: Candidate) -> Candidate:
         """What was tuned on a few labelled rows does not suit them all, so it starts afresh."""
         kept = {name: getattr(at, name) for name in (*self._listed, "n_components")}
-        return Setting(**kept, unlabeled=self._has_unlabeled)
+        return Candidate(**kept, unlabeled=self._has_unlabeled)
 
-    def _scaled(self, at: Setting, **factors: float) -> Setting:
+    def _scaled(self, at: Candidate, **factors: float) -> Candidate:
         free = {name: f for name, f in factors.items() if name not in self._listed}
         return replace(at, **{name: getattr(at, name) * f for name, f in free.items()})
 
-    def _along_g(self, at: Setting, factor: float, problem: Problem) -> list[Setting]:
+    def _along_g(self, at: Candidate, factor: float, problem: Problem) -> list[Candidate]:
         """The generative term regularises too, so less of it goes with a weaker penalty."""
-        settings: list[Setting] = []
+        settings: list[Candidate] = []
         g = self.params(at, problem)["generative_weight"]
         while len(settings) < 3 and (factor < 1 or g * factor ** len(settings) < 1):
             settings.append(at := self._scaled(at, generative_weight=factor, C=factor**-0.7))
@@ -246,7 +248,7 @@ class Space:
         return ["pairs"] if len(self._classes) <= 3 else []
 
 
-def _reweighted(targets: Targets, team: Team, factors: Array) -> Targets:
+def _reweighted(targets: Targets, pool: ThreadPool, factors: Array) -> Targets:
     return replace(targets, weights=targets.weights * factors[targets.classes])
 
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from .._data import Dataset, Labels
 from .._inference import Calibration
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._solvers import Monitor, Solution
 from .._tuning import calibrate
 from ..training import Objective
 from ._base import Classifier
 from ._joint import JointDensityClassifier, Problem
-from ._space import Setting, Space
+from ._space import Candidate, Space
 
 # Settings can be told apart long before their fits converge.
 _TOL = 2e-4
@@ -50,11 +50,11 @@ class _Among(Classifier):
         self.model, self.present = model, present
         self.classes_, self.n_jobs = model.classes_[present], model.n_jobs
 
-    def _dataset(self, X: Any, team: Team) -> Dataset:
-        return self.model._dataset(X, team)
+    def _dataset(self, X: Any, pool: ThreadPool) -> Dataset:
+        return self.model._dataset(X, pool)
 
-    def _class_scores(self, X: Any, team: Team) -> Array:
-        return self.model._class_scores(X, team)[:, self.present]
+    def _class_scores(self, X: Any, pool: ThreadPool) -> Array:
+        return self.model._class_scores(X, pool)[:, self.present]
 
 
 @dataclass
@@ -63,7 +63,7 @@ class _Bench:
 
     problem: Problem
     held: list[Any]
-    solutions: dict[Setting, Array] = field(default_factory=dict)
+    solutions: dict[Candidate, Array] = field(default_factory=dict)
 
 
 @dataclass
@@ -74,21 +74,21 @@ class Trials:
     folds: list[tuple[Array, Array]]
     #: Scores a fitted model on held-out rows. None is the Brier score.
     scorer: Callable[..., float] | None
-    team: Team
+    pool: ThreadPool
     deadline: float = np.inf
-    outcomes: dict[Setting, list[Outcome]] = field(default_factory=dict)
+    outcomes: dict[Candidate, list[Outcome]] = field(default_factory=dict)
     #: Parameters updated and entries read so far: a clock that is the same on every run.
     work: float = 0.0
     _benches: dict[tuple[Any, int], _Bench] = field(default_factory=dict)
 
-    def run(self, setting: Setting, fold: int, near: Setting) -> Outcome:
+    def run(self, setting: Candidate, fold: int, near: Candidate) -> Outcome:
         """Folds are run in order. The fit starts from `near`'s, if that is alike."""
         done = self.outcomes.get(setting, [])
         if fold >= len(done):
             self.outcomes[setting] = done = [*done, self._run(setting, fold, near)]
         return done[fold]
 
-    def keep_only(self, setting: Setting) -> None:
+    def keep_only(self, setting: Candidate) -> None:
         self._benches = {k: b for k, b in self._benches.items() if k[0] == setting.shape}
         for bench in self._benches.values():
             bench.solutions = {s: theta for s, theta in bench.solutions.items() if s == setting}
@@ -97,7 +97,7 @@ class Trials:
         if time.perf_counter() > self.deadline:
             raise OutOfTime
 
-    def bench(self, setting: Setting, fold: int) -> _Bench:
+    def bench(self, setting: Candidate, fold: int) -> _Bench:
         if (key := (setting.shape, fold)) not in self._benches:
             self._check_time()
             train, held = self.folds[fold]
@@ -105,17 +105,17 @@ class Trials:
                 train = train[self.labels.codes[train] >= 0]
             classes, codes, weights = self.labels
             own = Labels(classes, codes[train], weights[train])
-            problem = self.space.pose(setting, self.dataset.take_rows(train), own, self.team)
+            problem = self.space.pose(setting, self.dataset.take_rows(train), own, self.pool)
             rows = self.dataset.take_rows(held)
             pairs = zip(problem.sources, problem.bindings, strict=True)
-            prepared = [binding.family.prepare(s._read(rows), self.team) for s, binding in pairs]
+            prepared = [binding.family.prepare(s._read(rows), self.pool) for s, binding in pairs]
             self._benches[key] = _Bench(problem, prepared)
         return self._benches[key]
 
-    def _run(self, setting: Setting, fold: int, near: Setting) -> Outcome:
+    def _run(self, setting: Candidate, fold: int, near: Candidate) -> Outcome:
         start, bench = time.perf_counter(), self.bench(setting, fold)
         model, problem = self.space.model(setting, bench.problem)
-        objective, monitors = model._objective(problem, self.team), []
+        objective, monitors = model._objective(problem, self.pool), []
 
         def new_monitor() -> Monitor:
             monitors.append(Monitor(max(model.tol, _TOL), model.max_iter, self._check_time))
@@ -129,8 +129,8 @@ class Trials:
         iterations = sum(monitor.n_iter + 4 for monitor in monitors)
         self.work += iterations * (_SWEEP_COST if solution.swept else 1) * iteration_work(problem)
 
-        model._edges, model.classes_ = problem.census.edges, problem.classes
-        scores = model._by_class(self._scores(objective, solution.theta, bench, fold), self.team)
+        model._edges, model.classes_ = problem.class_counts.component_offsets, problem.classes
+        scores = model._by_class(self._scores(objective, solution.theta, bench, fold), self.pool)
         calibration, P = self.calibrate(setting, [scores], fold)
         held = self.folds[fold][1]
         codes, weights = self.labels.codes[held], self.labels.weights[held]
@@ -162,27 +162,27 @@ class Trials:
     def _scores(self, objective: Objective, theta: Array, bench: _Bench, fold: int) -> Array:
         # In double precision, as prediction is.
         scores = np.tile(objective.log_weights(theta), (len(self.folds[fold][1]), 1))
-        points = objective.points(theta.astype(np.float64))
-        for term, point, data in zip(objective.terms, points, bench.held, strict=True):
-            term.family.log_prob(point, data, self.team, scores, True)
+        term_params = objective.term_params(theta.astype(np.float64))
+        for term, params, data in zip(objective.terms, term_params, bench.held, strict=True):
+            term.family.log_prob(params, data, self.pool, scores, True)
         return scores
 
     def calibrate(
-        self, setting: Setting, scores: list[Array], first: int = 0
+        self, setting: Candidate, scores: list[Array], first: int = 0
     ) -> tuple[Calibration, Array]:
         """On the held-out rows of consecutive folds."""
         _, codes, weights = self.labels
         own = self.folds[first : first + len(scores)]
         held = np.concatenate([rows for _, rows in own])
         given = self.space.sample_weight
-        mass = np.bincount(codes[codes >= 0], None if given is None else given[codes >= 0])
-        log_prior = np.log(np.maximum(mass, 1e-3 * mass[mass > 0].min()))
+        weight_sum = np.bincount(codes[codes >= 0], None if given is None else given[codes >= 0])
+        log_prior = np.log(np.maximum(weight_sum, 1e-3 * weight_sum[weight_sum > 0].min()))
         weights = weights[held]
         if self.scorer is not None:
             # Such a score may want small classes favoured, which calibration must not undo.
             weights *= self.space.class_factors(setting)[codes[held]]
         weights *= len(weights) / (weights.sum() or 1)
-        return calibrate(np.vstack(scores), codes[held], weights, log_prior, self.team)
+        return calibrate(np.vstack(scores), codes[held], weights, log_prior, self.pool)
 
 
 def without_idle(solution: Solution) -> Solution:
@@ -192,7 +192,7 @@ def without_idle(solution: Solution) -> Solution:
 
 def iteration_work(problem: Problem) -> float:
     """About the nanoseconds of one iteration, on one core."""
-    n, width = problem.census.n_rows, problem.census.edges[-1]
+    n, width = problem.class_counts.n_rows, problem.class_counts.component_offsets[-1]
     products = sum(n * scale.entries * (1.5 + 0.2 * width) for _, _, scale in problem.bindings)
     return (
         5e5 + products + 8 * sum(family.size for family, _, _ in problem.bindings) + 5 * n * width

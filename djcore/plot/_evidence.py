@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._inference import explain
+from .._inference import explain_scores
 from .._kernels import Array
 from ..sources import Text
 from ..text import Vectorizer
@@ -73,17 +73,17 @@ def _passage(vectorizer: Any, document: str, shares: Any, names: Array) -> Passa
 
 def _explained(model: Any, X: Any, guess: Array, truth: Array) -> tuple[Any, Any]:
     """As `model.explain`, but against the true class wherever the model knows it."""
-    with model._team() as team:
-        dataset = model._dataset(X, team)
-        scores, prepared = model._joint(dataset, team)
-        by_class = model._by_class(scores, team)
+    with model._thread_pool() as pool:
+        dataset = model._dataset(X, pool)
+        scores, prepared = model._joint(dataset, pool)
+        by_class = model._by_class(scores, pool)
         # Lowering a class together with its components changes only which two are compared.
         drop = (np.ptp(model._calibration.apply(by_class), axis=1) + 1) / model._calibration.scale
         classes = np.arange(len(model.classes_))
         others = (classes != guess[:, None]) & (classes != truth[:, None])
         lowered = others * (drop * (truth < len(classes)))[:, None]
         scores = scores - np.repeat(lowered, np.diff(model._edges), axis=1)
-        return explain(model, dataset, prepared, scores, by_class - lowered, team), dataset
+        return explain_scores(model, dataset, prepared, scores, by_class - lowered, pool), dataset
 
 
 def gather(model: Any, X: Any, guess: Array, truth: Array, n_cells: int) -> list[Evidence] | None:

@@ -15,7 +15,7 @@ from scipy import sparse
 from ..fisher import take_rows
 from ._evidence import Evidence, Passage, gather
 from ._strings import escaped, number, printable
-from ._tally import Tally
+from ._tally import Predictions
 
 _CARDS = 20
 _EXCERPT = 700
@@ -114,7 +114,7 @@ def _percent(p: float) -> str:
     return "over 99.9%" if p > 0.999 else "under 0.1%" if p < 0.001 else f"{p:.1%}"
 
 
-def mistakes(model: Any, X: Any, ids: Any, tally: Tally) -> str:
+def mistakes(model: Any, X: Any, ids: Any, tally: Predictions) -> str:
     wrong = np.flatnonzero(~tally.right)
     if not len(wrong):
         return '<p class="note">There are none.</p>'

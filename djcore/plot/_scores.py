@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels import Array
 from ._strings import escaped
-from ._tally import Tally
+from ._tally import Predictions
 
 _MOST_LISTED = 100
 _MOST_IN_MATRIX = 30
@@ -22,7 +22,7 @@ def _table(headings: list[str], rows: Iterable[list[str]], kind: str) -> str:
     return f'<div class="wide"><table class="{kind}"><tr>{head}</tr>\n{body}</table></div>'
 
 
-def _largest(tally: Tally, most: int) -> tuple[Array, str]:
+def _largest(tally: Predictions, most: int) -> tuple[Array, str]:
     """The labels with the most rows, in their own order, and a note if some are left out."""
     true, given, _ = tally.counts()
     total = np.count_nonzero(true + given)
@@ -30,7 +30,7 @@ def _largest(tally: Tally, most: int) -> tuple[Array, str]:
     return shown, f" These are the {most} largest of {total:,} classes." * int(total > most)
 
 
-def _bins(tally: Tally) -> tuple[Array, Array, Array]:
+def _bins(tally: Predictions) -> tuple[Array, Array, Array]:
     """The rows, mean confidence and accuracy of each bin of confidence that has rows."""
     bins = np.minimum((tally.confidence * _BINS).astype(int), _BINS - 1)
     sizes = np.bincount(bins)
@@ -41,7 +41,7 @@ def _bins(tally: Tally) -> tuple[Array, Array, Array]:
     return sizes[used], sure, right
 
 
-def summary(tally: Tally, n_classes: int) -> str:
+def summary(tally: Predictions, n_classes: int) -> str:
     true, given, hits = tally.counts()
     used, known = true + given > 0, tally.truth < n_classes
     losses = np.abs(np.log(tally.chance[known].clip(np.finfo(float).eps, 1)))
@@ -63,7 +63,7 @@ def summary(tally: Tally, n_classes: int) -> str:
     return f'<dl>{tiles}</dl><p class="note">{note}</p>'
 
 
-def classes(tally: Tally, n_classes: int) -> str:
+def classes(tally: Predictions, n_classes: int) -> str:
     (true, given, hits), (shown, note) = tally.counts(), _largest(tally, _MOST_LISTED)
 
     def row(k: int) -> list[str]:
@@ -78,7 +78,7 @@ def classes(tally: Tally, n_classes: int) -> str:
     return f'<p class="note">{note}</p>{table}' if note else table
 
 
-def confusion(tally: Tally) -> str:
+def confusion(tally: Predictions) -> str:
     (shown, note), true = _largest(tally, _MOST_IN_MATRIX), tally.counts()[0]
     # One more place gathers the classes that are not shown.
     n, places = len(shown), np.full(len(tally.labels), len(shown))
@@ -103,7 +103,7 @@ def confusion(tally: Tally) -> str:
     )
 
 
-def pairs(tally: Tally) -> str:
+def pairs(tally: Predictions) -> str:
     """The commonest confusions, which a matrix of many classes hides."""
     n, wrong = len(tally.labels), ~tally.right
     cells, counts = np.unique(tally.truth[wrong] * n + tally.guess[wrong], return_counts=True)
@@ -114,7 +114,7 @@ def pairs(tally: Tally) -> str:
     return _table(["True", "Predicted", "Rows"], rows, "pairs") if len(cells) else ""
 
 
-def calibration(tally: Tally) -> str:
+def calibration(tally: Predictions) -> str:
     sizes, sure, right = _bins(tally)
     xs, ys, parts = 56 + 320 * sure, 296 - 280 * right, []
     for percent in range(0, 101, 20):

@@ -15,7 +15,7 @@ _CELLS = 1 << 22
 _ROWS = 1 << 16
 
 
-class Tally(NamedTuple):
+class Predictions(NamedTuple):
     #: The model's classes, and then the labels that it never saw.
     labels: list[Any]
     #: The positions in X of the rows with a label. The other arrays follow these.
@@ -60,7 +60,7 @@ def encode(model: Any, y: Any, n_rows: int) -> tuple[Array, list[Any]]:
     return codes, labels
 
 
-def tally(model: Any, X: Any, y: Any) -> Tally:
+def tally(model: Any, X: Any, y: Any) -> Predictions:
     codes, labels = encode(model, y, count_rows(X))
     rows, n = np.flatnonzero(codes >= 0), len(model.classes_)
     if not len(rows):
@@ -71,4 +71,4 @@ def tally(model: Any, X: Any, y: Any) -> Tally:
         own = truth[start : start + step]
         chance = np.where(own < n, P[np.arange(len(P)), np.minimum(own, n - 1)], 0)
         parts.append((P.argmax(axis=1), P.max(axis=1), chance))
-    return Tally(labels, rows, truth, *map(np.concatenate, zip(*parts, strict=True)))
+    return Predictions(labels, rows, truth, *map(np.concatenate, zip(*parts, strict=True)))

@@ -8,7 +8,7 @@ from ._infer import infer, infer_sources
 from ._linear import bind_linear
 from ._multinomial import Multinomial
 from ._poisson import Poisson
-from ._source import Binding, Scale, Source
+from ._source import BoundSource, DataScale, Source
 from ._text import Text
 
 __all__ = [

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Dataset, Weighted
+from .._data import Dataset, WeightedRows
 from .._families import BernoulliFamily
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._linalg import Matrix
 from .._shards import Shards
 from ._column_stats import surveyed
-from ._source import Binding
+from ._source import BoundSource
 from ._table import Damped
 
 
@@ -47,13 +47,15 @@ class Bernoulli(Damped):
             return X
         return X.with_values(np.where(other, X.values > self.binarize, X.values))
 
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
-        data, groups, survey = rows = surveyed(shards.map(self._read_shard), team)
-        on = survey.totals / groups.copies
-        base = np.log((on + 1) / (np.maximum(survey.observed - on, 0) + 1))
-        family = BernoulliFamily(groups, base, n_components, survey.dtype)
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
+        data, groups, survey = rows = surveyed(shards.map(self._read_shard), pool)
+        on = survey.totals / groups.group_sizes
+        pooled = np.log((on + 1) / (np.maximum(survey.observed - on, 0) + 1))
+        family = BernoulliFamily(groups, pooled, n_components, survey.dtype)
         rows.guide(family, 1)
-        return Binding(family, data, rows.scale("flags"))
+        return BoundSource(family, data, rows.scale("flags"))
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         return super()._draw(component, n, rng) * (np.floor(self.binarize) + 1)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from .._data import (
-    Cells,
+    CooEntries,
     Dataset,
-    Weighted,
+    WeightedRows,
     bin_edges,
     distinct_values,
     is_numeric,
@@ -21,10 +21,10 @@ from .._data import (
     spelling,
 )
 from .._families import CategoricalFamily, OneHot
-from .._kernels import Array, Team
-from .._linalg import Tally, arrange
+from .._kernels import Array, ThreadPool
+from .._linalg import QuantileSketch, arrange
 from .._shards import Shards
-from ._source import Binding, Scale, Source
+from ._source import BoundSource, DataScale, Source
 
 # Across shards, bins are exact up to this many distinct numbers in a column.
 _MOST_NUMBERS = 1 << 17
@@ -64,7 +64,7 @@ class Categorical(Source):
         self.categories = categories
         self.bins = bins
 
-    def _learn(self, shards: Shards[Weighted]) -> None:
+    def _learn(self, shards: Shards[WeightedRows]) -> None:
         if self.bins is not None and (not isinstance(self.bins, Integral) or self.bins < 2):
             raise ValueError(f"bins must be a whole number, 2 or more, or None; got {self.bins!r}.")
         if not (isinstance(self.categories, str) and self.categories == "auto"):
@@ -75,7 +75,9 @@ class Categorical(Source):
         if n_bins:
             binned = np.any(shards.each(_are_numbers, self.columns_), axis=0)
         found = [
-            bin_edges(seen, n_bins) if isinstance(seen, Tally) else (None, _in_order(seen.values))
+            bin_edges(seen, n_bins)
+            if isinstance(seen, QuantileSketch)
+            else (None, _in_order(seen.values))
             for seen in shards.total(_values, self.columns_, binned)
         ]
         self.bin_edges_, self.categories_ = (list(part) for part in zip(*found, strict=True))
@@ -108,26 +110,28 @@ class Categorical(Source):
                 codes[:, k] = np.where(unknown, -1, np.searchsorted(edges, numbers, "right"))
         return codes
 
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
         self._learn(shards)
         family = CategoricalFamily(np.array([len(c) for c in self.categories_]), n_components)
         laid = shards.map(self._one_hot, family, shards.whole is not None)
         totals, weight = laid.total(_totals)
-        family.base = family.normalized(np.log(totals + 1)[:, None])[:, 0]
-        scale = Scale("categories", totals.sum() / weight, 1, len(totals))
-        return Binding(family, laid.map(rows_of), scale)
+        family.pooled = family.normalized(np.log(totals + 1)[:, None])[:, 0]
+        scale = DataScale("categories", totals.sum() / weight, 1, len(totals))
+        return BoundSource(family, laid.map(rows_of), scale)
 
     def _one_hot(
-        self, shard: Weighted, team: Team, family: CategoricalFamily, whole: bool
-    ) -> Weighted:
-        data = family.prepare(self._read(shard.rows), team)
+        self, shard: WeightedRows, pool: ThreadPool, family: CategoricalFamily, whole: bool
+    ) -> WeightedRows:
+        data = family.prepare(self._read(shard.rows), pool)
         if whole:
-            data = OneHot(arrange(data.matrix, team, merge=False)[0], data.codes)
+            data = OneHot(arrange(data.matrix, pool, merge=False)[0], data.codes)
         return shard._replace(rows=data)
 
-    def _impute(self, dataset: Dataset, data: Any, R: Array, team: Team) -> list[Cells]:
+    def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
         """The likeliest category; for bins, the mean. A value that is merely new stays."""
-        rows, columns, codes = self._family.expect(self._point, data, R, team)
+        rows, columns, codes = self._family.expect(self._params, data, R, pool)
         chances = np.split(self.mean_, np.cumsum([len(c) for c in self.categories_]), axis=1)
         cells = []
         for k, part in pd.Series(columns).groupby(columns).indices.items():
@@ -137,7 +141,7 @@ class Categorical(Source):
                 guesses = values[codes[part]].astype(object)
             else:
                 guesses = R[rows[part]] @ (chances[k] @ values)
-            cells.append(Cells(rows[part], np.full(len(part), position), guesses))
+            cells.append(CooEntries(rows[part], np.full(len(part), position), guesses))
         return cells
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
@@ -178,23 +182,25 @@ def _numbers(dataset: Dataset, position: int) -> Array:
     return dataset.numbers(np.array([position]), "Categorical").dense()[:, 0]
 
 
-def _are_numbers(shard: Weighted, team: Team, positions: Array) -> list[bool]:
+def _are_numbers(shard: WeightedRows, pool: ThreadPool, positions: Array) -> list[bool]:
     return [is_numeric(shard.rows.column(position)) for position in positions]
 
 
-def _values(shard: Weighted, team: Team, positions: Array, binned: Array) -> list[Tally | _Values]:
-    def of(position: int, is_binned: bool) -> Tally | _Values:
+def _values(
+    shard: WeightedRows, pool: ThreadPool, positions: Array, binned: Array
+) -> list[QuantileSketch | _Values]:
+    def of(position: int, is_binned: bool) -> QuantileSketch | _Values:
         if not is_binned:
             return _Values(_distinct(shard.rows, position)[1])
         numbers = _numbers(shard.rows, position)
         known = ~np.isnan(numbers)
-        return Tally(numbers[known], shard.weights[known], _MOST_NUMBERS).distinct()
+        return QuantileSketch(numbers[known], shard.weights[known], _MOST_NUMBERS).distinct()
 
     return list(map(of, positions, binned))
 
 
-def _totals(shard: Weighted, team: Team) -> tuple[Array, float]:
-    return shard.rows.matrix.column_sums(shard.weights, team), float(shard.weights.sum())
+def _totals(shard: WeightedRows, pool: ThreadPool) -> tuple[Array, float]:
+    return shard.rows.matrix.column_sums(shard.weights, pool), float(shard.weights.sum())
 
 
 def _distinct(dataset: Dataset, position: int) -> tuple[Array, Array]:

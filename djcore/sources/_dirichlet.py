@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Dataset, Weighted
-from .._families import DirichletFamily, Parts, Statistics, fit_concentrations
-from .._kernels import Array, Team
+from .._data import Dataset, WeightedRows
+from .._families import DirichletFamily, LogProportions, Statistics, fit_concentrations
+from .._kernels import Array, ThreadPool
 from .._linalg import DenseMatrix, Matrix
 from .._shards import Shards
-from ._source import Binding, Scale, Source
+from ._source import BoundSource, DataScale, Source
 
 # Allows for probabilities printed with two decimals.
 _ROUNDING = 0.005
@@ -50,35 +50,41 @@ class Dirichlet(Source):
             )
         return DenseMatrix(X / np.where(complete | (totals > 1), totals, 1)[:, None])
 
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
         width = len(self.columns_)
-        pooled = DirichletFamily(np.ones(width), 1)
+        pooled_family = DirichletFamily(np.ones(width), 1)
         read = shards.map(self._read_shard)
-        data = read.map(pooled.prepare_shard)
+        data = read.map(pooled_family.prepare_shard)
         both = data.zip(read)
         weight, seen, first, second = both.total(_moments)
         for _ in range(1 if np.isclose(seen, weight, rtol=1e-12, atol=0).all() else 30):
-            sums, mass = both.total(_pooled_statistics, pooled)
-            pooled = DirichletFamily(fit_concentrations(sums / mass[:, None])[0], 1)
+            sums, mass = both.total(_pooled_statistics, pooled_family)
+            pooled_family = DirichletFamily(fit_concentrations(sums / mass[:, None])[0], 1)
         spread = (second - first**2 / np.maximum(seen, 1e-300)) / weight
         # Equal rows leave only rounding.
         unit = float(np.sqrt(spread.mean())) if spread.sum() > 1e-13 * second.sum() / weight else 1
-        return Binding(
-            DirichletFamily(pooled.base, n_components), data, Scale("reals", width, unit, width)
+        return BoundSource(
+            DirichletFamily(pooled_family.pooled, n_components),
+            data,
+            DataScale("reals", width, unit, width),
         )
 
     @property
     def concentration_(self) -> Array:
-        return np.array(self._point)
+        return np.array(self._params)
 
 
-def _moments(shard: tuple[Parts, Weighted], team: Team) -> tuple[float, Array, Array, Array]:
+def _moments(
+    shard: tuple[LogProportions, WeightedRows], pool: ThreadPool
+) -> tuple[float, Array, Array, Array]:
     data, (_, weights) = shard
     return weights.sum(), weights @ data.seen, weights @ data.logs, weights @ data.logs**2
 
 
 def _pooled_statistics(
-    shard: tuple[Parts, Weighted], team: Team, pooled: DirichletFamily
+    shard: tuple[LogProportions, WeightedRows], pool: ThreadPool, pooled_family: DirichletFamily
 ) -> Statistics:
-    point = pooled.at(np.zeros(pooled.size), team)
-    return pooled.statistics(point, shard[0], shard[1].weights[:, None], team)
+    params = pooled_family.unpack(np.zeros(pooled_family.size), pool)
+    return pooled_family.statistics(params, shard[0], shard[1].weights[:, None], pool)

@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Weighted
-from .._families import CorrelatedFamily, DiagonalFamily, Moments, Standard, Standardizer, as_array
-from .._kernels import Array, Team
+from .._data import WeightedRows
+from .._families import (
+    CorrelatedFamily,
+    DiagonalFamily,
+    Moments,
+    StandardizedRows,
+    Standardizer,
+    as_array,
+)
+from .._kernels import Array, ThreadPool
 from .._shards import Shards
-from ._source import Binding, Scale, Source
+from ._source import BoundSource, DataScale, Source
 
 # A covariance matrix takes memory in the square of this, and time in the cube.
 _MOST_CORRELATED = 4096
@@ -42,7 +49,9 @@ class Gaussian(Source):
         self.columns = columns
         self.covariance = covariance
 
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
         width, kind = len(self.columns_), self.covariance
         if isinstance(kind, str) and kind not in ("diag", "tied", "full"):
             raise ValueError(
@@ -66,14 +75,14 @@ class Gaussian(Source):
             data, shared = read.map(_standardized, units), fixed is not None or kind == "tied"
             scatter, weight = data.zip(read).total(_scatter)
             family = CorrelatedFamily(units, scatter, weight, n_components, shared, fixed)
-        scale = Scale("reals", family.width, 1, family.width)
+        scale = DataScale("reals", family.width, 1, family.width)
         if isinstance(family, CorrelatedFamily) and not family.shared:
             scale = scale._replace(kind="covariances")
-        return Binding(family, data, scale)
+        return BoundSource(family, data, scale)
 
     @property
     def covariance_(self) -> Array:
-        return self._family.covariance(self._point)
+        return self._family.covariance(self._params)
 
     def _salience(self) -> Array:
         mean = self.mean_
@@ -81,15 +90,15 @@ class Gaussian(Source):
         return gap**2 / 2
 
 
-def _moments(shard: Weighted, team: Team) -> Moments:
-    return Moments.of(as_array(shard.rows), shard.weights, team)
+def _moments(shard: WeightedRows, pool: ThreadPool) -> Moments:
+    return Moments.of(as_array(shard.rows), shard.weights, pool)
 
 
-def _standardized(shard: Weighted, team: Team, units: Standardizer) -> Standard:
-    return units.apply(as_array(shard.rows), team)
+def _standardized(shard: WeightedRows, pool: ThreadPool, units: Standardizer) -> StandardizedRows:
+    return units.apply(as_array(shard.rows), pool)
 
 
-def _scatter(shard: tuple[Standard, Weighted], team: Team) -> tuple[Array, float]:
+def _scatter(shard: tuple[StandardizedRows, WeightedRows], pool: ThreadPool) -> tuple[Array, float]:
     z, weights = shard[0].z, shard[1].weights
     return (z.T * weights) @ z, float(weights.sum())
 

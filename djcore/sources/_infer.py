@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._data import Dataset, Documents, as_dataset, is_identifier, is_numeric, stray_word
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from ..text import TEXTS, is_prose
 from ._categorical import Categorical
 from ._gaussian import Gaussian
@@ -28,8 +28,8 @@ def infer(X: Any) -> list[Source]:
 
     docs/sources.md has the rules.
     """
-    with Team() as team:
-        dataset = as_dataset(X, team)
+    with ThreadPool() as pool:
+        dataset = as_dataset(X, pool)
         return infer_sources(dataset, np.ones(dataset.n_rows))
 
 

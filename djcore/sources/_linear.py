@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from .._data import Weighted, rows_of
-from .._families import MANY_ROWS, LinearScorer, Rows, outlier_weights
-from .._kernels import Array, Team
-from .._linalg import DenseMatrix, SparseMatrix, Tally
-from .._shards import Shards, tree
+from .._data import WeightedRows, rows_of
+from .._families import MANY_ROWS, LinearScorer, TableRows, outlier_weights
+from .._kernels import Array, ThreadPool
+from .._linalg import DenseMatrix, QuantileSketch, SparseMatrix
+from .._shards import Shards, tree_reduce
 from ._column_stats import lay_out
 
 # Subtracting a mean from the sum loses digits in proportion to mean / spread. Beyond this
@@ -19,20 +19,22 @@ _FARTHEST_MEAN = 10.0
 _LARGEST_ROW = 100.0
 
 
-def _sizes(shard: Weighted, team: Team) -> tuple[Tally, float, bool, int]:
+def _sizes(shard: WeightedRows, pool: ThreadPool) -> tuple[QuantileSketch, float, bool, int]:
     X = shard.rows.matrix
-    sizes = X.row_sums(team, squared=True)
-    tally = Tally(sizes[sizes > 0], shard.weights[sizes > 0]).brief()
+    sizes = X.row_sums(pool, squared=True)
+    tally = QuantileSketch(sizes[sizes > 0], shard.weights[sizes > 0]).brief()
     return tally, float(sizes.max()), X.values.dtype == np.float64, len(sizes)
 
 
-def _sums(shard: Weighted, team: Team, trusted: float | None) -> tuple[float, Array, Array]:
+def _sums(
+    shard: WeightedRows, pool: ThreadPool, trusted: float | None
+) -> tuple[float, Array, Array]:
     X, say = shard.rows.matrix, shard.weights
-    say = say if trusted is None else say * outlier_weights(X, trusted, team)
-    return say.sum(), X.column_sums(say, team), X.column_sums(say, team, squared=True)
+    say = say if trusted is None else say * outlier_weights(X, trusted, pool)
+    return say.sum(), X.column_sums(say, pool), X.column_sums(say, pool, squared=True)
 
 
-def _shifted(shard: Weighted, team: Team, shift: Array) -> Weighted:
+def _shifted(shard: WeightedRows, pool: ThreadPool, shift: Array) -> WeightedRows:
     X = shard.rows
     if isinstance(X, DenseMatrix):
         return shard._replace(rows=DenseMatrix(X.values - shift))
@@ -41,16 +43,16 @@ def _shifted(shard: Weighted, team: Team, shift: Array) -> Weighted:
 
 
 def _scorer(
-    shards: Shards[Weighted], n_classes: int, team: Team
-) -> tuple[LinearScorer, Shards[Rows], Array]:
+    shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
+) -> tuple[LinearScorer, Shards[TableRows], Array]:
     """With each merged column's mean if that is far from zero, and otherwise 0.
 
     Without the trust, one value of 99999 would set its column's scale, and the solver would take
     the tiny steps that follow for convergence.
     """
-    laid, groups = lay_out(shards, team)
+    laid, groups = lay_out(shards, pool)
     tallies, largest, doubles, lengths = zip(*laid.each(_sizes), strict=True)
-    sizes, dtype = tree(tallies), np.dtype(np.float64 if any(doubles) else np.float32)
+    sizes, dtype = tree_reduce(tallies), np.dtype(np.float64 if any(doubles) else np.float32)
     trusted = _LARGEST_ROW * sizes.median() if len(sizes.values) else 1.0
     least_trust = trusted / max(*largest, trusted)
     say, first, second = laid.total(_sums, trusted if least_trust < 1 else None)
@@ -64,14 +66,14 @@ def _scorer(
 
 
 def bind_linear(
-    shards: Shards[Weighted], n_classes: int, team: Team
-) -> tuple[LinearScorer, Shards[Rows]]:
+    shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
+) -> tuple[LinearScorer, Shards[TableRows]]:
     """The shards hold matrices."""
-    scorer, data, far = _scorer(shards, n_classes, team)
+    scorer, data, far = _scorer(shards, n_classes, pool)
     if not far.any():
-        scorer.centre = scorer.base.astype(np.float64)
+        scorer.centre = scorer.pooled.astype(np.float64)
         return scorer, data
-    shift = scorer.groups.expand(far / scorer.groups.copies).astype(scorer.dtype)
-    scorer, data, _ = _scorer(shards.map(_shifted, shift), n_classes, team)
-    scorer.centre = scorer.base + np.bincount(scorer.groups.group_of, shift)
+    shift = scorer.groups.expand(far / scorer.groups.group_sizes).astype(scorer.dtype)
+    scorer, data, _ = _scorer(shards.map(_shifted, shift), n_classes, pool)
+    scorer.centre = scorer.pooled + np.bincount(scorer.groups.group_of, shift)
     return scorer, data

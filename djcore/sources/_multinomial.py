@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Weighted
+from .._data import WeightedRows
 from .._families import MultinomialFamily
-from .._kernels import Team
+from .._kernels import ThreadPool
 from .._shards import Shards
 from ._column_stats import surveyed
-from ._source import Binding
+from ._source import BoundSource
 from ._table import Damped
 
 _LENGTHS_KEPT = 64
@@ -36,17 +36,21 @@ class Multinomial(Damped):
         self.columns = columns
         self.damping = damping
 
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
-        return self._bind_rows(shards.map(self._read_shard), n_components, team)
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
+        return self._bind_rows(shards.map(self._read_shard), n_components, pool)
 
-    def _bind_rows(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
-        data, groups, survey = rows = surveyed(shards, team, by_length=True)
+    def _bind_rows(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
+        data, groups, survey = rows = surveyed(shards, pool, by_length=True)
         scale = rows.scale("counts")
-        smoothed = survey.totals + groups.copies * scale.unit
+        smoothed = survey.totals + groups.group_sizes * scale.unit
         # The observed columns' probability is often a small difference, too fine for float32.
         dtype = np.dtype(np.float64) if survey.n_gapped else survey.dtype
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
         rows.guide(family, scale.unit, by_length=True)
         lengths = survey.exposures.quantiles((np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
-        return Binding(family, data, scale)
+        return BoundSource(family, data, scale)

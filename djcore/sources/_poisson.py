@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Weighted
+from .._data import WeightedRows
 from .._families import PoissonFamily
-from .._kernels import Team
+from .._kernels import ThreadPool
 from .._shards import Shards
 from ._column_stats import surveyed
-from ._source import Binding
+from ._source import BoundSource
 from ._table import TableSource
 
 
@@ -28,12 +28,14 @@ class Poisson(TableSource):
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
 
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
-        data, groups, survey = rows = surveyed(shards.map(self._read_shard), team)
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
+        data, groups, survey = rows = surveyed(shards.map(self._read_shard), pool)
         # A column of zeros gets a hundredth of an event, so that a later count is not impossible.
-        events = np.where(survey.totals > 0, survey.totals, 0.01 * groups.copies)
-        base = np.log(events / np.where(survey.observed > 0, survey.observed, 1))
-        family = PoissonFamily(groups, base, n_components, np.dtype(np.float64))
+        events = np.where(survey.totals > 0, survey.totals, 0.01 * groups.group_sizes)
+        pooled = np.log(events / np.where(survey.observed > 0, survey.observed, 1))
+        family = PoissonFamily(groups, pooled, n_components, np.dtype(np.float64))
         scale = rows.scale("rates")
         rows.guide(family, scale.unit)
-        return Binding(family, data, scale)
+        return BoundSource(family, data, scale)

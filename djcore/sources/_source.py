@@ -12,13 +12,13 @@ import numpy as np
 from scipy.special import kl_div
 from sklearn.base import BaseEstimator
 
-from .._data import Cells, Dataset, Header, Weighted
+from .._data import ColumnInfo, CooEntries, Dataset, WeightedRows
 from .._families import Family, Regularizer
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._shards import Shards
 
 
-class Scale(NamedTuple):
+class DataScale(NamedTuple):
     """What the "auto" rules know of a source's data. Means are weighted."""
 
     kind: Literal["counts", "flags", "rates", "categories", "reals", "covariances"]
@@ -34,10 +34,10 @@ class Scale(NamedTuple):
     used: float = 1.0
 
 
-class Binding(NamedTuple):
+class BoundSource(NamedTuple):
     family: Family[Any, Any]
     data: Shards[Any]
-    scale: Scale
+    scale: DataScale
 
 
 class Source(BaseEstimator, ABC):
@@ -54,7 +54,7 @@ class Source(BaseEstimator, ABC):
     alpha_: float
     _family: Family[Any, Any]
     _theta: Array
-    _point: Any
+    _params: Any
     _positions: Array | None
     _width: int
 
@@ -62,31 +62,33 @@ class Source(BaseEstimator, ABC):
     _signed: ClassVar[bool] = False
 
     @abstractmethod
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
         """Make the family from sums over the training rows, which are datasets."""
 
-    def _read_shard(self, shard: Weighted, team: Team) -> Weighted:
-        return Weighted(self._read(shard.rows), shard.weights)
+    def _read_shard(self, shard: WeightedRows, pool: ThreadPool) -> WeightedRows:
+        return WeightedRows(self._read(shard.rows), shard.weights)
 
     def _read(self, dataset: Dataset) -> Any:
         """The source's columns, in the form that its family takes."""
         return dataset.numbers(self._positions, type(self).__name__, signed=self._signed)
 
-    def _damp(self, binding: Binding, weights: Shards[Array], automatic: float) -> None:
+    def _damp(self, binding: BoundSource, weights: Shards[Array], automatic: float) -> None:
         """Weight the penalty by column, in the sources that can."""
 
-    def _prepare(self, dataset: Dataset, team: Team) -> Any:
-        return self._family.prepare(self._read(dataset), team)
+    def _prepare(self, dataset: Dataset, pool: ThreadPool) -> Any:
+        return self._family.prepare(self._read(dataset), pool)
 
-    def _impute(self, dataset: Dataset, data: Any, R: Array, team: Team) -> list[Cells]:
-        rows, columns, values = self._family.expect(self._point, data, R, team)
-        return [Cells(rows, self.columns_[columns], values)]
+    def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
+        rows, columns, values = self._family.expect(self._params, data, R, pool)
+        return [CooEntries(rows, self.columns_[columns], values)]
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         """Rows as a caller would give them: floats, or objects where there are categories."""
-        return self._family.sample(self._point, component, n, rng)
+        return self._family.sample(self._params, component, n, rng)
 
-    def _select(self, dataset: Header) -> None:
+    def _select(self, dataset: ColumnInfo) -> None:
         """Find the columns. All of them in order, the usual case, is stored as None."""
         self._width = dataset.n_columns
         self._positions = None
@@ -98,17 +100,19 @@ class Source(BaseEstimator, ABC):
             if not (whole and np.array_equal(positions, np.arange(dataset.n_columns))):
                 self._positions = positions
 
-    def _keep(self, family: Family[Any, Any], theta: Array, reg: Regularizer, team: Team) -> None:
-        self._family, self._theta, self._point = family, theta, family.at(theta, team)
+    def _keep(
+        self, family: Family[Any, Any], theta: Array, reg: Regularizer, pool: ThreadPool
+    ) -> None:
+        self._family, self._theta, self._params = family, theta, family.unpack(theta, pool)
         self.C_, self.alpha_ = reg.C, reg.alpha
 
     def _parameters(self) -> Array:
-        return self._family.parameters(self._theta, self._point)
+        return self._family.parameters(self._theta, self._params)
 
-    def _with_parameters(self, parameters: Array, team: Team) -> Self:
+    def _with_parameters(self, parameters: Array, pool: ThreadPool) -> Self:
         source = copy.copy(self)
         source._family, source._theta = self._family.with_parameters(parameters)
-        source._point = source._family.at(source._theta, team)
+        source._params = source._family.unpack(source._theta, pool)
         return source
 
     def _names(self, names: Array | None) -> Array:
@@ -139,16 +143,16 @@ class Source(BaseEstimator, ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_theta" in state:
-            with Team() as team:
-                self._point = self._family.at(self._theta, team)
+            with ThreadPool() as pool:
+                self._params = self._family.unpack(self._theta, pool)
 
     @property
     def mean_(self) -> Array:
         """Each component's expected statistics (its dual parameters), as a row."""
-        return self._family.mean(self._point)
+        return self._family.mean(self._params)
 
 
-def _position(column: Any, dataset: Header) -> int:
+def _position(column: Any, dataset: ColumnInfo) -> int:
     if isinstance(column, str):
         if dataset.names is None:
             raise ValueError(f"A source names the column {column!r}, but X has no column names.")
@@ -163,7 +167,7 @@ def _position(column: Any, dataset: Header) -> int:
     return int(column) % dataset.n_columns
 
 
-def _positions(columns: Any, dataset: Header) -> Array:
+def _positions(columns: Any, dataset: ColumnInfo) -> Array:
     everything = np.arange(dataset.n_columns)
     if isinstance(columns, slice):
         start, stop = columns.start, columns.stop

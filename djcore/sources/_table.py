@@ -8,10 +8,10 @@ from numbers import Real
 
 import numpy as np
 
-from .._families import Rows, TableFamily, TableScorer
-from .._kernels import Array, Team
+from .._families import TableFamily, TableRows, TableScorer
+from .._kernels import Array, ThreadPool
 from .._shards import Shards
-from ._source import Binding, Source
+from ._source import BoundSource, Source
 
 
 class TableSource(Source):
@@ -20,9 +20,9 @@ class TableSource(Source):
         family = copy.copy(self._family)
         assert isinstance(family, TableFamily)
         groups = family.groups
-        if len(groups.group_of) < 8 * len(groups.copies):
+        if len(groups.group_of) < 8 * len(groups.group_sizes):
             return super()._top(n)
-        others = groups.group_of != groups.copies.argmax()
+        others = groups.group_of != groups.group_sizes.argmax()
         first = np.flatnonzero(~others[: others.sum() + n])[:n]
         columns = np.union1d(np.flatnonzero(others), first)
         family.groups = replace(groups, group_of=groups.group_of[columns])
@@ -38,7 +38,7 @@ class Damped(TableSource):
     damping: float | str
     damping_: float
 
-    def _damp(self, binding: Binding, weights: Shards[Array], automatic: float) -> None:
+    def _damp(self, binding: BoundSource, weights: Shards[Array], automatic: float) -> None:
         given = (
             automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
         )
@@ -47,12 +47,12 @@ class Damped(TableSource):
         self.damping_, family = float(given), binding.family
         assert isinstance(family, TableScorer)
         if self.damping_:
-            unit = family.groups.copies * max(binding.scale.unit / 2, 1)
+            unit = family.groups.group_sizes * max(binding.scale.unit / 2, 1)
             squares = binding.data.zip(weights).total(_squares) / unit**2
-            family.stiffness = (family.copies * squares.clip(1) ** self.damping_).astype(
+            family.penalty_factor = (family.group_sizes * squares.clip(1) ** self.damping_).astype(
                 family.dtype
             )
 
 
-def _squares(shard: tuple[Rows, Array], team: Team) -> Array:
-    return shard[0].matrix.column_sums(shard[1], team, squared=True)
+def _squares(shard: tuple[TableRows, Array], pool: ThreadPool) -> Array:
+    return shard[0].matrix.column_sums(shard[1], pool, squared=True)

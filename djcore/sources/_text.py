@@ -10,14 +10,14 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from .._data import Cells, Dataset, Weighted, weights_of
+from .._data import CooEntries, Dataset, WeightedRows, weights_of
 from .._families import MultinomialFamily
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .._linalg import Matrix, SparseMatrix, checked_csr
-from .._shards import Shards, alone
+from .._shards import Shards, single_shard
 from ..text import NoTerms, Vectorizer, fit_transform_shards
 from ._multinomial import Multinomial
-from ._source import Binding, Source
+from ._source import BoundSource, Source
 
 
 class Text(Multinomial):
@@ -53,14 +53,16 @@ class Text(Multinomial):
         first, *others = (dataset.strings(position) for position in self.columns_.tolist())
         return list(map("\n".join, zip(first, *others, strict=True))) if others else first
 
-    def _bind(self, shards: Shards[Weighted], n_components: int, team: Team) -> Binding:
+    def _bind(
+        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+    ) -> BoundSource:
         if not (self.vectorizer is None or hasattr(self.vectorizer, "fit_transform")):
             raise TypeError(f"vectorizer must be a transformer of texts; got {self.vectorizer!r}.")
         vectorizer = Vectorizer() if self.vectorizer is None else clone(self.vectorizer)
         documents = shards.map(self._documents_of)
         if isinstance(vectorizer, Vectorizer):
             try:
-                matrices = fit_transform_shards(vectorizer, documents, team)
+                matrices = fit_transform_shards(vectorizer, documents, pool)
             except NoTerms:
                 if self.vectorizer is not None:
                     raise
@@ -71,9 +73,9 @@ class Text(Multinomial):
                     stacklevel=2,
                 )
                 # A multinomial over one word gives every row the same score.
-                matrices = documents.map(_transformed, vectorizer._fit(["nothing"], team))
+                matrices = documents.map(_transformed, vectorizer._fit(["nothing"], pool))
         elif (whole := documents.whole) is not None:
-            matrices = alone(vectorizer.fit_transform(whole), team)
+            matrices = single_shard(vectorizer.fit_transform(whole), pool)
         elif _needs_no_fit(vectorizer):
             matrices = documents.map(_transformed, vectorizer)
         else:
@@ -85,18 +87,18 @@ class Text(Multinomial):
         read = matrices.zip(shards.map(weights_of)).map(
             _weighted, isinstance(vectorizer, Vectorizer)
         )
-        return self._bind_rows(read, n_components, team)
+        return self._bind_rows(read, n_components, pool)
 
-    def _documents_of(self, shard: Weighted, team: Team) -> list[str]:
+    def _documents_of(self, shard: WeightedRows, pool: ThreadPool) -> list[str]:
         return self._documents(shard.rows)
 
     def _read(self, dataset: Dataset) -> Matrix:
         documents = self._documents(dataset)
         if isinstance(self.vectorizer_, Vectorizer):
-            return _own(self.vectorizer_._transform(documents, dataset.team))
-        return _checked(self.vectorizer_.transform(documents), dataset.team)
+            return _own(self.vectorizer_._transform(documents, dataset.pool))
+        return _checked(self.vectorizer_.transform(documents), dataset.pool)
 
-    def _impute(self, dataset: Dataset, data: Any, R: Array, team: Team) -> list[Cells]:
+    def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
         return []
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
@@ -128,18 +130,18 @@ def _needs_no_fit(vectorizer: Any) -> bool:
     return isinstance(vectorizer, HashingVectorizer) or not get_tags(vectorizer).requires_fit
 
 
-def _label(shard: Weighted, team: Team, position: int) -> str:
+def _label(shard: WeightedRows, pool: ThreadPool, position: int) -> str:
     return str(shard.rows.label(position))
 
 
-def _transformed(documents: list[str], team: Team, vectorizer: Any) -> Any:
+def _transformed(documents: list[str], pool: ThreadPool, vectorizer: Any) -> Any:
     if isinstance(vectorizer, Vectorizer):
-        return vectorizer._transform(documents, team)
+        return vectorizer._transform(documents, pool)
     return vectorizer.transform(documents)
 
 
-def _weighted(shard: tuple[Any, Array], team: Team, own: bool) -> Weighted:
-    return Weighted(_own(shard[0]) if own else _checked(shard[0], team), shard[1])
+def _weighted(shard: tuple[Any, Array], pool: ThreadPool, own: bool) -> WeightedRows:
+    return WeightedRows(_own(shard[0]) if own else _checked(shard[0], pool), shard[1])
 
 
 def _own(X: sparse.csr_array) -> SparseMatrix:
@@ -147,8 +149,8 @@ def _own(X: sparse.csr_array) -> SparseMatrix:
     return matrix if X.dtype.kind == "f" else matrix.with_values(X.data.astype(np.float32))
 
 
-def _checked(X: Any, team: Team) -> SparseMatrix:
-    matrix = checked_csr(X if sparse.issparse(X) else sparse.csr_array(X), team)
+def _checked(X: Any, pool: ThreadPool) -> SparseMatrix:
+    matrix = checked_csr(X if sparse.issparse(X) else sparse.csr_array(X), pool)
     if not (np.isfinite(matrix.values) & (matrix.values >= 0)).all():
         raise ValueError("The vectoriser of a Text source must give finite values, 0 or more.")
     return matrix

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._kernels import Array, Team, terms, weights
+from .._kernels import Array, ThreadPool, terms, weights
 from . import _unicode
 from ._input import batches
 from ._settings import Settings
@@ -23,7 +23,7 @@ _MOST_LEARNERS = 16
 _LARGEST_INT32 = 2**31 - 1
 
 
-class Reader:
+class Tokenizer:
     """A table of terms for each group of columns, and the rules for finding terms."""
 
     def __init__(self, settings: Settings, tables: list[terms.Terms]) -> None:
@@ -59,15 +59,15 @@ class Reader:
         return np.array([columns, np.take(edges, first), np.take(edges, last + 1)], np.int64).T
 
 
-class Census:
+class TermCounter:
     """One pass over the documents. Terms get their numbers by chance, until they are sorted."""
 
     def __init__(
-        self, texts: Any, settings: Settings, team: Team, keep_rows: bool, occurrences: bool
+        self, texts: Any, settings: Settings, pool: ThreadPool, keep_rows: bool, occurrences: bool
     ) -> None:
         readers = [
-            Reader(settings, [terms.Terms(occurrences) for _ in settings.groups])
-            for _ in range(min(team.size, _MOST_LEARNERS))
+            Tokenizer(settings, [terms.Terms(occurrences) for _ in settings.groups])
+            for _ in range(min(pool.size, _MOST_LEARNERS))
         ]
         idle: LifoQueue[int] = LifoQueue()
         for k in range(len(readers)):
@@ -84,12 +84,12 @@ class Census:
         self.n_documents = 0
         self._found: list[tuple[int, Piece]] = []
         for batch in batches(texts):
-            self._found += filter(None, team.map(learn, batch))
+            self._found += filter(None, pool.map(learn, batch))
             self.n_documents += sum(map(len, batch))
             batch.clear()
         self.groups = [list(group) for group in zip(*(r.tables for r in readers), strict=True)]
 
-    def pieces(self, columns: list[list[Array]], sizes: list[int], team: Team) -> list[Piece]:
+    def pieces(self, columns: list[list[Array]], sizes: list[int], pool: ThreadPool) -> list[Piece]:
         """Hand over the rows, sorted, given each table's columns and each group's width."""
 
         def renumber(found: tuple[int, Piece]) -> Piece:
@@ -100,7 +100,7 @@ class Census:
             return piece
 
         found, self._found = self._found, []
-        return team.map(renumber, found)
+        return pool.map(renumber, found)
 
 
 def assemble(
@@ -108,7 +108,7 @@ def assemble(
     settings: Settings,
     sizes: list[int],
     idf: Array | None,
-    team: Team,
+    pool: ThreadPool,
     form: type,
 ) -> Any:
     """The weighted matrix, of SciPy's class `form`. The pieces are emptied as it fills."""
@@ -134,7 +134,7 @@ def assemble(
         weights.weigh(pieces[k], sizes[0], ends, indices, values, starts[k], *weighting)
         pieces[k].clear()
 
-    team.map(fill, range(len(pieces)))
+    pool.map(fill, range(len(pieces)))
     if settings.dtype.startswith("int"):
         values = values.astype(settings.dtype)
     # SciPy's checks on new arrays would take longer than all the rest for one short document.

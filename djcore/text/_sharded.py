@@ -15,13 +15,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from .._kernels import Array, Team, weights
+from .._kernels import Array, ThreadPool, weights
 from .._kernels.terms import Terms
 from .._shards import Shards
-from ._rows import Census, Piece, assemble
+from ._rows import Piece, TermCounter, assemble
 from ._settings import Settings, checked
 from ._vectorizer import Vectorizer
-from ._vocabulary import Pool, Strings, Tally
+from ._vocabulary import Strings, TermCounts, TermPool
 
 
 class TooManyTerms(MemoryError):
@@ -57,11 +57,11 @@ def limited(found: int, kept: int) -> Iterator[None]:
         _limits.reset(token)
 
 
-class _Counted(NamedTuple):
+class _CountedShard(NamedTuple):
     """A shard's rows of counts. A column is a place in its group's tally."""
 
     n_documents: int
-    groups: list[Tally]
+    groups: list[TermCounts]
     pieces: list[Piece]
 
 
@@ -72,58 +72,62 @@ class _Tallies:
     vocabulary, and a long sum does not sort the first terms again at every step.
     """
 
-    def __init__(self, parts: list[list[Tally]], most: float) -> None:
+    def __init__(self, parts: list[list[TermCounts]], most: float) -> None:
         self._parts, self._most = parts, most
         self._sizes = [sum(tally.n_terms for tally in part) for part in parts]
         if max(self._sizes) > most:
             raise TooManyTerms(max(self._sizes), False)
 
-    def pool(self, team: Team) -> Pool:
-        return Pool(list(zip(*self._parts, strict=True)), team)
+    def term_pool(self, pool: ThreadPool) -> TermPool:
+        return TermPool(list(zip(*self._parts, strict=True)), pool)
 
     def __add__(self, other: _Tallies) -> _Tallies:
-        both, team = _Tallies(self._parts + other._parts, self._most), Team(1)
+        both, pool = _Tallies(self._parts + other._parts, self._most), ThreadPool(1)
         if sum(both._sizes) < 2 * max(both._sizes):
             return both
-        return _Tallies([both.pool(team).merged(team)], self._most)
+        return _Tallies([both.term_pool(pool).merged(pool)], self._most)
 
 
 def fit_transform_shards(
-    vectorizer: Vectorizer, documents: Shards[list[str]], team: Team
+    vectorizer: Vectorizer, documents: Shards[list[str]], pool: ThreadPool
 ) -> Shards[sparse.csr_array]:
     """Fit in place. The terms, weights and rows do not depend on how the documents are cut."""
     limits = _limits.get(_Limits())
     if documents.whole is not None:
-        X = vectorizer._fit_transform(documents.whole, team)
+        X = vectorizer._fit_transform(documents.whole, pool)
         limits.check(X.shape[1])
         return documents.map(_instead, own=[X])
     settings = checked(vectorizer.__dict__)
     counted = documents.map(_count, settings, vectorizer._needs_occurrences)
     n_documents, tallies = counted.total(_tallies, limits.found)
-    pool = tallies.pool(team)
+    term_pool = tallies.term_pool(pool)
     del tallies
-    kept, sizes, idf = vectorizer._choose(pool, n_documents, settings)
+    kept, sizes, idf = vectorizer._choose(term_pool, n_documents, settings)
     limits.check(sum(sizes))
-    state = settings._asdict(), pool.strings(kept, team), sizes, idf
-    del pool
+    state = settings._asdict(), term_pool.strings(kept, pool), sizes, idf
+    del term_pool
     # Shards may be computed again later, so they get a vectoriser that nobody will refit.
     rows = counted.map(_weigh, clone(vectorizer)._adopt(*state))
     vectorizer._adopt(*state)
     return rows
 
 
-def _instead(item: Any, team: Team, result: Any) -> Any:
+def _instead(item: Any, pool: ThreadPool, result: Any) -> Any:
     return result
 
 
-def _count(texts: list[str], team: Team, settings: Settings, occurrences: bool) -> _Counted:
-    census = Census(texts, settings, team, True, occurrences)
-    pool = Pool(census.groups, team)
-    pieces = census.pieces(pool.columns(np.ones(sum(pool.sizes), bool), team), pool.sizes, team)
-    return _Counted(census.n_documents, pool.merged(team), pieces)
+def _count(
+    texts: list[str], pool: ThreadPool, settings: Settings, occurrences: bool
+) -> _CountedShard:
+    counter = TermCounter(texts, settings, pool, True, occurrences)
+    term_pool = TermPool(counter.groups, pool)
+    pieces = counter.pieces(
+        term_pool.columns(np.ones(sum(term_pool.sizes), bool), pool), term_pool.sizes, pool
+    )
+    return _CountedShard(counter.n_documents, term_pool.merged(pool), pieces)
 
 
-def _tallies(counted: _Counted, team: Team, most: float) -> tuple[int, _Tallies]:
+def _tallies(counted: _CountedShard, pool: ThreadPool, most: float) -> tuple[int, _Tallies]:
     return counted.n_documents, _Tallies([counted.groups], most)
 
 
@@ -133,8 +137,8 @@ def _columns(table: Terms, strings: Strings) -> Array:
     return np.fromiter(map(table.find, terms), np.int32)
 
 
-def _weigh(counted: _Counted, team: Team, vectorizer: Vectorizer) -> sparse.csr_array:
-    reader = vectorizer._reader
+def _weigh(counted: _CountedShard, pool: ThreadPool, vectorizer: Vectorizer) -> sparse.csr_array:
+    reader = vectorizer._tokenizer
     columns = [
         _columns(table, tally.strings)
         for table, tally in zip(reader.tables, counted.groups, strict=True)
@@ -147,6 +151,6 @@ def _weigh(counted: _Counted, team: Team, vectorizer: Vectorizer) -> sparse.csr_
             weights.renumber(indptr, entries, group)
         return piece
 
-    pieces = team.map(renumber, counted.pieces)
+    pieces = pool.map(renumber, counted.pieces)
     sizes, idf = vectorizer._sizes, vectorizer._idf
-    return assemble(pieces, reader.settings, sizes, idf, team, sparse.csr_array)
+    return assemble(pieces, reader.settings, sizes, idf, pool, sparse.csr_array)

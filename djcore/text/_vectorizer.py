@@ -13,17 +13,17 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from .._kernels import Array, Team, check_jobs, documents
+from .._kernels import Array, ThreadPool, check_jobs, documents
 from ._input import batches
-from ._rows import Census, Piece, Reader, assemble
+from ._rows import Piece, TermCounter, Tokenizer, assemble
 from ._settings import Settings, checked
-from ._vocabulary import Pool, Strings, choose
+from ._vocabulary import Strings, TermPool, choose
 
 # No word or run of words holds a colon.
 _CHARACTER_PREFIX = "char:"
-_CACHES = ("vocabulary_", "_reader")
+_CACHES = ("vocabulary_", "_tokenizer")
 # A team of one starts no thread, so it needs no `with` block.
-_ALONE = Team(1)
+_ALONE = ThreadPool(1)
 
 
 class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -117,20 +117,20 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
 
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
         """Learn the terms and their weights in one pass, keeping no document and no row."""
-        with Team(check_jobs(self.n_jobs)) as team:
-            return self._fit(X, team)
+        with ThreadPool(check_jobs(self.n_jobs)) as pool:
+            return self._fit(X, pool)
 
     def fit_transform(self, X: Iterable[Any], y: Any = None) -> Any:
         """Fit, and return the documents' matrix, in one pass."""
-        with Team(check_jobs(self.n_jobs)) as team:
-            return self._fit_transform(X, team, _configured_form())
+        with ThreadPool(check_jobs(self.n_jobs)) as pool:
+            return self._fit_transform(X, pool, _configured_form())
 
     def transform(self, X: Iterable[Any]) -> Any:
         """The documents' matrix. Unknown terms are left out."""
         if isinstance(X, (list, tuple)) and len(X) == 1:
             return self._transform(X, _ALONE, _configured_form())
-        with Team(check_jobs(self.n_jobs)) as team:
-            return self._transform(X, team, _configured_form())
+        with ThreadPool(check_jobs(self.n_jobs)) as pool:
+            return self._transform(X, pool, _configured_form())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each column's term. With "word+char", the character n-grams start with "char:"."""
@@ -167,26 +167,26 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         strings.check(self._sizes)
         return strings
 
-    def _fit(self, texts: Any, team: Team) -> Self:
-        self._learn(texts, team, keep_rows=False)
+    def _fit(self, texts: Any, pool: ThreadPool) -> Self:
+        self._learn(texts, pool, keep_rows=False)
         return self
 
-    def _fit_transform(self, texts: Any, team: Team, form: type = sparse.csr_array) -> Any:
-        pieces = self._learn(texts, team, keep_rows=True)
-        return assemble(pieces, Settings(**self._settings), self._sizes, self._idf, team, form)
+    def _fit_transform(self, texts: Any, pool: ThreadPool, form: type = sparse.csr_array) -> Any:
+        pieces = self._learn(texts, pool, keep_rows=True)
+        return assemble(pieces, Settings(**self._settings), self._sizes, self._idf, pool, form)
 
-    def _transform(self, texts: Any, team: Team, form: type = sparse.csr_array) -> Any:
-        reader = self._reader
-        pieces = [piece for batch in batches(texts) for piece in team.map(reader.read, batch)]
-        return assemble(pieces, reader.settings, self._sizes, self._idf, team, form)
+    def _transform(self, texts: Any, pool: ThreadPool, form: type = sparse.csr_array) -> Any:
+        reader = self._tokenizer
+        pieces = [piece for batch in batches(texts) for piece in pool.map(reader.read, batch)]
+        return assemble(pieces, reader.settings, self._sizes, self._idf, pool, form)
 
-    def _learn(self, texts: Any, team: Team, keep_rows: bool) -> list[Piece]:
+    def _learn(self, texts: Any, pool: ThreadPool, keep_rows: bool) -> list[Piece]:
         settings = checked(self.__dict__)
-        census = Census(texts, settings, team, keep_rows, self._needs_occurrences)
-        pool = Pool(census.groups, team)
-        kept, sizes, idf = self._choose(pool, census.n_documents, settings)
-        pieces = census.pieces(pool.columns(kept, team), sizes, team) if keep_rows else []
-        self._adopt(settings._asdict(), pool.strings(kept, team), sizes, idf)
+        counter = TermCounter(texts, settings, pool, keep_rows, self._needs_occurrences)
+        term_pool = TermPool(counter.groups, pool)
+        kept, sizes, idf = self._choose(term_pool, counter.n_documents, settings)
+        pieces = counter.pieces(term_pool.columns(kept, pool), sizes, pool) if keep_rows else []
+        self._adopt(settings._asdict(), term_pool.strings(kept, pool), sizes, idf)
         return pieces
 
     @property
@@ -194,15 +194,15 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return self.max_features is not None and not self.binary
 
     def _choose(
-        self, pool: Pool, n: int, settings: Settings
+        self, term_pool: TermPool, n: int, settings: Settings
     ) -> tuple[Array, list[int], Array | None]:
         """A mask of the terms to keep from n documents, their number in each group, and the idf."""
-        kept = choose(pool, n, self.min_df, self.max_df, self.max_features)
-        sizes = [int(np.count_nonzero(mask)) for mask in pool.by_group(kept)]
+        kept = choose(term_pool, n, self.min_df, self.max_df, self.max_features)
+        sizes = [int(np.count_nonzero(mask)) for mask in term_pool.by_group(kept)]
         idf = None
         if self.use_idf and not self.counts:
             extra = float(self.smooth_idf)
-            idf = pool.tallies[:, 0][kept] + extra
+            idf = term_pool.tallies[:, 0][kept] + extra
             np.log(np.divide(n + extra, idf, out=idf), out=idf)
             idf = np.add(idf, 1, out=idf).astype(settings.dtype, copy=False)
         return kept, sizes, idf
@@ -222,21 +222,21 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return self.__dict__.get("idf_")
 
     @functools.cached_property
-    def _reader(self) -> Reader:
+    def _tokenizer(self) -> Tokenizer:
         strings = self._strings()
         edges = np.cumsum([0, *self._sizes])
         tables = [strings.table(start, stop) for start, stop in pairwise(edges)]
         if [table.n_terms for table in tables] != self._sizes:
             raise ValueError("The vocabulary is corrupt: a term is repeated.")
-        return Reader(Settings(**self._settings), tables)
+        return Tokenizer(Settings(**self._settings), tables)
 
     def _spans(self, text: str) -> Array:
         """A row (column, start, stop) for each word, which is `text[start:stop]`.
 
         The column is -1 where the word has none. Pairs of characters overlap.
         """
-        spans = self._reader.spans(text)
-        if self._reader.settings.groups[0][0] != "word":
+        spans = self._tokenizer.spans(text)
+        if self._tokenizer.settings.groups[0][0] != "word":
             spans[:, 0] = -1
         return spans
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, Team, ordering, split
+from .._kernels import Array, ThreadPool, ordering, split
 from .._kernels.terms import Terms
 
 # The kernels read eight bytes at a time.
@@ -53,11 +53,11 @@ class Strings(NamedTuple):
         terms.extend(padded, self.offsets[start : stop + 1])
         return terms
 
-    def take(self, which: Array, team: Team) -> Strings:
+    def take(self, which: Array, pool: ThreadPool) -> Strings:
         parts, offsets = split(len(which), 10), np.zeros(len(which) + 1, np.int64)
-        team.map(lambda part: ordering.measure(self.offsets, which[part], offsets[1:][part]), parts)
+        pool.map(lambda part: ordering.measure(self.offsets, which[part], offsets[1:][part]), parts)
         blob = np.empty(offsets.cumsum(out=offsets)[-1], np.uint8)
-        team.map(lambda part: ordering.gather(*self, which[part], blob, offsets[part]), parts)
+        pool.map(lambda part: ordering.gather(*self, which[part], blob, offsets[part]), parts)
         return Strings(blob, offsets)
 
 
@@ -65,7 +65,7 @@ def _edges(sizes: Iterable[int]) -> Array:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
 
-class Tally:
+class TermCounts:
     """Distinct terms and their tallies, in plain arrays. A pool takes it as it takes a table."""
 
     def __init__(self, strings: Strings, tallies: Array) -> None:
@@ -79,13 +79,13 @@ class Tally:
         tallies[: self.n_terms] = self.tallies
 
 
-class Pool:
+class TermPool:
     """The terms of many tables, which it empties. Each group of tables is sorted on its own.
 
     `tallies` has a row for each distinct term, through the groups in turn, and so has a mask.
     """
 
-    def __init__(self, groups: Sequence[Sequence[Terms | Tally]], team: Team) -> None:
+    def __init__(self, groups: Sequence[Sequence[Terms | TermCounts]], pool: ThreadPool) -> None:
         tables = [table for group in groups for table in group]
         self._first_tables = _edges(map(len, groups))
         self._starts = starts = _edges(table.n_terms for table in tables)
@@ -95,7 +95,7 @@ class Pool:
         blob = np.zeros(places[-1] + _PADDING, np.uint8)
         offsets = np.zeros(starts[-1] + 1, np.int64)
         tallies = np.empty((starts[-1], tables[0].n_tallies), np.int64)
-        team.map(
+        pool.map(
             lambda k: tables[k].drain(
                 blob, places[k], offsets[starts[k] + 1 :], tallies[starts[k] :]
             ),
@@ -103,18 +103,20 @@ class Pool:
         )
         self._strings = Strings(blob, offsets)
         ranges = pairwise(starts[self._first_tables])
-        found = [self._sort(start, stop, tallies, team) for start, stop in ranges]
+        found = [self._sort(start, stop, tallies, pool) for start, stop in ranges]
         self.sizes = [sum(len(sums) for _, sums in group) for group in found]
         self._buckets, sums = zip(*chain.from_iterable(found), strict=True)
         self._first_ranks = _edges(map(len, sums))
         self.tallies = np.concatenate(sums, out=tallies[: sum(self.sizes)])
 
-    def _sort(self, start: int, stop: int, tallies: Array, team: Team) -> list[tuple[Array, Array]]:
+    def _sort(
+        self, start: int, stop: int, tallies: Array, pool: ThreadPool
+    ) -> list[tuple[Array, Array]]:
         """A sample sort. Equal terms fall into one bucket, where they are merged."""
         n_buckets = 1 << min(int((stop - start) // _BUCKET).bit_length(), 8)
         sample = np.linspace(start, stop - 1, 16 * n_buckets * (n_buckets > 1), dtype=np.int64)
         splitters = np.sort(ordering.keys(*self._strings, sample))[16::16].copy()
-        dealt = team.map(
+        dealt = pool.map(
             lambda part: ordering.deal(
                 *self._strings, start + part.start, start + part.stop, splitters
             ),
@@ -125,27 +127,27 @@ class Pool:
             bucket = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in dealt])
             return bucket, ordering.distinct(*self._strings, tallies, bucket)
 
-        return team.map(sort, range(n_buckets))
+        return pool.map(sort, range(n_buckets))
 
-    def strings(self, kept: Array, team: Team) -> Strings:
+    def strings(self, kept: Array, pool: ThreadPool) -> Strings:
         terms = np.concatenate([bucket[bucket >= 0] for bucket in self._buckets])
-        return self._strings.take(terms[kept], team)
+        return self._strings.take(terms[kept], pool)
 
-    def merged(self, team: Team) -> list[Tally]:
+    def merged(self, pool: ThreadPool) -> list[TermCounts]:
         """Each group's terms, sorted."""
         group_of = np.repeat(np.arange(len(self.sizes), dtype=np.int8), self.sizes)
         return [
-            Tally(self.strings(group_of == k, team), tallies.copy())
+            TermCounts(self.strings(group_of == k, pool), tallies.copy())
             for k, tallies in enumerate(self.by_group(self.tallies))
         ]
 
-    def columns(self, kept: Array, team: Team) -> list[list[Array]]:
+    def columns(self, kept: Array, pool: ThreadPool) -> list[list[Array]]:
         """For each table, the column within its group of each of its terms, or -1."""
         by_rank = np.concatenate([part.cumsum(dtype=np.int32) for part in self.by_group(kept)])
         by_rank *= kept
         by_rank -= 1
         columns = np.empty(self._starts[-1], np.int32)
-        team.map(
+        pool.map(
             lambda k: ordering.spread(self._buckets[k], by_rank[self._first_ranks[k] :], columns),
             range(len(self._buckets)),
         )
@@ -156,9 +158,11 @@ class Pool:
         return np.split(values, np.cumsum(self.sizes)[:-1])
 
 
-def choose(pool: Pool, n_documents: int, min_df: float, max_df: float, most: int | None) -> Array:
+def choose(
+    term_pool: TermPool, n_documents: int, min_df: float, max_df: float, most: int | None
+) -> Array:
     """A mask of the terms to keep. The last tally decides which are the most frequent."""
-    if not sum(pool.sizes):
+    if not sum(term_pool.sizes):
         raise NoTerms(
             f"The vocabulary is empty: the {n_documents} documents hold no term. A word has two or "
             "more characters and is not a stop word."
@@ -166,12 +170,12 @@ def choose(pool: Pool, n_documents: int, min_df: float, max_df: float, most: int
     low, high = (df if isinstance(df, Integral) else df * n_documents for df in (min_df, max_df))
     if high < low:
         raise NoTerms(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
-    kept = (pool.tallies[:, 0] >= low) & (pool.tallies[:, 0] <= high)
+    kept = (term_pool.tallies[:, 0] >= low) & (term_pool.tallies[:, 0] <= high)
     if not kept.any():
         raise NoTerms("No terms remain. Lower min_df or raise max_df.")
     if most is not None and kept.sum() > most:
-        masks = pool.by_group(kept)
-        totals = pool.by_group(pool.tallies[:, -1])
+        masks = term_pool.by_group(kept)
+        totals = term_pool.by_group(term_pool.tallies[:, -1])
         # Character n-grams are far commoner than words, so the groups share the room equally.
         first = max((most + 1) // 2, most - masks[1].sum()) if len(masks) == 2 else most
         shares = first, most - min(first, masks[0].sum())

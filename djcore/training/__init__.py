@@ -3,6 +3,6 @@
 This package is internal, with all its modules, and may change in any release.
 """
 
-from .objective import Loss, Objective, Term
-from .shard_objective import At, Block, Sums
+from .objective import Objective, ObjectiveValue, Term
+from .shard_objective import ObjectiveParams, ShardObjective, ShardSums
 from .subsample import thinned

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from .._data import Targets
-from .._kernels import Array, Team
-from .._linalg import Gaps
-from .shard_objective import At, Block, Plan, Sums
+from .._kernels import Array, ThreadPool
+from .._linalg import MissingMask
+from .shard_objective import ObjectiveParams, ShardObjective, ShardSettings, ShardSums
 
 
 class _Class(NamedTuple):
@@ -26,31 +26,35 @@ class _Class(NamedTuple):
     under: Array
     of: Array
     #: For each term with gaps, those of these rows.
-    gaps: dict[int, Gaps]
+    missing_mask: dict[int, MissingMask]
 
 
-class BoundBlock(Block):
-    def __init__(self, plan: Plan, data: list[Any], targets: Targets, position: int) -> None:
+class BoundShardObjective(ShardObjective):
+    def __init__(
+        self, plan: ShardSettings, data: list[Any], targets: Targets, position: int
+    ) -> None:
         super().__init__(plan, data, targets, position)
-        gaps = {k: own.gaps for k, own in enumerate(data) if own.has_gaps}
+        missing_mask = {k: own.missing_mask for k, own in enumerate(data) if own.has_missing}
         self._classes = []
-        for label, (first, last) in enumerate(zip(targets.edges, targets.edges[1:], strict=False)):
+        for label, (first, last) in enumerate(
+            zip(targets.component_offsets, targets.component_offsets[1:], strict=False)
+        ):
             rows = np.flatnonzero(targets.classes == label)
-            if gaps and len(rows):
+            if missing_mask and len(rows):
                 under, of = np.indices((last - first,) * 2).reshape(2, -1) + first
-                own = {k: mask.take(rows) for k, mask in gaps.items()}
+                own = {k: mask.take(rows) for k, mask in missing_mask.items()}
                 self._classes.append(_Class(rows, slice(first, last), under, of, own))
 
     def _correct(
-        self, team: Team, own: _Class, points: list[Any], joint: Array, direct: list[Any]
+        self, pool: ThreadPool, own: _Class, term_params: list[Any], joint: Array, direct: list[Any]
     ) -> tuple[float, Array]:
         """What the bound adds to these rows' objective, and to its derivative in their scores."""
         n_rows, size = joint.shape
         weights = self.targets.weights[own.rows]
         cross = np.zeros((n_rows, size, size))
-        for k, gaps in own.gaps.items():
-            table = self.plan.families[k].cross_log_prob(points[k], own.under, own.of)
-            cross += gaps.product(np.ascontiguousarray(table), team).reshape(cross.shape)
+        for k, missing_mask in own.missing_mask.items():
+            table = self.plan.families[k].cross_log_prob(term_params[k], own.under, own.of)
+            cross += missing_mask.product(np.ascontiguousarray(table), pool).reshape(cross.shape)
         log_q = log_softmax(joint, axis=1)
         q = np.exp(log_q)
         completed = log_q + np.einsum("ik,ikl->il", q, cross)
@@ -58,9 +62,11 @@ class BoundBlock(Block):
         u = np.exp(completed - gain[:, None])
 
         of_cross = (weights[:, None, None] * q[:, :, None] * u[:, None, :]).reshape(n_rows, -1)
-        for k, gaps in own.gaps.items():
-            of_table = gaps.transposed_product(of_cross, team)
-            under, of = self.plan.families[k].cross_gradient(points[k], own.under, own.of, of_table)
+        for k, missing_mask in own.missing_mask.items():
+            of_table = missing_mask.transposed_product(of_cross, pool)
+            under, of = self.plan.families[k].cross_gradient(
+                term_params[k], own.under, own.of, of_table
+            )
             slopes = under.reshape(-1, size, size).sum(axis=2) + of.reshape(-1, size, size).sum(
                 axis=1
             )
@@ -71,16 +77,18 @@ class BoundBlock(Block):
         of_scores = u - q + q * (of_q - (q * of_q).sum(axis=1, keepdims=True))
         return float(weights @ gain), weights[:, None] * of_scores
 
-    def _sums(self, team: Team, at: At) -> Sums:
-        points, log_weights = at
-        R, corrections = self.scores(team, points), []
-        direct: list[Array | None] = [None] * len(points)
+    def _sums(self, pool: ThreadPool, at: ObjectiveParams) -> ShardSums:
+        term_params, log_weights = at
+        R, corrections = self.scores(pool, term_params), []
+        direct: list[Array | None] = [None] * len(term_params)
         for own in self._classes:
             joint = R[own.rows, own.components] + log_weights[own.components]
-            corrections.append(self._correct(team, own, points, joint, direct))
-        conditional, marginal, mass = self.residuals(team, R, log_weights)
+            corrections.append(self._correct(pool, own, term_params, joint, direct))
+        conditional, marginal, weight_sum = self.residuals(pool, R, log_weights)
         for own, (gain, slopes) in zip(self._classes, corrections, strict=True):
             conditional += gain
             R[own.rows, own.components] += slopes
-            mass[own.components] += slopes.sum(axis=0)
-        return Sums(conditional, marginal, mass, self.statistics(team, points, R), direct)
+            weight_sum[own.components] += slopes.sum(axis=0)
+        return ShardSums(
+            conditional, marginal, weight_sum, self.statistics(pool, term_params, R), direct
+        )

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .._families import MANY_ROWS
-from .._kernels import Array, Team
+from .._kernels import Array, ThreadPool
 from .objective import Objective
-from .shard_objective import Block
+from .shard_objective import ShardObjective
 
 # With fewer rows for each of a component's parameters, a sample says little about the rest.
 _ROWS_A_PARAMETER = 4
@@ -22,22 +22,22 @@ def thinned(objective: Objective) -> tuple[Objective, float]:
 
     The rows stay with their shard. Where sampling would not pay, the share is 1.
     """
-    census, each = objective.census, objective.size // objective.n_components
-    if census.n_rows < max(MANY_ROWS, _ROWS_A_PARAMETER * each):
+    class_counts, each = objective.class_counts, objective.size // objective.n_components
+    if class_counts.n_rows < max(MANY_ROWS, _ROWS_A_PARAMETER * each):
         return objective, 1
     # With no regulariser, nothing holds a parameter that the sample lacks.
     if not (objective.g or all(term.reg.ridge for term in objective.terms)):
         return objective, 1
-    share = min(_SHARE, max(_MOST_ROWS, 2 * each) / census.n_rows)
-    wanted = _ROWS_A_COMPONENT * np.append(census.sizes, 1)
-    chances = np.clip(wanted / census.counts.clip(1), share, 1)
-    if chances @ census.counts > 2 * _SHARE * census.n_rows:
+    share = min(_SHARE, max(_MOST_ROWS, 2 * each) / class_counts.n_rows)
+    wanted = _ROWS_A_COMPONENT * np.append(class_counts.sizes, 1)
+    chances = np.clip(wanted / class_counts.counts.clip(1), share, 1)
+    if chances @ class_counts.counts > 2 * _SHARE * class_counts.n_rows:
         return objective, 1
-    mean_weights = census.mass / census.counts.clip(1)
-    return objective.on(objective.blocks.map(_thin, chances / mean_weights.clip(1e-300))), share
+    mean_weights = class_counts.weight_sum / class_counts.counts.clip(1)
+    return objective.on(objective.shards.map(_thin, chances / mean_weights.clip(1e-300))), share
 
 
-def _thin(block: Block, team: Team, rates: Array) -> Block:
+def _thin(block: ShardObjective, pool: ThreadPool, rates: Array) -> ShardObjective:
     """A row's chance is in proportion to its weight. The same rows are drawn on every run."""
     targets, rng = block.targets, np.random.default_rng([_SEED, block.position])
     chances = np.minimum(rates[targets.classes] * targets.weights, 1)

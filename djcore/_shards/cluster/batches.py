@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from dask.task_spec import TaskRef
 
-from ..._kernels import Team
+from ..._kernels import ThreadPool
 from ..base import Batch, Shards
 from ..dask_input import is_dask
 from . import tasks
@@ -28,7 +28,7 @@ class _Extent(NamedTuple):
     labels: int | None
 
 
-def _extent(block: Any, team: Team | None = None) -> _Extent:
+def _extent(block: Any, pool: ThreadPool | None = None) -> _Extent:
     labels = pd.util.hash_pandas_object(block.index) if hasattr(block, "iloc") else None
     return _Extent(count_rows(block), None if labels is None else int(labels.to_numpy().sum()))
 
@@ -43,16 +43,16 @@ class _Cuts(NamedTuple):
     indexed: bool = False
 
 
-def dask_batches(X: Any, y: Any, sample_weight: Any, team: Team) -> Shards[Batch]:
+def dask_batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards[Batch]:
     """What this makes, on a cluster or on disk, lasts until the team ends."""
     given = dict(zip(_NAMES, (X, y, sample_weight), strict=True))
     grids = {name: row_blocks(value, name) for name, value in given.items() if is_dask(value)}
     loaded: dict[str, Any]
     if (client := current_client()) is None:
-        spooled, columns = spool(grids, team)
+        spooled, columns = spool(grids, pool)
         loaded, given = {"X": spooled}, given | columns
     else:
-        loaded = _load(team.held.enter_context(Session(client)), grids, given)
+        loaded = _load(pool.resources.enter_context(Session(client)), grids, given)
     rows, extents = loaded["X"], loaded["X"].each(_extent)
     plans, others = [], []
     for name in _NAMES[1:]:
@@ -128,7 +128,7 @@ def _match(
     return picks, plan
 
 
-def _batch(item: tuple[Any, ...], team: Team, plans: Sequence[_Cuts]) -> Batch:
+def _batch(item: tuple[Any, ...], pool: ThreadPool, plans: Sequence[_Cuts]) -> Batch:
     X, others, columns = item[0], iter(item[1:]), []
     for name, (ranges, column, indexed) in zip(_NAMES[1:], plans, strict=True):
         if ranges is not None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._kernels import Team
+from ..._kernels import ThreadPool
 from ..._linalg import checked_csr
 
 
@@ -37,7 +37,7 @@ def joined(*pieces: Any) -> Any:
     if any(map(sparse.issparse, pieces)):
         kind = sparse.csr_matrix if isinstance(pieces[0], sparse.spmatrix) else sparse.csr_array
         # SciPy would trust a corrupt piece's indices.
-        safe = [checked_csr(p, Team()).unwrap() if sparse.issparse(p) else p for p in pieces]
+        safe = [checked_csr(p, ThreadPool()).unwrap() if sparse.issparse(p) else p for p in pieces]
         return kind(sparse.hstack(list(map(sparse.csr_array, safe)), format="csr"))
     masked = any(isinstance(piece, np.ma.MaskedArray) for piece in pieces)
     return (np.ma.hstack if masked else np.hstack)(pieces)

@@ -28,7 +28,9 @@ class Call(NamedTuple):
     keys: list[Any]
 
 
-async def _serve(job: bytes, calls: Sequence[Call], dask_worker: Any) -> dict[int, tasks.Parcel]:
+async def _serve(
+    job: bytes, calls: Sequence[Call], dask_worker: Any
+) -> dict[int, tasks.TaskResult]:
     ours = {k: call for k, call in enumerate(calls) if call.home == dask_worker.address}
     # What was spilled to disk is left to tasks, which wait for memory.
     data = getattr(dask_worker.data, "fast", dask_worker.data)
@@ -42,7 +44,7 @@ async def _serve(job: bytes, calls: Sequence[Call], dask_worker: Any) -> dict[in
     return dict(zip(ours, await asyncio.gather(*running), strict=True))
 
 
-def ask(client: Any, job: bytes, calls: Sequence[Call]) -> list[tasks.Parcel] | None:
+def ask(client: Any, job: bytes, calls: Sequence[Call]) -> list[tasks.TaskResult] | None:
     workers = list({call.home for call in calls})
     if None in workers:
         return None

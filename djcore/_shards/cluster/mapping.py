@@ -49,7 +49,7 @@ def _sent(data: bytes) -> Any:
         return dask.delayed(client.submit(tasks.opened, data, key=name))
 
 
-def _apply(position: int, model: tasks.Parcel, *pieces: Any) -> Any:
+def _apply(position: int, model: tasks.TaskResult, *pieces: Any) -> Any:
     if model.error:
         raise model.error[0]
     (function, empty), block = model.value, joined(*pieces)

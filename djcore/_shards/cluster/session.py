@@ -121,7 +121,7 @@ class Session:
             for future in futures:
                 future.release()
 
-    def open(self, parcels: Sequence[tasks.Parcel]) -> list[Any]:
+    def open(self, parcels: Sequence[tasks.TaskResult]) -> list[Any]:
         """Their values. Their warnings are given once, and their first error is raised."""
         for parcel in parcels:
             for note in parcel.notes:
@@ -173,11 +173,11 @@ def spread(wishes: Sequence[str | None], threads: dict[str, int]) -> list[str | 
     """
     if not threads:
         return [None] * len(wishes)
-    held, total = Counter(wishes), sum(threads.values())
+    resources, total = Counter(wishes), sum(threads.values())
     room = Counter({worker: len(wishes) * n // total for worker, n in threads.items()})
 
     def claim(worker: str) -> tuple[bool, int]:
-        return held[worker] > room[worker], len(wishes) * threads[worker] % total
+        return resources[worker] > room[worker], len(wishes) * threads[worker] % total
 
     room.update(sorted(threads, key=claim, reverse=True)[: len(wishes) - room.total()])
     homes: list[str | None] = []

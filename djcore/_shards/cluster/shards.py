@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import cloudpickle
 from dask.task_spec import TaskRef
 
-from ..base import FAN_IN, Shards, tree
+from ..base import FAN_IN, Shards, tree_reduce
 from . import direct, tasks
 from .memory import footprint
 from .session import Graph, Session
@@ -154,7 +154,7 @@ class ClusterShards(Shards[T]):
             terms: list[Any] = [None] * len(self)
             for first, results in zip(calls, session.open(parcels), strict=True):
                 terms[first : first + len(results)] = results
-            result = tree(terms)
+            result = tree_reduce(terms)
         n_terms = sum(1 if call.fold else len(call.shapes) for call in calls.values())
         n_bytes = len(data) * len(session.threads) + footprint(result)[0] * n_terms
         quick = n_bytes < direct.MOST_BYTES and time.monotonic() - start < direct.MOST_SECONDS
@@ -171,7 +171,7 @@ class ClusterShards(Shards[T]):
             # The first worker has summed its own terms, so the last has more to send.
             return graph.add(graph.homes[refs[-1].key], tasks.combine, *refs)
 
-        root = tree([parts.get(k) for k in range(len(self))], combine)
+        root = tree_reduce([parts.get(k) for k in range(len(self))], combine)
         [[result]] = self._session.fetch(self._session.submit(graph, [root]))
         return result
 

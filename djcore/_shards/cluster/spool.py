@@ -7,7 +7,7 @@ from typing import Any
 import dask
 from dask.base import get_scheduler
 
-from ..._kernels import Team
+from ..._kernels import ThreadPool
 from ..base import Shards
 from ..disk import Disk, DiskShards
 from .blocks import joined, stacked
@@ -15,10 +15,10 @@ from .blocks import joined, stacked
 _MEMORY = 1 << 30
 
 
-def spool(grids: dict[str, Any], team: Team) -> tuple[Shards[Any], dict[str, Any]]:
+def spool(grids: dict[str, Any], pool: ThreadPool) -> tuple[Shards[Any], dict[str, Any]]:
     """X's blocks, and the other collections whole, since they hold one value a row."""
     folder = dask.config.get("temporary-directory", None)
-    disk = team.held.enter_context(Disk(_MEMORY, team.size, folder))
+    disk = pool.resources.enter_context(Disk(_MEMORY, pool.size, folder))
 
     def put(*pieces: Any) -> Any:
         return disk.put(joined(*pieces))

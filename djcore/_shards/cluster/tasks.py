@@ -14,7 +14,7 @@ from typing import Any, SupportsIndex
 import cloudpickle
 import numpy as np
 
-from ..._kernels import Team
+from ..._kernels import ThreadPool
 from ..base import add
 from .memory import footprint
 
@@ -22,7 +22,7 @@ Note = tuple[type[Warning], str]
 
 
 @dataclass(repr=False, eq=False)
-class Parcel:
+class TaskResult:
     """A value or an error, with the warnings that came on the way to it.
 
     An error travels as a value, so that the first shard's is raised, not the quickest's.
@@ -44,13 +44,13 @@ class Parcel:
         return _unpickled, (head, *(pickle.PickleBuffer(buffer.raw()) for buffer in buffers))
 
 
-def _unpickled(head: bytes, *buffers: Any) -> Parcel:
+def _unpickled(head: bytes, *buffers: Any) -> TaskResult:
     # Dask's own buffers may be unaligned, and one may hold several parcels.
     copies = [np.frombuffer(buffer, np.uint8).copy() for buffer in buffers]
-    return Parcel(*pickle.loads(head, buffers=copies))
+    return TaskResult(*pickle.loads(head, buffers=copies))
 
 
-def opened(data: bytes) -> Parcel:
+def opened(data: bytes) -> TaskResult:
     return _attempt(lambda: pickle.loads(data), ())
 
 
@@ -97,8 +97,8 @@ def _portable(error: Exception) -> Exception:
     return RuntimeError(f"{type(error).__name__}: {error}")
 
 
-def _attempt(work: Callable[[], Any], inputs: Sequence[Parcel]) -> Parcel:
-    result = Parcel(notes={note: None for parcel in inputs for note in parcel.notes})
+def _attempt(work: Callable[[], Any], inputs: Sequence[TaskResult]) -> TaskResult:
+    result = TaskResult(notes={note: None for parcel in inputs for note in parcel.notes})
     result.error = next((parcel.error for parcel in inputs if parcel.error), None)
     if result.error is None:
         try:
@@ -109,60 +109,60 @@ def _attempt(work: Callable[[], Any], inputs: Sequence[Parcel]) -> Parcel:
     return result
 
 
-def _item(shape: Any, parcels: Sequence[Parcel]) -> Any:
+def _item(shape: Any, parcels: Sequence[TaskResult]) -> Any:
     """`shape` is a position among the parcels, or a tuple of shapes."""
     if isinstance(shape, int):
         return parcels[shape].value
     return tuple(_item(part, parcels) for part in shape)
 
 
-def _call(job: Parcel | bytes) -> Parcel:
+def _call(job: TaskResult | bytes) -> TaskResult:
     return opened(job) if isinstance(job, bytes) else job
 
 
-def load_blocks(function: Callable[..., Any], persisted: bool, *blocks: Any) -> Parcel:
+def load_blocks(function: Callable[..., Any], persisted: bool, *blocks: Any) -> TaskResult:
     """A parcel of a collection's blocks. Dask counts `persisted` ones already."""
     result = _attempt(lambda: function(*blocks), ())
     return _measured(result, blocks if persisted else None)
 
 
-def _measured(result: Parcel, source: Any) -> Parcel:
+def _measured(result: TaskResult, source: Any) -> TaskResult:
     size, borrows = footprint(result.value, source)
     result.size = size if borrows else None
     return result
 
 
 def make(
-    job: Parcel | bytes, threads: int, own: bytes | None, shape: Any, *parcels: Parcel
-) -> Parcel:
+    job: TaskResult | bytes, threads: int, own: bytes | None, shape: Any, *parcels: TaskResult
+) -> TaskResult:
     call = _call(job)
 
     def work() -> Any:
         function, args = call.value
         first = () if own is None else (pickle.loads(own),)
-        with Team(threads) as team:
-            return function(_item(shape, parcels), team, *first, *args)
+        with ThreadPool(threads) as pool:
+            return function(_item(shape, parcels), pool, *first, *args)
 
     return _measured(_attempt(work, (*parcels, call)), [parcel.value for parcel in parcels])
 
 
-def describe(*parcels: Parcel) -> Parcel:
+def describe(*parcels: TaskResult) -> TaskResult:
     """Each one's bytes, and whether it relies on its source's, without the values."""
     return _attempt(lambda: [(footprint(p.value)[0], p.size is not None) for p in parcels], parcels)
 
 
 def apply(
-    job: Parcel | bytes, threads: int, fold: bool, shapes: Sequence[Any], *parcels: Parcel
-) -> Parcel:
+    job: TaskResult | bytes, threads: int, fold: bool, shapes: Sequence[Any], *parcels: TaskResult
+) -> TaskResult:
     """A list of some neighbouring shards' results; with `fold`, of just their sum."""
     call = _call(job)
 
     def work() -> list[Any]:
         function, args = call.value
         results: list[Any] = []
-        with Team(threads) as team:
+        with ThreadPool(threads) as pool:
             for shape in shapes:
-                results.append(function(_item(shape, parcels), team, *args))
+                results.append(function(_item(shape, parcels), pool, *args))
                 if fold:
                     results = [add(*results)]
         return results
@@ -170,5 +170,5 @@ def apply(
     return _attempt(work, (*parcels, call))
 
 
-def combine(*parcels: Parcel) -> Parcel:
+def combine(*parcels: TaskResult) -> TaskResult:
     return _attempt(lambda: [add(*(term for parcel in parcels for term in parcel.value))], parcels)

@@ -1,0 +1,111 @@
+"""Each column's share of a decision.
+
+With q the posterior of a class's components, log p(class, row) is exactly the mean under q of
+log p(component, row), plus q's entropy. The first part is a sum over the columns.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._data import Dataset
+from .._kernels import Array, ThreadPool
+from .._settings import check_count
+
+if TYPE_CHECKING:
+    from ..models import JointDensityClassifier
+
+
+class _Fields(NamedTuple):
+    shares: Any
+    baseline: Array
+    label: Array
+    against: Array
+
+
+class Explanation(_Fields):
+    """``shares.sum(axis=1) + baseline`` is log p(label | row) - log p(against | row).
+
+    Attributes
+    ----------
+    shares : ndarray, CSR array or data frame of shape (rows, columns), as X is
+        Positive where a column speaks for `label`. A missing value has no share. With a `Text`
+        source it is CSR, with a column for each of `names`.
+    baseline : ndarray of shape (rows,)
+        What no column of `shares` accounts for: the classes' prior odds and, in sparse input,
+        the evidence of the absent entries.
+    label, against : ndarray of shape (rows,)
+        The likeliest class and the next.
+    names : ndarray
+        The name or number of each column of `shares`; for texts, the words.
+    """
+
+    names: Array
+
+    def top(self, n: int = 5) -> list[list[tuple[Any, float]]]:
+        """For each row, the n names with the largest shares, for or against, and those shares."""
+        n, shares = check_count("n", n), self.shares
+        shares = sparse.csr_array(shares.to_numpy() if isinstance(shares, pd.DataFrame) else shares)
+        result = []
+        for start, stop in pairwise(shares.indptr.tolist()):
+            best = start + np.argsort(-np.abs(shares.data[start:stop]), kind="stable")[:n]
+            names = self.names[shares.indices[best]].tolist()
+            result.append(list(zip(names, shares.data[best].tolist(), strict=True)))
+        return result
+
+    def __repr__(self) -> str:
+        shown = Explanation(*(field[:10] for field in self))
+        shown.names = self.names
+        lines = [
+            f"  {label!r} over {against!r}: " + ", ".join(f"{name!r} {x:+.2f}" for name, x in top)
+            for label, against, top in zip(
+                shown.label.tolist(), shown.against.tolist(), shown.top(), strict=True
+            )
+        ]
+        more = ["  ..."] if len(self.label) > len(lines) else []
+        return "\n".join([f"Explanation of {len(self.label)} row(s):", *lines, *more])
+
+
+def explain_scores(
+    model: JointDensityClassifier,
+    dataset: Dataset,
+    prepared: list[Any],
+    scores: Array,
+    by_class: Array,
+    pool: ThreadPool,
+) -> Explanation:
+    decisive = model._calibration.apply(by_class)
+    label, against = np.argsort(-decisive, axis=1, kind="stable")[:, :2].T
+    owner = np.repeat(np.arange(len(model.classes_)), np.diff(model._edges))
+    signs = 1.0 * (owner == label[:, None]) - (owner == against[:, None])
+    D = model._calibration.scale * signs * np.exp(scores - by_class[:, owner])
+    parts: list[Any] = [
+        source._family.contributions(source._params, data, D, pool).unwrap()
+        for source, data in zip(model.sources_, prepared, strict=True)
+    ]
+    columns, shape = model._columns_used(), (dataset.n_rows, dataset.n_columns)
+    names = np.arange(dataset.n_columns) if dataset.labels is None else dataset.labels
+    shares: Any
+    if any(hasattr(source, "vectorizer_") for source in model.sources_):
+        shares = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+        shares, names = sparse.csr_array(shares), model._names()
+        shares.eliminate_zeros()
+    elif dataset.is_sparse:
+        stacked = sparse.hstack([sparse.coo_array(part) for part in parts], format="coo")
+        shares = sparse.csr_array((stacked.data, (stacked.row, columns[stacked.col])), shape=shape)
+        shares.eliminate_zeros()
+    else:
+        shares = np.zeros(shape)
+        shares[:, columns] = np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
+    rows = np.arange(dataset.n_rows)
+    baseline = decisive[rows, label] - decisive[rows, against] - shares.sum(axis=1)
+    if dataset.labels is not None and not sparse.issparse(shares):
+        shares = pd.DataFrame(shares, dataset.index, pd.Index(dataset.labels.tolist()))
+    result = Explanation(shares, baseline, model.classes_[label], model.classes_[against])
+    result.names = names
+    return result

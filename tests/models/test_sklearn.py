@@ -1,0 +1,72 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
+from djcore.sources import Bernoulli, Gaussian
+
+from ..helpers import corpus, documents
+
+
+def expected_failures(estimator):
+    if not estimator.__sklearn_tags__().input_tags.positive_only:
+        return {}
+    # The models with Gaussian sources pass both.
+    names = ["check_decision_proba_consistency", "check_class_weight_classifiers"]
+    return dict.fromkeys(names, "it ignores the positive_only tag and passes negative counts")
+
+
+SOURCES = ["multinomial", "bernoulli", "categorical", "gaussian", "poisson", "infer"]
+SOURCES += [Gaussian(covariance="tied"), Gaussian(covariance="full")]
+
+
+@parametrize_with_checks(
+    [
+        LogLinearClassifier(),
+        *(JointDensityClassifier(source) for source in SOURCES),
+        # It reads the columns as the classifier does, so one source of each set of tags will do.
+        *(Mixture(source) for source in ("multinomial", "categorical", "gaussian", "infer")),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_pipeline_in_a_parallel_search(make):
+    texts, y = documents(length=60)
+    pipeline = make_pipeline(TfidfVectorizer(), make())
+    grid = {f"{pipeline.steps[-1][0]}__C": [1, 10]}
+    parallel, serial = (GridSearchCV(pipeline, grid, cv=3, n_jobs=n).fit(texts, y) for n in (2, 1))
+    assert parallel.best_score_ > 0.85
+    assert_array_equal(
+        parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"]
+    )
+
+
+def test_a_sources_settings_can_be_searched():
+    search = GridSearchCV(
+        JointDensityClassifier(Bernoulli()), {"sources__binarize": [999, 0]}, cv=3
+    )
+    assert search.fit(*corpus(length=60)).best_params_ == {"sources__binarize": 0}
+
+
+def test_one_vs_rest(make):
+    X, y = corpus(n_rows=300, length=60)
+    targets = np.c_[y == 0, y > 0, y == 2].astype(int)
+    model = OneVsRestClassifier(make()).fit(X[:200], targets[:200])
+    assert (model.predict(X[200:]) == targets[200:]).mean() > 0.9
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pickle(make, dtype):
+    X, y = corpus()
+    model = make().fit(X.astype(dtype), y)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))

@@ -1,0 +1,170 @@
+"""The vectoriser on ASCII text, where scikit-learn's is the truth."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.preprocessing import normalize
+
+from bench import datasets
+from djcore.text import Vectorizer, _input, _rows, _vocabulary
+
+from ..helpers import real_data
+
+ANALYZERS = ["word", "char", "char_wb"]
+
+
+def documents(seed, n=40):
+    """Words that share long beginnings, between blanks, punctuation and control characters."""
+    rng = np.random.default_rng(seed)
+    stems = ["", "", "a", "the", "The", "of", "abcdefg", "ABCDEFGH", "x_1" * 5, "z" * 21]
+    words = [rng.choice(stems) + "".join(rng.choice(list("abZ0"), k % 3)) for k in range(60)]
+    gaps = [" "] * 100 + ["  ", " \n", "\t\r\n"] * 10 + [chr(code) for code in range(128)]
+    return [
+        "".join(
+            words[int(60 * rng.random() ** 2)] + gaps[rng.integers(len(gaps))] for _ in range(size)
+        )[rng.integers(3) :]
+        for size in rng.choice([0, 1, 2, 8, 30, 150], n)
+    ]
+
+
+def assert_same(X, expected):
+    assert X.shape == expected.shape
+    expected.sort_indices()
+    assert_array_equal(X.indptr, expected.indptr)
+    assert_array_equal(X.indices, expected.indices)
+    assert_allclose(X.data, expected.data, rtol=3e-6 if X.dtype == np.float32 else 1e-12)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(_input, "_PIECE", 300)
+    monkeypatch.setattr(_input, "_PIECES_AT_ONCE", 8)
+    monkeypatch.setattr(_vocabulary, "_BUCKET", 16)
+
+
+@pytest.mark.parametrize("analyzer", ANALYZERS)
+@pytest.mark.parametrize("seed", range(16))
+def test_equals_scikit_learn_at_random_settings(seed, analyzer, request):
+    if seed % 2:
+        request.getfixturevalue("small_pieces")
+    rng = np.random.default_rng([seed, ANALYZERS.index(analyzer)])
+    choices = {
+        "ngram_range": [(1, 1), (1, 2), (2, 2), (2, 5), (4, 4), (7, 9)],
+        "min_df": [1, 1, 2, 0.04],
+        "max_df": [1.0, 1.0, 0.5, 12],
+        "max_features": [None, None, 5, 40],
+        "stop_words": [None, "english", ["abcdefgh", "aa"]] if analyzer == "word" else [None],
+        "norm": ["l2", "l1", None],
+        "dtype": [np.float32, np.float64],
+    }
+    for name in ("lowercase", "binary", "sublinear_tf", "use_idf", "smooth_idf"):
+        choices[name] = [name != "binary"] * 2 + [name == "binary"]
+    settings = {name: values[rng.integers(len(values))] for name, values in choices.items()}
+    if analyzer == "word" and settings["ngram_range"][0] > 2:
+        settings["min_df"] = 1
+    ours = Vectorizer(analyzer=analyzer, n_jobs=3, **settings)
+    theirs = TfidfVectorizer(analyzer=analyzer, **{**settings, "dtype": np.float64})
+    train, test = documents(seed), documents(seed, 60)[40:] + documents(seed + 100, 5)
+    X = ours.fit_transform(train)
+    assert_same(X, theirs.fit_transform(train))
+    assert X.dtype == settings["dtype"]
+    assert ours.vocabulary_ == theirs.vocabulary_
+    assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
+    assert hasattr(ours, "idf_") == settings["use_idf"]
+    if settings["use_idf"]:
+        assert_allclose(ours.idf_, theirs.idf_, rtol=1e-6)
+    assert_same(ours.transform(test), theirs.transform(test))
+    assert_same(ours.fit(iter(train)).transform(train), X)
+    assert_same(ours.transform(train[7:8]), X[7])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
+def test_counts_are_raw(dtype):
+    X = Vectorizer(counts=True, dtype=dtype).fit_transform(documents(0))
+    assert X.dtype == dtype
+    assert_same(X, CountVectorizer().fit_transform(documents(0)))
+
+
+@pytest.mark.parametrize("analyzer", [*ANALYZERS, "word+char"])
+def test_same_bits_on_any_number_of_threads(analyzer, small_pieces):
+    texts, settings = documents(0, 200), {"ngram_range": (1, 3), "max_features": 2000}
+    first, *others = (
+        Vectorizer(analyzer=analyzer, n_jobs=n, **settings).fit_transform(texts) for n in (1, 2, 20)
+    )
+    for X in others:
+        assert_array_equal(X.indices, first.indices)
+        assert_array_equal(X.data, first.data)
+
+
+@pytest.mark.parametrize("norm", ["l2", "l1", None])
+def test_words_and_characters_weigh_the_same(norm, small_pieces):
+    texts, shared = [*documents(0), "a b", ""], {"norm": norm, "sublinear_tf": True, "min_df": 2}
+    words = TfidfVectorizer(ngram_range=(1, 2), stop_words="english", **shared)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **shared)
+    expected = sparse.hstack([words.fit_transform(texts), characters.fit_transform(texts)], "csr")
+    expected = normalize(expected, norm) if norm else expected
+    ours = Vectorizer(analyzer="word+char", ngram_range=(1, 2), stop_words="english", **shared)
+    assert_same(ours.fit_transform(texts), expected)
+    assert_same(ours.transform(texts), expected)
+    assert list(ours.vocabulary_) == [
+        *words.get_feature_names_out(),
+        *("char:" + characters.get_feature_names_out()),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "char_range", "most", "n_words"),
+    [
+        ("ab cd ef gh", (2, 3), 5, 3),
+        ("ab cd", (2, 3), 9, 2),
+        ("aa aaa aaaa aaaaa aaaaaa", (1, 1), 6, 4),
+        ("a b c", (2, 3), 4, 0),
+        ("ab cd", (2, 3), 1, 1),
+    ],
+)
+def test_words_and_characters_share_max_features(text, char_range, most, n_words):
+    vectorizer = Vectorizer(analyzer="word+char", char_range=char_range, max_features=most)
+    assert vectorizer.fit_transform([text]).nnz == vectorizer.transform([text]).nnz == most
+    assert sum(":" not in name for name in vectorizer.vocabulary_) == n_words
+
+
+def test_huge_tokens_and_documents():
+    token = "a" * 3_000_000
+    texts = [f"{token} {token}b", f"{token}b {token}c {token}b", "to be " * 300_000, token]
+    ours = Vectorizer(ngram_range=(1, 2), dtype=np.float64, n_jobs=2)
+    theirs = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    expected = theirs.fit_transform(texts)
+    assert_same(ours.fit_transform(texts), expected)
+    assert_same(ours.transform(texts), expected)
+    assert ours.vocabulary_ == theirs.vocabulary_
+    X = Vectorizer(analyzer="char_wb", ngram_range=(3, 3), counts=True).fit_transform([token])
+    assert X.data.tolist() == [1, 1, len(token) - 2]
+
+
+def test_terms_that_each_begin_the_next():
+    terms = ["a" * n for n in range(2, 3000)]
+    assert Vectorizer().fit(terms[::-1]).get_feature_names_out().tolist() == terms
+
+
+def test_a_million_empty_documents():
+    X = Vectorizer().fit_transform([""] * 1_000_000 + ["at last"])
+    assert X.shape == (1_000_001, 2)
+    assert X.indptr[-2:].tolist() == [0, 2]
+
+
+def test_long_indices(monkeypatch):
+    monkeypatch.setattr(_rows, "_LARGEST_INT32", 50)
+    with _rows.ThreadPool() as pool:
+        X = Vectorizer()._fit_transform(documents(0), pool)
+    assert X.indices.dtype == X.indptr.dtype == np.int64
+    assert_same(X, TfidfVectorizer(sublinear_tf=True).fit_transform(documents(0)))
+
+
+def test_equals_scikit_learn_on_news():
+    texts = real_data(datasets.texts, "r8").X_test
+    ours = Vectorizer(ngram_range=(1, 2))
+    theirs = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    assert_same(ours.fit_transform(texts), theirs.fit_transform(texts))
+    assert ours.vocabulary_ == theirs.vocabulary_
