@@ -17,7 +17,7 @@ C_HEADERS = sorted(path.as_posix() for path in Path("src_c").rglob("*.h"))
 # Cython's code for memoryviews, which would otherwise be most of every module.
 SHARED = Path("djcore/_kernels/_cyutility.c")
 # These have short loops of fixed length, which -O2 does not unroll.
-UNROLLED = ("structure", "totals", "products")
+UNROLLED = ("csr_structure", "csr_math")
 
 
 def module_name(path: Path) -> str:

@@ -45,7 +45,7 @@ def main(path):
     passed = True
     for name in re.findall(r"= (\w+),", TABLE if double else TABLE.split("#if")[0]):
         # That one subtracts the mean in double, whatever the precision.
-        full = ".2d" if double or name == "normal_features" else ".4s"
+        full = ".2d" if double or name == "gaussian_features" else ".4s"
         vector = total = 0
         for part in with_callees(name, functions):
             for loop in inner_loops(functions[part]):

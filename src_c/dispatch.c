@@ -34,8 +34,8 @@ int dj_best_isa(void)
     unsigned saved = saved_registers();
     if (!has(saved, SAVES_AVX) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has(b, bit_AVX2))
         return DJ_BASELINE;
-    unsigned wide = bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW;
-    return has(saved, SAVES_AVX512) && has(b, wide) ? DJ_AVX512 : DJ_AVX2;
+    unsigned avx512 = bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW;
+    return has(saved, SAVES_AVX512) && has(b, avx512) ? DJ_AVX512 : DJ_AVX2;
 }
 #else
 int dj_best_isa(void) { return DJ_X86 ? DJ_AVX512 : DJ_BASELINE; }

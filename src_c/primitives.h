@@ -2,7 +2,7 @@
  *
  * Nothing here allocates, starts a thread or checks an index. A `void *` array holds the
  * table's precision. Blocks are row-major and unpadded, `width` numbers to a row. Sums over
- * many rows are returned in double, added to what the output held.
+ * many rows are returned in double, added to the output's contents.
  */
 #ifndef DJ_PRIMITIVES_H
 #define DJ_PRIMITIVES_H
@@ -19,74 +19,78 @@ typedef struct {
     const void *values;
 } dj_csr;
 
-/* How a parameter table gives means, which is all that its gradient needs of a family. */
+/* The inverse link from a table's parameters to its means. */
 enum { DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID };
 
 /* The terms of `table_gradient`. With c = theta[v,l] - mean(theta[v,:]) - shift[l]:
- *   out[v,l] = mass[l] * mean[v,l] + stiffness[v] * ridge * c - copies[v] * prior - counts[v,l]
- * where mean is base[v], exp(base[v] + theta[v,l] - log_norm[l]), or
- * copies[v] * sigmoid(base[v] + theta[v,l]), by link. */
+ *   out[v,l] = weight_sum[l] * mean[v,l] + penalty_factor[v] * ridge * c
+ *              - group_sizes[v] * prior - counts[v,l]
+ * where mean is pooled[v], exp(pooled[v] + theta[v,l] - log_norm[l]), or
+ * group_sizes[v] * sigmoid(pooled[v] + theta[v,l]), by link. */
 typedef struct {
     int link;
-    const void *theta, *counts, *base, *copies, *stiffness;
-    const double *mass, *shift, *log_norm;
+    const void *theta, *counts, *pooled, *group_sizes, *penalty_factor;
+    const double *weight_sum, *shift, *log_norm;
     double ridge, prior;
 } dj_table_terms;
 
-enum { DJ_MOST_PAIRS = 32 };
+enum { DJ_MAX_PAIRS = 32 };
 
 /* A slice of the L-BFGS state. Pair k of the history starts at k * stride. */
 typedef struct {
     ptrdiff_t size, stride;
     int n_pairs;
-    void *steps, *changes;
+    void *steps, *grad_diffs;
     const void *scaling, *gradient;
-} dj_history;
+} dj_lbfgs_history;
 
-/* Held probabilities stay above this, so that they have a logarithm. */
-#define DJ_LEAST_HELD 1e-13
+/* Dual variables stay above this, so that they have a logarithm. */
+#define DJ_MIN_DUAL 1e-13
 
-/* What `sweep` reads and changes. Row i has scores rows[i,:] * theta + intercepts, less
- * margins[classes[i]] at its own class, and holds the probabilities held[i,:]. When those fall by
- * d, theta[v,:] gains rows[i,v] * weights[i] * d * response[v,:], and the intercepts gain
- * weights[i] * d * intercept_response. */
+/* The state of dual coordinate descent. Row i has scores rows[i,:] * theta + intercepts, less
+ * margins[classes[i]] at its own class. Its dual variables, dual[i,:], are probabilities. When
+ * they fall by d, with w = sample_weight[i]:
+ *   theta[v,:] += rows[i,v] * w * d * inv_hessian_diag[v,:]
+ *   intercepts += w * d * intercept_inv_hessian */
 typedef struct {
     dj_csr rows; /* with int32 indices, distinct within a row */
     ptrdiff_t width;
-    void *theta, *intercepts, *held, *gains;
-    const void *response, *intercept_response, *margins, *weights, *reach;
+    void *theta, *intercepts, *dual, *progress;
+    const void *inv_hessian_diag, *intercept_inv_hessian, *margins, *sample_weight, *dual_curvature;
     const int32_t *classes;
-} dj_sweep;
+} dj_dual_cd;
 
-/* Rows of a multinomial's table. With m the `log_masses`, row v has the cost
+/* Rows of a multinomial's table. With m the logs of the Lagrange multipliers that normalise the
+ * components, row v has the cost
  *   totals[v] * logsumexp(theta[v,:] + m) - counts[v,:] . theta[v,:]
- *   + ridge * stiffness[v] * |theta[v,:] - mean(theta[v,:])|^2 / 2.
- * Between a step and a settling, `counts` holds the counts less theta / response, which a sweep
- * does not change. */
+ *   + ridge * penalty_factor[v] * |theta[v,:] - mean(theta[v,:])|^2 / 2.
+ * From a Newton step until the next normalisation, `counts` holds the counts less
+ * theta / inv_hessian_diag, which an epoch does not change. */
 typedef struct {
     ptrdiff_t n, width;
-    void *theta, *response, *counts;
-    const void *totals, *base, *copies, *stiffness;
-    const double *log_masses;
+    void *theta, *inv_hessian_diag, *counts;
+    const void *totals, *pooled, *group_sizes, *penalty_factor;
+    const double *log_multipliers;
     double ridge;
-} dj_words;
+} dj_multinomial;
 
-/* The numbers of scratch space that those primitives need, for each column and for one more. */
+/* The primitives that take those two need DJ_SCRATCH * (width + 1) numbers of scratch space. */
 enum { DJ_SCRATCH = 128 };
 
-/* The doubles in the widest vector, and the letters in a batch of `chain_backward`. */
-enum { DJ_MOST_LANES = 8, DJ_CHAIN_BATCH = 32 };
+/* The doubles in the widest vector, and the letters whose transitions `hmm_backward` counts in
+ * one matrix product. */
+enum { DJ_MAX_LANES = 8, DJ_HMM_BATCH = 32 };
 
-/* A hidden Markov chain. Rows are padded with zeros to `stride`, a multiple of DJ_MOST_LANES,
- * and the two square matrices have that many rows. `emissions` has a row for each letter.
- * With no probability below 1e-100, nothing that matters underflows. */
+/* An HMM. Rows are padded with zeros to `stride`, a multiple of DJ_MAX_LANES, and the two square
+ * matrices have that many rows. `emissions` has a row for each letter. With no probability below
+ * 1e-100, nothing that matters underflows. */
 typedef struct {
     ptrdiff_t n_states, stride;
     const double *transitions, *transposed, *emissions;
-} dj_chain;
+} dj_hmm;
 
 /* A profile HMM, as planes of `stride` numbers. Each plane is indexed by node, from -1 to
- * DJ_MOST_LANES past the last. Plane 3 * s + t of `transitions` leads from state s to state t,
+ * DJ_MAX_LANES past the last. Plane 3 * s + t of `transitions` leads from state s to state t,
  * in the order match, insert, delete. `odds` has a plane for each letter. */
 typedef struct {
     ptrdiff_t stride;
@@ -96,26 +100,25 @@ typedef struct {
 /* The cells of nodes `first` to `last` on an anti-diagonal of the alignment table, along which
  * letters consumed plus node is constant. The last letter that node k's cell has consumed has
  * its plane of odds at offset letters[k]. Cells are stored as four planes: the three states'
- * mantissas, and an exponent that they share. If `plain` is set, every exponent is taken as 0. */
+ * mantissas, and an exponent that they share. If `unscaled`, every exponent is taken as 0. */
 typedef struct {
     ptrdiff_t first, last;
     const int64_t *letters;
-    int plain;
+    int unscaled;
 } dj_diagonal;
 
-/* The exponent of a cell that no path reaches. */
-#define DJ_UNREACHED -1e15
+/* The exponent of a cell whose probability is zero. */
+#define DJ_ZERO_EXPONENT -1e15
 
-/* Rows of real numbers, and what standardises them: z = (x - centre) * scale, kept within
- * `farthest` of zero. */
+/* Rows of real numbers, to be standardised: z = clip((x - center) * scale, -max_z, max_z). */
 typedef struct {
     ptrdiff_t n_rows, width;
     const void *values;
-    int single; /* float if set, else double, whatever the table's precision */
-    int gaps;   /* whether NaN is a missing value */
-    const double *centre, *scale;
-    double farthest;
-} dj_reals;
+    int is_float;    /* float if set, else double, whatever the table's precision */
+    int has_missing; /* whether NaN is a missing value */
+    const double *center, *scale;
+    double max_z;
+} dj_gaussian_rows;
 
 /* A dense matrix whose rows are `stride` apart. */
 typedef struct {
@@ -131,18 +134,19 @@ typedef struct {
     void (*sparse_transposed_product)(const dj_csr *rows, const void *block, ptrdiff_t width,
                                       void *out);
 
+    /* out[i] = exp(x[i]), and out[i] = log(x[i]) */
     void (*exp)(const void *x, ptrdiff_t n, void *out);
     void (*log)(const void *x, ptrdiff_t n, void *out);
 
     /* out[i] = logsumexp(scores[i,:]) */
     void (*logsumexp)(const void *scores, ptrdiff_t n, ptrdiff_t width, void *out);
-    /* Row i has log joint densities scores[i,:] + bias, and its class owns components
-     * first[i] to last[i] - 1. With p the posterior over all components and q over those,
-     * scores[i,:] becomes weights[i] * (q - (1 - g) p). sums[0] gains the weighted
-     * log p(class | x), sums[1] the weighted log p(x), and sums[2:] the new columns' sums. */
+    /* Row i has log joint densities scores[i,:] + bias, and its class has components first[i] to
+     * last[i] - 1. With p the posterior over all components and q over those:
+     *   scores[i,:] = sample_weight[i] * (q - (1 - g) p)
+     * `sums` gains the weighted log p(class | x), the weighted log p(x), and the columns' sums. */
     void (*residuals)(void *scores, ptrdiff_t n, ptrdiff_t width, const double *bias,
-                      const int32_t *first, const int32_t *last, const void *weights, double g,
-                      double *sums);
+                      const int32_t *first, const int32_t *last, const void *sample_weight,
+                      double g, double *sums);
 
     /* sums[l] += sum over v of weights[v] * block[v,l] */
     void (*column_sums)(const void *block, ptrdiff_t n, ptrdiff_t width, const void *weights,
@@ -152,41 +156,44 @@ typedef struct {
                         void *out);
     /* out[v] = sum over l of block[v,l] */
     void (*row_sums)(const void *block, ptrdiff_t n, ptrdiff_t width, void *out);
-    /* DJ_LINK_EXP: total[l] * exp(top[l]) gains the sum of exp(base[v] + theta[v,l]).
-     * DJ_LINK_SIGMOID: total[l] gains the sum of copies[v] * (softplus(base[v] + theta[v,l])
-     * - softplus(base[v])). Both: sums[l] gains the sum of copies[v] * theta[v,l], and
-     * sums[width + l] that of stiffness[v] * theta[v,l]. */
+    /* The log-partition function and two sums over v. With x = pooled[v] + theta[v,l]:
+     *   total[l] * exp(offset[l]) += exp(x), for DJ_LINK_EXP
+     *   total[l] += group_sizes[v] * (softplus(x) - softplus(pooled[v])), for DJ_LINK_SIGMOID
+     *   sums[l] += group_sizes[v] * theta[v,l]
+     *   sums[width + l] += penalty_factor[v] * theta[v,l] */
     void (*table_partition)(int link, const void *theta, ptrdiff_t n, ptrdiff_t width,
-                            const void *base, const void *copies, const void *stiffness,
-                            double *top, double *total, double *sums);
-    /* Returns the sum of stiffness[v] * c^2. */
+                            const void *pooled, const void *group_sizes, const void *penalty_factor,
+                            double *offset, double *total, double *sums);
+    /* Writes `out` as dj_table_terms defines it. Returns the sum of penalty_factor[v] * c^2. */
     double (*table_gradient)(const dj_table_terms *terms, ptrdiff_t n, ptrdiff_t width,
                              void *out);
 
-    /* steps[slot] = sum of a[k] steps[k] + scaling * (c * gradient + sum of b[k] changes[k]),
+    /* steps[slot] = sum of a[k] steps[k] + scaling * (c * gradient + sum of b[k] grad_diffs[k]),
      * and trial = x + steps[slot]. */
-    void (*lbfgs_step)(const dj_history *history, const double *a, const double *b, double c,
+    void (*lbfgs_step)(const dj_lbfgs_history *history, const double *a, const double *b, double c,
                        int slot, const void *x, void *trial);
-    /* changes[slot] = y = gradient - previous. With g the gradient and P the scaling,
-     * dots[4k:4k+4] gains steps[k].g, steps[k].y, changes[k].Pg and changes[k].Py, and the
+    /* grad_diffs[slot] = y = gradient - previous. With g the gradient and P the scaling,
+     * dots[4k:4k+4] gains steps[k].g, steps[k].y, grad_diffs[k].Pg and grad_diffs[k].Py, and the
      * entry after them g.Pg. */
-    void (*lbfgs_update)(const dj_history *history, const void *previous, int slot, double *dots);
+    void (*lbfgs_update)(const dj_lbfgs_history *history, const void *previous, int slot,
+                         double *dots);
 
-    /* Visits n rows in the given order. Each one's held probabilities move to about the p that is
-     * the softmax of its scores plus reach[i] * (held - p), and theta follows. gains[i] becomes
-     * weights[i] * reach[i] * |held - p|^2. */
-    void (*sweep)(const dj_sweep *state, const int32_t *order, ptrdiff_t n, void *scratch);
-    /* Takes a damped diagonal Newton step on each row's cost, and sets `response` to the inverse of
-     * that diagonal at the new theta. */
-    void (*words_step)(const dj_words *words, void *scratch);
-    /* Shifts each row until the sum of exp(base[v] + theta[v,:] + m) is totals[v]. With a those
-     * terms, each of five rows of `sums` gains a sum over v: of a, of how fast a falls with m,
-     * of copies[v] * theta, of stiffness[v] * theta, and of stiffness[v] * (theta - mean)^2. */
-    void (*words_settle)(const dj_words *words, void *scratch, double *sums);
+    /* Visits n rows in the given order. Each solves approximately for p, which replaces `dual`:
+     *   p = softmax(scores + dual_curvature[i] * (dual - p))
+     *   progress[i] = sample_weight[i] * dual_curvature[i] * |dual - p|^2 */
+    void (*dual_cd_epoch)(const dj_dual_cd *state, const int32_t *order, ptrdiff_t n,
+                          void *scratch);
+    /* Takes a damped diagonal Newton step on each row's cost, and sets `inv_hessian_diag` at the
+     * new theta. */
+    void (*multinomial_newton_step)(const dj_multinomial *table, void *scratch);
+    /* Shifts each row until a = exp(pooled[v] + theta[v,:] + m) sums to totals[v]. Each of five
+     * rows of `sums` gains a sum over v: of a, of how fast a falls with m, of group_sizes[v] *
+     * theta, of penalty_factor[v] * theta, and of penalty_factor[v] * (theta - mean)^2. */
+    void (*multinomial_normalize)(const dj_multinomial *table, void *scratch, double *sums);
 
-    /* Row i's features go to out + i * stride: z; its squares; with `gaps`, 1 for each observed
+    /* Row i's features go to out + i * stride: z; z^2; with `has_missing`, 1 for each observed
      * value; and a last 1. A missing value's features are zero. */
-    void (*normal_features)(const dj_reals *rows, void *out, ptrdiff_t stride);
+    void (*gaussian_features)(const dj_gaussian_rows *rows, void *out, ptrdiff_t stride);
     /* The numbers in a vector. The next three take a `width` that is a multiple of it, and the
      * rows of their blocks and results are `stride` apart. */
     ptrdiff_t lanes;
@@ -196,35 +203,38 @@ typedef struct {
     /* sums += transpose(rows) * block */
     void (*dense_transposed_product)(const dj_dense *rows, const void *block, ptrdiff_t width,
                                      ptrdiff_t stride, double *sums);
-    /* scores[i,:] becomes weights[i] times its softmax. Returns the weighted sum of the rows'
-     * logsumexp. */
+    /* scores[i,:] = sample_weight[i] * softmax(scores[i,:]). Returns the weighted sum of the
+     * rows' logsumexp. */
     double (*responsibilities)(void *scores, ptrdiff_t n, ptrdiff_t width, ptrdiff_t stride,
-                               const double *weights);
+                               const double *sample_weight);
 
     /* The rest are in the tables for double only. */
 
-    /* `ahead` is the state's distribution before a letter, and moves on by n letters. Letter t's
-     * forward row goes to rows + t * step. Returns e, where the true `ahead` is 2^e times it. */
-    double (*chain_forward)(const dj_chain *chain, const int32_t *letters, ptrdiff_t n,
-                            double *ahead, double *rows, ptrdiff_t step);
-    /* Turns n forward rows into posteriors. `behind` is proportional to the probability of the
-     * later letters given the next state, and moves back by n letters; `last` says that there
-     * are none. `emitted` gains the weighted counts of letters by state, and `pairs` those of
-     * transitions, divided by their probabilities. `scratch` has 2 * DJ_CHAIN_BATCH + 2 rows. */
-    void (*chain_backward)(const dj_chain *chain, const int32_t *letters, ptrdiff_t n, int last,
-                           double weight, double *behind, double *rows, double *scratch,
-                           double *pairs, double *emitted);
+    /* For letter t of n: rows[t * step:] = alpha = predicted * emissions[letter,:], and then
+     * predicted = alpha * transitions. Returns e, where the true `predicted` is 2^e times it. */
+    double (*hmm_forward)(const dj_hmm *hmm, const int32_t *letters, ptrdiff_t n, double *predicted,
+                          double *rows, ptrdiff_t step);
+    /* Turns n forward rows into posteriors, alpha * beta normalised, from the last to the first:
+     * beta = transitions * backward, and then backward = beta * emissions[letter,:], up to a
+     * factor. `is_last` says that no letters follow. `emission_counts` gains weight * posterior,
+     * and `transition_counts` the weighted expected counts over the transitions' probabilities.
+     * `scratch` has 2 * DJ_HMM_BATCH + 2 rows. */
+    void (*hmm_backward)(const dj_hmm *hmm, const int32_t *letters, ptrdiff_t n, int is_last,
+                         double weight, double *backward, double *rows, double *scratch,
+                         double *transition_counts, double *emission_counts);
 
-    /* A diagonal's forward cells, from those of the two before it. */
+    /* A diagonal's forward cells, from the two diagonals before it: f[t] = sum over s of f[s] *
+     * transitions[s,t], at the cell that leads to state t, times the letter's odds for a match. */
     void (*profile_forward)(const dj_profile *profile, const dj_diagonal *diagonal,
-                            const double *far, const double *near, double *out);
-    /* Its backward cells, from the two after it; a match's includes its own letter's odds.
-     * With each path weighted by its odds times factor / 2^exponent, `emitted` gains the counts
-     * of matched letters, and `pairs` those of transitions, divided by their probabilities. */
+                            const double *two_back, const double *one_back, double *out);
+    /* Its backward cells, from the two after it: b[s] = sum over t of transitions[s,t] * b[t],
+     * times its own letter's odds for a match. With each path weighted by its odds times factor
+     * / 2^exponent, `emission_counts` gains the counts of matched letters, and
+     * `transition_counts` those of transitions, over their probabilities. */
     void (*profile_backward)(const dj_profile *profile, const dj_diagonal *diagonal,
-                             const double *far, const double *near, double *out,
+                             const double *two_back, const double *one_back, double *out,
                              const double *forward, double factor, double exponent,
-                             double *pairs, double *emitted);
+                             double *transition_counts, double *emission_counts);
 } dj_primitives;
 
 enum { DJ_BASELINE, DJ_AVX2, DJ_AVX512 };

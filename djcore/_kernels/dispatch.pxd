@@ -11,10 +11,10 @@ ctypedef fused index:
 
 cdef extern from "primitives.h" nogil:
     enum:
-        DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MOST_PAIRS
-        DJ_MOST_LANES, DJ_CHAIN_BATCH, DJ_SCRATCH
+        DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MAX_PAIRS
+        DJ_MAX_LANES, DJ_HMM_BATCH, DJ_SCRATCH
 
-    const double DJ_UNREACHED, DJ_LEAST_HELD
+    const double DJ_ZERO_EXPONENT, DJ_MIN_DUAL
 
     ctypedef struct dj_csr:
         ptrdiff_t n_rows
@@ -27,49 +27,49 @@ cdef extern from "primitives.h" nogil:
         int link
         const void *theta
         const void *counts
-        const void *base
-        const void *copies
-        const void *stiffness
-        const double *mass
+        const void *pooled
+        const void *group_sizes
+        const void *penalty_factor
+        const double *weight_sum
         const double *shift
         const double *log_norm
         double ridge, prior
 
-    ctypedef struct dj_history:
+    ctypedef struct dj_lbfgs_history:
         ptrdiff_t size, stride
         int n_pairs
         void *steps
-        void *changes
+        void *grad_diffs
         const void *scaling
         const void *gradient
 
-    ctypedef struct dj_sweep:
+    ctypedef struct dj_dual_cd:
         dj_csr rows
         ptrdiff_t width
         void *theta
         void *intercepts
-        void *held
-        void *gains
-        const void *response
-        const void *intercept_response
+        void *dual
+        void *progress
+        const void *inv_hessian_diag
+        const void *intercept_inv_hessian
         const void *margins
-        const void *weights
-        const void *reach
+        const void *sample_weight
+        const void *dual_curvature
         const int32_t *classes
 
-    ctypedef struct dj_words:
+    ctypedef struct dj_multinomial:
         ptrdiff_t n, width
         void *theta
-        void *response
+        void *inv_hessian_diag
         void *counts
         const void *totals
-        const void *base
-        const void *copies
-        const void *stiffness
-        const double *log_masses
+        const void *pooled
+        const void *group_sizes
+        const void *penalty_factor
+        const double *log_multipliers
         double ridge
 
-    ctypedef struct dj_chain:
+    ctypedef struct dj_hmm:
         ptrdiff_t n_states, stride
         const double *transitions
         const double *transposed
@@ -83,65 +83,58 @@ cdef extern from "primitives.h" nogil:
     ctypedef struct dj_diagonal:
         ptrdiff_t first, last
         const int64_t *letters
-        int plain
+        int unscaled
 
-    ctypedef struct dj_reals:
+    ctypedef struct dj_gaussian_rows:
         ptrdiff_t n_rows, width
         const void *values
-        int single, gaps
-        const double *centre
+        int is_float, has_missing
+        const double *center
         const double *scale
-        double farthest
+        double max_z
 
     ctypedef struct dj_dense:
         ptrdiff_t n_rows, n_columns, stride
         const void *values
 
     ctypedef struct dj_primitives:
-        void (*sparse_product)(const dj_csr *, const void *, ptrdiff_t, int, void *) noexcept nogil
-        void (*sparse_transposed_product)(
-            const dj_csr *, const void *, ptrdiff_t, void *) noexcept nogil
-        void (*exp)(const void *, ptrdiff_t, void *) noexcept nogil
-        void (*log)(const void *, ptrdiff_t, void *) noexcept nogil
-        void (*logsumexp)(const void *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
+        void (*sparse_product)(const dj_csr *, const void *, ptrdiff_t, int, void *) nogil
+        void (*sparse_transposed_product)(const dj_csr *, const void *, ptrdiff_t, void *) nogil
+        void (*exp)(const void *, ptrdiff_t, void *) nogil
+        void (*log)(const void *, ptrdiff_t, void *) nogil
+        void (*logsumexp)(const void *, ptrdiff_t, ptrdiff_t, void *) nogil
         void (*residuals)(
             void *, ptrdiff_t, ptrdiff_t, const double *, const int32_t *, const int32_t *,
-            const void *, double, double *) noexcept nogil
-        void (*column_sums)(
-            const void *, ptrdiff_t, ptrdiff_t, const void *, double *) noexcept nogil
-        void (*add_to_rows)(const void *, ptrdiff_t, ptrdiff_t, const void *, void *) noexcept nogil
-        void (*row_sums)(const void *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
+            const void *, double, double *) nogil
+        void (*column_sums)(const void *, ptrdiff_t, ptrdiff_t, const void *, double *) nogil
+        void (*add_to_rows)(const void *, ptrdiff_t, ptrdiff_t, const void *, void *) nogil
+        void (*row_sums)(const void *, ptrdiff_t, ptrdiff_t, void *) nogil
         void (*table_partition)(
             int, const void *, ptrdiff_t, ptrdiff_t, const void *, const void *, const void *,
-            double *, double *, double *) noexcept nogil
-        double (*table_gradient)(
-            const dj_table_terms *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
+            double *, double *, double *) nogil
+        double (*table_gradient)(const dj_table_terms *, ptrdiff_t, ptrdiff_t, void *) nogil
         void (*lbfgs_step)(
-            const dj_history *, const double *, const double *, double, int, const void *,
-            void *) noexcept nogil
-        void (*lbfgs_update)(const dj_history *, const void *, int, double *) noexcept nogil
-        void (*sweep)(const dj_sweep *, const int32_t *, ptrdiff_t, void *) noexcept nogil
-        void (*words_step)(const dj_words *, void *) noexcept nogil
-        void (*words_settle)(const dj_words *, void *, double *) noexcept nogil
-        void (*normal_features)(const dj_reals *, void *, ptrdiff_t) noexcept nogil
+            const dj_lbfgs_history *, const double *, const double *, double, int, const void *,
+            void *) nogil
+        void (*lbfgs_update)(const dj_lbfgs_history *, const void *, int, double *) nogil
+        void (*dual_cd_epoch)(const dj_dual_cd *, const int32_t *, ptrdiff_t, void *) nogil
+        void (*multinomial_newton_step)(const dj_multinomial *, void *) nogil
+        void (*multinomial_normalize)(const dj_multinomial *, void *, double *) nogil
+        void (*gaussian_features)(const dj_gaussian_rows *, void *, ptrdiff_t) nogil
         ptrdiff_t lanes
-        void (*dense_product)(
-            const dj_dense *, const void *, ptrdiff_t, ptrdiff_t, void *) noexcept nogil
+        void (*dense_product)(const dj_dense *, const void *, ptrdiff_t, ptrdiff_t, void *) nogil
         void (*dense_transposed_product)(
-            const dj_dense *, const void *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
-        double (*responsibilities)(
-            void *, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil
-        double (*chain_forward)(
-            const dj_chain *, const int32_t *, ptrdiff_t, double *, double *,
-            ptrdiff_t) noexcept nogil
-        void (*chain_backward)(
-            const dj_chain *, const int32_t *, ptrdiff_t, int, double, double *, double *,
-            double *, double *, double *) noexcept nogil
+            const dj_dense *, const void *, ptrdiff_t, ptrdiff_t, double *) nogil
+        double (*responsibilities)(void *, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double *) nogil
+        double (*hmm_forward)(
+            const dj_hmm *, const int32_t *, ptrdiff_t, double *, double *, ptrdiff_t) nogil
+        void (*hmm_backward)(
+            const dj_hmm *, const int32_t *, ptrdiff_t, int, double, double *, double *,
+            double *, double *, double *) nogil
         void (*profile_forward)(
-            const dj_profile *, const dj_diagonal *, const double *, const double *,
-            double *) noexcept nogil
+            const dj_profile *, const dj_diagonal *, const double *, const double *, double *) nogil
         void (*profile_backward)(
             const dj_profile *, const dj_diagonal *, const double *, const double *, double *,
-            const double *, double, double, double *, double *) noexcept nogil
+            const double *, double, double, double *, double *) nogil
 
 cdef const dj_primitives *primitives(size_t itemsize) noexcept nogil

@@ -1,5 +1,10 @@
 NAMES: tuple[str, ...]
 
-def available() -> tuple[str, ...]: ...
-def current() -> str: ...
-def cap(name: str) -> None: ...
+def available() -> tuple[str, ...]:
+    """The instruction sets that this machine has, narrowest first."""
+
+def current() -> str:
+    """The instruction set in use."""
+
+def cap(name: str) -> None:
+    """Use the widest instruction set that is available and no wider than `name`."""

@@ -17,7 +17,6 @@ cdef const dj_primitives *primitives(size_t itemsize) noexcept nogil:
 
 
 def available():
-    """The instruction sets that this machine has, narrowest first."""
     return NAMES[: dj_best_isa() + 1]
 
 
@@ -26,7 +25,6 @@ def current():
 
 
 def cap(name):
-    """Use the widest instruction set that is available and no wider than `name`."""
     global active
     active = min(<int>NAMES.index(name), dj_best_isa())
 

@@ -33,17 +33,13 @@ KINDS = {
     "variant": VARIANT,
 }
 
-cdef uint64_t ONES = 0x0101010101010101ULL, TOPS = 0x8080808080808080ULL
-# Places in a document are 32-bit.
-cdef Py_ssize_t LONGEST = 1 << 30
+cdef uint64_t ONES = 0x0101010101010101ULL, HIGH_BITS = 0x8080808080808080ULL
+# Positions in a document are 32-bit.
+cdef Py_ssize_t MAX_BYTES = 1 << 30
 cdef object is_ascii = str.isascii
 
 
 def take(iterator, Py_ssize_t size, Py_ssize_t position, convert):
-    """Return the next strings, of about `size` characters, and whether there may be more.
-
-    `convert(item, position)` makes a string of anything else, or raises.
-    """
     cdef list texts = []
     for text in iterator:
         if not PyUnicode_Check(text):
@@ -56,14 +52,14 @@ def take(iterator, Py_ssize_t size, Py_ssize_t position, convert):
     return texts, False
 
 
-cdef int survey(bytes encoded, uint8_t *kinds, classify) except -1:
+cdef int classify_characters(bytes encoded, uint8_t *kinds, classify) except -1:
     """Enter the text's characters in the table, and return the union of their entries."""
     cdef const uint8_t *p = encoded
     cdef const uint8_t *end = p + len(encoded)
     cdef uint32_t code
     cdef int found = 0
     while p < end:
-        if end - p >= 8 and not load(p) & TOPS:
+        if end - p >= 8 and not load(p) & HIGH_BITS:
             p += 8
             continue
         code = decode(p)
@@ -79,17 +75,12 @@ cdef void lower_ascii(uint8_t *p, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(0, n, 8):
         memcpy(&word, p + i, 8)
-        low = word & ~TOPS
-        word |= ((low + (128 - 65) * ONES) & ~(low + (127 - 90) * ONES) & ~word & TOPS) >> 2
+        low = word & ~HIGH_BITS
+        word |= ((low + (128 - 65) * ONES) & ~(low + (127 - 90) * ONES) & ~word & HIGH_BITS) >> 2
         memcpy(p + i, &word, 8)
 
 
 def pack(list texts, bint lowercase, uint8_t[::1] kinds, classify, normalize):
-    """Return the normalised texts end to end, and the offset at which each ends.
-
-    `kinds` has an entry for every code point, which `classify(code)` fills on first sight.
-    `normalize(text, lowercase, has_variants)` is called only for texts that may need it.
-    """
     ends = np.empty(len(texts), np.int64)
     cdef int64_t[::1] end = ends
     cdef Buffer out = Buffer(NULL, 0)
@@ -105,13 +96,13 @@ def pack(list texts, bint lowercase, uint8_t[::1] kinds, classify, normalize):
             else:
                 # The call above would leave a copy inside the caller's string.
                 encoded = PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
-                found = survey(encoded, &kinds[0], classify)
+                found = classify_characters(encoded, &kinds[0], classify)
                 if found & (UNSTABLE | VARIANT):
                     encoded = normalize(text, lowercase, found & VARIANT != 0).encode()
-                    survey(encoded, &kinds[0], classify)
+                    classify_characters(encoded, &kinds[0], classify)
                 data, size = encoded, len(encoded)
-            if size > LONGEST:
-                raise ValueError(f"A document has {size:,} bytes, and the limit is {LONGEST:,}.")
+            if size > MAX_BYTES:
+                raise ValueError(f"A document has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
             reserve(&out, used + size + PADDING)
             memcpy(<char *>out.data + used, data, size)
             used += size
@@ -125,7 +116,6 @@ def pack(list texts, bint lowercase, uint8_t[::1] kinds, classify, normalize):
 
 
 def unpack(const uint8_t[::1] blob, const int64_t[::1] offsets):
-    """The strings between the offsets."""
     cdef Py_ssize_t i
     return [
         PyUnicode_DecodeUTF8(<const char *>&blob[offsets[i]], offsets[i + 1] - offsets[i], NULL)

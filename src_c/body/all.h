@@ -13,20 +13,20 @@ DJ_BEGIN_TARGET(DJ_FEATURES)
 #endif
 
 #include "vector.h"
-#include "wide.h"
+#include "wide_rows.h"
 
 #include "elementary.h"
 #include "lbfgs.h"
-#include "normal.h"
+#include "gaussian.h"
 #include "softmax.h"
 #include "sparse.h"
 #include "table.h"
 
-#include "sweep.h"
-#include "words.h"
+#include "dual_cd.h"
+#include "multinomial.h"
 #if DJ_REAL_BITS == 64
-#include "chain.h"
-#include "profile.h"
+#include "hmm.h"
+#include "profile_hmm.h"
 #endif
 
 #if defined(DJ_FEATURES) && !defined(DJ_EMULATE)
@@ -47,17 +47,17 @@ const dj_primitives DJ_TABLE = {
     .table_gradient = table_gradient,
     .lbfgs_step = lbfgs_step,
     .lbfgs_update = lbfgs_update,
-    .sweep = sweep,
-    .words_step = words_step,
-    .words_settle = words_settle,
-    .normal_features = normal_features,
+    .dual_cd_epoch = dual_cd_epoch,
+    .multinomial_newton_step = multinomial_newton_step,
+    .multinomial_normalize = multinomial_normalize,
+    .gaussian_features = gaussian_features,
     .lanes = sizeof(vec) / sizeof(real),
     .dense_product = dense_product,
     .dense_transposed_product = dense_transposed_product,
     .responsibilities = responsibilities,
 #if DJ_REAL_BITS == 64
-    .chain_forward = chain_forward,
-    .chain_backward = chain_backward,
+    .hmm_forward = hmm_forward,
+    .hmm_backward = hmm_backward,
     .profile_forward = profile_forward,
     .profile_backward = profile_backward,
 #endif

@@ -3,16 +3,16 @@
 #if DJ_REAL_BITS == 32
 #define MANTISSA_BITS 23
 #define EXPONENT_BIAS 127
-#define EXP_LOWEST -69.0f
-#define EXP_HIGHEST 88.0f
+#define EXP_MIN -69.0f
+#define EXP_MAX 88.0f
 #define EXP_DEGREE 5
 #define LOG_TERMS 5
 #define SMALLEST_NORMAL 0x1p-126f
 #else
 #define MANTISSA_BITS 52
 #define EXPONENT_BIAS 1023
-#define EXP_LOWEST -650.0
-#define EXP_HIGHEST 709.0
+#define EXP_MIN -650.0
+#define EXP_MAX 709.0
 #define EXP_DEGREE 13
 #define LOG_TERMS 11
 #define SMALLEST_NORMAL 0x1p-1022
@@ -24,8 +24,8 @@
 /* Adding this leaves a small number's nearest integer in the low bits. */
 #define ROUNDER ((real)(3LL << (MANTISSA_BITS - 1)))
 
-/* exp(x) for x from EXP_LOWEST to EXP_HIGHEST. */
-INLINE vec exp_within(vec x)
+/* exp(x) for x from EXP_MIN to EXP_MAX. */
+INLINE vec exp_in_range(vec x)
 {
 #if DJ_REAL_BITS == 32
     /* Fitted to exp on |r| <= log(2) / 2, with exp(0) exact. */
@@ -46,15 +46,15 @@ INLINE vec exp_within(vec x)
     return sum * (vec)((bits)rounded << MANTISSA_BITS);
 }
 
-/* For the terms of a sum that has a top: x is below EXP_HIGHEST, and a floor does no harm. */
-INLINE vec exp_floored(vec x) { return exp_within(larger(splat(EXP_LOWEST), x)); }
+/* exp(max(x, EXP_MIN)), for x below EXP_MAX. */
+INLINE vec exp_clamped(vec x) { return exp_in_range(vec_max(splat(EXP_MIN), x)); }
 
-/* Gives 0 below EXP_LOWEST, well before subnormal numbers, whose arithmetic is slow enough
- * to stall the products downstream; and infinity above EXP_HIGHEST. */
+/* Gives infinity above EXP_MAX, and 0 below EXP_MIN. That is well before subnormal numbers,
+ * whose slow arithmetic would stall the products that follow. */
 INLINE vec vec_exp(vec x)
 {
-    vec result = (vec)((mask)exp_floored(x) & ~(x < EXP_LOWEST));
-    return choose(x > EXP_HIGHEST, splat(INFINITY), result);
+    vec result = (vec)((mask)exp_clamped(x) & ~(x < EXP_MIN));
+    return blend(x > EXP_MAX, splat(INFINITY), result);
 }
 
 /* log((1 + s) / (1 - s)), for |s| <= 0.172. */
@@ -70,29 +70,29 @@ INLINE vec log_series(vec s)
 INLINE vec vec_log(vec x)
 {
     mask subnormal = x < SMALLEST_NORMAL;
-    vec normal = choose(subnormal, x * (real)0x1p60, x);
+    vec normal = blend(subnormal, x * (real)0x1p60, x);
     /* Split into 2^exponent * m, with m between sqrt(1/2) and sqrt(2). */
     bits offset = (bits)splat(1) - (bits)splat((real)0.70710678118654752440);
     bits field = ((bits)normal + offset) >> MANTISSA_BITS;
     vec m = (vec)((bits)normal - ((field - EXPONENT_BIAS) << MANTISSA_BITS));
     vec exponent = (vec)(field + (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
-    exponent -= choose(subnormal, splat(60), splat(0));
+    exponent -= blend(subnormal, splat(60), splat(0));
     vec result = exponent * LN2_HIGH + (log_series((m - 1) / (m + 1)) + exponent * LN2_LOW);
-    result = choose(x < (real)INFINITY, result, x);
-    return choose(x == 0, splat(-INFINITY), choose(x < 0, splat(NAN), result));
+    result = blend(x < (real)INFINITY, result, x);
+    return blend(x == 0, splat(-INFINITY), blend(x < 0, splat(NAN), result));
 }
 
 /* log(1 + x) for x in [0, 1], accurate for small x too. */
 INLINE vec vec_log1p(vec x)
 {
     mask high = x > (real)0.41421356;
-    vec s = choose(high, x - 1, x) / choose(high, x + 3, x + 2);
-    return log_series(s) + choose(high, splat(LN2_HIGH + LN2_LOW), splat(0));
+    vec s = blend(high, x - 1, x) / blend(high, x + 3, x + 2);
+    return log_series(s) + blend(high, splat(LN2_HIGH + LN2_LOW), splat(0));
 }
 
 INLINE vec vec_softplus(vec x)
 {
-    return larger(x, splat(0)) + vec_log1p(vec_exp(-larger(x, -x)));
+    return vec_max(x, splat(0)) + vec_log1p(vec_exp(-vec_max(x, -x)));
 }
 
 INLINE vec vec_sigmoid(vec x) { return 1 / (1 + vec_exp(-x)); }

@@ -6,11 +6,11 @@
  */
 
 #define PANEL_VECTORS 8
-/* How many entries ahead a wide row of the block is asked for. */
+/* How many entries ahead a wide row of the block is prefetched. */
 #define AHEAD 10
 /* Indices are read in batches before any store. Many hosts turn off speculation past stores,
  * and then each index would wait for the address of the store before it. */
-#define AT_ONCE 8
+#define BATCH 8
 
 /* Some columns of the block: `span` of them, in rows `width` apart. */
 typedef struct {
@@ -28,10 +28,9 @@ INLINE ptrdiff_t column_at(const dj_csr *rows, int long_indices, int64_t k)
                         : ((const int32_t *)rows->indices)[k];
 }
 
-#define EACH(j, count) DJ_UNROLL for (int j = 0; j < (count); j++)
 #define ROW_AT(k) (column_at(&rows, long_indices, k) * p.width)
 
-INLINE void fetch(const real *p, int bytes)
+INLINE void prefetch(const real *p, int bytes)
 {
     EACH(j, (bytes + 63) / 64) __builtin_prefetch((const char *)p + 64 * j);
 }
@@ -53,7 +52,7 @@ INLINE void fetch(const real *p, int bytes)
             for (; k + ways <= end; k += ways)                                               \
                 EACH(w, ways) {                                                              \
                     if (count * sizeof(type) >= 64 && k + w + AHEAD < last)                  \
-                        fetch(p.block + ROW_AT(k + w + AHEAD), count * sizeof(type));        \
+                        prefetch(p.block + ROW_AT(k + w + AHEAD), count * sizeof(type));     \
                     const real *b = p.block + ROW_AT(k + w);                                 \
                     EACH(j, count) sum[w][j] += values[k + w] * get(b + PART(j, lanes));     \
                 }                                                                            \
@@ -78,14 +77,14 @@ INLINE void fetch(const real *p, int bytes)
                                                                                              \
     INLINE void scatter_##name(dj_csr rows, int long_indices, panel p, int count)            \
     {                                                                                        \
-        const int batch = count <= 2 ? AT_ONCE : AT_ONCE / 2;                                \
+        const int batch = count <= 2 ? BATCH : BATCH / 2;                                    \
         const real *values = rows.values;                                                    \
         for (ptrdiff_t i = 0; i < rows.n_rows; i++) {                                        \
             type b[PANEL_VECTORS];                                                           \
             EACH(j, count) b[j] = get(p.block + i * p.width + PART(j, lanes));               \
             int64_t k = rows.indptr[i], end = rows.indptr[i + 1];                            \
             for (; k + batch <= end; k += batch) {                                           \
-                real *out[AT_ONCE];                                                          \
+                real *out[BATCH];                                                            \
                 EACH(w, batch) out[w] = p.out + ROW_AT(k + w);                               \
                 EACH(w, batch) add_##name(out[w], values[k + w], b, p, count);               \
             }                                                                                \
@@ -95,11 +94,11 @@ INLINE void fetch(const real *p, int bytes)
     }                                                                                        \
                                                                                              \
     /* No column comes twice, so `ways` entries can all be read before any is written. */    \
-    INLINE void scaled_run_##name(dj_csr rows, int64_t k, const type *b, panel p, int ways,  \
+    INLINE void scaled_add_##name(dj_csr rows, int64_t k, const type *b, panel p, int ways,  \
                                   int count)                                                 \
     {                                                                                        \
-        type sum[AT_ONCE][PANEL_VECTORS];                                                    \
-        ptrdiff_t at[AT_ONCE];                                                               \
+        type sum[BATCH][PANEL_VECTORS];                                                      \
+        ptrdiff_t at[BATCH];                                                                 \
         EACH(w, ways) {                                                                      \
             const real value = ((const real *)rows.values)[k + w];                           \
             at[w] = column_at(&rows, 0, k + w) * p.width;                                    \
@@ -111,18 +110,18 @@ INLINE void fetch(const real *p, int bytes)
                                                                                              \
     INLINE void scaled_scatter_##name(dj_csr rows, panel p, int count)                       \
     {                                                                                        \
-        const int ways = AT_ONCE / count;                                                    \
+        const int ways = BATCH / count;                                                      \
         type b[PANEL_VECTORS];                                                               \
         EACH(j, count) b[j] = get(p.block + PART(j, lanes));                                 \
         int64_t k = rows.indptr[0], end = rows.indptr[1];                                    \
         for (; k + ways <= end; k += ways) {                                                 \
             if (count * sizeof(type) >= 64 && k + ways + AHEAD <= end)                       \
-                EACH(w, ways) fetch(p.factors + column_at(&rows, 0, k + w + AHEAD) * p.width, \
+                EACH(w, ways) prefetch(p.factors + column_at(&rows, 0, k + w + AHEAD) * p.width, \
                                     count * sizeof(type));                                   \
-            scaled_run_##name(rows, k, b, p, ways, count);                                   \
+            scaled_add_##name(rows, k, b, p, ways, count);                                   \
         }                                                                                    \
         for (; k < end; k++)                                                                 \
-            scaled_run_##name(rows, k, b, p, 1, count);                                      \
+            scaled_add_##name(rows, k, b, p, 1, count);                                      \
     }                                                                                        \
                                                                                              \
     INLINE void product_##name(const dj_csr *rows, panel p, int transposed, int count)       \
@@ -137,11 +136,11 @@ INLINE void fetch(const real *p, int bytes)
                                : gather_##name(*rows, 0, p, count);                          \
     }
 
-#define DEFINE_SIZE(lanes)                                                                  \
-    typedef real vec##lanes __attribute__((vector_size(lanes * sizeof(real))));             \
-    typedef vec##lanes loose##lanes __attribute__((aligned(sizeof(real)), may_alias));      \
-    INLINE vec##lanes get##lanes(const real *p) { return *(const loose##lanes *)p; }        \
-    INLINE void put##lanes(real *p, vec##lanes v) { *(loose##lanes *)p = v; }               \
+#define DEFINE_SIZE(lanes)                                                                      \
+    typedef real vec##lanes __attribute__((vector_size(lanes * sizeof(real))));                 \
+    typedef vec##lanes unaligned##lanes __attribute__((aligned(sizeof(real)), may_alias));      \
+    INLINE vec##lanes get##lanes(const real *p) { return *(const unaligned##lanes *)p; }        \
+    INLINE void put##lanes(real *p, vec##lanes v) { *(unaligned##lanes *)p = v; }               \
     DEFINE_PRODUCTS(lanes, lanes, vec##lanes, get##lanes, put##lanes)
 
 INLINE real get1(const real *p) { return *p; }
@@ -202,14 +201,14 @@ static void panel_product(const dj_csr *rows, panel p, int transposed)
 }
 
 /* With `factors` there is one row, whose indices are int32 and distinct. */
-static void any_product(const dj_csr *rows, const real *block, ptrdiff_t width, int transposed,
+static void csr_product(const dj_csr *rows, const real *block, ptrdiff_t width, int transposed,
                         int add, const real *factors, real *out)
 {
-    const ptrdiff_t most = PANEL_VECTORS * LANES;
+    const ptrdiff_t limit = PANEL_VECTORS * LANES;
     for (ptrdiff_t done = 0, span; done < width; done += span) {
         ptrdiff_t left = width - done;
         /* Halve the last two panels, so that neither is a thin remainder. */
-        span = left <= most ? left : left < 2 * most ? (left / LANES + 1) / 2 * LANES : most;
+        span = left <= limit ? left : left < 2 * limit ? (left / LANES + 1) / 2 * LANES : limit;
         panel p = {block + done, out + done, width, span, add, factors ? factors + done : NULL};
         panel_product(rows, p, transposed);
     }
@@ -218,11 +217,11 @@ static void any_product(const dj_csr *rows, const real *block, ptrdiff_t width, 
 static void sparse_product(const dj_csr *rows, const void *block, ptrdiff_t width, int add,
                            void *out)
 {
-    any_product(rows, block, width, 0, add, NULL, out);
+    csr_product(rows, block, width, 0, add, NULL, out);
 }
 
 static void sparse_transposed_product(const dj_csr *rows, const void *block, ptrdiff_t width,
                                       void *out)
 {
-    any_product(rows, block, width, 1, 1, NULL, out);
+    csr_product(rows, block, width, 1, 1, NULL, out);
 }

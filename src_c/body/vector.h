@@ -1,4 +1,4 @@
-/* The vector type, and strips: a block's rows turned so that each lane holds one row. */
+/* The vector type, and tiles: one column of 64 rows, so that each lane holds one row. */
 
 #if DJ_REAL_BITS == 32
 typedef float real;
@@ -12,17 +12,18 @@ typedef uint64_t lane_uint;
 
 #define LANES (DJ_VECTOR_BYTES * 8 / DJ_REAL_BITS)
 #define INLINE static inline __attribute__((always_inline))
+#define EACH(j, count) DJ_UNROLL for (int j = 0; j < (count); j++)
 
 typedef real vec __attribute__((vector_size(DJ_VECTOR_BYTES)));
 typedef lane_int mask __attribute__((vector_size(DJ_VECTOR_BYTES)));
 typedef lane_uint bits __attribute__((vector_size(DJ_VECTOR_BYTES)));
 
 INLINE vec splat(real x) { return x - (vec){0}; }
-INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
-INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE ptrdiff_t min_size(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+INLINE vec blend(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 
 /* b where either is NaN. GCC makes three instructions of the portable form. */
-INLINE vec larger(vec a, vec b)
+INLINE vec vec_max(vec a, vec b)
 {
 #if DJ_X86 && DJ_VECTOR_BYTES == 32 && !defined(DJ_EMULATE) && !defined(__clang__)
 #if DJ_REAL_BITS == 32
@@ -31,14 +32,14 @@ INLINE vec larger(vec a, vec b)
     return __builtin_ia32_maxpd256(a, b);
 #endif
 #else
-    return choose(a > b, a, b);
+    return blend(a > b, a, b);
 #endif
 }
 
-INLINE vec lesser(vec a, vec b) { return -larger(-a, -b); }
+INLINE vec vec_min(vec a, vec b) { return -vec_max(-a, -b); }
 
-/* The first place in `scratch` that can hold a vector. */
-INLINE void *vectors_in(void *scratch)
+/* The first address in `scratch` that is aligned for a vector. */
+INLINE void *align_to_vector(void *scratch)
 {
     return (char *)scratch + (-(uintptr_t)scratch & (DJ_VECTOR_BYTES - 1));
 }
@@ -53,7 +54,7 @@ INLINE vec load(const real *p, ptrdiff_t n)
 
 INLINE void store(real *p, ptrdiff_t n, vec v) { memcpy(p, &v, n * sizeof(real)); }
 
-INLINE double lane_sum(vec v)
+INLINE double sum_in_double(vec v)
 {
     double even = 0, odd = 0;
     DJ_UNROLL
@@ -62,36 +63,36 @@ INLINE double lane_sum(vec v)
     return even + odd;
 }
 
-/* Work along a row cannot fill a vector when there are two columns. Work down a strip of
- * rows fills every lane at any width. */
-#define STRIP 64
-#define STRIP_VECTORS (STRIP / LANES)
-#define EACH_VECTOR(j) for (int j = 0; j < STRIP_VECTORS; j++)
+/* A row of two columns cannot fill a vector, but a column of a tile fills every lane. */
+#define TILE 64
+#define TILE_VECTORS (TILE / LANES)
+#define EACH_VECTOR(j) for (int j = 0; j < TILE_VECTORS; j++)
 
 typedef union {
-    vec v[STRIP_VECTORS];
-    real x[STRIP];
-} strip;
+    vec v[TILE_VECTORS];
+    real x[TILE];
+} tile;
 
-/* Reads n <= STRIP numbers, `stride` apart. The lanes past them get `fill`. */
-INLINE void read_strip(strip *s, const real *p, ptrdiff_t stride, ptrdiff_t n, real fill)
+INLINE void fill_tile(tile *s, real value) { EACH_VECTOR(j) s->v[j] = splat(value); }
+
+/* Reads n <= TILE numbers, `stride` apart. The lanes past them get `fill`. */
+INLINE void read_tile(tile *s, const real *p, ptrdiff_t stride, ptrdiff_t n, real fill)
 {
-    if (n == STRIP) {
+    if (n == TILE) {
         EACH_VECTOR(j) {
             vec v = {0};
-            DJ_UNROLL
-            for (int k = 0; k < LANES; k++)
+            EACH(k, LANES)
                 v[k] = p[k * stride];
             s->v[j] = v;
             p += LANES * stride;
         }
     } else {
-        for (ptrdiff_t k = 0; k < STRIP; k++)
+        for (ptrdiff_t k = 0; k < TILE; k++)
             s->x[k] = k < n ? p[k * stride] : fill;
     }
 }
 
-INLINE void write_strip(const strip *s, real *p, ptrdiff_t stride, ptrdiff_t n)
+INLINE void write_tile(const tile *s, real *p, ptrdiff_t stride, ptrdiff_t n)
 {
     _Pragma("GCC unroll 8")
     for (ptrdiff_t k = 0; k < n; k++)

@@ -8,21 +8,21 @@
 const dj_primitives *table;
 int is_double;
 
-static void *held[256];
-static long n_held, n_compared, n_wrong, case_rows, case_width;
+static void *owned[256];
+static long n_owned, n_compared, n_wrong, case_rows, case_width;
 
 void begin(ptrdiff_t n, ptrdiff_t width)
 {
-    while (n_held)
-        free(held[--n_held]);
+    while (n_owned)
+        free(owned[--n_owned]);
     case_rows = (long)n, case_width = (long)width;
 }
 
 void *zeros(size_t bytes)
 {
-    if (n_held == COUNT(held) || !(held[n_held] = calloc(bytes ? bytes : 1, 1)))
+    if (n_owned == COUNT(owned) || !(owned[n_owned] = calloc(bytes ? bytes : 1, 1)))
         abort();
-    return held[n_held++];
+    return owned[n_owned++];
 }
 
 double uniform(double low, double high)
@@ -84,7 +84,7 @@ double log_add(double a, double b)
 
 static void check_all(void)
 {
-    /* Either side of each vector size, panel and strip, and every count of vectors in a panel. */
+    /* Either side of each vector size, panel and tile, and every count of vectors in a panel. */
     static const int widths[] = {1,  2,  3,  4,  5,  7,  8,  9,   11,  13,  15,  16,  17,  21, 27,
                                  31, 32, 33, 45, 53, 64, 65, 90, 100, 128, 129, 256, 257, 300};
     static const int rows[] = {0, 1, 5, 64, 131};
@@ -92,18 +92,18 @@ static void check_all(void)
     static const int lengths[] = {1, 2, 31, 33, 300};
     check_elementary();
     FOR(i, COUNT(rows)) FOR(j, COUNT(widths)) {
-        check_normal(rows[i], widths[j]);
+        check_gaussian(rows[i], widths[j]);
         check_products(rows[i], widths[j]);
         check_softmax(rows[i], widths[j]);
         check_tables(rows[i], widths[j]);
-        check_sweep(rows[i], widths[j]);
-        check_words(rows[i], widths[j]);
+        check_dual_cd(rows[i], widths[j]);
+        check_multinomial(rows[i], widths[j]);
     }
     FOR(j, COUNT(sizes)) check_lbfgs(sizes[j], 1 + j % 5);
-    check_lbfgs(8209, DJ_MOST_PAIRS);
+    check_lbfgs(8209, DJ_MAX_PAIRS);
     if (is_double)
         FOR(i, COUNT(lengths)) FOR(j, COUNT(sizes)) {
-            check_chain(lengths[i], sizes[j]);
+            check_hmm(lengths[i], sizes[j]);
             check_profile(lengths[i], sizes[j], 0);
             if (lengths[i] < 100)
                 check_profile(lengths[i], sizes[j], 1);

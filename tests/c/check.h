@@ -35,11 +35,11 @@ void check_elementary(void);
 void check_products(ptrdiff_t n, ptrdiff_t width);
 void check_softmax(ptrdiff_t n, ptrdiff_t width);
 void check_tables(ptrdiff_t n, ptrdiff_t width);
-void check_normal(ptrdiff_t n, ptrdiff_t width);
+void check_gaussian(ptrdiff_t n, ptrdiff_t width);
 void check_lbfgs(ptrdiff_t size, int n_pairs);
-void check_sweep(ptrdiff_t n, ptrdiff_t width);
-void check_words(ptrdiff_t n, ptrdiff_t width);
-void check_chain(ptrdiff_t n, ptrdiff_t n_states);
-void check_profile(ptrdiff_t n, ptrdiff_t length, int plain);
+void check_dual_cd(ptrdiff_t n, ptrdiff_t width);
+void check_multinomial(ptrdiff_t n, ptrdiff_t width);
+void check_hmm(ptrdiff_t n, ptrdiff_t n_states);
+void check_profile(ptrdiff_t n, ptrdiff_t length, int unscaled);
 
 #endif

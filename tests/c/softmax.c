@@ -42,7 +42,7 @@ static void check_spread(ptrdiff_t n, ptrdiff_t width, double spread, double g)
 
     int32_t *first = NEW(int32_t, n), *last = NEW(int32_t, n);
     FOR(i, n) {
-        /* An unlabelled row owns every component. */
+        /* An unlabelled row's target is every component. */
         first[i] = i % 7 == 3 ? 0 : (int32_t)uniform(0, width);
         last[i] = i % 7 == 3 ? width : (int32_t)uniform(first[i], width) + 1;
     }
@@ -51,12 +51,12 @@ static void check_spread(ptrdiff_t n, ptrdiff_t width, double spread, double g)
     table->residuals(found, n, width, bias, first, last, weights, g, sums);
     FOR(i, n) {
         double all = log_sum(scores, i * width, bias, 0, width), w = get(weights, i);
-        double own = log_sum(scores, i * width, bias, first[i], last[i]);
-        wanted[0] += w * (own - all);
+        double target = log_sum(scores, i * width, bias, first[i], last[i]);
+        wanted[0] += w * (target - all);
         wanted[1] += w * all;
         FOR(l, width) {
             double s = get(scores, i * width + l) + bias[l];
-            double q = first[i] <= l && l < last[i] ? exp(s - own) : 0;
+            double q = first[i] <= l && l < last[i] ? exp(s - target) : 0;
             double residual = w * (q - (1 - g) * exp(s - all));
             wanted[2 + l] += residual;
             expect("residuals", get(found, i * width + l), residual, spread);

@@ -1,3 +1,0 @@
-from .arrays import Array
-
-def center(counts: Array, p: Array, edges: Array, scale: Array) -> None: ...
