@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ._kernels import Array, threads
+from ._lazy import issparse
 from ._shards import refuse_dask
 
 __all__ = ["encode"]
@@ -80,7 +80,7 @@ def _strings(X: Any) -> list[str]:
     refuse_dask(X)
     if isinstance(X, str | bytes):
         raise TypeError("X must be a list of sequences, not one string: put it in a list.")
-    if isinstance(X, Mapping | Set) or sparse.issparse(X) or not isinstance(X, Iterable):
+    if isinstance(X, Mapping | Set) or issparse(X) or not isinstance(X, Iterable):
         raise TypeError(f"X must be a list, array or column of strings; got {type(X).__name__}.")
     if hasattr(X, "shape"):
         X = np.asarray(X)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from djcore._kernels import blocks, passes, sweeps
+from djcore._kernels import dense_ops, dual_cd, passes
 from djcore._kernels.threads import ThreadPool
 from djcore._linalg.layout import arrange
 from djcore._linalg.matrix import SparseMatrix
@@ -50,7 +50,7 @@ def kernels(X: Any, k: int) -> Iterator[Kernel]:
     work = Work(n * ((EXP + 5) * k + 2 * EXP), n * (8 * k + 12))
     yield "Residuals", lambda: passes.residuals(scores, *rows, 0.01, pool), work
 
-    table = passes.Table(blocks.LINK_EXP, theta, -10 * numbers(v), numbers(v), numbers(v))
+    table = passes.Table(dense_ops.LINK_EXP, theta, -10 * numbers(v), numbers(v), numbers(v))
     yield (
         "Table partition",
         lambda: table.partition(pool),
@@ -70,13 +70,13 @@ def kernels(X: Any, k: int) -> Iterator[Kernel]:
     model = theta / 100, numbers(v, k) / 100, numbers(k), numbers(k) / 100, numbers(k)
     flops = 5 * k * X.values.size + n * k * (2 * EXP + 30)
     work = Work(flops, 8 * X.values.size + n * (8 * k + 28), by_column, 8 * k)
-    yield "Sweep", lambda: sweeps.sweep(order, *entries, *model), work
+    yield "Sweep", lambda: dual_cd.dual_cd_epoch(order, *entries, *model), work
 
     words = [numbers(v, k), numbers(v, k), numbers(v, k), k * numbers(v), *numbers(3, v)]
 
     def between_sweeps() -> None:
         for sums in (None, np.zeros((5, k))):
-            sweeps.words(np.zeros(k), 0.01, sums, *words)
+            dual_cd.multinomial_pass(np.zeros(k), 0.01, sums, *words)
 
     yield (
         "Words' step and settling",
@@ -90,8 +90,8 @@ def kernels(X: Any, k: int) -> Iterator[Kernel]:
     state, streamed = (numbers(m, 2, size), m, 0, scaling, gradient), 4 * size
     step: Any = np.full((2, m), 0.01), -1.0, x, trial, 0, size
     work = Work((4 * m + 4) * size, (2 * m + 5) * streamed)
-    yield "L-BFGS step", lambda: blocks.lbfgs_step(*state, *step), work
+    yield "L-BFGS step", lambda: dense_ops.lbfgs_step(*state, *step), work
 
     update = previous, np.zeros(4 * m + 1), 0, size
     work = Work((8 * m + 5) * size, (2 * m + 3) * streamed)
-    yield "L-BFGS update", lambda: blocks.lbfgs_update(*state, *update), work
+    yield "L-BFGS update", lambda: dense_ops.lbfgs_update(*state, *update), work

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from .._kernels import Array, ThreadPool
+from .._lazy import issparse, pd, sparse
 from .._shards import Batch, Shards, is_dask
 from .dataset import ColumnInfo, as_dataset
 from .labels import Labels, class_factors, encode_labels, read_labels, row_weights, union
@@ -209,7 +208,7 @@ def _stacker(parts: Sequence[Any]) -> Callable[[Any], Any]:
         return lambda parts: [text for part in parts for text in part]
     if isinstance(parts[0], pd.DataFrame):
         return _stacked_frames
-    return sparse.vstack if any(map(sparse.issparse, parts)) else np.vstack
+    return sparse.vstack if any(map(issparse, parts)) else np.vstack
 
 
 def _stacked_frames(frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -10,9 +10,9 @@ import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._kernels import Array
+from .._lazy import pd
 
 # What people type for "no value" among numbers.
 BLANKS = {

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from sklearn.utils import check_array
 
 from .._kernels import Array, ThreadPool
+from .._lazy import issparse, pd, sparse
 from .._linalg import (
     DenseMatrix,
     Matrix,
@@ -365,7 +364,7 @@ def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
         X = list(X)
     if (documents := _documents(X)) is not None:
         return Documents(documents, pool)
-    if sparse.issparse(X):
+    if issparse(X):
         _check_shape(X.shape, {X.dtype})
         kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
         return _Numbers(_plain_numbers(checked_entries(X, pool)), pool, kind)

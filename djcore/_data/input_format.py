@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from .._kernels import Array
+from .._lazy import pd, sparse
 from . import cells as _cells
 from .dataset import ColumnInfo
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import expit
 
-from .._kernels import Array, ThreadPool, blocks, passes
+from .._kernels import Array, ThreadPool, dense_ops, passes
+from .._lazy import special
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
 from .table import LEAST_ALPHA, TableParams
@@ -14,14 +14,14 @@ from .table import LEAST_ALPHA, TableParams
 class BernoulliFamily(Independent):
     """A column's logit is base + theta."""
 
-    link = blocks.LINK_SIGMOID
+    link = dense_ops.LINK_SIGMOID
     prior_rows = 2
 
     def partition(self, eta: Array) -> Array:
         return np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
 
     def moments(self, eta: Array) -> tuple[Array, Array]:
-        p = expit(eta)
+        p = special.expit(eta)
         return p, p * (1 - p)
 
     def gradient(
@@ -49,5 +49,7 @@ class BernoulliFamily(Independent):
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator
     ) -> Array:
-        p = expit(self.groups.expand(self.column_pooled() + params.table.theta[:, component]))
+        p = special.expit(
+            self.groups.expand(self.column_pooled() + params.table.theta[:, component])
+        )
         return (rng.random((n, len(p))) < p).astype(np.float64)

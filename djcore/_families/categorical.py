@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from .._data import CooEntries
 from .._kernels import Array, ThreadPool
+from .._lazy import sparse
 from .._linalg import (
     DenseMatrix,
     LazyMatrix,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import digamma, gammaln, polygamma
 
 from .._data import CooEntries
 from .._kernels import Array, ThreadPool
+from .._lazy import special
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Family, KMeansFeatures, Regularization, Regularizer, Statistics
 
@@ -47,11 +47,11 @@ def _parts(X: Array) -> LogProportions:
 
 
 def _expected_logs(a: Array) -> Array:
-    return digamma(a) - digamma(a.sum(axis=-1, keepdims=True))
+    return special.digamma(a) - special.digamma(a.sum(axis=-1, keepdims=True))
 
 
 def _partition(a: Array) -> Array:
-    return gammaln(a).sum(axis=-1) - gammaln(a.sum(axis=-1))
+    return special.gammaln(a).sum(axis=-1) - special.gammaln(a.sum(axis=-1))
 
 
 def fit_concentrations(logs: Array) -> Array:
@@ -61,14 +61,14 @@ def fit_concentrations(logs: Array) -> Array:
     reach = shares.sum(axis=1, keepdims=True)
     gap = np.maximum(1 - reach, (width - 1) / (2 * _MOST_CONCENTRATION))
     logs = logs + np.log(np.where(gap > 1 - reach, (1 - gap) / reach, 1))
-    target = logs + digamma((width - 1) / (2 * gap))
+    target = logs + special.digamma((width - 1) / (2 * gap))
     # A close inverse of the digamma function gives the start.
     a = np.where(
         target >= -2.22, np.exp(target) + 0.5, -1 / np.minimum(target + np.euler_gamma, -1)
     )
     for _ in range(200):
-        slope, own = logs - _expected_logs(a), polygamma(1, a)
-        shared = 1 / polygamma(1, a.sum(axis=1)) - (1 / own).sum(axis=1)
+        slope, own = logs - _expected_logs(a), special.polygamma(1, a)
+        shared = 1 / special.polygamma(1, a.sum(axis=1)) - (1 / own).sum(axis=1)
         step = (slope + ((slope / own).sum(axis=1) / shared)[:, None]) / own
         a = a + step / np.maximum(2 * (-step / a).max(axis=1, keepdims=True), 1)
         if (np.abs(step) <= a * (1e-10 + 1e-14 * a.sum(axis=1, keepdims=True))).all():
@@ -105,8 +105,8 @@ class DirichletFamily(Family[LogProportions, Array]):
         DenseMatrix(data.logs).product(params.T - 1, pool, out=out, add=add, outer=outer)
         if data.missing is not None:
             merged = self._merged(params, data.missing)
-            out += (merged - 1) * np.log(data.rest)[:, None] - gammaln(merged)
-            out += data.missing @ gammaln(params).T
+            out += (merged - 1) * np.log(data.rest)[:, None] - special.gammaln(merged)
+            out += data.missing @ special.gammaln(params).T
 
     def log_pooled(self, data: LogProportions, pool: ThreadPool) -> Array:
         return np.zeros(len(data.logs))
@@ -117,8 +117,10 @@ class DirichletFamily(Family[LogProportions, Array]):
         """The expected sums of the logs, and of 1."""
         sums = DenseMatrix(data.logs).transposed_product(R, pool).T
         if data.missing is not None:
-            rest = np.log(data.rest)[:, None] - digamma(self._merged(params, data.missing))
-            sums = sums + (R * rest).T @ data.missing + digamma(params) * (R.T @ data.missing)
+            rest = np.log(data.rest)[:, None] - special.digamma(self._merged(params, data.missing))
+            sums = (
+                sums + (R * rest).T @ data.missing + special.digamma(params) * (R.T @ data.missing)
+            )
         return sums, R.sum(axis=0)
 
     def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
@@ -150,7 +152,7 @@ class DirichletFamily(Family[LogProportions, Array]):
         spread = H.T @ data.logs**2 - 2 * centre * (H.T @ data.logs) + centre**2 * (H.T @ seen)
         rows = (weight_sum + 0.01 * H).T @ seen + reg.prior + 1e-9
         return (
-            params**2 * (np.maximum(spread, 0) + rows * polygamma(1, params) + reg.ridge)
+            params**2 * (np.maximum(spread, 0) + rows * special.polygamma(1, params) + reg.ridge)
         ).ravel()
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
@@ -183,7 +185,7 @@ class DirichletFamily(Family[LogProportions, Array]):
 
     def kmeans_features(self, data: LogProportions, pool: ThreadPool) -> KMeansFeatures:
         ones = np.ones(len(data.logs))
-        weights = 1 / polygamma(1, self.pooled)
+        weights = 1 / special.polygamma(1, self.pooled)
         deviations = (data.logs - _expected_logs(self.pooled)) * data.seen
         return KMeansFeatures(DenseMatrix(deviations), ones, weights)
 
@@ -219,18 +221,22 @@ class DirichletFamily(Family[LogProportions, Array]):
             ):
                 slopes = data.logs - _expected_logs(a)
                 if data.missing is not None:
-                    merged = digamma(self._merged(a[None], data.missing))
-                    slopes += data.missing * (np.log(data.rest)[:, None] - merged + digamma(a))
+                    merged = special.digamma(self._merged(a[None], data.missing))
+                    slopes += data.missing * (
+                        np.log(data.rest)[:, None] - merged + special.digamma(a)
+                    )
                 slopes *= R[:, k, None] * a
                 columns[:] = slopes if whiteners is None else slopes @ whiteners[k]
 
         return self._dense_slopes(rows, R, fill)
 
     def information(self, params: Array, weight_sum: Array) -> Array:
-        variance = polygamma(1, params) - polygamma(1, params.sum(axis=1, keepdims=True))
+        variance = special.polygamma(1, params) - special.polygamma(
+            1, params.sum(axis=1, keepdims=True)
+        )
         return (weight_sum[:, None] * params**2 * variance).ravel()
 
 
 def _information(a: Array) -> Array:
     """Of one Dirichlet, in the logs of its concentrations."""
-    return (np.diag(polygamma(1, a)) - polygamma(1, a.sum())) * np.outer(a, a)
+    return (np.diag(special.polygamma(1, a)) - special.polygamma(1, a.sum())) * np.outer(a, a)

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from .._data import CooEntries
-from .._kernels import Array, ThreadPool, n_pieces, normal, split
+from .._kernels import Array, ThreadPool, gaussian, n_pieces, split
 from .._linalg import DenseMatrix, Matrix
 from .base import Family, KMeansFeatures, Params
 
@@ -90,7 +90,7 @@ class Moments:
 
         def run(rows: slice) -> Moments:
             fields = np.empty((5, X.shape[1]))
-            normal.survey(X[rows], weights[rows], fields)
+            gaussian.column_moments(X[rows], weights[rows], fields)
             return cls(*fields)
 
         # Long pieces, since adding two costs as much as surveying many rows.
@@ -132,7 +132,7 @@ class Standardizer:
         z, seen = np.empty((len(raw), len(columns))), None
 
         def run(part: slice) -> bool:
-            return normal.standardize(raw[part], *units, z[part])
+            return gaussian.standardize(raw[part], *units, z[part])
 
         if any(pool.map(run, split(len(raw), 2 * len(columns)))):
             seen = ~np.isnan(z)

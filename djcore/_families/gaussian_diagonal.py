@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, normal
+from .._kernels import Array, ThreadPool, gaussian
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Expectation, Regularization, Regularizer, Statistics
 from .gaussian import (
@@ -68,12 +68,12 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
     def unpack(self, theta: Array, pool: ThreadPool) -> Diagonal:
         halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.width)
         out, terms = np.empty(halves.shape), np.empty((3 * self.width + 1, self.n_components))
-        surprise = normal.unpack(halves, FLOOR, out, terms)
+        surprise = gaussian.unpack(halves, FLOOR, out, terms)
         return Diagonal(halves[0], out[0], out[1], terms, surprise)
 
     def _theta(self, mean: Array, variance: Array, least: float = FITTED_EXCESS) -> Array:
         theta = np.empty(self.size)
-        normal.pack(mean, variance, FLOOR, least, theta)
+        gaussian.pack(mean, variance, FLOOR, least, theta)
         return theta
 
     def log_prob(
@@ -232,7 +232,7 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
         def fill(data: GaussianFeatures, R: Array, out: Array) -> None:
             standard = self._standard(data, ThreadPool())
             seen = None if standard.seen is None else standard.seen.view(np.uint8)
-            normal.slopes(standard.z, seen, mean, inverse, scale, R, out)
+            gaussian.gradients(standard.z, seen, mean, inverse, scale, R, out)
 
         def summed(weights: Array, pool: ThreadPool) -> Array:
             return self.summed(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, n_pieces, normal
+from .._kernels import Array, ThreadPool, gaussian, n_pieces
 from .._shards import TreeSum
 from .gaussian import FARTHEST, Standardizer
 
@@ -60,9 +60,13 @@ class GaussianFeatures:
     def _pieces(self, n_components: int) -> list[slice]:
         return _cut(*self.values.shape, n_components)
 
-    def _runs(self, rows: slice, n_components: int, single: bool = False) -> normal.Runs:
+    def _runs(
+        self, rows: slice, n_components: int, single: bool = False
+    ) -> gaussian.FeatureProducts:
         values = self.values[rows]
-        return normal.Runs(values, self.units, FARTHEST, self.has_missing, n_components, single)
+        return gaussian.FeatureProducts(
+            values, self.units, FARTHEST, self.has_missing, n_components, single
+        )
 
     def _new_sums(self, n_components: int) -> Array:
         return np.empty(((2 + self.has_missing) * self.values.shape[1] + 1, n_components))
@@ -100,7 +104,7 @@ class GaussianFeatures:
 
         def run(rows: slice) -> tuple[float, Array]:
             sums = self._new_sums(n)
-            return self._runs(rows, n, single).expect(table, weights[rows], sums), sums
+            return self._runs(rows, n, single).e_step(table, weights[rows], sums), sums
 
         likelihood, sums = self._total(run, n, pool)
         return likelihood, sums

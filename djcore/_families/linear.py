@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, blocks, passes
+from .._kernels import Array, ThreadPool, dense_ops, passes
 from .._linalg import Matrix
 from .base import Regularization, Regularizer, Statistics
 from .primal_state import LinearPrimalState
@@ -14,7 +14,7 @@ from .table import TableParams, TableRows, TableScorer
 class LinearScorer(TableScorer):
     """Scores are `(x - mean) @ theta`. Centring keeps the intercept from slowing the solver."""
 
-    link = blocks.LINK_CONSTANT
+    link = dense_ops.LINK_CONSTANT
     #: The mean of each merged column.
     centre: Array
     #: The share of each merged column's mean square that is variance.

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, chains
+from .._kernels import Array, ThreadPool, hmm
 from ..sequences import _Sequences
 from .sequence import SequenceDensity, add_up, floored_log
 
@@ -35,7 +35,7 @@ class Markov(SequenceDensity):
         self.start, moves, emitted = np.split(self.p, [n_states, n_states * (n_states + 1)])
         self.transitions = moves.reshape(n_states, n_states)
         self.emissions = emitted.reshape(n_states, n_letters)
-        self._chain = chains.Chain(self.start, self.transitions, self.emissions)
+        self._chain = hmm.HMMKernel(self.start, self.transitions, self.emissions)
 
     def unpack(self, theta: Array) -> Self:
         n_states, n_letters = self.emissions.shape
@@ -60,7 +60,9 @@ class Markov(SequenceDensity):
 
         def count(rows: slice) -> Array:
             sums, ends = np.zeros((1, len(self.p))), data.ends_of(rows)
-            self._chain.count(data.letters, ends, weights[rows], log_probs[rows], sums, posteriors)
+            self._chain.expected_counts(
+                data.letters, ends, weights[rows], log_probs[rows], sums, posteriors
+            )
             return sums[0]
 
         return log_probs, add_up(count, self._pieces(data, 3), pool)
@@ -70,7 +72,9 @@ class Markov(SequenceDensity):
 
         def count(rows: slice) -> None:
             n = rows.stop - rows.start
-            self._chain.count(data.letters, data.ends_of(rows), np.ones(n), np.empty(n), out[rows])
+            self._chain.expected_counts(
+                data.letters, data.ends_of(rows), np.ones(n), np.empty(n), out[rows]
+            )
 
         pool.map(count, self._pieces(data, 3))
         return out
@@ -105,5 +109,5 @@ class Markov(SequenceDensity):
         data = _Sequences.of(np.empty(lengths.sum(), np.int32), lengths)
         states, chances = np.empty_like(data.letters), rng.random((len(data.letters), 2))
         moves = np.vstack([self.transitions, self.start]).cumsum(axis=1)
-        chains.walk(moves, self.emissions.cumsum(axis=1), data.ends, chances, states, data.letters)
+        hmm.sample(moves, self.emissions.cumsum(axis=1), data.ends, chances, states, data.letters)
         return data, states

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data import CooEntries
-from .._kernels import Array, ThreadPool, blocks, passes
+from .._kernels import Array, ThreadPool, dense_ops, passes
 from .._linalg import LazyMatrix, Matrix, SparseMatrix, SparseMinusRankOne, as_sparse
 from .base import KMeansFeatures, Regularization, Regularizer, Statistics, no_entries, whitening
 from .primal_state import MultinomialPrimalState
@@ -17,7 +17,7 @@ from .table import LEAST_ALPHA, TableFamily, TableParams, TableRows, log_factori
 class MultinomialFamily(TableFamily):
     """A merged column has probability exp(base + theta - log_norm), shared among its copies."""
 
-    link = blocks.LINK_EXP
+    link = dense_ops.LINK_EXP
     #: Typical totals of a row, for `sample` and the information.
     lengths: Array
 

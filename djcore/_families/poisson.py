@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import gammaln
 
-from .._kernels import Array, ThreadPool, blocks, passes
+from .._kernels import Array, ThreadPool, dense_ops, passes
+from .._lazy import special
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
 from .table import LEAST_ALPHA, TableParams, TableRows, log_factorial
@@ -17,7 +17,7 @@ _LARGE_RATE = 400
 class PoissonFamily(Independent):
     """A merged column has the rate exp(base + theta), shared among its copies."""
 
-    link = blocks.LINK_EXP
+    link = dense_ops.LINK_EXP
     prior_rows = 1
 
     def column_pooled(self) -> Array:
@@ -93,7 +93,7 @@ def _mean_log_factorial(rate: Array) -> tuple[Array, Array]:
     most = rates.max(initial=0)
     chance, sums, slopes = np.exp(-rates), np.zeros_like(rates), np.zeros_like(rates)
     for x in range(int(most + 9 * np.sqrt(most)) + 15):
-        sums += chance * gammaln(x + 1)
+        sums += chance * special.gammaln(x + 1)
         slopes += chance * np.log(x + 1)
         chance *= rates / (x + 1)
     mean[small], slope[small] = sums, rates * slopes

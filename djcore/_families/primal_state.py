@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, passes, split, sweeps
+from .._kernels import Array, ThreadPool, dual_cd, passes, split
 from .base import PrimalState, Regularization, Regularizer, Settled
 from .table import LEAST_ALPHA, TableParams, TableScorer
 
@@ -68,7 +68,7 @@ class MultinomialPrimalState(PrimalState):
         def run(rows: slice) -> Array | None:
             sums = np.zeros((5, width)) if settles else None
             own: Any = [table[rows] for table in tables]
-            sweeps.words(log_masses, self._ridge, sums, *own)
+            dual_cd.multinomial_pass(log_masses, self._ridge, sums, *own)
             return sums
 
         return pool.map(run, split(len(self.theta), 6 * width + 10))

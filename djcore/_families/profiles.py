@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp
 
-from .._kernels import Array, ThreadPool, alignment, profiles
+from .._kernels import Array, ThreadPool, profile_hmm
+from .._lazy import special
 from ..sequences import _Sequences
 from .sequence import SequenceDensity, add_up
 
@@ -77,7 +77,7 @@ class Profiles(SequenceDensity):
             transitions[mask] = self.p[middle:stop]
             self.parts.append(Tables(self.p[first:middle].reshape(length, -1), transitions))
             self._spans.append(slice(first, stop))
-        self._kernels = [profiles.Profile(t, e / background) for e, t in self.parts]
+        self._kernels = [profile_hmm.ProfileKernel(t, e / background) for e, t in self.parts]
 
     def unpack(self, theta: Array) -> Self:
         return type(self)(theta, self.lengths, self.background, self.sharing)
@@ -111,7 +111,7 @@ class Profiles(SequenceDensity):
         return out
 
     def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
-        return logsumexp(self.joint(data, pool), axis=1) + self.log_background(data)
+        return special.logsumexp(self.joint(data, pool), axis=1) + self.log_background(data)
 
     def _count(
         self, data: _Sequences, rows: slice, weights: Array, out: Array, sharing: float = 0
@@ -131,7 +131,9 @@ class Profiles(SequenceDensity):
         out[:, : len(self.parts)] = shares if len(out) > 1 else shares.sum(axis=0)
         shares += sharing * weights[:, None]
         for k, (kernel, span) in enumerate(zip(self._kernels, self._spans, strict=True)):
-            kernel.count(data.letters, data.ends_of(rows), shares[:, k], own[k], out[:, span])
+            kernel.expected_counts(
+                data.letters, data.ends_of(rows), shares[:, k], own[k], out[:, span]
+            )
         return own.sum(axis=0) if total is None else total
 
     def counts(self, data: _Sequences, weights: Array, pool: ThreadPool) -> tuple[Array, Array]:
@@ -165,7 +167,7 @@ class Profiles(SequenceDensity):
                 tables.append((np.log(transitions), np.ascontiguousarray(np.log(odds))))
 
         def best(letters: Array) -> tuple[str, float, int]:
-            paths, scores = zip(*(alignment.align(*t, letters) for t in tables), strict=True)
+            paths, scores = zip(*(profile_hmm.align(*t, letters) for t in tables), strict=True)
             joint = np.log(self.weights) + scores
             return paths[joint.argmax()], joint.max(), int(joint.argmax())
 

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, tallies, threads
+from .._kernels import Array, ThreadPool, hmm, threads
 from ..sequences import _Sequences
 
 #: No probability is lower, which keeps the recursions clear of underflow and every score finite.
@@ -74,7 +74,7 @@ class SequenceDensity(ABC):
         if whitened:
             scale /= np.sqrt(np.maximum(self.expected_counts, _LEAST_EXPECTED))
         pool.map(
-            lambda rows: tallies.center(out[rows], self.p, self.edges, scale),
+            lambda rows: hmm.counts_to_gradients(out[rows], self.p, self.edges, scale),
             threads.split(len(out), 2.0 * len(self.p)),
         )
         return out

@@ -9,9 +9,9 @@ import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln
 
-from .._kernels import Array, ThreadPool, passes, products
+from .._kernels import Array, ThreadPool, csr_math, passes
+from .._lazy import special
 from .._linalg import ColumnGroups, Matrix, MissingMask, SparseMatrix, split_missing
 from .base import Family, Scorer, Statistics
 
@@ -87,7 +87,7 @@ class TableScorer(Scorer[TableRows, TableParams]):
         out = data.matrix.transposed_product(H, pool, squared=True)
         if self.mean_squares is not None:
             total = passes.column_sums(H, np.ones(len(H), H.dtype), pool)
-            products.add_outer(
+            csr_math.add_outer(
                 out, self.mean_squares.astype(H.dtype), (0.3 * total).astype(H.dtype)
             )
         return out
@@ -144,4 +144,4 @@ def mixed(R: Array, table: Array, rows: Array, columns: Array) -> Array:
 
 
 def log_factorial(x: Array) -> Array:
-    return gammaln(x.astype(np.float64) + 1)
+    return special.gammaln(x.astype(np.float64) + 1)

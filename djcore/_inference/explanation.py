@@ -10,11 +10,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from .._data import Dataset
 from .._kernels import Array, ThreadPool
+from .._lazy import issparse, pd, sparse
 from .._settings import check_count
 
 if TYPE_CHECKING:
@@ -101,10 +100,10 @@ def explain_scores(
         shares.eliminate_zeros()
     else:
         shares = np.zeros(shape)
-        shares[:, columns] = np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
+        shares[:, columns] = np.hstack([p.toarray() if issparse(p) else p for p in parts])
     rows = np.arange(dataset.n_rows)
     baseline = decisive[rows, label] - decisive[rows, against] - shares.sum(axis=1)
-    if dataset.labels is not None and not sparse.issparse(shares):
+    if dataset.labels is not None and not issparse(shares):
         shares = pd.DataFrame(shares, dataset.index, pd.Index(dataset.labels.tolist()))
     result = Explanation(shares, baseline, model.classes_[label], model.classes_[against])
     result.names = names

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import blocks
+from . import dense_ops
 from .arrays import Array
 from .threads import ThreadPool, split
 
@@ -19,18 +19,18 @@ def _elementwise(kernel: Callable[[Array, Array], None], x: Array, pool: ThreadP
 
 
 def exp(x: Array, pool: ThreadPool) -> Array:
-    return _elementwise(blocks.exp, x, pool)
+    return _elementwise(dense_ops.exp, x, pool)
 
 
 def log(x: Array, pool: ThreadPool) -> Array:
-    return _elementwise(blocks.log, x, pool)
+    return _elementwise(dense_ops.log, x, pool)
 
 
 def logsumexp(scores: Array, pool: ThreadPool) -> Array:
     """Along each row."""
     scores, out = np.ascontiguousarray(scores), np.empty(len(scores), scores.dtype)
     pieces = split(len(scores), 2 * scores.shape[1])
-    pool.map(lambda rows: blocks.logsumexp(scores[rows], out[rows]), pieces)
+    pool.map(lambda rows: dense_ops.logsumexp(scores[rows], out[rows]), pieces)
     return out
 
 
@@ -59,7 +59,7 @@ def residuals(
 
     def run(rows: slice) -> Array:
         sums = np.zeros(width + 2)
-        blocks.residuals(scores[rows], bias, first[rows], last[rows], weights[rows], g, sums)
+        dense_ops.residuals(scores[rows], bias, first[rows], last[rows], weights[rows], g, sums)
         return sums
 
     sums = np.sum(pool.map(run, split(len(scores), 3 * width + 5)), axis=0)
@@ -71,7 +71,7 @@ def column_sums(block: Array, weights: Array, pool: ThreadPool) -> Array:
 
     def run(rows: slice) -> Array:
         sums = np.zeros(block.shape[1])
-        blocks.column_sums(block[rows], weights[rows], sums)
+        dense_ops.column_sums(block[rows], weights[rows], sums)
         return sums
 
     return np.sum(pool.map(run, split(len(block), 0.5 * block.shape[1])), axis=0)
@@ -104,12 +104,12 @@ class Table:
         def run(rows: slice) -> Array:
             out = np.zeros((4, width))
             out[0] = -np.inf
-            blocks.table_partition(*self._rows(rows), out)
+            dense_ops.table_partition(*self._rows(rows), out)
             return out
 
         parts = np.stack(pool.map(run, split(len(self.theta), 1.5 * width)), axis=1)
         top, total, sums = parts[0], parts[1], parts[2:].sum(axis=1)
-        if self.link == blocks.LINK_SIGMOID:
+        if self.link == dense_ops.LINK_SIGMOID:
             return total.sum(axis=0), sums
         highest = top.max(axis=0)
         return highest + np.log((total * np.exp(top - highest)).sum(axis=0)), sums
@@ -135,6 +135,6 @@ class Table:
 
         def run(rows: slice) -> float:
             table = self._rows(rows)
-            return blocks.table_gradient(*table, counts[rows], terms, ridge, prior, out[rows])
+            return dense_ops.table_gradient(*table, counts[rows], terms, ridge, prior, out[rows])
 
         return sum(pool.map(run, split(len(self.theta), 2 * len(weight_sum))))

@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._kernels import Array, ThreadPool, rotation
+from .._lazy import sparse
 from .sparse_rank_one import SparseMinusRankOne
 
 
@@ -25,7 +25,7 @@ class HuffmanTree(NamedTuple):
         """Huffman's tree, which keeps the common columns near the root."""
         n, order = len(frequencies), np.argsort(frequencies, kind="stable")
         in_order, up = np.empty(n, np.int64), np.empty(n - 1, np.int64)
-        rotation.build(frequencies[order], in_order, up, np.empty(n))
+        rotation.build_tree(frequencies[order], in_order, up, np.empty(n))
         leaves = np.empty_like(in_order)
         leaves[order] = in_order
         return cls(leaves, up)
@@ -48,7 +48,9 @@ class RotatedRows:
 
         def count(rows: slice) -> None:
             ring = np.empty(self._ring, np.int64)
-            rotation.count(self._indptr(rows), self._leaves, tree.up, ring, self.lengths[rows])
+            rotation.count_entries(
+                self._indptr(rows), self._leaves, tree.up, ring, self.lengths[rows]
+            )
 
         pool.map(count, self._pieces)
 
@@ -64,13 +66,13 @@ class RotatedRows:
         scale[leaves] = part.scale[component]
         lengths[leaves] = part.scale[component] * part.mean[component]
         turns = np.empty((len(up), 2))
-        rotation.angles(up, lengths, turns)
+        rotation.compute_rotations(up, lengths, turns)
 
         def run(rows: slice) -> None:
             entries = self._indptr(rows), self._leaves, self._values
             by_row = weight[rows], part.row_total[rows, component]
             scratch = np.empty(self._ring, np.int64), np.empty(self._ring)
-            rotation.turn(
+            rotation.rotate_rows(
                 *entries, up, scale, lengths, turns, *by_row, *scratch, first, cursors[rows], *out
             )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, split, structure, totals
+from .._kernels import Array, ThreadPool, csr_math, csr_structure, split
 from .matrix import DenseMatrix, Matrix, SparseMatrix
 
 # Above this share of non-zeros BLAS is faster than the sparse products.
@@ -98,7 +98,7 @@ def as_sparse(X: Matrix, pool: ThreadPool) -> SparseMatrix:
         size = np.count_nonzero(dense != 0) + 1
         indptr = np.zeros(len(dense) + 1, np.int64)
         indices, values = np.empty(size, np.int32), np.empty(size, dense.dtype)
-        structure.compress(dense, indptr, indices, values)
+        csr_structure.from_dense(dense, indptr, indices, values)
         return np.diff(indptr), indices[:-1], values[:-1]
 
     parts = pool.map(compress, split(X.shape[0], X.shape[1]))
@@ -112,7 +112,7 @@ def used_columns(X: Matrix, pool: ThreadPool) -> Array | None:
         return None
     used = np.zeros(X.shape[1], np.uint8)
     for rows in X.pieces():
-        totals.mark_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], used)
+        csr_math.mark_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], used)
     return used.view(bool)
 
 
@@ -168,7 +168,9 @@ def _arrange(X: Matrix, pool: ThreadPool, merge: bool) -> tuple[Matrix, ColumnGr
 
     def fill(rows: slice, span: Array) -> None:
         old, new = X.indptr[rows.start : rows.stop + 1], indptr[rows.start + 1 : rows.stop + 1]
-        structure.relabel(old, X.indices, X.values, group_of, factors, span, new, indices, values)
+        csr_structure.remap_columns(
+            old, X.indices, X.values, group_of, factors, span, new, indices, values
+        )
 
     pool.map_runs(
         fill, [stripe for stripe, _ in counts], list(np.column_stack([ends[:-1], ends[1:]]))
@@ -200,20 +202,20 @@ def _stripes(X: SparseMatrix, pool: ThreadPool) -> list[list[slice]]:
 def _first_equal(X: SparseMatrix, pool: ThreadPool) -> Array:
     def add(rows: slice, prints: Array) -> None:
         indptr = X.indptr[rows.start : rows.stop + 1]
-        structure.fingerprint(indptr, X.indices, X.values, rows.start, prints)
+        csr_structure.hash_columns(indptr, X.indices, X.values, rows.start, prints)
 
     stripes = _stripes(X, pool)
     prints = np.zeros((len(stripes), X.shape[1], 2), np.uint64)
     pool.map_runs(add, stripes, list(prints))
     first = np.empty(X.shape[1], np.int32)
     slots = np.zeros(1 << (3 * X.shape[1] // 2).bit_length(), np.int32)
-    structure.first_equal(prints.sum(axis=0), slots, first)
+    csr_structure.first_equal_columns(prints.sum(axis=0), slots, first)
     return first
 
 
 def _count_by_stripe(X: SparseMatrix, pool: ThreadPool) -> list[tuple[list[slice], Array]]:
     def add(rows: slice, counts: Array) -> None:
-        structure.count_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], counts)
+        csr_structure.count_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], counts)
 
     stripes = _stripes(X, pool)
     counts = list(np.zeros((len(stripes), X.shape[1]), np.int64))
@@ -231,7 +233,7 @@ def _transpose(X: SparseMatrix, pool: ThreadPool) -> SparseMatrix:
 
     def fill(rows: slice, cursor: Array) -> None:
         indptr = X.indptr[rows.start : rows.stop + 1]
-        structure.transpose(indptr, X.indices, X.values, rows.start, cursor, indices, values)
+        csr_structure.transpose(indptr, X.indices, X.values, rows.start, cursor, indices, values)
 
     pool.map_runs(fill, [stripe for stripe, _ in counts], cursors)
     return SparseMatrix(indptr, indices, values, X.shape[::-1])

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Self, cast
 
 import numpy as np
-from scipy import sparse
 
-from .._kernels import Array, ThreadPool, n_pieces, products, slices, totals
+from .._kernels import Array, ThreadPool, csr_math, n_pieces, slices
+from .._lazy import issparse, sparse
 
 # Each stripe of rows adds into a buffer of its own, so this bounds both memory and threads.
 _MOST_STRIPES = 16
@@ -73,7 +73,7 @@ class Matrix(ABC):
         """A run of rows is a view."""
         part = self.unwrap() if rows is None else self.unwrap()[rows]
         part = part if columns is None else part[:, columns]
-        return SparseMatrix.of(part) if sparse.issparse(part) else DenseMatrix(part)
+        return SparseMatrix.of(part) if issparse(part) else DenseMatrix(part)
 
     def _work(self, block: Array, squared: bool) -> int:
         """The width to size pieces by. Converted pieces are shorter, since each is a copy."""
@@ -182,7 +182,9 @@ class SparseMatrix(Matrix):
         out = np.empty(self.shape[0])
 
         def add(rows: slice) -> None:
-            totals.of_rows(self.indptr[rows.start : rows.stop + 1], self.values, squared, out[rows])
+            csr_math.row_sums(
+                self.indptr[rows.start : rows.stop + 1], self.values, squared, out[rows]
+            )
 
         pool.map(add, self.pieces())
         return out
@@ -192,7 +194,9 @@ class SparseMatrix(Matrix):
 
         def add(rows: slice, out: Array) -> None:
             indptr = self.indptr[rows.start : rows.stop + 1]
-            totals.of_columns(indptr, self.indices, self.values, weights[rows], squared, out[:, 0])
+            csr_math.column_sums(
+                indptr, self.indices, self.values, weights[rows], squared, out[:, 0]
+            )
 
         return self._by_stripes(add, weights[:, None], 4, pool)[:, 0]
 
@@ -201,7 +205,9 @@ class SparseMatrix(Matrix):
         out = np.zeros((self.shape[1], n_classes), weights.dtype)
         for rows in self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(20), 1)):
             indptr = self.indptr[rows.start : rows.stop + 1]
-            totals.of_classes(indptr, self.indices, self.values, classes[rows], weights[rows], out)
+            csr_math.class_sums(
+                indptr, self.indices, self.values, classes[rows], weights[rows], out
+            )
         return out
 
     def unwrap(self) -> sparse.csr_array:
@@ -259,10 +265,10 @@ class SparseMatrix(Matrix):
         squared: bool,
     ) -> None:
         scale, offset = outer or (None, None)
-        products.product(*self._entries(rows, block, squared), block, out, add, scale, offset)
+        csr_math.product(*self._entries(rows, block, squared), block, out, add, scale, offset)
 
     def _add_transposed(self, rows: slice, block: Array, out: Array, squared: bool) -> None:
-        products.transposed_product(*self._entries(rows, block, squared), block, out)
+        csr_math.transposed_product(*self._entries(rows, block, squared), block, out)
 
 
 class DenseMatrix(Matrix):
@@ -314,7 +320,7 @@ class DenseMatrix(Matrix):
             else:
                 np.matmul(values, block, out=out)
         if outer:
-            products.add_outer(out, *outer)
+            csr_math.add_outer(out, *outer)
 
     def _add_transposed(self, rows: slice, block: Array, out: Array, squared: bool) -> None:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._kernels import Array, ThreadPool
+from .._lazy import issparse, sparse
 from .layout import arrange, indptr_from_lengths
 from .matrix import Matrix, SparseMatrix
 
@@ -38,11 +38,11 @@ class MissingMask:
     def __init__(self, mask: Any) -> None:
         """`mask` is boolean, as an array or as CSR."""
         self.shape = mask.shape
-        count = mask.nnz if sparse.issparse(mask) else np.count_nonzero(mask)
+        count = mask.nnz if issparse(mask) else np.count_nonzero(mask)
         share = count / max(self.shape[0] * self.shape[1], 1)
         if share <= _DENSE:
             mask = sparse.csr_array(mask)
-        elif sparse.issparse(mask):
+        elif issparse(mask):
             mask = mask.toarray()
         self._mask = mask
         #: Whether the products run over the observed entries, which are then the fewer.
@@ -60,7 +60,7 @@ class MissingMask:
     @cached_property
     def _factors(self) -> list[SparseMatrix]:
         """Matrices whose product is the mask, or its inverse."""
-        if sparse.issparse(self._mask):
+        if issparse(self._mask):
             return [SparseMatrix.of(self._mask)]
         (n_rows, width), n_runs = self.shape, -(-self.shape[1] // _RUN)
         codes = np.zeros((n_rows, n_runs), np.uint8)

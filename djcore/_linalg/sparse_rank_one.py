@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, passes, products
+from .._kernels import Array, ThreadPool, csr_math, passes
 from .layout import ColumnGroups, arrange
 from .lazy_matrix import PIECE, LazyMatrix, add_dense_gram, fixed_slices
 from .matrix import Matrix, SparseMatrix
@@ -30,7 +30,7 @@ class _Component(NamedTuple):
 
     def dense(self) -> Array:
         values = self.matrix.dense()
-        products.add_outer(values, -self.row_total, self.mean)
+        csr_math.add_outer(values, -self.row_total, self.mean)
         values *= self.scale
         values *= self.weight[:, None]
         return values
@@ -42,7 +42,7 @@ class _Component(NamedTuple):
     def unscaled_transposed_product(self, block: Array, pool: ThreadPool) -> Array:
         block = block[self.rows] * self.weight[:, None]
         out = self.matrix.transposed_product(block, pool)
-        products.add_outer(out, self.mean, -self.row_total @ block)
+        csr_math.add_outer(out, self.mean, -self.row_total @ block)
         return out
 
     def along_mean(self, pool: ThreadPool) -> tuple[Array, float]:

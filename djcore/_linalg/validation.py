@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
-from .._kernels import Array, ThreadPool, structure
+from .._kernels import Array, ThreadPool, csr_structure
+from .._lazy import sparse
 from .matrix import Matrix, SparseMatrix
 
 M = TypeVar("M", bound=Matrix)
@@ -54,7 +54,9 @@ def _compressed(X: Any, shape: tuple[int, int], pool: ThreadPool) -> tuple[Spars
         )
     matrix = SparseMatrix(indptr, indices[:end], np.asarray(X.data)[:end], shape)
     found = pool.map(
-        lambda rows: structure.scan(indptr[rows.start : rows.stop + 1], indices, shape[1]),
+        lambda rows: csr_structure.check_indices(
+            indptr[rows.start : rows.stop + 1], indices, shape[1]
+        ),
         matrix.pieces(),
     )
     if not all(in_range for in_range, _ in found):
@@ -65,7 +67,7 @@ def _compressed(X: Any, shape: tuple[int, int], pool: ThreadPool) -> tuple[Spars
 def _repeats_entries(X: SparseMatrix, pool: ThreadPool) -> bool:
     def check(rows: slice) -> bool:
         seen = np.zeros(X.shape[1], np.uint8)
-        return structure.has_duplicates(X.indptr[rows.start : rows.stop + 1], X.indices, seen)
+        return csr_structure.has_duplicates(X.indptr[rows.start : rows.stop + 1], X.indices, seen)
 
     # Each piece pays for the width.
     return any(

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._families import PrimalState
-from .._kernels import Array, ThreadPool, passes, split, sweeps
+from .._kernels import Array, ThreadPool, dual_cd, passes, split
 from .._linalg import SparseMatrix
 from ..training import Objective, ObjectiveValue, ShardObjective
 from . import em
@@ -74,7 +74,7 @@ class _Ascent:
             data, self._classes, weights, term.reg, self._pool
         )
         self.intercepts = em.log_shares(objective.class_counts.weight_sum[:-1]).astype(dtype)
-        self._held = np.full((n, width), sweeps.LEAST_HELD, dtype)
+        self._held = np.full((n, width), dual_cd.MIN_DUAL, dtype)
         self._held[np.arange(n), self._classes] = 1
         self._gaps = np.ones(n, dtype)
         # How far a row's own residuals can move its scores.
@@ -120,7 +120,7 @@ class _Ascent:
         visits, least = 0, None
         for _ in range(_MOST_ROUNDS):
             for piece in split(len(order), row_ns, most=1):
-                sweeps.sweep(order[piece], *rows, self._held, gains, *model, self._margins)
+                dual_cd.dual_cd_epoch(order[piece], *rows, self._held, gains, *model, self._margins)
             least = _LEAST_GAIN * gains.mean() if least is None else least
             visits, order = visits + len(order), order[gains[order] > least]
             if not 0 < len(order) <= _MOST_PASSES * len(gains) - visits:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, blocks, split
+from .._kernels import Array, ThreadPool, dense_ops, split
 from ..training import ObjectiveValue
 from .checkpoint import State
 from .monitor import Monitor
@@ -60,7 +60,7 @@ class _History:
         def run(part: slice) -> Array:
             dots = np.zeros(4 * self._filled + 1)
             state = self._pairs, self._filled, self._slot, self.scaling, gradient
-            blocks.lbfgs_update(*state, previous, dots, part.start, part.stop)
+            dense_ops.lbfgs_update(*state, previous, dots, part.start, part.stop)
             return dots
 
         return np.sum(self._pool.map(run, self._pieces), axis=0)
@@ -104,7 +104,7 @@ class _History:
         self._slot = free[0] if free else self.order.pop(0)
         state = self._pairs, self._filled, self._slot, self.scaling, gradient
         self._pool.map(
-            lambda part: blocks.lbfgs_step(
+            lambda part: dense_ops.lbfgs_step(
                 *state, coefficients, c, x, trial, part.start, part.stop
             ),
             self._pieces,

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._families import Regularizer
-from .._kernels import Array, blocks, split
+from .._kernels import Array, dense_ops, split
 from ..training import Objective, ObjectiveValue
 
 _NONE = Regularizer(0, 0, np.inf)
@@ -76,7 +76,7 @@ class Preconditioned:
                 out[:] = part
 
         pieces = self._blocks(variables, self._theta)
-        self.pool.map(lambda b: blocks.add_to_rows(b[1], b[0], b[2]), pieces)
+        self.pool.map(lambda b: dense_ops.add_to_rows(b[1], b[0], b[2]), pieces)
         pairs[1][-1] -= self._mean_scores(self._theta)
         return self._theta
 
@@ -89,7 +89,7 @@ class Preconditioned:
                 sums = family.statistics(params, family.mean_row, of_logits[None], self.pool)
                 family.gradient(params, sums, _NONE, self.pool, extra)
                 parts[k] += extra
-            self.pool.map(lambda b: blocks.row_sums(b[1], b[0]), self._blocks(gradient))
+            self.pool.map(lambda b: dense_ops.row_sums(b[1], b[0]), self._blocks(gradient))
         return loss
 
     def scaling(self, variables: Array) -> Array:

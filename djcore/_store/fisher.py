@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from .._families import TableFamily
 from .._kernels import Array
+from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
 from ..fisher import (
     Blend,
@@ -189,7 +188,7 @@ def _read_logistic(fields: Fields, model: Any) -> dict[str, Any]:
     fitted, rows = _read_machine(fields, columns["n_features_in_"])
     if rows is not None:
         fields.require(isinstance(rows, np.ndarray | sparse.csr_array), "support")
-        rows = SparseMatrix.of(rows) if sparse.issparse(rows) else DenseMatrix(rows)
+        rows = SparseMatrix.of(rows) if issparse(rows) else DenseMatrix(rows)
         fields.require(rows.shape[1:] == (columns["n_features_in_"],), "support")
         real = rows.values.dtype in (np.float32, np.float64)
         fields.require(real and np.isfinite(rows.values).all(), "support", "is not finite")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._data import InputFormat
 from .._families import MOST_COLUMNS, MOST_STATES
 from .._inference import Calibration
 from .._kernels import Array
+from .._lazy import pd
 from .._linalg import indptr_from_lengths
 from ..models import (
     HMM,

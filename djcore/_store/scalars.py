@@ -12,8 +12,8 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from .._lazy import pd
 from .fields import Fields, Tag, Unstorable
 
 UNITS = ("s", "ms", "us", "ns")

@@ -63,7 +63,7 @@ def _kind(source: type, write: Callable[[Any], dict[str, Any]], read: FamilyRead
             "_positions": positions,
             "_family": family,
             "_theta": theta,
-            "_point": params,
+            "_params": params,
         }
 
     return Kind(source, "_family", write_all, read_all)

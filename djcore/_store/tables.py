@@ -6,10 +6,9 @@ import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from .._kernels import ThreadPool
+from .._lazy import pd, sparse
 from .._linalg import checked_csr
 from .archive import PLAIN_DTYPE
 from .fields import Fields, Tag, Unstorable, narrowed

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 import numpy as np
-from scipy import sparse
 
 from .._atomic import replacing
 from .._kernels import Array
+from .._lazy import issparse, sparse
 
 
 def write_features(
@@ -38,7 +38,7 @@ def write_features(
         if not os.fspath(path).lower().endswith(".npz"):
             return _write_svmlight(file, sparse.csr_array(X), labels, classes)
         arrays: dict[str, Any] = {"X": X}
-        if sparse.issparse(X):
+        if issparse(X):
             X = X.tocsr()
             arrays = {name: getattr(X, name) for name in ("data", "indices", "indptr", "shape")}
             arrays["format"] = b"csr"

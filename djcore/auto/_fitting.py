@@ -8,12 +8,12 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from .._data import as_dataset, read_labels
 from .._errors import counted
 from .._kernels import Array, ThreadPool
+from .._lazy import issparse
 from .._tuning import make_folds
 from ..io import Data
 from ..models import JointDensityClassifier, LogLinearClassifier, Mixture
@@ -99,7 +99,7 @@ def _size(X: Any) -> int:
     if hasattr(X, "select_dtypes"):
         texts = (X[name].tolist() for name in X if X[name].dtype == object)
         return X.size * 10 + sum(len(text or "") for column in texts for text in column)
-    return 10 * int(X.nnz if sparse.issparse(X) else X.size)
+    return 10 * int(X.nnz if issparse(X) else X.size)
 
 
 def _take(X: Any, rows: Array) -> Any:

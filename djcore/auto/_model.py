@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from .. import io
 from .._errors import DataError, quoted, warn
 from .._kernels import Array
+from .._lazy import issparse, sparse
 from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
 from ._schemas import innermost, schema_of, spelled, steps, word_columns
@@ -134,7 +134,7 @@ class Model:
                     )
             with located(data):
                 return encode(X, self.alphabet)
-        if data.kind == "matrix" and sparse.issparse(X) != self.schema["sparse"]:
+        if data.kind == "matrix" and issparse(X) != self.schema["sparse"]:
             return sparse.csr_matrix(X, dtype=np.float64) if self.schema["sparse"] else X.toarray()
         return self._respelled(X) if data.kind == "table" else X
 
@@ -213,4 +213,4 @@ class Model:
             ]
         if len(parts) == 1:
             return parts[0]
-        return sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
+        return sparse.hstack(parts, "csr") if issparse(parts[0]) else np.hstack(parts)

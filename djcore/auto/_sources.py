@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._data import as_dataset
 from .._kernels import Array, ThreadPool
+from .._lazy import issparse
 from ..io import Data
 from ..sequences import _NAMED, encode
 from ..sources import Categorical, Gaussian, Multinomial, Source, Text, infer_sources
@@ -91,7 +91,7 @@ def for_columns(data: Data, text: dict[str, Any], n_classes: int, many: bool) ->
     if types <= {"number"} and data.X.shape[1] > _NARROW:
         return _for_wide(data.X.to_numpy() if data.kind == "table" else data.X, n_rows)
     if data.kind == "matrix":
-        X = data.X.toarray() if sparse.issparse(data.X) else data.X
+        X = data.X.toarray() if issparse(data.X) else data.X
         return Choice(_inferred(X, n_rows), "measurements, column by column", dense=True)
     others = data.X.drop(columns=data.text_columns)
     sources = _inferred(others, n_rows, not data.text_columns) if others.shape[1] else []
@@ -108,7 +108,7 @@ def _inferred(X: Any, n_rows: int, alone: bool = True) -> list[Source]:
 
 
 def _for_wide(X: Any, n_all: int) -> Choice:
-    values = X.data if sparse.issparse(X) else X
+    values = X.data if issparse(X) else X
     n_rows, width = X.shape
     filled = np.count_nonzero(values) / (n_rows * width)
     gaps = values.dtype.kind == "f" and bool(np.isnan(values).any())

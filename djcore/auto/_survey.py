@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from .._kernels import Array
+from .._lazy import issparse, pd
 from ..io import Data, joined, n_bytes
 from ._splits import marked
 
@@ -121,9 +120,9 @@ def _traits(data: Data) -> Iterator[Array]:
             yield np.array([letter in sequence for sequence in data.X], bool)
     elif all(kind == "number" for _, kind in data.schema["columns"]):
         X = data.X.to_numpy() if data.kind == "table" else data.X
-        values = X.data if sparse.issparse(X) else X
+        values = X.data if issparse(X) else X
         for odd in (values < 0, values != values):
-            if sparse.issparse(X):
+            if issparse(X):
                 rows = np.searchsorted(X.indptr, np.flatnonzero(odd), "right") - 1
                 yield np.bincount(rows, minlength=len(data)) > 0
             else:

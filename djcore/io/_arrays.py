@@ -16,6 +16,7 @@ import numpy as np
 
 from .._errors import DataError, listed, quoted
 from .._kernels import Array
+from .._lazy import sparse
 from ._chunks import BLOCK, Chunk, FileState
 from ._lines import Lines
 from ._names import LABELS, fold
@@ -47,7 +48,6 @@ def _readable(origin: FileState) -> Iterator[None]:
 
 def read_matrix_market(lines: Lines) -> Iterator[Chunk]:
     from scipy import io as scipy_io
-    from scipy import sparse
 
     origin = lines.origin
     banner = lines.sample()[0].lower().split()
@@ -163,7 +163,6 @@ def read_npz(stream: Stream) -> Iterator[Chunk]:
 
 def _sparse(load: Any, origin: FileState) -> Any:
     """As scipy.sparse.load_npz, but nothing is converted before it has been checked."""
-    from scipy import sparse
 
     form, shape = load("format").astype(str).item(), tuple(map(int, load("shape")))
     origin.check_shape(*shape)

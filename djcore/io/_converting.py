@@ -9,6 +9,7 @@ import numpy as np
 
 from .._errors import counted, listed, quoted, warn
 from .._kernels import Array
+from .._lazy import sparse
 from . import _values
 from ._chunks import Chunk, FileState, objects
 from ._data import Schema
@@ -158,8 +159,6 @@ class Converter:
 
     def _stored(self, X: Any) -> Any:
         if self.schema["sparse"] and isinstance(X, np.ndarray):
-            from scipy import sparse
-
             return sparse.csr_matrix(X, dtype=np.float64)
         return X if self.schema["sparse"] or isinstance(X, np.ndarray) else X.toarray()
 
@@ -173,7 +172,6 @@ class Converter:
 
     def _shifted(self, chunk: Chunk) -> Any:
         """From 0, and as wide as in training: a column that it never saw can have no say."""
-        from scipy import sparse
 
         origin, X, width = chunk.origin, chunk.matrix, self.schema["width"]
         said = (origin.options.index_base, origin.index_base, self.schema["index_base"])

@@ -10,6 +10,7 @@ import re
 import numpy as np
 
 from .._kernels import Array
+from .._lazy import pd
 from ._chunks import Chunk, FileState
 
 # Below these sizes, starting a compiled parser takes longer than it saves.
@@ -36,8 +37,6 @@ def grid(
     numeric = [k for k, name in enumerate(names) if settled and name in origin.numeric]
     columns = _numbers(block, numeric, mark) if numeric else {}
     if others := [k for k in range(len(names)) if k not in columns]:
-        import pandas as pd
-
         try:
             content = io.BytesIO(text[1:].encode())
         except UnicodeError:

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from .._lazy import issparse, pd, sparse
 from ._data import Data
 
 # A row's label and its place, and an id.
@@ -30,7 +30,7 @@ def n_bytes(data: Data) -> int:
     if data.kind != "matrix":
         cells = 8 * len(data) * data.schema["width"] + text_bytes(data)
     else:
-        cells = 12 * data.X.nnz if sparse.issparse(data.X) else 8 * data.X.size
+        cells = 12 * data.X.nnz if issparse(data.X) else 8 * data.X.size
     return int(cells + len(data) * (_ROW_BYTES + _ID_BYTES * (data.ids is not None)))
 
 
@@ -64,11 +64,10 @@ def joined(batches: Sequence[Data]) -> Data:
 def _stacked(parts: list[Any]) -> Any:
     if isinstance(parts[0], list):
         return list(chain.from_iterable(parts))
-    if sparse.issparse(parts[0]):
+    if issparse(parts[0]):
         return sparse.vstack(parts, format="csr")
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-    import pandas as pd
 
     columns = {}
     for name, dtype in parts[0].dtypes.items():

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._kernels import Array
+from .._lazy import sparse
 from ._chunks import Chunk, FileState, drained, objects
 from ._data import Schema, blank_schema
 from ._names import Names
@@ -101,7 +102,6 @@ def surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
 
 
 def _by_way_of_disk(chunks: Iterator[Chunk], first: FileState) -> Iterator[Chunk]:
-    from scipy import sparse
 
     kept: list[Any] = []
 

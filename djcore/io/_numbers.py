@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from .._data import BLANKS, ISO_DATE, is_identifier, is_numeric, parse_number
 from .._errors import quoted
 from .._kernels import Array
+from .._lazy import pd
 from ._chunks import Chunk, FileState
 from ._values import NUMBER, distinct, strings
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Array
+from .._lazy import pd, sparse
 from ._chunks import BLOCK
 from ._converting import Converter, Piece
 from ._data import Data, Schema
@@ -145,15 +146,12 @@ def _filled(parts: list[Array | None], pieces: list[Piece], gap: str | None) -> 
 
 def _features(parts: list[Any], schema: Schema) -> Any:
     if schema["sparse"]:
-        from scipy import sparse
-
         return sparse.vstack(parts, format="csr")
     if schema["kind"] == "matrix":
         return np.concatenate(parts)
     columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     if schema["kind"] != "table":
         return next(columns).tolist()
-    import pandas as pd
 
     dtypes = {"category": "category", "text": object}
     described = zip(schema["columns"], columns, strict=True)

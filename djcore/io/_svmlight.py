@@ -13,6 +13,7 @@ import numpy as np
 
 from .._errors import quoted
 from .._kernels import Array
+from .._lazy import sparse
 from ._chunks import Chunk, FileState, objects
 from ._lines import Lines
 from ._values import several
@@ -38,7 +39,6 @@ def _parts(line: str) -> tuple[str | None, str]:
 
 def read_svmlight(lines: Lines) -> Iterator[Chunk]:
     """The matrices have the file's own indices: whether they count from 0 is settled later."""
-    from scipy import sparse
 
     origin = lines.origin
     for start, block in lines:

@@ -138,7 +138,7 @@ class Source(BaseEstimator, ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         # The point holds views of theta, which would be stored twice.
-        return {k: v for k, v in super().__getstate__().items() if k != "_point"}
+        return {k: v for k, v in super().__getstate__().items() if k != "_params"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

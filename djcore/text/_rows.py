@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, terms, weights
+from .._kernels import Array, ThreadPool, ngrams, tfidf
 from . import _unicode
 from ._input import batches
 from ._settings import Settings
@@ -26,7 +26,7 @@ _LARGEST_INT32 = 2**31 - 1
 class Tokenizer:
     """A table of terms for each group of columns, and the rules for finding terms."""
 
-    def __init__(self, settings: Settings, tables: list[terms.Terms]) -> None:
+    def __init__(self, settings: Settings, tables: list[ngrams.TermTable]) -> None:
         self.settings = settings
         self.tables = tables
         words = settings.stop_words
@@ -45,14 +45,14 @@ class Tokenizer:
         """The known terms of the documents, sorted."""
         piece = []
         for table, (indptr, entries) in zip(self.tables, self.count(texts, False), strict=True):
-            weights.sort(indptr, entries, table.n_terms)
+            tfidf.sort_rows(indptr, entries, table.n_terms)
             piece.append((indptr, entries[: indptr[-1]].copy()))
         return piece
 
     def spans(self, text: str) -> Array:
         edges, parts = _unicode.clusters(text, self.settings.lowercase)
         blob, ends = _unicode.pack(["".join(parts)], False)
-        words = terms.word_edges(blob, ends[0], _unicode.KIND_OF)
+        words = ngrams.word_spans(blob, ends[0], _unicode.KIND_OF)
         part_ends = np.cumsum([len(part.encode()) for part in parts])
         first, last = (np.searchsorted(part_ends, words - [0, 1], side="right")).T
         columns = [self.tables[0].find(blob[start:stop]) for start, stop in words.tolist()]
@@ -66,7 +66,7 @@ class TermCounter:
         self, texts: Any, settings: Settings, pool: ThreadPool, keep_rows: bool, occurrences: bool
     ) -> None:
         readers = [
-            Tokenizer(settings, [terms.Terms(occurrences) for _ in settings.groups])
+            Tokenizer(settings, [ngrams.TermTable(occurrences) for _ in settings.groups])
             for _ in range(min(pool.size, _MOST_LEARNERS))
         ]
         idle: LifoQueue[int] = LifoQueue()
@@ -95,8 +95,8 @@ class TermCounter:
         def renumber(found: tuple[int, Piece]) -> Piece:
             k, piece = found
             for (indptr, entries), group, size in zip(piece, columns, sizes, strict=True):
-                weights.renumber(indptr, entries, group[k])
-                weights.sort(indptr, entries, size)
+                tfidf.renumber(indptr, entries, group[k])
+                tfidf.sort_rows(indptr, entries, size)
             return piece
 
         found, self._found = self._found, []
@@ -131,7 +131,7 @@ def assemble(
 
     def fill(k: int) -> None:
         ends = indptr[rows[k] + 1 : rows[k + 1] + 1]
-        weights.weigh(pieces[k], sizes[0], ends, indices, values, starts[k], *weighting)
+        tfidf.write_csr(pieces[k], sizes[0], ends, indices, values, starts[k], *weighting)
         pieces[k].clear()
 
     pool.map(fill, range(len(pieces)))

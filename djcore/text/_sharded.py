@@ -12,11 +12,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 
-from .._kernels import Array, ThreadPool, weights
-from .._kernels.terms import Terms
+from .._kernels import Array, ThreadPool, tfidf
+from .._kernels.ngrams import TermTable
+from .._lazy import sparse
 from .._shards import Shards
 from ._rows import Piece, TermCounter, assemble
 from ._settings import Settings, checked
@@ -131,7 +131,7 @@ def _tallies(counted: _CountedShard, pool: ThreadPool, most: float) -> tuple[int
     return counted.n_documents, _Tallies([counted.groups], most)
 
 
-def _columns(table: Terms, strings: Strings) -> Array:
+def _columns(table: TermTable, strings: Strings) -> Array:
     blob = strings.blob.tobytes()
     terms = (blob[start:stop] for start, stop in pairwise(strings.offsets.tolist()))
     return np.fromiter(map(table.find, terms), np.int32)
@@ -148,7 +148,7 @@ def _weigh(counted: _CountedShard, pool: ThreadPool, vectorizer: Vectorizer) -> 
         # Both vocabularies are sorted, so the rows stay so.
         piece = [(indptr.copy(), entries.copy()) for indptr, entries in piece]
         for (indptr, entries), group in zip(piece, columns, strict=True):
-            weights.renumber(indptr, entries, group)
+            tfidf.renumber(indptr, entries, group)
         return piece
 
     pieces = pool.map(renumber, counted.pieces)

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from .._kernels import Array, ThreadPool, check_jobs, documents
+from .._lazy import sparse
 from ._input import batches
 from ._rows import Piece, TermCounter, Tokenizer, assemble
 from ._settings import Settings, checked

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, ordering, split
-from .._kernels.terms import Terms
+from .._kernels import Array, ThreadPool, split, term_sort
+from .._kernels.ngrams import TermTable
 
 # The kernels read eight bytes at a time.
 _PADDING = 8
@@ -46,18 +46,20 @@ class Strings(NamedTuple):
         ):
             raise ValueError("The vocabulary is corrupt: its offsets do not match its terms.")
 
-    def table(self, start: int, stop: int) -> Terms:
+    def table(self, start: int, stop: int) -> TermTable:
         """A table that numbers these of the strings from 0."""
-        terms = Terms()
+        terms = TermTable()
         padded = np.concatenate([self.blob, np.zeros(_PADDING, np.uint8)])
         terms.extend(padded, self.offsets[start : stop + 1])
         return terms
 
     def take(self, which: Array, pool: ThreadPool) -> Strings:
         parts, offsets = split(len(which), 10), np.zeros(len(which) + 1, np.int64)
-        pool.map(lambda part: ordering.measure(self.offsets, which[part], offsets[1:][part]), parts)
+        pool.map(
+            lambda part: term_sort.term_lengths(self.offsets, which[part], offsets[1:][part]), parts
+        )
         blob = np.empty(offsets.cumsum(out=offsets)[-1], np.uint8)
-        pool.map(lambda part: ordering.gather(*self, which[part], blob, offsets[part]), parts)
+        pool.map(lambda part: term_sort.gather(*self, which[part], blob, offsets[part]), parts)
         return Strings(blob, offsets)
 
 
@@ -70,10 +72,10 @@ class TermCounts:
 
     def __init__(self, strings: Strings, tallies: Array) -> None:
         self.strings, self.tallies = strings, tallies
-        self.n_terms, self.n_tallies = tallies.shape
+        self.n_terms, self.n_counts = tallies.shape
         self.n_bytes = len(strings.blob)
 
-    def drain(self, blob: Array, start: int, ends: Array, tallies: Array) -> None:
+    def move_to(self, blob: Array, start: int, ends: Array, tallies: Array) -> None:
         blob[start : start + self.n_bytes] = self.strings.blob
         ends[: self.n_terms] = self.strings.offsets[1:] + start
         tallies[: self.n_terms] = self.tallies
@@ -85,7 +87,9 @@ class TermPool:
     `tallies` has a row for each distinct term, through the groups in turn, and so has a mask.
     """
 
-    def __init__(self, groups: Sequence[Sequence[Terms | TermCounts]], pool: ThreadPool) -> None:
+    def __init__(
+        self, groups: Sequence[Sequence[TermTable | TermCounts]], pool: ThreadPool
+    ) -> None:
         tables = [table for group in groups for table in group]
         self._first_tables = _edges(map(len, groups))
         self._starts = starts = _edges(table.n_terms for table in tables)
@@ -94,9 +98,9 @@ class TermPool:
         places = _edges(table.n_bytes for table in tables)
         blob = np.zeros(places[-1] + _PADDING, np.uint8)
         offsets = np.zeros(starts[-1] + 1, np.int64)
-        tallies = np.empty((starts[-1], tables[0].n_tallies), np.int64)
+        tallies = np.empty((starts[-1], tables[0].n_counts), np.int64)
         pool.map(
-            lambda k: tables[k].drain(
+            lambda k: tables[k].move_to(
                 blob, places[k], offsets[starts[k] + 1 :], tallies[starts[k] :]
             ),
             range(len(tables)),
@@ -115,9 +119,9 @@ class TermPool:
         """A sample sort. Equal terms fall into one bucket, where they are merged."""
         n_buckets = 1 << min(int((stop - start) // _BUCKET).bit_length(), 8)
         sample = np.linspace(start, stop - 1, 16 * n_buckets * (n_buckets > 1), dtype=np.int64)
-        splitters = np.sort(ordering.keys(*self._strings, sample))[16::16].copy()
+        splitters = np.sort(term_sort.prefix_keys(*self._strings, sample))[16::16].copy()
         dealt = pool.map(
-            lambda part: ordering.deal(
+            lambda part: term_sort.partition(
                 *self._strings, start + part.start, start + part.stop, splitters
             ),
             split(stop - start, 1) or [slice(0, 0)],
@@ -125,7 +129,7 @@ class TermPool:
 
         def sort(k: int) -> tuple[Array, Array]:
             bucket = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in dealt])
-            return bucket, ordering.distinct(*self._strings, tallies, bucket)
+            return bucket, term_sort.sort_unique(*self._strings, tallies, bucket)
 
         return pool.map(sort, range(n_buckets))
 
@@ -148,7 +152,9 @@ class TermPool:
         by_rank -= 1
         columns = np.empty(self._starts[-1], np.int32)
         pool.map(
-            lambda k: ordering.spread(self._buckets[k], by_rank[self._first_ranks[k] :], columns),
+            lambda k: term_sort.scatter_by_rank(
+                self._buckets[k], by_rank[self._first_ranks[k] :], columns
+            ),
             range(len(self._buckets)),
         )
         tables = np.split(columns, self._starts[1:-1])

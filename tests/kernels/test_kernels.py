@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
-from djcore._kernels import blocks, passes
+from djcore._kernels import dense_ops, passes
 from djcore._linalg.matrix import DenseMatrix, SparseMatrix
 
 WIDTHS = [*range(1, 36), 47, 63, 64, 65, 100, 127, 129, 200, 257]
@@ -110,7 +110,9 @@ def test_residuals(dtype, width, g, spread, pool):
 
 
 @pytest.mark.parametrize("width", SOME_WIDTHS)
-@pytest.mark.parametrize("link", [blocks.LINK_CONSTANT, blocks.LINK_EXP, blocks.LINK_SIGMOID])
+@pytest.mark.parametrize(
+    "link", [dense_ops.LINK_CONSTANT, dense_ops.LINK_EXP, dense_ops.LINK_SIGMOID]
+)
 def test_table_passes(dtype, width, link, pool):
     rng, n = np.random.default_rng(0), 203
     theta, counts = rng.normal(size=(2, n, width)).astype(dtype)
@@ -121,11 +123,11 @@ def test_table_passes(dtype, width, link, pool):
     close(passes.column_sums(theta, base, pool), (b * t).sum(axis=0), dtype)
 
     centred, log_norm, mean = t - t.mean(axis=1, keepdims=True), None, b
-    if link == blocks.LINK_EXP:
+    if link == dense_ops.LINK_EXP:
         log_norm, mean = special.logsumexp(t + b, axis=0), special.softmax(t + b, axis=0)
         centred -= log_norm - log_norm.mean()
         close(table.partition(pool)[0], log_norm, dtype, 5)
-    elif link == blocks.LINK_SIGMOID:
+    elif link == dense_ops.LINK_SIGMOID:
         mean = m * special.expit(t + b)
         gain = m * (np.logaddexp(0, t + b) - np.logaddexp(0, b))
         close(table.partition(pool)[0], gain.sum(axis=0), dtype)
@@ -143,12 +145,12 @@ def test_solver_passes(dtype, size):
     scaling, g, previous, x, trial = rng.normal(size=(5, size)).astype(dtype)
     ab = rng.normal(size=(2, 4))
     step = ab[0, :n] @ pairs[:n, 0] + scaling * (ab[1, :n] @ pairs[:n, 1] - 0.5 * g)
-    blocks.lbfgs_step(pairs, n, slot, scaling, g, ab, -0.5, x, trial, 0, size)
+    dense_ops.lbfgs_step(pairs, n, slot, scaling, g, ab, -0.5, x, trial, 0, size)
     close(pairs[slot, 0], step, dtype)
     close(trial, x + step, dtype)
 
     dots = np.zeros(4 * n + 1)
-    blocks.lbfgs_update(pairs, n, slot, scaling, g, previous, dots, 0, size)
+    dense_ops.lbfgs_update(pairs, n, slot, scaling, g, previous, dots, 0, size)
     assert_array_equal(pairs[slot, 1], g - previous)
     S, Y = pairs[:n].astype(float).transpose(1, 0, 2)
     expected = np.c_[S @ g, S @ Y[slot], (Y * scaling) @ g, (Y * scaling) @ Y[slot]]

@@ -8,7 +8,7 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM, MultinomialHMM
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
-from djcore._kernels import chains
+from djcore._kernels import hmm
 from djcore.models import HMM
 
 
@@ -45,9 +45,9 @@ def test_agrees_with_every_path_written_out(x, isa):
 
 
 @pytest.mark.parametrize("n_states", [1, 2, 5, 8, 11, 16, 23, 32, 61, 75])
-@pytest.mark.parametrize("block_bytes", [0, chains.BLOCK_BYTES])
+@pytest.mark.parametrize("block_bytes", [0, hmm.BLOCK_BYTES])
 def test_a_step_agrees_with_hmmlearn(n_states, block_bytes, isa, monkeypatch):
-    monkeypatch.setattr(chains, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(hmm, "BLOCK_BYTES", block_bytes)
     priors = dict.fromkeys(["startprob_prior", "transmat_prior", "emissionprob_prior"], 1.5)
     source = peer(n_states, n_iter=1, implementation="scaling", **priors)
     lengths = [1, 2, 32, 33, 64, 400, 7]

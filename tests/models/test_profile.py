@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 from djcore._families.profile_starts import profile_prior
-from djcore._kernels import alignment, profiles
+from djcore._kernels import profile_hmm
 from djcore.models import ProfileHMM
 
 from ..helpers import numerical_gradient
@@ -88,8 +88,7 @@ def test_any_shape_of_table_in_any_blocks(length, spread, isa, pool, monkeypatch
     assert_allclose(model.score_samples(X), [reference(model, x) for x in X], atol=1e-9)
     assert slope_error(model, X, pool) < 1e-6
     scores, paths = model._score_rows(X, pool, whitened=False), model.viterbi(X)[0]
-    for module in (profiles, alignment):
-        monkeypatch.setattr(module, "BLOCK_BYTES", 0)
+    monkeypatch.setattr(profile_hmm, "BLOCK_BYTES", 0)
     assert_array_equal(model._score_rows(X, pool, whitened=False), scores)
     assert model.viterbi(X)[0] == paths
 
@@ -100,7 +99,7 @@ def test_plain_doubles_are_used_only_where_they_suffice(length, isa, pool, monke
     model = ProfileHMM(alphabet="dna", alpha=0.1, tol=1e9).fit([x])
     X = [x, x + x, x[: length // 2], "", *strings([3, length, 3 * length], seed=1)]
     quick = model.score_samples(X), model._score_rows(X, pool, whitened=False)
-    monkeypatch.setattr(profiles, "PLAIN_BITS", 0)
+    monkeypatch.setattr(profile_hmm, "UNSCALED_BITS", 0)
     assert_allclose(quick[0], model.score_samples(X), rtol=1e-12)
     assert_allclose(quick[1], model._score_rows(X, pool, whitened=False), atol=1e-9)
 

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
 from djcore._data import training_set as _examples
-from djcore._kernels import structure
+from djcore._kernels import csr_structure
 from djcore._linalg.matrix import SparseMatrix
 from djcore._solvers import selection as fitting
 from djcore.models import _base
@@ -161,7 +161,10 @@ def test_entries_past_two_to_the_31_are_found(pool):
     )
     indices[start:], values[start:] = X.indices, X.data
     indptr = start + X.indptr.astype(np.int64)
-    assert indptr[-1] > 1 << 31 and structure.scan(indptr, indices, 300) == (True, True)
+    assert indptr[-1] > 1 << 31 and csr_structure.check_indices(indptr, indices, 300) == (
+        True,
+        True,
+    )
     B, R = (np.random.default_rng(0).random((n, 3), np.float32) for n in (300, 120))
     far = SparseMatrix(indptr, indices, values, X.shape)
     for matrix in (far, far.take(rows=slice(0, 120))):

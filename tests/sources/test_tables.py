@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
+from djcore._data.bins import bin_edges
 from djcore._linalg.quantiles import QuantileSketch
-from djcore._shards.cluster.blocks import cut
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Poisson, infer
 
 from ..helpers import assert_probabilities
@@ -325,7 +325,7 @@ def test_bins_are_ordered_occupied_and_give_a_heavy_value_its_own(seed):
     x = np.round(rng.lognormal(size=rng.integers(20, 400)), rng.integers(0, 4))
     heavy, n_bins = x[0], rng.integers(3, 20)
     x = np.r_[x, np.full(len(x), heavy)]
-    edges, medians = cut(QuantileSketch(x, np.ones(len(x))), n_bins)
+    edges, medians = bin_edges(QuantileSketch(x, np.ones(len(x))), n_bins)
     codes = np.searchsorted(edges, x, "right")
     assert len(medians) == len(set(codes)) <= n_bins
     assert_array_equal(np.searchsorted(edges, medians, "right"), np.arange(len(medians)))
@@ -334,7 +334,7 @@ def test_bins_are_ordered_occupied_and_give_a_heavy_value_its_own(seed):
 
 def test_bins_hold_equal_weights():
     x = np.random.default_rng(0).lognormal(size=1000)
-    edges, _ = cut(QuantileSketch(x, np.ones(1000)), 10)
+    edges, _ = bin_edges(QuantileSketch(x, np.ones(1000)), 10)
     assert_array_equal(np.bincount(np.searchsorted(edges, x)), 100)
 
 

@@ -41,8 +41,8 @@ from ..saved import ANSWERS, CASES, answers, fitted, rows
 
 #: What a file leaves out on purpose: caches, and what only the fit that made it could use.
 LEFT_OUT = {
-    *("_reader", "vocabulary_", "_cuts", "_support"),
-    *("stiffness", "sums", "pooled", "pull", "mean_row", "mean_squares"),
+    *("_tokenizer", "vocabulary_", "_cuts", "_support"),
+    *("penalty_factor", "sums", "pooled_covariance", "pull", "mean_row", "mean_squares"),
 }
 
 
