@@ -5,10 +5,13 @@ The public interface is the `djcore` command, and the names in `__all__` here an
 and may change in any release, `djcore.cli`, `fisher`, `models` and `training` included.
 """
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from . import _built  # noqa: F401
+from . import _built, _compat  # noqa: F401
+
+_sys.meta_path.append(_compat.ReleasedModules())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,7 +53,7 @@ else:
     def __getattr__(name: str) -> object:
         if name in ("auto", "io", "plot", "sequences", "sources", "text"):
             return _import_module(f".{name}", __name__)
-        for home in ("models", "io", "fisher") if name in __all__ else ():
+        for home in ("io", "models", "fisher") if name in __all__ else ():
             if name in (module := _import_module(f".{home}", __name__)).__all__:
                 return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,12 +1,12 @@
 """Explains the failure when djcore is imported from a checkout that was never compiled."""
 
-from importlib.util import find_spec
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 
 for _source in _PACKAGE.glob("_kernels/*.pyx"):
-    if find_spec(f"djcore._kernels.{_source.stem}") is None:
+    if PathFinder.find_spec(_source.stem, [str(_source.parent)]) is None:
         raise ImportError(
             f"djcore was imported from the source folder {_PACKAGE}, whose compiled core is not "
             "built. That folder hides any installed djcore while Python runs beside it. Either "

@@ -1,4 +1,4 @@
-"""What is said of a bad file, in one line that is safe to print."""
+"""Errors about bad input, in one line that is safe to print."""
 
 from __future__ import annotations
 
@@ -16,6 +16,17 @@ class DataError(ValueError):
 
 class DataWarning(UserWarning):
     """A file was read, but perhaps not as its owner meant."""
+
+
+class RowError(ValueError):
+    """A fault in one row of X, counted from 0. `cause` is the message without that number."""
+
+    def __init__(self, message: str, row: int, cause: str) -> None:
+        super().__init__(message)
+        self.row, self.cause = row, cause
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.row, self.cause)
 
 
 def warn(message: str) -> None:

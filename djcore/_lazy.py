@@ -24,10 +24,11 @@ class _LazyModule:
 
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
     from scipy import sparse, special
 else:
-    pd, sparse, special = map(_LazyModule, ("pandas", "scipy.sparse", "scipy.special"))
+    np, pd, sparse, special = map(_LazyModule, ("numpy", "pandas", "scipy.sparse", "scipy.special"))
 
 
 def issparse(X: Any) -> bool:

@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 
 def is_auto(value: Any) -> bool:
@@ -48,6 +47,9 @@ def check_switch(name: str, value: Any, automatic: bool) -> bool:
 
 
 def check_rng(random_state: Any) -> np.random.Generator:
+    """A generator from any value that `random_state` may have."""
+    from sklearn.utils import check_random_state
+
     if isinstance(random_state, np.random.Generator):
         return random_state
     return np.random.default_rng(check_random_state(random_state).randint(2**31))

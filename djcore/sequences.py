@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ._errors import RowError
 from ._kernels import Array, threads
 from ._lazy import issparse
 from ._shards import refuse_dask
@@ -135,9 +136,12 @@ class _Alphabet:
             at = sequences.letters.argmin()
             row = int(np.searchsorted(sequences.ends, at, side="right")) - 1
             position = at - sequences.ends[row]
-            raise ValueError(
-                f"Sequence {row} has {strings[row][position]!r} at position {position} (both count "
-                f"from 0), which is not in the alphabet {self.name!r:.60}."
+            found = f"has {strings[row][position]!r} at position {position}"
+            fault = f"which is not in the alphabet {self.name!r:.60}."
+            raise RowError(
+                f"Sequence {row} {found} (both count from 0), {fault}",
+                row,
+                f"the sequence {found} (from 0), {fault}",
             )
         return sequences
 

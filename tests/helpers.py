@@ -11,8 +11,10 @@ from djcore._data.dataset import as_dataset
 from djcore._data.training_set import WeightedRows
 from djcore._families.base import Regularizer
 from djcore._kernels.threads import slices
+from djcore._losses.softmax import SoftmaxLoss
 from djcore._shards.local import LocalShards
 from djcore._solvers.preconditioning import Preconditioned
+from djcore.sources._selection import select_columns
 from djcore.training.objective import Objective, Term
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -63,7 +65,7 @@ def numerical_gradient(function, x, step=1e-5):
     return np.array([function(x + h) - function(x - h) for h in steps]) / (2 * step)
 
 
-def build(sources, X, targets, g, C, alpha, pool, cuts=(), **options):
+def build(sources, X, targets, g, C, alpha, pool, cuts=(), margins=None, **options):
     """With `cuts`, the rows are shards that begin there."""
     dataset, terms = as_dataset(X, pool), []
     runs = slices([0, *cuts, dataset.n_rows])
@@ -71,19 +73,24 @@ def build(sources, X, targets, g, C, alpha, pool, cuts=(), **options):
         [WeightedRows(dataset.take_rows(run), targets.weights[run]) for run in runs], pool
     )
     for source in sources:
-        source._select(dataset)
-        binding = source._bind(rows, targets.component_offsets[-1], pool)
+        binding = source._bind(
+            select_columns(source, dataset), rows, targets.component_offsets[-1], pool
+        )
         source._damp(binding, LocalShards([targets.weights[run] for run in runs], pool), 0)
         terms.append(Term(binding.family, binding.data, Regularizer(g, alpha, C)))
     return Objective(
-        terms, LocalShards([targets.take(run) for run in runs], pool), g, pool, **options
+        terms,
+        LocalShards([targets.take(run) for run in runs], pool),
+        SoftmaxLoss(g, margins),
+        pool,
+        **options,
     )
 
 
 def check_gradient(objective):
-    """Through all that the solvers see, the spare variables included."""
+    """Through all that the solvers see, the redundant variables included."""
     problem = Preconditioned(objective)
-    size = len(problem.widen(np.zeros(objective.size)))
+    size = len(problem.to_variables(np.zeros(objective.size)))
     theta, gradient = np.random.default_rng(1).normal(size=size) / 3, np.empty(size)
     expected = numerical_gradient(lambda t: problem(t, gradient).value, theta)
     problem(theta, gradient)

@@ -156,7 +156,7 @@ def fitted(name, seed=0):
     (form, n_classes, make), rng = CASES[name], np.random.default_rng(seed)
     X, y = rows(form, rng, n_classes=n_classes)
     # Only a vast model keeps its coefficients merged.
-    with warnings.catch_warnings(), mock.patch("djcore.models._loglinear._VAST", 0):
+    with warnings.catch_warnings(), mock.patch("djcore._fitting.linear._MAX_EXPANDED", 0):
         warnings.simplefilter("ignore", UserWarning)
         return make(X, y).fit(X, y), rows(form, rng, 4, n_classes)[0]
 

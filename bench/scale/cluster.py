@@ -21,6 +21,7 @@ from scipy import sparse
 
 from djcore import JointDensityClassifier
 from djcore._data.batches import read_training_set
+from djcore._fitting.joint import JointSettings
 from djcore._kernels.threads import ThreadPool
 from djcore.training.shard_objective import ShardObjective
 
@@ -81,7 +82,10 @@ def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
     """The seconds of an evaluation, and the bytes that go out and come back."""
     model = JointDensityClassifier()
     with ThreadPool(n_jobs) as pool:
-        objective = model._objective(model._pose(read_training_set(X, y, None, pool), pool), pool)
+        settings = JointSettings.of(model)
+        objective = settings.objective(
+            settings.problem(read_training_set(X, y, None, pool), pool), pool
+        )
         theta = np.random.default_rng(0).normal(0, 0.1, objective.size).astype(objective.dtype)
         at = objective.unpack(theta)
         sums = objective.shards.total(ShardObjective.sums, at)

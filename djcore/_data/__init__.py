@@ -12,7 +12,7 @@ from .cells import (
     spelling,
     stray_word,
 )
-from .dataset import ColumnInfo, CooEntries, Dataset, Documents, as_dataset, reorder
+from .dataset import ColumnInfo, CooEntries, Dataset, Documents, as_dataset
 from .input_format import InputFormat
 from .labels import Labels, by_class, is_marked, read_labels, row_weights
 from .targets import ClassCounts, Targets

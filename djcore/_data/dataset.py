@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_array
 
+from .._errors import RowError
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse, pd, sparse
 from .._linalg import (
@@ -75,7 +75,7 @@ class Dataset(ColumnInfo, ABC):
     def column(self, position: int) -> pd.Series: ...
 
     @abstractmethod
-    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
         """A copy of X, as the caller gave it, with these cells set. `kinds` are training's."""
 
     @abstractmethod
@@ -128,10 +128,10 @@ class Dataset(ColumnInfo, ABC):
     def row_number(self, row: int) -> int:
         return int(row if self._row_numbers is None else self._row_numbers[row])
 
-    def error(self, problem: str, row: int, position: int, value: Any) -> ValueError:
+    def error(self, problem: str, row: int, position: int, value: Any) -> RowError:
         shown = f"{value:g}" if isinstance(value, float | np.floating) else f"{value!r:.60}"
-        where = f"{self.label(position)} holds {shown} in row {self.row_number(row)}"
-        return ValueError(f"{problem}: {where}.")
+        cause, number = f"{problem}: {self.label(position)} holds {shown}", self.row_number(row)
+        return RowError(f"{cause} in row {number}.", number, f"{cause}.")
 
     def refuse(self, problem: str, X: Matrix, bad: Array, positions: Array | None) -> ValueError:
         """An error about the first of the `bad` values of X, which holds these columns."""
@@ -195,7 +195,7 @@ class _Numbers(Dataset):
         # The last bits of a sum depend on its order.
         return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]
 
-    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
         X = self._matrix(None).unwrap().copy()
         for rows, columns, values in cells:
             if len(rows):
@@ -239,7 +239,7 @@ class _Table(Dataset):
                 kinds[k] = as_number
         return kinds
 
-    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
         frame = self._frame.copy()
         for rows, columns, values in cells:
             for position, part in pd.Series(columns).groupby(columns).indices.items():
@@ -294,7 +294,7 @@ class Documents(Dataset):
         first: dict[str, int] = {}
         return np.array([first.setdefault(text, k) for k, text in enumerate(self.strings(0))])
 
-    def filled(self, cells: Sequence[CooEntries], kinds: list[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
         return list(self._cells)
 
     def _matrix(self, positions: Array | None) -> Matrix:
@@ -348,7 +348,7 @@ def _documents(X: Any) -> list[Any] | None:
         return None
     items = X.to_pylist() if hasattr(X, "to_pylist") else X.tolist() if hasattr(X, "tolist") else X
     items = items if isinstance(items, list) else list(items)
-    first = next((item for item in items if pd.isna(item) is not True), "")
+    first = next((item for item in items if isinstance(item, str) or pd.isna(item) is not True), "")
     return items if items and isinstance(first, str | bytes) else None
 
 
@@ -382,5 +382,7 @@ def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
         array = np.array(X, dtype=object) if array.dtype.kind in "US" else array
         _check_shape(array.shape, set())
         return _Table(pd.DataFrame(array).infer_objects(), pool, is_frame=False)
+    from sklearn.utils import check_array
+
     array = check_array(array, ensure_all_finite=False, input_name="X")
     return _Numbers(DenseMatrix(np.asarray(array)), pool)

@@ -1,17 +1,17 @@
-"""The form of the training data, so that sampled rows can take it."""
+"""The form of the training data, which new rows must match and sampled rows take."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._kernels import Array
+from .._kernels import Array, ThreadPool
 from .._lazy import pd, sparse
 from . import cells as _cells
-from .dataset import ColumnInfo
+from .dataset import ColumnInfo, Dataset, as_dataset, reorder
 
 # Rows are drawn densely, this many cells at a time.
 _BLOCK = 1 << 22
@@ -19,30 +19,64 @@ _BLOCK = 1 << 22
 
 @dataclass(frozen=True)
 class InputFormat:
-    width: int
-    is_sparse: bool
-    labels: Array | None
+    n_features: int
+    #: A data frame's column labels, of any type.
+    labels: Array | None = None
+    is_sparse: bool = True
     #: A frame's types of column.
-    kinds: list[Any]
+    kinds: Sequence[Any] = ()
     #: Whether X was a list of strings.
     is_flat: bool = False
 
     @classmethod
     def of(cls, header: ColumnInfo) -> InputFormat:
         return cls(
-            header.n_columns, header.is_sparse, header.labels, header.kinds(), header.is_flat
+            header.n_columns, header.labels, header.is_sparse, header.kinds(), header.is_flat
         )
+
+    @property
+    def names(self) -> Array | None:
+        """The labels, if they are all strings."""
+        named = self.labels is not None and all(isinstance(name, str) for name in self.labels)
+        return self.labels if named else None
+
+    def attributes(self) -> dict[str, Any]:
+        """scikit-learn's fitted attributes for the columns."""
+        names = {} if self.names is None else {"feature_names_in_": self.names}
+        return {"n_features_in_": self.n_features, **names}
+
+    def read(
+        self, X: Any, pool: ThreadPool, user: str, needed: Callable[[], Any] = lambda: slice(None)
+    ) -> Dataset:
+        """New rows, with their columns in the training rows' order. `user` is named in errors.
+
+        A data frame may lack all but the `needed` positions.
+        """
+        if isinstance(X, Dataset):
+            return X
+        dataset = as_dataset(X, pool)
+        fitted, given = self.labels, dataset.labels
+        if fitted is not None and given is not None and fitted.tolist() != given.tolist():
+            named = self.names is not None and dataset.names is not None
+            if named or set(fitted) == set(given):
+                reorder(dataset, fitted, needed())
+        if dataset.n_columns != self.n_features:
+            raise ValueError(
+                f"X has {dataset.n_columns} features, but {user} is expecting "
+                f"{self.n_features} features as input."
+            )
+        return dataset
 
     def build(
         self, components: Array, draw: Callable[[int, int], list[tuple[Array, Array]]]
     ) -> Any:
         """A row from each of `components`; `draw(component, count)` gives columns and values."""
-        blocks, step = [], max(_BLOCK // self.width, 1)
+        blocks, step = [], max(_BLOCK // self.n_features, 1)
         for component, total in enumerate(np.bincount(components).tolist()):
             for done in range(0, total, step):
                 parts = draw(component, count := min(step, total - done))
                 kind = np.result_type(*(values for _, values in parts))
-                block = np.full((count, self.width), 0 if self.is_sparse else np.nan, kind)
+                block = np.full((count, self.n_features), 0 if self.is_sparse else np.nan, kind)
                 for columns, values in parts:
                     block[:, columns] = values
                 blocks.append(sparse.csr_array(block.astype(float)) if self.is_sparse else block)

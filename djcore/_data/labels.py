@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from .._kernels import Array
 from .._lazy import pd
@@ -26,6 +24,8 @@ def row_weights(sample_weight: Any, n_rows: int, *, some: bool = True) -> Array:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
+    from sklearn.utils import check_array
+
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
     )
@@ -51,6 +51,9 @@ def is_marked(y: Array, marker: Any) -> Array:
 
 
 def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
+    from sklearn.utils import assert_all_finite, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if isinstance(y, list | tuple) and any(label != label for label in y if np.isscalar(label)):

@@ -25,11 +25,11 @@ class Targets:
     hints: Array | None = None
 
     @property
-    def taught(self) -> Array:
+    def has_conditional(self) -> Array:
         """The rows that have a conditional term."""
         return (self.classes >= 0) | (self.soft_labels is not None)
 
-    def owned(self) -> tuple[Array, Array]:
+    def component_ranges(self) -> tuple[Array, Array]:
         """Each row's range of components. Without a label, it is all of them."""
         component_offsets = self.component_offsets.astype(np.int32)
         first, last = (
@@ -64,15 +64,15 @@ class ClassCounts(NamedTuple):
     counts: Array
     weight_sum: Array
     #: The weight of the rows that have a conditional term.
-    taught: float
+    conditional_weight: float
     has_soft_labels: bool
 
     @classmethod
     def of(cls, targets: Shards[Targets]) -> ClassCounts:
         component_offsets, counts, weight_sum, guessed = zip(*targets.each(_count), strict=True)
         total, soft = np.sum(weight_sum, axis=0), any(guessed)
-        taught = float(total.sum() if soft else total[:-1].sum())
-        return cls(component_offsets[0], np.sum(counts, axis=0), total, taught, soft)
+        conditional_weight = float(total.sum() if soft else total[:-1].sum())
+        return cls(component_offsets[0], np.sum(counts, axis=0), total, conditional_weight, soft)
 
     @property
     def n_rows(self) -> int:

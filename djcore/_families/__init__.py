@@ -3,14 +3,13 @@
 from .amino_acids import amino_acid_frequencies, substitution_odds
 from .base import (
     MANY_ROWS,
-    Discrete,
-    Expectation,
-    Family,
     KMeansFeatures,
-    PrimalState,
+    Regularization,
     Regularizer,
-    Scorer,
     Statistics,
+    SupportsBound,
+    SupportsFusedEStep,
+    SupportsWarmStart,
     whitening,
 )
 from .bernoulli import BernoulliFamily
@@ -19,7 +18,7 @@ from .dirichlet import DirichletFamily, LogProportions, fit_concentrations
 from .gaussian import FLOOR, Moments, StandardizedRows, Standardizer, as_array
 from .gaussian_correlated import CorrelatedFamily
 from .gaussian_diagonal import DiagonalFamily
-from .linear import LinearScorer, outlier_weights
+from .linear import CenteredLinear, LinearScorer, outlier_weights
 from .markov import MOST_STATES, Markov, markov_logits, random_markov_logits
 from .multinomial import MultinomialFamily
 from .poisson import PoissonFamily
@@ -27,4 +26,4 @@ from .profile_starts import profile_prior, seed_profiles
 from .profiles import DELETE, INSERT, MATCH, MOST_COLUMNS, Profiles, Tables, flatten_profiles
 from .rounded import RoundedFamily, round_multinomial
 from .sequence import SequenceDensity, floored_log
-from .table import TableFamily, TableRows, TableScorer
+from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, TableScorer

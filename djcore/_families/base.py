@@ -1,43 +1,46 @@
-"""What the floors above see of a source: arithmetic on a flat parameter vector, theta.
+"""What a family of densities can do, as protocols. It inherits those that it supports.
 
-A family is made from the training rows, for a fixed number of components. At theta = 0 every
-component is the base: the density of all those rows together. Scores are relative to the base,
-which keeps them small enough for single precision and lets a start be shrunk by scaling it.
+A family is made from the training rows, for a fixed number of components, and works on a flat
+parameter vector, theta. At theta = 0 every component is the pooled density: that of all the rows
+together. Scores are relative to it, which keeps them small enough for single precision and lets
+a start be shrunk by scaling it.
 
-A family keeps no rows. They are in `Data`, from `prepare`, which has `has_missing` and `take(rows)`;
-what depends on theta alone is in `Params`, from `at`. `Statistics` add across any split of the rows,
-and the regulariser joins them once, in `gradient` or `maximize`.
-
-theta suits the solvers. The public `parameters` suit Fisher scores and model files: they go
-component by component, over the data's own columns, and their information has a closed form.
+A family keeps no rows. They are in `Data`, from `prepare`, which has `has_missing` and
+`take(rows)`. What depends on theta alone is in `Params`, from `unpack`.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 
 from .._data import CooEntries
 from .._kernels import Array, ThreadPool
-from .._linalg import LazyDense, LazyMatrix, Matrix
+from .._linalg import ColumnGroups, LazyDense, LazyMatrix, Matrix
 
 Data = TypeVar("Data")
 Params = TypeVar("Params")
+#: Weighted sums over rows. Those of two shards add up to those of their rows together.
 Statistics: TypeAlias = tuple[Array, ...]
 
-#: From this many rows, `curvature` may be given only a sample of them.
+#: From this many rows, `hessian_diag` may be given only a sample of them.
 MANY_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
 class Regularizer:
+    """One source's prior and penalty, in the terms of docs/guide/model.md."""
+
+    #: The generative weight, which multiplies the log prior.
     g: float
     alpha: float
     C: float
+    #: For the record: the source has put it into its family's penalty factors.
+    damping: float | None = None
 
     @property
     def prior(self) -> float:
@@ -55,14 +58,6 @@ class Regularization(NamedTuple):
     penalty: float
 
 
-class Expectation(NamedTuple):
-    """What an E-step gives: weighted sums over the rows."""
-
-    likelihood: float
-    weight_sum: Array
-    statistics: Statistics
-
-
 class KMeansFeatures(NamedTuple):
     """Rows as points for k-means: `row_scale[i] * matrix[i, v] * sqrt(column_weight[v])`."""
 
@@ -71,58 +66,43 @@ class KMeansFeatures(NamedTuple):
     column_weight: Array
 
 
-class Settled(NamedTuple):
-    params: Any
-    #: What the logits must gain for `params` to give the scores that a sweep saw.
-    offsets: Array
-    cost: Regularization
-    #: A guess at the loss that is due to the table's not being normalised.
-    error: float
-
-
-class PrimalState(ABC):
-    """A table that follows the rows' residuals. `sources/_dual.py` has them."""
-
-    theta: Array
-    #: How far each entry moves for a unit of its count: at most C over its stiffness.
-    response: Array
-
-    def step(self, pool: ThreadPool) -> None:  # noqa: B027
-        """Before a sweep, correct theta and `response`."""
-
-    @abstractmethod
-    def settle(self, pool: ThreadPool) -> Settled:
-        """After a sweep, which changed theta in place."""
-
-
-class Scorer(ABC, Generic[Data, Params]):
-    """The part of the protocol that gradient training needs."""
+class Scorer(Protocol[Data, Params]):
+    """All that prediction needs."""
 
     n_components: int
-    size: int
-    #: Where theta is a table with a shared curvature, its number of rows.
-    n_shared = 0
-    #: Data of one row whose scores are the training rows' mean scores, where that helps the solver.
-    mean_row: Any = None
-    #: The lowest precision that theta may have.
-    dtype: Any
+
+    @abstractmethod
+    def prepare(self, rows: Any, pool: ThreadPool) -> Data:
+        """Take rows as the source's encoder gives them."""
 
     @abstractmethod
     def unpack(self, theta: Array, pool: ThreadPool) -> Params: ...
 
     @abstractmethod
     def log_prob(self, params: Params, data: Data, pool: ThreadPool, out: Array, add: bool) -> None:
-        """Write, or add, log p(row | component) - log p(row | base)."""
+        """Write, or add, log p(row | component) - log p(row | pooled): (n_samples, n_components)."""
+
+
+class Trainable(Scorer[Data, Params], Protocol):
+    """All that a gradient solver needs."""
+
+    #: The length of theta, and the lowest precision that it may have.
+    size: int
+    dtype: Any
+    #: For `Preconditioned`: the number of rows of theta if it is a table with a column for each
+    #: component, and data of one row whose scores are the training rows' mean scores.
+    n_shared: int = 0
+    mean_row: Any = None
 
     @abstractmethod
     def statistics(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> Statistics:
-        """Sums over the rows, weighted by R (rows, components), in arrays of their own."""
+        """Sums over the rows, weighted by R (n_samples, n_components), in arrays of their own."""
 
     @abstractmethod
     def gradient(
         self, params: Params, statistics: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        """Write the gradient of the regulariser less `sum(R * log_prob)`, with R held fixed."""
+        """Write the gradient (size,) of the regulariser less `sum(R * log_prob)`, for a fixed R."""
 
     @abstractmethod
     def hessian_diag(
@@ -134,54 +114,39 @@ class Scorer(ABC, Generic[Data, Params]):
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
-        """Estimate the loss's second derivatives, for scaling: any positive guess is correct.
+        """Estimate the loss's second derivatives (size,), for scaling: any positive one is correct.
 
         H holds those of the conditional loss in each score, and `weight_sum` each row's weight in
-        each component's generative loss. Shards' estimates are added, with `reg` in one of them.
+        each component's generative loss; both are (n_samples, n_components). Shards' estimates are
+        added, with `reg` in one of them.
         """
 
     def shared_hessian_diag(
         self, params: Params, data: Data, weight_sum: Array, reg: Regularizer, pool: ThreadPool
     ) -> Array:
-        """The curvature in moving each of the `n_shared` rows' components all together."""
+        """The same (n_shared,) for moving a row of the table in all the components at once."""
         return np.zeros(0)
 
-    def can_follow(self, data: Data, reg: Regularizer) -> bool:
-        """Whether there is a `follower`. If so, the scores come from `data.matrix`, and the
-        penalty has a `penalty_factor` for each of its columns."""
-        return False
 
-    def follower(
-        self, data: Data, classes: Array, weights: Array, reg: Regularizer, pool: ThreadPool
-    ) -> PrimalState:
-        """At first each row holds its own class, so its only residual is g times its weight."""
-        raise NotImplementedError
+@runtime_checkable
+class Linear(Protocol):
+    """On complete rows, its scores are `data.matrix @ params.weights` and an offset."""
 
-    def expectation(
-        self, params: Params, data: Data, log_weights: Array, weights: Array, pool: ThreadPool
-    ) -> Expectation | None:
-        """The E-step of a mixture of this family alone, if it can do that in one pass."""
-        return None
+    #: Each feature's factor in the L2 penalty, of shape (n_features,).
+    penalty_factor: Array
+    groups: ColumnGroups
 
 
-class Family(Scorer[Data, Params]):
-    #: The number of free parameters, for information criteria.
-    n_free: int
-
-    @abstractmethod
-    def prepare(self, rows: Any, pool: ThreadPool) -> Data:
-        """Take new rows, as the source reads them."""
-
-    def prepare_shard(self, shard: tuple[Any, Array], pool: ThreadPool) -> Data:
-        return self.prepare(shard[0], pool)
-
-    @abstractmethod
-    def log_pooled(self, data: Data, pool: ThreadPool) -> Array:
-        """What `log_prob` leaves out of log p(row | component), constants included."""
+@runtime_checkable
+class SupportsEM(Trainable[Data, Params], Protocol):
+    """For EM, and for the generative fit from which a density's training starts."""
 
     @abstractmethod
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        """EM's M-step."""
+        """The M-step: theta, of shape (size,)."""
+
+    @abstractmethod
+    def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures: ...
 
     def prior_cost(
         self,
@@ -194,28 +159,62 @@ class Family(Scorer[Data, Params]):
         """The prior's term of the loss, which is all that EM needs of `gradient`."""
         return self.gradient(params, statistics, reg, pool, scratch).prior
 
+
+@runtime_checkable
+class SupportsFusedEStep(Protocol):
+    @abstractmethod
+    def e_step(
+        self, params: Any, data: Any, log_weights: Array, sample_weight: Array, pool: ThreadPool
+    ) -> tuple[float, Array, Statistics]:
+        """For a mixture of this family alone, in one pass over the rows: the log-likelihood, each
+        component's sum of responsibilities, and the statistics."""
+
+
+@runtime_checkable
+class SupportsDensity(Scorer[Data, Params], Protocol):
+    @property
+    @abstractmethod
+    def n_free(self) -> int:
+        """The number of free parameters, for information criteria."""
+
+    @abstractmethod
+    def log_pooled(self, data: Data, pool: ThreadPool) -> Array:
+        """What `log_prob` leaves out of log p(row | component), of shape (n_samples,)."""
+
     @abstractmethod
     def mean(self, params: Params) -> Array:
-        """The dual parameters, (components, columns)."""
+        """The expected statistics, of shape (n_components, n_features)."""
 
     @abstractmethod
     def expect(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> CooEntries:
-        """The missing entries' best guesses, with R the components' posterior."""
+        """The missing entries' conditional means, with R the components' posterior."""
 
     @abstractmethod
     def sample(self, params: Params, component: int, n: int, rng: np.random.Generator) -> Array:
-        """Draw rows in the form that `prepare` takes."""
+        """Draw n rows, in the form that `prepare` takes."""
 
+
+@runtime_checkable
+class SupportsExplain(Scorer[Data, Params], Protocol):
     @abstractmethod
     def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
-        """Each entry's part in `sum(D * log_prob, axis=1)`, where the rows of D sum to zero."""
+        """Each entry's part in `sum(D * log_prob, axis=1)`, of shape (n_samples, n_features).
 
-    @abstractmethod
-    def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures: ...
+        The rows of D (n_samples, n_components) sum to zero.
+        """
 
+
+@runtime_checkable
+class SupportsWarmStart(Protocol):
     @abstractmethod
     def adopt(self, other: Any, params: Any) -> Array | None:
-        """Translate a point of another fit into this family's theta, if the two are alike."""
+        """Another fit's params as this family's theta, or None if the two are not alike."""
+
+
+@runtime_checkable
+class SupportsFisher(Scorer[Data, Params], Protocol):
+    """theta suits the solvers. The public `parameters` suit Fisher scores: they go component by
+    component, over the data's own columns, and their information has a closed form."""
 
     @abstractmethod
     def parameters(self, theta: Array, params: Params) -> Array: ...
@@ -234,16 +233,51 @@ class Family(Scorer[Data, Params]):
         weight_sum: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
-        """Each row's gradient of `sum(R * log_prob)` in the `parameters`, with R held fixed.
+        """Each row's gradient of `sum(R * log_prob)` for a fixed R: (n_samples, n_parameters).
 
         With the components' weights in `weight_sum`, it is whitened by the complete information.
         """
 
     @abstractmethod
     def information(self, params: Params, weight_sum: Array) -> Array:
-        """The diagonal of the complete information."""
+        """The diagonal of the complete information, of shape (n_parameters,)."""
 
-    def _dense_slopes(
+
+@runtime_checkable
+class SupportsBound(Protocol):
+    """Independent discrete columns, which can give Eq. 16 its expectations (training/bound.py).
+
+    Its data has a `missing_mask`. Pair p is the two components `under[p]` and `of[p]`.
+    """
+
+    @abstractmethod
+    def cross_log_prob(self, params: Any, under: Array, of: Array) -> Array:
+        """The mean of log p(column | of) under p(column | under), of shape (n_columns, n_pairs)."""
+
+    @abstractmethod
+    def cross_gradient(
+        self, params: Any, under: Array, of: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        """The derivatives of `weights * cross_log_prob` in each of a pair's columns of theta.
+
+        theta must be a table with a column for each component.
+        """
+
+
+class Family(
+    SupportsEM[Data, Params],
+    SupportsDensity[Data, Params],
+    SupportsExplain[Data, Params],
+    SupportsFisher[Data, Params],
+    SupportsWarmStart,
+):
+    """Short for the protocols that a density of any built-in source supports."""
+
+    @property
+    def n_free(self) -> int:
+        return self.size
+
+    def _dense_gradients(
         self, rows: Matrix, R: Array, fill: Callable[[Data, Array, Array], None]
     ) -> LazyDense:
         """`fill(data, R, out)` is called for a few rows at a time."""
@@ -254,30 +288,10 @@ class Family(Scorer[Data, Params]):
         return LazyDense(filler, np.arange(len(R)), self.size)
 
 
-class Discrete(Family[Data, Params]):
-    """A family of independent discrete columns, which can give Eq. 16 its expectations.
-
-    Its data has an attribute `missing_mask`. A pair is two components, `under[p]` and `of[p]`.
-    """
-
-    @abstractmethod
-    def cross_log_prob(self, params: Params, under: Array, of: Array) -> Array:
-        """The mean of one's log probability under the other's values, (columns, pairs)."""
-
-    @abstractmethod
-    def cross_gradient(
-        self, params: Params, under: Array, of: Array, weights: Array
-    ) -> tuple[Array, Array]:
-        """The derivatives of `weights * cross_log_prob` in each of a pair's columns of theta.
-
-        theta must be a table with a column for each component.
-        """
+def whitening(information: Array) -> Array:
+    """The inverse square root of a diagonal. A parameter with no information has no score."""
+    return np.where(information > 0, np.maximum(information, 1e-200) ** -0.5, 0)
 
 
 def no_entries() -> CooEntries:
     return CooEntries(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
-
-
-def whitening(information: Array) -> Array:
-    """The inverse square root of a diagonal. A parameter with no information has no score."""
-    return np.where(information > 0, np.maximum(information, 1e-200) ** -0.5, 0)

@@ -8,7 +8,7 @@ from .._kernels import Array, ThreadPool, dense_ops, passes
 from .._lazy import special
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
-from .table import LEAST_ALPHA, TableParams
+from .table import MIN_PSEUDO_COUNT, TableParams
 
 
 class BernoulliFamily(Independent):
@@ -33,7 +33,7 @@ class BernoulliFamily(Independent):
         out: Array,
     ) -> Regularization:
         counts, weight_sum = self.by_component(params, statistics)
-        prior = reg.g * max(reg.alpha, LEAST_ALPHA)
+        prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
         squares = params.table.gradient(
             counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out.reshape(counts.shape)
         )
@@ -42,7 +42,7 @@ class BernoulliFamily(Independent):
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
         counts, weight_sum = statistics
-        on, alpha = counts / self.groups.group_sizes[:, None], max(alpha, LEAST_ALPHA)
+        on, alpha = counts / self.groups.group_sizes[:, None], max(alpha, MIN_PSEUDO_COUNT)
         odds = (on + alpha) / (np.maximum(weight_sum - on, 0) + alpha)
         return (passes.log(odds, pool) - self.pooled[:, None]).ravel()
 

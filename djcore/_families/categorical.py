@@ -18,8 +18,16 @@ from .._linalg import (
     SparseMinusRankOne,
     indptr_from_lengths,
 )
-from .base import Discrete, KMeansFeatures, Regularization, Regularizer, Statistics, whitening
-from .table import LEAST_ALPHA
+from .base import (
+    Family,
+    KMeansFeatures,
+    Regularization,
+    Regularizer,
+    Statistics,
+    SupportsBound,
+    whitening,
+)
+from .table import MIN_PSEUDO_COUNT
 
 
 class OneHot(NamedTuple):
@@ -38,7 +46,7 @@ class OneHot(NamedTuple):
         return OneHot(self.matrix.take(rows=rows), self.codes[rows])
 
 
-class CategoricalFamily(Discrete[OneHot, Array]):
+class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     """A point is the table of log probabilities less the base's, (categories, components).
 
     It is normalised, so a missing value needs nothing but an absent entry.
@@ -55,7 +63,10 @@ class CategoricalFamily(Discrete[OneHot, Array]):
         self._starts = indptr_from_lengths(self._runs)[:-1]
         self.pooled = np.zeros(self._runs.sum())
         self.size = len(self.pooled) * n_components
-        self.n_free = int((self._runs - 1).sum()) * n_components
+
+    @property
+    def n_free(self) -> int:
+        return int((self._runs - 1).sum()) * self.n_components
 
     def _by_variable(self, table: Array, function: np.ufunc = np.add) -> Array:
         """Reduce over each column's categories, and give each of them the result."""
@@ -101,7 +112,7 @@ class CategoricalFamily(Discrete[OneHot, Array]):
     def gradient(
         self, params: Array, statistics: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        prior = reg.g * max(reg.alpha, LEAST_ALPHA)
+        prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
         centred = params - params.mean(axis=1, keepdims=True)
         slopes = reg.ridge * centred - statistics[0] - prior
         out[:] = self._through_normalization(self._logs(params), slopes).ravel()
@@ -124,7 +135,7 @@ class CategoricalFamily(Discrete[OneHot, Array]):
         return (own + rows * p + 1e-12).ravel()
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        logs = self.normalized(np.log(statistics[0] + max(alpha, LEAST_ALPHA)))
+        logs = self.normalized(np.log(statistics[0] + max(alpha, MIN_PSEUDO_COUNT)))
         return (logs - self.pooled[:, None]).ravel()
 
     def mean(self, params: Array) -> Array:

@@ -83,7 +83,7 @@ class DirichletFamily(Family[LogProportions, Array]):
 
     def __init__(self, pooled: Array, n_components: int) -> None:
         self.pooled, self.n_components = pooled, n_components
-        self.size = self.n_free = n_components * len(pooled)
+        self.size = n_components * len(pooled)
 
     def unpack(self, theta: Array, pool: ThreadPool) -> Array:
         a = self.pooled * np.exp(theta.reshape(self.n_components, -1))
@@ -228,7 +228,7 @@ class DirichletFamily(Family[LogProportions, Array]):
                 slopes *= R[:, k, None] * a
                 columns[:] = slopes if whiteners is None else slopes @ whiteners[k]
 
-        return self._dense_slopes(rows, R, fill)
+        return self._dense_gradients(rows, R, fill)
 
     def information(self, params: Array, weight_sum: Array) -> Array:
         variance = special.polygamma(1, params) - special.polygamma(

@@ -17,9 +17,10 @@ from .base import Family, KMeansFeatures, Params
 #: No variance falls below this share of its column's.
 FLOOR = 1e-7
 #: A fit keeps each variance this far above the floor. Given parameters may come nearer.
-FITTED_EXCESS, LEAST_EXCESS = 1e-3 * FLOOR, 1e-9 * FLOOR
+FITTED_EXCESS: float = 1e-3 * FLOOR
+LEAST_EXCESS = 1e-9 * FLOOR
 # Stands in for alpha=0, so that a component with no rows has a mean.
-LEAST_ALPHA = 1e-12
+MIN_PSEUDO_ROWS = 1e-12
 # Squares of standardised values, over the floor, must not overflow.
 FARTHEST = 1e120
 

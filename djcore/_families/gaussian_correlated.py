@@ -14,8 +14,8 @@ from .base import Regularization, Regularizer, Statistics
 from .gaussian import (
     FITTED_EXCESS,
     FLOOR,
-    LEAST_ALPHA,
     LEAST_EXCESS,
+    MIN_PSEUDO_ROWS,
     NormalFamily,
     StandardizedRows,
     Standardizer,
@@ -97,7 +97,7 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
         self.whitener, self.colourer = _power(base_covariance, -0.5), _power(base_covariance, 0.5)
         self.n_learned = 0 if fixed is not None else 1 if shared else n_components
         self._lower = np.tril_indices(width)
-        self.size = self.n_free = n_components * width + self.n_learned * len(self._lower[0])
+        self.size = n_components * width + self.n_learned * len(self._lower[0])
         self.n_shared = 0 if shared else self.size // n_components
 
     def _pack(self, linear: Array, matrices: Array) -> Array:
@@ -233,7 +233,7 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
         pool: ThreadPool,
         out: Array,
     ) -> Regularization:
-        prior = reg.g * max(reg.alpha, LEAST_ALPHA)
+        prior = reg.g * max(reg.alpha, MIN_PSEUDO_ROWS)
         first, second, weight_sum, matrix_mass = self._with_prior(statistics, prior)
         linear = params.linear - params.linear.mean(axis=0)
         quadratic = (params.precision - params.precision.mean(axis=0)) / 2
@@ -302,7 +302,7 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
         first, second, weight_sum, matrix_mass = self._with_prior(
-            statistics, max(alpha, LEAST_ALPHA)
+            statistics, max(alpha, MIN_PSEUDO_ROWS)
         )
         mean = first / weight_sum[:, None]
         scatter = second - self._scatter(weight_sum, mean)
@@ -387,7 +387,7 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
                 else:
                     np.split(matrices, len(own), 1)[k][:] = -weight * slopes
 
-        return self._dense_slopes(rows, R, fill)
+        return self._dense_gradients(rows, R, fill)
 
     def information(self, params: Correlated, weight_sum: Array) -> Array:
         diagonal = np.arange(self.width)

@@ -9,12 +9,12 @@ import numpy as np
 
 from .._kernels import Array, ThreadPool, gaussian
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
-from .base import Expectation, Regularization, Regularizer, Statistics
+from .base import Regularization, Regularizer, Statistics, SupportsFusedEStep
 from .gaussian import (
     FITTED_EXCESS,
     FLOOR,
-    LEAST_ALPHA,
     LEAST_EXCESS,
+    MIN_PSEUDO_ROWS,
     NormalFamily,
     StandardizedRows,
     Standardizer,
@@ -52,12 +52,12 @@ class Diagonal(NamedTuple):
         return bool(np.square(terms).sum(axis=1).max() <= _LARGEST_FOR_SINGLE**2)
 
 
-class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
+class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal], SupportsFusedEStep):
     """theta holds mean / variance, and then t, with variance = FLOOR + (1 - FLOOR) exp(-t)."""
 
     def __init__(self, units: Standardizer, n_components: int) -> None:
         super().__init__(units, n_components)
-        self.size = self.n_free = 2 * n_components * self.width
+        self.size = 2 * n_components * self.width
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> GaussianFeatures:
         return GaussianFeatures.of(as_array(rows), self.units)
@@ -92,24 +92,24 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
         """The sums of z, of its square, and of 1, where it is observed."""
         return self._named(data.transposed_product(R, pool), data.has_missing)
 
-    def expectation(
+    def e_step(
         self,
         params: Diagonal,
         data: GaussianFeatures,
         log_weights: Array,
-        weights: Array,
+        sample_weight: Array,
         pool: ThreadPool,
-    ) -> Expectation:
+    ) -> tuple[float, Array, Statistics]:
         table = params.table(data.has_missing, log_weights)
         single = (
             data.values.dtype == np.float32
             and params.suits_single()
-            and weights.min(initial=1) >= _LIGHTEST_FOR_SINGLE
+            and sample_weight.min(initial=1) >= _LIGHTEST_FOR_SINGLE
         )
-        likelihood, sums = data.expect(table, weights, pool, single=single)
+        likelihood, sums = data.expect(table, sample_weight, pool, single=single)
         if single and not np.isfinite(likelihood + sums.sum()):
-            likelihood, sums = data.expect(table, weights, pool)
-        return Expectation(likelihood, sums[-1], self._named(sums, data.has_missing))
+            likelihood, sums = data.expect(table, sample_weight, pool)
+        return likelihood, sums[-1], self._named(sums, data.has_missing)
 
     def prior_cost(
         self,
@@ -119,7 +119,7 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
         pool: ThreadPool,
         scratch: Array,
     ) -> float:
-        return reg.g * max(reg.alpha, LEAST_ALPHA) * params.surprise
+        return reg.g * max(reg.alpha, MIN_PSEUDO_ROWS) * params.surprise
 
     def gradient(
         self,
@@ -129,7 +129,7 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
         pool: ThreadPool,
         out: Array,
     ) -> Regularization:
-        prior, (linear, variance, mean) = reg.g * max(reg.alpha, LEAST_ALPHA), params[:3]
+        prior, (linear, variance, mean) = reg.g * max(reg.alpha, MIN_PSEUDO_ROWS), params[:3]
         first, second, weight_sum = statistics[0], statistics[1] + prior, statistics[2] + prior
         quadratic = -0.5 / variance
         centred = np.stack([linear - linear.mean(axis=0), quadratic - quadratic.mean(axis=0)])
@@ -166,7 +166,7 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
         first, second, weight_sum = statistics
-        alpha = max(alpha, LEAST_ALPHA)
+        alpha = max(alpha, MIN_PSEUDO_ROWS)
         weight_sum = weight_sum + alpha
         mean = first / weight_sum
         return self._theta(mean, (second + alpha) / weight_sum - mean * mean)
@@ -234,12 +234,12 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal]):
             seen = None if standard.seen is None else standard.seen.view(np.uint8)
             gaussian.gradients(standard.z, seen, mean, inverse, scale, R, out)
 
-        def summed(weights: Array, pool: ThreadPool) -> Array:
+        def summed(sample_weight: Array, pool: ThreadPool) -> Array:
             return self.summed(
-                params, self.statistics(params, data, R * weights[:, None], pool), weight_sum
+                params, self.statistics(params, data, R * sample_weight[:, None], pool), weight_sum
             )
 
-        part = self._dense_slopes(rows, R, fill)
+        part = self._dense_gradients(rows, R, fill)
         part.summed = summed
         return part
 

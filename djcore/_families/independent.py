@@ -10,18 +10,18 @@ import numpy as np
 from .._data import CooEntries
 from .._kernels import Array, ThreadPool, passes
 from .._linalg import LazyMatrix, Matrix, SparseMinusRankOne, as_sparse
-from .base import Discrete, KMeansFeatures, Regularizer, Statistics, no_entries, whitening
+from .base import KMeansFeatures, Regularizer, Statistics, SupportsBound, no_entries, whitening
 from .table import TableFamily, TableParams, TableRows, mixed
 
 
-class Independent(TableFamily, Discrete[TableRows, TableParams]):
+class Independent(TableFamily, SupportsBound):
     """A column's log probability is `x * eta - partition(eta)`, less a term of x alone."""
 
     #: The rows that the prior adds, for each unit of alpha.
     prior_rows: ClassVar[int]
 
     @property
-    def n_free(self) -> int:  # type: ignore[override]
+    def n_free(self) -> int:
         return len(self.groups.group_of) * self.n_components
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Independent(TableFamily, Discrete[TableRows, TableParams]):
             self.groups.expand(-self._excess(params)), pool, observed=True
         )
         np.add(out, unpaid, out=out) if add else np.copyto(out, unpaid)
-        data.matrix.product(params.table.theta, pool, out=out, add=True)
+        params.weights.add_scores(data.matrix, out, pool)
 
     def log_pooled(self, data: TableRows, pool: ThreadPool) -> Array:
         pooled = self.column_pooled()[:, None]

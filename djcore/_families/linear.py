@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels import Array, ThreadPool, dense_ops, passes
-from .._linalg import Matrix
-from .base import Regularization, Regularizer, Statistics
-from .primal_state import LinearPrimalState
+from .._linalg import ColumnGroups, DenseWeights, Matrix, Weights
+from .base import Regularization, Regularizer, Scorer, Statistics
 from .table import TableParams, TableRows, TableScorer
 
 
-class LinearScorer(TableScorer):
+class CenteredLinear(TableScorer):
     """Scores are `(x - mean) @ theta`. Centring keeps the intercept from slowing the solver."""
 
     link = dense_ops.LINK_CONSTANT
@@ -59,14 +58,27 @@ class LinearScorer(TableScorer):
         out += reg.ridge * self.group_sizes[:, None]
         return out.ravel()
 
-    def can_follow(self, data: TableRows, reg: Regularizer) -> bool:
-        return True
-
-    def follower(
-        self, data: TableRows, classes: Array, weights: Array, reg: Regularizer, pool: ThreadPool
-    ) -> LinearPrimalState:
-        return LinearPrimalState(self, reg)
-
 
 def outlier_weights(X: Matrix, trusted: float, pool: ThreadPool) -> Array:
     return trusted / np.maximum(X.row_sums(pool, squared=True), trusted)
+
+
+class LinearScorer(Scorer[Matrix, Weights]):
+    """`X @ theta`, for prediction. theta has a row for each column, or for each of `groups`."""
+
+    def __init__(self, groups: ColumnGroups | None, n_components: int) -> None:
+        self.groups, self.n_components = groups, n_components
+
+    def prepare(self, rows: Matrix, pool: ThreadPool) -> Matrix:
+        return rows if self.groups is None else self.groups.merge(rows, pool)
+
+    def unpack(self, theta: Array, pool: ThreadPool) -> Weights:
+        return DenseWeights(theta)
+
+    def log_prob(
+        self, params: Weights, data: Matrix, pool: ThreadPool, out: Array, add: bool
+    ) -> None:
+        # Weights and rows that are both float32 are multiplied as they are.
+        scores = np.empty(out.shape, np.result_type(params.rows(slice(0)), data.values))
+        params.add_scores(data, scores, pool, overwrite=True)
+        out[:] = out + scores if add else scores

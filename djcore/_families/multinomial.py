@@ -8,10 +8,9 @@ import numpy as np
 
 from .._data import CooEntries
 from .._kernels import Array, ThreadPool, dense_ops, passes
-from .._linalg import LazyMatrix, Matrix, SparseMatrix, SparseMinusRankOne, as_sparse
+from .._linalg import LazyMatrix, Matrix, SparseMinusRankOne, as_sparse
 from .base import KMeansFeatures, Regularization, Regularizer, Statistics, no_entries, whitening
-from .primal_state import MultinomialPrimalState
-from .table import LEAST_ALPHA, TableFamily, TableParams, TableRows, log_factorial, mixed
+from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, log_factorial, mixed
 
 
 class MultinomialFamily(TableFamily):
@@ -22,7 +21,7 @@ class MultinomialFamily(TableFamily):
     lengths: Array
 
     @property
-    def n_free(self) -> int:  # type: ignore[override]
+    def n_free(self) -> int:
         return (len(self.groups.group_of) - 1) * self.n_components
 
     def column_pooled(self) -> Array:
@@ -75,7 +74,7 @@ class MultinomialFamily(TableFamily):
     ) -> Regularization:
         counts, weight_sum = statistics
         n_words = len(self.groups.group_of)
-        prior = reg.g * max(reg.alpha, LEAST_ALPHA)
+        prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
         # The prior and the penalty are on normalised parameters, so both pull on log_norm too.
         log_sums = params.sums[0] - n_words * params.log_norm
         pull = params.sums[1] - self.penalty_factor.sum(dtype=np.float64) * params.log_norm
@@ -121,21 +120,9 @@ class MultinomialFamily(TableFamily):
         logs -= params.log_norm.astype(logs.dtype)
         return passes.exp(logs, pool) @ words.astype(logs.dtype)
 
-    def can_follow(self, data: TableRows, reg: Regularizer) -> bool:
-        # With less, the masses are not positive, or are lost in rounding.
-        return reg.g >= 1e-5 and data.missing_mask is None
-
-    def follower(
-        self, data: TableRows, classes: Array, weights: Array, reg: Regularizer, pool: ThreadPool
-    ) -> MultinomialPrimalState:
-        assert isinstance(data.matrix, SparseMatrix)
-        residuals = (reg.g * weights).astype(self.dtype)
-        counts = data.matrix.class_sums(classes, residuals, self.n_components)
-        return MultinomialPrimalState(self, counts, reg, pool)
-
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
         counts, weight_sum = statistics
-        alpha = max(alpha, LEAST_ALPHA)
+        alpha = max(alpha, MIN_PSEUDO_COUNT)
         theta = passes.log(counts + alpha * self.group_sizes[:, None], pool)
         theta -= self.pooled[:, None]
         theta -= np.log(weight_sum + alpha * len(self.groups.group_of)).astype(theta.dtype)

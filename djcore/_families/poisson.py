@@ -8,7 +8,7 @@ from .._kernels import Array, ThreadPool, dense_ops, passes
 from .._lazy import special
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
-from .table import LEAST_ALPHA, TableParams, TableRows, log_factorial
+from .table import MIN_PSEUDO_COUNT, TableParams, TableRows, log_factorial
 
 # From this rate on, Stirling's series gives the entropy to about 1e-11.
 _LARGE_RATE = 400
@@ -47,7 +47,7 @@ class PoissonFamily(Independent):
         out: Array,
     ) -> Regularization:
         counts, weight_sum = self.by_component(params, statistics)
-        prior, pooled_rate = reg.g * max(reg.alpha, LEAST_ALPHA), np.exp(self.pooled)
+        prior, pooled_rate = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT), np.exp(self.pooled)
         counts = counts + prior * pooled_rate[:, None]
         squares = params.table.gradient(
             counts, weight_sum + prior, reg.ridge, 0, pool, out.reshape(counts.shape)
@@ -57,7 +57,7 @@ class PoissonFamily(Independent):
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
         counts, weight_sum = statistics
-        alpha = max(alpha, LEAST_ALPHA)
+        alpha = max(alpha, MIN_PSEUDO_COUNT)
         ratio = (counts / np.exp(self.pooled)[:, None] + alpha) / (
             np.maximum(weight_sum, 0) + alpha
         )

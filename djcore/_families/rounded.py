@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
-from .._linalg import ColumnGroups
+from .._kernels import Array, ThreadPool, passes
+from .._linalg import ColumnGroups, Int8Weights
 from .multinomial import MultinomialFamily
 from .table import TableParams, TableRows
 
@@ -30,12 +31,12 @@ class RoundedFamily(MultinomialFamily):
     def stored(self) -> dict[str, Array]:
         return {"levels": self.levels, "steps": self.steps, "codes": self.codes}
 
-    def theta(self) -> Array:
-        return np.multiply(self.codes.T, _step(self.steps)[:, None], order="C").ravel()
+    def weights(self) -> Int8Weights:
+        return Int8Weights(self.codes.T, _step(self.steps))
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
-        zeros = np.zeros((3, self.n_components))
-        return TableParams(self.table(theta), zeros[0], zeros[1:])
+    def unpack(self, theta: Array, pool: ThreadPool) -> Any:
+        """theta is empty, since the family holds the codes."""
+        return _RoundedParams(self)
 
     def _observed(self, params: TableParams, data: TableRows, pool: ThreadPool) -> Array:
         return super()._observed(params, data, pool) / self._probabilities(params).sum(axis=0)
@@ -48,6 +49,19 @@ class RoundedFamily(MultinomialFamily):
 
     log_pooled = sample = parameters = with_parameters = gradients = information = _refuse
     lengths = property(_refuse)
+
+
+class _RoundedParams:
+    """As `TableParams`. Prediction reads the codes; the table in floats is made only on demand."""
+
+    def __init__(self, family: RoundedFamily) -> None:
+        self._family = family
+        self.weights = family.weights()
+        self.log_norm = np.zeros(family.n_components)
+
+    @cached_property
+    def table(self) -> passes.Table:
+        return self._family.table(self.weights.rows(slice(None)))
 
 
 def _step(codes: Array) -> Array:

@@ -12,11 +12,19 @@ import numpy as np
 
 from .._kernels import Array, ThreadPool, csr_math, passes
 from .._lazy import special
-from .._linalg import ColumnGroups, Matrix, MissingMask, SparseMatrix, split_missing
-from .base import Family, Scorer, Statistics
+from .._linalg import (
+    ColumnGroups,
+    DenseWeights,
+    Matrix,
+    MissingMask,
+    SparseMatrix,
+    Weights,
+    split_missing,
+)
+from .base import Family, Linear, Statistics, Trainable
 
 # Stands in for alpha=0, so that an unseen word has a finite log probability.
-LEAST_ALPHA = 1e-10
+MIN_PSEUDO_COUNT = 1e-10
 
 
 class TableRows(NamedTuple):
@@ -40,12 +48,17 @@ class TableRows(NamedTuple):
 
 class TableParams(NamedTuple):
     table: passes.Table
+    #: Each component's log-partition, less the pooled density's.
     log_norm: Array
-    #: Each component's sums of theta over the data's columns: plain, and by stiffness.
+    #: Each component's sums of theta over the data's columns: plain, and by penalty factor.
     sums: Array
 
+    @property
+    def weights(self) -> Weights:
+        return DenseWeights(self.table.theta)
 
-class TableScorer(Scorer[TableRows, TableParams]):
+
+class TableScorer(Trainable[TableRows, TableParams], Linear):
     link: ClassVar[int]
     #: For tall data, about each column's mean square: a sample of the rows may lack the column.
     mean_squares: Array | None = None
@@ -58,6 +71,15 @@ class TableScorer(Scorer[TableRows, TableParams]):
         # Rounded now, so that training and prediction see one base.
         self.pooled = pooled.astype(dtype)
         self.penalty_factor = self.group_sizes = groups.group_sizes.astype(dtype)
+
+    def row_total(self, X: Matrix, pool: ThreadPool) -> Array:
+        return np.ones(X.shape[0])
+
+    def prepare(self, rows: Matrix, pool: ThreadPool) -> TableRows:
+        filled, missing_mask = split_missing(rows)
+        return TableRows(
+            self.groups.merge(filled, pool), self.row_total(filled, pool), missing_mask, filled
+        )
 
     def table(self, theta: Array) -> passes.Table:
         columns = (
@@ -74,7 +96,7 @@ class TableScorer(Scorer[TableRows, TableParams]):
         self, params: TableParams, data: TableRows, pool: ThreadPool, out: Array, add: bool
     ) -> None:
         outer = data.row_total.astype(out.dtype, copy=False), -params.log_norm.astype(out.dtype)
-        data.matrix.product(params.table.theta, pool, out=out, add=add, outer=outer)
+        params.weights.add_scores(data.matrix, out, pool, outer=outer, overwrite=not add)
 
     def statistics(
         self, params: TableParams, data: TableRows, R: Array, pool: ThreadPool
@@ -104,15 +126,6 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
 
     def natural(self, params: TableParams) -> Array:
         return params.table.theta + self.column_pooled()[:, None].astype(params.table.theta.dtype)
-
-    def row_total(self, X: Matrix, pool: ThreadPool) -> Array:
-        return np.ones(X.shape[0])
-
-    def prepare(self, rows: Matrix, pool: ThreadPool) -> TableRows:
-        filled, missing_mask = split_missing(rows)
-        return TableRows(
-            self.groups.merge(filled, pool), self.row_total(filled, pool), missing_mask, filled
-        )
 
     def at_entries(self, data: TableRows, D: Array, table: Array) -> Array:
         """`D @ table.T` at the entries of new rows, where the table is by merged column."""

@@ -67,12 +67,12 @@ def _for_source(scale: DataScale, n_rows: float, per_class: float) -> DefaultSet
 def default_settings(scales: list[DataScale], class_counts: ClassCounts) -> list[DefaultSettings]:
     """A rule for each source. The model takes the lowest of their generative weights."""
     return [
-        _for_source(scale, class_counts.taught, float(class_counts.sizes.mean()))
+        _for_source(scale, class_counts.conditional_weight, float(class_counts.sizes.mean()))
         for scale in scales
     ]
 
 
-def guessing_alpha(scale: DataScale) -> float:
+def self_training_alpha(scale: DataScale) -> float:
     """For the EM that guesses labels. It is small, since that EM also mixes in all the rows."""
     return 0.03 * float(scale.unit) if scale.kind in ("counts", "flags", "rates") else 1.0
 

@@ -1,5 +1,19 @@
 """Prediction from fitted parameters, with no training code."""
 
-from .calibration import Calibration
-from .explanation import Explanation, explain_scores
-from .scores import class_scores, log_normalized
+from .calibration import NO_CALIBRATION, Calibration
+from .encoders import (
+    BinaryEncoder,
+    CategoryEncoder,
+    Columns,
+    DocumentEncoder,
+    Encoder,
+    NumberEncoder,
+    ProportionEncoder,
+    checked_terms,
+    column_categories,
+    column_numbers,
+)
+from .explanation import Explanation, explain
+from .linear import LinearCoefficients, linear_encoder
+from .model import FittedModel, FittedSource
+from .scores import class_scores, log_softmax, softmax

@@ -7,7 +7,7 @@ log p(component, row), plus q's entropy. The first part is a sum over the column
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from .._data import Dataset
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse, pd, sparse
 from .._settings import check_count
-
-if TYPE_CHECKING:
-    from ..models import JointDensityClassifier
+from .encoders import DocumentEncoder
+from .model import FittedModel
 
 
 class _Fields(NamedTuple):
@@ -70,29 +69,30 @@ class Explanation(_Fields):
         return "\n".join([f"Explanation of {len(self.label)} row(s):", *lines, *more])
 
 
-def explain_scores(
-    model: JointDensityClassifier,
-    dataset: Dataset,
-    prepared: list[Any],
-    scores: Array,
-    by_class: Array,
-    pool: ThreadPool,
+def explain(
+    model: FittedModel, dataset: Dataset, pool: ThreadPool, among: Array | None = None
 ) -> Explanation:
-    decisive = model._calibration.apply(by_class)
-    label, against = np.argsort(-decisive, axis=1, kind="stable")[:, :2].T
-    owner = np.repeat(np.arange(len(model.classes_)), np.diff(model._edges))
+    """Compare each row's two likeliest classes, of those in the mask `among` (n_samples, n_classes)."""
+    assert model.classes is not None and model.component_offsets is not None
+    prepared = model.prepare(dataset, pool)
+    scores = model.component_scores(prepared, dataset.n_rows, pool)
+    by_class = model.by_class(scores, pool)
+    decisive = model.calibration.apply(by_class)
+    ranked = decisive if among is None else np.where(among, decisive, -np.inf)
+    label, against = np.argsort(-ranked, axis=1, kind="stable")[:, :2].T
+    owner = np.repeat(np.arange(len(model.classes)), np.diff(model.component_offsets))
     signs = 1.0 * (owner == label[:, None]) - (owner == against[:, None])
-    D = model._calibration.scale * signs * np.exp(scores - by_class[:, owner])
+    D = model.calibration.scale * signs * np.exp(scores - by_class[:, owner])
     parts: list[Any] = [
-        source._family.contributions(source._params, data, D, pool).unwrap()
-        for source, data in zip(model.sources_, prepared, strict=True)
+        source.family.contributions(source.params, data, D, pool).unwrap()
+        for source, data in zip(model.sources, prepared, strict=True)
     ]
-    columns, shape = model._columns_used(), (dataset.n_rows, dataset.n_columns)
+    columns, shape = model.columns_used(), (dataset.n_rows, dataset.n_columns)
     names = np.arange(dataset.n_columns) if dataset.labels is None else dataset.labels
     shares: Any
-    if any(hasattr(source, "vectorizer_") for source in model.sources_):
+    if any(isinstance(source.encoder, DocumentEncoder) for source in model.sources):
         shares = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-        shares, names = sparse.csr_array(shares), model._names()
+        shares, names = sparse.csr_array(shares), model.feature_names(model.input_format.names)
         shares.eliminate_zeros()
     elif dataset.is_sparse:
         stacked = sparse.hstack([sparse.coo_array(part) for part in parts], format="coo")
@@ -105,6 +105,6 @@ def explain_scores(
     baseline = decisive[rows, label] - decisive[rows, against] - shares.sum(axis=1)
     if dataset.labels is not None and not issparse(shares):
         shares = pd.DataFrame(shares, dataset.index, pd.Index(dataset.labels.tolist()))
-    result = Explanation(shares, baseline, model.classes_[label], model.classes_[against])
+    result = Explanation(shares, baseline, model.classes[label], model.classes[against])
     result.names = names
     return result

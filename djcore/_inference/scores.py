@@ -8,14 +8,20 @@ from .._kernels import Array, ThreadPool, passes
 
 
 def class_scores(joint: Array, component_offsets: Array, pool: ThreadPool) -> Array:
-    """Add up each class's components, on a log scale."""
+    """Add up each class's components, on a log scale: (n_samples, n_classes)."""
     if joint.shape[1] < len(component_offsets):
         return joint
     parts = np.split(joint, component_offsets[1:-1], axis=1)
     return np.column_stack([passes.logsumexp(part, pool) for part in parts])
 
 
-def log_normalized(scores: Array, pool: ThreadPool) -> Array:
+def log_softmax(scores: Array, pool: ThreadPool) -> Array:
+    """Along each row."""
     # Subtracting the maximum first is exact, however large the scores are.
     scores = scores - scores.max(axis=1, keepdims=True)
     return scores - passes.logsumexp(scores, pool)[:, None]
+
+
+def softmax(scores: Array, pool: ThreadPool) -> Array:
+    """The exponential of `log_softmax`, which is accurate for small probabilities too."""
+    return passes.exp(log_softmax(scores, pool), pool)

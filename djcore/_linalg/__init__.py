@@ -17,3 +17,4 @@ from .missing import MissingMask, split_missing
 from .quantiles import QuantileSketch
 from .sparse_rank_one import SparseMinusRankOne
 from .validation import checked_csr, checked_entries, float_type, in_floats
+from .weights import DenseWeights, Int8Weights, Weights

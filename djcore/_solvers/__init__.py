@@ -1,8 +1,8 @@
 """The ways of minimising an objective, and the choice among them."""
 
-from .baum_welch import D, run_baum_welch
+from .base import Problem, Result
 from .checkpoint import Checkpoint
-from .kernel_newton import Dual, LogisticLoss, solve
+from .dual_cd import DualCD
 from .monitor import Monitor
-from .primal_newton import MOST_WEIGHTS, solve_primal
-from .selection import Solution
+from .selection import minimize
+from .starts import better_start, count_assignments, generative_start, reseeded_start, shrunk_start

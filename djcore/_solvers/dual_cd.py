@@ -1,189 +1,223 @@
-"""Dual coordinate ascent, for one sparse table with one component a class.
+"""Dual coordinate descent, for one sparse matrix and one component a class.
 
-Each row holds class probabilities, and the table follows the residuals that they give. A sweep
-takes the rows in a random order, and brings each one's probabilities into agreement with its own
-scores. Where rows are nearly at right angles, as documents are, three iterations do the work of
-twenty-five of L-BFGS. Where they are not, it gives up early, and L-BFGS goes on from there.
+An epoch takes the rows in a random order, and brings each one's dual variables into agreement
+with its scores. Where rows are nearly orthogonal, as documents are, three iterations do the work
+of twenty-five of L-BFGS. Where they are not, it gives up early, and L-BFGS goes on from there.
+docs/internals/derivation.md has the dual.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 
-from .._families import PrimalState
-from .._kernels import Array, ThreadPool, dual_cd, passes, split
+from .._data import Targets
+from .._families import CenteredLinear, MultinomialFamily
+from .._kernels import Array, passes, split
 from .._linalg import SparseMatrix
-from ..training import Objective, ObjectiveValue, ShardObjective
-from . import em
+from .._losses import DualLoss
+from ..training import Objective, ObjectiveValue, log_proportions
+from .base import Problem, Result
 from .monitor import Monitor
-
-# A row is told that its scores move by only this share of the most that they can. It then
-# oversteps, which ends the slow tug between near copies with different labels. Below a half,
-# a row would swing ever wider.
-_UNDERSTATED = 0.6
-# The intercepts respond like a column that has this share of a typical row's say. Under a stiff
-# penalty that is too little, and all the rows together get at least the second.
-_INTERCEPT_SAY, _LEAST_SAY = 0.2, 100
-# Shares of the mean. A row with a smaller gap sits an iteration out, and one with a smaller gain
-# leaves it. The rest go round again, up to these rounds and these passes over all the rows.
-_LEAST_GAP, _LEAST_GAIN, _MOST_ROUNDS, _MOST_PASSES = 0.15, 0.3, 50, 3
-# L-BFGS does better once each pass leaves more than this share of the distance to go.
-_SLOWEST = 0.82
-# After fewer, L-BFGS does better from its own start, even if the loss there is higher.
-_FEWEST_GAINS = 3
-_SEED = 0x5EED_D0A1
+from .primal_state import LinearPrimalState, MultinomialPrimalState, PrimalState
 
 
-def suits(objective: Objective) -> bool:
-    block, class_counts, (term, *others) = (
-        objective.shards.whole,
-        objective.class_counts,
-        objective.terms,
-    )
-    if (
-        block is None
-        or others
-        or class_counts.sizes.max() > 1
-        or class_counts.counts[-1]
-        or objective.g == 1
-    ):
-        return False
-    if not (term.reg.ridge and term.family.can_follow(block.data[0], term.reg)):
-        return False
-    X = block.data[0].matrix
-    plain = isinstance(X, SparseMatrix) and X.indices.dtype == np.int32
-    return plain and X.values.size > 0 and X.values.dtype == objective.dtype
+@dataclass(frozen=True)
+class DualCD:
+    #: Over-relaxation: a row's update takes its curvature as this fraction of the bound. That ends
+    #: the slow progress between near copies with different labels. Below a half it would diverge.
+    relaxation: float = 0.6
+    #: The intercept adds this fraction of the median Q_ii to each Q_ii. Under a strong penalty that
+    #: is too little, so it adds at least the second over the rows' total weight.
+    intercept_fraction: float = 0.2
+    min_intercept_total: float = 100
+    #: Shrinking: skip rows whose duality gap is below this fraction of the mean, and drop a row from
+    #: the iteration once its progress is below the second.
+    min_gap: float = 0.15
+    min_progress: float = 0.3
+    #: An iteration has at most this many epochs, which add up to this many passes over all rows.
+    max_epochs: int = 50
+    max_passes: float = 3
+    #: L-BFGS does better once each pass leaves more than this fraction of the suboptimality.
+    slowest_rate: float = 0.82
+    #: After fewer iterations, L-BFGS does better from its own start, even at a higher loss.
+    min_iterations: int = 3
+    seed: int = 0x5EED_D0A1
 
-
-class _Ascent:
-    def __init__(self, objective: Objective, block: ShardObjective) -> None:
-        self._objective, self._block, self._pool = objective, block, objective.pool
-        (term,), (data,), dtype = objective.terms, block.data, objective.dtype
-        n, width, margins = (
-            objective.class_counts.n_rows,
-            objective.n_components,
-            block.plan.margins,
+    def supports(self, problem: Problem) -> bool:
+        objective = problem.objective
+        # From nothing it is quicker than L-BFGS is from a warm start, but it cannot use one.
+        if not (isinstance(objective, Objective) and problem.cold and len(objective.terms) == 1):
+            return False
+        shard, counts, (family, _, reg) = (
+            objective.shards.whole,
+            objective.class_counts,
+            objective.terms[0],
         )
-        self._X: SparseMatrix = data.matrix
-        self._classes, weights = block.targets.classes.astype(np.int32), block.targets.weights
-        self._weights = ((1 - objective.g) * weights).astype(dtype)
-        self._margins = (np.zeros(width) if margins is None else margins).astype(dtype)
-        self._rng = np.random.default_rng(_SEED)
-
-        self.table: PrimalState = term.family.follower(
-            data, self._classes, weights, term.reg, self._pool
+        if shard is None or counts.sizes.max() > 1 or counts.counts[-1] or not reg.ridge:
+            return False
+        if type(family) is MultinomialFamily:
+            # With a lower g the Lagrange multipliers are not positive, or are lost in rounding.
+            if not 1e-5 <= reg.g < 1 or shard.data[0].has_missing:
+                return False
+        elif type(family) is not CenteredLinear:
+            return False
+        X = shard.data[0].matrix
+        return (
+            isinstance(objective.loss, DualLoss)
+            and isinstance(X, SparseMatrix)
+            and X.values.size > 0
+            and (X.indices.dtype, X.values.dtype) == (np.int32, objective.dtype)
         )
-        self.intercepts = em.log_shares(objective.class_counts.weight_sum[:-1]).astype(dtype)
-        self._held = np.full((n, width), dual_cd.MIN_DUAL, dtype)
-        self._held[np.arange(n), self._classes] = 1
-        self._gaps = np.ones(n, dtype)
-        # How far a row's own residuals can move its scores.
-        most = (term.reg.C / term.family.penalty_factor)[:, None]
-        says = self._X.product(most, self._pool, squared=True)[:, 0]
-        typical = np.median(says[says > 0]) if says.any() else 0
-        self._intercept_say = max(_INTERCEPT_SAY * typical, _LEAST_SAY / objective.weight)
-        reach = _UNDERSTATED * self._weights * (says + self._intercept_say)
-        self._reach = np.maximum(reach, 1e-20).astype(dtype)
 
-    def first_loss(self) -> ObjectiveValue:
-        """With a table of zeros, where all of a class's rows have the same scores."""
-        weight_sum = self._objective.class_counts.weight_sum[:-1]
-        own = em.log_shares(weight_sum) - self._margins
-        marginal = np.log(np.exp(own) + (1 - weight_sum / weight_sum.sum()))
-        return self._objective.loss(weight_sum @ (own - marginal), weight_sum @ marginal, 0, 0)
-
-    def _intercept_pull(self) -> tuple[Array, Array]:
-        """Minus their gradient at the residuals as they stand, and its generative curvature."""
-        objective = self._objective
-        shares = passes.softmax(self.intercepts[None], self._pool)[0]
-        generative = objective.g * objective.weight * shares
-        conditional = passes.column_sums(self._held, self._weights, self._pool)
-        return objective.class_counts.weight_sum[:-1] - conditional - generative, generative
-
-    def _move_intercepts(self) -> Array:
-        """Returns their response."""
-        pull, generative = self._intercept_pull()
-        response = 1 / (generative + 1 / self._intercept_say)
-        self.intercepts += response * pull
-        return response.astype(self._objective.dtype)
-
-    def sweep(self) -> float:
-        """Returns how many passes over the rows that came to."""
-        X, table, gains = self._X, self.table, np.zeros_like(self._gaps)
-        table.step(self._pool)
-        rows = X.indptr, X.indices, X.values, self._classes, self._weights, self._reach
-        model = table.theta, table.response, self.intercepts, self._move_intercepts()
-        row_ns = (X.values.size / len(gains) + 30) * (5 + len(self.intercepts))
-
-        order = np.flatnonzero(self._gaps >= _LEAST_GAP * self._gaps.mean()).astype(np.int32)
-        self._rng.shuffle(order)
-        visits, least = 0, None
-        for _ in range(_MOST_ROUNDS):
-            for piece in split(len(order), row_ns, most=1):
-                dual_cd.dual_cd_epoch(order[piece], *rows, self._held, gains, *model, self._margins)
-            least = _LEAST_GAIN * gains.mean() if least is None else least
-            visits, order = visits + len(order), order[gains[order] > least]
-            if not 0 < len(order) <= _MOST_PASSES * len(gains) - visits:
-                break
-        return visits / len(gains)
-
-    def measure(self) -> tuple[Array, ObjectiveValue, float]:
-        """The objective's logits, its loss, and the duality gap less the table's own part."""
-        settled, weights = self.table.settle(self._pool), self._block.targets.weights
-        logits = self.intercepts + settled.offsets
-        scores = self._block.scores(self._pool, [settled.params])
-        bias = (logits - np.logaddexp.reduce(logits)).astype(scores.dtype)
-
-        def run(rows: slice) -> Array:
-            joint, held, classes = scores[rows], self._held[rows], self._classes[rows]
-            own = np.arange(len(joint)), classes
-            with np.errstate(all="ignore"):
-                joint += bias
-                joint[own] -= self._margins[classes]
-                marginal = passes.logsumexp(joint, ThreadPool())
-                sums = [weights[rows] @ (joint[own] - marginal), weights[rows] @ marginal]
-                joint -= passes.log(held, ThreadPool())
-                divergences = marginal - np.einsum("il,il->i", held, joint)
-                self._gaps[rows] = self._weights[rows] * divergences
-                bends = self._weights[rows] @ (held * (1 - held))
-            return np.append(sums, bends)
-
-        pieces = split(len(scores), 4 * len(bias) + 20, most=8)
-        conditional, marginal, *bends = np.sum(self._pool.map(run, pieces), axis=0)
-        loss = self._objective.loss(conditional, marginal, *settled.cost)
-        pull, generative = self._intercept_pull()
-        of_intercepts = np.sum(pull**2 / (generative + bends + 1 / self._intercept_say)) / 2
-        return logits, loss, float(self._gaps.sum(dtype=np.float64) + settled.error + of_intercepts)
-
-
-def minimize(objective: Objective, monitor: Monitor) -> Array | None:
-    """The best point found. If the monitor has no reason to stop, another solver must go on.
-
-    None, with the monitor as it was, means that the point is not worth going on from.
-    """
-    assert objective.shards.whole is not None
-    with np.errstate(all="ignore"):
-        ascent = _Ascent(objective, objective.shards.whole)
-        theta = np.zeros(objective.size, objective.dtype)
-        table, logits = objective.split(theta)
-        logits[:], last = ascent.intercepts, ascent.first_loss()
-        monitor.record(last)
-        distances, costs = [np.inf, np.inf], [0.0]
-        while not monitor.reason:
-            costs.append(ascent.sweep() + 1)
-            new_logits, loss, gap = ascent.measure()
-            # The table's part of the gap shows in the loss, whose gains fall about threefold.
-            distances.append(max(gap, abs(last.value - loss.value) / 2))
-            last = loss
-            if loss.value < monitor.history[-1]:
-                table[:], logits[:] = ascent.table.theta.ravel(), new_logits
-                # The gap decides when to stop, and not the monitor's rule.
-                monitor.record(loss._replace(scale=0, least_unit=0))
-            if distances[-1] <= monitor.enough(loss) < np.inf:
-                monitor.finish("tolerance")
-            elif not distances[-1] < _SLOWEST ** sum(costs[-2:]) * distances[-3]:
-                break
-    if not monitor.reason and monitor.n_iter < _FEWEST_GAINS:
+    def solve(self, problem: Problem, start: Callable[[], Array], monitor: Monitor) -> Result:
+        objective = problem.objective
+        with np.errstate(all="ignore"):
+            state = _DualState(objective, self)
+            theta = np.zeros(objective.size, objective.dtype)
+            table, logits = objective.split(theta)
+            logits[:], last = state.intercepts, state.initial_value()
+            monitor.record(last)
+            suboptimality, passes_made = [np.inf, np.inf], [0.0]
+            while not monitor.reason:
+                passes_made.append(state.iterate() + 1)
+                new_logits, loss, gap = state.evaluate()
+                # The table's part of the gap shows in the loss, whose gains fall about threefold.
+                suboptimality.append(max(gap, abs(last.value - loss.value) / 2))
+                last = loss
+                if loss.value < monitor.history[-1]:
+                    table[:], logits[:] = state.primal.theta.ravel(), new_logits
+                    # The gap decides when to stop, and not the monitor's rule.
+                    monitor.record(loss._replace(scale=0, min_scale=0))
+                if suboptimality[-1] <= monitor.enough(loss) < np.inf:
+                    monitor.finish("tolerance")
+                elif (
+                    not suboptimality[-1]
+                    < self.slowest_rate ** sum(passes_made[-2:]) * suboptimality[-3]
+                ):
+                    break
+        if monitor.reason:
+            return Result(monitor.end(theta), monitor, self)
+        if monitor.n_iter >= self.min_iterations:
+            return Result(theta, monitor, self)
         monitor.history.clear()
-        return None
-    return theta
+        return Result(None, monitor, self)
+
+
+class _DualState:
+    def __init__(self, objective: Objective, settings: DualCD) -> None:
+        shard, (family, _, reg), pool = objective.shards.whole, objective.terms[0], objective.pool
+        assert shard is not None and isinstance(objective.loss, DualLoss)
+        self._objective, self._shard, self._settings, self._loss = (
+            objective,
+            shard,
+            settings,
+            objective.loss,
+        )
+        self._X: SparseMatrix = shard.data[0].matrix
+        self._rng = np.random.default_rng(settings.seed)
+        self.primal: PrimalState = (
+            MultinomialPrimalState(family, self._X, shard.targets, reg, pool)
+            if isinstance(family, MultinomialFamily)
+            else LinearPrimalState(family, reg)
+        )
+        self._class_weights = objective.class_counts.weight_sum[:-1]
+        self.intercepts = log_proportions(self._class_weights).astype(objective.dtype)
+        self._dual = self._loss.initial_dual(shard.loss_targets)
+        self._dual_weights = self._loss.dual_weights(shard.loss_targets)
+        self._epoch = self._loss.dual_epoch(shard.loss_targets)
+        self._duality_gaps = np.ones(len(self._dual), objective.dtype)
+        # LIBLINEAR's Q_ii: how far a row's own residuals can move its scores.
+        gram_diag = self._X.product((reg.C / family.penalty_factor)[:, None], pool, squared=True)[
+            :, 0
+        ]
+        median = np.median(gram_diag[gram_diag > 0]) if gram_diag.any() else 0
+        self._intercept_gram = max(
+            settings.intercept_fraction * median,
+            settings.min_intercept_total / objective.total_weight,
+        )
+        curvature = settings.relaxation * self._dual_weights * (gram_diag + self._intercept_gram)
+        self._dual_curvature = np.maximum(curvature, 1e-20).astype(objective.dtype)
+
+    def initial_value(self) -> ObjectiveValue:
+        """With weights of zero all of a class's rows have the same scores, so one stands for them."""
+        n_classes, class_weights = len(self._class_weights), self._class_weights
+        targets = Targets(np.arange(n_classes), class_weights, np.arange(n_classes + 1))
+        sums = self._loss.value_and_grad(
+            np.zeros((n_classes, n_classes)),
+            log_proportions(class_weights),
+            self._loss.prepare(targets, np.float64),
+            self._objective.pool,
+        )
+        return self._objective.value(sums.conditional, sums.marginal, 0, 0)
+
+    def _intercept_derivatives(self) -> tuple[Array, Array]:
+        """Minus their gradient at the present residuals, and the generative term's curvature."""
+        objective = self._objective
+        proportions = passes.softmax(self.intercepts[None], objective.pool)[0]
+        generative = objective.g * objective.total_weight * proportions
+        conditional = passes.column_sums(self._dual, self._dual_weights, objective.pool)
+        return self._class_weights - conditional - generative, generative
+
+    def iterate(self) -> float:
+        """Run epochs over ever fewer rows. Returns how many passes over all the rows that was."""
+        X, settings, gaps = self._X, self._settings, self._duality_gaps
+        n_samples, progress = len(gaps), np.zeros_like(gaps)
+        self.primal.before_epoch(self._objective.pool)
+        neg_gradient, generative = self._intercept_derivatives()
+        intercept_inv_hessian = 1 / (generative + 1 / self._intercept_gram)
+        self.intercepts += intercept_inv_hessian * neg_gradient
+        epoch = partial(
+            self._epoch,
+            indptr=X.indptr,
+            indices=X.indices,
+            values=X.values,
+            dual_curvature=self._dual_curvature,
+            dual=self._dual,
+            progress=progress,
+            theta=self.primal.theta,
+            inv_hessian_diag=self.primal.inv_hessian_diag,
+            intercepts=self.intercepts,
+            intercept_inv_hessian=intercept_inv_hessian.astype(gaps.dtype),
+        )
+        row_ns = (X.values.size / n_samples + 30) * (5 + len(self.intercepts))
+        active = np.flatnonzero(gaps >= settings.min_gap * gaps.mean()).astype(np.int32)
+        self._rng.shuffle(active)
+        n_updates, threshold = 0, None
+        for _ in range(settings.max_epochs):
+            # Python handles Ctrl-C between pieces.
+            for piece in split(len(active), row_ns, most=1):
+                epoch(active[piece])
+            threshold = settings.min_progress * progress.mean() if threshold is None else threshold
+            n_updates, active = n_updates + len(active), active[progress[active] > threshold]
+            if not 0 < len(active) <= settings.max_passes * n_samples - n_updates:
+                break
+        return n_updates / n_samples
+
+    def evaluate(self) -> tuple[Array, ObjectiveValue, float]:
+        """The objective's logits, its value, and the duality gap less the table's own part."""
+        pool = self._objective.pool
+        point = self.primal.after_epoch(pool)
+        logits = self.intercepts + point.offsets
+        sums, self._duality_gaps = self._loss.duality_gap(
+            self._shard.scores(pool, [point.params]),
+            logits - np.logaddexp.reduce(logits),
+            self._dual,
+            self._shard.loss_targets,
+            pool,
+        )
+        neg_gradient, generative = self._intercept_derivatives()
+        hessian_diag = generative + sums.weight_sum + 1 / self._intercept_gram
+        gap = (
+            self._duality_gaps.sum(dtype=np.float64)
+            + point.error
+            + np.sum(neg_gradient**2 / hessian_diag) / 2
+        )
+        return (
+            logits,
+            self._objective.value(sums.conditional, sums.marginal, *point.cost),
+            float(gap),
+        )

@@ -14,34 +14,34 @@ from .._kernels import Array, ThreadPool
 from .._shards import Shards
 from ..training import ShardObjective
 
-_ROUNDS = 10
+_MAX_ITER = 10
 
 
 class _Clusters(NamedTuple):
-    """Each one's weight, and its weighted sum of rows in each embedding."""
+    """Each one's weight, and its weighted sum of rows in each source's features."""
 
     weight_sum: Array
     sums: list[Array]
 
 
-class _Space(NamedTuple):
+class _ShardPoints(NamedTuple):
     """One shard's rows, and the cluster of each that has a class."""
 
     position: int
-    embeddings: list[KMeansFeatures]
+    features: list[KMeansFeatures]
     norms: Array
     rows: Array
     classes: Array
     weights: Array
     assigned: Array
     #: The distance to the nearest seed so far; or, after seeding, the last round's clusters.
-    memory: Array
+    previous: Array
 
     def clusters(
         self, pool: ThreadPool, which: Array | slice, clusters: Array, n: int
     ) -> _Clusters:
         rows, weights, sums = self.rows[which], self.weights[which], []
-        for matrix, row_scale, _ in self.embeddings:
+        for matrix, row_scale, _ in self.features:
             members = np.zeros((len(self.norms), n), self.norms.dtype)
             members[rows, clusters] = row_scale[rows] * weights
             sums.append(matrix.transposed_product(members, pool))
@@ -51,7 +51,7 @@ class _Space(NamedTuple):
         """Squared, from every row to every centre."""
         weight_sum, dtype = clusters.weight_sum, self.norms.dtype
         out = np.repeat(self.norms[:, None], len(weight_sum), axis=1)
-        for (matrix, row_scale, weight), sums in zip(self.embeddings, clusters.sums, strict=True):
+        for (matrix, row_scale, weight), sums in zip(self.features, clusters.sums, strict=True):
             centres = sums / np.where(weight_sum > 0, weight_sum, 1).astype(dtype)
             weighted = centres * weight.astype(dtype)[:, None]
             out += np.einsum("vk,vk->k", centres, weighted)
@@ -59,72 +59,74 @@ class _Space(NamedTuple):
         out[:, weight_sum == 0] = np.inf
         return out
 
-    def chances(self) -> Array:
-        """Of being the next seed."""
-        return self.weights * np.where(np.isinf(self.memory), 1, self.memory.clip(0) + 1e-12)
+    def seed_weights(self) -> Array:
+        """In proportion to each row's probability of being the next seed."""
+        return self.weights * np.where(np.isinf(self.previous), 1, self.previous.clip(0) + 1e-12)
 
 
-def _space(
-    shard: tuple[ShardObjective, Array], pool: ThreadPool, component_offsets: Array
-) -> _Space:
-    block, classes = shard
-    pairs = zip(block.plan.families, block.data, strict=True)
-    embeddings = [family.kmeans_features(data, pool) for family, data in pairs]
+def _shard_points(
+    pair: tuple[ShardObjective, Array], pool: ThreadPool, component_offsets: Array
+) -> _ShardPoints:
+    shard, classes = pair
+    pairs = zip(shard.settings.families, shard.data, strict=True)
+    features = [family.kmeans_features(data, pool) for family, data in pairs]
     norms = sum(
         e.row_scale**2 * e.matrix.product(e.column_weight[:, None], pool, squared=True)[:, 0]
-        for e in embeddings
+        for e in features
     )
-    rows = np.flatnonzero((classes >= 0) & (block.targets.weights > 0))
-    own = rows, classes[rows], block.targets.weights[rows], component_offsets[classes[rows]]
-    norms = np.asarray(norms, block.plan.dtype)
-    return _Space(block.position, embeddings, norms, *own, np.full(len(rows), np.inf))
+    rows = np.flatnonzero((classes >= 0) & (shard.targets.weights > 0))
+    own = rows, classes[rows], shard.targets.weights[rows], component_offsets[classes[rows]]
+    norms = np.asarray(norms, shard.settings.dtype)
+    return _ShardPoints(shard.position, features, norms, *own, np.full(len(rows), np.inf))
 
 
-def _chances(space: _Space, pool: ThreadPool, n_classes: int) -> Array:
-    return np.bincount(space.classes, space.chances(), n_classes)
+def _class_seed_weights(points: _ShardPoints, pool: ThreadPool, n_classes: int) -> Array:
+    return np.bincount(points.classes, points.seed_weights(), n_classes)
 
 
-def _seeds(space: _Space, pool: ThreadPool, holders: Array, marks: Array) -> _Clusters:
-    """Class k's seed is in shard `holders[k]`, where its rows' chances add up to `marks[k]`."""
-    chances, order = space.chances(), np.argsort(space.classes, kind="stable")
-    bounds = np.searchsorted(space.classes[order], np.arange(len(marks) + 1))
-    classes, seeds = np.flatnonzero(holders == space.position), []
+def _seeds(points: _ShardPoints, pool: ThreadPool, seed_shards: Array, draws: Array) -> _Clusters:
+    """Class k's seed is in shard `seed_shards[k]`, where its rows' seed weights add up to `draws[k]`."""
+    seed_weights, order = points.seed_weights(), np.argsort(points.classes, kind="stable")
+    bounds = np.searchsorted(points.classes[order], np.arange(len(draws) + 1))
+    classes, seeds = np.flatnonzero(seed_shards == points.position), []
     for k in classes:
         own = order[bounds[k] : bounds[k + 1]]
-        seeds.append(own[np.searchsorted(np.cumsum(chances[own])[:-1], marks[k], "right")])
-    return space.clusters(pool, np.array(seeds, int), classes, len(marks))
+        seeds.append(own[np.searchsorted(np.cumsum(seed_weights[own])[:-1], draws[k], "right")])
+    return points.clusters(pool, np.array(seeds, int), classes, len(draws))
 
 
-def _seeded(space: _Space, pool: ThreadPool, seeds: _Clusters, numbers: Array) -> _Space:
-    distance = space.distances(pool, seeds)[space.rows, space.classes]
-    assigned = np.where(distance < space.memory, numbers[space.classes], space.assigned)
-    return space._replace(assigned=assigned, memory=np.minimum(distance, space.memory))
+def _seeded(
+    points: _ShardPoints, pool: ThreadPool, seeds: _Clusters, numbers: Array
+) -> _ShardPoints:
+    distance = points.distances(pool, seeds)[points.rows, points.classes]
+    assigned = np.where(distance < points.previous, numbers[points.classes], points.assigned)
+    return points._replace(assigned=assigned, previous=np.minimum(distance, points.previous))
 
 
-def _gathered(space: _Space, pool: ThreadPool, n: int) -> tuple[_Clusters, int]:
-    moved = np.count_nonzero(space.assigned != space.memory)
-    return space.clusters(pool, slice(None), space.assigned, n), int(moved)
+def _cluster_sums(points: _ShardPoints, pool: ThreadPool, n: int) -> tuple[_Clusters, int]:
+    moved = np.count_nonzero(points.assigned != points.previous)
+    return points.clusters(pool, slice(None), points.assigned, n), int(moved)
 
 
 def _reassigned(
-    space: _Space, pool: ThreadPool, clusters: _Clusters, component_offsets: Array
-) -> _Space:
-    first, last = component_offsets[space.classes], component_offsets[space.classes + 1] - 1
+    points: _ShardPoints, pool: ThreadPool, clusters: _Clusters, component_offsets: Array
+) -> _ShardPoints:
+    first, last = component_offsets[points.classes], component_offsets[points.classes + 1] - 1
     choices = np.minimum(
         first[:, None] + np.arange(np.diff(component_offsets).max()), last[:, None]
     )
-    nearest = space.distances(pool, clusters)[space.rows[:, None], choices].argmin(axis=1)
-    return space._replace(assigned=first + nearest, memory=space.assigned)
+    nearest = points.distances(pool, clusters)[points.rows[:, None], choices].argmin(axis=1)
+    return points._replace(assigned=first + nearest, previous=points.assigned)
 
 
-def _result(space: _Space, pool: ThreadPool) -> Array:
-    result = np.full(len(space.norms), -1)
-    result[space.rows] = space.assigned
+def _result(points: _ShardPoints, pool: ThreadPool) -> Array:
+    result = np.full(len(points.norms), -1)
+    result[points.rows] = points.assigned
     return result
 
 
-def cluster(
-    blocks: Shards[ShardObjective],
+def kmeans_within_classes(
+    shards: Shards[ShardObjective],
     classes: Shards[Array],
     component_offsets: Array,
     rng: np.random.Generator,
@@ -133,20 +135,23 @@ def cluster(
 
     The same seeds are drawn however the rows are cut.
     """
-    spaces, sizes = blocks.zip(classes).map(_space, component_offsets), np.diff(component_offsets)
+    shard_points, sizes = (
+        shards.zip(classes).map(_shard_points, component_offsets),
+        np.diff(component_offsets),
+    )
     every = np.arange(len(sizes))
-    for turn in range(sizes.max()):
-        chances = np.array(spaces.each(_chances, len(sizes)))
-        reached = np.cumsum(chances, axis=0)
-        growing, marks = (reached[-1] > 0) & (turn < sizes), np.zeros(len(sizes))
-        marks[growing] = rng.random(growing.sum()) * reached[-1, growing]
-        holders = (reached > marks).argmax(axis=0)
-        marks -= (reached - chances)[holders, every]
-        seeds = spaces.total(_seeds, np.where(growing, holders, -1), marks)
-        spaces = spaces.map(_seeded, seeds, component_offsets[:-1] + turn)
-    for turn in range(_ROUNDS):
-        clusters, moved = spaces.total(_gathered, int(component_offsets[-1]))
-        if turn and not moved:
+    for step in range(sizes.max()):
+        seed_weights = np.array(shard_points.each(_class_seed_weights, len(sizes)))
+        cumulative = np.cumsum(seed_weights, axis=0)
+        growing, draws = (cumulative[-1] > 0) & (step < sizes), np.zeros(len(sizes))
+        draws[growing] = rng.random(growing.sum()) * cumulative[-1, growing]
+        seed_shards = (cumulative > draws).argmax(axis=0)
+        draws -= (cumulative - seed_weights)[seed_shards, every]
+        seeds = shard_points.total(_seeds, np.where(growing, seed_shards, -1), draws)
+        shard_points = shard_points.map(_seeded, seeds, component_offsets[:-1] + step)
+    for step in range(_MAX_ITER):
+        clusters, moved = shard_points.total(_cluster_sums, int(component_offsets[-1]))
+        if step and not moved:
             break
-        spaces = spaces.map(_reassigned, clusters, component_offsets)
-    return spaces.map(_result)
+        shard_points = shard_points.map(_reassigned, clusters, component_offsets)
+    return shard_points.map(_result)

@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._kernels import Array, ThreadPool, dense_ops, split
-from ..training import ObjectiveValue
+from ..training import Objective, ObjectiveValue
+from .base import Problem, Result, SmoothFunction
 from .checkpoint import State
 from .monitor import Monitor
+from .preconditioning import solve_preconditioned
 
-_SUFFICIENT_DECREASE = 1e-4
-_MOST_TRIALS = 30
-# Of `n_shortened`: above the first, the scaling no longer fits; below the second, steps are free.
-_STUCK, _FREE = 0.7, 0.3
 _KEPT = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
-
-
-class SmoothProblem(Protocol):
-    pool: ThreadPool
-
-    def __call__(self, variables: Array, gradient: Array) -> ObjectiveValue: ...
-    def scaling(self, variables: Array) -> Array: ...
 
 
 class _History:
@@ -131,65 +122,87 @@ def next_rescaling(iteration: int) -> int:
     return 2 * iteration + 3
 
 
-def minimize(
-    problem: SmoothProblem,
-    theta: Array,
-    monitor: Monitor,
-    opening: Callable[[Array, Array, ObjectiveValue], tuple[Array, ObjectiveValue]] | None = None,
-) -> Array:
-    """`theta` is overwritten. An `opening` moves first, given the start and its gradient."""
-    trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
-    theta, loss = monitor.begin(theta, lambda params: problem(params, gradient))
-    if (saved := monitor.saved) and "pairs" in saved:
-        history = _History(saved["scaling"], problem.pool)
-        history.restore(saved)
-    else:
-        theta, loss = opening(theta, gradient, loss) if opening else (theta, loss)
-        if monitor.reason:
-            return monitor.end(theta)
-        history = _History(problem.scaling(theta), problem.pool)
-        history.rescale(history.scaling, gradient)
-    rescale_at = next_rescaling(0)
-    while rescale_at < monitor.n_iter:
-        rescale_at = next_rescaling(rescale_at)
-    noise = np.finfo(theta.dtype).eps
+@dataclass(frozen=True)
+class LBFGS:
+    #: Armijo's constant, and the most trials in one line search.
+    sufficient_decrease: float = 1e-4
+    max_line_search: int = 30
+    #: Levels of `n_shortened`. Above the first the scaling no longer fits. Above the second a small
+    #: gain is no sign of convergence.
+    rescale_above: float = 0.7
+    unhindered_below: float = 0.3
 
-    def search() -> ObjectiveValue | None:
-        coefficients, c, slope = history.direction()
-        if not -np.inf < slope < 0:
-            return None
-        # With no history the length is a guess; it should not promise more than the whole loss.
-        length = 1.0 if history.order else min(1.0, 2 * loss.scale / -slope)
-        history.step(length * coefficients, length * c, gradient, theta, trial)
-        slope *= length
-        for _ in range(_MOST_TRIALS):
-            new = problem(trial, trial_gradient)
-            change = new.value - loss.value
-            if change <= _SUFFICIENT_DECREASE * slope:
-                return new
-            if -slope < noise * loss.scale:
-                break
-            factor = min(max(slope / (2 * (slope - change)), 0.1), 0.5)
-            history.shorten(factor, theta, trial)
-            slope *= factor
-        return None
+    def supports(self, problem: Problem) -> bool:
+        return isinstance(problem.objective, Objective)
 
-    while not monitor.reason:
-        if monitor.n_iter == rescale_at or history.n_shortened > _STUCK:
-            history.rescale(problem.scaling(theta), gradient)
-            history.n_shortened = min(history.n_shortened, _STUCK)
-        if monitor.n_iter == rescale_at:
-            rescale_at = next_rescaling(rescale_at)
-        had_history = bool(history.order)
-        if (new := search()) is not None:
-            history.accept(trial_gradient, gradient)
-            theta, trial, gradient, trial_gradient = trial, theta, trial_gradient, gradient
-            loss = new
-            # Small gains from steps that were cut short are no sign of the end.
-            monitor.record(loss._replace(least_unit=0) if history.n_shortened > _FREE else loss)
-            monitor.offer(theta, history.state)
-        elif had_history:
-            history.forget()
+    def solve(self, problem: Problem, start: Callable[[], Array], monitor: Monitor) -> Result:
+        return Result(solve_preconditioned(self.minimize, problem, start, monitor), monitor, self)
+
+    def minimize(
+        self,
+        function: SmoothFunction,
+        theta: Array,
+        monitor: Monitor,
+        first_steps: Callable[[Array, Array, ObjectiveValue], tuple[Array, ObjectiveValue]]
+        | None = None,
+    ) -> Array:
+        """`theta` is overwritten. `first_steps` may move it beforehand, given the start and its gradient."""
+        trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
+        theta, loss = monitor.begin(theta, lambda point: function(point, gradient))
+        if (saved := monitor.saved) and "pairs" in saved:
+            history = _History(saved["scaling"], function.pool)
+            history.restore(saved)
         else:
-            monitor.finish("precision")
-    return monitor.end(theta)
+            theta, loss = first_steps(theta, gradient, loss) if first_steps else (theta, loss)
+            if monitor.reason:
+                return monitor.end(theta)
+            history = _History(function.scaling(theta), function.pool)
+            history.rescale(history.scaling, gradient)
+        rescale_at = next_rescaling(0)
+        while rescale_at < monitor.n_iter:
+            rescale_at = next_rescaling(rescale_at)
+        noise = np.finfo(theta.dtype).eps
+
+        def line_search() -> ObjectiveValue | None:
+            coefficients, c, slope = history.direction()
+            if not -np.inf < slope < 0:
+                return None
+            # With no history the length is a guess; it should not promise more than the whole loss.
+            length = 1.0 if history.order else min(1.0, 2 * loss.scale / -slope)
+            history.step(length * coefficients, length * c, gradient, theta, trial)
+            slope *= length
+            for _ in range(self.max_line_search):
+                new = function(trial, trial_gradient)
+                change = new.value - loss.value
+                if change <= self.sufficient_decrease * slope:
+                    return new
+                if -slope < noise * loss.scale:
+                    break
+                factor = min(max(slope / (2 * (slope - change)), 0.1), 0.5)
+                history.shorten(factor, theta, trial)
+                slope *= factor
+            return None
+
+        while not monitor.reason:
+            if monitor.n_iter == rescale_at or history.n_shortened > self.rescale_above:
+                history.rescale(function.scaling(theta), gradient)
+                history.n_shortened = min(history.n_shortened, self.rescale_above)
+            if monitor.n_iter == rescale_at:
+                rescale_at = next_rescaling(rescale_at)
+            had_history = bool(history.order)
+            if (new := line_search()) is not None:
+                history.accept(trial_gradient, gradient)
+                theta, trial, gradient, trial_gradient = trial, theta, trial_gradient, gradient
+                loss = new
+                # Small gains from steps that were cut short are no sign of the end.
+                monitor.record(
+                    loss._replace(min_scale=0)
+                    if history.n_shortened > self.unhindered_below
+                    else loss
+                )
+                monitor.offer(theta, history.state)
+            elif had_history:
+                history.forget()
+            else:
+                monitor.finish("precision")
+        return monitor.end(theta)

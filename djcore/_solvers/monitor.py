@@ -55,19 +55,19 @@ class Monitor:
             if not self.history:
                 self.record(loss)
             return theta, loss
-        params, history = saved["theta"], saved["history"].tolist()
-        alike = params.shape == theta.shape and params.dtype == theta.dtype
+        point, history = saved["theta"], saved["history"].tolist()
+        alike = point.shape == theta.shape and point.dtype == theta.dtype
         # Other blocks, or another processor, round differently.
         slack = 1e-5 if theta.dtype == np.float32 else 1e-9
         if (
             alike
-            and abs((loss := evaluate(params)).value - history[-1]) <= slack * loss.scale < np.inf
+            and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
         ):
             self.history, reason = history, str(saved["reason"])
             self.since = int(saved.get("since", 0))
             self.reason = "max_iter" if self.n_iter >= self.max_iter else None
             self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
-            return params, loss
+            return point, loss
         raise self.checkpoint.error("is the checkpoint of a fit to other data or settings")
 
     def _state(self, theta: Array) -> State:
@@ -89,7 +89,7 @@ class Monitor:
         return theta
 
     def enough(self, loss: ObjectiveValue) -> float:
-        return self.tol * max(loss.scale, loss.least_unit)
+        return self.tol * max(loss.scale, loss.min_scale)
 
     def record(self, loss: ObjectiveValue) -> None:
         if not math.isfinite(loss.value):

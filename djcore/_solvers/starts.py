@@ -10,157 +10,165 @@ import numpy as np
 
 from .._families import Statistics
 from .._kernels import Array, ThreadPool, passes
+from .._losses import SoftmaxLoss
 from .._shards import Shards
 from ..training import Objective, ObjectiveParams, ShardObjective
-from . import em, kmeans
+from .kmeans import kmeans_within_classes
 
 # This much of each row goes to all of its class's components, so that none starts empty.
-_SHARED = 0.02
+_SMOOTHING = 0.02
 _EM_STEPS = 25
-_SHRINKING = 0.35
+_SHRINK_FACTOR = 0.35
 
 
-def _hinted(block: ShardObjective, pool: ThreadPool) -> ShardObjective:
-    if block.targets.hints is None:
-        return block
+def _with_hints(shard: ShardObjective, pool: ThreadPool) -> ShardObjective:
+    if shard.targets.hints is None:
+        return shard
     return ShardObjective(
-        replace(block.plan, margins=None), block.data, block.targets.hinted(), block.position
+        replace(shard.settings, loss=SoftmaxLoss(shard.settings.loss.generative_weight)),
+        shard.data,
+        shard.targets.hinted(),
+        shard.position,
     )
 
 
-def _classes(block: ShardObjective, pool: ThreadPool) -> Array:
-    return block.targets.classes
+def _classes(shard: ShardObjective, pool: ThreadPool) -> Array:
+    return shard.targets.classes
 
 
 def _labelled_sums(
-    block: ShardObjective, pool: ThreadPool, term_params: list[Any], R: Array
+    shard: ShardObjective, pool: ThreadPool, term_params: list[Any], R: Array
 ) -> tuple[list[Statistics], Array]:
-    R *= np.where(block.targets.classes >= 0, block.targets.weights, 0)[:, None]
-    return block.statistics(pool, term_params, R), passes.column_sums(
+    R *= np.where(shard.targets.classes >= 0, shard.targets.weights, 0)[:, None]
+    return shard.statistics(pool, term_params, R), passes.column_sums(
         R, np.ones(len(R), R.dtype), pool
     )
 
 
 def _assigned_sums(
-    shard: tuple[ShardObjective, Array], pool: ThreadPool, term_params: list[Any], shares: Array
+    pair: tuple[ShardObjective, Array], pool: ThreadPool, term_params: list[Any], smoothing: Array
 ) -> tuple[list[Statistics], Array]:
-    block, assigned = shard
-    sizes = np.diff(block.targets.component_offsets)
+    shard, assigned = pair
+    sizes = np.diff(shard.targets.component_offsets)
     owner = np.repeat(np.arange(len(sizes)), sizes)
-    R = (block.targets.classes[:, None] == owner) * shares.astype(block.plan.dtype)
+    R = (shard.targets.classes[:, None] == owner) * smoothing.astype(shard.settings.dtype)
     rows = np.flatnonzero(assigned >= 0)
-    R[rows, assigned[rows]] += 1 - (_SHARED if shares.any() else 0)
-    return _labelled_sums(block, pool, term_params, R)
+    R[rows, assigned[rows]] += 1 - (_SMOOTHING if smoothing.any() else 0)
+    return _labelled_sums(shard, pool, term_params, R)
 
 
 def _posterior_sums(
-    block: ShardObjective, pool: ThreadPool, at: ObjectiveParams
+    shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams
 ) -> tuple[list[Statistics], Array]:
-    return _labelled_sums(block, pool, at.term_params, block.posterior(pool, at, labelled=True))
+    return _labelled_sums(shard, pool, params.terms, shard.posterior(pool, params))
 
 
-def _mass(shard: tuple[ShardObjective, Array], pool: ThreadPool) -> Array:
-    block, assigned = shard
-    return np.bincount(assigned + 1, block.targets.weights, block.n_components + 1)[1:]
+def _cluster_weights(pair: tuple[ShardObjective, Array], pool: ThreadPool) -> Array:
+    shard, assigned = pair
+    return np.bincount(assigned + 1, shard.targets.weights, shard.n_components + 1)[1:]
 
 
 def _fit_to(objective: Objective, assigned: Shards[Array]) -> Array:
     """The best density for the labelled rows, given each one's component."""
     sizes, shards = objective.class_counts.sizes, objective.shards.zip(assigned)
-    shares = np.zeros(objective.n_components)
+    smoothing = np.zeros(objective.n_components)
     if sizes.max() > 1:
         # Each takes in proportion to its size, or a large cluster would swamp a small one.
-        owner, counts = np.repeat(np.arange(len(sizes)), sizes), shards.total(_mass)
+        owner, counts = np.repeat(np.arange(len(sizes)), sizes), shards.total(_cluster_weights)
         totals = np.bincount(owner, counts)[owner]
-        shares = _SHARED * np.maximum(counts / np.where(totals > 0, totals, 1), 1e-3)
-    base = objective.term_params(np.zeros(objective.size, objective.dtype))
-    return em.maximize(objective, *shards.total(_assigned_sums, base, shares))
+        smoothing = _SMOOTHING * np.maximum(counts / np.where(totals > 0, totals, 1), 1e-3)
+    return objective.m_step(shards.total(_assigned_sums, objective.pooled_params(), smoothing))
 
 
-def generative(objective: Objective, rng: np.random.Generator) -> Array:
+def generative_start(objective: Objective, rng: np.random.Generator) -> Array:
     """Naive Bayes, once k-means and a little EM have split each class among its components."""
     if objective.class_counts.counts[-1]:
-        objective = objective.on(objective.shards.map(_hinted))
-    blocks, class_counts = objective.shards, objective.class_counts
-    classes = blocks.map(_classes)
+        objective = objective.on(objective.shards.map(_with_hints))
+    shards, class_counts = objective.shards, objective.class_counts
+    classes = shards.map(_classes)
     if class_counts.sizes.max() == 1:
         return _fit_to(objective, classes)
-    theta = _fit_to(objective, kmeans.cluster(blocks, classes, class_counts.component_offsets, rng))
-    for _ in range(0 if objective.suits_em else _EM_STEPS):
-        theta = em.maximize(objective, *blocks.total(_posterior_sums, objective.unpack(theta)))
+    theta = _fit_to(
+        objective, kmeans_within_classes(shards, classes, class_counts.component_offsets, rng)
+    )
+    for _ in range(0 if objective.is_generative else _EM_STEPS):
+        theta = objective.m_step(shards.total(_posterior_sums, objective.unpack(theta)))
     return theta
 
 
-def _winners(block: ShardObjective, pool: ThreadPool, at: ObjectiveParams) -> Array:
-    return block.posterior(pool, at, labelled=True).argmax(axis=1)
+def _assignments(shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams) -> Array:
+    return shard.posterior(pool, params).argmax(axis=1)
 
 
-def _wins(block: ShardObjective, pool: ThreadPool, at: ObjectiveParams) -> tuple[Array, Array]:
-    winners, n = _winners(block, pool, at), block.n_components
-    labelled = winners[block.targets.classes >= 0]
-    return np.bincount(winners, minlength=n), np.bincount(labelled, minlength=n)
+def _assignment_counts(
+    shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams
+) -> tuple[Array, Array]:
+    assignments, n = _assignments(shard, pool, params), shard.n_components
+    labelled = assignments[shard.targets.classes >= 0]
+    return np.bincount(assignments, minlength=n), np.bincount(labelled, minlength=n)
 
 
-def wins(objective: Objective, theta: Array) -> tuple[Array, Array]:
+def count_assignments(objective: Objective, theta: Array) -> tuple[Array, Array]:
     """For how many rows, and labelled rows, each component is the likeliest given the label."""
-    return objective.shards.total(_wins, objective.unpack(theta))
+    return objective.shards.total(_assignment_counts, objective.unpack(theta))
 
 
-def _labelled_winners(block: ShardObjective, pool: ThreadPool, at: ObjectiveParams) -> Array:
-    return np.where(block.targets.classes >= 0, _winners(block, pool, at), -1)
+def _labelled_assignments(
+    shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams
+) -> Array:
+    return np.where(shard.targets.classes >= 0, _assignments(shard, pool, params), -1)
 
 
-def _renamed(parts: Array, pool: ThreadPool, names: Array) -> Array:
-    return np.where(parts >= 0, names[parts], -1)
+def _renumbered(parts: Array, pool: ThreadPool, numbers: Array) -> Array:
+    return np.where(parts >= 0, numbers[parts], -1)
 
 
-def revived(
-    objective: Objective, theta: Array, idle: Array, rng: np.random.Generator
+def reseeded_start(
+    objective: Objective, theta: Array, unused: Array, rng: np.random.Generator
 ) -> Array | None:
-    """A start in which idle components take a part of their class's busiest, if they can."""
+    """A start in which unused components take a part of their class's largest, if they can."""
     class_counts, n, counts = (
         objective.class_counts,
         objective.n_components,
-        wins(objective, theta)[1],
+        count_assignments(objective, theta)[1],
     )
-    heirs = [[k] for k in range(n)]
-    for k in idle:
+    replacements = [[k] for k in range(n)]
+    for k in unused:
         owner = np.searchsorted(class_counts.component_offsets, k, "right")
-        busiest = max(
+        largest = max(
             range(*class_counts.component_offsets[owner - 1 : owner + 1]),
-            key=lambda j: counts[j] / len(heirs[j]),
+            key=lambda j: counts[j] / len(replacements[j]),
         )
-        if counts[busiest] >= 2 * (len(heirs[busiest]) + 1):
-            heirs[busiest].append(k)
-    component_offsets = np.cumsum([0, *map(len, heirs)])
+        if counts[largest] >= 2 * (len(replacements[largest]) + 1):
+            replacements[largest].append(k)
+    component_offsets = np.cumsum([0, *map(len, replacements)])
     if component_offsets[-1] == n:
         return None
-    winners = objective.shards.map(_labelled_winners, objective.unpack(theta))
-    parts = kmeans.cluster(objective.shards, winners, component_offsets, rng)
-    return _fit_to(objective, parts.map(_renamed, np.concatenate(heirs)))
+    assignments = objective.shards.map(_labelled_assignments, objective.unpack(theta))
+    parts = kmeans_within_classes(objective.shards, assignments, component_offsets, rng)
+    return _fit_to(objective, parts.map(_renumbered, np.concatenate(replacements)))
 
 
-def _even_sums(
-    block: ShardObjective, pool: ThreadPool, term_params: list[Any]
+def _pooled_sums(
+    shard: ShardObjective, pool: ThreadPool, term_params: list[Any]
 ) -> tuple[list[Statistics], Array]:
-    n = block.n_components
-    R = np.repeat((block.targets.weights / n).astype(block.plan.dtype)[:, None], n, axis=1)
-    return block.statistics(pool, term_params, R), np.ones(n)
+    n = shard.n_components
+    R = np.repeat((shard.targets.weights / n).astype(shard.settings.dtype)[:, None], n, axis=1)
+    return shard.statistics(pool, term_params, R), np.ones(n)
 
 
-def shrunk(objective: Objective, theta: Array) -> Array:
-    """Pull the components towards the base for as long as that lowers the loss.
+def shrunk_start(objective: Objective, theta: Array) -> Array:
+    """Shrink the components towards the pooled density for as long as that lowers the loss.
 
     Naive Bayes is overconfident, by a factor that grows with the length of the rows.
     """
     gradient, n = np.empty_like(theta), objective.n_components
-    base = objective.term_params(np.zeros_like(theta))
-    pooled = em.maximize(objective, *objective.shards.total(_even_sums, base))
+    pooled = objective.m_step(objective.shards.total(_pooled_sums, objective.pooled_params()))
     pooled[-n:] = theta[-n:]
-    apart = theta - pooled
+    difference = theta - pooled
 
     def scaled(factor: float) -> Array:
-        return pooled + factor * apart
+        return pooled + factor * difference
 
     if objective.bound:
         # The bound drives each column to certainty. Components that start apart become certain
@@ -169,7 +177,7 @@ def shrunk(objective: Objective, theta: Array) -> Array:
 
     @functools.cache
     def loss(steps: float) -> float:
-        return objective(scaled(_SHRINKING**steps), gradient).value
+        return objective(scaled(_SHRINK_FACTOR**steps), gradient).value
 
     best = 0
     for steps in range(1, 13):
@@ -177,10 +185,10 @@ def shrunk(objective: Objective, theta: Array) -> Array:
             best = steps
         elif loss(best) < loss(np.inf):
             break
-    return scaled(_SHRINKING**best)
+    return scaled(_SHRINK_FACTOR**best)
 
 
-def lower(objective: Objective, first: Array, second: Array) -> Array:
+def better_start(objective: Objective, first: Array, second: Array) -> Array:
     """The better of two starts. After a change of scale, the last fit can be a very bad one."""
     gradient = np.empty_like(first)
     return min(first, second, key=lambda theta: objective(theta, gradient).value)

@@ -15,6 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._errors import DataError, quoted
+from .._fields import Newer
 from .._kernels import Array
 from .._limits import FREE_EXPANSION, MAX_EXPANSION, memory_limit, over_memory
 
@@ -30,10 +31,6 @@ _NPY_MAGIC = b"\x93NUMPY\x01\x00"
 # As Python objects, JSON takes up to this many times its length.
 _JSON_SWELLING = 32
 _BLOCK = 1 << 20
-
-
-class Newer(ValueError):
-    """The file holds something that this release does not know."""
 
 
 class _Refused(ValueError):

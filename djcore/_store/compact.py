@@ -8,13 +8,15 @@ rarer it is, so that every word adds the same expected error. Most then round to
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from typing import Any
 
-from sklearn.pipeline import Pipeline
+import numpy as np
 
 from .._families import MultinomialFamily, round_multinomial
+from .._inference import FittedSource
 from .._kernels import ThreadPool
-from ..models import JointDensityClassifier
+from .kinds import kind_name
 
 #: The rounding's root mean square, as a share of the weights', over the words of a typical text.
 #: bench/compact.py shows the choice.
@@ -23,17 +25,20 @@ NOISE = 0.02
 
 def compacted(model: Any, noise: float = NOISE) -> Any:
     """A copy to save, or the model itself if it has nothing to round."""
-    if type(model) is Pipeline and model.steps:
+    if kind_name(model) == "pipeline" and model.steps:
         result, (*first, (name, last)) = copy.copy(model), model.steps
         result.steps = [*first, (name, compacted(last, noise))]
         return result
-    if not (isinstance(model, JointDensityClassifier) and hasattr(model, "sources_")):
+    if kind_name(model) not in ("joint_density", "joint_density_cv") or not hasattr(
+        model, "sources_"
+    ):
         return model
     result = copy.copy(model)
     result.sources_ = [copy.copy(source) for source in model.sources_]
     for source in result.sources_:
-        if type(source._family) is MultinomialFamily:
-            family = source._family = round_multinomial(source._family, source._params, noise)
-            source._theta = family.theta()
-            source._params = family.unpack(source._theta, ThreadPool())
+        encoder, family, _, params = source._fitted
+        if type(family) is MultinomialFamily:
+            rounded = round_multinomial(family, params, noise)
+            source._fitted = FittedSource.of(encoder, rounded, np.zeros(0), ThreadPool())
+    result._fitted = replace(model._fitted, sources=[source._fitted for source in result.sources_])
     return result

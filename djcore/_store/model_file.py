@@ -11,7 +11,12 @@ from typing import Any
 import numpy as np
 
 from .._atomic import replacing
-from . import archive as _archive
+from .._fields import Unstorable
+from .._inference import FittedModel
+from . import archive
+from .compact import compacted
+from .kinds import WITH_FITTED_MODEL, kind_name
+from .values import FittedModelReader, Unwritten, ValueReader, ValueWriter
 
 
 def save(
@@ -41,17 +46,14 @@ def save(
         If the model holds something that only a pickle could, such as a class of your own.
     """
     from .. import __version__
-    from .compact import compacted
-    from .fields import Unstorable
-    from .values import KIND_NAMES, Unwritten, ValueReader, ValueWriter
 
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, and then the path.")
-    header = {"format": _archive.FORMAT, "version": _archive.VERSION, "djcore": __version__}
+    header = {"format": archive.FORMAT, "version": archive.VERSION, "djcore": __version__}
     header_text = _dumped({**header, "metadata": _checked_metadata(metadata)})
     writer = ValueWriter()
     try:
-        if type(model) not in KIND_NAMES:
+        if not kind_name(model):
             raise Unstorable(f"a {type(model).__name__}")
         text = _dumped(writer.write(compacted(model) if compact else model))
     except Unstorable as error:
@@ -68,7 +70,7 @@ def save(
     for note in dict.fromkeys(writer.notes):
         warnings.warn(note, stacklevel=2)
     with replacing(path) as file:
-        _archive.write(file, header_text, text, writer.arrays, tight=compact)
+        archive.write(file, header_text, text, writer.arrays, tight=compact)
 
 
 def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -> Any:
@@ -85,19 +87,38 @@ def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -
     DataError
         A ValueError, if the file is cut off, damaged, too large or from a newer release.
     """
-    from .values import KIND_NAMES, ValueReader
 
-    with _archive.opened(path, max_memory) as archive, np.errstate(all="ignore"):
-        model = ValueReader(archive).read(archive.model())
-        if type(model) not in KIND_NAMES:
+    with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
+        model = ValueReader(file).read(file.model())
+        if not kind_name(model):
             raise ValueError("it holds no estimator")
         return model
 
 
+def load_fitted_model(
+    path: str | os.PathLike[str], max_memory: int | str | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """A file's `FittedModel`, which needs no estimator, and its metadata.
+
+    For an estimator that has none, such as a pipeline, it gives what `load` does.
+    """
+    with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
+        root = file.model()
+        light = (
+            isinstance(root, dict)
+            and root.get("kind") in [*WITH_FITTED_MODEL]
+            and root.get("fitted")
+        )
+        model = (FittedModelReader if light else ValueReader)(file).read(root)
+        if not (isinstance(model, FittedModel) or kind_name(model)):
+            raise ValueError("it holds no estimator")
+        return model, file.metadata
+
+
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The `metadata` that a model was saved with, or an empty dict. The model is not read."""
-    with _archive.opened(path, None) as archive:
-        return archive.metadata
+    with archive.opened(path, None) as file:
+        return file.metadata
 
 
 def _dumped(value: Any) -> str:

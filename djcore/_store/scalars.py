@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
-import re
 import uuid
 import zoneinfo
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._lazy import pd
-from .fields import Fields, Tag, Unstorable
+from .._fields import Fields, Unstorable
+from .archive import PLAIN_DTYPE
 
-UNITS = ("s", "ms", "us", "ns")
+
+class Tag(NamedTuple):
+    """How one type of value is kept, as a JSON object whose "$" is `name`."""
+
+    name: str
+    type: Any
+    write: Callable[[Any], dict[str, Any]]
+    read: Callable[[Fields], Any]
+
+
 # Each bit generator, and the end of its buffer. NumPy does not check a position in that.
 _BITS = {"MT19937": 624, "Philox": 4, "PCG64": 0, "PCG64DXSM": 0, "SFC64": 0}
 _zone_names = functools.cache(zoneinfo.available_timezones)
@@ -52,25 +61,6 @@ def _read_clock(kind: Any, fields: Fields) -> Any:
     return local.replace(tzinfo=read_zone(fields), fold=fields.count("fold", 0, 1))
 
 
-def _write_ticks(value: Any) -> dict[str, Any]:
-    return {"ticks": int(value.asm8.view("i8")), "unit": value.unit}
-
-
-def _read_ticks(kind: Any, fields: Fields) -> Any:
-    return kind(fields.get("ticks", int), fields.choice("unit", UNITS))
-
-
-def _read_timestamp(fields: Fields) -> Any:
-    moment, zone = pd.Timestamp(_read_ticks(np.datetime64, fields)), read_zone(fields)
-    return moment if zone is None else moment.tz_localize("UTC").tz_convert(zone)
-
-
-def read_frequency(fields: Fields) -> str:
-    frequency = fields.get("frequency", str)
-    fields.require(re.fullmatch(r"\d{0,9}[A-Za-z]{1,3}(-[A-Z]{3})?", frequency), "frequency")
-    return str(frequency)
-
-
 def _checked_bits(state: dict[str, Any]) -> dict[str, Any]:
     if state["bit_generator"] not in _BITS:
         raise Unstorable(f"the bit generator {state['bit_generator']}")
@@ -102,7 +92,7 @@ def _as_text(name: str, kind: type, write: Any, read: Any) -> Tag:
     return Tag(name, kind, lambda v: {"value": write(v)}, lambda f: read(f.get("value", str)))
 
 
-def _of_parts(name: str, kind: type, *parts: str, types: Any = int) -> Tag:
+def tag_of_parts(name: str, kind: type, *parts: str, types: Any = int) -> Tag:
     return Tag(
         name,
         kind,
@@ -111,39 +101,44 @@ def _of_parts(name: str, kind: type, *parts: str, types: Any = int) -> Tag:
     )
 
 
+_NUMBER_TYPES = {"float": float, "int": int} | {
+    name: getattr(np, name) for name in ("float32", "float64", "int32", "int64")
+}
+
+
+def _write_type(kind: type) -> dict[str, Any]:
+    if kind not in _NUMBER_TYPES.values():
+        raise Unstorable(f"the class {kind.__name__}")
+    return {"name": kind.__name__}
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    if dtype.kind in "OT":
+        return "object"
+    if not PLAIN_DTYPE.fullmatch(name := dtype.newbyteorder("<").str):
+        raise Unstorable(f"values of the type {dtype}")
+    return name
+
+
+def read_dtype_name(fields: Fields) -> np.dtype[Any]:
+    name = fields.get("dtype", str)
+    fields.require(name == "object" or PLAIN_DTYPE.fullmatch(name), "dtype", "is unknown")
+    return np.dtype(name).newbyteorder("=")
+
+
 TAGS = [
+    Tag("number_type", type, _write_type, lambda f: _NUMBER_TYPES[f.choice("name", _NUMBER_TYPES)]),
     _as_text("float", float, repr, float),
     _as_text("bytes", bytes, bytes.hex, bytes.fromhex),
     _as_text("decimal", Decimal, str, Decimal),
     _as_text("uuid", uuid.UUID, str, uuid.UUID),
     _as_text("date", dt.date, dt.date.isoformat, dt.date.fromisoformat),
-    _of_parts("fraction", Fraction, "numerator", "denominator"),
-    _of_parts("duration", dt.timedelta, "days", "seconds", "microseconds"),
-    _of_parts("range", range, "start", "stop", "step"),
-    _of_parts("slice", slice, "start", "stop", "step", types=object),
-    _of_parts("interval", pd.Interval, "left", "right", "closed", types=object),
+    tag_of_parts("fraction", Fraction, "numerator", "denominator"),
+    tag_of_parts("duration", dt.timedelta, "days", "seconds", "microseconds"),
+    tag_of_parts("range", range, "start", "stop", "step"),
+    tag_of_parts("slice", slice, "start", "stop", "step", types=object),
     Tag("datetime", dt.datetime, _write_clock, functools.partial(_read_clock, dt.datetime)),
     Tag("time", dt.time, _write_clock, functools.partial(_read_clock, dt.time)),
-    Tag(
-        "timestamp",
-        pd.Timestamp,
-        lambda value: {**_write_ticks(value), "zone": write_zone(value.tzinfo)},
-        _read_timestamp,
-    ),
-    Tag(
-        "timespan",
-        pd.Timedelta,
-        _write_ticks,
-        lambda fields: pd.Timedelta(_read_ticks(np.timedelta64, fields)),
-    ),
-    Tag(
-        "period",
-        pd.Period,
-        lambda value: {"ordinal": value.ordinal, "frequency": value.freqstr},
-        lambda fields: pd.Period(ordinal=fields.get("ordinal", int), freq=read_frequency(fields)),
-    ),
-    Tag("missing", type(pd.NA), lambda _: {}, lambda _: pd.NA),
-    Tag("missing_time", type(pd.NaT), lambda _: {}, lambda _: pd.NaT),
     Tag(
         "generator",
         np.random.Generator,

@@ -1,4 +1,4 @@
-"""Types of column, data frames and sparse matrices."""
+"""The values that need pandas or SciPy: types of column, dates, frames and sparse matrices."""
 
 from __future__ import annotations
 
@@ -6,36 +6,41 @@ import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
+from .._fields import Fields, narrowed
 from .._kernels import ThreadPool
-from .._lazy import pd, sparse
 from .._linalg import checked_csr
-from .archive import PLAIN_DTYPE
-from .fields import Fields, Tag, Unstorable, narrowed
-from .scalars import UNITS, read_frequency, read_zone, write_zone
+from .scalars import Tag, dtype_name, read_dtype_name, read_zone, tag_of_parts, write_zone
 
 DTYPES = (np.dtype, pd.api.extensions.ExtensionDtype)
 _NULLABLE = (
     *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)),
     *("Float32", "Float64", "boolean"),
 )
-_NUMBER_TYPES = {"float": float, "int": int} | {
-    name: getattr(np, name) for name in ("float32", "float64", "int32", "int64")
-}
 
 
-def dtype_name(dtype: np.dtype[Any]) -> str:
-    if dtype.kind in "OT":
-        return "object"
-    if not PLAIN_DTYPE.fullmatch(name := dtype.newbyteorder("<").str):
-        raise Unstorable(f"values of the type {dtype}")
-    return name
+UNITS = ("s", "ms", "us", "ns")
 
 
-def read_dtype_name(fields: Fields) -> np.dtype[Any]:
-    name = fields.get("dtype", str)
-    fields.require(name == "object" or PLAIN_DTYPE.fullmatch(name), "dtype", "is unknown")
-    return np.dtype(name).newbyteorder("=")
+def _write_ticks(value: Any) -> dict[str, Any]:
+    return {"ticks": int(value.asm8.view("i8")), "unit": value.unit}
+
+
+def _read_ticks(kind: Any, fields: Fields) -> Any:
+    return kind(fields.get("ticks", int), fields.choice("unit", UNITS))
+
+
+def _read_timestamp(fields: Fields) -> Any:
+    moment, zone = pd.Timestamp(_read_ticks(np.datetime64, fields)), read_zone(fields)
+    return moment if zone is None else moment.tz_localize("UTC").tz_convert(zone)
+
+
+def read_frequency(fields: Fields) -> str:
+    frequency = fields.get("frequency", str)
+    fields.require(re.fullmatch(r"\d{0,9}[A-Za-z]{1,3}(-[A-Z]{3})?", frequency), "frequency")
+    return str(frequency)
 
 
 def _write_dtype(dtype: Any) -> dict[str, Any]:
@@ -151,16 +156,30 @@ def _read_sparse(fields: Fields) -> sparse.csr_array:
     return checked_csr(X, ThreadPool()).unwrap()
 
 
-def _write_type(kind: type) -> dict[str, Any]:
-    if kind not in _NUMBER_TYPES.values():
-        raise Unstorable(f"the class {kind.__name__}")
-    return {"name": kind.__name__}
-
-
 #: These take subclasses too.
 TAGS = [
+    tag_of_parts("interval", pd.Interval, "left", "right", "closed", types=object),
+    Tag(
+        "timestamp",
+        pd.Timestamp,
+        lambda value: {**_write_ticks(value), "zone": write_zone(value.tzinfo)},
+        _read_timestamp,
+    ),
+    Tag(
+        "timespan",
+        pd.Timedelta,
+        _write_ticks,
+        lambda fields: pd.Timedelta(_read_ticks(np.timedelta64, fields)),
+    ),
+    Tag(
+        "period",
+        pd.Period,
+        lambda value: {"ordinal": value.ordinal, "frequency": value.freqstr},
+        lambda fields: pd.Period(ordinal=fields.get("ordinal", int), freq=read_frequency(fields)),
+    ),
+    Tag("missing", type(pd.NA), lambda _: {}, lambda _: pd.NA),
+    Tag("missing_time", type(pd.NaT), lambda _: {}, lambda _: pd.NaT),
     Tag("dtype", DTYPES, _write_dtype, lambda f: _FAMILIES[f.choice("family", _FAMILIES)](f)),
-    Tag("number_type", type, _write_type, lambda f: _NUMBER_TYPES[f.choice("name", _NUMBER_TYPES)]),
     Tag("index", pd.Index, _write_index, _read_index),
     Tag("series", (pd.Series, pd.api.extensions.ExtensionArray), _write_column, _read_column),
     Tag("frame", pd.DataFrame, _write_frame, _read_frame),

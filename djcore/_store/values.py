@@ -5,7 +5,7 @@ The file never names code: each "$" and each kind of estimator is a key of a fix
 
 from __future__ import annotations
 
-import inspect
+import itertools
 import json
 import math
 import os
@@ -13,45 +13,37 @@ from collections.abc import KeysView, Mapping, ValuesView
 from typing import Any, Protocol
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from .._errors import quoted
+from .._fields import Fields, MemoryCounter, Newer, StateCodec, Unstorable
 from .._kernels import Array
-from . import fisher as _fisher
-from . import models as _models
-from . import scalars as _scalars
-from . import sources as _sources
-from . import tables as _tables
-from . import text as _text
-from .archive import Newer
-from .fields import Fields, Kind, MemoryCounter, Unstorable
+from .._state import linear_model
+from . import scalars
+from .kinds import KINDS, PREDICTING, arguments, estimator_class, kind_name
+from .scalars import Tag, dtype_name, read_dtype_name
 
-KINDS: dict[str, Kind] = {
-    **_text.KINDS,
-    **_sources.KINDS,
-    **_models.KINDS,
-    **_fisher.KINDS,
-    "pipeline": Kind(Pipeline, "", lambda _: {}, lambda *_: {}),
-    "frozen": Kind(FrozenEstimator, "", lambda _: {}, lambda *_: {}),
-}
-KIND_NAMES = {kind.type: name for name, kind in KINDS.items()}
-_EXACT = {tag.type: tag for tag in _scalars.TAGS}
-_TAGS = {tag.name: tag for tag in (*_scalars.TAGS, *_tables.TAGS)}
+_PLAIN_TAGS = {tag.name: tag for tag in scalars.TAGS}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 # These have no say once a model is fitted, so one that cannot be stored gives way to its default.
 _FOR_FITTING = ("cv", "scoring", "class_weight", "random_state", "stop_words", "memory")
-# Later releases of scikit-learn may add arguments, which the format must not follow.
-_PIPELINE = ("steps", "memory", "verbose", "transform_input")
 _ITEM_TYPES = {"b": bool, "i": int, "u": int, "f": float, "U": str, "O": object}
+_OUTPUTS = ("default", "pandas", "polars")
 _MOST_INLINE, _DEEPEST = 32, 64
 
 
-def _arguments(kind: type) -> dict[str, Any]:
-    """With their defaults."""
-    found = inspect.signature(kind).parameters
-    return {name: found[name].default for name in (_PIPELINE if kind is Pipeline else found)}
+def _table_tags() -> dict[str, Tag]:
+    from .tables import TAGS
+
+    return {tag.name: tag for tag in TAGS}
+
+
+def _tag_of(value: Any) -> Tag | None:
+    exact = (tag for tag in scalars.TAGS if type(value) is tag.type)
+    inherited = (tag for tag in _table_tags().values() if isinstance(value, tag.type))
+    return next(
+        itertools.chain(exact, inherited),
+        _PLAIN_TAGS["number_type"] if isinstance(value, type) else None,
+    )
 
 
 class ValueWriter:
@@ -81,10 +73,9 @@ class ValueWriter:
             return self._tagged(kind.__name__, {"items": items}, depth)
         if isinstance(value, np.ndarray | np.generic):
             return self._array(value, depth)
-        if kind in KIND_NAMES:
+        if kind_name(value):
             return self._estimator(value, depth)
-        tag = _EXACT.get(kind) or next((t for t in _tables.TAGS if isinstance(value, t.type)), None)
-        if tag is None:
+        if (tag := _tag_of(value)) is None:
             raise Unstorable(f"a {kind.__module__.partition('.')[0]}.{kind.__name__}")
         return self._tagged(tag.name, tag.write(value), depth)
 
@@ -95,7 +86,7 @@ class ValueWriter:
         if isinstance(value, np.ma.MaskedArray):
             value = np.ma.filled(value.astype(float if value.dtype.kind in "biuf" else "O"), np.nan)
         array, tag = np.asarray(value), "array" if isinstance(value, np.ndarray) else "scalar"
-        name = _tables.dtype_name(array.dtype)
+        name = dtype_name(array.dtype)
         small = array.ndim <= 1 and array.size <= _MOST_INLINE and array.dtype.kind in _ITEM_TYPES
         if small or name == "object":
             fields = {"dtype": name, "shape": list(array.shape), "items": array.ravel().tolist()}
@@ -104,16 +95,22 @@ class ValueWriter:
         return {"$": tag, "file": len(self.arrays) - 1}
 
     def _estimator(self, model: Any, depth: int) -> dict[str, Any]:
-        name, state = KIND_NAMES[type(model)], vars(model)
-        kind, settings = KINDS[name], {}
-        fitted = kind.mark in state
-        for argument, default in _arguments(kind.type).items():
+        from sklearn.base import clone
+        from sklearn.frozen import FrozenEstimator
+
+        name, state, settings = kind_name(model), vars(model), {}
+        codec = getattr(type(model), "_codec", None)
+        fitted = codec is not None and codec.mark in state
+        vectorizer = getattr(model, "vectorizer_", None) if name == "text" and fitted else None
+        if vectorizer is not None and kind_name(vectorizer) != "vectorizer":
+            raise Unstorable(f"a Text source with a {type(vectorizer).__name__}")
+        for argument, default in arguments(type(model)).items():
             n_arrays = len(self.arrays)
             try:
                 settings[argument] = self.write(state.get(argument, default), depth + 1)
             except Unstorable as error:
-                where = f"{kind.type.__name__}'s {argument}"
-                if argument == "model" and fitted and type(model.models_[0]) in KIND_NAMES:
+                where = f"{type(model).__name__}'s {argument}"
+                if argument == "model" and fitted and kind_name(model.models_[0]):
                     # Another library's model was converted to one of ours, which can stand in.
                     ours, frozen = model.models_[0], isinstance(model.model, FrozenEstimator)
                     trained = hasattr(model.model, "fit") and not frozen
@@ -132,7 +129,10 @@ class ValueWriter:
         node = {"$": "estimator", "kind": name, "settings": settings}
         if output := state.get("_sklearn_output_config", {}).get("transform"):
             node["output"] = output
-        return {**node, "fitted": self.write(kind.write(model), depth) if fitted else None}
+        return {
+            **node,
+            "fitted": self.write(codec.write(model), depth) if codec and fitted else None,
+        }
 
 
 class ArraySource(MemoryCounter, Protocol):
@@ -161,8 +161,8 @@ class ValueReader:
         return value
 
     def _tagged(self, name: str, fields: Fields) -> Any:
-        if name in _TAGS:
-            return _TAGS[name].read(fields)
+        if name in _PLAIN_TAGS:
+            return _PLAIN_TAGS[name].read(fields)
         if name in _COLLECTIONS:
             return _COLLECTIONS[name](fields.get("items", list))
         if name == "dict":
@@ -173,12 +173,14 @@ class ValueReader:
             return self._array(fields).reshape(())[()]
         if name == "estimator":
             return self._estimator(fields)
+        if name in (tags := _table_tags()):
+            return tags[name].read(fields)
         raise Newer(f"it holds a value of the type {quoted(name)}")
 
     def _array(self, fields: Fields) -> Array:
         if "file" in fields:
             return self._parts.array(fields.count("file", 0))
-        dtype, items = _tables.read_dtype_name(fields), fields.get("items", list)
+        dtype, items = read_dtype_name(fields), fields.get("items", list)
         shape = fields.get("shape", list)
         fields.require(all(type(n) is int and n >= 0 for n in shape), "shape")
         fields.require(all(isinstance(x, _ITEM_TYPES[dtype.kind]) for x in items), "items")
@@ -190,24 +192,45 @@ class ValueReader:
         return array.reshape(shape)
 
     def _estimator(self, fields: Fields) -> Any:
-        name = fields.choice("kind", KINDS)
-        kind, settings = KINDS[name], fields.get("settings", dict)
-        for argument in settings.keys() - _arguments(kind.type).keys():
-            raise Newer(f"its {kind.type.__name__} has the setting {quoted(argument)}")
-        model = kind.type(**settings)
+        name, settings = fields.choice("kind", KINDS), fields.get("settings", dict)
+        kind = estimator_class(name)
+        for argument in settings.keys() - arguments(kind).keys():
+            raise Newer(f"its {kind.__name__} has the setting {quoted(argument)}")
+        model = kind(**settings)
         if name == "frozen":
-            fields.require(type(model.estimator) in KIND_NAMES, "settings")
+            fields.require(kind_name(model.estimator), "settings")
         if name == "pipeline":
             for label, step in model.steps:
-                known = type(step) in KIND_NAMES or step in (None, "passthrough")
+                known = kind_name(step) or step in (None, "passthrough")
                 fields.require(isinstance(label, str) and known, "settings")
         if "output" in fields:
-            model.set_output(transform=fields.choice("output", ("default", "pandas", "polars")))
+            model.set_output(transform=fields.choice("output", _OUTPUTS))
         if fields.has("fitted"):
-            fitted = Fields(name, fields.get("fitted"), self._parts)
-            vars(model).update(kind.read(fitted, model))
-            fitted.finish()
+            fields.require(hasattr(kind, "_codec"), "fitted")
+            vars(model).update(self._attributes(name, fields, kind._codec, vars(model)))
         return model
+
+    def _attributes(
+        self, name: str, fields: Fields, codec: StateCodec, settings: dict[str, Any]
+    ) -> dict[str, Any]:
+        fitted = Fields(name, fields.get("fitted"), self._parts)
+        attributes = codec.read(fitted, settings)
+        fitted.finish()
+        return attributes
+
+
+class FittedModelReader(ValueReader):
+    """Reads what predicts in place of each estimator, and so imports none of them."""
+
+    def _estimator(self, fields: Fields) -> Any:
+        name, settings = fields.choice("kind", KINDS), fields.get("settings", dict)
+        if "output" in fields:
+            fields.choice("output", _OUTPUTS)
+        if not fields.has("fitted"):
+            return None
+        fields.require(name in PREDICTING, "kind")
+        attributes = self._attributes(name, fields, PREDICTING[name], settings)
+        return linear_model(attributes) if name == "log_linear" else attributes["_fitted"]
 
 
 class Unwritten:

@@ -1,4 +1,8 @@
 """Choices that are made on held-out rows."""
 
-from .calibration import calibrate
 from .folds import make_folds
+from .results import cv_results
+from .search import Search
+from .space import SEARCHED, UNTUNED, Space
+from .trials import FoldFit, Trials
+from .unlabeled import with_soft_labels

@@ -3,16 +3,10 @@
 docs/cli.md has the rules, and an example.
 """
 
-from ._budget import MemoryBudget
-from ._choosing import choose
-from ._cluster import on_cluster
-from ._corpus import Corpus, gathered
-from ._evaluation import Evaluation, evaluate, scored_rows
-from ._features import write_features
-from ._fitting import fit
-from ._large import fit_corpus, fit_within
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_exports
 from ._model import Model
-from ._splits import training_rows
 
 __all__ = [
     "Evaluation",
@@ -24,3 +18,32 @@ __all__ = [
     "training_rows",
     "write_features",
 ]
+
+if TYPE_CHECKING:
+    from ._budget import MemoryBudget
+    from ._choosing import choose
+    from ._cluster import on_cluster
+    from ._corpus import Corpus, gathered
+    from ._evaluation import Evaluation, evaluate, scored_rows
+    from ._features import write_features
+    from ._fitting import fit
+    from ._large import fit_corpus, fit_within
+    from ._splits import training_rows
+else:
+    # Most of these import scikit-learn, which prediction does without.
+    __getattr__ = lazy_exports(
+        __name__,
+        MemoryBudget="._budget",
+        choose="._choosing",
+        on_cluster="._cluster",
+        Corpus="._corpus",
+        gathered="._corpus",
+        Evaluation="._evaluation",
+        evaluate="._evaluation",
+        scored_rows="._evaluation",
+        write_features="._features",
+        fit="._fitting",
+        fit_corpus="._large",
+        fit_within="._large",
+        training_rows="._splits",
+    )

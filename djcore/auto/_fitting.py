@@ -16,14 +16,12 @@ from .._kernels import Array, ThreadPool
 from .._lazy import issparse
 from .._tuning import make_folds
 from ..io import Data
-from ..models import JointDensityClassifier, LogLinearClassifier, Mixture
 from ._choosing import UNLABELED
 from ._model import Model, located
 
 # Up to this many letters or numbers, times classes, one more fit is too quick to notice.
 _CHEAP = 1_000_000
 _PENALTIES = (1.0, 10.0, 100.0, 1000.0), (0.1, 0.01, 0.001)
-_RESUMABLE = JointDensityClassifier, LogLinearClassifier, Mixture
 
 
 def fit(
@@ -46,7 +44,7 @@ def fit(
     end = np.inf if time_budget is None else time.perf_counter() + time_budget
     estimator = model.estimator
     params = estimator.get_params()
-    if checkpoint is not None and not isinstance(estimator, _RESUMABLE):
+    if checkpoint is not None and "checkpoint" not in params:
         raise ValueError(f"{type(estimator).__name__} takes no --checkpoint.")
     if is_classifier(estimator) and data.y is not None:
         labelled = np.array([label is not None for label in data.y.tolist()])
@@ -81,16 +79,15 @@ def targets(estimator: Any, data: Data) -> Array | None:
 def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool, checkpoint: Any) -> None:
     """`verbose` and `checkpoint` hold for this fit alone, so they are not saved with the model."""
     params = estimator.get_params()
-    shown = {name: 1 for name in ("verbose", "model__verbose") if verbose and name in params}
+    changed: dict[str, Any] = {
+        name: 1 for name in ("verbose", "model__verbose") if verbose and name in params
+    }
     if checkpoint is not None:
-        # JointDensityClassifierCV has no such argument, but its last fit heeds the attribute.
-        estimator.checkpoint = checkpoint
+        changed["checkpoint"] = checkpoint
     try:
-        estimator.set_params(**shown).fit(X, y)
+        estimator.set_params(**changed).fit(X, y)
     finally:
-        if checkpoint is not None:
-            estimator.checkpoint = params.get("checkpoint")
-        estimator.set_params(**{name: params[name] for name in shown})
+        estimator.set_params(**{name: params[name] for name in changed})
 
 
 def _size(X: Any) -> int:
@@ -159,7 +156,7 @@ def _best(estimator: Any) -> str:
 
 def components_a_class(classifier: Any) -> str:
     """In the unit of `--components`."""
-    sizes = np.diff(classifier._edges)
+    sizes = np.diff(classifier._fitted.component_offsets)
     fewest = f"{sizes.min()} to " if sizes.min() < sizes.max() else ""
     return f"{fewest}{counted(int(sizes.max()), 'component')} a class"
 

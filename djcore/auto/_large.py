@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone, is_classifier
@@ -12,8 +13,8 @@ from .. import models
 from .._errors import DataError, counted
 from .._inference import Calibration
 from .._settings import is_auto
+from .._tuning import SEARCHED
 from ..io import Data, n_bytes
-from ..models import SEARCHED
 from ..text import Vectorizer
 from ._budget import MemoryBudget, NoRoomForTerms, n_components, text_sources, vectorizers, work
 from ._corpus import Corpus, Preparation
@@ -66,7 +67,7 @@ def fit_corpus(
             ):
                 fit_once(estimator, shards, None, verbose, checkpoint)
             if calibration is not None:
-                estimator._calibration = calibration
+                estimator._fitted = replace(estimator._fitted, calibration=calibration)
             return model
         except NoRoomForTerms:
             if repr(vectorizers(given)) == repr(vectorizers(estimator)):
@@ -162,4 +163,4 @@ def _carried(given: Any, found: Any) -> tuple[Any, Calibration | None, list[str]
     if best["n_components"] != 1:
         kept.append(components_a_class(found))
     estimator = clone(_untuned(given).set_params(**{name: best[name] for name in names}))
-    return estimator, found._calibration if together else None, kept
+    return estimator, found._fitted.calibration if together else None, kept

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -12,14 +11,15 @@ from typing import Any, Self
 import numpy as np
 
 from .. import io
-from .._errors import DataError, quoted, warn
+from .._errors import DataError, RowError, quoted, warn
+from .._fields import unwrapped
+from .._inference import FittedModel
 from .._kernels import Array
 from .._lazy import issparse, sparse
+from .._store import load_fitted_model
 from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
-from ._schemas import innermost, schema_of, spelled, steps, word_columns
-
-_ROW_NUMBER = re.compile(r"(?: in row|(?<=but) row|^Sequence) (\d+)\b")
+from ._schemas import innermost, input_format_of, schema_of, spelled, steps, word_columns
 
 
 def located(data: Data) -> contextlib.AbstractContextManager[None]:
@@ -34,13 +34,9 @@ def placed(files: Iterable[str], n_rows: int, where: Callable[[int], str]) -> It
     except DataError:
         raise
     except ValueError as error:
-        text, found = str(error), list(_ROW_NUMBER.finditer(str(error)))
-        if not found or int((last := found[-1])[1]) >= n_rows:
-            raise DataError(f"{', '.join(files)}: {text}") from error
-        words = {"S": "the sequence", "i": "", "r": " this row"}[last[0].lstrip()[0]]
-        text = text[: last.start()] + words + text[last.end() :]
-        text = text.replace("(both count from 0)", "(from 0)")
-        raise DataError(f"{where(int(last[1]))}: {text}") from error
+        if isinstance(error, RowError) and error.row < n_rows:
+            raise DataError(f"{where(error.row)}: {error.cause}") from error
+        raise DataError(f"{', '.join(files)}: {error}") from error
 
 
 def _warn_of_near_misses(name: str, found: Iterable[Any], known: list[str]) -> None:
@@ -82,7 +78,15 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, max_memory: Any = None) -> Self:
         """Open a file from `Model.save`, `djcore train` or `djcore.save`."""
-        estimator, metadata = io.load(path, max_memory=max_memory), io.read_metadata(path)
+        return cls._of(io.load(path, max_memory=max_memory), io.read_metadata(path))
+
+    @classmethod
+    def _load_to_predict(cls, path: str | os.PathLike[str], max_memory: Any) -> Self:
+        """For `classes` and `probabilities` alone: `estimator` may be just its `FittedModel`."""
+        return cls._of(*load_fitted_model(path, max_memory))
+
+    @classmethod
+    def _of(cls, estimator: Any, metadata: dict[str, Any]) -> Self:
         if not is_schema(metadata.get("schema")):
             return cls(estimator, schema_of(estimator))
         return cls(
@@ -100,10 +104,21 @@ class Model:
     @property
     def classes(self) -> list[str]:
         """The labels as the readers spell them; for a mixture, its components' numbers."""
-        if hasattr(self.estimator, "classes_"):
-            return spelled(self.estimator.classes_.tolist())
+        if (classes := self._classes) is not None:
+            return spelled(classes.tolist())
         self._require("component_proba", "has no classes to predict")
-        return [str(k) for k in range(len(self._last.weights_))]
+        model = unwrapped(self._last)
+        return [
+            str(k)
+            for k in range(
+                len(model.intercepts if isinstance(model, FittedModel) else model.weights_)
+            )
+        ]
+
+    @property
+    def _classes(self) -> Array | None:
+        name = "classes" if isinstance(self.estimator, FittedModel) else "classes_"
+        return getattr(self.estimator, name, None)
 
     @property
     def _last(self) -> Any:
@@ -125,7 +140,7 @@ class Model:
         """The rows as the estimator takes them."""
         X = data.X
         if self.alphabet is not None:
-            width = getattr(innermost(self.estimator), "n_features_in_", None)
+            width = getattr(input_format_of(innermost(self.estimator)), "n_features", None)
             for row, sequence in enumerate(X if width else ()):
                 if (length := len(sequence.removesuffix("*"))) != width:
                     raise DataError(
@@ -141,9 +156,9 @@ class Model:
     def _respelled(self, X: Any) -> Any:
         """In Python a category may have been True or " 1.0", which the readers spell otherwise."""
         first = innermost(self.estimator)
-        names = getattr(first, "feature_names_in_", X.columns)
+        names = getattr(input_format_of(first), "names", None)
         for position, values in word_columns(first):
-            name, written = names[position], spelled(values)
+            name, written = (X.columns if names is None else names)[position], spelled(values)
             _warn_of_near_misses(name, X[name].dropna().unique(), written)
             if written != values:
                 X = X.copy(deep=False)
@@ -152,7 +167,7 @@ class Model:
 
     def probabilities(self, data: Data) -> Array:
         """A row for each row, and a column for each of `classes`."""
-        name = "predict_proba" if hasattr(self.estimator, "classes_") else "component_proba"
+        name = "component_proba" if self._classes is None else "predict_proba"
         method = self._require(name, "has no classes to predict")
         with located(data):
             return np.asarray(method(self._last_rows(data)))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
+from .._data import InputFormat
+from .._fields import unwrapped
+from .._inference import CategoryEncoder, DocumentEncoder, Encoder, FittedModel
 from ..io import Schema, blank_schema, canonical, objects, strings
-from ..sources import Categorical, Text
 
 
 def steps(estimator: Any) -> list[Any]:
@@ -29,50 +29,70 @@ def spelled(values: Any) -> list[str]:
     return [canonical(text) or "" for text in strings(objects(list(values)))]
 
 
+def input_format_of(estimator: Any) -> InputFormat | None:
+    """Of an estimator of columns, or a `FittedModel`."""
+    if isinstance(model := unwrapped(estimator), FittedModel):
+        return model.input_format
+    return getattr(estimator, "_input_format", None)
+
+
+def _encoders(estimator: Any) -> list[Encoder]:
+    model = unwrapped(estimator)
+    return [source.encoder for source in model.sources] if isinstance(model, FittedModel) else []
+
+
 def word_columns(estimator: Any) -> Iterator[tuple[int, list[Any]]]:
     """The position and the values of each categorical column that does not hold numbers."""
-    for source in getattr(estimator, "sources_", ()):
-        if isinstance(source, Categorical):
-            for position, values in zip(source.columns_.tolist(), source.categories_, strict=True):
+    for encoder in _encoders(estimator):
+        if isinstance(encoder, CategoryEncoder):
+            for position, values in zip(
+                encoder.columns.positions.tolist(), encoder.categories, strict=True
+            ):
                 if values.dtype.kind not in "iufM":
                     yield position, values.tolist()
 
 
-def _column_types(estimator: Any) -> dict[int, str]:
-    if not hasattr(estimator, "sources_"):
-        return dict.fromkeys(range(estimator.n_features_in_), "number")
-    types, kinds = {}, estimator._layout.kinds
-    for source in estimator.sources_:
-        for position in source.columns_.tolist():
-            dated = bool(kinds) and getattr(kinds[position], "kind", "") == "M"
-            types[position] = "text" if isinstance(source, Text) else "date" if dated else "number"
+def _column_types(estimator: Any, columns: InputFormat) -> dict[int, str]:
+    if not (encoders := _encoders(estimator)):
+        return dict.fromkeys(range(columns.n_features), "number")
+    types = {}
+    for encoder in encoders:
+        for position in encoder.columns.positions.tolist():
+            dated = bool(columns.kinds) and getattr(columns.kinds[position], "kind", "") == "M"
+            types[position] = (
+                "text" if isinstance(encoder, DocumentEncoder) else "date" if dated else "number"
+            )
     return types | {position: "category" for position, _ in word_columns(estimator)}
 
 
 def schema_of(estimator: Any) -> Schema:
-    for step in steps(estimator):
-        check_is_fitted(step, msg="The model's %(name)s was saved before it was fitted.")
+    """The schema that the estimator's training rows would have had, in a file."""
+    if not isinstance(estimator, FittedModel):
+        from sklearn.utils.validation import check_is_fitted
+
+        for step in steps(estimator):
+            check_is_fitted(step, msg="The model's %(name)s was saved before it was fitted.")
     first = innermost(estimator)
-    names = getattr(first, "feature_names_in_", None)
-    layout = getattr(first, "_layout", None)
-    # With no layout to go by, sparse rows are the ones that always fit in memory.
-    is_sparse = getattr(layout, "is_sparse", True)
+    columns = input_format_of(first)
     schema = blank_schema()
     if hasattr(first, "letters_"):
         schema["kind"], schema["columns"] = "sequences", [["sequence", "sequence"]]
-    elif hasattr(first, "analyzer") or getattr(layout, "is_flat", False):
+    elif hasattr(first, "analyzer") or getattr(columns, "is_flat", False):
         schema["kind"], schema["columns"] = "text", [["text", "text"]]
-    elif not hasattr(first, "n_features_in_"):
+    elif columns is None:
         raise ValueError(
             f"This {type(estimator).__name__} is not fitted to rows that a file holds."
         )
-    elif names is None and (is_sparse or set(_column_types(first).values()) <= {"number"}):
-        schema["width"], schema["sparse"] = int(first.n_features_in_), is_sparse
+    elif columns.names is None and (
+        columns.is_sparse or set(_column_types(first, columns).values()) <= {"number"}
+    ):
+        schema["width"], schema["sparse"] = int(columns.n_features), columns.is_sparse
     else:
-        types = _column_types(first)
+        types = _column_types(first, columns)
+        names: Any = columns.names
         if names is None:
             # Columns go by position, so the unused ones must be read too.
-            types = dict.fromkeys(range(first.n_features_in_), "category") | types
+            types = dict.fromkeys(range(columns.n_features), "category") | types
             names, schema["header"] = [str(k + 1) for k in range(len(types))], False
         schema["kind"], schema["width"] = "table", len(types)
         schema["columns"] = [[str(names[k]), types[k]] for k in sorted(types)]

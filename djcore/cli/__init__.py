@@ -8,7 +8,6 @@ from __future__ import annotations
 import click
 
 from .. import __version__
-from .._inference import explain_scores
 from ._evaluate import evaluate
 from ._inspect import fisher, topics
 from ._predict import explain, predict

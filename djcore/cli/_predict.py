@@ -66,7 +66,7 @@ def predict(
 
     from ..auto import Model
 
-    model = Model.load(model_path, max_memory=reading["max_memory"])
+    model = Model._load_to_predict(model_path, reading["max_memory"])
     labels = [cell(name) for name in model.classes]
     k, least = min(top or 1, len(labels)), threshold or 0.0
     fields = ["label", "probability"] if top or threshold is not None else ["label"]

@@ -113,5 +113,5 @@ def batches(
     from ..io import read_batches
 
     options = keywords(reading) | ({} if labelled else {"label": False, "labels": None})
-    size = min(size, max(1, _CELLS // len(getattr(model.estimator, "classes_", "1"))))
+    size = min(size, max(1, _CELLS // (1 if model._classes is None else len(model._classes))))
     return read_batches(paths, batch_size=size, like=model.schema, **options)

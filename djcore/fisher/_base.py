@@ -12,6 +12,7 @@ from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._kernels import Array, ThreadPool
+from .._linalg import LazyDense
 from ..models import Threaded
 from ._densities import unfrozen
 from ._information import FeatureMap, check_settings, feature_map
@@ -118,11 +119,6 @@ class OnDensities(Threaded):
             },
         }
 
-    def _set(self, **fitted: Any) -> None:
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        self.__dict__.update(fitted)
-
     def _vectors(self, X: Any, pool: ThreadPool) -> Vectors:
         check_is_fitted(self)
         return joined(self._maps, indexable(X), pool)
@@ -140,3 +136,24 @@ def wants_sparse(X: Any, models: list[Any]) -> bool:
     """Whether the rows are sparse, or become so once their texts are vectorised."""
     sources = getattr(models[0], "sources_", ())
     return sparse.issparse(X) or any(hasattr(source, "vectorizer_") for source in sources)
+
+
+def of_sequences(model: Any) -> bool:
+    return hasattr(model, "_score_rows")
+
+
+def classifier_vectors(
+    maps: list[FeatureMap], X: Any, normalize: bool, memory: float, pool: ThreadPool
+) -> Vectors:
+    """The rows' features for `FisherKernelClassifier`. `memory` is in MiB."""
+    vectors = joined(maps, indexable(X), pool)
+    if not of_sequences(maps[0].model) or 8 * len(vectors) * vectors.shape[1] > memory * 2**20:
+        return vectors.normalized(pool) if normalize else vectors
+    # Each reading of these scores would take another forward-backward pass, so they are kept.
+    blocks = [Vectors([part]).dense(pool) for part in vectors.parts]
+    kept = Vectors(map(LazyDense.of, blocks))
+    if normalize:
+        squares = kept.squared_norms(pool)
+        for block in blocks:
+            block /= np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+    return kept

@@ -3,17 +3,20 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._data import Labels, read_labels, row_weights
 from .._kernels import Array, ThreadPool
-from .._linalg import LazyDense, QuantileSketch
+from .._linalg import QuantileSketch
 from .._settings import check_choice, check_number, check_switch, is_auto
-from ._base import OnDensities, joined, wants_sparse
+from ._base import OnDensities, classifier_vectors, of_sequences, wants_sparse
 from ._blend import Blend, fit_blend, training_scores
 from ._densities import unfrozen
-from ._machine import Kernel, KernelExpansion, Machine
+from ._kernel import Kernel, KernelExpansion
+from ._machine import Machine
 from ._proteins import ProteinMap, of_proteins
 from ._rows import count_rows, indexable, take_rows
+from ._state import FISHER_CLASSIFIER_STATE
 from ._vectors import Vectors
 
 # Chosen on protein families other than those of the benchmark.
@@ -67,6 +70,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     odds_weight_ : float
     """
 
+    _codec = FISHER_CLASSIFIER_STATE
     _rule: KernelExpansion
     _normalize: bool
     _blend: Blend | None
@@ -133,7 +137,7 @@ class FisherKernelClassifier(Machine, OnDensities):
             modelled, odds_weight = self._odds(models, labels)
             usual = wants_sparse(X, models) or hasattr(models[0], "log_odds")
             unit = check_switch("normalize", self.normalize, usual)
-            vectors = self._prepared(joined(fitted["_maps"], X, pool), models, unit, pool)
+            vectors = classifier_vectors(fitted["_maps"], X, unit, self.memory, pool)
             gamma = self._gamma(vectors, labels, pool)
             if is_auto(self.gamma) and self.kernel == "linear" and wants_sparse(X, models):
                 gamma *= _SPARSE_DIAGONAL
@@ -145,13 +149,17 @@ class FisherKernelClassifier(Machine, OnDensities):
                 scores = training_scores(fitted["dual_coef_"][0], self.C * costly.weights, labels)
                 log_odds = models[0].log_odds(X)
                 fitted["_blend"] = fit_blend(scores, log_odds, labels, modelled, odds_weight)
-        rows = fitted["_rule"].support
-        fitted["_support_rows"] = None if rows is None else take_rows(X, rows)
-        self._set(gamma_=kernel.gamma, odds_weight_=odds_weight, _normalize=unit, **fitted)
-        if rows is not None and len(rows) == n_rows and _of_sequences(models):
-            self._support = vectors
-        else:
-            self._revive()
+            kept = fitted["_rule"].support
+            rows = support = None if kept is None else take_rows(X, kept)
+            if kept is not None:
+                reuse = len(kept) == n_rows and of_sequences(models[0])
+                support = (
+                    vectors
+                    if reuse
+                    else classifier_vectors(fitted["_maps"], rows, unit, self.memory, pool)
+                )
+        fitted.update(_support_rows=rows, _support=support, _normalize=unit)
+        self._set(gamma_=kernel.gamma, odds_weight_=odds_weight, **fitted)
         return self
 
     def _odds(self, models: list[Any], labels: Labels) -> tuple[int, float]:
@@ -174,20 +182,6 @@ class FisherKernelClassifier(Machine, OnDensities):
             )
         return 0, 0.0
 
-    def _prepared(
-        self, vectors: Vectors, models: list[Any], unit: bool, pool: ThreadPool
-    ) -> Vectors:
-        if not _of_sequences(models) or 8 * len(vectors) * vectors.shape[1] > self.memory * 2**20:
-            return vectors.normalized(pool) if unit else vectors
-        # Each reading of these scores would take another forward-backward pass, so they are kept.
-        blocks = [Vectors([part]).dense(pool) for part in vectors.parts]
-        kept = Vectors(map(LazyDense.of, blocks))
-        if unit:
-            squares = kept.squared_norms(pool)
-            for block in blocks:
-                block /= np.sqrt(np.where(squares > 0, squares, 1))[:, None]
-        return kept
-
     def _gamma(self, vectors: Vectors, labels: Labels, pool: ThreadPool) -> float:
         if not is_auto(self.gamma):
             return float(self.gamma)
@@ -197,31 +191,13 @@ class FisherKernelClassifier(Machine, OnDensities):
         mean = np.average(np.minimum(squares, 30 * usual or np.inf), weights=labels.weights)
         return float(1 / mean) if mean > 0 else 1
 
-    def _vectors(self, X: Any, pool: ThreadPool) -> Vectors:
-        vectors = super()._vectors(X, pool)
-        return self._prepared(vectors, self.models_, self._normalize, pool)
-
-    def _revive(self) -> None:
-        with self._thread_pool() as pool:
-            rows = self._support_rows
-            self._support = None if rows is None else self._vectors(rows, pool)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_support"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_support_rows" in state:
-            self._revive()
-
     def _scores(self, X: Any, pool: ThreadPool) -> Array:
-        vectors = self._vectors(X := indexable(X), pool)
+        check_is_fitted(self)
+        vectors = classifier_vectors(
+            self._maps, X := indexable(X), self._normalize, self.memory, pool
+        )
         scores, blend = self._rule.scores(vectors, self._support, pool), self._blend
         if blend is None:
             return scores
         log_odds = np.asarray(self.models_[0].log_odds(X))[:, None]
         return blend.kernel * scores + blend.odds * log_odds + blend.intercept
-
-
-def _of_sequences(models: list[Any]) -> bool:
-    return hasattr(models[0], "_score_rows")

@@ -18,6 +18,7 @@ from ._base import OnDensities, is_classifier_model, joined, wants_sparse
 from ._information import FeatureMap, check_settings
 from ._rows import count_rows, indexable, is_sets
 from ._sparse import EXACT, SparseFeatureWriter, normalize, trees_for
+from ._state import FEATURES_STATE
 from ._vectors import Vectors
 
 _MOST_DENSE = 1 << 23
@@ -57,6 +58,7 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
     min_posterior_ : float
     """
 
+    _codec = FEATURES_STATE
     _trees: list[HuffmanTree | None] | None
     min_posterior_: float
     models_: list[Any]

@@ -3,8 +3,9 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from .._data import as_dataset, read_labels
+from .._data import InputFormat, as_dataset, read_labels
 from .._kernels import Array, ThreadPool
 from .._linalg import (
     DenseMatrix,
@@ -16,12 +17,13 @@ from .._linalg import (
     fixed_slices,
 )
 from .._settings import check_choice, check_number, check_switch
-from ..models import OnColumns
-from ._machine import Kernel, KernelExpansion, Machine
+from ._kernel import Kernel, KernelExpansion
+from ._machine import Machine, gram_of_matrix
+from ._state import KERNEL_LOGISTIC_STATE
 from ._vectors import Vectors
 
 
-class KernelLogisticRegression(Machine, OnColumns):
+class KernelLogisticRegression(Machine):
     """Logistic regression in a kernel's space, solved in the dual.
 
     Scores are ``K(X, training rows) @ dual_coef_.T + intercept_``. More than two classes share
@@ -63,6 +65,8 @@ class KernelLogisticRegression(Machine, OnColumns):
     converged_ : bool
     """
 
+    _codec = KERNEL_LOGISTIC_STATE
+    _input_format: InputFormat
     _rule: KernelExpansion
     _support: Matrix | None
 
@@ -93,6 +97,7 @@ class KernelLogisticRegression(Machine, OnColumns):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
@@ -108,17 +113,19 @@ class KernelLogisticRegression(Machine, OnColumns):
             rows = dataset.numbers(None, type(self).__name__, allow_missing=False)
             labels = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
             if self.kernel == "precomputed":
-                dual = self._on_matrix(_checked_kernel(rows), labels, intercept, pool)
-                rule = KernelExpansion(
-                    Kernel("linear", 1, 1), None, dual.coefficients, dual.intercept
+                result = self._minimize(
+                    gram_of_matrix(_checked_kernel(rows), pool), labels, intercept
                 )
-                fitted = {"_rule": rule, "rank_": None, **self._named(dual, labels)}
+                rule = KernelExpansion(Kernel("linear", 1, 1), None, *result.theta[:2])
+                fitted = {"_rule": rule, "rank_": None, **self._named(result, labels)}
             else:
                 kernel = Kernel(self.kernel, self._gamma(rows, labels.weights, pool), self.degree)
                 vectors = _vectors(rows, rows, kernel, pool)
                 fitted = self._solve(vectors, kernel, labels, intercept, pool)
             support = fitted["_rule"].support
-        self._set(dataset, _support=None if support is None else rows.take(rows=support), **fitted)
+        input_format = InputFormat(dataset.n_columns, dataset.labels)
+        fitted |= {"_input_format": input_format, **input_format.attributes()}
+        self._set(_support=None if support is None else rows.take(rows=support), **fitted)
         return self
 
     def _gamma(self, rows: Matrix, weights: Array, pool: ThreadPool) -> float:
@@ -134,7 +141,9 @@ class KernelLogisticRegression(Machine, OnColumns):
         return 1 / (rows.shape[1] * (variance if self.gamma == "scale" and variance > 0 else 1))
 
     def _scores(self, X: Any, pool: ThreadPool) -> Array:
-        rows = self._dataset(X, pool).numbers(None, type(self).__name__, allow_missing=False)
+        check_is_fitted(self)
+        name = type(self).__name__
+        rows = self._input_format.read(X, pool, name).numbers(None, name, allow_missing=False)
         if self._support is None:
             return rows.product(self._rule.weights, pool) + self._rule.intercept
         pair = (_vectors(Z, self._support, self._rule.kernel, pool) for Z in (rows, self._support))

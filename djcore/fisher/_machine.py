@@ -3,72 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from .._compat import released_classes
 from .._data import Labels
-from .._inference import log_normalized
-from .._kernels import Array, ThreadPool, passes
+from .._inference import log_softmax
+from .._kernels import Array, ThreadPool
 from .._linalg import DenseMatrix, LazyDense, fixed_slices
 from .._settings import check_count, check_number
-from .._solvers import MOST_WEIGHTS, Dual, LogisticLoss, solve, solve_primal
+from .._solvers import Monitor, Problem, Result, minimize
 from ..models import Threaded
+from ..training import KernelObjective
+from ._kernel import Kernel, KernelExpansion
 from ._vectors import Vectors, inverse_root
 
 # A linear rule of up to this many numbers is kept as it is; a larger one, as the training rows.
 _MOST_WEIGHTS = 1 << 23
-_BLOCK = 1 << 22
 _MOST_LANDMARKS = 4096
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """Of s = gamma x.y: "linear" is s, "poly" (1 + s)^degree, and "rbf" exp(-gamma |x - y|^2)."""
-
-    name: str
-    gamma: float
-    degree: int
-
-    def matrix(self, X: Vectors, Y: Vectors, pool: ThreadPool) -> Array:
-        K = X.gram(Y, pool)
-        norms = [Z.squared_norms(pool) for Z in (X, Y)] if self.name == "rbf" else []
-
-        def run(rows: slice) -> None:
-            block = K[rows]
-            if self.name == "rbf":
-                distances = np.maximum(norms[0][rows, None] + norms[1] - 2 * block, 0)
-                block[:] = passes.exp(-self.gamma * distances, ThreadPool())
-            else:
-                block *= self.gamma
-                if self.name == "poly":
-                    with np.errstate(over="ignore"):
-                        block[:] = (block + 1) ** self.degree
-
-        pool.map(run, fixed_slices(len(K), (1 << 16) // K.shape[1]))
-        return K
-
-
-class KernelExpansion(NamedTuple):
-    """Scores are `kernel(x, support) @ weights + intercept`, or `x @ weights + intercept`."""
-
-    kernel: Kernel
-    #: Which training rows, or None.
-    support: Array | None
-    weights: Array
-    intercept: Array
-
-    def scores(self, X: Vectors, support: Vectors | None, pool: ThreadPool) -> Array:
-        if support is None:
-            return X.product(self.weights, pool) + self.intercept
-        if self.kernel.name == "linear":
-            return self.kernel.gamma * X.gram_product(support, self.weights, pool) + self.intercept
-        blocks = (X.take(rows) for rows in fixed_slices(len(X), _BLOCK // len(support)))
-        parts = [self.kernel.matrix(block, support, pool) @ self.weights for block in blocks]
-        return np.vstack(parts) + self.intercept
 
 
 class Machine(ClassifierMixin, Threaded):
@@ -92,25 +47,16 @@ class Machine(ClassifierMixin, Threaded):
         check_count("degree", self.degree)
         check_count("max_iter", self.max_iter)
 
-    def _dual(self, multiply: Any, diagonal: Array, labels: Labels, intercept: bool) -> Dual:
-        problem = labels.codes, len(labels.classes), self.C * labels.weights
-        return solve(multiply, diagonal, *problem, intercept, self.tol, self.max_iter)
-
-    def _on_matrix(self, K: Array, labels: Labels, intercept: bool, pool: ThreadPool) -> Dual:
-        matrix = DenseMatrix(K)
-        diagonal = np.maximum(K.diagonal(), 0)
-        return self._dual(lambda a: matrix.product(a, pool), diagonal, labels, intercept)
-
-    def _on_vectors(
-        self, X: Vectors, gamma: float, labels: Labels, intercept: bool, pool: ThreadPool
-    ) -> Dual:
-        diagonal = gamma * X.squared_norms(pool)
-        grams = [part.own_gram(pool) for part in X.parts]
-
-        def multiply(block: Array) -> Array:
-            return gamma * np.sum([gram(np.ascontiguousarray(block)) for gram in grams], axis=0)
-
-        return self._dual(multiply, diagonal, labels, intercept)
+    def _minimize(self, gram: dict[str, Any], labels: Labels, intercept: bool) -> Result:
+        """`gram` holds the `KernelObjective`'s fields that describe the kernel."""
+        objective = KernelObjective(
+            **gram,
+            codes=labels.codes,
+            costs=self.C * labels.weights,
+            n_classes=len(labels.classes),
+            fit_intercept=intercept,
+        )
+        return minimize(Problem(objective), lambda: None, Monitor(self.tol, self.max_iter))
 
     def _solve(
         self, X: Vectors, kernel: Kernel, labels: Labels, intercept: bool, pool: ThreadPool
@@ -119,20 +65,21 @@ class Machine(ClassifierMixin, Threaded):
         n, room, rank = len(X), self.memory * 2**20 / 8, None
         support: Array | None = np.arange(n)
         if kernel.name == "linear":
-            dual = self._on_vectors(X, kernel.gamma, labels, intercept, pool)
-            weights = dual.coefficients
-            size, stalled = X.shape[1] * weights.shape[1], dual.n_iter < self.max_iter
-            if stalled and not dual.converged and size <= MOST_WEIGHTS:
-                loss = LogisticLoss(labels.codes, len(labels.classes), self.C * labels.weights)
-                root = np.sqrt(kernel.gamma)
-                limits = self.tol, self.max_iter
-                dual, weights = solve_primal(root * X.dense(pool), loss, intercept, *limits)
-                support, weights = None, root * weights
-            elif size <= _MOST_WEIGHTS:
+            root = np.sqrt(kernel.gamma)
+            features = {"features": lambda: root * X.dense(pool), "n_features": X.shape[1]}
+            result = self._minimize(
+                gram_of_vectors(X, kernel.gamma, pool) | features, labels, intercept
+            )
+            weights = result.theta.dual_coef
+            if result.theta.weights is not None:
+                support, weights = None, root * result.theta.weights
+            elif X.shape[1] * weights.shape[1] <= _MOST_WEIGHTS:
                 support, weights = None, kernel.gamma * X.transposed_product(weights, pool)
         elif n * n <= room:
-            dual = self._on_matrix(kernel.matrix(X, X, pool), labels, intercept, pool)
-            weights = dual.coefficients
+            result = self._minimize(
+                gram_of_matrix(kernel.matrix(X, X, pool), pool), labels, intercept
+            )
+            weights = result.theta.dual_coef
         else:
             # Nystrom's method. The square matrices of its landmarks take room too.
             rank = int(np.clip(min(0.7 * room / n, np.sqrt(0.06 * room)), 1, _MOST_LANDMARKS))
@@ -144,29 +91,32 @@ class Machine(ClassifierMixin, Threaded):
             support = _landmarks(labels, rank)
             marks = X.take(support)
             root = inverse_root(kernel.matrix(marks, marks, pool))[0]
-            features = np.empty((n, len(support)))
-            for rows in fixed_slices(n, int(min(_BLOCK, 0.05 * room)) // rank):
+            embedded = np.empty((n, len(support)))
+            for rows in fixed_slices(n, int(min(1 << 22, 0.05 * room)) // rank):
                 block = DenseMatrix(kernel.matrix(X.take(rows), marks, pool))
-                block.product(root, pool, out=features[rows])
-            dual = self._on_vectors(Vectors([LazyDense.of(features)]), 1, labels, intercept, pool)
-            weights = root @ (features.T @ dual.coefficients)
-        rule = KernelExpansion(kernel, support, weights, dual.intercept)
-        return {"_rule": rule, "rank_": rank, **self._named(dual, labels)}
+                block.product(root, pool, out=embedded[rows])
+            result = self._minimize(
+                gram_of_vectors(Vectors([LazyDense.of(embedded)]), 1, pool), labels, intercept
+            )
+            weights = root @ (embedded.T @ result.theta.dual_coef)
+        rule = KernelExpansion(kernel, support, weights, result.theta.intercept)
+        return {"_rule": rule, "rank_": rank, **self._named(result, labels)}
 
-    def _named(self, dual: Dual, labels: Labels) -> dict[str, Any]:
-        if not dual.converged:
+    def _named(self, result: Result, labels: Labels) -> dict[str, Any]:
+        converged = result.monitor.reason in ("tolerance", "precision")
+        if not converged:
             warnings.warn(
-                f"{type(self).__name__} did not converge in {dual.n_iter} of "
+                f"{type(self).__name__} did not converge in {result.monitor.n_iter} of "
                 f"max_iter={self.max_iter} iterations. Scale X, lower C, or raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
         return {
             "classes_": labels.classes,
-            "dual_coef_": dual.coefficients.T,
-            "intercept_": dual.intercept,
-            "n_iter_": dual.n_iter,
-            "converged_": dual.converged,
+            "dual_coef_": result.theta.dual_coef.T,
+            "intercept_": result.theta.intercept,
+            "n_iter_": result.monitor.n_iter,
+            "converged_": converged,
         }
 
     def decision_function(self, X: Any) -> Array:
@@ -181,7 +131,7 @@ class Machine(ClassifierMixin, Threaded):
             scores = self._scores(X, pool)
             if scores.shape[1] == 1:
                 scores = np.hstack([np.zeros_like(scores), scores])
-            return log_normalized(scores, pool)
+            return log_softmax(scores, pool)
 
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
@@ -202,3 +152,23 @@ def _landmarks(labels: Labels, count: int) -> Array:
     count = min(count, int(np.count_nonzero(chances)))
     rng = np.random.default_rng(0)
     return np.sort(rng.choice(len(chances), count, replace=False, p=chances / chances.sum()))
+
+
+def gram_of_matrix(K: Array, pool: ThreadPool) -> dict[str, Any]:
+    """For `Machine._minimize`, from the kernel matrix (n_samples, n_samples)."""
+    matrix = DenseMatrix(K)
+    return {"multiply": lambda a: matrix.product(a, pool), "gram_diag": np.maximum(K.diagonal(), 0)}
+
+
+def gram_of_vectors(X: Vectors, gamma: float, pool: ThreadPool) -> dict[str, Any]:
+    """The same for `gamma X X'`, which is never built."""
+    gram_diag = gamma * X.squared_norms(pool)
+    grams = [part.own_gram(pool) for part in X.parts]
+
+    def multiply(block: Array) -> Array:
+        return gamma * np.sum([gram(np.ascontiguousarray(block)) for gram in grams], axis=0)
+
+    return {"multiply": multiply, "gram_diag": gram_diag}
+
+
+__getattr__ = released_classes(__name__)

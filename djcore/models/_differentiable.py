@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._families import DiagonalFamily
+from .._inference import FittedSource
 from .._kernels import Array, ThreadPool, passes
 from .._linalg import LazyDense, LazyMatrix
+from .._state import density_attributes
 from ._density import Density
 
 # Keeps the whitened scores of a component with no weight finite.
@@ -22,27 +24,34 @@ class Differentiable(Density):
     @property
     def parameters_(self) -> Array:
         """Each source's free parameters, and then the logits of the components' weights."""
-        check_is_fitted(self)
-        return np.concatenate([*(source._parameters() for source in self.sources_), self._logits])
+        return np.concatenate([*self._source_parameters(), self._logits])
+
+    def _source_parameters(self) -> list[Array]:
+        return [
+            family.parameters(theta, params) for _, family, theta, params in self._model().sources
+        ]
 
     def with_parameters(self, theta: Any) -> Self:
         """A new fitted model, with these `parameters_`."""
-        check_is_fitted(self)
-        ends = np.cumsum([len(source._parameters()) for source in self.sources_])
+        ends = np.cumsum([len(part) for part in self._source_parameters()])
         theta, size = np.array(theta, np.float64), ends[-1] + len(self.weights_)
         if theta.shape != (size,) or not np.isfinite(theta).all():
             raise ValueError(f"theta must be {size} finite numbers; got shape {theta.shape}.")
         *parts, logits = np.split(theta, ends)
-        model = copy.copy(self)
+        model, sources = copy.copy(self), [copy.copy(source) for source in self.sources_]
         with self._thread_pool() as pool:
-            pairs = zip(self.sources_, parts, strict=True)
-            model.sources_ = [source._with_parameters(part, pool) for source, part in pairs]
-        model._logits = logits.copy()
-        model._log_weights = logits - np.logaddexp.reduce(logits)
-        model.weights_ = np.exp(model._log_weights)
+            for source, part in zip(sources, parts, strict=True):
+                encoder, family, *_ = source._fitted
+                family, source_theta = family.with_parameters(part)
+                source._fitted = FittedSource.of(encoder, family, source_theta, pool)
+        log_weights = logits - np.logaddexp.reduce(logits)
+        fitted = replace(
+            self._fitted, sources=[source._fitted for source in sources], intercepts=log_weights
+        )
+        model.__dict__.update(density_attributes(fitted, sources, logits.copy()))
         return model
 
-    def _odds_slopes(self, scores: Array, pool: ThreadPool) -> Array:
+    def _log_odds_gradient(self, scores: Array, pool: ThreadPool) -> Array:
         """The derivatives of the log-odds in the components' scores."""
         raise ValueError('target="log_odds" needs a model with two classes, or a ProfileHMM.')
 
@@ -50,14 +59,14 @@ class Differentiable(Density):
         self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool
     ) -> list[LazyMatrix]:
         """Each row's gradient of `score_samples`, or of the log-odds."""
-        dataset, sources = self._dataset(X, pool), self.sources_
-        rows = [source._read(dataset) for source in sources]
-        prepared = [s._family.prepare(own, pool) for s, own in zip(sources, rows, strict=True)]
-        scores = self._joint_of(prepared, dataset.n_rows, pool)
-        R = self._odds_slopes(scores, pool) if odds else passes.softmax(scores, pool)
+        dataset, sources = self._model().read(X, pool), self._fitted.sources
+        rows = [source.encoder.encode(dataset) for source in sources]
+        prepared = [s.family.prepare(own, pool) for s, own in zip(sources, rows, strict=True)]
+        scores = self._fitted.component_scores(prepared, dataset.n_rows, pool)
+        R = self._log_odds_gradient(scores, pool) if odds else passes.softmax(scores, pool)
         weight_sum = np.maximum(self.weights_, _LEAST_MASS) if whitened else None
         parts = [
-            source._family.gradients(source._params, own, data, R, weight_sum, pool)
+            source.family.gradients(source.params, own, data, R, weight_sum, pool)
             for source, own, data in zip(sources, rows, prepared, strict=True)
         ]
         of_weights = R if odds else R - self.weights_
@@ -68,22 +77,22 @@ class Differentiable(Density):
 
     def _summing(self, *, whitened: bool) -> Callable[[Array], Array | None]:
         """A short cut to the sum of an array's scores, for Fisher vectors; or None from it."""
-        source, weight_sum = self.sources_[0], np.maximum(self.weights_, _LEAST_MASS)
-        family, width = source._family, self.n_features_in_
+        source, weight_sum = self._fitted.sources[0], np.maximum(self.weights_, _LEAST_MASS)
+        family, width = source.family, self.n_features_in_
         if not (
             isinstance(family, DiagonalFamily)
-            and source._positions is None
+            and source.encoder.columns.selected is None
             and family.width == width
         ):
             return lambda rows: None
-        e_step = family.pooling(source._params, self._log_weights)
+        e_step = family.pooling(source.params, self._fitted.intercepts)
 
         def summed(rows: Array) -> Array | None:
             plain = type(rows) is np.ndarray and rows.dtype in (np.float32, np.float64)
             statistics = e_step(rows) if plain and rows.shape[1] == width else None
             if statistics is None:
                 return None
-            own = family.summed(source._params, statistics, weight_sum if whitened else None)
+            own = family.summed(source.params, statistics, weight_sum if whitened else None)
             of_weights = statistics[2][:, 0] - len(rows) * self.weights_
             return np.concatenate(
                 [own, of_weights / np.sqrt(weight_sum) if whitened else of_weights]
@@ -93,5 +102,7 @@ class Differentiable(Density):
 
     def _information_diagonal(self) -> Array:
         weight_sum = np.maximum(self.weights_, _LEAST_MASS)
-        parts = [source._family.information(source._params, weight_sum) for source in self.sources_]
+        parts = [
+            source.family.information(source.params, weight_sum) for source in self._fitted.sources
+        ]
         return np.concatenate([*parts, weight_sum * (1 - weight_sum)])

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import InputFormat, WeightedRows, as_dataset
 from .._families import FLOOR, Regularizer
+from .._inference import Columns, FittedModel, FittedSource
 from .._kernels import ThreadPool
 from .._shards import single_shard
+from .._state import density_attributes
 from ..sources import Gaussian
 
 
@@ -46,28 +47,23 @@ def gaussian_mixture(model: Any, pool: ThreadPool) -> tuple[Gaussian, dict[str, 
     steps = spread[None] if kind == "diag" else np.diag(spread * np.sqrt(width))
     dataset = as_dataset(np.vstack([centre + steps, centre - steps]), pool)
     given = Gaussian(covariance=kind)
-    source = clone(given)
-    source._select(dataset)
     rows = single_shard(WeightedRows(dataset, np.full(dataset.n_rows, 1e6)), pool)
-    family = source._bind(rows, n, pool).family
+    encoder, family, *_ = given._bind(Columns(width), rows, n, pool)
     centre, spread = family.units.centre, family.units.spread
     units = spread**2 if kind == "diag" else np.outer(spread, spread)
     theta = family._theta((means - centre) / spread, covariances / units)
-    source._keep(family, theta, Regularizer(1, 0, np.inf), pool)
-
+    fitted = FittedSource.of(encoder, family, theta, pool)
     log_weights = np.log(np.maximum(weights / weights.sum(), 1e-300))
     names = getattr(model, "feature_names_in_", None)
-    kinds = [] if names is None else [np.dtype(np.float64)] * width
+    input_format = InputFormat(
+        width, names, False, [] if names is None else [np.dtype(np.float64)] * width
+    )
+    sources = [given._fitted_copy(fitted, Regularizer(1, 0, np.inf))]
     return given, {
-        "sources_": [source],
-        "weights_": np.exp(log_weights),
-        "_log_weights": log_weights,
-        "_logits": log_weights,
-        "_layout": InputFormat(width, False, names, kinds),
-        "_labels": names,
-        "n_features_in_": width,
+        **density_attributes(
+            FittedModel("Mixture", input_format, [fitted], log_weights), sources, log_weights
+        ),
         "n_iter_": getattr(model, "n_iter_", 0),
         "converged_": getattr(model, "converged_", True),
         "history_": np.zeros(0),
-        **({} if names is None else {"feature_names_in_": names}),
     }

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._families import MOST_STATES, Markov, markov_logits, random_markov_logits
 from .._kernels import Array
 from .._settings import check_count, check_number
+from .._state import HMM_STATE
 from ..sequences import _Alphabet
 from ._foreign import hmmlearn_tables
 from ._sequential import SequenceModel
@@ -60,6 +61,7 @@ class HMM(SequenceModel):
         Minus the log-likelihood and the log prior.
     """
 
+    _codec = HMM_STATE
     _n_states: int
     _lengths: Array
     _length_shares: Array
@@ -110,7 +112,7 @@ class HMM(SequenceModel):
             data,
             weights,
         )
-        self._conclude(
+        self._finish(
             monitor,
             parameters_=density.theta,
             _alphabet=alphabet.name,

@@ -1,52 +1,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from .._data import (
-    ClassCounts,
-    ColumnInfo,
-    Dataset,
-    Labels,
-    Targets,
-    TrainingSet,
-    by_class,
-    is_marked,
-    read_training_set,
-    row_weights,
-    weights_of,
-)
-from .._families import Discrete, Regularizer
-from .._fitting import default_settings
-from .._inference import Calibration, Explanation, class_scores, explain_scores, log_normalized
+from .._data import is_marked, read_training_set, row_weights
+from .._fitting import DensityProblem, JointSettings
+from .._inference import NO_CALIBRATION, Calibration, Explanation, explain
 from .._kernels import Array, ThreadPool, passes
-from .._settings import check_choice, check_count, check_number, check_rng, is_auto
-from .._shards import Shards, single_shard
-from .._solvers import Monitor
-from .._solvers import selection as fitting
-from ..sources import Bernoulli, BoundSource, Source
-from ..training import Objective, Term
-from . import _lazy, _unlabeled
+from .._settings import is_auto
+from .._state import JOINT_STATE
+from .._tuning import with_soft_labels
+from ..sources import Bernoulli
+from ..training import Objective
+from . import _dask
 from ._base import Classifier
+from ._density import warn_of_unused
 from ._differentiable import Differentiable
-
-
-class Problem(NamedTuple):
-    """Training rows, bound to new sources. It serves any g, C and alpha."""
-
-    header: ColumnInfo
-    classes: Array
-    sources: list[Source]
-    bindings: list[BoundSource]
-    targets: Shards[Targets]
-    class_counts: ClassCounts
-
-    def with_targets(self, targets: Shards[Targets]) -> Problem:
-        return self._replace(targets=targets, class_counts=ClassCounts.of(targets))
 
 
 class JointDensityClassifier(Classifier, Differentiable):
@@ -127,8 +99,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         after each iteration.
     """
 
-    _edges: Array
-    _calibration = Calibration()
+    _codec = JOINT_STATE
 
     def __init__(
         self,
@@ -183,9 +154,10 @@ class JointDensityClassifier(Classifier, Differentiable):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X: a sparse matrix, an array, a data frame or a list of strings."""
-        self._check_settings()
+        settings = JointSettings.of(self)
+        settings.check()
         with self._thread_pool() as pool, self._monitors() as new_monitor:
-            given = read_training_set(
+            rows = read_training_set(
                 X,
                 y,
                 sample_weight,
@@ -194,113 +166,42 @@ class JointDensityClassifier(Classifier, Differentiable):
                 unlabeled=self.unlabeled,
                 keep_unlabeled=not is_auto(self.generative_weight),
             )
-            problem = self._guided(self._pose(given, pool), given, pool)
-            objective = self._objective(problem, pool)
-            alike = np.array_equal(getattr(self, "component_class_", ()), _owners(problem))
-            warm = self._warm_theta(objective) if alike else None
-            solution = self._solve(objective, warm, new_monitor)
-            fitted = self._attributes(problem, objective, solution)
-        self._finish(given.header, solution.monitor, **fitted)
+            problem = with_soft_labels(settings, settings.problem(rows, pool), rows, pool)
+            objective = settings.objective(problem, pool)
+            component_class = np.repeat(rows.classes, problem.class_counts.sizes)
+            alike = np.array_equal(getattr(self, "component_class_", ()), component_class)
+            fit = settings.solve(
+                objective, self._warm_theta(objective) if alike else None, new_monitor
+            )
+            fitted = self._attributes(problem, objective, fit.theta)
+        warn_of_unused(fit.unused)
+        self._finish(fit.monitor, **fitted)
         return self
 
-    def _check_settings(self) -> None:
-        check_number("generative_weight", self.generative_weight, "[0, 1]", auto=True)
-        for name, interval in (("C", "(0, inf]"), ("alpha", "[0, inf)")):
-            given = getattr(self, name)
-            for value in given if isinstance(given, list | tuple) else [given]:
-                check_number(name, value, interval, auto=True)
-        check_number("margin", self.margin, "[0, 100]")
-        check_choice("missing", self.missing, ("marginalize", "bound"))
-        check_choice("solver", self.solver, ("auto", "scipy", "native"))
-        check_count("n_init", self.n_init)
-
-    def _pose(self, given: TrainingSet, pool: ThreadPool) -> Problem:
-        component_offsets = np.concatenate([[0], np.cumsum(self._sizes(given.classes))])
-        bound, targets = (
-            self._bind(given, int(component_offsets[-1]), pool),
-            given.targets(component_offsets),
-        )
-        return Problem(given.header, given.classes, *bound, targets, ClassCounts.of(targets))
-
-    def _guided(self, problem: Problem, given: TrainingSet, pool: ThreadPool) -> Problem:
-        """With guesses at the unlabelled rows' classes, or without them if they would not help."""
-        if not problem.class_counts.counts[-1] or self.generative_weight == 0:
-            return problem
-        whole, targets = given.shards.whole, problem.targets.whole
-        if whole is None or targets is None:
-            return problem
-        (dataset, codes, weights), check = whole, is_auto(self.generative_weight)
-        soft_labels = _unlabeled.soft_labels(self, problem, dataset, targets, pool, check=check)
-        if soft_labels is None:
-            labels = Labels(given.classes, codes, weights * (codes >= 0))
-            labelled = TrainingSet.whole(dataset, labels, pool)._replace(header=given.header)
-            return self._pose(labelled, pool)
-        targets = replace(
-            targets, soft_labels=soft_labels if check else None, hints=soft_labels.argmax(axis=1)
-        )
-        return problem.with_targets(single_shard(targets, pool))
-
-    def _solve(
-        self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
-    ) -> fitting.Solution:
-        rng = check_rng(self.random_state)
-        return fitting.fit_density(
-            objective.cut(), warm, self.solver, self.n_init, rng, new_monitor
-        )
-
     def _attributes(
-        self, problem: Problem, objective: Objective, solution: fitting.Solution
+        self,
+        problem: DensityProblem,
+        objective: Objective,
+        theta: Array,
+        calibration: Calibration = NO_CALIBRATION,
     ) -> dict[str, Any]:
         return {
-            **self._fitted(problem.header, problem.sources, objective, solution),
-            "classes_": problem.classes,
-            "component_class_": _owners(problem),
+            **super()._attributes(problem, objective, theta, calibration),
             "generative_weight_": objective.g,
             "unlabeled_used_": bool(problem.class_counts.counts[-1] and objective.g),
-            "_edges": problem.class_counts.component_offsets,
         }
 
-    def _sizes(self, classes: Array) -> list[int]:
-        if isinstance(self.n_components, Mapping):
-            sizes = by_class("n_components", self.n_components, classes, 1)
-        else:
-            sizes = [self.n_components] * len(classes)
-        return [check_count("n_components", size) for size in sizes]
-
-    def _objective(self, problem: Problem, pool: ThreadPool) -> Objective:
-        _, _, sources, bindings, targets, class_counts = problem
-        rules = default_settings([binding.scale for binding in bindings], class_counts)
-        given = [_for_each(name, getattr(self, name), len(sources)) for name in ("C", "alpha")]
-
-        def setting(given: Any, automatic: float) -> float:
-            return automatic if is_auto(given) else float(given)
-
-        g, terms = setting(self.generative_weight, min(rule.g for rule in rules)), []
-        weights = targets.map(weights_of)
-        for source, binding, rule, C, alpha in zip(sources, bindings, rules, *given, strict=True):
-            source._damp(binding, weights, rule.damping if is_auto(C) else 0.0)
-            reg = Regularizer(g, setting(alpha, rule.alpha), setting(C, rule.C))
-            terms.append(Term(binding.family, binding.data, reg))
-        margins = self.margin * _rarity(class_counts) if self.margin else None
-        bound = self.missing == "bound" and _has_discrete_gaps(sources, terms)
-        return Objective(terms, targets, g, pool, margins=margins, bound=bound)
-
-    def _by_class(self, scores: Array, pool: ThreadPool) -> Array:
-        return class_scores(scores, self._edges, pool)
-
-    def _odds_slopes(self, scores: Array, pool: ThreadPool) -> Array:
+    def _log_odds_gradient(self, scores: Array, pool: ThreadPool) -> Array:
         if len(self.classes_) != 2:
             raise ValueError(
                 f'target="log_odds" needs two classes, but the model has {len(self.classes_)}.'
             )
-        parts = np.split(scores, self._edges[1:-1], axis=1)
+        assert self._fitted.component_offsets is not None
+        parts = np.split(scores, self._fitted.component_offsets[1:-1], axis=1)
         first, second = (passes.softmax(part, pool) for part in parts)
-        return self._calibration.scale * np.hstack([-first, second])
+        return self._fitted.calibration.scale * np.hstack([-first, second])
 
-    def _class_scores(self, X: Any, pool: ThreadPool) -> Array:
-        return self._calibration.apply(self._by_class(self._scores(X, pool), pool))
-
-    @_lazy.summed(_lazy.accuracy)
+    @_dask.summed(_dask.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label."""
         if self.unlabeled is None:
@@ -314,21 +215,15 @@ class JointDensityClassifier(Classifier, Differentiable):
             raise ValueError("y must have a value for each row, and some must be labels.")
         return float(np.average(predicted[~marked] == y[~marked], weights=weights[~marked]))
 
-    @_lazy.blockwise(_lazy.by_class)
+    @_dask.blockwise(_dask.by_class)
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class, row), constants included, with a column for each of `classes_`."""
-        return self._blockwise(
-            X, lambda rows, pool: self._by_class(self._scores(rows, pool, constants=True), pool)
-        )
+        return self._model().predict_joint_log_proba(X, self.n_jobs)
 
-    @_lazy.blockwise(_lazy.decisions)
+    @_dask.blockwise(_dask.decisions)
     def decision_function(self, X: Any) -> Array:
         """log p(class | row); for two classes, the second's log-odds."""
-        return self._blockwise(X, self._decision)
-
-    def _decision(self, rows: Dataset, pool: ThreadPool) -> Array:
-        scores = self._class_scores(rows, pool)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else log_normalized(scores, pool)
+        return self._model().decision_function(X, self.n_jobs)
 
     def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[Any, Array]:
         """Draw rows and their classes. `random_state` defaults to the estimator's.
@@ -350,40 +245,4 @@ class JointDensityClassifier(Classifier, Differentiable):
             and `top(n)` lists each row's n largest shares by name.
         """
         with self._thread_pool() as pool:
-            dataset = self._dataset(X, pool)
-            scores, prepared = self._joint(dataset, pool)
-            by_class = self._by_class(scores, pool)
-            return explain_scores(self, dataset, prepared, scores, by_class, pool)
-
-
-def _owners(problem: Problem) -> Array:
-    return np.repeat(problem.classes, np.diff(problem.class_counts.component_offsets))
-
-
-def _has_missing(data: Any, pool: ThreadPool) -> bool:
-    return bool(data.has_missing)
-
-
-def _has_discrete_gaps(sources: list[Source], terms: list[Term]) -> bool:
-    gapped = [k for k, term in enumerate(terms) if any(term.data.each(_has_missing))]
-    for k in gapped:
-        if not isinstance(terms[k].family, Discrete):
-            raise ValueError(
-                f'missing="bound" needs independent discrete columns, but {sources[k]!r} has '
-                'missing values. Use missing="marginalize".'
-            )
-    return bool(gapped)
-
-
-def _rarity(class_counts: ClassCounts) -> Array:
-    """1 for the largest class, and a half more for each factor of e that a class is smaller."""
-    sizes = class_counts.weight_sum[:-1]
-    return 1 + np.log(sizes.max() / np.maximum(sizes, 1e-6 * sizes.max())) / 2
-
-
-def _for_each(name: str, given: Any, n_sources: int) -> list[Any]:
-    if not isinstance(given, list | tuple):
-        return [given] * n_sources
-    if len(given) != n_sources:
-        raise ValueError(f"{name} lists {len(given)} values for {n_sources} source(s).")
-    return list(given)
+            return explain(self._model(), self._fitted.read(X, pool), pool)

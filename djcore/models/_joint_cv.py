@@ -1,25 +1,26 @@
 from __future__ import annotations
 
+import inspect
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
 
-from .._data import Dataset, Labels, TrainingSet, as_dataset, read_labels, row_weights
-from .._inference import Calibration
-from .._kernels import ThreadPool
+from .._data import TrainingSet, as_dataset, read_labels, row_weights
+from .._fitting import JointSettings, new_sources
+from .._inference import NO_CALIBRATION, log_softmax
+from .._kernels import Array, ThreadPool
 from .._settings import check_count, check_number, check_rng, is_auto
-from .._tuning import make_folds
-from ._density import new_sources
+from .._state import TUNED_STATE
+from .._tuning import UNTUNED, FoldFit, Search, Space, Trials, cv_results, make_folds
+from ._density import warn_of_unused
 from ._joint import JointDensityClassifier
-from ._search import Search
-from ._space import SEARCHED, Candidate, Space
-from ._trials import Trials, without_idle
-
-_OWN = ("cv", "scoring", "time_budget")
 
 
 class JointDensityClassifierCV(JointDensityClassifier):
@@ -49,6 +50,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         As for `JointDensityClassifier`.
     random_state : int, RandomState, Generator or None, default=0
         Seeds the folds and the starts.
+    checkpoint, checkpoint_every
+        As for `JointDensityClassifier`, for the refit alone. A resumed fit searches again.
 
     Attributes
     ----------
@@ -68,6 +71,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
     `component_proba` are without it.
     """
 
+    _codec = TUNED_STATE
     warm_start = False
 
     def __init__(
@@ -92,6 +96,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 60.0,
     ) -> None:
         self.sources = sources
         self.n_components = n_components
@@ -112,14 +118,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    def _template(self) -> JointDensityClassifier:
-        params = {k: v for k, v in self.get_params(deep=False).items() if k not in _OWN}
-        fixed = {k: v for k, v in params.items() if k not in SEARCHED}
-        JointDensityClassifier(**fixed)._check_settings()
-        check_number("tol", self.tol, "[0, inf)")
-        check_count("max_iter", self.max_iter)
-        return JointDensityClassifier(**params)
+        self.checkpoint = checkpoint
+        self.checkpoint_every = checkpoint_every
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, and refit on all the rows. `groups` goes to the splitter."""
@@ -127,17 +127,13 @@ class JointDensityClassifierCV(JointDensityClassifier):
         if self.time_budget is not None:
             check_number("time_budget", self.time_budget, "(0, inf)")
             end = time.perf_counter() + self.time_budget
-        template, rng = self._template(), check_rng(self.random_state)
-        template.random_state = int(rng.integers(2**31))
-        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ValueError(
-                f"scoring must be one name or callable, or None; got {self.scoring!r}."
-            )
-        scorer = None
-        if self.scoring is not None:
-            from sklearn.metrics import check_scoring
+        rng = check_rng(self.random_state)
+        template = replace(JointSettings.of(self), random_state=int(rng.integers(2**31)))
+        replace(template, **UNTUNED).check()
+        check_number("tol", self.tol, "[0, inf)")
+        check_count("max_iter", self.max_iter)
+        scorer = self._scorer()
 
-            scorer = check_scoring(template, self.scoring)
         with self._thread_pool() as pool:
             dataset = as_dataset(X, pool)
             class_weight = None if is_auto(self.class_weight) else self.class_weight
@@ -156,28 +152,51 @@ class JointDensityClassifierCV(JointDensityClassifier):
                 search.run()
             best, outcomes = search.best, trials.outcomes.get(search.best, [])
             scores = [outcome.scores for outcome in outcomes]
-            calibration = trials.calibrate(best, scores)[0] if scores else Calibration()
-            results = _results(trials, best)
+            calibration = trials.calibrate(best, scores)[0] if scores else NO_CALIBRATION
+            results = cv_results(trials, best)
             del trials, search
-            monitor, fitted = self._refit(space, best, dataset, labels, pool)
-        fitted["best_params_"]["random_state"] = template.random_state
-        self._finish(dataset, monitor, _calibration=calibration, **fitted, **results)
+
+            if not best.unlabeled:
+                labels = labels._replace(weights=labels.weights * (labels.codes >= 0))
+            problem = space.problem(best, dataset, labels, pool)
+            best_params = {**space.params(best, problem), "random_state": template.random_state}
+            settings, problem = space.settings(best, problem)
+            objective = settings.objective(problem, pool)
+            with self._monitors() as new_monitor:
+                fit = settings.solve(objective, None, new_monitor)
+            fitted = self._attributes(problem, objective, fit.theta, calibration)
+        # Unused components call for no warning where the search chose their number.
+        if not is_auto(self.n_components):
+            warn_of_unused(fit.unused)
+        self._finish(fit.monitor, best_params_=best_params, **fitted, **results)
         return self
 
-    def _refit(
-        self, space: Space, best: Candidate, dataset: Dataset, labels: Labels, pool: ThreadPool
-    ) -> tuple[Any, dict[str, Any]]:
-        if not best.unlabeled:
-            labels = labels._replace(weights=labels.weights * (labels.codes >= 0))
-        posed = space.pose(best, dataset, labels, pool)
-        model, problem = space.model(best, posed)
-        objective = model._objective(problem, pool)
-        with self._monitors() as new_monitor:
-            solution = model._solve(objective, None, new_monitor)
-        if is_auto(self.n_components):
-            solution = without_idle(solution)
-        fitted = model._attributes(problem, objective, solution)
-        return solution.monitor, {**fitted, "best_params_": space.params(best, posed)}
+    def _scorer(self) -> Callable[[FoldFit, Any, Array, Array], float] | None:
+        if self.scoring is None:
+            return None
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(
+                f"scoring must be one name or callable, or None; got {self.scoring!r}."
+            )
+        from sklearn.metrics import check_scoring
+
+        scorer = check_scoring(JointDensityClassifier(), self.scoring)
+        takes = inspect.signature(scorer).parameters.values()
+        takes_weights = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in takes)
+
+        def score(fold: FoldFit, X: Any, y: Array, weights: Array) -> float:
+            model: Any = JointDensityClassifier(**vars(fold.settings), n_jobs=self.n_jobs)
+            model._set(
+                **model._attributes(fold.problem, fold.objective, fold.fit.theta, fold.calibration)
+            )
+            if not (present := np.isin(model.classes_, y)).all():
+                model = _SomeClasses(model, present)
+            options = {"sample_weight": weights} if takes_weights and np.ptp(weights) else {}
+            if np.isnan(result := float(scorer(model, X, y, **options))):
+                raise ValueError("The scoring gave NaN on a held-out fold. Use fewer folds in cv.")
+            return result
+
+        return score
 
     @contextmanager
     def _progress(self) -> Iterator[Callable[[], Any]]:
@@ -190,34 +209,17 @@ class JointDensityClassifierCV(JointDensityClassifier):
             yield bar.update
 
 
-def _results(trials: Trials, best: Candidate) -> dict[str, Any]:
-    tried, runs = list(trials.outcomes), list(trials.outcomes.values())
-    scores = np.full((len(tried), len(trials.folds)), np.nan)
-    for row, outcomes in zip(scores, runs, strict=True):
-        row[: len(outcomes)] = [outcome.score for outcome in outcomes]
+class _SomeClasses(ClassifierMixin, BaseEstimator):
+    """A model that chooses among the classes of a fold, since scorers refuse to see others."""
 
-    def each(field: str, summary: Callable[[Any], Any] = np.mean) -> Any:
-        return np.array([summary([getattr(o, field) for o in outcomes]) for outcomes in runs])
+    def __init__(self, model: JointDensityClassifier, present: Array) -> None:
+        self.model, self.present, self.classes_ = model, present, model.classes_[present]
 
-    # A setting that was dropped early is ranked by how it did beside the best, on the same folds.
-    index = tried.index(best) if tried else None
-    behind = np.array(
-        [-np.inf if k == index else np.nanmean(scores[index] - row) for k, row in enumerate(scores)]
-    )
-    params = [outcomes[0].params for outcomes in runs]
-    results: dict[str, Any] = {"params": params}
-    for name in (*SEARCHED, "class_weight"):
-        results[f"param_{name}"] = np.fromiter((p[name] for p in params), object, len(params))
-    results["param_features"] = np.array([setting.features for setting in tried], object)
-    results["param_unlabeled"] = np.array([setting.unlabeled for setting in tried], bool)
-    results.update({f"split{k}_test_score": column for k, column in enumerate(scores.T)})
-    results.update(
-        mean_test_score=each("score"),
-        std_test_score=each("score", np.std),
-        rank_test_score=np.argsort(np.argsort(behind, kind="stable")) + 1,
-        mean_test_accuracy=each("accuracy"),
-        mean_fit_time=each("seconds"),
-        n_folds=np.array([len(outcomes) for outcomes in runs]),
-    )
-    score = np.nan if index is None else float(results["mean_test_score"][index])
-    return {"cv_results_": results, "best_index_": index, "best_score_": score}
+    def predict_log_proba(self, X: Any) -> Array:
+        return log_softmax(self.model.predict_log_proba(X)[:, self.present], ThreadPool())
+
+    def predict_proba(self, X: Any) -> Array:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        return self.classes_[self.predict_log_proba(X).argmax(axis=1)]

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,43 +8,16 @@ from sklearn.base import DensityMixin
 
 from .._data import read_training_set, row_weights
 from .._families import Regularizer
-from .._fitting import density_alpha
+from .._fitting import build_problem, density_alpha, fit_density, resume_mixture
 from .._kernels import Array, ThreadPool
+from .._losses import SoftmaxLoss
 from .._settings import check_count, check_number, check_rng, is_auto
-from .._solvers import Monitor, em, starts
-from .._solvers import selection as fitting
-from ..training import Objective, ShardObjective, Term
-from . import _lazy
+from .._state import MIXTURE_STATE
+from ..training import Objective, Term
+from . import _dask
+from ._density import warn_of_unused
 from ._differentiable import Differentiable
 from ._from_sklearn import gaussian_mixture
-
-# A warm start is sound if each component keeps this much of its share of the rows.
-_KEPT_SHARE = 0.1
-# This many rows for each component usually show that none is idle.
-_FIRST_ROWS = 64
-
-
-def _first_rows(block: ShardObjective, pool: ThreadPool) -> ShardObjective:
-    return block.take(slice(0, min(_FIRST_ROWS * block.n_components, len(block.targets.weights))))
-
-
-def _resumed(
-    objective: Objective, warm: Array, new_monitor: Callable[[], Monitor]
-) -> fitting.Solution | None:
-    """Go on from a sound warm start, whatever its loss: one step mends a fit to too few rows."""
-    loss, sums = known = em.expect(objective, warm)
-    shares = np.exp(objective.log_weights(warm))
-    if (
-        np.isinf(loss.value)
-        or not (sums.weight_sum >= _KEPT_SHARE * objective.weight * shares).all()
-    ):
-        return None
-    monitor = new_monitor()
-    theta = em.minimize(objective, warm, monitor, known)
-    wins, _ = starts.wins(objective.on(objective.shards.map(_first_rows)), theta)
-    if not wins.all():
-        wins, _ = starts.wins(objective, theta)
-    return fitting.Solution(theta, monitor, np.flatnonzero(wins == 0))
 
 
 class Mixture(DensityMixin, Differentiable):
@@ -86,6 +58,8 @@ class Mixture(DensityMixin, Differentiable):
         Minus the log-likelihood and the log prior, less a constant of the data.
     """
 
+    _codec = MIXTURE_STATE
+
     def __init__(
         self,
         sources: Any = "multinomial",
@@ -121,22 +95,20 @@ class Mixture(DensityMixin, Differentiable):
         n_components = check_count("n_components", self.n_components)
         n_init, rng = check_count("n_init", self.n_init), check_rng(self.random_state)
         with self._thread_pool() as pool, self._monitors() as new_monitor:
-            given = read_training_set(X, None, sample_weight, pool, labelled=False)
-            sources, bindings = self._bind(given, n_components, pool)
+            rows = read_training_set(X, None, sample_weight, pool, labelled=False)
+            # One class owns every component.
+            problem = build_problem(self.sources, rows, [n_components], pool)._replace(classes=None)
             terms = []
-            for family, data, scale in bindings:
+            for _, family, data, scale in problem.bound:
                 alpha = density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
                 terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
-            # One class owns every component.
-            objective = Objective(
-                terms, given.targets(np.array([0, n_components])), 1.0, pool
-            ).cut()
+            objective = Objective(terms, problem.targets, SoftmaxLoss(1.0), pool).sharded()
             warm = self._warm_theta(objective)
-            solution = None if warm is None else _resumed(objective, warm, new_monitor)
-            if solution is None:
-                solution = fitting.fit_density(objective, warm, "auto", n_init, rng, new_monitor)
-            fitted = self._fitted(given.header, sources, objective, solution)
-        self._finish(given.header, solution.monitor, **fitted)
+            fit = None if warm is None else resume_mixture(objective, warm, new_monitor)
+            fit = fit or fit_density(objective, warm, "auto", n_init, rng, new_monitor)
+            fitted = self._attributes(problem, objective, fit.theta)
+        warn_of_unused(fit.unused)
+        self._finish(fit.monitor, **fitted)
         return self
 
     @classmethod
@@ -148,23 +120,23 @@ class Mixture(DensityMixin, Differentiable):
         mixture.__dict__.update(fitted)
         return mixture
 
-    @_lazy.blockwise(_lazy.components)
+    @_dask.blockwise(_dask.components)
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row."""
-        return self._blockwise(X, lambda rows, pool: self._scores(rows, pool).argmax(axis=1))
+        return self._model().predict(X, self.n_jobs)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and return the likeliest component of each row."""
         return self.fit(X, y, sample_weight).predict(X)
 
-    @_lazy.summed(_lazy.likelihood)
+    @_dask.summed(_dask.likelihood)
     def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         scores = self.score_samples(X)
         weights = row_weights(sample_weight, len(scores))
         return float((weights * scores).sum()), float(weights.sum())
 
     def _n_free(self) -> int:
-        return len(self.weights_) - 1 + sum(source._family.n_free for source in self.sources_)
+        return len(self.weights_) - 1 + sum(source.family.n_free for source in self._fitted.sources)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of a row."""

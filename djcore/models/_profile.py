@@ -17,6 +17,7 @@ from .._families import (
 )
 from .._kernels import Array
 from .._settings import check_count, check_number, is_auto
+from .._state import PROFILE_STATE
 from ..sequences import _Alphabet, _Sequences
 from ._foreign import hmmer_tables
 from ._sequential import SequenceModel
@@ -90,6 +91,7 @@ class ProfileHMM(SequenceModel):
         in the sum of the profiles' own log-likelihoods.
     """
 
+    _codec = PROFILE_STATE
     lengths_: Array
     background_: Array
     _mean_length: float
@@ -155,7 +157,7 @@ class ProfileHMM(SequenceModel):
             data,
             weights,
         )
-        self._conclude(
+        self._finish(
             monitor,
             parameters_=density.theta,
             lengths_=density.lengths,

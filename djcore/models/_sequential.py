@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import row_weights
 from .._families import SequenceDensity, floored_log
 from .._kernels import Array, ThreadPool
 from .._settings import check_count, check_rng
-from .._solvers import D, Monitor, run_baum_welch
+from .._solvers import Monitor, Problem, minimize
 from ..sequences import _Alphabet, _Sequences
+from ..training import SequenceObjective
 from ._base import Estimator
+
+D = TypeVar("D", bound=SequenceDensity)
 
 
 class SequenceModel(DensityMixin, Estimator):
@@ -71,21 +72,15 @@ class SequenceModel(DensityMixin, Estimator):
         runs = []
         with self._thread_pool() as pool, self._monitors() as new_monitor:
             for _ in range(1 if warm else n_init):
-                density, monitor = warm or start(rng), new_monitor()
-                pseudo = prior(density)
-                density = run_baum_welch(density, data, weights, pseudo, monitor, pool)
+                density = warm or start(rng)
+                objective = SequenceObjective(density, data, weights, prior(density), pool)
+                theta, monitor, _ = minimize(Problem(objective), density.theta.copy, new_monitor())
                 # Measured from the prior's peak, so that models of different sizes compare.
-                peak = pseudo @ floored_log(density.shares(pseudo))
-                runs.append((monitor.history[-1] + peak, density, monitor))
+                peak = objective.pseudo_counts @ floored_log(
+                    density.shares(objective.pseudo_counts)
+                )
+                runs.append((monitor.history[-1] + peak, density.unpack(theta), monitor))
         return min(runs, key=lambda run: run[0])[1:]
-
-    def _conclude(self, monitor: Monitor, **fitted: Any) -> None:
-        converged = monitor.reason != "max_iter"
-        if not converged:
-            message = f"{type(self).__name__} stopped at max_iter={self.max_iter}; raise it or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        history = np.array(monitor.history)
-        self.__dict__.update(fitted, n_iter_=monitor.n_iter, converged_=converged, history_=history)
 
     def _adopt(self, **fitted: Any) -> Self:
         """Become fitted without training."""

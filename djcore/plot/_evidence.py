@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._inference import explain_scores
+from .._inference import DocumentEncoder, explain
 from .._kernels import Array
 from ..sources import Text
 from ..text import Vectorizer
@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
 
 def _spans(vectorizer: Any, text: str) -> Array:
     if isinstance(vectorizer, Vectorizer):
-        return vectorizer._spans(text)[:, 1:]
+        return vectorizer._fitted.spans(text)[:, 1:]
     return np.array([match.span() for match in re.finditer(r"\w+", text)], int).reshape(-1, 2)
 
 
@@ -73,17 +73,13 @@ def _passage(vectorizer: Any, document: str, shares: Any, names: Array) -> Passa
 
 def _explained(model: Any, X: Any, guess: Array, truth: Array) -> tuple[Any, Any]:
     """As `model.explain`, but against the true class wherever the model knows it."""
+    classes = np.arange(len(model.classes_))
+    among = (
+        (classes == guess[:, None]) | (classes == truth[:, None]) | (truth >= len(classes))[:, None]
+    )
     with model._thread_pool() as pool:
-        dataset = model._dataset(X, pool)
-        scores, prepared = model._joint(dataset, pool)
-        by_class = model._by_class(scores, pool)
-        # Lowering a class together with its components changes only which two are compared.
-        drop = (np.ptp(model._calibration.apply(by_class), axis=1) + 1) / model._calibration.scale
-        classes = np.arange(len(model.classes_))
-        others = (classes != guess[:, None]) & (classes != truth[:, None])
-        lowered = others * (drop * (truth < len(classes)))[:, None]
-        scores = scores - np.repeat(lowered, np.diff(model._edges), axis=1)
-        return explain_scores(model, dataset, prepared, scores, by_class - lowered, pool), dataset
+        dataset = model._fitted.read(X, pool)
+        return explain(model._fitted, dataset, pool, among), dataset
 
 
 def gather(model: Any, X: Any, guess: Array, truth: Array, n_cells: int) -> list[Evidence] | None:
@@ -99,11 +95,11 @@ def gather(model: Any, X: Any, guess: Array, truth: Array, n_cells: int) -> list
     if any(isinstance(source, Text) for source in model.sources_):
         start = 0
         for source in model.sources_:
-            part = slice(start, start := start + len(source._names(None)))
+            part = slice(start, start := start + len(source._fitted.encoder.feature_names(None)))
             origins[part] = -1 if isinstance(source, Text) else source.columns_
-            if not isinstance(source, Text):
+            if not isinstance(encoder := source._fitted.encoder, DocumentEncoder):
                 continue
-            for row, document in enumerate(source._documents(dataset)):
+            for row, document in enumerate(encoder.documents(dataset)):
                 own = shares[[row]][:, part]
                 found[row].passages.append(_passage(source.vectorizer_, document, own, names[part]))
     for row, evidence in enumerate(found):

@@ -61,7 +61,7 @@ def markers(
             raise ValueError(f"Got {given.size} feature_names for {model.n_features_in_} features.")
     found: list[list[tuple[str, float]]] = [[] for _ in components]
     for source in model.sources_:
-        names = source._names(given)
+        names = source._fitted.encoder.feature_names(given)
         prefix = "column " if names.dtype.kind == "i" else ""
         if isinstance(source, Categorical):
             names, salience = _values(source, names), Source._salience(source)

@@ -8,6 +8,7 @@ from ._infer import infer, infer_sources
 from ._linear import bind_linear
 from ._multinomial import Multinomial
 from ._poisson import Poisson
+from ._selection import select_columns
 from ._source import BoundSource, DataScale, Source
 from ._text import Text
 

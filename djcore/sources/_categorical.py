@@ -10,20 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import (
-    CooEntries,
-    Dataset,
-    WeightedRows,
-    bin_edges,
-    distinct_values,
-    is_numeric,
-    rows_of,
-    spelling,
-)
+from .._data import CooEntries, Dataset, WeightedRows, bin_edges, is_numeric, rows_of
 from .._families import CategoricalFamily, OneHot
+from .._inference import CategoryEncoder, Columns, Encoder, column_categories, column_numbers
 from .._kernels import Array, ThreadPool
 from .._linalg import QuantileSketch, arrange
+from .._settings import is_auto
 from .._shards import Shards
+from .._state import SOURCE_STATES
 from ._source import BoundSource, DataScale, Source
 
 # Across shards, bins are exact up to this many distinct numbers in a column.
@@ -53,9 +47,8 @@ class Categorical(Source):
         The probability of each of `categories_`, column after column.
     """
 
-    categories_: list[Array]
-    bin_edges_: list[Array | None]
     _signed = True
+    _codec = SOURCE_STATES["categorical"]
 
     def __init__(
         self, columns: Any = None, categories: Any = "auto", bins: int | None = None
@@ -64,74 +57,59 @@ class Categorical(Source):
         self.categories = categories
         self.bins = bins
 
-    def _learn(self, shards: Shards[WeightedRows]) -> None:
+    @property
+    def categories_(self) -> list[Array]:
+        return vars(self._fitted.encoder)["categories"]
+
+    @property
+    def bin_edges_(self) -> list[Array | None]:
+        return vars(self._fitted.encoder)["bin_edges"]
+
+    def _fit_encoder(self, columns: Columns, shards: Shards[WeightedRows]) -> CategoryEncoder:
         if self.bins is not None and (not isinstance(self.bins, Integral) or self.bins < 2):
             raise ValueError(f"bins must be a whole number, 2 or more, or None; got {self.bins!r}.")
-        if not (isinstance(self.categories, str) and self.categories == "auto"):
-            self.categories_ = self._given()
-            self.bin_edges_ = [None] * len(self.categories_)
-            return
-        n_bins, binned = self.bins or 0, np.zeros(len(self.columns_), bool)
+        if not is_auto(self.categories):
+            return CategoryEncoder(columns, self._given(columns.size), [None] * columns.size)
+        n_bins, binned = self.bins or 0, np.zeros(columns.size, bool)
         if n_bins:
-            binned = np.any(shards.each(_are_numbers, self.columns_), axis=0)
+            binned = np.any(shards.each(_are_numbers, columns.positions), axis=0)
         found = [
             bin_edges(seen, n_bins)
             if isinstance(seen, QuantileSketch)
             else (None, _in_order(seen.values))
-            for seen in shards.total(_values, self.columns_, binned)
+            for seen in shards.total(_values, columns.positions, binned)
         ]
-        self.bin_edges_, self.categories_ = (list(part) for part in zip(*found, strict=True))
+        edges, categories = zip(*found, strict=True)
+        return CategoryEncoder(columns, list(categories), list(edges))
 
-    def _given(self) -> list[Array]:
+    def _given(self, n_columns: int) -> list[Array]:
         if self.bins is not None:
             raise ValueError("Give Categorical either categories or bins, not both.")
         lists = self.categories if isinstance(self.categories, Iterable) else ()
         given = [pd.Index(list(values)) for values in lists if pd.api.types.is_list_like(values)]
-        if len(given) != len(self.columns_):
+        if len(given) != n_columns:
             raise ValueError(
                 f'categories must be "auto" or a list of values for each of the '
-                f"{len(self.columns_)} columns; got {self.categories!r:.80}."
+                f"{n_columns} columns; got {self.categories!r:.80}."
             )
         if any(values.has_duplicates or values.hasnans for values in given):
             raise ValueError("A column's categories must be distinct, and none may be missing.")
         return [values.to_numpy() for values in given]
 
-    def _read(self, dataset: Dataset) -> Array:
-        """Each cell's position among its column's categories, or -1."""
-        codes = np.empty((dataset.n_rows, len(self.categories_)), np.int32, order="F")
-        for k, position in enumerate(self.columns_):
-            known, edges = self.categories_[k], self.bin_edges_[k]
-            if edges is None:
-                cells, values = _distinct(dataset, position)
-                codes[:, k] = np.append(_look_up(values, known), -1)[cells]
-            else:
-                numbers = _numbers(dataset, position)
-                unknown = np.isnan(numbers) | (not len(known))
-                codes[:, k] = np.where(unknown, -1, np.searchsorted(edges, numbers, "right"))
-        return codes
-
     def _bind(
-        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
-        self._learn(shards)
-        family = CategoricalFamily(np.array([len(c) for c in self.categories_]), n_components)
-        laid = shards.map(self._one_hot, family, shards.whole is not None)
+        encoder = self._fit_encoder(columns, shards)
+        family = CategoricalFamily(np.array([len(c) for c in encoder.categories]), n_components)
+        laid = shards.map(_one_hot, encoder, family, shards.whole is not None)
         totals, weight = laid.total(_totals)
         family.pooled = family.normalized(np.log(totals + 1)[:, None])[:, 0]
         scale = DataScale("categories", totals.sum() / weight, 1, len(totals))
-        return BoundSource(family, laid.map(rows_of), scale)
-
-    def _one_hot(
-        self, shard: WeightedRows, pool: ThreadPool, family: CategoricalFamily, whole: bool
-    ) -> WeightedRows:
-        data = family.prepare(self._read(shard.rows), pool)
-        if whole:
-            data = OneHot(arrange(data.matrix, pool, merge=False)[0], data.codes)
-        return shard._replace(rows=data)
+        return BoundSource(encoder, family, laid.map(rows_of), scale)
 
     def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
         """The likeliest category; for bins, the mean. A value that is merely new stays."""
-        rows, columns, codes = self._family.expect(self._params, data, R, pool)
+        rows, columns, codes = self._fitted.family.expect(self._fitted.params, data, R, pool)
         chances = np.split(self.mean_, np.cumsum([len(c) for c in self.categories_]), axis=1)
         cells = []
         for k, part in pd.Series(columns).groupby(columns).indices.items():
@@ -178,10 +156,6 @@ class _Values:
         return _Values(pd.unique(np.concatenate(parts, dtype=None if alike else object)))
 
 
-def _numbers(dataset: Dataset, position: int) -> Array:
-    return dataset.numbers(np.array([position]), "Categorical").dense()[:, 0]
-
-
 def _are_numbers(shard: WeightedRows, pool: ThreadPool, positions: Array) -> list[bool]:
     return [is_numeric(shard.rows.column(position)) for position in positions]
 
@@ -191,24 +165,25 @@ def _values(
 ) -> list[QuantileSketch | _Values]:
     def of(position: int, is_binned: bool) -> QuantileSketch | _Values:
         if not is_binned:
-            return _Values(_distinct(shard.rows, position)[1])
-        numbers = _numbers(shard.rows, position)
+            return _Values(column_categories(shard.rows, position)[1])
+        numbers = column_numbers(shard.rows, position)
         known = ~np.isnan(numbers)
         return QuantileSketch(numbers[known], shard.weights[known], _MOST_NUMBERS).distinct()
 
     return list(map(of, positions, binned))
 
 
+def _one_hot(
+    shard: WeightedRows, pool: ThreadPool, encoder: Encoder, family: CategoricalFamily, whole: bool
+) -> WeightedRows:
+    data = family.prepare(encoder.encode(shard.rows), pool)
+    if whole:
+        data = OneHot(arrange(data.matrix, pool, merge=False)[0], data.codes)
+    return shard._replace(rows=data)
+
+
 def _totals(shard: WeightedRows, pool: ThreadPool) -> tuple[Array, float]:
     return shard.rows.matrix.column_sums(shard.weights, pool), float(shard.weights.sum())
-
-
-def _distinct(dataset: Dataset, position: int) -> tuple[Array, Array]:
-    codes, values = distinct_values(dataset.column(position))
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        row = int(np.argmax(codes == np.argmax(np.isinf(values))))
-        raise dataset.error("X contains infinity", row, position, values[codes[row]])
-    return codes, values
 
 
 def _in_order(values: Array) -> Array:
@@ -216,19 +191,3 @@ def _in_order(values: Array) -> Array:
         return np.sort(values)
     except TypeError:
         return values[np.argsort([f"{type(value).__name__} {value}" for value in values])]
-
-
-def _look_up(values: Array, known: Array) -> Array:
-    """Positions in `known`, or -1. A file read twice may give 7 once and "7" the next time."""
-    if values.dtype.kind in "iuf" and known.dtype.kind in "iuf":
-        return np.asarray(pd.Index(known).get_indexer(values))
-    exact = {value: k for k, value in enumerate(known.tolist())}
-    found = np.array([exact.get(value, -1) for value in values.tolist()], np.intp)
-    if (found < 0).any():
-        texts = {spelling(v): k for v, k in exact.items() if isinstance(v, str)}
-        others = {spelling(v): k for v, k in exact.items() if not isinstance(v, str)}
-        for k in np.flatnonzero(found < 0):
-            # Two strings that differ are two categories, even "07" and "7".
-            table = others if isinstance(values[k], str) else texts
-            found[k] = table.get(spelling(values[k]), -1)
-    return found

@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Dataset, WeightedRows
+from .._data import WeightedRows
 from .._families import DirichletFamily, LogProportions, Statistics, fit_concentrations
+from .._inference import Columns, ProportionEncoder
 from .._kernels import Array, ThreadPool
-from .._linalg import DenseMatrix, Matrix
 from .._shards import Shards
-from ._source import BoundSource, DataScale, Source
-
-# Allows for probabilities printed with two decimals.
-_ROUNDING = 0.005
+from .._state import SOURCE_STATES
+from ._source import BoundSource, DataScale, Source, prepare_shard
 
 
 class Dirichlet(Source):
@@ -33,30 +31,18 @@ class Dirichlet(Source):
     concentration_ : ndarray of shape (components, columns)
     """
 
+    _codec = SOURCE_STATES["dirichlet"]
+
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
 
-    def _read(self, dataset: Dataset) -> Matrix:
-        X = super()._read(dataset).dense()
-        if X.shape[1] < 2:
-            raise ValueError("Dirichlet needs two or more columns; X gives it 1 feature(s).")
-        totals, complete = np.nansum(X, axis=1), ~np.isnan(X).any(axis=1)
-        slack = min(_ROUNDING * X.shape[1], 0.1) + 1e-6
-        if (bad := (totals > 1 + slack) | (complete & (totals < 1 - slack))).any():
-            row, (first, *_, last) = int(np.argmax(bad)), self.columns_.tolist()
-            raise ValueError(
-                f"Dirichlet needs rows that sum to 1, but row {dataset.row_number(row)} sums to "
-                f"{totals[row]:g} from {dataset.label(first)} to {dataset.label(last)}."
-            )
-        return DenseMatrix(X / np.where(complete | (totals > 1), totals, 1)[:, None])
-
     def _bind(
-        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
-        width = len(self.columns_)
+        encoder, width = ProportionEncoder(columns), columns.size
         pooled_family = DirichletFamily(np.ones(width), 1)
-        read = shards.map(self._read_shard)
-        data = read.map(pooled_family.prepare_shard)
+        read = shards.map(encoder.encode_shard)
+        data = read.map(prepare_shard, pooled_family)
         both = data.zip(read)
         weight, seen, first, second = both.total(_moments)
         for _ in range(1 if np.isclose(seen, weight, rtol=1e-12, atol=0).all() else 30):
@@ -66,6 +52,7 @@ class Dirichlet(Source):
         # Equal rows leave only rounding.
         unit = float(np.sqrt(spread.mean())) if spread.sum() > 1e-13 * second.sum() / weight else 1
         return BoundSource(
+            encoder,
             DirichletFamily(pooled_family.pooled, n_components),
             data,
             DataScale("reals", width, unit, width),
@@ -73,7 +60,7 @@ class Dirichlet(Source):
 
     @property
     def concentration_(self) -> Array:
-        return np.array(self._params)
+        return np.array(self._fitted.params)
 
 
 def _moments(

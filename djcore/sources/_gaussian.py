@@ -15,9 +15,11 @@ from .._families import (
     Standardizer,
     as_array,
 )
+from .._inference import Columns
 from .._kernels import Array, ThreadPool
 from .._shards import Shards
-from ._source import BoundSource, DataScale, Source
+from .._state import SOURCE_STATES
+from ._source import BoundSource, DataScale, Source, prepare_shard
 
 # A covariance matrix takes memory in the square of this, and time in the cube.
 _MOST_CORRELATED = 4096
@@ -43,16 +45,16 @@ class Gaussian(Source):
     """
 
     _signed = True
-    _family: DiagonalFamily | CorrelatedFamily
+    _codec = SOURCE_STATES["gaussian"]
 
     def __init__(self, columns: Any = None, covariance: Any = "diag") -> None:
         self.columns = columns
         self.covariance = covariance
 
     def _bind(
-        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
-        width, kind = len(self.columns_), self.covariance
+        encoder, width, kind = self._number_encoder(columns), columns.size, self.covariance
         if isinstance(kind, str) and kind not in ("diag", "tied", "full"):
             raise ValueError(
                 f'covariance must be "diag", "tied", "full" or an array; got {kind!r}.'
@@ -64,13 +66,13 @@ class Gaussian(Source):
                 'use covariance="diag".'
             )
         fixed = None if isinstance(kind, str) else _checked_covariance(kind, width)
-        read = shards.map(self._read_shard)
+        read = shards.map(encoder.encode_shard)
         units = Standardizer(read.total(_moments), fixed)
         family: DiagonalFamily | CorrelatedFamily
         data: Shards[Any]
         if diagonal:
             family = DiagonalFamily(units, n_components)
-            data = read.map(family.prepare_shard)
+            data = read.map(prepare_shard, family)
         else:
             data, shared = read.map(_standardized, units), fixed is not None or kind == "tied"
             scatter, weight = data.zip(read).total(_scatter)
@@ -78,15 +80,15 @@ class Gaussian(Source):
         scale = DataScale("reals", family.width, 1, family.width)
         if isinstance(family, CorrelatedFamily) and not family.shared:
             scale = scale._replace(kind="covariances")
-        return BoundSource(family, data, scale)
+        return BoundSource(encoder, family, data, scale)
 
     @property
     def covariance_(self) -> Array:
-        return self._family.covariance(self._params)
+        return self._fitted.family.covariance(self._fitted.params)
 
     def _salience(self) -> Array:
         mean = self.mean_
-        gap = (mean - mean.mean(axis=0)) / self._family.units.spread
+        gap = (mean - mean.mean(axis=0)) / self._fitted.family.units.spread
         return gap**2 / 2
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import WeightedRows, rows_of
-from .._families import MANY_ROWS, LinearScorer, TableRows, outlier_weights
+from .._families import MANY_ROWS, CenteredLinear, TableRows, outlier_weights
 from .._kernels import Array, ThreadPool
 from .._linalg import DenseMatrix, QuantileSketch, SparseMatrix
 from .._shards import Shards, tree_reduce
@@ -44,7 +44,7 @@ def _shifted(shard: WeightedRows, pool: ThreadPool, shift: Array) -> WeightedRow
 
 def _scorer(
     shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
-) -> tuple[LinearScorer, Shards[TableRows], Array]:
+) -> tuple[CenteredLinear, Shards[TableRows], Array]:
     """With each merged column's mean if that is far from zero, and otherwise 0.
 
     Without the trust, one value of 99999 would set its column's scale, and the solver would take
@@ -57,7 +57,7 @@ def _scorer(
     least_trust = trusted / max(*largest, trusted)
     say, first, second = laid.total(_sums, trusted if least_trust < 1 else None)
     mean, square = first / say, second / say
-    scorer = LinearScorer(groups, mean, n_classes, dtype)
+    scorer = CenteredLinear(groups, mean, n_classes, dtype)
     scorer.trusted, scorer.least_trust = trusted, least_trust
     scorer.mean_squares = square if sum(lengths) >= MANY_ROWS and least_trust == 1 else None
     variance = np.maximum(square - mean**2, square / _FARTHEST_MEAN**2)
@@ -67,7 +67,7 @@ def _scorer(
 
 def bind_linear(
     shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
-) -> tuple[LinearScorer, Shards[TableRows]]:
+) -> tuple[CenteredLinear, Shards[TableRows]]:
     """The shards hold matrices."""
     scorer, data, far = _scorer(shards, n_classes, pool)
     if not far.any():

@@ -8,8 +8,10 @@ import numpy as np
 
 from .._data import WeightedRows
 from .._families import MultinomialFamily
+from .._inference import Columns, Encoder
 from .._kernels import ThreadPool
 from .._shards import Shards
+from .._state import SOURCE_STATES
 from ._column_stats import surveyed
 from ._source import BoundSource
 from ._table import Damped
@@ -32,18 +34,22 @@ class Multinomial(Damped):
         "auto" too. The value used is in `damping_`.
     """
 
+    _codec = SOURCE_STATES["multinomial"]
+
     def __init__(self, columns: Any = None, *, damping: float | str = "auto") -> None:
         self.columns = columns
         self.damping = damping
 
     def _bind(
-        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
-        return self._bind_rows(shards.map(self._read_shard), n_components, pool)
+        encoder = self._number_encoder(columns)
+        return self._bind_rows(encoder, shards.map(encoder.encode_shard), n_components, pool)
 
     def _bind_rows(
-        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, encoder: Encoder, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
+        """As `_bind`, for rows that are encoded already."""
         data, groups, survey = rows = surveyed(shards, pool, by_length=True)
         scale = rows.scale("counts")
         smoothed = survey.totals + groups.group_sizes * scale.unit
@@ -53,4 +59,4 @@ class Multinomial(Damped):
         rows.guide(family, scale.unit, by_length=True)
         lengths = survey.exposures.quantiles((np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
-        return BoundSource(family, data, scale)
+        return BoundSource(encoder, family, data, scale)

@@ -8,8 +8,10 @@ import numpy as np
 
 from .._data import WeightedRows
 from .._families import PoissonFamily
+from .._inference import Columns
 from .._kernels import ThreadPool
 from .._shards import Shards
+from .._state import SOURCE_STATES
 from ._column_stats import surveyed
 from ._source import BoundSource
 from ._table import TableSource
@@ -25,17 +27,20 @@ class Poisson(TableSource):
     columns : name, index, slice, list of those, or None for all
     """
 
+    _codec = SOURCE_STATES["poisson"]
+
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
 
     def _bind(
-        self, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
-        data, groups, survey = rows = surveyed(shards.map(self._read_shard), pool)
+        encoder = self._number_encoder(columns)
+        data, groups, survey = rows = surveyed(shards.map(encoder.encode_shard), pool)
         # A column of zeros gets a hundredth of an event, so that a later count is not impossible.
         events = np.where(survey.totals > 0, survey.totals, 0.01 * groups.group_sizes)
         pooled = np.log(events / np.where(survey.observed > 0, survey.observed, 1))
         family = PoissonFamily(groups, pooled, n_components, np.dtype(np.float64))
         scale = rows.scale("rates")
         rows.guide(family, scale.unit)
-        return BoundSource(family, data, scale)
+        return BoundSource(encoder, family, data, scale)

@@ -17,7 +17,7 @@ from ._source import BoundSource, Source
 class TableSource(Source):
     def _top(self, n: int) -> tuple[Array, Array]:
         # The columns of a group are alike, so n of the largest are enough: it may hold millions.
-        family = copy.copy(self._family)
+        family = copy.copy(self._fitted.family)
         assert isinstance(family, TableFamily)
         groups = family.groups
         if len(groups.group_of) < 8 * len(groups.group_sizes):
@@ -27,7 +27,7 @@ class TableSource(Source):
         columns = np.union1d(np.flatnonzero(others), first)
         family.groups = replace(groups, group_of=groups.group_of[columns])
         few = copy.copy(self)
-        few._family = family
+        few._fitted = self._fitted._replace(family=family)
         places, salience = Source._top(few, n)
         return columns[places], salience
 
@@ -38,20 +38,21 @@ class Damped(TableSource):
     damping: float | str
     damping_: float
 
-    def _damp(self, binding: BoundSource, weights: Shards[Array], automatic: float) -> None:
+    def _damp(self, bound: BoundSource, weights: Shards[Array], automatic: float) -> float:
         given = (
             automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
         )
         if not isinstance(given, Real) or not 0 <= float(given) <= 1:
             raise ValueError(f'damping must be a number in [0, 1] or "auto"; got {given!r}.')
-        self.damping_, family = float(given), binding.family
+        damping, family = float(given), bound.family
         assert isinstance(family, TableScorer)
-        if self.damping_:
-            unit = family.groups.group_sizes * max(binding.scale.unit / 2, 1)
-            squares = binding.data.zip(weights).total(_squares) / unit**2
-            family.penalty_factor = (family.group_sizes * squares.clip(1) ** self.damping_).astype(
+        if damping:
+            unit = family.groups.group_sizes * max(bound.scale.unit / 2, 1)
+            squares = bound.data.zip(weights).total(_squares) / unit**2
+            family.penalty_factor = (family.group_sizes * squares.clip(1) ** damping).astype(
                 family.dtype
             )
+        return damping
 
 
 def _squares(shard: tuple[TableRows, Array], pool: ThreadPool) -> Array:

@@ -1,9 +1,7 @@
-"""Reads documents into rows of counts, piece by piece, and joins the pieces into a matrix."""
+"""Reads documents into rows of counts, piece by piece."""
 
 from __future__ import annotations
 
-import copy
-import functools
 from queue import LifoQueue
 from typing import Any, TypeAlias
 
@@ -20,7 +18,6 @@ Piece: TypeAlias = list[tuple[Array, Array]]
 
 # Each thread that learns has tables of its own, so their number bounds the memory.
 _MOST_LEARNERS = 16
-_LARGEST_INT32 = 2**31 - 1
 
 
 class Tokenizer:
@@ -101,54 +98,3 @@ class TermCounter:
 
         found, self._found = self._found, []
         return pool.map(renumber, found)
-
-
-def assemble(
-    pieces: list[Piece],
-    settings: Settings,
-    sizes: list[int],
-    idf: Array | None,
-    pool: ThreadPool,
-    form: type,
-) -> Any:
-    """The weighted matrix, of SciPy's class `form`. The pieces are emptied as it fills."""
-    rows, starts, n_entries = [0], [0], 0
-    for piece in pieces:
-        for indptr, _ in piece:
-            n_entries += indptr.item(-1)
-        rows.append(rows[-1] + len(indptr) - 1)
-        starts.append(n_entries)
-    shape = rows[-1], sum(sizes)
-    index = np.int32 if max(n_entries, *shape) <= _LARGEST_INT32 else np.int64
-    real = np.float32 if settings.dtype == "float32" else np.float64
-    indptr, indices = np.zeros(shape[0] + 1, index), np.empty(n_entries, index)
-    values = np.empty(n_entries, real)
-    if idf is not None:
-        idf = np.ascontiguousarray(idf, real)
-        if idf.shape != shape[1:]:
-            raise ValueError(f"idf_ has shape {idf.shape}, but there are {shape[1]} terms.")
-    weighting = idf, settings.binary, settings.sublinear, settings.norm
-
-    def fill(k: int) -> None:
-        ends = indptr[rows[k] + 1 : rows[k + 1] + 1]
-        tfidf.write_csr(pieces[k], sizes[0], ends, indices, values, starts[k], *weighting)
-        pieces[k].clear()
-
-    pool.map(fill, range(len(pieces)))
-    if settings.dtype.startswith("int"):
-        values = values.astype(settings.dtype)
-    # SciPy's checks on new arrays would take longer than all the rest for one short document.
-    X = copy.copy(_empty_row(form, shape[1])) if shape[0] == 1 else _empty(form, shape)
-    X.data, X.indices, X.indptr = values, indices, indptr
-    return X
-
-
-def _empty(form: type, shape: tuple[int, int]) -> Any:
-    X = form(shape)
-    X.has_canonical_format = True
-    return X
-
-
-@functools.lru_cache(maxsize=32)
-def _empty_row(form: type, width: int) -> Any:
-    return _empty(form, (1, width))

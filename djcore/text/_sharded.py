@@ -12,15 +12,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from .._kernels import Array, ThreadPool, tfidf
 from .._kernels.ngrams import TermTable
-from .._lazy import sparse
-from .._shards import Shards
-from ._rows import Piece, TermCounter, assemble
+from .._shards import Shards, single_shard
+from ._encoder import EncodedTexts, TextEncoder, choose_terms, fit_encoder, needs_occurrences
+from ._rows import Piece, TermCounter
 from ._settings import Settings, checked
-from ._vectorizer import Vectorizer
 from ._vocabulary import Strings, TermCounts, TermPool
 
 
@@ -89,31 +87,23 @@ class _Tallies:
 
 
 def fit_transform_shards(
-    vectorizer: Vectorizer, documents: Shards[list[str]], pool: ThreadPool
-) -> Shards[sparse.csr_array]:
-    """Fit in place. The terms, weights and rows do not depend on how the documents are cut."""
+    arguments: dict[str, Any], documents: Shards[list[str]], pool: ThreadPool
+) -> tuple[TextEncoder, Shards[EncodedTexts]]:
+    """With `Vectorizer`'s arguments. The results do not depend on how the documents are cut."""
     limits = _limits.get(_Limits())
     if documents.whole is not None:
-        X = vectorizer._fit_transform(documents.whole, pool)
-        limits.check(X.shape[1])
-        return documents.map(_instead, own=[X])
-    settings = checked(vectorizer.__dict__)
-    counted = documents.map(_count, settings, vectorizer._needs_occurrences)
+        encoder, pieces = fit_encoder(documents.whole, arguments, pool, keep_rows=True)
+        limits.check(sum(encoder.group_sizes))
+        return encoder, single_shard(encoder.assemble(pieces, pool), pool)
+    settings = checked(arguments)
+    counted = documents.map(_count, settings, needs_occurrences(arguments))
     n_documents, tallies = counted.total(_tallies, limits.found)
     term_pool = tallies.term_pool(pool)
     del tallies
-    kept, sizes, idf = vectorizer._choose(term_pool, n_documents, settings)
-    limits.check(sum(sizes))
-    state = settings._asdict(), term_pool.strings(kept, pool), sizes, idf
+    encoder, _ = choose_terms(term_pool, n_documents, arguments, settings, pool)
     del term_pool
-    # Shards may be computed again later, so they get a vectoriser that nobody will refit.
-    rows = counted.map(_weigh, clone(vectorizer)._adopt(*state))
-    vectorizer._adopt(*state)
-    return rows
-
-
-def _instead(item: Any, pool: ThreadPool, result: Any) -> Any:
-    return result
+    limits.check(sum(encoder.group_sizes))
+    return encoder, counted.map(_weigh, encoder)
 
 
 def _count(
@@ -137,11 +127,10 @@ def _columns(table: TermTable, strings: Strings) -> Array:
     return np.fromiter(map(table.find, terms), np.int32)
 
 
-def _weigh(counted: _CountedShard, pool: ThreadPool, vectorizer: Vectorizer) -> sparse.csr_array:
-    reader = vectorizer._tokenizer
+def _weigh(counted: _CountedShard, pool: ThreadPool, encoder: TextEncoder) -> EncodedTexts:
     columns = [
         _columns(table, tally.strings)
-        for table, tally in zip(reader.tables, counted.groups, strict=True)
+        for table, tally in zip(encoder.tokenizer.tables, counted.groups, strict=True)
     ]
 
     def renumber(piece: Piece) -> Piece:
@@ -151,6 +140,4 @@ def _weigh(counted: _CountedShard, pool: ThreadPool, vectorizer: Vectorizer) -> 
             tfidf.renumber(indptr, entries, group)
         return piece
 
-    pieces = pool.map(renumber, counted.pieces)
-    sizes, idf = vectorizer._sizes, vectorizer._idf
-    return assemble(pieces, reader.settings, sizes, idf, pool, sparse.csr_array)
+    return encoder.assemble(pool.map(renumber, counted.pieces), pool)

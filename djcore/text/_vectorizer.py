@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from itertools import pairwise
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,21 +12,17 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from .._kernels import Array, ThreadPool, check_jobs, documents
+from .._fields import PicklesByFields
+from .._kernels import Array, ThreadPool, check_jobs
 from .._lazy import sparse
-from ._input import batches
-from ._rows import Piece, TermCounter, Tokenizer, assemble
-from ._settings import Settings, checked
-from ._vocabulary import Strings, TermPool, choose
+from ._encoder import TextEncoder, fit_encoder
+from ._state import VECTORIZER_STATE
 
-# No word or run of words holds a colon.
-_CHARACTER_PREFIX = "char:"
-_CACHES = ("vocabulary_", "_tokenizer")
-# A team of one starts no thread, so it needs no `with` block.
+# A pool of one starts no thread, so it needs no `with` block.
 _ALONE = ThreadPool(1)
 
 
-class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Vectorizer(PicklesByFields, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns strings into a CSR matrix of sublinear tf-idf weights, or of counts.
 
     On ASCII text the result is that of scikit-learn's `TfidfVectorizer(sublinear_tf=True)`.
@@ -72,11 +68,8 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         Each column's weight, if `use_idf` is in effect.
     """
 
-    idf_: Array
-    _settings: dict[str, Any]
-    _terms: Array
-    _offsets: Array
-    _sizes: list[int]
+    _codec = VECTORIZER_STATE
+    _fitted: TextEncoder
 
     def __init__(
         self,
@@ -118,27 +111,35 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
         """Learn the terms and their weights in one pass, keeping no document and no row."""
         with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            return self._fit(X, pool)
+            return self._set(fit_encoder(X, self.__dict__, pool, keep_rows=False)[0])
 
     def fit_transform(self, X: Iterable[Any], y: Any = None) -> Any:
         """Fit, and return the documents' matrix, in one pass."""
         with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            return self._fit_transform(X, pool, _configured_form())
+            encoder, pieces = fit_encoder(X, self.__dict__, pool, keep_rows=True)
+            self._set(encoder)
+            return encoder.assemble(pieces, pool).to_scipy(_configured_form())
 
     def transform(self, X: Iterable[Any]) -> Any:
         """The documents' matrix. Unknown terms are left out."""
         if isinstance(X, (list, tuple)) and len(X) == 1:
-            return self._transform(X, _ALONE, _configured_form())
+            return self._encoder().encode(X, _ALONE).to_scipy(_configured_form())
         with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            return self._transform(X, pool, _configured_form())
+            return self._encoder().encode(X, pool).to_scipy(_configured_form())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each column's term. With "word+char", the character n-grams start with "char:"."""
-        strings = self._strings()
-        names = np.empty(sum(self._sizes), object)
-        names[:] = documents.unpack(*strings)
-        names[self._sizes[0] :] = _CHARACTER_PREFIX + names[self._sizes[0] :]
-        return names
+        return self._encoder().feature_names()
+
+    @property
+    def idf_(self) -> Array:
+        if (idf := self._encoder().idf) is None:
+            raise AttributeError("This Vectorizer has no idf_, since use_idf is not in effect.")
+        return idf
+
+    @idf_.setter
+    def idf_(self, idf: Any) -> None:
+        self._fitted = replace(self._encoder(), idf=idf)
 
     @functools.cached_property
     def vocabulary_(self) -> dict[str, int]:
@@ -152,93 +153,17 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_terms")
+        return hasattr(self, "_fitted")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k not in _CACHES}
-
-    def _check_fitted(self) -> None:
+    def _encoder(self) -> TextEncoder:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This Vectorizer is not fitted yet. Call fit first.")
+        return self._fitted
 
-    def _strings(self) -> Strings:
-        self._check_fitted()
-        strings = Strings(self._terms, self._offsets)
-        strings.check(self._sizes)
-        return strings
-
-    def _fit(self, texts: Any, pool: ThreadPool) -> Self:
-        self._learn(texts, pool, keep_rows=False)
+    def _set(self, encoder: TextEncoder) -> Self:
+        self.__dict__.pop("vocabulary_", None)
+        self._fitted = encoder
         return self
-
-    def _fit_transform(self, texts: Any, pool: ThreadPool, form: type = sparse.csr_array) -> Any:
-        pieces = self._learn(texts, pool, keep_rows=True)
-        return assemble(pieces, Settings(**self._settings), self._sizes, self._idf, pool, form)
-
-    def _transform(self, texts: Any, pool: ThreadPool, form: type = sparse.csr_array) -> Any:
-        reader = self._tokenizer
-        pieces = [piece for batch in batches(texts) for piece in pool.map(reader.read, batch)]
-        return assemble(pieces, reader.settings, self._sizes, self._idf, pool, form)
-
-    def _learn(self, texts: Any, pool: ThreadPool, keep_rows: bool) -> list[Piece]:
-        settings = checked(self.__dict__)
-        counter = TermCounter(texts, settings, pool, keep_rows, self._needs_occurrences)
-        term_pool = TermPool(counter.groups, pool)
-        kept, sizes, idf = self._choose(term_pool, counter.n_documents, settings)
-        pieces = counter.pieces(term_pool.columns(kept, pool), sizes, pool) if keep_rows else []
-        self._adopt(settings._asdict(), term_pool.strings(kept, pool), sizes, idf)
-        return pieces
-
-    @property
-    def _needs_occurrences(self) -> bool:
-        return self.max_features is not None and not self.binary
-
-    def _choose(
-        self, term_pool: TermPool, n: int, settings: Settings
-    ) -> tuple[Array, list[int], Array | None]:
-        """A mask of the terms to keep from n documents, their number in each group, and the idf."""
-        kept = choose(term_pool, n, self.min_df, self.max_df, self.max_features)
-        sizes = [int(np.count_nonzero(mask)) for mask in term_pool.by_group(kept)]
-        idf = None
-        if self.use_idf and not self.counts:
-            extra = float(self.smooth_idf)
-            idf = term_pool.tallies[:, 0][kept] + extra
-            np.log(np.divide(n + extra, idf, out=idf), out=idf)
-            idf = np.add(idf, 1, out=idf).astype(settings.dtype, copy=False)
-        return kept, sizes, idf
-
-    def _adopt(
-        self, settings: dict[str, Any], strings: Strings, sizes: list[int], idf: Array | None
-    ) -> Self:
-        for name in (*_CACHES, "idf_"):
-            self.__dict__.pop(name, None)
-        self._settings, (self._terms, self._offsets), self._sizes = settings, strings, sizes
-        if idf is not None:
-            self.idf_ = idf
-        return self
-
-    @property
-    def _idf(self) -> Array | None:
-        return self.__dict__.get("idf_")
-
-    @functools.cached_property
-    def _tokenizer(self) -> Tokenizer:
-        strings = self._strings()
-        edges = np.cumsum([0, *self._sizes])
-        tables = [strings.table(start, stop) for start, stop in pairwise(edges)]
-        if [table.n_terms for table in tables] != self._sizes:
-            raise ValueError("The vocabulary is corrupt: a term is repeated.")
-        return Tokenizer(Settings(**self._settings), tables)
-
-    def _spans(self, text: str) -> Array:
-        """A row (column, start, stop) for each word, which is `text[start:stop]`.
-
-        The column is -1 where the word has none. Pairs of characters overlap.
-        """
-        spans = self._tokenizer.spans(text)
-        if self._tokenizer.settings.groups[0][0] != "word":
-            spans[:, 0] = -1
-        return spans
 
 
 def _configured_form() -> type:

@@ -1,8 +1,10 @@
-"""The objective, and the ways of minimising it.
+"""The objectives: a loss of the families' scores, summed over shards, and the regulariser.
 
 This package is internal, with all its modules, and may change in any release.
 """
 
-from .objective import Objective, ObjectiveValue, Term
-from .shard_objective import ObjectiveParams, ShardObjective, ShardSums
-from .subsample import thinned
+from .kernel_objective import KernelObjective, KernelSolution
+from .objective import Objective, ObjectiveValue, Term, log_proportions
+from .sequence_objective import SequenceObjective
+from .shard_objective import ObjectiveParams, ShardObjective
+from .subsampling import subsample

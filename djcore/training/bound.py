@@ -1,4 +1,4 @@
-"""Eq. 16 of Salojärvi, Puolamäki and Kaski (2005): a lower bound for rows with gaps.
+"""Eq. 16 of Salojärvi, Puolamäki and Kaski (2005): a lower bound for rows with missing values.
 
 In log p(class, row), each missing value is replaced by its expectation given the class and the
 observed values. With q the posterior of the class's components, that adds to the score of
@@ -19,22 +19,24 @@ from .._linalg import MissingMask
 from .shard_objective import ObjectiveParams, ShardObjective, ShardSettings, ShardSums
 
 
-class _Class(NamedTuple):
+class _ClassRows(NamedTuple):
     rows: Array
     components: slice
     #: Every pair of its components.
     under: Array
     of: Array
-    #: For each term with gaps, those of these rows.
+    #: For each term with missing values, the mask of these rows.
     missing_mask: dict[int, MissingMask]
 
 
 class BoundShardObjective(ShardObjective):
+    """As `ShardObjective`, with the bound in place of log p(class, observed values)."""
+
     def __init__(
-        self, plan: ShardSettings, data: list[Any], targets: Targets, position: int
+        self, settings: ShardSettings, data: list[Any], targets: Targets, position: int
     ) -> None:
-        super().__init__(plan, data, targets, position)
-        missing_mask = {k: own.missing_mask for k, own in enumerate(data) if own.has_missing}
+        super().__init__(settings, data, targets, position)
+        missing_mask = {k: group.missing_mask for k, group in enumerate(data) if group.has_missing}
         self._classes = []
         for label, (first, last) in enumerate(
             zip(targets.component_offsets, targets.component_offsets[1:], strict=False)
@@ -42,53 +44,60 @@ class BoundShardObjective(ShardObjective):
             rows = np.flatnonzero(targets.classes == label)
             if missing_mask and len(rows):
                 under, of = np.indices((last - first,) * 2).reshape(2, -1) + first
-                own = {k: mask.take(rows) for k, mask in missing_mask.items()}
-                self._classes.append(_Class(rows, slice(first, last), under, of, own))
+                group = {k: mask.take(rows) for k, mask in missing_mask.items()}
+                self._classes.append(_ClassRows(rows, slice(first, last), under, of, group))
 
-    def _correct(
-        self, pool: ThreadPool, own: _Class, term_params: list[Any], joint: Array, direct: list[Any]
+    def _correction(
+        self,
+        pool: ThreadPool,
+        group: _ClassRows,
+        term_params: list[Any],
+        joint: Array,
+        direct: list[Any],
     ) -> tuple[float, Array]:
         """What the bound adds to these rows' objective, and to its derivative in their scores."""
         n_rows, size = joint.shape
-        weights = self.targets.weights[own.rows]
+        weights = self.targets.weights[group.rows]
         cross = np.zeros((n_rows, size, size))
-        for k, missing_mask in own.missing_mask.items():
-            table = self.plan.families[k].cross_log_prob(term_params[k], own.under, own.of)
+        for k, missing_mask in group.missing_mask.items():
+            table = self.settings.families[k].cross_log_prob(term_params[k], group.under, group.of)
             cross += missing_mask.product(np.ascontiguousarray(table), pool).reshape(cross.shape)
         log_q = log_softmax(joint, axis=1)
         q = np.exp(log_q)
         completed = log_q + np.einsum("ik,ikl->il", q, cross)
-        gain = logsumexp(completed, axis=1)
-        u = np.exp(completed - gain[:, None])
+        added = logsumexp(completed, axis=1)
+        u = np.exp(completed - added[:, None])
 
         of_cross = (weights[:, None, None] * q[:, :, None] * u[:, None, :]).reshape(n_rows, -1)
-        for k, missing_mask in own.missing_mask.items():
+        for k, missing_mask in group.missing_mask.items():
             of_table = missing_mask.transposed_product(of_cross, pool)
-            under, of = self.plan.families[k].cross_gradient(
-                term_params[k], own.under, own.of, of_table
+            under, of = self.settings.families[k].cross_gradient(
+                term_params[k], group.under, group.of, of_table
             )
-            slopes = under.reshape(-1, size, size).sum(axis=2) + of.reshape(-1, size, size).sum(
+            gradient = under.reshape(-1, size, size).sum(axis=2) + of.reshape(-1, size, size).sum(
                 axis=1
             )
             if direct[k] is None:
-                direct[k] = np.zeros((len(slopes), self.n_components))
-            direct[k][:, own.components] += slopes
+                direct[k] = np.zeros((len(gradient), self.n_components))
+            direct[k][:, group.components] += gradient
         of_q = np.einsum("ikl,il->ik", cross, u)
         of_scores = u - q + q * (of_q - (q * of_q).sum(axis=1, keepdims=True))
-        return float(weights @ gain), weights[:, None] * of_scores
+        return float(weights @ added), weights[:, None] * of_scores
 
     def _sums(self, pool: ThreadPool, at: ObjectiveParams) -> ShardSums:
         term_params, log_weights = at
         R, corrections = self.scores(pool, term_params), []
         direct: list[Array | None] = [None] * len(term_params)
-        for own in self._classes:
-            joint = R[own.rows, own.components] + log_weights[own.components]
-            corrections.append(self._correct(pool, own, term_params, joint, direct))
-        conditional, marginal, weight_sum = self.residuals(pool, R, log_weights)
-        for own, (gain, slopes) in zip(self._classes, corrections, strict=True):
-            conditional += gain
-            R[own.rows, own.components] += slopes
-            weight_sum[own.components] += slopes.sum(axis=0)
+        for group in self._classes:
+            joint = R[group.rows, group.components] + log_weights[group.components]
+            corrections.append(self._correction(pool, group, term_params, joint, direct))
+        conditional, marginal, weight_sum = self.settings.loss.value_and_grad(
+            R, log_weights, self.loss_targets, pool
+        )
+        for group, (added, gradient) in zip(self._classes, corrections, strict=True):
+            conditional += added
+            R[group.rows, group.components] += gradient
+            weight_sum[group.components] += gradient.sum(axis=0)
         return ShardSums(
             conditional, marginal, weight_sum, self.statistics(pool, term_params, R), direct
         )

@@ -1,4 +1,4 @@
-"""The loss: minus the objective J of docs/model.md, less a constant of the data.
+"""The loss: minus the objective J of docs/guide/model.md, less a constant of the data.
 
 The shards give sums over their rows. The regulariser joins those here, once.
 """
@@ -13,13 +13,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data import ClassCounts, Targets
-from .._families import Regularizer
+from .._families import Regularizer, Statistics
 from .._kernels import Array, ThreadPool, slices
+from .._losses import Loss
 from .._shards import LocalShards, Shards
 from .bound import BoundShardObjective
-from .shard_objective import ObjectiveParams, ShardObjective, ShardSettings, ShardSums
+from .shard_objective import ObjectiveParams, ShardObjective, ShardSettings
 
-_FEWEST_ROWS_A_BLOCK = 1 << 15
+_MIN_ROWS_PER_SHARD = 1 << 15
 
 
 class Term(NamedTuple):
@@ -35,56 +36,56 @@ class ObjectiveValue(NamedTuple):
     #: Its size, which has no arbitrary constant: the classifier's part, and g nats a row.
     scale: float
     #: `tol` is relative to the scale, or to this if it is larger.
-    least_unit: float = 0.0
+    min_scale: float = 0.0
 
 
 class Objective:
     """theta holds each term's parameters in turn, then the logits of the components' weights.
 
-    With `bound`, rows with gaps train on the lower bound of `BoundShardObjective`.
+    With `bound`, rows with missing values train on the lower bound of `BoundShardObjective`.
     """
 
     def __init__(
         self,
         terms: list[Term],
         targets: Shards[Targets],
-        g: float,
+        loss: Loss[Any],
         pool: ThreadPool,
         *,
-        margins: Array | None = None,
         bound: bool = False,
     ) -> None:
-        self.terms, self.g, self.pool, self.bound = terms, g, pool, bound
+        self.terms, self.loss, self.pool, self.bound = terms, loss, pool, bound
+        self.g = loss.generative_weight
         self.class_counts = ClassCounts.of(targets)
         self.n_components = int(self.class_counts.component_offsets[-1])
         self.dtype = np.result_type(*(term.family.dtype for term in terms))
         self._ends = list(accumulate(term.family.size for term in terms))
         self.size = self._ends[-1] + self.n_components
-        self.weight = float(self.class_counts.weight_sum.sum())
-        plan = ShardSettings([term.family for term in terms], g, self.dtype, margins)
+        self.total_weight = float(self.class_counts.weight_sum.sum())
+        settings = ShardSettings([term.family for term in terms], loss, self.dtype)
         shards = targets.zip(*(term.data for term in terms))
-        self.shards = shards.map(_block, plan, bound, own=range(len(shards)))
+        self.shards = shards.map(_shard_objective, settings, bound, own=range(len(shards)))
 
-    def cut(self) -> Self:
-        """With tall rows in blocks, so that the scores of them all are never held at once."""
+    def sharded(self) -> Self:
+        """With tall data in several shards, so that the scores of them all are never held at once."""
         whole, n = self.shards.whole, self.class_counts.n_rows
-        # Each block pays for a table of statistics.
-        count = n // max(_FEWEST_ROWS_A_BLOCK, 2 * self.size // self.n_components)
+        # Each shard pays for a table of statistics.
+        count = n // max(_MIN_ROWS_PER_SHARD, 2 * self.size // self.n_components)
         if whole is None or count < 4:
             return self
         count = min(count // 4 * 4, 256)
-        blocks = self.pool.map(whole.take, slices([n * k // count for k in range(count + 1)]))
-        for position, block in enumerate(blocks):
-            block.position = position
-        return self.on(LocalShards(blocks, self.pool))
+        shards = self.pool.map(whole.take, slices([n * k // count for k in range(count + 1)]))
+        for position, shard in enumerate(shards):
+            shard.position = position
+        return self.on(LocalShards(shards, self.pool))
 
-    def on(self, blocks: Shards[ShardObjective]) -> Self:
-        """The same function, of blocks that stand for these."""
+    def on(self, shards: Shards[ShardObjective]) -> Self:
+        """The same function, of shards that stand for these."""
         other = copy.copy(self)
-        other.shards = blocks
+        other.shards = shards
         return other
 
-    def stiffer(self, factor: float) -> Self:
+    def regularized_more(self, factor: float) -> Self:
         """With the prior and the penalty multiplied."""
         other = copy.copy(self)
         other.terms = [
@@ -96,7 +97,8 @@ class Objective:
         return other
 
     @property
-    def suits_em(self) -> bool:
+    def is_generative(self) -> bool:
+        """Whether it is the joint likelihood and the prior alone, which EM maximises."""
         plain = not (self.class_counts.has_soft_labels or self.bound)
         return self.g == 1 and plain and not any(term.reg.ridge for term in self.terms)
 
@@ -110,58 +112,86 @@ class Objective:
         logits = theta[self._ends[-1] :].astype(np.float64)
         return logits - np.logaddexp.reduce(logits)
 
-    def term_params(self, theta: Array) -> list[Any]:
-        parts = self.split(theta)
-        return [term.family.unpack(parts[k], self.pool) for k, term in enumerate(self.terms)]
-
     def unpack(self, theta: Array) -> ObjectiveParams:
-        return ObjectiveParams(self.term_params(theta), self.log_weights(theta))
+        pairs = zip(self.terms, self.split(theta), strict=False)
+        terms = [term.family.unpack(part, self.pool) for term, part in pairs]
+        return ObjectiveParams(terms, self.log_weights(theta))
 
-    def evaluate(self, theta: Array, gradient: Array) -> tuple[ObjectiveValue, ShardSums]:
-        with np.errstate(all="ignore"):
-            term_params, log_weights = at = self.unpack(theta)
-            sums = self.shards.total(ShardObjective.sums, at)
-            *outs, weights_out = self.split(gradient)
-            prior = penalty = 0.0
-            for k, term in enumerate(self.terms):
-                cost = term.family.gradient(
-                    term_params[k], sums.statistics[k], term.reg, self.pool, outs[k]
-                )
-                prior, penalty = prior + cost.prior, penalty + cost.penalty
-                if sums.direct and (direct := sums.direct[k]) is not None:
-                    outs[k] -= direct.ravel()
-            weights_out[:] = np.exp(log_weights) * sums.weight_sum.sum() - sums.weight_sum
-            return self.loss(sums.conditional, sums.marginal, prior, penalty), sums
+    def pooled_params(self) -> list[Any]:
+        """Each term's params at theta = 0, where every component is the pooled density."""
+        return self.unpack(np.zeros(self.size, self.dtype)).terms
 
-    def loss(
+    def value(
         self, conditional: float, marginal: float, prior: float, penalty: float
     ) -> ObjectiveValue:
+        """Put the parts together: `penalty - conditional + prior - g * marginal`."""
         classifier = float(penalty - conditional)
         value = float(classifier + prior - self.g * marginal)
         # The floor ends a fit to separable rows, whose loss falls to zero.
-        scale = abs(classifier) + max(self.g, 1e-4) * self.weight
-        # A blend is judged in nats a row on each of the monitor's four iterations.
-        unit = 4 * self.class_counts.taught if self.g and not self.suits_em else 0.0
-        return ObjectiveValue(value if np.isfinite(value) else np.inf, scale, unit)
+        scale = abs(classifier) + max(self.g, 1e-4) * self.total_weight
+        # With both terms, `tol` is in nats a row on each of the monitor's four iterations.
+        min_scale = (
+            4 * self.class_counts.conditional_weight if self.g and not self.is_generative else 0.0
+        )
+        return ObjectiveValue(value if np.isfinite(value) else np.inf, scale, min_scale)
 
     def __call__(self, theta: Array, gradient: Array) -> ObjectiveValue:
-        """Write the gradient. A step too far gives an infinite loss."""
+        """The value, and its gradient (size,). A step too far gives an infinite value."""
+        *of_terms, of_logits = self.split(gradient)
+        prior = penalty = 0.0
         try:
-            return self.evaluate(theta, gradient)[0]
+            with np.errstate(all="ignore"):
+                params = self.unpack(theta)
+                sums = self.shards.total(ShardObjective.sums, params)
+                for k, (family, _, reg) in enumerate(self.terms):
+                    cost = family.gradient(
+                        params.terms[k], sums.statistics[k], reg, self.pool, of_terms[k]
+                    )
+                    prior, penalty = prior + cost.prior, penalty + cost.penalty
+                    if sums.direct and (direct := sums.direct[k]) is not None:
+                        of_terms[k] -= direct.ravel()
+                of_logits[:] = np.exp(params.log_weights) * sums.weight_sum.sum() - sums.weight_sum
+                return self.value(sums.conditional, sums.marginal, prior, penalty)
         except np.linalg.LinAlgError:
             return ObjectiveValue(np.inf, np.inf)
 
     def hessian_diag(self, theta: Array) -> tuple[Array, list[Array]]:
-        """A guess at the Hessian's diagonal near theta, and each term's shared curvature."""
-        at = self.unpack(theta)
-        parts, of_weights, shared = self.shards.total(
-            ShardObjective.hessian_diag, at, [term.reg for term in self.terms]
-        )
-        return self.join(parts, of_weights + self.g * self.weight * np.exp(at.log_weights)), shared
+        """An estimate of the Hessian's diagonal (size,), and each term's `shared_hessian_diag`."""
+        params, regs = self.unpack(theta), [term.reg for term in self.terms]
+        of_terms, of_logits, shared = self.shards.total(ShardObjective.hessian_diag, params, regs)
+        of_logits = of_logits + self.g * self.total_weight * np.exp(params.log_weights)
+        return self.join(of_terms, of_logits), shared
+
+    def e_step(self, theta: Array) -> tuple[ObjectiveValue, tuple[list[Statistics], Array]]:
+        """The value of a generative objective, and the expected statistics for `m_step`."""
+        with np.errstate(all="ignore"):
+            params = self.unpack(theta)
+            sums = self.shards.total(ShardObjective.sums, params)
+            prior, scratch = 0.0, self.split(np.empty_like(theta))
+            for k, (family, _, reg) in enumerate(self.terms):
+                prior += family.prior_cost(
+                    params.terms[k], sums.statistics[k], reg, self.pool, scratch[k]
+                )
+            value = self.value(sums.conditional, sums.marginal, prior, 0)
+        return value, (sums.statistics, sums.weight_sum)
+
+    def m_step(self, expected: tuple[list[Statistics], Array]) -> Array:
+        """theta, from each term's statistics and the components' weights (n_components,)."""
+        statistics, weight_sum = expected
+        parts = [
+            term.family.maximize(sums, term.reg.alpha, self.pool)
+            for term, sums in zip(self.terms, statistics, strict=True)
+        ]
+        return self.join(parts, log_proportions(weight_sum))
 
 
-def _block(
-    shard: tuple[Any, ...], pool: ThreadPool, position: int, plan: ShardSettings, bound: bool
+def log_proportions(weight_sum: Array) -> Array:
+    """The logs of weights scaled to sum to 1. An empty component's is low, but finite."""
+    return np.log(np.maximum(weight_sum / weight_sum.sum(), 1e-15))
+
+
+def _shard_objective(
+    shard: tuple[Any, ...], pool: ThreadPool, position: int, settings: ShardSettings, bound: bool
 ) -> ShardObjective:
     targets, *data = shard
-    return (BoundShardObjective if bound else ShardObjective)(plan, data, targets, position)
+    return (BoundShardObjective if bound else ShardObjective)(settings, data, targets, position)

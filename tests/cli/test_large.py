@@ -178,7 +178,7 @@ def test_tuning_on_a_sample_carries_over_n_grams():
     assert "Tuned on a random sample" in told and "tuned on the sample" in told
     model = auto.Model.load("m")
     assert auto.evaluate(model, io.read("a.csv", like=model.schema)).accuracy == 1, told
-    assert model.estimator.alpha == 0.25 and model.estimator._calibration.scale != 1
+    assert model.estimator.alpha == 0.25 and model.estimator._fitted.calibration.scale != 1
 
 
 def test_tuning_gives_way_where_it_has_no_room_or_too_few_rows():

@@ -164,7 +164,9 @@ def test_float32_fits_as_float64_does(apart, shift, weight, slack):
 def test_threads_do_not_change_the_bits(dtype):
     X = clusters(40_000, 24, 8).astype(dtype)
     start = Mixture("gaussian", n_components=8, max_iter=1, random_state=0).fit(X[:2000])
-    assert len(start.sources_[0]._family.prepare(DenseMatrix(X), ThreadPool())._pieces(8)) > 2
+    assert (
+        len(start.sources_[0]._fitted.family.prepare(DenseMatrix(X), ThreadPool())._pieces(8)) > 2
+    )
     one, *others = (stepped(start, X, 2, n_jobs=n) for n in (1, 2, 3))
     for other in others:
         assert_array_equal(other.parameters_, one.parameters_)

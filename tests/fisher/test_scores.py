@@ -135,7 +135,7 @@ def test_merged_columns_and_single_precision():
     for source in ("multinomial", "bernoulli", "poisson"):
         model = JointDensityClassifier(source).fit(X.astype(np.float32), y)
         new = corpus(n_rows=6, n_words=40, seed=1)[0]
-        assert len(model.sources_[0]._family.pooled) < 40
+        assert len(model.sources_[0]._fitted.family.pooled) < 40
         assert_allclose(fisher_scores(model, new).toarray(), differences(model, new), atol=1e-6)
 
 

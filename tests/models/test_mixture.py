@@ -98,7 +98,7 @@ def test_an_idle_component_is_reseeded(blobs, monkeypatch):
         theta[-1] = -1000
         return theta
 
-    monkeypatch.setattr(starts, "generative", bad_start)
+    monkeypatch.setattr("djcore._fitting.density.generative_start", bad_start)
     model = Mixture("gaussian", n_components=3, random_state=0)
     assert adjusted_rand_score(blobs[1], model.fit_predict(blobs[0])) > 0.9
 

@@ -17,8 +17,6 @@ from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
 from djcore._data import training_set as _examples
 from djcore._kernels import csr_structure
 from djcore._linalg.matrix import SparseMatrix
-from djcore._solvers import selection as fitting
-from djcore.models import _base
 
 from ..helpers import corpus
 
@@ -37,7 +35,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(_examples, "_ENTRIES_A_BLOCK", 1 << 16)
     monkeypatch.setattr(_examples, "_CELLS_A_BLOCK", 1 << 16)
     monkeypatch.setattr(_examples, "_ALLOWANCE", 0)
-    monkeypatch.setattr(_base, "_SCORES_A_BLOCK", 1 << 12)
+    monkeypatch.setattr("djcore._inference.model._SCORES_PER_BLOCK", 1 << 12)
 
 
 def peak(job):
@@ -55,7 +53,7 @@ def test_blocks_samples_and_leaps_find_the_plain_optimum(model, tall, small_bloc
     assert_array_equal(clone(model).set_params(n_jobs=1).fit(X, y).history_, quick.history_)
     blockwise = quick.predict_proba(X)
     monkeypatch.undo()
-    monkeypatch.setattr(fitting, "thinned", lambda objective: (objective, 1))
+    monkeypatch.setattr("djcore._solvers.base.subsample", lambda objective: (objective, 1))
     assert_allclose(quick.predict_proba(X), blockwise, atol=1e-6)
     assert_allclose(blockwise, model.fit(X, y).predict_proba(X), atol=5e-3)
     assert quick.n_iter_ < model.n_iter_

@@ -5,7 +5,6 @@ from sklearn.base import clone
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
-from djcore._solvers import em
 from djcore._solvers.checkpoint import Checkpoint
 from djcore.training.objective import Objective
 
@@ -34,8 +33,8 @@ def evaluations(monkeypatch):
 
         return counting
 
-    monkeypatch.setattr(Objective, "evaluate", counted(Objective.evaluate))
-    monkeypatch.setattr(em, "expect", counted(em.expect))
+    monkeypatch.setattr(Objective, "__call__", counted(Objective.__call__))
+    monkeypatch.setattr(Objective, "e_step", counted(Objective.e_step))
     return state
 
 
@@ -77,7 +76,7 @@ def test_a_process_that_dies_while_writing_leaves_the_last_checkpoint(tmp_path):
     path = tmp_path / "state"
     run = python(f"""
         import os, numpy as np
-        from tests.test_checkpoint import MODELS, X, y
+        from tests.solvers.test_checkpoint import MODELS, X, y
         save, calls = np.savez, []
         def dying(file, **arrays):
             calls.append(1)

@@ -10,10 +10,12 @@ from sklearn.linear_model import LogisticRegression
 
 from djcore import JointDensityClassifier, LogLinearClassifier
 from djcore._data.targets import Targets
-from djcore._solvers import dual_cd as sweeps
 from djcore._solvers import lbfgs
-from djcore._solvers import selection as fitting
+from djcore._solvers.base import Problem
+from djcore._solvers.dual_cd import DualCD
+from djcore._solvers.lbfgs import LBFGS
 from djcore._solvers.monitor import Monitor
+from djcore._solvers.selection import SOLVERS
 from djcore.sources import Multinomial
 
 from ..helpers import build, corpus
@@ -25,12 +27,16 @@ def text(n_classes=3, n_rows=300, seed=0, dtype=np.float64):
 
 
 @pytest.fixture
-def solutions(monkeypatch):
-    """Those of the fits that began with sweeps."""
-    found, original = [], fitting.Descent.by_sweeps
-    monkeypatch.setattr(
-        fitting.Descent, "by_sweeps", lambda *given: found.append(original(*given)) or found[-1]
-    )
+def finished(monkeypatch):
+    """For each fit that began with dual coordinate descent, whether that did it all."""
+    found, solve = [], DualCD.solve
+
+    def recording(*arguments):
+        result = solve(*arguments)
+        found.append(result.monitor.reason is not None)
+        return result
+
+    monkeypatch.setattr(DualCD, "solve", recording)
     return found
 
 
@@ -44,8 +50,8 @@ def test_the_recorded_losses_are_the_objectives(seed, pool):
     margins = rng.uniform(0, 2, width) if seed % 2 else None
     source = Multinomial(damping=0.3 * (seed % 3))
     objective = build([source], X, targets, g, C, alpha, pool, margins=margins)
-    assert sweeps.suits(objective)
-    theta = sweeps.minimize(objective, monitor := Monitor(1e-4, 100))
+    assert DualCD().supports(problem := Problem(objective, cold=True))
+    theta = DualCD().solve(problem, None, monitor := Monitor(1e-4, 100)).theta
     start = objective.join(
         [np.zeros(objective.size - width)], np.log(objective.class_counts.weight_sum[:-1])
     )
@@ -56,7 +62,7 @@ def test_the_recorded_losses_are_the_objectives(seed, pool):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_it_stops_near_the_optimum(seed, solutions):
+def test_it_stops_near_the_optimum(seed, finished):
     """Skewed classes, copies with other labels, empty rows, weights, and any settings."""
     rng = np.random.default_rng(seed)
     X, y = text(rng.choice([2, 3, 10]), seed=seed)
@@ -69,25 +75,25 @@ def test_it_stops_near_the_optimum(seed, solutions):
     usual = model.set_params(solver="native").fit(X, y, weights).history_[-1]
     best = model.set_params(tol=1e-10, max_iter=3000).fit(X, y, weights).history_[-1]
     # Twice the promised four nats a row, times tol. L-BFGS, if it took over, has no such bound.
-    assert best - 1e-6 < found < (best if solutions[0].swept else usual) + 8e-4 * weights.sum()
+    assert best - 1e-6 < found < (best if finished[0] else usual) + 8e-4 * weights.sum()
 
 
 @pytest.mark.parametrize(("n_classes", "C"), [(2, 100), (3, 1), (10, 30)])
-def test_logistic_regression_agrees_with_scikit_learn(n_classes, C, solutions):
+def test_logistic_regression_agrees_with_scikit_learn(n_classes, C, finished):
     X, y = text(n_classes)
     X = X.multiply(np.resize([1, -1, 2], X.shape[1])).tocsr()
     ours = LogLinearClassifier(C, tol=1e-9).fit(X, y)
     theirs = LogisticRegression(C=C, solver="newton-cg", tol=1e-10).fit(X, y)
-    assert solutions[0].swept
+    assert finished[0]
     assert_allclose(ours.coef_, theirs.coef_, atol=2e-3)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 
 
-def test_documents_take_few_iterations(solutions):
+def test_documents_take_few_iterations(finished):
     X, y = text(10, 1000, dtype=np.float32)
-    swept, native = (JointDensityClassifier(solver=s).fit(X, y) for s in ("auto", "native"))
-    assert solutions[0].swept and swept.converged_ and 2 * swept.n_iter_ < native.n_iter_
-    assert np.mean(swept.predict(X) == native.predict(X)) > 0.99
+    by_dual, native = (JointDensityClassifier(solver=s).fit(X, y) for s in ("auto", "native"))
+    assert finished[0] and by_dual.converged_ and 2 * by_dual.n_iter_ < native.n_iter_
+    assert np.mean(by_dual.predict(X) == native.predict(X)) > 0.99
 
 
 def alike():
@@ -96,10 +102,10 @@ def alike():
     return sparse.hstack([X / 10, np.random.default_rng(0).normal(0, 10, (600, 5))], "csr"), y
 
 
-def test_lbfgs_takes_over_where_sweeps_are_slow(solutions):
+def test_lbfgs_takes_over_where_sweeps_are_slow(finished):
     model = LogLinearClassifier(10).fit(*alike())
     best = LogLinearClassifier(10, solver="native", tol=1e-10).fit(*alike())
-    assert not solutions[0].swept and model.converged_
+    assert not finished[0] and model.converged_
     assert (np.diff(model.history_) <= 0).all() and len(model.history_) == model.n_iter_ + 1
     assert_allclose(model.history_[-1], best.history_[-1], rtol=1e-3)
 
@@ -110,52 +116,54 @@ def test_a_fit_resumes_after_the_handover(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         patch.setattr(lbfgs._History, "accept", lambda *given: (next(left), accept(*given)))
         model.fit(*alike())
-    monkeypatch.setattr(sweeps, "minimize", None)
+    monkeypatch.setattr(DualCD, "solve", None)
     assert_array_equal(model.fit(*alike()).coef_, whole)
 
 
 @pytest.mark.parametrize("make", [JointDensityClassifier, LogLinearClassifier])
-def test_threads_change_nothing(make, solutions):
+def test_threads_change_nothing(make, finished):
     X, y = text(20, 6000, dtype=np.float32)
     one, three = (make(n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 3))
-    assert all(solution.swept for solution in solutions) and len(solutions) == 2
+    assert all(finished) and len(finished) == 2
     assert_array_equal(one, three)
 
 
-def test_max_iter_holds(solutions):
+def test_max_iter_holds(finished):
     with pytest.warns(ConvergenceWarning):
         model = JointDensityClassifier(max_iter=1).fit(*text(10))
-    assert solutions[0].swept and model.n_iter_ == 1 and not model.converged_
+    assert finished[0] and model.n_iter_ == 1 and not model.converged_
 
 
 @pytest.mark.parametrize("make", [JointDensityClassifier, LogLinearClassifier])
 @pytest.mark.parametrize("case", ["huge", "tiny", "outlier", "huge C", "tiny C", "faint class"])
-def test_extremes_end_no_worse_than_under_lbfgs(make, case, solutions):
+def test_extremes_end_no_worse_than_under_lbfgs(make, case, finished):
     X, y = text(4, dtype=np.float32)
     X = X * np.float32({"huge": 1e6, "tiny": 1e-6}.get(case, 1))
     X.data[0] *= 1e6 if case == "outlier" else 1
     weights = np.where((y == 0) & (case == "faint class"), 1e-12, 1)
     settings = {"C": {"huge C": 1e12, "tiny C": 1e-9}.get(case, 10), "max_iter": 5000}
-    swept, native = (make(solver=s, **settings).fit(X, y, weights) for s in ("auto", "native"))
-    assert solutions and np.isfinite(swept.predict_log_proba(X)).all()
+    by_dual, native = (make(solver=s, **settings).fit(X, y, weights) for s in ("auto", "native"))
+    assert finished and np.isfinite(by_dual.predict_log_proba(X)).all()
     gain = native.history_[0] - native.history_[-1]
     rounding = 1e-5 * abs(native.history_[-1])
-    assert swept.history_[-1] < native.history_[-1] + 0.01 * gain + 1e-3 * len(y) + rounding
+    assert by_dual.history_[-1] < native.history_[-1] + 0.01 * gain + 1e-3 * len(y) + rounding
 
 
 @pytest.mark.parametrize("C", [1e-4, 1e-2])
 @pytest.mark.parametrize("n_rare", [3, 15])
-def test_intercepts_settle_under_a_stiff_penalty(C, n_rare, solutions):
+def test_intercepts_settle_under_a_stiff_penalty(C, n_rare, finished):
     X, y = text(n_rows=600)[0], np.arange(600) < n_rare
     model = JointDensityClassifier(C=C, margin=1.0)
     found = model.fit(X, y).history_[-1]
     best = model.set_params(solver="native", tol=1e-10).fit(X, y).history_[-1]
-    assert solutions and found - best < 4e-4 * len(y)
+    assert finished and found - best < 4e-4 * len(y)
 
 
-def test_a_fruitless_attempt_leaves_lbfgs_its_usual_start(solutions, monkeypatch):
-    monkeypatch.setattr(sweeps, "_FEWEST_GAINS", 100)
+def test_a_fruitless_attempt_leaves_lbfgs_its_usual_start(finished, monkeypatch):
+    monkeypatch.setitem(SOLVERS, "auto", (DualCD(min_iterations=100), LBFGS()))
     X, y = text(n_rows=600)
-    swept, native = (JointDensityClassifier(solver=s, C=1e12).fit(X, y) for s in ("auto", "native"))
-    assert not solutions[0].swept
-    assert_array_equal(swept.history_, native.history_)
+    by_dual, native = (
+        JointDensityClassifier(solver=s, C=1e12).fit(X, y) for s in ("auto", "native")
+    )
+    assert not finished[0]
+    assert_array_equal(by_dual.history_, native.history_)

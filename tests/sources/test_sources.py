@@ -274,7 +274,10 @@ def test_warm_start_carries_the_model_to_other_rows(case):
     model, (X, y) = fitted(case, warm_start=True), rows(case, 50, seed=1)
     before = model.score_samples(X)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("djcore._solvers.selection.Descent.__call__", lambda _, theta, *rest: theta)
+        patch.setattr(
+            "djcore._fitting.density.minimize",
+            lambda _, start, monitor, name: (start(), monitor, None),
+        )
         assert_allclose(model.fit(X, y).score_samples(X), before)
 
 

@@ -31,8 +31,8 @@ from djcore import (
     Mixture,
     fisher_scores,
 )
+from djcore._store.kinds import KINDS, estimator_class
 from djcore._store.model_file import load, read_metadata, save
-from djcore._store.values import KIND_NAMES
 from djcore.sources import Categorical, Gaussian, Source, Text
 from djcore.text import Vectorizer
 
@@ -103,7 +103,7 @@ def test_every_estimator_has_a_kind():
     public = [*vars(djcore.sources).values(), Vectorizer]
     public += [getattr(djcore, name) for name in djcore.__all__]
     classes = {c for c in public if inspect.isclass(c) and issubclass(c, BaseEstimator)}
-    assert classes - {Source} <= KIND_NAMES.keys()
+    assert classes - {Source} <= set(map(estimator_class, KINDS))
 
 
 @pytest.mark.parametrize("name", ["table", "text", "profile", "fisher-texts"])

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from bench import datasets
-from djcore.text import Vectorizer, _input, _rows, _vocabulary
+from djcore.text import Vectorizer, _encoder, _input, _vocabulary
 
 from ..helpers import real_data
 
@@ -155,9 +155,14 @@ def test_a_million_empty_documents():
 
 
 def test_long_indices(monkeypatch):
-    monkeypatch.setattr(_rows, "_LARGEST_INT32", 50)
+    monkeypatch.setattr(_encoder, "_LARGEST_INT32", 50)
     with _rows.ThreadPool() as pool:
-        X = Vectorizer()._fit_transform(documents(0), pool)
+        X = (
+            Vectorizer()
+            .fit(documents(0))
+            ._fitted.encode(documents(0), pool)
+            .to_scipy(sparse.csr_array)
+        )
     assert X.indices.dtype == X.indptr.dtype == np.int64
     assert_same(X, TfidfVectorizer(sublinear_tf=True).fit_transform(documents(0)))
 

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from djcore import JointDensityClassifier
 from djcore.text import Vectorizer, _input
+from djcore.text._vocabulary import Strings
 
 TEXTS = ["the cat sat", "", "the dog sat down", "naïve cat 🐈"]
 
@@ -167,14 +168,14 @@ def test_a_row_of_one_document_is_an_ordinary_matrix():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("_offsets", np.array([0, 9, 4])),
-        ("_offsets", np.array([0, 2, 5])),
-        ("_terms", np.frombuffer(b"abab", np.uint8)),
-        ("_sizes", [3]),
+        ("terms", Strings(np.frombuffer(b"abcd", np.uint8), np.array([0, 9, 4]))),
+        ("terms", Strings(np.frombuffer(b"abcd", np.uint8), np.array([0, 2, 5]))),
+        ("terms", Strings(np.frombuffer(b"abab", np.uint8), np.array([0, 2, 4]))),
+        ("group_sizes", [3]),
     ],
 )
 def test_a_damaged_vocabulary_is_refused(name, value):
     vectorizer = Vectorizer().fit(["ab cd"])
-    setattr(vectorizer, name, value)
+    setattr(vectorizer._fitted, name, value)
     with pytest.raises(ValueError, match="vocabulary"):
         vectorizer.transform(["ab"])

@@ -10,7 +10,7 @@ from scipy import sparse
 from djcore._kernels.threads import ThreadPool
 from djcore._shards.base import Shards, tree_reduce
 from djcore.text import Vectorizer
-from djcore.text._sharded import fit_transform_shards as fit_transform
+from djcore.text._sharded import fit_transform_shards
 from djcore.text._vocabulary import NoTerms
 
 
@@ -62,9 +62,11 @@ def test_any_cut_gives_the_same_bits(settings, n_cuts):
     edges = [0, *np.sort(rng.integers(0, 201, n_cuts)), 200]
     whole, cut = Vectorizer(**settings), Vectorizer(**settings)
     with ThreadPool(2) as pool:
-        expected = whole._fit_transform(texts, pool)
+        expected = whole.fit_transform(texts)
         shards = Pickled([texts[start:stop] for start, stop in pairwise(edges)], pool)
-        found = sparse.vstack(fit_transform(cut, shards, pool).items, format="csr")
+        encoder, encoded = fit_transform_shards(vars(cut), shards, pool)
+    found = sparse.vstack([part.to_scipy(sparse.csr_array) for part in encoded.items], format="csr")
+    cut._set(encoder)
     np.testing.assert_equal(cut.__getstate__(), whole.__getstate__())
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
     for name in ("data", "indices", "indptr"):
@@ -74,5 +76,5 @@ def test_any_cut_gives_the_same_bits(settings, n_cuts):
 def test_no_terms_leave_the_vectorizer_as_it_was():
     vectorizer = Vectorizer().fit(["old words"])
     with ThreadPool(1) as pool, pytest.raises(NoTerms, match="the 3 documents"):
-        fit_transform(vectorizer, Pickled([["a"], [], ["", "b"]], pool), pool)
+        fit_transform_shards(vars(vectorizer), Pickled([["a"], [], ["", "b"]], pool), pool)
     assert list(vectorizer.vocabulary_) == ["old", "words"]

@@ -60,7 +60,9 @@ def test_tokens(text, tokens):
     tokens = tokens.split()
     assert bag(text) == {token: tokens.count(token) for token in tokens}
     vectorizer = Vectorizer().fit([text])
-    assert vectorizer.get_feature_names_out()[vectorizer._spans(text)[:, 0]].tolist() == tokens
+    assert (
+        vectorizer.get_feature_names_out()[vectorizer._fitted.spans(text)[:, 0]].tolist() == tokens
+    )
 
 
 @pytest.mark.parametrize("analyzer", ["word", "char", "word+char"])
@@ -115,7 +117,7 @@ def test_spans_point_into_the_original():
     text = "\ufeffThe STRA\u1e9eE, cafe\u0301 \u2764\ufe0f 北京市 unseen"
     vectorizer = Vectorizer(stop_words="english").fit([text.removesuffix("unseen")])
     names = [*vectorizer.get_feature_names_out(), None]
-    assert [(names[column], text[a:b]) for column, a, b in vectorizer._spans(text)] == [
+    assert [(names[column], text[a:b]) for column, a, b in vectorizer._fitted.spans(text)] == [
         (None, "The"),
         ("strasse", "STRA\u1e9eE"),
         ("café", "cafe\u0301"),
@@ -124,7 +126,7 @@ def test_spans_point_into_the_original():
         ("京市", "京市"),
         (None, "unseen"),
     ]
-    assert vectorizer._spans("").shape == vectorizer._spans("?").shape == (0, 3)
+    assert vectorizer._fitted.spans("").shape == vectorizer._fitted.spans("?").shape == (0, 3)
 
 
 @pytest.mark.parametrize("lowercase", [True, False])
@@ -134,6 +136,6 @@ def test_spans_count_what_transform_counts(lowercase):
     X = vectorizer.fit_transform(texts).toarray()
     names = vectorizer.get_feature_names_out()
     for text, row in zip(texts, X, strict=True):
-        spans = vectorizer._spans(text)
+        spans = vectorizer._fitted.spans(text)
         assert (np.bincount(spans[:, 0], minlength=len(row)) == row).all()
         assert all(names[k] in _unicode.normalize(text[a:b], lowercase) for k, a, b in spans)

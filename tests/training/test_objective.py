@@ -10,6 +10,7 @@ from djcore._data.targets import Targets
 from djcore._data.training_set import WeightedRows
 from djcore._families.base import Regularizer
 from djcore._linalg.matrix import SparseMatrix
+from djcore._losses.softmax import SoftmaxLoss
 from djcore._shards.local import single_shard
 from djcore.sources import Bernoulli, Multinomial
 from djcore.sources._linear import bind_linear
@@ -70,7 +71,12 @@ def test_linear_gradient(problem, pool):
         single_shard(WeightedRows(SparseMatrix.of(X), targets.weights), pool), 6, pool
     )
     check_gradient(
-        Objective([Term(scorer, data, Regularizer(0, 0, 2))], single_shard(targets, pool), 0, pool)
+        Objective(
+            [Term(scorer, data, Regularizer(0, 0, 2))],
+            single_shard(targets, pool),
+            SoftmaxLoss(),
+            pool,
+        )
     )
 
 

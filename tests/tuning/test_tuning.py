@@ -12,8 +12,10 @@ from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from djcore import JointDensityClassifier, JointDensityClassifierCV, fisher_scores
+from djcore._tuning import search as _search
+from djcore._tuning import trials as _trials
 from djcore._tuning.calibration import calibrate
-from djcore.models import _joint_cv, _search, _trials
+from djcore.models import _joint_cv
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
 

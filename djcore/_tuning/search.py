@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..text import NoTerms
-from ._space import Candidate, Path
-from ._trials import OutOfTime, Trials, iteration_work
+from .space import Candidate, Direction
+from .trials import OutOfTime, Trials, iteration_work
 
 _TUNING = ("margin", "generative_weight", "C", "alpha", "class_weight")
 # Past this many held-out rows, another fold seldom changes a choice, or a calibration.
@@ -32,7 +32,7 @@ class Search:
         """`end` is when the final fit should be over."""
         self._trials, self._space, self._end, self._report = trials, trials.space, end, report
         self.best = self._space.start()
-        rows = np.cumsum([len(held) for _, held in trials.folds])
+        rows = np.cumsum([len(held_out) for _, held_out in trials.folds])
         self._n_folds, self._n_calibrating = (
             len(rows) if all_folds else min(int(np.searchsorted(rows, enough)) + 1, len(rows))
             for enough in (_ENOUGH_ROWS, _ENOUGH_TO_CALIBRATE)
@@ -66,7 +66,7 @@ class Search:
             self._race(replace(self.best, **change), False)
         self._follow("n_components")
         if self._end is None:
-            work = iteration_work(self._trials.bench(self.best, 0).problem)
+            work = iteration_work(self._trials.fold_data(self.best, 0).problem)
             self._limit = self._trials.work + _EFFORT * work + _LEAST_WORK
         self._tune()
         self._limit = np.inf
@@ -83,46 +83,48 @@ class Search:
 
     def _follow(self, axis: str) -> bool:
         start = self.best
-        problem = self._trials.bench(start, 0).problem
-        for path in self._space.paths(axis, start, problem, self._end is not None):
-            self._walk(path)
+        problem = self._trials.fold_data(start, 0).problem
+        for direction in self._space.directions(axis, start, problem, self._end is not None):
+            self._walk(direction)
             if self.best != start:
                 return True
         return False
 
-    def _walk(self, path: Path) -> None:
-        for setting in path.settings:
-            if setting in self._trials.outcomes or self._trials.work > self._limit:
+    def _walk(self, direction: Direction) -> None:
+        for candidate in direction.settings:
+            if candidate in self._trials.outcomes or self._trials.work > self._limit:
                 return
-            if not self._race(setting, path.larger):
+            if not self._race(candidate, direction.larger):
                 return
 
-    def _score(self, setting: Candidate, fold: int) -> float:
-        fresh = fold >= len(self._trials.outcomes.get(setting, ()))
-        score = self._trials.run(setting, fold, self.best).score
+    def _score(self, candidate: Candidate, fold: int) -> float:
+        fresh = fold >= len(self._trials.outcomes.get(candidate, ()))
+        score = self._trials.run(candidate, fold, self.best).score
         if fresh:
             self._report()
         return score
 
-    def _refit_seconds(self, setting: Candidate) -> float:
+    def _refit_seconds(self, candidate: Candidate) -> float:
         """The final fit has more rows than a fold, and a tighter tolerance."""
-        alike = (o[0].seconds for s, o in self._trials.outcomes.items() if s.shape == setting.shape)
+        alike = (
+            o[0].seconds for s, o in self._trials.outcomes.items() if s.shape == candidate.shape
+        )
         return 2.5 * max(alike)
 
-    def _plan(self, setting: Candidate) -> bool:
+    def _plan(self, candidate: Candidate) -> bool:
         """Leave time to refit this setting, if there is that much."""
         if self._end is None:
             return True
-        deadline = self._end - self._refit_seconds(setting)
+        deadline = self._end - self._refit_seconds(candidate)
         if possible := deadline > time.perf_counter():
             self._trials.deadline = deadline
         return possible
 
-    def _lead(self, setting: Candidate, n_folds: int) -> float:
+    def _lead(self, candidate: Candidate, n_folds: int) -> float:
         """How far it is ahead of the best, in standard errors."""
         trials = self._trials
         pairs = list(
-            zip(trials.outcomes[setting][:n_folds], trials.outcomes[self.best], strict=False)
+            zip(trials.outcomes[candidate][:n_folds], trials.outcomes[self.best], strict=False)
         )
         if trials.scorer is not None:
             # A user's score has no error of its own: any gain wins, and one fold drops nothing.
@@ -130,24 +132,24 @@ class Search:
             return _TO_GROW if gain > 0 else _TO_STAY if n_folds == 1 else -np.inf
         gains = np.concatenate([theirs.losses - ours.losses for ours, theirs in pairs])
         weights = trials.labels.weights[
-            np.concatenate([held for _, held in trials.folds[:n_folds]])
+            np.concatenate([held_out for _, held_out in trials.folds[:n_folds]])
         ]
         mean = np.average(gains, weights=weights)
         error = np.sqrt(weights**2 @ (gains - mean) ** 2) / weights.sum()
         return float((mean + _LEAST_GAIN * pairs[0][1].score) / (error + 1e-5))
 
-    def _race(self, setting: Candidate, larger: bool) -> bool:
+    def _race(self, candidate: Candidate, larger: bool) -> bool:
         for fold in range(self._n_folds):
             self._score(self.best, fold)
             try:
-                self._score(setting, fold)
+                self._score(candidate, fold)
             except NoTerms:
                 return False
-            lead = self._lead(setting, fold + 1)
+            lead = self._lead(candidate, fold + 1)
             if not _TO_STAY <= lead < _TO_END:
                 break
-        won = lead >= (_TO_GROW if larger else _TO_WIN) and self._plan(setting)
+        won = lead >= (_TO_GROW if larger else _TO_WIN) and self._plan(candidate)
         if won:
-            self.best = setting
+            self.best = candidate
         self._trials.keep_only(self.best)
         return won

@@ -1,4 +1,4 @@
-"""The vectoriser."""
+"""A `Vectorizer`'s fitted state, as the model file's fields."""
 
 from __future__ import annotations
 
@@ -6,21 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from .._fields import Fields, StateCodec, narrowed
 from .._linalg import indptr_from_lengths
-from ..text import NORMS, Settings, Strings, Vectorizer
-from .fields import Fields, Kind, narrowed
+from ._encoder import TextEncoder
+from ._settings import NORMS, Settings
+from ._vocabulary import Strings
 
 # What a term takes in the table that finds it, beside its own bytes.
 _TERM_BYTES = 64
 
 
-def _write(model: Vectorizer) -> dict[str, Any]:
+def _write(model: Any) -> dict[str, Any]:
     # `set_params` may have changed the arguments since the fit, and "english" may change too.
-    rules = Settings(**model._settings)
+    encoder = model._fitted
+    rules = encoder.settings
     return {
         "groups": [
             {"analyzer": analyzer, "shortest": low, "longest": high, "n_terms": size}
-            for (analyzer, low, high), size in zip(rules.groups, model._sizes, strict=True)
+            for (analyzer, low, high), size in zip(rules.groups, encoder.group_sizes, strict=True)
         ],
         "lowercase": rules.lowercase,
         "stop_words": rules.stop_words,
@@ -28,13 +31,13 @@ def _write(model: Vectorizer) -> dict[str, Any]:
         "sublinear": rules.sublinear,
         "norm": NORMS[rules.norm],
         "dtype": rules.dtype,
-        "terms": model._terms,
-        "term_lengths": narrowed(np.diff(model._offsets)),
-        "idf": model._idf,
+        "terms": encoder.terms.blob,
+        "term_lengths": narrowed(np.diff(encoder.terms.offsets)),
+        "idf": encoder.idf,
     }
 
 
-def _read(fields: Fields, model: Vectorizer) -> dict[str, Any]:
+def _read(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     groups, sizes = [], []
     for group in fields.parts("groups"):
         analyzer = group.choice("analyzer", ("word", "char", "char_wb"))
@@ -62,8 +65,10 @@ def _read(fields: Fields, model: Vectorizer) -> dict[str, Any]:
     fields.require((terms[strings.offsets[:-1]] >> 6 != 0b10).all(), "terms", "cuts a character")
     idf = fields.reals("idf", lengths.shape, None) if fields.has("idf") else None
     fields.require(idf is None or (idf >= 0).all(), "idf", "is negative")
-    # Building the tables now finds a repeated term.
-    return {"_tokenizer": model._adopt(rules._asdict(), strings, sizes, idf)._tokenizer}
+    encoder = TextEncoder(rules, strings, sizes, idf)
+    # Building the tables finds a repeated term.
+    fields.require(fields.trusted or encoder.tokenizer, "terms")
+    return {"_fitted": encoder}
 
 
-KINDS = {"vectorizer": Kind(Vectorizer, "_terms", _write, _read)}
+VECTORIZER_STATE = StateCodec("_fitted", _write, _read, ("_fitted", "vocabulary_"))

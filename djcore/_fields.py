@@ -1,15 +1,15 @@
-"""Checked access to what a file says of one thing."""
+"""Fitted state as named fields, which model files and pickles both hold, and checked access to them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .._errors import quoted
-from .._kernels import Array
-from .archive import Newer
+from ._compat import migrated
+from ._errors import quoted
+from ._kernels import Array
 
 #: None is any length.
 Shape = tuple[int | None, ...]
@@ -20,48 +20,38 @@ class MemoryCounter(Protocol):
     def reserve(self, n_bytes: float, what: str) -> None: ...
 
 
+class Newer(ValueError):
+    """The file holds something that this release does not know."""
+
+
 class Unstorable(TypeError):
     """Its message names the thing."""
-
-
-class Tag(NamedTuple):
-    """How one type of value is kept, as a JSON object whose "$" is `name`."""
-
-    name: str
-    type: Any
-    write: Callable[[Any], dict[str, Any]]
-    read: Callable[[Fields], Any]
-
-
-class Kind(NamedTuple):
-    """How one class of estimator keeps what it has learnt."""
-
-    type: type
-    #: An attribute that only a fitted one has.
-    mark: str
-    write: Callable[[Any], dict[str, Any]]
-    #: Gives the fitted attributes. Its second argument is the estimator, with its settings.
-    read: Callable[[Fields, Any], dict[str, Any]]
 
 
 class Fields:
     """Each field is taken once. `finish` refuses any that is left, since it may have mattered."""
 
-    def __init__(self, owner: str, values: Any, budget: MemoryCounter) -> None:
+    def __init__(self, owner: str, values: Any, budget: MemoryCounter | None) -> None:
+        """With no `budget` the values are trusted, as a pickle's are, and nothing is refused."""
         if not isinstance(values, dict):
             raise ValueError(f"{owner} is no object")
         self._owner, self._values, self._budget = owner, dict(values), budget
         self._parts: list[Fields] = []
 
+    @property
+    def trusted(self) -> bool:
+        return self._budget is None
+
     def __contains__(self, name: str) -> bool:
         return name in self._values
 
     def require(self, condition: Any, name: str, problem: str = "does not suit the rest") -> None:
-        if not condition:
+        if not condition and not self.trusted:
             raise ValueError(f"{self._owner}.{name} {problem}")
 
     def reserve(self, n_bytes: float) -> None:
-        self._budget.reserve(n_bytes, "the model")
+        if self._budget is not None:
+            self._budget.reserve(n_bytes, "the model")
 
     def finish(self) -> None:
         for name in self._values:
@@ -108,7 +98,7 @@ class Fields:
         return value
 
     def array(self, name: str, shape: Shape, kinds: str = "biufUSMmO") -> Array:
-        array = self.get(name, np.ndarray)
+        array = np.asarray(self.get(name, np.ndarray))
         self.require(array.dtype.kind in kinds, name, f"holds {array.dtype}")
         fits = all(n in (None, length) for n, length in zip(shape, array.shape, strict=False))
         self.require(fits and array.ndim == len(shape), name, f"has the shape {array.shape}")
@@ -153,3 +143,46 @@ def narrowed(array: Array) -> Array:
         return short if np.array_equal(short, array) else array
     low, high = int(array.min(initial=0)), int(array.max(initial=0))
     return array.astype(np.min_scalar_type(high if low >= 0 else min(low, -high - 1)))
+
+
+class StateCodec(NamedTuple):
+    """How one class of estimator keeps what it has learnt. docs/reference/model-file.md has the fields."""
+
+    #: An attribute that only a fitted one has.
+    mark: str
+    #: From the estimator to its fields.
+    write: Callable[[Any], dict[str, Any]]
+    #: From the fields and the estimator's settings to its fitted attributes.
+    read: Callable[[Fields, dict[str, Any]], dict[str, Any]]
+    #: The attributes that a pickle leaves to the fields: the private ones, and large public ones.
+    replaces: tuple[str, ...]
+
+
+class PicklesByFields:
+    """A pickle holds the public attributes and the model file's fields, and no private class."""
+
+    _codec: ClassVar[StateCodec]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())  # type: ignore[call-overload]
+        if self._codec.mark not in state:
+            return state
+        kept = {name: value for name, value in state.items() if name not in self._codec.replaces}
+        return {**kept, "_fields": self._codec.write(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migrated(dict(state))
+        if "_fields" in state:
+            fields = Fields(type(self).__name__, state.pop("_fields"), None)
+            state = self._codec.read(fields, state) | state
+        super().__setstate__(state)  # type: ignore[misc]
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+
+def unwrapped(value: Any) -> Any:
+    """What predicts for an estimator, a source or a `Vectorizer`. Anything else as it is."""
+    return getattr(value, "_fitted", value)

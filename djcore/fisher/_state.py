@@ -7,33 +7,29 @@ from typing import Any
 import numpy as np
 
 from .._families import TableFamily
-from .._kernels import Array
+from .._fields import Fields, StateCodec, narrowed
+from .._kernels import Array, ThreadPool, check_jobs
 from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
-from ..fisher import (
-    Blend,
-    FeatureMap,
-    FisherFeatures,
-    FisherKernelClassifier,
-    Kernel,
-    KernelExpansion,
-    KernelLogisticRegression,
-    ProteinMap,
-    of_proteins,
-    unfrozen,
-)
+from .._state import n_scores, read_columns, write_columns
 from ..models import Differentiable, SequenceModel
-from .fields import Fields, Kind, narrowed
-from .models import n_scores, read_columns, write_columns
+from ._base import classifier_vectors
+from ._blend import Blend
+from ._densities import unfrozen
+from ._information import FeatureMap
+from ._kernel import Kernel, KernelExpansion
+from ._proteins import ProteinMap, of_proteins
 
 _INFORMATION = ("identity", "complete", "diagonal", "empirical")
 
 
 def _widths(model: Any) -> list[int]:
-    """Of the parts that a density's scores come in."""
+    """Of the parts that a density's scores come in. A user's density does not tell."""
     if isinstance(model, SequenceModel):
         return [len(model.parameters_)]
-    families = [source._family for source in model.sources_]
+    if not isinstance(model, Differentiable):
+        return []
+    families = [source.family for source in model._fitted.sources]
     sizes = [
         len(f.groups.group_of) * f.n_components if isinstance(f, TableFamily) else f.size
         for f in families
@@ -50,7 +46,7 @@ def _part_widths(maps: list[FeatureMap]) -> list[tuple[int, int]]:
             widths = [features.width]
         elif factor is not None and factor.ndim == 2:
             widths = [sum(widths)]
-        n_components = len(getattr(features.model, "_log_weights", [0]))
+        n_components = len(getattr(features.model, "weights_", [0]))
         parts += [(width, n_components) for width in widths] + [(1, 1)] * features.odds
     return parts
 
@@ -67,13 +63,14 @@ def _write_maps(model: Any) -> dict[str, Any]:
     }
 
 
-def _read_maps(fields: Fields, model: Any) -> dict[str, Any]:
-    extra = ("protein",) if isinstance(model, FisherKernelClassifier) else ()
+def _read_maps(
+    fields: Fields, settings: dict[str, Any], extra: tuple[str, ...] = ()
+) -> dict[str, Any]:
     information = fields.choice("information", _INFORMATION + extra)
     odds = fields.choice("target", ("density", "log_odds")) == "log_odds"
     maps: list[Any] = []
     for part in fields.parts("densities"):
-        density = part.get("model") if part.has("model") else unfrozen(model.model)
+        density = part.get("model") if part.has("model") else unfrozen(settings["model"])
         known = isinstance(density, Differentiable | SequenceModel)
         part.require(known and hasattr(density, "n_iter_"), "model", "is no fitted density")
         width, factor = sum(_widths(density)), None
@@ -109,21 +106,24 @@ def _read_tree(fields: Fields, n: int) -> HuffmanTree:
     """Nodes 2j and 2j + 1 have the j-th parent. The kernels count on the parents' order."""
     leaves = fields.whole("leaves", (n,), most=2 * n - 2)
     up = fields.whole("parents", (n - 1,), most=2 * n - 2)
+    if fields.trusted:
+        return HuffmanTree(leaves, up)
     once = np.bincount(np.concatenate([leaves, up]), minlength=2 * n - 1) == 1
     rising = (np.diff(up) > 0).all() and (up > 2 * np.arange(n - 1) + 1).all()
     fields.require(once.all() and rising, "parents", "make no tree")
     return HuffmanTree(leaves, up)
 
 
-def _read_features(fields: Fields, model: Any) -> dict[str, Any]:
-    fitted, trees = _read_maps(fields, model), None
+def _read_features(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
+    fitted, trees = _read_maps(fields, settings), None
     parts = _part_widths(fitted["_maps"])
     if fields.has("trees"):
         given = fields.get("trees", list)
         fields.require(len(given) == len(parts), "trees")
+        sizes = [0] * len(given) if fields.trusted else [width // n for width, n in parts]
         trees = [
-            None if tree is None else _read_tree(fields.within("trees", tree), width // n)
-            for tree, (width, n) in zip(given, parts, strict=True)
+            None if tree is None else _read_tree(fields.within("trees", tree), size)
+            for tree, size in zip(given, sizes, strict=True)
         ]
     return {
         **fitted,
@@ -180,19 +180,19 @@ def _read_machine(fields: Fields, width: int) -> tuple[dict[str, Any], Any]:
 
 def _write_logistic(model: Any) -> dict[str, Any]:
     support = None if model._support is None else model._support.unwrap()
-    return {**write_columns(model), **_write_machine(model, support)}
+    return {**write_columns(model._input_format), **_write_machine(model, support)}
 
 
-def _read_logistic(fields: Fields, model: Any) -> dict[str, Any]:
+def _read_logistic(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     columns = read_columns(fields)
-    fitted, rows = _read_machine(fields, columns["n_features_in_"])
+    fitted, rows = _read_machine(fields, columns.n_features)
     if rows is not None:
         fields.require(isinstance(rows, np.ndarray | sparse.csr_array), "support")
         rows = SparseMatrix.of(rows) if issparse(rows) else DenseMatrix(rows)
-        fields.require(rows.shape[1:] == (columns["n_features_in_"],), "support")
+        fields.require(rows.shape[1:] == (columns.n_features,), "support")
         real = rows.values.dtype in (np.float32, np.float64)
         fields.require(real and np.isfinite(rows.values).all(), "support", "is not finite")
-    return {**columns, **fitted, "_support": rows}
+    return {"_input_format": columns, **columns.attributes(), **fitted, "_support": rows}
 
 
 def _write_classifier(model: Any) -> dict[str, Any]:
@@ -209,8 +209,8 @@ def _write_classifier(model: Any) -> dict[str, Any]:
     }
 
 
-def _read_classifier(fields: Fields, model: Any) -> dict[str, Any]:
-    maps = _read_maps(fields, model)
+def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
+    maps = _read_maps(fields, settings, ("protein",))
     width = sum(width for width, _ in _part_widths(maps["_maps"]))
     (fitted, rows), blend = _read_machine(fields, width), None
     if fields.has("blend"):
@@ -218,28 +218,40 @@ def _read_classifier(fields: Fields, model: Any) -> dict[str, Any]:
         blend = Blend(part.number("kernel"), part.number("odds"), part.number("intercept"))
         fields.require(len(fitted["classes_"]) == 2, "blend")
         fields.require(hasattr(maps["models_"][0], "log_odds"), "blend")
-    if rows is not None:
+    if rows is not None and not fields.trusted:
         n_rows, first = len(fitted["_rule"].weights), maps["models_"][0]
         if isinstance(first, SequenceModel):
-            fields.reserve(min(8 * n_rows * width, max(model.memory, 256) * 2**20))
+            fields.reserve(min(8 * n_rows * width, max(settings["memory"], 256) * 2**20))
         else:
             fields.reserve(64 * n_rows * len(first.weights_) * len(maps["models_"]))
-    vars(model).update(
-        maps,
-        **fitted,
-        gamma_=fitted["_rule"].kernel.gamma,
-        odds_weight_=fields.number("odds_weight", 0),
-        _normalize=fields.get("normalize", bool),
-        _blend=blend,
-        _support_rows=rows,
-    )
+    normalize = fields.get("normalize", bool)
     # The rows pass through the same checks as a caller's.
-    model._revive()
-    return {}
+    with ThreadPool(check_jobs(settings["n_jobs"])) as pool:
+        support = (
+            None
+            if rows is None
+            else classifier_vectors(maps["_maps"], rows, normalize, settings["memory"], pool)
+        )
+    return {
+        **maps,
+        **fitted,
+        "gamma_": fitted["_rule"].kernel.gamma,
+        "odds_weight_": fields.number("odds_weight", 0),
+        "_normalize": normalize,
+        "_blend": blend,
+        "_support_rows": rows,
+        "_support": support,
+    }
 
 
-KINDS = {
-    "fisher_features": Kind(FisherFeatures, "_maps", _write_features, _read_features),
-    "fisher_classifier": Kind(FisherKernelClassifier, "_maps", _write_classifier, _read_classifier),
-    "kernel_logistic": Kind(KernelLogisticRegression, "_rule", _write_logistic, _read_logistic),
-}
+# Only a pickle can hold a user's density, whose number of features has no field.
+FEATURES_STATE = StateCodec("_maps", _write_features, _read_features, ("_maps", "_trees"))
+FISHER_CLASSIFIER_STATE = StateCodec(
+    "_maps",
+    _write_classifier,
+    _read_classifier,
+    ("_maps", "_rule", "_normalize", "_blend", "_support_rows", "_support", "dual_coef_"),
+)
+KERNEL_LOGISTIC_STATE = StateCodec(
+    "_rule", _write_logistic, _read_logistic, ("_rule", "_support", "_input_format", "dual_coef_")
+)

@@ -1,0 +1,123 @@
+"""The steps of `JointDensityClassifier.fit`, which the search and the unlabelled rows share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data import ClassCounts, TrainingSet, by_class, weights_of
+from .._families import Regularizer, SupportsBound
+from .._kernels import Array, ThreadPool
+from .._losses import SoftmaxLoss
+from .._settings import check_choice, check_count, check_number, check_rng, is_auto
+from .._solvers import Monitor
+from ..sources import Source
+from ..training import Objective, Term
+from .defaults import default_settings
+from .density import DensityFit, fit_density
+from .problem import DensityProblem, build_problem
+
+
+@dataclass(frozen=True)
+class JointSettings:
+    """The classifier's arguments that bear on the model."""
+
+    sources: Any
+    n_components: Any
+    generative_weight: Any
+    C: Any
+    alpha: Any
+    margin: Any
+    missing: str
+    unlabeled: Any
+    class_weight: Any
+    solver: str
+    tol: float
+    max_iter: int
+    n_init: int
+    random_state: Any
+
+    @classmethod
+    def of(cls, estimator: Any) -> JointSettings:
+        return cls(**{name: getattr(estimator, name) for name in cls.__dataclass_fields__})
+
+    def check(self) -> None:
+        check_number("generative_weight", self.generative_weight, "[0, 1]", auto=True)
+        for name, interval in (("C", "(0, inf]"), ("alpha", "[0, inf)")):
+            given = getattr(self, name)
+            for value in given if isinstance(given, list | tuple) else [given]:
+                check_number(name, value, interval, auto=True)
+        check_number("margin", self.margin, "[0, 100]")
+        check_choice("missing", self.missing, ("marginalize", "bound"))
+        check_choice("solver", self.solver, ("auto", "scipy", "native"))
+        check_count("n_init", self.n_init)
+
+    def component_counts(self, classes: Array) -> list[int]:
+        if isinstance(self.n_components, Mapping):
+            counts = by_class("n_components", self.n_components, classes, 1)
+        else:
+            counts = [self.n_components] * len(classes)
+        return [check_count("n_components", count) for count in counts]
+
+    def problem(self, rows: TrainingSet, pool: ThreadPool) -> DensityProblem:
+        return build_problem(self.sources, rows, self.component_counts(rows.classes), pool)
+
+    def objective(self, problem: DensityProblem, pool: ThreadPool) -> Objective:
+        """With each "auto" setting worked out from the problem's rows."""
+        defaults = default_settings([bound.scale for bound in problem.bound], problem.class_counts)
+        given = [_for_each(name, getattr(self, name), len(defaults)) for name in ("C", "alpha")]
+        g = _or_default(self.generative_weight, min(default.g for default in defaults))
+        weights, terms = problem.targets.map(weights_of), []
+        for source, bound, default, C, alpha in zip(
+            problem.sources, problem.bound, defaults, *given, strict=True
+        ):
+            damping = source._damp(bound, weights, default.damping if is_auto(C) else 0.0)
+            reg = Regularizer(
+                g, _or_default(alpha, default.alpha), _or_default(C, default.C), damping
+            )
+            terms.append(Term(bound.family, bound.data, reg))
+        loss = SoftmaxLoss(g, self.margin * _rarity(problem.class_counts) if self.margin else None)
+        use_bound = self.missing == "bound" and _needs_bound(problem.sources, terms)
+        return Objective(terms, problem.targets, loss, pool, bound=use_bound)
+
+    def solve(
+        self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
+    ) -> DensityFit:
+        rng = check_rng(self.random_state)
+        return fit_density(objective.sharded(), warm, self.solver, self.n_init, rng, new_monitor)
+
+
+def _or_default(given: Any, default: float) -> float:
+    return default if is_auto(given) else float(given)
+
+
+def _has_missing(data: Any, pool: ThreadPool) -> bool:
+    return bool(data.has_missing)
+
+
+def _needs_bound(sources: list[Source], terms: list[Term]) -> bool:
+    incomplete = [k for k, term in enumerate(terms) if any(term.data.each(_has_missing))]
+    for k in incomplete:
+        if not isinstance(terms[k].family, SupportsBound):
+            raise ValueError(
+                f'missing="bound" needs independent discrete columns, but {sources[k]!r} has '
+                'missing values. Use missing="marginalize".'
+            )
+    return bool(incomplete)
+
+
+def _rarity(class_counts: ClassCounts) -> Array:
+    """1 for the largest class, and a half more for each factor of e that a class is smaller."""
+    sizes = class_counts.weight_sum[:-1]
+    return 1 + np.log(sizes.max() / np.maximum(sizes, 1e-6 * sizes.max())) / 2
+
+
+def _for_each(name: str, given: Any, n_sources: int) -> list[Any]:
+    if not isinstance(given, list | tuple):
+        return [given] * n_sources
+    if len(given) != n_sources:
+        raise ValueError(f"{name} lists {len(given)} values for {n_sources} source(s).")
+    return list(given)

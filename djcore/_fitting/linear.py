@@ -1,0 +1,80 @@
+"""Fits logistic regression."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+
+from .._data import TrainingSet
+from .._families import CenteredLinear, Regularizer
+from .._inference import LinearCoefficients, linear_encoder
+from .._kernels import Array, ThreadPool
+from .._losses import SoftmaxLoss
+from .._solvers import DualCD, Monitor, Problem, better_start, minimize
+from ..sources import bind_linear
+from ..training import Objective, Term, log_proportions
+
+# Coefficients stay merged where they would otherwise be this many, and mostly repeats.
+_MAX_EXPANDED = 1 << 24
+
+
+def fit_linear(
+    rows: TrainingSet,
+    C: float,
+    solver: str,
+    warm: LinearCoefficients | None,
+    new_monitor: Callable[[], Monitor],
+    pool: ThreadPool,
+) -> tuple[LinearCoefficients, Monitor]:
+    n_classes = len(rows.classes)
+    encoder = linear_encoder(rows.header.n_columns)
+    family, data = bind_linear(rows.rows().map(encoder.encode_shard), n_classes, pool)
+    # Two classes get opposite halves of the one vector that scikit-learn penalises.
+    reg = Regularizer(0.0, 0.0, C / (2 if n_classes == 2 else 1))
+    targets = rows.targets(np.arange(n_classes + 1))
+    objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss(), pool).sharded()
+    log_prior = log_proportions(objective.class_counts.weight_sum[:-1])
+    start = cold = objective.join([np.zeros(family.size, objective.dtype)], log_prior)
+    if warm is not None:
+        start = better_start(objective, _theta(objective, family, warm), cold)
+    # A sample would miss the outliers.
+    problem = Problem(objective, cold=start is cold, may_subsample=family.least_trust == 1)
+    theta, monitor, last_solver = minimize(problem, lambda: start, new_monitor(), solver)
+    if (
+        family.least_trust < 1e-3
+        and monitor.reason != "max_iter"
+        and not isinstance(last_solver, DualCD)
+    ):
+        # An outlier on the wrong side of the border does set its column's scale.
+        family = copy.copy(family)
+        family.least_trust = 1
+        objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss(), pool).sharded()
+        first, monitor, start = monitor, new_monitor(), theta
+        monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
+        theta = minimize(
+            Problem(objective, may_subsample=False), lambda: start, monitor, solver
+        ).theta
+        monitor.history[:1] = first.history
+    return _coefficients(family, *objective.split(theta)), monitor
+
+
+def _theta(objective: Objective, family: CenteredLinear, given: LinearCoefficients) -> Array:
+    table, intercept = given.rows(family.groups.representatives), given.intercept
+    if family.n_components == 2:
+        table, intercept = np.hstack([-table, table]) / 2, np.r_[-intercept, intercept] / 2
+    return objective.join([table.ravel()], intercept + family.centre @ table)
+
+
+def _coefficients(family: CenteredLinear, theta: Array, logits: Array) -> LinearCoefficients:
+    table, groups = theta.reshape(-1, family.n_components), family.groups
+    if family.n_components == 2:
+        table, logits = table[:, 1:] - table[:, :1], logits[1:] - logits[:1]
+    else:
+        # Adding the same to every class changes nothing; the penalised optimum is centred.
+        table, logits = table - table.mean(axis=1, keepdims=True), logits - logits.mean()
+    intercept = (logits - family.centre @ table).astype(theta.dtype)
+    if len(groups.group_of) * table.shape[1] >= max(_MAX_EXPANDED, 8 * table.size):
+        return LinearCoefficients(groups, table, intercept)
+    return LinearCoefficients(None, groups.expand(table), intercept)

@@ -1,0 +1,111 @@
+"""Training rows, bound to sources; and from their solution to a fitted model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from .. import sources as _sources
+from .._choices import SOURCES
+from .._data import ClassCounts, ColumnInfo, InputFormat, Targets, TrainingSet, WeightedRows
+from .._families import SupportsWarmStart
+from .._inference import FittedModel, FittedSource
+from .._kernels import Array, ThreadPool
+from .._shards import Shards
+from ..sources import BoundSource, Source, infer_sources, select_columns
+from ..training import Objective
+
+_NAMED = {name: getattr(_sources, name.title()) for name in SOURCES}
+
+
+def listed_sources(sources: Any) -> list[Source]:
+    """The `sources` argument as a list. "infer" is an error here."""
+    given = list(sources) if isinstance(sources, list | tuple) and sources else [sources]
+    listed = [_NAMED[s]() if isinstance(s, str) and s in _NAMED else s for s in given]
+    if not all(isinstance(source, Source) for source in listed):
+        raise ValueError(
+            f"sources must be one of {', '.join(map(repr, _NAMED))}, 'infer', a source from "
+            f"djcore.sources, or a list of sources; got {sources!r}."
+        )
+    return listed
+
+
+def new_sources(sources: Any, typical: Callable[[], WeightedRows]) -> list[Source]:
+    """Unfitted copies. `typical` gives the rows that "infer" chooses by."""
+    if isinstance(sources, str) and sources == "infer":
+        return infer_sources(*typical())
+    return [clone(source) for source in listed_sources(sources)]
+
+
+class DensityProblem(NamedTuple):
+    """It serves any generative weight, C and alpha."""
+
+    header: ColumnInfo
+    #: None for a mixture without labels.
+    classes: Array | None
+    sources: list[Source]
+    bound: list[BoundSource]
+    targets: Shards[Targets]
+    class_counts: ClassCounts
+
+    def with_targets(self, targets: Shards[Targets]) -> DensityProblem:
+        return self._replace(targets=targets, class_counts=ClassCounts.of(targets))
+
+    def fitted_model(self, objective: Objective, theta: Array, name: str = "") -> FittedModel:
+        """It predicts in double precision, whatever theta's. `name` is the estimator's."""
+        sources = [
+            FittedSource.of(bound.encoder, bound.family, part.astype(np.float64), objective.pool)
+            for bound, part in zip(self.bound, objective.split(theta), strict=False)
+        ]
+        offsets = None if self.classes is None else self.class_counts.component_offsets
+        return FittedModel(
+            name,
+            InputFormat.of(self.header),
+            sources,
+            objective.log_weights(theta),
+            self.classes,
+            offsets,
+        )
+
+    def fitted_sources(self, objective: Objective, model: FittedModel) -> list[Source]:
+        """For the estimator's `sources_`."""
+        parts = zip(self.sources, model.sources, objective.terms, strict=True)
+        return [source._fitted_copy(fitted, term.reg) for source, fitted, term in parts]
+
+
+def build_problem(
+    sources: Any, rows: TrainingSet, component_counts: list[int], pool: ThreadPool
+) -> DensityProblem:
+    """`sources` is the estimator's argument. Class k gets `component_counts[k]` components."""
+    sources, header = new_sources(sources, rows.typical), rows.header
+    selections = [select_columns(source, header) for source in sources]
+    if len(sources) > 1 or selections[0].selected is not None:
+        uses = np.bincount(np.concatenate([columns.positions for columns in selections]))
+        if uses.max() > 1:
+            raise ValueError(
+                f"The sources model {header.label(int(uses.argmax()))} more than once; "
+                "give each its own columns."
+            )
+    shards, n_components = rows.rows(), sum(component_counts)
+    bound = [
+        source._bind(columns, shards, n_components, pool)
+        for source, columns in zip(sources, selections, strict=True)
+    ]
+    targets = rows.targets(np.cumsum([0, *component_counts]))
+    return DensityProblem(header, rows.classes, sources, bound, targets, ClassCounts.of(targets))
+
+
+def warm_theta(objective: Objective, last: FittedModel) -> Array | None:
+    """A fitted model's parameters as the objective's theta, or None if they do not fit there."""
+    if (len(last.sources), len(last.intercepts)) != (len(objective.terms), objective.n_components):
+        return None
+    parts: list[Any] = [
+        term.family.adopt(old.family, old.params)
+        if isinstance(term.family, SupportsWarmStart)
+        else None
+        for term, old in zip(objective.terms, last.sources, strict=True)
+    ]
+    return None if any(part is None for part in parts) else objective.join(parts, last.intercepts)

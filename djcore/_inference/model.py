@@ -1,0 +1,156 @@
+"""A fitted model: all that prediction needs, and nothing of how it was trained."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import Dataset, InputFormat
+from .._kernels import Array, ThreadPool, check_jobs, passes, slices
+from .calibration import NO_CALIBRATION, Calibration
+from .encoders import Encoder
+from .scores import class_scores, log_softmax, softmax
+
+# Prediction holds about this many scores on each thread at a time.
+_SCORES_PER_BLOCK = 1 << 20
+
+
+class FittedSource(NamedTuple):
+    encoder: Encoder
+    #: A `Scorer`, and any other protocols that it supports.
+    family: Any
+    theta: Array
+    params: Any
+
+    @classmethod
+    def of(cls, encoder: Encoder, family: Any, theta: Array, pool: ThreadPool) -> FittedSource:
+        return cls(encoder, family, theta, family.unpack(theta, pool))
+
+    def prepare(self, dataset: Dataset, pool: ThreadPool) -> Any:
+        return self.family.prepare(self.encoder.encode(dataset), pool)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """X -> encoders -> each component's score -> each class's -> calibration -> softmax.
+
+    A method that takes X gives a row for each of its rows, and works on `n_jobs` threads.
+    """
+
+    #: The estimator that errors name.
+    name: str
+    input_format: InputFormat
+    sources: list[FittedSource]
+    #: Of shape (n_components,). For a density, the logs of the components' weights.
+    intercepts: Array
+    #: None for a mixture without labels.
+    classes: Array | None = None
+    #: Class k owns the components from `component_offsets[k]` to the next class's first. None is
+    #: a linear model, with a score for each class, or one log-odds for two.
+    component_offsets: Array | None = None
+    calibration: Calibration = NO_CALIBRATION
+
+    def columns_used(self) -> Array:
+        return np.concatenate([source.encoder.columns.positions for source in self.sources])
+
+    def feature_names(self, names: Array | None) -> Array:
+        """The sources' columns in turn, with a text's terms in place of its column."""
+        return np.concatenate([source.encoder.feature_names(names) for source in self.sources])
+
+    def read(self, X: Any, pool: ThreadPool) -> Dataset:
+        return self.input_format.read(X, pool, self.name, self.columns_used)
+
+    def prepare(self, dataset: Dataset, pool: ThreadPool) -> list[Any]:
+        """Each source's rows, as its family takes them."""
+        return [source.prepare(dataset, pool) for source in self.sources]
+
+    def component_scores(self, prepared: list[Any], n_samples: int, pool: ThreadPool) -> Array:
+        """log p(component, row) up to a constant for each row: (n_samples, n_components).
+
+        The sources' log densities add, as in Eq. 9 of Salojärvi, Puolamäki and Kaski (2005).
+        """
+        scores = np.tile(self.intercepts, (n_samples, 1))
+        for source, data in zip(self.sources, prepared, strict=True):
+            source.family.log_prob(source.params, data, pool, scores, True)
+        return scores
+
+    def by_class(self, scores: Array, pool: ThreadPool) -> Array:
+        """From component scores to class scores, before calibration: (n_samples, n_classes)."""
+        if self.component_offsets is not None:
+            return class_scores(scores, self.component_offsets, pool)
+        return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+
+    def _scores(self, rows: Dataset, pool: ThreadPool) -> Array:
+        """The classes' calibrated scores; without classes, the components'."""
+        scores = self.component_scores(self.prepare(rows, pool), rows.n_rows, pool)
+        return (
+            scores if self.classes is None else self.calibration.apply(self.by_class(scores, pool))
+        )
+
+    def _log_joint(self, rows: Dataset, pool: ThreadPool) -> Array:
+        prepared = self.prepare(rows, pool)
+        scores = self.component_scores(prepared, rows.n_rows, pool)
+        for source, data in zip(self.sources, prepared, strict=True):
+            scores += source.family.log_pooled(data, pool)[:, None]
+        return scores
+
+    def _map(self, X: Any, n_jobs: Any, function: Callable[[Dataset, ThreadPool], Array]) -> Array:
+        """Stack `function` of a few rows at a time, so that only its result is held for all."""
+        with ThreadPool(check_jobs(n_jobs)) as pool:
+            dataset = self.read(X, pool)
+            n, stored = dataset.n_rows, dataset.stored
+            entries = dataset.n_columns if stored is None else stored.values.size // n
+            step = max(_SCORES_PER_BLOCK // max(len(self.intercepts), entries // 4, 16), 1 << 12)
+            if n < 4 * step:
+                return function(dataset, pool)
+            first = function(dataset.take_rows(slice(0, 1)), pool)
+            out = np.empty((n, *first.shape[1:]), first.dtype)
+
+            def fill(rows: slice) -> None:
+                out[rows] = function(dataset.take_rows(rows), ThreadPool())
+
+            pool.map(fill, slices([*range(0, n, step), n]))
+            return out
+
+    def predict_index(self, X: Any, n_jobs: Any = -1) -> Array:
+        """The position of the likeliest class; without classes, of the likeliest component."""
+        return self._map(X, n_jobs, lambda rows, pool: self._scores(rows, pool).argmax(axis=1))
+
+    def predict(self, X: Any, n_jobs: Any = -1) -> Array:
+        best = self.predict_index(X, n_jobs)
+        return best if self.classes is None else self.classes[best]
+
+    def predict_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
+        return self._map(X, n_jobs, lambda rows, pool: log_softmax(self._scores(rows, pool), pool))
+
+    def predict_proba(self, X: Any, n_jobs: Any = -1) -> Array:
+        return self._map(X, n_jobs, lambda rows, pool: softmax(self._scores(rows, pool), pool))
+
+    def decision_function(self, X: Any, n_jobs: Any = -1) -> Array:
+        """For two classes, the log-odds. Else a linear model's scores, or log p(class | row)."""
+
+        def decide(rows: Dataset, pool: ThreadPool) -> Array:
+            scores = self._scores(rows, pool)
+            if scores.shape[1] == 2:
+                return scores[:, 1] - scores[:, 0]
+            return scores if self.component_offsets is None else log_softmax(scores, pool)
+
+        return self._map(X, n_jobs, decide)
+
+    def component_proba(self, X: Any, n_jobs: Any = -1) -> Array:
+        return replace(self, classes=None).predict_proba(X, n_jobs)
+
+    def predict_joint_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
+        """log p(class, row), for families that support a density."""
+        return self._map(
+            X, n_jobs, lambda rows, pool: self.by_class(self._log_joint(rows, pool), pool)
+        )
+
+    def score_samples(self, X: Any, n_jobs: Any = -1) -> Array:
+        """log p(row), for families that support a density."""
+        return self._map(
+            X, n_jobs, lambda rows, pool: passes.logsumexp(self._log_joint(rows, pool), pool)
+        )

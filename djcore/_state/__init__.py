@@ -1,0 +1,18 @@
+"""Each estimator's fitted state as named fields, for model files and pickles. It imports none."""
+
+from .models import (
+    HMM_STATE,
+    JOINT_STATE,
+    LINEAR_STATE,
+    MIXTURE_STATE,
+    PROFILE_STATE,
+    TUNED_STATE,
+    density_attributes,
+    linear_attributes,
+    linear_coefficients,
+    linear_model,
+    n_scores,
+    read_columns,
+    write_columns,
+)
+from .sources import SOURCE_STATES

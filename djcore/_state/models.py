@@ -1,0 +1,310 @@
+"""The estimators of `djcore.models`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data import InputFormat
+from .._families import MOST_COLUMNS, MOST_STATES
+from .._fields import Fields, StateCodec, narrowed, unwrapped
+from .._inference import NO_CALIBRATION, Calibration, FittedModel, FittedSource, LinearCoefficients
+from .._kernels import Array
+from .._lazy import pd
+from .._linalg import indptr_from_lengths
+from ..sequences import _Alphabet
+from .sources import read_groups
+
+
+def write_columns(input_format: InputFormat) -> dict[str, Any]:
+    return {"n_features": int(input_format.n_features), "column_labels": input_format.labels}
+
+
+def read_columns(fields: Fields) -> InputFormat:
+    n_features = fields.count("n_features")
+    labels = fields.array("column_labels", (n_features,)) if fields.has("column_labels") else None
+    return InputFormat(n_features, labels)
+
+
+def _write_run(model: Any) -> dict[str, Any]:
+    run = {"n_iter": int(model.n_iter_), "converged": bool(model.converged_)}
+    return {**run, "history": model.history_}
+
+
+def _read_run(fields: Fields) -> dict[str, Any]:
+    return {
+        "n_iter_": fields.count("n_iter", 0),
+        "converged_": fields.get("converged", bool),
+        "history_": fields.array("history", (None,), "f"),
+    }
+
+
+def _write_layout(layout: InputFormat) -> dict[str, Any]:
+    # A wide frame has few types. Two sets of categories in different orders would compare equal.
+    numbers: dict[Any, int] = {}
+    dtypes: list[Any] = []
+    codes = []
+    for kind in layout.kinds:
+        key = id(kind) if isinstance(kind, pd.CategoricalDtype) else kind
+        codes.append(numbers.setdefault(key, len(dtypes)))
+        if codes[-1] == len(dtypes):
+            dtypes.append(kind)
+    return {
+        "sparse": bool(layout.is_sparse),
+        "flat": bool(layout.is_flat),
+        "dtypes": dtypes,
+        "dtype_of_column": narrowed(np.array(codes, int)),
+    }
+
+
+def _read_layout(fields: Fields, columns: InputFormat) -> InputFormat:
+    dtypes = fields.get("dtypes", list)
+    known = (isinstance(dtype, np.dtype | pd.api.extensions.ExtensionDtype) for dtype in dtypes)
+    fields.require(all(known), "dtypes")
+    length = columns.n_features if dtypes or columns.labels is not None else 0
+    codes = fields.whole("dtype_of_column", (length,), most=len(dtypes) - 1)
+    kinds = [dtypes[code] for code in codes.tolist()]
+    return replace(
+        columns, is_sparse=fields.get("sparse", bool), kinds=kinds, is_flat=fields.get("flat", bool)
+    )
+
+
+def density_attributes(model: FittedModel, sources: list[Any], logits: Array) -> dict[str, Any]:
+    """The fitted attributes of a mixture or a joint density classifier."""
+    attributes = {
+        "_fitted": model,
+        "_logits": logits,
+        "sources_": sources,
+        "weights_": np.exp(model.intercepts),
+    }
+    if model.classes is not None and model.component_offsets is not None:
+        component_class = np.repeat(model.classes, np.diff(model.component_offsets))
+        attributes |= {"classes_": model.classes, "component_class_": component_class}
+    return attributes | model.input_format.attributes()
+
+
+def _write_mixture(model: Any) -> dict[str, Any]:
+    return {
+        **write_columns(model._fitted.input_format),
+        **_write_run(model),
+        "layout": _write_layout(model._fitted.input_format),
+        "sources": model.sources_,
+        "log_weights": model._fitted.intercepts,
+        "weight_logits": model._logits,
+    }
+
+
+def _read_density(fields: Fields, name: str, **classes: Any) -> dict[str, Any]:
+    input_format = _read_layout(fields.part("layout"), read_columns(fields))
+    log_weights, sources = fields.reals("log_weights", (None,)), fields.get("sources", list)
+    fields.require(abs(np.exp(log_weights).sum() - 1) < 1e-4, "log_weights", "do not sum to 1")
+    fields.require(sources, "sources", "is empty")
+    model = FittedModel(name, input_format, list(map(unwrapped, sources)), log_weights, **classes)
+    for source in model.sources:
+        fields.require(isinstance(source, FittedSource), "sources")
+        fields.require(
+            source.encoder.columns.n_features == input_format.n_features,
+            "sources",
+            "have other columns",
+        )
+        fields.require(source.family.n_components == len(log_weights), "sources")
+    # Prediction lists the columns, even those that it does not read.
+    fields.reserve(8 * input_format.n_features * len(sources))
+    if len(sources) > 1:
+        fields.distinct("sources", model.columns_used())
+    if model.component_offsets is not None:
+        fields.require(model.component_offsets[-1] == len(log_weights), "components_of_class")
+        fields.reserve(classes["classes"].itemsize * len(log_weights))
+    logits = fields.reals("weight_logits", log_weights.shape)
+    return density_attributes(model, sources, logits) | _read_run(fields)
+
+
+def _read_mixture(fields: Fields, _: Any) -> dict[str, Any]:
+    return _read_density(fields, "Mixture")
+
+
+def _write_joint(model: Any) -> dict[str, Any]:
+    scale, shifts = model._fitted.calibration
+    return {
+        **_write_mixture(model),
+        "classes": model.classes_,
+        "components_of_class": narrowed(np.diff(model._fitted.component_offsets)),
+        "generative_weight": float(model.generative_weight_),
+        "unlabeled_used": bool(model.unlabeled_used_),
+        "calibration": None if shifts is None else {"scale": float(scale), "offsets": shifts},
+    }
+
+
+def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") -> dict[str, Any]:
+    classes, calibration = fields.labels("classes", 1), NO_CALIBRATION
+    offsets = indptr_from_lengths(fields.whole("components_of_class", classes.shape, 1))
+    if fields.has("calibration"):
+        part = fields.part("calibration")
+        calibration = Calibration(part.number("scale", 0), part.reals("offsets", classes.shape))
+    return {
+        **_read_density(
+            fields, name, classes=classes, component_offsets=offsets, calibration=calibration
+        ),
+        "generative_weight_": fields.number("generative_weight", 0),
+        "unlabeled_used_": fields.get("unlabeled_used", bool),
+    }
+
+
+def _write_tuned(model: Any) -> dict[str, Any]:
+    return {
+        **_write_joint(model),
+        "best_params": model.best_params_,
+        "best_score": float(model.best_score_),
+        "best_index": model.best_index_,
+        "cv_results": model.cv_results_,
+    }
+
+
+def _read_tuned(fields: Fields, _: Any) -> dict[str, Any]:
+    results, index = fields.get("cv_results", dict), None
+    fields.require(len(set(map(len, results.values()))) == 1, "cv_results", "is no table")
+    if fields.has("best_index"):
+        index = fields.count("best_index", 0, len(next(iter(results.values()))) - 1)
+    return {
+        **_read_joint(fields, None, "JointDensityClassifierCV"),
+        "best_params_": fields.get("best_params", dict),
+        "best_score_": fields.get("best_score", float),
+        "best_index_": index,
+        "cv_results_": results,
+    }
+
+
+def linear_attributes(
+    coefficients: LinearCoefficients, input_format: InputFormat, classes: Array
+) -> dict[str, Any]:
+    """The fitted attributes of a `LogLinearClassifier`. Merged coefficients stand for `coef_`."""
+    coef = (
+        {"coef_": coefficients.table.T, "_merged": None}
+        if coefficients.groups is None
+        else {"_merged": coefficients}
+    )
+    others = {
+        "intercept_": coefficients.intercept,
+        "classes_": classes,
+        "_input_format": input_format,
+    }
+    return coef | others | input_format.attributes()
+
+
+def linear_coefficients(attributes: dict[str, Any]) -> LinearCoefficients:
+    if "coef_" in attributes:
+        return LinearCoefficients(None, np.asarray(attributes["coef_"]).T, attributes["intercept_"])
+    merged: LinearCoefficients = attributes["_merged"]
+    return merged._replace(intercept=attributes["intercept_"])
+
+
+def linear_model(attributes: dict[str, Any]) -> FittedModel:
+    return linear_coefficients(attributes).fitted_model(
+        attributes["_input_format"], attributes["classes_"]
+    )
+
+
+def _write_linear(model: Any) -> dict[str, Any]:
+    groups, table, intercept = linear_coefficients(vars(model))
+    return {
+        **write_columns(model._input_format),
+        **_write_run(model),
+        "classes": model.classes_,
+        "coef": table.T,
+        "row_of_column": None if groups is None else narrowed(groups.group_of),
+        "intercept": np.asarray(intercept),
+    }
+
+
+def n_scores(classes: Array) -> int:
+    """Two classes share one log-odds."""
+    return 1 if len(classes) == 2 else len(classes)
+
+
+def _read_linear(fields: Fields, _: Any) -> dict[str, Any]:
+    input_format, classes = read_columns(fields), fields.labels("classes", 1)
+    n_features, groups = input_format.n_features, None
+    merged = "row_of_column" in fields and fields.has("row_of_column")
+    table = fields.reals("coef", (n_scores(classes), None if merged else n_features), None).T
+    if merged:
+        groups, table = read_groups(fields, n_features, len(table)), table.copy()
+    coefficients = LinearCoefficients(
+        groups, table, fields.reals("intercept", (n_scores(classes),), None)
+    )
+    return linear_attributes(coefficients, input_format, classes) | _read_run(fields)
+
+
+def _write_chain(model: Any) -> dict[str, Any]:
+    return {**_write_run(model), "alphabet": model._alphabet, "logits": model.parameters_}
+
+
+def _read_chain(fields: Fields, alphabet: _Alphabet, n_parameters: int) -> dict[str, Any]:
+    logits = fields.reals("logits", (n_parameters,))
+    fields.reserve(8 * logits.nbytes)
+    return {**_read_run(fields), "_alphabet": alphabet.name, "parameters_": logits}
+
+
+def _write_hmm(model: Any) -> dict[str, Any]:
+    return {
+        **_write_chain(model),
+        "n_states": int(model._n_states),
+        "lengths": narrowed(model._lengths),
+        "length_shares": model._length_shares,
+    }
+
+
+def _read_hmm(fields: Fields, _: Any) -> dict[str, Any]:
+    alphabet = _Alphabet(fields.get("alphabet", str))
+    n = fields.count("n_states", most=MOST_STATES)
+    lengths = fields.whole("lengths", (None,), most=2**53)
+    shares = fields.reals("length_shares", lengths.shape)
+    fields.require((shares >= 0).all() and abs(shares.sum() - 1) < 1e-6, "length_shares")
+    return {
+        **_read_chain(fields, alphabet, n * (1 + n + len(alphabet))),
+        "_n_states": n,
+        "_lengths": lengths,
+        "_length_shares": shares,
+    }
+
+
+def _write_profiles(model: Any) -> dict[str, Any]:
+    return {
+        **_write_chain(model),
+        "lengths": narrowed(model.lengths_),
+        "background": model.background_,
+        "mean_length": float(model._mean_length),
+    }
+
+
+def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
+    alphabet = _Alphabet(fields.get("alphabet", str))
+    lengths = fields.whole("lengths", (None,), 1, MOST_COLUMNS)
+    fields.require(len(lengths), "lengths", "is empty")
+    background = fields.reals("background", (len(alphabet),))
+    fields.require((background > 0).all() and abs(background.sum() - 1) < 1e-3, "background")
+    # A weight, the emissions, and nine moves a node but for three at each end.
+    n_parameters = int((1 + lengths * len(alphabet) + 9 * (lengths + 1) - 6).sum())
+    return {
+        **_read_chain(fields, alphabet, n_parameters),
+        "lengths_": lengths,
+        "background_": background,
+        "_mean_length": fields.number("mean_length", 1e-300),
+    }
+
+
+MIXTURE_STATE: StateCodec = StateCodec(
+    "_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits")
+)
+JOINT_STATE: StateCodec = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
+TUNED_STATE: StateCodec = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
+LINEAR_STATE: StateCodec = StateCodec(
+    "_input_format", _write_linear, _read_linear, ("_input_format", "_merged", "coef_")
+)
+HMM_STATE: StateCodec = StateCodec(
+    "_alphabet", _write_hmm, _read_hmm, ("_alphabet", "_n_states", "_lengths", "_length_shares")
+)
+PROFILE_STATE: StateCodec = StateCodec(
+    "_alphabet", _write_profiles, _read_profiles, ("_alphabet", "_mean_length")
+)

@@ -1,0 +1,258 @@
+"""The sources. Each family is made again from the arrays that prediction reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._families import (
+    BernoulliFamily,
+    CategoricalFamily,
+    CorrelatedFamily,
+    DiagonalFamily,
+    DirichletFamily,
+    MultinomialFamily,
+    PoissonFamily,
+    RoundedFamily,
+    Standardizer,
+    TableFamily,
+)
+from .._fields import Fields, StateCodec, narrowed, unwrapped
+from .._inference import (
+    BinaryEncoder,
+    CategoryEncoder,
+    Columns,
+    DocumentEncoder,
+    Encoder,
+    FittedSource,
+    NumberEncoder,
+    ProportionEncoder,
+)
+from .._kernels import Array, ThreadPool
+from .._linalg import ColumnGroups
+from ..text import TextEncoder
+
+#: From the fields, the source's settings and columns, and its number of components: its encoder,
+#: its family and theta.
+SourceReader = Callable[[Fields, dict[str, Any], Columns, int], tuple[Encoder, Any, Array]]
+
+
+def _codec(
+    write: Callable[[Any], dict[str, Any]], read: SourceReader, *, damped: bool = False
+) -> StateCodec:
+    def write_source(source: Any) -> dict[str, Any]:
+        n_features, selected = source._fitted.encoder.columns
+        return {
+            "n_features": int(n_features),
+            "columns": None if selected is None else narrowed(selected),
+            "n_components": int(source._fitted.family.n_components),
+            "C": float(source.C_),
+            "alpha": float(source.alpha_),
+            **({"damping": source.damping_} if hasattr(source, "damping_") else {}),
+            **write(source._fitted),
+        }
+
+    def read_source(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
+        n_features, selected = fields.count("n_features"), None
+        if fields.has("columns"):
+            selected = fields.whole("columns", (None,), most=n_features - 1, dtype=np.intp)
+            fields.require(len(fields.distinct("columns", selected)), "columns", "is empty")
+        parts = read(fields, settings, Columns(n_features, selected), fields.count("n_components"))
+        with ThreadPool() as pool:
+            fitted = FittedSource.of(*parts, pool)
+        derived = fitted.params if isinstance(fitted.params, tuple) else [fitted.params]
+        finite = (np.isfinite(part).all() for part in derived if isinstance(part, np.ndarray))
+        fields.require(all(finite), "theta", "gives no density")
+        return {
+            "_fitted": fitted,
+            "C_": fields.number("C", 0, finite=False),
+            "alpha_": fields.number("alpha", 0),
+            **({"damping_": fields.number("damping", 0)} if damped and "damping" in fields else {}),
+        }
+
+    return StateCodec("_fitted", write_source, read_source, ("_fitted",))
+
+
+def _write_table(source: Any) -> dict[str, Any]:
+    family, groups = source.family, source.family.groups
+    merged = narrowed(groups.group_of) if groups.merges else None
+    if isinstance(family, RoundedFamily):
+        return {"row_of_column": merged, "rounded": family.stored()}
+    # Most fits are in single precision, though their results are kept in double.
+    theta = narrowed(source.theta).reshape(-1, family.n_components)
+    lengths = {"lengths": narrowed(family.lengths)} if hasattr(family, "lengths") else {}
+    return {"row_of_column": merged, "base": family.pooled, "theta": theta, **lengths}
+
+
+def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
+    """The field "row_of_column", for a table of `n_rows` that stands for `n_columns`."""
+    fields.reserve(64 * n_rows)
+    if not fields.has("row_of_column"):
+        fields.require(n_rows == n_columns, "theta", "has no row for each column")
+        return ColumnGroups.singletons(n_rows)
+    group_of = fields.whole("row_of_column", (n_columns,), most=n_rows - 1, dtype=np.int32)
+    group_sizes = np.bincount(group_of, minlength=n_rows).astype(np.float64)
+    fields.require(group_sizes.all(), "row_of_column", "leaves a row out")
+    firsts = np.full(n_rows, len(group_of))
+    np.minimum.at(firsts, group_of, np.arange(len(group_of)))
+    return ColumnGroups(group_of, firsts, group_sizes)
+
+
+def _read_table(
+    fields: Fields, kind: type[TableFamily], n_columns: int, n_components: int
+) -> tuple[Any, Array]:
+    if kind is MultinomialFamily and "rounded" in fields:
+        rounded = fields.part("rounded")
+        codes = rounded.whole("codes", (n_components, None), -127, 127, np.int8)
+        # `explain` and `top_features` make the table in floats.
+        rounded.reserve(8 * codes.size)
+        steps = rounded.whole("steps", codes.shape[1:], -127, 127, np.int8)
+        levels = rounded.whole("levels", codes.shape[1:], -8000, 8, np.int16)
+        return RoundedFamily(
+            read_groups(fields, n_columns, len(steps)), levels, steps, codes
+        ), np.zeros(0)
+    pooled = fields.reals("base", (None,), None)
+    theta = fields.reals("theta", (len(pooled), n_components))
+    family = kind(read_groups(fields, n_columns, len(pooled)), pooled, n_components, pooled.dtype)
+    if isinstance(family, MultinomialFamily):
+        family.lengths = fields.whole("lengths", (None,), most=2**53)
+        fields.require(len(family.lengths), "lengths", "is empty")
+    return family, theta.ravel()
+
+
+def _read_multinomial(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
+    return NumberEncoder(columns, "Multinomial"), *_read_table(
+        fields, MultinomialFamily, columns.size, n_components
+    )
+
+
+def _read_poisson(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
+    return NumberEncoder(columns, "Poisson"), *_read_table(
+        fields, PoissonFamily, columns.size, n_components
+    )
+
+
+def _read_bernoulli(fields: Fields, settings: Any, columns: Columns, n_components: int) -> Any:
+    encoder = BinaryEncoder(columns, settings.get("binarize", 0.0))
+    return encoder, *_read_table(fields, BernoulliFamily, columns.size, n_components)
+
+
+def _write_text(source: Any) -> dict[str, Any]:
+    return {"vectorizer": source.encoder.vectorizer, **_write_table(source)}
+
+
+def _read_text(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
+    vectorizer = fields.get("vectorizer")
+    if isinstance(text_encoder := unwrapped(vectorizer), TextEncoder):
+        n_terms = sum(text_encoder.group_sizes)
+    else:
+        # Only a pickle can hold another library's vectoriser, and its table tells its width.
+        fields.require(False, "vectorizer", "is not fitted")
+        n_terms = 0
+    return DocumentEncoder(columns, vectorizer), *_read_table(
+        fields, MultinomialFamily, n_terms, n_components
+    )
+
+
+def _write_categorical(source: Any) -> dict[str, Any]:
+    pairs = zip(source.encoder.categories, source.encoder.bin_edges, strict=True)
+    return {
+        "variables": [{"categories": values, "bin_edges": edges} for values, edges in pairs],
+        "base": source.family.pooled,
+        "theta": source.theta.reshape(-1, source.family.n_components),
+    }
+
+
+def _read_categorical(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
+    categories, bin_edges = [], []
+    for variable in fields.parts("variables"):
+        edges, binned = None, variable.has("bin_edges")
+        values = variable.reals("categories", (None,)) if binned else variable.labels("categories")
+        if binned:
+            edges = variable.reals("bin_edges", (max(len(values) - 1, 0),))
+            variable.require((edges[1:] >= edges[:-1]).all(), "bin_edges", "do not rise")
+        categories.append(values)
+        bin_edges.append(edges)
+    fields.require(len(categories) == columns.size, "variables")
+    family = CategoricalFamily(np.array([len(values) for values in categories]), n_components)
+    family.pooled = fields.reals("base", family.pooled.shape)
+    theta = fields.reals("theta", (len(family.pooled), n_components))
+    fields.reserve(5 * theta.nbytes)
+    return CategoryEncoder(columns, categories, bin_edges), family, theta.ravel()
+
+
+def _write_gaussian(source: Any) -> dict[str, Any]:
+    family, units = source.family, source.family.units
+    fields = {
+        "centre": units.centre,
+        "spread": units.spread,
+        "empty": units.empty,
+        "varying": np.isin(np.arange(len(units.centre)), units.varying),
+        "theta": source.theta,
+    }
+    if isinstance(family, DiagonalFamily):
+        return {"covariance": "diag", **fields}
+    fields |= {"whitener": family.whitener, "colourer": family.colourer}
+    if family.fixed is not None:
+        return {"covariance": "fixed", **fields, "fixed": family.fixed}
+    return {"covariance": "tied" if family.shared else "full", **fields}
+
+
+def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
+    # The constructors of the units, and of a correlated family, would want training rows.
+    units = Standardizer.__new__(Standardizer)
+    units.centre, units.spread = (
+        fields.reals(name, (columns.size,)) for name in ("centre", "spread")
+    )
+    fields.require((units.spread > 0).all(), "spread", "is not positive")
+    units.empty, varying = (
+        fields.array(name, (columns.size,), "b") for name in ("empty", "varying")
+    )
+    units.varying, units.constant = np.flatnonzero(varying), np.flatnonzero(~varying & ~units.empty)
+    form, width = fields.choice("covariance", ("diag", "tied", "full", "fixed")), len(units.varying)
+    family: Any = DiagonalFamily(units, n_components)
+    if form != "diag":
+        family = CorrelatedFamily.__new__(CorrelatedFamily)
+        family.units, family.n_components, family.width = units, n_components, width
+        family.whitener = fields.reals("whitener", (width, width))
+        family.colourer = fields.reals("colourer", (width, width))
+        family.fixed = fields.reals("fixed", (width, width)) if form == "fixed" else None
+        family.shared = form != "full"
+        family.n_learned = {"fixed": 0, "tied": 1, "full": n_components}[form]
+        fields.reserve(80 * width**2 * max(family.n_learned, 1))
+        family._lower = np.tril_indices(width)
+        family.size = n_components * width + family.n_learned * len(family._lower[0])
+        family.n_shared = 0 if family.shared else family.size // n_components
+    fields.reserve(32 * n_components * (width + 1))
+    return (
+        NumberEncoder(columns, "Gaussian", signed=True),
+        family,
+        fields.reals("theta", (family.size,)),
+    )
+
+
+def _write_dirichlet(source: Any) -> dict[str, Any]:
+    family = source.family
+    return {"base": family.pooled, "theta": source.theta.reshape(family.n_components, -1)}
+
+
+def _read_dirichlet(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
+    pooled = fields.reals("base", (columns.size,))
+    fields.require((pooled > 0).all(), "base", "is not positive")
+    theta = fields.reals("theta", (n_components, columns.size))
+    fields.reserve(3 * theta.nbytes)
+    return ProportionEncoder(columns), DirichletFamily(pooled, n_components), theta.ravel()
+
+
+#: By the model file's name for each source.
+SOURCE_STATES: dict[str, StateCodec] = {
+    "multinomial": _codec(_write_table, _read_multinomial, damped=True),
+    "bernoulli": _codec(_write_table, _read_bernoulli, damped=True),
+    "poisson": _codec(_write_table, _read_poisson),
+    "text": _codec(_write_text, _read_text, damped=True),
+    "categorical": _codec(_write_categorical, _read_categorical),
+    "gaussian": _codec(_write_gaussian, _read_gaussian),
+    "dirichlet": _codec(_write_dirichlet, _read_dirichlet),
+}

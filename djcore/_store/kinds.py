@@ -1,0 +1,55 @@
+"""The model file's name for each class of estimator. A class is imported only when it is needed."""
+
+from __future__ import annotations
+
+import inspect
+from importlib import import_module
+from typing import Any
+
+from .._state import JOINT_STATE, LINEAR_STATE, MIXTURE_STATE, SOURCE_STATES, TUNED_STATE
+from ..text import VECTORIZER_STATE
+
+KINDS = {
+    "vectorizer": "djcore.text.Vectorizer",
+    **{name: f"djcore.sources.{name.title()}" for name in SOURCE_STATES},
+    "mixture": "djcore.Mixture",
+    "joint_density": "djcore.JointDensityClassifier",
+    "joint_density_cv": "djcore.JointDensityClassifierCV",
+    "log_linear": "djcore.LogLinearClassifier",
+    "hmm": "djcore.HMM",
+    "profile_hmm": "djcore.ProfileHMM",
+    "fisher_features": "djcore.FisherFeatures",
+    "fisher_classifier": "djcore.FisherKernelClassifier",
+    "kernel_logistic": "djcore.KernelLogisticRegression",
+    "pipeline": "sklearn.pipeline.Pipeline",
+    "frozen": "sklearn.frozen.FrozenEstimator",
+}
+#: The kinds that have a `FittedModel`; and with them, the kinds of their parts.
+WITH_FITTED_MODEL = {
+    "mixture": MIXTURE_STATE,
+    "joint_density": JOINT_STATE,
+    "joint_density_cv": TUNED_STATE,
+    "log_linear": LINEAR_STATE,
+}
+PREDICTING = {**WITH_FITTED_MODEL, **SOURCE_STATES, "vectorizer": VECTORIZER_STATE}
+_BY_CLASS_NAME = {path.rpartition(".")[2]: name for name, path in KINDS.items()}
+# Later releases of scikit-learn may add arguments, which the format must not follow.
+_PIPELINE_ARGUMENTS = ("steps", "memory", "verbose", "transform_input")
+
+
+def estimator_class(name: str) -> Any:
+    module, _, class_name = KINDS[name].rpartition(".")
+    return getattr(import_module(module), class_name)
+
+
+def kind_name(value: Any) -> str | None:
+    """None for anything but those very classes."""
+    name = _BY_CLASS_NAME.get(type(value).__name__)
+    return name if name and type(value) is estimator_class(name) else None
+
+
+def arguments(kind: type) -> dict[str, Any]:
+    """The settings that a file holds of a class, with their defaults."""
+    found = inspect.signature(kind).parameters
+    names = _PIPELINE_ARGUMENTS if kind.__name__ == "Pipeline" else found
+    return {name: found[name].default for name in names}

@@ -1,0 +1,171 @@
+"""Fits one setting to one fold, and scores it. What a setting does not change is kept."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import Dataset, Labels
+from .._fitting import DensityFit, DensityProblem, JointSettings
+from .._inference import Calibration
+from .._kernels import Array, ThreadPool
+from .._solvers import Monitor
+from ..training import Objective
+from .calibration import calibrate
+from .space import Candidate, Space
+
+# Settings can be told apart long before their fits converge.
+_TOL = 2e-4
+# In iterations of L-BFGS.
+_DUAL_ITERATION_COST = 2
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Outcome(NamedTuple):
+    #: Of the held-out rows, by class, and not calibrated.
+    scores: Array
+    #: Each held-out row's Brier score, once calibrated.
+    losses: Array
+    #: Higher is better.
+    score: float
+    accuracy: float
+    seconds: float
+    params: dict[str, Any]
+
+
+class FoldFit(NamedTuple):
+    """All that it takes to make a fitted estimator of one fold's fit."""
+
+    settings: JointSettings
+    problem: DensityProblem
+    objective: Objective
+    fit: DensityFit
+    calibration: Calibration
+
+
+@dataclass
+class _FoldData:
+    """A fold, bound to one choice of features and components."""
+
+    problem: DensityProblem
+    held_out: list[Any]
+    solutions: dict[Candidate, Array] = field(default_factory=dict)
+
+
+@dataclass
+class Trials:
+    space: Space
+    dataset: Dataset
+    labels: Labels
+    folds: list[tuple[Array, Array]]
+    #: Scores a fit on held-out X, y and weights. None is the Brier score.
+    scorer: Callable[[FoldFit, Any, Array, Array], float] | None
+    pool: ThreadPool
+    deadline: float = np.inf
+    outcomes: dict[Candidate, list[Outcome]] = field(default_factory=dict)
+    #: Parameters updated and entries read so far: a clock that is the same on every run.
+    work: float = 0.0
+    _fold_data: dict[tuple[Any, int], _FoldData] = field(default_factory=dict)
+
+    def run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> Outcome:
+        """Folds are run in order. The fit starts from `incumbent`'s, if that is alike."""
+        done = self.outcomes.get(candidate, [])
+        if fold >= len(done):
+            self.outcomes[candidate] = done = [*done, self._run(candidate, fold, incumbent)]
+        return done[fold]
+
+    def keep_only(self, candidate: Candidate) -> None:
+        self._fold_data = {k: b for k, b in self._fold_data.items() if k[0] == candidate.shape}
+        for fold_data in self._fold_data.values():
+            fold_data.solutions = {
+                s: theta for s, theta in fold_data.solutions.items() if s == candidate
+            }
+
+    def _check_time(self, _: float = 0) -> None:
+        if time.perf_counter() > self.deadline:
+            raise OutOfTime
+
+    def fold_data(self, candidate: Candidate, fold: int) -> _FoldData:
+        if (key := (candidate.shape, fold)) not in self._fold_data:
+            self._check_time()
+            train, held_out = self.folds[fold]
+            if not candidate.unlabeled:
+                train = train[self.labels.codes[train] >= 0]
+            classes, codes, weights = self.labels
+            own = Labels(classes, codes[train], weights[train])
+            problem = self.space.problem(candidate, self.dataset.take_rows(train), own, self.pool)
+            rows = self.dataset.take_rows(held_out)
+            prepared = [
+                family.prepare(encoder.encode(rows), self.pool)
+                for encoder, family, *_ in problem.bound
+            ]
+            self._fold_data[key] = _FoldData(problem, prepared)
+        return self._fold_data[key]
+
+    def _run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> Outcome:
+        start, fold_data = time.perf_counter(), self.fold_data(candidate, fold)
+        settings, problem = self.space.settings(candidate, fold_data.problem)
+        objective, monitors = settings.objective(problem, self.pool), []
+
+        def new_monitor() -> Monitor:
+            monitors.append(Monitor(max(settings.tol, _TOL), settings.max_iter, self._check_time))
+            return monitors[-1]
+
+        # From a fit with another margin, progress is so slow at first that it looks like the end.
+        warm = fold_data.solutions.get(incumbent) if incumbent.margin == candidate.margin else None
+        fit = settings.solve(objective, None if warm is None else warm.copy(), new_monitor)
+        # The dual solver is quicker from nothing than L-BFGS is from a warm start.
+        if not fit.by_dual:
+            fold_data.solutions[candidate] = fit.theta.copy()
+        iterations = sum(monitor.n_iter + 4 for monitor in monitors)
+        self.work += (
+            iterations * (_DUAL_ITERATION_COST if fit.by_dual else 1) * iteration_work(problem)
+        )
+
+        held_out, model = self.folds[fold][1], problem.fitted_model(objective, fit.theta)
+        scores = model.by_class(
+            model.component_scores(fold_data.held_out, len(held_out), self.pool), self.pool
+        )
+        calibration, P = self.calibrate(candidate, [scores], fold)
+        codes, weights = self.labels.codes[held_out], self.labels.weights[held_out]
+        losses = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
+        accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))
+        score = -float(np.average(losses, weights=weights))
+        if self.scorer is not None:
+            X, y = self.dataset.take_rows(held_out).filled([], []), self.labels.classes[codes]
+            score = self.scorer(
+                FoldFit(settings, problem, objective, fit, calibration), X, y, weights
+            )
+        params = self.space.params(candidate, fold_data.problem)
+        return Outcome(scores, losses, score, accuracy, time.perf_counter() - start, params)
+
+    def calibrate(
+        self, candidate: Candidate, scores: list[Array], first: int = 0
+    ) -> tuple[Calibration, Array]:
+        """On the held-out rows of consecutive folds."""
+        _, codes, weights = self.labels
+        own = self.folds[first : first + len(scores)]
+        held_out = np.concatenate([rows for _, rows in own])
+        given = self.space.sample_weight
+        weight_sum = np.bincount(codes[codes >= 0], None if given is None else given[codes >= 0])
+        log_prior = np.log(np.maximum(weight_sum, 1e-3 * weight_sum[weight_sum > 0].min()))
+        weights = weights[held_out]
+        if self.scorer is not None:
+            # Such a score may want small classes favoured, which calibration must not undo.
+            weights *= self.space.class_factors(candidate)[codes[held_out]]
+        weights *= len(weights) / (weights.sum() or 1)
+        return calibrate(np.vstack(scores), codes[held_out], weights, log_prior, self.pool)
+
+
+def iteration_work(problem: DensityProblem) -> float:
+    """About the nanoseconds of one iteration, on one core."""
+    n, width = problem.class_counts.n_rows, problem.class_counts.component_offsets[-1]
+    products = sum(n * scale.entries * (1.5 + 0.2 * width) for *_, scale in problem.bound)
+    return 5e5 + products + 8 * sum(bound.family.size for bound in problem.bound) + 5 * n * width

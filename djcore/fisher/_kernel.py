@@ -1,0 +1,60 @@
+"""Kernels on vectors, and a decision function made of one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels import Array, ThreadPool, passes
+from .._linalg import fixed_slices
+from ._vectors import Vectors
+
+_BLOCK = 1 << 22
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Of s = gamma x.y: "linear" is s, "poly" (1 + s)^degree, and "rbf" exp(-gamma |x - y|^2)."""
+
+    name: str
+    gamma: float
+    degree: int
+
+    def matrix(self, X: Vectors, Y: Vectors, pool: ThreadPool) -> Array:
+        K = X.gram(Y, pool)
+        norms = [Z.squared_norms(pool) for Z in (X, Y)] if self.name == "rbf" else []
+
+        def run(rows: slice) -> None:
+            block = K[rows]
+            if self.name == "rbf":
+                distances = np.maximum(norms[0][rows, None] + norms[1] - 2 * block, 0)
+                block[:] = passes.exp(-self.gamma * distances, ThreadPool())
+            else:
+                block *= self.gamma
+                if self.name == "poly":
+                    with np.errstate(over="ignore"):
+                        block[:] = (block + 1) ** self.degree
+
+        pool.map(run, fixed_slices(len(K), (1 << 16) // K.shape[1]))
+        return K
+
+
+class KernelExpansion(NamedTuple):
+    """Scores are `kernel(x, support) @ weights + intercept`, or `x @ weights + intercept`."""
+
+    kernel: Kernel
+    #: Which training rows, or None.
+    support: Array | None
+    weights: Array
+    intercept: Array
+
+    def scores(self, X: Vectors, support: Vectors | None, pool: ThreadPool) -> Array:
+        if support is None:
+            return X.product(self.weights, pool) + self.intercept
+        if self.kernel.name == "linear":
+            return self.kernel.gamma * X.gram_product(support, self.weights, pool) + self.intercept
+        blocks = (X.take(rows) for rows in fixed_slices(len(X), _BLOCK // len(support)))
+        parts = [self.kernel.matrix(block, support, pool) @ self.weights for block in blocks]
+        return np.vstack(parts) + self.intercept

@@ -1,0 +1,170 @@
+"""A fitted vocabulary and its weighting. It needs NumPy alone; `Vectorizer` wraps it."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels import Array, ThreadPool, documents, tfidf
+from .._linalg import SparseMatrix
+from ._input import batches
+from ._rows import Piece, TermCounter, Tokenizer
+from ._settings import Settings, checked
+from ._vocabulary import Strings, TermPool, choose
+
+# No word or run of words holds a colon.
+_CHARACTER_PREFIX = "char:"
+_LARGEST_INT32 = 2**31 - 1
+
+
+class EncodedTexts(NamedTuple):
+    """CSR arrays with sorted indices, of `shape` (n_documents, n_terms)."""
+
+    values: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+
+    def to_matrix(self) -> SparseMatrix:
+        values = self.values if self.values.dtype.kind == "f" else self.values.astype(np.float32)
+        return SparseMatrix(self.indptr.astype(np.int64), self.indices, values, self.shape)
+
+    def to_scipy(self, form: type) -> Any:
+        """As SciPy's class `form`."""
+        # SciPy's checks on new arrays would take longer than all the rest for one short document.
+        shape = self.shape
+        X = copy.copy(_empty_row(form, shape[1])) if shape[0] == 1 else _empty(form, shape)
+        X.data, X.indices, X.indptr = self.values, self.indices, self.indptr
+        return X
+
+
+def _empty(form: type, shape: tuple[int, int]) -> Any:
+    X = form(shape)
+    X.has_canonical_format = True
+    return X
+
+
+@functools.lru_cache(maxsize=32)
+def _empty_row(form: type, width: int) -> Any:
+    return _empty(form, (1, width))
+
+
+@dataclass(eq=False)
+class TextEncoder:
+    settings: Settings
+    #: Sorted within each group of columns: words, and then perhaps character n-grams.
+    terms: Strings
+    group_sizes: list[int]
+    #: Of shape (n_terms,).
+    idf: Array | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "tokenizer"}
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        self.terms.check(self.group_sizes)
+        ends = np.cumsum([0, *self.group_sizes])
+        tables = [self.terms.table(start, stop) for start, stop in pairwise(ends)]
+        if [table.n_terms for table in tables] != self.group_sizes:
+            raise ValueError("The vocabulary is corrupt: a term is repeated.")
+        return Tokenizer(self.settings, tables)
+
+    def encode(self, texts: Any, pool: ThreadPool) -> EncodedTexts:
+        """Unknown terms are left out."""
+        read = self.tokenizer.read
+        return self.assemble(
+            [piece for batch in batches(texts) for piece in pool.map(read, batch)], pool
+        )
+
+    def assemble(self, pieces: list[Piece], pool: ThreadPool) -> EncodedTexts:
+        """Weight pieces of counts, and join them. They are emptied as the matrix fills."""
+        first_rows, first_entries, n_entries = [0], [0], 0
+        for piece in pieces:
+            for indptr, _ in piece:
+                n_entries += indptr.item(-1)
+            first_rows.append(first_rows[-1] + len(indptr) - 1)
+            first_entries.append(n_entries)
+        settings, idf, shape = self.settings, self.idf, (first_rows[-1], sum(self.group_sizes))
+        index = np.int32 if max(n_entries, *shape) <= _LARGEST_INT32 else np.int64
+        real = np.float32 if settings.dtype == "float32" else np.float64
+        indptr, indices = np.zeros(shape[0] + 1, index), np.empty(n_entries, index)
+        values = np.empty(n_entries, real)
+        if idf is not None:
+            idf = np.ascontiguousarray(idf, real)
+            if idf.shape != shape[1:]:
+                raise ValueError(f"idf_ has shape {idf.shape}, but there are {shape[1]} terms.")
+        weighting = idf, settings.binary, settings.sublinear, settings.norm
+
+        def fill(k: int) -> None:
+            ends, start = indptr[first_rows[k] + 1 : first_rows[k + 1] + 1], first_entries[k]
+            tfidf.write_csr(
+                pieces[k], self.group_sizes[0], ends, indices, values, start, *weighting
+            )
+            pieces[k].clear()
+
+        pool.map(fill, range(len(pieces)))
+        if settings.dtype.startswith("int"):
+            values = values.astype(settings.dtype)
+        return EncodedTexts(values, indices, indptr, shape)
+
+    def feature_names(self) -> Array:
+        """Each column's term, as objects."""
+        self.terms.check(self.group_sizes)
+        names, n_words = np.empty(sum(self.group_sizes), object), self.group_sizes[0]
+        names[:] = documents.unpack(*self.terms)
+        names[n_words:] = _CHARACTER_PREFIX + names[n_words:]
+        return names
+
+    def spans(self, text: str) -> Array:
+        """A row (column, start, stop) for each word, which is `text[start:stop]`.
+
+        The column is -1 where the word has none. Pairs of characters overlap.
+        """
+        spans = self.tokenizer.spans(text)
+        if self.settings.groups[0][0] != "word":
+            spans[:, 0] = -1
+        return spans
+
+
+def fit_encoder(
+    texts: Any, arguments: dict[str, Any], pool: ThreadPool, *, keep_rows: bool
+) -> tuple[TextEncoder, list[Piece]]:
+    """Fit in one pass, with `Vectorizer`'s arguments. With `keep_rows`, give the texts' counts too."""
+    settings = checked(arguments)
+    counter = TermCounter(texts, settings, pool, keep_rows, needs_occurrences(arguments))
+    term_pool = TermPool(counter.groups, pool)
+    encoder, kept = choose_terms(term_pool, counter.n_documents, arguments, settings, pool)
+    if not keep_rows:
+        return encoder, []
+    return encoder, counter.pieces(term_pool.columns(kept, pool), encoder.group_sizes, pool)
+
+
+def needs_occurrences(arguments: dict[str, Any]) -> bool:
+    """Whether the choice of terms needs their totals, and not only their document frequencies."""
+    return arguments["max_features"] is not None and not arguments["binary"]
+
+
+def choose_terms(
+    term_pool: TermPool,
+    n_documents: int,
+    arguments: dict[str, Any],
+    settings: Settings,
+    pool: ThreadPool,
+) -> tuple[TextEncoder, Array]:
+    """The encoder, and a mask of the terms that it keeps."""
+    limits = (arguments[name] for name in ("min_df", "max_df", "max_features"))
+    kept = choose(term_pool, n_documents, *limits)
+    sizes = [int(np.count_nonzero(mask)) for mask in term_pool.by_group(kept)]
+    idf = None
+    if arguments["use_idf"] and not arguments["counts"]:
+        smoothing = float(arguments["smooth_idf"])
+        idf = term_pool.tallies[:, 0][kept] + smoothing
+        np.log(np.divide(n_documents + smoothing, idf, out=idf), out=idf)
+        idf = np.add(idf, 1, out=idf).astype(settings.dtype, copy=False)
+    return TextEncoder(settings, term_pool.strings(kept, pool), sizes, idf), kept
