@@ -115,7 +115,8 @@ static void dense_transposed_product(const dj_dense *rows, const void *block, pt
 /* The softmaxes of this many rows are interleaved, to hide the latency of exp. */
 #define INTERLEAVED 4
 
-/* `vec_exp` of numbers that are not positive, a term at a time for all of them. */
+/* exp of numbers that are not positive, a term at a time for all of them. In double, this makes
+ * `responsibilities` a fifth quicker than `vec_exp` does. */
 INLINE void exp_interleaved(vec *x, int count)
 {
     enum { DEGREE = DJ_REAL_BITS == 32 ? 7 : 12 };

@@ -24,10 +24,9 @@ static void logsumexp(const void *scores, ptrdiff_t n, ptrdiff_t width, void *ou
     }
 }
 
-/* Two softmaxes for each row of a tile: over the components of its target class, `from` to `to`
- * - 1, and over the others. Each has its own maximum, so neither underflows, and one exp an
- * entry serves both. `target` and `other` hold the sums, and then the factors that scale the
- * exponentials. */
+/* Two softmaxes for each row of a tile: over its target class's components, [from, to), and over
+ * the others. Each has its own maximum, so neither underflows, and one exp an entry serves both.
+ * `target` and `other` hold the sums, and then the factors that scale the exponentials. */
 typedef struct {
     tile from, to, target_max, other_max, target, other;
 } split_softmax;

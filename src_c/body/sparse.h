@@ -136,36 +136,24 @@ INLINE void prefetch(const real *p, int bytes)
                                : gather_##name(*rows, 0, p, count);                          \
     }
 
-#define DEFINE_SIZE(lanes)                                                                      \
-    typedef real vec##lanes __attribute__((vector_size(lanes * sizeof(real))));                 \
-    typedef vec##lanes unaligned##lanes __attribute__((aligned(sizeof(real)), may_alias));      \
-    INLINE vec##lanes get##lanes(const real *p) { return *(const unaligned##lanes *)p; }        \
-    INLINE void put##lanes(real *p, vec##lanes v) { *(unaligned##lanes *)p = v; }               \
-    DEFINE_PRODUCTS(lanes, lanes, vec##lanes, get##lanes, put##lanes)
+#define DEFINE_SIZE(name, lanes)                                                             \
+    typedef real vec_##name __attribute__((vector_size(lanes * sizeof(real))));              \
+    typedef vec_##name unaligned_##name __attribute__((aligned(sizeof(real)), may_alias));   \
+    INLINE vec_##name get_##name(const real *p) { return *(const unaligned_##name *)p; }     \
+    INLINE void put_##name(real *p, vec_##name v) { *(unaligned_##name *)p = v; }            \
+    DEFINE_PRODUCTS(name, lanes, vec_##name, get_##name, put_##name)
 
-INLINE real get1(const real *p) { return *p; }
-INLINE void put1(real *p, real v) { *p = v; }
-DEFINE_PRODUCTS(1, 1, real, get1, put1)
-DEFINE_SIZE(2)
-#if LANES >= 4
-DEFINE_SIZE(4)
+INLINE real get_1(const real *p) { return *p; }
+INLINE void put_1(real *p, real v) { *p = v; }
+DEFINE_PRODUCTS(1, 1, real, get_1, put_1)
+DEFINE_SIZE(2, 2)
+#if LANES > 4
+DEFINE_SIZE(4, 4)
 #endif
-#if LANES >= 8
-DEFINE_SIZE(8)
+#if LANES > 8
+DEFINE_SIZE(8, 8)
 #endif
-#if LANES >= 16
-DEFINE_SIZE(16)
-#endif
-
-#if LANES == 2
-#define product_full product_2
-#elif LANES == 4
-#define product_full product_4
-#elif LANES == 8
-#define product_full product_8
-#else
-#define product_full product_16
-#endif
+DEFINE_SIZE(full, LANES)
 
 #define NARROW(lanes)                                \
     if (p.span == lanes)                             \
