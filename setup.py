@@ -12,6 +12,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import PlatformError
 
 CHECKED = os.environ.get("DJCORE_BOUNDS_CHECKS") == "1"
+# A checked build is for the sanitizers, which make optimised code very slow to compile.
+CHECKED_FLAGS = ["-O1", "-DDJ_CHECKED"]
 C_SOURCES = sorted(path.as_posix() for path in Path("src_c").rglob("*.c"))
 C_HEADERS = sorted(path.as_posix() for path in Path("src_c").rglob("*.h"))
 # Cython's code for memoryviews, which would otherwise be most of every module.
@@ -27,16 +29,14 @@ def module_name(path: Path) -> str:
 def extension(path: Path) -> Extension:
     # One module links the primitives; the others reach them through its table.
     links = path.stem == "dispatch"
+    level = "-O3" if links or path.stem in UNROLLED else "-O2"
     return Extension(
         module_name(path),
         [path.as_posix(), *(C_SOURCES if links else [])],
         depends=C_HEADERS if links else ["src_c/primitives.h"],
         include_dirs=["src_c"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        extra_compile_args=[
-            "-O3" if links or path.stem in UNROLLED else "-O2",
-            "-ffp-contract=fast",
-        ],
+        extra_compile_args=["-ffp-contract=fast", *(CHECKED_FLAGS if CHECKED else [level])],
         py_limited_api=True,
     )
 

@@ -17,11 +17,23 @@
 #define DJ_BEGIN_TARGET(features) \
     DJ_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
 #define DJ_END_TARGET DJ_PRAGMA(clang attribute pop)
-#define DJ_UNROLL DJ_PRAGMA(unroll)
 #else
 #define DJ_BEGIN_TARGET(features) DJ_PRAGMA(GCC push_options) DJ_PRAGMA(GCC target(features))
 #define DJ_END_TARGET DJ_PRAGMA(GCC pop_options)
+#endif
+
+/* Inlining and unrolling make a copy of each loop for every width. With a sanitizer's checks in
+ * all the copies, one file takes many minutes to compile. */
+#ifdef DJ_CHECKED
+#define INLINE static inline
+#define DJ_UNROLL
+#else
+#define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define DJ_UNROLL DJ_PRAGMA(unroll)
+#else
 #define DJ_UNROLL DJ_PRAGMA(GCC unroll 16)
+#endif
 #endif
 
 #endif

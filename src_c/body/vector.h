@@ -11,7 +11,6 @@ typedef uint64_t lane_uint;
 #endif
 
 #define LANES (DJ_VECTOR_BYTES * 8 / DJ_REAL_BITS)
-#define INLINE static inline __attribute__((always_inline))
 #define EACH(j, count) DJ_UNROLL for (int j = 0; j < (count); j++)
 
 typedef real vec __attribute__((vector_size(DJ_VECTOR_BYTES)));
