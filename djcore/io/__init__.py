@@ -2,12 +2,12 @@
 
 from .._errors import DataError, DataWarning
 from .._store import load, read_metadata, save
-from ._apart import File, Plan
 from ._chunks import drained, objects
 from ._data import Data, Schema, blank_schema, is_schema
 from ._joining import joined, n_bytes, text_bytes
 from ._names import fold
 from ._options import Options
+from ._partitions import File, Plan
 from ._read import read, read_batches, sized_batches
 from ._values import canonical, strings
 

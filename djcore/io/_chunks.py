@@ -39,7 +39,7 @@ class FileState:
     #: Whether the reader itself has applied `split`.
     split_done: bool = False
     #: Whether the last read emptied a pipe, so that the next may have to wait.
-    idle: bool = False
+    pipe_empty: bool = False
     notes: list[str] = field(default_factory=list)
 
     def error(self, cause: str, row: Any = None) -> DataError:
@@ -55,9 +55,9 @@ class FileState:
         folder = self.options.temp_dir or tempfile.gettempdir()
         with contextlib.ExitStack() as stack:
             try:
-                file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
-                fill(file)
-                file.seek(0)
+                handle = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                fill(handle)
+                handle.seek(0)
             except OSError as error:
                 # Closing would try the failed write again.
                 with contextlib.suppress(OSError):
@@ -66,7 +66,7 @@ class FileState:
                     f"it needs a temporary file in {folder} ({error.strerror or error}). "
                     "See --temp-dir."
                 ) from None
-            yield file
+            yield handle
 
     def check_record(self, n_bytes: int, row: Any, advice: str = "") -> None:
         if n_bytes > self.options.max_record_size:
@@ -85,8 +85,8 @@ class FileState:
         what = f"a matrix of {n_rows:,} x {n_columns:,} and its model"
         self.check_memory(16 * (n_rows + n_columns), what, row)
 
-    def check_expansion(self, packed: int, unpacked: int) -> None:
-        if unpacked > max(FREE_EXPANSION, self.options.max_expansion * packed):
+    def check_expansion(self, compressed: int, uncompressed: int) -> None:
+        if uncompressed > max(FREE_EXPANSION, self.options.max_expansion * compressed):
             raise self.error(
                 f"it unpacks to over {size(FREE_EXPANSION)}, and over {self.options.max_expansion} "
                 "times its size. --max-expansion lifts the limit."
@@ -95,7 +95,7 @@ class FileState:
 
 @dataclass
 class Chunk:
-    origin: FileState
+    file: FileState
     rows: Array
     columns: dict[str, Array]
     matrix: Any = None
@@ -108,7 +108,7 @@ class Chunk:
 
     def take(self, kept: Array) -> Chunk:
         return Chunk(
-            self.origin,
+            self.file,
             self.rows[kept],
             {name: cells[kept] for name, cells in self.columns.items()},
             None if self.matrix is None else self.matrix[kept],
@@ -117,7 +117,7 @@ class Chunk:
         )
 
     def error(self, cause: str, position: int) -> DataError:
-        return self.origin.error(cause, self.rows[position])
+        return self.file.error(cause, self.rows[position])
 
 
 def objects(values: Sequence[Any]) -> Array:

@@ -13,16 +13,16 @@ from .._lazy import sparse
 from . import _values
 from ._chunks import Chunk, FileState, objects
 from ._data import Schema
-from ._matching import Match, match
-from ._names import SPLITS, Names
+from ._matching import ColumnMatch, match
+from ._names import SPLITS, ColumnNames
 
-_FEWEST_FOR_WARNING = 10
+_MIN_CLASSES_TO_WARN = 10
 
 
-class Piece(NamedTuple):
+class ConvertedChunk(NamedTuple):
     """Converted rows. For all but a matrix, X is a list of columns."""
 
-    origin: FileState
+    file: FileState
     rows: Array
     X: Any
     y: Array | None
@@ -30,43 +30,49 @@ class Piece(NamedTuple):
     splits: Array | None
     n_bytes: int
 
-    def part(self, start: int, stop: int) -> Piece:
+    def part(self, start: int, stop: int) -> ConvertedChunk:
         rows, cut = self.rows[start:stop], slice(start, stop)
         X = [column[cut] for column in self.X] if isinstance(self.X, list) else self.X[cut]
         y, ids, splits = (a if a is None else a[cut] for a in (self.y, self.ids, self.splits))
         n_bytes = self.n_bytes * len(rows) // len(self.rows)
-        return Piece(self.origin, rows, X, y, ids, splits, n_bytes)
+        return ConvertedChunk(self.file, rows, X, y, ids, splits, n_bytes)
 
 
 class Converter:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._origin: FileState | None = None
-        self._match = Match(None, None, [])
-        self._unseen: list[int] = []
-        self._extra = False
+        self._file: FileState | None = None
+        self._match = ColumnMatch(None, None, [])
+        self._absent: list[int] = []
+        self._warned_of_extra = False
         self._classes: set[str] = set()
         self._n_labelled = 0
 
-    def __call__(self, chunk: Chunk) -> Piece:
-        origin = chunk.origin
-        if origin is not self._origin or origin.ragged:
-            self._meet(chunk)
+    def __call__(self, chunk: Chunk) -> ConvertedChunk:
+        file = chunk.file
+        if file is not self._file or file.ragged:
+            self._match_columns(chunk)
         found = self._match
         if chunk.matrix is not None:
             X = self._from_matrix(chunk)
         else:
-            gap = np.full(len(chunk), None)
-            X = self._from_columns(chunk, [chunk.columns.get(n or "", gap) for n in found.features])
+            missing = np.full(len(chunk), None)
+            X = self._from_columns(
+                chunk, [chunk.columns.get(n or "", missing) for n in found.features]
+            )
         cells = chunk.columns.get(found.label or "") if chunk.labels is None else chunk.labels
-        y = None if cells is None or origin.options.label is False else self._labels(chunk, cells)
+        y = (
+            None
+            if cells is None or file.options.label is False
+            else self._convert_labels(chunk, cells)
+        )
         ids = None if found.id is None else objects(_values.strings(chunk.columns[found.id]))
-        split = Names(chunk.columns).first(SPLITS, {found.label, found.id, *found.features})
+        split = ColumnNames(chunk.columns).first(SPLITS, {found.label, found.id, *found.features})
         splits = None if split is None else _values.categories(chunk, chunk.columns[split])
-        return Piece(origin, chunk.rows, X, y, ids, splits, chunk.n_bytes)
+        return ConvertedChunk(file, chunk.rows, X, y, ids, splits, chunk.n_bytes)
 
-    def _meet(self, chunk: Chunk) -> None:
-        origin, first = chunk.origin, chunk.origin is not self._origin
+    def _match_columns(self, chunk: Chunk) -> None:
+        file, first = chunk.file, chunk.file is not self._file
         if first:
             self.end_file()
         found = match(chunk, self.schema, first)
@@ -76,41 +82,46 @@ class Converter:
             kept = [
                 old if old in chunk.columns else new for new, old in zip(now, before, strict=False)
             ]
-            found = Match(kept[0], kept[1], kept[2:]) if len(now) == len(before) else found
-        self._origin, self._match = origin, found
-        described = zip(found.features, self.schema["columns"], strict=False)
-        numeric = {name for name, (_, held) in described if name and held == "number"}
+            found = ColumnMatch(kept[0], kept[1], kept[2:]) if len(now) == len(before) else found
+        self._file, self._match = file, found
+        column_types = zip(found.features, self.schema["columns"], strict=False)
+        numeric = {
+            name for name, (_, column_type) in column_types if name and column_type == "number"
+        }
         # `--split` reads its column before anything is converted.
-        origin.numeric = frozenset(
-            numeric - {found.label, found.id, Names(chunk.columns).first(SPLITS)}
+        file.numeric = frozenset(
+            numeric - {found.label, found.id, ColumnNames(chunk.columns).first(SPLITS)}
         )
-        unseen = range(len(found.features)) if first else self._unseen
-        self._unseen = [k for k in unseen if k < len(found.features) and found.features[k] is None]
-        if origin.options.like is None and origin.header and chunk.matrix is None:
-            known, used = Names(self.schema["names"]), {found.label, found.id, *found.features}
+        absent = range(len(found.features)) if first else self._absent
+        self._absent = [k for k in absent if k < len(found.features) and found.features[k] is None]
+        if file.options.like is None and file.header and chunk.matrix is None:
+            known, used = (
+                ColumnNames(self.schema["names"]),
+                {found.label, found.id, *found.features},
+            )
             extra = [name for name in chunk.columns if name not in used and not known.find(name)]
-            if extra and not self._extra:
-                self._extra = True
-                warn(f"{origin.name}: {listed(extra)} left out, which the first rows did not have.")
+            if extra and not self._warned_of_extra:
+                self._warned_of_extra = True
+                warn(f"{file.name}: {listed(extra)} left out, which the first rows did not have.")
 
     def end_file(self) -> None:
-        if self._unseen and self._origin is not None:
-            names = [self.schema["columns"][k][0] for k in self._unseen]
-            warn(f"{self._origin.name}: no row has {listed(names)}, which counts as missing.")
+        if self._absent and self._file is not None:
+            names = [self.schema["columns"][k][0] for k in self._absent]
+            warn(f"{self._file.name}: no row has {listed(names)}, which counts as missing.")
 
     def finish(self) -> None:
         self.end_file()
-        if self._origin is not None and self._origin.options.like is None:
-            warn_of_labels(self._origin, self._classes, self._n_labelled)
+        if self._file is not None and self._file.options.like is None:
+            warn_about_labels(self._file, self._classes, self._n_labelled)
 
-    def _labels(self, chunk: Chunk, cells: Array) -> Array:
-        y, limit = _values.labels(chunk, cells), chunk.origin.options.max_classes
+    def _convert_labels(self, chunk: Chunk, cells: Array) -> Array:
+        y, limit = _values.labels(chunk, cells), chunk.file.options.max_classes
         labels = [label for label in y.tolist() if label is not None]
         self._n_labelled += len(labels)
         new = set(labels) - self._classes
         if len(self._classes) + len(new) > limit:
-            firsts = [label for label in dict.fromkeys(labels) if label in new]
-            last = firsts[limit - len(self._classes)]
+            first_seen = [label for label in dict.fromkeys(labels) if label in new]
+            last = first_seen[limit - len(self._classes)]
             raise chunk.error(
                 f"{quoted(last)} makes over {limit:,} classes. If these are no labels, see "
                 "--label; --max-classes lifts the limit.",
@@ -125,89 +136,93 @@ class Converter:
             return [objects(_values.texts(columns[0]))]
         if kind == "sequences":
             return [objects(["".join(s.split()).upper() for s in _values.strings(columns[0])])]
-        from ._numbers import dates, numbers, settle_decimal
+        from ._numbers import infer_decimal_mark, parse_dates, parse_numbers
 
-        described = self.schema["columns"]
+        column_types = self.schema["columns"]
         if kind == "matrix":
             self._check_width(len(columns), chunk)
-            described = [[name or "", "number"] for name in self._match.features]
-        typed = list(zip(columns, described, strict=True))
-        settle_decimal([(chunk, [cells for cells, (_, held) in typed if held == "number"])])
+            column_types = [[name or "", "number"] for name in self._match.features]
+        typed = list(zip(columns, column_types, strict=True))
+        infer_decimal_mark(
+            [(chunk, [cells for cells, (_, column_type) in typed if column_type == "number"])]
+        )
         X = []
-        for cells, (name, held) in typed:
-            if held in ("number", "date"):
-                X.append((numbers if held == "number" else dates)(chunk, cells, name))
-            elif held == "category":
+        for cells, (name, column_type) in typed:
+            if column_type in ("number", "date"):
+                X.append(
+                    (parse_numbers if column_type == "number" else parse_dates)(chunk, cells, name)
+                )
+            elif column_type == "category":
                 X.append(_values.categories(chunk, cells))
             else:
                 X.append(objects(_values.texts(cells)))
-        return self._stored(np.column_stack(X)) if kind == "matrix" else X
+        return self._in_storage_format(np.column_stack(X)) if kind == "matrix" else X
 
     def _from_matrix(self, chunk: Chunk) -> Any:
         X, kind = chunk.matrix, self.schema["kind"]
-        if any(held != "number" for _, held in self.schema["columns"]):
-            raise chunk.origin.error(
-                f"it holds a matrix of numbers, but the model reads {_WHAT[kind]}."
+        if any(column_type != "number" for _, column_type in self.schema["columns"]):
+            raise chunk.file.error(
+                f"it holds a matrix of numbers, but the model reads {_KIND_NAMES[kind]}."
             )
-        if chunk.origin.format == "svmlight":
-            X = self._shifted(chunk)
+        if chunk.file.format == "svmlight":
+            X = self._reindex(chunk)
         self._check_width(X.shape[1], chunk)
         if not self.schema["sparse"] and not isinstance(X, np.ndarray):
-            chunk.origin.check_memory(8 * X.shape[0] * X.shape[1], "these rows, made dense,")
-        X = self._stored(X)
+            chunk.file.check_memory(8 * X.shape[0] * X.shape[1], "these rows, made dense,")
+        X = self._in_storage_format(X)
         return X if kind == "matrix" else list(X.T.astype(np.float64))
 
-    def _stored(self, X: Any) -> Any:
+    def _in_storage_format(self, X: Any) -> Any:
         if self.schema["sparse"] and isinstance(X, np.ndarray):
             return sparse.csr_matrix(X, dtype=np.float64)
         return X if self.schema["sparse"] or isinstance(X, np.ndarray) else X.toarray()
 
     def _check_width(self, width: int, chunk: Chunk) -> None:
         if width != self.schema["width"]:
-            raise chunk.origin.error(
+            raise chunk.file.error(
                 f"it has {counted(width, 'column')} besides any label, but the training data had "
                 f"{self.schema['width']:,}."
                 + (" If one is a label or an id, see --label and --id." * (chunk.matrix is None))
             )
 
-    def _shifted(self, chunk: Chunk) -> Any:
+    def _reindex(self, chunk: Chunk) -> Any:
         """From 0, and as wide as in training: a column that it never saw can have no say."""
 
-        origin, X, width = chunk.origin, chunk.matrix, self.schema["width"]
-        said = (origin.options.index_base, origin.index_base, self.schema["index_base"])
-        base = next((base for base in said if base is not None), None)
+        file, X, width = chunk.file, chunk.matrix, self.schema["width"]
+        candidates = (file.options.index_base, file.index_base, self.schema["index_base"])
+        base = next((base for base in candidates if base is not None), None)
         if base is None:
-            base = origin.index_base = int(X.indices.all())
+            base = file.index_base = int(X.indices.all())
             if base and X.shape[1] != width + 1:
-                warn(f"{origin.name}: indices are taken to count from 1; see --index-base.")
+                warn(f"{file.name}: indices are taken to count from 1; see --index-base.")
         if base and not X.indices.all():
             raise chunk.error(
                 "it has the index 0, but indices were taken to count from 1. If this file alone "
                 "counts from 0, pass --index-base 0; if the training file does too, train with it.",
                 int(np.searchsorted(X.indptr, np.argmin(X.indices), "right") - 1),
             )
-        beyond = X.indices >= width + base
+        out_of_range = X.indices >= width + base
         note = f"Indices above {width + base - 1} are left out: the training data had none."
-        if beyond.any() and note not in origin.notes:
-            origin.notes.append(note)
-        kept = ~beyond & (X.data != 0)
+        if out_of_range.any() and note not in file.notes:
+            file.notes.append(note)
+        kept = ~out_of_range & (X.data != 0)
         indptr = np.append(0, np.cumsum(kept))[X.indptr]
         return sparse.csr_matrix(
             (X.data[kept], X.indices[kept] - base, indptr), (len(chunk), width)
         )
 
 
-def warn_of_labels(origin: FileState, classes: set[str], n_labelled: int) -> None:
-    if len(classes) >= _FEWEST_FOR_WARNING and 2 * len(classes) > n_labelled:
+def warn_about_labels(file: FileState, classes: set[str], n_labelled: int) -> None:
+    if len(classes) >= _MIN_CLASSES_TO_WARN and 2 * len(classes) > n_labelled:
         warn(
-            f"{origin.name}: most labels are unique ({len(classes):,} classes in "
+            f"{file.name}: most labels are unique ({len(classes):,} classes in "
             f"{n_labelled:,} rows). If they are ids or amounts, see --label."
         )
-    if twins := _twins(classes):
-        warn(f"{origin.name}: the labels {listed(twins)} look alike, but count as two classes.")
+    if lookalikes := _lookalikes(classes):
+        warn(f"{file.name}: the labels {listed(lookalikes)} look alike, but count as two classes.")
 
 
-def _twins(classes: set[str]) -> list[str]:
+def _lookalikes(classes: set[str]) -> list[str]:
     """Two labels that differ only in case, width or a final point. Single letters may well."""
     seen: dict[str, str] = {}
     for label in sorted(classes):
@@ -217,4 +232,4 @@ def _twins(classes: set[str]) -> list[str]:
     return []
 
 
-_WHAT = {"text": "text", "sequences": "sequences", "table": "a table with other columns too"}
+_KIND_NAMES = {"text": "text", "sequences": "sequences", "table": "a table with other columns too"}

@@ -108,14 +108,14 @@ class Data:
             return None if cells is None else cells[kept]
 
         ends = np.cumsum([len(rows) for _, _, rows in self._places])
-        runs = zip(self._places, np.split(kept, ends[:-1]), strict=True)
+        chunks = zip(self._places, np.split(kept, ends[:-1]), strict=True)
         return replace(
             self,
             X=cut(self.X).reset_index(drop=True) if self.kind == "table" else cut(self.X),
             y=cut(self.y),
             ids=cut(self.ids),
             splits=cut(self.splits),
-            _places=[(name, unit, rows[mask]) for (name, unit, rows), mask in runs],
+            _places=[(name, unit, rows[mask]) for (name, unit, rows), mask in chunks],
         )
 
     def where(self, row: int) -> str:
@@ -133,7 +133,7 @@ class Data:
         return self._described(len(self), None if self.y is None else Counter(self.y.tolist()))
 
     def _described(self, n_rows: int, labels: Counter[str | None] | None) -> str:
-        files = [f"{name} ({form})" for name, form in self._files.items()]
+        files = [f"{name} ({format_name})" for name, format_name in self._files.items()]
         more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
         lines = [f"Read {counted(n_rows, 'row')} from {', '.join(files[:3])}{more}."]
         if labels is None:
@@ -150,7 +150,9 @@ class Data:
             storage = "Sparse" if self.schema["sparse"] else "Dense"
             lines.append(f"{storage} matrix: {counted(self.schema['width'], 'column')}.")
         for kind, title in _TITLES.items():
-            if names := [name for name, held in self.schema["columns"] if held == kind]:
+            if names := [
+                name for name, column_type in self.schema["columns"] if column_type == kind
+            ]:
                 lines.append(f"{title}: {listed(names, 12)}.")
         if self.ids is not None and self.schema["id"] is not None:
             lines.append(f"Id: {quoted(self.schema['id'])}.")

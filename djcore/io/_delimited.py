@@ -10,76 +10,76 @@ import numpy as np
 
 from .._errors import counted, quoted, warn
 from .._kernels import Array
+from ._bulk import parse_in_bulk
 from ._chunks import Chunk, FileState
-from ._grid import grid
 from ._header import find_header
-from ._lines import Lines
-from ._records import DELIMITERS, Gap, Records, find_delimiter, records, usual_width
+from ._lines import LineReader
+from ._records import DELIMITERS, QuotedEmpty, Records, find_delimiter, modal_width, split_records
 
 _SAMPLE_ROWS = 1000
-_BYTES_A_COLUMN = 2000
+_BYTES_PER_COLUMN = 2000
 
 
-def read_delimited(lines: Lines, known: set[str]) -> Iterator[Chunk]:
-    origin = lines.origin
-    origin.delimiter = _delimiter(lines)
-    blocks = _without_empty(records(lines, origin.delimiter), origin)
+def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
+    file = lines.file
+    file.delimiter = _delimiter(lines)
+    blocks = _without_empty(split_records(lines, file.delimiter), file)
     rows: list[list[str]] = []
-    numbers: list[int] = []
+    linenos: list[int] = []
     for block in blocks:
         rows += block[0]
-        numbers += block[1]
-        waiting = lines.hurried and origin.idle and len(numbers) and not lines.has_more()
-        if len(rows) >= _SAMPLE_ROWS or len(rows) * usual_width(rows)[0] > 1 << 18:
+        linenos += block[1]
+        waiting = lines.interactive and file.pipe_empty and len(linenos) and not lines.has_more()
+        if len(rows) >= _SAMPLE_ROWS or len(rows) * modal_width(rows)[0] > 1 << 18:
             break
-        if waiting and (len(rows[-1]) > 1 or not _expects_columns(origin)):
+        if waiting and (len(rows[-1]) > 1 or not _expects_columns(file)):
             break
     if not rows:
         return
     width = max(map(len, rows))
-    origin.check_memory(_BYTES_A_COLUMN * width, f"a table of {width:,} columns")
+    file.check_memory(_BYTES_PER_COLUMN * width, f"a table of {width:,} columns")
     n_sampled = max(25, min(_SAMPLE_ROWS, (1 << 17) // len(rows[-1])))
-    position = find_header(rows[:n_sampled], numbers, origin, known)
-    origin.header = position is not None
+    position = find_header(rows[:n_sampled], linenos, file, known)
+    file.header = position is not None
     header = None
     if position is None:
-        width, share = usual_width(rows[:_SAMPLE_ROWS])
-        if origin.delimiter == "\t" and len(rows[0]) == 2:
+        width, fraction = modal_width(rows[:_SAMPLE_ROWS])
+        if file.delimiter == "\t" and len(rows[0]) == 2:
             width = 2
-        names = [str(k + 1) for k in range(width if share > 0.1 else 1)]
-        origin.notes.append("No header: the columns are numbered from 1.")
+        names = [str(k + 1) for k in range(width if fraction > 0.1 else 1)]
+        file.notes.append("No header: the columns are numbered from 1.")
     else:
         if position:
-            origin.notes.append(f"The header is on line {numbers[position]}, under a title.")
-        header, rows, numbers = rows[position], rows[position + 1 :], numbers[position + 1 :]
-        names = _names(header, rows[:_SAMPLE_ROWS], origin)
+            file.notes.append(f"The header is on line {linenos[position]}, under a title.")
+        header, rows, linenos = rows[position], rows[position + 1 :], linenos[position + 1 :]
+        names = _names(header, rows[:_SAMPLE_ROWS], file)
     n_needed = len(names)
     while (
         header and n_needed > 1 and len(header) == len(names) and not header[n_needed - 1].strip()
     ):
         n_needed -= 1
     # In label TAB text, later tabs belong to the text.
-    open_ended = origin.delimiter == "\t" and len(names) == 2 and _ends_in_text(rows[:200])
-    held: Records | None = rows, numbers
-    while held is not None:
-        rows, numbers = _without_header(held, header, origin)
+    tabs_in_text = file.delimiter == "\t" and len(names) == 2 and _ends_in_text(rows[:200])
+    pending: Records | None = rows, linenos
+    while pending is not None:
+        rows, linenos = _without_header(pending, header, file)
         if set(map(len, rows)) - {len(names)}:
             for k, row in enumerate(rows):
-                if open_ended and len(row) > 2:
+                if tabs_in_text and len(row) > 2:
                     row = [row[0], "\t".join(row[1:])]
                 elif len(row) < n_needed or "".join(row[len(names) :]).strip():
-                    raise _wrong_width(len(row), len(names), origin, numbers[k])
+                    raise _wrong_width(len(row), len(names), file, linenos[k])
                 rows[k] = (row + [""] * len(names))[: len(names)]
         if rows:
             cells, n_bytes = _by_column(rows)
             columns = dict(zip(names, cells, strict=True))
-            yield Chunk(origin, np.array(numbers), columns, n_bytes=n_bytes)
-        for ahead in lines:
-            if (chunk := grid(*ahead, names, header, origin)) is None:
-                lines.put_back(*ahead)
+            yield Chunk(file, np.array(linenos), columns, n_bytes=n_bytes)
+        for next_block in lines:
+            if (chunk := parse_in_bulk(*next_block, names, header, file)) is None:
+                lines.put_back(*next_block)
                 break
             yield chunk
-        held = next(blocks, None)
+        pending = next(blocks, None)
 
 
 def _by_column(rows: list[list[str]]) -> tuple[Array, int]:
@@ -91,67 +91,70 @@ def _by_column(rows: list[list[str]]) -> tuple[Array, int]:
     return np.fromiter(shared, object, len(flat)).reshape(len(rows), -1).T.copy(), n_bytes
 
 
-def _expects_columns(origin: FileState) -> bool:
-    return origin.options.like is not None and origin.options.like["width"] > 1
+def _expects_columns(file: FileState) -> bool:
+    return file.options.like is not None and file.options.like["width"] > 1
 
 
-def _delimiter(lines: Lines) -> str:
-    origin, sample = lines.origin, lines.sample()
+def _delimiter(lines: LineReader) -> str:
+    file, sample = lines.file, lines.sample()
     if hint := re.fullmatch(r'"?sep=(.)"?', sample[0].rstrip(" ")):  # Excel's way to say it.
-        number, block = next(lines)
-        lines.put_back(number + 1, block[1:])
-    if given := origin.options.delimiter or (hint and hint[1]):
+        lineno, block = next(lines)
+        lines.put_back(lineno + 1, block[1:])
+    if given := file.options.delimiter or (hint and hint[1]):
         return given
-    for n_lines in range(2, 20 if lines.hurried and _expects_columns(origin) else 0):
+    for n_lines in range(2, 20 if lines.interactive and _expects_columns(file) else 0):
         if find_delimiter(sample, 0.5):
             break
         sample = lines.sample(n_lines)
-    usual = "\t" if origin.format == "tsv" else ","
-    if usual == "\t" and any("\t" in line for line in sample):
-        return usual
-    found = find_delimiter(sample, 0.5 if usual == "," else 1.0)
-    if found is None and not any(usual in line for line in sample):
-        found = next((mark for mark in DELIMITERS if usual == "," and mark in sample[0]), None)
-    return found or usual
+    default = "\t" if file.format == "tsv" else ","
+    if default == "\t" and any("\t" in line for line in sample):
+        return default
+    found = find_delimiter(sample, 0.5 if default == "," else 1.0)
+    if found is None and not any(default in line for line in sample):
+        found = next(
+            (candidate for candidate in DELIMITERS if default == "," and candidate in sample[0]),
+            None,
+        )
+    return found or default
 
 
-def _without_empty(blocks: Iterator[Records], origin: FileState) -> Iterator[Records]:
+def _without_empty(blocks: Iterator[Records], file: FileState) -> Iterator[Records]:
     reported = False
-    for rows, numbers in blocks:
+    for rows, linenos in blocks:
         empty = {
             k
             for k, row in enumerate(rows)
             if not (row and (row[0].strip() or "".join(row).strip()))
         }
-        empty = {k for k in empty if not isinstance(rows[k], Gap)}
+        empty = {k for k in empty if not isinstance(rows[k], QuotedEmpty)}
         # These might be rows of gaps, which would then lack a prediction.
-        narrow = empty and max(map(len, rows)) == 1
-        last = max(set(range(len(rows))) - empty, default=0) if narrow else 0
-        doubtful = [k for k in empty if len(rows[k]) > 1 or k < last]
-        if doubtful and origin.options.like is not None and not reported:
+        one_column = empty and max(map(len, rows)) == 1
+        last = max(set(range(len(rows))) - empty, default=0) if one_column else 0
+        suspect = [k for k in empty if len(rows[k]) > 1 or k < last]
+        if suspect and file.options.like is not None and not reported:
             reported = True
-            warn(f"{origin.name}, line {numbers[min(doubtful)]}: rows of empty cells are skipped.")
+            warn(f"{file.name}, line {linenos[min(suspect)]}: rows of empty cells are skipped.")
         if empty:
-            numbers = [number for k, number in enumerate(numbers) if k not in empty]
+            linenos = [lineno for k, lineno in enumerate(linenos) if k not in empty]
             rows = [row for k, row in enumerate(rows) if k not in empty]
-        yield rows, numbers
+        yield rows, linenos
 
 
-def _without_header(block: Records, header: list[str] | None, origin: FileState) -> Records:
+def _without_header(block: Records, header: list[str] | None, file: FileState) -> Records:
     """Files that were joined end to end repeat it."""
-    rows, numbers = block
+    rows, linenos = block
     if header is None or len(header) == 1:
         return block
     repeats = (header, ["\ufeff" + header[0], *header[1:]])
     if not any(repeat in rows for repeat in repeats):
         return block
     kept = [k for k, row in enumerate(rows) if row not in repeats]
-    first = next(n for n, row in zip(numbers, rows, strict=True) if row in repeats)
-    warn(f"{origin.name}, line {first}: the header comes again, and is skipped.")
-    return [rows[k] for k in kept], [numbers[k] for k in kept]
+    first = next(n for n, row in zip(linenos, rows, strict=True) if row in repeats)
+    warn(f"{file.name}, line {first}: the header comes again, and is skipped.")
+    return [rows[k] for k in kept], [linenos[k] for k in kept]
 
 
-def _names(header: list[str], rows: list[list[str]], origin: FileState) -> list[str]:
+def _names(header: list[str], rows: list[list[str]], file: FileState) -> list[str]:
     names = [name.strip() for name in header]
     # R leaves the column of row names out of the header.
     wider = all(len(row) == len(names) + 1 and row[0].isdigit() and row[-1] for row in rows)
@@ -161,7 +164,7 @@ def _names(header: list[str], rows: list[list[str]], origin: FileState) -> list[
     for position, name in enumerate(names):
         name = name or f"Unnamed: {position}"
         if name in unique:
-            warn(f"{origin.name} has two columns named {quoted(name)}.")
+            warn(f"{file.name} has two columns named {quoted(name)}.")
         while name in unique:
             name = f"{name}.{position + 1}"
         unique[name] = None
@@ -172,12 +175,12 @@ def _ends_in_text(rows: list[list[str]]) -> bool:
     return 2 * sum(len(row) > 1 and " " in row[1].strip() for row in rows) > len(rows)
 
 
-def _wrong_width(found: int, expected: int, origin: FileState, number: int) -> Exception:
+def _wrong_width(found: int, expected: int, file: FileState, lineno: int) -> Exception:
     cause = "The file may be cut off" if found < expected else "A cell may lack its quotes"
-    if number == origin.options.skip_lines + 1:
+    if lineno == file.options.skip_lines + 1:
         cause = "It may be a title"
-    return origin.error(
+    return file.error(
         f"the row has {counted(found, 'cell')}, not {expected:,}. {cause}; see --delimiter "
-        f"(now {quoted(origin.delimiter)}), --quotes and --skip-lines.",
-        number,
+        f"(now {quoted(file.delimiter)}), --quotes and --skip-lines.",
+        lineno,
     )

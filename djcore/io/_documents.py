@@ -11,31 +11,31 @@ import numpy as np
 
 from .._errors import counted, quoted, warn
 from ._chunks import BLOCK, Chunk, FileState, objects
-from ._lines import Lines, decoded, n_encoded
-from ._streams import Stream
-from ._values import canonical, several
+from ._lines import LineReader, decode_stream, utf8_size
+from ._streams import ByteStream
+from ._values import canonical, multilabel_message
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s?")
 _NOT_RESIDUE = re.compile(r"[^A-Za-z*.\-]")
 _FASTA_NAME = re.compile(r".*\.(fasta|fa|fna|faa|fas)(\.(gz|bz2|xz))?", re.IGNORECASE)
 
 
-def _chunk(origin: FileState, rows: Any, **columns: list[Any]) -> Chunk:
+def _chunk(file: FileState, rows: Any, **columns: list[Any]) -> Chunk:
     n_bytes = sum(map(len, columns["text" if "text" in columns else "sequence"]))
     cells = {name: objects(values) for name, values in columns.items()}
-    return Chunk(origin, np.array(rows), cells, n_bytes=n_bytes)
+    return Chunk(file, np.array(rows), cells, n_bytes=n_bytes)
 
 
-def read_lines(lines: Lines) -> Iterator[Chunk]:
+def read_lines(lines: LineReader) -> Iterator[Chunk]:
     """An empty line is a document too, so that results line up with the file."""
-    for number, block in lines:
-        yield _chunk(lines.origin, range(number, number + len(block)), text=block)
+    for lineno, block in lines:
+        yield _chunk(lines.file, range(lineno, lineno + len(block)), text=block)
 
 
-def read_fasttext(lines: Lines) -> Iterator[Chunk]:
+def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
     for start, block in lines:
         rows, labels, texts = [], [], []
-        for number, line in enumerate(block, start):
+        for lineno, line in enumerate(block, start):
             if not line.strip():
                 continue
             line = line.removeprefix("\ufeff")
@@ -45,48 +45,48 @@ def read_fasttext(lines: Lines) -> Iterator[Chunk]:
             else:
                 found, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
             if len(found) > 1 and len(set(map(canonical, found))) > 1:
-                raise lines.origin.error(several(found), number)
+                raise lines.file.error(multilabel_message(found), lineno)
             if "" in found:
-                raise lines.origin.error("__label__ has no name after it.", number)
-            rows.append(number)
+                raise lines.file.error("__label__ has no name after it.", lineno)
+            rows.append(lineno)
             labels.append(found[0] if found else None)
             texts.append(text)
-        yield _chunk(lines.origin, rows, label=labels, text=texts)
+        yield _chunk(lines.file, rows, label=labels, text=texts)
 
 
-def read_fasta(lines: Lines) -> Iterator[Chunk]:
-    origin, n_bytes = lines.origin, 0
+def read_fasta(lines: LineReader) -> Iterator[Chunk]:
+    file, n_bytes = lines.file, 0
     entries: list[tuple[int, str, list[str]]] = []
     for start, block in lines:
-        for number, line in enumerate(block, start):
+        for lineno, line in enumerate(block, start):
             line = line.strip()
             if line.startswith(">"):
-                entries.append((number, line[1:], []))
+                entries.append((lineno, line[1:], []))
                 n_bytes = 0
             elif line and not line.startswith(";"):
                 if not entries:
-                    raise origin.error("FASTA must start with a line like '>id label'.", number)
+                    raise file.error("FASTA must start with a line like '>id label'.", lineno)
                 if _NOT_RESIDUE.search(line):
                     line = "".join(line.split())
-                    if stray := _NOT_RESIDUE.search(line):
-                        raise origin.error(f"a sequence cannot hold {quoted(stray[0])}.", number)
+                    if invalid := _NOT_RESIDUE.search(line):
+                        raise file.error(f"a sequence cannot hold {quoted(invalid[0])}.", lineno)
                 entries[-1][2].append(line)
                 n_bytes += len(line)
-                origin.check_record(n_bytes, entries[-1][0])
+                file.check_record(n_bytes, entries[-1][0])
         # The last one may go on in the next block.
-        yield _sequences(entries[:-1], origin)
+        yield _sequences(entries[:-1], file)
         entries = entries[-1:]
-    yield _sequences(entries, origin)
+    yield _sequences(entries, file)
 
 
-def _sequences(entries: list[tuple[int, str, list[str]]], origin: FileState) -> Chunk:
-    for number, title, parts in entries:
+def _sequences(entries: list[tuple[int, str, list[str]]], file: FileState) -> Chunk:
+    for lineno, title, parts in entries:
         if not parts:
-            raise origin.error(f"{quoted(title)} has no sequence. The file may be cut off.", number)
+            raise file.error(f"{quoted(title)} has no sequence. The file may be cut off.", lineno)
     titles = [[*title.split(None, 1), "", ""] for _, title, _ in entries]
     return _chunk(
-        origin,
-        [number for number, _, _ in entries],
+        file,
+        [lineno for lineno, _, _ in entries],
         id=[title[0] for title in titles],
         label=[title[1] for title in titles],
         sequence=["".join(parts) for _, _, parts in entries],
@@ -106,49 +106,49 @@ def _files(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def read_folder(folder: Path, origin: FileState) -> Iterator[Chunk]:
+def read_folder(folder: Path, file: FileState) -> Iterator[Chunk]:
     """Each folder within is a class, and each file a document. No folders, no labels."""
-    origin.format, origin.unit = "folder", ""
+    file.format, file.unit = "folder", ""
     inside = _visible(folder)
     classes = [path for path in inside if path.is_dir()]
     if classes and len(classes) < len(inside):
         loose = counted(len(inside) - len(classes), "file")
-        warn(f"{origin.name}: skipped {loose} outside the classes' folders.")
-    for home in classes or [folder]:
+        warn(f"{file.name}: skipped {loose} outside the classes' folders.")
+    for class_folder in classes or [folder]:
         paths: list[Path] = []
         texts: list[str] = []
         n_bytes = 0
-        for path in _files(home):
-            own = FileState(str(path), origin.options, "fasta")
-            with path.open("rb") as file:
-                stream = Stream(file, own)
-                if origin.options.format == "fasta" or _FASTA_NAME.fullmatch(path.name):
-                    for chunk in read_fasta(Lines(stream)):
+        for path in _files(class_folder):
+            state = FileState(str(path), file.options, "fasta")
+            with path.open("rb") as handle:
+                stream = ByteStream(handle, state)
+                if file.options.format == "fasta" or _FASTA_NAME.fullmatch(path.name):
+                    for chunk in read_fasta(LineReader(stream)):
                         if classes:
-                            chunk.columns["label"][:] = home.name
+                            chunk.columns["label"][:] = class_folder.name
                         yield chunk
                     continue
                 texts.append(_document(stream))
             paths.append(path)
             n_bytes += len(texts[-1])
             if n_bytes >= BLOCK:
-                yield _documents(origin, folder, home, paths, texts)
+                yield _documents(file, folder, class_folder, paths, texts)
                 paths, texts, n_bytes = [], [], 0
-        yield _documents(origin, folder, home, paths, texts)
+        yield _documents(file, folder, class_folder, paths, texts)
 
 
-def _document(stream: Stream) -> str:
+def _document(stream: ByteStream) -> str:
     pieces, n_bytes = [], 0
-    for piece in decoded(stream):
+    for piece in decode_stream(stream):
         pieces.append(piece)
-        n_bytes += n_encoded(piece)
-        stream.origin.check_record(n_bytes, None)
+        n_bytes += utf8_size(piece)
+        stream.file.check_record(n_bytes, None)
     return "".join(pieces)
 
 
 def _documents(
-    origin: FileState, folder: Path, home: Path, paths: list[Path], texts: list[str]
+    file: FileState, folder: Path, class_folder: Path, paths: list[Path], texts: list[str]
 ) -> Chunk:
     ids = [path.relative_to(folder).as_posix() for path in paths]
-    labels = {} if home == folder else {"label": [home.name] * len(paths)}
-    return _chunk(origin, objects(list(map(str, paths))), id=ids, **labels, text=texts)
+    labels = {} if class_folder == folder else {"label": [class_folder.name] * len(paths)}
+    return _chunk(file, objects(list(map(str, paths))), id=ids, **labels, text=texts)

@@ -9,56 +9,65 @@ from collections import Counter
 
 from .._errors import listed, warn
 from ._chunks import FileState
-from ._names import LABELS, USUAL, fold
-from ._records import usual_width
+from ._names import COMMON_NAMES, LABELS, fold
+from ._records import modal_width
 from ._values import NUMBER
 
-_MOST_TITLE_ROWS = 20
-_MOST_WIDE_TITLE_ROWS = 3
-_FEWEST_TO_COMPARE = 5
+_MAX_TITLE_ROWS = 20
+_MAX_WIDE_TITLE_ROWS = 3
+_MIN_TO_COMPARE = 5
 # These give a column no role, but are far likelier as its name than as a class or a document.
-_PLAIN_NAMES = USUAL | {"post", "title", "description", "feedback", "words", "tag", "kind", "type"}
+_PLAIN_NAMES = COMMON_NAMES | {
+    "post",
+    "title",
+    "description",
+    "feedback",
+    "words",
+    "tag",
+    "kind",
+    "type",
+}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
 def find_header(
-    rows: list[list[str]], numbers: list[int], origin: FileState, known: set[str]
+    rows: list[list[str]], linenos: list[int], file: FileState, known: set[str]
 ) -> int | None:
     """The header's position in `rows`, none of which is empty. `known` are names to expect."""
-    if origin.options.header is False:
+    if file.options.header is False:
         return None
     rows = [[cell.strip() for cell in row] for row in rows]
     filled = [sum(map(bool, row)) for row in rows]
-    width = usual_width([row[: _length(row)] for row in rows])[0]
-    first = next((k for k, n in enumerate(filled[:_MOST_TITLE_ROWS]) if n > width / 2), 0)
-    for k in range(first + 1, min(len(rows) - 1, first + 1 + _MOST_WIDE_TITLE_ROWS)):
+    width = modal_width([row[: _trimmed_length(row)] for row in rows])[0]
+    first = next((k for k, n in enumerate(filled[:_MAX_TITLE_ROWS]) if n > width / 2), 0)
+    for k in range(first + 1, min(len(rows) - 1, first + 1 + _MAX_WIDE_TITLE_ROWS)):
         if filled[k] > width / 2 and _is_under_title(rows[:k], rows[k], rows[k + 1 :], known):
             return k
     # Other notes as wide as the table need an empty line after them.
-    for k in range(min(len(rows), _MOST_TITLE_ROWS)):
-        apart = k > 0 and numbers[k] > numbers[k - 1] + 1 and "\n" not in "".join(rows[k - 1])
+    for k in range(min(len(rows), _MAX_TITLE_ROWS)):
+        after_blank = k > 0 and linenos[k] > linenos[k - 1] + 1 and "\n" not in "".join(rows[k - 1])
         full = k == first or (
-            filled[k] > width / 2 and (apart or max(filled[:k], default=0) < filled[k])
+            filled[k] > width / 2 and (after_blank or max(filled[:k], default=0) < filled[k])
         )
-        if full and _names_columns(rows[k], rows[k + 1 :], known, sure=k == first):
+        if full and _has_column_names(rows[k], rows[k + 1 :], known, certain=k == first):
             return k
-    for k in range(first + 1, min(len(rows) - 1, _MOST_TITLE_ROWS)):
-        if numbers[k] > numbers[k - 1] + 1 and "\n" not in "".join(rows[k - 1]):
-            if _heads_numbers(rows[k], rows[k + 1 :]) > 1:
+    for k in range(first + 1, min(len(rows) - 1, _MAX_TITLE_ROWS)):
+        if linenos[k] > linenos[k - 1] + 1 and "\n" not in "".join(rows[k - 1]):
+            if _n_names_over_numbers(rows[k], rows[k + 1 :]) > 1:
                 return k
             if max(map(len, rows[:k])) < width <= len(rows[k]) and k > 1:
                 first = k
                 break
-    if origin.options.header or _is_header(rows[first], rows[first + 1 :], origin, numbers[first]):
+    if file.options.header or _is_header(rows[first], rows[first + 1 :], file, linenos[first]):
         return first
     top, *rest = rows[0]
     alone = first and rest and not any(rest) and all(row[0] != top for row in rows[1:])
     if alone and not (_is_number(top) or _is_prose(top)):
-        warn(f"{origin.name}, line {numbers[0]} is read as a row. For a title, see --skip-lines.")
+        warn(f"{file.name}, line {linenos[0]} is read as a row. For a title, see --skip-lines.")
     return None
 
 
-def _length(row: list[str]) -> int:
+def _trimmed_length(row: list[str]) -> int:
     return max((k + 1 for k, cell in enumerate(row) if cell), default=0)
 
 
@@ -78,7 +87,7 @@ def _is_prose(cell: str) -> bool:
     return len(cell) > 60 or len(cell.split()) > 5
 
 
-def _is_classes(cells: list[str]) -> bool:
+def _is_categorical(cells: list[str]) -> bool:
     return len(cells) > 1 and len(cells) >= 2 * len(set(cells))
 
 
@@ -100,11 +109,12 @@ def _is_under_title(
         if any(top in cells for top, cells in _columns(other, below)):
             return False
     if any(
-        tops and all(map(_is_number, tops)) for tops in (_numeric_tops(o, below) for o in above)
+        tops and all(map(_is_number, tops))
+        for tops in (_cells_over_numbers(o, below) for o in above)
     ):
         return False
     titled = any(" " in cell or _is_number(cell) for other in above for cell in other)
-    return 2 * n_named > len(row) or (titled and len(below) >= _FEWEST_TO_COMPARE)
+    return 2 * n_named > len(row) or (titled and len(below) >= _MIN_TO_COMPARE)
 
 
 def _has_known_names(row: list[str], below: list[list[str]], known: set[str]) -> bool:
@@ -119,23 +129,25 @@ def _has_known_names(row: list[str], below: list[list[str]], known: set[str]) ->
     return len(found) > len(named) / 2
 
 
-def _names_columns(row: list[str], below: list[list[str]], known: set[str], sure: bool) -> bool:
+def _has_column_names(
+    row: list[str], below: list[list[str]], known: set[str], certain: bool
+) -> bool:
     """Whether the row has names that were expected, or usual ones that are not also values."""
     named = [fold(cell) for cell in row if cell]
     if _has_known_names(row, below, known):
         return True
-    if any(_is_prose(cell) or (_is_number(cell) and not sure) for cell in row):
+    if any(_is_prose(cell) or (_is_number(cell) and not certain) for cell in row):
         return False
     columns = _columns(row, below)
     if any(top in cells for top, cells in columns if not _is_number(top)):
         return False
     # `review,4.5` is a row of data whose class happens to be a usual name.
-    measured = any(_is_number(cell) and not cell.isdigit() for cell in row)
-    names = known | ({*LABELS[:-1]} if measured else USUAL)
+    has_decimal = any(_is_number(cell) and not cell.isdigit() for cell in row)
+    names = known | ({*LABELS[:-1]} if has_decimal else COMMON_NAMES)
     return any(name in names and not _is_number(name) for name in named)
 
 
-def _numeric_tops(row: list[str], below: list[list[str]]) -> list[str]:
+def _cells_over_numbers(row: list[str], below: list[list[str]]) -> list[str]:
     """The row's cells, gaps aside, that stand over columns of numbers."""
     columns = _columns(row, below[:50])
     if not any(_is_number(cell) for _, cells in columns for cell in cells[:5]):
@@ -151,12 +163,12 @@ def _numeric_tops(row: list[str], below: list[list[str]]) -> list[str]:
     return tops
 
 
-def _heads_numbers(row: list[str], below: list[list[str]]) -> int:
-    tops = _numeric_tops(row, below)
+def _n_names_over_numbers(row: list[str], below: list[list[str]]) -> int:
+    tops = _cells_over_numbers(row, below)
     return 0 if any(map(_is_number, tops)) else len(tops)
 
 
-def _is_far(top: str, cells: list[str]) -> bool:
+def _is_outlier(top: str, cells: list[str]) -> bool:
     """Whether a number lies well outside the range of those under it."""
     values = []
     for cell in (top, *cells):
@@ -165,23 +177,23 @@ def _is_far(top: str, cells: list[str]) -> bool:
         if not values:
             return False
     value, *values = values
-    if len(values) < _FEWEST_TO_COMPARE:
+    if len(values) < _MIN_TO_COMPARE:
         return False
     low, high = min(values), max(values)
     return not 2 * low - high <= value <= 2 * high - low
 
 
-def _numbers_columns(row: list[str], below: list[list[str]]) -> bool:
+def _is_range_header(row: list[str], below: list[list[str]]) -> bool:
     """Whether the row is pandas' 0, 1, 2..., with a number that would be odd in its column."""
     columns = [(top, cells) for top, cells in _columns(row, below) if top]
-    counted = [top for top, _ in columns] == [str(k) for k in range(len(columns))]
-    if not counted or len(columns) < 2 or row in below:
+    is_range = [top for top, _ in columns] == [str(k) for k in range(len(columns))]
+    if not is_range or len(columns) < 2 or row in below:
         return False
     for top, cells in columns:
-        if len(cells) >= _FEWEST_TO_COMPARE and top not in {c.removesuffix(".0") for c in cells}:
-            whole = sum(cell.removesuffix(".0").lstrip("-").isdecimal() for cell in cells)
-            unlike = whole <= 0.1 * len(cells) and (len(row) > 2 or not _is_number(cells[0]))
-            if unlike or _is_classes(cells) or (len(row) > 2 and _is_far(top, cells)):
+        if len(cells) >= _MIN_TO_COMPARE and top not in {c.removesuffix(".0") for c in cells}:
+            integers = sum(cell.removesuffix(".0").lstrip("-").isdecimal() for cell in cells)
+            unlike = integers <= 0.1 * len(cells) and (len(row) > 2 or not _is_number(cells[0]))
+            if unlike or _is_categorical(cells) or (len(row) > 2 and _is_outlier(top, cells)):
                 return True
     return False
 
@@ -195,17 +207,17 @@ def _look_like_names(row: list[str]) -> bool:
     return any(" " not in cell and _PLAIN_NAMES & {*re.split(r"[_\d]+", cell)} for cell in cells)
 
 
-def _guess(header: bool, row: list[str], origin: FileState, number: int) -> bool:
+def _warn_of_guess(header: bool, row: list[str], file: FileState, lineno: int) -> bool:
     taken = "the names of the columns" if header else "a row of data"
     warn(
-        f"{origin.name}, line {number}: {listed(row, 4)} was taken as {taken}. "
+        f"{file.name}, line {lineno}: {listed(row, 4)} was taken as {taken}. "
         "--header or --no-header settles it."
     )
     return header
 
 
-def _is_header(row: list[str], below: list[list[str]], origin: FileState, number: int) -> bool:
-    like, tops = origin.options.like, _numeric_tops(row, below)
+def _is_header(row: list[str], below: list[list[str]], file: FileState, lineno: int) -> bool:
+    like, tops = file.options.like, _cells_over_numbers(row, below)
     columns = [(top, cells) for top, cells in _columns(row, below) if top and not _is_number(top)]
     recurs = any(top in cells for top, cells in columns)
     # After training without a header, it takes a lone word over a column of prose to make one.
@@ -217,44 +229,44 @@ def _is_header(row: list[str], below: list[list[str]], origin: FileState, number
             for top, cells in columns
         )
     )
-    figures = [top for top in tops if _is_number(top)]
-    n_classed = sum(_is_classes(cells) for _, cells in columns)
-    if (tops and not figures) or _numbers_columns(row, below):
+    numerals = [top for top in tops if _is_number(top)]
+    n_categorical = sum(_is_categorical(cells) for _, cells in columns)
+    if (tops and not numerals) or _is_range_header(row, below):
         return True
-    if figures:
+    if numerals:
         # Columns are often numbered, or named for years.
-        whole = [int(top) for top in figures if top.isdecimal() and len(top) < 6]
-        in_order = len(whole) == len(figures) and whole == list(
-            range(whole[0], whole[0] + len(whole))
+        integers = [int(top) for top in numerals if top.isdecimal() and len(top) < 6]
+        in_order = len(integers) == len(numerals) and integers == list(
+            range(integers[0], integers[0] + len(integers))
         )
-        if in_order and len(whole) >= (3 if columns else 5) and not recurs:
+        if in_order and len(integers) >= (3 if columns else 5) and not recurs:
             return True
         if recurs:
             return False
-        if 2 * len(figures) > len(tops):
-            if not n_classed or any(_is_prose(top) for top, _ in columns):
+        if 2 * len(numerals) > len(tops):
+            if not n_categorical or any(_is_prose(top) for top, _ in columns):
                 return False
             # Its word is a name, or else a class that comes only once.
-            numeric = (pair for pair in _columns(row, below) if pair[0] in figures)
-            years = in_order and len(whole) > 1 and whole[0] >= 1900
-            if years or all(itertools.starmap(_is_far, numeric)):
+            numeric = (pair for pair in _columns(row, below) if pair[0] in numerals)
+            years = in_order and len(integers) > 1 and integers[0] >= 1900
+            if years or all(itertools.starmap(_is_outlier, numeric)):
                 return True
             rare = any(1 in Counter(cells).values() for _, cells in columns)
-            return not rare and _guess(False, row, origin, number)
+            return not rare and _warn_of_guess(False, row, file, lineno)
     elif recurs or unnamed or any(_is_prose(cell) or _is_number(cell) for cell in row):
         return False
     else:
-        n_words, tabs = max(len(cell.split()) for cell in row), origin.delimiter == "\t"
+        n_words, tabs = max(len(cell.split()) for cell in row), file.delimiter == "\t"
         bodies = [cells for _, cells in columns if len(cells) > 1]
         over_text = any(len(" ".join(cells).split()) >= 3 * len(cells) for cells in bodies)
-        if (n_classed and n_words <= 3) or (over_text and n_words == 1):
+        if (n_categorical and n_words <= 3) or (over_text and n_words == 1):
             # One odd cell may be a rare class or a short text, which must not lack a prediction.
-            sure = n_classed > 1 or _look_like_names(row)
-            return sure or _guess(like is None, row, origin, number)
+            certain = n_categorical > 1 or _look_like_names(row)
+            return certain or _warn_of_guess(like is None, row, file, lineno)
         if n_words > (1 if tabs else 2) or (tabs and like is not None and like["kind"] == "text"):
             return False
-    raise origin.error(
+    raise file.error(
         f"it is not clear whether {listed(row, 4)} are the names of the columns. "
         "Pass --header if they are, or --no-header.",
-        number,
+        lineno,
     )

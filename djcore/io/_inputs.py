@@ -11,9 +11,9 @@ import numpy as np
 from .._errors import counted, listed, quoted
 from .._kernels import Array
 from ._chunks import Chunk, FileState, objects
-from ._formats import opened, origin_of, read_chunks
-from ._lines import Lines
-from ._names import LABELS, SPLITS, Names, fold
+from ._formats import file_state_of, open_stream, read_chunks
+from ._lines import LineReader
+from ._names import LABELS, SPLITS, ColumnNames, fold
 from ._options import Options
 from ._values import strings
 
@@ -30,10 +30,10 @@ def all_chunks(sources: list[Any], options: Options) -> Iterator[Chunk]:
     chunks = _in_turn(sources, options)
     if options.labels is not None:
         chunks = _labelled(chunks, options)
-    return chunks if options.split is None else of_split(chunks, options.split)
+    return chunks if options.split is None else filter_split(chunks, options.split)
 
 
-def flagged_names(options: Options) -> set[str]:
+def expected_names(options: Options) -> set[str]:
     """The column names to expect, before any file is read."""
     flagged = [options.label, options.id, *options.text, *options.categories, *options.ignore]
     names = [name for name in flagged if name and not name.isdigit()]
@@ -43,42 +43,42 @@ def flagged_names(options: Options) -> set[str]:
 
 
 def _in_turn(sources: list[Any], options: Options) -> Iterator[Chunk]:
-    known = flagged_names(options)
+    known = expected_names(options)
     for source in sources:
-        origin = origin_of(source, options)
-        for chunk in read_chunks(source, origin, known):
+        file = file_state_of(source, options)
+        for chunk in read_chunks(source, file, known):
             yield chunk
-        if origin.header and options.like is None:
+        if file.header and options.like is None:
             known.update(map(fold, chunk.columns))
 
 
-def _label_file(origin: FileState) -> Array:
-    with opened(origin.options.labels, origin) as stream:
+def _label_file(file: FileState) -> Array:
+    with open_stream(file.options.labels, file) as stream:
         if stream.head.startswith(b"\x93NUMPY"):
             from ._arrays import label_column, load_npy
 
-            return label_column(load_npy(stream), origin)
-        lines = Lines(stream)
+            return label_column(load_npy(stream), file)
+        lines = LineReader(stream)
         labels, seen = [], dict[str, str]()
-        for number, block in lines:
+        for lineno, block in lines:
             for k, line in enumerate(block):
                 label = line.strip()
                 if len(label) > 1 and label[0] == label[-1] == '"':
                     label = label[1:-1].replace('""', '"')
                 elif "\t" in label or "__label__" in label[1:]:
                     cause = f"expected one label a line, not {quoted(label)}."
-                    raise origin.error(cause, number + k)
+                    raise file.error(cause, lineno + k)
                 label = label.removeprefix("__label__")
                 labels.append(seen.setdefault(label, label))
-    headers = (*LABELS, fold(origin.options.label or "label"))
+    headers = (*LABELS, fold(file.options.label or "label"))
     if labels and fold(labels[0]) in headers and labels.count(labels[0]) == 1:
         del labels[0]
     return objects(labels)
 
 
 def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
-    origin = origin_of(options.labels, options)
-    labels, n_rows = _label_file(origin), 0
+    file = file_state_of(options.labels, options)
+    labels, n_rows = _label_file(file), 0
     for chunk in chunks:
         chunk.labels = labels[n_rows : n_rows + len(chunk)]
         n_rows += len(chunk)
@@ -87,18 +87,18 @@ def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
             break
         yield chunk
     if n_rows > len(labels) or any(strings(labels[n_rows:])):
-        raise origin.error(
+        raise file.error(
             f"it has {counted(len(labels), 'label')}, but the data has {counted(n_rows, 'row')}."
         )
 
 
-def of_split(chunks: Iterator[Chunk], wanted: str, *, needed: bool = True) -> Iterator[Chunk]:
+def filter_split(chunks: Iterator[Chunk], wanted: str, *, needed: bool = True) -> Iterator[Chunk]:
     seen: dict[str, None] = {}
     n_rows = 0
     for chunk in chunks:
-        if not chunk.origin.split_done:
-            if (name := Names(chunk.columns).first(SPLITS)) is None:
-                raise chunk.origin.error("--split needs a column named 'split', and there is none.")
+        if not chunk.file.split_done:
+            if (name := ColumnNames(chunk.columns).first(SPLITS)) is None:
+                raise chunk.file.error("--split needs a column named 'split', and there is none.")
             parts = strings(chunk.columns[name])
             seen.update(dict.fromkeys(parts if len(seen) < 10 else ()))
             chunk = chunk.take(np.flatnonzero([fold(part) == fold(wanted) for part in parts]))
@@ -106,4 +106,4 @@ def of_split(chunks: Iterator[Chunk], wanted: str, *, needed: bool = True) -> It
             n_rows += len(chunk)
             yield chunk
     if needed and not n_rows:
-        raise chunk.origin.error(f"--split {quoted(wanted)} matches no row; it has {listed(seen)}.")
+        raise chunk.file.error(f"--split {quoted(wanted)} matches no row; it has {listed(seen)}.")

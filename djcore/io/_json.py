@@ -13,174 +13,186 @@ import numpy as np
 from .._errors import quoted, warn
 from .._kernels import Array
 from ._chunks import Chunk, FileState, objects
-from ._json_tables import rows_within
-from ._lines import Lines, n_encoded
+from ._json_tables import embedded_rows
+from ._lines import LineReader, utf8_size
 from ._names import LABELS, LIKELY_LABELS, fold
 
 #: Records, their lines, and their bytes.
 _Block = tuple[list[Any], list[int], int]
 
 _DECODER = json.JSONDecoder(strict=False)
-_BETWEEN = re.compile(r"[\s\ufeff]*")
-_MOST_CELLS = 1 << 21
+_WHITESPACE = re.compile(r"[\s\ufeff]*")
+_MAX_CELLS = 1 << 21
 
 
-def read_json(lines: Lines) -> Iterator[Chunk]:
-    origin = lines.origin
-    origin.ragged = True
+def read_json(lines: LineReader) -> Iterator[Chunk]:
+    file = lines.file
+    file.ragged = True
     first = next((line.strip() for line in lines.sample() if line.strip()), "")
-    laid_out = first == "{" or first.startswith("[")
-    blocks = (block for block in (_laid_out if laid_out else _one_a_line)(lines) if block[0])
-    for records, numbers, n_bytes in blocks if first.startswith("[") else _opened(blocks, origin):
-        yield as_chunk(records, np.array(numbers), origin, n_bytes)
+    multiline = first == "{" or first.startswith("[")
+    blocks = (
+        block for block in (_multiline_records if multiline else _json_lines)(lines) if block[0]
+    )
+    for records, linenos, n_bytes in (
+        blocks if first.startswith("[") else _unwrap_table(blocks, file)
+    ):
+        yield records_to_chunk(records, np.array(linenos), file, n_bytes)
 
 
-def _opened(blocks: Iterator[_Block], origin: FileState) -> Iterator[_Block]:
+def _unwrap_table(blocks: Iterator[_Block], file: FileState) -> Iterator[_Block]:
     """A file's only object may hold all its rows."""
-    held = list(islice(blocks, 1))
-    lone = held[0][0][0] if held and len(held[0][0]) == 1 else None
+    head = list(islice(blocks, 1))
+    only_record = head[0][0][0] if head and len(head[0][0]) == 1 else None
     # Only then must a pipe's first row wait for a second.
-    if rows := rows_within(lone, origin.options.like):
-        held += islice(blocks, 1)
-        if len(held) == 1:
-            origin.unit, origin.idle = "row", False
-            held, lone = [(rows, list(range(1, len(rows) + 1)), held[0][2])], None
-    for k, block in enumerate(chain(held, blocks)):
-        lone = None if k else lone
+    if rows := embedded_rows(only_record, file.options.like):
+        head += islice(blocks, 1)
+        if len(head) == 1:
+            file.unit, file.pipe_empty = "row", False
+            head, only_record = [(rows, list(range(1, len(rows) + 1)), head[0][2])], None
+    for k, block in enumerate(chain(head, blocks)):
+        only_record = None if k else only_record
         yield block
-    for name, value in (lone or {}).items():
+    for name, value in (only_record or {}).items():
         if type(value) is list and sum(type(v) is str and " " in v for v in value) > 1:
             warn(
-                f"{origin.name} is read as one row, with the strings of {quoted(name)} joined. "
+                f"{file.name} is read as one row, with the strings of {quoted(name)} joined. "
                 "For several rows, write an object for each."
             )
 
 
-def _one_a_line(lines: Lines) -> Iterator[_Block]:
+def _json_lines(lines: LineReader) -> Iterator[_Block]:
     for start, block in lines:
-        records, numbers = [], []
-        for number, line in enumerate(block, start):
+        records, linenos = [], []
+        for lineno, line in enumerate(block, start):
             if line := line.strip().removeprefix("\ufeff"):
                 try:
                     record, end = _DECODER.raw_decode(line)
                     if end < len(line):
                         raise json.JSONDecodeError("Extra data", line, end)
                 except (ValueError, RecursionError) as error:
-                    raise _refusal(error, lines.origin, number) from None
+                    raise _parse_error(error, lines.file, lineno) from None
                 records.append(record)
-                numbers.append(number)
-        yield records, numbers, sum(map(len, block))
+                linenos.append(lineno)
+        yield records, linenos, sum(map(len, block))
 
 
-def _laid_out(lines: Lines) -> Iterator[_Block]:
-    origin, text, number, in_array, tried = lines.origin, "", 0, False, 0
+def _multiline_records(lines: LineReader) -> Iterator[_Block]:
+    file, text, lineno, in_array, n_pending = lines.file, "", 0, False, 0
     while True:
         start, block = next(lines, (0, []))
-        number, text = number or start, text + "\n".join([*block, ""])
+        lineno, text = lineno or start, text + "\n".join([*block, ""])
         # A long record is tried again only when it has doubled.
-        if block and len(text) < min(2 * tried, origin.options.max_record_size) and not origin.idle:
+        if (
+            block
+            and len(text) < min(2 * n_pending, file.options.max_record_size)
+            and not file.pipe_empty
+        ):
             continue
-        records, numbers, at = [], [], 0
+        records, linenos, offset = [], [], 0
         while True:
-            gap = _BETWEEN.match(text, at)
-            assert gap is not None
-            number, at = number + gap[0].count("\n"), gap.end()
-            if at == len(text):
+            space = _WHITESPACE.match(text, offset)
+            assert space is not None
+            lineno, offset = lineno + space[0].count("\n"), space.end()
+            if offset == len(text):
                 break
-            if text[at] in (",]" if in_array else "["):
-                in_array, at = text[at] != "]", at + 1
+            if text[offset] in (",]" if in_array else "["):
+                in_array, offset = text[offset] != "]", offset + 1
                 continue
             try:
-                record, end = _DECODER.raw_decode(text, at)
+                record, end = _DECODER.raw_decode(text, offset)
             except (ValueError, RecursionError) as error:
                 if not isinstance(error, json.JSONDecodeError):
-                    raise _refusal(error, origin, number) from None
+                    raise _parse_error(error, file, lineno) from None
                 if block and (error.pos == len(text) or error.msg.startswith("Unterminated")):
                     break
-                raise _refusal(error, origin, number + text.count("\n", at, error.pos)) from None
-            origin.check_record(end - at, number)
+                raise _parse_error(
+                    error, file, lineno + text.count("\n", offset, error.pos)
+                ) from None
+            file.check_record(end - offset, lineno)
             records.append(record)
-            numbers.append(number)
-            number, at = number + text.count("\n", at, end), end
-        yield records, numbers, at
-        text, tried = text[at:], len(text) - at
-        origin.check_record(n_encoded(text), number)
+            linenos.append(lineno)
+            lineno, offset = lineno + text.count("\n", offset, end), end
+        yield records, linenos, offset
+        text, n_pending = text[offset:], len(text) - offset
+        file.check_record(utf8_size(text), lineno)
         if not block:
             if in_array:
-                raise origin.error("the array never ends, so the file may be cut off.", number - 1)
+                raise file.error("the array never ends, so the file may be cut off.", lineno - 1)
             return
 
 
-def _refusal(error: Exception, origin: FileState, number: int) -> Exception:
+def _parse_error(error: Exception, file: FileState, lineno: int) -> Exception:
     if isinstance(error, RecursionError):
-        return _too_deep(origin, number)
+        return _too_deep(file, lineno)
     if not isinstance(error, json.JSONDecodeError):
-        return origin.error("a number is too long to read.", number)
+        return file.error("a number is too long to read.", lineno)
     cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
     cause = "the record is cut off" if cut else f"{error.msg} at character {error.colno}"
-    return origin.error(f"this is not valid JSON ({cause}).", number)
+    return file.error(f"this is not valid JSON ({cause}).", lineno)
 
 
-def _too_deep(origin: FileState, number: int) -> Exception:
-    return origin.error(
-        f"the record is nested over {origin.options.max_depth} deep, or deeper than Python can "
+def _too_deep(file: FileState, lineno: int) -> Exception:
+    return file.error(
+        f"the record is nested over {file.options.max_depth} deep, or deeper than Python can "
         "follow. --max-depth lifts the limit.",
-        number,
+        lineno,
     )
 
 
-def as_chunk(records: list[Any], rows: Array, origin: FileState, n_bytes: int) -> Chunk:
+def records_to_chunk(records: list[Any], rows: Array, file: FileState, n_bytes: int) -> Chunk:
     """Objects as columns. The key `b` within `a` becomes the column `a.b`."""
     if set(map(type, records)) - {dict}:
         k = next(k for k, record in enumerate(records) if type(record) is not dict)
-        raise origin.error('expected an object with named fields, like {"text": ...}.', rows[k])
+        raise file.error('expected an object with named fields, like {"text": ...}.', rows[k])
     if {dict, list} & set(map(type, chain.from_iterable(map(dict.values, records)))):
         for k, record in enumerate(records):
-            _check_depth(record, origin, rows[k])
+            _check_depth(record, file, rows[k])
             try:
-                records[k] = dict(_flat(record, "", origin))
+                records[k] = dict(_flatten(record, "", file))
             except RecursionError:
-                raise _too_deep(origin, rows[k]) from None
+                raise _too_deep(file, rows[k]) from None
     keys = dict.fromkeys(chain.from_iterable(records))
     # Rows that each bring new keys would make a table that grows as their square.
     n_cells = len(keys) * len(records)
-    if n_cells > _MOST_CELLS and n_cells > 200 * sum(map(len, records)):
-        origin.check_memory(
+    if n_cells > _MAX_CELLS and n_cells > 200 * sum(map(len, records)):
+        file.check_memory(
             64 * n_cells, f"a column for each of {len(keys):,} keys, such as {quoted(max(keys))},"
         )
     columns = {key: objects([record.get(key) for record in records]) for key in keys}
-    return Chunk(origin, rows, _merged(columns), n_bytes=n_bytes)
+    return Chunk(file, rows, _merge_spellings(columns), n_bytes=n_bytes)
 
 
-def _merged(columns: dict[str, Array]) -> dict[str, Array]:
+def _merge_spellings(columns: dict[str, Array]) -> dict[str, Array]:
     """`Label` in some records and `label` in the others are one column."""
     first: dict[str, str] = {}
     for key in list(columns):
-        if (twin := first.setdefault(fold(key), key)) != key:
-            gaps, own_gaps = (np.array([c is None for c in columns[k]]) for k in (twin, key))
-            if (gaps | own_gaps).all():
-                columns[twin] = np.where(gaps, columns.pop(key), columns[twin])
+        if (original := first.setdefault(fold(key), key)) != key:
+            missing, key_missing = (
+                np.array([c is None for c in columns[k]]) for k in (original, key)
+            )
+            if (missing | key_missing).all():
+                columns[original] = np.where(missing, columns.pop(key), columns[original])
     return columns
 
 
-def _check_depth(record: dict[str, Any], origin: FileState, number: int) -> None:
+def _check_depth(record: dict[str, Any], file: FileState, lineno: int) -> None:
     level: list[Any] = [record]
-    for _ in range(origin.options.max_depth):
+    for _ in range(file.options.max_depth):
         inner = (value.values() if type(value) is dict else value for value in level)
         level = [value for values in inner for value in values if type(value) in (dict, list)]
         if not level:
             return
-    raise _too_deep(origin, number)
+    raise _too_deep(file, lineno)
 
 
-def _flat(record: dict[str, Any], prefix: str, origin: FileState) -> Iterator[tuple[str, Any]]:
+def _flatten(record: dict[str, Any], prefix: str, file: FileState) -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         name = prefix + key
         if type(value) is dict:
-            yield from _flat(value, name + ".", origin)
+            yield from _flatten(value, name + ".", file)
         elif type(value) is not list:
             yield name, value
-        elif fold(name) in (*LABELS, *LIKELY_LABELS, fold(origin.options.label or "label")):
+        elif fold(name) in (*LABELS, *LIKELY_LABELS, fold(file.options.label or "label")):
             yield name, [str(v) if type(v) in (dict, list) else v for v in value]
         elif value and all(v is None or type(v) in (int, float) for v in value):
             yield from ((f"{name}.{k}", v) for k, v in enumerate(value, 1))

@@ -9,16 +9,16 @@ from ._data import Schema
 from ._names import SEQUENCES, fold
 
 
-def rows_within(record: Any, like: Schema | None) -> list[Any] | None:
+def embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:
     """The object's rows, or None if it looks like one row. The model's columns settle doubts."""
     if type(record) is not dict or not record:
         return None
-    own = {fold(name) for name, _ in like["columns"]} if like else set()
-    if any(fold(name) in own for name in _inner_names(record)):
+    features = {fold(name) for name, _ in like["columns"]} if like else set()
+    if any(fold(name) in features for name in _inner_names(record)):
         return None
     if record.keys() - {"index"} == {"columns", "data"}:
         return _by_position(record["columns"], record["data"])
-    values, wanted = list(record.values()), {name.partition(".")[0] for name in own}
+    values, wanted = list(record.values()), {name.partition(".")[0] for name in features}
     if _all(dict, values):
         if all(map(str.isdecimal, record)) and not all(map(str.isdecimal, values[0])):
             return values

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from .._errors import warn
 from ._chunks import FileState
-from ._streams import Stream
+from ._streams import ByteStream
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -17,15 +17,15 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_SAMPLE = 1000
+_SAMPLE_LINES = 1000
 
 
-def _encoding(head: bytes, origin: FileState) -> str:
+def _encoding(head: bytes, file: FileState) -> str:
     for mark, encoding in _MARKS.items():
         if head.startswith(mark):
             return encoding
-    if origin.options.encoding and not head.startswith(codecs.BOM_UTF8):
-        return origin.options.encoding
+    if file.options.encoding and not head.startswith(codecs.BOM_UTF8):
+        return file.options.encoding
     start = head[:4096]
     for offset, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
         if start[offset::2].count(0) > max(1, len(start) / 4, 8 * start[1 - offset :: 2].count(0)):
@@ -39,15 +39,15 @@ def _is_western(data: bytes) -> bool:
     return not foreign and data.decode("utf-8", "ignore").isascii()
 
 
-def decoded(stream: Stream) -> Iterator[str]:
+def decode_stream(stream: ByteStream) -> Iterator[str]:
     """The text in pieces, without a byte-order mark. Its line ends are as they were."""
-    origin, blocks = stream.origin, iter(stream)
+    file, blocks = stream.file, iter(stream)
     block = next(blocks, b"")
     while len(block) < 4 and b"\n" not in block and (more := next(blocks, b"")):
         block += more
-    encoding = _encoding(block, origin)
+    encoding = _encoding(block, file)
     decoder = codecs.getincrementaldecoder(encoding)()
-    undecided, line, first = encoding == "utf-8" and not origin.options.encoding, 1, True
+    undecided, line, first = encoding == "utf-8" and not file.options.encoding, 1, True
     while True:
         try:
             text = decoder.decode(block, final=not block)
@@ -59,12 +59,12 @@ def decoded(stream: Stream) -> Iterator[str]:
                     "such as cp1252, cp1251 or shift_jis."
                 )
                 cause = cause if block else "the file is cut off within a character."
-                raise origin.error(cause, line if origin.unit else None) from None
-            warn(f"{origin.name} is not UTF-8, so it is read as Windows-1252; see --encoding.")
+                raise file.error(cause, line if file.unit else None) from None
+            warn(f"{file.name} is not UTF-8, so it is read as Windows-1252; see --encoding.")
             encoding, text = "cp1252", error.object.decode("cp1252")
             decoder = codecs.getincrementaldecoder(encoding)()
         except UnicodeError as error:
-            raise origin.error(f"{error}. Name the encoding with --encoding.") from None
+            raise file.error(f"{error}. Name the encoding with --encoding.") from None
         if not block:
             return
         if text:
@@ -75,76 +75,76 @@ def decoded(stream: Stream) -> Iterator[str]:
         block = next(blocks, b"")
 
 
-class Lines:
+class LineReader:
     """Blocks of lines without their ends, each with its first line's number."""
 
-    def __init__(self, stream: Stream, skip: int = 0) -> None:
-        self.origin, self._skip = stream.origin, skip
-        self._blocks = self._split(decoded(stream))
-        self._ahead: collections.deque[tuple[int, list[str]]] = collections.deque()
+    def __init__(self, stream: ByteStream, skip: int = 0) -> None:
+        self.file, self._skip = stream.file, skip
+        self._blocks = self._split(decode_stream(stream))
+        self._buffered: collections.deque[tuple[int, list[str]]] = collections.deque()
         # A prediction must not wait for rows that are yet to be typed.
-        self.hurried = self.origin.options.like is not None and not stream.seekable
+        self.interactive = self.file.options.like is not None and not stream.seekable
 
-    def __iter__(self) -> Lines:
+    def __iter__(self) -> LineReader:
         return self
 
     def __next__(self) -> tuple[int, list[str]]:
-        return self._ahead.popleft() if self._ahead else next(self._blocks)
+        return self._buffered.popleft() if self._buffered else next(self._blocks)
 
     def has_more(self) -> bool:
         """Whether lines are at hand, without a read."""
-        return bool(self._ahead)
+        return bool(self._buffered)
 
-    def put_back(self, number: int, lines: list[str]) -> None:
+    def put_back(self, lineno: int, lines: list[str]) -> None:
         if lines:
-            self._ahead.appendleft((number, lines))
+            self._buffered.appendleft((lineno, lines))
 
     def sample(self, at_least: int = 1) -> list[str]:
         """The next lines, which stay unread."""
-        lines = [line for _, block in self._ahead for line in block[:_SAMPLE]]
+        lines = [line for _, block in self._buffered for line in block[:_SAMPLE_LINES]]
         n_bytes = sum(map(len, lines))
-        while len(lines) < _SAMPLE and (n_bytes < 1 << 22 or len(lines) < 3):
-            if self.hurried and self.origin.idle and sum(map(bool, lines)) >= at_least:
+        while len(lines) < _SAMPLE_LINES and (n_bytes < 1 << 22 or len(lines) < 3):
+            if self.interactive and self.file.pipe_empty and sum(map(bool, lines)) >= at_least:
                 break
             if (block := next(self._blocks, None)) is None:
                 break
-            self._ahead.append(block)
-            lines += block[1][:_SAMPLE]
+            self._buffered.append(block)
+            lines += block[1][:_SAMPLE_LINES]
             n_bytes += sum(map(len, block[1]))
-        return lines[:_SAMPLE]
+        return lines[:_SAMPLE_LINES]
 
     def _split(self, pieces: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-        number, skip = 1, self._skip
-        for lines in self._whole(pieces):
-            if kept := lines[max(0, skip + 1 - number) :]:
-                yield max(number, skip + 1), kept
-            number += len(lines)
+        lineno, skip = 1, self._skip
+        for lines in self._complete_lines(pieces):
+            if kept := lines[max(0, skip + 1 - lineno) :]:
+                yield max(lineno, skip + 1), kept
+            lineno += len(lines)
 
-    def _whole(self, pieces: Iterator[str]) -> Iterator[list[str]]:
-        limit = self.origin.options.max_record_size
-        open_line: list[str] = []
-        number, n_bytes, end = 1, 0, ""
+    def _complete_lines(self, pieces: Iterator[str]) -> Iterator[list[str]]:
+        limit = self.file.options.max_record_size
+        partial: list[str] = []
+        lineno, n_bytes, end = 1, 0, ""
         for text in pieces:
             # A lone CR ends lines only in a file that starts without any LF.
             end = end or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else "")
             lines = (text.replace("\r\n", "\r") if end == "\r" else text).split(end or "\n")
-            n_bytes += n_encoded(lines[0])
-            self.origin.check_record(n_bytes, number)
+            n_bytes += utf8_size(lines[0])
+            self.file.check_record(n_bytes, lineno)
             if 4 * len(text) > limit:
                 for k, line in enumerate(lines):
-                    self.origin.check_record(n_encoded(line), number + k)
-            open_line.append(lines[0])
+                    self.file.check_record(utf8_size(line), lineno + k)
+            partial.append(lines[0])
             if len(lines) > 1:
-                lines[0], open_line = "".join(open_line), [lines.pop()]
-                n_bytes = n_encoded(open_line[0])
+                lines[0], partial = "".join(partial), [lines.pop()]
+                n_bytes = utf8_size(partial[0])
                 if "\r" in text or lines[0].endswith("\r"):
                     lines = [line.rstrip("\r") for line in lines]
                 yield lines
-                number += len(lines)
+                lineno += len(lines)
         # DOS ended files with Ctrl-Z.
-        if last := "".join(open_line).rstrip("\r\x1a"):
+        if last := "".join(partial).rstrip("\r\x1a"):
             yield [last]
 
 
-def n_encoded(text: str) -> int:
+def utf8_size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "replace"))

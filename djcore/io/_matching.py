@@ -9,12 +9,12 @@ from .._errors import listed, warn
 from ..text import TEXTS
 from ._chunks import Chunk
 from ._data import Schema
-from ._names import LABELS, LIKELY_LABELS, SEQUENCES, Names
-from ._roles import choose_roles, given
+from ._names import LABELS, LIKELY_LABELS, SEQUENCES, ColumnNames
+from ._roles import choose_roles, require_column
 from ._values import strings
 
 
-class Match(NamedTuple):
+class ColumnMatch(NamedTuple):
     """The file's own names. A feature is None where rows of JSON happen to lack it."""
 
     label: str | None
@@ -22,68 +22,70 @@ class Match(NamedTuple):
     features: list[str | None]
 
 
-def match(chunk: Chunk, schema: Schema, first: bool) -> Match:
+def match(chunk: Chunk, schema: Schema, first: bool) -> ColumnMatch:
     """`first` says that no row of this file has been matched yet."""
-    origin, options, names = chunk.origin, chunk.origin.options, list(chunk.columns)
-    find, wanted = Names(names), [name for name, _ in schema["columns"]]
+    file, options, names = chunk.file, chunk.file.options, list(chunk.columns)
+    find, wanted = ColumnNames(names), [name for name, _ in schema["columns"]]
     predicting = options.like is not None
 
     def flagged(value: str | None, flag: str) -> str | None:
         if not value or not predicting or (flag == "--label" and chunk.matrix is not None):
             return None
         return (
-            given(names, value, flag, origin) if first or not origin.ragged else find.given(value)
+            require_column(names, value, flag, file)
+            if first or not file.ragged
+            else find.find_flagged(value)
         )
 
     label, id_ = flagged(options.label or None, "--label"), flagged(options.id, "--id")
     features: list[str | None] = []
-    own_label = own_id = None
+    found_label = found_id = None
     if chunk.matrix is not None:
-        own_label = find.find("label")
+        found_label = find.find("label")
     elif schema["kind"] == "matrix":
-        own_label, own_id = label or find.first(LABELS), id_ or find.find("id")
-        features = [name for name in names if name not in (own_label, own_id)]
+        found_label, found_id = label or find.first(LABELS), id_ or find.find("id")
+        features = [name for name in names if name not in (found_label, found_id)]
     else:
-        by_name = origin.header and schema["header"]
+        by_name = file.header and schema["header"]
         place = {} if by_name else _by_position(names, schema, id_)
         locate = find.find if by_name else lambda name: place.get(name or "")
         features = [locate(name) for name in wanted]
-        own_label, own_id = locate(schema["label"]), locate(schema["id"])
+        found_label, found_id = locate(schema["label"]), locate(schema["id"])
         if schema["kind"] != "table":
-            usual = find.first(TEXTS if schema["kind"] == "text" else SEQUENCES)
+            common = find.first(TEXTS if schema["kind"] == "text" else SEQUENCES)
             text = flagged(options.text[0] if options.text else None, "--text")
-            text = text or (features[0] if by_name else None) or usual
-            if text is None and features[0] and _is_wordiest(chunk, features[0]):
+            text = text or (features[0] if by_name else None) or common
+            if text is None and features[0] and _has_most_words(chunk, features[0]):
                 text = features[0]
-            if text is None and (first or not origin.ragged):
-                return _afresh(chunk, schema, label, id_)
+            if text is None and (first or not file.ragged):
+                return _infer_text_column(chunk, schema, label, id_)
             if text != features[0] and not by_name:
-                own_label = own_id = None
+                found_label = found_id = None
             features = [text]
-            own_label = own_label or find.first((*LABELS, *LIKELY_LABELS), features)
-            if own_label is None and len(names) == 2 and not origin.header:
-                own_label = next((name for name in names if name not in (text, id_)), None)
+            found_label = found_label or find.first((*LABELS, *LIKELY_LABELS), features)
+            if found_label is None and len(names) == 2 and not file.header:
+                found_label = next((name for name in names if name not in (text, id_)), None)
         missing = [name for name, found in zip(wanted, features, strict=True) if found is None]
-        if missing and (not origin.ragged or (first and len(missing) == len(wanted))):
-            raise _lacks(missing, names, chunk, schema)
-        if origin.header:
-            own_label = own_label or find.first(LABELS[:-1], features)
-            own_id = own_id or find.first(["id"], features)
+        if missing and (not file.ragged or (first and len(missing) == len(wanted))):
+            raise _missing_columns_error(missing, names, chunk, schema)
+        if file.header:
+            found_label = found_label or find.first(LABELS[:-1], features)
+            found_id = found_id or find.first(["id"], features)
     if first and schema["kind"] in ("table", "matrix") and schema["width"] > 1:
         _warn_of_position(chunk, schema, features)
-    return Match(label or own_label, id_ or own_id, features)
+    return ColumnMatch(label or found_label, id_ or found_id, features)
 
 
 def _warn_of_position(chunk: Chunk, schema: Schema, features: list[str | None]) -> None:
     """Where one side alone has names, nothing shows that the order is the same."""
-    origin = chunk.origin
-    here = [name or "" for name in features] if origin.header else []
+    file = chunk.file
+    in_file = [name or "" for name in features] if file.header else []
     trained = [name for name, _ in schema["columns"]] if schema["header"] else []
-    if bool(here) != bool(trained) and not _are_numbered(here or trained):
-        lacking = "the training data has" if here else "it has"
+    if bool(in_file) != bool(trained) and not _are_numbered(in_file or trained):
+        lacking = "the training data has" if in_file else "it has"
         warn(
-            f"{origin.name}: {lacking} no column names, so the columns are matched by position, "
-            f"in the order {listed(here or trained)}."
+            f"{file.name}: {lacking} no column names, so the columns are matched by position, "
+            f"in the order {listed(in_file or trained)}."
         )
 
 
@@ -96,10 +98,10 @@ def _are_numbered(names: list[str]) -> bool:
 
 def _by_position(names: list[str], schema: Schema, id_: str | None) -> dict[str, str]:
     """Without names, a file must have the training file's columns, or those less the label."""
-    every = schema["names"]
+    all_names = schema["names"]
     layouts = (
-        every,
-        [name for name in every if name != schema["label"]],
+        all_names,
+        [name for name in all_names if name != schema["label"]],
         [name for name, _ in schema["columns"]],
     )
     if id_ is not None and schema["id"] is None:
@@ -110,7 +112,7 @@ def _by_position(names: list[str], schema: Schema, id_: str | None) -> dict[str,
     return {}
 
 
-def _is_wordiest(chunk: Chunk, name: str) -> bool:
+def _has_most_words(chunk: Chunk, name: str) -> bool:
     words = {
         other: sum(len(text[:1000].split()) for text in strings(cells[:200]))
         for other, cells in chunk.columns.items()
@@ -118,26 +120,30 @@ def _is_wordiest(chunk: Chunk, name: str) -> bool:
     return words[name] == max(words.values())
 
 
-def _afresh(chunk: Chunk, schema: Schema, label: str | None, id_: str | None) -> Match:
+def _infer_text_column(
+    chunk: Chunk, schema: Schema, label: str | None, id_: str | None
+) -> ColumnMatch:
     """A model of text needs one column, whatever its name."""
-    if len(chunk.columns) == 1 and not chunk.origin.ragged:
-        return Match(None, None, list(chunk.columns))
-    roles = choose_roles(chunk.columns, chunk.origin, complete=True)
+    if len(chunk.columns) == 1 and not chunk.file.ragged:
+        return ColumnMatch(None, None, list(chunk.columns))
+    roles = choose_roles(chunk.columns, chunk.file, complete=True)
     texts = [name for name, kind in roles.types.items() if kind in ("text", "sequence")]
     if len(texts) != 1:
-        raise _lacks([schema["columns"][0][0]], list(chunk.columns), chunk, schema)
-    return Match(label or roles.label, id_ or roles.id, [texts[0]])
+        raise _missing_columns_error([schema["columns"][0][0]], list(chunk.columns), chunk, schema)
+    return ColumnMatch(label or roles.label, id_ or roles.id, [texts[0]])
 
 
-def _lacks(missing: list[str], names: list[str], chunk: Chunk, schema: Schema) -> Exception:
-    origin = chunk.origin
+def _missing_columns_error(
+    missing: list[str], names: list[str], chunk: Chunk, schema: Schema
+) -> Exception:
+    file = chunk.file
     if schema["kind"] != "table":
-        return origin.error(f"it is not clear which of {listed(names)} is the text. Pass --text.")
-    if not (origin.header and schema["header"]):
-        return origin.error(
+        return file.error(f"it is not clear which of {listed(names)} is the text. Pass --text.")
+    if not (file.header and schema["header"]):
+        return file.error(
             f"it has {len(names):,} columns, and the training file had {len(schema['names']):,}. "
             "Without a header in both, they must agree. See --header and --delimiter."
         )
-    return origin.error(
+    return file.error(
         f"it lacks the column{'s' * (len(missing) > 1)} {listed(missing)}. It has {listed(names)}."
     )

@@ -15,7 +15,7 @@ LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
 LIKELY_LABELS = ("sentiment", "outcome", "category", "topic", "intent", "species", "diagnosis")
 SEQUENCES = ("sequence", "seq")
 SPLITS = ("split", "subset", "partition", "set")
-USUAL = frozenset((*LABELS, *LIKELY_LABELS, *TEXTS, *SEQUENCES, "id")) - {"y"}
+COMMON_NAMES = frozenset((*LABELS, *LIKELY_LABELS, *TEXTS, *SEQUENCES, "id")) - {"y"}
 
 
 @functools.lru_cache(1 << 16)
@@ -28,7 +28,7 @@ def fold(name: str) -> str:
     return _fold(name) if len(name) < 200 else name
 
 
-class Names:
+class ColumnNames:
     """A file's columns, to be found as written or else in any case and spacing."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -44,7 +44,7 @@ class Names:
         found = (self.find(name) for name in wanted)
         return next((name for name in found if name is not None and name not in taken), None)
 
-    def given(self, wanted: str) -> str | None:
+    def find_flagged(self, wanted: str) -> str | None:
         """A flag may also give a column's position, from 1."""
         found, names = self.find(wanted), list(self._exact)
         if found is None and re.fullmatch(r"[1-9]\d{0,8}", wanted) and int(wanted) <= len(names):

@@ -19,62 +19,72 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' \xa0\u202f]\d{3})+(,\d*)?"),
 }
-_EITHER = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][+-]\d++)?")
-_PADDED = re.compile(r"0\d+")
+_ZERO_PADDED = re.compile(r"0\d+")
 _DATE = re.compile(ISO_DATE)
 _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(?=\d\d)")
 _OTHER_DATE = re.compile(r"\d{1,4}[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{2,4}([ T]\d.*)?")
-_MEASURE = re.compile(r"[(+\-$€£]*\s?\d[\d.,]*\s?([%€$)\-]|\s[^\W\d]{1,3})")
-_FAULTS = ("inf", "-inf", "+inf", "infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!")
+_WITH_UNIT = re.compile(r"[(+\-$€£]*\s?\d[\d.,]*\s?([%€$)\-]|\s[^\W\d]{1,3})")
+_ERROR_VALUES = (
+    "inf",
+    "-inf",
+    "+inf",
+    "infinity",
+    "-infinity",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#num!",
+)
 
 
 def _is_blank(text: str) -> bool:
     return text.lower() in BLANKS
 
 
-def _written(cells: Array) -> list[str]:
+def _string_cells(cells: Array) -> list[str]:
     return [cell for cell in cells.tolist() if type(cell) is str] if cells.dtype == object else []
 
 
-def _joined(cells: Array) -> str:
+def _concatenated(cells: Array) -> str:
     try:
         return "".join(cells.tolist())
     except TypeError:
-        return "".join(_written(cells))
+        return "".join(_string_cells(cells))
 
 
-def settle_decimal(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
+def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
     """Takes each file's decimal mark from the first of its numbers that leaves no doubt."""
-    doubts: dict[FileState, tuple[Chunk, int, str]] = {}
+    ambiguous: dict[FileState, tuple[Chunk, int, str]] = {}
     for chunk, columns in chunks:
-        origin, like = chunk.origin, chunk.origin.options.like
-        origin.decimal = origin.decimal or origin.options.decimal
+        file, like = chunk.file, chunk.file.options.like
+        file.decimal = file.decimal or file.options.decimal
         # Where commas part the cells, or numbers have a type, 1.234 is what it seems.
-        points = origin.delimiter == ";" or (
-            like and like["decimal"] == "," and origin.delimiter == "\t"
+        may_group_by_points = file.delimiter == ";" or (
+            like and like["decimal"] == "," and file.delimiter == "\t"
         )
         for cells in columns:
-            if origin.decimal is not None:
+            if file.decimal is not None:
                 break
-            joined = _joined(cells)
-            if "," not in joined and "." not in joined:
+            all_text = _concatenated(cells)
+            if "," not in all_text and "." not in all_text:
                 continue
             for position, cell in enumerate(cells.tolist()):
                 cell = cell.strip() if type(cell) is str else ""
                 marks = re.findall("[.,]", cell) if NUMBER.fullmatch(cell) else []
-                if marks and _EITHER.fullmatch(cell):
-                    if points or marks == [","]:
-                        doubts.setdefault(origin, (chunk, position, cell))
+                if marks and _AMBIGUOUS.fullmatch(cell):
+                    if may_group_by_points or marks == [","]:
+                        ambiguous.setdefault(file, (chunk, position, cell))
                 elif marks:
                     repeated = marks.count(marks[-1]) > 1
-                    origin.decimal = ",."[marks[-1] == ","] if repeated else marks[-1]
+                    file.decimal = ",."[marks[-1] == ","] if repeated else marks[-1]
                     break
-    for origin, (chunk, position, cell) in doubts.items():
-        like = origin.options.like
-        if origin.decimal is None and like and like["delimiter"] == origin.delimiter:
-            origin.decimal = like["decimal"]
-        if origin.decimal is None:
+    for file, (chunk, position, cell) in ambiguous.items():
+        like = file.options.like
+        if file.decimal is None and like and like["delimiter"] == file.delimiter:
+            file.decimal = like["decimal"]
+        if file.decimal is None:
             raise chunk.error(
                 f"{quoted(cell)} may have three decimals, or be in the thousands. Name the decimal "
                 "mark with --decimal ',' or --decimal '.'.",
@@ -82,103 +92,105 @@ def settle_decimal(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
             )
 
 
-def _number(text: str, mark: str) -> float:
+def _parse_cell(text: str, decimal: str) -> float:
     text = text.replace("\u2212", "-")
-    if _GROUPED[mark].fullmatch(text):
-        text = re.sub(rf"[^\d+\-{mark}]", "", text)
-    if mark == ",":
+    if _GROUPED[decimal].fullmatch(text):
+        text = re.sub(rf"[^\d+\-{decimal}]", "", text)
+    if decimal == ",":
         text = "" if "." in text else text.replace(",", ".")
     return parse_number(text)
 
 
-def _plain(cells: Array) -> Array | None:
+def _cast_to_float(cells: Array) -> Array | None:
     """The quick way, for a column that needs no care."""
     if cells.dtype.kind in "biuf":
         return cells.astype(np.float64)
     try:
-        return None if "_" in _joined(cells) else cells.astype(np.float64)
+        return None if "_" in _concatenated(cells) else cells.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         return None
 
 
-def numbers(chunk: Chunk, cells: Array, name: str) -> Array:
-    mark = chunk.origin.decimal or "."
-    values = _plain(cells) if mark == "." or not _written(cells) else None
+def parse_numbers(chunk: Chunk, cells: Array, name: str) -> Array:
+    decimal = chunk.file.decimal or "."
+    values = _cast_to_float(cells) if decimal == "." or not _string_cells(cells) else None
     if values is not None and not np.isinf(values).any():
         return values
-    written = strings(cells)
-    table = {text: _number(text, mark) for text in set(written)}
-    values = np.array([table[text] for text in written])
+    texts = strings(cells)
+    table = {text: _parse_cell(text, decimal) for text in set(texts)}
+    values = np.array([table[text] for text in texts])
     for position in np.flatnonzero(~np.isfinite(values)):
         if type(cells[position]) is float and np.isfinite(cells[position]):
             values[position] = cells[position]
-        elif not _is_blank(text := written[position]):
+        elif not _is_blank(text := texts[position]):
             advice = _advice(chunk, name)
             if NUMBER.fullmatch(text) and np.isnan(values[position]):
-                advice = f"The decimal mark was taken to be '{mark}'; --decimal sets it"
+                advice = f"The decimal mark was taken to be '{decimal}'; --decimal sets it"
             cause = f"{quoted(text)} is no finite number, in the column {quoted(name)}. {advice}."
             raise chunk.error(cause, int(position))
     return values
 
 
 def _advice(chunk: Chunk, name: str) -> str:
-    if chunk.origin.options.like:
+    if chunk.file.options.like:
         return "Correct it"
     return f"Correct it, or pass --categories {quoted(name)} or --ignore {quoted(name)}"
 
 
-def dates(chunk: Chunk, cells: Array, name: str) -> Array:
-    written = [_YEAR_FIRST.sub(r"\1-\2-", text) for text in strings(cells)]
-    column = pd.Series([text if _DATE.fullmatch(text) else None for text in written], dtype=object)
-    moments = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
-    values = np.asarray(moments.dt.tz_localize(None).to_numpy("M8[us]"))
+def parse_dates(chunk: Chunk, cells: Array, name: str) -> Array:
+    texts = [_YEAR_FIRST.sub(r"\1-\2-", text) for text in strings(cells)]
+    column = pd.Series([text if _DATE.fullmatch(text) else None for text in texts], dtype=object)
+    timestamps = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
+    values = np.asarray(timestamps.dt.tz_localize(None).to_numpy("M8[us]"))
     for position in np.flatnonzero(np.isnat(values)):
-        if not _is_blank(written[position]):
-            cause = f"{quoted(written[position])} is no date like 2024-01-31, in the column"
+        if not _is_blank(texts[position]):
+            cause = f"{quoted(texts[position])} is no date like 2024-01-31, in the column"
             raise chunk.error(f"{cause} {quoted(name)}. {_advice(chunk, name)}.", int(position))
     return values
 
 
-def quantity(cells: Array) -> str | None:
+def infer_numeric_type(cells: Array) -> str | None:
     """Whether the column is meant as "number" or "date", even if some cells must be refused."""
     if cells.dtype.kind in "iuf":
         return "number"
-    written = distinct(cells)
-    odd = list(itertools.filterfalse(_PLAIN.fullmatch, written))
-    if all(map(_is_blank, odd)):
-        return None if len(odd) == len(written) and any(written) else "number"
-    values = [text for text in written if not _is_blank(text)]
+    texts = distinct(cells)
+    irregular = list(itertools.filterfalse(_PLAIN.fullmatch, texts))
+    if all(map(_is_blank, irregular)):
+        return None if len(irregular) == len(texts) and any(texts) else "number"
+    values = [text for text in texts if not _is_blank(text)]
     n_iso = sum(bool(_DATE.fullmatch(v) or _YEAR_FIRST.match(v)) for v in values)
     n_other = sum(bool(_OTHER_DATE.fullmatch(v) and not NUMBER.fullmatch(v)) for v in values)
     if 2 * max(n_iso, n_other) > len(values) and (n_iso or n_other > 10):
         return "date"
-    figures = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _FAULTS]
-    if any(_PADDED.fullmatch(v) or re.fullmatch(r"\d+E\d{3,}", v) for v in figures):
+    numerals = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _ERROR_VALUES]
+    if any(_ZERO_PADDED.fullmatch(v) or re.fullmatch(r"\d+E\d{3,}", v) for v in numerals):
         return None
-    if len(figures) == len(values):
+    if len(numerals) == len(values):
         return "number"
-    if len(values) > 10 and len(figures) + sum(
-        bool(_MEASURE.fullmatch(v)) for v in values
+    if len(values) > 10 and len(numerals) + sum(
+        bool(_WITH_UNIT.fullmatch(v)) for v in values
     ) >= 0.9 * len(values):
         return "number"
     # A stray word among measurements is a typo. Among a few whole numbers it is another code.
-    measured = len(figures) >= 3 * (len(values) - len(figures)) and not all(
-        re.fullmatch(r"[+-]?\d+(\.0)?", v) for v in figures
+    is_measurement = len(numerals) >= 3 * (len(values) - len(numerals)) and not all(
+        re.fullmatch(r"[+-]?\d+(\.0)?", v) for v in numerals
     )
-    if measured or (len(figures) > 10 and is_numeric(pd.Series(strings(cells), dtype=object))):
+    if is_measurement or (
+        len(numerals) > 10 and is_numeric(pd.Series(strings(cells), dtype=object))
+    ):
         return "number"
     return None
 
 
-def names_rows(cells: Array, name: str, kind: str) -> bool:
+def is_id_column(cells: Array, name: str, kind: str) -> bool:
     """Whether the column is a serial number or a name for each row."""
     if kind == "date":
         return False
-    written = cells.tolist()
-    found = set(written)
-    if 2 * len(found) < len(written) - (written.count("") if "" in found else 0):
+    texts = cells.tolist()
+    found = set(texts)
+    if 2 * len(found) < len(texts) - (texts.count("") if "" in found else 0):
         return False  # The quick answer, for most columns.
-    if kind == "number" and (values := _plain(cells)) is not None:
+    if kind == "number" and (values := _cast_to_float(cells)) is not None:
         return bool(np.isfinite(values).all()) and is_identifier(pd.Series(values), values, name)
     column = pd.Series([text or None for text in strings(cells)], dtype=object)
     return kind != "number" and is_identifier(column, None, name)

@@ -10,59 +10,59 @@ import numpy as np
 
 from .._kernels import Array
 from ._chunks import BLOCK, Chunk, FileState, objects
-from ._json import as_chunk
-from ._streams import Stream
+from ._json import records_to_chunk
+from ._streams import ByteStream
 
 
-def read_parquet(stream: Stream) -> Iterator[Chunk]:
-    origin = stream.origin
-    origin.unit = "row"
+def read_parquet(stream: ByteStream) -> Iterator[Chunk]:
+    file = stream.file
+    file.unit = "row"
     try:
         import pyarrow
         from pyarrow import parquet
     except ImportError:
-        raise origin.error("Parquet needs an extra: pip install 'djcore[parquet]'.") from None
-    with stream.whole() as file:
-        packed = file.seek(0, io.SEEK_END)
+        raise file.error("Parquet needs an extra: pip install 'djcore[parquet]'.") from None
+    with stream.as_seekable() as handle:
+        compressed = handle.seek(0, io.SEEK_END)
         try:
             # Without a buffer, a whole row group would be read at once.
-            table = parquet.ParquetFile(file, buffer_size=BLOCK // 16, pre_buffer=False)
-            about = table.metadata
-            n_bytes = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
-            n_bytes = max(n_bytes, 8 * about.num_rows * about.num_columns, 1)
-            origin.check_expansion(packed, n_bytes)
-            step = min(10_000, max(1, 4 * BLOCK * about.num_rows // n_bytes))
-            start, unpacked = 1, 0
+            table = parquet.ParquetFile(handle, buffer_size=BLOCK // 16, pre_buffer=False)
+            metadata = table.metadata
+            n_bytes = sum(
+                metadata.row_group(k).total_byte_size for k in range(metadata.num_row_groups)
+            )
+            n_bytes = max(n_bytes, 8 * metadata.num_rows * metadata.num_columns, 1)
+            file.check_expansion(compressed, n_bytes)
+            step = min(10_000, max(1, 4 * BLOCK * metadata.num_rows // n_bytes))
+            start, uncompressed = 1, 0
             for batch in table.iter_batches(step, use_threads=False):
-                unpacked += batch.nbytes
-                origin.check_expansion(packed, unpacked)
-                yield _chunk(batch, np.arange(len(batch)) + start, origin)
+                uncompressed += batch.nbytes
+                file.check_expansion(compressed, uncompressed)
+                yield _chunk(batch, np.arange(len(batch)) + start, file)
                 start += len(batch)
         except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
-            raise origin.error(
-                f"the Parquet file is cut off or damaged ({error!s:.100})."
-            ) from None
+            raise file.error(f"the Parquet file is cut off or damaged ({error!s:.100}).") from None
 
 
-def _chunk(batch: Any, rows: Array, origin: FileState) -> Chunk:
+def _chunk(batch: Any, rows: Array, file: FileState) -> Chunk:
     from pyarrow import types
 
     names = batch.schema.names
     columns = {name: _cells(column) for name, column in zip(names, batch.columns, strict=True)}
     if len(columns) < len(names):
-        raise origin.error("two of its columns have the same name.")
-    if batch.nbytes > origin.options.max_record_size:
+        raise file.error("two of its columns have the same name.")
+    if batch.nbytes > file.options.max_record_size:
         texts = (cells for cells in columns.values() if cells.dtype == object)
         sizes = np.zeros(len(rows), np.int64)
         for cells in texts:
             sizes += [len(cell) if isinstance(cell, str) else 0 for cell in cells]
-        origin.check_record(int(sizes.max()), rows[np.argmax(sizes)])
+        file.check_record(int(sizes.max()), rows[np.argmax(sizes)])
     if any(types.is_nested(field.type) for field in batch.schema):
-        origin.ragged = True
+        file.ragged = True
         values = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         records = [dict(zip(names, row, strict=True)) for row in values]
-        return as_chunk(records, rows, origin, batch.nbytes)
-    return Chunk(origin, rows, columns, n_bytes=batch.nbytes)
+        return records_to_chunk(records, rows, file, batch.nbytes)
+    return Chunk(file, rows, columns, n_bytes=batch.nbytes)
 
 
 def _cells(column: Any) -> Array:

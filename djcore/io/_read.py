@@ -12,10 +12,10 @@ import numpy as np
 from .._kernels import Array
 from .._lazy import pd, sparse
 from ._chunks import BLOCK
-from ._converting import Converter, Piece
+from ._converting import ConvertedChunk, Converter
 from ._data import Data, Schema
+from ._infer_schema import infer_schema
 from ._inputs import all_chunks, as_list
-from ._learning import learn
 from ._options import Options
 
 _BATCH_BYTES = 32 * BLOCK
@@ -86,7 +86,7 @@ def sized_batches(paths: Any, options: dict[str, Any], n_rows: int, n_bytes: int
 
 
 def _batches(reading: _Reading, batch_size: int, batch_bytes: int) -> Iterator[Data]:
-    held: list[Piece] = []
+    held: list[ConvertedChunk] = []
     n_rows = n_bytes = 0
     for piece in reading.pieces(streaming=True):
         start = 0
@@ -94,8 +94,8 @@ def _batches(reading: _Reading, batch_size: int, batch_bytes: int) -> Iterator[D
             held.append(piece.part(start, start + batch_size - n_rows))
             start += len(held[-1].rows)
             n_rows, n_bytes = n_rows + len(held[-1].rows), n_bytes + held[-1].n_bytes
-            hurried = piece.origin.idle and reading.options.like is not None
-            if n_rows == batch_size or n_bytes >= batch_bytes or hurried:
+            interactive = piece.file.pipe_empty and reading.options.like is not None
+            if n_rows == batch_size or n_bytes >= batch_bytes or interactive:
                 yield reading.joined(held)
                 held, n_rows, n_bytes = [], 0, 0
     if held:
@@ -109,20 +109,20 @@ class _Reading:
         self._notes: list[str] = []
         self._schema: Schema
 
-    def pieces(self, streaming: bool) -> Iterator[Piece]:
+    def pieces(self, streaming: bool) -> Iterator[ConvertedChunk]:
         chunks = all_chunks(self._sources, self.options)
         if self.options.like is None:
-            self._schema, self._notes, chunks = learn(chunks, streaming)
+            self._schema, self._notes, chunks = infer_schema(chunks, streaming)
         else:
             self._schema = copy.deepcopy(self.options.like)
         convert = Converter(self._schema)
         yield from map(convert, chunks)
         convert.finish()
 
-    def joined(self, pieces: list[Piece]) -> Data:
-        origins = dict.fromkeys(piece.origin for piece in pieces)
-        notes = [note for origin in origins for note in origin.notes]
-        if any(origin.decimal == "," for origin in origins):
+    def joined(self, pieces: list[ConvertedChunk]) -> Data:
+        files = dict.fromkeys(piece.file for piece in pieces)
+        notes = [note for file in files for note in file.notes]
+        if any(file.decimal == "," for file in files):
             notes.append("Numbers have decimal commas.")
         ids = _filled([piece.ids for piece in pieces], pieces, "")
         return Data(
@@ -131,13 +131,15 @@ class _Reading:
             None if ids is None else ids.tolist(),
             self._schema,
             _filled([piece.splits for piece in pieces], pieces, None),
-            [(piece.origin.name, piece.origin.unit, piece.rows) for piece in pieces],
-            {o.name: "tsv" if o.delimiter == "\t" else o.format for o in origins},
+            [(piece.file.name, piece.file.unit, piece.rows) for piece in pieces],
+            {o.name: "tsv" if o.delimiter == "\t" else o.format for o in files},
             list(dict.fromkeys(self._notes + notes)),
         )
 
 
-def _filled(parts: list[Array | None], pieces: list[Piece], gap: str | None) -> Array | None:
+def _filled(
+    parts: list[Array | None], pieces: list[ConvertedChunk], gap: str | None
+) -> Array | None:
     if all(part is None for part in parts):
         return None
     sized = zip(parts, pieces, strict=True)

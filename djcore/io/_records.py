@@ -9,7 +9,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from ._lines import Lines, n_encoded
+from ._lines import LineReader, utf8_size
 from ._values import NUMBER
 
 #: The records of one block, and the line on which each starts.
@@ -17,10 +17,10 @@ Records = tuple[list[list[str]], list[int]]
 
 # In a tie the earlier wins: commas are also decimal marks, and common in text.
 DELIMITERS = "\t;|,"
-_STRAY = "If quotes are ordinary characters in this file, pass --no-quotes."
+_QUOTES_HINT = "If quotes are ordinary characters in this file, pass --no-quotes."
 
 
-class Gap(list[str]):
+class QuotedEmpty(list[str]):
     """The record `""`, which is how a table of one column writes an empty cell."""
 
 
@@ -31,14 +31,14 @@ def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterat
     return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def leniently(sample: list[str], delimiter: str) -> list[list[str]]:
+def sample_rows(sample: list[str], delimiter: str) -> list[list[str]]:
     """The sample's records as far as they can be made out, but not the empty ones."""
     lines = (line.replace("\r", " ") for line in sample)
     rows = (row for row in _reader(lines, delimiter, strict=False) if "".join(row).strip())
     return list(itertools.islice(rows, 200))
 
 
-def usual_width(rows: list[list[str]]) -> tuple[int, float]:
+def modal_width(rows: list[list[str]]) -> tuple[int, float]:
     """The commonest number of cells, of two or more, and the share of rows that have it."""
     counts = collections.Counter(len(row) for row in rows if len(row) > 1)
     if not counts:
@@ -47,60 +47,62 @@ def usual_width(rows: list[list[str]]) -> tuple[int, float]:
     return width, counts[width] / len(rows)
 
 
-def find_delimiter(sample: list[str], least_share: float) -> str | None:
-    shares = {}
+def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
+    fractions = {}
     for delimiter in DELIMITERS:
         if any(delimiter in line for line in sample):
-            rows = leniently(sample, delimiter)
+            rows = sample_rows(sample, delimiter)
             # A title's lines have no say.
-            width = usual_width(rows)[0]
+            width = modal_width(rows)[0]
             title = next((k for k, row in enumerate(rows[:20]) if len(row) == width), 0)
-            shares[delimiter] = usual_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
+            fractions[delimiter] = modal_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[
+                1
+            ]
     filled = [line for line in sample[:200] if line.strip()]
-    if "\t" in shares and filled:
-        shares["\t"] = max(shares["\t"], sum("\t" in line for line in filled) / len(filled))
-    best = max(shares, key=shares.__getitem__, default=None)
-    if best is not None and shares[best] >= least_share:
+    if "\t" in fractions and filled:
+        fractions["\t"] = max(fractions["\t"], sum("\t" in line for line in filled) / len(filled))
+    best = max(fractions, key=fractions.__getitem__, default=None)
+    if best is not None and fractions[best] >= min_fraction:
         return best
     words = [line.split() for line in filled]
-    if usual_width(words)[1] == 1:
+    if modal_width(words)[1] == 1:
         numeric = [bool(NUMBER.fullmatch(word)) for word in words[-1]]
         return " " if numeric.count(False) <= 1 and sum(numeric) >= 2 else None
     return None
 
 
-def records(lines: Lines, delimiter: str) -> Iterator[Records]:
+def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:
     """Between two of them, it holds no line that it has not given."""
-    quotes = lines.origin.options.quotes
+    quotes = lines.file.options.quotes
     if quotes is None and delimiter != "\t":
         quotes = True
-    opening = re.compile(rf'(^|{re.escape(delimiter)}) *"')
-    for number, block in lines:
+    quote_start = re.compile(rf'(^|{re.escape(delimiter)}) *"')
+    for lineno, block in lines:
         if delimiter == " ":
             block = [line.strip() for line in block]
         n_plain = len(block)
         if quotes is not False:
-            found = (k for k, line in enumerate(block) if '"' in line and opening.search(line))
+            found = (k for k, line in enumerate(block) if '"' in line and quote_start.search(line))
             n_plain = next(found, n_plain)
-        lines.put_back(number + n_plain, block[n_plain:])
+        lines.put_back(lineno + n_plain, block[n_plain:])
         if n_plain:
             rows = [line.split(None if delimiter == " " else delimiter) for line in block[:n_plain]]
-            yield rows, list(range(number, number + n_plain))
+            yield rows, list(range(lineno, lineno + n_plain))
         else:
             if quotes is None:
-                quotes = _tabs_have_quotes(lines, number)
+                quotes = _tabs_have_quotes(lines, lineno)
             if quotes:
-                yield _Quoted(lines, delimiter).block()
+                yield _QuotedReader(lines, delimiter).block()
 
 
-def _tabs_have_quotes(lines: Lines, number: int) -> bool:
+def _tabs_have_quotes(lines: LineReader, lineno: int) -> bool:
     """Whether the quotes from here on are a CSV writer's, or just part of the text.
 
     Tab-separated files come both ways. Only a writer's quotes all close at the end of a cell.
     """
     sample = lines.sample()
     # On a pipe, wait for a quote to close only while the lines that come are no rows.
-    while lines.hurried and sum(line.count('"') for line in sample) % 2:
+    while lines.interactive and sum(line.count('"') for line in sample) % 2:
         if len(sample) > 1 and "\t" in sample[-1]:
             break
         if len(longer := lines.sample(sum(map(bool, sample)) + 1)) == len(sample):
@@ -116,105 +118,113 @@ def _tabs_have_quotes(lines: Lines, number: int) -> bool:
             return False
     plain = [line.split("\t") for line in sample if line.strip()]
     if not rows:  # The first cell outlasts the sample.
-        return usual_width(plain)[1] < 0.99
+        return modal_width(plain)[1] < 0.99
     cells = [cell.strip() for row in plain for cell in row]
     if any(cell.startswith('"') and '""' in cell[1:-1] for cell in cells):
         return True
-    width = usual_width(rows)[0]
+    width = modal_width(rows)[0]
     if width == 1 or any(len(row) < width for row in plain):
         return True
     if any("\n" in cell for row in rows for cell in row):
         # Every line looks like a row, yet quotes would join some of them.
         if {row[0] for row in plain} <= {row[0] for row in rows if row}:
             return False
-        raise lines.origin.error(
+        raise lines.file.error(
             "a quote opens here and closes on a later line. Pass --quotes if they hold one cell, "
             "or --no-quotes if each line is a row.",
-            number,
+            lineno,
         )
     # A writer that quotes without need does so from the first row on, and for a whole column.
-    whole = (
+    quoted_columns = (
         all(cell.lstrip()[:1] in '"' for cell in column) for column in zip(*plain, strict=False)
     )
-    in_header = number == 1 and all(cell.lstrip()[:1] in '"' for cell in plain[0])
+    in_header = lineno == 1 and all(cell.lstrip()[:1] in '"' for cell in plain[0])
     return (
         any("\t" in cell for row in rows for cell in row)
         or in_header
-        or (number <= 20 and len(plain) > 1 and any(whole))
+        or (lineno <= 20 and len(plain) > 1 and any(quoted_columns))
     )
 
 
-class _Quoted:
+class _QuotedReader:
     """Reads one block's records, and as many more lines as the last of them needs."""
 
-    def __init__(self, lines: Lines, delimiter: str) -> None:
+    def __init__(self, lines: LineReader, delimiter: str) -> None:
         self._lines, self._delimiter = lines, delimiter
-        self._first, self._held = next(lines)
-        self._start = self._used = 0
+        self._first_lineno, self._buffer = next(lines)
+        self._start = self._n_consumed = 0
         #: The record's bytes with their line ends, up to a line.
-        self._n_bytes = self._measured = 0
+        self._n_bytes = self._n_measured = 0
 
     def _feed(self) -> Iterator[str]:
         while True:
-            for line in self._held[self._used :]:
-                self._used += 1
+            for line in self._buffer[self._n_consumed :]:
+                self._n_consumed += 1
                 yield line
             self._check_size()
             if (block := next(self._lines, None)) is None:
                 return
-            self._held += block[1]
+            self._buffer += block[1]
 
     def _check_size(self) -> None:
-        held, self._measured = self._held[self._measured : self._used], self._used
-        self._n_bytes += sum(map(n_encoded, held)) + len(held)
-        self._lines.origin.check_record(
+        added, self._n_measured = (
+            self._buffer[self._n_measured : self._n_consumed],
+            self._n_consumed,
+        )
+        self._n_bytes += sum(map(utf8_size, added)) + len(added)
+        self._lines.file.check_record(
             self._n_bytes - 1,
-            self._first + self._start,
+            self._first_lineno + self._start,
             "A quote may have been left open; if not, ",
         )
 
     def block(self) -> Records:
-        rows, numbers, end, feed = [], [], len(self._held), self._feed()
+        rows, linenos, end, feed = [], [], len(self._buffer), self._feed()
         reader = _reader(feed, self._delimiter)
-        while self._used < end:
-            self._start, self._measured, self._n_bytes = self._used, self._used, 0
+        while self._n_consumed < end:
+            self._start, self._n_measured, self._n_bytes = self._n_consumed, self._n_consumed, 0
             try:
                 rows.append(next(reader))
             except csv.Error:
-                rows.append(self._untidy(feed))
-            if self._used - self._start > 1:
+                rows.append(self._repair(feed))
+            if self._n_consumed - self._start > 1:
                 self._check_size()
-            elif self._held[self._start] == '""':
-                rows[-1] = Gap([""])
-            numbers.append(self._first + self._start)
-        self._lines.put_back(self._first + self._used, self._held[self._used :])
-        return rows, numbers
+            elif self._buffer[self._start] == '""':
+                rows[-1] = QuotedEmpty([""])
+            linenos.append(self._first_lineno + self._start)
+        self._lines.put_back(
+            self._first_lineno + self._n_consumed, self._buffer[self._n_consumed :]
+        )
+        return rows, linenos
 
-    def _untidy(self, feed: Iterator[str]) -> list[str]:
+    def _repair(self, feed: Iterator[str]) -> list[str]:
         """A record with spaces after a closing quote, or with a cell like `"Yes" she said`."""
-        text, mark = "\n".join(self._held[self._start : self._used]), re.escape(self._delimiter)
+        text, delimiter = (
+            "\n".join(self._buffer[self._start : self._n_consumed]),
+            re.escape(self._delimiter),
+        )
         inside = re.compile(r' *"([^"]*+(?:""[^"]*+)*)')
-        closing, bare = re.compile(rf'" *(?={mark}|\Z)'), re.compile(rf"[^{mark}]*")
-        cells, at = [], 0
-        while at <= len(text):
-            opened = inside.match(text, at)
-            if opened and opened.end() == len(text):
+        closing, unquoted = re.compile(rf'" *(?={delimiter}|\Z)'), re.compile(rf"[^{delimiter}]*")
+        cells, position = [], 0
+        while position <= len(text):
+            cell_start = inside.match(text, position)
+            if cell_start and cell_start.end() == len(text):
                 more = [text]
                 with contextlib.suppress(StopIteration):
                     while len(more) == 1 or '"' not in more[-1].replace('""', ""):
                         more.append(next(feed))
                     text = "\n".join(more)
                     continue
-                cause = f"a quote is never closed, so the file may be cut off. {_STRAY}"
-                raise self._lines.origin.error(cause, self._first + self._start)
-            if opened and (end := closing.match(text, opened.end())):
-                cells.append(opened[1].replace('""', '"'))
+                cause = f"a quote is never closed, so the file may be cut off. {_QUOTES_HINT}"
+                raise self._lines.file.error(cause, self._first_lineno + self._start)
+            if cell_start and (end := closing.match(text, cell_start.end())):
+                cells.append(cell_start[1].replace('""', '"'))
             else:
-                end = bare.match(text, at)
+                end = unquoted.match(text, position)
                 assert end is not None
-                if opened and ("\n" in opened[0] or end.end() <= opened.end()):
-                    cause = f"a quoted cell goes on after its closing quote. {_STRAY}"
-                    raise self._lines.origin.error(cause, self._first + self._start)
+                if cell_start and ("\n" in cell_start[0] or end.end() <= cell_start.end()):
+                    cause = f"a quoted cell goes on after its closing quote. {_QUOTES_HINT}"
+                    raise self._lines.file.error(cause, self._first_lineno + self._start)
                 cells.append(end[0])
-            at = end.end() + 1
+            position = end.end() + 1
         return cells

@@ -9,21 +9,21 @@ from .._errors import listed, quoted, warn
 from .._kernels import Array
 from ..text import TEXTS, is_prose
 from ._chunks import FileState, objects
-from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, Names, fold
-from ._values import NUMBER, canonical, distinct, is_tidy, strings
+from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
+from ._values import NUMBER, canonical, distinct, is_stripped, strings
 
-_PARTS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
+_SPLIT_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
 _BASES = re.compile(r"[ACGTUN\-]", re.IGNORECASE)
 # As in `label` and `label_text`.
 _ALIASES = ("text", "name", "id", "str")
-_MOST_NUMBERED_CLASSES = 100
-_FEWEST_ROWS_FOR_CONSTANT = 8
+_MAX_NUMERIC_CLASSES = 100
+_MIN_ROWS_FOR_CONSTANT = 8
 # With more values than this, as ages have, a first column is no rival to the last.
-_MOST_RIVAL_CLASSES = {"number": 10, "category": 30}
+_MAX_FIRST_COLUMN_CLASSES = {"number": 10, "category": 30}
 
 
-class Roles(NamedTuple):
+class ColumnRoles(NamedTuple):
     label: str | None
     id: str | None
     #: The type of each column that goes into X.
@@ -31,35 +31,39 @@ class Roles(NamedTuple):
     notes: list[str]
 
 
-def given(names: list[str], wanted: str, flag: str, origin: FileState) -> str:
-    if (found := Names(names).given(wanted)) is None:
-        raise origin.error(f"{flag} names {quoted(wanted)}, but the columns are {listed(names)}.")
+def require_column(names: list[str], wanted: str, flag: str, file: FileState) -> str:
+    if (found := ColumnNames(names).find_flagged(wanted)) is None:
+        raise file.error(f"{flag} names {quoted(wanted)}, but the columns are {listed(names)}.")
     return found
 
 
-def choose_roles(sample: dict[str, Array], origin: FileState, complete: bool) -> Roles:
+def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> ColumnRoles:
     """`complete` says that the sample is all of the data."""
-    options, names = origin.options, list(sample)
+    options, names = file.options, list(sample)
     sample = {
-        name: cells if fold(name) == "text" else _tidy(cells) for name, cells in sample.items()
+        name: cells if fold(name) == "text" else _interned(cells) for name, cells in sample.items()
     }
-    label = given(names, options.label, "--label", origin) if options.label else None
-    id_ = given(names, options.id, "--id", origin) if options.id else None
-    types = {given(names, name, "--text", origin): "text" for name in options.text}
-    types |= {given(names, n, "--categories", origin): "category" for n in options.categories}
-    left_out = {given(names, name, "--ignore", origin): "as asked" for name in options.ignore}
+    label = require_column(names, options.label, "--label", file) if options.label else None
+    id_ = require_column(names, options.id, "--id", file) if options.id else None
+    types = {require_column(names, name, "--text", file): "text" for name in options.text}
+    types |= {
+        require_column(names, n, "--categories", file): "category" for n in options.categories
+    }
+    left_out = {
+        require_column(names, name, "--ignore", file): "as asked" for name in options.ignore
+    }
     if label is not None and (label in types or label in left_out):
-        raise origin.error(f"the column {quoted(label)} is named by --label and by another flag.")
-    fixed, find = {label, id_, *types, *left_out}, Names(names)
+        raise file.error(f"the column {quoted(label)} is named by --label and by another flag.")
+    flagged, find = {label, id_, *types, *left_out}, ColumnNames(names)
     seeks_label = options.label is None and options.labels is None
-    if label is None and (named := find.first(LABELS[:-1], fixed)):
+    if label is None and (named := find.first(LABELS[:-1], flagged)):
         if seeks_label:
             label = named
         else:
             left_out[named] = "named as a label"
-    id_ = id_ or find.first(["id"], fixed)
+    id_ = id_ or find.first(["id"], flagged)
     for name in names:
-        if name in fixed or name in (label, id_) or name in left_out:
+        if name in flagged or name in (label, id_) or name in left_out:
             continue
         if (
             label
@@ -82,22 +86,24 @@ def choose_roles(sample: dict[str, Array], origin: FileState, complete: bool) ->
         ):
             left_out[name] = "empty"
         else:
-            types[name] = _type(sample[name], name, origin)
+            types[name] = _type(sample[name], name, file)
     types = {name: types[name] for name in names if name in types}
-    free = [name for name in types if name not in fixed]
-    serial = [name for name in free if _names_rows(sample[name], name, types[name])]
+    unflagged = [name for name in types if name not in flagged]
+    id_like = [name for name in unflagged if _is_id_column(sample[name], name, types[name])]
     constant = [
         name
-        for name in free
+        for name in unflagged
         if complete and types[name] == "category" and _is_constant(sample[name])
     ]
     notes = []
     if label is None and seeks_label:
         others = [
-            name for name in free if name not in serial and types[name] in ("number", "category")
+            name
+            for name in unflagged
+            if name not in id_like and types[name] in ("number", "category")
         ]
         others = [name for name in others if name not in constant] or others
-        label = _guess_label(sample, types, others, origin) if len(types) > 1 else None
+        label = _guess_label(sample, types, others, file) if len(types) > 1 else None
         if label is not None:
             del types[label]
             notes.append(f"The label was taken to be {quoted(label)}; --label names another.")
@@ -105,34 +111,34 @@ def choose_roles(sample: dict[str, Array], origin: FileState, complete: bool) ->
         if name != label and len(types) > 1:
             del types[name]
             left_out[name] = "the same in every row"
-    if serial and len(serial) == len(types):
-        serial.pop()  # Something must be left to learn from.
-    for name in serial:
+    if id_like and len(id_like) == len(types):
+        id_like.pop()  # Something must be left to learn from.
+    for name in id_like:
         del types[name]
         if id_ is None:
             id_ = name
         else:
             left_out[name] = "it only names the rows"
     if not types:
-        raise origin.error(f"it has no column to learn from, among {listed(names)}. See --text.")
+        raise file.error(f"it has no column to learn from, among {listed(names)}. See --text.")
     if len(types) > 1:
         types = {name: "text" if kind == "sequence" else kind for name, kind in types.items()}
-    elif types[only := next(iter(types))] == "category" and only in free:
+    elif types[only := next(iter(types))] == "category" and only in unflagged:
         # Strings that mostly differ would teach nothing as categories.
         types[only] = "text" if 2 * len(set(sample[only])) > len(sample[only]) else "category"
     for reason in dict.fromkeys(left_out.values()):
         notes.append(
             f"Left out: {listed(n for n in left_out if left_out[n] == reason)} ({reason})."
         )
-    return Roles(label, id_, types, notes)
+    return ColumnRoles(label, id_, types, notes)
 
 
-def _tidy(cells: Array) -> Array:
+def _interned(cells: Array) -> Array:
     """As strings, with one object for each value, which makes every later pass much quicker."""
-    if cells.dtype.kind in "iuf" or is_tidy(cells):
+    if cells.dtype.kind in "iuf" or is_stripped(cells):
         return cells
-    written = strings(cells)
-    return objects(list(map(dict[str, str]().setdefault, written, written)))
+    texts = strings(cells)
+    return objects(list(map(dict[str, str]().setdefault, texts, texts)))
 
 
 def _is_empty(cells: Array) -> bool:
@@ -140,57 +146,57 @@ def _is_empty(cells: Array) -> bool:
 
 
 def _is_constant(cells: Array) -> bool:
-    return len(cells) >= _FEWEST_ROWS_FOR_CONSTANT and len(distinct(cells)) == 1
+    return len(cells) >= _MIN_ROWS_FOR_CONSTANT and len(distinct(cells)) == 1
 
 
 def _is_split(cells: Array) -> bool:
-    return {text.lower() for text in distinct(cells)} <= _PARTS
+    return {text.lower() for text in distinct(cells)} <= _SPLIT_VALUES
 
 
-def _type(cells: Array, name: str, origin: FileState) -> str:
-    if origin.format in ("fasta", "fasttext", "lines", "folder"):
+def _type(cells: Array, name: str, file: FileState) -> str:
+    if file.format in ("fasta", "fasttext", "lines", "folder"):
         return "sequence" if name == "sequence" else "text"
     if fold(name) == "text":
         return "text"
-    from ._numbers import quantity
+    from ._numbers import infer_numeric_type
 
-    if kind := quantity(cells):
+    if kind := infer_numeric_type(cells):
         return kind
     values = list(filter(None, strings(cells)))
     unique = list(dict.fromkeys(values))
-    spread = [text[:500] for text in unique[:: max(1, len(unique) // 1000)]]
-    length = sum(map(len, spread)) / len(spread)
-    if all(map(_RESIDUES.fullmatch, spread)):
-        one_case = all(text.isupper() or text.islower() for text in spread)
+    subsample = [text[:500] for text in unique[:: max(1, len(unique) // 1000)]]
+    length = sum(map(len, subsample)) / len(subsample)
+    if all(map(_RESIDUES.fullmatch, subsample)):
+        one_case = all(text.isupper() or text.islower() for text in subsample)
         # Soft-masked DNA has its repeats in lower case.
-        bases = len(_BASES.findall("".join(spread))) >= 0.9 * length * len(spread)
+        bases = len(_BASES.findall("".join(subsample))) >= 0.9 * length * len(subsample)
         if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and (one_case or bases)):
             return "sequence"
     return "text" if is_prose(values, fold(name) in TEXTS) else "category"
 
 
-def _names_rows(cells: Array, name: str, kind: str) -> bool:
+def _is_id_column(cells: Array, name: str, kind: str) -> bool:
     if kind in ("text", "sequence"):
         return False
-    from ._numbers import names_rows
+    from ._numbers import is_id_column
 
-    return name in ("Unnamed: 0", "__index_level_0__") or names_rows(cells, name, kind)
+    return name in ("Unnamed: 0", "__index_level_0__") or is_id_column(cells, name, kind)
 
 
 def _n_classes(cells: Array, kind: str) -> int:
     """How many classes the column would make, or 0 if it does not look like classes."""
-    written = [text for text in strings(cells) if text]
-    values = {canonical(text, comma=True) or "" for text in set(written)}
+    texts = [text for text in strings(cells) if text]
+    values = {canonical(text, comma=True) or "" for text in set(texts)}
     if kind == "number":
-        whole = all(v.lstrip("-").isdigit() for v in values if NUMBER.fullmatch(v))
-        if not whole or len(values) > _MOST_NUMBERED_CLASSES:
+        integral = all(v.lstrip("-").isdigit() for v in values if NUMBER.fullmatch(v))
+        if not integral or len(values) > _MAX_NUMERIC_CLASSES:
             return 0
-    few = len(values) <= max(2, len(written) / 2) or (kind != "number" and len(written) < 8)
+    few = len(values) <= max(2, len(texts) / 2) or (kind != "number" and len(texts) < 8)
     return len(values) if few and len(values) > 1 else 0
 
 
 def _guess_label(
-    sample: dict[str, Array], types: dict[str, str], others: list[str], origin: FileState
+    sample: dict[str, Array], types: dict[str, str], others: list[str], file: FileState
 ) -> str | None:
     """`others` are the columns that are neither text nor ids."""
     if not others:
@@ -202,29 +208,29 @@ def _guess_label(
     # In a handful of rows any words could be classes, but not beside some that repeat.
     if n_first and n_last == len(sample[last]) and types[last] == "category":
         longer = len("".join(sample[last])) > len("".join(strings(sample[first])))
-        if n_first < n_last or (longer and not origin.header and len(others) == 2):
+        if n_first < n_last or (longer and not file.header and len(others) == 2):
             n_last = 0
-    named = Names(others).first(("y", *LIKELY_LABELS))
+    named = ColumnNames(others).first(("y", *LIKELY_LABELS))
     if named is not None and _n_classes(sample[named], types[named]):
         if named == last or not n_last or fold(named) in ("y", "sentiment", "outcome"):
             return named
-        raise _in_doubt(named, last, origin)
+        raise _ambiguous_label_error(named, last, file)
     if n_first and n_last and first != last:
         numbered = types[last] == "number"
-        if (numbered or not origin.header) and n_first < n_last:
-            raise _in_doubt(first, last, origin)
+        if (numbered or not file.header) and n_first < n_last:
+            raise _ambiguous_label_error(first, last, file)
         # An image's last pixel has few values too.
         if numbered and (len(others) > 100 or (types[first] == "category" and n_last > 2)):
-            raise _in_doubt(first, last, origin)
-        if n_first <= max(n_last, _MOST_RIVAL_CLASSES[types[first]]):
+            raise _ambiguous_label_error(first, last, file)
+        if n_first <= max(n_last, _MAX_FIRST_COLUMN_CLASSES[types[first]]):
             warn(
-                f"{origin.name}: the label was taken to be {quoted(last)}, but it could be "
+                f"{file.name}: the label was taken to be {quoted(last)}, but it could be "
                 f"{quoted(first)}. Name it with --label."
             )
     return last if n_last else first if n_first else None
 
 
-def _in_doubt(one: str, other: str, origin: FileState) -> Exception:
-    return origin.error(
+def _ambiguous_label_error(one: str, other: str, file: FileState) -> Exception:
+    return file.error(
         f"the label may be in the column {quoted(one)} or {quoted(other)}. Name it with --label."
     )

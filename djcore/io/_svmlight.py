@@ -15,8 +15,8 @@ from .._errors import quoted
 from .._kernels import Array
 from .._lazy import sparse
 from ._chunks import Chunk, FileState, objects
-from ._lines import Lines
-from ._values import several
+from ._lines import LineReader
+from ._values import multilabel_message
 
 _PAIR = r"[0-9]++:[^\s:_]++"
 _PAIRS = re.compile(rf"(?:{_PAIR}\s*+)*")
@@ -25,53 +25,53 @@ _LARGEST_INDEX = 2**53
 
 
 def looks_like_svmlight(sample: list[str]) -> bool:
-    rows = [_parts(line)[1] for line in sample[:100] if line.partition("#")[0].strip()]
-    fitting = [bool(_PAIRS.fullmatch(row)) for row in rows if row]
-    return bool(fitting) and 2 * sum(fitting) >= len(fitting) and "," not in rows[0]
+    rows = [_split_label(line)[1] for line in sample[:100] if line.partition("#")[0].strip()]
+    valid = [bool(_PAIRS.fullmatch(row)) for row in rows if row]
+    return bool(valid) and 2 * sum(valid) >= len(valid) and "," not in rows[0]
 
 
-def _parts(line: str) -> tuple[str | None, str]:
+def _split_label(line: str) -> tuple[str | None, str]:
     line = line.partition("#")[0]
     start = _START.match(line)
     assert start is not None
     return start[1], line[start.end() :]
 
 
-def read_svmlight(lines: Lines) -> Iterator[Chunk]:
+def read_svmlight(lines: LineReader) -> Iterator[Chunk]:
     """The matrices have the file's own indices: whether they count from 0 is settled later."""
 
-    origin = lines.origin
+    file = lines.file
     for start, block in lines:
         rows, labels, bodies = [], [], []
-        for number, line in enumerate(block, start):
-            label, body = _parts(line)
+        for lineno, line in enumerate(block, start):
+            label, body = _split_label(line)
             if label is None and not body and "qid:" not in line.partition("#")[0]:
                 # scikit-learn's writer says so in a comment.
-                if said := re.search(r"indices are (zero|one)-based", line):
-                    origin.index_base = int(said[1] == "one")
+                if comment := re.search(r"indices are (zero|one)-based", line):
+                    file.index_base = int(comment[1] == "one")
                 continue
             if label and "," in label:
-                raise origin.error(several(label.split(",")), number)
+                raise file.error(multilabel_message(label.split(",")), lineno)
             if not _PAIRS.fullmatch(body):
-                raise _bad_pair(body, origin, number)
-            rows.append(number)
+                raise _bad_pair(body, file, lineno)
+            rows.append(lineno)
             labels.append(label)
             bodies.append(body)
         if not rows:
             continue
         indptr = np.cumsum([0] + [body.count(":") for body in bodies])
-        indices, values = _entries(bodies, rows, indptr, origin)
+        indices, values = _entries(bodies, rows, indptr, file)
         shape = len(rows), int(indices.max(initial=0)) + 1
         matrix = sparse.csr_matrix((values, indices, indptr.copy()), shape)
         if not matrix.has_canonical_format:
             matrix.sum_duplicates()
-            if (lost := matrix.indptr != indptr).any():
-                raise origin.error("an index comes twice.", rows[np.argmax(lost) - 1])
-        yield Chunk(origin, np.array(rows), {"label": objects(labels)}, matrix, 12 * len(values))
+            if (differs := matrix.indptr != indptr).any():
+                raise file.error("an index comes twice.", rows[np.argmax(differs) - 1])
+        yield Chunk(file, np.array(rows), {"label": objects(labels)}, matrix, 12 * len(values))
 
 
 def _entries(
-    bodies: list[str], rows: list[int], indptr: Array, origin: FileState
+    bodies: list[str], rows: list[int], indptr: Array, file: FileState
 ) -> tuple[Array, Array]:
     words = " ".join(bodies).replace(":", " ").split()
     try:
@@ -80,12 +80,14 @@ def _entries(
         numbers = None
     if numbers is None or np.isinf(numbers[1::2]).any():
         k = next(k for k, body in enumerate(bodies) if not all(map(_is_pair, body.split())))
-        raise _bad_pair(bodies[k], origin, rows[k])
+        raise _bad_pair(bodies[k], file, rows[k])
     indices = numbers[::2].clip(0, _LARGEST_INDEX).astype(np.int64)
-    if len(indices) and origin.options.like is None:
-        at = int(np.argmax(indices))
-        row = rows[np.searchsorted(indptr, at, "right") - 1]
-        origin.check_memory(16 * int(indices[at]), f"a model up to index {words[2 * at]:.20}", row)
+    if len(indices) and file.options.like is None:
+        largest = int(np.argmax(indices))
+        row = rows[np.searchsorted(indptr, largest, "right") - 1]
+        file.check_memory(
+            16 * int(indices[largest]), f"a model up to index {words[2 * largest]:.20}", row
+        )
     return indices, numbers[1::2].copy()
 
 
@@ -96,9 +98,7 @@ def _is_pair(word: str) -> bool:
         return False
 
 
-def _bad_pair(body: str, origin: FileState, number: int) -> Exception:
+def _bad_pair(body: str, file: FileState, lineno: int) -> Exception:
     word = next((word for word in body.split() if not _is_pair(word)), body)
     cause = f"expected a whole index and a finite value, like 3:0.5, not {quoted(word)}."
-    return origin.error(
-        cause + (" The file may be cut off." if body.endswith(word) else ""), number
-    )
+    return file.error(cause + (" The file may be cut off." if body.endswith(word) else ""), lineno)

@@ -13,7 +13,7 @@ from .._kernels import Array
 from ._chunks import Chunk
 
 # Not 007, 1.10 or 2E101: those are codes.
-_WHOLE = re.compile(r"([+-]?)(0|[1-9][0-9]*)(\.0*)?")
+_INTEGER = re.compile(r"([+-]?)(0|[1-9][0-9]*)(\.0*)?")
 _SCIENTIFIC = re.compile(r"[+-]?[0-9](\.[0-9]+[eE][+-]?|[eE][+-])[0-9]{1,2}")
 _COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
 _NO_BREAK = re.compile("[\xa0\u202f]")
@@ -44,7 +44,7 @@ def strings(cells: Array) -> list[str]:
         return [_string(cell).strip() for cell in cells.tolist()]
 
 
-def _written_set(cells: Array) -> set[str] | None:
+def _string_set(cells: Array) -> set[str] | None:
     """The cells' values, if all are strings."""
     try:
         found = set(cells.tolist())
@@ -55,12 +55,12 @@ def _written_set(cells: Array) -> set[str] | None:
 
 def distinct(cells: Array) -> set[str]:
     """The set of `strings`."""
-    found = _written_set(cells)
+    found = _string_set(cells)
     return set(strings(cells) if found is None else map(str.strip, found))
 
 
-def is_tidy(cells: Array) -> bool:
-    found = _written_set(cells)
+def is_stripped(cells: Array) -> bool:
+    found = _string_set(cells)
     return found is not None and found == set(map(str.strip, found))
 
 
@@ -71,8 +71,8 @@ def texts(cells: Array) -> list[str]:
 def canonical(text: str, comma: bool = False) -> str | None:
     if comma and _COMMA.fullmatch(text):
         text = text.replace(",", ".")
-    if whole := _WHOLE.fullmatch(text):
-        return "-" + whole[2] if whole[1] == "-" and whole[2] != "0" else whole[2]
+    if integer := _INTEGER.fullmatch(text):
+        return "-" + integer[2] if integer[1] == "-" and integer[2] != "0" else integer[2]
     if _SCIENTIFIC.fullmatch(text):
         return _string(float(text))
     if len(text) <= 5 and text.lower() in ("true", "false"):
@@ -85,20 +85,20 @@ def canonical(text: str, comma: bool = False) -> str | None:
 
 
 def categories(chunk: Chunk, cells: Array) -> Array:
-    comma = chunk.origin.decimal == "," or chunk.origin.delimiter == ";"
-    found = _written_set(cells)
-    written = strings(cells) if found is None else cells.tolist()
-    spelling = {text: canonical(text.strip(), comma) for text in found or set(written)}
-    return np.fromiter(map(spelling.__getitem__, written), object, len(written))
+    comma = chunk.file.decimal == "," or chunk.file.delimiter == ";"
+    found = _string_set(cells)
+    raw = strings(cells) if found is None else cells.tolist()
+    spelling = {text: canonical(text.strip(), comma) for text in found or set(raw)}
+    return np.fromiter(map(spelling.__getitem__, raw), object, len(raw))
 
 
 def labels(chunk: Chunk, cells: Array) -> Array:
-    if chunk.origin.ragged and list in set(map(type, cells.tolist())):
+    if chunk.file.ragged and list in set(map(type, cells.tolist())):
         for position, cell in enumerate(cells):
             if isinstance(cell, list) and len(cell) > 1:
-                raise chunk.error(several(cell), position)
+                raise chunk.error(multilabel_message(cell), position)
     return categories(chunk, cells)
 
 
-def several(found: list[Any]) -> str:
+def multilabel_message(found: list[Any]) -> str:
     return f"it has several labels ({listed(found, 3)}), and a row can have only one class."

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from djcore._errors import DataError, DataWarning
-from djcore.io import _learning, read, read_batches
+from djcore.io import _infer_schema, read, read_batches
 
 from ..files import Pipe, delimited, plain, read_both, write
 
@@ -166,7 +166,7 @@ def test_a_lone_object_with_the_models_own_lists_is_one_row():
 
 
 def test_rows_past_the_sample_are_held_to_its_types(tmp_path, monkeypatch):
-    monkeypatch.setattr(_learning, "_HEAD_ROWS", 4)
+    monkeypatch.setattr(_infer_schema, "_HEAD_ROWS", 4)
     path = write(tmp_path, "a.csv", "n,label\n" + "1,a\n2,b\n" * 3 + "x,a\n")
     for reader in (read, lambda path: list(read_batches(path, batch_size=2))):
         with pytest.raises(DataError, match="line 8: 'x' is no finite number"):

@@ -166,7 +166,7 @@ def test_a_cell_of_many_blocks_is_measured_once_and_exactly(monkeypatch):
     measured, record = [], 'a,"' + "é line\n" * 500 + '"'
     monkeypatch.setattr("djcore.io._streams.BLOCK", 64)
     monkeypatch.setattr(
-        "djcore.io._records.n_encoded", lambda line: measured.append(line) or len(line.encode())
+        "djcore.io._records.utf8_size", lambda line: measured.append(line) or len(line.encode())
     )
     content, size = f"label,text\n{record}\n{record}\n".encode(), len(record.encode())
     assert len(read(io.BytesIO(content), max_record_size=size)) == 2 and len(measured) == 2 * 501

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 from .._errors import DataError
 from ._chunks import Chunk, FileState
-from ._converting import Converter, Piece, warn_of_labels
+from ._converting import ConvertedChunk, Converter, warn_about_labels
 from ._data import Data, Schema
 from ._formats import read_chunks
-from ._inputs import flagged_names, of_split
-from ._learning import learn, surveyed
+from ._infer_schema import infer_schema, with_svmlight_shape
+from ._inputs import expected_names, filter_split
 from ._names import fold
 from ._options import Options
 from ._read import _batches, _Reading
 
 # Small files are read together, up to this many bytes, while that leaves this many runs.
-_RUN_BYTES, _FEWEST_RUNS = 32 << 20, 16
+_RUN_BYTES, _MIN_PARTITIONS = 32 << 20, 16
 
 
 class File(NamedTuple):
@@ -40,53 +40,53 @@ class Plan(NamedTuple):
     runs: list[list[File]]
 
 
-def plan(files: Sequence[File], given: dict[str, Any]) -> Plan:
-    options, origins = Options.of(**given), list[FileState]()
+def plan(inputs: Sequence[File], given: dict[str, Any]) -> Plan:
+    options, files = Options.of(**given), list[FileState]()
 
     def head() -> Iterator[Chunk]:
-        for chunk in _split(_chunks(files, options, flagged_names(options), {}), options):
-            origins.append(chunk.origin)
+        for chunk in _split(_chunks(inputs, options, expected_names(options), {}), options):
+            files.append(chunk.file)
             yield chunk
-            if origins[0].format == "svmlight":
+            if files[0].format == "svmlight":
                 return
 
-    schema, notes, _ = learn(head(), streaming=False)
-    decimals = {origin.name: origin.decimal for origin in origins}
-    return Plan(given, schema, notes, origins[0].format == "svmlight", decimals, _runs(files))
+    schema, notes, _ = infer_schema(head(), streaming=False)
+    decimals = {file.name: file.decimal for file in files}
+    return Plan(given, schema, notes, files[0].format == "svmlight", decimals, _runs(inputs))
 
 
-def _runs(files: Sequence[File]) -> list[list[File]]:
+def _runs(inputs: Sequence[File]) -> list[list[File]]:
     """By size alone, so that the model does not depend on the number of readers."""
-    sizes = [os.path.getsize(f.path) if os.path.isfile(f.path) else _RUN_BYTES for f in files]
-    most, filled = min(_RUN_BYTES, sum(sizes) // _FEWEST_RUNS), 0
+    sizes = [os.path.getsize(f.path) if os.path.isfile(f.path) else _RUN_BYTES for f in inputs]
+    most, filled = min(_RUN_BYTES, sum(sizes) // _MIN_PARTITIONS), 0
     runs: list[list[File]] = []
-    for file, size in zip(files, sizes, strict=True):
+    for input_file, size in zip(inputs, sizes, strict=True):
         if not runs or filled + size > most:
             runs.append([])
             filled = 0
-        runs[-1].append(file)
+        runs[-1].append(input_file)
         filled += size
     return runs
 
 
 def _chunks(
-    files: Sequence[File], options: Options, known: set[str], decimals: dict[str, str | None]
+    inputs: Sequence[File], options: Options, known: set[str], decimals: dict[str, str | None]
 ) -> Iterator[Chunk]:
-    for name, path in files:
-        origin = FileState(name, options, decimal=decimals.get(name))
-        for chunk in read_chunks(path, origin, known):
+    for name, path in inputs:
+        file = FileState(name, options, decimal=decimals.get(name))
+        for chunk in read_chunks(path, file, known):
             yield chunk
-        if origin.header:
+        if file.header:
             known.update(map(fold, chunk.columns))
 
 
 def _split(chunks: Iterator[Chunk], options: Options, *, needed: bool = True) -> Iterator[Chunk]:
-    return chunks if options.split is None else of_split(chunks, options.split, needed=needed)
+    return chunks if options.split is None else filter_split(chunks, options.split, needed=needed)
 
 
 def chunks_of(run: Sequence[File], plan: Plan) -> Iterator[Chunk]:
     options = Options.of(**plan.options)
-    known = flagged_names(options)
+    known = expected_names(options)
     if plan.schema["header"] and run[0] != plan.runs[0][0]:
         known.update(map(fold, plan.schema["names"]))
     # If no file has the split, the plan has said so.
@@ -96,7 +96,7 @@ def chunks_of(run: Sequence[File], plan: Plan) -> Iterator[Chunk]:
 def span(chunks: Sequence[Chunk], plan: Plan) -> tuple[int, int]:
     """The first index of some svmlight rows, and one past their last."""
     schema = plan.schema.copy()
-    list(surveyed(iter(chunks), schema))
+    list(with_svmlight_shape(iter(chunks), schema))
     return (base := schema["index_base"] or 0), base + schema["width"]
 
 
@@ -111,7 +111,7 @@ class _Run(_Reading):
         self.options, self._chunks = Options.of(**plan.options), chunks
         self._schema, self._notes = plan.schema, plan.notes
 
-    def pieces(self, streaming: bool) -> Iterator[Piece]:
+    def pieces(self, streaming: bool) -> Iterator[ConvertedChunk]:
         convert = Converter(self._schema)
         yield from map(convert, self._chunks)
         convert.end_file()
@@ -124,11 +124,11 @@ def converted(chunks: Iterable[Chunk], plan: Plan, n_rows: int, n_bytes: int) ->
 
 def check_labels(labels: Counter[str | None], plan: Plan) -> None:
     """What can be said only of all the files' labels together."""
-    origin = FileState(plan.runs[-1][-1].name, Options.of(**plan.options))
-    classes, limit = {label for label in labels if label is not None}, origin.options.max_classes
+    file = FileState(plan.runs[-1][-1].name, Options.of(**plan.options))
+    classes, limit = {label for label in labels if label is not None}, file.options.max_classes
     if len(classes) > limit:
         raise DataError(
             f"The files have over {limit:,} classes between them. If these are no labels, see "
             "--label; --max-classes lifts the limit."
         )
-    warn_of_labels(origin, classes, labels.total() - labels[None])
+    warn_about_labels(file, classes, labels.total() - labels[None])

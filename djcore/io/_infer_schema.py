@@ -13,7 +13,7 @@ from .._kernels import Array
 from .._lazy import sparse
 from ._chunks import Chunk, FileState, drained, objects
 from ._data import Schema, blank_schema
-from ._names import Names
+from ._names import ColumnNames
 from ._roles import choose_roles
 
 # The same rows decide, however the data is read and whatever its format.
@@ -22,21 +22,23 @@ _HEAD_CELLS = 1_000_000
 _HEAD_BYTES = 64 << 20
 
 
-def learn(chunks: Iterator[Chunk], streaming: bool) -> tuple[Schema, list[str], Iterator[Chunk]]:
+def infer_schema(
+    chunks: Iterator[Chunk], streaming: bool
+) -> tuple[Schema, list[str], Iterator[Chunk]]:
     first = next(chunks)
     chunks = itertools.chain([first], chunks)
-    origin = first.origin
+    file = first.file
     schema = blank_schema()
-    schema["header"], schema["delimiter"] = origin.header, origin.delimiter
+    schema["header"], schema["delimiter"] = file.header, file.delimiter
     if first.matrix is None:
         return _of_table(chunks, schema)
     schema["width"] = first.matrix.shape[1]
     schema["sparse"] = not isinstance(first.matrix, np.ndarray)
-    if origin.format != "svmlight":
+    if file.format != "svmlight":
         return schema, [], chunks
     # Its width, and whether it counts from 0, are known only at its end.
-    chunks = surveyed(chunks, schema)
-    chunks = _by_way_of_disk(chunks, origin) if streaming else iter(list(chunks))
+    chunks = with_svmlight_shape(chunks, schema)
+    chunks = _by_way_of_disk(chunks, file) if streaming else iter(list(chunks))
     chunks = itertools.chain([next(chunks)], chunks)
     return schema, [f"Indices count from {schema['index_base']}; see --index-base."], chunks
 
@@ -50,8 +52,8 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str
         if n_rows > limit or n_bytes > _HEAD_BYTES:
             complete = False
             break
-    origin, sample = head[0].origin, _sample(head, limit)
-    roles = choose_roles(sample, origin, complete)
+    file, sample = head[0].file, _sample(head, limit)
+    roles = choose_roles(sample, file, complete)
     kinds = list(roles.types.values())
     schema["kind"] = (
         "text" if kinds == ["text"] else "sequences" if "sequence" in kinds else "table"
@@ -60,13 +62,13 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str
     schema["columns"] = [[name, kind] for name, kind in roles.types.items()]
     schema["width"] = len(kinds)
     if numeric := [name for name, kind in roles.types.items() if kind == "number"]:
-        from ._numbers import settle_decimal
+        from ._numbers import infer_decimal_mark
 
-        settle_decimal(
+        infer_decimal_mark(
             (chunk, [chunk.columns[name] for name in numeric if name in chunk.columns])
             for chunk in head
         )
-        schema["decimal"] = origin.decimal or "."
+        schema["decimal"] = file.decimal or "."
     return schema, roles.notes, itertools.chain(drained(head), chunks)
 
 
@@ -76,9 +78,9 @@ def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
     for chunk in head:
         if limit <= 0:
             break
-        earlier = Names(parts)
+        earlier = ColumnNames(parts)
         for name, cells in chunk.columns.items():
-            if (found := earlier.find(name)) is not None or chunk.origin is head[0].origin:
+            if (found := earlier.find(name)) is not None or chunk.file is head[0].file:
                 parts.setdefault(found or name, []).append(cells[:limit])
         limit -= len(chunk)
     return {
@@ -87,17 +89,17 @@ def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
     }
 
 
-def surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
+def with_svmlight_shape(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
     n_columns, base = 0, 1
     for chunk in chunks:
-        origin = chunk.origin
-        if origin.format != "svmlight":
-            raise origin.error("it is not svmlight, as the first file is. Read them one by one.")
+        file = chunk.file
+        if file.format != "svmlight":
+            raise file.error("it is not svmlight, as the first file is. Read them one by one.")
         n_columns = max(n_columns, chunk.matrix.shape[1])
-        if origin.index_base == 0 or not chunk.matrix.indices.all():
+        if file.index_base == 0 or not chunk.matrix.indices.all():
             base = 0
         yield chunk
-    base = base if origin.options.index_base is None else origin.options.index_base
+    base = base if file.options.index_base is None else file.options.index_base
     schema["index_base"], schema["width"] = base, max(1, n_columns - base)
 
 
@@ -105,20 +107,20 @@ def _by_way_of_disk(chunks: Iterator[Chunk], first: FileState) -> Iterator[Chunk
 
     kept: list[Any] = []
 
-    def fill(file: IO[bytes]) -> None:
+    def fill(handle: IO[bytes]) -> None:
         for chunk in chunks:
             X, given = chunk.matrix, None if chunk.labels is None else chunk.labels.tolist()
             labels = json.dumps([chunk.columns["label"].tolist(), given]).encode()
             for array in (X.data, X.indices, X.indptr, chunk.rows, np.frombuffer(labels, np.uint8)):
-                np.save(file, array)
-            kept.append((chunk.origin, X.shape, chunk.n_bytes))
+                np.save(handle, array)
+            kept.append((chunk.file, X.shape, chunk.n_bytes))
 
-    with first.temporary_file(fill) as file:
-        for origin, shape, n_bytes in kept:
-            *arrays, rows, written = (np.load(file) for _ in range(5))
+    with first.temporary_file(fill) as handle:
+        for file, shape, n_bytes in kept:
+            *arrays, rows, written = (np.load(handle) for _ in range(5))
             own, given = json.loads(written.tobytes())
-            origin.idle = False
+            file.pipe_empty = False
             X = sparse.csr_matrix(tuple(arrays), shape)
             yield Chunk(
-                origin, rows, {"label": objects(own)}, X, n_bytes, objects(given) if given else None
+                file, rows, {"label": objects(own)}, X, n_bytes, objects(given) if given else None
             )

@@ -14,28 +14,28 @@ from .._lazy import pd
 from ._chunks import Chunk, FileState
 
 # Below these sizes, starting a compiled parser takes longer than it saves.
-_FEWEST_COLUMNS, _FEWEST_ROWS = 4, 100
+_MIN_COLUMNS, _MIN_ROWS = 4, 100
 
 
-def grid(
-    number: int, block: list[str], names: list[str], header: list[str] | None, origin: FileState
+def parse_in_bulk(
+    lineno: int, block: list[str], names: list[str], header: list[str] | None, file: FileState
 ) -> Chunk | None:
-    """The lines from `number` on, if each is a full row without quotes, and otherwise None."""
-    mark = origin.delimiter or " "
-    if len(names) < _FEWEST_COLUMNS or len(block) < _FEWEST_ROWS or mark not in ",;|\t":
+    """The lines from `lineno` on, if each is a full row without quotes, and otherwise None."""
+    delimiter = file.delimiter or " "
+    if len(names) < _MIN_COLUMNS or len(block) < _MIN_ROWS or delimiter not in ",;|\t":
         return None
     text = "\n".join(["", *block, ""])
     if (
-        any(odd in text for odd in '"\0\r\ufeff')
-        or set(map(str.count, block, itertools.repeat(mark))) != {len(names) - 1}
-        or re.search(rf"\n(?:[^\S\n]|[{mark}])*+\n", text)
-        or (header is not None and f"\n{mark.join(header)}\n" in text)
+        any(char in text for char in '"\0\r\ufeff')
+        or set(map(str.count, block, itertools.repeat(delimiter))) != {len(names) - 1}
+        or re.search(rf"\n(?:[^\S\n]|[{delimiter}])*+\n", text)
+        or (header is not None and f"\n{delimiter.join(header)}\n" in text)
     ):
         return None
     # Until the decimal mark is known to be a point, a point must be seen in its cell.
-    settled = origin.decimal == "." or "." not in text
-    numeric = [k for k, name in enumerate(names) if settled and name in origin.numeric]
-    columns = _numbers(block, numeric, mark) if numeric else {}
+    point_is_decimal = file.decimal == "." or "." not in text
+    numeric = [k for k, name in enumerate(names) if point_is_decimal and name in file.numeric]
+    columns = _parse_floats(block, numeric, delimiter) if numeric else {}
     if others := [k for k in range(len(names)) if k not in columns]:
         try:
             content = io.BytesIO(text[1:].encode())
@@ -43,7 +43,7 @@ def grid(
             return None
         frame = pd.read_csv(
             content,
-            sep=mark,
+            sep=delimiter,
             header=None,
             usecols=others,
             dtype=object,
@@ -54,13 +54,13 @@ def grid(
         )
         columns |= zip(others, frame.to_numpy().T.copy(), strict=True)
     cells = {name: columns[k] for k, name in enumerate(names)}
-    return Chunk(origin, np.arange(number, number + len(block)), cells, n_bytes=len(text) - 1)
+    return Chunk(file, np.arange(lineno, lineno + len(block)), cells, n_bytes=len(text) - 1)
 
 
-def _numbers(block: list[str], positions: list[int], mark: str) -> dict[int, Array]:
+def _parse_floats(block: list[str], positions: list[int], delimiter: str) -> dict[int, Array]:
     """Nothing, unless every cell is a finite number."""
     try:
-        values = np.loadtxt(block, np.float64, None, mark, usecols=positions, ndmin=2)
+        values = np.loadtxt(block, np.float64, None, delimiter, usecols=positions, ndmin=2)
     except ValueError:
         return {}
     return dict(zip(positions, values.T, strict=True)) if np.isfinite(values).all() else {}

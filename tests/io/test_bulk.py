@@ -1,4 +1,4 @@
-"""The quick way through a table gives what the careful way gives: rows, warnings and errors."""
+"""The bulk parser agrees with the row-by-row parser: rows, warnings and errors."""
 
 import io
 import warnings
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from djcore._errors import DataError
-from djcore.io import _delimited, _grid, read
+from djcore.io import _bulk, _delimited, read
 
 ODD_CELLS = [
     *("", " ", "?", "NA", "nan", "inf", "1e999", "1_0", "0x10", "True", " 7 ", "+3", "-0", "1e-3"),
@@ -42,18 +42,18 @@ def outcome(content, **options):
 
 
 @pytest.mark.parametrize("mark", ",;\t")
-def test_agrees_with_the_careful_way(mark, monkeypatch):
+def test_agrees_with_the_row_by_row_parser(mark, monkeypatch):
     for name, value in {
         "_streams.BLOCK": 256,
-        "_learning._HEAD_ROWS": 25,
+        "_infer_schema._HEAD_ROWS": 25,
         "_delimited._SAMPLE_ROWS": 20,
-        "_grid._FEWEST_ROWS": 1,
+        "_bulk._MIN_ROWS": 1,
     }.items():
         monkeypatch.setattr(f"djcore.io.{name}", value)
     rng, header, kinds = np.random.default_rng(ord(mark)), ["id", "n", "x", "job", "label"], set()
 
     def noted(*arguments):
-        chunk = _grid.grid(*arguments)
+        chunk = _bulk.parse_in_bulk(*arguments)
         kinds.add(chunk and chunk.columns["n"].dtype.kind)
         return chunk
 
@@ -64,8 +64,8 @@ def test_agrees_with_the_careful_way(mark, monkeypatch):
         rows = [[f"0{k}", str(k % 7), f"{k % 9}{half}", "ab"[k % 2], str(k % 3)] for k in range(90)]
         rows[rng.integers(60, 90)][column] = cell
         content = "\n".join(map(mark.join, [header, *rows])).encode()
-        monkeypatch.setattr(_delimited, "grid", noted)
+        monkeypatch.setattr(_delimited, "parse_in_bulk", noted)
         found = outcome(content)
-        monkeypatch.setattr(_delimited, "grid", lambda *_: None)
+        monkeypatch.setattr(_delimited, "parse_in_bulk", lambda *_: None)
         assert found == outcome(content), (column, cell)
     assert kinds == {None, "f", "O"}
