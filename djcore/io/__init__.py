@@ -7,7 +7,7 @@ from ._data import Data, Schema, blank_schema, is_schema
 from ._joining import joined, n_bytes, text_bytes
 from ._names import fold
 from ._options import Options
-from ._partitions import File, Plan
+from ._partitions import InputFile, ReadPlan
 from ._read import read, read_batches, sized_batches
 from ._values import canonical, strings
 

@@ -1,7 +1,5 @@
 """Formats that hold whole matrices: Matrix Market, and NumPy's and SciPy's own."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import math
@@ -9,7 +7,7 @@ import re
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -30,23 +28,24 @@ _BANNER = re.compile(
     rf"%%matrixmarket matrix (coordinate|array(?! pattern)) ({'|'.join(_FIELDS)}) "
     "(general|symmetric|skew-symmetric)"
 )
-_CORRUPTION_ERRORS = (
+_DAMAGE_ERRORS = (
     *(ValueError, KeyError, TypeError, EOFError, OverflowError, RuntimeError, AttributeError),
     *(SyntaxError, IndexError, OSError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
 )
 
 
 @contextlib.contextmanager
-def _report_corruption(file: FileState) -> Iterator[None]:
+def _report_damage(file: FileState) -> Iterator[None]:
     try:
         yield
     except DataError:
         raise
-    except _CORRUPTION_ERRORS as error:
+    except _DAMAGE_ERRORS as error:
         raise file.error(f"the file is cut off or damaged ({error!s:.100}).") from None
 
 
 def read_matrix_market(lines: LineReader) -> Iterator[Chunk]:
+    """Validates each line and the declared size, and then lets SciPy parse the file."""
     from scipy import io as scipy_io
 
     file = lines.file
@@ -83,16 +82,14 @@ def read_matrix_market(lines: LineReader) -> Iterator[Chunk]:
     if not sizes[0]:
         return
     content.seek(0)
-    with _report_corruption(file):
+    with _report_damage(file):
         X = scipy_io.mmread(content)
     del content
     yield from _array_chunks(X if dense else sparse.csr_matrix(X, dtype=np.float64), None, file)
 
 
 def _parse_size_line(line: str, dense: bool, file: FileState, lineno: int) -> list[int]:
-    if not re.fullmatch(
-        r"(\s*+[0-9]{1,30}+){2}\s*" if dense else r"(\s*+[0-9]{1,30}+){3}\s*", line
-    ):
+    if not re.fullmatch(rf"(\s*+[0-9]{{1,30}}+){{{2 if dense else 3}}}\s*", line):
         raise file.error(f"expected the size of the matrix, not {quoted(line)}.", lineno)
     sizes = [int(word) for word in line.split()]
     file.check_shape(sizes[0], sizes[1], lineno)
@@ -120,23 +117,22 @@ def _load(handle: IO[bytes], n_bytes: int, file: FileState) -> Array:
 
 
 def load_npy(stream: ByteStream) -> Array:
-    with stream.as_seekable() as handle, _report_corruption(stream.file):
+    """The array of a .npy file."""
+    with stream.as_seekable() as handle, _report_damage(stream.file):
         n_bytes = handle.seek(0, io.SEEK_END)
         handle.seek(0)
         return _load(handle, n_bytes, stream.file)
 
 
 def read_npy(stream: ByteStream) -> Iterator[Chunk]:
+    """The first axis is the rows, and the others are flattened."""
     return _array_chunks(load_npy(stream), None, stream.file)
 
 
 def read_npz(stream: ByteStream) -> Iterator[Chunk]:
+    """A sparse matrix from `save_npz`, or arrays that are chosen by their names."""
     file = stream.file
-    with (
-        stream.as_seekable() as handle,
-        _report_corruption(file),
-        zipfile.ZipFile(handle) as archive,
-    ):
+    with stream.as_seekable() as handle, _report_damage(file), zipfile.ZipFile(handle) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
         if not members:
             raise file.error(
@@ -154,7 +150,7 @@ def read_npz(stream: ByteStream) -> Iterator[Chunk]:
                 return _load(member, members[name].file_size, file)
 
         if members.keys() >= {"format", "shape", "data"}:
-            X, y_name = _sparse(load, file), _label_array(list(members), "", file)
+            X, y_name = _load_sparse(load, file), _label_array(list(members), "", file)
         else:
             x_name, y_name = _choose_arrays(list(members), file)
             file.notes.append(f"Arrays: {listed(filter(None, [x_name, y_name]))}.")
@@ -163,9 +159,8 @@ def read_npz(stream: ByteStream) -> Iterator[Chunk]:
     return _array_chunks(X, y, file)
 
 
-def _sparse(load: Any, file: FileState) -> Any:
-    """As scipy.sparse.load_npz, but nothing is converted before it has been checked."""
-
+def _load_sparse(load: Callable[[str], Array], file: FileState) -> Any:
+    """As scipy.sparse.load_npz, but each array's size and indices are checked before use."""
     layout, shape = load("format").astype(str).item(), tuple(map(int, load("shape")))
     file.check_shape(*shape)
     if layout in ("csr", "csc", "bsr"):
@@ -176,10 +171,10 @@ def _sparse(load: Any, file: FileState) -> Any:
             raise ValueError("indptr must not fall")
     elif layout == "coo":
         try:
-            places = load("row"), load("col")
+            coords: Any = load("row"), load("col")
         except KeyError:
-            places = tuple(load("coords"))
-        X = sparse.coo_matrix((load("data"), places), shape=shape)
+            coords = tuple(load("coords"))
+        X = sparse.coo_matrix((load("data"), coords), shape=shape)
     else:
         X = sparse.dia_matrix((load("data"), load("offsets")), shape=shape)
     X = X.tocsr()
@@ -222,6 +217,7 @@ def _choose_arrays(names: list[str], file: FileState) -> tuple[str, str | None]:
 
 
 def label_column(y: Array, file: FileState) -> Array:
+    """(n_rows,) or (n_rows, 1) numbers or strings, as (n_rows,) with bytes decoded."""
     if y.ndim == 0 or y.size != len(y) or y.dtype.kind not in "biufUS":
         raise file.error(f"expected one label a row, not a {y.dtype} array of shape {y.shape}.")
     if y.dtype.kind == "f" and y.itemsize < 8:

@@ -1,6 +1,4 @@
-"""The quick way through a block of a table: one that needs none of the reader's repairs."""
-
-from __future__ import annotations
+"""The fast path for a block of a delimited table that needs no repairs."""
 
 import csv
 import io
@@ -32,7 +30,7 @@ def parse_in_bulk(
         or (header is not None and f"\n{delimiter.join(header)}\n" in text)
     ):
         return None
-    # Until the decimal mark is known to be a point, a point must be seen in its cell.
+    # Until the decimal mark is known to be a point, cells with a point stay strings.
     point_is_decimal = file.decimal == "." or "." not in text
     numeric = [k for k, name in enumerate(names) if point_is_decimal and name in file.numeric]
     columns = _parse_floats(block, numeric, delimiter) if numeric else {}
@@ -58,7 +56,7 @@ def parse_in_bulk(
 
 
 def _parse_floats(block: list[str], positions: list[int], delimiter: str) -> dict[int, Array]:
-    """Nothing, unless every cell is a finite number."""
+    """Empty, unless every cell is a finite number."""
     try:
         values = np.loadtxt(block, np.float64, None, delimiter, usecols=positions, ndmin=2)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What every format hands on: runs of rows, whose cells are still as the file had them."""
+"""The state of a file being read, and the chunks of raw cells that every reader yields."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ BLOCK = 1 << 20
 
 @dataclass(eq=False)
 class FileState:
-    """One file, and what has been learnt of it so far."""
+    """One file: its name, the options, and what has been detected so far."""
 
     name: str
     options: Options
@@ -38,11 +38,12 @@ class FileState:
     numeric: frozenset[str] = frozenset()
     #: Whether the reader itself has applied `split`.
     split_done: bool = False
-    #: Whether the last read emptied a pipe, so that the next may have to wait.
+    #: In prediction: whether the last read emptied a pipe, so that the next may block.
     pipe_empty: bool = False
     notes: list[str] = field(default_factory=list)
 
     def error(self, cause: str, row: Any = None) -> DataError:
+        """An error whose message names the file, and the row if one is given."""
         if row is None:
             return DataError(f"{self.name}: {cause}")
         return DataError(
@@ -51,7 +52,7 @@ class FileState:
 
     @contextlib.contextmanager
     def temporary_file(self, fill: Callable[[IO[bytes]], Any]) -> Iterator[IO[bytes]]:
-        """A file with no name, filled and then wound back."""
+        """A file with no name, written by `fill` and rewound."""
         folder = self.options.temp_dir or tempfile.gettempdir()
         with contextlib.ExitStack() as stack:
             try:
@@ -69,6 +70,7 @@ class FileState:
             yield handle
 
     def check_record(self, n_bytes: int, row: Any, advice: str = "") -> None:
+        """Enforces `--max-record-size`."""
         if n_bytes > self.options.max_record_size:
             raise self.error(
                 f"the record is over {size(self.options.max_record_size)}. {advice}"
@@ -77,6 +79,7 @@ class FileState:
             )
 
     def check_memory(self, n_bytes: float, what: str, row: Any = None) -> None:
+        """Enforces `--memory`."""
         if n_bytes > self.options.max_memory:
             raise self.error(over_memory(what, n_bytes, self.options.max_memory), row)
 
@@ -86,6 +89,7 @@ class FileState:
         self.check_memory(16 * (n_rows + n_columns), what, row)
 
     def check_expansion(self, compressed: int, uncompressed: int) -> None:
+        """Enforces `--max-expansion`, given both sizes in bytes."""
         if uncompressed > max(FREE_EXPANSION, self.options.max_expansion * compressed):
             raise self.error(
                 f"it unpacks to over {size(FREE_EXPANSION)}, and over {self.options.max_expansion} "
@@ -95,9 +99,13 @@ class FileState:
 
 @dataclass
 class Chunk:
+    """Consecutive rows of one file. Each column is an (n_rows,) array of unconverted cells."""
+
     file: FileState
+    #: (n_rows,) Where each row is in the file, in `file.unit`.
     rows: Array
     columns: dict[str, Array]
+    #: (n_rows, n_features), dense or CSR, for the formats that hold a matrix.
     matrix: Any = None
     n_bytes: int = BLOCK
     #: From a label file.
@@ -107,6 +115,7 @@ class Chunk:
         return len(self.rows)
 
     def take(self, kept: Array) -> Chunk:
+        """The rows at these positions."""
         return Chunk(
             self.file,
             self.rows[kept],
@@ -117,10 +126,12 @@ class Chunk:
         )
 
     def error(self, cause: str, position: int) -> DataError:
+        """An error for the row at this position in the chunk."""
         return self.file.error(cause, self.rows[position])
 
 
 def objects(values: Sequence[Any]) -> Array:
+    """A 1-D object array, even if the values are lists."""
     return np.fromiter(values, object, len(values))
 
 

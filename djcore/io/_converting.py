@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._chunks import Chunk, FileState, objects
 from ._data import Schema
 from ._matching import ColumnMatch, match
 from ._names import SPLITS, ColumnNames
+from ._numbers import infer_decimal_mark, parse_dates, parse_numbers
 
 _MIN_CLASSES_TO_WARN = 10
 
@@ -31,6 +33,7 @@ class ConvertedChunk(NamedTuple):
     n_bytes: int
 
     def part(self, start: int, stop: int) -> ConvertedChunk:
+        """The rows from `start` up to `stop`."""
         rows, cut = self.rows[start:stop], slice(start, stop)
         X = [column[cut] for column in self.X] if isinstance(self.X, list) else self.X[cut]
         y, ids, splits = (a if a is None else a[cut] for a in (self.y, self.ids, self.splits))
@@ -39,33 +42,32 @@ class ConvertedChunk(NamedTuple):
 
 
 class Converter:
+    """Converts the chunks of one or more files to one schema."""
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._file: FileState | None = None
         self._match = ColumnMatch(None, None, [])
         self._absent: list[int] = []
-        self._warned_of_extra = False
+        self._warned = False
         self._classes: set[str] = set()
         self._n_labelled = 0
 
-    def __call__(self, chunk: Chunk) -> ConvertedChunk:
+    def convert(self, chunks: Iterable[Chunk], check_labels: bool) -> Iterator[ConvertedChunk]:
+        """With `check_labels`, it warns at the end if the labels do not look like classes."""
+        yield from map(self._convert, chunks)
+        self._end_file()
+        if check_labels and self._file is not None:
+            warn_about_labels(self._file, self._classes, self._n_labelled)
+
+    def _convert(self, chunk: Chunk) -> ConvertedChunk:
         file = chunk.file
         if file is not self._file or file.ragged:
             self._match_columns(chunk)
         found = self._match
-        if chunk.matrix is not None:
-            X = self._from_matrix(chunk)
-        else:
-            missing = np.full(len(chunk), None)
-            X = self._from_columns(
-                chunk, [chunk.columns.get(n or "", missing) for n in found.features]
-            )
+        X = self._from_columns(chunk) if chunk.matrix is None else self._from_matrix(chunk)
         cells = chunk.columns.get(found.label or "") if chunk.labels is None else chunk.labels
-        y = (
-            None
-            if cells is None or file.options.label is False
-            else self._convert_labels(chunk, cells)
-        )
+        y = None if cells is None or file.options.label is False else self._labels(chunk, cells)
         ids = None if found.id is None else objects(_values.strings(chunk.columns[found.id]))
         split = ColumnNames(chunk.columns).first(SPLITS, {found.label, found.id, *found.features})
         splits = None if split is None else _values.categories(chunk, chunk.columns[split])
@@ -74,47 +76,36 @@ class Converter:
     def _match_columns(self, chunk: Chunk) -> None:
         file, first = chunk.file, chunk.file is not self._file
         if first:
-            self.end_file()
+            self._end_file()
         found = match(chunk, self.schema, first)
         if not first:
-            # Keep to the keys that this file's earlier rows had.
-            now, before = ([m.label, m.id, *m.features] for m in (found, self._match))
-            kept = [
-                old if old in chunk.columns else new for new, old in zip(now, before, strict=False)
-            ]
-            found = ColumnMatch(kept[0], kept[1], kept[2:]) if len(now) == len(before) else found
+            # Prefer the keys that this file's earlier rows had.
+            new, old = ([m.label, m.id, *m.features] for m in (found, self._match))
+            if len(new) == len(old):
+                kept = [b if b in chunk.columns else a for a, b in zip(new, old, strict=True)]
+                found = ColumnMatch(kept[0], kept[1], kept[2:])
         self._file, self._match = file, found
         column_types = zip(found.features, self.schema["columns"], strict=False)
-        numeric = {
-            name for name, (_, column_type) in column_types if name and column_type == "number"
-        }
+        numeric = {name for name, (_, dtype) in column_types if name and dtype == "number"}
         # `--split` reads its column before anything is converted.
-        file.numeric = frozenset(
-            numeric - {found.label, found.id, ColumnNames(chunk.columns).first(SPLITS)}
-        )
+        split = ColumnNames(chunk.columns).first(SPLITS)
+        file.numeric = frozenset(numeric - {found.label, found.id, split})
         absent = range(len(found.features)) if first else self._absent
         self._absent = [k for k in absent if k < len(found.features) and found.features[k] is None]
         if file.options.like is None and file.header and chunk.matrix is None:
-            known, used = (
-                ColumnNames(self.schema["names"]),
-                {found.label, found.id, *found.features},
-            )
+            known = ColumnNames(self.schema["names"])
+            used = {found.label, found.id, *found.features}
             extra = [name for name in chunk.columns if name not in used and not known.find(name)]
-            if extra and not self._warned_of_extra:
-                self._warned_of_extra = True
+            if extra and not self._warned:
+                self._warned = True
                 warn(f"{file.name}: {listed(extra)} left out, which the first rows did not have.")
 
-    def end_file(self) -> None:
+    def _end_file(self) -> None:
         if self._absent and self._file is not None:
             names = [self.schema["columns"][k][0] for k in self._absent]
             warn(f"{self._file.name}: no row has {listed(names)}, which counts as missing.")
 
-    def finish(self) -> None:
-        self.end_file()
-        if self._file is not None and self._file.options.like is None:
-            warn_about_labels(self._file, self._classes, self._n_labelled)
-
-    def _convert_labels(self, chunk: Chunk, cells: Array) -> Array:
+    def _labels(self, chunk: Chunk, cells: Array) -> Array:
         y, limit = _values.labels(chunk, cells), chunk.file.options.max_classes
         labels = [label for label in y.tolist() if label is not None]
         self._n_labelled += len(labels)
@@ -130,29 +121,24 @@ class Converter:
         self._classes |= new
         return y
 
-    def _from_columns(self, chunk: Chunk, columns: list[Array]) -> Any:
-        kind = self.schema["kind"]
+    def _from_columns(self, chunk: Chunk) -> Any:
+        kind, missing = self.schema["kind"], np.full(len(chunk), None)
+        columns = [chunk.columns.get(name or "", missing) for name in self._match.features]
         if kind == "text":
             return [objects(_values.texts(columns[0]))]
         if kind == "sequences":
             return [objects(["".join(s.split()).upper() for s in _values.strings(columns[0])])]
-        from ._numbers import infer_decimal_mark, parse_dates, parse_numbers
-
         column_types = self.schema["columns"]
         if kind == "matrix":
             self._check_width(len(columns), chunk)
             column_types = [[name or "", "number"] for name in self._match.features]
         typed = list(zip(columns, column_types, strict=True))
-        infer_decimal_mark(
-            [(chunk, [cells for cells, (_, column_type) in typed if column_type == "number"])]
-        )
+        infer_decimal_mark([(chunk, [cells for cells, (_, dtype) in typed if dtype == "number"])])
         X = []
-        for cells, (name, column_type) in typed:
-            if column_type in ("number", "date"):
-                X.append(
-                    (parse_numbers if column_type == "number" else parse_dates)(chunk, cells, name)
-                )
-            elif column_type == "category":
+        for cells, (name, dtype) in typed:
+            if dtype in ("number", "date"):
+                X.append((parse_numbers if dtype == "number" else parse_dates)(chunk, cells, name))
+            elif dtype == "category":
                 X.append(_values.categories(chunk, cells))
             else:
                 X.append(objects(_values.texts(cells)))
@@ -160,10 +146,9 @@ class Converter:
 
     def _from_matrix(self, chunk: Chunk) -> Any:
         X, kind = chunk.matrix, self.schema["kind"]
-        if any(column_type != "number" for _, column_type in self.schema["columns"]):
-            raise chunk.file.error(
-                f"it holds a matrix of numbers, but the model reads {_KIND_NAMES[kind]}."
-            )
+        if any(dtype != "number" for _, dtype in self.schema["columns"]):
+            expected = "a table with other columns too" if kind == "table" else kind
+            raise chunk.file.error(f"it holds a matrix of numbers, but the model reads {expected}.")
         if chunk.file.format == "svmlight":
             X = self._reindex(chunk)
         self._check_width(X.shape[1], chunk)
@@ -186,8 +171,7 @@ class Converter:
             )
 
     def _reindex(self, chunk: Chunk) -> Any:
-        """From 0, and as wide as in training: a column that it never saw can have no say."""
-
+        """Indices from 0, without the columns that the training data did not have."""
         file, X, width = chunk.file, chunk.matrix, self.schema["width"]
         candidates = (file.options.index_base, file.index_base, self.schema["index_base"])
         base = next((base for base in candidates if base is not None), None)
@@ -207,12 +191,12 @@ class Converter:
             file.notes.append(note)
         kept = ~out_of_range & (X.data != 0)
         indptr = np.append(0, np.cumsum(kept))[X.indptr]
-        return sparse.csr_matrix(
-            (X.data[kept], X.indices[kept] - base, indptr), (len(chunk), width)
-        )
+        arrays = X.data[kept], X.indices[kept] - base, indptr
+        return sparse.csr_matrix(arrays, (len(chunk), width))
 
 
 def warn_about_labels(file: FileState, classes: set[str], n_labelled: int) -> None:
+    """Warns if most labels are unique, or if two differ only in spelling."""
     if len(classes) >= _MIN_CLASSES_TO_WARN and 2 * len(classes) > n_labelled:
         warn(
             f"{file.name}: most labels are unique ({len(classes):,} classes in "
@@ -230,6 +214,3 @@ def _lookalikes(classes: set[str]) -> list[str]:
         if len(key) > 1 and seen.setdefault(key, label) != label:
             return [seen[key], label]
     return []
-
-
-_KIND_NAMES = {"text": "text", "sequences": "sequences", "table": "a table with other columns too"}

@@ -33,6 +33,7 @@ class Schema(TypedDict):
 
 
 def blank_schema() -> Schema:
+    """A schema with default values, for the caller to fill in."""
     return Schema(
         kind="matrix",
         label=None,
@@ -71,7 +72,7 @@ class Data:
     ids: list[str] | None
     schema: Schema
     splits: Array | None = None
-    #: For each run of rows: the file, what its rows are called, and their numbers.
+    #: For each chunk: the file's name, its unit (such as "line"), and the rows' numbers.
     _places: list[tuple[str, str, Array]] = field(default_factory=list)
     _files: dict[str, str] = field(default_factory=dict)
     _notes: list[str] = field(default_factory=list)
@@ -150,9 +151,7 @@ class Data:
             storage = "Sparse" if self.schema["sparse"] else "Dense"
             lines.append(f"{storage} matrix: {counted(self.schema['width'], 'column')}.")
         for kind, title in _TITLES.items():
-            if names := [
-                name for name, column_type in self.schema["columns"] if column_type == kind
-            ]:
+            if names := [name for name, dtype in self.schema["columns"] if dtype == kind]:
                 lines.append(f"{title}: {listed(names, 12)}.")
         if self.ids is not None and self.schema["id"] is not None:
             lines.append(f"Id: {quoted(self.schema['id'])}.")

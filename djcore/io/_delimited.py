@@ -1,6 +1,4 @@
-"""CSV, TSV and their kin."""
-
-from __future__ import annotations
+"""CSV, TSV and other delimited tables."""
 
 import itertools
 import re
@@ -12,7 +10,7 @@ from .._errors import counted, quoted, warn
 from .._kernels import Array
 from ._bulk import parse_in_bulk
 from ._chunks import Chunk, FileState
-from ._header import find_header
+from ._header import find_header, trimmed_length
 from ._lines import LineReader
 from ._records import DELIMITERS, QuotedEmpty, Records, find_delimiter, modal_width, split_records
 
@@ -21,6 +19,7 @@ _BYTES_PER_COLUMN = 2000
 
 
 def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
+    """Detects the delimiter and the header. `known` are folded column names to expect."""
     file = lines.file
     file.delimiter = _delimiter(lines)
     blocks = _without_empty(split_records(lines, file.delimiter), file)
@@ -54,10 +53,8 @@ def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
         header, rows, linenos = rows[position], rows[position + 1 :], linenos[position + 1 :]
         names = _names(header, rows[:_SAMPLE_ROWS], file)
     n_needed = len(names)
-    while (
-        header and n_needed > 1 and len(header) == len(names) and not header[n_needed - 1].strip()
-    ):
-        n_needed -= 1
+    if header and len(header) == len(names):  # Rows may omit unnamed columns at the end.
+        n_needed = max(1, trimmed_length([name.strip() for name in header]))
     # In label TAB text, later tabs belong to the text.
     tabs_in_text = file.delimiter == "\t" and len(names) == 2 and _ends_in_text(rows[:200])
     pending: Records | None = rows, linenos
@@ -97,7 +94,7 @@ def _expects_columns(file: FileState) -> bool:
 
 def _delimiter(lines: LineReader) -> str:
     file, sample = lines.file, lines.sample()
-    if hint := re.fullmatch(r'"?sep=(.)"?', sample[0].rstrip(" ")):  # Excel's way to say it.
+    if hint := re.fullmatch(r'"?sep=(.)"?', sample[0].rstrip(" ")):  # Excel's first line.
         lineno, block = next(lines)
         lines.put_back(lineno + 1, block[1:])
     if given := file.options.delimiter or (hint and hint[1]):
@@ -110,24 +107,19 @@ def _delimiter(lines: LineReader) -> str:
     if default == "\t" and any("\t" in line for line in sample):
         return default
     found = find_delimiter(sample, 0.5 if default == "," else 1.0)
-    if found is None and not any(default in line for line in sample):
-        found = next(
-            (candidate for candidate in DELIMITERS if default == "," and candidate in sample[0]),
-            None,
-        )
+    if found is None and default == "," and not any("," in line for line in sample):
+        found = next((char for char in DELIMITERS if char in sample[0]), None)
     return found or default
 
 
 def _without_empty(blocks: Iterator[Records], file: FileState) -> Iterator[Records]:
     reported = False
     for rows, linenos in blocks:
-        empty = {
-            k
-            for k, row in enumerate(rows)
-            if not (row and (row[0].strip() or "".join(row).strip()))
-        }
+        # Testing the first cell is enough for most rows.
+        blank = (k for k, row in enumerate(rows) if not (row and row[0].strip()))
+        empty = {k for k in blank if not "".join(rows[k]).strip()}
         empty = {k for k in empty if not isinstance(rows[k], QuotedEmpty)}
-        # These might be rows of gaps, which would then lack a prediction.
+        # These might be rows of missing values, which would then lack a prediction.
         one_column = empty and max(map(len, rows)) == 1
         last = max(set(range(len(rows))) - empty, default=0) if one_column else 0
         suspect = [k for k in empty if len(rows[k]) > 1 or k < last]
@@ -141,7 +133,7 @@ def _without_empty(blocks: Iterator[Records], file: FileState) -> Iterator[Recor
 
 
 def _without_header(block: Records, header: list[str] | None, file: FileState) -> Records:
-    """Files that were joined end to end repeat it."""
+    """Drops repeats of the header, which concatenated files have."""
     rows, linenos = block
     if header is None or len(header) == 1:
         return block

@@ -1,7 +1,5 @@
 """Formats that hold text or sequences alone: plain lines, fastText, FASTA and folders."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,6 +31,7 @@ def read_lines(lines: LineReader) -> Iterator[Chunk]:
 
 
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
+    """Lines such as `__label__NAME text`, as the columns label and text."""
     for start, block in lines:
         rows, labels, texts = [], [], []
         for lineno, line in enumerate(block, start):
@@ -55,6 +54,7 @@ def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
 
 
 def read_fasta(lines: LineReader) -> Iterator[Chunk]:
+    """Records such as `>id label`, as the columns id, label and sequence."""
     file, n_bytes = lines.file, 0
     entries: list[tuple[int, str, list[str]]] = []
     for start, block in lines:
@@ -107,34 +107,36 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 def read_folder(folder: Path, file: FileState) -> Iterator[Chunk]:
-    """Each folder within is a class, and each file a document. No folders, no labels."""
+    """Each subfolder is a class, and each file a document. Without subfolders, no labels."""
     file.format, file.unit = "folder", ""
     inside = _visible(folder)
     classes = [path for path in inside if path.is_dir()]
     if classes and len(classes) < len(inside):
         loose = counted(len(inside) - len(classes), "file")
         warn(f"{file.name}: skipped {loose} outside the classes' folders.")
-    for class_folder in classes or [folder]:
-        paths: list[Path] = []
-        texts: list[str] = []
-        n_bytes = 0
-        for path in _files(class_folder):
-            state = FileState(str(path), file.options, "fasta")
+
+    def chunk_of(texts: dict[Path, str], label: str) -> Chunk:
+        ids = [path.relative_to(folder).as_posix() for path in texts]
+        labels = {"label": [label] * len(texts)} if classes else {}
+        return _chunk(file, objects([*map(str, texts)]), id=ids, **labels, text=[*texts.values()])
+
+    for subfolder in classes or [folder]:
+        texts, n_bytes = dict[Path, str](), 0
+        for path in _files(subfolder):
             with path.open("rb") as handle:
-                stream = ByteStream(handle, state)
+                stream = ByteStream(handle, FileState(str(path), file.options, "fasta"))
                 if file.options.format == "fasta" or _FASTA_NAME.fullmatch(path.name):
                     for chunk in read_fasta(LineReader(stream)):
                         if classes:
-                            chunk.columns["label"][:] = class_folder.name
+                            chunk.columns["label"][:] = subfolder.name
                         yield chunk
                     continue
-                texts.append(_document(stream))
-            paths.append(path)
-            n_bytes += len(texts[-1])
+                texts[path] = _document(stream)
+            n_bytes += len(texts[path])
             if n_bytes >= BLOCK:
-                yield _documents(file, folder, class_folder, paths, texts)
-                paths, texts, n_bytes = [], [], 0
-        yield _documents(file, folder, class_folder, paths, texts)
+                yield chunk_of(texts, subfolder.name)
+                texts, n_bytes = {}, 0
+        yield chunk_of(texts, subfolder.name)
 
 
 def _document(stream: ByteStream) -> str:
@@ -144,11 +146,3 @@ def _document(stream: ByteStream) -> str:
         n_bytes += utf8_size(piece)
         stream.file.check_record(n_bytes, None)
     return "".join(pieces)
-
-
-def _documents(
-    file: FileState, folder: Path, class_folder: Path, paths: list[Path], texts: list[str]
-) -> Chunk:
-    ids = [path.relative_to(folder).as_posix() for path in paths]
-    labels = {} if class_folder == folder else {"label": [class_folder.name] * len(paths)}
-    return _chunk(file, objects(list(map(str, paths))), id=ids, **labels, text=texts)

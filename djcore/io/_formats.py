@@ -1,7 +1,5 @@
 """Opens each input, decides its format, and calls that format's reader."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..text import TEXTS
+from ._arrays import read_matrix_market, read_npy, read_npz
 from ._chunks import Chunk, FileState
 from ._delimited import read_delimited
 from ._documents import FASTTEXT_LABEL, read_fasta, read_fasttext, read_folder, read_lines
@@ -18,6 +17,7 @@ from ._json import read_json
 from ._lines import LineReader
 from ._names import LABELS, SEQUENCES, fold
 from ._options import Options
+from ._parquet import read_parquet
 from ._records import DELIMITERS, find_delimiter, modal_width, sample_rows
 from ._streams import ByteStream
 from ._svmlight import looks_like_svmlight, read_svmlight
@@ -38,6 +38,7 @@ _UNSUPPORTED = {
 
 
 def file_state_of(source: Any, options: Options) -> FileState:
+    """The initial state for a path, "-" or a binary file."""
     if hasattr(source, "read"):
         name = getattr(source, "name", None)
         return FileState(name if isinstance(name, str) else "the input", options)
@@ -57,6 +58,7 @@ def _report_os_errors(file: FileState) -> Iterator[None]:
 
 @contextlib.contextmanager
 def open_stream(source: Any, file: FileState) -> Iterator[ByteStream]:
+    """Opens a source. An OSError within the block becomes a DataError."""
     with _report_os_errors(file), contextlib.ExitStack() as stack:
         if not hasattr(source, "read"):
             source = sys.stdin if source == "-" else stack.enter_context(open(source, "rb"))
@@ -84,12 +86,8 @@ def _read(source: Any, file: FileState, known: set[str]) -> Iterator[Chunk]:
             raise file.error("the file is empty.")
         file.format = file.options.format or _binary_format(stream)
         if file.format == "parquet":
-            from ._parquet import read_parquet
-
             yield from read_parquet(stream)
         elif file.format in ("npz", "npy"):
-            from ._arrays import read_npy, read_npz
-
             yield from (read_npz if file.format == "npz" else read_npy)(stream)
         else:
             yield from _read_text(LineReader(stream, file.options.skip_lines), known)
@@ -106,11 +104,8 @@ def _read_text(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
     file.format = file.format or _text_format(sample, nonblank or [""], file, known)
     if file.format in ("csv", "tsv"):
         return read_delimited(lines, known)
-    if file.format == "mtx":
-        from ._arrays import read_matrix_market
-
-        return read_matrix_market(lines)
     readers = {
+        "mtx": read_matrix_market,
         "jsonl": read_json,
         "fasttext": read_fasttext,
         "lines": read_lines,
@@ -210,14 +205,10 @@ def _table_or_lines(
                 "this may be a table without a header, or one document a line. "
                 "Pass --format csv or --format lines."
             )
-    first_line, text_column = nonblank[0].strip('" '), options.like["columns"][0][0]
-    if options.like["header"] and first_line == text_column:
+    first, column = nonblank[0].strip('" '), options.like["columns"][0][0]
+    if options.like["header"] and first == column:
         return "csv"
     # Under another name, the rest must be one column too.
-    common_names = {*TEXTS, *SEQUENCES, *([fold(text_column)] if options.like["header"] else [])}
-    named = (
-        fold(first_line) in common_names
-        and options.header is None
-        and nonblank[0] not in nonblank[1:]
-    )
+    titles = {*TEXTS, *SEQUENCES, *([fold(column)] if options.like["header"] else [])}
+    named = fold(first) in titles and options.header is None and nonblank[0] not in nonblank[1:]
     return "csv" if named and modal_width(sample_rows(sample, ","))[0] == 1 else "lines"

@@ -1,12 +1,11 @@
 """Finds the header among the first rows of a delimited file, if there is one."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import re
 from collections import Counter
 
+from .._data import BLANKS
 from .._errors import listed, warn
 from ._chunks import FileState
 from ._names import COMMON_NAMES, LABELS, fold
@@ -17,16 +16,8 @@ _MAX_TITLE_ROWS = 20
 _MAX_WIDE_TITLE_ROWS = 3
 _MIN_TO_COMPARE = 5
 # These give a column no role, but are far likelier as its name than as a class or a document.
-_PLAIN_NAMES = COMMON_NAMES | {
-    "post",
-    "title",
-    "description",
-    "feedback",
-    "words",
-    "tag",
-    "kind",
-    "type",
-}
+_OTHER_NAMES = {"post", "title", "description", "feedback", "words", "tag", "kind", "type"}
+_NAME_WORDS = COMMON_NAMES | _OTHER_NAMES
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
@@ -38,7 +29,7 @@ def find_header(
         return None
     rows = [[cell.strip() for cell in row] for row in rows]
     filled = [sum(map(bool, row)) for row in rows]
-    width = modal_width([row[: _trimmed_length(row)] for row in rows])[0]
+    width = modal_width([row[: trimmed_length(row)] for row in rows])[0]
     first = next((k for k, n in enumerate(filled[:_MAX_TITLE_ROWS]) if n > width / 2), 0)
     for k in range(first + 1, min(len(rows) - 1, first + 1 + _MAX_WIDE_TITLE_ROWS)):
         if filled[k] > width / 2 and _is_under_title(rows[:k], rows[k], rows[k + 1 :], known):
@@ -49,11 +40,12 @@ def find_header(
         full = k == first or (
             filled[k] > width / 2 and (after_blank or max(filled[:k], default=0) < filled[k])
         )
-        if full and _has_column_names(rows[k], rows[k + 1 :], known, certain=k == first):
+        if full and _has_names(rows[k], rows[k + 1 :], known, certain=k == first):
             return k
     for k in range(first + 1, min(len(rows) - 1, _MAX_TITLE_ROWS)):
         if linenos[k] > linenos[k - 1] + 1 and "\n" not in "".join(rows[k - 1]):
-            if _n_names_over_numbers(rows[k], rows[k + 1 :]) > 1:
+            tops = _over_numbers(rows[k], rows[k + 1 :])
+            if len(tops) > 1 and not any(map(_is_number, tops)):
                 return k
             if max(map(len, rows[:k])) < width <= len(rows[k]) and k > 1:
                 first = k
@@ -67,16 +59,16 @@ def find_header(
     return None
 
 
-def _trimmed_length(row: list[str]) -> int:
+def trimmed_length(row: list[str]) -> int:
+    """The number of cells, without the empty ones at the end."""
     return max((k + 1 for k, cell in enumerate(row) if cell), default=0)
 
 
 def _columns(row: list[str], below: list[list[str]]) -> list[tuple[str, list[str]]]:
+    """Each cell of the row, with the cells under it that are not empty."""
     body = [other for other in below if other != row]
-    columns = itertools.chain(itertools.zip_longest(*body, fillvalue=""), itertools.repeat(()))
-    return [
-        (top, [cell for cell in cells if cell]) for top, cells in zip(row, columns, strict=False)
-    ]
+    columns = itertools.zip_longest(row, *body, fillvalue="")
+    return [(top, list(filter(None, cells))) for top, *cells in columns][: len(row)]
 
 
 def _is_number(cell: str) -> bool:
@@ -95,23 +87,21 @@ def _is_under_title(
     above: list[list[str]], row: list[str], below: list[list[str]], known: set[str]
 ) -> bool:
     """Whether the row has more names than any above it, none of which looks like data."""
-    names = known | ({"text"} if len(row) == 1 else _PLAIN_NAMES)
+    names = known | ({"text"} if len(row) == 1 else _NAME_WORDS)
 
     def n_names(cells: list[str], among: set[str]) -> int:
         return sum(fold(cell) in among and not _is_number(cell) for cell in cells)
 
     n_named = n_names(row, names)
-    if n_named <= max(n_names(other, known | _PLAIN_NAMES) for other in above):
+    if n_named <= max(n_names(other, known | _NAME_WORDS) for other in above):
         return False
     if any(map(_is_prose, row)):
         return False
     for other in (*above, row):
         if any(top in cells for top, cells in _columns(other, below)):
             return False
-    if any(
-        tops and all(map(_is_number, tops))
-        for tops in (_cells_over_numbers(o, below) for o in above)
-    ):
+    numeric = (_over_numbers(other, below) for other in above)
+    if any(tops and all(map(_is_number, tops)) for tops in numeric):
         return False
     titled = any(" " in cell or _is_number(cell) for other in above for cell in other)
     return 2 * n_named > len(row) or (titled and len(below) >= _MIN_TO_COMPARE)
@@ -129,9 +119,7 @@ def _has_known_names(row: list[str], below: list[list[str]], known: set[str]) ->
     return len(found) > len(named) / 2
 
 
-def _has_column_names(
-    row: list[str], below: list[list[str]], known: set[str], certain: bool
-) -> bool:
+def _has_names(row: list[str], below: list[list[str]], known: set[str], certain: bool) -> bool:
     """Whether the row has names that were expected, or usual ones that are not also values."""
     named = [fold(cell) for cell in row if cell]
     if _has_known_names(row, below, known):
@@ -147,13 +135,11 @@ def _has_column_names(
     return any(name in names and not _is_number(name) for name in named)
 
 
-def _cells_over_numbers(row: list[str], below: list[list[str]]) -> list[str]:
-    """The row's cells, gaps aside, that stand over columns of numbers."""
+def _over_numbers(row: list[str], below: list[list[str]]) -> list[str]:
+    """The row's cells, missing values aside, that stand over columns of numbers."""
     columns = _columns(row, below[:50])
     if not any(_is_number(cell) for _, cells in columns for cell in cells[:5]):
         return []
-    from .._data import BLANKS
-
     tops = []
     for top, cells in columns:
         cells = [cell for cell in cells if cell.lower() not in BLANKS]
@@ -161,11 +147,6 @@ def _cells_over_numbers(row: list[str], below: list[list[str]]) -> list[str]:
         if numeric and top.lower() not in BLANKS:
             tops.append(top)
     return tops
-
-
-def _n_names_over_numbers(row: list[str], below: list[list[str]]) -> int:
-    tops = _cells_over_numbers(row, below)
-    return 0 if any(map(_is_number, tops)) else len(tops)
 
 
 def _is_outlier(top: str, cells: list[str]) -> bool:
@@ -204,7 +185,7 @@ def _look_like_names(row: list[str]) -> bool:
     stems = {cell.rstrip("0123456789") for cell in cells if cell[-1].isdigit()}
     if len(cells) > 1 and len(stems) == 1 and all(cell[-1].isdigit() for cell in cells):
         return True
-    return any(" " not in cell and _PLAIN_NAMES & {*re.split(r"[_\d]+", cell)} for cell in cells)
+    return any(" " not in cell and _NAME_WORDS & {*re.split(r"[_\d]+", cell)} for cell in cells)
 
 
 def _warn_of_guess(header: bool, row: list[str], file: FileState, lineno: int) -> bool:
@@ -217,18 +198,13 @@ def _warn_of_guess(header: bool, row: list[str], file: FileState, lineno: int) -
 
 
 def _is_header(row: list[str], below: list[list[str]], file: FileState, lineno: int) -> bool:
-    like, tops = file.options.like, _cells_over_numbers(row, below)
+    like, tops = file.options.like, _over_numbers(row, below)
     columns = [(top, cells) for top, cells in _columns(row, below) if top and not _is_number(top)]
     recurs = any(top in cells for top, cells in columns)
     # After training without a header, it takes a lone word over a column of prose to make one.
-    unnamed = (
-        like is not None
-        and not like["header"]
-        and not any(
-            len(top.split()) == 1 and len(cells) >= 5 and all(map(_is_prose, cells))
-            for top, cells in columns
-        )
-    )
+    over_prose = (top for top, cells in columns if len(cells) >= 5 and all(map(_is_prose, cells)))
+    headless = like is not None and not like["header"]
+    unnamed = headless and not any(len(top.split()) == 1 for top in over_prose)
     numerals = [top for top in tops if _is_number(top)]
     n_categorical = sum(_is_categorical(cells) for _, cells in columns)
     if (tops and not numerals) or _is_range_header(row, below):
@@ -236,9 +212,8 @@ def _is_header(row: list[str], below: list[list[str]], file: FileState, lineno: 
     if numerals:
         # Columns are often numbered, or named for years.
         integers = [int(top) for top in numerals if top.isdecimal() and len(top) < 6]
-        in_order = len(integers) == len(numerals) and integers == list(
-            range(integers[0], integers[0] + len(integers))
-        )
+        consecutive = all(b == a + 1 for a, b in itertools.pairwise(integers))
+        in_order = len(integers) == len(numerals) and consecutive
         if in_order and len(integers) >= (3 if columns else 5) and not recurs:
             return True
         if recurs:

@@ -1,19 +1,17 @@
-"""Learns the schema from the first rows, and then hands on every row."""
-
-from __future__ import annotations
+"""Infers the schema from the first rows."""
 
 import itertools
-import json
+import pickle
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from .._kernels import Array
-from .._lazy import sparse
-from ._chunks import Chunk, FileState, drained, objects
+from ._chunks import Chunk, FileState, drained
 from ._data import Schema, blank_schema
 from ._names import ColumnNames
+from ._numbers import infer_decimal_mark
 from ._roles import choose_roles
 
 # The same rows decide, however the data is read and whatever its format.
@@ -22,9 +20,12 @@ _HEAD_CELLS = 1_000_000
 _HEAD_BYTES = 64 << 20
 
 
-def infer_schema(
-    chunks: Iterator[Chunk], streaming: bool
-) -> tuple[Schema, list[str], Iterator[Chunk]]:
+#: The schema, notes for the user, and all the chunks again, from the first.
+_Inferred = tuple[Schema, list[str], Iterator[Chunk]]
+
+
+def infer_schema(chunks: Iterator[Chunk], streaming: bool) -> _Inferred:
+    """With `streaming`, svmlight rows wait on disk until the width is known."""
     first = next(chunks)
     chunks = itertools.chain([first], chunks)
     file = first.file
@@ -38,12 +39,12 @@ def infer_schema(
         return schema, [], chunks
     # Its width, and whether it counts from 0, are known only at its end.
     chunks = with_svmlight_shape(chunks, schema)
-    chunks = _by_way_of_disk(chunks, file) if streaming else iter(list(chunks))
+    chunks = _spill(chunks, file) if streaming else iter(list(chunks))
     chunks = itertools.chain([next(chunks)], chunks)
     return schema, [f"Indices count from {schema['index_base']}; see --index-base."], chunks
 
 
-def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str], Iterator[Chunk]]:
+def _of_table(chunks: Iterator[Chunk], schema: Schema) -> _Inferred:
     head, n_rows, n_bytes, limit, complete = [], 0, 0, _HEAD_ROWS, True
     for chunk in chunks:
         head.append(chunk)
@@ -62,8 +63,6 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str
     schema["columns"] = [[name, kind] for name, kind in roles.types.items()]
     schema["width"] = len(kinds)
     if numeric := [name for name, kind in roles.types.items() if kind == "number"]:
-        from ._numbers import infer_decimal_mark
-
         infer_decimal_mark(
             (chunk, [chunk.columns[name] for name in numeric if name in chunk.columns])
             for chunk in head
@@ -90,6 +89,7 @@ def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
 
 
 def with_svmlight_shape(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
+    """Yields the chunks, and after the last sets the schema's width and index base."""
     n_columns, base = 0, 1
     for chunk in chunks:
         file = chunk.file
@@ -103,24 +103,16 @@ def with_svmlight_shape(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chu
     schema["index_base"], schema["width"] = base, max(1, n_columns - base)
 
 
-def _by_way_of_disk(chunks: Iterator[Chunk], first: FileState) -> Iterator[Chunk]:
-
-    kept: list[Any] = []
+def _spill(chunks: Iterator[Chunk], first: FileState) -> Iterator[Chunk]:
+    """Reads all the chunks into an unnamed temporary file, and then yields them from it."""
+    files = []
 
     def fill(handle: IO[bytes]) -> None:
         for chunk in chunks:
-            X, given = chunk.matrix, None if chunk.labels is None else chunk.labels.tolist()
-            labels = json.dumps([chunk.columns["label"].tolist(), given]).encode()
-            for array in (X.data, X.indices, X.indptr, chunk.rows, np.frombuffer(labels, np.uint8)):
-                np.save(handle, array)
-            kept.append((chunk.file, X.shape, chunk.n_bytes))
+            files.append(chunk.file)
+            fields = chunk.rows, chunk.columns, chunk.matrix, chunk.n_bytes, chunk.labels
+            pickle.dump(fields, handle)
 
     with first.temporary_file(fill) as handle:
-        for file, shape, n_bytes in kept:
-            *arrays, rows, written = (np.load(handle) for _ in range(5))
-            own, given = json.loads(written.tobytes())
-            file.pipe_empty = False
-            X = sparse.csr_matrix(tuple(arrays), shape)
-            yield Chunk(
-                file, rows, {"label": objects(own)}, X, n_bytes, objects(given) if given else None
-            )
+        for file in files:
+            yield Chunk(file, *pickle.load(handle))

@@ -1,15 +1,14 @@
 """The rows of all the inputs in turn, with a label file's labels, and of one split alone."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._errors import counted, listed, quoted
 from .._kernels import Array
+from ._arrays import label_column, load_npy
 from ._chunks import Chunk, FileState, objects
 from ._formats import file_state_of, open_stream, read_chunks
 from ._lines import LineReader
@@ -19,6 +18,7 @@ from ._values import strings
 
 
 def as_list(paths: Any) -> list[Any]:
+    """One source or several, as a list that is not empty."""
     alone = isinstance(paths, str | bytes | os.PathLike) or hasattr(paths, "read")
     sources = [paths] if alone or not hasattr(paths, "__iter__") else list(paths)
     if not sources:
@@ -27,10 +27,10 @@ def as_list(paths: Any) -> list[Any]:
 
 
 def all_chunks(sources: list[Any], options: Options) -> Iterator[Chunk]:
-    chunks = _in_turn(sources, options)
-    if options.labels is not None:
-        chunks = _labelled(chunks, options)
-    return chunks if options.split is None else filter_split(chunks, options.split)
+    """The rows of every source, after `--labels` and `--split`."""
+    files = ((source, file_state_of(source, options)) for source in sources)
+    chunks = read_in_turn(files, expected_names(options))
+    return filter_split(chunks if options.labels is None else _labelled(chunks, options), options)
 
 
 def expected_names(options: Options) -> set[str]:
@@ -42,21 +42,18 @@ def expected_names(options: Options) -> set[str]:
     return set(map(fold, names))
 
 
-def _in_turn(sources: list[Any], options: Options) -> Iterator[Chunk]:
-    known = expected_names(options)
-    for source in sources:
-        file = file_state_of(source, options)
+def read_in_turn(sources: Iterable[tuple[Any, FileState]], known: set[str]) -> Iterator[Chunk]:
+    """In training, each file's column names are added to `known` to find the next's header."""
+    for source, file in sources:
         for chunk in read_chunks(source, file, known):
             yield chunk
-        if file.header and options.like is None:
+        if file.header and file.options.like is None:
             known.update(map(fold, chunk.columns))
 
 
 def _label_file(file: FileState) -> Array:
     with open_stream(file.options.labels, file) as stream:
         if stream.head.startswith(b"\x93NUMPY"):
-            from ._arrays import label_column, load_npy
-
             return label_column(load_npy(stream), file)
         lines = LineReader(stream)
         labels, seen = [], dict[str, str]()
@@ -92,7 +89,13 @@ def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
         )
 
 
-def filter_split(chunks: Iterator[Chunk], wanted: str, *, needed: bool = True) -> Iterator[Chunk]:
+def filter_split(
+    chunks: Iterator[Chunk], options: Options, required: bool = True
+) -> Iterator[Chunk]:
+    """The rows that `--split` asks for. If `required`, there must be some."""
+    if (wanted := options.split) is None:
+        yield from chunks
+        return
     seen: dict[str, None] = {}
     n_rows = 0
     for chunk in chunks:
@@ -105,5 +108,5 @@ def filter_split(chunks: Iterator[Chunk], wanted: str, *, needed: bool = True) -
         if len(chunk):
             n_rows += len(chunk)
             yield chunk
-    if needed and not n_rows:
+    if required and not n_rows:
         raise chunk.file.error(f"--split {quoted(wanted)} matches no row; it has {listed(seen)}.")

@@ -1,17 +1,16 @@
-"""Measures batches of rows, and joins them."""
+"""Builds batches of rows from converted chunks, joins batches, and measures them."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .._lazy import issparse, pd, sparse
-from ._data import Data
+from ._converting import ConvertedChunk
+from ._data import Data, Schema
 
-# A row's label and its place, and an id.
+# The memory for a row's label and line number, and for its id.
 _ROW_BYTES, _ID_BYTES = 24, 64
 
 
@@ -34,41 +33,77 @@ def n_bytes(data: Data) -> int:
     return int(cells + len(data) * (_ROW_BYTES + _ID_BYTES * (data.ids is not None)))
 
 
+def in_batches(
+    chunks: Iterable[ConvertedChunk], schema: Schema, notes: list[str], n_rows: int, n_bytes: int
+) -> Iterator[Data]:
+    """A batch ends at `n_rows`, at about `n_bytes` of the file, or when a pipe is empty."""
+    parts: list[ConvertedChunk] = []
+    n_taken = size = 0
+    for chunk in chunks:
+        start = 0
+        while start < len(chunk.rows):
+            parts.append(part := chunk.part(start, start + n_rows - n_taken))
+            start += len(part.rows)
+            n_taken, size = n_taken + len(part.rows), size + part.n_bytes
+            if n_taken == n_rows or size >= n_bytes or chunk.file.pipe_empty:
+                yield assemble(parts, schema, notes)
+                parts, n_taken, size = [], 0, 0
+    if parts:
+        yield assemble(parts, schema, notes)
+
+
+def assemble(chunks: list[ConvertedChunk], schema: Schema, notes: list[str]) -> Data:
+    """One batch with the chunks' rows. `notes` go into its description."""
+    files = dict.fromkeys(chunk.file for chunk in chunks)
+    notes = notes + [note for file in files for note in file.notes]
+    if any(file.decimal == "," for file in files):
+        notes.append("Numbers have decimal commas.")
+    X: Any = [chunk.X for chunk in chunks]
+    if schema["kind"] == "matrix":
+        X = _stack(X)
+    elif schema["kind"] == "table":
+        dtypes = {"category": "category", "text": object}
+        columns = zip(schema["columns"], map(np.concatenate, zip(*X, strict=True)), strict=True)
+        X = pd.DataFrame({n: pd.Series(c, dtype=dtypes.get(kind)) for (n, kind), c in columns})
+    else:
+        X = np.concatenate([texts for [texts] in X]).tolist()
+    y, ids, splits = _join_row_fields(chunks, [len(chunk.rows) for chunk in chunks])
+    places = [(chunk.file.name, chunk.file.unit, chunk.rows) for chunk in chunks]
+    formats = {file.name: "tsv" if file.delimiter == "\t" else file.format for file in files}
+    return Data(X, y, ids, schema, splits, places, formats, list(dict.fromkeys(notes)))
+
+
 def joined(batches: Sequence[Data]) -> Data:
     """The rows of batches that have one schema, as `read` would have given them."""
     if len(batches) == 1:
         return batches[0]
-
-    def column(name: str, gap: str | None) -> Any:
-        parts = [getattr(batch, name) for batch in batches]
-        if all(part is None for part in parts):
-            return None
-        sized = zip(parts, map(len, batches), strict=True)
-        return np.concatenate(
-            [np.full(n, gap, object) if p is None else np.asarray(p, object) for p, n in sized]
-        )
-
-    ids = column("ids", "")
-    return Data(
-        _stacked([batch.X for batch in batches]),
-        column("y", None),
-        None if ids is None else ids.tolist(),
-        batches[0].schema,
-        column("splits", None),
-        [place for batch in batches for place in batch._places if len(place[2])],
-        {name: form for batch in batches for name, form in batch._files.items()},
-        list(dict.fromkeys(note for batch in batches for note in batch._notes)),
-    )
+    X = _stack([batch.X for batch in batches])
+    y, ids, splits = _join_row_fields(batches, list(map(len, batches)))
+    places = [place for batch in batches for place in batch._places if len(place[2])]
+    formats = {name: format for batch in batches for name, format in batch._files.items()}
+    notes = list(dict.fromkeys(note for batch in batches for note in batch._notes))
+    return Data(X, y, ids, batches[0].schema, splits, places, formats, notes)
 
 
-def _stacked(parts: list[Any]) -> Any:
+def _join_row_fields(parts: Sequence[Data | ConvertedChunk], lengths: list[int]) -> list[Any]:
+    """y, ids and splits. Each is None if no part has it, and is padded if only some do."""
+    fields = []
+    for name, missing in (("y", None), ("ids", ""), ("splits", None)):
+        values = [getattr(part, name) for part in parts]
+        sized = zip(values, lengths, strict=True)
+        padded = (np.asarray([missing] * n if v is None else v, object) for v, n in sized)
+        fields.append(None if all(v is None for v in values) else np.concatenate([*padded]))
+    y, ids, splits = fields
+    return [y, None if ids is None else ids.tolist(), splits]
+
+
+def _stack(parts: list[Any]) -> Any:
     if isinstance(parts[0], list):
         return list(chain.from_iterable(parts))
     if issparse(parts[0]):
         return sparse.vstack(parts, format="csr")
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-
     columns = {}
     for name, dtype in parts[0].dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype):

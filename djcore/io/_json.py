@@ -1,6 +1,4 @@
-"""JSON Lines, and JSON objects in an array or laid out over several lines."""
-
-from __future__ import annotations
+"""JSON Lines, arrays of objects, indented objects, and a whole table in one object."""
 
 import json
 import re
@@ -12,10 +10,11 @@ import numpy as np
 
 from .._errors import quoted, warn
 from .._kernels import Array
+from ..text import TEXTS
 from ._chunks import Chunk, FileState, objects
-from ._json_tables import embedded_rows
+from ._data import Schema
 from ._lines import LineReader, utf8_size
-from ._names import LABELS, LIKELY_LABELS, fold
+from ._names import LABELS, LIKELY_LABELS, SEQUENCES, fold
 
 #: Records, their lines, and their bytes.
 _Block = tuple[list[Any], list[int], int]
@@ -26,33 +25,31 @@ _MAX_CELLS = 1 << 21
 
 
 def read_json(lines: LineReader) -> Iterator[Chunk]:
+    """Each object is a row. The first line shows whether objects span lines."""
     file = lines.file
     file.ragged = True
     first = next((line.strip() for line in lines.sample() if line.strip()), "")
-    multiline = first == "{" or first.startswith("[")
-    blocks = (
-        block for block in (_multiline_records if multiline else _json_lines)(lines) if block[0]
-    )
-    for records, linenos, n_bytes in (
-        blocks if first.startswith("[") else _unwrap_table(blocks, file)
-    ):
+    in_array = first.startswith("[")
+    parse = _multiline if in_array or first == "{" else _json_lines
+    blocks = (block for block in parse(lines) if block[0])
+    for records, linenos, n_bytes in blocks if in_array else _unwrap_table(blocks, file):
         yield records_to_chunk(records, np.array(linenos), file, n_bytes)
 
 
 def _unwrap_table(blocks: Iterator[_Block], file: FileState) -> Iterator[_Block]:
     """A file's only object may hold all its rows."""
     head = list(islice(blocks, 1))
-    only_record = head[0][0][0] if head and len(head[0][0]) == 1 else None
+    single = head[0][0][0] if head and len(head[0][0]) == 1 else None
     # Only then must a pipe's first row wait for a second.
-    if rows := embedded_rows(only_record, file.options.like):
+    if rows := _embedded_rows(single, file.options.like):
         head += islice(blocks, 1)
         if len(head) == 1:
             file.unit, file.pipe_empty = "row", False
-            head, only_record = [(rows, list(range(1, len(rows) + 1)), head[0][2])], None
+            head, single = [(rows, list(range(1, len(rows) + 1)), head[0][2])], None
     for k, block in enumerate(chain(head, blocks)):
-        only_record = None if k else only_record
+        single = None if k else single
         yield block
-    for name, value in (only_record or {}).items():
+    for name, value in (single or {}).items():
         if type(value) is list and sum(type(v) is str and " " in v for v in value) > 1:
             warn(
                 f"{file.name} is read as one row, with the strings of {quoted(name)} joined. "
@@ -76,44 +73,40 @@ def _json_lines(lines: LineReader) -> Iterator[_Block]:
         yield records, linenos, sum(map(len, block))
 
 
-def _multiline_records(lines: LineReader) -> Iterator[_Block]:
+def _multiline(lines: LineReader) -> Iterator[_Block]:
+    """Not ijson, which gives no line numbers, and refuses NaN, long integers and raw tabs."""
     file, text, lineno, in_array, n_pending = lines.file, "", 0, False, 0
     while True:
         start, block = next(lines, (0, []))
         lineno, text = lineno or start, text + "\n".join([*block, ""])
         # A long record is tried again only when it has doubled.
-        if (
-            block
-            and len(text) < min(2 * n_pending, file.options.max_record_size)
-            and not file.pipe_empty
-        ):
+        retry_at = min(2 * n_pending, file.options.max_record_size)
+        if block and len(text) < retry_at and not file.pipe_empty:
             continue
-        records, linenos, offset = [], [], 0
+        records, linenos, pos = [], [], 0
         while True:
-            space = _WHITESPACE.match(text, offset)
+            space = _WHITESPACE.match(text, pos)
             assert space is not None
-            lineno, offset = lineno + space[0].count("\n"), space.end()
-            if offset == len(text):
+            lineno, pos = lineno + space[0].count("\n"), space.end()
+            if pos == len(text):
                 break
-            if text[offset] in (",]" if in_array else "["):
-                in_array, offset = text[offset] != "]", offset + 1
+            if text[pos] in (",]" if in_array else "["):
+                in_array, pos = text[pos] != "]", pos + 1
                 continue
             try:
-                record, end = _DECODER.raw_decode(text, offset)
+                record, end = _DECODER.raw_decode(text, pos)
             except (ValueError, RecursionError) as error:
                 if not isinstance(error, json.JSONDecodeError):
                     raise _parse_error(error, file, lineno) from None
                 if block and (error.pos == len(text) or error.msg.startswith("Unterminated")):
                     break
-                raise _parse_error(
-                    error, file, lineno + text.count("\n", offset, error.pos)
-                ) from None
-            file.check_record(end - offset, lineno)
+                raise _parse_error(error, file, lineno + text.count("\n", pos, error.pos)) from None
+            file.check_record(end - pos, lineno)
             records.append(record)
             linenos.append(lineno)
-            lineno, offset = lineno + text.count("\n", offset, end), end
-        yield records, linenos, offset
-        text, n_pending = text[offset:], len(text) - offset
+            lineno, pos = lineno + text.count("\n", pos, end), end
+        yield records, linenos, pos
+        text, n_pending = text[pos:], len(text) - pos
         file.check_record(utf8_size(text), lineno)
         if not block:
             if in_array:
@@ -155,9 +148,8 @@ def records_to_chunk(records: list[Any], rows: Array, file: FileState, n_bytes: 
     # Rows that each bring new keys would make a table that grows as their square.
     n_cells = len(keys) * len(records)
     if n_cells > _MAX_CELLS and n_cells > 200 * sum(map(len, records)):
-        file.check_memory(
-            64 * n_cells, f"a column for each of {len(keys):,} keys, such as {quoted(max(keys))},"
-        )
+        what = f"a column for each of {len(keys):,} keys, such as {quoted(max(keys))},"
+        file.check_memory(64 * n_cells, what)
     columns = {key: objects([record.get(key) for record in records]) for key in keys}
     return Chunk(file, rows, _merge_spellings(columns), n_bytes=n_bytes)
 
@@ -167,10 +159,8 @@ def _merge_spellings(columns: dict[str, Array]) -> dict[str, Array]:
     first: dict[str, str] = {}
     for key in list(columns):
         if (original := first.setdefault(fold(key), key)) != key:
-            missing, key_missing = (
-                np.array([c is None for c in columns[k]]) for k in (original, key)
-            )
-            if (missing | key_missing).all():
+            missing, absent = (np.array([c is None for c in columns[k]]) for k in (original, key))
+            if (missing | absent).all():
                 columns[original] = np.where(missing, columns.pop(key), columns[original])
     return columns
 
@@ -198,3 +188,51 @@ def _flatten(record: dict[str, Any], prefix: str, file: FileState) -> Iterator[t
             yield from ((f"{name}.{k}", v) for k, v in enumerate(value, 1))
         else:
             yield name, [v if type(v) is str else json.dumps(v, default=str) for v in value]
+
+
+def _embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:
+    """The rows of a table in one object, as pandas' `to_json` writes; None if it is one row."""
+    if type(record) is not dict or not record:
+        return None
+    features = {fold(name) for name, _ in like["columns"]} if like else set()
+    if any(fold(name) in features for name in _inner_names(record)):
+        return None
+    if record.keys() - {"index"} == {"columns", "data"}:
+        return _by_position(record["columns"], record["data"])
+    values, wanted = list(record.values()), {name.partition(".")[0] for name in features}
+    if _all(dict, values):
+        if all(map(str.isdecimal, record)) and not all(map(str.isdecimal, values[0])):
+            return values
+        if all(map(str.isdecimal, index := values[0])) and all(
+            column.keys() == index.keys() for column in values
+        ):
+            return [{name: column[k] for name, column in record.items()} for k in index] or None
+    if len(record) > 1 and _all(list, values) and len(set(map(len, values))) == 1:
+        words = (type(cell) is str and " " not in cell for column in values for cell in column)
+        if like and like["kind"] == "text" and all(words):
+            return None  # One document's tokens, and their tags.
+        return [dict(zip(record, row, strict=True)) for row in zip(*values, strict=True)] or None
+    lists = [value for value in values if _all(dict, value)]
+    if len(lists) != 1 or (wanted | {"text"}) & set(map(fold, record)):
+        return None
+    inner = {fold(name) for row in lists[0] for name in row}
+    return lists[0] if like is None or inner & {*wanted, *TEXTS, *SEQUENCES} else None
+
+
+def _all(kind: type, values: Any) -> bool:
+    return type(values) is list and set(map(type, values)) == {kind}
+
+
+def _inner_names(record: dict[str, Any]) -> list[str]:
+    """The first column that each nested value would give, were the object a row."""
+    return [
+        f"{name}.{next(iter(value)) if type(value) is dict else 1}"
+        for name, value in record.items()
+        if type(value) in (dict, list) and value
+    ]
+
+
+def _by_position(names: Any, rows: Any) -> list[Any] | None:
+    if not (type(names) is list and _all(list, rows) and set(map(len, rows)) == {len(names)}):
+        return None
+    return [dict(zip(map(str, names), row, strict=True)) for row in rows]

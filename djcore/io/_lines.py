@@ -79,8 +79,8 @@ class LineReader:
     """Blocks of lines without their ends, each with its first line's number."""
 
     def __init__(self, stream: ByteStream, skip: int = 0) -> None:
-        self.file, self._skip = stream.file, skip
-        self._blocks = self._split(decode_stream(stream))
+        self.file = stream.file
+        self._blocks = self._split(decode_stream(stream), skip)
         self._buffered: collections.deque[tuple[int, list[str]]] = collections.deque()
         # A prediction must not wait for rows that are yet to be typed.
         self.interactive = self.file.options.like is not None and not stream.seekable
@@ -92,10 +92,11 @@ class LineReader:
         return self._buffered.popleft() if self._buffered else next(self._blocks)
 
     def has_more(self) -> bool:
-        """Whether lines are at hand, without a read."""
+        """Whether lines are buffered, so that the next block needs no read."""
         return bool(self._buffered)
 
     def put_back(self, lineno: int, lines: list[str]) -> None:
+        """Makes these lines the next block."""
         if lines:
             self._buffered.appendleft((lineno, lines))
 
@@ -113,14 +114,7 @@ class LineReader:
             n_bytes += sum(map(len, block[1]))
         return lines[:_SAMPLE_LINES]
 
-    def _split(self, pieces: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-        lineno, skip = 1, self._skip
-        for lines in self._complete_lines(pieces):
-            if kept := lines[max(0, skip + 1 - lineno) :]:
-                yield max(lineno, skip + 1), kept
-            lineno += len(lines)
-
-    def _complete_lines(self, pieces: Iterator[str]) -> Iterator[list[str]]:
+    def _split(self, pieces: Iterator[str], skip: int) -> Iterator[tuple[int, list[str]]]:
         limit = self.file.options.max_record_size
         partial: list[str] = []
         lineno, n_bytes, end = 1, 0, ""
@@ -139,12 +133,14 @@ class LineReader:
                 n_bytes = utf8_size(partial[0])
                 if "\r" in text or lines[0].endswith("\r"):
                     lines = [line.rstrip("\r") for line in lines]
-                yield lines
+                if kept := lines[max(0, skip + 1 - lineno) :]:
+                    yield max(lineno, skip + 1), kept
                 lineno += len(lines)
         # DOS ended files with Ctrl-Z.
-        if last := "".join(partial).rstrip("\r\x1a"):
-            yield [last]
+        if (last := "".join(partial).rstrip("\r\x1a")) and lineno > skip:
+            yield lineno, [last]
 
 
 def utf8_size(text: str) -> int:
+    """The length in bytes as UTF-8."""
     return len(text) if text.isascii() else len(text.encode("utf-8", "replace"))

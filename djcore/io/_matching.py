@@ -1,7 +1,5 @@
 """Finds a schema's columns in a file, which may order or spell them in another way."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
@@ -10,7 +8,7 @@ from ..text import TEXTS
 from ._chunks import Chunk
 from ._data import Schema
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, ColumnNames
-from ._roles import choose_roles, require_column
+from ._roles import choose_roles
 from ._values import strings
 
 
@@ -23,57 +21,54 @@ class ColumnMatch(NamedTuple):
 
 
 def match(chunk: Chunk, schema: Schema, first: bool) -> ColumnMatch:
-    """`first` says that no row of this file has been matched yet."""
+    """Finds the schema's columns in a chunk. `first` says that it is its file's first."""
     file, options, names = chunk.file, chunk.file.options, list(chunk.columns)
-    find, wanted = ColumnNames(names), [name for name, _ in schema["columns"]]
-    predicting = options.like is not None
+    columns, wanted = ColumnNames(names), [name for name, _ in schema["columns"]]
 
     def flagged(value: str | None, flag: str) -> str | None:
-        if not value or not predicting or (flag == "--label" and chunk.matrix is not None):
+        if not value or options.like is None or (flag == "--label" and chunk.matrix is not None):
             return None
-        return (
-            require_column(names, value, flag, file)
-            if first or not file.ragged
-            else find.find_flagged(value)
-        )
+        if first or not file.ragged:
+            return columns.require(value, flag, file)
+        return columns.find_flagged(value)
 
     label, id_ = flagged(options.label or None, "--label"), flagged(options.id, "--id")
     features: list[str | None] = []
-    found_label = found_id = None
+    label_name = id_name = None
     if chunk.matrix is not None:
-        found_label = find.find("label")
+        label_name = columns.find("label")
     elif schema["kind"] == "matrix":
-        found_label, found_id = label or find.first(LABELS), id_ or find.find("id")
-        features = [name for name in names if name not in (found_label, found_id)]
+        label_name, id_name = label or columns.first(LABELS), id_ or columns.find("id")
+        features = [name for name in names if name not in (label_name, id_name)]
     else:
         by_name = file.header and schema["header"]
         place = {} if by_name else _by_position(names, schema, id_)
-        locate = find.find if by_name else lambda name: place.get(name or "")
+        locate = columns.find if by_name else lambda name: place.get(name or "")
         features = [locate(name) for name in wanted]
-        found_label, found_id = locate(schema["label"]), locate(schema["id"])
+        label_name, id_name = locate(schema["label"]), locate(schema["id"])
         if schema["kind"] != "table":
-            common = find.first(TEXTS if schema["kind"] == "text" else SEQUENCES)
+            common = columns.first(TEXTS if schema["kind"] == "text" else SEQUENCES)
             text = flagged(options.text[0] if options.text else None, "--text")
             text = text or (features[0] if by_name else None) or common
             if text is None and features[0] and _has_most_words(chunk, features[0]):
                 text = features[0]
             if text is None and (first or not file.ragged):
-                return _infer_text_column(chunk, schema, label, id_)
+                return _guess_text(chunk, schema, label, id_)
             if text != features[0] and not by_name:
-                found_label = found_id = None
+                label_name = id_name = None
             features = [text]
-            found_label = found_label or find.first((*LABELS, *LIKELY_LABELS), features)
-            if found_label is None and len(names) == 2 and not file.header:
-                found_label = next((name for name in names if name not in (text, id_)), None)
+            label_name = label_name or columns.first((*LABELS, *LIKELY_LABELS), features)
+            if label_name is None and len(names) == 2 and not file.header:
+                label_name = next((name for name in names if name not in (text, id_)), None)
         missing = [name for name, found in zip(wanted, features, strict=True) if found is None]
         if missing and (not file.ragged or (first and len(missing) == len(wanted))):
-            raise _missing_columns_error(missing, names, chunk, schema)
+            raise _missing_error(missing, names, chunk, schema)
         if file.header:
-            found_label = found_label or find.first(LABELS[:-1], features)
-            found_id = found_id or find.first(["id"], features)
+            label_name = label_name or columns.first(LABELS[:-1], features)
+            id_name = id_name or columns.first(["id"], features)
     if first and schema["kind"] in ("table", "matrix") and schema["width"] > 1:
         _warn_of_position(chunk, schema, features)
-    return ColumnMatch(label or found_label, id_ or found_id, features)
+    return ColumnMatch(label or label_name, id_ or id_name, features)
 
 
 def _warn_of_position(chunk: Chunk, schema: Schema, features: list[str | None]) -> None:
@@ -120,22 +115,18 @@ def _has_most_words(chunk: Chunk, name: str) -> bool:
     return words[name] == max(words.values())
 
 
-def _infer_text_column(
-    chunk: Chunk, schema: Schema, label: str | None, id_: str | None
-) -> ColumnMatch:
+def _guess_text(chunk: Chunk, schema: Schema, label: str | None, id_: str | None) -> ColumnMatch:
     """A model of text needs one column, whatever its name."""
     if len(chunk.columns) == 1 and not chunk.file.ragged:
         return ColumnMatch(None, None, list(chunk.columns))
     roles = choose_roles(chunk.columns, chunk.file, complete=True)
     texts = [name for name, kind in roles.types.items() if kind in ("text", "sequence")]
     if len(texts) != 1:
-        raise _missing_columns_error([schema["columns"][0][0]], list(chunk.columns), chunk, schema)
+        raise _missing_error([schema["columns"][0][0]], list(chunk.columns), chunk, schema)
     return ColumnMatch(label or roles.label, id_ or roles.id, [texts[0]])
 
 
-def _missing_columns_error(
-    missing: list[str], names: list[str], chunk: Chunk, schema: Schema
-) -> Exception:
+def _missing_error(missing: list[str], names: list[str], chunk: Chunk, schema: Schema) -> Exception:
     file = chunk.file
     if schema["kind"] != "table":
         return file.error(f"it is not clear which of {listed(names)} is the text. Pass --text.")

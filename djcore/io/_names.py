@@ -1,13 +1,13 @@
 """Matches the names of columns, and knows the usual ones."""
 
-from __future__ import annotations
-
 import functools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
+from .._errors import listed, quoted
 from ..text import TEXTS
+from ._chunks import FileState
 
 #: The first of these that a file has is its label.
 LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
@@ -36,11 +36,13 @@ class ColumnNames:
         self._folded = {fold(name): name for name in reversed(self._exact)}
 
     def find(self, wanted: str | None) -> str | None:
+        """The file's own spelling of a name, or None."""
         if wanted is None or wanted in self._exact:
             return wanted
         return self._folded.get(fold(wanted))
 
     def first(self, wanted: Iterable[str], taken: Collection[str | None] = ()) -> str | None:
+        """The first of the wanted columns that exists and is not taken."""
         found = (self.find(name) for name in wanted)
         return next((name for name in found if name is not None and name not in taken), None)
 
@@ -49,4 +51,11 @@ class ColumnNames:
         found, names = self.find(wanted), list(self._exact)
         if found is None and re.fullmatch(r"[1-9]\d{0,8}", wanted) and int(wanted) <= len(names):
             return names[int(wanted) - 1]
+        return found
+
+    def require(self, wanted: str, flag: str, file: FileState) -> str:
+        """As `find_flagged`, but the column must exist."""
+        if (found := self.find_flagged(wanted)) is None:
+            names = listed(self._exact)
+            raise file.error(f"{flag} names {quoted(wanted)}, but the columns are {names}.")
         return found

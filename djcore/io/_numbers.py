@@ -1,7 +1,5 @@
 """Reads columns of numbers and dates, and decides which columns are such."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterable
@@ -26,17 +24,7 @@ _DATE = re.compile(ISO_DATE)
 _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(?=\d\d)")
 _OTHER_DATE = re.compile(r"\d{1,4}[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{2,4}([ T]\d.*)?")
 _WITH_UNIT = re.compile(r"[(+\-$€£]*\s?\d[\d.,]*\s?([%€$)\-]|\s[^\W\d]{1,3})")
-_ERROR_VALUES = (
-    "inf",
-    "-inf",
-    "+inf",
-    "infinity",
-    "-infinity",
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#num!",
-)
+_ERRORS = ("inf", "-inf", "+inf", "infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!")
 
 
 def _is_blank(text: str) -> bool:
@@ -55,13 +43,13 @@ def _concatenated(cells: Array) -> str:
 
 
 def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
-    """Takes each file's decimal mark from the first of its numbers that leaves no doubt."""
+    """Takes each file's decimal mark from the first of its numbers that is unambiguous."""
     ambiguous: dict[FileState, tuple[Chunk, int, str]] = {}
     for chunk, columns in chunks:
         file, like = chunk.file, chunk.file.options.like
         file.decimal = file.decimal or file.options.decimal
-        # Where commas part the cells, or numbers have a type, 1.234 is what it seems.
-        may_group_by_points = file.delimiter == ";" or (
+        # With commas as the delimiter, or in a typed format, 1.234 has a decimal point.
+        point_groups = file.delimiter == ";" or (
             like and like["decimal"] == "," and file.delimiter == "\t"
         )
         for cells in columns:
@@ -74,7 +62,7 @@ def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
                 cell = cell.strip() if type(cell) is str else ""
                 marks = re.findall("[.,]", cell) if NUMBER.fullmatch(cell) else []
                 if marks and _AMBIGUOUS.fullmatch(cell):
-                    if may_group_by_points or marks == [","]:
+                    if point_groups or marks == [","]:
                         ambiguous.setdefault(file, (chunk, position, cell))
                 elif marks:
                     repeated = marks.count(marks[-1]) > 1
@@ -102,7 +90,7 @@ def _parse_cell(text: str, decimal: str) -> float:
 
 
 def _cast_to_float(cells: Array) -> Array | None:
-    """The quick way, for a column that needs no care."""
+    """The fast path: None unless NumPy can parse every cell."""
     if cells.dtype.kind in "biuf":
         return cells.astype(np.float64)
     try:
@@ -112,6 +100,7 @@ def _cast_to_float(cells: Array) -> Array | None:
 
 
 def parse_numbers(chunk: Chunk, cells: Array, name: str) -> Array:
+    """A column as float64, with NaN for missing values. Any other cell is an error."""
     decimal = chunk.file.decimal or "."
     values = _cast_to_float(cells) if decimal == "." or not _string_cells(cells) else None
     if values is not None and not np.isinf(values).any():
@@ -138,6 +127,7 @@ def _advice(chunk: Chunk, name: str) -> str:
 
 
 def parse_dates(chunk: Chunk, cells: Array, name: str) -> Array:
+    """A column as datetime64 in UTC, with NaT for missing values."""
     texts = [_YEAR_FIRST.sub(r"\1-\2-", text) for text in strings(cells)]
     column = pd.Series([text if _DATE.fullmatch(text) else None for text in texts], dtype=object)
     timestamps = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
@@ -162,34 +152,35 @@ def infer_numeric_type(cells: Array) -> str | None:
     n_other = sum(bool(_OTHER_DATE.fullmatch(v) and not NUMBER.fullmatch(v)) for v in values)
     if 2 * max(n_iso, n_other) > len(values) and (n_iso or n_other > 10):
         return "date"
-    numerals = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _ERROR_VALUES]
+    numerals = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _ERRORS]
     if any(_ZERO_PADDED.fullmatch(v) or re.fullmatch(r"\d+E\d{3,}", v) for v in numerals):
         return None
     if len(numerals) == len(values):
         return "number"
-    if len(values) > 10 and len(numerals) + sum(
-        bool(_WITH_UNIT.fullmatch(v)) for v in values
-    ) >= 0.9 * len(values):
+    n_with_unit = sum(bool(_WITH_UNIT.fullmatch(v)) for v in values)
+    if len(values) > 10 and len(numerals) + n_with_unit >= 0.9 * len(values):
         return "number"
-    # A stray word among measurements is a typo. Among a few whole numbers it is another code.
-    is_measurement = len(numerals) >= 3 * (len(values) - len(numerals)) and not all(
+    # A word among measurements is a typo. Among a few integers it is one more category.
+    continuous = len(numerals) >= 3 * (len(values) - len(numerals)) and not all(
         re.fullmatch(r"[+-]?\d+(\.0)?", v) for v in numerals
     )
-    if is_measurement or (
-        len(numerals) > 10 and is_numeric(pd.Series(strings(cells), dtype=object))
-    ):
+    if continuous or (len(numerals) > 10 and is_numeric(pd.Series(strings(cells), dtype=object))):
         return "number"
     return None
 
 
 def is_id_column(cells: Array, name: str, kind: str) -> bool:
     """Whether the column is a serial number or a name for each row."""
+    if kind in ("text", "sequence"):
+        return False
+    if name in ("Unnamed: 0", "__index_level_0__"):
+        return True
     if kind == "date":
         return False
     texts = cells.tolist()
     found = set(texts)
     if 2 * len(found) < len(texts) - (texts.count("") if "" in found else 0):
-        return False  # The quick answer, for most columns.
+        return False  # The fast path, for most columns.
     if kind == "number" and (values := _cast_to_float(cells)) is not None:
         return bool(np.isfinite(values).all()) and is_identifier(pd.Series(values), values, name)
     column = pd.Series([text or None for text in strings(cells)], dtype=object)

@@ -14,10 +14,18 @@ from .._limits import MAX_EXPANSION, memory_limit, parse_size
 from ._data import Schema, is_schema
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
+_CHOICES: dict[str, Sequence[Any]] = {
+    "format": FORMATS,
+    "decimal": (".", ","),
+    "index_base": (0, 1),
+    **dict.fromkeys(("header", "quotes"), (True, False)),
+}
 
 
 @dataclass
 class Options:
+    """Validated and normalised. `read` documents each field."""
+
     format: str | None = None
     label: str | Literal[False] | None = None
     text: Sequence[str] = ()
@@ -54,11 +62,10 @@ class Options:
             setattr(self, name, [str(v) for v in ([given] if _is_name(given) else given)])
         self.label = str(self.label) if _is_name(self.label) else self.label
         self.id = None if self.id is None else str(self.id)
-        self._choose("format", FORMATS)
-        self._choose("decimal", (".", ","))
-        self._choose("index_base", (0, 1))
-        self._choose("header", (True, False))
-        self._choose("quotes", (True, False))
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) is not None and value not in choices:
+                allowed = ", ".join(map(repr, choices))
+                raise ValueError(f"{_flag(name)} must be one of {allowed}; got {value!r}.")
         if self.delimiter is not None:
             self.delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
             if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
@@ -83,12 +90,6 @@ class Options:
             raise ValueError(f"--temp-dir must be a folder; got {os.fspath(self.temp_dir)!r}.")
         if self.like is not None and not is_schema(self.like):
             raise TypeError("like must be the `schema` of data that was read before.")
-
-    def _choose(self, name: str, choices: Sequence[Any]) -> None:
-        value = getattr(self, name)
-        if value is not None and value not in choices:
-            allowed = ", ".join(map(repr, choices))
-            raise ValueError(f"{_flag(name)} must be one of {allowed}; got {value!r}.")
 
 
 def _is_name(value: Any) -> bool:

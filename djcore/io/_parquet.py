@@ -1,7 +1,5 @@
 """Parquet, through pyarrow."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +13,7 @@ from ._streams import ByteStream
 
 
 def read_parquet(stream: ByteStream) -> Iterator[Chunk]:
+    """Reads a batch at a time. Nested columns are flattened as in JSON."""
     file = stream.file
     file.unit = "row"
     try:

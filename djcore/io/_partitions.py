@@ -1,4 +1,4 @@
-"""Reads runs of files apart, as on several machines, with the result of reading them in turn."""
+"""Reads groups of files independently, as on a cluster, with the result of reading them in turn."""
 
 from __future__ import annotations
 
@@ -9,126 +9,102 @@ from typing import Any, NamedTuple
 
 from .._errors import DataError
 from ._chunks import Chunk, FileState
-from ._converting import ConvertedChunk, Converter, warn_about_labels
+from ._converting import Converter, warn_about_labels
 from ._data import Data, Schema
-from ._formats import read_chunks
 from ._infer_schema import infer_schema, with_svmlight_shape
-from ._inputs import expected_names, filter_split
+from ._inputs import expected_names, filter_split, read_in_turn
+from ._joining import in_batches
 from ._names import fold
 from ._options import Options
-from ._read import _batches, _Reading
 
-# Small files are read together, up to this many bytes, while that leaves this many runs.
-_RUN_BYTES, _MIN_PARTITIONS = 32 << 20, 16
+# Small files share a partition, up to this many bytes, while that leaves this many partitions.
+_PARTITION_BYTES, _MIN_PARTITIONS = 32 << 20, 16
 
 
-class File(NamedTuple):
-    #: As the user wrote it, and as it is opened from any folder.
+class InputFile(NamedTuple):
+    """A file's name as the user wrote it, and its absolute path."""
+
     name: str
     path: str
 
 
-class Plan(NamedTuple):
-    """What the first rows decide."""
+class ReadPlan(NamedTuple):
+    """What a worker needs to read one partition of the files. The first rows decide it."""
 
     options: dict[str, Any]
     schema: Schema
     notes: list[str]
     is_svmlight: bool
-    #: The decimal marks of the files that hold those rows.
+    #: The decimal mark of each file that holds some of the first rows.
     decimals: dict[str, str | None]
-    runs: list[list[File]]
+    partitions: list[list[InputFile]]
+
+    @classmethod
+    def of(cls, inputs: Sequence[InputFile], keywords: dict[str, Any]) -> ReadPlan:
+        """Reads the first rows. `keywords` are those of `read`."""
+        options, files = Options.of(**keywords), list[FileState]()
+        sources = ((path, FileState(name, options)) for name, path in inputs)
+
+        def head() -> Iterator[Chunk]:
+            for chunk in filter_split(read_in_turn(sources, expected_names(options)), options):
+                files.append(chunk.file)
+                yield chunk
+                if files[0].format == "svmlight":
+                    return
+
+        schema, notes, _ = infer_schema(head(), streaming=False)
+        decimals = {file.name: file.decimal for file in files}
+        is_svmlight = files[0].format == "svmlight"
+        return cls(keywords, schema, notes, is_svmlight, decimals, _partition(inputs))
+
+    def chunks(self, partition: Sequence[InputFile]) -> Iterator[Chunk]:
+        """A partition's rows, unconverted."""
+        options, decimal = Options.of(**self.options), self.decimals.get
+        known = expected_names(options)
+        if self.schema["header"] and partition[0] != self.partitions[0][0]:
+            known.update(map(fold, self.schema["names"]))
+        sources = ((f.path, FileState(f.name, options, decimal=decimal(f.name))) for f in partition)
+        # `of` has already checked that some file has the split.
+        return filter_split(read_in_turn(sources, known), options, required=False)
+
+    def index_range(self, chunks: Sequence[Chunk]) -> tuple[int, int]:
+        """The first column index of some svmlight rows, and one past their last."""
+        schema = self.schema.copy()
+        list(with_svmlight_shape(iter(chunks), schema))
+        return (base := schema["index_base"] or 0), base + schema["width"]
+
+    def with_index_ranges(self, ranges: Sequence[tuple[int, int]]) -> ReadPlan:
+        """A plan whose matrix covers every partition's `index_range`."""
+        schema, base = self.schema.copy(), min(first for first, _ in ranges)
+        schema["index_base"], schema["width"] = base, max(end for _, end in ranges) - base
+        return self._replace(schema=schema, notes=[f"Indices count from {base}; see --index-base."])
+
+    def batches(self, chunks: Iterable[Chunk], n_rows: int, n_bytes: int) -> Iterator[Data]:
+        """The chunks, converted and cut as by `sized_batches`."""
+        converted = Converter(self.schema).convert(chunks, check_labels=False)
+        return in_batches(converted, self.schema, self.notes, n_rows, n_bytes)
+
+    def check_labels(self, labels: Counter[str | None]) -> None:
+        """The checks that need the label counts of all partitions."""
+        file = FileState(self.partitions[-1][-1].name, Options.of(**self.options))
+        classes, limit = {label for label in labels if label is not None}, file.options.max_classes
+        if len(classes) > limit:
+            raise DataError(
+                f"The files have over {limit:,} classes between them. If these are no labels, see "
+                "--label; --max-classes lifts the limit."
+            )
+        warn_about_labels(file, classes, labels.total() - labels[None])
 
 
-def plan(inputs: Sequence[File], given: dict[str, Any]) -> Plan:
-    options, files = Options.of(**given), list[FileState]()
-
-    def head() -> Iterator[Chunk]:
-        for chunk in _split(_chunks(inputs, options, expected_names(options), {}), options):
-            files.append(chunk.file)
-            yield chunk
-            if files[0].format == "svmlight":
-                return
-
-    schema, notes, _ = infer_schema(head(), streaming=False)
-    decimals = {file.name: file.decimal for file in files}
-    return Plan(given, schema, notes, files[0].format == "svmlight", decimals, _runs(inputs))
-
-
-def _runs(inputs: Sequence[File]) -> list[list[File]]:
-    """By size alone, so that the model does not depend on the number of readers."""
-    sizes = [os.path.getsize(f.path) if os.path.isfile(f.path) else _RUN_BYTES for f in inputs]
-    most, filled = min(_RUN_BYTES, sum(sizes) // _MIN_PARTITIONS), 0
-    runs: list[list[File]] = []
+def _partition(inputs: Sequence[InputFile]) -> list[list[InputFile]]:
+    """By size alone, so that the model does not depend on the number of workers."""
+    sizes = [os.path.getsize(p) if os.path.isfile(p) else _PARTITION_BYTES for _, p in inputs]
+    capacity, filled = min(_PARTITION_BYTES, sum(sizes) // _MIN_PARTITIONS), 0
+    partitions: list[list[InputFile]] = []
     for input_file, size in zip(inputs, sizes, strict=True):
-        if not runs or filled + size > most:
-            runs.append([])
+        if not partitions or filled + size > capacity:
+            partitions.append([])
             filled = 0
-        runs[-1].append(input_file)
+        partitions[-1].append(input_file)
         filled += size
-    return runs
-
-
-def _chunks(
-    inputs: Sequence[File], options: Options, known: set[str], decimals: dict[str, str | None]
-) -> Iterator[Chunk]:
-    for name, path in inputs:
-        file = FileState(name, options, decimal=decimals.get(name))
-        for chunk in read_chunks(path, file, known):
-            yield chunk
-        if file.header:
-            known.update(map(fold, chunk.columns))
-
-
-def _split(chunks: Iterator[Chunk], options: Options, *, needed: bool = True) -> Iterator[Chunk]:
-    return chunks if options.split is None else filter_split(chunks, options.split, needed=needed)
-
-
-def chunks_of(run: Sequence[File], plan: Plan) -> Iterator[Chunk]:
-    options = Options.of(**plan.options)
-    known = expected_names(options)
-    if plan.schema["header"] and run[0] != plan.runs[0][0]:
-        known.update(map(fold, plan.schema["names"]))
-    # If no file has the split, the plan has said so.
-    return _split(_chunks(run, options, known, plan.decimals), options, needed=False)
-
-
-def span(chunks: Sequence[Chunk], plan: Plan) -> tuple[int, int]:
-    """The first index of some svmlight rows, and one past their last."""
-    schema = plan.schema.copy()
-    list(with_svmlight_shape(iter(chunks), schema))
-    return (base := schema["index_base"] or 0), base + schema["width"]
-
-
-def spanning(plan: Plan, spans: Sequence[tuple[int, int]]) -> Plan:
-    schema, base = plan.schema.copy(), min(first for first, _ in spans)
-    schema["index_base"], schema["width"] = base, max(end for _, end in spans) - base
-    return plan._replace(schema=schema, notes=[f"Indices count from {base}; see --index-base."])
-
-
-class _Run(_Reading):
-    def __init__(self, chunks: Iterable[Chunk], plan: Plan) -> None:
-        self.options, self._chunks = Options.of(**plan.options), chunks
-        self._schema, self._notes = plan.schema, plan.notes
-
-    def pieces(self, streaming: bool) -> Iterator[ConvertedChunk]:
-        convert = Converter(self._schema)
-        yield from map(convert, self._chunks)
-        convert.end_file()
-
-
-def converted(chunks: Iterable[Chunk], plan: Plan, n_rows: int, n_bytes: int) -> list[Data]:
-    """In batches, as `sized_batches` gives them."""
-    return list(_batches(_Run(chunks, plan), n_rows, n_bytes))
-
-
-def check_labels(labels: Counter[str | None], plan: Plan) -> None:
-    """What can be said only of all the files' labels together."""
-    file = FileState(plan.runs[-1][-1].name, Options.of(**plan.options))
-    classes, limit = {label for label in labels if label is not None}, file.options.max_classes
-    if len(classes) > limit:
-        raise DataError(
-            f"The files have over {limit:,} classes between them. If these are no labels, see "
-            "--label; --max-classes lifts the limit."
-        )
-    warn_about_labels(file, classes, labels.total() - labels[None])
+    return partitions

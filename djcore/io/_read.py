@@ -1,21 +1,16 @@
 """The two ways to read: all at once, or in batches."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
-from .._kernels import Array
-from .._lazy import pd, sparse
 from ._chunks import BLOCK
 from ._converting import ConvertedChunk, Converter
 from ._data import Data, Schema
 from ._infer_schema import infer_schema
 from ._inputs import all_chunks, as_list
+from ._joining import assemble, in_batches
 from ._options import Options
 
 _BATCH_BYTES = 32 * BLOCK
@@ -65,8 +60,8 @@ def read(paths: Any, **options: Any) -> Data:
     DataError
         If a file is bad, ambiguous or over a limit.
     """
-    reading = _Reading(paths, options)
-    return reading.joined(list(reading.pieces(streaming=False)))
+    chunks, schema, notes = _convert(Options.of(**options), as_list(paths), streaming=False)
+    return assemble(list(chunks), schema, notes)
 
 
 def read_batches(paths: Any, *, batch_size: int = 10_000, **options: Any) -> Iterator[Data]:
@@ -82,80 +77,21 @@ def read_batches(paths: Any, *, batch_size: int = 10_000, **options: Any) -> Ite
 
 def sized_batches(paths: Any, options: dict[str, Any], n_rows: int, n_bytes: int) -> Iterator[Data]:
     """A batch ends at this many rows, or once it has about this many of the file's bytes."""
-    return _batches(_Reading(paths, options), n_rows, n_bytes)
+    # Bad arguments raise at once, but nothing is read until the first batch is asked for.
+    parsed, sources = Options.of(**options), as_list(paths)
+
+    def batches() -> Iterator[Data]:
+        yield from in_batches(*_convert(parsed, sources, streaming=True), n_rows, n_bytes)
+
+    return batches()
 
 
-def _batches(reading: _Reading, batch_size: int, batch_bytes: int) -> Iterator[Data]:
-    held: list[ConvertedChunk] = []
-    n_rows = n_bytes = 0
-    for piece in reading.pieces(streaming=True):
-        start = 0
-        while start < len(piece.rows):
-            held.append(piece.part(start, start + batch_size - n_rows))
-            start += len(held[-1].rows)
-            n_rows, n_bytes = n_rows + len(held[-1].rows), n_bytes + held[-1].n_bytes
-            interactive = piece.file.pipe_empty and reading.options.like is not None
-            if n_rows == batch_size or n_bytes >= batch_bytes or interactive:
-                yield reading.joined(held)
-                held, n_rows, n_bytes = [], 0, 0
-    if held:
-        yield reading.joined(held)
-
-
-class _Reading:
-    def __init__(self, paths: Any, options: dict[str, Any]) -> None:
-        self.options = Options.of(**options)
-        self._sources = as_list(paths)
-        self._notes: list[str] = []
-        self._schema: Schema
-
-    def pieces(self, streaming: bool) -> Iterator[ConvertedChunk]:
-        chunks = all_chunks(self._sources, self.options)
-        if self.options.like is None:
-            self._schema, self._notes, chunks = infer_schema(chunks, streaming)
-        else:
-            self._schema = copy.deepcopy(self.options.like)
-        convert = Converter(self._schema)
-        yield from map(convert, chunks)
-        convert.finish()
-
-    def joined(self, pieces: list[ConvertedChunk]) -> Data:
-        files = dict.fromkeys(piece.file for piece in pieces)
-        notes = [note for file in files for note in file.notes]
-        if any(file.decimal == "," for file in files):
-            notes.append("Numbers have decimal commas.")
-        ids = _filled([piece.ids for piece in pieces], pieces, "")
-        return Data(
-            _features([piece.X for piece in pieces], self._schema),
-            _filled([piece.y for piece in pieces], pieces, None),
-            None if ids is None else ids.tolist(),
-            self._schema,
-            _filled([piece.splits for piece in pieces], pieces, None),
-            [(piece.file.name, piece.file.unit, piece.rows) for piece in pieces],
-            {o.name: "tsv" if o.delimiter == "\t" else o.format for o in files},
-            list(dict.fromkeys(self._notes + notes)),
-        )
-
-
-def _filled(
-    parts: list[Array | None], pieces: list[ConvertedChunk], gap: str | None
-) -> Array | None:
-    if all(part is None for part in parts):
-        return None
-    sized = zip(parts, pieces, strict=True)
-    return np.concatenate([np.full(len(p.rows), gap, object) if a is None else a for a, p in sized])
-
-
-def _features(parts: list[Any], schema: Schema) -> Any:
-    if schema["sparse"]:
-        return sparse.vstack(parts, format="csr")
-    if schema["kind"] == "matrix":
-        return np.concatenate(parts)
-    columns = (np.concatenate(column) for column in zip(*parts, strict=True))
-    if schema["kind"] != "table":
-        return next(columns).tolist()
-
-    dtypes = {"category": "category", "text": object}
-    described = zip(schema["columns"], columns, strict=True)
-    series = {name: pd.Series(cells, dtype=dtypes.get(kind)) for (name, kind), cells in described}
-    return pd.DataFrame(series)
+def _convert(
+    options: Options, sources: list[Any], streaming: bool
+) -> tuple[Iterator[ConvertedChunk], Schema, list[str]]:
+    chunks = all_chunks(sources, options)
+    if options.like is None:
+        schema, notes, chunks = infer_schema(chunks, streaming)
+    else:
+        schema, notes = copy.deepcopy(options.like), []
+    return Converter(schema).convert(chunks, check_labels=options.like is None), schema, notes

@@ -1,7 +1,5 @@
 """Splits delimited lines into cells, and finds the delimiter."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import csv
@@ -32,14 +30,14 @@ def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterat
 
 
 def sample_rows(sample: list[str], delimiter: str) -> list[list[str]]:
-    """The sample's records as far as they can be made out, but not the empty ones."""
+    """The sample's first records that are not empty, parsed leniently."""
     lines = (line.replace("\r", " ") for line in sample)
     rows = (row for row in _reader(lines, delimiter, strict=False) if "".join(row).strip())
     return list(itertools.islice(rows, 200))
 
 
 def modal_width(rows: list[list[str]]) -> tuple[int, float]:
-    """The commonest number of cells, of two or more, and the share of rows that have it."""
+    """The commonest number of cells, of two or more, and the fraction of rows that have it."""
     counts = collections.Counter(len(row) for row in rows if len(row) > 1)
     if not counts:
         return 1, 0.0
@@ -48,23 +46,22 @@ def modal_width(rows: list[list[str]]) -> tuple[int, float]:
 
 
 def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
-    fractions = {}
+    """The delimiter that gives most rows one width, if at least this fraction of them."""
+    scores = {}
     for delimiter in DELIMITERS:
         if any(delimiter in line for line in sample):
             rows = sample_rows(sample, delimiter)
-            # A title's lines have no say.
+            # Skip a title's lines.
             width = modal_width(rows)[0]
             title = next((k for k, row in enumerate(rows[:20]) if len(row) == width), 0)
-            fractions[delimiter] = modal_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[
-                1
-            ]
-    filled = [line for line in sample[:200] if line.strip()]
-    if "\t" in fractions and filled:
-        fractions["\t"] = max(fractions["\t"], sum("\t" in line for line in filled) / len(filled))
-    best = max(fractions, key=fractions.__getitem__, default=None)
-    if best is not None and fractions[best] >= min_fraction:
+            scores[delimiter] = modal_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
+    nonblank = [line for line in sample[:200] if line.strip()]
+    if "\t" in scores and nonblank:
+        scores["\t"] = max(scores["\t"], sum("\t" in line for line in nonblank) / len(nonblank))
+    best = max(scores, key=scores.__getitem__, default=None)
+    if best is not None and scores[best] >= min_fraction:
         return best
-    words = [line.split() for line in filled]
+    words = [line.split() for line in nonblank]
     if modal_width(words)[1] == 1:
         numeric = [bool(NUMBER.fullmatch(word)) for word in words[-1]]
         return " " if numeric.count(False) <= 1 and sum(numeric) >= 2 else None
@@ -72,7 +69,7 @@ def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
 
 
 def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:
-    """Between two of them, it holds no line that it has not given."""
+    """Blocks of records. It keeps no line between blocks, so the caller may read `lines` too."""
     quotes = lines.file.options.quotes
     if quotes is None and delimiter != "\t":
         quotes = True
@@ -135,14 +132,14 @@ def _tabs_have_quotes(lines: LineReader, lineno: int) -> bool:
             lineno,
         )
     # A writer that quotes without need does so from the first row on, and for a whole column.
-    quoted_columns = (
+    all_quoted = (
         all(cell.lstrip()[:1] in '"' for cell in column) for column in zip(*plain, strict=False)
     )
     in_header = lineno == 1 and all(cell.lstrip()[:1] in '"' for cell in plain[0])
     return (
         any("\t" in cell for row in rows for cell in row)
         or in_header
-        or (lineno <= 20 and len(plain) > 1 and any(quoted_columns))
+        or (lineno <= 20 and len(plain) > 1 and any(all_quoted))
     )
 
 
@@ -151,15 +148,15 @@ class _QuotedReader:
 
     def __init__(self, lines: LineReader, delimiter: str) -> None:
         self._lines, self._delimiter = lines, delimiter
-        self._first_lineno, self._buffer = next(lines)
-        self._start = self._n_consumed = 0
-        #: The record's bytes with their line ends, up to a line.
-        self._n_bytes = self._n_measured = 0
+        self._lineno, self._buffer = next(lines)
+        self._start = self._n_read = 0
+        #: The current record's size with its line ends, counted up to line `_n_sized`.
+        self._n_bytes = self._n_sized = 0
 
     def _feed(self) -> Iterator[str]:
         while True:
-            for line in self._buffer[self._n_consumed :]:
-                self._n_consumed += 1
+            for line in self._buffer[self._n_read :]:
+                self._n_read += 1
                 yield line
             self._check_size()
             if (block := next(self._lines, None)) is None:
@@ -167,48 +164,38 @@ class _QuotedReader:
             self._buffer += block[1]
 
     def _check_size(self) -> None:
-        added, self._n_measured = (
-            self._buffer[self._n_measured : self._n_consumed],
-            self._n_consumed,
-        )
+        added, self._n_sized = (self._buffer[self._n_sized : self._n_read], self._n_read)
         self._n_bytes += sum(map(utf8_size, added)) + len(added)
-        self._lines.file.check_record(
-            self._n_bytes - 1,
-            self._first_lineno + self._start,
-            "A quote may have been left open; if not, ",
-        )
+        advice = "A quote may have been left open; if not, "
+        self._lines.file.check_record(self._n_bytes - 1, self._lineno + self._start, advice)
 
     def block(self) -> Records:
         rows, linenos, end, feed = [], [], len(self._buffer), self._feed()
         reader = _reader(feed, self._delimiter)
-        while self._n_consumed < end:
-            self._start, self._n_measured, self._n_bytes = self._n_consumed, self._n_consumed, 0
+        while self._n_read < end:
+            self._start, self._n_sized, self._n_bytes = self._n_read, self._n_read, 0
             try:
                 rows.append(next(reader))
             except csv.Error:
                 rows.append(self._repair(feed))
-            if self._n_consumed - self._start > 1:
+            if self._n_read - self._start > 1:
                 self._check_size()
             elif self._buffer[self._start] == '""':
                 rows[-1] = QuotedEmpty([""])
-            linenos.append(self._first_lineno + self._start)
-        self._lines.put_back(
-            self._first_lineno + self._n_consumed, self._buffer[self._n_consumed :]
-        )
+            linenos.append(self._lineno + self._start)
+        self._lines.put_back(self._lineno + self._n_read, self._buffer[self._n_read :])
         return rows, linenos
 
     def _repair(self, feed: Iterator[str]) -> list[str]:
         """A record with spaces after a closing quote, or with a cell like `"Yes" she said`."""
-        text, delimiter = (
-            "\n".join(self._buffer[self._start : self._n_consumed]),
-            re.escape(self._delimiter),
-        )
+        text = "\n".join(self._buffer[self._start : self._n_read])
+        delimiter = re.escape(self._delimiter)
         inside = re.compile(r' *"([^"]*+(?:""[^"]*+)*)')
         closing, unquoted = re.compile(rf'" *(?={delimiter}|\Z)'), re.compile(rf"[^{delimiter}]*")
         cells, position = [], 0
         while position <= len(text):
-            cell_start = inside.match(text, position)
-            if cell_start and cell_start.end() == len(text):
+            opened = inside.match(text, position)
+            if opened and opened.end() == len(text):
                 more = [text]
                 with contextlib.suppress(StopIteration):
                     while len(more) == 1 or '"' not in more[-1].replace('""', ""):
@@ -216,15 +203,15 @@ class _QuotedReader:
                     text = "\n".join(more)
                     continue
                 cause = f"a quote is never closed, so the file may be cut off. {_QUOTES_HINT}"
-                raise self._lines.file.error(cause, self._first_lineno + self._start)
-            if cell_start and (end := closing.match(text, cell_start.end())):
-                cells.append(cell_start[1].replace('""', '"'))
+                raise self._lines.file.error(cause, self._lineno + self._start)
+            if opened and (end := closing.match(text, opened.end())):
+                cells.append(opened[1].replace('""', '"'))
             else:
                 end = unquoted.match(text, position)
                 assert end is not None
-                if cell_start and ("\n" in cell_start[0] or end.end() <= cell_start.end()):
+                if opened and ("\n" in opened[0] or end.end() <= opened.end()):
                     cause = f"a quoted cell goes on after its closing quote. {_QUOTES_HINT}"
-                    raise self._lines.file.error(cause, self._first_lineno + self._start)
+                    raise self._lines.file.error(cause, self._lineno + self._start)
                 cells.append(end[0])
             position = end.end() + 1
         return cells

@@ -1,7 +1,5 @@
 """Decides from a table's first rows which column is the label, which the text, and so on."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ from .._kernels import Array
 from ..text import TEXTS, is_prose
 from ._chunks import FileState, objects
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
+from ._numbers import infer_numeric_type, is_id_column
 from ._values import NUMBER, canonical, distinct, is_stripped, strings
 
 _SPLIT_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
@@ -19,11 +18,13 @@ _BASES = re.compile(r"[ACGTUN\-]", re.IGNORECASE)
 _ALIASES = ("text", "name", "id", "str")
 _MAX_NUMERIC_CLASSES = 100
 _MIN_ROWS_FOR_CONSTANT = 8
-# With more values than this, as ages have, a first column is no rival to the last.
+# With more values than this, as ages have, a first column is unlikely to be the label.
 _MAX_FIRST_COLUMN_CLASSES = {"number": 10, "category": 30}
 
 
 class ColumnRoles(NamedTuple):
+    """Which columns are the label, the id and the features, with notes for the user."""
+
     label: str | None
     id: str | None
     #: The type of each column that goes into X.
@@ -31,77 +32,50 @@ class ColumnRoles(NamedTuple):
     notes: list[str]
 
 
-def require_column(names: list[str], wanted: str, flag: str, file: FileState) -> str:
-    if (found := ColumnNames(names).find_flagged(wanted)) is None:
-        raise file.error(f"{flag} names {quoted(wanted)}, but the columns are {listed(names)}.")
-    return found
-
-
 def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> ColumnRoles:
-    """`complete` says that the sample is all of the data."""
-    options, names = file.options, list(sample)
-    sample = {
-        name: cells if fold(name) == "text" else _interned(cells) for name, cells in sample.items()
-    }
-    label = require_column(names, options.label, "--label", file) if options.label else None
-    id_ = require_column(names, options.id, "--id", file) if options.id else None
-    types = {require_column(names, name, "--text", file): "text" for name in options.text}
-    types |= {
-        require_column(names, n, "--categories", file): "category" for n in options.categories
-    }
-    left_out = {
-        require_column(names, name, "--ignore", file): "as asked" for name in options.ignore
-    }
+    """Applies the flags, then the rules in docs/files.md. `complete`: the sample is every row."""
+    options, names, columns = file.options, list(sample), ColumnNames(sample)
+    sample = {n: cells if fold(n) == "text" else _interned(cells) for n, cells in sample.items()}
+    label = columns.require(options.label, "--label", file) if options.label else None
+    id_ = columns.require(options.id, "--id", file) if options.id else None
+    types = {columns.require(name, "--text", file): "text" for name in options.text}
+    types |= {columns.require(n, "--categories", file): "category" for n in options.categories}
+    left_out = {columns.require(name, "--ignore", file): "as asked" for name in options.ignore}
     if label is not None and (label in types or label in left_out):
         raise file.error(f"the column {quoted(label)} is named by --label and by another flag.")
-    flagged, find = {label, id_, *types, *left_out}, ColumnNames(names)
+    flagged = {label, id_, *types, *left_out}
     seeks_label = options.label is None and options.labels is None
-    if label is None and (named := find.first(LABELS[:-1], flagged)):
+    if label is None and (named := columns.first(LABELS[:-1], flagged)):
         if seeks_label:
             label = named
         else:
             left_out[named] = "named as a label"
-    id_ = id_ or find.first(["id"], flagged)
-    for name in names:
+    id_ = id_ or columns.first(["id"], flagged)
+    for name, cells in sample.items():
         if name in flagged or name in (label, id_) or name in left_out:
             continue
-        if (
-            label
-            and fold(name).removeprefix(fold(label)) in _ALIASES
-            and fold(name) not in _ALIASES
-        ):
+        folded = fold(name)
+        if label and folded.removeprefix(fold(label)) in _ALIASES and folded not in _ALIASES:
             left_out[name] = "the label again"
-        elif fold(name) in SPLITS and (
-            fold(name) == "split"
-            or (options.split and name == find.first(SPLITS))
-            or _is_split(sample[name])
+        elif folded in SPLITS and (
+            folded == "split"
+            or (options.split and name == columns.first(SPLITS))
+            or {text.lower() for text in distinct(cells)} <= _SPLIT_VALUES
         ):
-            left_out[name] = "it marks the split" + (
-                "" if options.split else "; --split takes one part"
-            )
-        elif (
-            _is_empty(sample[name])
-            and (complete or name.startswith("Unnamed: "))
-            and len(names) > 1
-        ):
+            hint = "" if options.split else "; --split takes one part"
+            left_out[name] = "it marks the split" + hint
+        elif len(names) > 1 and (complete or name.startswith("Unnamed: ")) and _is_empty(cells):
             left_out[name] = "empty"
         else:
-            types[name] = _type(sample[name], name, file)
+            types[name] = _type(cells, name, file)
     types = {name: types[name] for name in names if name in types}
     unflagged = [name for name in types if name not in flagged]
-    id_like = [name for name in unflagged if _is_id_column(sample[name], name, types[name])]
-    constant = [
-        name
-        for name in unflagged
-        if complete and types[name] == "category" and _is_constant(sample[name])
-    ]
+    id_like = [name for name in unflagged if is_id_column(sample[name], name, types[name])]
+    categorical = [name for name in unflagged if types[name] == "category"]
+    constant = [name for name in categorical if complete and _is_constant(sample[name])]
     notes = []
     if label is None and seeks_label:
-        others = [
-            name
-            for name in unflagged
-            if name not in id_like and types[name] in ("number", "category")
-        ]
+        others = [n for n in unflagged if n not in id_like and types[n] in ("number", "category")]
         others = [name for name in others if name not in constant] or others
         label = _guess_label(sample, types, others, file) if len(types) > 1 else None
         if label is not None:
@@ -124,12 +98,11 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     if len(types) > 1:
         types = {name: "text" if kind == "sequence" else kind for name, kind in types.items()}
     elif types[only := next(iter(types))] == "category" and only in unflagged:
-        # Strings that mostly differ would teach nothing as categories.
+        # Mostly unique strings are useless as categories.
         types[only] = "text" if 2 * len(set(sample[only])) > len(sample[only]) else "category"
     for reason in dict.fromkeys(left_out.values()):
-        notes.append(
-            f"Left out: {listed(n for n in left_out if left_out[n] == reason)} ({reason})."
-        )
+        dropped = [name for name in left_out if left_out[name] == reason]
+        notes.append(f"Left out: {listed(dropped)} ({reason}).")
     return ColumnRoles(label, id_, types, notes)
 
 
@@ -149,17 +122,11 @@ def _is_constant(cells: Array) -> bool:
     return len(cells) >= _MIN_ROWS_FOR_CONSTANT and len(distinct(cells)) == 1
 
 
-def _is_split(cells: Array) -> bool:
-    return {text.lower() for text in distinct(cells)} <= _SPLIT_VALUES
-
-
 def _type(cells: Array, name: str, file: FileState) -> str:
     if file.format in ("fasta", "fasttext", "lines", "folder"):
         return "sequence" if name == "sequence" else "text"
     if fold(name) == "text":
         return "text"
-    from ._numbers import infer_numeric_type
-
     if kind := infer_numeric_type(cells):
         return kind
     values = list(filter(None, strings(cells)))
@@ -173,14 +140,6 @@ def _type(cells: Array, name: str, file: FileState) -> str:
         if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and (one_case or bases)):
             return "sequence"
     return "text" if is_prose(values, fold(name) in TEXTS) else "category"
-
-
-def _is_id_column(cells: Array, name: str, kind: str) -> bool:
-    if kind in ("text", "sequence"):
-        return False
-    from ._numbers import is_id_column
-
-    return name in ("Unnamed: 0", "__index_level_0__") or is_id_column(cells, name, kind)
 
 
 def _n_classes(cells: Array, kind: str) -> int:

@@ -1,6 +1,4 @@
-"""From a file or a pipe to blocks of bytes, unpacked if need be."""
-
-from __future__ import annotations
+"""From a file or a pipe to blocks of bytes, decompressed if necessary."""
 
 import contextlib
 import importlib
@@ -23,7 +21,7 @@ _COMPRESSIONS = {
     rb"\xfd7zXZ\x00": "lzma",
 }
 _FIRST_BYTES = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1", b"\x93NUMPY")
-# How many seconds a pipe's rows may wait for others to join them.
+# In prediction, the seconds to wait for more of a pipe's rows before passing some on.
 _MAX_WAIT = 0.05
 
 
@@ -52,23 +50,21 @@ class ByteStream:
 
     def _raw(self) -> Iterator[bytes]:
         read = getattr(self._handle, "read1", self._handle.read)
-        # Training can wait for whole blocks, and is then cut the same way on a pipe as in a file.
+        # Training waits for full blocks, so that a pipe is chunked exactly as a file is.
         full_blocks = self.seekable or self.file.options.like is None
         while True:
-            parts, n_bytes, pipe_empty, deadline = [], 0, False, 0.0
-            while n_bytes < BLOCK and not pipe_empty and (part := read(BLOCK - n_bytes)):
+            parts, n_bytes, empty, deadline = [], 0, False, 0.0
+            while n_bytes < BLOCK and not empty and (part := read(BLOCK - n_bytes)):
                 if isinstance(part, str):
                     raise TypeError("A file object must be opened in binary mode.")
                 parts.append(part)
                 n_bytes += len(part)
                 deadline = deadline or time.monotonic() + _MAX_WAIT
-                pipe_empty = not (
-                    full_blocks or _has_more(self._handle, deadline - time.monotonic())
-                )
-            self.file.pipe_empty = pipe_empty
+                empty = not (full_blocks or _has_more(self._handle, deadline - time.monotonic()))
+            self.file.pipe_empty = empty
             if parts:
                 yield b"".join(parts)
-            if n_bytes < BLOCK and not pipe_empty:
+            if n_bytes < BLOCK and not empty:
                 return
 
     @contextlib.contextmanager
@@ -91,7 +87,7 @@ def _has_more(handle: IO[bytes], seconds: float) -> bool:
 
 
 class _BlockReader(io.RawIOBase):
-    """Blocks as a file, which knows how much of it has been read."""
+    """Blocks as a file object, which counts the bytes that have been read."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks, self._current, self.n_bytes = blocks, io.BytesIO(), 0
@@ -109,7 +105,7 @@ class _BlockReader(io.RawIOBase):
 
 def _decompress_checked(blocks: Iterator[bytes], module: str, file: FileState) -> Iterator[bytes]:
     # A gigabyte of short rows would fill the memory before it broke the limit. So keep the start
-    # of the file, and if it swells suspiciously, unpack that much ahead and throw the result away.
+    # of the file, and if a block's ratio is over the limit, decompress that start to measure it.
     start: list[bytes] = []
     while sum(map(len, start)) * file.options.max_expansion < FREE_EXPANSION:
         if not (block := next(blocks, b"")):
@@ -131,7 +127,7 @@ def _decompress_checked(blocks: Iterator[bytes], module: str, file: FileState) -
 
 def _check_expansion_ahead(start: list[bytes], module: str, file: FileState) -> None:
     total = compressed = 0
-    with contextlib.suppress(DataError):  # The start alone is a cut-off file.
+    with contextlib.suppress(DataError):  # The start alone is a truncated file.
         for block, compressed in _decompress(iter(start), module, file):
             total += len(block)
             if total > max(FREE_EXPANSION, file.options.max_expansion * compressed):

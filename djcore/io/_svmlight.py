@@ -4,8 +4,6 @@ scikit-learn's reader gives no line numbers, needs every row to have a number fo
 cannot stream.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
@@ -25,6 +23,7 @@ _LARGEST_INDEX = 2**53
 
 
 def looks_like_svmlight(sample: list[str]) -> bool:
+    """Whether at least half of the first lines hold `index:value` pairs."""
     rows = [_split_label(line)[1] for line in sample[:100] if line.partition("#")[0].strip()]
     valid = [bool(_PAIRS.fullmatch(row)) for row in rows if row]
     return bool(valid) and 2 * sum(valid) >= len(valid) and "," not in rows[0]
@@ -38,8 +37,7 @@ def _split_label(line: str) -> tuple[str | None, str]:
 
 
 def read_svmlight(lines: LineReader) -> Iterator[Chunk]:
-    """The matrices have the file's own indices: whether they count from 0 is settled later."""
-
+    """The matrices have the file's own indices: whether they count from 0 is decided later."""
     file = lines.file
     for start, block in lines:
         rows, labels, bodies = [], [], []

@@ -1,7 +1,5 @@
 """Spells labels, categories, ids and text the same way, whatever format held them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from typing import Any
@@ -37,7 +35,7 @@ def _string(value: Any) -> str:
 
 
 def strings(cells: Array) -> list[str]:
-    """Without the spaces round them, and empty for a gap."""
+    """Without the spaces round them, and empty for a missing value."""
     try:
         return list(map(str.strip, cells.tolist()))
     except TypeError:
@@ -45,7 +43,7 @@ def strings(cells: Array) -> list[str]:
 
 
 def _string_set(cells: Array) -> set[str] | None:
-    """The cells' values, if all are strings."""
+    """The distinct cells, if all are strings."""
     try:
         found = set(cells.tolist())
     except TypeError:
@@ -60,15 +58,18 @@ def distinct(cells: Array) -> set[str]:
 
 
 def is_stripped(cells: Array) -> bool:
+    """Whether every cell is a string with no spaces round it."""
     found = _string_set(cells)
     return found is not None and found == set(map(str.strip, found))
 
 
 def texts(cells: Array) -> list[str]:
+    """As `strings`, with every line end as LF."""
     return [t.replace("\r\n", "\n").replace("\r", "\n") if "\r" in t else t for t in strings(cells)]
 
 
 def canonical(text: str, comma: bool = False) -> str | None:
+    """One spelling for a label or category: "1" for +1 and 1.0. `comma`: 1,0 is 1.0."""
     if comma and _COMMA.fullmatch(text):
         text = text.replace(",", ".")
     if integer := _INTEGER.fullmatch(text):
@@ -85,6 +86,7 @@ def canonical(text: str, comma: bool = False) -> str | None:
 
 
 def categories(chunk: Chunk, cells: Array) -> Array:
+    """The `canonical` spelling of each cell, as an object array with None for missing values."""
     comma = chunk.file.decimal == "," or chunk.file.delimiter == ";"
     found = _string_set(cells)
     raw = strings(cells) if found is None else cells.tolist()
@@ -93,6 +95,7 @@ def categories(chunk: Chunk, cells: Array) -> Array:
 
 
 def labels(chunk: Chunk, cells: Array) -> Array:
+    """As `categories`, but a list of several labels is an error."""
     if chunk.file.ragged and list in set(map(type, cells.tolist())):
         for position, cell in enumerate(cells):
             if isinstance(cell, list) and len(cell) > 1:
@@ -101,4 +104,5 @@ def labels(chunk: Chunk, cells: Array) -> Array:
 
 
 def multilabel_message(found: list[Any]) -> str:
+    """The cause to report for a row with these labels."""
     return f"it has several labels ({listed(found, 3)}), and a row can have only one class."
