@@ -8,35 +8,32 @@ import re
 from collections.abc import Iterator
 
 from .._errors import warn
-from ._chunks import FileState
 from ._streams import ByteStream
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_WITH_BOM = ["utf-8-sig", "utf-16", "utf-32"]
+_WITHOUT_BOM = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+# Detected only to be refused: a short sample does not tell these apart reliably.
+_NON_LATIN = ["cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"]
 _SAMPLE_LINES = 1000
 
 
-def _encoding(head: bytes, file: FileState) -> str:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    if file.options.encoding and not head.startswith(codecs.BOM_UTF8):
-        return file.options.encoding
-    start = head[:4096]
-    for offset, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if start[offset::2].count(0) > max(1, len(start) / 4, 8 * start[1 - offset :: 2].count(0)):
-            return encoding
-    return "utf-8"
+def _detect(data: bytes) -> str | None:
+    import chardet
+
+    # A few accents score as well in Cyrillic as in cp1252, so that takes a non-ASCII word.
+    others = _NON_LATIN if re.search(rb"[\x80-\xff]{4}", data) else []
+    candidates = ["utf-8", *_WITH_BOM, *_WITHOUT_BOM, "cp1252", *others]
+    return chardet.detect(data, include_encodings=candidates, compat_names=False)["encoding"]
 
 
-def _is_western(data: bytes) -> bool:
-    """Whether bytes that are not UTF-8 look like Windows-1252: accents here and there."""
-    foreign = re.search(rb"[\x80-\xff]{4}|[\x00\x81\x8d\x8f\x90\x9d]", data)
-    return not foreign and data.decode("utf-8", "ignore").isascii()
+def _initial_encoding(head: bytes, given: str | None) -> str:
+    """A byte-order mark overrides `--encoding`. What may be UTF-8 is tried as such first."""
+    if given or b"\xff" in head[:4] or 4 * head.count(0) > len(head):
+        # chardet needs ten bytes to recognise UTF-16.
+        found = _detect(head if len(head) >= 10 else 3 * head[: len(head) // 2 * 2])
+        if found and found in _WITH_BOM + ([] if given else _WITHOUT_BOM):
+            return found.removesuffix("-sig")
+    return given or "utf-8"
 
 
 def decode_stream(stream: ByteStream) -> Iterator[str]:
@@ -45,24 +42,29 @@ def decode_stream(stream: ByteStream) -> Iterator[str]:
     block = next(blocks, b"")
     while len(block) < 4 and b"\n" not in block and (more := next(blocks, b"")):
         block += more
-    encoding = _encoding(block, file)
+    encoding = _initial_encoding(block[:4096], file.options.encoding)
     decoder = codecs.getincrementaldecoder(encoding)()
-    undecided, line, first = encoding == "utf-8" and not file.options.encoding, 1, True
+    undecided, lineno, first = encoding == "utf-8" and not file.options.encoding, 1, True
     while True:
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeDecodeError as error:
-            if not (block and undecided and _is_western(error.object)):
-                line += error.object[: error.start].decode(encoding, "ignore").count("\n")
+            data = error.object
+            # A file that has any valid UTF-8 beyond ASCII is damaged UTF-8.
+            undecided = undecided and bool(block) and data.decode("utf-8", "ignore").isascii()
+            text = data.decode("cp1252", "replace")
+            # None means control characters, which may be the delimiters.
+            latin = undecided and _detect(data[error.start :][:4096]) in ("cp1252", None)
+            if not latin or "\ufffd" in text:
+                lineno += data[: error.start].decode(encoding, "ignore").count("\n")
                 cause = (
                     f"this is not {encoding.upper()} text. Name its encoding with --encoding, "
                     "such as cp1252, cp1251 or shift_jis."
                 )
                 cause = cause if block else "the file is cut off within a character."
-                raise file.error(cause, line if file.unit else None) from None
+                raise file.error(cause, lineno if file.unit else None) from None
             warn(f"{file.name} is not UTF-8, so it is read as Windows-1252; see --encoding.")
-            encoding, text = "cp1252", error.object.decode("cp1252")
-            decoder = codecs.getincrementaldecoder(encoding)()
+            encoding, decoder = "cp1252", codecs.getincrementaldecoder("cp1252")()
         except UnicodeError as error:
             raise file.error(f"{error}. Name the encoding with --encoding.") from None
         if not block:
@@ -71,7 +73,7 @@ def decode_stream(stream: ByteStream) -> Iterator[str]:
             yield text.removeprefix("\ufeff") if first else text
             first = False
         undecided = undecided and text.isascii()
-        line += text.count("\n")
+        lineno += text.count("\n")
         block = next(blocks, b"")
 
 

@@ -232,6 +232,13 @@ def test_windows_1252(tmp_path):
         assert read(write(tmp_path, "a.csv", content)).X == ["un café à 2 €", "“plain”"]
 
 
+def test_a_json_array_need_not_be_strict():
+    rows = [f'{{"id": {10**30}, "size": NaN, "job": "a\tb"}}', '{"id": 7, "size": 2, "job": "c"}']
+    data = read(io.BytesIO("[\n{},\n\n{},\n]".format(*rows).encode()), label="job")
+    assert (data.ids, plain(data.X)) == ([str(10**30), "7"], [[None], [2]])
+    assert (data.y.tolist(), data.where(1)) == (["a\tb", "c"], "the input, line 4")
+
+
 def test_a_field_of_several_megabytes(tmp_path):
     texts = ['a "long", long line\n' * 200_000 + "end", "short"]
     for name in ("plain.csv", "plain.tsv", "plain.jsonl", "indented.json"):
