@@ -33,6 +33,7 @@ class Schema(TypedDict):
 
 
 def blank_schema() -> Schema:
+    """A schema with default values, for the caller to fill in."""
     return Schema(
         kind="matrix",
         label=None,
@@ -71,7 +72,7 @@ class Data:
     ids: list[str] | None
     schema: Schema
     splits: Array | None = None
-    #: For each run of rows: the file, what its rows are called, and their numbers.
+    #: For each chunk: the file's name, its unit (such as "line"), and the rows' numbers.
     _places: list[tuple[str, str, Array]] = field(default_factory=list)
     _files: dict[str, str] = field(default_factory=dict)
     _notes: list[str] = field(default_factory=list)
@@ -108,14 +109,14 @@ class Data:
             return None if cells is None else cells[kept]
 
         ends = np.cumsum([len(rows) for _, _, rows in self._places])
-        runs = zip(self._places, np.split(kept, ends[:-1]), strict=True)
+        chunks = zip(self._places, np.split(kept, ends[:-1]), strict=True)
         return replace(
             self,
             X=cut(self.X).reset_index(drop=True) if self.kind == "table" else cut(self.X),
             y=cut(self.y),
             ids=cut(self.ids),
             splits=cut(self.splits),
-            _places=[(name, unit, rows[mask]) for (name, unit, rows), mask in runs],
+            _places=[(name, unit, rows[mask]) for (name, unit, rows), mask in chunks],
         )
 
     def where(self, row: int) -> str:
@@ -133,7 +134,7 @@ class Data:
         return self._described(len(self), None if self.y is None else Counter(self.y.tolist()))
 
     def _described(self, n_rows: int, labels: Counter[str | None] | None) -> str:
-        files = [f"{name} ({form})" for name, form in self._files.items()]
+        files = [f"{name} ({format_name})" for name, format_name in self._files.items()]
         more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
         lines = [f"Read {counted(n_rows, 'row')} from {', '.join(files[:3])}{more}."]
         if labels is None:
@@ -150,7 +151,7 @@ class Data:
             storage = "Sparse" if self.schema["sparse"] else "Dense"
             lines.append(f"{storage} matrix: {counted(self.schema['width'], 'column')}.")
         for kind, title in _TITLES.items():
-            if names := [name for name, held in self.schema["columns"] if held == kind]:
+            if names := [name for name, dtype in self.schema["columns"] if dtype == kind]:
                 lines.append(f"{title}: {listed(names, 12)}.")
         if self.ids is not None and self.schema["id"] is not None:
             lines.append(f"Id: {quoted(self.schema['id'])}.")

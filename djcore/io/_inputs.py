@@ -1,24 +1,24 @@
 """The rows of all the inputs in turn, with a label file's labels, and of one split alone."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._errors import counted, listed, quoted
 from .._kernels import Array
+from ._arrays import label_column, load_npy
 from ._chunks import Chunk, FileState, objects
-from ._formats import opened, origin_of, read_chunks
-from ._lines import Lines
-from ._names import LABELS, SPLITS, Names, fold
+from ._formats import file_state_of, open_stream, read_chunks
+from ._lines import LineReader
+from ._names import LABELS, SPLITS, ColumnNames, fold
 from ._options import Options
 from ._values import strings
 
 
 def as_list(paths: Any) -> list[Any]:
+    """One source or several, as a list that is not empty."""
     alone = isinstance(paths, str | bytes | os.PathLike) or hasattr(paths, "read")
     sources = [paths] if alone or not hasattr(paths, "__iter__") else list(paths)
     if not sources:
@@ -27,13 +27,13 @@ def as_list(paths: Any) -> list[Any]:
 
 
 def all_chunks(sources: list[Any], options: Options) -> Iterator[Chunk]:
-    chunks = _in_turn(sources, options)
-    if options.labels is not None:
-        chunks = _labelled(chunks, options)
-    return chunks if options.split is None else of_split(chunks, options.split)
+    """The rows of every source, after `--labels` and `--split`."""
+    files = ((source, file_state_of(source, options)) for source in sources)
+    chunks = read_in_turn(files, expected_names(options))
+    return filter_split(chunks if options.labels is None else _labelled(chunks, options), options)
 
 
-def flagged_names(options: Options) -> set[str]:
+def expected_names(options: Options) -> set[str]:
     """The column names to expect, before any file is read."""
     flagged = [options.label, options.id, *options.text, *options.categories, *options.ignore]
     names = [name for name in flagged if name and not name.isdigit()]
@@ -42,43 +42,40 @@ def flagged_names(options: Options) -> set[str]:
     return set(map(fold, names))
 
 
-def _in_turn(sources: list[Any], options: Options) -> Iterator[Chunk]:
-    known = flagged_names(options)
-    for source in sources:
-        origin = origin_of(source, options)
-        for chunk in read_chunks(source, origin, known):
+def read_in_turn(sources: Iterable[tuple[Any, FileState]], known: set[str]) -> Iterator[Chunk]:
+    """In training, each file's column names are added to `known` to find the next's header."""
+    for source, file in sources:
+        for chunk in read_chunks(source, file, known):
             yield chunk
-        if origin.header and options.like is None:
+        if file.header and file.options.like is None:
             known.update(map(fold, chunk.columns))
 
 
-def _label_file(origin: FileState) -> Array:
-    with opened(origin.options.labels, origin) as stream:
+def _label_file(file: FileState) -> Array:
+    with open_stream(file.options.labels, file) as stream:
         if stream.head.startswith(b"\x93NUMPY"):
-            from ._arrays import label_column, load_npy
-
-            return label_column(load_npy(stream), origin)
-        lines = Lines(stream)
+            return label_column(load_npy(stream), file)
+        lines = LineReader(stream)
         labels, seen = [], dict[str, str]()
-        for number, block in lines:
+        for lineno, block in lines:
             for k, line in enumerate(block):
                 label = line.strip()
                 if len(label) > 1 and label[0] == label[-1] == '"':
                     label = label[1:-1].replace('""', '"')
                 elif "\t" in label or "__label__" in label[1:]:
                     cause = f"expected one label a line, not {quoted(label)}."
-                    raise origin.error(cause, number + k)
+                    raise file.error(cause, lineno + k)
                 label = label.removeprefix("__label__")
                 labels.append(seen.setdefault(label, label))
-    headers = (*LABELS, fold(origin.options.label or "label"))
+    headers = (*LABELS, fold(file.options.label or "label"))
     if labels and fold(labels[0]) in headers and labels.count(labels[0]) == 1:
         del labels[0]
     return objects(labels)
 
 
 def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
-    origin = origin_of(options.labels, options)
-    labels, n_rows = _label_file(origin), 0
+    file = file_state_of(options.labels, options)
+    labels, n_rows = _label_file(file), 0
     for chunk in chunks:
         chunk.labels = labels[n_rows : n_rows + len(chunk)]
         n_rows += len(chunk)
@@ -87,23 +84,29 @@ def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
             break
         yield chunk
     if n_rows > len(labels) or any(strings(labels[n_rows:])):
-        raise origin.error(
+        raise file.error(
             f"it has {counted(len(labels), 'label')}, but the data has {counted(n_rows, 'row')}."
         )
 
 
-def of_split(chunks: Iterator[Chunk], wanted: str, *, needed: bool = True) -> Iterator[Chunk]:
+def filter_split(
+    chunks: Iterator[Chunk], options: Options, required: bool = True
+) -> Iterator[Chunk]:
+    """The rows that `--split` asks for. If `required`, there must be some."""
+    if (wanted := options.split) is None:
+        yield from chunks
+        return
     seen: dict[str, None] = {}
     n_rows = 0
     for chunk in chunks:
-        if not chunk.origin.split_done:
-            if (name := Names(chunk.columns).first(SPLITS)) is None:
-                raise chunk.origin.error("--split needs a column named 'split', and there is none.")
+        if not chunk.file.split_done:
+            if (name := ColumnNames(chunk.columns).first(SPLITS)) is None:
+                raise chunk.file.error("--split needs a column named 'split', and there is none.")
             parts = strings(chunk.columns[name])
             seen.update(dict.fromkeys(parts if len(seen) < 10 else ()))
             chunk = chunk.take(np.flatnonzero([fold(part) == fold(wanted) for part in parts]))
         if len(chunk):
             n_rows += len(chunk)
             yield chunk
-    if needed and not n_rows:
-        raise chunk.origin.error(f"--split {quoted(wanted)} matches no row; it has {listed(seen)}.")
+    if required and not n_rows:
+        raise chunk.file.error(f"--split {quoted(wanted)} matches no row; it has {listed(seen)}.")

@@ -1,13 +1,13 @@
 """Matches the names of columns, and knows the usual ones."""
 
-from __future__ import annotations
-
 import functools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
+from .._errors import listed, quoted
 from ..text import TEXTS
+from ._chunks import FileState
 
 #: The first of these that a file has is its label.
 LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
@@ -15,7 +15,7 @@ LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
 LIKELY_LABELS = ("sentiment", "outcome", "category", "topic", "intent", "species", "diagnosis")
 SEQUENCES = ("sequence", "seq")
 SPLITS = ("split", "subset", "partition", "set")
-USUAL = frozenset((*LABELS, *LIKELY_LABELS, *TEXTS, *SEQUENCES, "id")) - {"y"}
+COMMON_NAMES = frozenset((*LABELS, *LIKELY_LABELS, *TEXTS, *SEQUENCES, "id")) - {"y"}
 
 
 @functools.lru_cache(1 << 16)
@@ -28,7 +28,7 @@ def fold(name: str) -> str:
     return _fold(name) if len(name) < 200 else name
 
 
-class Names:
+class ColumnNames:
     """A file's columns, to be found as written or else in any case and spacing."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -36,17 +36,26 @@ class Names:
         self._folded = {fold(name): name for name in reversed(self._exact)}
 
     def find(self, wanted: str | None) -> str | None:
+        """The file's own spelling of a name, or None."""
         if wanted is None or wanted in self._exact:
             return wanted
         return self._folded.get(fold(wanted))
 
     def first(self, wanted: Iterable[str], taken: Collection[str | None] = ()) -> str | None:
+        """The first of the wanted columns that exists and is not taken."""
         found = (self.find(name) for name in wanted)
         return next((name for name in found if name is not None and name not in taken), None)
 
-    def given(self, wanted: str) -> str | None:
+    def find_flagged(self, wanted: str) -> str | None:
         """A flag may also give a column's position, from 1."""
         found, names = self.find(wanted), list(self._exact)
         if found is None and re.fullmatch(r"[1-9]\d{0,8}", wanted) and int(wanted) <= len(names):
             return names[int(wanted) - 1]
+        return found
+
+    def require(self, wanted: str, flag: str, file: FileState) -> str:
+        """As `find_flagged`, but the column must exist."""
+        if (found := self.find_flagged(wanted)) is None:
+            names = listed(self._exact)
+            raise file.error(f"{flag} names {quoted(wanted)}, but the columns are {names}.")
         return found

@@ -1,19 +1,17 @@
-"""Learns the schema from the first rows, and then hands on every row."""
-
-from __future__ import annotations
+"""Infers the schema from the first rows."""
 
 import itertools
-import json
+import pickle
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from .._kernels import Array
-from .._lazy import sparse
-from ._chunks import Chunk, FileState, drained, objects
+from ._chunks import Chunk, FileState, drained
 from ._data import Schema, blank_schema
-from ._names import Names
+from ._names import ColumnNames
+from ._numbers import infer_decimal_mark
 from ._roles import choose_roles
 
 # The same rows decide, however the data is read and whatever its format.
@@ -22,26 +20,31 @@ _HEAD_CELLS = 1_000_000
 _HEAD_BYTES = 64 << 20
 
 
-def learn(chunks: Iterator[Chunk], streaming: bool) -> tuple[Schema, list[str], Iterator[Chunk]]:
+#: The schema, notes for the user, and all the chunks again, from the first.
+_Inferred = tuple[Schema, list[str], Iterator[Chunk]]
+
+
+def infer_schema(chunks: Iterator[Chunk], streaming: bool) -> _Inferred:
+    """With `streaming`, svmlight rows wait on disk until the width is known."""
     first = next(chunks)
     chunks = itertools.chain([first], chunks)
-    origin = first.origin
+    file = first.file
     schema = blank_schema()
-    schema["header"], schema["delimiter"] = origin.header, origin.delimiter
+    schema["header"], schema["delimiter"] = file.header, file.delimiter
     if first.matrix is None:
         return _of_table(chunks, schema)
     schema["width"] = first.matrix.shape[1]
     schema["sparse"] = not isinstance(first.matrix, np.ndarray)
-    if origin.format != "svmlight":
+    if file.format != "svmlight":
         return schema, [], chunks
     # Its width, and whether it counts from 0, are known only at its end.
-    chunks = surveyed(chunks, schema)
-    chunks = _by_way_of_disk(chunks, origin) if streaming else iter(list(chunks))
+    chunks = with_svmlight_shape(chunks, schema)
+    chunks = _spill(chunks, file) if streaming else iter(list(chunks))
     chunks = itertools.chain([next(chunks)], chunks)
     return schema, [f"Indices count from {schema['index_base']}; see --index-base."], chunks
 
 
-def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str], Iterator[Chunk]]:
+def _of_table(chunks: Iterator[Chunk], schema: Schema) -> _Inferred:
     head, n_rows, n_bytes, limit, complete = [], 0, 0, _HEAD_ROWS, True
     for chunk in chunks:
         head.append(chunk)
@@ -50,8 +53,8 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str
         if n_rows > limit or n_bytes > _HEAD_BYTES:
             complete = False
             break
-    origin, sample = head[0].origin, _sample(head, limit)
-    roles = choose_roles(sample, origin, complete)
+    file, sample = head[0].file, _sample(head, limit)
+    roles = choose_roles(sample, file, complete)
     kinds = list(roles.types.values())
     schema["kind"] = (
         "text" if kinds == ["text"] else "sequences" if "sequence" in kinds else "table"
@@ -60,13 +63,11 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> tuple[Schema, list[str
     schema["columns"] = [[name, kind] for name, kind in roles.types.items()]
     schema["width"] = len(kinds)
     if numeric := [name for name, kind in roles.types.items() if kind == "number"]:
-        from ._numbers import settle_decimal
-
-        settle_decimal(
+        infer_decimal_mark(
             (chunk, [chunk.columns[name] for name in numeric if name in chunk.columns])
             for chunk in head
         )
-        schema["decimal"] = origin.decimal or "."
+        schema["decimal"] = file.decimal or "."
     return schema, roles.notes, itertools.chain(drained(head), chunks)
 
 
@@ -76,9 +77,9 @@ def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
     for chunk in head:
         if limit <= 0:
             break
-        earlier = Names(parts)
+        earlier = ColumnNames(parts)
         for name, cells in chunk.columns.items():
-            if (found := earlier.find(name)) is not None or chunk.origin is head[0].origin:
+            if (found := earlier.find(name)) is not None or chunk.file is head[0].file:
                 parts.setdefault(found or name, []).append(cells[:limit])
         limit -= len(chunk)
     return {
@@ -87,38 +88,31 @@ def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
     }
 
 
-def surveyed(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
+def with_svmlight_shape(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
+    """Yields the chunks, and after the last sets the schema's width and index base."""
     n_columns, base = 0, 1
     for chunk in chunks:
-        origin = chunk.origin
-        if origin.format != "svmlight":
-            raise origin.error("it is not svmlight, as the first file is. Read them one by one.")
+        file = chunk.file
+        if file.format != "svmlight":
+            raise file.error("it is not svmlight, as the first file is. Read them one by one.")
         n_columns = max(n_columns, chunk.matrix.shape[1])
-        if origin.index_base == 0 or not chunk.matrix.indices.all():
+        if file.index_base == 0 or not chunk.matrix.indices.all():
             base = 0
         yield chunk
-    base = base if origin.options.index_base is None else origin.options.index_base
+    base = base if file.options.index_base is None else file.options.index_base
     schema["index_base"], schema["width"] = base, max(1, n_columns - base)
 
 
-def _by_way_of_disk(chunks: Iterator[Chunk], first: FileState) -> Iterator[Chunk]:
+def _spill(chunks: Iterator[Chunk], first: FileState) -> Iterator[Chunk]:
+    """Reads all the chunks into an unnamed temporary file, and then yields them from it."""
+    files = []
 
-    kept: list[Any] = []
-
-    def fill(file: IO[bytes]) -> None:
+    def fill(handle: IO[bytes]) -> None:
         for chunk in chunks:
-            X, given = chunk.matrix, None if chunk.labels is None else chunk.labels.tolist()
-            labels = json.dumps([chunk.columns["label"].tolist(), given]).encode()
-            for array in (X.data, X.indices, X.indptr, chunk.rows, np.frombuffer(labels, np.uint8)):
-                np.save(file, array)
-            kept.append((chunk.origin, X.shape, chunk.n_bytes))
+            files.append(chunk.file)
+            fields = chunk.rows, chunk.columns, chunk.matrix, chunk.n_bytes, chunk.labels
+            pickle.dump(fields, handle)
 
-    with first.temporary_file(fill) as file:
-        for origin, shape, n_bytes in kept:
-            *arrays, rows, written = (np.load(file) for _ in range(5))
-            own, given = json.loads(written.tobytes())
-            origin.idle = False
-            X = sparse.csr_matrix(tuple(arrays), shape)
-            yield Chunk(
-                origin, rows, {"label": objects(own)}, X, n_bytes, objects(given) if given else None
-            )
+    with first.temporary_file(fill) as handle:
+        for file in files:
+            yield Chunk(file, *pickle.load(handle))
