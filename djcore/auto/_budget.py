@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from .._errors import DataError, counted, size
 from .._limits import memory_limit
-from ..io import Data, n_bytes, text_bytes
+from ..io import Data, data_bytes, text_bytes
 from ..sources import Text
 from ..text import TooManyTerms, Vectorizer, limited
 from ._model import Model
@@ -102,7 +102,7 @@ def n_components(estimator: Any, labels: Iterable[str | None]) -> int:
 def work(data: Data, vectorizers: list[Vectorizer], n_components: int, tuned: bool = False) -> int:
     """About the memory that a fit to these rows takes, apart from the model."""
     more = max(map(_entries_a_byte, vectorizers), default=0) * 32 * text_bytes(data)
-    fit = _FIT * n_bytes(data) + more + _BYTES_A_SCORE * n_components * len(data)
+    fit = _FIT * data_bytes(data) + more + _BYTES_A_SCORE * n_components * len(data)
     return int(fit * (_TUNING if tuned else 1))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._kernels import ThreadPool
 from .._shards import Batch, Shards, add
-from ..io import Data, File, Plan, _apart
+from ..io import Data, InputFile, ReadPlan
 from ._budget import MemoryBudget
 from ._corpus import BATCH_ROWS, Corpus, Preparation
 from ._survey import ReservoirSample, key_stream
@@ -35,18 +35,18 @@ def on_cluster(
         raise ImportError("--scheduler needs Dask: pip install 'djcore[dask]'.") from None
     budget, files = (
         MemoryBudget(options.get("max_memory")),
-        [File(p, os.path.abspath(p)) for p in paths],
+        [InputFile(p, os.path.abspath(p)) for p in paths],
     )
     with Client(address, set_as_default=False) as client, Session(client) as session:
         [plan] = ClusterShards.of(session, [files]).each(_plan, options | {"temp_dir": None})
-        runs: Shards[Any] = ClusterShards.of(session, plan.runs)
+        runs: Shards[Any] = ClusterShards.of(session, plan.partitions)
         if plan.is_svmlight:
             runs = runs.map(_chunks, plan)
-            plan = _apart.spanning(plan, runs.each(_span, plan))
+            plan = plan.with_index_ranges(runs.each(_index_range, plan))
         runs = runs.map(_read, plan, budget.batch)
         numbers = ClusterShards.of(session, range(len(runs)))
         survey = runs.zip(numbers).total(_survey, seed, budget.sample, all_splits)
-        _apart.check_labels(survey.labels, plan)
+        plan.check_labels(survey.labels)
         corpus = _OnCluster(runs, survey, f"on the workers of {address}")
         del runs
         yield corpus
@@ -71,21 +71,21 @@ class _OnCluster(Corpus):
         return self._places.select([k]).each(_where, int(row - self._ends[k]))[0]
 
 
-def _plan(files: list[File], pool: ThreadPool, options: dict[str, Any]) -> Plan:
-    return _apart.plan(files, options)
+def _plan(files: list[InputFile], pool: ThreadPool, options: dict[str, Any]) -> ReadPlan:
+    return ReadPlan.of(files, options)
 
 
-def _chunks(run: list[File], pool: ThreadPool, plan: Plan) -> list[Any]:
-    return list(_apart.chunks_of(run, plan))
+def _chunks(run: list[InputFile], pool: ThreadPool, plan: ReadPlan) -> list[Any]:
+    return list(plan.chunks(run))
 
 
-def _span(chunks: list[Any], pool: ThreadPool, plan: Plan) -> tuple[int, int]:
-    return _apart.span(chunks, plan)
+def _index_range(chunks: list[Any], pool: ThreadPool, plan: ReadPlan) -> tuple[int, int]:
+    return plan.index_range(chunks)
 
 
-def _read(run: list[Any], pool: ThreadPool, plan: Plan, n_bytes: int) -> list[Data]:
-    chunks = run if plan.is_svmlight else _apart.chunks_of(run, plan)
-    return [replace(d, ids=None) for d in _apart.converted(chunks, plan, BATCH_ROWS, n_bytes)]
+def _read(run: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) -> list[Data]:
+    chunks = run if plan.is_svmlight else plan.chunks(run)
+    return [replace(d, ids=None) for d in plan.batches(chunks, BATCH_ROWS, n_bytes)]
 
 
 def _survey(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._shards import Batch, Disk, Shards
-from ..io import Data, drained, joined, sized_batches
+from ..io import Data, drained, concat_batches, sized_batches
 from ..text import Vectorizer
 from ._budget import MemoryBudget, work
 from ._fitting import targets
@@ -41,12 +41,12 @@ class Preparation(NamedTuple):
         n_bytes = 0
         for part, cost in chain.from_iterable(map(self._parts, batches)):
             if held and n_bytes + cost > self.shard_bytes:
-                yield joined(held)
+                yield concat_batches(held)
                 held, n_bytes = [], 0
             held.append(part)
             n_bytes += cost
         if held:
-            yield joined(held)
+            yield concat_batches(held)
 
     def batch(self, data: Data) -> Batch:
         """Of one of `shards`."""
@@ -146,7 +146,7 @@ def gathered(
             break
     else:
         del batch
-        yield joined(list(drained(held)))
+        yield concat_batches(list(drained(held)))
         return
     if refusal:
         raise budget.refusal(batch, f"the rows need more. {refusal}")

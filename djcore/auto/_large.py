@@ -14,7 +14,7 @@ from .._errors import DataError, counted
 from .._inference import Calibration
 from .._settings import is_auto
 from .._tuning import SEARCHED
-from ..io import Data, n_bytes
+from ..io import Data, data_bytes
 from ..text import Vectorizer
 from ._budget import MemoryBudget, NoRoomForTerms, n_components, text_sources, vectorizers, work
 from ._corpus import Corpus, Preparation
@@ -104,7 +104,7 @@ def _tune(
     given, sample = model.estimator, survey.sample()
     needed = work(sample, vectorizers(given), n_components(given, survey.labels), tuned=True)
     if needed > budget.spare // 2:
-        sample = survey.sample(n_bytes(sample) * (budget.spare // 2) // needed)
+        sample = survey.sample(data_bytes(sample) * (budget.spare // 2) // needed)
     trial = Model(clone(given), model.schema, model.alphabet)
     with warnings.catch_warnings():
         # What is so of the sample alone is no concern of the user's.

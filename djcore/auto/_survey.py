@@ -12,7 +12,7 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import issparse, pd
-from ..io import Data, joined, n_bytes
+from ..io import Data, concat_batches, data_bytes
 from ._splits import marked
 
 # A rare one can change a sequence's alphabet.
@@ -56,7 +56,7 @@ class ReservoirSample:
         data = batch.subset(train) if is_split else batch
         labels = Counter([None] * len(data) if data.y is None else data.y.tolist())
         parts = [(data, rng.random(len(data)))]
-        held = n_bytes(data), parts, len(data)
+        held = data_bytes(data), parts, len(data)
         return cls(
             capacity, is_split, len(batch), len(data), labels, *held, batch._files, batch._notes
         )
@@ -106,7 +106,7 @@ class ReservoirSample:
             kept[order[~pd.Series(np.concatenate(parts)[order]).duplicated().to_numpy()]] = True
         masks = np.split(kept, np.cumsum([len(data) for data, _ in self._parts])[:-1])
         cut = [data.subset(mask) for (data, _), mask in zip(self._parts, masks, strict=True)]
-        return joined(cut), keys[kept]
+        return concat_batches(cut), keys[kept]
 
 
 def _traits(data: Data) -> Iterator[Array]:

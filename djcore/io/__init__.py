@@ -4,7 +4,7 @@ from .._errors import DataError, DataWarning
 from .._store import load, read_metadata, save
 from ._chunks import drained, objects
 from ._data import Data, Schema, blank_schema, is_schema
-from ._joining import joined, n_bytes, text_bytes
+from ._joining import concat_batches, data_bytes, text_bytes
 from ._names import fold
 from ._options import Options
 from ._partitions import InputFile, ReadPlan

@@ -24,7 +24,7 @@ def text_bytes(data: Data) -> int:
     return sum(map(str.__sizeof__, chain.from_iterable(columns)))
 
 
-def n_bytes(data: Data) -> int:
+def data_bytes(data: Data) -> int:
     """About the memory that the rows take, whatever file they came from."""
     if data.kind != "matrix":
         cells = 8 * len(data) * data.schema["width"] + text_bytes(data)
@@ -73,7 +73,7 @@ def assemble(chunks: list[ConvertedChunk], schema: Schema, notes: list[str]) -> 
     return Data(X, y, ids, schema, splits, places, formats, list(dict.fromkeys(notes)))
 
 
-def joined(batches: Sequence[Data]) -> Data:
+def concat_batches(batches: Sequence[Data]) -> Data:
     """The rows of batches that have one schema, as `read` would have given them."""
     if len(batches) == 1:
         return batches[0]

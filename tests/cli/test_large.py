@@ -18,7 +18,7 @@ from djcore import auto, io
 from djcore._shards import spill as parcels
 from djcore._solvers.checkpoint import Checkpoint
 from djcore.auto._survey import ReservoirSample
-from djcore.io._joining import joined
+from djcore.io._joining import concat_batches
 
 from ..commands import documents, folder, people, run, sequences  # noqa: F401
 
@@ -208,7 +208,7 @@ def test_the_sample_is_fair_and_does_not_depend_on_the_cut():
         survey = reduce(add, (ReservoirSample.of(batch, rng, 40_000, False) for batch in batches))
         assert survey.labels == Counter(frame.label)
         assert survey.description == io.read("a.csv").description
-        pd.testing.assert_frame_equal(joined(batches).X, io.read("a.csv").X)
+        pd.testing.assert_frame_equal(concat_batches(batches).X, io.read("a.csv").X)
         samples.append(survey.sample())
     rows = np.array(samples[0].ids, int)
     assert samples[0].ids == samples[1].ids and rows[-1] == 3999
@@ -230,7 +230,7 @@ def test_the_sample_is_fair_and_does_not_depend_on_the_cut():
     ],
 )
 def test_refusals(arguments, cause, monkeypatch):
-    monkeypatch.setattr("djcore.io._learning._HEAD_ROWS", 100)
+    monkeypatch.setattr("djcore.io._infer_schema._HEAD_ROWS", 100)
     frame = by_class()
     frame.to_csv("a.csv", index=False)
     frame.text += [f" w{k}" for k in range(len(frame))]
