@@ -41,7 +41,6 @@ import dask.array as da
 import dask.bag as db
 import dask.dataframe as dd
 
-from djcore._shards.cluster import direct
 from djcore._shards.cluster.batches import dask_batches
 from djcore._shards.cluster.session import Session, spread
 from djcore._shards.cluster.shards import ClusterShards
@@ -95,18 +94,15 @@ def gathered(X, y=None, weights=None):
 
 
 @pytest.mark.parametrize("n", [1, 9, 21])
-def test_sums_have_the_bits_of_the_tree_by_either_route(n, session, monkeypatch):
+def test_sums_have_the_bits_of_the_tree(n, session):
     rng = np.random.default_rng(n)
     terms = list(rng.normal(size=(n, 600)) * 10.0 ** rng.integers(-8, 8, (n, 600)))
-    factor, answered, ask = rng.random(600), [], direct.ask
-    monkeypatch.setattr(direct, "MOST_SECONDS", 60)
-    monkeypatch.setattr(direct, "ask", lambda *args: answered.append(ask(*args)) or answered[-1])
+    factor = rng.random(600)
     shards = ClusterShards.of(session, terms)
     for _ in range(2):
         total, count = shards.total(lambda term, pool, factor: (term * factor, 1), factor)
         assert_array_equal(total, tree_reduce([term * factor for term in terms]))
         assert count == n
-    assert answered[0]
 
 
 def test_shards_map_zip_and_select(session):

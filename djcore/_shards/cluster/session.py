@@ -77,9 +77,6 @@ class Session:
         #: The worker of each block of rows, and so of all that is made from that block.
         self.homes: list[str | None] = []
         self.threads: dict[str, int] = {}
-        #: The functions whose last total was quick and small, and when tasks were last submitted.
-        self.quick: set[str] = set()
-        self.submitted = 0.0
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
         self._told: set[tasks.Note] = set()
 
@@ -111,7 +108,6 @@ class Session:
             keys = [ref.key for ref in wanted]
             futures: list[Any] = self.client.get(graph.build(collections), keys, sync=False)
         self._futures.update(futures)
-        self.submitted = time.monotonic()
         return futures
 
     def fetch(self, futures: Sequence[Any]) -> list[Any]:

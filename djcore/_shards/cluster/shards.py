@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain, groupby
@@ -12,8 +11,7 @@ import cloudpickle
 from dask.task_spec import TaskRef
 
 from ..base import FAN_IN, Shards, tree_reduce
-from . import direct, tasks
-from .memory import footprint
+from . import tasks
 from .session import Graph, Session
 
 T = TypeVar("T")
@@ -21,8 +19,6 @@ U = TypeVar("U")
 
 # A task needs all its shards in memory at once, so it takes several only if they are small.
 _TASK_BYTES = 1 << 28
-# A scheduler that sees no task for long may close, or retire workers.
-_QUIET_SECONDS = 5.0
 
 
 class _Item(NamedTuple):
@@ -33,6 +29,16 @@ class _Item(NamedTuple):
     size: int = 0
     #: Items whose memory it shares, which are kept so that Dask goes on counting it.
     sources: Any = None
+
+
+class _Call(NamedTuple):
+    """The arguments of `tasks.apply`, with keys for the parcels."""
+
+    home: str | None
+    threads: int
+    fold: bool
+    shapes: tuple[Any, ...]
+    keys: list[Any]
 
 
 class ClusterShards(Shards[T]):
@@ -120,7 +126,7 @@ class ClusterShards(Shards[T]):
                 groups[-1].append(k)
         return groups
 
-    def _calls(self, *, fold: bool) -> dict[int, direct.Call]:
+    def _calls(self, *, fold: bool) -> dict[int, _Call]:
         """A call for each group, by the position of its first shard."""
         of_shards = self._homes()
         groups = self._groups(of_shards)
@@ -130,7 +136,7 @@ class ClusterShards(Shards[T]):
             shapes = tuple(_shape(self._items[k].content, keys) for k in group)
             # A run is summed from the left, so only its beginning can be summed apart.
             begins = fold and group[0] % FAN_IN == 0
-            calls[group[0]] = direct.Call(home, threads, begins, shapes, keys)
+            calls[group[0]] = _Call(home, threads, begins, shapes, keys)
         return calls
 
     def each(self, function: Callable[..., U], *args: Any) -> list[U]:
@@ -141,27 +147,11 @@ class ClusterShards(Shards[T]):
         return [result for results in lists for result in results]
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
-        session, start = self._session, time.monotonic()
-        data, calls = cloudpickle.dumps((function, args)), self._calls(fold=True)
-        name = getattr(function, "__qualname__", "")
-        parcels = None
-        if name in session.quick and start - session.submitted < _QUIET_SECONDS:
-            parcels = direct.ask(session.client, data, list(calls.values()))
-        result: U
-        if parcels is None:
-            result = self._total_by_tasks(data, calls)
-        else:
-            terms: list[Any] = [None] * len(self)
-            for first, results in zip(calls, session.open(parcels), strict=True):
-                terms[first : first + len(results)] = results
-            result = tree_reduce(terms)
-        n_terms = sum(1 if call.fold else len(call.shapes) for call in calls.values())
-        n_bytes = len(data) * len(session.threads) + footprint(result)[0] * n_terms
-        quick = n_bytes < direct.MOST_BYTES and time.monotonic() - start < direct.MOST_SECONDS
-        (session.quick.add if quick else session.quick.discard)(name)
+        data = cloudpickle.dumps((function, args))
+        result: U = self._total_by_tasks(data, self._calls(fold=True))
         return result
 
-    def _total_by_tasks(self, data: bytes, calls: dict[int, direct.Call]) -> Any:
+    def _total_by_tasks(self, data: bytes, calls: dict[int, _Call]) -> Any:
         graph, parts = _applying(data, calls)
 
         def combine(*run: TaskRef | None) -> TaskRef:
@@ -198,7 +188,7 @@ class ClusterShards(Shards[T]):
         return ClusterShards(self._session, items)
 
 
-def _applying(data: bytes, calls: dict[int, direct.Call]) -> tuple[Graph, dict[int, TaskRef]]:
+def _applying(data: bytes, calls: dict[int, _Call]) -> tuple[Graph, dict[int, TaskRef]]:
     graph = Graph()
     job = graph.job(data, [call.home for call in calls.values()])
     return graph, {
