@@ -17,7 +17,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 from .._kernels import ThreadPool
 from .base import Shards, TreeSum
-from .spill import SpilledObject, SpillFile, Visit, array_bytes, within
+from .spill import Serializer, SpilledObject, SpillFile, array_bytes, within
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -41,7 +41,7 @@ class Disk:
         self._paths: dict[weakref.ref[SpillFile], str] = {}
         self._unused: deque[weakref.ref[SpillFile]] = deque()
         #: Unused files that would not go: Windows keeps one while a view of it lives.
-        self._stuck: deque[str] = deque()
+        self._undeleted: deque[str] = deque()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -66,14 +66,14 @@ class Disk:
         if os.path.exists(self.folder):
             warnings.warn(f"{self.folder} could not be deleted. It is not needed.", stacklevel=1)
 
-    def sweep(self, *, again: bool = False) -> None:
+    def delete_unused(self, *, again: bool = False) -> None:
         """Delete the files that nothing refers to. A finaliser that did so could swallow Ctrl-C.
 
         `again` also tries those that would not go before.
         """
         with contextlib.suppress(IndexError):
-            for _ in range(len(self._stuck) if again else 0):
-                self._delete(self._stuck.popleft())
+            for _ in range(len(self._undeleted) if again else 0):
+                self._delete(self._undeleted.popleft())
             while True:
                 self._delete(self._paths.pop(self._unused.popleft()))
 
@@ -83,10 +83,10 @@ class Disk:
         except FileNotFoundError:
             pass
         except OSError:
-            self._stuck.append(path)
+            self._undeleted.append(path)
 
     def write(self, content: Any) -> SpillFile:
-        self.sweep()
+        self.delete_unused()
         try:
             file = SpillFile(os.path.join(self.folder, str(next(self._names))), content)
         except OSError as error:
@@ -96,10 +96,10 @@ class Disk:
         return file
 
     def put(self, item: Any) -> SpilledObject:
-        return Visit(self.pool).pack(item, {}, self.write)
+        return Serializer(self.pool).dump(item, {}, self.write)
 
-    def get(self, parcel: SpilledObject) -> Any:
-        return Visit(self.pool).open(parcel)
+    def get(self, spilled: SpilledObject) -> Any:
+        return Serializer(self.pool).open(spilled)
 
     def shards(self, items: Iterable[T]) -> DiskShards[T]:
         """Each item is written before the next is asked for."""
@@ -116,13 +116,13 @@ class DiskShards(Shards[T]):
     def map(
         self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
     ) -> Shards[U]:
-        parcels = (parcel for entry in self._entries for parcel in _parcels(entry))
-        shared = within([*args, *(value for parcel in parcels for value in parcel.shared)])
+        leaves = (spilled for entry in self._entries for spilled in _leaves(entry))
+        shared = within([*args, *(value for spilled in leaves for value in spilled.shared)])
 
-        def call(k: int, visit: Visit, pool: ThreadPool) -> SpilledObject:
+        def call(k: int, serializer: Serializer, pool: ThreadPool) -> SpilledObject:
             first = () if own is None else (own[k],)
-            result = function(_opened(self._entries[k], visit), pool, *first, *args)
-            return visit.pack(result, shared, self._disk.write)
+            result = function(_opened(self._entries[k], serializer), pool, *first, *args)
+            return serializer.dump(result, shared, self._disk.write)
 
         made: list[SpilledObject] = []
         self._run(call, args, made.append)
@@ -150,31 +150,33 @@ class DiskShards(Shards[T]):
         return DiskShards(self._disk, [self._entries[k] for k in positions])
 
     def _caller(self, function: Callable[..., U], args: tuple[Any, ...]) -> Callable[..., U]:
-        return lambda k, visit, pool: function(_opened(self._entries[k], visit), pool, *args)
+        return lambda k, serializer, pool: function(
+            _opened(self._entries[k], serializer), pool, *args
+        )
 
-    def _side_by_side(self, args: tuple[Any, ...]) -> int:
-        largest = max(sum(p.n_bytes for p in _parcels(entry)) for entry in self._entries)
+    def _n_concurrent(self, args: tuple[Any, ...]) -> int:
+        largest = max(sum(p.n_bytes for p in _leaves(entry)) for entry in self._entries)
         each = _ITEM_COPIES * largest + _ARGUMENT_COPIES * array_bytes(within(args))
         return max(1, min(self._disk.pool.size, len(self), self._disk.memory // each))
 
     def _run(
         self,
-        call: Callable[[int, Visit, ThreadPool], U],
+        call: Callable[[int, Serializer, ThreadPool], U],
         args: tuple[Any, ...],
         take: Callable[[U], Any],
     ) -> None:
         """Hand over the results in order. A thread holds its result until its turn comes."""
-        self._disk.sweep(again=True)
-        n_threads = self._side_by_side(args) if self._entries else 0
+        self._disk.delete_unused(again=True)
+        n_threads = self._n_concurrent(args) if self._entries else 0
         pool = self._disk.pool if n_threads == 1 else ThreadPool(1)
         positions, turns = iter(range(len(self))), _Turns()
 
         def work(_: int) -> None:
             try:
                 for k in positions:
-                    with contextlib.closing(Visit(pool)) as visit:
+                    with contextlib.closing(Serializer(pool)) as serializer:
                         try:
-                            result = call(k, visit, pool)
+                            result = call(k, serializer, pool)
                         except Exception:
                             # The first shard's fault is the one to tell, on any number of threads.
                             if turns.wait(k):
@@ -212,11 +214,11 @@ class _Turns:
             self._changed.notify_all()
 
 
-def _parcels(entry: _Entry) -> list[SpilledObject]:
-    return [p for part in entry for p in _parcels(part)] if isinstance(entry, list) else [entry]
+def _leaves(entry: _Entry) -> list[SpilledObject]:
+    return [p for part in entry for p in _leaves(part)] if isinstance(entry, list) else [entry]
 
 
-def _opened(entry: _Entry, visit: Visit) -> Any:
+def _opened(entry: _Entry, serializer: Serializer) -> Any:
     if isinstance(entry, list):
-        return tuple(_opened(part, visit) for part in entry)
-    return visit.open(entry)
+        return tuple(_opened(part, serializer) for part in entry)
+    return serializer.open(entry)

@@ -30,20 +30,20 @@ class LocalShards(Shards[T]):
     """
 
     def __init__(self, items: Sequence[T], pool: ThreadPool, budget: float | None = None) -> None:
-        self._cells: list[_Cell] = [_Cell(item) for item in items]
+        self._entries: list[_Stored] = [_Stored(item) for item in items]
         self._pool, self._budget = pool, None if budget is None else _Budget(budget)
 
-    def _with(self, cells: list[_Cell]) -> LocalShards[Any]:
+    def _with(self, entries: list[_Stored]) -> LocalShards[Any]:
         other: LocalShards[Any] = LocalShards([], self._pool)
-        other._cells, other._budget = cells, self._budget
+        other._entries, other._budget = entries, self._budget
         return other
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self._entries)
 
     @property
     def whole(self) -> T | None:
-        return self._cells[0].get(self._pool) if len(self) == 1 else None
+        return self._entries[0].get(self._pool) if len(self) == 1 else None
 
     def _run(self, task: Callable[[int, ThreadPool], U]) -> list[U]:
         if len(self) < 2 * self._pool.size:
@@ -56,45 +56,45 @@ class LocalShards(Shards[T]):
         def arguments(k: int) -> tuple[Any, ...]:
             return args if own is None else (own[k], *args)
 
-        cells, budget = self._cells, self._budget
+        entries, budget = self._entries, self._budget
         if budget is None:
-            items = self._run(lambda k, pool: function(cells[k].get(pool), pool, *arguments(k)))
+            items = self._run(lambda k, pool: function(entries[k].get(pool), pool, *arguments(k)))
             return LocalShards(items, self._pool)
-        return self._with([_Made(c, function, arguments(k), budget) for k, c in enumerate(cells)])
+        return self._with([_Lazy(c, function, arguments(k), budget) for k, c in enumerate(entries)])
 
     def each(self, function: Callable[..., U], *args: Any) -> list[U]:
-        return self._run(lambda k, pool: function(self._cells[k].get(pool), pool, *args))
+        return self._run(lambda k, pool: function(self._entries[k].get(pool), pool, *args))
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
         if len(self) == 1:
             return self.each(function, *args)[0]
         sums = TreeSum()
-        self._run(lambda k, pool: sums.put(k, function(self._cells[k].get(pool), pool, *args)))
+        self._run(lambda k, pool: sums.put(k, function(self._entries[k].get(pool), pool, *args)))
         result: U = sums.result()
         return result
 
     def zip(self, *others: Shards[Any]) -> Shards[tuple[Any, ...]]:
         columns = [
-            self._cells,
-            *(other._cells for other in others if isinstance(other, LocalShards)),
+            self._entries,
+            *(other._entries for other in others if isinstance(other, LocalShards)),
         ]
         assert len(columns) == len(others) + 1
-        return self._with([_Zipped(cells) for cells in zip(*columns, strict=True)])
+        return self._with([_Zipped(entries) for entries in zip(*columns, strict=True)])
 
     def select(self, positions: Sequence[int]) -> Shards[T]:
-        return self._with([self._cells[k] for k in positions])
+        return self._with([self._entries[k] for k in positions])
 
 
 class _Budget:
     def __init__(self, size: float) -> None:
-        # The collector may call `_change` from inside `spend`.
+        # The collector may call `_change` from inside `reserve`.
         self._left, self._lock = size, threading.RLock()
 
     def _change(self, size: int) -> None:
         with self._lock:
             self._left += size
 
-    def spend(self, arrays: Collection[Array], slight: float) -> bool:
+    def reserve(self, arrays: Collection[Array], slight: float) -> bool:
         """Pay for arrays until they are freed. A `slight` size is granted in any case."""
         size = sum(array.nbytes for array in arrays)
         with self._lock:
@@ -106,46 +106,48 @@ class _Budget:
         return True
 
 
-class _Cell:
+class _Stored:
     def __init__(self, item: Any) -> None:
         self._item = item
 
     def get(self, pool: ThreadPool) -> Any:
         return self._item
 
-    def kept(self) -> Any:
+    def retained(self) -> Any:
         """What stays in memory for this item: itself, or what it is made from."""
         return self._item
 
 
-class _Zipped(_Cell):
-    def kept(self) -> Any:
-        return [cell.kept() for cell in self._item]
+class _Zipped(_Stored):
+    def retained(self) -> Any:
+        return [entry.retained() for entry in self._item]
 
     def get(self, pool: ThreadPool) -> Any:
-        return tuple(cell.get(pool) for cell in self._item)
+        return tuple(entry.get(pool) for entry in self._item)
 
 
-class _Made(_Cell):
+class _Lazy(_Stored):
     def __init__(
-        self, parent: _Cell, function: Callable[..., Any], args: tuple[Any, ...], budget: _Budget
+        self, parent: _Stored, function: Callable[..., Any], args: tuple[Any, ...], budget: _Budget
     ) -> None:
-        self._recipe: Any = parent, function, args, budget
+        self._pending: Any = parent, function, args, budget
 
-    def kept(self) -> Any:
-        return self._item if self._recipe is None else (self._recipe[0].kept(), self._recipe[2])
+    def retained(self) -> Any:
+        return (
+            self._item if self._pending is None else (self._pending[0].retained(), self._pending[2])
+        )
 
     def get(self, pool: ThreadPool) -> Any:
-        if self._recipe is None:
+        if self._pending is None:
             return self._item
-        parent, function, args, budget = self._recipe
+        parent, function, args, budget = self._pending
         source = parent.get(pool)
         item = function(source, pool, *args)
-        paid = _owners(self.kept())
+        paid = _owners(self.retained())
         added = [array for key, array in _owners(item).items() if key not in paid]
         # A sample or a row's labels cost little to keep, and their whole input to make again.
-        if budget.spend(added, sum(array.nbytes for array in _arrays(source)) / 4):
-            self._item, self._recipe = item, None
+        if budget.reserve(added, sum(array.nbytes for array in _arrays(source)) / 4):
+            self._item, self._pending = item, None
         return item
 
 

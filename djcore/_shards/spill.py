@@ -43,18 +43,18 @@ class _View(NamedTuple):
     strides: tuple[int, ...]
 
 
-class _Strings(NamedTuple):
+class _ObjectList(NamedTuple):
     """The file holds a list. With a shape, it stands for an array of objects."""
 
     file: SpillFile
     shape: tuple[int, ...] | None
 
 
-class _Shared(NamedTuple):
+class _InMemory(NamedTuple):
     value: Any
 
 
-_Part: TypeAlias = _View | _Strings | _Shared
+_Part: TypeAlias = _View | _ObjectList | _InMemory
 
 
 class SpilledObject(NamedTuple):
@@ -64,15 +64,15 @@ class SpilledObject(NamedTuple):
 
     @property
     def n_bytes(self) -> int:
-        files = {part.file for part in self.parts if not isinstance(part, _Shared)}
+        files = {part.file for part in self.parts if not isinstance(part, _InMemory)}
         return self.file.n_bytes + sum(file.n_bytes for file in files)
 
     @property
     def shared(self) -> list[Any]:
-        return [part.value for part in self.parts if isinstance(part, _Shared)]
+        return [part.value for part in self.parts if isinstance(part, _InMemory)]
 
 
-def _owner(array: Array) -> Array:
+def base_array(array: Array) -> Array:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
@@ -100,7 +100,7 @@ def within(values: Iterable[Any]) -> dict[int, Any]:
     def note(value: Any) -> int | None:
         found[id(value)] = value
         if isinstance(value, np.ndarray):
-            found[id(_owner(value))] = _owner(value)
+            found[id(base_array(value))] = base_array(value)
         return 0 if isinstance(value, np.ndarray | ThreadPool) or _are_strings(value) else None
 
     _Pickler(note).dump(list(values))
@@ -108,10 +108,10 @@ def within(values: Iterable[Any]) -> dict[int, Any]:
 
 
 def array_bytes(found: dict[int, Any]) -> int:
-    return sum(a.nbytes for a in found.values() if isinstance(a, np.ndarray) and _owner(a) is a)
+    return sum(a.nbytes for a in found.values() if isinstance(a, np.ndarray) and base_array(a) is a)
 
 
-class Visit:
+class Serializer:
     """Opens parcels for one call of a function, and packs what that call makes of them."""
 
     def __init__(self, pool: ThreadPool) -> None:
@@ -120,16 +120,16 @@ class Visit:
         self._maps: list[mmap.mmap] = []
         self._strings: dict[SpillFile, list[Any]] = {}
 
-    def open(self, parcel: SpilledObject) -> Any:
-        values = [self._part(part) for part in parcel.parts] + [self._pool]
-        unpickler = _Unpickler(io.BytesIO(parcel.file.read()))
+    def open(self, spilled: SpilledObject) -> Any:
+        values = [self._part(part) for part in spilled.parts] + [self._pool]
+        unpickler = _Unpickler(io.BytesIO(spilled.file.read()))
         unpickler.values = values
         return unpickler.load()
 
     def _part(self, part: _Part) -> Any:
-        if isinstance(part, _Shared):
+        if isinstance(part, _InMemory):
             return part.value
-        if isinstance(part, _Strings):
+        if isinstance(part, _ObjectList):
             if part.file not in self._strings:
                 self._strings[part.file] = pickle.loads(part.file.read())
             cells = self._strings[part.file]
@@ -149,7 +149,7 @@ class Visit:
             mapping.madvise(mmap.MADV_DONTNEED)
         self._maps, self._mapped, self._strings = [], {}, {}
 
-    def pack(
+    def dump(
         self, item: Any, shared: dict[int, Any], write: Callable[[Any], SpillFile]
     ) -> SpilledObject:
         """Objects in `shared`, and views of its arrays, stay in memory."""
@@ -160,8 +160,8 @@ class Visit:
 
         def kept(value: Any) -> _Part | None:
             is_array = type(value) is np.ndarray
-            if id(_owner(value) if is_array else value) in shared:
-                return _Shared(value)
+            if id(base_array(value) if is_array else value) in shared:
+                return _InMemory(value)
             if _are_strings(value):
                 return _listed(value, lists, write)
             if not is_array or value.dtype.hasobject or value.nbytes < _MAPPED_BYTES:
@@ -192,14 +192,14 @@ class _Unpickler(pickle.Unpickler):
 
 def _listed(
     value: Any, lists: dict[SpillFile, list[Any]], write: Callable[[Any], SpillFile]
-) -> _Strings:
+) -> _ObjectList:
     """The same strings, in another list or array, share a file."""
     cells, shape = (value, None) if type(value) is list else (value.ravel().tolist(), value.shape)
     for file, known in lists.items():
         if len(known) == len(cells) and all(map(operator.is_, known, cells)):
-            return _Strings(file, shape)
+            return _ObjectList(file, shape)
     lists[file := write(pickle.dumps(cells, 5))] = cells
-    return _Strings(file, shape)
+    return _ObjectList(file, shape)
 
 
 def _found(array: Array, places: dict[SpillFile, Array]) -> _View | None:

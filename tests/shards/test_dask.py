@@ -42,7 +42,7 @@ import dask.bag as db
 import dask.dataframe as dd
 
 from djcore._shards.cluster.batches import dask_batches
-from djcore._shards.cluster.session import Session, spread
+from djcore._shards.cluster.session import Session, balance
 from djcore._shards.cluster.shards import ClusterShards
 
 LOOPBACK = {
@@ -115,10 +115,10 @@ def test_shards_map_zip_and_select(session):
 
 
 def test_blocks_are_spread_evenly_and_move_little():
-    assert spread([None] * 6, {"a": 2, "b": 1}) == list("aaaabb")
-    assert spread(list("babab"), {"a": 1, "b": 1}) == list("babab")
-    assert spread(list("aabbcc"), {"a": 1, "c": 1}) == list("aaaccc")
-    assert spread(list("aaaa"), {"a": 1, "b": 1}) == list("aabb")
+    assert balance([None] * 6, {"a": 2, "b": 1}) == list("aaaabb")
+    assert balance(list("babab"), {"a": 1, "b": 1}) == list("babab")
+    assert balance(list("aabbcc"), {"a": 1, "c": 1}) == list("aaaccc")
+    assert balance(list("aaaa"), {"a": 1, "b": 1}) == list("aabb")
 
 
 def test_errors_and_warnings_arrive_as_they_are(session):
@@ -392,7 +392,7 @@ def test_nothing_is_left_after_an_error_or_an_interruption(cluster, client, monk
 
 def test_a_cluster_without_workers_does_not_hang(monkeypatch):
     monkeypatch.setattr("djcore._shards.cluster.session._POLL_SECONDS", 0.02)
-    monkeypatch.setattr("djcore._shards.cluster.session._PATIENCE", "0.1s")
+    monkeypatch.setattr("djcore._shards.cluster.session._NO_WORKERS_TIMEOUT", "0.1s")
     with (
         distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty,
         distributed.Client(empty),

@@ -12,13 +12,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from djcore._shards import spill as parcels
+from djcore._shards import spill
 from djcore._shards.base import tree_reduce
 from djcore._shards.disk import Disk
 
 
 def used(disk):
-    disk.sweep(again=True)
+    disk.delete_unused(again=True)
     return sum(path.stat().st_size for path in Path(disk.folder).iterdir())
 
 
@@ -112,7 +112,7 @@ def test_a_full_disk_is_named(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left")
 
-    monkeypatch.setattr(parcels, "open", full, raising=False)
+    monkeypatch.setattr(spill, "open", full, raising=False)
     refused = pytest.raises(OSError, match=r"No space left.*--temp-dir")
     with refused as caught, Disk(1, 1, tmp_path) as disk:
         disk.shards([1])

@@ -15,7 +15,7 @@ from ..base import Batch, Shards
 from ..dask_input import is_dask
 from . import tasks
 from .blocks import count_rows, cut, joined, row_blocks, stacked
-from .session import Graph, Session, current_client
+from .session import Session, TaskGraph, current_client
 from .shards import ClusterShards
 from .spool import spool
 
@@ -70,17 +70,25 @@ def _load(session: Session, grids: dict[str, Any], given: dict[str, Any]) -> dic
     """All in one graph, so that a file that holds both X and y is read once."""
     from distributed import futures_of
 
-    graph, made, blocks, ranges = Graph(), list[TaskRef](), list[int](), {}
+    graph, made, blocks, ranges = TaskGraph(), list[TaskRef](), list[int](), {}
     for name, grid in grids.items():
         keys = {piece.key for pieces in grid for piece in pieces}
         futures = [future for future in futures_of(given[name]) if future.key in keys]
         holders = session.client.who_has(futures) if futures else {}
-        wishes = [next(iter(holders.get(pieces[0].key, ())), None) for pieces in grid]
+        preferences = [next(iter(holders.get(pieces[0].key, ())), None) for pieces in grid]
         ranges[name] = range(len(made), len(made) + len(grid))
-        for block, pieces, wish in zip(session.settle(wishes), grid, wishes, strict=True):
-            home, refs = session.homes[block], [TaskRef(piece.key) for piece in pieces]
+        for block, pieces, preference in zip(
+            session.assign_workers(preferences), grid, preferences, strict=True
+        ):
+            worker, refs = session.workers[block], [TaskRef(piece.key) for piece in pieces]
             made.append(
-                graph.add(home, tasks.load_blocks, joined, bool(wish) and wish == home, *refs)
+                graph.add(
+                    worker,
+                    tasks.load_blocks,
+                    joined,
+                    bool(preference) and preference == worker,
+                    *refs,
+                )
             )
             blocks.append(block)
     # The delayed pieces of a collection share one graph.

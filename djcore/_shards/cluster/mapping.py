@@ -44,9 +44,9 @@ def _sent(data: bytes) -> Any:
     name, client = f"djcore_model-{uuid.uuid4().hex}", current_client()
     limit = dask.config.get("distributed.admin.large-graph-warning-threshold", "10MB")
     if client is None or 2 * len(data) < parse_bytes(limit):
-        return dask.delayed(tasks.opened)(data, dask_key_name=name)
+        return dask.delayed(tasks.unpickle)(data, dask_key_name=name)
     with quiet_graphs():
-        return dask.delayed(client.submit(tasks.opened, data, key=name))
+        return dask.delayed(client.submit(tasks.unpickle, data, key=name))
 
 
 def _apply(position: int, model: tasks.TaskResult, *pieces: Any) -> Any:

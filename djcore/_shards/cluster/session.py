@@ -23,7 +23,7 @@ from dask.utils import parse_timedelta
 
 from . import tasks
 
-_PATIENCE = "120s"
+_NO_WORKERS_TIMEOUT = "120s"
 _POLL_SECONDS = 1.0
 
 
@@ -42,28 +42,28 @@ def quiet_graphs() -> Any:
     return dask.config.set({"distributed.admin.large-graph-warning-threshold": 1 << 60})
 
 
-class Graph:
+class TaskGraph:
     """Tasks, each with the worker that it prefers."""
 
     def __init__(self) -> None:
         self.tasks: dict[Any, Task] = {}
-        self.homes: dict[Any, str | None] = {}
+        self.workers: dict[Any, str | None] = {}
         self._token = uuid.uuid4().hex
 
-    def add(self, home: str | None, function: Callable[..., Any], *args: Any) -> TaskRef:
+    def add(self, worker: str | None, function: Callable[..., Any], *args: Any) -> TaskRef:
         key = f"djcore_{function.__name__}-{self._token}", len(self.tasks)
-        self.tasks[key], self.homes[key] = Task(key, function, *args), home
+        self.tasks[key], self.workers[key] = Task(key, function, *args), worker
         return TaskRef(key)
 
-    def job(self, data: bytes, homes: Sequence[str | None]) -> bytes | TaskRef:
+    def job(self, data: bytes, workers: Sequence[str | None]) -> bytes | TaskRef:
         """A pickled call for tasks on these workers, in a form that reaches each worker once."""
         # Inside the tasks it saves a round trip, but the scheduler sends every copy itself.
-        if len(data) < 4096 or len(homes) == len(set(homes)) <= 4:
+        if len(data) < 4096 or len(workers) == len(set(workers)) <= 4:
             return data
-        return self.add(homes[0], tasks.opened, data)
+        return self.add(workers[0], tasks.unpickle, data)
 
     def build(self, collections: Sequence[Any]) -> HighLevelGraph:
-        wanted = {key: [home] if home else None for key, home in self.homes.items()}
+        wanted = {key: [worker] if worker else None for key, worker in self.workers.items()}
         placing = {"workers": wanted.get, "allow_other_workers": True}
         layer = MaterializedLayer(self.tasks, annotations=placing)
         return HighLevelGraph.from_collections(self._token, layer, collections)
@@ -75,10 +75,10 @@ class Session:
     def __init__(self, client: Any) -> None:
         self.client = client
         #: The worker of each block of rows, and so of all that is made from that block.
-        self.homes: list[str | None] = []
+        self.workers: list[str | None] = []
         self.threads: dict[str, int] = {}
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._told: set[tasks.Note] = set()
+        self._warned: set[tasks.WarningRecord] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -91,18 +91,18 @@ class Session:
         for future in list(self._futures):
             future.release()
 
-    def settle(self, wishes: Sequence[str | None] = ()) -> range:
+    def assign_workers(self, preferences: Sequence[str | None] = ()) -> range:
         """Look at the workers, and house new blocks: where they wish, if there is room."""
         threads = self.client.nthreads()
-        start, changed = len(self.homes), threads != self.threads
+        start, changed = len(self.workers), threads != self.threads
         self.threads = threads
         if changed:
-            self.homes = spread(self.homes, threads)
-        self.homes += spread(wishes, threads)
-        return range(start, len(self.homes))
+            self.workers = balance(self.workers, threads)
+        self.workers += balance(preferences, threads)
+        return range(start, len(self.workers))
 
     def submit(
-        self, graph: Graph, wanted: Sequence[TaskRef], collections: Sequence[Any] = ()
+        self, graph: TaskGraph, wanted: Sequence[TaskRef], collections: Sequence[Any] = ()
     ) -> list[Any]:
         with quiet_graphs():
             keys = [ref.key for ref in wanted]
@@ -117,16 +117,16 @@ class Session:
             for future in futures:
                 future.release()
 
-    def open(self, parcels: Sequence[tasks.TaskResult]) -> list[Any]:
+    def open(self, inputs: Sequence[tasks.TaskResult]) -> list[Any]:
         """Their values. Their warnings are given once, and their first error is raised."""
-        for parcel in parcels:
-            for note in parcel.notes:
-                if note not in self._told:
-                    self._told.add(note)
-                    warnings.warn(note[1], note[0], stacklevel=2)
-            if parcel.error:
-                raise parcel.error[0] from WorkerTraceback(parcel.error[1])
-        return [parcel.value for parcel in parcels]
+        for result in inputs:
+            for record in result.warned:
+                if record not in self._warned:
+                    self._warned.add(record)
+                    warnings.warn(record[1], record[0], stacklevel=2)
+            if result.error:
+                raise result.error[0] from WorkerTraceback(result.error[1])
+        return [result.value for result in inputs]
 
     def _gather(self, futures: Sequence[Any]) -> Any:
         from distributed import KilledWorker
@@ -148,39 +148,39 @@ class Session:
 
         waiting = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
         setting = dask.config.get("distributed.scheduler.no-workers-timeout", None)
-        patience, last_seen = parse_timedelta(setting or _PATIENCE), time.monotonic()
+        timeout, last_seen = parse_timedelta(setting or _NO_WORKERS_TIMEOUT), time.monotonic()
         # After an interruption here, releasing the futures ends the coroutine too.
         while not concurrent.futures.wait([waiting], _POLL_SECONDS).done:
             if self.client.sync(self.client.scheduler.ncores_running):
                 last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > patience:
+            elif time.monotonic() - last_seen > timeout:
                 raise RuntimeError(
-                    f"The cluster has had no running worker for {patience:g} s: they are gone, "
+                    f"The cluster has had no running worker for {timeout:g} s: they are gone, "
                     "or paused for lack of memory. Dask's setting "
                     "distributed.scheduler.no-workers-timeout sets the wait."
                 )
         return waiting.result()
 
 
-def spread(wishes: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:
+def balance(preferences: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:
     """A worker for each block, in proportion to their threads, with as few moves as may be.
 
     Homeless neighbours go to the same worker, which can then add their results by itself.
     """
     if not threads:
-        return [None] * len(wishes)
-    resources, total = Counter(wishes), sum(threads.values())
-    room = Counter({worker: len(wishes) * n // total for worker, n in threads.items()})
+        return [None] * len(preferences)
+    resources, total = Counter(preferences), sum(threads.values())
+    room = Counter({worker: len(preferences) * n // total for worker, n in threads.items()})
 
     def claim(worker: str) -> tuple[bool, int]:
-        return resources[worker] > room[worker], len(wishes) * threads[worker] % total
+        return resources[worker] > room[worker], len(preferences) * threads[worker] % total
 
-    room.update(sorted(threads, key=claim, reverse=True)[: len(wishes) - room.total()])
-    homes: list[str | None] = []
-    for wish in wishes:
-        stays = wish is not None and room[wish] > 0
-        homes.append(wish if stays else None)
-        if wish is not None:
-            room[wish] -= stays
+    room.update(sorted(threads, key=claim, reverse=True)[: len(preferences) - room.total()])
+    workers: list[str | None] = []
+    for preference in preferences:
+        stays = preference is not None and room[preference] > 0
+        workers.append(preference if stays else None)
+        if preference is not None:
+            room[preference] -= stays
     free = room.elements()
-    return [home or next(free) for home in homes]
+    return [worker or next(free) for worker in workers]

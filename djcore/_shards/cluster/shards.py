@@ -12,7 +12,7 @@ from dask.task_spec import TaskRef
 
 from ..base import FAN_IN, Shards, tree_reduce
 from . import tasks
-from .session import Graph, Session
+from .session import Session, TaskGraph
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -22,7 +22,7 @@ _TASK_BYTES = 1 << 28
 
 
 class _Item(NamedTuple):
-    #: Its block's place in the session's `homes`.
+    #: Its block's place in the session's `workers`.
     block: int
     #: A future, or a tuple of such contents.
     content: Any
@@ -34,7 +34,7 @@ class _Item(NamedTuple):
 class _Call(NamedTuple):
     """The arguments of `tasks.apply`, with keys for the parcels."""
 
-    home: str | None
+    worker: str | None
     threads: int
     fold: bool
     shapes: tuple[Any, ...]
@@ -50,9 +50,9 @@ class ClusterShards(Shards[T]):
     @classmethod
     def of(cls, session: Session, values: Sequence[T]) -> ClusterShards[T]:
         """Small values, such as paths, shared out among the workers."""
-        graph, blocks = Graph(), session.settle([None] * len(values))
+        graph, blocks = TaskGraph(), session.assign_workers([None] * len(values))
         made = [
-            graph.add(session.homes[block], tasks.opened, cloudpickle.dumps(value))
+            graph.add(session.workers[block], tasks.unpickle, cloudpickle.dumps(value))
             for block, value in zip(blocks, values, strict=True)
         ]
         return cls.keep(session, graph, made, blocks)
@@ -61,7 +61,7 @@ class ClusterShards(Shards[T]):
     def keep(
         cls,
         session: Session,
-        graph: Graph,
+        graph: TaskGraph,
         made: Sequence[TaskRef],
         blocks: Sequence[int],
         sources: Sequence[Any] = (),
@@ -73,7 +73,7 @@ class ClusterShards(Shards[T]):
         Those of a group are reported on by one task.
         """
         reports = [
-            graph.add(graph.homes[made[group[0]].key], tasks.describe, *(made[k] for k in group))
+            graph.add(graph.workers[made[group[0]].key], tasks.describe, *(made[k] for k in group))
             for group in groups or [[k] for k in range(len(made))]
         ]
         futures = session.submit(graph, [*made, *reports], collections)
@@ -87,37 +87,37 @@ class ClusterShards(Shards[T]):
     def __len__(self) -> int:
         return len(self._items)
 
-    def _homes(self) -> list[str | None]:
-        self._session.settle()
-        return [self._session.homes[item.block] for item in self._items]
+    def _workers(self) -> list[str | None]:
+        self._session.assign_workers()
+        return [self._session.workers[item.block] for item in self._items]
 
-    def _teams(self, homes: Sequence[str | None]) -> list[int]:
+    def _threads_per_task(self, workers: Sequence[str | None]) -> list[int]:
         """The threads of tasks on these workers: those of a worker are shared among its tasks."""
-        counts, threads = Counter(homes), self._session.threads
-        return [max(threads.get(home or "", 1) // counts[home], 1) for home in homes]
+        counts, threads = Counter(workers), self._session.threads
+        return [max(threads.get(worker or "", 1) // counts[worker], 1) for worker in workers]
 
     def map(
         self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
     ) -> ClusterShards[U]:
         if not self._items:
             return ClusterShards(self._session, [])
-        graph, homes = Graph(), self._homes()
-        job, made = graph.job(cloudpickle.dumps((function, args)), homes), []
-        for k, threads in enumerate(self._teams(homes)):
+        graph, workers = TaskGraph(), self._workers()
+        job, made = graph.job(cloudpickle.dumps((function, args)), workers), []
+        for k, threads in enumerate(self._threads_per_task(workers)):
             keys: list[Any] = []
             shape, refs = _shape(self._items[k].content, keys), map(TaskRef, keys)
             mine = None if own is None else cloudpickle.dumps(own[k])
-            made.append(graph.add(homes[k], tasks.make, job, threads, mine, shape, *refs))
+            made.append(graph.add(workers[k], tasks.make, job, threads, mine, shape, *refs))
         blocks = [item.block for item in self._items]
-        return self.keep(self._session, graph, made, blocks, self._items, (), self._groups(homes))
+        return self.keep(self._session, graph, made, blocks, self._items, (), self._groups(workers))
 
-    def _groups(self, homes: Sequence[str | None]) -> list[list[int]]:
+    def _groups(self, workers: Sequence[str | None]) -> list[list[int]]:
         """Neighbours on one worker, within a run of the tree, which can share a task."""
-        counts, threads = Counter(homes), self._session.threads
+        counts, threads = Counter(workers), self._session.threads
         groups: list[list[int]] = []
-        for (_, home), run in groupby(range(len(self)), lambda k: (k // FAN_IN, homes[k])):
+        for (_, worker), run in groupby(range(len(self)), lambda k: (k // FAN_IN, workers[k])):
             # Each of the worker's threads should have a task.
-            most = counts[home] // threads[home] if home else 1
+            most = counts[worker] // threads[worker] if worker else 1
             groups.append([])
             for k in run:
                 size = sum(self._items[j].size for j in (*groups[-1], k))
@@ -128,15 +128,17 @@ class ClusterShards(Shards[T]):
 
     def _calls(self, *, fold: bool) -> dict[int, _Call]:
         """A call for each group, by the position of its first shard."""
-        of_shards = self._homes()
+        of_shards = self._workers()
         groups = self._groups(of_shards)
-        homes, calls = [of_shards[group[0]] for group in groups], {}
-        for group, home, threads in zip(groups, homes, self._teams(homes), strict=True):
+        workers, calls = [of_shards[group[0]] for group in groups], {}
+        for group, worker, threads in zip(
+            groups, workers, self._threads_per_task(workers), strict=True
+        ):
             keys: list[Any] = []
             shapes = tuple(_shape(self._items[k].content, keys) for k in group)
             # A run is summed from the left, so only its beginning can be summed apart.
             begins = fold and group[0] % FAN_IN == 0
-            calls[group[0]] = _Call(home, threads, begins, shapes, keys)
+            calls[group[0]] = _Call(worker, threads, begins, shapes, keys)
         return calls
 
     def each(self, function: Callable[..., U], *args: Any) -> list[U]:
@@ -159,7 +161,7 @@ class ClusterShards(Shards[T]):
             if len(refs) == 1:
                 return refs[0]
             # The first worker has summed its own terms, so the last has more to send.
-            return graph.add(graph.homes[refs[-1].key], tasks.combine, *refs)
+            return graph.add(graph.workers[refs[-1].key], tasks.combine, *refs)
 
         root = tree_reduce([parts.get(k) for k in range(len(self))], combine)
         [[result]] = self._session.fetch(self._session.submit(graph, [root]))
@@ -188,12 +190,12 @@ class ClusterShards(Shards[T]):
         return ClusterShards(self._session, items)
 
 
-def _applying(data: bytes, calls: dict[int, _Call]) -> tuple[Graph, dict[int, TaskRef]]:
-    graph = Graph()
-    job = graph.job(data, [call.home for call in calls.values()])
+def _applying(data: bytes, calls: dict[int, _Call]) -> tuple[TaskGraph, dict[int, TaskRef]]:
+    graph = TaskGraph()
+    job = graph.job(data, [call.worker for call in calls.values()])
     return graph, {
-        first: graph.add(home, tasks.apply, job, threads, fold, shapes, *map(TaskRef, keys))
-        for first, (home, threads, fold, shapes, keys) in calls.items()
+        first: graph.add(worker, tasks.apply, job, threads, fold, shapes, *map(TaskRef, keys))
+        for first, (worker, threads, fold, shapes, keys) in calls.items()
     }
 
 

@@ -18,7 +18,7 @@ from ..._kernels import ThreadPool
 from ..base import add
 from .memory import footprint
 
-Note = tuple[type[Warning], str]
+WarningRecord = tuple[type[Warning], str]
 
 
 @dataclass(repr=False, eq=False)
@@ -29,7 +29,7 @@ class TaskResult:
     """
 
     value: Any = None
-    notes: dict[Note, None] = field(default_factory=dict)
+    warned: dict[WarningRecord, None] = field(default_factory=dict)
     error: tuple[Exception, str] | None = None
     #: The bytes to count, where another parcel on this worker counts the rest.
     size: int | None = None
@@ -40,7 +40,7 @@ class TaskResult:
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         buffers: list[pickle.PickleBuffer] = []
         apart = buffers.append if int(protocol) >= 5 else None
-        head = cloudpickle.dumps((self.value, self.notes, self.error), 5, apart)
+        head = cloudpickle.dumps((self.value, self.warned, self.error), 5, apart)
         return _unpickled, (head, *(pickle.PickleBuffer(buffer.raw()) for buffer in buffers))
 
 
@@ -50,25 +50,25 @@ def _unpickled(head: bytes, *buffers: Any) -> TaskResult:
     return TaskResult(*pickle.loads(head, buffers=copies))
 
 
-def opened(data: bytes) -> TaskResult:
+def unpickle(data: bytes) -> TaskResult:
     return _attempt(lambda: pickle.loads(data), ())
 
 
-class _Listener:
+class _WarningRecorder:
     """Collects each thread's warnings. `catch_warnings` alone is not safe among threads."""
 
     def __init__(self) -> None:
         self._lock, self._stack = threading.Lock(), ExitStack()
-        self._notes: dict[int, dict[Note, None]] = {}
+        self._notes: dict[int, dict[WarningRecord, None]] = {}
 
     @contextmanager
-    def into(self, notes: dict[Note, None]) -> Iterator[None]:
+    def into(self, warned: dict[WarningRecord, None]) -> Iterator[None]:
         with self._lock:
             if not self._notes:
                 self._stack.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("always")
                 self._show, warnings.showwarning = warnings.showwarning, self._hear
-            self._notes[threading.get_ident()] = notes
+            self._notes[threading.get_ident()] = warned
         try:
             yield
         finally:
@@ -78,13 +78,13 @@ class _Listener:
                     self._stack.close()
 
     def _hear(self, message: Any, category: type[Warning], *args: Any, **kwargs: Any) -> None:
-        if (notes := self._notes.get(threading.get_ident())) is None:
+        if (warned := self._notes.get(threading.get_ident())) is None:
             self._show(message, category, *args, **kwargs)
         else:
-            notes[category, str(message)] = None
+            warned[category, str(message)] = None
 
 
-_listener = _Listener()
+_recorder = _WarningRecorder()
 
 
 def _portable(error: Exception) -> Exception:
@@ -98,26 +98,28 @@ def _portable(error: Exception) -> Exception:
 
 
 def _attempt(work: Callable[[], Any], inputs: Sequence[TaskResult]) -> TaskResult:
-    result = TaskResult(notes={note: None for parcel in inputs for note in parcel.notes})
-    result.error = next((parcel.error for parcel in inputs if parcel.error), None)
+    result = TaskResult(
+        warned={record: None for task_input in inputs for record in task_input.warned}
+    )
+    result.error = next((task_input.error for task_input in inputs if task_input.error), None)
     if result.error is None:
         try:
-            with _listener.into(result.notes):
+            with _recorder.into(result.warned):
                 result.value = work()
         except Exception as error:
             result.error = _portable(error), traceback.format_exc()
     return result
 
 
-def _item(shape: Any, parcels: Sequence[TaskResult]) -> Any:
+def _item(shape: Any, inputs: Sequence[TaskResult]) -> Any:
     """`shape` is a position among the parcels, or a tuple of shapes."""
     if isinstance(shape, int):
-        return parcels[shape].value
-    return tuple(_item(part, parcels) for part in shape)
+        return inputs[shape].value
+    return tuple(_item(part, inputs) for part in shape)
 
 
 def _call(job: TaskResult | bytes) -> TaskResult:
-    return opened(job) if isinstance(job, bytes) else job
+    return unpickle(job) if isinstance(job, bytes) else job
 
 
 def load_blocks(function: Callable[..., Any], persisted: bool, *blocks: Any) -> TaskResult:
@@ -133,7 +135,7 @@ def _measured(result: TaskResult, source: Any) -> TaskResult:
 
 
 def make(
-    job: TaskResult | bytes, threads: int, own: bytes | None, shape: Any, *parcels: TaskResult
+    job: TaskResult | bytes, threads: int, own: bytes | None, shape: Any, *inputs: TaskResult
 ) -> TaskResult:
     call = _call(job)
 
@@ -141,18 +143,18 @@ def make(
         function, args = call.value
         first = () if own is None else (pickle.loads(own),)
         with ThreadPool(threads) as pool:
-            return function(_item(shape, parcels), pool, *first, *args)
+            return function(_item(shape, inputs), pool, *first, *args)
 
-    return _measured(_attempt(work, (*parcels, call)), [parcel.value for parcel in parcels])
+    return _measured(_attempt(work, (*inputs, call)), [task_input.value for task_input in inputs])
 
 
-def describe(*parcels: TaskResult) -> TaskResult:
+def describe(*inputs: TaskResult) -> TaskResult:
     """Each one's bytes, and whether it relies on its source's, without the values."""
-    return _attempt(lambda: [(footprint(p.value)[0], p.size is not None) for p in parcels], parcels)
+    return _attempt(lambda: [(footprint(p.value)[0], p.size is not None) for p in inputs], inputs)
 
 
 def apply(
-    job: TaskResult | bytes, threads: int, fold: bool, shapes: Sequence[Any], *parcels: TaskResult
+    job: TaskResult | bytes, threads: int, fold: bool, shapes: Sequence[Any], *inputs: TaskResult
 ) -> TaskResult:
     """A list of some neighbouring shards' results; with `fold`, of just their sum."""
     call = _call(job)
@@ -162,13 +164,15 @@ def apply(
         results: list[Any] = []
         with ThreadPool(threads) as pool:
             for shape in shapes:
-                results.append(function(_item(shape, parcels), pool, *args))
+                results.append(function(_item(shape, inputs), pool, *args))
                 if fold:
                     results = [add(*results)]
         return results
 
-    return _attempt(work, (*parcels, call))
+    return _attempt(work, (*inputs, call))
 
 
-def combine(*parcels: TaskResult) -> TaskResult:
-    return _attempt(lambda: [add(*(term for parcel in parcels for term in parcel.value))], parcels)
+def combine(*inputs: TaskResult) -> TaskResult:
+    return _attempt(
+        lambda: [add(*(term for task_input in inputs for term in task_input.value))], inputs
+    )
