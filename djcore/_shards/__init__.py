@@ -1,4 +1,4 @@
-"""Rows in pieces: in memory, on disk or on a Dask cluster."""
+"""Rows split into shards: in memory, on disk or on a Dask cluster."""
 
 from typing import TYPE_CHECKING
 

@@ -8,31 +8,29 @@ import itertools
 import os
 import shutil
 import tempfile
-import threading
 import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeAlias, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self, TypeVar
 
 from .._kernels import ThreadPool
-from .base import Shards, TreeSum
-from .spill import Serializer, SpilledObject, SpillFile, array_bytes, within
+from .base import Shards, TreeSum, leaves, map_leaves
+from .memory import allocations, arrays_in, reachable
+from .spill import Serializer, SpilledObject, SpillFile
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-#: A parcel, or for zipped shards a list of entries.
-_Entry: TypeAlias = "SpilledObject | list[_Entry]"
-
-# What a call is taken to need, in copies of its item and of its arguments.
-_ITEM_COPIES, _ARGUMENT_COPIES = 4, 4
+# A call is assumed to need the memory of this many copies of its item and arguments.
+_COPIES_PER_CALL = 4
 
 
 class Disk:
-    """A private folder, which goes at the end of the `with` block, and the threads that use it.
+    """A temporary folder, deleted at the end of the `with` block, and the threads that use it.
 
-    `memory` is the bytes that the shards at work may take between them. One is always let in.
+    `memory` is the bytes that concurrent calls may take between them. One call always runs.
     """
 
     def __init__(self, memory: int, n_jobs: int | None = -1, parent: str | None = None) -> None:
@@ -40,39 +38,39 @@ class Disk:
         self.folder, self._names = "", itertools.count()
         self._paths: dict[weakref.ref[SpillFile], str] = {}
         self._unused: deque[weakref.ref[SpillFile]] = deque()
-        #: Unused files that would not go: Windows keeps one while a view of it lives.
+        #: Unused files that could not be deleted: Windows keeps one while a view of it lives.
         self._undeleted: deque[str] = deque()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            # The threads end first, so that none writes into a folder that is going.
-            stack.callback(self._remove)
+            # The threads end first, so that none writes into the folder while it is deleted.
+            stack.callback(self._remove_folder)
             stack.enter_context(self.pool)
             self.folder = tempfile.mkdtemp(prefix="djcore-", dir=self._parent)
-            self._ending = stack.pop_all()
+            self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ending.close()
+        self._cleanup.close()
 
-    def _remove(self) -> None:
+    def _remove_folder(self) -> None:
         try:
             shutil.rmtree(self.folder, ignore_errors=True)
         finally:
-            # Ctrl-C may have cut that short, or a cycle of references may hold a view.
+            # Ctrl-C may have interrupted that, or a reference cycle may hold a view.
             if os.path.exists(self.folder):
                 gc.collect()
                 shutil.rmtree(self.folder, ignore_errors=True)
         if os.path.exists(self.folder):
             warnings.warn(f"{self.folder} could not be deleted. It is not needed.", stacklevel=1)
 
-    def delete_unused(self, *, again: bool = False) -> None:
-        """Delete the files that nothing refers to. A finaliser that did so could swallow Ctrl-C.
+    def delete_unused(self, *, retry: bool = False) -> None:
+        """Delete the files that nothing refers to; with `retry`, also those that failed before.
 
-        `again` also tries those that would not go before.
+        A finaliser that did this could swallow Ctrl-C.
         """
         with contextlib.suppress(IndexError):
-            for _ in range(len(self._undeleted) if again else 0):
+            for _ in range(len(self._undeleted) if retry else 0):
                 self._delete(self._undeleted.popleft())
             while True:
                 self._delete(self._paths.pop(self._unused.popleft()))
@@ -86,6 +84,7 @@ class Disk:
             self._undeleted.append(path)
 
     def write(self, content: Any) -> SpillFile:
+        """A new file with these bytes, which lasts while the result is referred to."""
         self.delete_unused()
         try:
             file = SpillFile(os.path.join(self.folder, str(next(self._names))), content)
@@ -96,129 +95,75 @@ class Disk:
         return file
 
     def put(self, item: Any) -> SpilledObject:
+        """Write any picklable object, for `get` to read."""
         return Serializer(self.pool).dump(item, {}, self.write)
 
     def get(self, spilled: SpilledObject) -> Any:
-        return Serializer(self.pool).open(spilled)
+        return Serializer(self.pool).load(spilled)
 
     def shards(self, items: Iterable[T]) -> DiskShards[T]:
-        """Each item is written before the next is asked for."""
+        """One shard for each item, which is written before the next is asked for."""
         return DiskShards(self, list(map(self.put, items)))
 
 
 class DiskShards(Shards[T]):
-    def __init__(self, disk: Disk, entries: Sequence[_Entry]) -> None:
+    def __init__(self, disk: Disk, entries: Sequence[SpilledObject]) -> None:
         self._disk, self._entries = disk, entries
-
-    def __len__(self) -> int:
-        return len(self._entries)
 
     def map(
         self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
     ) -> Shards[U]:
-        leaves = (spilled for entry in self._entries for spilled in _leaves(entry))
-        shared = within([*args, *(value for spilled in leaves for value in spilled.shared)])
+        roots = [*args, *(v for leaf in leaves(tuple(self._entries)) for v in leaf.in_memory)]
+        in_memory: dict[int, Any] = {}
+        for root in {id(root): root for root in roots}.values():
+            in_memory |= reachable(root) | allocations(root)
 
-        def call(k: int, serializer: Serializer, pool: ThreadPool) -> SpilledObject:
-            first = () if own is None else (own[k],)
-            result = function(_opened(self._entries[k], serializer), pool, *first, *args)
-            return serializer.dump(result, shared, self._disk.write)
+        def call(k: int, item: Any, pool: ThreadPool, serializer: Serializer) -> SpilledObject:
+            result = function(item, pool, *(args if own is None else (own[k], *args)))
+            return serializer.dump(result, in_memory, self._disk.write)
 
-        made: list[SpilledObject] = []
-        self._run(call, args, made.append)
-        return DiskShards(self._disk, made)
+        entries: list[SpilledObject] = []
+        self._run(call, args, entries.insert)
+        return self._with(entries)
 
     def each(self, function: Callable[..., U], *args: Any) -> list[U]:
         results: list[U] = []
-        self._run(self._caller(function, args), args, results.append)
+        self._run(lambda _, item, pool, __: function(item, pool, *args), args, results.insert)
         return results
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
-        sums, turns = TreeSum(), itertools.count()
-        self._run(self._caller(function, args), args, lambda result: sums.put(next(turns), result))
-        total: U = sums.result()
-        return total
-
-    def zip(self, *others: Shards[Any]) -> Shards[tuple[Any, ...]]:
-        columns = [self._entries]
-        for other in others:
-            assert isinstance(other, DiskShards)
-            columns.append(other._entries)
-        return DiskShards(self._disk, [list(row) for row in zip(*columns, strict=True)])
-
-    def select(self, positions: Sequence[int]) -> Shards[T]:
-        return DiskShards(self._disk, [self._entries[k] for k in positions])
-
-    def _caller(self, function: Callable[..., U], args: tuple[Any, ...]) -> Callable[..., U]:
-        return lambda k, serializer, pool: function(
-            _opened(self._entries[k], serializer), pool, *args
-        )
+        sums = TreeSum()
+        self._run(lambda _, item, pool, __: function(item, pool, *args), args, sums.put)
+        result: U = sums.result()
+        return result
 
     def _n_concurrent(self, args: tuple[Any, ...]) -> int:
-        largest = max(sum(p.n_bytes for p in _leaves(entry)) for entry in self._entries)
-        each = _ITEM_COPIES * largest + _ARGUMENT_COPIES * array_bytes(within(args))
-        return max(1, min(self._disk.pool.size, len(self), self._disk.memory // each))
+        sizes = (sum(leaf.n_bytes for leaf in leaves(entry)) for entry in self._entries)
+        argument_bytes = sum(array.nbytes for array in arrays_in(allocations(args).values()))
+        call_bytes = _COPIES_PER_CALL * (max(sizes, default=1) + argument_bytes)
+        return min(self._disk.pool.size, len(self), self._disk.memory // call_bytes)
 
     def _run(
-        self,
-        call: Callable[[int, Serializer, ThreadPool], U],
-        args: tuple[Any, ...],
-        take: Callable[[U], Any],
+        self, call: Callable[..., U], args: tuple[Any, ...], consume: Callable[[int, U], None]
     ) -> None:
-        """Hand over the results in order. A thread holds its result until its turn comes."""
-        self._disk.delete_unused(again=True)
-        n_threads = self._n_concurrent(args) if self._entries else 0
-        pool = self._disk.pool if n_threads == 1 else ThreadPool(1)
-        positions, turns = iter(range(len(self))), _Turns()
+        """`consume(k, call(k, item, pool, serializer))` for each shard k, in order.
 
-        def work(_: int) -> None:
-            try:
-                for k in positions:
-                    with contextlib.closing(Serializer(pool)) as serializer:
-                        try:
-                            result = call(k, serializer, pool)
-                        except Exception:
-                            # The first shard's fault is the one to tell, on any number of threads.
-                            if turns.wait(k):
-                                raise
-                            return
-                    if not turns.wait(k):
-                        return
-                    take(result)
-                    del result
-                    turns.move(k + 1)
-            except BaseException:
-                turns.move(None)
-                raise
+        So the error that is raised is the first shard's, on any number of threads.
+        """
+        self._disk.delete_unused(retry=True)
 
-        try:
-            self._disk.pool.map(work, range(n_threads))
-        finally:
-            turns.move(None)
+        def run(k: int, pool: ThreadPool) -> U:
+            with contextlib.closing(Serializer(pool)) as serializer:
+                return call(k, map_leaves(serializer.load, self._entries[k]), pool, serializer)
 
-
-class _Turns:
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._next: int | None = 0
-
-    def wait(self, k: int) -> bool:
-        """False if the work was given up."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._next in (k, None))
-            return self._next is not None
-
-    def move(self, k: int | None) -> None:
-        with self._changed:
-            self._next = None if self._next is None else k
-            self._changed.notify_all()
-
-
-def _leaves(entry: _Entry) -> list[SpilledObject]:
-    return [p for part in entry for p in _leaves(part)] if isinstance(entry, list) else [entry]
-
-
-def _opened(entry: _Entry, serializer: Serializer) -> Any:
-    if isinstance(entry, list):
-        return tuple(_opened(part, serializer) for part in entry)
-    return serializer.open(entry)
+        if (n_threads := self._n_concurrent(args)) <= 1:
+            for k in range(len(self)):
+                consume(k, run(k, self._disk.pool))
+            return
+        # A shard starts only when an earlier one's result is consumed, which bounds the memory.
+        with ThreadPoolExecutor(n_threads, thread_name_prefix="djcore") as executor:
+            running: deque[Future[U]] = deque()
+            for k in range(len(self)):
+                for ahead in range(k + len(running), min(k + n_threads, len(self))):
+                    running.append(executor.submit(run, ahead, ThreadPool()))
+                consume(k, running.popleft().result())

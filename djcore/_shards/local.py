@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from .._kernels import Array, ThreadPool
-from .base import Shards, TreeSum
+from .base import Shards, TreeSum, map_leaves
+from .memory import allocations, arrays_in, reachable
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -22,153 +21,107 @@ def single_shard(item: T, pool: ThreadPool) -> LocalShards[T]:
 
 
 class LocalShards(Shards[T]):
-    """Several shards go to the threads side by side; a few share them in turn.
+    """Many shards run in parallel, on one thread each. A few run in order, with the whole pool.
 
-    With a `budget`, a mapped item is made when it is first used, while its input is in the cache.
-    Items are kept until the arrays that they added fill that many bytes. The rest are made again
-    at each use, so that no number of conversions can copy all the data.
+    With a `budget`, a mapped item is computed on first use, while its input is in the CPU's cache.
+    Items are kept until the arrays that they added fill that many bytes. The rest are computed
+    again at each use, so that no number of conversions can copy all the data.
     """
 
     def __init__(self, items: Sequence[T], pool: ThreadPool, budget: float | None = None) -> None:
-        self._entries: list[_Stored] = [_Stored(item) for item in items]
-        self._pool, self._budget = pool, None if budget is None else _Budget(budget)
-
-    def _with(self, entries: list[_Stored]) -> LocalShards[Any]:
-        other: LocalShards[Any] = LocalShards([], self._pool)
-        other._entries, other._budget = entries, self._budget
-        return other
-
-    def __len__(self) -> int:
-        return len(self._entries)
+        self._entries = [_LocalItem(item) for item in items]
+        self._pool = pool
+        self._budget = None if budget is None else _ByteBudget(budget)
 
     @property
     def whole(self) -> T | None:
-        return self._entries[0].get(self._pool) if len(self) == 1 else None
+        return _load(self._entries[0], self._pool) if len(self) == 1 else None
 
-    def _run(self, task: Callable[[int, ThreadPool], U]) -> list[U]:
-        if len(self) < 2 * self._pool.size:
-            return [task(k, self._pool) for k in range(len(self))]
-        return self._pool.map(lambda k: task(k, ThreadPool()), range(len(self)))
+    def _run(self, task: Callable[[int, Any, ThreadPool], U]) -> list[U]:
+        """Call `task(position, item, pool)` for each shard."""
+
+        def call(k: int, pool: ThreadPool) -> U:
+            return task(k, _load(self._entries[k], pool), pool)
+
+        if len(self) == 1 or len(self) < 2 * self._pool.size:
+            return [call(k, self._pool) for k in range(len(self))]
+        return self._pool.map(lambda k: call(k, ThreadPool()), range(len(self)))
 
     def map(
         self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
     ) -> Shards[U]:
-        def arguments(k: int) -> tuple[Any, ...]:
-            return args if own is None else (own[k], *args)
-
-        entries, budget = self._entries, self._budget
-        if budget is None:
-            items = self._run(lambda k, pool: function(entries[k].get(pool), pool, *arguments(k)))
+        arguments = [args if own is None else (own[k], *args) for k in range(len(self))]
+        if self._budget is None:
+            items = self._run(lambda k, item, pool: function(item, pool, *arguments[k]))
             return LocalShards(items, self._pool)
-        return self._with([_Lazy(c, function, arguments(k), budget) for k, c in enumerate(entries)])
+        return self._with(
+            _LocalItem(None, (entry, function, arguments[k], self._budget))
+            for k, entry in enumerate(self._entries)
+        )
 
     def each(self, function: Callable[..., U], *args: Any) -> list[U]:
-        return self._run(lambda k, pool: function(self._entries[k].get(pool), pool, *args))
+        return self._run(lambda _, item, pool: function(item, pool, *args))
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
         if len(self) == 1:
             return self.each(function, *args)[0]
         sums = TreeSum()
-        self._run(lambda k, pool: sums.put(k, function(self._entries[k].get(pool), pool, *args)))
+        self._run(lambda k, item, pool: sums.put(k, function(item, pool, *args)))
         result: U = sums.result()
         return result
 
-    def zip(self, *others: Shards[Any]) -> Shards[tuple[Any, ...]]:
-        columns = [
-            self._entries,
-            *(other._entries for other in others if isinstance(other, LocalShards)),
-        ]
-        assert len(columns) == len(others) + 1
-        return self._with([_Zipped(entries) for entries in zip(*columns, strict=True)])
 
-    def select(self, positions: Sequence[int]) -> Shards[T]:
-        return self._with([self._entries[k] for k in positions])
+class _ByteBudget:
+    def __init__(self, n_bytes: float) -> None:
+        self._remaining = n_bytes
+        # The garbage collector may call `_release` from inside `reserve`.
+        self._lock = threading.RLock()
 
-
-class _Budget:
-    def __init__(self, size: float) -> None:
-        # The collector may call `_change` from inside `reserve`.
-        self._left, self._lock = size, threading.RLock()
-
-    def _change(self, size: int) -> None:
+    def _release(self, n_bytes: int) -> None:
         with self._lock:
-            self._left += size
+            self._remaining += n_bytes
 
-    def reserve(self, arrays: Collection[Array], slight: float) -> bool:
-        """Pay for arrays until they are freed. A `slight` size is granted in any case."""
-        size = sum(array.nbytes for array in arrays)
+    def reserve(self, arrays: Collection[Array], always_up_to: float) -> bool:
+        """Charge for arrays until they are freed. False if they do not fit."""
+        n_bytes = sum(array.nbytes for array in arrays)
         with self._lock:
-            if size > max(self._left, slight):
+            if n_bytes > max(self._remaining, always_up_to):
                 return False
-            self._left -= size
+            self._remaining -= n_bytes
         for array in arrays:
-            weakref.finalize(array, self._change, array.nbytes).atexit = False
+            weakref.finalize(array, self._release, array.nbytes).atexit = False
         return True
 
 
-class _Stored:
-    def __init__(self, item: Any) -> None:
-        self._item = item
+class _LocalItem:
+    """An item, or a `pending` call for it: (input's entry, function, arguments, budget)."""
 
-    def get(self, pool: ThreadPool) -> Any:
-        return self._item
-
-    def retained(self) -> Any:
-        """What stays in memory for this item: itself, or what it is made from."""
-        return self._item
-
-
-class _Zipped(_Stored):
-    def retained(self) -> Any:
-        return [entry.retained() for entry in self._item]
-
-    def get(self, pool: ThreadPool) -> Any:
-        return tuple(entry.get(pool) for entry in self._item)
-
-
-class _Lazy(_Stored):
-    def __init__(
-        self, parent: _Stored, function: Callable[..., Any], args: tuple[Any, ...], budget: _Budget
-    ) -> None:
-        self._pending: Any = parent, function, args, budget
+    def __init__(self, item: Any, pending: tuple[Any, ...] | None = None) -> None:
+        self._item, self._pending = item, pending
 
     def retained(self) -> Any:
-        return (
-            self._item if self._pending is None else (self._pending[0].retained(), self._pending[2])
-        )
-
-    def get(self, pool: ThreadPool) -> Any:
-        if self._pending is None:
+        """What stays in memory for this item: itself, or what it is computed from."""
+        if (pending := self._pending) is None:
             return self._item
-        parent, function, args, budget = self._pending
-        source = parent.get(pool)
+        parent, _, args, _ = pending
+        return map_leaves(_LocalItem.retained, parent), args
+
+    def load(self, pool: ThreadPool) -> Any:
+        if (pending := self._pending) is None:
+            return self._item
+        parent, function, args, budget = pending
+        source = _load(parent, pool)
         item = function(source, pool, *args)
-        paid = _owners(self.retained())
-        added = [array for key, array in _owners(item).items() if key not in paid]
-        # A sample or a row's labels cost little to keep, and their whole input to make again.
-        if budget.reserve(added, sum(array.nbytes for array in _arrays(source)) / 4):
+        counted = allocations(self.retained())
+        # A memory-mapped array has a base, and costs nothing.
+        arrays = arrays_in(allocations(item).values())
+        added = [array for array in arrays if array.base is None and id(array) not in counted]
+        # A subsample or the labels are cheap to keep, and need their whole input to recompute.
+        source_bytes = sum(array.nbytes for array in arrays_in(reachable(source).values()))
+        if budget.reserve(added, always_up_to=source_bytes / 4):
             self._item, self._pending = item, None
         return item
 
 
-def _owners(value: Any) -> dict[int, Array]:
-    """The arrays that own the memory of those in a value. A mapped file has none."""
-    owners = {}
-    for array in _arrays(value):
-        while isinstance(array.base, np.ndarray):
-            array = array.base
-        if array.base is None:
-            owners[id(array)] = array
-    return owners
-
-
-def _arrays(value: Any) -> Iterator[Array]:
-    if isinstance(value, np.ndarray):
-        yield value
-    elif isinstance(value, tuple | list):
-        for part in value:
-            yield from _arrays(part)
-    elif isinstance(value, dict):
-        yield from _arrays(list(value.values()))
-    elif type(value).__module__.startswith(("djcore.", "scipy.sparse.")):
-        yield from _arrays(getattr(value, "__dict__", None))
+def _load(entry: Any, pool: ThreadPool) -> Any:
+    return map_leaves(lambda leaf: leaf.load(pool), entry)

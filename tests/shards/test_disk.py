@@ -18,7 +18,7 @@ from djcore._shards.disk import Disk
 
 
 def used(disk):
-    disk.delete_unused(again=True)
+    disk.delete_unused(retry=True)
     return sum(path.stat().st_size for path in Path(disk.folder).iterdir())
 
 

@@ -1,4 +1,4 @@
-"""Dask's collections as shards of batches, with y and the weights cut to match X."""
+"""Dask collections as shards of batches, with y and the weights split to match X."""
 
 from __future__ import annotations
 
@@ -6,142 +6,162 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 import pandas as pd
+from dask.base import get_scheduler
 from dask.task_spec import TaskRef
 
 from ..._kernels import ThreadPool
 from ..base import Batch, Shards
 from ..dask_input import is_dask
+from ..disk import Disk, DiskShards
 from . import tasks
-from .blocks import count_rows, cut, joined, row_blocks, stacked
+from .blocks import concatenate, count_rows, join_chunks, row_blocks, slice_rows
 from .session import Session, TaskGraph, current_client
 from .shards import ClusterShards
-from .spool import spool
 
-_NAMES = Batch._fields
+# The `memory` of the disk that holds the blocks when there is no cluster.
+_DISK_MEMORY = 1 << 30
 
 
-class _Extent(NamedTuple):
+class _BlockInfo(NamedTuple):
     n_rows: int
-    #: A hash of a pandas index, whatever its order.
-    labels: int | None
+    #: A hash of a pandas index that ignores its order.
+    index_hash: int | None
 
 
-def _extent(block: Any, pool: ThreadPool | None = None) -> _Extent:
-    labels = pd.util.hash_pandas_object(block.index) if hasattr(block, "iloc") else None
-    return _Extent(count_rows(block), None if labels is None else int(labels.to_numpy().sum()))
+def _block_info(block: Any, pool: ThreadPool | None = None) -> _BlockInfo:
+    hashes = pd.util.hash_pandas_object(block.index) if hasattr(block, "iloc") else None
+    return _BlockInfo(count_rows(block), None if hashes is None else int(hashes.to_numpy().sum()))
 
 
-class _Cuts(NamedTuple):
-    """How a block of X gets its part of a column."""
+class _ColumnPart(NamedTuple):
+    """How a block of X gets its part of y, or of the weights."""
 
-    #: Ranges of the column's blocks that come with it, or None if `given` is its part.
+    #: The range to take of each block of the column that comes with it. None: use `values`.
     ranges: list[tuple[int, int]] | None
-    given: Any = None
+    values: Any = None
     #: The column has X's index labels, so they must come in the same order.
-    indexed: bool = False
+    same_index: bool = False
 
 
 def dask_batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards[Batch]:
-    """What this makes, on a cluster or on disk, lasts until the team ends."""
-    given = dict(zip(_NAMES, (X, y, sample_weight), strict=True))
+    """A batch for each block of X's rows. They last, on a cluster or on disk, until `pool` ends."""
+    given = dict(zip(Batch._fields, (X, y, sample_weight), strict=True))
     grids = {name: row_blocks(value, name) for name, value in given.items() if is_dask(value)}
-    loaded: dict[str, Any]
     if (client := current_client()) is None:
-        spooled, columns = spool(grids, pool)
-        loaded, given = {"X": spooled}, given | columns
+        on_disk, columns = _load_on_disk(grids, pool)
+        loaded, given = {"X": on_disk}, given | columns
     else:
-        loaded = _load(pool.resources.enter_context(Session(client)), grids, given)
-    rows, extents = loaded["X"], loaded["X"].each(_extent)
-    plans, others = [], []
-    for name in _NAMES[1:]:
+        loaded = _load_on_cluster(pool.resources.enter_context(Session(client)), grids, given)
+    X_blocks = loaded["X"].each(_block_info)
+    parts, others = [], []
+    for name in Batch._fields[1:]:
         if name in loaded:
-            picks, plan = _match(name, extents, loaded[name].each(_extent))
-            others.append(rows.regroup(loaded[name], picks))
+            groups, column_parts = _align_blocks(name, X_blocks, loaded[name].each(_block_info))
+            others.append(loaded[name].group(groups))
         else:
-            plan = _deal(name, extents, given[name])
-        plans.append(plan)
-    made: Shards[Batch] = rows.zip(*others).map(_batch, own=list(zip(*plans, strict=True)))
-    return made
+            column_parts = _split_column(name, X_blocks, given[name])
+        parts.append(column_parts)
+    return loaded["X"].zip(*others).map(_batch, own=list(zip(*parts, strict=True)))
 
 
-def _load(session: Session, grids: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def _load_on_disk(grids: dict[str, Any], pool: ThreadPool) -> tuple[Shards[Any], dict[str, Any]]:
+    """X's blocks, each computed once and written; and the other collections in memory."""
+    folder = dask.config.get("temporary-directory", None)
+    disk = pool.resources.enter_context(Disk(_DISK_MEMORY, pool.size, folder))
+
+    def put(*chunks: Any) -> Any:
+        return disk.put(join_chunks(*chunks))
+
+    delayed = {
+        name: [dask.delayed(put if name == "X" else join_chunks, pure=False)(*row) for row in grid]
+        for name, grid in grids.items()
+    }
+    # The files belong to this process, so no other process may write them.
+    scheduler = "sync" if get_scheduler() is dask.get else "threads"
+    (blocks,) = dask.compute(delayed, scheduler=scheduler)
+    X: Shards[Any] = DiskShards(disk, blocks.pop("X"))
+    return X, {name: concatenate(parts) for name, parts in blocks.items()}
+
+
+def _load_on_cluster(
+    session: Session, grids: dict[str, Any], given: dict[str, Any]
+) -> dict[str, Shards[Any]]:
     """All in one graph, so that a file that holds both X and y is read once."""
     from distributed import futures_of
 
-    graph, made, blocks, ranges = TaskGraph(), list[TaskRef](), list[int](), {}
+    # The delayed chunks of a collection share one graph, so the first stands for them all.
+    graph = TaskGraph([grid[0][0] for grid in grids.values()])
+    outputs: list[TaskRef] = []
+    blocks, positions = [], {}
     for name, grid in grids.items():
-        keys = {piece.key for pieces in grid for piece in pieces}
+        keys = {chunk.key for chunks in grid for chunk in chunks}
         futures = [future for future in futures_of(given[name]) if future.key in keys]
-        holders = session.client.who_has(futures) if futures else {}
-        preferences = [next(iter(holders.get(pieces[0].key, ())), None) for pieces in grid]
-        ranges[name] = range(len(made), len(made) + len(grid))
-        for block, pieces, preference in zip(
-            session.assign_workers(preferences), grid, preferences, strict=True
+        who_has = session.client.who_has(futures) if futures else {}
+        holders = [next(iter(who_has.get(chunks[0].key, ())), None) for chunks in grid]
+        positions[name] = range(len(outputs), len(outputs) + len(grid))
+        for block, chunks, holder in zip(
+            session.assign_workers(holders), grid, holders, strict=True
         ):
-            worker, refs = session.workers[block], [TaskRef(piece.key) for piece in pieces]
-            made.append(
-                graph.add(
-                    worker,
-                    tasks.load_blocks,
-                    joined,
-                    bool(preference) and preference == worker,
-                    *refs,
-                )
-            )
+            worker, refs = session.workers[block], [TaskRef(chunk.key) for chunk in chunks]
+            is_persisted = holder is not None and holder == worker
+            outputs.append(graph.add(worker, tasks.load_block, join_chunks, is_persisted, *refs))
             blocks.append(block)
-    # The delayed pieces of a collection share one graph.
-    sources = [grid[0][0] for grid in grids.values()]
-    whole = ClusterShards.keep(session, graph, made, blocks, collections=sources)
-    return {name: whole.select(positions) for name, positions in ranges.items()}
+    shards = ClusterShards.persist(session, graph, outputs, blocks)
+    return {name: shards.select(positions[name]) for name in grids}
 
 
-def _indexed(name: str, ours: Sequence[_Extent], theirs: Sequence[_Extent]) -> bool:
-    n_rows = [sum(extent.n_rows for extent in side) for side in (ours, theirs)]
+def _check_rows(name: str, X_blocks: Sequence[_BlockInfo], blocks: Sequence[_BlockInfo]) -> bool:
+    """Check that X and a column have equal lengths. True if they have the same index labels."""
+    n_rows = [sum(block.n_rows for block in side) for side in (X_blocks, blocks)]
     if n_rows[0] != n_rows[1]:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: {n_rows[0]} and {n_rows[1]}."
         )
-    if any(extent.labels is None for extent in (*ours, *theirs)):
+    if any(block.index_hash is None for block in (*X_blocks, *blocks)):
         return False
-    return (sum(e.labels or 0 for e in ours) - sum(e.labels or 0 for e in theirs)) % 2**64 == 0
+    hashes = [sum(block.index_hash or 0 for block in side) % 2**64 for side in (X_blocks, blocks)]
+    return hashes[0] == hashes[1]
 
 
-def _edges(extents: Sequence[_Extent]) -> list[int]:
-    return [0, *accumulate(extent.n_rows for extent in extents)]
+def _offsets(blocks: Sequence[_BlockInfo]) -> list[int]:
+    return [0, *accumulate(block.n_rows for block in blocks)]
 
 
-def _deal(name: str, extents: Sequence[_Extent], column: Any) -> list[_Cuts]:
-    """Cut a column that is in this process's memory."""
+def _split_column(name: str, X_blocks: Sequence[_BlockInfo], column: Any) -> list[_ColumnPart]:
+    """Split a column that is in this process's memory."""
     if column is None or np.isscalar(column):
-        return [_Cuts(None, column)] * len(extents)
+        return [_ColumnPart(None, column)] * len(X_blocks)
     if not (isinstance(column, list | tuple) or hasattr(column, "iloc")):
         column = np.atleast_1d(column)
-    indexed = _indexed(name, extents, [_extent(column)])
-    return [_Cuts(None, cut(column, *ends), indexed) for ends in pairwise(_edges(extents))]
+    same_index = _check_rows(name, X_blocks, [_block_info(column)])
+    ranges = pairwise(_offsets(X_blocks))
+    return [_ColumnPart(None, slice_rows(column, *ends), same_index) for ends in ranges]
 
 
-def _match(
-    name: str, ours: Sequence[_Extent], theirs: Sequence[_Extent]
-) -> tuple[list[range], list[_Cuts]]:
+def _align_blocks(
+    name: str, X_blocks: Sequence[_BlockInfo], blocks: Sequence[_BlockInfo]
+) -> tuple[list[range], list[_ColumnPart]]:
     """For each block of X, the blocks of a Dask column that hold its rows, and where."""
-    indexed, edges = _indexed(name, ours, theirs), np.array(_edges(theirs))
-    picks, plan = [], []
-    for start, stop in pairwise(_edges(ours)):
-        first = min(int(np.searchsorted(edges, start, "right")), len(theirs)) - 1
-        picks.append(range(first, max(int(np.searchsorted(edges, stop)), first + 1)))
-        ranges = [(max(start - int(edges[k]), 0), stop - int(edges[k])) for k in picks[-1]]
-        plan.append(_Cuts(ranges, None, indexed))
-    return picks, plan
+    same_index, offsets = _check_rows(name, X_blocks, blocks), np.array(_offsets(blocks))
+    groups, parts = [], []
+    for start, stop in pairwise(_offsets(X_blocks)):
+        first = min(int(np.searchsorted(offsets, start, "right")), len(blocks)) - 1
+        groups.append(range(first, max(int(np.searchsorted(offsets, stop)), first + 1)))
+        ranges = [(max(start - int(offsets[k]), 0), stop - int(offsets[k])) for k in groups[-1]]
+        parts.append(_ColumnPart(ranges, None, same_index))
+    return groups, parts
 
 
-def _batch(item: tuple[Any, ...], pool: ThreadPool, plans: Sequence[_Cuts]) -> Batch:
+def _batch(item: tuple[Any, ...], pool: ThreadPool, parts: Sequence[_ColumnPart]) -> Batch:
     X, others, columns = item[0], iter(item[1:]), []
-    for name, (ranges, column, indexed) in zip(_NAMES[1:], plans, strict=True):
+    for name, (ranges, column, same_index) in zip(Batch._fields[1:], parts, strict=True):
         if ranges is not None:
-            column = stacked([cut(b, *ends) for b, ends in zip(next(others), ranges, strict=True)])
-        if indexed and len(X) and not X.index.equals(column.index):
+            pairs = zip(next(others), ranges, strict=True)
+            column = concatenate([slice_rows(block, *ends) for block, ends in pairs])
+        if same_index and len(X) and not X.index.equals(column.index):
             raise ValueError(
                 f"{name} has the index of X in another order; note that dask.dataframe.from_pandas "
                 f"sorts the rows. Take both from one Dask frame, or pass {name} as an array."

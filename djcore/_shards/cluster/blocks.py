@@ -18,41 +18,43 @@ def is_array(X: Any) -> bool:
 
 
 def row_blocks(X: Any, name: str = "X") -> list[list[Any]]:
-    """For each block of rows, its delayed pieces from left to right."""
+    """For each block of rows, its delayed chunks from left to right."""
     if not hasattr(X, "npartitions") or getattr(X, "ndim", 1) not in (1, 2):
         shape = f" of shape {X.shape}" if is_array(X) else ""
         raise TypeError(
             f"{name} must be a Dask array of one or two dimensions, a data frame, a series or a "
             f"bag; got a {type(X).__name__}{shape}."
         )
-    # Optimised apart, X and y might be shuffled apart, and their rows no longer match.
-    pieces = X.to_delayed(optimize_graph=False)
-    return pieces.reshape(len(pieces), -1).tolist() if is_array(X) else [[p] for p in pieces]
+    # If X and y were optimised separately, a shuffle might order their rows differently.
+    chunks = X.to_delayed(optimize_graph=False)
+    return chunks.reshape(len(chunks), -1).tolist() if is_array(X) else [[p] for p in chunks]
 
 
-def joined(*pieces: Any) -> Any:
-    """One block from its pieces."""
-    if len(pieces) == 1:
-        return list(pieces[0]) if isinstance(pieces[0], Iterator) else pieces[0]
-    if any(map(sparse.issparse, pieces)):
-        kind = sparse.csr_matrix if isinstance(pieces[0], sparse.spmatrix) else sparse.csr_array
-        # SciPy would trust a corrupt piece's indices.
-        safe = [checked_csr(p, ThreadPool()).unwrap() if sparse.issparse(p) else p for p in pieces]
-        return kind(sparse.hstack(list(map(sparse.csr_array, safe)), format="csr"))
-    masked = any(isinstance(piece, np.ma.MaskedArray) for piece in pieces)
-    return (np.ma.hstack if masked else np.hstack)(pieces)
+def join_chunks(*chunks: Any) -> Any:
+    """One block from its chunks, joined side by side."""
+    if len(chunks) == 1:
+        return list(chunks[0]) if isinstance(chunks[0], Iterator) else chunks[0]
+    if any(map(sparse.issparse, chunks)):
+        kind = sparse.csr_matrix if isinstance(chunks[0], sparse.spmatrix) else sparse.csr_array
+        # SciPy would trust a corrupt chunk's indices.
+        checked = [
+            checked_csr(p, ThreadPool()).unwrap() if sparse.issparse(p) else p for p in chunks
+        ]
+        return kind(sparse.hstack(list(map(sparse.csr_array, checked)), format="csr"))
+    masked = any(isinstance(chunk, np.ma.MaskedArray) for chunk in chunks)
+    return (np.ma.hstack if masked else np.hstack)(chunks)
 
 
 def count_rows(block: Any) -> int:
     return int(block.shape[0] if hasattr(block, "shape") else len(block))
 
 
-def cut(column: Any, start: int, stop: int) -> Any:
+def slice_rows(column: Any, start: int, stop: int) -> Any:
     return getattr(column, "iloc", column)[start:stop]
 
 
-def stacked(parts: Sequence[Any]) -> Any:
-    """Parts of a column, end to end. An empty part's type says nothing."""
+def concatenate(parts: Sequence[Any]) -> Any:
+    """Parts of a column, end to end. An empty part's dtype is ignored."""
     parts = [part for part in parts if count_rows(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]

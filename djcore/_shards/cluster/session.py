@@ -1,4 +1,4 @@
-"""One fit's use of a `distributed` client: where shards live, waiting, and clearing up.
+"""One fit's use of a `distributed` client: placing shards, waiting and cleaning up.
 
 Nothing is scattered, since Dask cannot compute scattered data again. All goes in task graphs.
 """
@@ -37,44 +37,44 @@ def current_client() -> Any:
     return client if hasattr(client, "scheduler_info") else None
 
 
-def quiet_graphs() -> Any:
+def no_large_graph_warning() -> Any:
     """A graph that holds a model once is as small as it can be, so Dask need not warn of it."""
     return dask.config.set({"distributed.admin.large-graph-warning-threshold": 1 << 60})
 
 
 class TaskGraph:
-    """Tasks, each with the worker that it prefers."""
+    """Tasks, each with a preferred worker. They may depend on the Dask `collections`."""
 
-    def __init__(self) -> None:
-        self.tasks: dict[Any, Task] = {}
+    def __init__(self, collections: Sequence[Any] = ()) -> None:
         self.workers: dict[Any, str | None] = {}
-        self._token = uuid.uuid4().hex
+        self._tasks: dict[Any, Task] = {}
+        self._collections, self._token = collections, uuid.uuid4().hex
 
     def add(self, worker: str | None, function: Callable[..., Any], *args: Any) -> TaskRef:
-        key = f"djcore_{function.__name__}-{self._token}", len(self.tasks)
-        self.tasks[key], self.workers[key] = Task(key, function, *args), worker
+        key = f"djcore_{function.__name__}-{self._token}", len(self._tasks)
+        self._tasks[key], self.workers[key] = Task(key, function, *args), worker
         return TaskRef(key)
 
-    def job(self, data: bytes, workers: Sequence[str | None]) -> bytes | TaskRef:
-        """A pickled call for tasks on these workers, in a form that reaches each worker once."""
+    def broadcast(self, data: bytes, workers: Sequence[str | None]) -> bytes | TaskRef:
+        """A pickle for tasks on these workers, in a form that reaches each worker once."""
         # Inside the tasks it saves a round trip, but the scheduler sends every copy itself.
         if len(data) < 4096 or len(workers) == len(set(workers)) <= 4:
             return data
         return self.add(workers[0], tasks.unpickle, data)
 
-    def build(self, collections: Sequence[Any]) -> HighLevelGraph:
-        wanted = {key: [worker] if worker else None for key, worker in self.workers.items()}
-        placing = {"workers": wanted.get, "allow_other_workers": True}
-        layer = MaterializedLayer(self.tasks, annotations=placing)
-        return HighLevelGraph.from_collections(self._token, layer, collections)
+    def build(self) -> HighLevelGraph:
+        preferred = {key: [worker] if worker else None for key, worker in self.workers.items()}
+        annotations = {"workers": preferred.get, "allow_other_workers": True}
+        layer = MaterializedLayer(self._tasks, annotations=annotations)
+        return HighLevelGraph.from_collections(self._token, layer, self._collections)
 
 
 class Session:
-    """Use it in a `with` block, or call `close`, which frees all that it put on the cluster."""
+    """Use it in a `with` block, whose end frees all that it put on the cluster."""
 
     def __init__(self, client: Any) -> None:
         self.client = client
-        #: The worker of each block of rows, and so of all that is made from that block.
+        #: The worker of each block of rows, and so of all that is computed from that block.
         self.workers: list[str | None] = []
         self.threads: dict[str, int] = {}
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -84,49 +84,41 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        # A traceback keeps the shards alive, so their futures cannot be left to the collector.
+        # A traceback keeps the shards alive, so garbage collection may not release their futures.
         for future in list(self._futures):
             future.release()
 
-    def assign_workers(self, preferences: Sequence[str | None] = ()) -> range:
-        """Look at the workers, and house new blocks: where they wish, if there is room."""
-        threads = self.client.nthreads()
-        start, changed = len(self.workers), threads != self.threads
-        self.threads = threads
-        if changed:
-            self.workers = balance(self.workers, threads)
-        self.workers += balance(preferences, threads)
+    def assign_workers(self, preferred: Sequence[str | None] = ()) -> range:
+        """Rebalance if the workers changed, and add blocks. Returns the new blocks' positions."""
+        start, threads = len(self.workers), self.client.nthreads()
+        if threads != self.threads:
+            self.workers, self.threads = balance(self.workers, threads), threads
+        self.workers += balance(preferred, threads)
         return range(start, len(self.workers))
 
-    def submit(
-        self, graph: TaskGraph, wanted: Sequence[TaskRef], collections: Sequence[Any] = ()
-    ) -> list[Any]:
-        with quiet_graphs():
-            keys = [ref.key for ref in wanted]
-            futures: list[Any] = self.client.get(graph.build(collections), keys, sync=False)
+    def submit(self, graph: TaskGraph, outputs: Sequence[TaskRef]) -> list[Any]:
+        """Start the graph. Returns a future for each output."""
+        with no_large_graph_warning():
+            keys = [ref.key for ref in outputs]
+            futures: list[Any] = self.client.get(graph.build(), keys, sync=False)
         self._futures.update(futures)
         return futures
 
     def fetch(self, futures: Sequence[Any]) -> list[Any]:
+        """Their values. Each of their warnings is issued once, and their first error is raised."""
         try:
-            return self.open(self._gather(futures))
+            results = self._gather(futures)
         finally:
             for future in futures:
                 future.release()
-
-    def open(self, inputs: Sequence[tasks.TaskResult]) -> list[Any]:
-        """Their values. Their warnings are given once, and their first error is raised."""
-        for result in inputs:
-            for record in result.warned:
-                if record not in self._warned:
-                    self._warned.add(record)
-                    warnings.warn(record[1], record[0], stacklevel=2)
+        for result in results:
+            for category, message in result.warned:
+                if (category, message) not in self._warned:
+                    self._warned.add((category, message))
+                    warnings.warn(message, category, stacklevel=2)
             if result.error:
                 raise result.error[0] from WorkerTraceback(result.error[1])
-        return [result.value for result in inputs]
+        return [result.value for result in results]
 
     def _gather(self, futures: Sequence[Any]) -> Any:
         from distributed import KilledWorker
@@ -162,25 +154,24 @@ class Session:
         return waiting.result()
 
 
-def balance(preferences: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:
-    """A worker for each block, in proportion to their threads, with as few moves as may be.
+def balance(preferred: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:
+    """A worker for each block, in proportion to their threads: the preferred one if it has room.
 
-    Homeless neighbours go to the same worker, which can then add their results by itself.
+    Other neighbouring blocks go to the same worker, which can then add their results locally.
     """
     if not threads:
-        return [None] * len(preferences)
-    resources, total = Counter(preferences), sum(threads.values())
-    room = Counter({worker: len(preferences) * n // total for worker, n in threads.items()})
+        return [None] * len(preferred)
+    n_blocks, n_threads, requests = len(preferred), sum(threads.values()), Counter(preferred)
+    room = Counter({worker: n_blocks * n // n_threads for worker, n in threads.items()})
 
-    def claim(worker: str) -> tuple[bool, int]:
-        return resources[worker] > room[worker], len(preferences) * threads[worker] % total
+    def priority(worker: str) -> tuple[bool, int]:
+        return requests[worker] > room[worker], n_blocks * threads[worker] % n_threads
 
-    room.update(sorted(threads, key=claim, reverse=True)[: len(preferences) - room.total()])
-    workers: list[str | None] = []
-    for preference in preferences:
-        stays = preference is not None and room[preference] > 0
-        workers.append(preference if stays else None)
-        if preference is not None:
-            room[preference] -= stays
+    room.update(sorted(threads, key=priority, reverse=True)[: n_blocks - room.total()])
+    workers: list[str | None] = [None] * n_blocks
+    for k, worker in enumerate(preferred):
+        if worker is not None and room[worker] > 0:
+            workers[k] = worker
+            room[worker] -= 1
     free = room.elements()
     return [worker or next(free) for worker in workers]

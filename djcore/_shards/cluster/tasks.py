@@ -1,8 +1,9 @@
-"""What runs on the workers. Each task takes parcels and returns one."""
+"""What runs on the workers. Each task takes `TaskResult`s and returns one."""
 
 from __future__ import annotations
 
 import pickle
+import sys
 import threading
 import traceback
 import warnings
@@ -13,81 +14,95 @@ from typing import Any, SupportsIndex
 
 import cloudpickle
 import numpy as np
+from dask.sizeof import sizeof
 
 from ..._kernels import ThreadPool
-from ..base import add
-from .memory import footprint
+from ..base import add, map_leaves
+from ..memory import allocations, children
 
 WarningRecord = tuple[type[Warning], str]
 
 
 @dataclass(repr=False, eq=False)
 class TaskResult:
-    """A value or an error, with the warnings that came on the way to it.
+    """A value or an error, with the warnings that were issued on the way to it.
 
     An error travels as a value, so that the first shard's is raised, not the quickest's.
     """
 
     value: Any = None
     warned: dict[WarningRecord, None] = field(default_factory=dict)
+    #: The exception and its formatted traceback.
     error: tuple[Exception, str] | None = None
-    #: The bytes to count, where another parcel on this worker counts the rest.
-    size: int | None = None
+    #: The bytes to count, where another result on this worker counts the rest.
+    unshared_bytes: int | None = None
 
     def __sizeof__(self) -> int:
-        return footprint(self.value)[0] if self.size is None else self.size
+        if self.unshared_bytes is not None:
+            return self.unshared_bytes
+        return sum(_sizes(self.value).values())
+
+    def sharing(self, source: Any) -> TaskResult:
+        """Stop counting the memory of `source`, which must then be kept, if this holds most."""
+        sizes, source_sizes = _sizes(self.value), _sizes(source)
+        shared = sum(size for key, size in sizes.items() if key in source_sizes)
+        if 2 * shared > sum(source_sizes.values()):
+            self.unshared_bytes = sum(sizes.values()) - shared
+        return self
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         buffers: list[pickle.PickleBuffer] = []
-        apart = buffers.append if int(protocol) >= 5 else None
-        head = cloudpickle.dumps((self.value, self.warned, self.error), 5, apart)
-        return _unpickled, (head, *(pickle.PickleBuffer(buffer.raw()) for buffer in buffers))
+        out_of_band = buffers.append if int(protocol) >= 5 else None
+        head = cloudpickle.dumps((self.value, self.warned, self.error), 5, out_of_band)
+        return _rebuild, (head, *(pickle.PickleBuffer(buffer.raw()) for buffer in buffers))
 
 
-def _unpickled(head: bytes, *buffers: Any) -> TaskResult:
-    # Dask's own buffers may be unaligned, and one may hold several parcels.
+def _rebuild(head: bytes, *buffers: Any) -> TaskResult:
+    # Dask's buffers may be unaligned, and one may hold several results.
     copies = [np.frombuffer(buffer, np.uint8).copy() for buffer in buffers]
     return TaskResult(*pickle.loads(head, buffers=copies))
 
 
-def unpickle(data: bytes) -> TaskResult:
-    return _attempt(lambda: pickle.loads(data), ())
+def _sizes(value: Any) -> dict[int, int]:
+    """The bytes of each object that a value keeps alive. Dask does not look inside our classes."""
+    objects = allocations(value).items()
+    return {key: sys.getsizeof(item) if children(item) else sizeof(item) for key, item in objects}
 
 
 class _WarningRecorder:
-    """Collects each thread's warnings. `catch_warnings` alone is not safe among threads."""
+    """Collects each thread's warnings. `catch_warnings` alone is not thread-safe."""
 
     def __init__(self) -> None:
         self._lock, self._stack = threading.Lock(), ExitStack()
-        self._notes: dict[int, dict[WarningRecord, None]] = {}
+        self._by_thread: dict[int, dict[WarningRecord, None]] = {}
 
     @contextmanager
-    def into(self, warned: dict[WarningRecord, None]) -> Iterator[None]:
+    def into(self, records: dict[WarningRecord, None]) -> Iterator[None]:
         with self._lock:
-            if not self._notes:
+            if not self._by_thread:
                 self._stack.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("always")
-                self._show, warnings.showwarning = warnings.showwarning, self._hear
-            self._notes[threading.get_ident()] = warned
+                self._show, warnings.showwarning = warnings.showwarning, self._record
+            self._by_thread[threading.get_ident()] = records
         try:
             yield
         finally:
             with self._lock:
-                del self._notes[threading.get_ident()]
-                if not self._notes:
+                del self._by_thread[threading.get_ident()]
+                if not self._by_thread:
                     self._stack.close()
 
-    def _hear(self, message: Any, category: type[Warning], *args: Any, **kwargs: Any) -> None:
-        if (warned := self._notes.get(threading.get_ident())) is None:
+    def _record(self, message: Any, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+        if (records := self._by_thread.get(threading.get_ident())) is None:
             self._show(message, category, *args, **kwargs)
         else:
-            warned[category, str(message)] = None
+            records[category, str(message)] = None
 
 
 _recorder = _WarningRecorder()
 
 
-def _portable(error: Exception) -> Exception:
+def _picklable(error: Exception) -> Exception:
     try:
         copy: Exception = pickle.loads(cloudpickle.dumps(error))
         if str(copy) == str(error):
@@ -97,82 +112,77 @@ def _portable(error: Exception) -> Exception:
     return RuntimeError(f"{type(error).__name__}: {error}")
 
 
-def _attempt(work: Callable[[], Any], inputs: Sequence[TaskResult]) -> TaskResult:
-    result = TaskResult(
-        warned={record: None for task_input in inputs for record in task_input.warned}
-    )
-    result.error = next((task_input.error for task_input in inputs if task_input.error), None)
+def _capture(work: Callable[[], Any], inputs: Sequence[TaskResult] = ()) -> TaskResult:
+    """Run `work`, unless an input failed. The inputs' warnings and first error are passed on."""
+    result = TaskResult(warned={record: None for given in inputs for record in given.warned})
+    result.error = next((given.error for given in inputs if given.error), None)
     if result.error is None:
         try:
             with _recorder.into(result.warned):
                 result.value = work()
         except Exception as error:
-            result.error = _portable(error), traceback.format_exc()
+            result.error = _picklable(error), traceback.format_exc()
     return result
 
 
-def _item(shape: Any, inputs: Sequence[TaskResult]) -> Any:
-    """`shape` is a position among the parcels, or a tuple of shapes."""
-    if isinstance(shape, int):
-        return inputs[shape].value
-    return tuple(_item(part, inputs) for part in shape)
+def _nested(nesting: Any, inputs: Sequence[TaskResult]) -> Any:
+    remaining = iter(inputs)
+    return map_leaves(lambda _: next(remaining).value, nesting)
 
 
-def _call(job: TaskResult | bytes) -> TaskResult:
-    return unpickle(job) if isinstance(job, bytes) else job
+def unpickle(data: TaskResult | bytes) -> TaskResult:
+    """The pickled value, unless an earlier task has unpickled it already."""
+    return _capture(lambda: pickle.loads(data)) if isinstance(data, bytes) else data
 
 
-def load_blocks(function: Callable[..., Any], persisted: bool, *blocks: Any) -> TaskResult:
-    """A parcel of a collection's blocks. Dask counts `persisted` ones already."""
-    result = _attempt(lambda: function(*blocks), ())
-    return _measured(result, blocks if persisted else None)
+def load_block(join: Callable[..., Any], is_persisted: bool, *chunks: Any) -> TaskResult:
+    """A block of rows from a collection's chunks. Dask counts persisted chunks already."""
+    result = _capture(lambda: join(*chunks))
+    return result.sharing(chunks) if is_persisted else result
 
 
-def _measured(result: TaskResult, source: Any) -> TaskResult:
-    size, borrows = footprint(result.value, source)
-    result.size = size if borrows else None
-    return result
-
-
-def make(
-    job: TaskResult | bytes, threads: int, own: bytes | None, shape: Any, *inputs: TaskResult
+def map_shard(
+    call: TaskResult | bytes, n_threads: int, first_args: bytes, nesting: Any, *inputs: TaskResult
 ) -> TaskResult:
-    call = _call(job)
+    """One shard of `Shards.map`. `call` holds the function and the arguments for all shards."""
+    unpickled = unpickle(call)
 
     def work() -> Any:
-        function, args = call.value
-        first = () if own is None else (pickle.loads(own),)
-        with ThreadPool(threads) as pool:
-            return function(_item(shape, inputs), pool, *first, *args)
+        function, args = unpickled.value
+        args = (*pickle.loads(first_args), *args)
+        with ThreadPool(n_threads) as pool:
+            return function(_nested(nesting, inputs), pool, *args)
 
-    return _measured(_attempt(work, (*inputs, call)), [task_input.value for task_input in inputs])
-
-
-def describe(*inputs: TaskResult) -> TaskResult:
-    """Each one's bytes, and whether it relies on its source's, without the values."""
-    return _attempt(lambda: [(footprint(p.value)[0], p.size is not None) for p in inputs], inputs)
+    return _capture(work, (*inputs, unpickled)).sharing([given.value for given in inputs])
 
 
 def apply(
-    job: TaskResult | bytes, threads: int, fold: bool, shapes: Sequence[Any], *inputs: TaskResult
+    call: TaskResult | bytes, n_threads: int, is_summed: bool, nesting: Any, *inputs: TaskResult
 ) -> TaskResult:
-    """A list of some neighbouring shards' results; with `fold`, of just their sum."""
-    call = _call(job)
+    """A list of some neighbouring shards' results; with `is_summed`, of just their sum."""
+    unpickled = unpickle(call)
 
     def work() -> list[Any]:
-        function, args = call.value
+        function, args = unpickled.value
         results: list[Any] = []
-        with ThreadPool(threads) as pool:
-            for shape in shapes:
-                results.append(function(_item(shape, inputs), pool, *args))
-                if fold:
+        with ThreadPool(n_threads) as pool:
+            for item in _nested(nesting, inputs):
+                results.append(function(item, pool, *args))
+                if is_summed:
                     results = [add(*results)]
         return results
 
-    return _attempt(work, (*inputs, call))
+    return _capture(work, (*inputs, unpickled))
 
 
-def combine(*inputs: TaskResult) -> TaskResult:
-    return _attempt(
-        lambda: [add(*(term for task_input in inputs for term in task_input.value))], inputs
+def add_results(*inputs: TaskResult) -> TaskResult:
+    """A list of just the sum of the inputs' lists."""
+    return _capture(lambda: [add(*(term for given in inputs for term in given.value))], inputs)
+
+
+def measure(*inputs: TaskResult) -> TaskResult:
+    """Each input's bytes, and whether it shares memory with its source."""
+    return _capture(
+        lambda: [(sum(_sizes(x.value).values()), x.unshared_bytes is not None) for x in inputs],
+        inputs,
     )
