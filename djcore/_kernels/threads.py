@@ -1,6 +1,6 @@
 """Runs kernels on threads, with the same result on any number of them.
 
-Work is cut into pieces by its size alone, and results come back in the pieces' order.
+Work is split into chunks by its size alone, and results come back in the chunks' order.
 The pool lives for one call of an estimator: one that outlived it would hang a forked child.
 """
 
@@ -23,17 +23,20 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 U = TypeVar("U")
 
-# A thread takes tens of microseconds to wake, so smaller pieces do not pay.
-_SHORTEST_PIECE_NS = 300_000
-# Python handles Ctrl-C between pieces.
-_LONGEST_PIECE_NS = 30_000_000
-_USUAL_MOST_PIECES = 64
+# A thread takes tens of microseconds to wake, so smaller chunks do not pay.
+_MIN_CHUNK_NS = 300_000
+# Python handles Ctrl-C between chunks.
+_MAX_CHUNK_NS = 30_000_000
+_DEFAULT_MAX_CHUNKS = 64
 
 
-def n_pieces(cost_ns: float, most: int = _USUAL_MOST_PIECES) -> int:
-    """How many pieces to cut from work of about this duration on one core."""
-    fitting = min(int(cost_ns / _SHORTEST_PIECE_NS), most)
-    return max(1 << max(fitting.bit_length() - 1, 0), int(cost_ns / _LONGEST_PIECE_NS))
+def n_pieces(cost_ns: float, most: int = _DEFAULT_MAX_CHUNKS) -> int:
+    """The number of chunks for work that takes about `cost_ns` on one core.
+
+    It is a power of two up to `most`, or more if a chunk would be too long for Ctrl-C.
+    """
+    fitting = min(int(cost_ns / _MIN_CHUNK_NS), most)
+    return max(1 << max(fitting.bit_length() - 1, 0), int(cost_ns / _MAX_CHUNK_NS))
 
 
 def slices(edges: Sequence[int]) -> list[slice]:
@@ -41,8 +44,8 @@ def slices(edges: Sequence[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
 
 
-def split(n: int, item_ns: float, most: int = _USUAL_MOST_PIECES) -> list[slice]:
-    """Cut `range(n)` into pieces."""
+def split(n: int, item_ns: float, most: int = _DEFAULT_MAX_CHUNKS) -> list[slice]:
+    """`range(n)` in chunks, for items that take about `item_ns` each."""
     count = n_pieces(n * item_ns, most)
     return slices([n * k // count for k in range(count + 1)])
 
@@ -53,6 +56,7 @@ def _cores() -> int:
 
 
 def check_jobs(n_jobs: Any) -> int | None:
+    """`n_jobs` as an int or None, or a ValueError."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
     return None if n_jobs is None else int(n_jobs)
@@ -71,16 +75,16 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any team is at work.
+    """Holds BLAS to one thread while any pool is open.
 
     Its own threads would change the bits with their number. The setting is global to the
-    process, so only the last team to finish restores it.
+    process, so only the last pool to close restores it.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = 0
-        self._before: list[tuple[Any, int]] = []
+        self._n_pools = 0
+        self._saved: list[tuple[Any, int]] = []
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._renew_lock)
 
@@ -93,18 +97,18 @@ class _SerialBlas:
 
     def acquire(self) -> None:
         with self._lock:
-            if not self._users:
+            if not self._n_pools:
                 # `limit` describes every library first, which is slow beside one prediction.
-                self._before = [(library, library.num_threads) for library in self._libraries]
+                self._saved = [(library, library.num_threads) for library in self._libraries]
                 for library in self._libraries:
                     library.set_num_threads(1)
-            self._users += 1
+            self._n_pools += 1
 
     def release(self) -> None:
         with self._lock:
-            self._users -= 1
-            if not self._users:
-                for library, count in self._before:
+            self._n_pools -= 1
+            if not self._n_pools:
+                for library, count in self._saved:
                     library.set_num_threads(count)
 
 
@@ -112,16 +116,16 @@ _serial_blas = _SerialBlas()
 
 
 class ThreadPool:
-    """The calling thread and its helpers. Use it in a `with` block."""
+    """`n_jobs` threads, the calling one included. Use it in a `with` block."""
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.size = thread_count(n_jobs)
         self._executor: ThreadPoolExecutor | None = None
-        #: What else lasts for the call, such as rows on a cluster.
+        #: Context managers that end with the pool, such as rows on a cluster.
         self.resources = ExitStack()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # What holds a team may travel to another process, where it works alone.
+        # An object that holds a pool may be sent to another process, where it gets one thread.
         return ThreadPool, ()
 
     def __enter__(self) -> Self:
@@ -137,46 +141,50 @@ class ThreadPool:
             _serial_blas.release()
             self.resources.close()
 
-    def map(self, function: Callable[[T], U], pieces: Sequence[T]) -> list[U]:
-        n_helpers = min(self.size, len(pieces)) - 1
-        if n_helpers < 1:
-            return [function(piece) for piece in pieces]
+    def map(self, function: Callable[[T], U], chunks: Sequence[T]) -> list[U]:
+        """Each chunk's result, in order. An error or Ctrl-C in the caller cancels the rest."""
+        n_workers = min(self.size, len(chunks)) - 1
+        if n_workers < 1:
+            return [function(chunk) for chunk in chunks]
         if self._executor is None:
             self._executor = ThreadPoolExecutor(self.size - 1, thread_name_prefix="djcore")
-        waiting = deque(enumerate(pieces))
-        results: list[Any] = [None] * len(pieces)
+        waiting = deque(enumerate(chunks))
+        results: list[Any] = [None] * len(chunks)
 
         def work() -> None:
             while True:
                 try:
-                    position, piece = waiting.popleft()
+                    position, chunk = waiting.popleft()
                 except IndexError:
                     return
-                results[position] = function(piece)
+                results[position] = function(chunk)
 
         try:
-            helpers = [self._executor.submit(work) for _ in range(n_helpers)]
+            futures = [self._executor.submit(work) for _ in range(n_workers)]
             work()
         finally:
             waiting.clear()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for future in futures:
+            if not future.cancel():
+                future.result()
         return results
 
-    def map_runs(
-        self, function: Callable[[T, U], None], runs: Sequence[Sequence[T]], states: Sequence[U]
+    def map_partitions(
+        self,
+        function: Callable[[T, U], None],
+        partitions: Sequence[Sequence[T]],
+        states: Sequence[U],
     ) -> None:
-        """Call `function(piece, state)` along each run in order, with the runs side by side."""
+        """Call `function(chunk, states[k])` along partition k in order; partitions in parallel."""
         stopped = threading.Event()
 
-        def walk(k: int) -> None:
-            for piece in runs[k]:
+        def run_partition(k: int) -> None:
+            for chunk in partitions[k]:
                 if stopped.is_set():
                     return
-                function(piece, states[k])
+                function(chunk, states[k])
 
         try:
-            self.map(walk, range(len(runs)))
+            self.map(run_partition, range(len(partitions)))
         finally:
             stopped.set()

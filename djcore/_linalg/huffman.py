@@ -16,64 +16,60 @@ from .sparse_rank_one import SparseMinusRankOne
 
 
 class HuffmanTree(NamedTuple):
-    #: Each column's node.
-    leaves: Array
-    up: Array
+    leaves: Array  # (n,): each column's node
+    up: Array  # (n - 1,): the parent of each pair of sibling nodes
 
     @classmethod
     def of(cls, frequencies: Array) -> HuffmanTree:
-        """Huffman's tree, which keeps the common columns near the root."""
+        """Huffman's tree for frequencies (n,), which keeps the common columns near the root."""
         n, order = len(frequencies), np.argsort(frequencies, kind="stable")
-        in_order, up = np.empty(n, np.int64), np.empty(n - 1, np.int64)
-        rotation.build_tree(frequencies[order], in_order, up, np.empty(n))
+        in_order, parents = np.empty(n, np.int64), np.empty(n - 1, np.int64)
+        rotation.build_tree(frequencies[order], in_order, parents, np.empty(n))
         leaves = np.empty_like(in_order)
         leaves[order] = in_order
-        return cls(leaves, up)
+        return cls(leaves, parents)
 
 
 class RotatedRows:
-    """A part's rows, ready to be written in a tree's basis."""
+    """A matrix's rows, ready to be written in a tree's basis."""
 
-    def __init__(self, part: SparseMinusRankOne, tree: HuffmanTree, pool: ThreadPool) -> None:
-        self._part, self._tree, self._pool = part, tree, pool
-        X = part.matrix
+    def __init__(self, source: SparseMinusRankOne, tree: HuffmanTree, pool: ThreadPool) -> None:
+        self._source, self._tree, self._pool = source, tree, pool
+        X = source.matrix
         entries = X.values.copy(), tree.leaves[X.indices], X.indptr
         rows = sparse.csr_array(entries, shape=(X.shape[0], 2 * X.shape[1]))
         rows.sort_indices()
         self._values, self._leaves = rows.data, rows.indices.astype(np.int64, copy=False)
-        self._ring = 1 << int(np.diff(X.indptr).max() + 1).bit_length()
-        self._pieces = X.pieces(width=300)
-        #: The entries of each row in any one component.
+        self._ring_size = 1 << int(np.diff(X.indptr).max() + 1).bit_length()
+        self._chunks = X.row_chunks(width=300)
+        #: (n_rows,): the number of entries that each row has in any one component.
         self.lengths = np.empty(X.shape[0], np.int64)
 
         def count(rows: slice) -> None:
-            ring = np.empty(self._ring, np.int64)
-            rotation.count_entries(
-                self._indptr(rows), self._leaves, tree.up, ring, self.lengths[rows]
-            )
+            indptr, ring = X.indptr_of(rows), np.empty(self._ring_size, np.int64)
+            rotation.count_entries(indptr, self._leaves, tree.up, ring, self.lengths[rows])
 
-        pool.map(count, self._pieces)
-
-    def _indptr(self, rows: slice) -> Array:
-        return self._part.matrix.indptr[rows.start : rows.stop + 1]
+        pool.map(count, self._chunks)
 
     def write(
-        self, component: int, weight: Array, first: int, cursors: Array, out: tuple[Array, Array]
+        self, component: int, weight: Array, offset: int, cursors: Array, out: tuple[Array, Array]
     ) -> None:
-        """Write a component's columns, from `first` on, into CSR indices and values."""
-        part, (leaves, up) = self._part, self._tree
-        scale, lengths = np.empty((2, 2 * len(leaves) - 1))
-        scale[leaves] = part.scale[component]
-        lengths[leaves] = part.scale[component] * part.mean[component]
-        turns = np.empty((len(up), 2))
-        rotation.compute_rotations(up, lengths, turns)
+        """Write a component's columns, from `offset` on, into CSR (indices, values).
+
+        Row i is multiplied by weight[i], and written at cursors[i], which then advances.
+        """
+        source, (leaves, parents) = self._source, self._tree
+        scale, norms = np.empty((2, 2 * len(leaves) - 1))
+        scale[leaves] = source.scale[component]
+        norms[leaves] = source.scale[component] * source.mean[component]
+        rotations = np.empty((len(parents), 2))
+        rotation.compute_rotations(parents, norms, rotations)
 
         def run(rows: slice) -> None:
-            entries = self._indptr(rows), self._leaves, self._values
-            by_row = weight[rows], part.row_total[rows, component]
-            scratch = np.empty(self._ring, np.int64), np.empty(self._ring)
-            rotation.rotate_rows(
-                *entries, up, scale, lengths, turns, *by_row, *scratch, first, cursors[rows], *out
-            )
+            entries = source.matrix.indptr_of(rows), self._leaves, self._values
+            by_row = weight[rows], source.row_total[rows, component]
+            scratch = np.empty(self._ring_size, np.int64), np.empty(self._ring_size)
+            basis, start = (parents, scale, norms, rotations), (offset, cursors[rows])
+            rotation.rotate_rows(*entries, *basis, *by_row, *scratch, *start, *out)
 
-        self._pool.map(run, self._pieces)
+        self._pool.map(run, self._chunks)

@@ -13,32 +13,33 @@ import numpy as np
 from .._kernels import Array, ThreadPool, csr_math, csr_structure, split
 from .matrix import DenseMatrix, Matrix, SparseMatrix
 
-# Above this share of non-zeros BLAS is faster than the sparse products.
-_DENSEST_SPARSE = 0.3
-_SMALL_DENSE = 1 << 14
-# A large matrix with this many entries a column is used in place, and never copied.
-_LARGE = 1 << 22
-_TALL = 64
+# Above this fraction of non-zeros BLAS is faster than the sparse products.
+_MAX_SPARSE_DENSITY = 0.3
+_MIN_DENSE_SIZE = 1 << 14
+# A matrix with this many entries, in all and per column, is used in place and never copied.
+_TALL_MIN_ENTRIES = 1 << 22
+_TALL_ENTRIES_PER_COLUMN = 64
 # From this width, the columns that no row has are set aside before anything else is done.
-_VAST = 1 << 18
+_MIN_WIDTH_TO_DROP_UNUSED = 1 << 18
 
 
 @dataclass(frozen=True)
 class ColumnGroups:
-    """Which merged column each of the data's belongs to."""
+    """Which merged column, or group, each of the data's columns belongs to."""
 
-    group_of: Array
-    representatives: Array
-    group_sizes: Array
+    group_of: Array  # (n_columns,)
+    representatives: Array  # (n_groups,): one column of each group
+    group_sizes: Array  # (n_groups,) in float64
 
     @classmethod
     def singletons(cls, n_columns: int) -> ColumnGroups:
-        each = np.arange(n_columns, dtype=np.int32)
-        return cls(each, each, np.ones(n_columns))
+        """Each column in a group by itself."""
+        identity = np.arange(n_columns, dtype=np.int32)
+        return cls(identity, identity, np.ones(n_columns))
 
     @classmethod
     def of_used(cls, used: Array) -> ColumnGroups:
-        """The used columns in order, and then one group of all the rest, if they are most."""
+        """From a mask (n_columns,). The unused columns become the last group, if they are most."""
         kept = np.flatnonzero(used)
         if 2 * len(kept) > len(used):
             return cls.singletons(len(used))
@@ -51,7 +52,7 @@ class ColumnGroups:
     def merges(self) -> bool:
         return self.group_of is not self.representatives
 
-    def then(self, later: ColumnGroups) -> ColumnGroups:
+    def compose(self, later: ColumnGroups) -> ColumnGroups:
         """These groups, merged further."""
         if not (self.merges and later.merges):
             return later if later.merges else self
@@ -62,7 +63,7 @@ class ColumnGroups:
         )
 
     def expand(self, table: Array) -> Array:
-        """A row for each of the data's columns, from a row for each merged one."""
+        """table (n_groups, ...) as (n_columns, ...), with a copy of its row for each member."""
         if not self.merges:
             return table
         # `take` is the faster, but first widens the indices.
@@ -70,7 +71,7 @@ class ColumnGroups:
         return table[self.group_of] if small else table.take(self.group_of, axis=0)
 
     def merge(self, X: Matrix, pool: ThreadPool) -> Matrix:
-        """Rows in terms of the merged columns. Entries of one group stay apart, and so add."""
+        """X (n_rows, n_columns) as (n_rows, n_groups). Duplicate entries remain, and so add."""
         if not self.merges:
             return X
         X = as_sparse(X, pool)
@@ -79,17 +80,18 @@ class ColumnGroups:
 
 
 class ArrangedMatrix(SparseMatrix):
-    """Makes a transposed copy when one is first wanted. It has no stored zeros."""
+    """CSR with no stored zeros, which makes a transposed copy when one is first needed."""
 
-    _columns: SparseMatrix | None = None
+    _transposed: SparseMatrix | None = None
 
-    def by_columns(self, pool: ThreadPool) -> SparseMatrix:
-        if self._columns is None:
-            self._columns = _transpose(self, pool)
-        return self._columns
+    def fast_transpose(self, pool: ThreadPool) -> SparseMatrix:
+        if self._transposed is None:
+            self._transposed = _transpose(self, pool)
+        return self._transposed
 
 
 def as_sparse(X: Matrix, pool: ThreadPool) -> SparseMatrix:
+    """X in CSR form; X itself if it is in that form."""
     if isinstance(X, SparseMatrix):
         return X
 
@@ -107,37 +109,38 @@ def as_sparse(X: Matrix, pool: ThreadPool) -> SparseMatrix:
 
 
 def used_columns(X: Matrix, pool: ThreadPool) -> Array | None:
-    """Which columns have an entry, or None where it does not pay to know."""
-    if not isinstance(X, SparseMatrix) or X.shape[1] < _VAST:
+    """Which columns have an entry, (n_columns,). None if X is dense or not very wide."""
+    if not isinstance(X, SparseMatrix) or X.shape[1] < _MIN_WIDTH_TO_DROP_UNUSED:
         return None
     used = np.zeros(X.shape[1], np.uint8)
-    for rows in X.pieces():
-        csr_math.mark_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], used)
+    for rows in X.row_chunks():
+        csr_math.mark_columns(X.indices[X.span_of(rows)], used)
     return used.view(bool)
 
 
 def is_tall(n_entries: int, n_columns: int) -> bool:
-    return n_entries >= max(_LARGE, _TALL * n_columns)
+    """Whether a matrix is too large to copy, and has too few columns to gain by merging."""
+    return n_entries >= max(_TALL_MIN_ENTRIES, _TALL_ENTRIES_PER_COLUMN * n_columns)
 
 
 def fastest_format(X: Matrix, pool: ThreadPool) -> Matrix:
     """X, or its sparse form if that multiplies faster."""
-    if isinstance(X, DenseMatrix) and X.values.size > _SMALL_DENSE:
-        n_entries = sum(pool.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.pieces()))
-        if n_entries > _DENSEST_SPARSE * X.values.size:
+    if isinstance(X, DenseMatrix) and X.values.size > _MIN_DENSE_SIZE:
+        counts = pool.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.row_chunks())
+        if sum(counts) > _MAX_SPARSE_DENSITY * X.values.size:
             return X
     return as_sparse(X, pool)
 
 
 def arrange(X: Matrix, pool: ThreadPool, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
-    """The fastest form of X for training, and how its columns were merged.
+    """The fastest form of X for training, (n_rows, n_groups), and how its columns were merged.
 
-    A copied matrix has its commonest columns first, for the cache.
+    A merged matrix has its commonest columns first, for the CPU's cache.
     """
     if merge and (used := used_columns(X, pool)) is not None:
         groups = ColumnGroups.of_used(used)
         X, later = _arrange(groups.merge(X, pool), pool, merge)
-        return X, groups.then(later)
+        return X, groups.compose(later)
     return _arrange(fastest_format(X, pool), pool, merge)
 
 
@@ -149,32 +152,30 @@ def _arrange(X: Matrix, pool: ThreadPool, merge: bool) -> tuple[Matrix, ColumnGr
     if not merge:
         return ArrangedMatrix(X.indptr, X.indices, X.values, X.shape), unmerged[1]
 
-    counts = _count_by_stripe(X, pool)
-    first = _first_equal(X, pool)
-    sizes = np.sum([count for _, count in counts], axis=0)
-    leads = first == np.arange(len(first))
-    kept = np.flatnonzero(leads)
-    kept = kept[np.argsort(-np.minimum(sizes[kept], 32767).astype(np.int16), kind="stable")]
+    counts = _count_by_partition(X, pool)
+    first = _first_duplicate(X, pool)
+    column_counts = np.sum([count for _, count in counts], axis=0)
+    is_first = first == np.arange(len(first))
+    kept = np.flatnonzero(is_first)
+    kept = kept[np.argsort(-np.minimum(column_counts[kept], 32767).astype(np.int16), kind="stable")]
     position = np.empty(len(first), np.int32)
     position[kept] = np.arange(len(kept))
     group_of = position[first]
     groups = ColumnGroups(group_of, kept, np.bincount(group_of).astype(np.float64))
 
-    # One column of each group stands for them all.
-    factors = np.where(leads, groups.group_sizes[group_of], 0).astype(X.values.dtype)
+    # The first column of each group, times the group's size, is the sum of them all.
+    factors = np.where(is_first, groups.group_sizes[group_of], 0).astype(X.values.dtype)
     ends = indptr_from_lengths(np.array([count[kept].sum() for _, count in counts]))
     indptr = np.zeros_like(X.indptr)
     indices, values = np.empty(ends[-1], np.int32), np.empty(ends[-1], X.values.dtype)
 
     def fill(rows: slice, span: Array) -> None:
-        old, new = X.indptr[rows.start : rows.stop + 1], indptr[rows.start + 1 : rows.stop + 1]
-        csr_structure.remap_columns(
-            old, X.indices, X.values, group_of, factors, span, new, indices, values
-        )
+        old = X.indptr_of(rows), X.indices, X.values
+        new = indptr[rows.start + 1 : rows.stop + 1], indices, values
+        csr_structure.remap_columns(*old, group_of, factors, span, *new)
 
-    pool.map_runs(
-        fill, [stripe for stripe, _ in counts], list(np.column_stack([ends[:-1], ends[1:]]))
-    )
+    spans = list(np.column_stack([ends[:-1], ends[1:]]))
+    pool.map_partitions(fill, [chunks for chunks, _ in counts], spans)
     return ArrangedMatrix(indptr, indices, values, (X.shape[0], len(kept))), groups
 
 
@@ -187,44 +188,42 @@ def _without_zeros(X: SparseMatrix) -> SparseMatrix:
     stored = X.values != 0
     if stored.all():
         return X
-    return SparseMatrix(
-        indptr_from_lengths(stored)[X.indptr], X.indices[stored], X.values[stored], X.shape
-    )
+    indptr = indptr_from_lengths(stored)[X.indptr]
+    return SparseMatrix(indptr, X.indices[stored], X.values[stored], X.shape)
 
 
-def _stripes(X: SparseMatrix, pool: ThreadPool) -> list[list[slice]]:
-    """Runs of pieces, one for each thread that can afford a number for every column."""
-    pieces = X.pieces(width=40)
-    count = max(min(pool.size, len(pieces), X.values.size // (4 * X.shape[1])), 1)
-    return [pieces[len(pieces) * k // count : len(pieces) * (k + 1) // count] for k in range(count)]
+def _partitions(X: SparseMatrix, pool: ThreadPool) -> list[list[slice]]:
+    """Consecutive chunks for each thread, with fewer threads if a count per column is costly."""
+    chunks = X.row_chunks(width=40)
+    count = max(min(pool.size, len(chunks), X.values.size // (4 * X.shape[1])), 1)
+    return [chunks[len(chunks) * k // count : len(chunks) * (k + 1) // count] for k in range(count)]
 
 
-def _first_equal(X: SparseMatrix, pool: ThreadPool) -> Array:
-    def add(rows: slice, prints: Array) -> None:
-        indptr = X.indptr[rows.start : rows.stop + 1]
-        csr_structure.hash_columns(indptr, X.indices, X.values, rows.start, prints)
+def _first_duplicate(X: SparseMatrix, pool: ThreadPool) -> Array:
+    def add(rows: slice, hashes: Array) -> None:
+        csr_structure.hash_columns(X.indptr_of(rows), X.indices, X.values, rows.start, hashes)
 
-    stripes = _stripes(X, pool)
-    prints = np.zeros((len(stripes), X.shape[1], 2), np.uint64)
-    pool.map_runs(add, stripes, list(prints))
+    partitions = _partitions(X, pool)
+    hashes = np.zeros((len(partitions), X.shape[1], 2), np.uint64)
+    pool.map_partitions(add, partitions, list(hashes))
     first = np.empty(X.shape[1], np.int32)
-    slots = np.zeros(1 << (3 * X.shape[1] // 2).bit_length(), np.int32)
-    csr_structure.first_equal_columns(prints.sum(axis=0), slots, first)
+    hash_table = np.zeros(1 << (3 * X.shape[1] // 2).bit_length(), np.int32)
+    csr_structure.first_equal_columns(hashes.sum(axis=0), hash_table, first)
     return first
 
 
-def _count_by_stripe(X: SparseMatrix, pool: ThreadPool) -> list[tuple[list[slice], Array]]:
+def _count_by_partition(X: SparseMatrix, pool: ThreadPool) -> list[tuple[list[slice], Array]]:
     def add(rows: slice, counts: Array) -> None:
-        csr_structure.count_columns(X.indices[X.indptr[rows.start] : X.indptr[rows.stop]], counts)
+        csr_structure.count_columns(X.indices[X.span_of(rows)], counts)
 
-    stripes = _stripes(X, pool)
-    counts = list(np.zeros((len(stripes), X.shape[1]), np.int64))
-    pool.map_runs(add, stripes, counts)
-    return list(zip(stripes, counts, strict=True))
+    partitions = _partitions(X, pool)
+    counts = list(np.zeros((len(partitions), X.shape[1]), np.int64))
+    pool.map_partitions(add, partitions, counts)
+    return list(zip(partitions, counts, strict=True))
 
 
 def _transpose(X: SparseMatrix, pool: ThreadPool) -> SparseMatrix:
-    counts = _count_by_stripe(X, pool)
+    counts = _count_by_partition(X, pool)
     indptr = indptr_from_lengths(np.sum([count for _, count in counts], axis=0))
     cursors = [indptr[:-1].copy()]
     for _, count in counts[:-1]:
@@ -232,8 +231,8 @@ def _transpose(X: SparseMatrix, pool: ThreadPool) -> SparseMatrix:
     indices, values = np.empty(X.values.size, np.int32), np.empty_like(X.values)
 
     def fill(rows: slice, cursor: Array) -> None:
-        indptr = X.indptr[rows.start : rows.stop + 1]
+        indptr = X.indptr_of(rows)
         csr_structure.transpose(indptr, X.indices, X.values, rows.start, cursor, indices, values)
 
-    pool.map_runs(fill, [stripe for stripe, _ in counts], cursors)
+    pool.map_partitions(fill, [chunks for chunks, _ in counts], cursors)
     return SparseMatrix(indptr, indices, values, X.shape[::-1])

@@ -12,92 +12,99 @@ import numpy as np
 from .._kernels import Array, ThreadPool, slices
 from .matrix import DenseMatrix
 
-# Dense rows are made this many entries at a time, and kept if they are no more than the second.
-PIECE = 1 << 18
-_KEPT = 1 << 25
+# Dense rows are computed this many entries at a time.
+CHUNK_ENTRIES = 1 << 18
+_MAX_CACHED_ENTRIES = 1 << 25
 
 
 def fixed_slices(n: int, step: int) -> list[slice]:
+    """`range(n)` in slices of length `step`; the last may be shorter."""
     return slices([*range(0, n, max(step, 1)), n])
 
 
 class LazyMatrix(ABC):
-    """All results are float64."""
+    """A, (n_rows, n_columns), known by its products. All results are float64."""
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]: ...
 
     @abstractmethod
-    def take(self, rows: Array) -> LazyMatrix: ...
+    def take(self, rows: Array) -> LazyMatrix:
+        """A[rows], for an array of positions."""
 
     @abstractmethod
     def scaled(self, rows: Array | None = None, columns: Array | None = None) -> LazyMatrix:
-        """With each row, and each column, times a factor."""
+        """diag(rows) @ A @ diag(columns), for factors (n_rows,) and (n_columns,)."""
 
     @abstractmethod
-    def fill(self, out: Array, pool: ThreadPool) -> None: ...
+    def fill(self, out: Array, pool: ThreadPool) -> None:
+        """Write A into out (n_rows, n_columns)."""
 
     @abstractmethod
-    def product(self, block: Array, pool: ThreadPool) -> Array: ...
+    def product(self, B: Array, pool: ThreadPool) -> Array:
+        """A @ B (n_columns, k), (n_rows, k)."""
 
     @abstractmethod
-    def transposed_product(self, block: Array, pool: ThreadPool) -> Array: ...
+    def transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+        """A.T @ B (n_rows, k), (n_columns, k)."""
 
     @abstractmethod
     def add_gram(self, other: Any, out: Array, pool: ThreadPool) -> None:
-        """out += self @ other.T, for other rows of the same columns."""
+        """out (n_rows, n_other) += A @ other.T, for other rows of the same class and columns."""
 
     @abstractmethod
-    def squared_norms(self, pool: ThreadPool) -> Array: ...
+    def squared_norms(self, pool: ThreadPool) -> Array:
+        """The diagonal of A @ A.T, (n_rows,)."""
 
-    def gram_product(self, other: Any, block: Array, pool: ThreadPool) -> Array:
-        """self @ other.T @ block"""
-        return self.product(other.transposed_product(block, pool), pool)
+    def gram_product(self, other: Any, B: Array, pool: ThreadPool) -> Array:
+        """A @ other.T @ B (n_other, k), (n_rows, k)."""
+        return self.product(other.transposed_product(B, pool), pool)
 
     def own_gram(self, pool: ThreadPool) -> Callable[[Array], Array]:
-        """`gram_product` with itself, made ready for many blocks."""
-        return lambda block: self.gram_product(self, block, pool)
+        """The function B -> A @ A.T @ B, prepared for many calls."""
+        return lambda B: self.gram_product(self, B, pool)
 
 
-#: Writes these rows into an array, on one thread.
-Filler = Callable[[Array, Array], None]
+#: `write_rows(rows (n,), out (n, width))` computes these rows, on one thread.
+RowWriter = Callable[[Array, Array], None]
 
 
 @dataclass
 class LazyDense(LazyMatrix):
-    """Rows that are made when they are needed."""
+    """Dense rows that are computed when they are needed, and cached if they are few."""
 
-    filler: Filler
+    write_rows: RowWriter
     rows: Array
     width: int
-    #: A quicker way to `weights @ self`.
+    #: Optionally, a faster way to weights (n_rows,) @ self.
     summed: Callable[[Array, ThreadPool], Array] | None = None
-    _whole: Array | None = field(default=None, repr=False)
+    _cached: Array | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, values: Array) -> LazyDense:
+        """Wrap an array (n_rows, width)."""
         values = np.asarray(values, np.float64)
 
-        def filler(rows: Array, out: Array) -> None:
+        def write_rows(rows: Array, out: Array) -> None:
             out[:] = values[rows]
 
-        return cls(filler, np.arange(len(values)), values.shape[1], None, values)
+        return cls(write_rows, np.arange(len(values)), values.shape[1], None, values)
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), self.width
 
     def take(self, rows: Array) -> LazyDense:
-        if self._whole is not None:
-            return self.of(self._whole[rows])
-        return LazyDense(self.filler, self.rows[rows], self.width)
+        if self._cached is not None:
+            return self.of(self._cached[rows])
+        return LazyDense(self.write_rows, self.rows[rows], self.width)
 
     def scaled(self, rows: Array | None = None, columns: Array | None = None) -> LazyDense:
-        def filler(which: Array, out: Array) -> None:
-            self._write(which, out)
+        def write_rows(positions: Array, out: Array) -> None:
+            self._write(positions, out)
             if rows is not None:
-                out *= rows[which, None]
+                out *= rows[positions, None]
             if columns is not None:
                 out *= columns
 
@@ -106,44 +113,44 @@ class LazyDense(LazyMatrix):
             sums = self.transposed_product(weights[:, None], pool)[:, 0]
             return sums if columns is None else sums * columns
 
-        return LazyDense(filler, np.arange(len(self.rows)), self.width, self.summed and summed)
+        return LazyDense(write_rows, np.arange(len(self.rows)), self.width, self.summed and summed)
 
-    def _write(self, which: Array | slice, out: Array) -> None:
-        if self._whole is None:
-            self.filler(self.rows[which], out)
+    def _write(self, positions: Array | slice, out: Array) -> None:
+        if self._cached is None:
+            self.write_rows(self.rows[positions], out)
         else:
-            out[:] = self._whole[which]
+            out[:] = self._cached[positions]
 
     def _fill(self, rows: slice, out: Array, pool: ThreadPool) -> Array:
-        def run(piece: slice) -> None:
-            self._write(slice(rows.start + piece.start, rows.start + piece.stop), out[piece])
+        def run(chunk: slice) -> None:
+            self._write(slice(rows.start + chunk.start, rows.start + chunk.stop), out[chunk])
 
-        pool.map(run, fixed_slices(len(out), PIECE // max(self.width, 1)))
+        pool.map(run, fixed_slices(len(out), CHUNK_ENTRIES // max(self.width, 1)))
         return out
 
     def fill(self, out: Array, pool: ThreadPool) -> None:
         self._fill(slice(0, len(out)), out, pool)
 
     def _blocks(self, pool: ThreadPool) -> Iterator[tuple[slice, DenseMatrix]]:
-        everything = slice(0, len(self.rows))
-        if self._whole is None and len(self.rows) * self.width <= _KEPT:
-            self._whole = self._fill(everything, np.empty(self.shape), pool)
-        if self._whole is not None:
-            yield everything, DenseMatrix(self._whole)
+        all_rows = slice(0, len(self.rows))
+        if self._cached is None and len(self.rows) * self.width <= _MAX_CACHED_ENTRIES:
+            self._cached = self._fill(all_rows, np.empty(self.shape), pool)
+        if self._cached is not None:
+            yield all_rows, DenseMatrix(self._cached)
             return
-        for rows in fixed_slices(len(self.rows), _KEPT // (4 * self.width)):
+        for rows in fixed_slices(len(self.rows), _MAX_CACHED_ENTRIES // (4 * self.width)):
             block = np.empty((rows.stop - rows.start, self.width))
             yield rows, DenseMatrix(self._fill(rows, block, pool))
 
-    def product(self, block: Array, pool: ThreadPool) -> Array:
-        return np.vstack([X.product(block, pool) for _, X in self._blocks(pool)])
+    def product(self, B: Array, pool: ThreadPool) -> Array:
+        return np.vstack([X.product(B, pool) for _, X in self._blocks(pool)])
 
-    def transposed_product(self, block: Array, pool: ThreadPool) -> Array:
-        if self.summed and self._whole is None and block.shape[1] <= 4:
-            return np.column_stack([self.summed(weights, pool) for weights in block.T])
-        out = np.zeros((self.width, block.shape[1]))
+    def transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+        if self.summed and self._cached is None and B.shape[1] <= 4:
+            return np.column_stack([self.summed(weights, pool) for weights in B.T])
+        out = np.zeros((self.width, B.shape[1]))
         for rows, X in self._blocks(pool):
-            out += X.transposed_product(block[rows], pool)
+            out += X.transposed_product(B[rows], pool)
         return out
 
     def add_gram(self, other: LazyDense, out: Array, pool: ThreadPool) -> None:
@@ -158,6 +165,8 @@ class LazyDense(LazyMatrix):
 
 
 def add_dense_gram(X: Array, Y: Array, out: Array, pool: ThreadPool) -> None:
+    """out += X @ Y.T. If X is Y, only the lower triangle is computed."""
+
     def run(rows: slice) -> None:
         if X is not Y:
             out[rows] += X[rows] @ Y.T

@@ -1,7 +1,7 @@
 """A data matrix behind the two products that training needs, however it is stored.
 
-A product is computed in the precision of its dense block. Where the matrix has another, it
-is converted a piece at a time, never as a whole.
+A product is computed in the precision of its dense operand. Where the matrix has another, it
+is converted a chunk of rows at a time, never as a whole.
 """
 
 from __future__ import annotations
@@ -9,18 +9,23 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self, cast
+from typing import Self, TypeAlias, cast
 
 import numpy as np
 
 from .._kernels import Array, ThreadPool, csr_math, n_pieces, slices
 from .._lazy import issparse, sparse
 
-# Each stripe of rows adds into a buffer of its own, so this bounds both memory and threads.
-_MOST_STRIPES = 16
+# A transposed product sums into at most this many buffers, which bounds its memory and threads.
+_MAX_BUFFERS = 16
+
+#: The two vectors of an outer product, (n_rows,) and (width,).
+_Outer: TypeAlias = tuple[Array, Array] | None
 
 
 class Matrix(ABC):
+    """X, (n_rows, n_columns). `values` is the array itself, or the stored entries of CSR."""
+
     shape: tuple[int, int]
     values: Array
 
@@ -38,7 +43,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def sampled_product(self, left: Array, right: Array) -> Array:
-        """`left @ right.T` at the stored entries, in the form of `values`."""
+        """left (n_rows, k) @ right (n_columns, k).T at the stored entries, shaped as `values`."""
 
     @abstractmethod
     def locate(self, position: int) -> tuple[int, int]:
@@ -48,108 +53,108 @@ class Matrix(ABC):
     def _cost_ns(self, width: int) -> float: ...
 
     @abstractmethod
-    def _cut(self, rows: slice, count: int) -> list[slice]:
-        """Cut rows into at most `count` pieces of about equal work."""
+    def _split(self, rows: slice, count: int) -> list[slice]:
+        """At most `count` chunks of about equal work."""
 
     @abstractmethod
     def _multiply(
-        self,
-        rows: slice,
-        block: Array,
-        out: Array,
-        add: bool,
-        outer: tuple[Array, Array] | None,
-        squared: bool,
+        self, rows: slice, B: Array, out: Array, add: bool, outer: _Outer, squared: bool
     ) -> None: ...
 
     @abstractmethod
-    def _add_transposed(self, rows: slice, block: Array, out: Array, squared: bool) -> None: ...
+    def _add_transposed(self, rows: slice, R: Array, out: Array, squared: bool) -> None: ...
 
-    def by_columns(self, pool: ThreadPool) -> Matrix | None:
-        """The transpose, if multiplying by it is better than adding up stripes."""
+    def fast_transpose(self, pool: ThreadPool) -> Matrix | None:
+        """X.T, if its `product` is faster than a transposed product that sums over rows."""
         return None
 
     def take(self, *, rows: Array | slice | None = None, columns: Array | None = None) -> Matrix:
-        """A run of rows is a view."""
+        """X[rows][:, columns]. A slice of rows needs a start and a stop, and gives a view."""
         part = self.unwrap() if rows is None else self.unwrap()[rows]
         part = part if columns is None else part[:, columns]
         return SparseMatrix.of(part) if issparse(part) else DenseMatrix(part)
 
-    def _work(self, block: Array, squared: bool) -> int:
-        """The width to size pieces by. Converted pieces are shorter, since each is a copy."""
-        return block.shape[1] + (100 if squared or block.dtype != self.values.dtype else 0)
+    def _effective_width(self, B: Array, squared: bool) -> int:
+        """The width to size chunks by. Converted chunks are shorter, since each is a copy."""
+        return B.shape[1] + (100 if squared or B.dtype != self.values.dtype else 0)
 
-    def pieces(self, width: int = 1) -> list[slice]:
+    def row_chunks(self, width: int = 1) -> list[slice]:
         """Ranges of rows for threads, sized for a product with `width` columns."""
-        return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width)))
+        return self._split(slice(0, self.shape[0]), n_pieces(self._cost_ns(width)))
 
-    def _product_pieces(self, width: int, pool: ThreadPool) -> list[slice]:
-        return self.pieces(width)
+    def _product_chunks(self, width: int, pool: ThreadPool) -> list[slice]:
+        return self.row_chunks(width)
 
     def product(
         self,
-        block: Array,
+        B: Array,
         pool: ThreadPool,
         *,
         out: Array | None = None,
         add: bool = False,
-        outer: tuple[Array, Array] | None = None,
+        outer: _Outer = None,
         squared: bool = False,
     ) -> Array:
-        """`X @ block + np.outer(*outer)`; `squared` squares each entry of X first."""
-        result = np.empty((self.shape[0], block.shape[1]), block.dtype) if out is None else out
+        """X @ B (n_columns, width) + np.outer(*outer), (n_rows, width).
+
+        It is written to `out`, or with `add` added to it. `squared` squares X's entries first.
+        """
+        result = np.empty((self.shape[0], B.shape[1]), B.dtype) if out is None else out
 
         def multiply(rows: slice) -> None:
-            term = outer and (outer[0][rows], outer[1])
-            self._multiply(rows, block, result[rows], add, term, squared)
+            self._multiply(
+                rows, B, result[rows], add, outer and (outer[0][rows], outer[1]), squared
+            )
 
-        width = self._work(block, squared)
-        group_sizes = width > block.shape[1]
-        pool.map(multiply, self.pieces(width) if group_sizes else self._product_pieces(width, pool))
+        width = self._effective_width(B, squared)
+        converts = width > B.shape[1]
+        pool.map(
+            multiply, self.row_chunks(width) if converts else self._product_chunks(width, pool)
+        )
         return result
 
-    def transposed_product(self, block: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
-        """`X.T @ block`; `squared` squares each entry of X first."""
-        if (columns := self.by_columns(pool)) is not None:
-            return columns.product(block, pool, squared=squared)
-        return self._by_stripes(
-            lambda rows, out: self._add_transposed(rows, block[rows], out, squared),
-            block,
-            self._work(block, squared),
-            pool,
-        )
+    def transposed_product(self, R: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
+        """X.T @ R (n_rows, width), (n_columns, width). `squared` squares X's entries first."""
+        if (transpose := self.fast_transpose(pool)) is not None:
+            return transpose.product(R, pool, squared=squared)
 
-    def _by_stripes(
-        self, add: Callable[[slice, Array], None], block: Array, work: int, pool: ThreadPool
+        def add(rows: slice, out: Array) -> None:
+            self._add_transposed(rows, R[rows], out, squared)
+
+        return self._sum_over_rows(add, R, self._effective_width(R, squared), pool)
+
+    def _sum_over_rows(
+        self, add: Callable[[slice, Array], None], R: Array, cost_width: int, pool: ThreadPool
     ) -> Array:
-        (n_rows, n_columns), width = self.shape, block.shape[1]
-        count = n_pieces(self._cost_ns(work))
-        # Each stripe pays for a buffer. Two are worth more than that, since they let threads in.
-        buffer = max(n_columns * width, 1)
-        affordable = max(self.values.size // (32 * buffer), 1 + (self.values.size > 8 * buffer))
-        n_stripes = 1 << min(count, _MOST_STRIPES, affordable).bit_length() - 1
-        stripes = self._cut(slice(0, n_rows), n_stripes)
-        buffers = np.zeros((max(len(stripes), 1), n_columns, width), block.dtype)
-        runs = [self._cut(stripe, -(-count // len(stripes))) for stripe in stripes]
-        pool.map_runs(add, runs, list(buffers))
+        """Call `add(rows, buffer)` for each chunk, and sum the buffers, (n_columns, R's width)."""
+        (n_rows, n_columns), width = self.shape, R.shape[1]
+        count = n_pieces(self._cost_ns(cost_width))
+        # A buffer must be small beside the matrix. The second may be larger, as it allows threads.
+        size = max(n_columns * width, 1)
+        affordable = max(self.values.size // (32 * size), 1 + (self.values.size > 8 * size))
+        n_buffers = 1 << min(count, _MAX_BUFFERS, affordable).bit_length() - 1
+        partitions = self._split(slice(0, n_rows), n_buffers)
+        buffers = np.zeros((max(len(partitions), 1), n_columns, width), R.dtype)
+        chunks = [self._split(rows, -(-count // len(partitions))) for rows in partitions]
+        pool.map_partitions(add, chunks, list(buffers))
         return np.add.reduce(buffers, axis=0) if len(buffers) > 1 else buffers[0]
 
     def row_sums(self, pool: ThreadPool, *, squared: bool = False) -> Array:
+        """The sum of each row's entries, or of their squares, (n_rows,) in float64."""
         return self.product(np.ones((self.shape[1], 1)), pool, squared=squared)[:, 0]
 
     def column_sums(self, weights: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
-        block = np.ascontiguousarray(weights[:, None], np.float64)
-        return self.transposed_product(block, pool, squared=squared)[:, 0]
+        """weights (n_rows,) @ X, or @ X**2, (n_columns,) in float64."""
+        R = np.ascontiguousarray(weights[:, None], np.float64)
+        return self.transposed_product(R, pool, squared=squared)[:, 0]
 
     def row_sums_of(self, function: Callable[[Array], Array], pool: ThreadPool) -> Array:
-        """Sum `function` of the entries along each row. It must give 0 for 0."""
+        """The row sums of an elementwise function, (n_rows,). It must give 0 for 0."""
         return self.with_values(function(self.values)).row_sums(pool)
 
 
 def _converted(values: Array, like: Array, squared: bool) -> Array:
-    if squared:
-        return np.square(values, dtype=like.dtype)
-    return values.astype(like.dtype, copy=False)
+    return np.square(values, dtype=like.dtype) if squared else values.astype(like.dtype, copy=False)
 
 
 @dataclass
@@ -160,12 +165,20 @@ class SparseMatrix(Matrix):
     indices: Array
     values: Array
     shape: tuple[int, int]
-    _cuts: dict[tuple[int, int, int], list[slice]] = field(default_factory=dict, repr=False)
+    _splits: dict[tuple[int, int, int], list[slice]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, X: sparse.csr_array) -> Self:
         """Wrap what SciPy made from checked input."""
         return cls(X.indptr.astype(np.int64), X.indices, X.data, X.shape)
+
+    def indptr_of(self, rows: slice) -> Array:
+        """The (len(rows) + 1,) offsets of these rows in `indices` and `values`."""
+        return self.indptr[rows.start : rows.stop + 1]
+
+    def span_of(self, rows: slice) -> slice:
+        """The part of `indices` and `values` that holds these rows."""
+        return slice(self.indptr[rows.start], self.indptr[min(rows.stop, self.shape[0])])
 
     def with_values(self, values: Array) -> Self:
         return cast(Self, SparseMatrix(self.indptr, self.indices, values, self.shape))
@@ -173,8 +186,8 @@ class SparseMatrix(Matrix):
     def take(self, *, rows: Array | slice | None = None, columns: Array | None = None) -> Matrix:
         if not isinstance(rows, slice):
             return super().take(rows=rows, columns=columns)
-        indptr = self.indptr[rows.start : rows.stop + 1]
-        span, shape = slice(indptr[0], indptr[-1]), (len(indptr) - 1, self.shape[1])
+        indptr, span = self.indptr_of(rows), self.span_of(rows)
+        shape = len(indptr) - 1, self.shape[1]
         part = SparseMatrix(indptr - indptr[0], self.indices[span], self.values[span], shape)
         return part if columns is None else part.take(columns=columns)
 
@@ -182,32 +195,26 @@ class SparseMatrix(Matrix):
         out = np.empty(self.shape[0])
 
         def add(rows: slice) -> None:
-            csr_math.row_sums(
-                self.indptr[rows.start : rows.stop + 1], self.values, squared, out[rows]
-            )
+            csr_math.row_sums(self.indptr_of(rows), self.values, squared, out[rows])
 
-        pool.map(add, self.pieces())
+        pool.map(add, self.row_chunks())
         return out
 
     def column_sums(self, weights: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
         weights = np.ascontiguousarray(weights, np.float64)
 
         def add(rows: slice, out: Array) -> None:
-            indptr = self.indptr[rows.start : rows.stop + 1]
-            csr_math.column_sums(
-                indptr, self.indices, self.values, weights[rows], squared, out[:, 0]
-            )
+            csr = self.indptr_of(rows), self.indices, self.values
+            csr_math.column_sums(*csr, weights[rows], squared, out[:, 0])
 
-        return self._by_stripes(add, weights[:, None], 4, pool)[:, 0]
+        return self._sum_over_rows(add, weights[:, None], 4, pool)[:, 0]
 
     def class_sums(self, classes: Array, weights: Array, n_classes: int) -> Array:
-        """The weighted sum of each class's rows, (columns, classes), in the weights' type."""
+        """The weighted sum of each class's rows, (n_columns, n_classes), in the weights' dtype."""
         out = np.zeros((self.shape[1], n_classes), weights.dtype)
-        for rows in self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(20), 1)):
-            indptr = self.indptr[rows.start : rows.stop + 1]
-            csr_math.class_sums(
-                indptr, self.indices, self.values, classes[rows], weights[rows], out
-            )
+        for rows in self._split(slice(0, self.shape[0]), n_pieces(self._cost_ns(20), 1)):
+            csr = self.indptr_of(rows), self.indices, self.values
+            csr_math.class_sums(*csr, classes[rows], weights[rows], out)
         return out
 
     def unwrap(self) -> sparse.csr_array:
@@ -221,11 +228,10 @@ class SparseMatrix(Matrix):
 
     def sampled_product(self, left: Array, right: Array) -> Array:
         out = np.empty(self.values.size)
-        for rows in self.pieces(width=20 * left.shape[1]):
-            indptr = self.indptr[rows.start : rows.stop + 1]
-            span = slice(indptr[0], indptr[-1])
-            each = left[rows].repeat(np.diff(indptr), axis=0)
-            out[span] = np.einsum("el,el->e", each, right[self.indices[span]])
+        for rows in self.row_chunks(width=20 * left.shape[1]):
+            span = self.span_of(rows)
+            repeated = left[rows].repeat(np.diff(self.indptr_of(rows)), axis=0)
+            out[span] = np.einsum("el,el->e", repeated, right[self.indices[span]])
         return out
 
     def locate(self, position: int) -> tuple[int, int]:
@@ -234,45 +240,36 @@ class SparseMatrix(Matrix):
     def _cost_ns(self, width: int) -> float:
         return (self.values.size + 6 * self.shape[0]) * (0.7 + 0.1 * width)
 
-    def _cut(self, rows: slice, count: int) -> list[slice]:
+    def _split(self, rows: slice, count: int) -> list[slice]:
         if count == 1:
             return slices([rows.start, rows.stop])
         key = (rows.start, rows.stop, count)
-        if key not in self._cuts:
-            work = self.indptr[rows.start : rows.stop + 1] + 6 * np.arange(
-                rows.stop - rows.start + 1
-            )
+        if key not in self._splits:
+            work = self.indptr_of(rows) + 6 * np.arange(rows.stop - rows.start + 1)
             inner = np.searchsorted(work, np.linspace(work[0], work[-1], count + 1)[1:-1])
-            self._cuts[key] = slices([rows.start, *(rows.start + inner).tolist(), rows.stop])
-        return self._cuts[key]
+            self._splits[key] = slices([rows.start, *(rows.start + inner).tolist(), rows.stop])
+        return self._splits[key]
 
-    def _product_pieces(self, width: int, pool: ThreadPool) -> list[slice]:
-        # A row's sums do not depend on its piece, so few threads can have few pieces.
-        return self._cut(slice(0, self.shape[0]), n_pieces(self._cost_ns(width), 4 * pool.size))
+    def _product_chunks(self, width: int, pool: ThreadPool) -> list[slice]:
+        # A row's bits do not depend on its chunk, so few threads can have few chunks.
+        return self._split(slice(0, self.shape[0]), n_pieces(self._cost_ns(width), 4 * pool.size))
 
     def _entries(self, rows: slice, like: Array, squared: bool) -> tuple[Array, Array, Array]:
-        indptr = self.indptr[rows.start : rows.stop + 1]
-        span = slice(indptr[0], indptr[-1])
+        indptr, span = self.indptr_of(rows), self.span_of(rows)
         return indptr, self.indices[span], _converted(self.values[span], like, squared)
 
     def _multiply(
-        self,
-        rows: slice,
-        block: Array,
-        out: Array,
-        add: bool,
-        outer: tuple[Array, Array] | None,
-        squared: bool,
+        self, rows: slice, B: Array, out: Array, add: bool, outer: _Outer, squared: bool
     ) -> None:
         scale, offset = outer or (None, None)
-        csr_math.product(*self._entries(rows, block, squared), block, out, add, scale, offset)
+        csr_math.product(*self._entries(rows, B, squared), B, out, add, scale, offset)
 
-    def _add_transposed(self, rows: slice, block: Array, out: Array, squared: bool) -> None:
-        csr_math.transposed_product(*self._entries(rows, block, squared), block, out)
+    def _add_transposed(self, rows: slice, R: Array, out: Array, squared: bool) -> None:
+        csr_math.transposed_product(*self._entries(rows, R, squared), R, out)
 
 
 class DenseMatrix(Matrix):
-    """Multiplied by single-threaded BLAS, a fixed piece at a time."""
+    """A 2-D array. Single-threaded BLAS multiplies it, in chunks that depend on its size alone."""
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -296,32 +293,26 @@ class DenseMatrix(Matrix):
     def _cost_ns(self, width: int) -> float:
         return self.values.size * (0.3 + 0.03 * width)
 
-    def _cut(self, rows: slice, count: int) -> list[slice]:
+    def _split(self, rows: slice, count: int) -> list[slice]:
         n = rows.stop - rows.start
         return slices([rows.start + n * k // count for k in range(count + 1)])
 
-    def by_columns(self, pool: ThreadPool) -> Matrix | None:
+    def fast_transpose(self, pool: ThreadPool) -> Matrix | None:
         return DenseMatrix(self.values.T) if self.shape[1] > self.shape[0] else None
 
     def _multiply(
-        self,
-        rows: slice,
-        block: Array,
-        out: Array,
-        add: bool,
-        outer: tuple[Array, Array] | None,
-        squared: bool,
+        self, rows: slice, B: Array, out: Array, add: bool, outer: _Outer, squared: bool
     ) -> None:
-        values = _converted(self.values[rows], block, squared)
+        values = _converted(self.values[rows], B, squared)
         # Overflow in a trial step is the solver's to handle, as it is for sparse data.
         with np.errstate(over="ignore", invalid="ignore"):
             if add:
-                out += values @ block
+                out += values @ B
             else:
-                np.matmul(values, block, out=out)
+                np.matmul(values, B, out=out)
         if outer:
             csr_math.add_outer(out, *outer)
 
-    def _add_transposed(self, rows: slice, block: Array, out: Array, squared: bool) -> None:
+    def _add_transposed(self, rows: slice, R: Array, out: Array, squared: bool) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
-            out += _converted(self.values[rows], block, squared).T @ block
+            out += _converted(self.values[rows], R, squared).T @ R

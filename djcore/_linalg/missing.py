@@ -12,108 +12,103 @@ from .._lazy import issparse, sparse
 from .layout import arrange, indptr_from_lengths
 from .matrix import Matrix, SparseMatrix
 
-# Gaps in more than this share of the entries are kept as a dense mask.
-_DENSE = 0.03
-# A dense mask is read this many columns at a time, from a table of sums for each pattern.
-_RUN = 8
+# If more than this fraction of the entries is missing, the mask is dense.
+_MAX_SPARSE_FRACTION = 0.03
+# A dense mask is read this many columns at a time, from a table with a sum for each bit pattern.
+_PATTERN_BITS = 8
 
 
 def split_missing(X: Matrix) -> tuple[Matrix, MissingMask | None]:
-    """X with zeros for its NaNs, and where they were."""
+    """X with zeros for its NaNs, and where they were, or None if it has none."""
     if not X.values.size or not np.isnan(X.values.min()):
         return X, None
     missing = np.isnan(X.values)
     filled = X.with_values(np.where(missing, X.values.dtype.type(0), X.values))
     if not isinstance(X, SparseMatrix):
         return filled, MissingMask(missing)
-    entries = (
-        np.ones(np.count_nonzero(missing), bool),
-        X.indices[missing],
-        indptr_from_lengths(missing)[X.indptr],
-    )
+    indices, indptr = X.indices[missing], indptr_from_lengths(missing)[X.indptr]
+    entries = np.ones(len(indices), bool), indices, indptr
     return filled, MissingMask(sparse.csr_array(entries, shape=X.shape))
 
 
 class MissingMask:
+    """M, (n_rows, n_columns), which is 1 where X is missing. `mask` is a boolean array or CSR."""
+
     def __init__(self, mask: Any) -> None:
-        """`mask` is boolean, as an array or as CSR."""
         self.shape = mask.shape
         count = mask.nnz if issparse(mask) else np.count_nonzero(mask)
-        share = count / max(self.shape[0] * self.shape[1], 1)
-        if share <= _DENSE:
+        fraction = count / max(self.shape[0] * self.shape[1], 1)
+        if fraction <= _MAX_SPARSE_FRACTION:
             mask = sparse.csr_array(mask)
         elif issparse(mask):
             mask = mask.toarray()
         self._mask = mask
         #: Whether the products run over the observed entries, which are then the fewer.
-        self._inverted = share > 0.5
-        self._by_type: dict[np.dtype, list[Matrix]] = {}
+        self._inverted = fraction > 0.5
+        self._by_dtype: dict[np.dtype, list[Matrix]] = {}
 
     def entries(self) -> tuple[Array, Array]:
-        """The row and the column of each gap."""
-        rows, columns = self._mask.nonzero()
-        return rows, columns
+        """The row and the column of each missing entry, (n_missing,) each."""
+        return tuple(self._mask.nonzero())
 
     def take(self, rows: Array | slice) -> MissingMask:
         return MissingMask(self._mask[rows])
 
     @cached_property
     def _factors(self) -> list[SparseMatrix]:
-        """Matrices whose product is the mask, or its inverse."""
+        """Matrices whose product is M, or 1 - M if inverted."""
         if issparse(self._mask):
             return [SparseMatrix.of(self._mask)]
-        (n_rows, width), n_runs = self.shape, -(-self.shape[1] // _RUN)
-        codes = np.zeros((n_rows, n_runs), np.uint8)
+        (n_rows, width), n_codes = self.shape, -(-self.shape[1] // _PATTERN_BITS)
+        codes = np.zeros((n_rows, n_codes), np.uint8)
         mask = (self._mask ^ self._inverted).view(np.uint8)
-        for bit in range(min(_RUN, width)):
-            columns = mask[:, bit::_RUN]
+        for bit in range(min(_PATTERN_BITS, width)):
+            columns = mask[:, bit::_PATTERN_BITS]
             codes[:, : columns.shape[1]] += columns * np.uint8(1 << bit)
         present = codes != 0
-        patterns = (codes + (np.arange(n_runs, dtype=np.int32) << _RUN))[present]
+        patterns = (codes + (np.arange(n_codes, dtype=np.int32) << _PATTERN_BITS))[present]
         used = np.bincount(patterns, minlength=1) > 0
         used[0] = True  # The empty pattern keeps the table from having no rows.
         kept = np.flatnonzero(used)
-        which, bits = np.nonzero(kept[:, None] >> np.arange(_RUN) & 1)
-        choose = SparseMatrix(
+        pattern_of_bit, bits = np.nonzero(kept[:, None] >> np.arange(_PATTERN_BITS) & 1)
+        rows_to_patterns = SparseMatrix(
             indptr_from_lengths(present.sum(axis=1)),
             (np.cumsum(used, dtype=np.int32) - 1).take(patterns),
             np.ones(len(patterns), bool),
             (n_rows, len(kept)),
         )
-        spell = SparseMatrix(
-            indptr_from_lengths(np.bincount(which, minlength=len(kept))),
-            (kept[which] >> _RUN) * _RUN + bits,
+        patterns_to_columns = SparseMatrix(
+            indptr_from_lengths(np.bincount(pattern_of_bit, minlength=len(kept))),
+            (kept[pattern_of_bit] >> _PATTERN_BITS) * _PATTERN_BITS + bits,
             np.ones(len(bits), bool),
             (len(kept), width),
         )
-        return [choose, spell]
+        return [rows_to_patterns, patterns_to_columns]
 
     def _matrices(self, dtype: np.dtype) -> list[Matrix]:
-        if dtype not in self._by_type:
-            self._by_type[dtype] = [m.with_values(m.values.astype(dtype)) for m in self._factors]
-        return self._by_type[dtype]
+        if dtype not in self._by_dtype:
+            self._by_dtype[dtype] = [m.with_values(m.values.astype(dtype)) for m in self._factors]
+        return self._by_dtype[dtype]
 
     def arrange(self, dtype: np.dtype, pool: ThreadPool) -> None:
-        """Get ready for the many products of a fit."""
-        self._by_type[dtype] = [arrange(m, pool, merge=False)[0] for m in self._matrices(dtype)]
+        """Lay the mask out for the many products of a fit."""
+        self._by_dtype[dtype] = [arrange(m, pool, merge=False)[0] for m in self._matrices(dtype)]
 
-    def product(self, block: Array, pool: ThreadPool, *, observed: bool = False) -> Array:
-        """For each row, the sum of the block's rows at its missing, or observed, columns."""
-        result = block
-        for matrix in reversed(self._matrices(block.dtype)):
+    def product(self, B: Array, pool: ThreadPool, *, observed: bool = False) -> Array:
+        """M @ B (n_columns, k), (n_rows, k); with `observed`, (1 - M) @ B."""
+        result = B
+        for matrix in reversed(self._matrices(B.dtype)):
             result = matrix.product(result, pool)
-        return self._complement(block, result) if observed != self._inverted else result
+        return self._complement(B, result) if observed != self._inverted else result
 
-    def transposed_product(
-        self, block: Array, pool: ThreadPool, *, observed: bool = False
-    ) -> Array:
-        """For each column, the sum of the block's rows where it is missing, or observed."""
-        result = block
-        for matrix in self._matrices(block.dtype):
+    def transposed_product(self, B: Array, pool: ThreadPool, *, observed: bool = False) -> Array:
+        """M.T @ B (n_rows, k), (n_columns, k); with `observed`, (1 - M).T @ B."""
+        result = B
+        for matrix in self._matrices(B.dtype):
             result = matrix.transposed_product(result, pool)
-        return self._complement(block, result) if observed != self._inverted else result
+        return self._complement(B, result) if observed != self._inverted else result
 
     @staticmethod
-    def _complement(block: Array, part: Array) -> Array:
-        total = block.sum(axis=0, dtype=np.float64).astype(block.dtype)
+    def _complement(B: Array, part: Array) -> Array:
+        total = B.sum(axis=0, dtype=np.float64).astype(B.dtype)
         return np.subtract(total, part, out=part)

@@ -10,16 +10,16 @@ import numpy as np
 
 from .._kernels import Array, ThreadPool, csr_math, passes
 from .layout import ColumnGroups, arrange
-from .lazy_matrix import PIECE, LazyMatrix, add_dense_gram, fixed_slices
+from .lazy_matrix import CHUNK_ENTRIES, LazyMatrix, add_dense_gram, fixed_slices
 from .matrix import Matrix, SparseMatrix
 
-# A component whose posterior is below this share of the row's largest is lost in rounding.
+# A component whose posterior is below this fraction of the row's largest is lost in rounding.
 _NEGLIGIBLE = 1e-20
 _GRAM_ROWS = 64
 
 
 class _Component(NamedTuple):
-    """The rows that a component counts for: weight * (matrix - outer(exposure, mean)) * scale."""
+    """A component's non-negligible rows: weight * (matrix - outer(row_total, mean)) * scale."""
 
     rows: Array
     matrix: SparseMatrix
@@ -35,17 +35,17 @@ class _Component(NamedTuple):
         values *= self.weight[:, None]
         return values
 
-    def unscaled_product(self, block: Array, pool: ThreadPool) -> Array:
-        outer = self.row_total, -passes.column_sums(block, self.mean, pool)
-        return self.matrix.product(block, pool, outer=outer) * self.weight[:, None]
+    def unscaled_product(self, B: Array, pool: ThreadPool) -> Array:
+        outer = self.row_total, -passes.column_sums(B, self.mean, pool)
+        return self.matrix.product(B, pool, outer=outer) * self.weight[:, None]
 
-    def unscaled_transposed_product(self, block: Array, pool: ThreadPool) -> Array:
-        block = block[self.rows] * self.weight[:, None]
-        out = self.matrix.transposed_product(block, pool)
-        csr_math.add_outer(out, self.mean, -self.row_total @ block)
+    def unscaled_transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+        B = B[self.rows] * self.weight[:, None]
+        out = self.matrix.transposed_product(B, pool)
+        csr_math.add_outer(out, self.mean, -self.row_total @ B)
         return out
 
-    def along_mean(self, pool: ThreadPool) -> tuple[Array, float]:
+    def mean_products(self, pool: ThreadPool) -> tuple[Array, float]:
         """The scaled mean's inner products with the scaled matrix, and with itself."""
         direction = self.mean * self.scale**2
         return self.matrix.product(direction[:, None], pool)[:, 0], float(direction @ self.mean)
@@ -53,20 +53,23 @@ class _Component(NamedTuple):
 
 @dataclass
 class SparseMinusRankOne(LazyMatrix):
-    """For each component l in turn: `weight[:, l] * (X - outer(exposure[:, l], mean[l])) *
-    scale[l]`. A NaN in X stands for a difference of zero."""
+    """One block of columns for each component l, where a NaN in X stands for a difference of 0:
 
-    matrix: SparseMatrix
-    weight: Array
-    row_total: Array
-    mean: Array
-    scale: Array
+    weight[:, l] * (X - outer(row_total[:, l], mean[l])) * scale[l]
+    """
+
+    matrix: SparseMatrix  # (n_rows, width)
+    weight: Array  # (n_rows, n_components)
+    row_total: Array  # broadcast to weight's shape
+    mean: Array  # (n_components, width)
+    scale: Array  # broadcast to mean's shape
     _subsets: dict[int, tuple[Array, SparseMatrix]] = field(
         default_factory=dict, init=False, repr=False
     )
 
     @classmethod
     def of(cls, X: SparseMatrix) -> SparseMinusRankOne:
+        """X itself, as one component."""
         ones, zeros = np.ones((X.shape[0], 1)), np.zeros((1, X.shape[1]))
         return cls(X, ones, ones, zeros, zeros + 1)
 
@@ -81,7 +84,7 @@ class SparseMinusRankOne(LazyMatrix):
         return len(self.weight), self.mean.size
 
     def shares(self) -> Array:
-        """Each weight's size beside the largest in its row."""
+        """|weight| over the largest in its row, (n_rows, n_components)."""
         sizes = np.abs(self.weight)
         return sizes / np.maximum(sizes.max(axis=1, keepdims=True), 1e-300)
 
@@ -96,13 +99,13 @@ class SparseMinusRankOne(LazyMatrix):
 
     def _component(self, k: int) -> _Component:
         if not self._subsets:
-            for j, counts in enumerate((self.shares() > _NEGLIGIBLE).T):
+            for j, is_active in enumerate((self.shares() > _NEGLIGIBLE).T):
                 # Copying few rows pays. Copying many, for each component, takes too much memory.
-                if 4 * counts.sum() < len(counts):
-                    rows = np.flatnonzero(counts)
+                if 4 * is_active.sum() < len(is_active):
+                    rows = np.flatnonzero(is_active)
                     self._subsets[j] = rows, SparseMatrix.of(self.matrix.unwrap()[rows])
                 else:
-                    self._subsets[j] = np.arange(len(counts)), self.matrix
+                    self._subsets[j] = np.arange(len(is_active)), self.matrix
         (rows, X), mean = self._subsets[k], self.mean[k]
         row_total = self.row_total[rows, k].astype(np.float64, copy=False)
         if self._has_missing:
@@ -122,34 +125,34 @@ class SparseMinusRankOne(LazyMatrix):
             for columns, c in self.take(np.arange(rows.start, rows.stop))._components():
                 out[rows][c.rows, columns] = c.dense()
 
-        pool.map(run, fixed_slices(len(out), PIECE // self.mean.shape[1]))
+        pool.map(run, fixed_slices(len(out), CHUNK_ENTRIES // self.mean.shape[1]))
 
-    def product(self, block: Array, pool: ThreadPool) -> Array:
-        out = np.zeros((self.shape[0], block.shape[1]))
+    def product(self, B: Array, pool: ThreadPool) -> Array:
+        out = np.zeros((self.shape[0], B.shape[1]))
         for columns, c in self._components():
-            out[c.rows] += c.unscaled_product(block[columns] * c.scale[:, None], pool)
+            out[c.rows] += c.unscaled_product(B[columns] * c.scale[:, None], pool)
         return out
 
-    def transposed_product(self, block: Array, pool: ThreadPool) -> Array:
-        out = np.zeros((self.shape[1], block.shape[1]))
+    def transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+        out = np.zeros((self.shape[1], B.shape[1]))
         for columns, c in self._components():
-            np.multiply(c.unscaled_transposed_product(block, pool), c.scale[:, None], out[columns])
+            np.multiply(c.unscaled_transposed_product(B, pool), c.scale[:, None], out[columns])
         return out
 
     def _pairs(self, other: SparseMinusRankOne) -> Iterator[tuple[_Component, _Component]]:
         for k in range(len(self.mean)):
-            ours = self._component(k)
-            theirs = ours if other is self else other._component(k)
-            if len(ours.rows) and len(theirs.rows):
-                yield ours, theirs
+            a = self._component(k)
+            b = a if other is self else other._component(k)
+            if len(a.rows) and len(b.rows):
+                yield a, b
 
-    def gram_product(self, other: SparseMinusRankOne, block: Array, pool: ThreadPool) -> Array:
+    def gram_product(self, other: SparseMinusRankOne, B: Array, pool: ThreadPool) -> Array:
         # A component at a time, since the table between the two products is large.
-        out = np.zeros((self.shape[0], block.shape[1]))
-        for ours, theirs in self._pairs(other):
-            table = theirs.unscaled_transposed_product(block, pool)
-            table *= (ours.scale * theirs.scale)[:, None]
-            out[ours.rows] += ours.unscaled_product(table, pool)
+        out = np.zeros((self.shape[0], B.shape[1]))
+        for a, b in self._pairs(other):
+            table = b.unscaled_transposed_product(B, pool)
+            table *= (a.scale * b.scale)[:, None]
+            out[a.rows] += a.unscaled_product(table, pool)
         return out
 
     def own_gram(self, pool: ThreadPool) -> Callable[[Array], Array]:
@@ -163,45 +166,49 @@ class SparseMinusRankOne(LazyMatrix):
                 arranged[id(c.matrix)] = arrange(c.matrix, pool)
             X, groups = arranged[id(c.matrix)]
             squares = np.bincount(groups.group_of, c.scale**2) / groups.group_sizes**2
-            along, length = c.along_mean(pool)
-            left = np.column_stack([c.row_total, along])
-            right = np.vstack([c.row_total * length - along, -c.row_total])
+            left, right = _mean_terms(c, c, pool)
             terms.append((c.rows, c.weight[:, None], X, squares[:, None], left, right))
         self._subsets.clear()
 
-        def multiply(block: Array) -> Array:
-            out = np.zeros_like(block)
+        def multiply(B: Array) -> Array:
+            out = np.zeros_like(B)
             for rows, weight, X, squares, left, right in terms:
-                own = block[rows] * weight
-                table = X.transposed_product(own, pool)
+                R = B[rows] * weight
+                table = X.transposed_product(R, pool)
                 table *= squares
-                out[rows] += weight * X.product(table, pool, out=left @ (right @ own), add=True)
+                out[rows] += weight * X.product(table, pool, out=left @ (right @ R), add=True)
             return out
 
         return multiply
 
     def add_gram(self, other: SparseMinusRankOne, out: Array, pool: ThreadPool) -> None:
-        for ours, theirs in self._pairs(other):
-            _add_sparse_gram(ours, theirs, out, pool)
+        for a, b in self._pairs(other):
+            _add_sparse_gram(a, b, out, pool)
 
     def squared_norms(self, pool: ThreadPool) -> Array:
         out = np.zeros(self.shape[0])
         for _, c in self._components():
-            own = c.matrix.product(c.scale[:, None] ** 2, pool, squared=True)[:, 0]
-            along, length = c.along_mean(pool)
-            own += c.row_total * (c.row_total * length - 2 * along)
-            out[c.rows] += c.weight**2 * np.maximum(own, 0)
+            norms = c.matrix.product(c.scale[:, None] ** 2, pool, squared=True)[:, 0]
+            with_mean, mean_norm2 = c.mean_products(pool)
+            norms += c.row_total * (c.row_total * mean_norm2 - 2 * with_mean)
+            out[c.rows] += c.weight**2 * np.maximum(norms, 0)
         return out
 
 
+def _mean_terms(a: _Component, b: _Component, pool: ThreadPool) -> tuple[Array, Array]:
+    """(n_a, 2) and (2, n_b), whose product is what the mean adds to the unweighted Gram matrix."""
+    a_mean, mean_norm2 = a.mean_products(pool)
+    b_mean = a_mean if b is a else b.mean_products(pool)[0]
+    left = np.column_stack([a.row_total, a_mean])
+    return left, np.vstack([b.row_total * mean_norm2 - b_mean, -b.row_total])
+
+
 def _add_sparse_gram(a: _Component, b: _Component, out: Array, pool: ThreadPool) -> None:
-    whole = (len(a.rows), len(b.rows)) == out.shape
-    if whole and 10 * a.matrix.values.size > np.prod(a.matrix.shape, dtype=float):
+    is_all_rows = (len(a.rows), len(b.rows)) == out.shape
+    if is_all_rows and 10 * a.matrix.values.size > np.prod(a.matrix.shape, dtype=float):
         add_dense_gram(a.dense(), b.dense(), out, pool)
         return
-    (along_a, length), (along_b, _) = a.along_mean(pool), b.along_mean(pool)
-    left = np.column_stack([a.row_total, along_a])
-    right = np.vstack([b.row_total * length - along_b, -b.row_total])
+    left, right = _mean_terms(a, b, pool)
     # A few rows of one side at a time are made dense, over only the columns that both use.
     used = np.zeros((2, len(a.mean)), bool)
     used[0, a.matrix.indices] = used[1, b.matrix.indices] = True
@@ -216,6 +223,6 @@ def _add_sparse_gram(a: _Component, b: _Component, out: Array, pool: ThreadPool)
             rows.data = rows.data * squares[rows.indices]
             X.product(rows.T.toarray(order="C"), ThreadPool(), out=gram, add=True)
         gram *= np.outer(a.weight, b.weight[columns])
-        out[(slice(None), columns) if whole else np.ix_(a.rows, b.rows[columns])] += gram
+        out[(slice(None), columns) if is_all_rows else np.ix_(a.rows, b.rows[columns])] += gram
 
     pool.map(run, fixed_slices(len(b.rows), _GRAM_ROWS))

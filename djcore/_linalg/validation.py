@@ -1,7 +1,7 @@
-"""The gate between a caller's sparse matrix and code that trusts its indices.
+"""Checks a caller's sparse matrix before it reaches code that trusts its indices.
 
 SciPy's own conversions trust them too, so each format is checked as it comes. The matrix's
-flags are never believed, and its arrays never written.
+flags are never trusted, and its arrays never written.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
     return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
 
 
-def _plain(array: Array, dtype: Any) -> Array:
+def _contiguous(array: Array, dtype: Any) -> Array:
     return np.require(np.asarray(array), dtype, ["C", "A"])
 
 
@@ -30,7 +30,7 @@ def _index_array(array: Any, name: str) -> Array:
     array = np.asarray(array)
     if array.ndim != 1 or array.dtype.kind not in "iu":
         raise ValueError(f"X is corrupt: its {name} must be a flat array of integers.")
-    return _plain(array, np.int32 if array.dtype == np.int32 else np.int64)
+    return _contiguous(array, np.int32 if array.dtype == np.int32 else np.int64)
 
 
 def _out_of_range(indices: Array, limit: int) -> ValueError:
@@ -38,7 +38,9 @@ def _out_of_range(indices: Array, limit: int) -> ValueError:
     return ValueError(f"X is corrupt: the index {bad} is out of range (0 to {limit - 1}).")
 
 
-def _compressed(X: Any, shape: tuple[int, int], pool: ThreadPool) -> tuple[SparseMatrix, bool]:
+def _check_compressed(
+    X: Any, shape: tuple[int, int], pool: ThreadPool
+) -> tuple[SparseMatrix, bool]:
     """Check CSR-like arrays, and tell whether each row's indices strictly increase."""
     indptr = _index_array(X.indptr, "indptr").astype(np.int64)
     indices = _index_array(X.indices, "indices")
@@ -53,39 +55,34 @@ def _compressed(X: Any, shape: tuple[int, int], pool: ThreadPool) -> tuple[Spars
             f"and {len(X.data)} values."
         )
     matrix = SparseMatrix(indptr, indices[:end], np.asarray(X.data)[:end], shape)
-    found = pool.map(
-        lambda rows: csr_structure.check_indices(
-            indptr[rows.start : rows.stop + 1], indices, shape[1]
-        ),
-        matrix.pieces(),
-    )
+    indptrs = [matrix.indptr_of(rows) for rows in matrix.row_chunks()]
+    found = pool.map(lambda part: csr_structure.check_indices(part, indices, shape[1]), indptrs)
     if not all(in_range for in_range, _ in found):
         raise _out_of_range(matrix.indices, shape[1])
     return matrix, all(increasing for _, increasing in found)
 
 
-def _repeats_entries(X: SparseMatrix, pool: ThreadPool) -> bool:
+def _has_duplicates(X: SparseMatrix, pool: ThreadPool) -> bool:
     def check(rows: slice) -> bool:
         seen = np.zeros(X.shape[1], np.uint8)
-        return csr_structure.has_duplicates(X.indptr[rows.start : rows.stop + 1], X.indices, seen)
+        return csr_structure.has_duplicates(X.indptr_of(rows), X.indices, seen)
 
-    # Each piece pays for the width.
-    return any(
-        pool.map(check, X.pieces() if X.values.size > X.shape[1] else [slice(0, X.shape[0])])
-    )
+    # Each chunk allocates a byte for every column.
+    chunks = X.row_chunks() if X.values.size > X.shape[1] else [slice(0, X.shape[0])]
+    return any(pool.map(check, chunks))
 
 
 def _summable(values: Array) -> Array:
     """Duplicates add as floats, since small integers would wrap; True stays True."""
-    return _plain(values, bool if values.dtype == bool else float_type(values.dtype))
+    return _contiguous(values, bool if values.dtype == bool else float_type(values.dtype))
 
 
 def _to_csr(X: Any, pool: ThreadPool) -> Any:
     if X.format == "csc":
-        transposed, _ = _compressed(X, X.shape[::-1], pool)
+        transposed, _ = _check_compressed(X, X.shape[::-1], pool)
         return transposed.with_values(_summable(transposed.values)).unwrap().T.tocsr()
     if X.format == "bsr":
-        _compressed(X, (X.shape[0] // X.blocksize[0], X.shape[1] // X.blocksize[1]), pool)
+        _check_compressed(X, (X.shape[0] // X.blocksize[0], X.shape[1] // X.blocksize[1]), pool)
     if X.format != "coo":
         return X.tocsr()
     coordinates = _index_array(X.row, "row indices"), _index_array(X.col, "column indices")
@@ -98,25 +95,26 @@ def _to_csr(X: Any, pool: ThreadPool) -> Any:
 
 
 def in_floats(X: M) -> M:
+    """X with aligned values of its `float_type`; X itself if it has them."""
     values, dtype = X.values, float_type(X.values.dtype)
-    layout: Any = ["A", "E"] if values.ndim == 2 else ["A", "E", "C"]
-    converted = np.require(values, dtype, layout)
+    requirements: Any = ["A", "E"] if values.ndim == 2 else ["A", "E", "C"]
+    converted = np.require(values, dtype, requirements)
     return X if converted is values else X.with_values(converted)
 
 
 def checked_csr(X: Any, pool: ThreadPool) -> SparseMatrix:
-    """Any SciPy matrix as floating-point CSR without duplicates, in place where it is that."""
+    """Any SciPy matrix as floating-point CSR without duplicates. It is copied only if need be."""
     return in_floats(checked_entries(X, pool))
 
 
 def checked_entries(X: Any, pool: ThreadPool) -> SparseMatrix:
-    """The same with the values in their own type, so that blocks of rows can convert them."""
+    """As `checked_csr`, but the values keep their dtype, so each shard can convert its rows."""
     if X.format != "csr":
         X = _to_csr(X, pool)
-    matrix, increasing = _compressed(X, X.shape, pool)
+    matrix, increasing = _check_compressed(X, X.shape, pool)
     if matrix.values.ndim != 1:
         raise ValueError("X is corrupt: its data must be a flat array.")
-    if not increasing and _repeats_entries(matrix, pool):
+    if not increasing and _has_duplicates(matrix, pool):
         copy = matrix.with_values(_summable(matrix.values)).unwrap().copy()
         copy.sum_duplicates()
         matrix = SparseMatrix.of(copy)

@@ -18,7 +18,7 @@ def test_merges_exactly_the_identical_columns(seed, pool):
     assert_array_equal(D[:, groups.representatives][:, groups.group_of], D)
     summed = D @ np.eye(X.shape[1])[groups.group_of]
     assert_array_equal(X.unwrap().toarray(), summed)
-    assert_array_equal(X.by_columns(pool).unwrap().toarray(), summed.T)
+    assert_array_equal(X.fast_transpose(pool).unwrap().toarray(), summed.T)
     assert_array_equal(groups.merge(DenseMatrix(D), pool).unwrap().toarray(), summed)
 
 
