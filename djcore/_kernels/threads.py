@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -16,9 +17,6 @@ from contextlib import ExitStack
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self, TypeVar
-
-import joblib
-from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -52,6 +50,8 @@ def split(n: int, item_ns: float, most: int = _DEFAULT_MAX_CHUNKS) -> list[slice
 
 @functools.cache
 def _cores() -> int:
+    import joblib
+
     return int(joblib.cpu_count())
 
 
@@ -84,23 +84,31 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._n_pools = 0
-        self._saved: list[tuple[Any, int]] = []
+        self._libraries: list[Any] = []
+        self._n_modules_at_search = 0
+        #: For each library that is limited, by its path: its controller and its former threads.
+        self._saved: dict[str, tuple[Any, int]] = {}
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._renew_lock)
 
     def _renew_lock(self) -> None:
         self._lock = threading.Lock()
 
-    @functools.cached_property
-    def _libraries(self) -> list[Any]:
-        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    def _find_libraries(self) -> list[Any]:
+        """The search is slow, so it is repeated only after an import, which may load a BLAS."""
+        if len(sys.modules) != self._n_modules_at_search:
+            from threadpoolctl import ThreadpoolController
+
+            self._n_modules_at_search = len(sys.modules)
+            self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        return self._libraries
 
     def acquire(self) -> None:
         with self._lock:
-            if not self._n_pools:
-                # `limit` describes every library first, which is slow beside one prediction.
-                self._saved = [(library, library.num_threads) for library in self._libraries]
-                for library in self._libraries:
+            # threadpoolctl's `limit` describes every library, which is slow beside one prediction.
+            for library in self._find_libraries():
+                if library.filepath not in self._saved:
+                    self._saved[library.filepath] = library, library.num_threads
                     library.set_num_threads(1)
             self._n_pools += 1
 
@@ -108,8 +116,9 @@ class _SerialBlas:
         with self._lock:
             self._n_pools -= 1
             if not self._n_pools:
-                for library, count in self._saved:
+                for library, count in self._saved.values():
                     library.set_num_threads(count)
+                self._saved.clear()
 
 
 _serial_blas = _SerialBlas()

@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+import threadpoolctl
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -22,7 +23,9 @@ def blas_threads():
     return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
 
 
-@pytest.fixture(scope="module", params=["wide", "tall", "dense"])
+@pytest.fixture(
+    scope="module", params=["wide", pytest.param("tall", marks=pytest.mark.slow), "dense"]
+)
 def large(request):
     if request.param == "wide":
         X, y = corpus(n_rows=4000, n_words=40_000, n_classes=11, length=150)
@@ -45,14 +48,14 @@ def watched_fit(model, X, y):
     """Checks that `n_jobs` bounds the threads, that they end, and that BLAS has one."""
     workers, blas, plain_map = set(), set(), ThreadPool.map
 
-    def spying_map(self, function, pieces):
-        def spy(piece):
+    def spying_map(self, function, chunks):
+        def spy(chunk):
             workers.add(threading.get_ident())
-            return function(piece)
+            return function(chunk)
 
         if not blas:
             blas.update(blas_threads())
-        return plain_map(self, spy, pieces)
+        return plain_map(self, spy, chunks)
 
     running = threading.active_count()
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(2, "blas"):
@@ -66,7 +69,7 @@ def watched_fit(model, X, y):
     return model
 
 
-def test_overlapping_teams_restore_blas():
+def test_overlapping_pools_restore_blas():
     with threadpool_limits(2, "blas"):
         before, first, second = blas_threads(), ThreadPool().__enter__(), ThreadPool().__enter__()
         first.__exit__()
@@ -75,14 +78,58 @@ def test_overlapping_teams_restore_blas():
         assert blas_threads() == before
 
 
-def test_a_helpers_error_reaches_the_caller(pool):
-    helper_ran = threading.Event()
+def test_the_lower_folders_import_no_large_library():
+    result = python("""
+        import sys
+        import djcore._kernels, djcore._linalg, djcore._shards
+        print(*sys.modules)
+    """)
+    modules = set(result.stdout.split())
+    assert "djcore._shards" in modules, result.stderr
+    assert not modules & {"scipy", "pandas", "sklearn", "dask", "joblib", "threadpoolctl"}
+
+
+@pytest.mark.parametrize("first_pool", ["closed", "open"])
+def test_a_blas_that_is_loaded_after_the_first_pool_is_limited_too(first_pool):
+    code = f"""
+        import sys
+        from djcore._kernels import ThreadPool
+        first = ThreadPool().__enter__()
+        if {first_pool == "closed"}:
+            first.__exit__()
+        assert "scipy" not in sys.modules
+        import scipy.linalg
+        from threadpoolctl import threadpool_info
+        def counts():
+            return {{lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}}
+        before = counts()
+        with ThreadPool():
+            assert counts() <= {{1}}
+        assert {first_pool == "open"} or counts() == before
+    """
+    result = python(code, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})
+    assert result.returncode == 0, result.stderr
+
+
+def test_blas_is_not_searched_for_again_without_an_import(monkeypatch):
+    searches, search = [], threadpoolctl.ThreadpoolController
+    monkeypatch.setattr(
+        threadpoolctl, "ThreadpoolController", lambda: searches.append(1) or search()
+    )
+    for _ in range(10):
+        with ThreadPool():
+            pass
+    assert len(searches) <= 2
+
+
+def test_another_threads_error_reaches_the_caller(pool):
+    other_ran = threading.Event()
 
     def work(_):
         if threading.current_thread() is not threading.main_thread():
-            helper_ran.set()
+            other_ran.set()
             raise MemoryError
-        helper_ran.wait(10)
+        other_ran.wait(10)
 
     with pytest.raises(MemoryError):
         pool.map(work, range(4))
@@ -96,6 +143,7 @@ def test_all_cores_respects_the_limit_that_joblib_sets(monkeypatch):
     assert [threads.thread_count(n) for n in (-1, 3)] == [2, 3]
 
 
+@pytest.mark.slow
 @posix
 def test_fit_in_a_forked_child():
     result = python("""
@@ -129,11 +177,11 @@ def test_ctrl_c_stops_the_fit_and_keeps_the_model(make, solver, monkeypatch):
         ThreadPool.map,
     )
 
-    def interrupting_map(self, function, pieces):
-        calls.append(len(pieces))
+    def interrupting_map(self, function, chunks):
+        calls.append(len(chunks))
         if len(calls) == 80:
             os.kill(os.getpid(), signal.SIGINT)
-        return plain_map(self, function, pieces)
+        return plain_map(self, function, chunks)
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
