@@ -23,10 +23,12 @@ def test_merges_exactly_the_identical_columns(seed, pool):
 
 
 @pytest.mark.parametrize(("width", "in_place"), [(100, True), (100_000, False)])
-def test_large_matrices_multiply_correctly_across_pieces(width, in_place, pool):
-    rng, n, each = np.random.default_rng(0), 45_000, 100
-    indices = rng.integers(0, width, n * each, dtype=np.int32)
-    S = sparse.csr_array((rng.random(n * each), indices, each * np.arange(n + 1)), shape=(n, width))
+def test_large_matrices_multiply_correctly_across_chunks(width, in_place, pool):
+    rng, n, row_length = np.random.default_rng(0), 45_000, 100
+    indices = rng.integers(0, width, n * row_length, dtype=np.int32)
+    S = sparse.csr_array(
+        (rng.random(n * row_length), indices, row_length * np.arange(n + 1)), shape=(n, width)
+    )
     X, groups = arrange(SparseMatrix.of(S), pool)
     assert np.shares_memory(X.values, S.data) == in_place
     B, R = rng.random((X.shape[1], 3)), rng.random((n, 3))
@@ -34,18 +36,18 @@ def test_large_matrices_multiply_correctly_across_pieces(width, in_place, pool):
     assert_allclose(X.transposed_product(R, pool), (S.T @ R)[groups.representatives])
 
 
-@pytest.mark.parametrize("share", [0, 0.01, 0.3, 0.8, 1])
+@pytest.mark.parametrize("fraction", [0, 0.01, 0.3, 0.8, 1])
 @pytest.mark.parametrize("width", [1, 8, 203])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_gaps_multiply_like_their_mask(share, width, container, pool):
+def test_a_missing_mask_multiplies_like_its_array(fraction, width, container, pool):
     rng = np.random.default_rng(0)
-    mask, B, R = rng.random((90, width)) < share, rng.random((width, 3)), rng.random((90, 3))
-    gaps = MissingMask(container(mask))
+    mask, B, R = rng.random((90, width)) < fraction, rng.random((width, 3)), rng.random((90, 3))
+    missing = MissingMask(container(mask))
     for _ in range(2):
         for observed in (False, True):
             M = mask ^ observed
-            assert_allclose(gaps.product(B, pool, observed=observed), M @ B, atol=1e-12)
+            assert_allclose(missing.product(B, pool, observed=observed), M @ B, atol=1e-12)
             assert_allclose(
-                gaps.transposed_product(R, pool, observed=observed), M.T @ R, atol=1e-12
+                missing.transposed_product(R, pool, observed=observed), M.T @ R, atol=1e-12
             )
-        gaps.arrange(B.dtype, pool)
+        missing.arrange(B.dtype, pool)

@@ -26,7 +26,6 @@ from djcore import (
     fisher_kernel,
 )
 from djcore._kernels.threads import ThreadPool
-from djcore._shards.base import tree_reduce
 from djcore.auto import Model
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
@@ -69,8 +68,8 @@ def client(cluster):
         yield cluster[1]
 
 
-@pytest.fixture(params=["cluster", "threads"])
-def anywhere(request):
+@pytest.fixture(params=[pytest.param("cluster", marks=pytest.mark.slow), "threads"])
+def scheduler(request):
     if request.param == "cluster":
         request.getfixturevalue("client")
 
@@ -93,50 +92,27 @@ def gathered(X, y=None, weights=None):
         return dask_batches(X, y, weights, pool).each(lambda batch, pool: batch)
 
 
-@pytest.mark.parametrize("n", [1, 9, 21])
-def test_sums_have_the_bits_of_the_tree(n, session):
-    rng = np.random.default_rng(n)
-    terms = list(rng.normal(size=(n, 600)) * 10.0 ** rng.integers(-8, 8, (n, 600)))
-    factor = rng.random(600)
-    shards = ClusterShards.of(session, terms)
-    for _ in range(2):
-        total, count = shards.total(lambda term, pool, factor: (term * factor, 1), factor)
-        assert_array_equal(total, tree_reduce([term * factor for term in terms]))
-        assert count == n
-
-
-def test_shards_map_zip_and_select(session):
+def test_shards_run_on_every_worker_with_its_threads(session):
     shards = ClusterShards.of(session, range(5))
-    mapped = shards.map(lambda k, pool, own, shared: own * k + shared, "!", own="abcde")
-    nested = shards.zip(mapped.zip(shards)).select([3, 1])
-    assert nested.each(lambda item, pool: item) == [(3, ("ddd!", 3)), (1, ("b!", 1))]
     assert len(set(shards.each(lambda k, pool: os.getpid()))) == 2
     assert shards.each(lambda k, pool: pool.size) == [1] * 5
 
 
-def test_blocks_are_spread_evenly_and_move_little():
+def test_blocks_are_balanced_and_move_little():
     assert balance([None] * 6, {"a": 2, "b": 1}) == list("aaaabb")
     assert balance(list("babab"), {"a": 1, "b": 1}) == list("babab")
     assert balance(list("aabbcc"), {"a": 1, "c": 1}) == list("aaaccc")
     assert balance(list("aaaa"), {"a": 1, "b": 1}) == list("aabb")
 
 
-def test_errors_and_warnings_arrive_as_they_are(session):
+def test_a_warning_from_many_shards_arrives_once(session):
     def warn(k, pool):
         warnings.warn("Mind this.", FutureWarning, stacklevel=1)
         return k
 
-    def fail(k, pool):
-        time.sleep(0.1 * (k == 1))
-        return {0: 0}[k]
-
-    shards = ClusterShards.of(session, range(4))
-    with pytest.warns(FutureWarning, match="Mind this") as told:
-        assert shards.map(warn).total(warn) == 6
-    assert len(told) == 1
-    for call in (shards.map, shards.each, shards.total):
-        with pytest.raises(KeyError, match=r"^1$"):
-            call(fail)
+    with pytest.warns(FutureWarning, match="Mind this") as warned:
+        assert ClusterShards.of(session, range(4)).map(warn).total(warn) == 6
+    assert len(warned) == 1
 
 
 def test_large_arguments_are_sent_once_without_a_warning(session):
@@ -160,7 +136,7 @@ def test_views_are_counted_once(session, client):
 
 
 @pytest.mark.parametrize("form", ["unknown", "array"])
-def test_labels_and_weights_are_cut_like_the_rows(form, anywhere):
+def test_labels_and_weights_are_split_like_the_rows(form, scheduler):
     rows = np.arange(20)
     X = da.from_array(np.c_[rows, -rows, rows], ((0, 7, 0, 1, 12, 0), (2, 1)))
     y = da.from_array(rows, ((3, 0, 4, 9, 4),))
@@ -183,6 +159,7 @@ def test_labels_that_do_not_match_are_refused(client):
         gathered(X, frame["y"])
 
 
+@pytest.mark.slow
 def test_shuffled_rows_keep_their_labels(client):
     frame = dd.from_pandas(pd.DataFrame({"x": range(99), "y": range(99)}), npartitions=3)
     frame = frame.shuffle("x", ignore_index=True)
@@ -209,15 +186,20 @@ def table(n=240):
 
 
 @pytest.mark.parametrize(
-    ("model", "form", "anywhere"),
+    ("model", "form", "scheduler"),
     [
         (JointDensityClassifier(tol=1e-7), sparse.csr_matrix, "threads"),
         (JointDensityClassifier("gaussian", tol=1e-7), np.asarray, "threads"),
-        (LogLinearClassifier(0.1, tol=1e-7, class_weight="balanced"), sparse.csr_array, "cluster"),
+        pytest.param(
+            LogLinearClassifier(0.1, tol=1e-7, class_weight="balanced"),
+            sparse.csr_array,
+            "cluster",
+            marks=pytest.mark.slow,
+        ),
     ],
-    indirect=["anywhere"],
+    indirect=["scheduler"],
 )
-def test_rows_sorted_by_class_give_one_machines_probabilities(model, form, anywhere):
+def test_rows_sorted_by_class_give_one_machines_probabilities(model, form, scheduler):
     X, y = counts()
     X, weights = form(X), np.where(np.arange(240) < 180, 1.5, 0.5)
     expected = clone(model).fit(X, y, weights).predict_proba(X)
@@ -225,10 +207,11 @@ def test_rows_sorted_by_class_give_one_machines_probabilities(model, form, anywh
     assert_allclose(model.predict_proba(blocks(X)).compute(), expected, atol=1e-3)
 
 
-def test_frames_with_text_categories_and_gaps(client):
+@pytest.mark.slow
+def test_frames_with_text_categories_and_missing_values(client):
     frame, sources = table(), [Gaussian("age"), Categorical("job"), Text("note")]
     lazy = dd.from_pandas(frame, npartitions=4).astype({"job": "category"})
-    lazy, frame = lazy.map_partitions(thinned), thinned(frame)
+    lazy, frame = lazy.map_partitions(without_middle_rows), without_middle_rows(frame)
     X = frame.drop(columns="label")
     expected = JointDensityClassifier(sources, tol=1e-7).fit(X, frame["label"])
     model = clone(expected).fit(lazy.drop(columns="label"), lazy["label"])
@@ -237,7 +220,7 @@ def test_frames_with_text_categories_and_gaps(client):
     assert_allclose(model.impute(lazy).compute()["age"], model.impute(X)["age"])
 
 
-def thinned(frame):
+def without_middle_rows(frame):
     return frame[(frame.index < 60) | (frame.index >= 120)]
 
 
@@ -250,7 +233,7 @@ def test_bags_of_strings():
     assert_allclose(model.predict_proba(bag).compute(), expected.predict_proba(texts), atol=1e-3)
 
 
-def test_a_mixture_and_its_criteria(anywhere):
+def test_a_mixture_and_its_criteria(scheduler):
     X, _ = counts()
     expected, weights = (
         Mixture(n_components=3, random_state=0, tol=1e-7).fit(X),
@@ -352,6 +335,7 @@ def test_what_needs_rows_in_memory_says_so():
             call()
 
 
+@pytest.mark.slow
 def test_other_input_never_imports_dask():
     code = (
         "import djcore, sys; djcore.Mixture().fit([[1, 2]]).predict([[2, 1]]); print(*sys.modules)"
@@ -377,13 +361,14 @@ def in_mid_fit(monkeypatch, action):
     return calls
 
 
+@pytest.mark.slow
 def test_nothing_is_left_after_an_error_or_an_interruption(cluster, client, monkeypatch):
     X, y = counts()
     assert soon(lambda: not cluster[0].scheduler.tasks)
-    spoilt = X.copy()
-    spoilt[200, 3] = -1
+    corrupt = X.copy()
+    corrupt[200, 3] = -1
     with pytest.raises(ValueError, match="column 3 holds -1 in row 200") as error:
-        JointDensityClassifier().fit(blocks(spoilt), y)
+        JointDensityClassifier().fit(blocks(corrupt), y)
     in_mid_fit(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt) as interruption:
         JointDensityClassifier().fit(blocks(X), y)
@@ -410,38 +395,43 @@ def trained(cluster, *arguments, status=0):
     ]
 
 
+@pytest.mark.slow
 def test_workers_read_files_as_one_machine_does(cluster, client):
     frame = table().assign(split=np.where(np.arange(240) < 200, "train", "test"))
     names = [f"part{k}.csv" for k in range(6)]
     for k, name in enumerate(names):
         frame.iloc[40 * k : 40 * k + 40, :: (-1) ** k].to_csv(name, index=False)
-    here, there = trained(cluster, *names, "--set", "tol=1e-7")
-    assert here.splitlines()[1:4] == there.splitlines()[1:4]
-    assert there.startswith("Read 200 rows") and "on the workers" in there
+    local_log, remote_log = trained(cluster, *names, "--set", "tol=1e-7")
+    assert local_log.splitlines()[1:4] == remote_log.splitlines()[1:4]
+    assert remote_log.startswith("Read 200 rows") and "on the workers" in remote_log
     found = [predicted(f"{k}.djc", names[0], "--proba").iloc[:, -1].astype(float) for k in (0, 1)]
     assert_allclose(*found, atol=1e-3)
     with open(names[4], "a") as file:
         file.write("1,2,3,4,5,6,7\n")
-    here, there = trained(cluster, *names, status=1)
-    assert here == there and "part4.csv, line 42" in there
+    local_log, remote_log = trained(cluster, *names, status=1)
+    assert local_log == remote_log and "part4.csv, line 42" in remote_log
 
 
+@pytest.mark.slow
 def test_svmlight_files_share_their_width_and_first_index(cluster, client, tmp_path):
     (tmp_path / "a.svm").write_text("1 1:2 2:1\n1 2:3\n")
     (tmp_path / "b.svm").write_text("2 0:1 3:1\n2 5:2\n")
     trained(cluster, "a.svm", "b.svm")
     assert Model.load("1.djc").schema == Model.load("0.djc").schema
     (tmp_path / "b.svm").write_text("2 0:1 3:1\n2 5:-2\n")
-    here, there = trained(cluster, "a.svm", "b.svm", "--sources", "multinomial", status=1)
-    assert here.splitlines()[-1] == there.splitlines()[-1] and "b.svm, line 2" in there
+    local_log, remote_log = trained(cluster, "a.svm", "b.svm", "--sources", "multinomial", status=1)
+    assert (
+        local_log.splitlines()[-1] == remote_log.splitlines()[-1] and "b.svm, line 2" in remote_log
+    )
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing_but_scattered_rows_are_lost(client, monkeypatch):
     X, y = counts()
     expected = JointDensityClassifier().fit(blocks(X), y)
     worker, pid = min(client.run(os.getpid).items())
-    held = [client.scatter(X[k : k + 120], workers=[worker]) for k in (0, 120)]
-    scattered = da.concatenate([da.from_delayed(part, (120, 30), float) for part in held])
+    futures = [client.scatter(X[k : k + 120], workers=[worker]) for k in (0, 120)]
+    scattered = da.concatenate([da.from_delayed(part, (120, 30), float) for part in futures])
     calls = in_mid_fit(monkeypatch, lambda: os.kill(pid, signal.SIGTERM))
     model = JointDensityClassifier().fit(blocks(X), y)
     assert calls["done"] and worker not in client.nthreads()

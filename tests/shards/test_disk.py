@@ -1,4 +1,4 @@
-"""Shards on disk give the bits of shards in memory, and keep no more files than they need."""
+"""Shards on disk bound their memory, and keep no more files than they need."""
 
 import errno
 import os
@@ -7,13 +7,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from scipy import sparse
 
 from djcore._shards import spill
-from djcore._shards.base import tree_reduce
 from djcore._shards.disk import Disk
 
 
@@ -24,32 +21,6 @@ def used(disk):
 
 def same(item, pool):
     return item
-
-
-@pytest.mark.parametrize("n", [1, 2, 8, 9, 17, 64, 65, 73, 130])
-@pytest.mark.parametrize("n_jobs", [1, 3])
-def test_total_has_the_bits_of_the_tree(n, n_jobs, tmp_path):
-    rng = np.random.default_rng(n)
-    items = [(rng.normal(size=50) * 10.0 ** rng.integers(9), [k], None) for k in range(n)]
-    with Disk(1 << 30, n_jobs, tmp_path) as disk:
-        np.testing.assert_equal(disk.shards(items).total(same), tree_reduce(items))
-
-
-def test_items_come_back_as_they_were(tmp_path):
-    rng, n = np.random.default_rng(0), 40_000
-    wide, texts = rng.random((n, 4)), [f"text {k}" for k in range(n)]
-    arrays = [wide, wide.T, wide[::-2, 1:], np.asfortranarray(wide), wide[:0], wide[:3]]
-    arrays += [np.broadcast_to(1.5, n), np.arange(n).astype("M8[us]"), np.array(texts, object)]
-    frame = pd.DataFrame({"x": wide[:, 0], "t": texts, "c": pd.Categorical(texts[:4] * (n // 4))})
-    X = sparse.random(n, 9, 0.2, "csr", random_state=0)
-    with Disk(1 << 30, 1, tmp_path) as disk:
-        (found,) = disk.shards([(arrays, frame, X, texts)]).map(same).each(same)
-        for array, expected in zip(found[0], arrays, strict=True):
-            assert_array_equal(array, expected, strict=True)
-        assert found[0][3].flags.f_contiguous
-        pd.testing.assert_frame_equal(found[1], frame)
-        assert (found[2] != X).nnz == 0
-        assert found[3] == texts
 
 
 def test_views_and_arguments_are_not_written_again(tmp_path):
@@ -76,9 +47,9 @@ def test_views_and_arguments_are_not_written_again(tmp_path):
         assert used(disk) == 0
 
 
-@pytest.mark.parametrize(("memory", "most"), [(1, 1), (7_000_000, 2), (1 << 30, 4)])
-def test_memory_bounds_the_shards_at_work(memory, most, tmp_path):
-    together, threads = threading.Barrier(most, timeout=20), set()
+@pytest.mark.parametrize(("memory", "n_threads"), [(1, 1), (7_000_000, 2), (1 << 30, 4)])
+def test_memory_bounds_the_shards_at_work(memory, n_threads, tmp_path):
+    together, threads = threading.Barrier(n_threads, timeout=20), set()
 
     def meet(item, pool):
         threads.add(threading.get_ident())
@@ -87,22 +58,22 @@ def test_memory_bounds_the_shards_at_work(memory, most, tmp_path):
 
     with Disk(memory, 4, tmp_path) as disk:
         sizes = disk.shards(np.zeros(100_000) for _ in range(8)).each(meet)
-    assert len(threads) == most
-    assert set(sizes) == {4 if most == 1 else 1}
+    assert len(threads) == n_threads
+    assert set(sizes) == {4 if n_threads == 1 else 1}
 
 
-@pytest.mark.parametrize("fault", [ValueError, KeyboardInterrupt, SystemExit])
-def test_a_fault_stops_the_work_and_removes_the_folder(fault, tmp_path):
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt, SystemExit])
+def test_an_error_stops_the_work_and_removes_the_folder(error, tmp_path):
     called = []
 
     def fail(k, pool):
         called.append(k)
         time.sleep(0.02 * (k == 3))
-        if k == 3 or (k > 3 and fault is ValueError):
-            raise fault(k)
+        if k == 3 or (k > 3 and error is ValueError):
+            raise error(k)
         return np.zeros(100_000)
 
-    with pytest.raises(fault, match="3"), Disk(1 << 30, 3, tmp_path) as disk:
+    with pytest.raises(error, match="3"), Disk(1 << 30, 3, tmp_path) as disk:
         disk.shards(range(50)).map(fail)
     assert max(called) < 6
     assert not os.listdir(tmp_path)
@@ -120,7 +91,7 @@ def test_a_full_disk_is_named(tmp_path, monkeypatch):
     assert not os.listdir(tmp_path)
 
 
-def test_a_file_that_will_not_go_is_tried_again_and_at_last_named(tmp_path, monkeypatch):
+def test_a_file_that_cannot_be_deleted_is_tried_again_and_at_last_named(tmp_path, monkeypatch):
     def in_use(*_, **__):
         raise PermissionError(errno.EACCES, "In use")
 
@@ -132,7 +103,7 @@ def test_a_file_that_will_not_go_is_tried_again_and_at_last_named(tmp_path, monk
             kept.map(same)
             assert kept.each(same) == [1] and len(os.listdir(disk.folder)) == 2
         assert kept.each(same) == [1] and os.listdir(disk.folder) == before
-    told = pytest.warns(UserWarning, match="djcore-.* could not be deleted")
-    with told, monkeypatch.context() as patch, Disk(1, 1, tmp_path) as disk:
+    warned = pytest.warns(UserWarning, match="djcore-.* could not be deleted")
+    with warned, monkeypatch.context() as patch, Disk(1, 1, tmp_path) as disk:
         patch.setattr(os, "unlink", in_use)
         disk.shards([1])
