@@ -14,7 +14,7 @@ from .matrix import DenseMatrix
 
 # Dense rows are computed this many entries at a time.
 CHUNK_ENTRIES = 1 << 18
-_MAX_CACHED_ENTRIES = 1 << 25
+_KEPT = 1 << 25
 
 
 def fixed_slices(n: int, step: int) -> list[slice]:
@@ -133,12 +133,12 @@ class LazyDense(LazyMatrix):
 
     def _blocks(self, pool: ThreadPool) -> Iterator[tuple[slice, DenseMatrix]]:
         all_rows = slice(0, len(self.rows))
-        if self._cached is None and len(self.rows) * self.width <= _MAX_CACHED_ENTRIES:
+        if self._cached is None and len(self.rows) * self.width <= _KEPT:
             self._cached = self._fill(all_rows, np.empty(self.shape), pool)
         if self._cached is not None:
             yield all_rows, DenseMatrix(self._cached)
             return
-        for rows in fixed_slices(len(self.rows), _MAX_CACHED_ENTRIES // (4 * self.width)):
+        for rows in fixed_slices(len(self.rows), _KEPT // (4 * self.width)):
             block = np.empty((rows.stop - rows.start, self.width))
             yield rows, DenseMatrix(self._fill(rows, block, pool))
 
