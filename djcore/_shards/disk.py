@@ -8,11 +8,11 @@ import itertools
 import os
 import shutil
 import tempfile
+import threading
 import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from .._kernels import ThreadPool
@@ -141,29 +141,37 @@ class DiskShards(Shards[T]):
         sizes = (sum(leaf.n_bytes for leaf in leaves(entry)) for entry in self._entries)
         argument_bytes = sum(array.nbytes for array in arrays_in(allocations(args).values()))
         call_bytes = _COPIES_PER_CALL * (max(sizes, default=1) + argument_bytes)
-        return min(self._disk.pool.size, len(self), self._disk.memory // call_bytes)
+        return max(min(self._disk.pool.size, len(self), self._disk.memory // call_bytes), 1)
 
     def _run(
         self, call: Callable[..., U], args: tuple[Any, ...], consume: Callable[[int, U], None]
     ) -> None:
-        """`consume(k, call(k, item, pool, serializer))` for each shard k, in order.
-
-        So the error that is raised is the first shard's, on any number of threads.
-        """
+        """`consume(k, call(k, item, pool, serializer))` for each shard k, in order."""
         self._disk.delete_unused(retry=True)
+        n_threads, positions = self._n_concurrent(args), iter(range(len(self)))
+        pool = self._disk.pool if n_threads == 1 else ThreadPool()
+        finished = [threading.Event() for _ in self._entries]
+        errors: dict[int, BaseException] = {}
 
-        def run(k: int, pool: ThreadPool) -> U:
-            with contextlib.closing(Serializer(pool)) as serializer:
-                return call(k, map_leaves(serializer.load, self._entries[k]), pool, serializer)
+        def work(_: int) -> None:
+            while not errors and (k := next(positions, None)) is not None:
+                try:
+                    with contextlib.closing(Serializer(pool)) as files:
+                        result = call(k, map_leaves(files.load, self._entries[k]), pool, files)
+                    # Waiting bounds the memory: no thread holds more than one result.
+                    if k == 0 or (finished[k - 1].wait() and not errors):
+                        consume(k, result)
+                    del result
+                except BaseException as error:
+                    errors[k] = error
+                finished[k].set()
 
-        if (n_threads := self._n_concurrent(args)) <= 1:
-            for k in range(len(self)):
-                consume(k, run(k, self._disk.pool))
-            return
-        # A shard starts only when an earlier one's result is consumed, which bounds the memory.
-        with ThreadPoolExecutor(n_threads, thread_name_prefix="djcore") as executor:
-            running: deque[Future[U]] = deque()
-            for k in range(len(self)):
-                for ahead in range(k + len(running), min(k + n_threads, len(self))):
-                    running.append(executor.submit(run, ahead, ThreadPool()))
-                consume(k, running.popleft().result())
+        try:
+            self._disk.pool.map(work, range(n_threads))
+        except BaseException as interruption:
+            errors[-1] = interruption
+            for event in finished:
+                event.set()
+        if errors:
+            # The first shard's error, on any number of threads.
+            raise errors[min(errors.copy())]
