@@ -13,26 +13,24 @@ import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeVar
 
 from .._kernels import ThreadPool
-from .base import Shards, TreeSum
-from .spill import SpilledObject, SpillFile, Visit, array_bytes, within
+from .base import Shards, TreeSum, leaves, map_leaves
+from .memory import allocations, arrays_in, reachable
+from .spill import Serializer, SpilledObject, SpillFile
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-#: A parcel, or for zipped shards a list of entries.
-_Entry: TypeAlias = "SpilledObject | list[_Entry]"
-
-# What a call is taken to need, in copies of its item and of its arguments.
-_ITEM_COPIES, _ARGUMENT_COPIES = 4, 4
+# A call is assumed to need the memory of this many copies of its item and arguments.
+_COPIES_PER_CALL = 4
 
 
 class Disk:
-    """A private folder, which goes at the end of the `with` block, and the threads that use it.
+    """A temporary folder, deleted at the end of the `with` block, and the threads that use it.
 
-    `memory` is the bytes that the shards at work may take between them. One is always let in.
+    `memory` is the bytes that concurrent calls may take between them. One call always runs.
     """
 
     def __init__(self, memory: int, n_jobs: int | None = -1, parent: str | None = None) -> None:
@@ -40,40 +38,40 @@ class Disk:
         self.folder, self._names = "", itertools.count()
         self._paths: dict[weakref.ref[SpillFile], str] = {}
         self._unused: deque[weakref.ref[SpillFile]] = deque()
-        #: Unused files that would not go: Windows keeps one while a view of it lives.
-        self._stuck: deque[str] = deque()
+        #: Unused files that could not be deleted: Windows keeps one while a view of it lives.
+        self._undeleted: deque[str] = deque()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            # The threads end first, so that none writes into a folder that is going.
-            stack.callback(self._remove)
+            # The threads end first, so that none writes into the folder while it is deleted.
+            stack.callback(self._remove_folder)
             stack.enter_context(self.pool)
             self.folder = tempfile.mkdtemp(prefix="djcore-", dir=self._parent)
-            self._ending = stack.pop_all()
+            self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ending.close()
+        self._cleanup.close()
 
-    def _remove(self) -> None:
+    def _remove_folder(self) -> None:
         try:
             shutil.rmtree(self.folder, ignore_errors=True)
         finally:
-            # Ctrl-C may have cut that short, or a cycle of references may hold a view.
+            # Ctrl-C may have interrupted that, or a reference cycle may hold a view.
             if os.path.exists(self.folder):
                 gc.collect()
                 shutil.rmtree(self.folder, ignore_errors=True)
         if os.path.exists(self.folder):
             warnings.warn(f"{self.folder} could not be deleted. It is not needed.", stacklevel=1)
 
-    def sweep(self, *, again: bool = False) -> None:
-        """Delete the files that nothing refers to. A finaliser that did so could swallow Ctrl-C.
+    def delete_unused(self, *, retry: bool = False) -> None:
+        """Delete the files that nothing refers to; with `retry`, also those that failed before.
 
-        `again` also tries those that would not go before.
+        A finaliser that did this could swallow Ctrl-C.
         """
         with contextlib.suppress(IndexError):
-            for _ in range(len(self._stuck) if again else 0):
-                self._delete(self._stuck.popleft())
+            for _ in range(len(self._undeleted) if retry else 0):
+                self._delete(self._undeleted.popleft())
             while True:
                 self._delete(self._paths.pop(self._unused.popleft()))
 
@@ -83,10 +81,11 @@ class Disk:
         except FileNotFoundError:
             pass
         except OSError:
-            self._stuck.append(path)
+            self._undeleted.append(path)
 
     def write(self, content: Any) -> SpillFile:
-        self.sweep()
+        """A new file with these bytes, which lasts while the result is referred to."""
+        self.delete_unused()
         try:
             file = SpillFile(os.path.join(self.folder, str(next(self._names))), content)
         except OSError as error:
@@ -96,127 +95,83 @@ class Disk:
         return file
 
     def put(self, item: Any) -> SpilledObject:
-        return Visit(self.pool).pack(item, {}, self.write)
+        """Write any picklable object, for `get` to read."""
+        return Serializer(self.pool).dump(item, {}, self.write)
 
-    def get(self, parcel: SpilledObject) -> Any:
-        return Visit(self.pool).open(parcel)
+    def get(self, spilled: SpilledObject) -> Any:
+        return Serializer(self.pool).load(spilled)
 
     def shards(self, items: Iterable[T]) -> DiskShards[T]:
-        """Each item is written before the next is asked for."""
+        """One shard for each item, which is written before the next is asked for."""
         return DiskShards(self, list(map(self.put, items)))
 
 
 class DiskShards(Shards[T]):
-    def __init__(self, disk: Disk, entries: Sequence[_Entry]) -> None:
+    def __init__(self, disk: Disk, entries: Sequence[SpilledObject]) -> None:
         self._disk, self._entries = disk, entries
-
-    def __len__(self) -> int:
-        return len(self._entries)
 
     def map(
         self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
     ) -> Shards[U]:
-        parcels = (parcel for entry in self._entries for parcel in _parcels(entry))
-        shared = within([*args, *(value for parcel in parcels for value in parcel.shared)])
+        roots = [*args, *(v for leaf in leaves(tuple(self._entries)) for v in leaf.in_memory)]
+        in_memory: dict[int, Any] = {}
+        for root in {id(root): root for root in roots}.values():
+            in_memory |= reachable(root) | allocations(root)
 
-        def call(k: int, visit: Visit, pool: ThreadPool) -> SpilledObject:
-            first = () if own is None else (own[k],)
-            result = function(_opened(self._entries[k], visit), pool, *first, *args)
-            return visit.pack(result, shared, self._disk.write)
+        def call(k: int, item: Any, pool: ThreadPool, serializer: Serializer) -> SpilledObject:
+            result = function(item, pool, *(args if own is None else (own[k], *args)))
+            return serializer.dump(result, in_memory, self._disk.write)
 
-        made: list[SpilledObject] = []
-        self._run(call, args, made.append)
-        return DiskShards(self._disk, made)
+        entries: list[SpilledObject] = []
+        self._run(call, args, entries.insert)
+        return self._with(entries)
 
     def each(self, function: Callable[..., U], *args: Any) -> list[U]:
         results: list[U] = []
-        self._run(self._caller(function, args), args, results.append)
+        self._run(lambda _, item, pool, __: function(item, pool, *args), args, results.insert)
         return results
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
-        sums, turns = TreeSum(), itertools.count()
-        self._run(self._caller(function, args), args, lambda result: sums.put(next(turns), result))
-        total: U = sums.result()
-        return total
+        sums = TreeSum()
+        self._run(lambda _, item, pool, __: function(item, pool, *args), args, sums.put)
+        result: U = sums.result()
+        return result
 
-    def zip(self, *others: Shards[Any]) -> Shards[tuple[Any, ...]]:
-        columns = [self._entries]
-        for other in others:
-            assert isinstance(other, DiskShards)
-            columns.append(other._entries)
-        return DiskShards(self._disk, [list(row) for row in zip(*columns, strict=True)])
-
-    def select(self, positions: Sequence[int]) -> Shards[T]:
-        return DiskShards(self._disk, [self._entries[k] for k in positions])
-
-    def _caller(self, function: Callable[..., U], args: tuple[Any, ...]) -> Callable[..., U]:
-        return lambda k, visit, pool: function(_opened(self._entries[k], visit), pool, *args)
-
-    def _side_by_side(self, args: tuple[Any, ...]) -> int:
-        largest = max(sum(p.n_bytes for p in _parcels(entry)) for entry in self._entries)
-        each = _ITEM_COPIES * largest + _ARGUMENT_COPIES * array_bytes(within(args))
-        return max(1, min(self._disk.pool.size, len(self), self._disk.memory // each))
+    def _n_concurrent(self, args: tuple[Any, ...]) -> int:
+        sizes = (sum(leaf.n_bytes for leaf in leaves(entry)) for entry in self._entries)
+        argument_bytes = sum(array.nbytes for array in arrays_in(allocations(args).values()))
+        call_bytes = _COPIES_PER_CALL * (max(sizes, default=1) + argument_bytes)
+        return max(min(self._disk.pool.size, len(self), self._disk.memory // call_bytes), 1)
 
     def _run(
-        self,
-        call: Callable[[int, Visit, ThreadPool], U],
-        args: tuple[Any, ...],
-        take: Callable[[U], Any],
+        self, call: Callable[..., U], args: tuple[Any, ...], consume: Callable[[int, U], None]
     ) -> None:
-        """Hand over the results in order. A thread holds its result until its turn comes."""
-        self._disk.sweep(again=True)
-        n_threads = self._side_by_side(args) if self._entries else 0
-        pool = self._disk.pool if n_threads == 1 else ThreadPool(1)
-        positions, turns = iter(range(len(self))), _Turns()
+        """`consume(k, call(k, item, pool, serializer))` for each shard k, in order."""
+        self._disk.delete_unused(retry=True)
+        n_threads, positions = self._n_concurrent(args), iter(range(len(self)))
+        pool = self._disk.pool if n_threads == 1 else ThreadPool()
+        finished = [threading.Event() for _ in self._entries]
+        errors: dict[int, BaseException] = {}
 
         def work(_: int) -> None:
-            try:
-                for k in positions:
-                    with contextlib.closing(Visit(pool)) as visit:
-                        try:
-                            result = call(k, visit, pool)
-                        except Exception:
-                            # The first shard's fault is the one to tell, on any number of threads.
-                            if turns.wait(k):
-                                raise
-                            return
-                    if not turns.wait(k):
-                        return
-                    take(result)
+            while not errors and (k := next(positions, None)) is not None:
+                try:
+                    with contextlib.closing(Serializer(pool)) as files:
+                        result = call(k, map_leaves(files.load, self._entries[k]), pool, files)
+                    # Waiting bounds the memory: no thread holds more than one result.
+                    if k == 0 or (finished[k - 1].wait() and not errors):
+                        consume(k, result)
                     del result
-                    turns.move(k + 1)
-            except BaseException:
-                turns.move(None)
-                raise
+                except BaseException as error:
+                    errors[k] = error
+                finished[k].set()
 
         try:
             self._disk.pool.map(work, range(n_threads))
-        finally:
-            turns.move(None)
-
-
-class _Turns:
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._next: int | None = 0
-
-    def wait(self, k: int) -> bool:
-        """False if the work was given up."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._next in (k, None))
-            return self._next is not None
-
-    def move(self, k: int | None) -> None:
-        with self._changed:
-            self._next = None if self._next is None else k
-            self._changed.notify_all()
-
-
-def _parcels(entry: _Entry) -> list[SpilledObject]:
-    return [p for part in entry for p in _parcels(part)] if isinstance(entry, list) else [entry]
-
-
-def _opened(entry: _Entry, visit: Visit) -> Any:
-    if isinstance(entry, list):
-        return tuple(_opened(part, visit) for part in entry)
-    return visit.open(entry)
+        except BaseException as interruption:
+            errors[-1] = interruption
+            for event in finished:
+                event.set()
+        if errors:
+            # The first shard's error, on any number of threads.
+            raise errors[min(errors.copy())]

@@ -1,4 +1,4 @@
-"""One fit's use of a `distributed` client: where shards live, waiting, and clearing up.
+"""One fit's use of a `distributed` client: placing shards, waiting and cleaning up.
 
 Nothing is scattered, since Dask cannot compute scattered data again. All goes in task graphs.
 """
@@ -23,7 +23,7 @@ from dask.utils import parse_timedelta
 
 from . import tasks
 
-_PATIENCE = "120s"
+_NO_WORKERS_TIMEOUT = "120s"
 _POLL_SECONDS = 1.0
 
 
@@ -37,100 +37,88 @@ def current_client() -> Any:
     return client if hasattr(client, "scheduler_info") else None
 
 
-def quiet_graphs() -> Any:
+def no_large_graph_warning() -> Any:
     """A graph that holds a model once is as small as it can be, so Dask need not warn of it."""
     return dask.config.set({"distributed.admin.large-graph-warning-threshold": 1 << 60})
 
 
-class Graph:
-    """Tasks, each with the worker that it prefers."""
+class TaskGraph:
+    """Tasks, each with a preferred worker. They may depend on the Dask `collections`."""
 
-    def __init__(self) -> None:
-        self.tasks: dict[Any, Task] = {}
-        self.homes: dict[Any, str | None] = {}
-        self._token = uuid.uuid4().hex
+    def __init__(self, collections: Sequence[Any] = ()) -> None:
+        self.workers: dict[Any, str | None] = {}
+        self._tasks: dict[Any, Task] = {}
+        self._collections, self._token = collections, uuid.uuid4().hex
 
-    def add(self, home: str | None, function: Callable[..., Any], *args: Any) -> TaskRef:
-        key = f"djcore_{function.__name__}-{self._token}", len(self.tasks)
-        self.tasks[key], self.homes[key] = Task(key, function, *args), home
+    def add(self, worker: str | None, function: Callable[..., Any], *args: Any) -> TaskRef:
+        key = f"djcore_{function.__name__}-{self._token}", len(self._tasks)
+        self._tasks[key], self.workers[key] = Task(key, function, *args), worker
         return TaskRef(key)
 
-    def job(self, data: bytes, homes: Sequence[str | None]) -> bytes | TaskRef:
-        """A pickled call for tasks on these workers, in a form that reaches each worker once."""
+    def broadcast(self, data: bytes, workers: Sequence[str | None]) -> bytes | TaskRef:
+        """A pickle for tasks on these workers, in a form that reaches each worker once."""
         # Inside the tasks it saves a round trip, but the scheduler sends every copy itself.
-        if len(data) < 4096 or len(homes) == len(set(homes)) <= 4:
+        if len(data) < 4096 or len(workers) == len(set(workers)) <= 4:
             return data
-        return self.add(homes[0], tasks.opened, data)
+        return self.add(workers[0], tasks.unpickle, data)
 
-    def build(self, collections: Sequence[Any]) -> HighLevelGraph:
-        wanted = {key: [home] if home else None for key, home in self.homes.items()}
-        placing = {"workers": wanted.get, "allow_other_workers": True}
-        layer = MaterializedLayer(self.tasks, annotations=placing)
-        return HighLevelGraph.from_collections(self._token, layer, collections)
+    def build(self) -> HighLevelGraph:
+        preferred = {key: [worker] if worker else None for key, worker in self.workers.items()}
+        annotations = {"workers": preferred.get, "allow_other_workers": True}
+        layer = MaterializedLayer(self._tasks, annotations=annotations)
+        return HighLevelGraph.from_collections(self._token, layer, self._collections)
 
 
 class Session:
-    """Use it in a `with` block, or call `close`, which frees all that it put on the cluster."""
+    """Use it in a `with` block, whose end frees all that it put on the cluster."""
 
     def __init__(self, client: Any) -> None:
         self.client = client
-        #: The worker of each block of rows, and so of all that is made from that block.
-        self.homes: list[str | None] = []
+        #: The worker of each block of rows, and so of all that is computed from that block.
+        self.workers: list[str | None] = []
         self.threads: dict[str, int] = {}
-        #: The functions whose last total was quick and small, and when tasks were last submitted.
-        self.quick: set[str] = set()
-        self.submitted = 0.0
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._told: set[tasks.Note] = set()
+        self._warned: set[tasks.WarningRecord] = set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        # A traceback keeps the shards alive, so their futures cannot be left to the collector.
+        # A traceback keeps the shards alive, so garbage collection may not release their futures.
         for future in list(self._futures):
             future.release()
 
-    def settle(self, wishes: Sequence[str | None] = ()) -> range:
-        """Look at the workers, and house new blocks: where they wish, if there is room."""
-        threads = self.client.nthreads()
-        start, changed = len(self.homes), threads != self.threads
-        self.threads = threads
-        if changed:
-            self.homes = spread(self.homes, threads)
-        self.homes += spread(wishes, threads)
-        return range(start, len(self.homes))
+    def assign_workers(self, preferred: Sequence[str | None] = ()) -> range:
+        """Rebalance if the workers changed, and add blocks. Returns the new blocks' positions."""
+        start, threads = len(self.workers), self.client.nthreads()
+        if threads != self.threads:
+            self.workers, self.threads = balance(self.workers, threads), threads
+        self.workers += balance(preferred, threads)
+        return range(start, len(self.workers))
 
-    def submit(
-        self, graph: Graph, wanted: Sequence[TaskRef], collections: Sequence[Any] = ()
-    ) -> list[Any]:
-        with quiet_graphs():
-            keys = [ref.key for ref in wanted]
-            futures: list[Any] = self.client.get(graph.build(collections), keys, sync=False)
+    def submit(self, graph: TaskGraph, outputs: Sequence[TaskRef]) -> list[Any]:
+        """Start the graph. Returns a future for each output."""
+        with no_large_graph_warning():
+            keys = [ref.key for ref in outputs]
+            futures: list[Any] = self.client.get(graph.build(), keys, sync=False)
         self._futures.update(futures)
-        self.submitted = time.monotonic()
         return futures
 
     def fetch(self, futures: Sequence[Any]) -> list[Any]:
+        """Their values. Each of their warnings is issued once, and their first error is raised."""
         try:
-            return self.open(self._gather(futures))
+            results = self._gather(futures)
         finally:
             for future in futures:
                 future.release()
-
-    def open(self, parcels: Sequence[tasks.TaskResult]) -> list[Any]:
-        """Their values. Their warnings are given once, and their first error is raised."""
-        for parcel in parcels:
-            for note in parcel.notes:
-                if note not in self._told:
-                    self._told.add(note)
-                    warnings.warn(note[1], note[0], stacklevel=2)
-            if parcel.error:
-                raise parcel.error[0] from WorkerTraceback(parcel.error[1])
-        return [parcel.value for parcel in parcels]
+        for result in results:
+            for category, message in result.warned:
+                if (category, message) not in self._warned:
+                    self._warned.add((category, message))
+                    warnings.warn(message, category, stacklevel=2)
+            if result.error:
+                raise result.error[0] from WorkerTraceback(result.error[1])
+        return [result.value for result in results]
 
     def _gather(self, futures: Sequence[Any]) -> Any:
         from distributed import KilledWorker
@@ -152,39 +140,38 @@ class Session:
 
         waiting = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
         setting = dask.config.get("distributed.scheduler.no-workers-timeout", None)
-        patience, last_seen = parse_timedelta(setting or _PATIENCE), time.monotonic()
+        timeout, last_seen = parse_timedelta(setting or _NO_WORKERS_TIMEOUT), time.monotonic()
         # After an interruption here, releasing the futures ends the coroutine too.
         while not concurrent.futures.wait([waiting], _POLL_SECONDS).done:
             if self.client.sync(self.client.scheduler.ncores_running):
                 last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > patience:
+            elif time.monotonic() - last_seen > timeout:
                 raise RuntimeError(
-                    f"The cluster has had no running worker for {patience:g} s: they are gone, "
+                    f"The cluster has had no running worker for {timeout:g} s: they are gone, "
                     "or paused for lack of memory. Dask's setting "
                     "distributed.scheduler.no-workers-timeout sets the wait."
                 )
         return waiting.result()
 
 
-def spread(wishes: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:
-    """A worker for each block, in proportion to their threads, with as few moves as may be.
+def balance(preferred: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:
+    """A worker for each block, in proportion to their threads: the preferred one if it has room.
 
-    Homeless neighbours go to the same worker, which can then add their results by itself.
+    Other neighbouring blocks go to the same worker, which can then add their results locally.
     """
     if not threads:
-        return [None] * len(wishes)
-    resources, total = Counter(wishes), sum(threads.values())
-    room = Counter({worker: len(wishes) * n // total for worker, n in threads.items()})
+        return [None] * len(preferred)
+    n_blocks, n_threads, requests = len(preferred), sum(threads.values()), Counter(preferred)
+    room = Counter({worker: n_blocks * n // n_threads for worker, n in threads.items()})
 
-    def claim(worker: str) -> tuple[bool, int]:
-        return resources[worker] > room[worker], len(wishes) * threads[worker] % total
+    def priority(worker: str) -> tuple[bool, int]:
+        return requests[worker] > room[worker], n_blocks * threads[worker] % n_threads
 
-    room.update(sorted(threads, key=claim, reverse=True)[: len(wishes) - room.total()])
-    homes: list[str | None] = []
-    for wish in wishes:
-        stays = wish is not None and room[wish] > 0
-        homes.append(wish if stays else None)
-        if wish is not None:
-            room[wish] -= stays
+    room.update(sorted(threads, key=priority, reverse=True)[: n_blocks - room.total()])
+    workers: list[str | None] = [None] * n_blocks
+    for k, worker in enumerate(preferred):
+        if worker is not None and room[worker] > 0:
+            workers[k] = worker
+            room[worker] -= 1
     free = room.elements()
-    return [home or next(free) for home in homes]
+    return [worker or next(free) for worker in workers]
