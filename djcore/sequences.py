@@ -68,7 +68,7 @@ class _Sequences:
     def pieces(self, letter_ns: float, sequence_ns: float) -> list[slice]:
         """Ranges of sequences for threads, of about equal cost."""
         cost = self.ends * letter_ns + np.arange(len(self.ends)) * sequence_ns
-        marks = np.linspace(0, cost[-1], threads.n_pieces(cost[-1]) + 1)[1:-1]
+        marks = np.linspace(0, cost[-1], threads.n_chunks(cost[-1]) + 1)[1:-1]
         cuts = np.searchsorted((cost[:-1] + cost[1:]) / 2, marks)
         return threads.slices([0, *cuts.tolist(), len(self)])
 

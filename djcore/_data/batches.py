@@ -88,13 +88,13 @@ def _from_batches(
     keep: bool,
 ) -> TrainingSet:
     """Unlabelled rows are left out, with a warning, unless `keep` is set."""
-    lengths = np.array(given.each(_length), np.int64)
+    lengths = np.array(given.collect(_length), np.int64)
     if not lengths.any():
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     kept = np.flatnonzero(lengths)
     firsts = (np.cumsum(lengths) - lengths)[kept].tolist()
-    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, own=firsts)
-    summaries = read.each(_summary)
+    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, per_shard=firsts)
+    summaries = read.collect(_summary)
     header = _common([summary.header for summary in summaries])
     classes, places = union([summary.classes for summary in summaries])
     masses = np.zeros((len(summaries), len(classes) + 1))
@@ -112,7 +112,7 @@ def _from_batches(
             "memory. A number for generative_weight lets them train the density.",
             stacklevel=4,
         )
-    shards = read.map(_renumbered, factors, own=places)
+    shards = read.map(_renumbered, factors, per_shard=places)
     shards = shards.select(np.flatnonzero(masses @ factors).tolist()).map(without_zero_weights)
     return TrainingSet(header, classes, shards, lambda: _typical(header, shards, pool))
 
@@ -193,10 +193,12 @@ def _itself(item: Any, pool: ThreadPool) -> Any:
 
 def _typical(header: ColumnInfo, shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
     """Evenly spaced rows, so that a serial number still looks like one."""
-    lengths, cells, weight_sum = np.array(shards.each(_size)).T
+    lengths, cells, weight_sum = np.array(shards.collect(_size)).T
     step = int(np.ceil(max(lengths.sum() / _TYPICAL_ROWS, cells.sum() / _TYPICAL_CELLS)))
     firsts = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
-    found = [part for part in shards.map(_every, step, own=firsts).each(_itself) if len(part[1])]
+    found = [
+        part for part in shards.map(_every, step, per_shard=firsts).collect(_itself) if len(part[1])
+    ]
     parts, weights, numbers = zip(*found, strict=True)
     dataset, own = as_dataset(_stacker(parts)(parts), pool), np.concatenate(weights)
     dataset._row_numbers = np.concatenate(numbers)

@@ -15,10 +15,10 @@ from .._linalg import (
     DenseMatrix,
     Matrix,
     SparseMatrix,
+    as_float,
     checked_csr,
-    checked_entries,
+    checked_csr_any_dtype,
     float_type,
-    in_floats,
 )
 from .._shards import refuse_dask
 from . import cells as _cells
@@ -203,7 +203,7 @@ class _Numbers(Dataset):
         return self._sparse_type(X) if self.is_sparse else X
 
     def _matrix(self, positions: Array | None) -> Matrix:
-        return in_floats(self._whole if positions is None else self._whole.take(columns=positions))
+        return as_float(self._whole if positions is None else self._whole.take(columns=positions))
 
     def _subset(self, rows: Array | slice) -> Dataset:
         return _Numbers(self._whole.take(rows=rows), self.pool, self._sparse_type)
@@ -355,7 +355,7 @@ def _documents(X: Any) -> list[Any] | None:
 def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
     """SciPy cannot take rows or columns of other types."""
     kind = X.values.dtype
-    return X if kind.isnative and kind.kind in "biu" else in_floats(X)
+    return X if kind.isnative and kind.kind in "biu" else as_float(X)
 
 
 def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
@@ -367,7 +367,7 @@ def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
     if issparse(X):
         _check_shape(X.shape, {X.dtype})
         kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
-        return _Numbers(_plain_numbers(checked_entries(X, pool)), pool, kind)
+        return _Numbers(_plain_numbers(checked_csr_any_dtype(X, pool)), pool, kind)
     if hasattr(X, "columns"):
         if not isinstance(X, pd.DataFrame):
             names = getattr(X, "column_names", X.columns)

@@ -69,7 +69,7 @@ class ClassCounts(NamedTuple):
 
     @classmethod
     def of(cls, targets: Shards[Targets]) -> ClassCounts:
-        component_offsets, counts, weight_sum, guessed = zip(*targets.each(_count), strict=True)
+        component_offsets, counts, weight_sum, guessed = zip(*targets.collect(_count), strict=True)
         total, soft = np.sum(weight_sum, axis=0), any(guessed)
         conditional_weight = float(total.sum() if soft else total[:-1].sum())
         return cls(component_offsets[0], np.sum(counts, axis=0), total, conditional_weight, soft)

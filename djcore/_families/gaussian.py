@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from .._data import CooEntries
-from .._kernels import Array, ThreadPool, gaussian, n_pieces, split
+from .._kernels import Array, ThreadPool, gaussian, n_chunks, split
 from .._linalg import DenseMatrix, Matrix
 from .base import Family, KMeansFeatures, Params
 
@@ -95,7 +95,7 @@ class Moments:
             return cls(*fields)
 
         # Long pieces, since adding two costs as much as surveying many rows.
-        count = min(n_pieces(X.size / 2), max(len(X) // 256, 1))
+        count = min(n_chunks(X.size / 2), max(len(X) // 256, 1))
         pieces = [slice(len(X) * k // count, len(X) * (k + 1) // count) for k in range(count)]
         return reduce(cls.__add__, pool.map(run, pieces))
 

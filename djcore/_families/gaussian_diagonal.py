@@ -240,7 +240,7 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal], SupportsFusedESte
             )
 
         part = self._dense_gradients(rows, R, fill)
-        part.summed = summed
+        part.fast_sum = summed
         return part
 
     def information(self, params: Diagonal, weight_sum: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, gaussian, n_pieces
+from .._kernels import Array, ThreadPool, gaussian, n_chunks
 from .._shards import TreeSum
 from .gaussian import FARTHEST, Standardizer
 
@@ -21,7 +21,7 @@ _FEWEST_ROWS_A_PIECE, _ROWS_A_PIECE = 256, 2048
 def _cut(n: int, width: int, n_components: int) -> list[slice]:
     row_ns = (width + 8) * (n_components + 4) * 0.4
     # A third of the cost makes longer pieces than usual, since each has more to set up.
-    count = n_pieces(n * row_ns / 3, most=min(max(n // _ROWS_A_PIECE, 8), 64))
+    count = n_chunks(n * row_ns / 3, max_chunks=min(max(n // _ROWS_A_PIECE, 8), 64))
     count = max(min(count, n // _FEWEST_ROWS_A_PIECE), 1)
     return [slice(n * k // count, n * (k + 1) // count) for k in range(count)]
 

@@ -99,7 +99,7 @@ def _has_missing(data: Any, pool: ThreadPool) -> bool:
 
 
 def _needs_bound(sources: list[Source], terms: list[Term]) -> bool:
-    incomplete = [k for k, term in enumerate(terms) if any(term.data.each(_has_missing))]
+    incomplete = [k for k, term in enumerate(terms) if any(term.data.collect(_has_missing))]
     for k in incomplete:
         if not isinstance(terms[k].family, SupportsBound):
             raise ValueError(

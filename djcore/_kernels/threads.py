@@ -28,12 +28,12 @@ _MAX_CHUNK_NS = 30_000_000
 _DEFAULT_MAX_CHUNKS = 64
 
 
-def n_pieces(cost_ns: float, most: int = _DEFAULT_MAX_CHUNKS) -> int:
+def n_chunks(cost_ns: float, max_chunks: int = _DEFAULT_MAX_CHUNKS) -> int:
     """The number of chunks for work that takes about `cost_ns` on one core.
 
-    It is a power of two up to `most`, or more if a chunk would be too long for Ctrl-C.
+    It is a power of two up to `max_chunks`, or more if a chunk would be too long for Ctrl-C.
     """
-    fitting = min(int(cost_ns / _MIN_CHUNK_NS), most)
+    fitting = min(int(cost_ns / _MIN_CHUNK_NS), max_chunks)
     return max(1 << max(fitting.bit_length() - 1, 0), int(cost_ns / _MAX_CHUNK_NS))
 
 
@@ -42,9 +42,9 @@ def slices(edges: Sequence[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
 
 
-def split(n: int, item_ns: float, most: int = _DEFAULT_MAX_CHUNKS) -> list[slice]:
+def split(n: int, item_ns: float, max_chunks: int = _DEFAULT_MAX_CHUNKS) -> list[slice]:
     """`range(n)` in chunks, for items that take about `item_ns` each."""
-    count = n_pieces(n * item_ns, most)
+    count = n_chunks(n * item_ns, max_chunks)
     return slices([n * k // count for k in range(count + 1)])
 
 

@@ -17,7 +17,7 @@ from .sparse_rank_one import SparseMinusRankOne
 
 class HuffmanTree(NamedTuple):
     leaves: Array  # (n,): each column's node
-    up: Array  # (n - 1,): the parent of each pair of sibling nodes
+    parents: Array  # (n - 1,): the parent of each pair of sibling nodes
 
     @classmethod
     def of(cls, frequencies: Array) -> HuffmanTree:
@@ -47,7 +47,7 @@ class RotatedRows:
 
         def count(rows: slice) -> None:
             indptr, ring = X.indptr_of(rows), np.empty(self._ring_size, np.int64)
-            rotation.count_entries(indptr, self._leaves, tree.up, ring, self.lengths[rows])
+            rotation.count_entries(indptr, self._leaves, tree.parents, ring, self.lengths[rows])
 
         pool.map(count, self._chunks)
 

@@ -14,7 +14,7 @@ from .matrix import DenseMatrix
 
 # Dense rows are computed this many entries at a time.
 CHUNK_ENTRIES = 1 << 18
-_KEPT = 1 << 25
+_MAX_CACHED_ENTRIES = 1 << 25
 
 
 def fixed_slices(n: int, step: int) -> list[slice]:
@@ -61,7 +61,7 @@ class LazyMatrix(ABC):
         """A @ other.T @ B (n_other, k), (n_rows, k)."""
         return self.product(other.transposed_product(B, pool), pool)
 
-    def own_gram(self, pool: ThreadPool) -> Callable[[Array], Array]:
+    def gram_operator(self, pool: ThreadPool) -> Callable[[Array], Array]:
         """The function B -> A @ A.T @ B, prepared for many calls."""
         return lambda B: self.gram_product(self, B, pool)
 
@@ -78,7 +78,7 @@ class LazyDense(LazyMatrix):
     rows: Array
     width: int
     #: Optionally, a faster way to weights (n_rows,) @ self.
-    summed: Callable[[Array, ThreadPool], Array] | None = None
+    fast_sum: Callable[[Array, ThreadPool], Array] | None = None
     _cached: Array | None = field(default=None, repr=False)
 
     @classmethod
@@ -108,12 +108,14 @@ class LazyDense(LazyMatrix):
             if columns is not None:
                 out *= columns
 
-        def summed(weights: Array, pool: ThreadPool) -> Array:
+        def fast_sum(weights: Array, pool: ThreadPool) -> Array:
             weights = weights if rows is None else weights * rows
             sums = self.transposed_product(weights[:, None], pool)[:, 0]
             return sums if columns is None else sums * columns
 
-        return LazyDense(write_rows, np.arange(len(self.rows)), self.width, self.summed and summed)
+        return LazyDense(
+            write_rows, np.arange(len(self.rows)), self.width, self.fast_sum and fast_sum
+        )
 
     def _write(self, positions: Array | slice, out: Array) -> None:
         if self._cached is None:
@@ -133,12 +135,12 @@ class LazyDense(LazyMatrix):
 
     def _blocks(self, pool: ThreadPool) -> Iterator[tuple[slice, DenseMatrix]]:
         all_rows = slice(0, len(self.rows))
-        if self._cached is None and len(self.rows) * self.width <= _KEPT:
+        if self._cached is None and len(self.rows) * self.width <= _MAX_CACHED_ENTRIES:
             self._cached = self._fill(all_rows, np.empty(self.shape), pool)
         if self._cached is not None:
             yield all_rows, DenseMatrix(self._cached)
             return
-        for rows in fixed_slices(len(self.rows), _KEPT // (4 * self.width)):
+        for rows in fixed_slices(len(self.rows), _MAX_CACHED_ENTRIES // (4 * self.width)):
             block = np.empty((rows.stop - rows.start, self.width))
             yield rows, DenseMatrix(self._fill(rows, block, pool))
 
@@ -146,8 +148,8 @@ class LazyDense(LazyMatrix):
         return np.vstack([X.product(B, pool) for _, X in self._blocks(pool)])
 
     def transposed_product(self, B: Array, pool: ThreadPool) -> Array:
-        if self.summed and self._cached is None and B.shape[1] <= 4:
-            return np.column_stack([self.summed(weights, pool) for weights in B.T])
+        if self.fast_sum and self._cached is None and B.shape[1] <= 4:
+            return np.column_stack([self.fast_sum(weights, pool) for weights in B.T])
         out = np.zeros((self.width, B.shape[1]))
         for rows, X in self._blocks(pool):
             out += X.transposed_product(B[rows], pool)

@@ -13,7 +13,7 @@ from typing import Self, TypeAlias, cast
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, csr_math, n_pieces, slices
+from .._kernels import Array, ThreadPool, csr_math, n_chunks, slices
 from .._lazy import issparse, sparse
 
 # A transposed product sums into at most this many buffers, which bounds its memory and threads.
@@ -80,7 +80,7 @@ class Matrix(ABC):
 
     def row_chunks(self, width: int = 1) -> list[slice]:
         """Ranges of rows for threads, sized for a product with `width` columns."""
-        return self._split(slice(0, self.shape[0]), n_pieces(self._cost_ns(width)))
+        return self._split(slice(0, self.shape[0]), n_chunks(self._cost_ns(width)))
 
     def _product_chunks(self, width: int, pool: ThreadPool) -> list[slice]:
         return self.row_chunks(width)
@@ -128,7 +128,7 @@ class Matrix(ABC):
     ) -> Array:
         """Call `add(rows, buffer)` for each chunk, and sum the buffers, (n_columns, R's width)."""
         (n_rows, n_columns), width = self.shape, R.shape[1]
-        count = n_pieces(self._cost_ns(cost_width))
+        count = n_chunks(self._cost_ns(cost_width))
         # A buffer must be small beside the matrix. The second may be larger, as it allows threads.
         size = max(n_columns * width, 1)
         affordable = max(self.values.size // (32 * size), 1 + (self.values.size > 8 * size))
@@ -212,7 +212,7 @@ class SparseMatrix(Matrix):
     def class_sums(self, classes: Array, weights: Array, n_classes: int) -> Array:
         """The weighted sum of each class's rows, (n_columns, n_classes), in the weights' dtype."""
         out = np.zeros((self.shape[1], n_classes), weights.dtype)
-        for rows in self._split(slice(0, self.shape[0]), n_pieces(self._cost_ns(20), 1)):
+        for rows in self._split(slice(0, self.shape[0]), n_chunks(self._cost_ns(20), 1)):
             csr = self.indptr_of(rows), self.indices, self.values
             csr_math.class_sums(*csr, classes[rows], weights[rows], out)
         return out
@@ -252,7 +252,7 @@ class SparseMatrix(Matrix):
 
     def _product_chunks(self, width: int, pool: ThreadPool) -> list[slice]:
         # A row's bits do not depend on its chunk, so few threads can have few chunks.
-        return self._split(slice(0, self.shape[0]), n_pieces(self._cost_ns(width), 4 * pool.size))
+        return self._split(slice(0, self.shape[0]), n_chunks(self._cost_ns(width), 4 * pool.size))
 
     def _entries(self, rows: slice, like: Array, squared: bool) -> tuple[Array, Array, Array]:
         indptr, span = self.indptr_of(rows), self.span_of(rows)

@@ -31,7 +31,7 @@ class QuantileSketch:
         starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
         return QuantileSketch(values[starts], np.add.reduceat(weights, starts), self.max_size)
 
-    def brief(self) -> QuantileSketch:
+    def compressed(self) -> QuantileSketch:
         """The same with at most `max_size` values."""
         sketch = self.distinct()
         if len(sketch.values) <= self.max_size:
@@ -44,7 +44,7 @@ class QuantileSketch:
     def __add__(self, other: QuantileSketch) -> QuantileSketch:
         values = np.concatenate([self.values, other.values])
         weights = np.concatenate([self.weights, other.weights])
-        return QuantileSketch(values, weights, self.max_size).brief()
+        return QuantileSketch(values, weights, self.max_size).compressed()
 
     def quantiles(self, levels: Array) -> Array:
         """For each level in [0, 1], the least value whose cumulative weight reaches it."""

@@ -83,7 +83,7 @@ class SparseMinusRankOne(LazyMatrix):
     def shape(self) -> tuple[int, int]:
         return len(self.weight), self.mean.size
 
-    def shares(self) -> Array:
+    def relative_weights(self) -> Array:
         """|weight| over the largest in its row, (n_rows, n_components)."""
         sizes = np.abs(self.weight)
         return sizes / np.maximum(sizes.max(axis=1, keepdims=True), 1e-300)
@@ -99,7 +99,7 @@ class SparseMinusRankOne(LazyMatrix):
 
     def _component(self, k: int) -> _Component:
         if not self._subsets:
-            for j, is_active in enumerate((self.shares() > _NEGLIGIBLE).T):
+            for j, is_active in enumerate((self.relative_weights() > _NEGLIGIBLE).T):
                 # Copying few rows pays. Copying many, for each component, takes too much memory.
                 if 4 * is_active.sum() < len(is_active):
                     rows = np.flatnonzero(is_active)
@@ -155,9 +155,9 @@ class SparseMinusRankOne(LazyMatrix):
             out[a.rows] += a.unscaled_product(table, pool)
         return out
 
-    def own_gram(self, pool: ThreadPool) -> Callable[[Array], Array]:
+    def gram_operator(self, pool: ThreadPool) -> Callable[[Array], Array]:
         if self._has_missing:
-            return super().own_gram(pool)
+            return super().gram_operator(pool)
         # Merging leaves out the columns that a component's rows lack, which in text is most.
         arranged: dict[int, tuple[Matrix, ColumnGroups]] = {}
         terms = []

@@ -94,7 +94,7 @@ def _to_csr(X: Any, pool: ThreadPool) -> Any:
     return sparse.coo_array((_summable(X.data), coordinates), shape=X.shape).tocsr()
 
 
-def in_floats(X: M) -> M:
+def as_float(X: M) -> M:
     """X with aligned values of its `float_type`; X itself if it has them."""
     values, dtype = X.values, float_type(X.values.dtype)
     requirements: Any = ["A", "E"] if values.ndim == 2 else ["A", "E", "C"]
@@ -104,10 +104,10 @@ def in_floats(X: M) -> M:
 
 def checked_csr(X: Any, pool: ThreadPool) -> SparseMatrix:
     """Any SciPy matrix as floating-point CSR without duplicates. It is copied only if need be."""
-    return in_floats(checked_entries(X, pool))
+    return as_float(checked_csr_any_dtype(X, pool))
 
 
-def checked_entries(X: Any, pool: ThreadPool) -> SparseMatrix:
+def checked_csr_any_dtype(X: Any, pool: ThreadPool) -> SparseMatrix:
     """As `checked_csr`, but the values keep their dtype, so each shard can convert its rows."""
     if X.format != "csr":
         X = _to_csr(X, pool)

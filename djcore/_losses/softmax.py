@@ -157,7 +157,7 @@ class SoftmaxLoss(DualLoss[SoftmaxTargets]):
                 gaps[rows] = dual_weights[rows] * divergences
                 return np.append(sums, dual_weights[rows] @ (dual[rows] * (1 - dual[rows])))
 
-        pieces = split(len(scores), 4 * len(intercepts) + 20, most=8)
+        pieces = split(len(scores), 4 * len(intercepts) + 20, max_chunks=8)
         sums = np.sum(pool.map(run, pieces), axis=0)
         return LossSums(sums[0], sums[1], sums[2:]), gaps
 

@@ -41,15 +41,15 @@ class Shards(ABC, Generic[T]):
 
     @abstractmethod
     def map(
-        self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
+        self, function: Callable[..., U], *args: Any, per_shard: Sequence[Any] | None = None
     ) -> Shards[U]:
         """The results as new shards, which stay where the items are and will be used many times.
 
-        With `own`, shard k is called as `function(item, pool, own[k], *args)`.
+        With `per_shard`, shard k is called as `function(item, pool, per_shard[k], *args)`.
         """
 
     @abstractmethod
-    def each(self, function: Callable[..., U], *args: Any) -> list[U]:
+    def collect(self, function: Callable[..., U], *args: Any) -> list[U]:
         """Every shard's result, in order, in this process's memory."""
 
     @abstractmethod
@@ -57,7 +57,7 @@ class Shards(ABC, Generic[T]):
         """The sum of the results, with the bits of `tree_reduce`."""
 
     @property
-    def whole(self) -> T | None:
+    def single_item(self) -> T | None:
         """The item, if there is just one and it is in this process's memory."""
         return None
 

@@ -111,7 +111,7 @@ class DiskShards(Shards[T]):
         self._disk, self._entries = disk, entries
 
     def map(
-        self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
+        self, function: Callable[..., U], *args: Any, per_shard: Sequence[Any] | None = None
     ) -> Shards[U]:
         roots = [*args, *(v for leaf in leaves(tuple(self._entries)) for v in leaf.in_memory)]
         in_memory: dict[int, Any] = {}
@@ -119,14 +119,14 @@ class DiskShards(Shards[T]):
             in_memory |= reachable(root) | allocations(root)
 
         def call(k: int, item: Any, pool: ThreadPool, serializer: Serializer) -> SpilledObject:
-            result = function(item, pool, *(args if own is None else (own[k], *args)))
+            result = function(item, pool, *(args if per_shard is None else (per_shard[k], *args)))
             return serializer.dump(result, in_memory, self._disk.write)
 
         entries: list[SpilledObject] = []
         self._run(call, args, entries.insert)
         return self._with(entries)
 
-    def each(self, function: Callable[..., U], *args: Any) -> list[U]:
+    def collect(self, function: Callable[..., U], *args: Any) -> list[U]:
         results: list[U] = []
         self._run(lambda _, item, pool, __: function(item, pool, *args), args, results.insert)
         return results

@@ -34,7 +34,7 @@ class LocalShards(Shards[T]):
         self._budget = None if budget is None else _ByteBudget(budget)
 
     @property
-    def whole(self) -> T | None:
+    def single_item(self) -> T | None:
         return _load(self._entries[0], self._pool) if len(self) == 1 else None
 
     def _run(self, task: Callable[[int, Any, ThreadPool], U]) -> list[U]:
@@ -48,9 +48,9 @@ class LocalShards(Shards[T]):
         return self._pool.map(lambda k: call(k, ThreadPool()), range(len(self)))
 
     def map(
-        self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
+        self, function: Callable[..., U], *args: Any, per_shard: Sequence[Any] | None = None
     ) -> Shards[U]:
-        arguments = [args if own is None else (own[k], *args) for k in range(len(self))]
+        arguments = [args if per_shard is None else (per_shard[k], *args) for k in range(len(self))]
         if self._budget is None:
             items = self._run(lambda k, item, pool: function(item, pool, *arguments[k]))
             return LocalShards(items, self._pool)
@@ -59,12 +59,12 @@ class LocalShards(Shards[T]):
             for k, entry in enumerate(self._entries)
         )
 
-    def each(self, function: Callable[..., U], *args: Any) -> list[U]:
+    def collect(self, function: Callable[..., U], *args: Any) -> list[U]:
         return self._run(lambda _, item, pool: function(item, pool, *args))
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
         if len(self) == 1:
-            return self.each(function, *args)[0]
+            return self.collect(function, *args)[0]
         sums = TreeSum()
         self._run(lambda k, item, pool: sums.put(k, function(item, pool, *args)))
         result: U = sums.result()

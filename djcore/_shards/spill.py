@@ -19,7 +19,7 @@ from .._kernels import Array, ThreadPool
 from .memory import base_array
 
 # Smaller arrays stay in the pickle, since each memory map holds a file descriptor.
-_MAPPED_BYTES = 1 << 17
+_MIN_MAPPED_BYTES = 1 << 17
 # A list of this many strings, or an array of this many objects, gets a separate file.
 _MIN_OBJECTS = 256
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
@@ -157,7 +157,7 @@ class Serializer:
             return _ObjectList(self._list_file(value.ravel().tolist(), write), value.shape)
         if type(value) is list and len(value) >= _MIN_OBJECTS and set(map(type, value)) == {str}:
             return _ObjectList(self._list_file(value, write), None)
-        if is_array and not value.dtype.hasobject and value.nbytes >= _MAPPED_BYTES:
+        if is_array and not value.dtype.hasobject and value.nbytes >= _MIN_MAPPED_BYTES:
             return self._file_view(value, write)
         return None
 

@@ -53,7 +53,7 @@ class DualCD:
         if not (isinstance(objective, Objective) and problem.cold and len(objective.terms) == 1):
             return False
         shard, counts, (family, _, reg) = (
-            objective.shards.whole,
+            objective.shards.single_item,
             objective.class_counts,
             objective.terms[0],
         )
@@ -109,7 +109,11 @@ class DualCD:
 
 class _DualState:
     def __init__(self, objective: Objective, settings: DualCD) -> None:
-        shard, (family, _, reg), pool = objective.shards.whole, objective.terms[0], objective.pool
+        shard, (family, _, reg), pool = (
+            objective.shards.single_item,
+            objective.terms[0],
+            objective.pool,
+        )
         assert shard is not None and isinstance(objective.loss, DualLoss)
         self._objective, self._shard, self._settings, self._loss = (
             objective,
@@ -189,7 +193,7 @@ class _DualState:
         n_updates, threshold = 0, None
         for _ in range(settings.max_epochs):
             # Python handles Ctrl-C between pieces.
-            for piece in split(len(active), row_ns, most=1):
+            for piece in split(len(active), row_ns, max_chunks=1):
                 epoch(active[piece])
             threshold = settings.min_progress * progress.mean() if threshold is None else threshold
             n_updates, active = n_updates + len(active), active[progress[active] > threshold]

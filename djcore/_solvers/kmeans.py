@@ -141,7 +141,7 @@ def kmeans_within_classes(
     )
     every = np.arange(len(sizes))
     for step in range(sizes.max()):
-        seed_weights = np.array(shard_points.each(_class_seed_weights, len(sizes)))
+        seed_weights = np.array(shard_points.collect(_class_seed_weights, len(sizes)))
         cumulative = np.cumsum(seed_weights, axis=0)
         growing, draws = (cumulative[-1] > 0) & (step < sizes), np.zeros(len(sizes))
         draws[growing] = rng.random(growing.sum()) * cumulative[-1, growing]

@@ -49,7 +49,7 @@ class _Teacher:
 
     def __init__(self, objective: Objective, alphas: list[float]) -> None:
         self._objective, self._alphas, self._pool = objective, alphas, objective.pool
-        block = objective.shards.whole
+        block = objective.shards.single_item
         assert block is not None
         self._block, targets = block, block.targets
         self.weights = targets.weights

@@ -26,7 +26,7 @@ def with_soft_labels(
 ) -> DensityProblem:
     """The problem with estimates of the unlabelled rows' classes, or without those rows if that
     would not help. With a given generative weight, the estimates serve the start alone."""
-    whole, targets = rows.shards.whole, problem.targets.whole
+    whole, targets = rows.shards.single_item, problem.targets.single_item
     if (
         not problem.class_counts.counts[-1]
         or settings.generative_weight == 0

@@ -38,11 +38,11 @@ def on_cluster(
         [InputFile(p, os.path.abspath(p)) for p in paths],
     )
     with Client(address, set_as_default=False) as client, Session(client) as session:
-        [plan] = ClusterShards.of(session, [files]).each(_plan, options | {"temp_dir": None})
+        [plan] = ClusterShards.of(session, [files]).collect(_plan, options | {"temp_dir": None})
         runs: Shards[Any] = ClusterShards.of(session, plan.partitions)
         if plan.is_svmlight:
             runs = runs.map(_chunks, plan)
-            plan = plan.with_index_ranges(runs.each(_index_range, plan))
+            plan = plan.with_index_ranges(runs.collect(_index_range, plan))
         runs = runs.map(_read, plan, budget.batch)
         numbers = ClusterShards.of(session, range(len(runs)))
         survey = runs.zip(numbers).total(_survey, seed, budget.sample, all_splits)
@@ -59,16 +59,18 @@ class _OnCluster(Corpus):
     def shards(self, preparation: Preparation) -> Shards[Batch]:
         runs = self._runs.map(_recut, preparation)
         del self._runs
-        sizes = runs.each(_sizes)
+        sizes = runs.collect(_sizes)
         self._ends = np.cumsum([n for run in sizes for n in run])
         owners = [k for k, run in enumerate(sizes) for _ in run]
-        parts = runs.select(owners).map(_part, own=[j for run in sizes for j in range(len(run))])
+        parts = runs.select(owners).map(
+            _part, per_shard=[j for run in sizes for j in range(len(run))]
+        )
         self._places = parts.map(_places)
         return parts.map(_batch, preparation)
 
     def where(self, row: int) -> str:
         k = int(np.searchsorted(self._ends, row, "right"))
-        return self._places.select([k]).each(_where, int(row - self._ends[k]))[0]
+        return self._places.select([k]).collect(_where, int(row - self._ends[k]))[0]
 
 
 def _plan(files: list[InputFile], pool: ThreadPool, options: dict[str, Any]) -> ReadPlan:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._shards import Batch, Disk, Shards
-from ..io import Data, drained, concat_batches, sized_batches
+from ..io import Data, concat_batches, drained, sized_batches
 from ..text import Vectorizer
 from ._budget import MemoryBudget, work
 from ._fitting import targets

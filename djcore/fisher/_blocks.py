@@ -28,11 +28,11 @@ def fitted_models(
     ):
         refuse_dask(X)
     shards = dask_batches(X, y, sample_weight, pool)
-    if not (filled := np.flatnonzero(shards.each(_count)).tolist()):
+    if not (filled := np.flatnonzero(shards.collect(_count)).tolist()):
         raise ValueError("X has 0 samples, while a minimum of 1 is required.")
     shards, labels = shards.select(filled), None
     if y is not None and not (isinstance(owner.fit_on, str) and owner.fit_on == "all"):
-        labels = np.unique(np.concatenate(shards.each(_labels)))
+        labels = np.unique(np.concatenate(shards.collect(_labels)))
     if isinstance(model, FrozenEstimator):
         owner._check_frozen(labels, None)
         return [model], shards

@@ -99,12 +99,12 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         check_number("min_posterior", self.min_posterior, "[0, 1]", auto=True)
         with self._thread_pool() as pool:
             fitted, shards = self._densities(X, y, sample_weight, reference, pool)
-            row = shards.select([0]).each(_blocks.first_row)[0]
+            row = shards.select([0]).collect(_blocks.first_row)[0]
             first = joined(fitted["_maps"], row, pool)
             trees = trees_for(first) if wants_sparse(row, fitted["models_"]) else None
             least = EXACT if is_auto(self.min_posterior) else float(self.min_posterior)
             if trees and is_auto(self.min_posterior):
-                least = max(shards.each(_affordable, fitted["_maps"], trees))
+                least = max(shards.collect(_affordable, fitted["_maps"], trees))
                 if least > 1e-8:
                     warnings.warn(
                         f"To save memory, a row's features leave out the components below "

@@ -163,7 +163,7 @@ def gram_of_matrix(K: Array, pool: ThreadPool) -> dict[str, Any]:
 def gram_of_vectors(X: Vectors, gamma: float, pool: ThreadPool) -> dict[str, Any]:
     """The same for `gamma X X'`, which is never built."""
     gram_diag = gamma * X.squared_norms(pool)
-    grams = [part.own_gram(pool) for part in X.parts]
+    grams = [part.gram_operator(pool) for part in X.parts]
 
     def multiply(block: Array) -> Array:
         return gamma * np.sum([gram(np.ascontiguousarray(block)) for gram in grams], axis=0)

@@ -48,7 +48,7 @@ class SparseFeatureWriter:
         if not self._turned:
             return EXACT
         pairs = self._turned.values()
-        shares = np.concatenate([part.shares().ravel() for part, _ in pairs])
+        shares = np.concatenate([part.relative_weights().ravel() for part, _ in pairs])
         sizes = np.concatenate([t.lengths.repeat(len(part.mean)) for part, t in pairs])
         most = max(
             _BUDGET / entry_bytes, _FEWEST_COMPONENTS * sum(t.lengths.sum() for _, t in pairs)
@@ -64,7 +64,7 @@ class SparseFeatureWriter:
         for k, part in enumerate(vectors.parts):
             if k in self._turned:
                 part, turned = self._turned[k]
-                kept[k] = np.where(part.shares() >= least, part.weight, 0)
+                kept[k] = np.where(part.relative_weights() >= least, part.weight, 0)
                 lengths += np.count_nonzero(kept[k], axis=1) * turned.lengths
             elif isinstance(part, SparseMinusRankOne) and not part.mean.any():
                 plain[k] = sparse.csr_array(part.matrix.unwrap() * part.weight * part.scale)

@@ -96,7 +96,7 @@ def _read_maps(
 
 def _write_features(model: Any) -> dict[str, Any]:
     trees = model._trees and [
-        tree and {"leaves": narrowed(tree.leaves), "parents": narrowed(tree.up)}
+        tree and {"leaves": narrowed(tree.leaves), "parents": narrowed(tree.parents)}
         for tree in model._trees
     ]
     return {**_write_maps(model), "min_posterior": float(model.min_posterior_), "trees": trees}

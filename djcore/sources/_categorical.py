@@ -72,7 +72,7 @@ class Categorical(Source):
             return CategoryEncoder(columns, self._given(columns.size), [None] * columns.size)
         n_bins, binned = self.bins or 0, np.zeros(columns.size, bool)
         if n_bins:
-            binned = np.any(shards.each(_are_numbers, columns.positions), axis=0)
+            binned = np.any(shards.collect(_are_numbers, columns.positions), axis=0)
         found = [
             bin_edges(seen, n_bins)
             if isinstance(seen, QuantileSketch)
@@ -101,7 +101,7 @@ class Categorical(Source):
     ) -> BoundSource:
         encoder = self._fit_encoder(columns, shards)
         family = CategoricalFamily(np.array([len(c) for c in encoder.categories]), n_components)
-        laid = shards.map(_one_hot, encoder, family, shards.whole is not None)
+        laid = shards.map(_one_hot, encoder, family, shards.single_item is not None)
         totals, weight = laid.total(_totals)
         family.pooled = family.normalized(np.log(totals + 1)[:, None])[:, 0]
         scale = DataScale("categories", totals.sum() / weight, 1, len(totals))

@@ -89,7 +89,7 @@ def lay_out(
     shards: Shards[WeightedRows], pool: ThreadPool, *, by_length: bool = False
 ) -> tuple[Shards[WeightedRows], ColumnGroups]:
     """From matrices to `TableRows`. Across shards, only the columns that no row has can be merged."""
-    if (whole := shards.whole) is not None:
+    if (whole := shards.single_item) is not None:
         filled, missing_mask = split_missing(whole.rows)
         X, groups = arrange(filled, pool, merge=missing_mask is None)
         if missing_mask is not None:
@@ -98,7 +98,7 @@ def lay_out(
             WeightedRows(TableRows(X, _exposure(X, by_length, pool), missing_mask), whole.weights),
             pool,
         ), groups
-    width, vast = shards.select([0]).each(_shape)[0]
+    width, vast = shards.select([0]).collect(_shape)[0]
     groups = ColumnGroups.of_used(shards.total(_used)) if vast else ColumnGroups.singletons(width)
     return shards.map(_lay_out, groups, by_length), groups
 
@@ -155,7 +155,7 @@ def _survey(
         QuantileSketch(sums[used] / entries[used], weights[used]),
         QuantileSketch(row_total, weights),
     )
-    means, exposures = (tally.brief() if brief else tally for tally in tallies)
+    means, exposures = (tally.compressed() if brief else tally for tally in tallies)
     return ColumnStats(
         len(weights),
         float(weights.sum()),

@@ -22,7 +22,7 @@ _LARGEST_ROW = 100.0
 def _sizes(shard: WeightedRows, pool: ThreadPool) -> tuple[QuantileSketch, float, bool, int]:
     X = shard.rows.matrix
     sizes = X.row_sums(pool, squared=True)
-    tally = QuantileSketch(sizes[sizes > 0], shard.weights[sizes > 0]).brief()
+    tally = QuantileSketch(sizes[sizes > 0], shard.weights[sizes > 0]).compressed()
     return tally, float(sizes.max()), X.values.dtype == np.float64, len(sizes)
 
 
@@ -51,7 +51,7 @@ def _scorer(
     the tiny steps that follow for convergence.
     """
     laid, groups = lay_out(shards, pool)
-    tallies, largest, doubles, lengths = zip(*laid.each(_sizes), strict=True)
+    tallies, largest, doubles, lengths = zip(*laid.collect(_sizes), strict=True)
     sizes, dtype = tree_reduce(tallies), np.dtype(np.float64 if any(doubles) else np.float32)
     trusted = _LARGEST_ROW * sizes.median() if len(sizes.values) else 1.0
     least_trust = trusted / max(*largest, trusted)

@@ -61,7 +61,7 @@ class Text(Multinomial):
         encoder = DocumentEncoder(columns, vectorizer)
         if isinstance(vectorizer, Vectorizer):
             encoded = self._fit_vectorizer(encoder, shards, pool)
-        elif (whole := shards.whole) is not None:
+        elif (whole := shards.single_item) is not None:
             X = checked_terms(vectorizer.fit_transform(encoder.documents(whole.rows)), pool)
             encoded = single_shard(WeightedRows(X, whole.weights), pool)
         elif _needs_no_fit(vectorizer):
@@ -84,7 +84,7 @@ class Text(Multinomial):
         except NoTerms:
             if self.vectorizer is not None:
                 raise
-            label = shards.select([0]).each(_label, int(encoder.columns.positions[0]))[0]
+            label = shards.select([0]).collect(_label, int(encoder.columns.positions[0]))[0]
             warnings.warn(
                 f"The text in {label} holds no word of two or more characters, so it says nothing.",
                 stacklevel=3,

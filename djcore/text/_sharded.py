@@ -91,8 +91,8 @@ def fit_transform_shards(
 ) -> tuple[TextEncoder, Shards[EncodedTexts]]:
     """With `Vectorizer`'s arguments. The results do not depend on how the documents are cut."""
     limits = _limits.get(_Limits())
-    if documents.whole is not None:
-        encoder, pieces = fit_encoder(documents.whole, arguments, pool, keep_rows=True)
+    if documents.single_item is not None:
+        encoder, pieces = fit_encoder(documents.single_item, arguments, pool, keep_rows=True)
         limits.check(sum(encoder.group_sizes))
         return encoder, single_shard(encoder.assemble(pieces, pool), pool)
     settings = checked(arguments)

@@ -64,11 +64,11 @@ class Objective:
         self.total_weight = float(self.class_counts.weight_sum.sum())
         settings = ShardSettings([term.family for term in terms], loss, self.dtype)
         shards = targets.zip(*(term.data for term in terms))
-        self.shards = shards.map(_shard_objective, settings, bound, own=range(len(shards)))
+        self.shards = shards.map(_shard_objective, settings, bound, per_shard=range(len(shards)))
 
     def sharded(self) -> Self:
         """With tall data in several shards, so that the scores of them all are never held at once."""
-        whole, n = self.shards.whole, self.class_counts.n_rows
+        whole, n = self.shards.single_item, self.class_counts.n_rows
         # Each shard pays for a table of statistics.
         count = n // max(_MIN_ROWS_PER_SHARD, 2 * self.size // self.n_components)
         if whole is None or count < 4:

@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from djcore import auto, io
-from djcore._shards import spill as parcels
+from djcore._shards import spill
 from djcore._solvers.checkpoint import Checkpoint
 from djcore.auto._survey import ReservoirSample
 from djcore.io._joining import concat_batches
@@ -30,7 +30,7 @@ def scratch(folder, monkeypatch):  # noqa: F811
     """Small blocks make many batches of a small file. No test may leave a temporary file."""
     monkeypatch.setattr("djcore.io._streams.BLOCK", 4096)
     monkeypatch.setattr("djcore.io._parquet.BLOCK", 4096)
-    monkeypatch.setattr(parcels, "_MAPPED_BYTES", 512)
+    monkeypatch.setattr(spill, "_MIN_MAPPED_BYTES", 512)
     (folder / "scratch").mkdir()
     yield
     assert not os.listdir(folder / "scratch")

@@ -69,7 +69,7 @@ def tree_sum(terms):
 def test_results_come_in_order_and_functions_get_a_pool(shards_of):
     shards = shards_of(list(range(11)))
     assert len(shards) == 11
-    found = shards.each(lambda k, pool, step: pool.map(abs, [-k, -k - step]), 5)
+    found = shards.collect(lambda k, pool, step: pool.map(abs, [-k, -k - step]), 5)
     assert found == [[k, k + 5] for k in range(11)]
 
 
@@ -86,23 +86,23 @@ def test_a_total_has_the_bits_of_one_fixed_tree(n, shards_of):
 
 def test_map_zip_select_and_group(shards_of):
     shards = shards_of(list(range(5)))
-    mapped = shards.map(lambda k, pool, letter, end: letter * k + end, "!", own="abcde")
+    mapped = shards.map(lambda k, pool, letter, end: letter * k + end, "!", per_shard="abcde")
     nested = shards.zip(mapped.zip(shards)).select([3, 1, 3])
     expected = [(3, ("ddd!", 3)), (1, ("b!", 1)), (3, ("ddd!", 3))]
-    assert nested.each(identity) == nested.map(identity).each(identity) == expected
-    assert mapped.group([[2], [0, 1]]).each(identity) == [("cc!",), ("!", "b!")]
-    assert shards.each(identity) == list(range(5))
+    assert nested.collect(identity) == nested.map(identity).collect(identity) == expected
+    assert mapped.group([[2], [0, 1]]).collect(identity) == [("cc!",), ("!", "b!")]
+    assert shards.collect(identity) == list(range(5))
 
 
 def test_an_empty_selection(shards_of):
     empty = shards_of([1, 2]).select([])
-    assert len(empty) == 0 and empty.map(identity).each(identity) == []
+    assert len(empty) == 0 and empty.map(identity).collect(identity) == []
 
 
 def test_only_a_single_shard_in_memory_gives_its_item(shards_of):
     shards = shards_of([1, 2]).map(lambda k, pool: 10 * k)
-    assert shards.whole is None
-    assert shards.select([1]).whole == (20 if isinstance(shards, LocalShards) else None)
+    assert shards.single_item is None
+    assert shards.select([1]).single_item == (20 if isinstance(shards, LocalShards) else None)
 
 
 def test_items_come_back_as_they_were(shards_of):
@@ -112,7 +112,7 @@ def test_items_come_back_as_they_were(shards_of):
     arrays += [np.broadcast_to(1.5, n), np.arange(n).astype("M8[us]"), np.array(texts, object)]
     frame = pd.DataFrame({"x": wide[:, 0], "t": texts, "c": pd.Categorical(texts[:4] * (n // 4))})
     X = sparse.csr_matrix(rng.random((n, 9)) * (rng.random((n, 9)) < 0.2))
-    (found,) = shards_of([(arrays, frame, X, texts)]).map(identity).each(identity)
+    (found,) = shards_of([(arrays, frame, X, texts)]).map(identity).collect(identity)
     for array, expected in zip(found[0], arrays, strict=True):
         assert_array_equal(array, expected, strict=True)
     assert found[0][3].flags.f_contiguous
@@ -121,7 +121,7 @@ def test_items_come_back_as_they_were(shards_of):
     assert found[3] == texts
 
 
-@pytest.mark.parametrize("method", ["map", "each", "total"])
+@pytest.mark.parametrize("method", ["map", "collect", "total"])
 def test_the_first_shards_error_is_raised_as_it_is(method, shards_of):
     def fail(k, pool):
         time.sleep(0.05 * (k == 1))
@@ -130,7 +130,7 @@ def test_the_first_shards_error_is_raised_as_it_is(method, shards_of):
     shards = shards_of([0, 1, 2])
     with pytest.raises(KeyError, match=r"^1$"):
         # With a budget, `map` calls nothing until its result is used.
-        getattr(shards, method)(fail).each(identity)
+        getattr(shards, method)(fail).collect(identity)
     assert shards.total(identity) == 3
 
 

@@ -173,7 +173,7 @@ def test_sequence_models(model, monkeypatch):
 
 @pytest.mark.parametrize("kept", [0, 1 << 25])
 def test_the_operator_is_its_array(case, kept, monkeypatch):
-    monkeypatch.setattr(parts, "_KEPT", kept)
+    monkeypatch.setattr(parts, "_MAX_CACHED_ENTRIES", kept)
     rng, X = np.random.default_rng(0), blanked(rows(case, 15)[0], 0.1)
     U = fisher_scores(fitted(case), X)
     A = U.toarray()

@@ -5,7 +5,8 @@ import warnings
 
 import pytest
 
-from djcore.io import DataError, DataWarning, read, read_batches
+from djcore._errors import DataError, DataWarning
+from djcore.io import read, read_batches
 
 from ..files import Pipe
 from ..helpers import python

@@ -196,4 +196,4 @@ def test_ctrl_c_stops_the_fit_and_keeps_the_model(make, solver, monkeypatch):
 
 @pytest.mark.parametrize("seconds", [0.1, 10, 1000])
 def test_long_work_is_cut_short_enough_for_ctrl_c(seconds):
-    assert seconds / threads.n_pieces(seconds * 1e9) < 0.05
+    assert seconds / threads.n_chunks(seconds * 1e9) < 0.05

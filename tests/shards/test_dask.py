@@ -89,13 +89,13 @@ def soon(condition):
 
 def gathered(X, y=None, weights=None):
     with ThreadPool() as pool:
-        return dask_batches(X, y, weights, pool).each(lambda batch, pool: batch)
+        return dask_batches(X, y, weights, pool).collect(lambda batch, pool: batch)
 
 
 def test_shards_run_on_every_worker_with_its_threads(session):
     shards = ClusterShards.of(session, range(5))
-    assert len(set(shards.each(lambda k, pool: os.getpid()))) == 2
-    assert shards.each(lambda k, pool: pool.size) == [1] * 5
+    assert len(set(shards.collect(lambda k, pool: os.getpid()))) == 2
+    assert shards.collect(lambda k, pool: pool.size) == [1] * 5
 
 
 def test_blocks_are_balanced_and_move_little():
@@ -120,7 +120,7 @@ def test_large_arguments_are_sent_once_without_a_warning(session):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         shards = ClusterShards.of(session, range(20))
-        copies = shards.each(lambda k, pool, a: (os.getpid(), a.ctypes.data, a[-1]), large)
+        copies = shards.collect(lambda k, pool, a: (os.getpid(), a.ctypes.data, a[-1]), large)
     assert len(set(copies)) == 2 and copies[0][2] == large[-1]
 
 

@@ -34,15 +34,15 @@ def test_views_and_arguments_are_not_written_again(tmp_path):
             lambda x, pool, m: (x[0][::-2], np.array(x[2], object), m, m["weights"][1:], pool),
             model,
         )
-        third = second.zip(first).map(lambda pair, pool, k: (*pair[0], k), own="abcd")
+        third = second.zip(first).map(lambda pair, pool, k: (*pair[0], k), per_shard="abcd")
         assert used(disk) < before + 5000
         del first, second
         assert 4 * 8 * n < used(disk) < 0.55 * before
-        for k, item in enumerate(third.select([3, 0]).each(same)):
+        for k, item in enumerate(third.select([3, 0]).collect(same)):
             assert_array_equal(item[0], np.arange(n)[::-2] + [3, 0][k])
             assert item[2] is model and np.shares_memory(item[3], model["weights"])
             assert item[5] == "da"[k]
-        assert third.each(lambda item, pool: item[4] is pool) == [True] * 4
+        assert third.collect(lambda item, pool: item[4] is pool) == [True] * 4
         del third
         assert used(disk) == 0
 
@@ -57,7 +57,7 @@ def test_memory_bounds_the_shards_at_work(memory, n_threads, tmp_path):
         return pool.size
 
     with Disk(memory, 4, tmp_path) as disk:
-        sizes = disk.shards(np.zeros(100_000) for _ in range(8)).each(meet)
+        sizes = disk.shards(np.zeros(100_000) for _ in range(8)).collect(meet)
     assert len(threads) == n_threads
     assert set(sizes) == {4 if n_threads == 1 else 1}
 
@@ -101,8 +101,8 @@ def test_a_file_that_cannot_be_deleted_is_tried_again_and_at_last_named(tmp_path
         with monkeypatch.context() as patch:
             patch.setattr(os, "unlink", in_use)
             kept.map(same)
-            assert kept.each(same) == [1] and len(os.listdir(disk.folder)) == 2
-        assert kept.each(same) == [1] and os.listdir(disk.folder) == before
+            assert kept.collect(same) == [1] and len(os.listdir(disk.folder)) == 2
+        assert kept.collect(same) == [1] and os.listdir(disk.folder) == before
     warned = pytest.warns(UserWarning, match="djcore-.* could not be deleted")
     with warned, monkeypatch.context() as patch, Disk(1, 1, tmp_path) as disk:
         patch.setattr(os, "unlink", in_use)

@@ -188,7 +188,7 @@ def test_freed_items_give_their_budget_back():
     shards = LocalShards([np.ones(1000), np.ones(1000)], ThreadPool(), 40_000)
     for _ in range(20):
         shards = shards.map(lambda x, _: calls.append(1) or x + 1)
-        shards.each(lambda x, _: None)
+        shards.collect(lambda x, _: None)
     assert len(calls) == 40
 
 

@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from bench import datasets
+from djcore._kernels.threads import ThreadPool
 from djcore.text import Vectorizer, _encoder, _input, _vocabulary
 
 from ..helpers import real_data
@@ -156,7 +157,7 @@ def test_a_million_empty_documents():
 
 def test_long_indices(monkeypatch):
     monkeypatch.setattr(_encoder, "_LARGEST_INT32", 50)
-    with _rows.ThreadPool() as pool:
+    with ThreadPool() as pool:
         X = (
             Vectorizer()
             .fit(documents(0))

@@ -23,7 +23,7 @@ class Pickled(Shards):
     def __len__(self):
         return len(self.items)
 
-    def each(self, function, *args):
+    def collect(self, function, *args):
         before = pickle.dumps(self.items)
         function, args = pickle.loads(pickle.dumps((function, args)))
         results = [function(item, self.pool, *args) for item in self.items]
@@ -31,10 +31,10 @@ class Pickled(Shards):
         return pickle.loads(pickle.dumps(results))
 
     def map(self, function, *args):
-        return Pickled(self.each(function, *args), self.pool)
+        return Pickled(self.collect(function, *args), self.pool)
 
     def total(self, function, *args):
-        return tree_reduce(self.each(function, *args))
+        return tree_reduce(self.collect(function, *args))
 
     zip = select = None
 

@@ -55,16 +55,16 @@ def dask_batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards
         loaded, given = {"X": on_disk}, given | columns
     else:
         loaded = _load_on_cluster(pool.resources.enter_context(Session(client)), grids, given)
-    X_blocks = loaded["X"].each(_block_info)
+    X_blocks = loaded["X"].collect(_block_info)
     parts, others = [], []
     for name in Batch._fields[1:]:
         if name in loaded:
-            groups, column_parts = _align_blocks(name, X_blocks, loaded[name].each(_block_info))
+            groups, column_parts = _align_blocks(name, X_blocks, loaded[name].collect(_block_info))
             others.append(loaded[name].group(groups))
         else:
             column_parts = _split_column(name, X_blocks, given[name])
         parts.append(column_parts)
-    return loaded["X"].zip(*others).map(_batch, own=list(zip(*parts, strict=True)))
+    return loaded["X"].zip(*others).map(_batch, per_shard=list(zip(*parts, strict=True)))
 
 
 def _load_on_disk(grids: dict[str, Any], pool: ThreadPool) -> tuple[Shards[Any], dict[str, Any]]:

@@ -14,6 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.utils import parse_bytes
 
+from ..._errors import RowError
 from . import tasks
 from .blocks import count_rows, is_array, join_chunks, row_blocks
 from .session import current_client, no_large_graph_warning
@@ -56,7 +57,7 @@ def _apply(position: int, model: tasks.TaskResult, *chunks: Any) -> Any:
     try:
         result = function(block) if count_rows(block) else empty(block)
     except ValueError as error:
-        if type(error) is not ValueError:
+        if type(error) not in (ValueError, RowError):
             raise
         # The rows before a block may not be counted yet.
         raise ValueError(f"In block {position} of X, taken alone: {error}") from error

@@ -72,14 +72,14 @@ class ClusterShards(Shards[T]):
         return cls(session, entries)
 
     def map(
-        self, function: Callable[..., U], *args: Any, own: Sequence[Any] | None = None
+        self, function: Callable[..., U], *args: Any, per_shard: Sequence[Any] | None = None
     ) -> Shards[U]:
         if not self._entries:
             return self._with([])
         graph, workers, outputs = TaskGraph(), self._workers(), []
         call = graph.broadcast(cloudpickle.dumps((function, args)), workers)
         for k, n_threads in enumerate(self._threads_per_task(workers)):
-            first_args = cloudpickle.dumps(() if own is None else (own[k],))
+            first_args = cloudpickle.dumps(() if per_shard is None else (per_shard[k],))
             inputs = _task_inputs(self._entries[k])
             outputs.append(
                 graph.add(workers[k], tasks.map_shard, call, n_threads, first_args, *inputs)
@@ -87,7 +87,7 @@ class ClusterShards(Shards[T]):
         groups = self._groups(workers)
         return self.persist(self._session, graph, outputs, self._blocks(), self._entries, groups)
 
-    def each(self, function: Callable[..., U], *args: Any) -> list[U]:
+    def collect(self, function: Callable[..., U], *args: Any) -> list[U]:
         if not self._entries:
             return []
         graph, outputs = self._apply(function, args, sum_results=False)
