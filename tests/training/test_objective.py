@@ -6,14 +6,17 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from djcore import JointDensityClassifier
+from djcore._data.dataset import as_dataset
 from djcore._data.targets import Targets
 from djcore._data.training_set import WeightedRows
 from djcore._families.base import Regularizer
+from djcore._kernels.threads import ThreadPool
 from djcore._linalg.matrix import SparseMatrix
 from djcore._losses.softmax import SoftmaxLoss
 from djcore._shards.local import single_shard
 from djcore.sources import Bernoulli, Multinomial
 from djcore.sources._linear import bind_linear
+from djcore.sources._selection import select_columns
 from djcore.training.objective import Objective, Term
 
 from ..helpers import build, check_gradient, corpus, numerical_gradient
@@ -39,7 +42,7 @@ def by_formula(sources, means, pi, D, targets, g, C, alpha):
     """J from the probabilities alone, less the multinomial coefficient."""
     s, regularizer = np.log(pi), 0
     for source, mean in zip(sources, means, strict=True):
-        x, eta = D[:, source.columns_], np.log(mean)
+        x, eta = D[:, select_columns(source, as_dataset(D, ThreadPool())).positions], np.log(mean)
         log_prior = eta.sum()
         if isinstance(source, Bernoulli):
             s = s + (x > 0) @ eta.T + (x == 0) @ np.log1p(-mean).T

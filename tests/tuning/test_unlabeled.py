@@ -146,9 +146,9 @@ def test_a_guess_is_a_row_shared_among_the_classes(sizes):
         for given in (None, soft_labels)
     )
     theta, gradient = rng.normal(size=soft.size), np.empty(soft.size)
-    joint = plain.shards.single_item.scores(pool, plain.points(theta))[4:] + plain.log_weights(
-        theta
-    )
+    joint = plain.shards.single_item.scores(pool, plain.unpack(theta).terms)[
+        4:
+    ] + plain.log_weights(theta)
     log_p = np.column_stack([logsumexp(part, axis=1) for part in np.split(joint, edges[1:-1], 1)])
     term = weights[4:] @ (soft_labels * (log_p - logsumexp(joint, axis=1)[:, None])).sum(axis=1)
     assert plain(theta, gradient).value - soft(theta, gradient).value == pytest.approx(term)
