@@ -54,7 +54,7 @@ def update(folder: Path = results.FOLDER, root: Path = ROOT) -> list[Path]:
     parts = [path.stem for path in sorted(folder.glob("*.json"))]
     drawn = {part: draw(part, folder, root / "docs" / "images") for part in parts}
     changed = []
-    for page in [*root.glob("*.md"), *root.glob("docs/*.md")]:
+    for page in [*root.glob("*.md"), *root.glob("docs/**/*.md")]:
 
         def fill(place: re.Match[str], page: Path = page) -> str:
             opening, part, start, closing = place.groups("")

@@ -1,4 +1,4 @@
-"""Writes docs/api.md from the docstrings and signatures: `python docs/make_api.py`."""
+"""Writes docs/reference/api.md from the docstrings and signatures: `python docs/make_api.py`."""
 
 from __future__ import annotations
 

@@ -103,7 +103,7 @@ def test_tables_reach_their_places_and_the_rest_of_a_page_stays(tmp_path):
 
 
 def test_the_places_in_the_docs_name_parts():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
         text = page.read_text("utf-8")
         named = re.findall(r"^<!-- bench (\w+)", text, re.MULTILINE)
         assert set(named) <= {*PARTS, "machines"}

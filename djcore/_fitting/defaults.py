@@ -1,4 +1,4 @@
-"""The "auto" settings. docs/model.md explains them; `python -m bench defaults` checks them."""
+"""The "auto" settings. docs/guide/model.md explains them; `python -m bench defaults` checks them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Saves and loads models. docs/model-file.md has the format."""
+"""Saves and loads models. docs/reference/model-file.md has the format."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Guesses the classes of unlabelled rows, and checks on held-out labels that the guesses help.
 
 Plain EM follows the clusters wherever they lead. Here it is tempered, tied to a classifier of
-the labelled rows, held to that classifier's class shares, and stopped early. docs/unlabeled.md
+the labelled rows, held to that classifier's class shares, and stopped early. docs/guide/unlabeled.md
 has the method.
 """
 

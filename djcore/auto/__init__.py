@@ -1,6 +1,6 @@
 """From data that was read to a model and its results: all that the commands do.
 
-docs/cli.md has the rules, and an example.
+docs/guide/cli.md has the rules, and an example.
 """
 
 from typing import TYPE_CHECKING

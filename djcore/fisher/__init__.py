@@ -1,4 +1,4 @@
-"""Fisher scores, kernels and the classifiers on them. docs/fisher.md is the manual.
+"""Fisher scores, kernels and the classifiers on them. docs/guide/fisher.md is the manual.
 
 This package is internal, and may change in any release. Import these names from `djcore`.
 """

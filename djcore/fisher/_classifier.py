@@ -33,7 +33,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     ----------
     model, fit_on, information, target
         As for `FisherFeatures`, except that ``information="auto"`` tunes the scores of a protein
-        `ProfileHMM` for remote relatives (see docs/sequences.md). "complete" gives the plain ones.
+        `ProfileHMM` for remote relatives (see docs/guide/sequences.md). "complete" gives the plain ones.
     kernel : {"linear", "poly", "rbf"}, default="linear"
         ``gamma K``, ``(1 + gamma K) ** degree``, or ``exp(-gamma d^2)`` of K's distances. The
         linear one never builds its matrix.

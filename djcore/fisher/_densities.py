@@ -101,7 +101,7 @@ class _SequenceScores(ScoreFunction):
 
 
 class _UserScores(ScoreFunction):
-    """A user's model, by the protocol in docs/fisher.md."""
+    """A user's model, by the protocol in docs/guide/fisher.md."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)

@@ -20,7 +20,7 @@ def read(paths: Any, **options: Any) -> Data:
     """Read one file or several as one set of rows.
 
     Each keyword is also a flag of the command line, and messages name it in that form. None means
-    the default. docs/files.md has the rules by which the defaults are chosen.
+    the default. docs/guide/files.md has the rules by which the defaults are chosen.
 
     Parameters
     ----------

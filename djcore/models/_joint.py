@@ -25,7 +25,7 @@ class JointDensityClassifier(Classifier, Differentiable):
     """A mixture model of each class, trained to tell the classes apart.
 
     It maximises ``log p(class | x) + generative_weight * log p(x)`` over the training rows,
-    with a prior and a penalty. docs/model.md has the whole objective and the "auto" rules.
+    with a prior and a penalty. docs/guide/model.md has the whole objective and the "auto" rules.
 
     Parameters
     ----------
@@ -54,14 +54,14 @@ class JointDensityClassifier(Classifier, Differentiable):
     unlabeled : object, default=None
         The value in y that marks a row with no label. With ``generative_weight="auto"``, such
         rows train on guessed labels if held-out labelled rows show a gain, and are left out if
-        not. With a number, they train the density alone. See docs/unlabeled.md.
+        not. With a number, they train the density alone. See docs/guide/unlabeled.md.
     solver : {"auto", "scipy", "native"}, default="auto"
         "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. On sparse
         text it first tries dual coordinate ascent. With ``generative_weight=1`` and ``C=inf``, EM
         does the job.
     tol : float, default=1e-4
         Stop when the last four iterations gained, on average, less than this many nats a row.
-        docs/model.md has the rules for ``generative_weight=0``, the dual solver and EM.
+        docs/guide/model.md has the rules for ``generative_weight=0``, the dual solver and EM.
     max_iter : int, default=500
     n_init : int, default=1
         Starts to try when a class has several components. The lowest loss is kept.

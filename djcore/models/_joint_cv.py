@@ -27,7 +27,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
     """A `JointDensityClassifier` that tunes itself on held-out rows, and calibrates itself.
 
     It starts from the "auto" settings, follows the changes that pay, and then refits on all the
-    rows. docs/tuning.md has the method.
+    rows. docs/guide/tuning.md has the method.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Pictures of fitted models, and a report as one HTML page. docs/plots.md shows them.
+"""Pictures of fitted models, and a report as one HTML page. docs/guide/plots.md shows them.
 
 The pictures need matplotlib, which is loaded when the first is drawn. The report does not.
 """

@@ -26,7 +26,7 @@ _MOST_TIED = 100
 def infer(X: Any) -> list[Source]:
     """The sources that ``sources="infer"`` would choose for X, to read or to edit.
 
-    docs/sources.md has the rules.
+    docs/guide/sources.md has the rules.
     """
     with ThreadPool() as pool:
         dataset = as_dataset(X, pool)

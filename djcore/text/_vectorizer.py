@@ -26,7 +26,7 @@ class Vectorizer(PicklesByFields, TransformerMixin, BaseEstimator, auto_wrap_out
     """Turns strings into a CSR matrix of sublinear tf-idf weights, or of counts.
 
     On ASCII text the result is that of scikit-learn's `TfidfVectorizer(sublinear_tf=True)`.
-    Other text is normalised, and cut into tokens by rules that suit its script: see docs/text.md.
+    Other text is normalised, and cut into tokens by rules that suit its script: see docs/guide/text.md.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""The links that docs/derivation.md draws."""
+"""The links that docs/internals/derivation.md draws."""
 
 import numpy as np
 from numpy.testing import assert_allclose

@@ -166,6 +166,6 @@ def test_bad_input():
 
 def test_the_manual_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "plots.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "guide" / "plots.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert {path.name for path in tmp_path.iterdir()} == {"borders.png", "report.html"}
