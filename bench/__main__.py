@@ -18,7 +18,7 @@ from .report import skip
 QUICK: tuple[str, ...] = ("peers", "loglinear", "training", "strings", "roofline", "threads")
 QUICK += ("mnist", "gaussian", "scale")
 PARTS: tuple[str, ...] = (*QUICK, "text", "vectorizer", "tables", "paper", "defaults", "tuning")
-PARTS += ("unlabeled", "dna", "proteins", "hmm", "fisher", "cli", "compact")
+PARTS += ("unlabeled", "dna", "proteins", "hmm", "fisher", "cli", "compact", "ablation")
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")
 

@@ -13,6 +13,7 @@ def is_auto(value: Any) -> bool:
 
 
 def check_count(name: str, value: Any) -> int:
+    """The argument `name` as an int, if it is a whole number, 1 or more."""
     if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
         raise ValueError(f"{name} must be a whole number, 1 or more; got {value!r}.")
     return int(value)
@@ -41,6 +42,7 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 
 
 def check_switch(name: str, value: Any, automatic: bool) -> bool:
+    """True or False as given, or `automatic` for "auto"."""
     if not (is_auto(value) or isinstance(value, bool | np.bool_)):
         raise ValueError(f'{name} must be True, False or "auto"; got {value!r}.')
     return automatic if is_auto(value) else bool(value)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -51,6 +52,8 @@ def real_data(loader, *arguments):
     try:
         return loader(*arguments)
     except FileNotFoundError as error:
+        if os.environ.get("DJCORE_REQUIRE_DATA"):
+            raise
         pytest.skip(str(error))
 
 

@@ -46,6 +46,7 @@ def files(*folders):
     return {p: p.stat().st_mtime_ns for f in folders for p in (ROOT / f).rglob("*") if p.is_file()}
 
 
+@pytest.mark.slow
 def test_a_quick_run_needs_no_peer_and_fills_the_docs_only_when_asked(tmp_path, monkeypatch):
     for module in ("liblinear", "liblinear.liblinearutil", "snapml"):
         monkeypatch.setitem(sys.modules, module, None)
@@ -124,6 +125,7 @@ def test_a_loss_is_marked():
     assert report.spread([0.5, 12.34, 0.01234]) == "0.500 (0.0123 to 12.3)"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_is_what_the_fit_adds():
     # This fit copies its 61 MiB of rows once, and needs little else.

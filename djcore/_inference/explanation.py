@@ -19,14 +19,14 @@ from .encoders import DocumentEncoder
 from .model import FittedModel
 
 
-class _Fields(NamedTuple):
+class _ExplanationFields(NamedTuple):
     shares: Any
     baseline: Array
     label: Array
     against: Array
 
 
-class Explanation(_Fields):
+class Explanation(_ExplanationFields):
     """``shares.sum(axis=1) + baseline`` is log p(label | row) - log p(against | row).
 
     Attributes
@@ -72,17 +72,18 @@ class Explanation(_Fields):
 def explain(
     model: FittedModel, dataset: Dataset, pool: ThreadPool, among: Array | None = None
 ) -> Explanation:
-    """Compare each row's two likeliest classes, of those in the mask `among` (n_samples, n_classes)."""
+    """Compare each row's two likeliest classes, of those in the mask `among` (n_samples,
+    n_classes)."""
     assert model.classes is not None and model.component_offsets is not None
     prepared = model.prepare(dataset, pool)
     scores = model.component_scores(prepared, dataset.n_rows, pool)
     by_class = model.by_class(scores, pool)
-    decisive = model.calibration.apply(by_class)
-    ranked = decisive if among is None else np.where(among, decisive, -np.inf)
+    calibrated = model.calibration.apply(by_class)
+    ranked = calibrated if among is None else np.where(among, calibrated, -np.inf)
     label, against = np.argsort(-ranked, axis=1, kind="stable")[:, :2].T
-    owner = np.repeat(np.arange(len(model.classes)), np.diff(model.component_offsets))
-    signs = 1.0 * (owner == label[:, None]) - (owner == against[:, None])
-    D = model.calibration.scale * signs * np.exp(scores - by_class[:, owner])
+    component_class = np.repeat(np.arange(len(model.classes)), np.diff(model.component_offsets))
+    signs = 1.0 * (component_class == label[:, None]) - (component_class == against[:, None])
+    D = model.calibration.scale * signs * np.exp(scores - by_class[:, component_class])
     parts: list[Any] = [
         source.family.contributions(source.params, data, D, pool).unwrap()
         for source, data in zip(model.sources, prepared, strict=True)
@@ -102,7 +103,7 @@ def explain(
         shares = np.zeros(shape)
         shares[:, columns] = np.hstack([p.toarray() if issparse(p) else p for p in parts])
     rows = np.arange(dataset.n_rows)
-    baseline = decisive[rows, label] - decisive[rows, against] - shares.sum(axis=1)
+    baseline = calibrated[rows, label] - calibrated[rows, against] - shares.sum(axis=1)
     if dataset.labels is not None and not issparse(shares):
         shares = pd.DataFrame(shares, dataset.index, pd.Index(dataset.labels.tolist()))
     result = Explanation(shares, baseline, model.classes[label], model.classes[against])

@@ -31,7 +31,8 @@ class Loss(Protocol[Prepared]):
     def value_and_grad(
         self, scores: Array, intercepts: Array, targets: Prepared, pool: ThreadPool
     ) -> LossSums:
-        """The loss at `scores + intercepts`. The scores become the residuals: minus its gradient."""
+        """The loss at `scores + intercepts`. The scores become the residuals: minus its
+        gradient."""
 
     def hessian_diag(
         self, scores: Array, intercepts: Array, targets: Prepared, pool: ThreadPool

@@ -60,7 +60,7 @@ class Checkpoint:
         position = len(self._finished)
         return self._saved[position] if position < len(self._saved) else None
 
-    def offer(self, state: Callable[[], State]) -> None:
+    def save_if_due(self, state: Callable[[], State]) -> None:
         if time.monotonic() >= self._due:
             self._write([*self._finished, state()])
             self._due = time.monotonic() + self._every

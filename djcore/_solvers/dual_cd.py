@@ -34,8 +34,8 @@ class DualCD:
     #: is too little, so it adds at least the second over the rows' total weight.
     intercept_fraction: float = 0.2
     min_intercept_total: float = 100
-    #: Shrinking: skip rows whose duality gap is below this fraction of the mean, and drop a row from
-    #: the iteration once its progress is below the second.
+    #: Shrinking: skip rows whose duality gap is below this fraction of the mean, and drop a row
+    #: from the iteration once its progress is below the second.
     min_gap: float = 0.15
     min_progress: float = 0.3
     #: An iteration has at most this many epochs, which add up to this many passes over all rows.
@@ -92,7 +92,7 @@ class DualCD:
                     table[:], logits[:] = state.primal.theta.ravel(), new_logits
                     # The gap decides when to stop, and not the monitor's rule.
                     monitor.record(loss._replace(scale=0, min_scale=0))
-                if suboptimality[-1] <= monitor.enough(loss) < np.inf:
+                if suboptimality[-1] <= monitor.threshold(loss) < np.inf:
                     monitor.finish("tolerance")
                 elif (
                     not suboptimality[-1]
@@ -147,7 +147,8 @@ class _DualState:
         self._dual_curvature = np.maximum(curvature, 1e-20).astype(objective.dtype)
 
     def initial_value(self) -> ObjectiveValue:
-        """With weights of zero all of a class's rows have the same scores, so one stands for them."""
+        """With weights of zero all of a class's rows have the same scores, so one stands for
+        them."""
         n_classes, class_weights = len(self._class_weights), self._class_weights
         targets = Targets(np.arange(n_classes), class_weights, np.arange(n_classes + 1))
         sums = self._loss.value_and_grad(

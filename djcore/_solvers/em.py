@@ -28,5 +28,5 @@ class EM:
         while not monitor.reason:
             theta = objective.m_step(expected)
             monitor.record(e_step(theta))
-            monitor.offer(theta)
+            monitor.save_if_due(theta)
         return Result(monitor.end(theta), monitor, self)

@@ -85,7 +85,8 @@ def _class_seed_weights(points: _ShardPoints, pool: ThreadPool, n_classes: int) 
 
 
 def _seeds(points: _ShardPoints, pool: ThreadPool, seed_shards: Array, draws: Array) -> _Clusters:
-    """Class k's seed is in shard `seed_shards[k]`, where its rows' seed weights add up to `draws[k]`."""
+    """Class k's seed is in shard `seed_shards[k]`, where its rows' seed weights add up to
+    `draws[k]`."""
     seed_weights, order = points.seed_weights(), np.argsort(points.classes, kind="stable")
     bounds = np.searchsorted(points.classes[order], np.arange(len(draws) + 1))
     classes, seeds = np.flatnonzero(seed_shards == points.position), []
@@ -131,7 +132,7 @@ def kmeans_within_classes(
     component_offsets: Array,
     rng: np.random.Generator,
 ) -> Shards[Array]:
-    """Give each row that has a class one of its components, from k-means++ seeds.
+    """Give each row one of its class's components, or -1 if it has no class, from k-means++ seeds.
 
     The same seeds are drawn however the rows are cut.
     """

@@ -1,4 +1,4 @@
-"""The native solver: scaled L-BFGS, in the data's precision, on the team's threads."""
+"""The native solver: scaled L-BFGS, in the data's precision, on the pool's threads."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .checkpoint import State
 from .monitor import Monitor
 from .preconditioning import solve_preconditioned
 
-_KEPT = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
+_SAVED = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
 
 
 class _History:
@@ -37,11 +37,11 @@ class _History:
         self.n_shortened = 0.0
 
     def state(self) -> State:
-        state = {name: getattr(self, name) for name in _KEPT}
+        state = {name: getattr(self, name) for name in _SAVED}
         return state | {"pairs": self._pairs[: self._filled], "order": np.array(self.order, int)}
 
     def restore(self, state: State) -> None:
-        self.__dict__.update({name: state[name] for name in _KEPT}, order=state["order"].tolist())
+        self.__dict__.update({name: state[name] for name in _SAVED}, order=state["order"].tolist())
         self._filled = len(state["pairs"])
         self._pairs[: self._filled] = state["pairs"]
 
@@ -68,7 +68,7 @@ class _History:
         self._yy[: self._filled, : self._filled] = gram[:-1, :-1]
         self._yg, self._gg = gram[-1, :-1], gram[-1, -1]
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         self.order, self._filled = [], 0
         self._sg = self._yg = np.zeros(0)
 
@@ -146,7 +146,8 @@ class LBFGS:
         first_steps: Callable[[Array, Array, ObjectiveValue], tuple[Array, ObjectiveValue]]
         | None = None,
     ) -> Array:
-        """`theta` is overwritten. `first_steps` may move it beforehand, given the start and its gradient."""
+        """`theta` is overwritten. `first_steps` may move it beforehand, given the start and its
+        gradient."""
         trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
         theta, loss = monitor.begin(theta, lambda point: function(point, gradient))
         if (saved := monitor.saved) and "pairs" in saved:
@@ -200,9 +201,9 @@ class LBFGS:
                     if history.n_shortened > self.unhindered_below
                     else loss
                 )
-                monitor.offer(theta, history.state)
+                monitor.save_if_due(theta, history.state)
             elif had_history:
-                history.forget()
+                history.clear()
             else:
                 monitor.finish("precision")
         return monitor.end(theta)

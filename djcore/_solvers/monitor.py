@@ -36,7 +36,7 @@ class Monitor:
     #: Why the fit stopped. "precision": rounding hides any further gain.
     reason: Reason | None = None
     #: The iteration at which the present solver took over from another.
-    since: int = 0
+    first_iteration: int = 0
 
     @property
     def n_iter(self) -> int:
@@ -44,6 +44,7 @@ class Monitor:
 
     @property
     def saved(self) -> State | None:
+        """This run's state in the checkpoint, if it is being resumed."""
         return self.checkpoint.resumed() if self.checkpoint else None
 
     def begin(
@@ -51,20 +52,22 @@ class Monitor:
     ) -> tuple[Array, ObjectiveValue]:
         """Evaluate the start; or the checkpoint's point, if that has the loss that it had."""
         if self.checkpoint is None or (saved := self.saved) is None:
-            loss, self.since = evaluate(theta), self.n_iter
+            loss, self.first_iteration = evaluate(theta), self.n_iter
             if not self.history:
                 self.record(loss)
             return theta, loss
         point, history = saved["theta"], saved["history"].tolist()
-        alike = point.shape == theta.shape and point.dtype == theta.dtype
-        # Other blocks, or another processor, round differently.
-        slack = 1e-5 if theta.dtype == np.float32 else 1e-9
+        same_shape = point.shape == theta.shape and point.dtype == theta.dtype
+        # Other shards, or another processor, round differently.
+        tolerance = 1e-5 if theta.dtype == np.float32 else 1e-9
         if (
-            alike
-            and abs((loss := evaluate(point)).value - history[-1]) <= slack * loss.scale < np.inf
+            same_shape
+            and abs((loss := evaluate(point)).value - history[-1])
+            <= tolerance * loss.scale
+            < np.inf
         ):
             self.history, reason = history, str(saved["reason"])
-            self.since = int(saved.get("since", 0))
+            self.first_iteration = int(saved.get("since", 0))
             self.reason = "max_iter" if self.n_iter >= self.max_iter else None
             self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
             return point, loss
@@ -75,23 +78,26 @@ class Monitor:
             "theta": theta.copy(),
             "history": np.array(self.history),
             "reason": self.reason or "",
-            "since": self.since,
+            "since": self.first_iteration,
         }
 
-    def offer(self, theta: Array, solver: Callable[[], State] = dict) -> None:
+    def save_if_due(self, theta: Array, solver: Callable[[], State] = dict) -> None:
         """Let the checkpoint keep the point of the last record, and the solver's state."""
         if self.checkpoint:
-            self.checkpoint.offer(lambda: {**self._state(theta), **solver()})
+            self.checkpoint.save_if_due(lambda: {**self._state(theta), **solver()})
 
     def end(self, theta: Array) -> Array:
+        """Note the run's result in the checkpoint, and return it."""
         if self.checkpoint:
             self.checkpoint.finish(self._state(theta))
         return theta
 
-    def enough(self, loss: ObjectiveValue) -> float:
+    def threshold(self, loss: ObjectiveValue) -> float:
+        """A smaller gain than this counts as convergence."""
         return self.tol * max(loss.scale, loss.min_scale)
 
     def record(self, loss: ObjectiveValue) -> None:
+        """Add an iteration, and set `reason` if the fit should stop."""
         if not math.isfinite(loss.value):
             raise ValueError(
                 "The loss overflows. Bring the weights, C and X nearer to 1, or give X as float64."
@@ -101,8 +107,10 @@ class Monitor:
             return
         if self.report:
             self.report(loss.value)
-        gain = self.history[max(self.n_iter - _WINDOW, self.since)] - loss.value
-        if gain <= self.enough(loss) * (1 if self.n_iter >= self.since + _WINDOW else 1e-3):
+        gain = self.history[max(self.n_iter - _WINDOW, self.first_iteration)] - loss.value
+        if gain <= self.threshold(loss) * (
+            1 if self.n_iter >= self.first_iteration + _WINDOW else 1e-3
+        ):
             self.reason = "tolerance"
         elif self.n_iter >= self.max_iter:
             self.reason = "max_iter"

@@ -68,7 +68,7 @@ class SciPyLBFGS:
                 raise StopIteration
             best = variables(intermediate_result.x)
             monitor.record(last)
-            monitor.offer(best)
+            monitor.save_if_due(best)
             if monitor.reason or monitor.n_iter == until:
                 raise StopIteration
 

@@ -96,7 +96,7 @@ class VarianceReducedLBFGS:
                 if gain > self.slowest_rate * gain_before:
                     break
                 # At that rate, less is left than the last step gained.
-                if gain <= monitor.enough(loss):
+                if gain <= monitor.threshold(loss):
                     monitor.finish("tolerance")
                     break
             corrected = _CorrectedSample(sample, theta, gradient, self.damping)
@@ -105,5 +105,5 @@ class VarianceReducedLBFGS:
                 break
             theta, loss, gradient[:] = trial, new, trial_gradient
             monitor.record(loss)
-            monitor.offer(theta)
+            monitor.save_if_due(theta)
         return theta, loss

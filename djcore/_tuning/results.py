@@ -13,7 +13,7 @@ from .trials import Trials
 
 def cv_results(trials: Trials, best: Candidate) -> dict[str, Any]:
     """The search's fitted attributes: `cv_results_`, `best_index_` and `best_score_`."""
-    tried, runs = list(trials.outcomes), list(trials.outcomes.values())
+    tried, runs = list(trials.results), list(trials.results.values())
     scores = np.full((len(tried), len(trials.folds)), np.nan)
     for row, outcomes in zip(scores, runs, strict=True):
         row[: len(outcomes)] = [outcome.score for outcome in outcomes]
@@ -21,7 +21,7 @@ def cv_results(trials: Trials, best: Candidate) -> dict[str, Any]:
     def each(field: str, summary: Callable[[Any], Any] = np.mean) -> Any:
         return np.array([summary([getattr(o, field) for o in outcomes]) for outcomes in runs])
 
-    # A setting that was dropped early is ranked by how it did beside the best, on the same folds.
+    # A candidate that was dropped early is ranked by how it did beside the best, on the same folds.
     index = tried.index(best) if tried else None
     behind = np.array(
         [-np.inf if k == index else np.nanmean(scores[index] - row) for k, row in enumerate(scores)]

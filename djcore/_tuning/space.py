@@ -31,8 +31,8 @@ _FEATURES: dict[str, dict[str, Any]] = {
     "characters": {"analyzer": "word+char", "ngram_range": (1, 2), "min_df": 2},
 }
 # Rows with fewer terms than this are short.
-_SHORT = 40
-_FEWEST_ROWS_A_COMPONENT = 25
+_SHORT_TEXT_TERMS = 40
+_MIN_ROWS_PER_COMPONENT = 25
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Candidate:
     margin: float = 0.0
     n_components: int = 1
     #: A class's weight is its size to minus this power.
-    balance: float = 0.0
+    balance_power: float = 0.0
     features: str = "words"
     unlabeled: bool = False
 
@@ -55,14 +55,16 @@ class Candidate:
 
 
 class Direction(NamedTuple):
-    """Settings to try in turn, for as long as each beats the last."""
+    """Candidates to try in turn, for as long as each beats the last."""
 
-    settings: list[Candidate]
+    candidates: list[Candidate]
     #: Whether they make a larger model, which must then clearly earn its cost.
     larger: bool = False
 
 
 class Space:
+    """The candidates around each other, and the settings that each stands for."""
+
     def __init__(
         self,
         template: JointSettings,
@@ -97,19 +99,19 @@ class Space:
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
     def start(self) -> Candidate:
-        middles: dict[str, Any] = {name: len(values) // 2 for name, values in self._listed.items()}
-        return Candidate(**middles)
+        """The "auto" settings, and the middle of each list."""
+        middle: dict[str, Any] = {name: len(values) // 2 for name, values in self._listed.items()}
+        return Candidate(**middle)
 
     def class_factors(self, candidate: Candidate) -> Array:
-        factors = np.where(self._sizes > 0, self._sizes, 1) ** -candidate.balance
+        """Class weights (n_classes,) that keep the total weight."""
+        factors = np.where(self._sizes > 0, self._sizes, 1) ** -candidate.balance_power
         return factors * self._sizes.sum() / (factors @ self._sizes)
 
     def _components(self, candidate: Candidate) -> Any:
         if "n_components" in self._listed:
             return self._listed["n_components"][candidate.n_components]
-        sizes = np.clip(
-            self._counts // _FEWEST_ROWS_A_COMPONENT, 1, candidate.n_components
-        ).tolist()
+        sizes = np.clip(self._counts // _MIN_ROWS_PER_COMPONENT, 1, candidate.n_components).tolist()
         return (
             sizes[0]
             if len(set(sizes)) == 1
@@ -119,13 +121,14 @@ class Space:
     def _unfitted(self, candidate: Candidate) -> list[Source]:
         sources = [clone(source) for source in self._sources]
         for source in sources:
-            if _is_open(source) and candidate.features in _FEATURES:
+            if _has_default_vectorizer(source) and candidate.features in _FEATURES:
                 source.set_params(vectorizer=Vectorizer(**_FEATURES[candidate.features]))
         return sources
 
     def problem(
         self, candidate: Candidate, dataset: Dataset, labels: Labels, pool: ThreadPool
     ) -> DensityProblem:
+        """These rows, bound to the candidate's features and components."""
         sources = self._unfitted(candidate)
         settings = replace(
             self._template, sources=sources, n_components=self._components(candidate)
@@ -139,7 +142,8 @@ class Space:
         )
 
     def params(self, candidate: Candidate, problem: DensityProblem) -> dict[str, Any]:
-        """The arguments of the `JointDensityClassifier` that a setting is, on these rows."""
+        """The arguments of the `JointDensityClassifier` that a candidate stands for, on these
+        rows."""
         if candidate.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
             scales = [bound.scale for bound in problem.bound]
@@ -163,7 +167,7 @@ class Space:
             if name in self._listed:
                 params[name] = self._listed[name][int(getattr(candidate, name))]
             elif candidate.unlabeled:
-                # The rules for unlabelled rows come with a guard against collapse.
+                # The rules for unlabelled rows come with a check against collapse.
                 params[name] = "auto"
             elif name != "generative_weight" and len(sources) == 1:
                 params[name] = params[name][0]
@@ -173,7 +177,7 @@ class Space:
             for source, rule in zip(sources, rules, strict=True):
                 if is_auto(getattr(source, "damping", None)):
                     source.set_params(damping=rule.damping)
-        if candidate.balance:
+        if candidate.balance_power:
             factors = self.class_factors(candidate).tolist()
             params["class_weight"] = dict(zip(self._classes.tolist(), factors, strict=True))
         return params
@@ -185,77 +189,92 @@ class Space:
         params = self.params(candidate, problem)
         given = params["sources"] if len(problem.sources) > 1 else [params["sources"]]
         problem = problem._replace(sources=given)
-        if candidate.balance:
+        if candidate.balance_power:
             factors = np.append(self.class_factors(candidate), 1)
             problem = problem.with_targets(problem.targets.map(_reweighted, factors))
         return replace(self._template, **params), problem
 
-    def listed(self, at: Candidate) -> Iterator[dict[str, Any]]:
+    def listed(self, current: Candidate) -> Iterator[dict[str, Any]]:
+        """The changes to each other listed value, nearest first."""
         for name, values in self._listed.items():
-            here = getattr(at, name)
-            for k in sorted(range(len(values)), key=lambda k: abs(k - here))[1:]:
+            index = getattr(current, name)
+            for k in sorted(range(len(values)), key=lambda k: abs(k - index))[1:]:
                 yield {name: k}
 
     def directions(
-        self, axis: str, at: Candidate, problem: DensityProblem, generous: bool
+        self, axis: str, current: Candidate, problem: DensityProblem, has_time_budget: bool
     ) -> list[Direction]:
-        """The ways to go from a setting along one axis; the search takes the first that pays."""
+        """The ways to go from a candidate along one axis; the search takes the first that pays."""
         if axis in self._listed:
             return []
         if axis in ("C", "alpha"):
-            value, factors = getattr(at, axis), (1 / 4, 4) if axis == "C" else (1 / 6, 6)
+            value, factors = getattr(current, axis), (1 / 4, 4) if axis == "C" else (1 / 6, 6)
             return [
-                Direction([replace(at, **{axis: value * f**k}) for k in (1, 2, 3, 4)])
+                Direction([replace(current, **{axis: value * f**k}) for k in (1, 2, 3, 4)])
                 for f in factors
             ]
         if axis == "generative_weight":
-            return [Direction(self._along_g(at, factor, problem)) for factor in (1 / 5, 5)]
+            return [Direction(self._along_g(current, factor, problem)) for factor in (1 / 5, 5)]
         if axis == "margin":
             # A margin widens the scores, which a stronger penalty makes up for.
-            moved = self._scaled(replace(at, margin=2.0), C=0.45, generative_weight=0.4)
-            return [] if at.margin else [Direction([moved])]
+            moved = self._scaled(replace(current, margin=2.0), C=0.45, generative_weight=0.4)
+            return [] if current.margin else [Direction([moved])]
         if axis == "class_weight":
             sizes = self._sizes[self._sizes > 0]
             if not is_auto(self._template.class_weight) or sizes.max() < 3 * sizes.min():
                 return []
-            return [Direction([replace(at, balance=p) for p in (0.5, 1.0) if p > at.balance])]
+            return [
+                Direction(
+                    [
+                        replace(current, balance_power=p)
+                        for p in (0.5, 1.0)
+                        if p > current.balance_power
+                    ]
+                )
+            ]
         if axis == "n_components":
             rows = problem.class_counts.n_rows
             # Components pay where each column is seen often, which words are not.
-            crowded = all(rows * s.entries >= 100 * s.width for *_, s in problem.bound)
-            counts = [k for k in (2, 5, 10) if self._counts.max() >= k * _FEWEST_ROWS_A_COMPONENT]
-            counts = [k for k in counts if k > at.n_components and (crowded or generous)]
-            return [Direction([replace(at, n_components=k) for k in counts], True)]
+            dense = all(rows * s.entries >= 100 * s.width for *_, s in problem.bound)
+            counts = [k for k in (2, 5, 10) if self._counts.max() >= k * _MIN_ROWS_PER_COMPONENT]
+            counts = [k for k in counts if k > current.n_components and (dense or has_time_budget)]
+            return [Direction([replace(current, n_components=k) for k in counts], True)]
         if axis == "features":
             return [
-                Direction([replace(at, features=name)], True)
-                for name in self._features(problem, generous)
+                Direction([replace(current, features=name)], True)
+                for name in self._features(problem, has_time_budget)
             ]
-        return [Direction([self.with_unlabeled(at)])] if self._has_unlabeled else []
+        return [Direction([self.with_unlabeled(current)])] if self._has_unlabeled else []
 
-    def with_unlabeled(self, at: Candidate) -> Candidate:
+    def with_unlabeled(self, current: Candidate) -> Candidate:
         """What was tuned on a few labelled rows does not suit them all, so it starts afresh."""
-        kept = {name: getattr(at, name) for name in (*self._listed, "n_components")}
+        kept = {name: getattr(current, name) for name in (*self._listed, "n_components")}
         return Candidate(**kept, unlabeled=self._has_unlabeled)
 
-    def _scaled(self, at: Candidate, **factors: float) -> Candidate:
+    def _scaled(self, current: Candidate, **factors: float) -> Candidate:
         free = {name: f for name, f in factors.items() if name not in self._listed}
-        return replace(at, **{name: getattr(at, name) * f for name, f in free.items()})
+        return replace(current, **{name: getattr(current, name) * f for name, f in free.items()})
 
-    def _along_g(self, at: Candidate, factor: float, problem: DensityProblem) -> list[Candidate]:
+    def _along_g(
+        self, current: Candidate, factor: float, problem: DensityProblem
+    ) -> list[Candidate]:
         """The generative term regularises too, so less of it goes with a weaker penalty."""
         settings: list[Candidate] = []
-        g = self.params(at, problem)["generative_weight"]
+        g = self.params(current, problem)["generative_weight"]
         while len(settings) < 3 and (factor < 1 or g * factor ** len(settings) < 1):
-            settings.append(at := self._scaled(at, generative_weight=factor, C=factor**-0.7))
+            settings.append(
+                current := self._scaled(current, generative_weight=factor, C=factor**-0.7)
+            )
         return settings
 
-    def _features(self, problem: DensityProblem, generous: bool) -> list[str]:
+    def _features(self, problem: DensityProblem, has_time_budget: bool) -> list[str]:
         pairs = zip(self._sources, problem.bound, strict=True)
-        lengths = [bound.scale.entries for source, bound in pairs if _is_open(source)]
+        lengths = [
+            bound.scale.entries for source, bound in pairs if _has_default_vectorizer(source)
+        ]
         if not lengths:
             return []
-        if generous or max(lengths) < _SHORT:
+        if has_time_budget or max(lengths) < _SHORT_TEXT_TERMS:
             return ["characters", "pairs"]
         # On long texts, pairs of words multiply the cost. They help sentiment more than topics.
         return ["pairs"] if len(self._classes) <= 3 else []
@@ -265,5 +284,5 @@ def _reweighted(targets: Targets, pool: ThreadPool, factors: Array) -> Targets:
     return replace(targets, weights=targets.weights * factors[targets.classes])
 
 
-def _is_open(source: Source) -> bool:
+def _has_default_vectorizer(source: Source) -> bool:
     return isinstance(source, Text) and source.vectorizer is None

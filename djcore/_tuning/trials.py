@@ -1,4 +1,4 @@
-"""Fits one setting to one fold, and scores it. What a setting does not change is kept."""
+"""Fits one candidate to one fold, and scores it. What candidates share is made once."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ _TOL = 2e-4
 _DUAL_ITERATION_COST = 2
 
 
-class OutOfTime(Exception):
+class TimeBudgetExceeded(Exception):
     pass
 
 
-class Outcome(NamedTuple):
+class FoldResult(NamedTuple):
     #: Of the held-out rows, by class, and not calibrated.
     scores: Array
     #: Each held-out row's Brier score, once calibrated.
@@ -61,6 +61,8 @@ class _FoldData:
 
 @dataclass
 class Trials:
+    """`folds` has the positions of each fold's training rows and held-out rows."""
+
     space: Space
     dataset: Dataset
     labels: Labels
@@ -69,19 +71,20 @@ class Trials:
     scorer: Callable[[FoldFit, Any, Array, Array], float] | None
     pool: ThreadPool
     deadline: float = np.inf
-    outcomes: dict[Candidate, list[Outcome]] = field(default_factory=dict)
+    results: dict[Candidate, list[FoldResult]] = field(default_factory=dict)
     #: Parameters updated and entries read so far: a clock that is the same on every run.
     work: float = 0.0
     _fold_data: dict[tuple[Any, int], _FoldData] = field(default_factory=dict)
 
-    def run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> Outcome:
+    def run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> FoldResult:
         """Folds are run in order. The fit starts from `incumbent`'s, if that is alike."""
-        done = self.outcomes.get(candidate, [])
+        done = self.results.get(candidate, [])
         if fold >= len(done):
-            self.outcomes[candidate] = done = [*done, self._run(candidate, fold, incumbent)]
+            self.results[candidate] = done = [*done, self._run(candidate, fold, incumbent)]
         return done[fold]
 
     def keep_only(self, candidate: Candidate) -> None:
+        """Free the folds and solutions that are not this candidate's."""
         self._fold_data = {k: b for k, b in self._fold_data.items() if k[0] == candidate.shape}
         for fold_data in self._fold_data.values():
             fold_data.solutions = {
@@ -90,17 +93,18 @@ class Trials:
 
     def _check_time(self, _: float = 0) -> None:
         if time.perf_counter() > self.deadline:
-            raise OutOfTime
+            raise TimeBudgetExceeded
 
     def fold_data(self, candidate: Candidate, fold: int) -> _FoldData:
+        """Made on first use."""
         if (key := (candidate.shape, fold)) not in self._fold_data:
             self._check_time()
             train, held_out = self.folds[fold]
             if not candidate.unlabeled:
                 train = train[self.labels.codes[train] >= 0]
             classes, codes, weights = self.labels
-            own = Labels(classes, codes[train], weights[train])
-            problem = self.space.problem(candidate, self.dataset.take_rows(train), own, self.pool)
+            part = Labels(classes, codes[train], weights[train])
+            problem = self.space.problem(candidate, self.dataset.take_rows(train), part, self.pool)
             rows = self.dataset.take_rows(held_out)
             prepared = [
                 family.prepare(encoder.encode(rows), self.pool)
@@ -109,7 +113,7 @@ class Trials:
             self._fold_data[key] = _FoldData(problem, prepared)
         return self._fold_data[key]
 
-    def _run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> Outcome:
+    def _run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> FoldResult:
         start, fold_data = time.perf_counter(), self.fold_data(candidate, fold)
         settings, problem = self.space.settings(candidate, fold_data.problem)
         objective, monitors = settings.objective(problem, self.pool), []
@@ -144,15 +148,15 @@ class Trials:
                 FoldFit(settings, problem, objective, fit, calibration), X, y, weights
             )
         params = self.space.params(candidate, fold_data.problem)
-        return Outcome(scores, losses, score, accuracy, time.perf_counter() - start, params)
+        return FoldResult(scores, losses, score, accuracy, time.perf_counter() - start, params)
 
     def calibrate(
         self, candidate: Candidate, scores: list[Array], first: int = 0
     ) -> tuple[Calibration, Array]:
-        """On the held-out rows of consecutive folds."""
+        """The calibration for consecutive folds' scores, and its probabilities on those rows."""
         _, codes, weights = self.labels
-        own = self.folds[first : first + len(scores)]
-        held_out = np.concatenate([rows for _, rows in own])
+        part = self.folds[first : first + len(scores)]
+        held_out = np.concatenate([rows for _, rows in part])
         given = self.space.sample_weight
         weight_sum = np.bincount(codes[codes >= 0], None if given is None else given[codes >= 0])
         log_prior = np.log(np.maximum(weight_sum, 1e-3 * weight_sum[weight_sum > 0].min()))

@@ -22,7 +22,8 @@ from . import _dask
 
 
 class Threaded(PicklesByFields, BaseEstimator):
-    """`fit` works on local values and sets its attributes last, so an error changes nothing."""
+    """The base of all: `fit` works on local values and sets its attributes last, so an error
+    changes nothing."""
 
     n_jobs: int | None
 
@@ -35,7 +36,9 @@ class Threaded(PicklesByFields, BaseEstimator):
         self.__dict__.update(fitted)
 
 
-class Estimator(Threaded):
+class IterativeEstimator(Threaded):
+    """One that is fitted by a solver, under a `Monitor`."""
+
     tol: float
     max_iter: int
     verbose: int
@@ -97,7 +100,7 @@ class Estimator(Threaded):
         )
 
 
-class TabularEstimator(Estimator):
+class ColumnEstimator(IterativeEstimator):
     """An estimator of columns, which leaves prediction to its `FittedModel`."""
 
     _fitted: FittedModel
@@ -116,7 +119,7 @@ class TabularEstimator(Estimator):
         return self._fitted
 
 
-class Classifier(ClassifierMixin, TabularEstimator):
+class Classifier(ClassifierMixin, ColumnEstimator):
     classes_: Array
 
     @_dask.blockwise(_dask.labels)

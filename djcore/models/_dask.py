@@ -24,10 +24,10 @@ def blockwise(empty: Callable[[Any, Any], Any]) -> Callable[[Method], Method]:
 
     def decorate(method: Method) -> Method:
         @functools.wraps(method)
-        def either(self: Any, X: Any) -> Any:
+        def dispatch(self: Any, X: Any) -> Any:
             return _lazily(self, method.__name__, empty, X) if is_dask(X) else method(self, X)
 
-        return cast(Method, either)
+        return cast(Method, dispatch)
 
     return decorate
 
@@ -89,10 +89,10 @@ def summed(on_dask: Callable[..., Any]) -> Callable[[Method], Method]:
 
     def decorate(method: Method) -> Method:
         @functools.wraps(method)
-        def either(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
             return (on_dask if is_dask(X) else method)(self, X, *args, **kwargs)
 
-        return cast(Method, either)
+        return cast(Method, dispatch)
 
     return decorate
 
@@ -101,8 +101,8 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     if y is None:
         raise ValueError("The accuracy requires y to be passed, but the target y is None.")
     marker = getattr(model, "unlabeled", None)
-    right, weight = _total(model.predict(X), y, sample_weight, _right, marker)
-    return right / weight
+    n_correct, weight = _total(model.predict(X), y, sample_weight, _n_correct, marker)
+    return n_correct / weight
 
 
 def likelihood(model: Any, X: Any, sample_weight: Any) -> tuple[float, float]:
@@ -127,7 +127,7 @@ def _weights(batch: Batch) -> Array:
     return row_weights(given, n) if n and (given is None or np.any(given)) else np.zeros(n)
 
 
-def _right(batch: Batch, pool: ThreadPool, marker: Any) -> tuple[float, float]:
+def _n_correct(batch: Batch, pool: ThreadPool, marker: Any) -> tuple[float, float]:
     from sklearn.metrics import accuracy_score
 
     y, weights = batch.y, _weights(batch)

@@ -18,10 +18,10 @@ from .._state import density_attributes
 from ..sources import Categorical, Source, Text
 from ..training import Objective
 from . import _dask
-from ._base import TabularEstimator
+from ._base import ColumnEstimator
 
 
-class Density(TabularEstimator):
+class DensityEstimator(ColumnEstimator):
     sources: Any
     warm_start: bool
     random_state: Any

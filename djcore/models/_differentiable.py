@@ -14,13 +14,13 @@ from .._inference import FittedSource
 from .._kernels import Array, ThreadPool, passes
 from .._linalg import LazyDense, LazyMatrix
 from .._state import density_attributes
-from ._density import Density
+from ._density import DensityEstimator
 
 # Keeps the whitened scores of a component with no weight finite.
-_LEAST_MASS = 1e-30
+_MIN_WEIGHT = 1e-30
 
 
-class Differentiable(Density):
+class Differentiable(DensityEstimator):
     @property
     def parameters_(self) -> Array:
         """Each source's free parameters, and then the logits of the components' weights."""
@@ -61,23 +61,27 @@ class Differentiable(Density):
         """Each row's gradient of `score_samples`, or of the log-odds."""
         dataset, sources = self._model().read(X, pool), self._fitted.sources
         rows = [source.encoder.encode(dataset) for source in sources]
-        prepared = [s.family.prepare(own, pool) for s, own in zip(sources, rows, strict=True)]
+        prepared = [
+            s.family.prepare(of_source, pool) for s, of_source in zip(sources, rows, strict=True)
+        ]
         scores = self._fitted.component_scores(prepared, dataset.n_rows, pool)
         R = self._log_odds_gradient(scores, pool) if odds else passes.softmax(scores, pool)
-        weight_sum = np.maximum(self.weights_, _LEAST_MASS) if whitened else None
+        component_weights = np.maximum(self.weights_, _MIN_WEIGHT) if whitened else None
         parts = [
-            source.family.gradients(source.params, own, data, R, weight_sum, pool)
-            for source, own, data in zip(sources, rows, prepared, strict=True)
+            source.family.gradients(source.params, of_source, data, R, component_weights, pool)
+            for source, of_source, data in zip(sources, rows, prepared, strict=True)
         ]
         of_weights = R if odds else R - self.weights_
         return [
             *parts,
-            LazyDense.of(of_weights if weight_sum is None else of_weights / np.sqrt(weight_sum)),
+            LazyDense.of(
+                of_weights if component_weights is None else of_weights / np.sqrt(component_weights)
+            ),
         ]
 
     def _summing(self, *, whitened: bool) -> Callable[[Array], Array | None]:
         """A short cut to the sum of an array's scores, for Fisher vectors; or None from it."""
-        source, weight_sum = self._fitted.sources[0], np.maximum(self.weights_, _LEAST_MASS)
+        source, component_weights = self._fitted.sources[0], np.maximum(self.weights_, _MIN_WEIGHT)
         family, width = source.family, self.n_features_in_
         if not (
             isinstance(family, DiagonalFamily)
@@ -87,22 +91,25 @@ class Differentiable(Density):
             return lambda rows: None
         e_step = family.pooling(source.params, self._fitted.intercepts)
 
-        def summed(rows: Array) -> Array | None:
+        def sum_of_scores(rows: Array) -> Array | None:
             plain = type(rows) is np.ndarray and rows.dtype in (np.float32, np.float64)
             statistics = e_step(rows) if plain and rows.shape[1] == width else None
             if statistics is None:
                 return None
-            own = family.summed(source.params, statistics, weight_sum if whitened else None)
+            of_source = family.summed(
+                source.params, statistics, component_weights if whitened else None
+            )
             of_weights = statistics[2][:, 0] - len(rows) * self.weights_
             return np.concatenate(
-                [own, of_weights / np.sqrt(weight_sum) if whitened else of_weights]
+                [of_source, of_weights / np.sqrt(component_weights) if whitened else of_weights]
             )
 
-        return summed
+        return sum_of_scores
 
     def _information_diagonal(self) -> Array:
-        weight_sum = np.maximum(self.weights_, _LEAST_MASS)
+        component_weights = np.maximum(self.weights_, _MIN_WEIGHT)
         parts = [
-            source.family.information(source.params, weight_sum) for source in self._fitted.sources
+            source.family.information(source.params, component_weights)
+            for source in self._fitted.sources
         ]
-        return np.concatenate([*parts, weight_sum * (1 - weight_sum)])
+        return np.concatenate([*parts, component_weights * (1 - component_weights)])

@@ -45,18 +45,21 @@ def _hmmer_profile(hmm: Any, flank: float | None) -> Tables:
 
     if hmm.M > MOST_COLUMNS:
         raise ValueError(f"A profile may have {MOST_COLUMNS:,} columns, not {hmm.M:,}.")
-    theirs, moves = np.array(hmm.transition_probabilities, np.float64), np.zeros((hmm.M + 1, 3, 3))
+    given, transitions = (
+        np.array(hmm.transition_probabilities, np.float64),
+        np.zeros((hmm.M + 1, 3, 3)),
+    )
     for move in Transitions:
-        moves[:, "MID".index(move.name[0]), "MID".index(move.name[1])] = theirs[:, move.value]
-    moves = _distributions("transitions", moves, moves.shape)
+        transitions[:, "MID".index(move.name[0]), "MID".index(move.name[1])] = given[:, move.value]
+    transitions = _distributions("transitions", transitions, transitions.shape)
     if flank is not None:
         loop = flank / (flank + 1)
-        onward = moves[0, MATCH, [MATCH, DELETE]]
-        moves[0, :, INSERT] = moves[-1, :, INSERT] = loop
-        moves[0, :, ::2] = (1 - loop) * onward / onward.sum()
-        moves[-1, :, MATCH] = 1 - loop
+        onward = transitions[0, MATCH, [MATCH, DELETE]]
+        transitions[0, :, INSERT] = transitions[-1, :, INSERT] = loop
+        transitions[0, :, ::2] = (1 - loop) * onward / onward.sum()
+        transitions[-1, :, MATCH] = 1 - loop
     emissions = np.array(hmm.match_emissions)[1:]
-    return Tables(_distributions("match emissions", emissions, emissions.shape), moves)
+    return Tables(_distributions("match emissions", emissions, emissions.shape), transitions)
 
 
 def hmmer_tables(source: Any, flank: float | None) -> tuple[str, Array, list[Tables]]:

@@ -53,7 +53,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         of Salojärvi, Puolamäki and Kaski (2005, Eq. 16). Prediction always marginalises.
     unlabeled : object, default=None
         The value in y that marks a row with no label. With ``generative_weight="auto"``, such
-        rows train on guessed labels if held-out labelled rows show a gain, and are left out if
+        rows train on soft labels if held-out labelled rows show a gain, and are left out if
         not. With a number, they train the density alone. See docs/guide/unlabeled.md.
     solver : {"auto", "scipy", "native"}, default="auto"
         "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. On sparse

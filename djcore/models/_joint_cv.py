@@ -26,7 +26,7 @@ from ._joint import JointDensityClassifier
 class JointDensityClassifierCV(JointDensityClassifier):
     """A `JointDensityClassifier` that tunes itself on held-out rows, and calibrates itself.
 
-    It starts from the "auto" settings, follows the changes that pay, and then refits on all the
+    It starts from the "auto" settings, keeps the changes that help, and then refits on all the
     rows. docs/guide/tuning.md has the method.
 
     Parameters
@@ -150,10 +150,10 @@ class JointDensityClassifierCV(JointDensityClassifier):
                 warnings.filterwarnings("ignore", "The text in .* holds no word")
                 search = Search(trials, self.cv is not None, end, report)
                 search.run()
-            best, outcomes = search.best, trials.outcomes.get(search.best, [])
-            scores = [outcome.scores for outcome in outcomes]
+            best, results = search.best, trials.results.get(search.best, [])
+            scores = [result.scores for result in results]
             calibration = trials.calibrate(best, scores)[0] if scores else NO_CALIBRATION
-            results = cv_results(trials, best)
+            search_results = cv_results(trials, best)
             del trials, search
 
             if not best.unlabeled:
@@ -168,7 +168,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         # Unused components call for no warning where the search chose their number.
         if not is_auto(self.n_components):
             warn_of_unused(fit.unused)
-        self._finish(fit.monitor, best_params_=best_params, **fitted, **results)
+        self._finish(fit.monitor, best_params_=best_params, **fitted, **search_results)
         return self
 
     def _scorer(self) -> Callable[[FoldFit, Any, Array, Array], float] | None:

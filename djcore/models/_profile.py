@@ -23,7 +23,7 @@ from ._foreign import hmmer_tables
 from ._sequential import SequenceModel
 
 
-def _chance(alphabet: _Alphabet, data: _Sequences, weights: Array) -> tuple[Array, Array]:
+def _background(alphabet: _Alphabet, data: _Sequences, weights: Array) -> tuple[Array, Array]:
     """The background, and the odds that one letter replaces another in a relative."""
     if alphabet.name == "protein":
         return amino_acid_frequencies(), substitution_odds()
@@ -33,7 +33,8 @@ def _chance(alphabet: _Alphabet, data: _Sequences, weights: Array) -> tuple[Arra
 
 
 class ProfileHMM(SequenceModel):
-    """A family of sequences as columns of letters with gaps, learnt from unaligned members.
+    """A family of sequences as columns of letters with insertions and deletions, learnt from
+    unaligned members.
 
     Each column has a match, an insert and a delete state. A sequence passes through the whole
     profile, between two flanks. Flanks and inserts emit the background. X is a list, array, Series
@@ -138,10 +139,10 @@ class ProfileHMM(SequenceModel):
         usual = 50.0 if alphabet.name == "protein" else float(len(alphabet))
         alpha = usual if is_auto(self.alpha) else float(self.alpha)
         sharing = float(alphabet.name == "protein" if is_auto(self.sharing) else self.sharing)
-        chance = _chance(alphabet, data, weights)
+        background = _background(alphabet, data, weights)
 
         def start(rng: np.random.Generator) -> Profiles:
-            seeded = seed_profiles(data, weights, n_components, length, *chance, rng)
+            seeded = seed_profiles(data, weights, n_components, length, *background, rng)
             return Profiles(seeded.theta, seeded.lengths, seeded.background, sharing)
 
         warm = (

@@ -17,12 +17,12 @@ from .._settings import check_count, check_rng
 from .._solvers import Monitor, Problem, minimize
 from ..sequences import _Alphabet, _Sequences
 from ..training import SequenceObjective
-from ._base import Estimator
+from ._base import IterativeEstimator
 
 D = TypeVar("D", bound=SequenceDensity)
 
 
-class SequenceModel(DensityMixin, Estimator):
+class SequenceModel(DensityMixin, IterativeEstimator):
     """Only `parameters_` and a few sizes are kept; every table is worked out from them."""
 
     alphabet: str

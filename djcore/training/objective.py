@@ -67,7 +67,8 @@ class Objective:
         self.shards = shards.map(_shard_objective, settings, bound, per_shard=range(len(shards)))
 
     def sharded(self) -> Self:
-        """With tall data in several shards, so that the scores of them all are never held at once."""
+        """With tall data in several shards, so that the scores of them all are never held at
+        once."""
         whole, n = self.shards.single_item, self.class_counts.n_rows
         # Each shard pays for a table of statistics.
         count = n // max(_MIN_ROWS_PER_SHARD, 2 * self.size // self.n_components)
@@ -103,12 +104,14 @@ class Objective:
         return self.g == 1 and plain and not any(term.reg.ridge for term in self.terms)
 
     def split(self, theta: Array) -> list[Array]:
+        """Views of each term's part, and last of the logits."""
         return [theta[start:stop] for start, stop in pairwise([0, *self._ends, None])]
 
     def join(self, parts: list[Array], log_weights: Array) -> Array:
         return np.concatenate([*parts, log_weights], dtype=self.dtype)
 
     def log_weights(self, theta: Array) -> Array:
+        """The normalised logits, of shape (n_components,), in float64."""
         logits = theta[self._ends[-1] :].astype(np.float64)
         return logits - np.logaddexp.reduce(logits)
 

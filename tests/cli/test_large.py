@@ -146,7 +146,7 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(flags, monkeypatch):
     # SciPy's solver cannot be given its history back, so it would take other steps.
     fixed = "--temp-dir scratch --threads 1 --checkpoint c --set solver=native"
     command = ("train", "a.csv", *fixed.split(), *flags)
-    offer, offers, last = Checkpoint.offer, [], np.inf
+    offer, offers, last = Checkpoint.save_if_due, [], np.inf
 
     def counted(checkpoint, state):
         checkpoint._due = 0

@@ -1,6 +1,7 @@
 """Pickles that a release wrote, with their answers, which every later release must give.
 
-`python -m tests.compat.pickled` writes those that the current format version lacks, and changes no other.
+`python -m tests.compat.pickled` writes those that the current format version lacks, and changes no
+other.
 """
 
 import contextlib

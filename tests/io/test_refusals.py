@@ -174,6 +174,7 @@ def test_a_cell_of_many_blocks_is_measured_once_and_exactly(monkeypatch):
         read(io.BytesIO(content), max_record_size=size - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
 def test_the_default_limits_under_a_memory_cap(tmp_path):
     def swollen(start, repeated, n_mib):

@@ -104,6 +104,7 @@ def test_plain_doubles_are_used_only_where_they_suffice(length, isa, pool, monke
     assert_allclose(quick[1], model._score_rows(X, pool, whitened=False), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_long_deletions_and_a_later_better_hit_do_not_underflow(pool):
     (x,) = strings([1500])
     model = ProfileHMM(alphabet="dna", alpha=0.01, tol=1e9).fit([x])
@@ -154,6 +155,7 @@ def test_learns_two_families_from_unaligned_members():
     assert model.log_odds(fresh).min() > max(model.log_odds(shuffled).max(), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sharing", [0, 0.4, 1])
 def test_em_ends_where_its_objective_is_flat(sharing):
     X = strings([2, 3, 3, 5, 4, 6])

@@ -40,6 +40,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_pipeline_in_a_parallel_search(make):
     texts, y = documents(length=60)
     pipeline = make_pipeline(TfidfVectorizer(), make())

@@ -46,8 +46,11 @@ def peak(job):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [JointDensityClassifier(), LogLinearClassifier(0.1)])
-def test_blocks_samples_and_leaps_find_the_plain_optimum(model, tall, small_blocks, monkeypatch):
+def test_shards_subsamples_and_variance_reduction_find_the_plain_optimum(
+    model, tall, small_blocks, monkeypatch
+):
     (X, y), model = tall, clone(model).set_params(tol=1e-7)
     quick = clone(model).fit(X, y)
     assert_array_equal(clone(model).set_params(n_jobs=1).fit(X, y).history_, quick.history_)
@@ -81,6 +84,7 @@ def test_the_sample_does_not_share_the_callers_random_numbers():
     assert model.score(X, y) > 0.95 and model.weights_.min() > 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "dtype", "most"),
     [

@@ -103,6 +103,7 @@ def test_the_gradient_across_pieces(bound, pool):
     check_gradient(build(sources, X, targets, 0.2, 2, 1, pool, (1, 50, 80), bound=bound))
 
 
+@pytest.mark.slow
 def test_pieces_that_are_made_again_give_the_same_bits():
     X, y = sorted_rows("table")
     kept, remade = (

@@ -72,6 +72,7 @@ def test_the_reference_solver_resumes_too(evaluations, tmp_path):
     assert djcore.load(tmp_path / "model").checkpoint == str(tmp_path / "state")
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_while_writing_leaves_the_last_checkpoint(tmp_path):
     path = tmp_path / "state"
     run = python(f"""
@@ -124,13 +125,13 @@ def test_a_path_that_cannot_be_written_fails_before_the_fit(evaluations, tmp_pat
 def test_a_fit_that_leaps_resumes_with_the_same_bits(tmp_path, monkeypatch):
     rows, labels = corpus(n_rows=70_000, n_words=30, length=8)
     model = JointDensityClassifier(tol=1e-7, checkpoint=tmp_path / "state", checkpoint_every=0)
-    whole, states, offer = clone(model).fit(rows, labels), [], Checkpoint.offer
+    whole, states, offer = clone(model).fit(rows, labels), [], Checkpoint.save_if_due
 
     def keeping(*args):
         offer(*args)
         states.append((tmp_path / "state").read_bytes())
 
-    monkeypatch.setattr(Checkpoint, "offer", keeping)
+    monkeypatch.setattr(Checkpoint, "save_if_due", keeping)
     clone(model).fit(rows, labels)
     for state in states[0], states[1], states[-1]:
         (tmp_path / "state").write_bytes(state)

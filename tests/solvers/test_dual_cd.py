@@ -50,7 +50,8 @@ def test_the_recorded_losses_are_the_objectives(seed, pool):
     margins = rng.uniform(0, 2, width) if seed % 2 else None
     source = Multinomial(damping=0.3 * (seed % 3))
     objective = build([source], X, targets, g, C, alpha, pool, margins=margins)
-    assert DualCD().supports(problem := Problem(objective, cold=True))
+    problem = Problem(objective, cold=True)
+    assert DualCD().supports(problem)
     theta = DualCD().solve(problem, None, monitor := Monitor(1e-4, 100)).theta
     start = objective.join(
         [np.zeros(objective.size - width)], np.log(objective.class_counts.weight_sum[:-1])
@@ -102,7 +103,7 @@ def alike():
     return sparse.hstack([X / 10, np.random.default_rng(0).normal(0, 10, (600, 5))], "csr"), y
 
 
-def test_lbfgs_takes_over_where_sweeps_are_slow(finished):
+def test_lbfgs_takes_over_where_the_dual_solver_are_slow(finished):
     model = LogLinearClassifier(10).fit(*alike())
     best = LogLinearClassifier(10, solver="native", tol=1e-10).fit(*alike())
     assert not finished[0] and model.converged_

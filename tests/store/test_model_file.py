@@ -92,7 +92,9 @@ def test_the_format_drops_no_attribute_and_no_argument(name, again, tmp_path):
     loaded = again(model)
     assert_same(model, loaded)
     assert_same(answers(model, X), answers(loaded, X))
-    assert not vocabulary(tmp_path / "model") - stored_vocabulary(), "See docs/reference/model-file.md."
+    assert not vocabulary(tmp_path / "model") - stored_vocabulary(), (
+        "See docs/reference/model-file.md."
+    )
     first = (tmp_path / "model").read_bytes()
     again(loaded)
     assert (tmp_path / "model").read_bytes() == first

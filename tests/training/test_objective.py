@@ -50,7 +50,9 @@ def by_formula(sources, means, pi, D, targets, g, C, alpha):
         else:
             s = s + x @ eta.T
         values = x > 0 if isinstance(source, Bernoulli) else x
-        penalty_factor = np.maximum(targets.weights @ values**2, 1) ** source.damping_
+        penalty_factor = np.maximum(targets.weights @ values**2, 1) ** (
+            0 if source.damping == "auto" else source.damping
+        )
         squares = penalty_factor * (eta - eta.mean(axis=0)) ** 2
         regularizer += g * alpha * log_prior - squares.sum() / (2 * C)
     log_px = logsumexp(s, axis=1)
@@ -99,6 +101,7 @@ def test_loss_is_minus_the_documented_objective(problem, kind, g, C, alpha, pool
     assert_allclose(constants, constants[0], atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SOURCES)
 def test_no_change_to_a_fitted_model_raises_the_objective(problem, kind):
     """Also shows that giving identical columns one parameter loses nothing."""

@@ -25,6 +25,7 @@ from ..sources.test_sources import CASES, rows
 _REPEATS = "a repeated row can fall into two folds, and a weighted one cannot"
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [
         JointDensityClassifierCV(
@@ -155,6 +156,7 @@ def test_classes_of_one_row(labels):
     assert "".join(model.predict(texts)) == labels
 
 
+@pytest.mark.slow
 def test_weights_unlabelled_rows_and_several_sources():
     texts, y = documents()
     weights = (np.arange(len(y)) < 90).astype(float)

@@ -156,6 +156,7 @@ def test_a_guess_is_a_row_shared_among_the_classes(sizes):
     assert_allclose(gradient, numeric, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_fifteen_labels_a_newsgroup():
     X, y, *test = real_data(next, draws("20news"))
     ours = JointDensityClassifier(unlabeled=-1).fit(X, y).score(*test)

@@ -1,0 +1,74 @@
+"""What the `FittedModel` of every estimator must do, from a fit and from a file."""
+
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, softmax
+
+from djcore import save
+from djcore._inference import FittedModel
+from djcore._store.model_file import load_fitted_model
+
+from ..helpers import python
+from ..saved import fitted
+
+CLASSIFIERS = ["multinomial", "bernoulli", "tied", "table", "text", "tuned", "loglinear", "merged"]
+estimator_and_rows = functools.cache(fitted)
+
+
+@pytest.fixture(params=["fit", "file"])
+def models(request, name, tmp_path):
+    estimator, X = estimator_and_rows(name)
+    if request.param == "fit":
+        return estimator, estimator._fitted, X
+    save(estimator, tmp_path / "model")
+    return estimator, load_fitted_model(tmp_path / "model")[0], X
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifiers_answers_agree(models):
+    estimator, model, X = models
+    P, decisions = model.predict_proba(X), model.decision_function(X)
+    assert type(model) is FittedModel
+    assert_array_equal(P, estimator.predict_proba(X))
+    assert_array_equal(model.predict(X), estimator.classes_[P.argmax(axis=1)])
+    assert_allclose(model.predict_log_proba(X), np.log(P), atol=1e-12)
+    scores = np.c_[np.zeros(len(P)), decisions] if P.shape[1] == 2 else decisions
+    assert_allclose(softmax(scores, axis=1), P)
+    assert_array_equal(model.predict_proba(X[2:3], 1), P[2:3])
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS[:6])
+def test_a_density_gives_the_probabilities_before_calibration(models):
+    _, model, X = models
+    joint = model.predict_joint_log_proba(X)
+    assert_allclose(logsumexp(joint, axis=1), model.score_samples(X))
+    assert_allclose(softmax(model.calibration.apply(joint), axis=1), model.predict_proba(X))
+    by_class = np.add.reduceat(model.component_proba(X), model.component_offsets[:-1], axis=1)
+    assert_allclose(by_class, softmax(joint, axis=1))
+
+
+@pytest.mark.parametrize("name", ["mixture"])
+def test_without_classes_it_predicts_components(models):
+    estimator, model, X = models
+    assert_array_equal(model.predict_proba(X), estimator.component_proba(X))
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_one_string_needs_no_training_code_and_no_large_library(compact, tmp_path):
+    estimator, X = estimator_and_rows("text")
+    save(estimator, path := tmp_path / "model", compact=compact)
+    run = python(f"""
+        import sys
+        from djcore._store import load_fitted_model
+        model, _ = load_fitted_model({str(path)!r})
+        print(model.predict([{X[0]!a}])[0])
+        print(*sys.modules)
+    """)
+    label, modules = run.stdout.splitlines()
+    assert label == str(estimator.predict(X[:1])[0])
+    ours = ("training", "_losses", "_solvers", "sources", "_fitting", "_tuning", "models")
+    assert not {"scipy", "pandas", "sklearn", *(f"djcore.{m}" for m in ours)} & set(modules.split())
