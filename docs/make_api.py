@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-PAGE = Path(__file__).with_name("api.md")
+PAGE = Path(__file__).parent / "reference" / "api.md"
 MODULES = ["djcore"] + [
     f"djcore.{name}" for name in ("sources", "text", "sequences", "io", "auto", "plot")
 ]
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     members: tuple[Entry, ...] = ()
 
 
-def _is_ours(thing: Any) -> bool:
+def _in_djcore(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).partition(".")[0] == "djcore"
 
 
@@ -49,13 +49,13 @@ def _call(name: str, function: Any) -> str:
 
 
 def _members(cls: type) -> Iterator[Entry]:
-    """A method with no docstring takes that of the one of ours that it overrides."""
+    """A method with no docstring takes that of the djcore method that it overrides."""
     for name in sorted(name for name in dir(cls) if not name.startswith("_")):
         found = [vars(base)[name] for base in cls.__mro__ if name in vars(base)]
         is_value = isinstance(found[0], property | cached_property)
         functions = [_function(member) for member in found]
-        if inspect.isfunction(inspect.unwrap(functions[0])) and _is_ours(functions[0]):
-            doc = next((f.__doc__ for f in functions if _is_ours(f) and f.__doc__), "")
+        if inspect.isfunction(inspect.unwrap(functions[0])) and _in_djcore(functions[0]):
+            doc = next((f.__doc__ for f in functions if _in_djcore(f) and f.__doc__), "")
             yield Entry(
                 name, name if is_value else _call(name, functions[0]), inspect.cleandoc(doc)
             )
@@ -81,13 +81,13 @@ def _entry(name: str, thing: Any) -> Entry:
 
 
 def entries(module: str) -> list[Entry]:
-    home = importlib.import_module(module)
-    return [_entry(name, getattr(home, name)) for name in home.__all__ if name[0] != "_"]
+    imported = importlib.import_module(module)
+    return [_entry(name, getattr(imported, name)) for name in imported.__all__ if name[0] != "_"]
 
 
 def _markdown(doc: str) -> str:
     """From NumPy's style: a section's items become a list."""
-    doc = re.sub(r"\bdocs/([\w-]+\.md)", r"[\1](\1)", doc.replace("``", "`"))
+    doc = re.sub(r"\bdocs/((?:\w+/)?([\w-]+\.md))", r"[\2](../\1)", doc.replace("``", "`"))
     summary, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", doc, flags=re.MULTILINE)
     blocks = [summary.strip()]
     for title, body in zip(sections[::2], sections[1::2], strict=True):
@@ -107,17 +107,17 @@ def _item(text: str) -> str:
 def _section(entry: Entry, seen: dict[Entry, str]) -> str:
     """A member that an earlier class shares is only named. `seen` has each one's first class."""
     call = textwrap.fill(entry.call, 100, subsequent_indent="    ", break_on_hyphens=False)
-    own, shared = [], defaultdict(list)
+    lines, shared = [], defaultdict(list)
     for member in entry.members:
-        if (home := seen.setdefault(member, entry.name)) == entry.name:
-            own.append(
+        if (owner := seen.setdefault(member, entry.name)) == entry.name:
+            lines.append(
                 f"- `{member.call}`: {textwrap.indent(_markdown(member.doc), '  ').lstrip()}"
             )
         else:
-            shared[home].append(f"`{member.name}`")
-    own += [f"- As for {_link(home)}: {', '.join(names)}" for home, names in shared.items()]
+            shared[owner].append(f"`{member.name}`")
+    lines += [f"- As for {_link(owner)}: {', '.join(names)}" for owner, names in shared.items()]
     blocks = [f"### {entry.name}", f"```\n{call}\n```", _markdown(entry.doc)]
-    return "\n\n".join(filter(None, [*blocks, own and "**Members**", "\n".join(own)]))
+    return "\n\n".join(filter(None, [*blocks, lines and "**Members**", "\n".join(lines)]))
 
 
 def _link(name: str) -> str:

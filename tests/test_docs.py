@@ -8,11 +8,12 @@ import pytest
 
 from .helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 CODE = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
 }
-API = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+API = runpy.run_path(str(DOCS / "make_api.py"))
 
 
 # test_plot.py runs plots.md.
@@ -37,15 +38,19 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     index = PAGES[0].read_text("utf-8").partition("\n## Docs\n")[2]
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", index, re.MULTILINE)
-    assert sorted(listed) == sorted(page.name for page in PAGES[1:])
+    assert sorted(listed) == sorted(page.relative_to(DOCS).as_posix() for page in PAGES[1:])
 
 
 @pytest.mark.skipif(not (ROOT / "djcore").is_dir(), reason="needs a checkout")
-def test_the_paths_for_contributors_exist():
-    text = (ROOT / "docs" / "contributing.md").read_text("utf-8")
-    paths = re.findall(r"`([\w.]+/[\w./]*)`", text)
-    homes = ROOT, ROOT / "djcore"
-    assert paths and not [path for path in paths if not any((h / path).exists() for h in homes)]
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_paths_in_the_checkout_exist(page):
+    # The internals give paths within the package too. Other pages also name users' files.
+    internal = page.parent.name == "internals"
+    start = r"[\w.]+/|\w+\.py\b" if internal else r"(?:djcore|src_c|tests|bench)/"
+    found = re.findall(rf"`((?:{start})[\w./]*)(?:::\w+)?`", page.read_text("utf-8"), re.ASCII)
+    paths = set(found) - {"build/", "dist/", "bench/results/PART.json"}
+    assert paths or not internal or page.name == "paper.md"
+    assert not [p for p in paths if not ((ROOT / p).exists() or (ROOT / "djcore" / p).exists())]
 
 
 def test_the_reference_is_current():
