@@ -117,7 +117,7 @@ def _section(entry: Entry, seen: dict[Entry, str]) -> str:
             shared[owner].append(f"`{member.name}`")
     lines += [f"- As for {_link(owner)}: {', '.join(names)}" for owner, names in shared.items()]
     blocks = [f"### {entry.name}", f"```\n{call}\n```", _markdown(entry.doc)]
-    return "\n\n".join(filter(None, [*blocks, lines and "**Members**", "\n".join(lines)]))
+    return "\n\n".join(filter(None, [*blocks, "**Members**" if lines else "", "\n".join(lines)]))
 
 
 def _link(name: str) -> str:
@@ -125,7 +125,8 @@ def _link(name: str) -> str:
 
 
 def page() -> str:
-    index, blocks, listed, seen = ["| Module | Names |", "|---|---|"], [], [], {}
+    index, blocks, listed = ["| Module | Names |", "|---|---|"], [], []
+    seen: dict[Entry, str] = {}
     for module in MODULES:
         found = entries(module)
         index.append(f"| `{module}` | {', '.join(_link(entry.name) for entry in found)} |")
