@@ -70,17 +70,17 @@ def kernels(X: Any, k: int) -> Iterator[Kernel]:
     model = theta / 100, numbers(v, k) / 100, numbers(k), numbers(k) / 100, numbers(k)
     flops = 5 * k * X.values.size + n * k * (2 * EXP + 30)
     work = Work(flops, 8 * X.values.size + n * (8 * k + 28), by_column, 8 * k)
-    yield "Sweep", lambda: dual_cd.dual_cd_epoch(order, *entries, *model), work
+    yield "Dual epoch", lambda: dual_cd.dual_cd_epoch(order, *entries, *model), work
 
     words = [numbers(v, k), numbers(v, k), numbers(v, k), k * numbers(v), *numbers(3, v)]
 
-    def between_sweeps() -> None:
+    def between_epochs() -> None:
         for sums in (None, np.zeros((5, k))):
             dual_cd.multinomial_pass(np.zeros(k), 0.01, sums, *words)
 
     yield (
-        "Words' step and settling",
-        between_sweeps,
+        "Table between epochs",
+        between_epochs,
         Work((3 * EXP + 55) * v * k, v * (40 * k + 24)),
     )
 

@@ -68,10 +68,7 @@ class FittedModel:
         return [source.prepare(dataset, pool) for source in self.sources]
 
     def component_scores(self, prepared: list[Any], n_samples: int, pool: ThreadPool) -> Array:
-        """log p(component, row) up to a constant for each row: (n_samples, n_components).
-
-        The sources' log densities add, as in Eq. 9 of Salojärvi, Puolamäki and Kaski (2005).
-        """
+        """log p(component, row) up to a constant for each row: (n_samples, n_components)."""
         scores = np.tile(self.intercepts, (n_samples, 1))
         for source, data in zip(self.sources, prepared, strict=True):
             source.family.log_prob(source.params, data, pool, scores, True)

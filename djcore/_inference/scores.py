@@ -8,7 +8,10 @@ from .._kernels import Array, ThreadPool, passes
 
 
 def class_scores(joint: Array, component_offsets: Array, pool: ThreadPool) -> Array:
-    """Add up each class's components, on a log scale: (n_samples, n_classes)."""
+    """Add up each class's components, on a log scale: (n_samples, n_classes).
+
+    Their softmax is Eq. 9 of Salojärvi, Puolamäki and Kaski (2005).
+    """
     if joint.shape[1] < len(component_offsets):
         return joint
     parts = np.split(joint, component_offsets[1:-1], axis=1)

@@ -5,8 +5,8 @@ With s[l] = log p(component l, row), and g the generative weight, a row of class
     log p(c | row) + g log p(row),    where    log p(row) = logsumexp(s),
     log p(c | row) = logsumexp(s over c's components) - log p(row).
 
-At g = 0 that is the conditional likelihood of Salojärvi, Puolamäki and Kaski (2005). With one
-component a class it is the softmax loss of logistic regression.
+The second line is the log of Eq. 9 of Salojärvi, Puolamäki and Kaski (2005), who train on it alone
+(g = 0). With one component a class it is the softmax loss of logistic regression.
 """
 
 from __future__ import annotations

@@ -72,8 +72,7 @@ class ShardObjective:
     def scores(self, pool: ThreadPool, term_params: list[Any]) -> Array:
         """log p(row | component), of shape (n_samples, n_components).
 
-        The sources are independent given the component, so their log densities add. That is
-        Eq. 9 of Salojärvi, Puolamäki and Kaski (2005).
+        The sources are independent given the component, so their log densities add.
         """
         out = np.empty((len(self._sample_weight), self.n_components), self.settings.dtype)
         for k, (family, params, data) in enumerate(self._terms(term_params)):
