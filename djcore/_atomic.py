@@ -10,7 +10,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -32,21 +32,21 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
     target = os.path.realpath(name)
     folder = os.path.dirname(target)
-    draft = os.path.join(folder, f".djcore-{secrets.token_hex(8)}.tmp")
+    temporary = os.path.join(folder, f".djcore-{secrets.token_hex(8)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with open(temporary, "xb") as file:
             if old is not None:
-                _copy_access(old, draft)
+                _copy_access(old, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        os.replace(temporary, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.filename == draft:
+            os.unlink(temporary)
+        if isinstance(error, OSError) and error.filename == temporary:
             raise OSError(error.errno, error.strerror, name) from None
-        if isinstance(error, OSError) and error.errno in _NO_ROOM and error.filename is None:
+        if isinstance(error, OSError) and error.errno in _DISK_FULL and error.filename is None:
             error.filename = name
         raise
     # The new name lasts through a power cut only once its folder is on the disk.
@@ -58,11 +58,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             os.close(descriptor)
 
 
-def _copy_access(old: os.stat_result, draft: str) -> None:
+def _copy_access(old: os.stat_result, temporary: str) -> None:
     # Some file systems have neither owners nor modes.
     for owner in (old.st_uid, -1):
         with contextlib.suppress(AttributeError, OSError):
-            os.chown(draft, owner, old.st_gid)
+            os.chown(temporary, owner, old.st_gid)
             break
     with contextlib.suppress(OSError):
-        os.chmod(draft, stat.S_IMODE(old.st_mode))
+        os.chmod(temporary, stat.S_IMODE(old.st_mode))

@@ -21,29 +21,29 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ._budget import MemoryBudget
-    from ._choosing import choose
-    from ._cluster import on_cluster
-    from ._corpus import Corpus, gathered
+    from ._cluster import read_on_cluster
+    from ._corpus import Corpus, read_or_spill
     from ._evaluation import Evaluation, evaluate, scored_rows
     from ._features import write_features
     from ._fitting import fit
-    from ._large import fit_corpus, fit_within
+    from ._large import fit_corpus, fit_with_budget
+    from ._selection import choose
     from ._splits import training_rows
 else:
     # Most of these import scikit-learn, which prediction does without.
     __getattr__ = lazy_exports(
         __name__,
         MemoryBudget="._budget",
-        choose="._choosing",
-        on_cluster="._cluster",
+        choose="._selection",
+        read_on_cluster="._cluster",
         Corpus="._corpus",
-        gathered="._corpus",
+        read_or_spill="._corpus",
         Evaluation="._evaluation",
         evaluate="._evaluation",
         scored_rows="._evaluation",
         write_features="._features",
         fit="._fitting",
         fit_corpus="._large",
-        fit_within="._large",
+        fit_with_budget="._large",
         training_rows="._splits",
     )

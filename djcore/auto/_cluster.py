@@ -14,12 +14,12 @@ from .._kernels import ThreadPool
 from .._shards import Batch, Shards, add
 from ..io import Data, InputFile, ReadPlan
 from ._budget import MemoryBudget
-from ._corpus import BATCH_ROWS, Corpus, Preparation
-from ._survey import ReservoirSample, key_stream
+from ._corpus import BATCH_ROWS, Corpus, ShardBuilder
+from ._sampling import ReservoirSample, sampling_rng
 
 
 @contextlib.contextmanager
-def on_cluster(
+def read_on_cluster(
     address: str, paths: Sequence[str], options: dict[str, Any], *, all_splits: bool, seed: int
 ) -> Iterator[Corpus]:
     """`options` are those of `read`. The workers must find the files at the same paths."""
@@ -39,34 +39,36 @@ def on_cluster(
     )
     with Client(address, set_as_default=False) as client, Session(client) as session:
         [plan] = ClusterShards.of(session, [files]).collect(_plan, options | {"temp_dir": None})
-        runs: Shards[Any] = ClusterShards.of(session, plan.partitions)
+        partitions: Shards[Any] = ClusterShards.of(session, plan.partitions)
         if plan.is_svmlight:
-            runs = runs.map(_chunks, plan)
-            plan = plan.with_index_ranges(runs.collect(_index_range, plan))
-        runs = runs.map(_read, plan, budget.batch)
-        numbers = ClusterShards.of(session, range(len(runs)))
-        survey = runs.zip(numbers).total(_survey, seed, budget.sample, all_splits)
-        plan.check_labels(survey.labels)
-        corpus = _OnCluster(runs, survey, f"on the workers of {address}")
-        del runs
+            partitions = partitions.map(_chunks, plan)
+            plan = plan.with_index_ranges(partitions.collect(_index_range, plan))
+        partitions = partitions.map(_read, plan, budget.batch_bytes)
+        numbers = ClusterShards.of(session, range(len(partitions)))
+        reservoir = partitions.zip(numbers).total(_survey, seed, budget.sample_bytes, all_splits)
+        plan.check_labels(reservoir.labels)
+        corpus = _ClusterCorpus(partitions, reservoir, f"on the workers of {address}")
+        del partitions
         yield corpus
 
 
-class _OnCluster(Corpus):
-    def __init__(self, runs: Shards[list[Data]], survey: ReservoirSample, place: str) -> None:
-        self._runs, self.survey, self.place = runs, survey, place
+class _ClusterCorpus(Corpus):
+    def __init__(
+        self, partitions: Shards[list[Data]], reservoir: ReservoirSample, location: str
+    ) -> None:
+        self._runs, self.reservoir, self.location = partitions, reservoir, location
 
-    def shards(self, preparation: Preparation) -> Shards[Batch]:
-        runs = self._runs.map(_recut, preparation)
+    def shards(self, builder: ShardBuilder) -> Shards[Batch]:
+        partitions = self._runs.map(_recut, builder)
         del self._runs
-        sizes = runs.collect(_sizes)
-        self._ends = np.cumsum([n for run in sizes for n in run])
-        owners = [k for k, run in enumerate(sizes) for _ in run]
-        parts = runs.select(owners).map(
-            _part, per_shard=[j for run in sizes for j in range(len(run))]
+        sizes = partitions.collect(_sizes)
+        self._ends = np.cumsum([n for partition in sizes for n in partition])
+        partition_of = [k for k, partition in enumerate(sizes) for _ in partition]
+        parts = partitions.select(partition_of).map(
+            _part, per_shard=[j for partition in sizes for j in range(len(partition))]
         )
         self._places = parts.map(_places)
-        return parts.map(_batch, preparation)
+        return parts.map(_batch, builder)
 
     def where(self, row: int) -> str:
         k = int(np.searchsorted(self._ends, row, "right"))
@@ -77,26 +79,26 @@ def _plan(files: list[InputFile], pool: ThreadPool, options: dict[str, Any]) -> 
     return ReadPlan.of(files, options)
 
 
-def _chunks(run: list[InputFile], pool: ThreadPool, plan: ReadPlan) -> list[Any]:
-    return list(plan.chunks(run))
+def _chunks(partition: list[InputFile], pool: ThreadPool, plan: ReadPlan) -> list[Any]:
+    return list(plan.chunks(partition))
 
 
 def _index_range(chunks: list[Any], pool: ThreadPool, plan: ReadPlan) -> tuple[int, int]:
     return plan.index_range(chunks)
 
 
-def _read(run: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) -> list[Data]:
-    chunks = run if plan.is_svmlight else plan.chunks(run)
+def _read(partition: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) -> list[Data]:
+    chunks = partition if plan.is_svmlight else plan.chunks(partition)
     return [replace(d, ids=None) for d in plan.batches(chunks, BATCH_ROWS, n_bytes)]
 
 
 def _survey(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:
-    batches, rng = item[0], key_stream(seed, item[1])
+    batches, rng = item[0], sampling_rng(seed, item[1])
     return add(None, *(ReservoirSample.of(data, rng, *args) for data in batches))
 
 
-def _recut(batches: list[Data], pool: ThreadPool, preparation: Preparation) -> list[Data]:
-    return list(preparation.shards(batches))
+def _recut(batches: list[Data], pool: ThreadPool, builder: ShardBuilder) -> list[Data]:
+    return list(builder.shards(batches))
 
 
 def _sizes(parts: list[Data], pool: ThreadPool) -> list[int]:
@@ -111,8 +113,8 @@ def _places(data: Data, pool: ThreadPool) -> Data:
     return replace(data, X=None, y=None)
 
 
-def _batch(data: Data, pool: ThreadPool, preparation: Preparation) -> Batch:
-    return preparation.batch(data)
+def _batch(data: Data, pool: ThreadPool, builder: ShardBuilder) -> Batch:
+    return builder.batch(data)
 
 
 def _where(data: Data, pool: ThreadPool, row: int) -> str:

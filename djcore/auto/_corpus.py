@@ -14,21 +14,21 @@ import numpy as np
 from .._shards import Batch, Disk, Shards
 from ..io import Data, concat_batches, drained, sized_batches
 from ..text import Vectorizer
-from ._budget import MemoryBudget, work
+from ._budget import MemoryBudget, estimate_fit_bytes
 from ._fitting import targets
 from ._model import Model
-from ._splits import marked
-from ._survey import ReservoirSample, key_stream
+from ._sampling import ReservoirSample, sampling_rng
+from ._splits import split_mask
 
 BATCH_ROWS = 50_000
 
 
-class Preparation(NamedTuple):
+class ShardBuilder(NamedTuple):
     """Turns rows that were read into rows for an estimator. It can be pickled."""
 
     model: Model
     #: Whether to keep only the rows marked "train", and only those with a label.
-    is_split: bool
+    has_train_split: bool
     labelled: bool
     vectorizers: list[Vectorizer]
     n_components: int
@@ -37,29 +37,32 @@ class Preparation(NamedTuple):
 
     def shards(self, batches: Iterable[Data]) -> Iterator[Data]:
         """The rows that count, joined or cut into runs of a good size. None is empty."""
-        held: list[Data] = []
+        buffered: list[Data] = []
         n_bytes = 0
         for part, cost in chain.from_iterable(map(self._parts, batches)):
-            if held and n_bytes + cost > self.shard_bytes:
-                yield concat_batches(held)
-                held, n_bytes = [], 0
-            held.append(part)
+            if buffered and n_bytes + cost > self.shard_bytes:
+                yield concat_batches(buffered)
+                buffered, n_bytes = [], 0
+            buffered.append(part)
             n_bytes += cost
-        if held:
-            yield concat_batches(held)
+        if buffered:
+            yield concat_batches(buffered)
 
     def batch(self, data: Data) -> Batch:
         """Of one of `shards`."""
         return Batch(self.model.rows(data), targets(self.model.estimator, data))
 
     def _parts(self, data: Data) -> Iterator[tuple[Data, int]]:
-        kept = marked(data, "train") if self.is_split else np.ones(len(data), bool)
+        kept = split_mask(data, "train") if self.has_train_split else np.ones(len(data), bool)
         if self.labelled:
             kept &= False if data.y is None else np.not_equal(data.y, None)  # type: ignore[call-overload]
         data = replace(data.subset(kept), ids=None, splits=None)
         if data.y is None:
             data.y = np.full(len(data), None)
-        cost, rows = work(data, self.vectorizers, self.n_components), np.arange(len(data))
+        cost, rows = (
+            estimate_fit_bytes(data, self.vectorizers, self.n_components),
+            np.arange(len(data)),
+        )
         n = min(1 + 4 * cost // self.shard_bytes, len(data))
         for start, stop in pairwise(len(data) * k // max(n, 1) for k in range(n + 1)):
             yield data.subset((start <= rows) & (rows < stop)), cost // n
@@ -68,18 +71,18 @@ class Preparation(NamedTuple):
 class Corpus(ABC):
     """Rows that are not in this process's memory: all that `fit_corpus` needs of their keeper.
 
-    A keeper reads the files in batches that share one schema. It supplies `survey`, the sum of
-    `ReservoirSample.of(batch, rng, budget.sample, all_splits)` over them, and `shards`. The model is
+    A keeper reads the files in batches that share one schema. It supplies `reservoir`, the sum of
+    `ReservoirSample.of(batch, rng, budget.sample_bytes, all_splits)` over them, and `shards`. The model is
     chosen and tuned here, on the survey's sample.
     """
 
-    survey: ReservoirSample
+    reservoir: ReservoirSample
     #: For the user, after "The rows are kept".
-    place: str
+    location: str
 
     @abstractmethod
-    def shards(self, preparation: Preparation) -> Shards[Batch]:
-        """`preparation.batch(data)` for each `data` in `preparation.shards(batches)`.
+    def shards(self, builder: ShardBuilder) -> Shards[Batch]:
+        """`builder.batch(data)` for each `data` in `builder.shards(batches)`.
 
         It is called once. The batches may be passed all together, or in runs.
         """
@@ -89,36 +92,39 @@ class Corpus(ABC):
         """The place in its file of a row of the shards, counted through them all."""
 
 
-class _OnDisk(Corpus):
+class _DiskCorpus(Corpus):
     def __init__(
-        self, disk: Disk, batches: Iterable[Data], survey: Callable[..., ReservoirSample]
+        self, disk: Disk, batches: Iterable[Data], reservoir: Callable[..., ReservoirSample]
     ) -> None:
-        self._disk, self.place = disk, f"in {disk.folder}, since a fit to them would pass --memory"
-        self._waiting: list[Any] = []
-        self._places: list[tuple[int, Any]] = []
+        self._disk, self.location = (
+            disk,
+            f"in {disk.folder}, since a fit to them would pass --memory",
+        )
+        self._spilled: list[Any] = []
+        self._locations: list[tuple[int, Any]] = []
         for k, batch in enumerate(batches):
-            self.survey = self.survey + survey(batch) if k else survey(batch)
-            self._waiting.append(disk.put(replace(batch, ids=None)))
+            self.reservoir = self.reservoir + reservoir(batch) if k else reservoir(batch)
+            self._spilled.append(disk.put(replace(batch, ids=None)))
 
-    def shards(self, preparation: Preparation) -> Shards[Batch]:
+    def shards(self, builder: ShardBuilder) -> Shards[Batch]:
         def batch(data: Data) -> Batch:
-            self._places.append((len(data), self._disk.put(replace(data, X=None, y=None))))
-            return preparation.batch(data)
+            self._locations.append((len(data), self._disk.put(replace(data, X=None, y=None))))
+            return builder.batch(data)
 
         # Each batch's files go as soon as its shard is written.
-        batches = map(self._disk.get, drained(self._waiting))
-        return self._disk.shards(map(batch, preparation.shards(batches)))
+        batches = map(self._disk.get, drained(self._spilled))
+        return self._disk.shards(map(batch, builder.shards(batches)))
 
     def where(self, row: int) -> str:
-        for n_rows, parcel in self._places:
-            if row < n_rows:
-                return str(self._disk.get(parcel).where(row))
-            row -= n_rows
+        for n_samples, spilled in self._locations:
+            if row < n_samples:
+                return str(self._disk.get(spilled).where(row))
+            row -= n_samples
         raise IndexError(row)
 
 
 @contextlib.contextmanager
-def gathered(
+def read_or_spill(
     paths: Any,
     options: dict[str, Any],
     *,
@@ -127,34 +133,36 @@ def gathered(
     all_splits: bool,
     seed: int,
     threads: int,
-    refusal: str | None = None,
+    memory_only_reason: str | None = None,
 ) -> Iterator[Data | Corpus]:
     """Read the files once: into memory if a fit to them would have room, and else onto the disk.
 
-    `options` are those of `read`, and `vectorizer` that of `choose`. `refusal` is why the rows
+    `options` are those of `read`, and `vectorizer` that of `choose`. `memory_only_reason` is why the rows
     may not go onto the disk.
     """
     budget = MemoryBudget(options.get("max_memory"))
-    batches = sized_batches(paths, options, BATCH_ROWS, budget.batch)
-    held: list[Data] = []
+    batches = sized_batches(paths, options, BATCH_ROWS, budget.batch_bytes)
+    buffered: list[Data] = []
     needed, classes, vectorizers = 0, set[str | None](), [Vectorizer(**vectorizer)]
     for batch in batches:
-        held.append(batch)
+        buffered.append(batch)
         classes.update(() if batch.y is None else batch.y.tolist())
-        needed += work(batch, vectorizers, len(classes), tuned and not refusal)
-        if needed > budget.spare:
+        needed += estimate_fit_bytes(
+            batch, vectorizers, len(classes), tuned and not memory_only_reason
+        )
+        if needed > budget.available:
             break
     else:
         del batch
-        yield concat_batches(list(drained(held)))
+        yield concat_batches(list(drained(buffered)))
         return
-    if refusal:
-        raise budget.refusal(batch, f"the rows need more. {refusal}")
+    if memory_only_reason:
+        raise budget.error(batch, f"the rows need more. {memory_only_reason}")
 
-    rng = key_stream(seed)
+    rng = sampling_rng(seed)
 
-    def survey(batch: Data) -> ReservoirSample:
-        return ReservoirSample.of(batch, rng, budget.sample, all_splits)
+    def reservoir(batch: Data) -> ReservoirSample:
+        return ReservoirSample.of(batch, rng, budget.sample_bytes, all_splits)
 
-    with Disk(budget.shards, threads, options.get("temp_dir")) as disk:
-        yield _OnDisk(disk, chain(drained(held), batches), survey)
+    with Disk(budget.cache_bytes, threads, options.get("temp_dir")) as disk:
+        yield _DiskCorpus(disk, chain(drained(buffered), batches), reservoir)

@@ -12,10 +12,10 @@ from .._errors import DataError
 from .._kernels import Array
 from ..io import Data
 from ._model import Model
-from ._splits import marked
+from ._splits import split_mask
 
 # As in scikit-learn's log_loss.
-_LEAST = float(np.finfo(np.float64).eps)
+_MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Evaluation:
     unknown_classes: list[str]
 
 
-class _Counts:
+class _ClassTotals:
     """Sums over rows, by class."""
 
     def __init__(self) -> None:
@@ -54,12 +54,14 @@ class _Counts:
         #: The rows in each class, those taken to be in it, and those that are both.
         self.table = np.zeros((3, 0), np.int64)
 
-    def add(self, truth: Array, found: Array, given: Array, n_classes: int) -> None:
-        self.n_rows += len(truth)
-        truth, found, given = (column[truth >= 0] for column in (truth, found, given))
-        self.loss -= float(np.log(np.maximum(given, _LEAST), dtype=np.float64).sum())
+    def add(self, y_true: Array, y_pred: Array, true_proba: Array, n_classes: int) -> None:
+        self.n_rows += len(y_true)
+        y_true, y_pred, true_proba = (
+            column[y_true >= 0] for column in (y_true, y_pred, true_proba)
+        )
+        self.loss -= float(np.log(np.maximum(true_proba, _MIN_PROBABILITY), dtype=np.float64).sum())
         self.table = np.pad(self.table, [(0, 0), (0, n_classes - self.table.shape[1])])
-        for sums, rows in zip(self.table, (truth, found, truth[truth == found]), strict=True):
+        for sums, rows in zip(self.table, (y_true, y_pred, y_true[y_true == y_pred]), strict=True):
             sums += np.bincount(rows, minlength=n_classes)
 
 
@@ -70,40 +72,47 @@ def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = Fa
     """
     model._require("classes_", "has no labels to compare with")
     codes: dict[str | None, int] = {None: -1} | {name: k for k, name in enumerate(model.classes)}
-    n_known, files, every, tests = len(model.classes), dict[str, str](), _Counts(), _Counts()
+    n_known, files, all_totals, test_totals = (
+        len(model.classes),
+        dict[str, str](),
+        _ClassTotals(),
+        _ClassTotals(),
+    )
     for batch in [data] if isinstance(data, Data) else data:
         files |= batch._files
         labels = [None] * len(batch) if batch.y is None else batch.y.tolist()
-        truth = np.array([codes.setdefault(label, len(codes) - 1) for label in labels])
-        P = model.probabilities(batch)
-        given = np.where(truth < n_known, P[np.arange(len(P)), np.minimum(truth, n_known - 1)], 0)
-        found, is_test = P.argmax(axis=1), marked(batch, "test")
-        every.add(truth, found, given, len(codes) - 1)
-        tests.add(truth[is_test], found[is_test], given[is_test], len(codes) - 1)
-    if not every.n_rows:
+        y_true = np.array([codes.setdefault(label, len(codes) - 1) for label in labels])
+        proba = model.probabilities(batch)
+        true_proba = np.where(
+            y_true < n_known, proba[np.arange(len(proba)), np.minimum(y_true, n_known - 1)], 0
+        )
+        y_pred, is_test = proba.argmax(axis=1), split_mask(batch, "test")
+        all_totals.add(y_true, y_pred, true_proba, len(codes) - 1)
+        test_totals.add(y_true[is_test], y_pred[is_test], true_proba[is_test], len(codes) - 1)
+    if not all_totals.n_rows:
         raise ValueError("There are no rows to evaluate.")
-    wanted = tests if tests.n_rows and not all_splits else every
-    support, claimed, hits = wanted.table
+    totals = test_totals if test_totals.n_rows and not all_splits else all_totals
+    support, n_predicted, n_correct = totals.table
     if not (n_samples := int(support.sum())):
         raise DataError(f"{', '.join(files)}: no row has a label. See --label and --labels.")
     names = [name for name in codes if name is not None]
     classes = {
         names[k]: {
-            "precision": float(hits[k] / max(claimed[k], 1)),
-            "recall": float(hits[k] / max(support[k], 1)),
-            "f1": float(2 * hits[k] / (claimed[k] + support[k])),
+            "precision": float(n_correct[k] / max(n_predicted[k], 1)),
+            "recall": float(n_correct[k] / max(support[k], 1)),
+            "f1": float(2 * n_correct[k] / (n_predicted[k] + support[k])),
             "support": int(support[k]),
         }
-        for k in np.flatnonzero(support + claimed).tolist()
+        for k in np.flatnonzero(support + n_predicted).tolist()
     }
     return Evaluation(
-        accuracy=float(hits.sum() / n_samples),
-        macro_f1=float(np.mean([figures["f1"] for figures in classes.values()])),
-        log_loss=wanted.loss / n_samples,
+        accuracy=float(n_correct.sum() / n_samples),
+        macro_f1=float(np.mean([metrics["f1"] for metrics in classes.values()])),
+        log_loss=totals.loss / n_samples,
         n_samples=n_samples,
         classes=classes,
-        n_unlabeled=wanted.n_rows - n_samples,
-        n_other_splits=every.n_rows - wanted.n_rows,
+        n_unlabeled=totals.n_rows - n_samples,
+        n_other_splits=all_totals.n_rows - totals.n_rows,
         unknown_classes=[name for name in names[n_known:] if name in classes],
     )
 
@@ -116,8 +125,8 @@ def scored_rows(
     A row with no id is named by its place in the file.
     """
     labels = [None] * len(data) if data.y is None else data.y.tolist()
-    kept, is_test = np.array([label is not None for label in labels]), marked(data, "test")
+    kept, is_test = np.array([label is not None for label in labels]), split_mask(data, "test")
     data = data.subset(kept & is_test if is_test.any() and not all_splits else kept)
-    own = dict(zip(model.classes, model.estimator.classes_.tolist(), strict=True))
-    y = np.array([own.get(label, label) for label in np.asarray(data.y).tolist()], object)
+    by_string = dict(zip(model.classes, model.estimator.classes_.tolist(), strict=True))
+    y = np.array([by_string.get(label, label) for label in np.asarray(data.y).tolist()], object)
     return model.rows(data), y, data.ids or [data.where(row) for row in range(len(data))]

@@ -16,11 +16,11 @@ from .._kernels import Array, ThreadPool
 from .._lazy import issparse
 from .._tuning import make_folds
 from ..io import Data
-from ._choosing import UNLABELED
-from ._model import Model, located
+from ._model import Model, locate_errors
+from ._selection import UNLABELED
 
 # Up to this many letters or numbers, times classes, one more fit is too quick to notice.
-_CHEAP = 1_000_000
+_MAX_QUICK_FIT_COST = 1_000_000
 _PENALTIES = (1.0, 10.0, 100.0, 1000.0), (0.1, 0.01, 0.001)
 
 
@@ -54,18 +54,18 @@ def fit(
     y = targets(estimator, data)
     if "time_budget" in params and time_budget is not None:
         estimator.set_params(time_budget=time_budget)
-    with located(data):
+    with locate_errors(data):
         X = model.rows(data)
         if y is not None and "time_budget" not in params:
             once = fast or "unlabeled" in params
-            if not once or _size(X) * len(set(y.tolist())) <= _CHEAP:
+            if not once or _fit_cost(X) * len(set(y.tolist())) <= _MAX_QUICK_FIT_COST:
                 _hold_out(model, X, y, not (once or keep_C), end)
         fit_once(estimator, X, y, verbose, checkpoint)
     if getattr(estimator, "best_index_", None) is not None:
         results = estimator.cv_results_
         model.held_out_accuracy = float(results["mean_test_accuracy"][estimator.best_index_])
         model.notes.append(
-            f"Tried {counted(len(results['params']), 'setting')}: {_best(estimator)}."
+            f"Tried {counted(len(results['params']), 'setting')}: {_describe_best(estimator)}."
         )
     return model
 
@@ -90,7 +90,7 @@ def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool, checkpoint:
         estimator.set_params(**{name: params[name] for name in changed})
 
 
-def _size(X: Any) -> int:
+def _fit_cost(X: Any) -> int:
     if isinstance(X, list):
         return sum(map(len, X))
     if hasattr(X, "select_dtypes"):
@@ -138,30 +138,30 @@ def _hold_out(model: Model, X: Any, y: Array, tuned: bool, end: float) -> None:
         model.notes.append(f"Tried {len(scores)} settings: took C={chosen:g}.")
 
 
-def _best(estimator: Any) -> str:
-    def shown(values: Any) -> str:
+def _describe_best(estimator: Any) -> str:
+    def format_values(values: Any) -> str:
         return "/".join(dict.fromkeys(f"{value:.3g}" for value in values))
 
     sources = estimator.sources_
     parts = [
         f"took generative_weight={estimator.generative_weight_:.3g}",
-        f"C={shown(source.C_ for source in sources)}",
-        f"alpha={shown(source.alpha_ for source in sources)}",
-        components_a_class(estimator),
+        f"C={format_values(source.C_ for source in sources)}",
+        f"alpha={format_values(source.alpha_ for source in sources)}",
+        describe_components(estimator),
     ]
     if estimator.best_params_["class_weight"] is not None:
         parts.append("class weights")
-    return ", ".join(parts + n_grams(estimator))
+    return ", ".join(parts + describe_ngrams(estimator))
 
 
-def components_a_class(classifier: Any) -> str:
+def describe_components(classifier: Any) -> str:
     """In the unit of `--components`."""
     sizes = np.diff(classifier._fitted.component_offsets)
-    fewest = f"{sizes.min()} to " if sizes.min() < sizes.max() else ""
-    return f"{fewest}{counted(int(sizes.max()), 'component')} a class"
+    prefix = f"{sizes.min()} to " if sizes.min() < sizes.max() else ""
+    return f"{prefix}{counted(int(sizes.max()), 'component')} a class"
 
 
-def n_grams(tuned: Any) -> list[str]:
+def describe_ngrams(tuned: Any) -> list[str]:
     """What tuning chose beyond single words, if anything."""
     index = tuned.best_index_
     features = "words" if index is None else tuned.cv_results_["param_features"][index]

@@ -19,22 +19,29 @@ from .._lazy import issparse, sparse
 from .._store import load_fitted_model
 from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
-from ._schemas import innermost, input_format_of, schema_of, spelled, steps, word_columns
+from ._schemas import (
+    canonical_strings,
+    first_estimator,
+    infer_schema,
+    input_format_of,
+    pipeline_steps,
+    string_categories,
+)
 
 
-def located(data: Data) -> contextlib.AbstractContextManager[None]:
+def locate_errors(data: Data) -> contextlib.AbstractContextManager[None]:
     """Makes an estimator's complaint about row i name the file and the line."""
     return placed(data._files, len(data), data.where)
 
 
 @contextlib.contextmanager
-def placed(files: Iterable[str], n_rows: int, where: Callable[[int], str]) -> Iterator[None]:
+def placed(files: Iterable[str], n_samples: int, where: Callable[[int], str]) -> Iterator[None]:
     try:
         yield
     except DataError:
         raise
     except ValueError as error:
-        if isinstance(error, RowError) and error.row < n_rows:
+        if isinstance(error, RowError) and error.row < n_samples:
             raise DataError(f"{where(error.row)}: {error.cause}") from error
         raise DataError(f"{', '.join(files)}: {error}") from error
 
@@ -88,7 +95,7 @@ class Model:
     @classmethod
     def _of(cls, estimator: Any, metadata: dict[str, Any]) -> Self:
         if not is_schema(metadata.get("schema")):
-            return cls(estimator, schema_of(estimator))
+            return cls(estimator, infer_schema(estimator))
         return cls(
             estimator,
             metadata["schema"],
@@ -98,16 +105,18 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, compact: bool = False) -> None:
         """As `djcore.save`, with the schema in the metadata."""
-        kept = {name: getattr(self, name) for name in ("schema", "alphabet", "held_out_accuracy")}
-        io.save(self.estimator, path, compact=compact, metadata=kept)
+        metadata = {
+            name: getattr(self, name) for name in ("schema", "alphabet", "held_out_accuracy")
+        }
+        io.save(self.estimator, path, compact=compact, metadata=metadata)
 
     @property
     def classes(self) -> list[str]:
         """The labels as the readers spell them; for a mixture, its components' numbers."""
         if (classes := self._classes) is not None:
-            return spelled(classes.tolist())
+            return canonical_strings(classes.tolist())
         self._require("component_proba", "has no classes to predict")
-        model = unwrapped(self._last)
+        model = unwrapped(self._final_step)
         return [
             str(k)
             for k in range(
@@ -121,88 +130,96 @@ class Model:
         return getattr(self.estimator, name, None)
 
     @property
-    def _last(self) -> Any:
+    def _final_step(self) -> Any:
         """The estimator, or the last step of a pipeline."""
-        return steps(self.estimator)[-1]
+        return pipeline_steps(self.estimator)[-1]
 
-    def _last_rows(self, data: Data) -> Any:
+    def _final_input(self, data: Data) -> Any:
         X = self.rows(data)
-        for step in steps(self.estimator)[:-1]:
+        for step in pipeline_steps(self.estimator)[:-1]:
             X = step.transform(X)
         return X
 
-    def _require(self, method: str, lack: str) -> Any:
-        if not hasattr(self._last, method):
-            raise ValueError(f"The model ({type(self._last).__name__}) {lack}.")
-        return getattr(self._last, method)
+    def _require(self, method: str, problem: str) -> Any:
+        if not hasattr(self._final_step, method):
+            raise ValueError(f"The model ({type(self._final_step).__name__}) {problem}.")
+        return getattr(self._final_step, method)
 
     def rows(self, data: Data) -> Any:
         """The rows as the estimator takes them."""
         X = data.X
         if self.alphabet is not None:
-            width = getattr(input_format_of(innermost(self.estimator)), "n_features", None)
-            for row, sequence in enumerate(X if width else ()):
-                if (length := len(sequence.removesuffix("*"))) != width:
+            n_features = getattr(
+                input_format_of(first_estimator(self.estimator)), "n_features", None
+            )
+            for row, sequence in enumerate(X if n_features else ()):
+                if (length := len(sequence.removesuffix("*"))) != n_features:
                     raise DataError(
                         f"{data.where(row)}: the sequence has {length:,} letters, but the model "
-                        f"learnt the positions of {width:,}. For any length, train with --kmers."
+                        f"learnt the positions of {n_features:,}. For any length, train with --kmers."
                     )
-            with located(data):
+            with locate_errors(data):
                 return encode(X, self.alphabet)
         if data.kind == "matrix" and issparse(X) != self.schema["sparse"]:
             return sparse.csr_matrix(X, dtype=np.float64) if self.schema["sparse"] else X.toarray()
-        return self._respelled(X) if data.kind == "table" else X
+        return self._restore_categories(X) if data.kind == "table" else X
 
-    def _respelled(self, X: Any) -> Any:
+    def _restore_categories(self, X: Any) -> Any:
         """In Python a category may have been True or " 1.0", which the readers spell otherwise."""
-        first = innermost(self.estimator)
+        first = first_estimator(self.estimator)
         names = getattr(input_format_of(first), "names", None)
-        for position, values in word_columns(first):
-            name, written = (X.columns if names is None else names)[position], spelled(values)
-            _warn_of_near_misses(name, X[name].dropna().unique(), written)
-            if written != values:
+        for position, values in string_categories(first):
+            name, strings = (
+                (X.columns if names is None else names)[position],
+                canonical_strings(values),
+            )
+            _warn_of_near_misses(name, X[name].dropna().unique(), strings)
+            if strings != values:
                 X = X.copy(deep=False)
-                X[name] = X[name].astype(object).map(dict(zip(written, values, strict=True)))
+                X[name] = X[name].astype(object).map(dict(zip(strings, values, strict=True)))
         return X
 
     def probabilities(self, data: Data) -> Array:
         """A row for each row, and a column for each of `classes`."""
         name = "component_proba" if self._classes is None else "predict_proba"
         method = self._require(name, "has no classes to predict")
-        with located(data):
-            return np.asarray(method(self._last_rows(data)))
+        with locate_errors(data):
+            return np.asarray(method(self._final_input(data)))
 
     def _feature_names(self) -> list[str] | None:
         """A pipeline's words, or positions and indices as the file counts them."""
-        if earlier := steps(self.estimator)[:-1]:
+        if earlier := pipeline_steps(self.estimator)[:-1]:
             return list(earlier[-1].get_feature_names_out())
         if self.alphabet is None and self.schema["kind"] != "matrix":
             return None
         first = self.schema["index_base"] if self.schema["index_base"] is not None else 1
-        width = innermost(self.estimator).n_features_in_
-        return [str(k) for k in range(first, first + width)]
+        n_features = first_estimator(self.estimator).n_features_in_
+        return [str(k) for k in range(first, first + n_features)]
 
     def topics(self, n: int = 10) -> list[tuple[str, float, list[str]]]:
         """For each component: its class, its weight, and the n words or columns that mark it."""
-        inner = getattr(self._last, "models_", [self._last])
+        inner = getattr(self._final_step, "models_", [self._final_step])
         if len(inner) > 1 or not hasattr(density := inner[0], "top_features"):
             self._require("top_features", "has no topics")
         tops = density.top_features(n, self._feature_names())
-        owners = spelled(
+        classes = canonical_strings(
             np.asarray(getattr(density, "component_class_", range(len(tops)))).tolist()
         )
-        described = zip(owners, density.weights_.tolist(), tops.tolist(), strict=True)
-        return [(owner, weight, list(map(str, top))) for owner, weight, top in described]
+        described = zip(classes, density.weights_.tolist(), tops.tolist(), strict=True)
+        return [(label, weight, list(map(str, top))) for label, weight, top in described]
 
     def reasons(self, data: Data, n: int = 5) -> list[tuple[str, str, list[tuple[str, float]]]]:
         """For each row: its class, the next likeliest, and the n largest shares of the log-odds."""
         explain = self._require("explain", "cannot split its decisions among the columns")
-        with located(data):
-            found = explain(self._last_rows(data))
+        with locate_errors(data):
+            found = explain(self._final_input(data))
         if (names := self._feature_names()) is not None:
             found.names = np.array(names, object)
-        tops = [[(str(name), share) for name, share in top] for top in found.top(n)]
-        labels, against = spelled(found.label.tolist()), spelled(found.against.tolist())
+        tops = [[(str(name), contribution) for name, contribution in top] for top in found.top(n)]
+        labels, against = (
+            canonical_strings(found.label.tolist()),
+            canonical_strings(found.against.tolist()),
+        )
         return list(zip(labels, against, tops, strict=True))
 
     def fisher_features(self, data: Data, **settings: Any) -> Any:
@@ -214,10 +231,10 @@ class Model:
 
         from ..fisher import FisherFeatures
 
-        X, estimator = self._last_rows(data), self._last
+        X, estimator = self._final_input(data), self._final_step
         if not hasattr(estimator, "models_"):
             self._require("score_samples", "is no density, so it has no Fisher scores")
-        with located(data):
+        with locate_errors(data):
             if isinstance(estimator, FisherFeatures) and not settings:
                 return estimator.transform(X)
             # Fitting must not depend on these rows, so no component is dropped to save memory.

@@ -11,20 +11,22 @@ from .._inference import CategoryEncoder, DocumentEncoder, Encoder, FittedModel
 from ..io import Schema, blank_schema, canonical, objects, strings
 
 
-def steps(estimator: Any) -> list[Any]:
+def pipeline_steps(estimator: Any) -> list[Any]:
     """Those that do something, through any pipelines within; or else the estimator alone."""
     given = [step for _, step in getattr(estimator, "steps", ())]
-    inner = [one for step in given if step not in (None, "passthrough") for one in steps(step)]
+    inner = [
+        one for step in given if step not in (None, "passthrough") for one in pipeline_steps(step)
+    ]
     return inner or [estimator]
 
 
-def innermost(estimator: Any) -> Any:
+def first_estimator(estimator: Any) -> Any:
     """The estimator that meets the rows first."""
-    first = steps(estimator)[0]
-    return innermost(first.models_[0]) if hasattr(first, "models_") else first
+    first = pipeline_steps(estimator)[0]
+    return first_estimator(first.models_[0]) if hasattr(first, "models_") else first
 
 
-def spelled(values: Any) -> list[str]:
+def canonical_strings(values: Any) -> list[str]:
     """Labels or categories as the readers would give them."""
     return [canonical(text) or "" for text in strings(objects(list(values)))]
 
@@ -41,7 +43,7 @@ def _encoders(estimator: Any) -> list[Encoder]:
     return [source.encoder for source in model.sources] if isinstance(model, FittedModel) else []
 
 
-def word_columns(estimator: Any) -> Iterator[tuple[int, list[Any]]]:
+def string_categories(estimator: Any) -> Iterator[tuple[int, list[Any]]]:
     """The position and the values of each categorical column that does not hold numbers."""
     for encoder in _encoders(estimator):
         if isinstance(encoder, CategoryEncoder):
@@ -62,17 +64,17 @@ def _column_types(estimator: Any, columns: InputFormat) -> dict[int, str]:
             types[position] = (
                 "text" if isinstance(encoder, DocumentEncoder) else "date" if dated else "number"
             )
-    return types | {position: "category" for position, _ in word_columns(estimator)}
+    return types | {position: "category" for position, _ in string_categories(estimator)}
 
 
-def schema_of(estimator: Any) -> Schema:
+def infer_schema(estimator: Any) -> Schema:
     """The schema that the estimator's training rows would have had, in a file."""
     if not isinstance(estimator, FittedModel):
         from sklearn.utils.validation import check_is_fitted
 
-        for step in steps(estimator):
+        for step in pipeline_steps(estimator):
             check_is_fitted(step, msg="The model's %(name)s was saved before it was fitted.")
-    first = innermost(estimator)
+    first = first_estimator(estimator)
     columns = input_format_of(first)
     schema = blank_schema()
     if hasattr(first, "letters_"):

@@ -15,28 +15,28 @@ from ..sources import Categorical, Gaussian, Multinomial, Source, Text, infer_so
 from ..text import Vectorizer
 
 # Up to this many columns of numbers are measurements, each to be modelled in its own way.
-_NARROW = 50
-_MOST_TIED = 1000
+_MAX_NARROW_FEATURES = 50
+_MAX_TIED_FEATURES = 1000
 # The most parameters for a vocabulary that must serve very many classes.
-_PARAMETERS = 5_000_000
+_MAX_TEXT_PARAMETERS = 5_000_000
 
 
-class Choice(NamedTuple):
+class SourceChoice(NamedTuple):
     sources: Any
     #: What the rows are taken as.
-    words: str
+    description: str
     alphabet: str | None = None
     dense: bool = False
 
 
-def alphabet_of(sequences: list[str]) -> str:
+def infer_alphabet(sequences: list[str]) -> str:
     """ "dna" or "protein" if the letters fit, and otherwise the letters themselves."""
     letters = "".join(sequence.removesuffix("*") for sequence in sequences)
     seen = set(letters)
     for name in ("dna", "protein"):
-        usual, spellings, unknown = _NAMED[name]
-        common = sum(map(letters.count, (*usual, *spellings, "N")))
-        if seen <= {*usual, *spellings, *unknown} and common >= 0.8 * len(letters):
+        standard, spellings, unknown = _NAMED[name]
+        common = sum(map(letters.count, (*standard, *spellings, "N")))
+        if seen <= {*standard, *spellings, *unknown} and common >= 0.8 * len(letters):
             return name
     return "".join(sorted(seen))
 
@@ -45,75 +45,91 @@ def _positions_matter(codes: Array, y: Array | None) -> bool:
     """A chi-squared test of whether a class's letters depend on their position."""
     labels = np.full(len(codes), "") if y is None else y.astype(str)
     classes, counts = np.unique(labels, return_counts=True)
-    excess = freedom = 0.0
+    excess = total_dof = 0.0
     for label in classes[np.argsort(-counts, kind="stable")[:20]]:
         rows = codes[labels == label][:2000]
         table = np.array([(rows == code).sum(axis=0) for code in np.unique(rows[rows >= 0])])
         if len(table) > 1:
             table = table[:, table.any(axis=0)]
             expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-            degrees = (len(table) - 1) * (table.shape[1] - 1)
-            excess += ((table - expected) ** 2 / expected).sum() - degrees
-            freedom += degrees
-    return excess > 4 * np.sqrt(2 * freedom)
+            dof = (len(table) - 1) * (table.shape[1] - 1)
+            excess += ((table - expected) ** 2 / expected).sum() - dof
+            total_dof += dof
+    return excess > 4 * np.sqrt(2 * total_dof)
 
 
-def _vectorizer(settings: dict[str, Any], n_classes: int, many: bool) -> Vectorizer | None:
-    if many:
-        settings = {"max_features": max(100, _PARAMETERS // n_classes), **settings}
+def _vectorizer(settings: dict[str, Any], n_classes: int, many_classes: bool) -> Vectorizer | None:
+    if many_classes:
+        settings = {"max_features": max(100, _MAX_TEXT_PARAMETERS // n_classes), **settings}
     return Vectorizer(**settings) if settings else None
 
 
-def for_sequences(
-    data: Data, alphabet: str, kmers: int | None, n_classes: int, many: bool
-) -> Choice:
-    what = {"dna": "DNA", "rna": "RNA"}.get(alphabet, "protein" if alphabet in _NAMED else "letter")
+def sequence_sources(
+    data: Data, alphabet: str, kmers: int | None, n_classes: int, many_classes: bool
+) -> SourceChoice:
+    kind = {"dna": "DNA", "rna": "RNA"}.get(alphabet, "protein" if alphabet in _NAMED else "letter")
     lengths = {len(sequence.removesuffix("*")) for sequence in data.X}
     if not kmers and len(lengths) == 1:
         codes = encode(data.X, alphabet)
         if kmers == 0 or _positions_matter(codes, data.y):
-            return Choice(Categorical(), f"aligned {what} sequences, by position", alphabet)
+            return SourceChoice(Categorical(), f"aligned {kind} sequences, by position", alphabet)
     elif kmers == 0:
         raise ValueError("--kmers 0 needs sequences of one length.")
-    size = len(_NAMED[alphabet][0] if alphabet in _NAMED else alphabet)
+    n_letters = len(_NAMED[alphabet][0] if alphabet in _NAMED else alphabet)
     # The longest k-mers of which there are at most ten thousand.
-    k = kmers or int(np.clip(np.log(10_000) // np.log(max(size, 2)), 1, 8))
-    vectorizer = _vectorizer({"analyzer": "char", "ngram_range": (1, k)}, n_classes, many)
-    return Choice(Text(vectorizer=vectorizer), f"{what} sequences, as k-mers of 1 to {k} letters")
+    k = kmers or int(np.clip(np.log(10_000) // np.log(max(n_letters, 2)), 1, 8))
+    vectorizer = _vectorizer({"analyzer": "char", "ngram_range": (1, k)}, n_classes, many_classes)
+    return SourceChoice(
+        Text(vectorizer=vectorizer), f"{kind} sequences, as k-mers of 1 to {k} letters"
+    )
 
 
-def for_columns(data: Data, text: dict[str, Any], n_classes: int, many: bool) -> Choice:
+def column_sources(
+    data: Data, text: dict[str, Any], n_classes: int, many_classes: bool
+) -> SourceChoice:
     """`text` holds the settings of the vectoriser."""
     if data.kind == "text":
-        return Choice(Text(vectorizer=_vectorizer(text, n_classes, many)), "text")
-    n_rows = data._drawn_from or len(data)
+        return SourceChoice(Text(vectorizer=_vectorizer(text, n_classes, many_classes)), "text")
+    n_samples = data._drawn_from or len(data)
     types = {kind for _, kind in data.schema["columns"]}
-    if types <= {"number"} and data.X.shape[1] > _NARROW:
-        return _for_wide(data.X.to_numpy() if data.kind == "table" else data.X, n_rows)
+    if types <= {"number"} and data.X.shape[1] > _MAX_NARROW_FEATURES:
+        return _wide_sources(data.X.to_numpy() if data.kind == "table" else data.X, n_samples)
     if data.kind == "matrix":
         X = data.X.toarray() if issparse(data.X) else data.X
-        return Choice(_inferred(X, n_rows), "measurements, column by column", dense=True)
+        return SourceChoice(
+            _infer_from_sample(X, n_samples), "measurements, column by column", dense=True
+        )
     others = data.X.drop(columns=data.text_columns)
-    sources = _inferred(others, n_rows, not data.text_columns) if others.shape[1] else []
-    sources += [Text([name], _vectorizer(text, n_classes, many)) for name in data.text_columns]
-    return Choice(sources, "a table, column by column")
+    sources = (
+        _infer_from_sample(others, n_samples, not data.text_columns) if others.shape[1] else []
+    )
+    sources += [
+        Text([name], _vectorizer(text, n_classes, many_classes)) for name in data.text_columns
+    ]
+    return SourceChoice(sources, "a table, column by column")
 
 
-def _inferred(X: Any, n_rows: int, alone: bool = True) -> list[Source]:
+def _infer_from_sample(X: Any, n_samples: int, alone: bool = True) -> list[Source]:
     """As `infer` on that many rows like these."""
     with ThreadPool() as pool:
         # Whole weights add up exactly, and the rules have thresholds.
-        weights = np.diff(n_rows * np.arange(len(X) + 1) // len(X)).astype(np.float64)
+        weights = np.diff(n_samples * np.arange(len(X) + 1) // len(X)).astype(np.float64)
         return infer_sources(as_dataset(X, pool), weights, alone=alone)
 
 
-def _for_wide(X: Any, n_all: int) -> Choice:
+def _wide_sources(X: Any, n_total: int) -> SourceChoice:
     values = X.data if issparse(X) else X
-    n_rows, width = X.shape
-    filled = np.count_nonzero(values) / (n_rows * width)
-    gaps = values.dtype.kind == "f" and bool(np.isnan(values).any())
-    present = np.count_nonzero(values > 0) / (n_rows * width) if gaps else filled
-    if present <= 0.6 and not (values < 0).any():
-        return Choice(Multinomial(), "counts or intensities")
-    tied = filled > 0.1 and not gaps and width <= min(_MOST_TIED, n_all / 2)
-    return Choice(Gaussian(covariance="tied" if tied else "diag"), "real numbers", dense=tied)
+    n_samples, n_features = X.shape
+    nonzero_fraction = np.count_nonzero(values) / (n_samples * n_features)
+    has_missing = values.dtype.kind == "f" and bool(np.isnan(values).any())
+    positive_fraction = (
+        np.count_nonzero(values > 0) / (n_samples * n_features) if has_missing else nonzero_fraction
+    )
+    if positive_fraction <= 0.6 and not (values < 0).any():
+        return SourceChoice(Multinomial(), "counts or intensities")
+    tied = (
+        nonzero_fraction > 0.1
+        and not has_missing
+        and n_features <= min(_MAX_TIED_FEATURES, n_total / 2)
+    )
+    return SourceChoice(Gaussian(covariance="tied" if tied else "diag"), "real numbers", dense=tied)

@@ -8,16 +8,16 @@ from .._kernels import Array
 from ..io import Data
 
 
-def marked(data: Data, part: str) -> Array:
+def split_mask(data: Data, part: str) -> Array:
     """Where the split is "train" or "test", or "training" or "testing", in any case."""
     if data.splits is None:
         return np.zeros(len(data), bool)
     names = data.splits.tolist()
-    wanted = {name for name in set(names) if name and name.lower() in (part, part + "ing")}
-    return np.array([name in wanted for name in names], bool)
+    matching = {name for name in set(names) if name and name.lower() in (part, part + "ing")}
+    return np.array([name in matching for name in names], bool)
 
 
 def training_rows(data: Data) -> Data:
     """The rows that a `split` column marks as "train"; all of them if it marks none."""
-    kept = marked(data, "train")
+    kept = split_mask(data, "train")
     return data.subset(kept) if kept.any() else data

@@ -9,14 +9,14 @@ import click
 
 from .. import __version__
 from ._evaluate import evaluate
+from ._group import CommandGroup
 from ._inspect import fisher, topics
 from ._predict import explain, predict
-from ._running import Commands
 from ._train import train
 
 
 @click.group(
-    cls=Commands,
+    cls=CommandGroup,
     commands=[train, predict, evaluate, topics, explain, fisher],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -19,7 +19,7 @@ from ..models import JointDensityClassifier
 _SUBPACKAGES = "integrate interpolate linalg ndimage optimize signal spatial special stats".split()  # noqa: SIM905
 # The examples import the subpackage, and the prose may name it: both give the label away.
 _EXAMPLES = re.compile(r"^\s*Examples\s*\n\s*-+.*", re.MULTILINE | re.DOTALL)
-_OWN_NAME = re.compile(r"scipy\.\w+")
+_SUBPACKAGE_NAME = re.compile(r"scipy\.\w+")
 
 
 def docstrings() -> tuple[list[str], list[str]]:
@@ -32,7 +32,7 @@ def docstrings() -> tuple[list[str], list[str]]:
             for name in sorted(module.__all__):
                 item = getattr(module, name, None)
                 if callable(item) and isinstance(item.__doc__, str):
-                    text = _OWN_NAME.sub("", _EXAMPLES.sub("", item.__doc__))
+                    text = _SUBPACKAGE_NAME.sub("", _EXAMPLES.sub("", item.__doc__))
                     if len(text.split()) >= 20:
                         labelled.setdefault(text, subpackage)
     return list(labelled), list(labelled.values())
@@ -54,9 +54,9 @@ def run() -> None:
 
     # scikit-learn 1.10 replaces C by its inverse.
     penalty = {"alpha": 0.01} if "alpha" in LogisticRegression().get_params() else {"C": 100}
-    ours = JointDensityClassifier()
+    classifier = JointDensityClassifier()
     models = {
-        "djcore (defaults)": ours,
+        "djcore (defaults)": classifier,
         "naive Bayes (alpha=0.01)": MultinomialNB(alpha=0.01),
         "logistic regression (C=100)": LogisticRegression(max_iter=1000, **penalty),
     }
@@ -70,6 +70,6 @@ def run() -> None:
         click.echo(f"{name:28} {model.score(X_test, y_test):8.1%} {1000 * min(seconds):7.0f} ms")
 
     click.echo("\nTop words of each class:")
-    words = ours.top_features(8, vectorizer.get_feature_names_out())
-    for label, top in zip(ours.component_class_, words, strict=True):
+    words = classifier.top_features(8, vectorizer.get_feature_names_out())
+    for label, top in zip(classifier.component_class_, words, strict=True):
         click.echo(f"  {label:12} {' '.join(top)}")

@@ -9,8 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._output import check_writable, say, write_columns
-from ._reading import ReadingCommand, batches, in_batches, keywords, model_and_data
+from ._output import check_writable, log, write_aligned
+from ._reading import (
+    ReadingCommand,
+    batch_size_option,
+    batches,
+    model_and_data_arguments,
+    read_options,
+)
 
 if TYPE_CHECKING:
     from ..auto import Evaluation
@@ -19,8 +25,8 @@ if TYPE_CHECKING:
 @click.command(cls=ReadingCommand)
 @click.option("--json", "as_json", is_flag=True, help="Write the figures as JSON.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of pictures and mistakes.")
-@in_batches
-@model_and_data
+@batch_size_option
+@model_and_data_arguments
 def evaluate(
     model_path: str,
     paths: tuple[str, ...],
@@ -45,10 +51,10 @@ def evaluate(
     model = auto.Model.load(model_path, max_memory=reading["max_memory"])
     data: Any = batches(model, paths, batch_size, reading, labelled=True)
     if report:
-        data = io.read(paths, like=model.schema, **keywords(reading))
+        data = io.read(paths, like=model.schema, **read_options(reading))
     all_splits = reading["split"] is not None
     result = auto.evaluate(model, data, all_splits=all_splits)
-    _tell_gaps(result)
+    _log_skipped_rows(result)
     if report:
         from .. import plot
 
@@ -56,31 +62,31 @@ def evaluate(
         page = plot.report(model.estimator, X, y, title=os.path.basename(model_path), ids=ids)
         with replacing(report) as file:
             file.write(page.encode("utf-8", "replace"))
-        say(f"Saved {report}.")
+        log(f"Saved {report}.")
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result), indent=2))
     else:
-        _write(result)
+        _write_table(result)
 
 
-def _tell_gaps(result: Evaluation) -> None:
+def _log_skipped_rows(result: Evaluation) -> None:
     from .._errors import counted, listed
 
     if n := result.n_other_splits:
-        say(f"Took the rows marked 'test'; --split all takes the other {n:,} too.")
+        log(f"Took the rows marked 'test'; --split all takes the other {n:,} too.")
     if result.n_unlabeled:
-        say(f"Left out: {counted(result.n_unlabeled, 'row')} with no label.")
+        log(f"Left out: {counted(result.n_unlabeled, 'row')} with no label.")
     if unknown := result.unknown_classes:
-        say(f"Warning: the model never saw {listed(unknown)}, so those rows count as mistakes.")
+        log(f"Warning: the model never saw {listed(unknown)}, so those rows count as mistakes.")
 
 
-def _write(result: Evaluation) -> None:
-    shares = ("precision", "recall", "f1")
+def _write_table(result: Evaluation) -> None:
+    metrics = ("precision", "recall", "f1")
     rows = [
-        [label, *(f"{figures[name]:.1%}" for name in shares), f"{figures['support']:,}"]
-        for label, figures in result.classes.items()
+        [label, *(f"{scores[name]:.1%}" for name in metrics), f"{scores['support']:,}"]
+        for label, scores in result.classes.items()
     ]
-    write_columns([["class", "precision", "recall", "F1", "rows"], *rows], "<>>>>")
+    write_aligned([["class", "precision", "recall", "F1", "rows"], *rows], "<>>>>")
     click.echo()
     totals = [
         ["accuracy", f"{result.accuracy:.2%}"],
@@ -88,4 +94,4 @@ def _write(result: Evaluation) -> None:
         ["log loss", f"{result.log_loss:.4f}"],
         ["rows", f"{result.n_samples:,}"],
     ]
-    write_columns(totals, "<>")
+    write_aligned(totals, "<>")

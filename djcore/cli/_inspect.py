@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from ._output import check_writable, say, write_columns
-from ._reading import ReadingCommand, keywords, model_and_data
+from ._output import check_writable, log, write_aligned
+from ._reading import ReadingCommand, model_and_data_arguments, read_options
 
 
 @click.command()
@@ -35,8 +35,8 @@ def topics(model_path: str, top: int, as_json: bool, max_memory: str | None) -> 
         keys = ("class", "weight", "features")
         click.echo(json.dumps([dict(zip(keys, topic, strict=True)) for topic in found], indent=2))
     else:
-        rows = [[owner, f"{weight:.1%}", ", ".join(names)] for owner, weight, names in found]
-        write_columns(rows, "<><")
+        rows = [[label, f"{weight:.1%}", ", ".join(names)] for label, weight, names in found]
+        write_aligned(rows, "<><")
 
 
 @click.command(cls=ReadingCommand)
@@ -47,7 +47,7 @@ def topics(model_path: str, top: int, as_json: bool, max_memory: str | None) -> 
 @click.option("--target", metavar="NAME", help="density, or log_odds for two classes.")
 @click.option("--power", type=float, help="Raise each feature's size to this; 0.5 is usual.")
 @click.option("--normalize", is_flag=True, help="Scale each row to length 1.")
-@model_and_data
+@model_and_data_arguments
 def fisher(
     model_path: str,
     paths: tuple[str, ...],
@@ -66,7 +66,7 @@ def fisher(
     from .. import auto, io
 
     model = auto.Model.load(model_path, max_memory=reading["max_memory"])
-    data = io.read(paths, like=model.schema, **keywords(reading))
+    data = io.read(paths, like=model.schema, **read_options(reading))
     given = {name: value for name, value in settings.items() if value is not None}
     given = {} if given == {"normalize": False} else given
     X = model.fisher_features(data, **given)
@@ -74,5 +74,5 @@ def fisher(
     codes = auto.write_features(output, X, data.y, ids=data.ids, classes=classes)
     if codes:
         shown = ", ".join(f"{code} is {label}" for label, code in list(codes.items())[:30])
-        say(f"svmlight's labels are numbers: {shown}{'...' if len(codes) > 30 else '.'}")
-    say(f"Saved {X.shape[0]:,} x {X.shape[1]:,} features to {output}.")
+        log(f"svmlight's labels are numbers: {shown}{'...' if len(codes) > 30 else '.'}")
+    log(f"Saved {X.shape[0]:,} x {X.shape[1]:,} features to {output}.")

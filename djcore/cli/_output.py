@@ -15,32 +15,34 @@ import click
 # Control characters, the marks that reorder a line, and halves of surrogate pairs.
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_HARMLESS = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
+_SIGNED_NUMBER = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
 
 
-def plain(text: str) -> str:
+def escape_controls(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 @functools.lru_cache(1 << 12)
-def cell(text: str) -> str:
+def csv_cell(text: str) -> str:
     """A spreadsheet takes a cell that starts with an apostrophe as text."""
-    return "'" * bool(_FORMULA.match(text) and not _HARMLESS.fullmatch(text)) + plain(text)
+    return "'" * bool(
+        _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
+    ) + escape_controls(text)
 
 
-def say(*lines: str) -> None:
+def log(*lines: str) -> None:
     for line in lines:
-        click.echo(plain(line), err=True)
+        click.echo(escape_controls(line), err=True)
 
 
-def write_rows(rows: Iterable[Sequence[str]]) -> None:
+def write_csv(rows: Iterable[Sequence[str]]) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
     sys.stdout.flush()
 
 
-def write_columns(rows: Sequence[Sequence[str]], align: str) -> None:
+def write_aligned(rows: Sequence[Sequence[str]], align: str) -> None:
     """`align` has "<" or ">" for each column."""
-    cells = [[plain(text) for text in row] for row in rows]
+    cells = [[escape_controls(text) for text in row] for row in rows]
     widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (f"{text:{a}{w}}" for text, a, w in zip(row, align, widths, strict=True))

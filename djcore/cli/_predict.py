@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._output import cell, write_rows
-from ._reading import ReadingCommand, batches, in_batches, model_and_data
+from ._output import csv_cell, write_csv
+from ._reading import ReadingCommand, batch_size_option, batches, model_and_data_arguments
 
 if TYPE_CHECKING:
     from ..io import Data
@@ -22,11 +22,11 @@ def _stream(
         rows = list(rows_of(batch))
         if with_ids is None:
             with_ids = batch.ids is not None
-            write_rows([["id"] * with_ids + header])
+            write_csv([["id"] * with_ids + header])
         if with_ids:
             ids = batch.ids or [""] * len(rows)
-            rows = [[cell(name), *row] for name, row in zip(ids, rows, strict=True)]
-        write_rows(rows)
+            rows = [[csv_cell(name), *row] for name, row in zip(ids, rows, strict=True)]
+        write_csv(rows)
 
 
 @click.command(cls=ReadingCommand)
@@ -40,8 +40,8 @@ def _stream(
     metavar="P",
     help="Leave a label empty if its probability is below P.",
 )
-@in_batches
-@model_and_data
+@batch_size_option
+@model_and_data_arguments
 def predict(
     model_path: str,
     paths: tuple[str, ...],
@@ -67,21 +67,25 @@ def predict(
     from ..auto import Model
 
     model = Model._load_to_predict(model_path, reading["max_memory"])
-    labels = [cell(name) for name in model.classes]
-    k, least = min(top or 1, len(labels)), threshold or 0.0
+    labels = [csv_cell(name) for name in model.classes]
+    k, min_probability = min(top or 1, len(labels)), threshold or 0.0
     fields = ["label", "probability"] if top or threshold is not None else ["label"]
     header = fields + [f"{name}_{rank}" for rank in range(2, k + 1) for name in fields]
-    header += [cell(f"p_{name}") for name in model.classes if proba]
+    header += [csv_cell(f"p_{name}") for name in model.classes if proba]
 
     def rows_of(batch: Data) -> Iterator[list[str]]:
-        P = model.probabilities(batch)
-        best = P.argmax(axis=1)[:, None] if k == 1 else np.argsort(-P, axis=1, kind="stable")[:, :k]
-        ranked = zip(best.tolist(), np.take_along_axis(P, best, 1).tolist(), strict=True)
-        for i, (codes, chances) in enumerate(ranked):
+        proba_matrix = model.probabilities(batch)
+        best = (
+            proba_matrix.argmax(axis=1)[:, None]
+            if k == 1
+            else np.argsort(-proba_matrix, axis=1, kind="stable")[:, :k]
+        )
+        ranked = zip(best.tolist(), np.take_along_axis(proba_matrix, best, 1).tolist(), strict=True)
+        for i, (codes, probabilities) in enumerate(ranked):
             row = []
-            for code, p in zip(codes, chances, strict=True):
-                row += [labels[code] if p >= least else "", f"{p:.6g}"][: len(fields)]
-            yield row + [f"{p:.6g}" for p in P[i].tolist()] if proba else row
+            for code, p in zip(codes, probabilities, strict=True):
+                row += [labels[code] if p >= min_probability else "", f"{p:.6g}"][: len(fields)]
+            yield row + [f"{p:.6g}" for p in proba_matrix[i].tolist()] if proba else row
 
     _stream(batches(model, paths, batch_size, reading, labelled=False), header, rows_of)
 
@@ -90,8 +94,8 @@ def predict(
 @click.option(
     "--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="Reasons.  [default: 5]"
 )
-@in_batches
-@model_and_data
+@batch_size_option
+@model_and_data_arguments
 def explain(
     model_path: str, paths: tuple[str, ...], batch_size: int, top: int, reading: dict[str, Any]
 ) -> None:
@@ -113,8 +117,12 @@ def explain(
 
     def rows_of(batch: Data) -> Iterator[list[str]]:
         for label, against, reasons in model.reasons(batch, top):
-            row = [cell(label), cell(against)]
-            row += [text for name, share in reasons for text in (cell(name), f"{share:.4g}")]
+            row = [csv_cell(label), csv_cell(against)]
+            row += [
+                text
+                for name, contribution in reasons
+                for text in (csv_cell(name), f"{contribution:.4g}")
+            ]
             yield row + [""] * (len(header) - len(row))
 
     _stream(batches(model, paths, batch_size, reading, labelled=False), header, rows_of)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..io import Data
 
 # The most probabilities to hold at once.
-_CELLS = 5_000_000
+_MAX_PROBABILITIES = 5_000_000
 
 
 class _ReadingOption(click.Option):
@@ -75,18 +75,20 @@ class ReadingCommand(click.Command):
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, wanted in (("Options", False), ("Reading", True)):
-            params = (p for p in self.get_params(ctx) if isinstance(p, _ReadingOption) == wanted)
+        for title, is_reading in (("Options", False), ("Reading", True)):
+            params = (
+                p for p in self.get_params(ctx) if isinstance(p, _ReadingOption) == is_reading
+            )
             with formatter.section(title):
                 options = (p for p in params if isinstance(p, click.Option))
                 formatter.write_dl(list(filter(None, (p.get_help_record(ctx) for p in options))))
 
 
-def keywords(reading: dict[str, Any]) -> dict[str, Any]:
+def read_options(reading: dict[str, Any]) -> dict[str, Any]:
     return {**reading, "split": None if reading["split"] == "all" else reading["split"]}
 
 
-in_batches = click.option(
+batch_size_option = click.option(
     "--batch-size",
     type=click.IntRange(1),
     default=10_000,
@@ -95,7 +97,7 @@ in_batches = click.option(
 )
 
 
-def model_and_data(command: Callable[..., None]) -> Callable[..., None]:
+def model_and_data_arguments(command: Callable[..., None]) -> Callable[..., None]:
     """The arguments of a command that applies a model to rows."""
     command = click.argument("paths", nargs=-1, metavar="[DATA]...", callback=_or_stdin)(command)
     return click.argument("model_path", metavar="MODEL")(command)
@@ -112,6 +114,8 @@ def batches(
 ) -> Iterator[Data]:
     from ..io import read_batches
 
-    options = keywords(reading) | ({} if labelled else {"label": False, "labels": None})
-    size = min(size, max(1, _CELLS // (1 if model._classes is None else len(model._classes))))
+    options = read_options(reading) | ({} if labelled else {"label": False, "labels": None})
+    size = min(
+        size, max(1, _MAX_PROBABILITIES // (1 if model._classes is None else len(model._classes)))
+    )
     return read_batches(paths, batch_size=size, like=model.schema, **options)

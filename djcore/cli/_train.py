@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._choices import MODELS, SOURCES, either
-from ._output import check_writable, say
-from ._reading import ReadingCommand, keywords
+from ._output import check_writable, log
+from ._reading import ReadingCommand, read_options
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -22,13 +22,15 @@ if TYPE_CHECKING:
     from ..auto import Corpus, Model
     from ..io import Data
 
-_SETTINGS = ("C", "generative_weight", "alpha", "fit_on", "degree", "information")
-_TEXT = ("ngram_range", "analyzer", "min_df", "max_features")
+_ESTIMATOR_FLAGS = ("C", "generative_weight", "alpha", "fit_on", "degree", "information")
+_VECTORIZER_FLAGS = ("ngram_range", "analyzer", "min_df", "max_features")
 _SOURCES = (*SOURCES, "infer")
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 
 
-def _ngrams(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[int, int] | None:
+def _parse_ngrams(
+    ctx: click.Context, _: click.Parameter, text: str | None
+) -> tuple[int, int] | None:
     if text is None:
         return None
     if not (found := re.fullmatch(r"(?:(\d+)[-,])?(\d+)", text)):
@@ -36,7 +38,7 @@ def _ngrams(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[i
     return int(found[1] or 1), int(found[2])
 
 
-def _value(text: str) -> Any:
+def _parse_value(text: str) -> Any:
     """A number, a list and so on where it reads as one; otherwise the text itself."""
     try:
         return float(text) if text == "inf" else ast.literal_eval(text)
@@ -44,13 +46,15 @@ def _value(text: str) -> Any:
         return text
 
 
-def _pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+def _parse_settings(
+    ctx: click.Context, _: click.Parameter, given: tuple[str, ...]
+) -> dict[str, Any]:
     if any("=" not in pair for pair in given):
         raise click.BadParameter("it takes a name, '=' and a value.")
-    return {name: _value(value) for name, _, value in (pair.partition("=") for pair in given)}
+    return {name: _parse_value(value) for name, _, value in (pair.partition("=") for pair in given)}
 
 
-def _weights(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> Any:
+def _parse_class_weight(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> Any:
     if given in ((), ("balanced",)):
         return given[0] if given else None
     try:
@@ -88,11 +92,11 @@ def _weights(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> 
 @click.option(
     "--class-weight",
     multiple=True,
-    callback=_weights,
+    callback=_parse_class_weight,
     metavar="LABEL=W",
     help="A class's weight; repeatable. Or 'balanced'.",
 )
-@click.option("--ngrams", "ngram_range", callback=_ngrams, metavar="N|M-N", help="For text.")
+@click.option("--ngrams", "ngram_range", callback=_parse_ngrams, metavar="N|M-N", help="For text.")
 @click.option("--analyzer", metavar="NAME", help="Their units: word, char, char_wb or word+char.")
 @click.option("--min-df", **_COUNT, help="Keep the terms in at least N documents.")
 @click.option("--max-features", **_COUNT, help="Keep the N commonest terms.")
@@ -115,7 +119,7 @@ def _weights(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> 
     "--set",
     "settings",
     multiple=True,
-    callback=_pairs,
+    callback=_parse_settings,
     metavar="NAME=VALUE",
     help="Any argument of the estimator, such as tol=1e-5. Repeatable.",
 )
@@ -147,30 +151,30 @@ def train(
       djcore train sites.fasta -o sites.djc --fisher poly
       djcore train notes.txt -o notes.djc --components 12
     """
-    start, tell = time.perf_counter(), (lambda *lines: None) if quiet else say
+    start, progress = time.perf_counter(), (lambda *lines: None) if quiet else log
     if flags["fast"] and seconds:
         raise click.UsageError("--fast skips the tuning that --time bounds; pass one of them.")
     check_writable(output, (*paths, reading["labels"]))
     if checkpoint is not None:
         _check_checkpoint(checkpoint, output, (*paths, reading["labels"]), flags, seconds)
-    with _gathered(paths, reading, flags, scheduler) as rows:
+    with _open_rows(paths, reading, flags, scheduler) as rows:
         rows, sample, lines = _looked_over(rows, reading)
-        tell(*lines)
+        progress(*lines)
         model = _choose(sample, flags, reading["max_memory"])
         del sample
         if seconds and not {"C", "time_budget"} & model.estimator.get_params().keys():
             raise click.UsageError("--time bounds tuning, and this model is not tuned.")
-        tell(*model.notes)
-        n_told = len(model.notes)
-        left = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
+        progress(*model.notes)
+        n_shown = len(model.notes)
+        remaining = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
         bar = not quiet and sys.stderr.isatty()
-        how = {"time_budget": left, "verbose": bar, "checkpoint": checkpoint}
+        how = {"time_budget": remaining, "verbose": bar, "checkpoint": checkpoint}
         report = _fit(model, rows, flags, reading["max_memory"], how)
-    tell(*model.notes[n_told:], *report)
+    progress(*model.notes[n_shown:], *report)
     model.save(output, compact=compact)
     kB = os.path.getsize(output) / 1e3
     size = f"{kB:.0f} kB" if kB < 1000 else f"{kB / 1e3:,.1f} MB"
-    tell(f"Saved {output} ({size}) after {time.perf_counter() - start:.1f} s.")
+    progress(f"Saved {output} ({size}) after {time.perf_counter() - start:.1f} s.")
 
 
 def _check_checkpoint(
@@ -178,43 +182,45 @@ def _check_checkpoint(
 ) -> None:
     if seconds:
         raise click.UsageError("--time tunes differently each time, so it takes no --checkpoint.")
-    if flag := _needs_memory(flags):
+    if flag := _memory_only_flag(flags):
         raise click.UsageError(f"{flag} takes no --checkpoint.")
     if os.path.realpath(path) == os.path.realpath(output):
         raise click.UsageError("--checkpoint and --output must be two files.")
     check_writable(path, inputs)
 
 
-def _given(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+def _passed(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: flags[name] for name in names if flags[name] is not None}
 
 
-def _needs_memory(flags: dict[str, Any]) -> str | None:
+def _memory_only_flag(flags: dict[str, Any]) -> str | None:
     """The flag that asks for a model that is not trained on sums of shards, if any does."""
     if flags["fisher"]:
         return "--fisher"
     return f"--model {flags['model']}" if flags["model"] in ("hmm", "profile") else None
 
 
-def _gathered(
+def _open_rows(
     paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any], scheduler: str | None
 ) -> AbstractContextManager[Data | Corpus]:
-    from ..auto import gathered, on_cluster
+    from ..auto import read_on_cluster, read_or_spill
 
-    flag, all_splits, seed = _needs_memory(flags), bool(reading["split"]), flags["seed"]
+    flag, all_splits, seed = _memory_only_flag(flags), bool(reading["split"]), flags["seed"]
     if scheduler:
         if flag:
             raise click.UsageError(f"{flag} cannot train on a cluster; omit --scheduler.")
-        return on_cluster(scheduler, paths, keywords(reading), all_splits=all_splits, seed=seed)
-    return gathered(
+        return read_on_cluster(
+            scheduler, paths, read_options(reading), all_splits=all_splits, seed=seed
+        )
+    return read_or_spill(
         paths,
-        keywords(reading),
-        vectorizer=_given(flags, _TEXT),
+        read_options(reading),
+        vectorizer=_passed(flags, _VECTORIZER_FLAGS),
         tuned=not flags["fast"],
         all_splits=all_splits,
         seed=seed,
         threads=flags["threads"] or -1,
-        refusal=flag and f"{flag} cannot train from the disk, so give it fewer",
+        memory_only_reason=flag and f"{flag} cannot train from the disk, so give it fewer",
     )
 
 
@@ -230,29 +236,29 @@ def _looked_over(
         rows = sample = rows if reading["split"] else training_rows(rows)
         n_rows, lines = len(rows), rows.description.splitlines()
     else:
-        survey, sample = rows.survey, rows.survey.sample()
-        n_read, n_rows, lines = survey.n_read, survey.n_rows, survey.description.splitlines()
+        survey, sample = rows.reservoir, rows.reservoir.sample()
+        n_read, n_rows, lines = survey.n_read, survey.n_samples, survey.description.splitlines()
     if n_rows < n_read:
         lines.append(f"These are the rows marked 'train'; --split all takes all {n_read:,}.")
     if not isinstance(rows, Data):
-        lines.append(f"The rows are kept {rows.place}.")
+        lines.append(f"The rows are kept {rows.location}.")
     return rows, sample, lines
 
 
 def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
     from ..auto import choose
 
-    settings = _given(flags, _SETTINGS)
+    settings = _passed(flags, _ESTIMATOR_FLAGS)
     if flags["fisher"]:
         # These two belong to the density inside.
         inner = {"alpha": "model__alpha", "generative_weight": "model__generative_weight"}
         settings = {inner.get(name, name): value for name, value in settings.items()}
-    elif strays := _given(flags, ("fit_on", "degree", "information")):
-        raise click.UsageError(f"--{min(strays).replace('_', '-')} needs --fisher.")
+    elif unused := _passed(flags, ("fit_on", "degree", "information")):
+        raise click.UsageError(f"--{min(unused).replace('_', '-')} needs --fisher.")
     return choose(
         data,
-        **_given(flags, flags.keys() - {*_SETTINGS, *_TEXT, "settings"}),
-        vectorizer=_given(flags, _TEXT),
+        **_passed(flags, flags.keys() - {*_ESTIMATOR_FLAGS, *_VECTORIZER_FLAGS, "settings"}),
+        vectorizer=_passed(flags, _VECTORIZER_FLAGS),
         settings=settings | flags["settings"],
         max_memory=max_memory,
     )
@@ -266,7 +272,7 @@ def _fit(
     how: dict[str, Any],
 ) -> list[str]:
     """Returns what to say of the accuracy."""
-    from ..auto import MemoryBudget, fit, fit_corpus, fit_within
+    from ..auto import MemoryBudget, fit, fit_corpus, fit_with_budget
     from ..io import Data
 
     keep_C = flags["C"] is not None or "C" in flags["settings"]
@@ -275,7 +281,7 @@ def _fit(
     if not isinstance(rows, Data):
         fit_corpus(model, rows, **how, max_memory=max_memory)
     elif max_memory is not None:
-        fit_within(model, rows, MemoryBudget(max_memory), **how)
+        fit_with_budget(model, rows, MemoryBudget(max_memory), **how)
     else:
         fit(model, rows, **how)
     if model.held_out_accuracy is not None:

@@ -10,19 +10,19 @@ import pandas as pd
 from scipy import sparse
 
 from .._kernels import Array
-from ._canvas import axes, colors, legend, literal, write
+from ._drawing import colors, draw_text, get_axes, legend, text_properties
+from ._predictions import encode_labels
 from ._strings import shortened
-from ._tally import encode
 from ._topics import check_has
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.get_axes import Axes
 
-_MOST_SCORES = 1 << 23
-_MOST_POINTS = 5000
-_MOST_IN_LEGEND = 12
+_MAX_GRID_SCORES = 1 << 23
+_MAX_POINTS = 5000
+_MAX_LEGEND_CLASSES = 12
 # With more classes than this, each one's contours stay within its own region.
-_MOST_OVERLAPPING = 5
+_MAX_OVERLAPPING = 5
 # For a Gaussian, these shares of the peak enclose 90% and 50% of the mass.
 _LEVELS = np.log([0.1, 0.5])
 
@@ -73,56 +73,58 @@ def class_borders(
         The default is a new figure. The axes are returned.
     """
     check_has(model, "classes_", "a classifier")
-    (points, names), n = _points(model, X), len(model.classes_)
-    codes = np.full(len(points), -1) if y is None else encode(model, y, len(points))[0]
+    (points, names), n_classes = _points(model, X), len(model.classes_)
+    codes = np.full(len(points), -1) if y is None else encode_labels(model, y, len(points))[0]
     kept = np.flatnonzero(np.isfinite(points).all(axis=1))
-    size = min(300, max(math.isqrt(_MOST_SCORES // n), 8))
+    size = min(300, max(math.isqrt(_MAX_GRID_SCORES // n_classes), 8))
     signed = not model.__sklearn_tags__().input_tags.positive_only
     xs, ys = (_ticks(values, size, signed) for values in points[kept].T)
     grid: Any = np.column_stack([part.ravel() for part in np.meshgrid(xs, ys)])
     if hasattr(model, "feature_names_in_"):
         grid = pd.DataFrame(grid, columns=names)
-    P = model.predict_proba(grid).reshape(size, size, n)
+    proba = model.predict_proba(grid).reshape(size, size, n_classes)
     joint = _densities(model, grid) if density else None
 
-    ax, palette, winner = axes(ax, 7.5, 5), colors(n), P.argmax(axis=2)
-    second, first = np.moveaxis(np.partition(P, -2, axis=2)[..., -2:], 2, 0)
+    ax, palette, winner = get_axes(ax, 7.5, 5), colors(n_classes), proba.argmax(axis=2)
+    second, first = np.moveaxis(np.partition(proba, -2, axis=2)[..., -2:], 2, 0)
     shade = np.dstack([palette[winner], 0.08 + 0.17 * (first - second)])
     ax.imshow(shade, extent=(xs[0], xs[-1], ys[0], ys[-1]), origin="lower", aspect="auto")
     for k in np.unique(winner):
         won = winner == k
         if not won.all():
-            lead = P[..., k] - np.where(won, second, first)
-            ax.contour(xs, ys, lead, [0], colors="#30363d", linewidths=0.9)
-        if n > _MOST_IN_LEGEND and won.mean() > 0.002:
+            margin = proba[..., k] - np.where(won, second, first)
+            ax.contour(xs, ys, margin, [0], colors="#30363d", linewidths=0.9)
+        if n_classes > _MAX_LEGEND_CLASSES and won.mean() > 0.002:
             # The region's own cell nearest to its centre, which may lie outside it.
             cells = np.argwhere(won)
             row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
             box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
             style: Any = {"ha": "center", "va": "center", "size": 7, "color": "black", "bbox": box}
-            write(ax, xs[column], ys[row], shortened(model.classes_[k], 14), **style, clip_on=True)
+            draw_text(
+                ax, xs[column], ys[row], shortened(model.classes_[k], 14), **style, clip_on=True
+            )
     for k, logs in enumerate(() if joint is None else joint.T):
-        if n > _MOST_OVERLAPPING and k not in winner:
+        if n_classes > _MAX_OVERLAPPING and k not in winner:
             continue
         heights = (logs - logs.max()).reshape(size, size)
-        heights = np.ma.masked_where((winner != k) & (n > _MOST_OVERLAPPING), heights)
+        heights = np.ma.masked_where((winner != k) & (n_classes > _MAX_OVERLAPPING), heights)
         if (levels := _LEVELS[(heights.min() < _LEVELS) & (heights.max() > _LEVELS)]).size:
             color = [palette[k]]
             ax.contour(xs, ys, heights, levels, colors=color, linewidths=1, linestyles="dashed")
 
-    kept = np.random.default_rng(0).permutation(kept)[:_MOST_POINTS]
+    kept = np.random.default_rng(0).permutation(kept)[:_MAX_POINTS]
     kept = kept[np.argsort(codes[kept] >= 0, kind="stable")]
-    known = (codes[kept] >= 0) & (codes[kept] < n)
-    fill = np.vstack([palette, [0.6] * 3])[np.where(known, codes[kept], n)]
+    known = (codes[kept] >= 0) & (codes[kept] < n_classes)
+    fill = np.vstack([palette, [0.6] * 3])[np.where(known, codes[kept], n_classes)]
     area = float(np.clip(6000 / len(kept), 5, 22))
     x1, x2 = points[kept].T
     ax.scatter(x1, x2, area, fill, edgecolors="white", linewidths=0.3, zorder=2.5)
     ax.set(xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
     if names is not None:
-        across, up = (shortened(name, 60) for name in names)
-        ax.set_xlabel(across, **literal(across))
-        ax.set_ylabel(up, **literal(up))
-    if n <= _MOST_IN_LEGEND:
+        x_label, y_label = (shortened(name, 60) for name in names)
+        ax.set_xlabel(x_label, **text_properties(x_label))
+        ax.set_ylabel(y_label, **text_properties(y_label))
+    if n_classes <= _MAX_LEGEND_CLASSES:
         from matplotlib.lines import Line2D
 
         dots = [Line2D([], [], marker="o", linestyle="", color=color) for color in palette]

@@ -10,20 +10,20 @@ import numpy as np
 
 from .._kernels import Array
 from .._settings import check_count
-from ._canvas import axes, colors, size_of, width_of, write
+from ._drawing import colors, draw_text, get_axes, size_of, text_width
 from ._strings import shortened
-from ._topics import check_has, heaviest, markers, titles
+from ._topics import check_has, component_features, component_titles, largest_components
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.get_axes import Axes
 
-_MOST_PANELS = 100
+_MAX_PANELS = 100
 
 
 def _chosen(model: Any, components: Sequence[int] | None) -> Array:
     check_has(model, "sources_", "a JointDensityClassifier or a Mixture")
     if components is None:
-        return heaviest(model, _MOST_PANELS)
+        return largest_components(model, _MAX_PANELS)
     chosen, total = np.asarray(components), len(model.weights_)
     is_list = chosen.ndim == 1 and chosen.size and chosen.dtype.kind in "iu"
     if not is_list or chosen.min() < 0 or chosen.max() >= total:
@@ -31,17 +31,17 @@ def _chosen(model: Any, components: Sequence[int] | None) -> Array:
     return chosen
 
 
-def _grid(n: int, n_columns: int | None, fewest: int) -> tuple[int, int]:
+def _grid(n: int, n_columns: int | None, min_columns: int) -> tuple[int, int]:
     if n_columns is None:
-        n_rows = math.ceil(n / max(fewest, math.ceil(math.sqrt(n))))
+        n_rows = math.ceil(n / max(min_columns, math.ceil(math.sqrt(n))))
         n_columns = math.ceil(n / n_rows)
     n_columns = min(check_count("n_columns", n_columns), n)
     return math.ceil(n / n_columns), n_columns
 
 
 def _note_omitted(ax: Axes, model: Any, components: Sequence[int] | None) -> None:
-    if components is None and len(model.weights_) > _MOST_PANELS:
-        ax.set_title(f"The {_MOST_PANELS} heaviest of {len(model.weights_):,} components")
+    if components is None and len(model.weights_) > _MAX_PANELS:
+        ax.set_title(f"The {_MAX_PANELS} heaviest of {len(model.weights_):,} components")
 
 
 def top_words(
@@ -70,27 +70,32 @@ def top_words(
         The default is a new figure. The axes are returned.
     """
     chosen, n = _chosen(model, components), check_count("n", n)
-    found, headings = markers(model, chosen, n, feature_names), titles(model, 24)
+    found, headings = (
+        component_features(model, chosen, n, feature_names),
+        component_titles(model, 24),
+    )
     n_rows, n_columns = _grid(len(chosen), n_columns, 5)
-    found = [[(shortened(name, 36), strength) for name, strength in listed] for listed in found]
-    widths = [width_of(headings[component], 9.5, True) for component in chosen]
-    widths += [width_of(name, 8.5) for listed in found for name, _ in listed]
+    found = [[(shortened(name, 36), strength) for name, strength in features] for features in found]
+    widths = [text_width(headings[component], 9.5, True) for component in chosen]
+    widths += [text_width(name, 8.5) for features in found for name, _ in features]
     # Positions are in panels across, and in lines of text down.
     height = max(map(len, found)) + 2
-    wanted = np.array([max(1.6, 1.14 * max(widths)) * n_columns, 0.2 * height * n_rows])
-    scale = 1 if ax is None else min(1, *(size_of(ax) / wanted))
-    ax = axes(ax, *wanted + 0.1)
-    owners = getattr(model, "component_class_", np.arange(len(model.weights_)))
-    classes, owner = np.unique(owners[chosen], return_inverse=True)
+    figure_size = np.array([max(1.6, 1.14 * max(widths)) * n_columns, 0.2 * height * n_rows])
+    scale = 1 if ax is None else min(1, *(size_of(ax) / figure_size))
+    ax = get_axes(ax, *figure_size + 0.1)
+    component_class = getattr(model, "component_class_", np.arange(len(model.weights_)))
+    classes, class_index = np.unique(component_class[chosen], return_inverse=True)
     palette = colors(len(classes))
-    for panel, (component, listed) in enumerate(zip(chosen, found, strict=True)):
+    for panel, (component, features) in enumerate(zip(chosen, found, strict=True)):
         left, top = panel % n_columns, panel // n_columns * height
-        write(ax, left, top, headings[component], True, va="center", size=9.5 * scale)
-        lines = top + 1.1 + np.arange(len(listed))
-        lengths = [0.92 * strength / listed[0][1] for _, strength in listed]
-        ax.barh(lines, lengths, 0.86, left, color=palette[owner[panel]], alpha=0.35, linewidth=0)
-        for line, (name, _) in zip(lines, listed, strict=True):
-            write(ax, left + 0.015, line, name, va="center_baseline", size=8.5 * scale)
+        draw_text(ax, left, top, headings[component], True, va="center", size=9.5 * scale)
+        lines = top + 1.1 + np.arange(len(features))
+        lengths = [0.92 * strength / features[0][1] for _, strength in features]
+        ax.barh(
+            lines, lengths, 0.86, left, color=palette[class_index[panel]], alpha=0.35, linewidth=0
+        )
+        for line, (name, _) in zip(lines, features, strict=True):
+            draw_text(ax, left + 0.015, line, name, va="center_baseline", size=8.5 * scale)
     ax.set(xlim=(-0.02, n_columns), ylim=(n_rows * height - 1, -0.8))
     ax.set_axis_off()
     _note_omitted(ax, model, components)
@@ -133,13 +138,13 @@ def component_images(
     if np.shape(sides) != (2,) or math.prod(check_count("shape", s) for s in sides) != len(means.T):
         raise ValueError(f"Give a shape (rows, columns) with {len(means.T)} pixels; got {shape!r}.")
     n_rows, n_columns = _grid(len(chosen), n_columns, 10)
-    tall = float(np.clip(sides[0] / sides[1], 0.2, 5))
-    across, down = 1.08, tall + 0.3
-    headings = titles(model, 14)
-    side = max(0.95, *(width_of(headings[component], 8) for component in chosen))
-    wanted = side * np.array([across * n_columns, down * n_rows])
-    size = 8 if ax is None else 8 * min(1, *(size_of(ax) / wanted))
-    ax = axes(ax, *wanted + 0.1)
+    aspect = float(np.clip(sides[0] / sides[1], 0.2, 5))
+    x_step, y_step = 1.08, aspect + 0.3
+    headings = component_titles(model, 14)
+    side = max(0.95, *(text_width(headings[component], 8) for component in chosen))
+    figure_size = side * np.array([x_step * n_columns, y_step * n_rows])
+    size = 8 if ax is None else 8 * min(1, *(size_of(ax) / figure_size))
+    ax = get_axes(ax, *figure_size + 0.1)
     style: dict[str, Any]
     if relative:
         # A few extreme pixels must not wash out the rest.
@@ -148,11 +153,13 @@ def component_images(
     else:
         style = {"cmap": cmap or "Blues", "vmin": np.nanmin(means), "vmax": np.nanmax(means)}
     for panel, (component, mean) in enumerate(zip(chosen, means, strict=True)):
-        left, top = panel % n_columns * across, panel // n_columns * down
-        extent = left, left + 1, top + tall, top
+        left, top = panel % n_columns * x_step, panel // n_columns * y_step
+        extent = left, left + 1, top + aspect, top
         ax.imshow(mean.reshape(sides), extent=extent, interpolation="nearest", **style)
-        write(ax, left + 0.5, top - 0.03, headings[component], ha="center", va="bottom", size=size)
-    ax.set(xlim=(-0.04, n_columns * across - 0.04), ylim=(n_rows * down - 0.26, -0.26))
+        draw_text(
+            ax, left + 0.5, top - 0.03, headings[component], ha="center", va="bottom", size=size
+        )
+    ax.set(xlim=(-0.04, n_columns * x_step - 0.04), ylim=(n_rows * y_step - 0.26, -0.26))
     ax.set_axis_off()
     _note_omitted(ax, model, components)
     return ax

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._canvas import axes, colors, legend, tidy
+from ._drawing import colors, get_axes, legend, style_axes
 from ._strings import shortened
 from ._topics import check_has
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.get_axes import Axes
 
 _SHORT_NAMES = {"generative_weight": "g", "n_components": "components", "class_weight": "weights"}
 
@@ -29,7 +29,7 @@ def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = No
         The default is a new figure. The axes are returned.
     """
     check_has(model, "history_", "a model that records its loss")
-    ax, loss = axes(ax, 6, 3.6), model.history_
+    ax, loss = get_axes(ax, 6, 3.6), model.history_
     (line,) = ax.plot(loss, marker="o", markersize=3.5, markevery=1 if len(loss) <= 40 else [-1])
     if label is not None:
         # The space keeps a label that starts with an underscore in the legend.
@@ -38,7 +38,7 @@ def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = No
         legend(ax, handles, [name.removeprefix(" ") for name in labels], frameon=False)
     ax.set(xlabel="Iteration", ylabel="Loss")
     ax.locator_params(axis="x", integer=True)
-    tidy(ax, "y")
+    style_axes(ax, "y")
     return ax
 
 
@@ -79,19 +79,19 @@ def tuning_path(model: Any, *, ax: Axes | None = None) -> Axes:
     if best is None:
         raise ValueError("The search tried no setting: it had too few rows or too little time.")
     scores = np.column_stack([results[key] for key in results if key.startswith("split")])
-    gaps, rows = np.nanmean(scores - scores[best], axis=1), np.arange(len(scores))
-    whole = results["n_folds"] >= results["n_folds"][best]
+    differences, rows = np.nanmean(scores - scores[best], axis=1), np.arange(len(scores))
+    on_all_folds = results["n_folds"] >= results["n_folds"][best]
     (heading, *lines), (blue, orange) = _table(results), colors(2)
-    ax = axes(ax, 4.8 + 0.075 * len(heading), 1.3 + 0.26 * len(rows))
+    ax = get_axes(ax, 4.8 + 0.075 * len(heading), 1.3 + 0.26 * len(rows))
     ax.axvline(0, color=orange, linewidth=1, alpha=0.6)
-    ax.hlines(rows, gaps, 0, color=blue, linewidth=1, alpha=0.4)
+    ax.hlines(rows, differences, 0, color=blue, linewidth=1, alpha=0.4)
     for shown, name, style in (
         (rows == best, "Chosen", {"marker": "*", "markersize": 14, "color": orange}),
-        (whole & (rows != best), "Tried", {"marker": "o", "color": blue}),
-        (~whole, "Tried on fewer folds", {"marker": "o", "color": blue, "mfc": "white"}),
+        (on_all_folds & (rows != best), "Tried", {"marker": "o", "color": blue}),
+        (~on_all_folds, "Tried on fewer folds", {"marker": "o", "color": blue, "mfc": "white"}),
     ):
         if shown.any():
-            ax.plot(gaps[shown], rows[shown], linestyle="", label=name, **style)
+            ax.plot(differences[shown], rows[shown], linestyle="", label=name, **style)
     ax.set_yticks([-1, *rows], [heading, *lines], size=9, family="monospace")
     ticks = ax.get_yticklabels()
     ticks[0].set(weight="bold")
@@ -100,5 +100,5 @@ def tuning_path(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.locator_params(axis="x", nbins=5)
     ax.tick_params(axis="y", length=0, pad=8)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
-    tidy(ax, "x")
+    style_axes(ax, "x")
     return ax

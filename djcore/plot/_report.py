@@ -10,23 +10,23 @@ import pandas as pd
 from ..fisher import count_rows, indexable
 from . import _scores
 from ._mistakes import mistakes
+from ._predictions import predict_labelled
 from ._strings import escaped
 from ._style import STYLE
-from ._tally import tally
-from ._topics import check_has, heaviest, markers, titles
+from ._topics import check_has, component_features, component_titles, largest_components
 
-_MOST_TOPICS = 60
-_WORDS = 10
+_MAX_TOPICS = 60
+_N_TOPIC_WORDS = 10
 
 
 def _topics(model: Any) -> str:
     if not hasattr(model, "sources_"):
         return ""
-    shown = heaviest(model, _MOST_TOPICS)
-    found = markers(model, shown, _WORDS)
-    headings, rows = titles(model, 60), []
-    for component, listed in zip(shown, found, strict=True):
-        words = "".join(f"<li>{escaped(name, 48)}</li>" for name, _ in listed)
+    shown = largest_components(model, _MAX_TOPICS)
+    found = component_features(model, shown, _N_TOPIC_WORDS)
+    headings, rows = component_titles(model, 60), []
+    for component, features in zip(shown, found, strict=True):
+        words = "".join(f"<li>{escaped(name, 48)}</li>" for name, _ in features)
         heading = escaped(headings[component])
         rows.append(f'<tr><th>{heading}</th><td><ul class="words">{words}</ul></td></tr>')
     note = "What most marks each class in the model, strongest first."
@@ -62,20 +62,24 @@ def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = N
         X = pd.DataFrame(
             {name: np.asarray(X[name]) for name in getattr(X, "column_names", X.columns)}
         )
-    n_rows = count_rows(X := indexable(X))
-    if ids is not None and len(ids := list(ids)) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but there are {len(ids)} ids.")
-    results, n_classes = tally(model, X, y), len(model.classes_)
+    n_samples = count_rows(X := indexable(X))
+    if ids is not None and len(ids := list(ids)) != n_samples:
+        raise ValueError(f"X has {n_samples} rows, but there are {len(ids)} ids.")
+    predictions, n_classes = predict_labelled(model, X, y), len(model.classes_)
     heading = escaped("Classification report" if title is None else title, 200)
-    facts = [escaped(type(model).__name__), f"{n_classes:,} classes", f"{len(results.rows):,} rows"]
-    if skipped := n_rows - len(results.rows):
+    facts = [
+        escaped(type(model).__name__),
+        f"{n_classes:,} classes",
+        f"{len(predictions.rows):,} rows",
+    ]
+    if skipped := n_samples - len(predictions.rows):
         facts.append(f"{skipped:,} more skipped, with no label")
-    matrix = _section("Confusion matrix", _scores.confusion(results))
-    calibration = _section("Calibration", _scores.calibration(results))
-    if len(results.labels) <= 3:
+    matrix = _section("Confusion matrix", _scores.confusion(predictions))
+    calibration = _section("Calibration", _scores.calibration(predictions))
+    if len(predictions.labels) <= 3:
         middle = f'<div class="halves">{matrix}{calibration}</div>'
     else:
-        pairs = _section("Most confused", _scores.pairs(results))
+        pairs = _section("Most confused", _scores.pairs(predictions))
         middle = f'{matrix}<div class="halves">{pairs}{calibration}</div>'
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -89,11 +93,11 @@ def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = N
 <body>
 <h1>{heading}</h1>
 <p class="note">{" · ".join(facts)}</p>
-{_scores.summary(results, n_classes)}
-{_section("Classes", _scores.classes(results, n_classes))}
+{_scores.summary(predictions, n_classes)}
+{_section("Classes", _scores.classes(predictions, n_classes))}
 {middle}
 {_section("Topics", _topics(model))}
-{_section("Worst mistakes", mistakes(model, X, ids, results))}
+{_section("Worst mistakes", mistakes(model, X, ids, predictions))}
 </body>
 </html>
 """

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._kernels import Array
+from ._predictions import Predictions
 from ._strings import escaped
-from ._tally import Predictions
 
-_MOST_LISTED = 100
-_MOST_IN_MATRIX = 30
-_PAIRS = 10
-_BINS = 10
+_MAX_TABLE_CLASSES = 100
+_MAX_MATRIX_CLASSES = 30
+_N_PAIRS = 10
+_N_BINS = 10
 
 
 def _table(headings: list[str], rows: Iterable[list[str]], kind: str) -> str:
@@ -22,39 +22,40 @@ def _table(headings: list[str], rows: Iterable[list[str]], kind: str) -> str:
     return f'<div class="wide"><table class="{kind}"><tr>{head}</tr>\n{body}</table></div>'
 
 
-def _largest(tally: Predictions, most: int) -> tuple[Array, str]:
+def _largest(predictions: Predictions, limit: int) -> tuple[Array, str]:
     """The labels with the most rows, in their own order, and a note if some are left out."""
-    true, given, _ = tally.counts()
-    total = np.count_nonzero(true + given)
-    shown = np.sort(np.lexsort((-given, -true))[: min(most, total)])
-    return shown, f" These are the {most} largest of {total:,} classes." * int(total > most)
+    n_true, n_predicted, _ = predictions.counts()
+    total = np.count_nonzero(n_true + n_predicted)
+    shown = np.sort(np.lexsort((-n_predicted, -n_true))[: min(limit, total)])
+    return shown, f" These are the {limit} largest of {total:,} classes." * int(total > limit)
 
 
-def _bins(tally: Predictions) -> tuple[Array, Array, Array]:
+def _bins(predictions: Predictions) -> tuple[Array, Array, Array]:
     """The rows, mean confidence and accuracy of each bin of confidence that has rows."""
-    bins = np.minimum((tally.confidence * _BINS).astype(int), _BINS - 1)
+    bins = np.minimum((predictions.confidence * _N_BINS).astype(int), _N_BINS - 1)
     sizes = np.bincount(bins)
     used = sizes > 0
-    sure, right = (
-        np.bincount(bins, x)[used] / sizes[used] for x in (tally.confidence, tally.right)
+    confidence, accuracy = (
+        np.bincount(bins, x)[used] / sizes[used]
+        for x in (predictions.confidence, predictions.correct)
     )
-    return sizes[used], sure, right
+    return sizes[used], confidence, accuracy
 
 
-def summary(tally: Predictions, n_classes: int) -> str:
-    true, given, hits = tally.counts()
-    used, known = true + given > 0, tally.truth < n_classes
-    losses = np.abs(np.log(tally.chance[known].clip(np.finfo(float).eps, 1)))
-    sizes, sure, right = _bins(tally)
+def summary(predictions: Predictions, n_classes: int) -> str:
+    n_true, n_predicted, n_correct = predictions.counts()
+    used, known = n_true + n_predicted > 0, predictions.y_true < n_classes
+    losses = np.abs(np.log(predictions.true_proba[known].clip(np.finfo(float).eps, 1)))
+    sizes, confidence, accuracy = _bins(predictions)
     scores = {
-        "Accuracy": f"{tally.right.mean():.2%}",
-        "Macro F1": f"{(2 * hits[used] / (true + given)[used]).mean():.2%}",
+        "Accuracy": f"{predictions.correct.mean():.2%}",
+        "Macro F1": f"{(2 * n_correct[used] / (n_true + n_predicted)[used]).mean():.2%}",
         "Log loss": f"{losses.mean():.3f}" if known.any() else "none",
-        "Calibration error": f"{sizes @ np.abs(sure - right) / sizes.sum():.2%}",
-        "Mistakes": f"{np.count_nonzero(~tally.right):,}",
+        "Calibration error": f"{sizes @ np.abs(confidence - accuracy) / sizes.sum():.2%}",
+        "Mistakes": f"{np.count_nonzero(~predictions.correct):,}",
     }
     tiles = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in scores.items())
-    note = f"Always answering the largest class would score {true.max() / true.sum():.2%}."
+    note = f"Always answering the largest class would score {n_true.max() / n_true.sum():.2%}."
     if not known.all():
         note += (
             f" Rows with a label that the model never saw ({np.count_nonzero(~known):,}) count as"
@@ -63,35 +64,38 @@ def summary(tally: Predictions, n_classes: int) -> str:
     return f'<dl>{tiles}</dl><p class="note">{note}</p>'
 
 
-def classes(tally: Predictions, n_classes: int) -> str:
-    (true, given, hits), (shown, note) = tally.counts(), _largest(tally, _MOST_LISTED)
+def classes(predictions: Predictions, n_classes: int) -> str:
+    (n_true, n_predicted, n_correct), (shown, note) = (
+        predictions.counts(),
+        _largest(predictions, _MAX_TABLE_CLASSES),
+    )
 
     def row(k: int) -> list[str]:
-        name = escaped(tally.labels[k]) + " <small>not in training</small>" * (k >= n_classes)
-        rates = (f"{hits[k] / n:.1%}" if n else "&ndash;" for n in (given[k], true[k]))
-        f1 = 2 * hits[k] / (true[k] + given[k])
+        name = escaped(predictions.labels[k]) + " <small>not in training</small>" * (k >= n_classes)
+        rates = (f"{n_correct[k] / n:.1%}" if n else "&ndash;" for n in (n_predicted[k], n_true[k]))
+        f1 = 2 * n_correct[k] / (n_true[k] + n_predicted[k])
         bar = f'<div class="track"><div style="width:{f1:.0%}"></div></div>'
-        return [name, f"{true[k]:,}", *rates, f"{f1:.1%}", bar]
+        return [name, f"{n_true[k]:,}", *rates, f"{f1:.1%}", bar]
 
     headings = ["Class", "Rows", "Precision", "Recall", "F1", ""]
     table = _table(headings, map(row, shown.tolist()), "numbers")
     return f'<p class="note">{note}</p>{table}' if note else table
 
 
-def confusion(tally: Predictions) -> str:
-    (shown, note), true = _largest(tally, _MOST_IN_MATRIX), tally.counts()[0]
+def confusion(predictions: Predictions) -> str:
+    (shown, note), n_true = _largest(predictions, _MAX_MATRIX_CLASSES), predictions.counts()[0]
     # One more place gathers the classes that are not shown.
-    n, places = len(shown), np.full(len(tally.labels), len(shown))
-    places[shown] = np.arange(n)
-    cells = places[tally.truth] * (n + 1) + places[tally.guess]
+    n, position = len(shown), np.full(len(predictions.labels), len(shown))
+    position[shown] = np.arange(n)
+    cells = position[predictions.y_true] * (n + 1) + position[predictions.y_pred]
     counts = np.bincount(cells, minlength=(n + 1) ** 2).reshape(n + 1, n + 1)
-    names = [escaped(tally.labels[k], 26) for k in shown] + ["<i>others</i>"] * bool(note)
+    names = [escaped(predictions.labels[k], 26) for k in shown] + ["<i>others</i>"] * bool(note)
     head = "".join(f"<th><span>{name}</span></th>" for name in names)
     lines = [f'<tr class="predicted"><td></td>{head}</tr>']
     for i, k in enumerate(shown):
         line = f"<tr><th>{names[i]}</th>"
         for j, count in enumerate(counts[i, : len(names)].tolist()):
-            depth = 0.06 + 0.6 * (count / max(true[k], 1)) ** 0.6
+            depth = 0.06 + 0.6 * (count / max(n_true[k], 1)) ** 0.6
             style = f"background:rgb(var(--{'blue' if i == j else 'orange'})/{depth:.2f})"
             line += f'<td style="{style}">{count:,}</td>' if count else "<td></td>"
         lines.append(line + "</tr>")
@@ -103,20 +107,22 @@ def confusion(tally: Predictions) -> str:
     )
 
 
-def pairs(tally: Predictions) -> str:
+def pairs(predictions: Predictions) -> str:
     """The commonest confusions, which a matrix of many classes hides."""
-    n, wrong = len(tally.labels), ~tally.right
-    cells, counts = np.unique(tally.truth[wrong] * n + tally.guess[wrong], return_counts=True)
+    n, wrong = len(predictions.labels), ~predictions.correct
+    cells, counts = np.unique(
+        predictions.y_true[wrong] * n + predictions.y_pred[wrong], return_counts=True
+    )
     rows = (
-        [*(escaped(tally.labels[k], 26) for k in divmod(cells[at], n)), f"{counts[at]:,}"]
-        for at in np.argsort(-counts, kind="stable")[:_PAIRS]
+        [*(escaped(predictions.labels[k], 26) for k in divmod(cells[pair], n)), f"{counts[pair]:,}"]
+        for pair in np.argsort(-counts, kind="stable")[:_N_PAIRS]
     )
     return _table(["True", "Predicted", "Rows"], rows, "pairs") if len(cells) else ""
 
 
-def calibration(tally: Predictions) -> str:
-    sizes, sure, right = _bins(tally)
-    xs, ys, parts = 56 + 320 * sure, 296 - 280 * right, []
+def calibration(predictions: Predictions) -> str:
+    sizes, confidence, accuracy = _bins(predictions)
+    xs, ys, parts = 56 + 320 * confidence, 296 - 280 * accuracy, []
     for percent in range(0, 101, 20):
         x, y = 56 + 3.2 * percent, 296 - 2.8 * percent
         parts.append(
@@ -130,7 +136,7 @@ def calibration(tally: Predictions) -> str:
         radius = 2 + 9 * (size / sizes.max()) ** 0.5
         parts.append(
             f'<circle cx="{xs[k]:.1f}" cy="{ys[k]:.1f}" r="{radius:.1f}">'
-            f"<title>{size:,} rows: {sure[k]:.1%} sure, {right[k]:.1%} right</title></circle>"
+            f"<title>{size:,} rows: {confidence[k]:.1%} sure, {accuracy[k]:.1%} right</title></circle>"
         )
     return (
         '<p class="note">On the dashed line, the model is right as often as it expects. '

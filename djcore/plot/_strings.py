@@ -8,18 +8,18 @@ import unicodedata
 from typing import Any
 
 # Controls, overrides of the writing direction, lone surrogates and the two non-characters.
-_UNFIT = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _BREAKS = re.compile("[\t\n\v\f\r\x85\u2028\u2029]")
 
 
-def printable(text: str) -> str:
+def sanitize(text: str) -> str:
     """One line of the same length."""
-    return _UNFIT.sub("\ufffd", _BREAKS.sub(" ", text))
+    return _UNPRINTABLE.sub("\ufffd", _BREAKS.sub(" ", text))
 
 
 def shortened(value: Any, width: int) -> str:
     """At most this many letters wide. Long labels often differ at the end, so the middle goes."""
-    text = printable(str(value))
+    text = sanitize(str(value))
     if any(unicodedata.east_asian_width(letter) in "WF" for letter in text[:width]):
         width = width * 5 // 9
     if len(text) <= width:
@@ -33,5 +33,5 @@ def escaped(value: Any, width: int = 60) -> str:
     return html.escape(shortened(value, width))
 
 
-def number(value: float) -> str:
+def format_number(value: float) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"

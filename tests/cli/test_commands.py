@@ -130,21 +130,22 @@ def test_text_beside_a_date_that_only_numbers_the_rows():
 
 
 @pytest.mark.parametrize(
-    ("sizes", "said"), [("1", "1 component"), ("2", "2 components"), ("{'red':3}", "1 to 3 comp")]
+    ("sizes", "message"),
+    [("1", "1 component"), ("2", "2 components"), ("{'red':3}", "1 to 3 comp")],
 )
-def test_components_are_reported_by_class(sizes, said):
+def test_components_are_reported_by_class(sizes, message):
     documents().to_csv("a.csv", index=False)
     fixed = f"-C 1 --alpha 1 --generative-weight 0.1 --ngrams 1 --set n_components={sizes}"
     assert re.search(
-        rf", {said}\w* a class", run("train", "a.csv", "-o", "m", *fixed.split()).stderr
+        rf", {message}\w* a class", run("train", "a.csv", "-o", "m", *fixed.split()).stderr
     )
 
 
 def test_a_category_in_another_case_is_not_dropped_in_silence():
     people().to_csv("a.csv", index=False)
     run("train", "a.csv", "-o", "m", "--fast")
-    said = run("predict", "m", input="age,job\n40,Judge\n41,cook\n").stderr
-    assert re.search("'job' has 'Judge', which counts as missing.*'judge'", said)
+    message = run("predict", "m", input="age,job\n40,Judge\n41,cook\n").stderr
+    assert re.search("'job' has 'Judge', which counts as missing.*'judge'", message)
     assert not run("predict", "m", input="age,job\n40,pilot\n41,\n42,cook\n").stderr
 
 
@@ -209,8 +210,8 @@ def test_rows_with_no_label():
     rows.to_csv("a.csv", index=False)
     documents(seed=1).to_csv("b.csv", index=False)
     for flags in ((), ("--fast",), ("--fisher", "linear")):
-        said = run("train", "a.csv", "-o", "m", *flags).stderr
-        assert ("Left out: 60 rows" in said) == ("--fisher" in flags)
+        message = run("train", "a.csv", "-o", "m", *flags).stderr
+        assert ("Left out: 60 rows" in message) == ("--fisher" in flags)
         assert len(djcore.load("m").classes_) == 3 and accuracy("m", "b.csv") > 0.8
 
 
@@ -223,7 +224,7 @@ def test_a_file_with_no_labels_is_clustered_on_request():
 
 
 @pytest.mark.parametrize(
-    ("shape", "flags", "said"),
+    ("shape", "flags", "message"),
     [
         ("aligned", "", "aligned DNA"),
         ("shifted", "--fast", "DNA sequences, as k-mers"),
@@ -232,16 +233,16 @@ def test_a_file_with_no_labels_is_clustered_on_request():
         ("aligned", "--fisher rbf --model profile --fit-on yes --fast", "over ProfileHMM"),
     ],
 )
-def test_sequences(shape, flags, said):
+def test_sequences(shape, flags, message):
     sequences("a.fa", shape)
     sequences("b.fa", shape, seed=1)
-    assert said in run("train", "a.fa", "-o", "m", *flags.split()).stderr
+    assert message in run("train", "a.fa", "-o", "m", *flags.split()).stderr
     assert accuracy("m", "b.fa") > 0.9
     assert predicted("m", "b.fa").id[3] == "s3"
 
 
 def test_very_many_classes_get_one_pass(monkeypatch):
-    monkeypatch.setattr(auto._choosing, "_MANY_CLASSES", 2)
+    monkeypatch.setattr(auto._selection, "_MANY_CLASSES", 2)
     documents().to_csv("a.csv", index=False)
     assert "naive Bayes" in run("train", "a.csv", "-o", "m").stderr
     assert djcore.load("m").generative_weight_ == 1

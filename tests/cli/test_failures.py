@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from djcore.cli._output import cell
+from djcore.cli._output import csv_cell
 
 from ..commands import documents, folder, predicted, run, sequences  # noqa: F401
 from ..helpers import ROOT
@@ -87,15 +87,15 @@ def test_a_bad_sequence_is_named_by_its_line():
     good = f">a\n{'A' * 60}\n"
     for bad, cause in (("ACGT", "4 letters"), ("A" * 59 + "E", "'E' at position 59")):
         rows = good * 3 + f">b\n{bad}\n"
-        said = run("predict", "m", "--batch-size", 2, input=rows, status=1).stderr
-        assert "line 7: the sequence has " + cause in said
+        message = run("predict", "m", "--batch-size", 2, input=rows, status=1).stderr
+        assert "line 7: the sequence has " + cause in message
 
 
 def test_formulas_are_neutralised_and_numbers_are_not():
     for text in ("=1+1", "@x", "+A1", "-1+1", " =1", "\t=1", "-cmd|x", "\uff1d1"):
-        assert cell(text)[0] == "'"
+        assert csv_cell(text)[0] == "'"
     for text in ("-1", "+2.5", "-1e-3", "<=50K", "-", "a=b", "caf\xe9", "a\u200cb"):
-        assert cell(text) == text
+        assert csv_cell(text) == text
 
 
 def test_users_text_stays_text():
@@ -139,8 +139,8 @@ def test_rows_stream_until(model, ending):
 @posix
 def test_a_full_disk(model):
     with open("/dev/full", "wb") as full, start("predict", "m", "a.csv", stdout=full) as process:
-        said = process.communicate()[1]
-    assert (process.returncode, said) == (1, b"Error: the output: No space left on device.\n")
+        message = process.communicate()[1]
+    assert (process.returncode, message) == (1, b"Error: the output: No space left on device.\n")
 
 
 @pytest.mark.parametrize("twin", ["Red", "red.", "\uff52ed"])

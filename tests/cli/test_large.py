@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from djcore import auto, io
 from djcore._shards import spill
 from djcore._solvers.checkpoint import Checkpoint
-from djcore.auto._survey import ReservoirSample
+from djcore.auto._sampling import ReservoirSample
 from djcore.io._joining import concat_batches
 
 from ..commands import documents, folder, people, run, sequences  # noqa: F401
@@ -43,13 +43,13 @@ def from_disk(*arguments, memory="1200K", **how):
 def check_same(paths, *flags, **how):
     """Returns the model."""
     plain = run("train", *paths, *flags, *TIGHT, "-o", "plain").stderr
-    told = from_disk(*paths, *flags, *TIGHT, **how).stderr
-    assert "The rows are kept" in told and "The rows are kept" not in plain
-    said = [
+    from_disk_log = from_disk(*paths, *flags, *TIGHT, **how).stderr
+    assert "The rows are kept" in from_disk_log and "The rows are kept" not in plain
+    logs = [
         [line for line in text.splitlines() if not line.startswith(("The rows", "Held", "Saved"))]
-        for text in (told, plain)
+        for text in (from_disk_log, plain)
     ]
-    assert said[0] == said[1]
+    assert logs[0] == logs[1]
     model, expected = auto.Model.load("m"), auto.Model.load("plain")
     assert (model.schema, model.classes) == (expected.schema, expected.classes)
     data = io.read(paths, like=model.schema)
@@ -174,10 +174,10 @@ def ordered_words(n):
 
 def test_tuning_on_a_sample_carries_over_n_grams():
     ordered_words(2500)
-    told = from_disk("a.csv", "--alpha", "0.25", "--threads", 1, memory="12M").stderr
-    assert "Tuned on a random sample" in told and "tuned on the sample" in told
+    from_disk_log = from_disk("a.csv", "--alpha", "0.25", "--threads", 1, memory="12M").stderr
+    assert "Tuned on a random sample" in from_disk_log and "tuned on the sample" in from_disk_log
     model = auto.Model.load("m")
-    assert auto.evaluate(model, io.read("a.csv", like=model.schema)).accuracy == 1, told
+    assert auto.evaluate(model, io.read("a.csv", like=model.schema)).accuracy == 1, from_disk_log
     assert model.estimator.alpha == 0.25 and model.estimator._fitted.calibration.scale != 1
 
 
@@ -188,14 +188,14 @@ def test_tuning_gives_way_where_it_has_no_room_or_too_few_rows():
     assert io.load("m").sources_[0].vectorizer_.ngram_range == (1, 1)
 
 
-def test_a_survey_names_the_files_that_hold_no_training_row():
+def test_a_reservoir_names_the_files_that_hold_no_training_row():
     names = [f"{split}.csv" for split in ("dev", "train", "test")]
     for name in names:
         people(20).assign(split=name[:-4]).to_csv(name, index=False)
     rng, batches = np.random.default_rng(0), io.read_batches(names, batch_size=20)
-    survey = reduce(add, (ReservoirSample.of(batch, rng, 40_000, False) for batch in batches))
-    assert (survey.n_read, survey.n_rows) == (60, 20)
-    assert survey.description == auto.training_rows(io.read(names)).description
+    reservoir = reduce(add, (ReservoirSample.of(batch, rng, 40_000, False) for batch in batches))
+    assert (reservoir.n_read, reservoir.n_samples) == (60, 20)
+    assert reservoir.description == auto.training_rows(io.read(names)).description
 
 
 def test_the_sample_is_fair_and_does_not_depend_on_the_cut():
@@ -205,11 +205,13 @@ def test_the_sample_is_fair_and_does_not_depend_on_the_cut():
     samples = []
     for size in (90, 4000):
         rng, batches = np.random.default_rng(0), list(io.read_batches("a.csv", batch_size=size))
-        survey = reduce(add, (ReservoirSample.of(batch, rng, 40_000, False) for batch in batches))
-        assert survey.labels == Counter(frame.label)
-        assert survey.description == io.read("a.csv").description
+        reservoir = reduce(
+            add, (ReservoirSample.of(batch, rng, 40_000, False) for batch in batches)
+        )
+        assert reservoir.labels == Counter(frame.label)
+        assert reservoir.description == io.read("a.csv").description
         pd.testing.assert_frame_equal(concat_batches(batches).X, io.read("a.csv").X)
-        samples.append(survey.sample())
+        samples.append(reservoir.sample())
     rows = np.array(samples[0].ids, int)
     assert samples[0].ids == samples[1].ids and rows[-1] == 3999
     assert 300 < len(rows) < 500 and abs(rows.mean() - 2000) < 200

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import djcore
 from djcore import JointDensityClassifier, JointDensityClassifierCV, LogLinearClassifier
 from djcore._store.model_file import load, save
-from djcore.plot import _evidence, _tally, report
+from djcore.plot import _attribution, _predictions, report
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
 
@@ -65,7 +65,7 @@ def model():
 
 
 def test_numbers_match_scikit_learn(make, monkeypatch):
-    monkeypatch.setattr(_tally, "_ROWS", 37)
+    monkeypatch.setattr(_predictions, "_BATCH_ROWS", 37)
     X, y = corpus(400, length=6, n_classes=4)
     model = make().fit(X[:200], y[:200])
     X, y = X[200:], y[200:]
@@ -119,21 +119,23 @@ def test_words_are_marked_for_the_guess_or_the_truth(model):
 
 
 @pytest.mark.parametrize("kind", [JointDensityClassifier, JointDensityClassifierCV])
-def test_evidence_adds_up_to_the_log_odds_against_the_truth(kind):
+def test_contributions_add_up_to_the_log_odds_against_the_truth(kind):
     X, y = corpus(n_classes=4, length=8)
     model = kind(n_components=2, random_state=0).fit(X, y)
     logs, rows = model.predict_log_proba(X), np.arange(len(y))
     best, worst = logs.argmax(axis=1), logs.argmin(axis=1)
-    explanation, _ = _evidence._explained(model, X, best, worst)
+    explanation, _ = _attribution._explain_against_true(model, X, best, worst)
     assert (explanation.label == best).all() and (explanation.against == worst).all()
     second = np.argsort(logs)[:, -2]
-    usual = _evidence._explained(model, X, best, second)[0].shares.toarray()
+    usual = _attribution._explain_against_true(model, X, best, second)[0].shares.toarray()
     np.testing.assert_allclose(usual, model.explain(X).shares.toarray(), atol=1e-9)
     # With one component a class, the shares are all of the log-odds but a constant.
     model = kind(n_components=1).fit(X, y)
     logs = model.predict_log_proba(X)
     best = logs.argmax(axis=1)
-    shares = _evidence._explained(model, X, best, (best + 1) % 4)[0].shares.sum(axis=1)
+    shares = _attribution._explain_against_true(model, X, best, (best + 1) % 4)[0].shares.sum(
+        axis=1
+    )
     rest = pd.Series(logs[rows, best] - logs[rows, (best + 1) % 4] - shares)
     assert rest.groupby(best).std().max() < 1e-5
 
@@ -149,22 +151,24 @@ def test_evidence_adds_up_to_the_log_odds_against_the_truth(kind):
     ],
     ids=repr,
 )
-def test_words_get_all_the_credit_of_their_terms(vectorizer):
+def test_words_get_all_the_contributions_of_their_terms(vectorizer):
     model = JointDensityClassifier(Text(vectorizer=vectorizer)).fit(
         [*TEXTS, "天气很好"], [*LABELS, "x"]
     )
     document = "plum the apple pear apples 天气很好 car bus bus"
     shares = model.explain([document]).shares
-    _, credits = _evidence.credit(model.sources_[0].vectorizer_, document, shares)
-    assert credits.sum() == pytest.approx(shares.sum(), abs=1e-6)
+    _, contributions = _attribution.word_contributions(
+        model.sources_[0].vectorizer_, document, shares
+    )
+    assert contributions.sum() == pytest.approx(shares.sum(), abs=1e-6)
 
 
 def test_a_pair_is_split_between_its_words():
     vectorizer = Vectorizer(ngram_range=(1, 2)).fit(["not good"])
     shares = sparse.csr_array([[1.0, 0.5, -4.0]])
     assert vectorizer.get_feature_names_out().tolist() == ["good", "not", "not good"]
-    _, credits = _evidence.credit(vectorizer, "good but not good", shares)
-    assert credits.tolist() == [0.5, 0, -1.5, -1.5]
+    _, contributions = _attribution.word_contributions(vectorizer, "good but not good", shares)
+    assert contributions.tolist() == [0.5, 0, -1.5, -1.5]
 
 
 @pytest.mark.parametrize("with_text", [False, True])

@@ -11,12 +11,12 @@ import numpy as np
 from .._kernels import Array
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.get_axes import Axes
 
 _PALETTE = "2f6fb3 e07b28 2e9468 c8434f 8462b8 8a6248 d061a8 66727e a3a02a 2aa5b8"
 
 
-def need_matplotlib() -> None:
+def require_matplotlib() -> None:
     try:
         import matplotlib  # noqa: F401
     except ImportError as error:
@@ -25,11 +25,11 @@ def need_matplotlib() -> None:
         ) from error
 
 
-def axes(ax: Axes | None, width: float, height: float) -> Axes:
+def get_axes(ax: Axes | None, width: float, height: float) -> Axes:
     """The given axes, or those of a new figure of this many inches."""
     if ax is not None:
         return ax
-    need_matplotlib()
+    require_matplotlib()
     from matplotlib import pyplot
 
     return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
@@ -52,18 +52,18 @@ def colors(n: int) -> Array:
     )
 
 
-def tidy(ax: Axes, grid: Any) -> None:
+def style_axes(ax: Axes, grid: Any) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis=grid, alpha=0.25)
     ax.set_axisbelow(True)
 
 
 @functools.lru_cache(maxsize=4096)
-def _family_with(letter: str, usual: str) -> str | None:
+def _family_with(letter: str, default_font: str) -> str | None:
     """An installed family that has a letter which the usual font lacks."""
     from matplotlib import font_manager
 
-    if font_manager.get_font(usual).get_char_index(ord(letter)):
+    if font_manager.get_font(default_font).get_char_index(ord(letter)):
         return None
     for entry in font_manager.fontManager.ttflist:
         # The Last Resort font claims every letter, and draws boxes.
@@ -76,27 +76,27 @@ def _family_with(letter: str, usual: str) -> str | None:
     return None
 
 
-def literal(text: str) -> dict[str, Any]:
+def text_properties(text: str) -> dict[str, Any]:
     """The properties that draw this text as it is: no mathematics, and fonts for its script."""
     from matplotlib import font_manager, rcParams
 
     families = list(rcParams["font.family"])
     if not text.isascii():
-        usual = font_manager.findfont(font_manager.FontProperties())
-        others = (_family_with(letter, usual) for letter in text)
+        default_font = font_manager.findfont(font_manager.FontProperties())
+        others = (_family_with(letter, default_font) for letter in text)
         families += dict.fromkeys(filter(None, others))
     return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
 def _font(text: str, bold: bool) -> dict[str, Any]:
-    font = literal(text)
+    font = text_properties(text)
     # The fonts of other scripts often have no bold.
     return {**font, "weight": "bold" if bold and len(font["fontfamily"]) == 1 else "normal"}
 
 
-def width_of(text: str, size: float, bold: bool = False) -> float:
+def text_width(text: str, size: float, bold: bool = False) -> float:
     """In inches."""
-    need_matplotlib()
+    require_matplotlib()
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
@@ -105,12 +105,12 @@ def width_of(text: str, size: float, bold: bool = False) -> float:
     return text_to_path.get_text_width_height_descent(text, properties, False)[0] / 72
 
 
-def write(ax: Axes, x: float, y: float, text: str, bold: bool = False, **style: Any) -> None:
+def draw_text(ax: Axes, x: float, y: float, text: str, bold: bool = False, **style: Any) -> None:
     ax.text(x, y, text, **_font(text, bold), **style)
 
 
 def legend(ax: Axes, handles: list[Any], labels: list[str], **style: Any) -> None:
     # The labels go in afterwards, as matplotlib may skip one that starts with an underscore.
-    made = ax.legend(handles, ["-"] * len(labels), **style)
-    for entry, label in zip(made.get_texts(), labels, strict=True):
-        entry.set(text=label, **literal(label))
+    result = ax.legend(handles, ["-"] * len(labels), **style)
+    for entry, label in zip(result.get_texts(), labels, strict=True):
+        entry.set(text=label, **text_properties(label))

@@ -12,9 +12,9 @@ from .._errors import DataError, size
 from .._settings import check_choice
 from ..io import Data, Options
 from ..sources import Text
-from ._model import Model, located
-from ._schemas import spelled
-from ._sources import Choice, alphabet_of, for_columns, for_sequences
+from ._model import Model, locate_errors
+from ._schemas import canonical_strings
+from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
 
 # Past this many classes, each of a solver's passes takes too long for it to make hundreds.
 _MANY_CLASSES = 1000
@@ -81,26 +81,26 @@ def choose(
         raise ValueError("--model loglinear takes no --components. Try --generative-weight 0.")
     if fisher not in (None, "poly") and "degree" in settings:
         raise ValueError(f"--fisher {fisher} takes no --degree.")
-    many = len(classes) > _MANY_CLASSES and model in (None, "joint") and not fisher
-    with located(data):
+    many_classes = len(classes) > _MANY_CLASSES and model in (None, "joint") and not fisher
+    with locate_errors(data):
         if data.kind == "sequences":
-            alphabet = alphabet or alphabet_of(data.X)
-            choice = Choice(None, "sequences")
+            alphabet = alphabet or infer_alphabet(data.X)
+            choice = SourceChoice(None, "sequences")
             if model not in ("hmm", "profile"):
-                choice = for_sequences(data, alphabet, kmers, len(classes), many)
+                choice = sequence_sources(data, alphabet, kmers, len(classes), many_classes)
         elif model == "loglinear" or sources not in (None, "text"):
-            choice = Choice(None, "the columns")
+            choice = SourceChoice(None, "the columns")
         else:
-            choice = for_columns(data, text, len(classes), many)
+            choice = column_sources(data, text, len(classes), many_classes)
     if sources not in (None, "text"):
-        choice = choice._replace(sources=sources, words=f"{choice.words}, as {sources}")
+        choice = choice._replace(sources=sources, description=f"{choice.description}, as {sources}")
     if model is None:
         model = "joint" if classes and not fisher else "mixture"
         if fisher and alphabet == "protein" and not choice.alphabet and not kmers:
-            model, choice = "profile", Choice(None, "protein sequences")
+            model, choice = "profile", SourceChoice(None, "protein sequences")
     common = {"random_state": seed, "n_jobs": threads}
     notes = []
-    if many:
+    if many_classes:
         settings, fast = {"generative_weight": 1.0, "C": float("inf"), **settings}, True
         notes.append(
             f"With over {_MANY_CLASSES:,} classes nothing is tuned, and the default is naive "
@@ -117,8 +117,8 @@ def choose(
         estimator = FisherKernelClassifier(estimator, fit_on=fit_on, kernel=fisher, n_jobs=threads)
     if class_weight is not None:
         settings["class_weight"] = _class_weight(class_weight, classes)
-    if isinstance(named := settings.get("fit_on"), str | int) and named not in ("all", "each"):
-        settings["fit_on"] = spelled([named])[0]
+    if isinstance(fit_on := settings.get("fit_on"), str | int) and fit_on not in ("all", "each"):
+        settings["fit_on"] = canonical_strings([fit_on])[0]
     if unknown := settings.keys() - estimator.get_params().keys():
         known = ", ".join(name for name in estimator.get_params() if name.count("__") < 2)
         raise ValueError(
@@ -128,7 +128,7 @@ def choose(
     schema["sparse"] = schema["sparse"] and not choice.dense
     _check_memory(data, max(len(classes), 1) * (components or 1), max_memory)
     name = type(estimator).__name__ + (f" over {type(estimator.model).__name__}" if fisher else "")
-    notes.insert(0, f"Model: {name}, on {choice.words}.")
+    notes.insert(0, f"Model: {name}, on {choice.description}.")
     return Model(estimator.set_params(**settings), schema, choice.alphabet, notes)
 
 
@@ -162,7 +162,12 @@ def _check_flags(
 
 
 def _estimator(
-    model: str, choice: Choice, alphabet: Any, n: int | None, fast: bool, common: dict[str, Any]
+    model: str,
+    choice: SourceChoice,
+    alphabet: Any,
+    n: int | None,
+    fast: bool,
+    common: dict[str, Any],
 ) -> Any:
     if model == "loglinear":
         return models.LogLinearClassifier(**common)
@@ -177,12 +182,12 @@ def _estimator(
     return models.JointDensityClassifierCV(choice.sources, n_components=n or "auto", **common)
 
 
-def _class_weight(given: Any, classes: set[str]) -> Any:
-    if not isinstance(given, Mapping):
-        return given
-    weights = dict(zip(spelled(given), given.values(), strict=True))
-    if strays := weights.keys() - classes:
-        raise ValueError(f"--class-weight names {min(strays)!r}, which is no label in the data.")
+def _class_weight(class_weight: Any, classes: set[str]) -> Any:
+    if not isinstance(class_weight, Mapping):
+        return class_weight
+    weights = dict(zip(canonical_strings(class_weight), class_weight.values(), strict=True))
+    if unknown := weights.keys() - classes:
+        raise ValueError(f"--class-weight names {min(unknown)!r}, which is no label in the data.")
     return weights
 
 

@@ -14,10 +14,10 @@ from typing import Any
 
 import click
 
-from ._output import say
+from ._output import log
 
 
-class Commands(click.Group):
+class CommandGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -34,12 +34,12 @@ class Commands(click.Group):
             _drop_output()
             ctx.exit(141)
         except KeyboardInterrupt:
-            say("Interrupted.")
+            log("Interrupted.")
             ctx.exit(130)
         except Exception as error:
             if os.environ.get("DJCORE_TRACEBACK"):
                 raise
-            say("Error: " + " ".join(_described(error).splitlines()))
+            log("Error: " + " ".join(_error_message(error).splitlines()))
             if isinstance(error, OSError):
                 _drop_output()
             ctx.exit(getattr(error, "exit_code", 1))
@@ -59,7 +59,7 @@ class Commands(click.Group):
             gc.freeze()
 
 
-def _described(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, click.ClickException):
         return error.format_message()
     if isinstance(error, OSError) and error.strerror:
@@ -87,7 +87,7 @@ def _plain_warnings() -> Iterator[None]:
     def show(message: Any, *_: Any, **__: Any) -> None:
         if (text := " ".join(str(message).splitlines())) not in seen:
             seen.add(text)
-            say(f"Warning: {text}")
+            log(f"Warning: {text}")
 
     with warnings.catch_warnings():
         warnings.showwarning = show

@@ -1,0 +1,128 @@
+"""Traces a wrong decision to the words and the cells of its row."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._inference import DocumentEncoder, explain
+from .._kernels import Array
+from ..sources import Text
+from ..text import Vectorizer
+
+# Words are credited within this many characters of a document.
+_WINDOW_LENGTH = 10_000
+_MAX_NGRAM = 5
+
+
+class Passage(NamedTuple):
+    document: str
+    #: A row (start, stop) for each word, and each word's part in the decision.
+    spans: Array
+    contributions: Array
+
+
+class Attribution(NamedTuple):
+    """Positive shares speak for the model's guess, and negative ones for `against`."""
+
+    against: Any
+    passages: list[Passage]
+    #: The name, value and share of the columns that count most, other than texts.
+    cells: list[tuple[Any, Any, float]]
+
+
+def _spans(vectorizer: Any, text: str) -> Array:
+    if isinstance(vectorizer, Vectorizer):
+        return vectorizer._fitted.spans(text)[:, 1:]
+    return np.array([match.span() for match in re.finditer(r"\w+", text)], int).reshape(-1, 2)
+
+
+def word_contributions(vectorizer: Any, text: str, term_values: Any) -> tuple[Array, Array]:
+    """The words' spans and credits. `term_values` is one CSR row over the vectoriser's terms.
+
+    A term's share is split evenly over the shortest runs of words that hold it. So a character
+    n-gram counts for the words that it is in, and a pair for both of its words.
+    """
+    spans = _spans(vectorizer, text)
+    contributions, unassigned = np.zeros(len(spans)), term_values.data.astype(float)
+    longest = getattr(vectorizer, "ngram_range", (1, 1))[1]
+    if longest > 1 and getattr(vectorizer, "stop_words", None):
+        longest = _MAX_NGRAM
+    for n in range(1, min(longest, _MAX_NGRAM, len(spans)) + 1):
+        ngrams = [text[a:b] for a, b in zip(spans[:, 0], spans[n - 1 :, 1], strict=False)]
+        contains = sparse.csr_array(vectorizer.transform(ngrams))[:, term_values.indices] != 0
+        counts = contains.sum(axis=0)
+        contributions += np.convolve(
+            contains @ (unassigned / np.maximum(counts, 1)), np.full(n, 1 / n)
+        )
+        unassigned[counts > 0] = 0
+    return spans, contributions
+
+
+def _passage(vectorizer: Any, document: str, term_values: Any, names: Array) -> Passage:
+    start = 0
+    if len(document) > _WINDOW_LENGTH:
+        for column in term_values.indices[np.argsort(-term_values.data)[:3]]:
+            if match := re.search(rf"\b{re.escape(names[column])}\b", document, re.IGNORECASE):
+                start = max(
+                    min(match.start() - _WINDOW_LENGTH // 2, len(document) - _WINDOW_LENGTH), 0
+                )
+                break
+    spans, contributions = word_contributions(
+        vectorizer, document[start : start + _WINDOW_LENGTH], term_values
+    )
+    return Passage(document, spans + start, contributions)
+
+
+def _explain_against_true(model: Any, X: Any, y_pred: Array, y_true: Array) -> tuple[Any, Any]:
+    """As `model.explain`, but against the true class wherever the model knows it."""
+    classes = np.arange(len(model.classes_))
+    among = (
+        (classes == y_pred[:, None])
+        | (classes == y_true[:, None])
+        | (y_true >= len(classes))[:, None]
+    )
+    with model._thread_pool() as pool:
+        dataset = model._fitted.read(X, pool)
+        return explain(model._fitted, dataset, pool, among), dataset
+
+
+def attribute_rows(
+    model: Any, X: Any, y_pred: Array, y_true: Array, n_cells: int
+) -> list[Attribution] | None:
+    """The evidence in each row of X, or None if the model cannot give it."""
+    if not hasattr(model, "explain"):
+        return None
+    explanation, dataset = _explain_against_true(model, X, y_pred, y_true)
+    term_values, names = explanation.shares, explanation.names
+    term_values = sparse.csr_array(
+        term_values if sparse.issparse(term_values) else np.asarray(term_values)
+    )
+    attributions = [Attribution(against, [], []) for against in explanation.against.tolist()]
+    # The column of X behind each share, or -1 for a term of a text.
+    column_of = np.arange(len(names))
+    if any(isinstance(source, Text) for source in model.sources_):
+        start = 0
+        for source in model.sources_:
+            part = slice(start, start := start + len(source._fitted.encoder.feature_names(None)))
+            column_of[part] = -1 if isinstance(source, Text) else source.columns_
+            if not isinstance(encoder := source._fitted.encoder, DocumentEncoder):
+                continue
+            for row, document in enumerate(encoder.documents(dataset)):
+                row_values = term_values[[row]][:, part]
+                attributions[row].passages.append(
+                    _passage(source.vectorizer_, document, row_values, names[part])
+                )
+    for row, attribution in enumerate(attributions):
+        row_values = term_values[[row]]
+        cells = np.flatnonzero(column_of[row_values.indices] >= 0)
+        for k in cells[np.argsort(-np.abs(row_values.data[cells]), kind="stable")[:n_cells]]:
+            position = int(column_of[row_values.indices[k]])
+            name = f"column {position}" if dataset.labels is None else dataset.labels[position]
+            attribution.cells.append(
+                (name, dataset.column(position).iloc[row], float(row_values.data[k]))
+            )
+    return attributions

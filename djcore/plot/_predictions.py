@@ -1,0 +1,84 @@
+"""A classifier's answers beside the true labels, kept as a few numbers a row."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._kernels import Array
+from ..fisher import count_rows, take_rows
+
+# Probabilities are held for this many cells, or rows, at a time.
+_BATCH_PROBABILITIES = 1 << 22
+_BATCH_ROWS = 1 << 16
+
+
+class Predictions(NamedTuple):
+    #: The model's classes, and then the labels that it never saw.
+    labels: list[Any]
+    #: The positions in X of the rows with a label. The other arrays follow these.
+    rows: Array
+    y_true: Array
+    y_pred: Array
+    #: The probabilities of the guess and of the truth.
+    confidence: Array
+    true_proba: Array
+
+    @property
+    def correct(self) -> Array:
+        return self.y_true == self.y_pred
+
+    def counts(self) -> tuple[Array, Array, Array]:
+        """For each label: its rows, the rows given it, and the rows rightly given it."""
+        parts = self.y_true, self.y_pred, self.y_true[self.correct]
+        n_true, n_predicted, n_correct = (
+            np.bincount(part, minlength=len(self.labels)) for part in parts
+        )
+        return n_true, n_predicted, n_correct
+
+
+def encode_labels(model: Any, y: Any, n_samples: int) -> tuple[Array, list[Any]]:
+    """Each row's position among the labels, or -1 if it has none; and those labels."""
+    y = np.asarray(y if hasattr(y, "__array__") else list(y), object)
+    if y.shape not in ((n_samples,), (n_samples, 1)):
+        raise ValueError(f"X has {n_samples} rows, but y has shape {y.shape}.")
+    labels = np.asarray(model.classes_).tolist()
+    # A file gives "1" for the class 1, and the reverse happens too.
+    index_of = {str(label): k for k, label in enumerate(labels)}
+    index_of.update({label: k for k, label in enumerate(labels)})
+    if (marker := getattr(model, "unlabeled", None)) is not None:
+        index_of[marker] = index_of[str(marker)] = -1
+    # Not pandas.factorize, which cuts a string at a null character.
+    codes, present = np.full(n_samples, -1), ~pd.isna(y.ravel())
+    values = y.ravel()[present].tolist()
+    for value in dict.fromkeys(values):
+        if value not in index_of:
+            index_of[value] = index_of.get(str(value), len(labels))
+            if index_of[value] == len(labels):
+                labels.append(value)
+    codes[present] = [index_of[value] for value in values]
+    return codes, labels
+
+
+def predict_labelled(model: Any, X: Any, y: Any) -> Predictions:
+    codes, labels = encode_labels(model, y, count_rows(X))
+    rows, n_classes = np.flatnonzero(codes >= 0), len(model.classes_)
+    if not len(rows):
+        raise ValueError("No row has a label, so there is nothing to score.")
+    y_true, parts, step = (
+        codes[rows],
+        [],
+        min(max(_BATCH_PROBABILITIES // n_classes, 1), _BATCH_ROWS),
+    )
+    for start in range(0, len(rows), step):
+        proba = model.predict_proba(take_rows(X, rows[start : start + step]))
+        batch_true = y_true[start : start + step]
+        true_proba = np.where(
+            batch_true < n_classes,
+            proba[np.arange(len(proba)), np.minimum(batch_true, n_classes - 1)],
+            0,
+        )
+        parts.append((proba.argmax(axis=1), proba.max(axis=1), true_proba))
+    return Predictions(labels, rows, y_true, *map(np.concatenate, zip(*parts, strict=True)))
