@@ -1,7 +1,5 @@
 """Replaces a file all at once, or not at all."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

@@ -1,7 +1,5 @@
 """Errors about bad input, in one line that is safe to print."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -26,33 +24,40 @@ class RowError(ValueError):
         self.row, self.cause = row, cause
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Dask workers pickle their errors, and the default would pass only the message.
         return type(self), (str(self), self.row, self.cause)
 
 
 def warn(message: str) -> None:
+    """Issue a `DataWarning`."""
     warnings.warn(printable(message), DataWarning, stacklevel=2)
 
 
 def printable(text: str) -> str:
+    """The text with unprintable characters escaped."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def quoted(value: Any) -> str:
+    """The value in quotes, cut to 40 characters."""
     text = str(value)
     return f"'{printable(text[:40])}{'...' if len(text) > 40 else ''}'"
 
 
 def listed(names: Iterable[Any], most: int = 8) -> str:
+    """The first few names, quoted, and the number of the rest."""
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(quoted, names[:most])) + rest
 
 
 def counted(n: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def size(n_bytes: float) -> str:
+    """Such as "1.5 GiB"."""
     for unit in ("bytes", "KiB", "MiB", "GiB"):
         if n_bytes < 1024:
             return f"{n_bytes:.4g} {unit}"

@@ -1,7 +1,5 @@
 """The limits on memory and on unpacking, which data files and model files share."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -18,9 +16,9 @@ MAX_EXPANSION = 200
 
 
 def parse_size(value: Any) -> Any:
-    """Sizes may be written as 512M or 1.5GiB."""
-    written = value.upper() if isinstance(value, str) else ""
-    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?([KMGT]?)I?B?", written)
+    """The bytes in a string such as "512M" or "1.5GiB". Anything else is returned as it is."""
+    text = value.upper() if isinstance(value, str) else ""
+    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?([KMGT]?)I?B?", text)
     return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else value
 
 

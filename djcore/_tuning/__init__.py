@@ -1,6 +1,7 @@
 """Choices that are made on held-out rows."""
 
 from .folds import make_folds
+from .penalty import search_penalty
 from .results import cv_results
 from .search import Search
 from .space import SEARCHED, UNTUNED, Space

@@ -1,6 +1,4 @@
-"""How `--memory` is shared out. Nothing here depends on the threads, so neither does the model."""
-
-from __future__ import annotations
+"""How `--memory` is divided. It ignores the number of threads, so the model does too."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +13,7 @@ from ..sources import Text
 from ..text import TooManyTerms, Vectorizer, limited
 from ._model import Model
 
-#: Python, the libraries and a reader at work.
+# Python, the libraries and a reader's buffers.
 _BASE_BYTES = 224 << 20
 # A fit in memory takes up to this many times the bytes of its rows; tuning, this many times more.
 _FIT_FACTOR, _TUNING_FACTOR = 6, 5
@@ -30,25 +28,27 @@ _BYTES_PER_TERM = 200
 
 
 class VocabularyTooLarge(DataError):
-    pass
+    """The terms of a text exceed the memory budget."""
 
 
 class MemoryBudget:
+    """The bytes, parameters and terms that each stage of training may use."""
+
     def __init__(self, memory: Any) -> None:
         self.memory = memory_limit(memory)
         self.available = max(self.memory - _BASE_BYTES, self.memory // 4)
         #: The file's bytes to read at a time.
         self.batch_bytes = min(self.available // 64, 8 << 20)
         self.sample_bytes = min(self.available // 16, _MAX_SAMPLE_BYTES)
-        #: What all the shards at work may take, and one of them. The rest is for the model.
+        #: For all the shards in memory at once. The rest is for the model.
         self.cache_bytes = self.available // 3
-        # Each shard costs some passes over the model, so fewer are better than more side by side.
+        # Each shard costs some passes over the model, so a few large ones are fastest.
         self.shard_bytes = min(self.cache_bytes, _MAX_SHARD_BYTES)
         self.max_parameters = (self.available - self.cache_bytes) // _BYTES_PER_PARAMETER
         self.max_terms = self.available // _BYTES_PER_TERM
 
     def max_text_features(self, model: Model, data: Data, labels: Iterable[str | None]) -> int:
-        """The terms that each source of text has room for, beside the files' own columns."""
+        """The most terms that each text source may keep. Raises if even none would not fit."""
         n, n_features = n_components(model.estimator, labels), model.schema["width"]
         # A column's own statistics and its name cost as much as two more components.
         limit = self.max_parameters // (n + 2) - n_features
@@ -61,7 +61,7 @@ class MemoryBudget:
     def limit_vocabulary(
         self, model: Model, data: Data, labels: Iterable[str | None]
     ) -> Iterator[None]:
-        """Within it, a fit is refused as soon as its vocabulary is known to be too large."""
+        """Within it, a fit stops as soon as its vocabulary is known to be too large."""
         limit = self.max_text_features(model, data, labels)
         try:
             with limited(self.max_terms, limit):
@@ -94,6 +94,7 @@ def vectorizers(estimator: Any) -> list[Vectorizer]:
 
 
 def n_components(estimator: Any, labels: Iterable[str | None]) -> int:
+    """The number of components over all classes."""
     classes = set(labels) - {None} if is_classifier(estimator) else {None}
     setting = getattr(estimator, "n_components", 1)
     if isinstance(setting, Mapping):
@@ -104,7 +105,7 @@ def n_components(estimator: Any, labels: Iterable[str | None]) -> int:
 def estimate_fit_bytes(
     data: Data, vectorizers: list[Vectorizer], n_components: int, tuned: bool = False
 ) -> int:
-    """About the memory that a fit to these rows takes, apart from the model."""
+    """The approximate memory of a fit to these rows, apart from the model's parameters."""
     ngram_bytes = max(map(_extra_terms_per_byte, vectorizers), default=0) * 32 * text_bytes(data)
     fit = _FIT_FACTOR * data_bytes(data) + ngram_bytes + _BYTES_PER_SCORE * n_components * len(data)
     return int(fit * (_TUNING_FACTOR if tuned else 1))

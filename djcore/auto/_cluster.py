@@ -1,7 +1,5 @@
 """A corpus whose files are read, and whose rows are kept, by the workers of a Dask cluster."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
@@ -33,58 +31,46 @@ def read_on_cluster(
         from .._shards import ClusterShards, Session
     except ImportError:
         raise ImportError("--scheduler needs Dask: pip install 'djcore[dask]'.") from None
-    budget, files = (
-        MemoryBudget(options.get("max_memory")),
-        [InputFile(p, os.path.abspath(p)) for p in paths],
-    )
+    budget = MemoryBudget(options.get("max_memory"))
+    files = [InputFile(path, os.path.abspath(path)) for path in paths]
+    options = options | {"temp_dir": None}
     with Client(address, set_as_default=False) as client, Session(client) as session:
-        [plan] = ClusterShards.of(session, [files]).collect(_plan, options | {"temp_dir": None})
+        [plan] = ClusterShards.of(session, [files]).collect(lambda f, _: ReadPlan.of(f, options))
         partitions: Shards[Any] = ClusterShards.of(session, plan.partitions)
         if plan.is_svmlight:
-            partitions = partitions.map(_chunks, plan)
-            plan = plan.with_index_ranges(partitions.collect(_index_range, plan))
+            partitions = partitions.map(lambda files, _, plan: list(plan.chunks(files)), plan)
+            ranges = partitions.collect(lambda chunks, _, plan: plan.index_range(chunks), plan)
+            plan = plan.with_index_ranges(ranges)
         partitions = partitions.map(_read, plan, budget.batch_bytes)
-        numbers = ClusterShards.of(session, range(len(partitions)))
-        reservoir = partitions.zip(numbers).total(_survey, seed, budget.sample_bytes, all_splits)
+        numbered = partitions.zip(ClusterShards.of(session, range(len(partitions))))
+        reservoir = numbered.total(_sample, seed, budget.sample_bytes, all_splits)
         plan.check_labels(reservoir.labels)
-        corpus = _ClusterCorpus(partitions, reservoir, f"on the workers of {address}")
-        del partitions
+        corpus = _ClusterCorpus(partitions, reservoir, address)
+        del partitions, numbered
         yield corpus
 
 
 class _ClusterCorpus(Corpus):
-    def __init__(
-        self, partitions: Shards[list[Data]], reservoir: ReservoirSample, location: str
-    ) -> None:
-        self._runs, self.reservoir, self.location = partitions, reservoir, location
+    def __init__(self, partitions: Shards[list[Data]], reservoir: ReservoirSample, address: str):
+        self._partitions, self.reservoir = partitions, reservoir
+        self.location = f"on the workers of {address}"
 
     def shards(self, builder: ShardBuilder) -> Shards[Batch]:
-        partitions = self._runs.map(_recut, builder)
-        del self._runs
-        sizes = partitions.collect(_sizes)
+        # Each partition becomes a list of shards, which are then flattened.
+        nested = self._partitions.map(lambda batches, _: list(builder.shards(batches)))
+        del self._partitions
+        sizes = nested.collect(lambda parts, _: list(map(len, parts)))
         self._ends = np.cumsum([n for partition in sizes for n in partition])
-        partition_of = [k for k, partition in enumerate(sizes) for _ in partition]
-        parts = partitions.select(partition_of).map(
-            _part, per_shard=[j for partition in sizes for j in range(len(partition))]
-        )
-        self._places = parts.map(_places)
-        return parts.map(_batch, builder)
+        outer = [k for k, partition in enumerate(sizes) for _ in partition]
+        inner = [j for partition in sizes for j in range(len(partition))]
+        shards = nested.select(outer).map(lambda parts, _, j: parts[j], per_shard=inner)
+        self._locations = shards.map(lambda data, _: replace(data, X=None, y=None))
+        return shards.map(lambda data, _: builder.batch(data))
 
     def where(self, row: int) -> str:
         k = int(np.searchsorted(self._ends, row, "right"))
-        return self._places.select([k]).collect(_where, int(row - self._ends[k]))[0]
-
-
-def _plan(files: list[InputFile], pool: ThreadPool, options: dict[str, Any]) -> ReadPlan:
-    return ReadPlan.of(files, options)
-
-
-def _chunks(partition: list[InputFile], pool: ThreadPool, plan: ReadPlan) -> list[Any]:
-    return list(plan.chunks(partition))
-
-
-def _index_range(chunks: list[Any], pool: ThreadPool, plan: ReadPlan) -> tuple[int, int]:
-    return plan.index_range(chunks)
+        from_end = int(row - self._ends[k])
+        return str(self._locations.select([k]).collect(lambda data, _: data.where(from_end))[0])
 
 
 def _read(partition: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) -> list[Data]:
@@ -92,30 +78,6 @@ def _read(partition: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) 
     return [replace(d, ids=None) for d in plan.batches(chunks, BATCH_ROWS, n_bytes)]
 
 
-def _survey(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:
+def _sample(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:
     batches, rng = item[0], sampling_rng(seed, item[1])
     return add(None, *(ReservoirSample.of(data, rng, *args) for data in batches))
-
-
-def _recut(batches: list[Data], pool: ThreadPool, builder: ShardBuilder) -> list[Data]:
-    return list(builder.shards(batches))
-
-
-def _sizes(parts: list[Data], pool: ThreadPool) -> list[int]:
-    return list(map(len, parts))
-
-
-def _part(parts: list[Data], pool: ThreadPool, position: int) -> Data:
-    return parts[position]
-
-
-def _places(data: Data, pool: ThreadPool) -> Data:
-    return replace(data, X=None, y=None)
-
-
-def _batch(data: Data, pool: ThreadPool, builder: ShardBuilder) -> Batch:
-    return builder.batch(data)
-
-
-def _where(data: Data, pool: ThreadPool, row: int) -> str:
-    return data.where(row)

@@ -1,10 +1,8 @@
 """Rows that are too many for memory, and the one pass that reads them onto the disk."""
 
-from __future__ import annotations
-
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -18,13 +16,13 @@ from ._budget import MemoryBudget, estimate_fit_bytes
 from ._fitting import targets
 from ._model import Model
 from ._sampling import ReservoirSample, sampling_rng
-from ._splits import split_mask
+from ._splits import labelled_mask, split_mask
 
 BATCH_ROWS = 50_000
 
 
 class ShardBuilder(NamedTuple):
-    """Turns rows that were read into rows for an estimator. It can be pickled."""
+    """Turns batches that were read into shards for an estimator. It can be pickled."""
 
     model: Model
     #: Whether to keep only the rows marked "train", and only those with a label.
@@ -36,7 +34,7 @@ class ShardBuilder(NamedTuple):
     shard_bytes: int
 
     def shards(self, batches: Iterable[Data]) -> Iterator[Data]:
-        """The rows that count, joined or cut into runs of a good size. None is empty."""
+        """The training rows, regrouped to about `shard_bytes` each. None is empty."""
         buffered: list[Data] = []
         n_bytes = 0
         for part, cost in chain.from_iterable(map(self._parts, batches)):
@@ -49,13 +47,13 @@ class ShardBuilder(NamedTuple):
             yield concat_batches(buffered)
 
     def batch(self, data: Data) -> Batch:
-        """Of one of `shards`."""
+        """X and y for one result of `shards`."""
         return Batch(self.model.rows(data), targets(self.model.estimator, data))
 
     def _parts(self, data: Data) -> Iterator[tuple[Data, int]]:
         kept = split_mask(data, "train") if self.has_train_split else np.ones(len(data), bool)
         if self.labelled:
-            kept &= False if data.y is None else np.not_equal(data.y, None)  # type: ignore[call-overload]
+            kept &= labelled_mask(data)
         data = replace(data.subset(kept), ids=None, splits=None)
         if data.y is None:
             data.y = np.full(len(data), None)
@@ -69,49 +67,35 @@ class ShardBuilder(NamedTuple):
 
 
 class Corpus(ABC):
-    """Rows that are not in this process's memory: all that `fit_corpus` needs of their keeper.
+    """Rows that are on disk or on a cluster, with a sample of them in memory."""
 
-    A keeper reads the files in batches that share one schema. It supplies `reservoir`, the sum of
-    `ReservoirSample.of(batch, rng, budget.sample_bytes, all_splits)` over them, and `shards`. The model is
-    chosen and tuned here, on the survey's sample.
-    """
-
+    #: The sum of `ReservoirSample.of` over the batches.
     reservoir: ReservoirSample
     #: For the user, after "The rows are kept".
     location: str
 
     @abstractmethod
     def shards(self, builder: ShardBuilder) -> Shards[Batch]:
-        """`builder.batch(data)` for each `data` in `builder.shards(batches)`.
-
-        It is called once. The batches may be passed all together, or in runs.
-        """
+        """`builder.batch(data)` for each `data` in `builder.shards(batches)`. Call it once."""
 
     @abstractmethod
     def where(self, row: int) -> str:
-        """The place in its file of a row of the shards, counted through them all."""
+        """The file and line of a row, numbered through all the shards."""
 
 
 class _DiskCorpus(Corpus):
-    def __init__(
-        self, disk: Disk, batches: Iterable[Data], reservoir: Callable[..., ReservoirSample]
-    ) -> None:
-        self._disk, self.location = (
-            disk,
-            f"in {disk.folder}, since a fit to them would pass --memory",
-        )
-        self._spilled: list[Any] = []
+    def __init__(self, disk: Disk, spilled: list[Any], reservoir: ReservoirSample) -> None:
+        self._disk, self._spilled, self.reservoir = disk, spilled, reservoir
+        self.location = f"in {disk.folder}, since a fit to them would pass --memory"
+        #: For each shard, its number of rows and their spilled line numbers.
         self._locations: list[tuple[int, Any]] = []
-        for k, batch in enumerate(batches):
-            self.reservoir = self.reservoir + reservoir(batch) if k else reservoir(batch)
-            self._spilled.append(disk.put(replace(batch, ids=None)))
 
     def shards(self, builder: ShardBuilder) -> Shards[Batch]:
         def batch(data: Data) -> Batch:
             self._locations.append((len(data), self._disk.put(replace(data, X=None, y=None))))
             return builder.batch(data)
 
-        # Each batch's files go as soon as its shard is written.
+        # Each batch's files are deleted as soon as its shard is written.
         batches = map(self._disk.get, drained(self._spilled))
         return self._disk.shards(map(batch, builder.shards(batches)))
 
@@ -137,8 +121,8 @@ def read_or_spill(
 ) -> Iterator[Data | Corpus]:
     """Read the files once: into memory if a fit to them would have room, and else onto the disk.
 
-    `options` are those of `read`, and `vectorizer` that of `choose`. `memory_only_reason` is why the rows
-    may not go onto the disk.
+    `options` are those of `read`, and `vectorizer` that of `choose`. With `memory_only_reason`,
+    rows that do not fit in memory are an error that gives that reason.
     """
     budget = MemoryBudget(options.get("max_memory"))
     batches = sized_batches(paths, options, BATCH_ROWS, budget.batch_bytes)
@@ -159,10 +143,12 @@ def read_or_spill(
     if memory_only_reason:
         raise budget.error(batch, f"the rows need more. {memory_only_reason}")
 
-    rng = sampling_rng(seed)
-
-    def reservoir(batch: Data) -> ReservoirSample:
-        return ReservoirSample.of(batch, rng, budget.sample_bytes, all_splits)
-
+    rng, reservoir, spilled = sampling_rng(seed), None, []
     with Disk(budget.cache_bytes, threads, options.get("temp_dir")) as disk:
-        yield _DiskCorpus(disk, chain(drained(buffered), batches), reservoir)
+        for batch in chain(drained(buffered), batches):
+            part = ReservoirSample.of(batch, rng, budget.sample_bytes, all_splits)
+            reservoir = part if reservoir is None else reservoir + part
+            spilled.append(disk.put(replace(batch, ids=None)))
+        assert reservoir is not None
+        del batch, part  # The generator's locals would stay in memory throughout the fit.
+        yield _DiskCorpus(disk, spilled, reservoir)

@@ -1,7 +1,5 @@
 """How well a model's predictions match the labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +10,7 @@ from .._errors import DataError
 from .._kernels import Array
 from ..io import Data
 from ._model import Model
-from ._splits import split_mask
+from ._splits import labelled_mask, labels_of, split_mask
 
 # As in scikit-learn's log_loss.
 _MIN_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -51,7 +49,7 @@ class _ClassTotals:
 
     def __init__(self) -> None:
         self.n_rows, self.loss = 0, 0.0
-        #: The rows in each class, those taken to be in it, and those that are both.
+        #: Of shape (3, n_classes): the true, predicted and correctly predicted rows of each.
         self.table = np.zeros((3, 0), np.int64)
 
     def add(self, y_true: Array, y_pred: Array, true_proba: Array, n_classes: int) -> None:
@@ -80,8 +78,7 @@ def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = Fa
     )
     for batch in [data] if isinstance(data, Data) else data:
         files |= batch._files
-        labels = [None] * len(batch) if batch.y is None else batch.y.tolist()
-        y_true = np.array([codes.setdefault(label, len(codes) - 1) for label in labels])
+        y_true = np.array([codes.setdefault(label, len(codes) - 1) for label in labels_of(batch)])
         proba = model.probabilities(batch)
         true_proba = np.where(
             y_true < n_known, proba[np.arange(len(proba)), np.minimum(y_true, n_known - 1)], 0
@@ -124,8 +121,7 @@ def scored_rows(
 
     A row with no id is named by its place in the file.
     """
-    labels = [None] * len(data) if data.y is None else data.y.tolist()
-    kept, is_test = np.array([label is not None for label in labels]), split_mask(data, "test")
+    kept, is_test = labelled_mask(data), split_mask(data, "test")
     data = data.subset(kept & is_test if is_test.any() and not all_splits else kept)
     by_string = dict(zip(model.classes, model.estimator.classes_.tolist(), strict=True))
     y = np.array([by_string.get(label, label) for label in np.asarray(data.y).tolist()], object)

@@ -1,7 +1,5 @@
 """Writes a matrix of features for other programs."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

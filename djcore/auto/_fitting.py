@@ -1,7 +1,5 @@
 """Fits a chosen model, and measures it on held-out rows."""
 
-from __future__ import annotations
-
 import os
 import time
 import warnings
@@ -14,14 +12,15 @@ from .._data import as_dataset, read_labels
 from .._errors import counted
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse
-from .._tuning import make_folds
+from .._tuning import make_folds, search_penalty
+from ..fisher import take_rows
 from ..io import Data
 from ._model import Model, locate_errors
 from ._selection import UNLABELED
+from ._splits import labelled_mask
 
-# Up to this many letters or numbers, times classes, one more fit is too quick to notice.
+# If `_fit_cost` times the number of classes is below this, even `fast` makes a validation fit.
 _MAX_QUICK_FIT_COST = 1_000_000
-_PENALTIES = (1.0, 10.0, 100.0, 1000.0), (0.1, 0.01, 0.001)
 
 
 def fit(
@@ -41,13 +40,13 @@ def fit(
     `fast` measures only where that costs next to nothing. `time_budget` bounds tuning, in seconds.
     `checkpoint` is the estimator's argument for the last fit alone; any tuning is done again.
     """
-    end = np.inf if time_budget is None else time.perf_counter() + time_budget
+    deadline = np.inf if time_budget is None else time.perf_counter() + time_budget
     estimator = model.estimator
     params = estimator.get_params()
     if checkpoint is not None and "checkpoint" not in params:
         raise ValueError(f"{type(estimator).__name__} takes no --checkpoint.")
     if is_classifier(estimator) and data.y is not None:
-        labelled = np.array([label is not None for label in data.y.tolist()])
+        labelled = labelled_mask(data)
         if "unlabeled" not in params and not labelled.all():
             model.notes.append(f"Left out: {counted(int((~labelled).sum()), 'row')} with no label.")
             data = data.subset(labelled)
@@ -57,9 +56,9 @@ def fit(
     with locate_errors(data):
         X = model.rows(data)
         if y is not None and "time_budget" not in params:
-            once = fast or "unlabeled" in params
-            if not once or _fit_cost(X) * len(set(y.tolist())) <= _MAX_QUICK_FIT_COST:
-                _hold_out(model, X, y, not (once or keep_C), end)
+            single_fit = fast or "unlabeled" in params
+            if not single_fit or _fit_cost(X) * len(set(y.tolist())) <= _MAX_QUICK_FIT_COST:
+                _validate(model, X, y, not (single_fit or keep_C), deadline)
         fit_once(estimator, X, y, verbose, checkpoint)
     if getattr(estimator, "best_index_", None) is not None:
         results = estimator.cv_results_
@@ -71,6 +70,7 @@ def fit(
 
 
 def targets(estimator: Any, data: Data) -> Array | None:
+    """The estimator's y, of shape (n_samples,), with `UNLABELED` for None. None for a density."""
     if data.y is None or not is_classifier(estimator):
         return None
     return np.array([label or UNLABELED for label in data.y.tolist()], object)
@@ -91,6 +91,7 @@ def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool, checkpoint:
 
 
 def _fit_cost(X: Any) -> int:
+    """A rough cost in characters of text. A number counts as ten."""
     if isinstance(X, list):
         return sum(map(len, X))
     if hasattr(X, "select_dtypes"):
@@ -99,43 +100,29 @@ def _fit_cost(X: Any) -> int:
     return 10 * int(X.nnz if issparse(X) else X.size)
 
 
-def _take(X: Any, rows: Array) -> Any:
-    return [X[k] for k in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
-
-
-def _hold_out(model: Model, X: Any, y: Array, tuned: bool, end: float) -> None:
+def _validate(model: Model, X: Any, y: Array, tune_C: bool, deadline: float) -> None:
+    """Set `held_out_accuracy` from one fold. With `tune_C`, also set the estimator's best C."""
     labels = read_labels(y, len(y), None, None, UNLABELED)
     with ThreadPool(1) as pool:
         splits = make_folds(None, as_dataset(X, pool), labels, None, np.random.default_rng(0))
     if not splits:
         return
-    train, held = splits[0]
-    X_train, X_held, slowest = _take(X, train), _take(X, held), 0.0
+    train, test = splits[0]
+    X_train, X_test, estimator = take_rows(X, train), take_rows(X, test), model.estimator
 
-    def accuracy(**settings: Any) -> float:
-        nonlocal slowest
-        start, trial = time.perf_counter(), clone(model.estimator).set_params(**settings)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            found = trial.fit(X_train, y[train]).predict(X_held)
-        slowest = max(slowest, time.perf_counter() - start)
-        return float(np.mean(found == y[held]))
+    def accuracy(C: float) -> float:
+        with warnings.catch_warnings(action="ignore"):
+            y_pred = clone(estimator).set_params(C=C).fit(X_train, y[train]).predict(X_test)
+        return float(np.mean(y_pred == y[test]))
 
     try:
-        scores = {model.estimator.C: accuracy()}
+        scores = search_penalty(accuracy, estimator.C, deadline if tune_C else -np.inf)
     except ValueError:
-        return  # If the fault is in the data, the fit to all the rows will name its place.
-    for path in _PENALTIES if tuned else ():
-        for C in path:
-            if C not in scores and time.perf_counter() + 3 * slowest < end:
-                best, scores[C] = max(scores.values()), accuracy(C=C)
-                if scores[C] <= best:
-                    break
-    chosen = max(scores, key=scores.__getitem__)
-    model.estimator.set_params(C=chosen)
-    model.held_out_accuracy = scores[chosen]
+        return  # If the data is at fault, the fit to all the rows will name the row.
+    estimator.set_params(C=max(scores, key=scores.__getitem__))
+    model.held_out_accuracy = scores[estimator.C]
     if len(scores) > 1:
-        model.notes.append(f"Tried {len(scores)} settings: took C={chosen:g}.")
+        model.notes.append(f"Tried {len(scores)} settings: took C={estimator.C:g}.")
 
 
 def _describe_best(estimator: Any) -> str:
@@ -155,14 +142,14 @@ def _describe_best(estimator: Any) -> str:
 
 
 def describe_components(classifier: Any) -> str:
-    """In the unit of `--components`."""
+    """Such as "1 to 3 components a class"."""
     sizes = np.diff(classifier._fitted.component_offsets)
     prefix = f"{sizes.min()} to " if sizes.min() < sizes.max() else ""
     return f"{prefix}{counted(int(sizes.max()), 'component')} a class"
 
 
 def describe_ngrams(tuned: Any) -> list[str]:
-    """What tuning chose beyond single words, if anything."""
+    """The text features beyond single words that tuning chose, if any."""
     index = tuned.best_index_
     features = "words" if index is None else tuned.cv_results_["param_features"][index]
     return {"pairs": ["pairs of words"], "characters": ["n-grams of characters"]}.get(features, [])

@@ -1,6 +1,4 @@
-"""Fits a model to a corpus that is too large for memory. It is chosen and tuned on a sample."""
-
-from __future__ import annotations
+"""Fits a model within a memory budget. For a corpus, it is tuned on a sample."""
 
 import copy
 import warnings
@@ -26,35 +24,43 @@ from ._budget import (
 )
 from ._corpus import Corpus, ShardBuilder
 from ._fitting import describe_components, describe_ngrams, fit, fit_once
-from ._model import Model, placed
+from ._model import Model, locate_errors
 from ._sampling import ReservoirSample
+from ._splits import labels_of
 
 _ONLY_WORDS = "A model of n-grams would pass --memory, so only words are used."
 
 
-def fit_corpus(
+def fit_rows(model: Model, rows: Data | Corpus, max_memory: str | None, **options: Any) -> Model:
+    """As `fit` with these `options`, for rows wherever they are, and within `--memory`."""
+    if isinstance(rows, Corpus):
+        return _fit_corpus(model, rows, MemoryBudget(max_memory), **options)
+    if max_memory is None:
+        return fit(model, rows, **options)
+    return _fit_in_memory(model, rows, MemoryBudget(max_memory), **options)
+
+
+def _fit_corpus(
     model: Model,
     corpus: Corpus,
+    budget: MemoryBudget,
     *,
-    fast: bool = False,
-    time_budget: float | None = None,
-    keep_C: bool = False,
-    verbose: bool = False,
-    checkpoint: str | None = None,
-    max_memory: int | str | None = None,
+    fast: bool,
+    time_budget: float | None,
+    keep_C: bool,
+    verbose: bool,
+    checkpoint: str | None,
 ) -> Model:
-    """As `fit`, for a `Model` that `choose` gave for `corpus.reservoir.sample()`."""
-    budget, reservoir, original = MemoryBudget(max_memory), corpus.reservoir, model.estimator
-    files = reservoir.sample(0)
-    budget.max_text_features(model, files, reservoir.labels)
+    reservoir, original = corpus.reservoir, model.estimator
+    header = reservoir.sample(0)
+    budget.max_text_features(model, header, reservoir.labels)
     tuned, calibration = isinstance(original, models.JointDensityClassifierCV), None
     if tuned or (isinstance(original, models.LogLinearClassifier) and not (fast or keep_C)):
         # The fit to all the rows cannot be timed beforehand, so it is left half of the time.
         calibration = _tune(model, reservoir, budget, time_budget and time_budget / 2, verbose)
     estimator = model.estimator
     labelled = is_classifier(estimator) and "unlabeled" not in estimator.get_params()
-    n_samples = reservoir.n_samples - labelled * reservoir.labels[None]
-    if n_samples < reservoir.n_samples:
+    if labelled and reservoir.labels[None]:
         model.notes.append(f"Left out: {counted(reservoir.labels[None], 'row')} with no label.")
     shards = corpus.shards(
         ShardBuilder(
@@ -69,8 +75,8 @@ def fit_corpus(
     while True:
         try:
             with (
-                budget.limit_vocabulary(model, files, reservoir.labels),
-                placed(files._files, n_samples, corpus.where),
+                budget.limit_vocabulary(model, header, reservoir.labels),
+                locate_errors(header, corpus.where),
             ):
                 fit_once(estimator, shards, None, verbose, checkpoint)
             if calibration is not None:
@@ -84,9 +90,9 @@ def fit_corpus(
         model.held_out_accuracy = calibration = None
 
 
-def fit_with_budget(model: Model, data: Data, budget: MemoryBudget, **options: Any) -> Model:
+def _fit_in_memory(model: Model, data: Data, budget: MemoryBudget, **options: Any) -> Model:
     """As `fit`, but a model that the budget has no room for is refused, or not tried in tuning."""
-    labels = set(() if data.y is None else data.y.tolist())
+    labels = set(labels_of(data))
     try:
         with budget.limit_vocabulary(model, data, labels):
             return fit(model, data, **options)
@@ -97,7 +103,7 @@ def fit_with_budget(model: Model, data: Data, budget: MemoryBudget, **options: A
     for source in searched:
         source.set_params(vectorizer=Vectorizer())
     model.notes.append(_ONLY_WORDS)
-    return fit_with_budget(model, data, budget, **options)
+    return _fit_in_memory(model, data, budget, **options)
 
 
 def _tune(
@@ -107,7 +113,7 @@ def _tune(
     seconds: float | None,
     verbose: bool,
 ) -> Calibration | None:
-    """Put an estimator that needs no tuning in the place of the model's."""
+    """Tune on the sample, and replace `model.estimator` by one that has the chosen settings."""
     original, sample = model.estimator, reservoir.sample()
     needed = estimate_fit_bytes(
         sample, vectorizers(original), n_components(original, reservoir.labels), tuned=True
@@ -115,11 +121,10 @@ def _tune(
     if needed > budget.available // 2:
         sample = reservoir.sample(data_bytes(sample) * (budget.available // 2) // needed)
     trial = Model(clone(original), model.schema, model.alphabet)
-    with warnings.catch_warnings():
-        # What is so of the sample alone is no concern of the user's.
-        warnings.simplefilter("ignore")
+    # Warnings about the sample may not hold for all the rows.
+    with warnings.catch_warnings(action="ignore"):
         try:
-            fit_with_budget(trial, sample, budget, time_budget=seconds, verbose=verbose)
+            _fit_in_memory(trial, sample, budget, time_budget=seconds, verbose=verbose)
         except VocabularyTooLarge:
             raise
         except DataError:
@@ -142,7 +147,7 @@ def _tune(
 
 
 def _untuned(original: Any) -> Any:
-    """The plain classifier with what the user fixed. Of a list to try, it takes the middle."""
+    """The plain classifier with the user's fixed settings, and the middle of each list to try."""
     if not isinstance(original, models.JointDensityClassifierCV):
         return original
     plain, params = models.JointDensityClassifier(), clone(original).get_params(deep=False)
@@ -156,10 +161,10 @@ def _untuned(original: Any) -> Any:
 
 
 def _transfer_settings(original: Any, fitted: Any) -> tuple[Any, Calibration | None, list[str]]:
-    """A plain classifier with what holds for more rows too, its calibration, and that in words.
+    """A plain classifier with the settings tuned on a sample, its calibration, and their names.
 
-    C, g and alpha alone gained nothing over their rules. But n-grams, a margin and class weights
-    do harm without the values that were tuned with them, and the calibration that went on top.
+    Tuned C, g and alpha alone are no better on all the rows than their defaults. But n-grams, a
+    margin and class weights need the values and the calibration that were tuned with them.
     """
     best, descriptions = fitted.best_params_, describe_ngrams(fitted)
     if is_auto(original.margin) and best["margin"]:

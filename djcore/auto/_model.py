@@ -1,6 +1,4 @@
-"""An estimator, with what it takes to give it the rows of a file."""
-
-from __future__ import annotations
+"""An estimator, with the schema that turns a file's rows into its input."""
 
 import contextlib
 import os
@@ -12,8 +10,6 @@ import numpy as np
 
 from .. import io
 from .._errors import DataError, RowError, quoted, warn
-from .._fields import unwrapped
-from .._inference import FittedModel
 from .._kernels import Array
 from .._lazy import issparse, sparse
 from .._store import load_fitted_model
@@ -21,35 +17,36 @@ from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
 from ._schemas import (
     canonical_strings,
+    classes_of,
     first_estimator,
     infer_schema,
     input_format_of,
+    n_components_of,
     pipeline_steps,
     string_categories,
 )
 
 
-def locate_errors(data: Data) -> contextlib.AbstractContextManager[None]:
-    """Makes an estimator's complaint about row i name the file and the line."""
-    return placed(data._files, len(data), data.where)
-
-
 @contextlib.contextmanager
-def placed(files: Iterable[str], n_samples: int, where: Callable[[int], str]) -> Iterator[None]:
+def locate_errors(data: Data, where: Callable[[int], str] | None = None) -> Iterator[None]:
+    """Turn a `ValueError` into a `DataError` that names the files, or the line of a bad row.
+
+    `where` gives the location of a row of X. The default is `data.where`.
+    """
     try:
         yield
     except DataError:
         raise
+    except RowError as error:
+        raise DataError(f"{(where or data.where)(error.row)}: {error.cause}") from error
     except ValueError as error:
-        if isinstance(error, RowError) and error.row < n_samples:
-            raise DataError(f"{where(error.row)}: {error.cause}") from error
-        raise DataError(f"{', '.join(files)}: {error}") from error
+        raise DataError(f"{', '.join(data._files)}: {error}") from error
 
 
 def _warn_of_near_misses(name: str, found: Iterable[Any], known: list[str]) -> None:
     if unseen := set(map(str, found)).difference(known):
         by_fold = {fold(value): value for value in known}
-        # A new value is no slip if it is a number, or if the model tells such values apart.
+        # A new value is no typo if it is a number, or if the model tells such values apart.
         near = [v for v in unseen if fold(v) in by_fold and v[:1].isalpha()]
         if near and len(by_fold) == len(known):
             warn(
@@ -85,15 +82,18 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, max_memory: Any = None) -> Self:
         """Open a file from `Model.save`, `djcore train` or `djcore.save`."""
-        return cls._of(io.load(path, max_memory=max_memory), io.read_metadata(path))
+        return cls._from_metadata(io.load(path, max_memory=max_memory), io.read_metadata(path))
 
     @classmethod
-    def _load_to_predict(cls, path: str | os.PathLike[str], max_memory: Any) -> Self:
-        """For `classes` and `probabilities` alone: `estimator` may be just its `FittedModel`."""
-        return cls._of(*load_fitted_model(path, max_memory))
+    def _load_for_prediction(cls, path: str | os.PathLike[str], max_memory: Any) -> Self:
+        """As `load`, but `estimator` is only the file's `FittedModel`, if it has one.
+
+        That imports no training code, and supports just `classes` and `probabilities`.
+        """
+        return cls._from_metadata(*load_fitted_model(path, max_memory))
 
     @classmethod
-    def _of(cls, estimator: Any, metadata: dict[str, Any]) -> Self:
+    def _from_metadata(cls, estimator: Any, metadata: dict[str, Any]) -> Self:
         if not is_schema(metadata.get("schema")):
             return cls(estimator, infer_schema(estimator))
         return cls(
@@ -113,21 +113,15 @@ class Model:
     @property
     def classes(self) -> list[str]:
         """The labels as the readers spell them; for a mixture, its components' numbers."""
-        if (classes := self._classes) is not None:
+        if (classes := classes_of(self.estimator)) is not None:
             return canonical_strings(classes.tolist())
         self._require("component_proba", "has no classes to predict")
-        model = unwrapped(self._final_step)
-        return [
-            str(k)
-            for k in range(
-                len(model.intercepts if isinstance(model, FittedModel) else model.weights_)
-            )
-        ]
+        return [str(k) for k in range(n_components_of(self._final_step))]
 
     @property
-    def _classes(self) -> Array | None:
-        name = "classes" if isinstance(self.estimator, FittedModel) else "classes_"
-        return getattr(self.estimator, name, None)
+    def _n_classes(self) -> int:
+        """0 unless the model is a classifier."""
+        return 0 if (classes := classes_of(self.estimator)) is None else len(classes)
 
     @property
     def _final_step(self) -> Any:
@@ -141,6 +135,7 @@ class Model:
         return X
 
     def _require(self, method: str, problem: str) -> Any:
+        """The final step's attribute, or an error that says the model has this `problem`."""
         if not hasattr(self._final_step, method):
             raise ValueError(f"The model ({type(self._final_step).__name__}) {problem}.")
         return getattr(self._final_step, method)
@@ -181,7 +176,7 @@ class Model:
 
     def probabilities(self, data: Data) -> Array:
         """A row for each row, and a column for each of `classes`."""
-        name = "component_proba" if self._classes is None else "predict_proba"
+        name = "predict_proba" if self._n_classes else "component_proba"
         method = self._require(name, "has no classes to predict")
         with locate_errors(data):
             return np.asarray(method(self._final_input(data)))

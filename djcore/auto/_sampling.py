@@ -1,6 +1,4 @@
-"""What one pass over many batches learns: the classes, and a sample by which to choose a model."""
-
-from __future__ import annotations
+"""Counts the labels of a stream of batches, and samples rows by which to choose a model."""
 
 import string
 from collections import Counter
@@ -13,37 +11,37 @@ import numpy as np
 from .._kernels import Array
 from .._lazy import issparse, pd
 from ..io import Data, concat_batches, data_bytes
-from ._splits import split_mask
+from ._splits import labels_of, split_mask
 
-# A rare one can change a sequence's alphabet.
+# One rare letter can change the inferred alphabet, so the sample keeps a row with each.
 _LETTERS = string.ascii_uppercase + "*.-"
 _SPAWN_KEY = 0x5A3B1E
 
 
 def sampling_rng(seed: int, part: int = 0) -> np.random.Generator:
-    """Not the seed's own stream: rows that were made or shuffled by it would bias the sample."""
+    """A stream apart from the seed's own, which may have made or shuffled the rows."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[_SPAWN_KEY, part]))
 
 
 @dataclass(frozen=True)
 class ReservoirSample:
-    """Make one of each batch, wherever it is, and add them in the rows' order.
+    """A sample that can be merged: make one of each batch, and add them in the rows' order.
 
-    Each row draws a key, and the sample is the rows with the least keys. It also has a row of
-    each class, and of each other kind that `choose` must know of, however rare.
+    Each row draws a random key, and the sample is the rows with the smallest keys. It also has a
+    row of each class, and of each other value of `_strata`, however rare.
     """
 
     #: The most bytes of the sample.
     capacity: int
-    #: Whether some rows are marked "train", so that only those count.
+    #: Whether some rows are marked "train", so that only those are sampled.
     has_train_split: bool
-    #: All the rows, and those that count.
+    #: All the rows read, and the training rows among them.
     n_read: int
     n_samples: int
     labels: Counter[str | None]
     _n_bytes: int
+    #: The candidates for the sample, with their keys.
     _parts: list[tuple[Data, Array]]
-    _n_stored: int
     #: Of all the rows, as in `Data`.
     _files: dict[str, str]
     _notes: list[str]
@@ -54,21 +52,21 @@ class ReservoirSample:
         train = split_mask(batch, "train")
         has_train_split = not all_splits and bool(train.any())
         data = batch.subset(train) if has_train_split else batch
-        labels = Counter([None] * len(data) if data.y is None else data.y.tolist())
+        labels = Counter(labels_of(data))
         parts = [(data, rng.random(len(data)))]
-        held = data_bytes(data), parts, len(data)
+        stored = data_bytes(data), parts
         return cls(
             capacity,
             has_train_split,
             len(batch),
             len(data),
             labels,
-            *held,
+            *stored,
             batch._files,
             batch._notes,
         )
 
-    def __add__(self, other: ReservoirSample) -> ReservoirSample:
+    def __add__(self, other: Self) -> Self:
         read = replace(
             other if other.has_train_split and not self.has_train_split else self,
             n_read=self.n_read + other.n_read,
@@ -83,12 +81,11 @@ class ReservoirSample:
             labels=self.labels + other.labels,
             _n_bytes=self._n_bytes + other._n_bytes,
             _parts=self._parts + other._parts,
-            _n_stored=self._n_stored + other._n_stored,
         )
-        if both._n_stored <= 2 * (both._max_rows(self.capacity) + len(both.labels)):
+        n_stored = sum(len(keys) for _, keys in both._parts)
+        if n_stored <= 2 * (both._max_rows(self.capacity) + len(both.labels)):
             return both
-        data, keys = both._downsample(self.capacity)
-        return replace(both, _parts=[(data, keys)], _n_stored=len(data))
+        return replace(both, _parts=[both._downsample(self.capacity)])
 
     @property
     def description(self) -> str:
@@ -97,7 +94,7 @@ class ReservoirSample:
         return data._described(self.n_samples, None if data.y is None else self.labels)
 
     def sample(self, capacity: int | None = None) -> Data:
-        """In the files' order. It may be asked to be smaller."""
+        """The sampled rows, in the files' order. `capacity` lowers the limit in bytes."""
         data, _ = self._downsample(
             self.capacity if capacity is None else min(capacity, self.capacity)
         )
@@ -119,7 +116,7 @@ class ReservoirSample:
 
 
 def _strata(data: Data) -> Iterator[Array]:
-    """Columns, for each of whose values the sample needs a row."""
+    """Arrays of shape (n_samples,) that affect `choose`. The sample needs each of their values."""
     yield np.full(len(data), None) if data.y is None else data.y
     if data.kind == "sequences":
         # One sequence of another length shows that they are not aligned.

@@ -1,6 +1,4 @@
-"""How to read files for an estimator that was fitted in Python, and so has no schema."""
-
-from __future__ import annotations
+"""Reads the input format and classes of an estimator, a pipeline or a bare `FittedModel`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +6,12 @@ from typing import Any
 from .._data import InputFormat
 from .._fields import unwrapped
 from .._inference import CategoryEncoder, DocumentEncoder, Encoder, FittedModel
+from .._kernels import Array
 from ..io import Schema, blank_schema, canonical, objects, strings
 
 
 def pipeline_steps(estimator: Any) -> list[Any]:
-    """Those that do something, through any pipelines within; or else the estimator alone."""
+    """The steps of nested pipelines, flattened and without passthroughs; or the estimator alone."""
     given = [step for _, step in getattr(estimator, "steps", ())]
     inner = [
         one for step in given if step not in (None, "passthrough") for one in pipeline_steps(step)
@@ -21,7 +20,7 @@ def pipeline_steps(estimator: Any) -> list[Any]:
 
 
 def first_estimator(estimator: Any) -> Any:
-    """The estimator that meets the rows first."""
+    """The first step of a pipeline, or the density inside a Fisher model."""
     first = pipeline_steps(estimator)[0]
     return first_estimator(first.models_[0]) if hasattr(first, "models_") else first
 
@@ -32,10 +31,21 @@ def canonical_strings(values: Any) -> list[str]:
 
 
 def input_format_of(estimator: Any) -> InputFormat | None:
-    """Of an estimator of columns, or a `FittedModel`."""
+    """None if it takes no columns, as for an HMM or a `Vectorizer`."""
     if isinstance(model := unwrapped(estimator), FittedModel):
         return model.input_format
     return getattr(estimator, "_input_format", None)
+
+
+def classes_of(estimator: Any) -> Array | None:
+    """The labels, of shape (n_classes,), or None if it is not a classifier."""
+    if isinstance(estimator, FittedModel):
+        return estimator.classes
+    return getattr(estimator, "classes_", None)
+
+
+def n_components_of(mixture: Any) -> int:
+    return len(mixture.intercepts if isinstance(mixture, FittedModel) else mixture.weights_)
 
 
 def _encoders(estimator: Any) -> list[Encoder]:
@@ -47,9 +57,8 @@ def string_categories(estimator: Any) -> Iterator[tuple[int, list[Any]]]:
     """The position and the values of each categorical column that does not hold numbers."""
     for encoder in _encoders(estimator):
         if isinstance(encoder, CategoryEncoder):
-            for position, values in zip(
-                encoder.columns.positions.tolist(), encoder.categories, strict=True
-            ):
+            positions = encoder.columns.positions.tolist()
+            for position, values in zip(positions, encoder.categories, strict=True):
                 if values.dtype.kind not in "iufM":
                     yield position, values.tolist()
 
@@ -68,7 +77,7 @@ def _column_types(estimator: Any, columns: InputFormat) -> dict[int, str]:
 
 
 def infer_schema(estimator: Any) -> Schema:
-    """The schema that the estimator's training rows would have had, in a file."""
+    """A schema for a model that was fitted in Python, and so was saved without one."""
     if not isinstance(estimator, FittedModel):
         from sklearn.utils.validation import check_is_fitted
 

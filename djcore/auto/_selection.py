@@ -1,6 +1,4 @@
-"""Which estimator suits some data."""
-
-from __future__ import annotations
+"""Chooses an estimator for some data."""
 
 import copy
 from collections.abc import Mapping
@@ -8,15 +6,17 @@ from typing import Any
 
 from .. import models
 from .._choices import MODELS
-from .._errors import DataError, size
+from .._errors import DataError
+from .._limits import memory_limit, over_memory
 from .._settings import check_choice
-from ..io import Data, Options
+from ..io import Data
 from ..sources import Text
 from ._model import Model, locate_errors
 from ._schemas import canonical_strings
 from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
+from ._splits import labels_of
 
-# Past this many classes, each of a solver's passes takes too long for it to make hundreds.
+# Past this many classes, an iterative fit is too slow to be the default.
 _MANY_CLASSES = 1000
 #: In y, the mark of a row with no label. The readers never give it as a label.
 UNLABELED = ""
@@ -67,7 +67,7 @@ def choose(
     max_memory : bytes, or a size such as "64G", default=the machine's
     """
     settings, text = dict(settings or {}), dict(vectorizer or {})
-    classes = set() if data.y is None else set(data.y.tolist()) - {None}
+    classes = {label for label in labels_of(data) if label is not None}
     if model is not None:
         check_choice("--model", model, MODELS)
     supervised = fisher is not None or model in ("joint", "loglinear")
@@ -107,12 +107,12 @@ def choose(
             "Bayes; see --generative-weight and -C."
         )
     estimator = _estimator(model, choice, alphabet, components, fast or bool(fisher), common)
-    if model == "joint" and data.y is not None and None in data.y.tolist() and not fisher:
+    if model == "joint" and None in labels_of(data) and not fisher:
         estimator.set_params(unlabeled=UNLABELED)
     if fisher:
         from ..fisher import FisherKernelClassifier
 
-        # A profile stands for one family.
+        # A profile models one protein family, so each class gets its own.
         fit_on = "each" if model == "profile" else "all"
         estimator = FisherKernelClassifier(estimator, fit_on=fit_on, kernel=fisher, n_jobs=threads)
     if class_weight is not None:
@@ -126,7 +126,12 @@ def choose(
         )
     schema = copy.deepcopy(data.schema)
     schema["sparse"] = schema["sparse"] and not choice.dense
-    _check_memory(data, max(len(classes), 1) * (components or 1), max_memory)
+    # Any fit holds at least two float64 copies of the parameters and of the scores.
+    n_components = max(len(classes), 1) * (components or 1)
+    needed = 16 * n_components * (schema["width"] + len(data))
+    if needed > (limit := memory_limit(max_memory)):
+        what = f"{', '.join(data._files)}: a model of {n_components:,} components for these rows"
+        raise DataError(over_memory(what, needed, limit))
     name = type(estimator).__name__ + (f" over {type(estimator.model).__name__}" if fisher else "")
     notes.insert(0, f"Model: {name}, on {choice.description}.")
     return Model(estimator.set_params(**settings), schema, choice.alphabet, notes)
@@ -135,7 +140,7 @@ def choose(
 def _check_flags(
     data: Data, model: str | None, sources: Any, text: dict[str, Any], kmers: Any, alphabet: Any
 ) -> None:
-    """A flag that could have no effect is a mistake."""
+    """Refuse a flag that could have no effect."""
     numeric = all(kind == "number" for _, kind in data.schema["columns"])
     of_sequences = model in ("hmm", "profile")
     if data.kind != "sequences" and (of_sequences or kmers is not None or alphabet):
@@ -189,14 +194,3 @@ def _class_weight(class_weight: Any, classes: set[str]) -> Any:
     if unknown := weights.keys() - classes:
         raise ValueError(f"--class-weight names {min(unknown)!r}, which is no label in the data.")
     return weights
-
-
-def _check_memory(data: Data, n_components: int, max_memory: Any) -> None:
-    """Parameters and scores, each in two copies, are the least that any fit holds."""
-    needed = 16 * n_components * (data.schema["width"] + len(data))
-    if needed > (limit := Options.of(max_memory=max_memory).max_memory):
-        raise DataError(
-            f"{', '.join(data._files)}: a model of {n_components:,} components for these rows "
-            f"would take at least {size(needed)}, and there is {size(limit)} of memory. "
-            "--memory lifts the limit."
-        )

@@ -1,7 +1,5 @@
 """Chooses the sources for each kind of data, by its values and not by its format."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,23 +12,23 @@ from ..sequences import _NAMED, encode
 from ..sources import Categorical, Gaussian, Multinomial, Source, Text, infer_sources
 from ..text import Vectorizer
 
-# Up to this many columns of numbers are measurements, each to be modelled in its own way.
+# Up to this many columns of numbers each get their own inferred source.
 _MAX_NARROW_FEATURES = 50
 _MAX_TIED_FEATURES = 1000
-# The most parameters for a vocabulary that must serve very many classes.
+# With very many classes, the vocabulary is cut to keep terms * classes below this.
 _MAX_TEXT_PARAMETERS = 5_000_000
 
 
 class SourceChoice(NamedTuple):
     sources: Any
-    #: What the rows are taken as.
+    #: For the user, such as "counts or intensities".
     description: str
     alphabet: str | None = None
     dense: bool = False
 
 
 def infer_alphabet(sequences: list[str]) -> str:
-    """ "dna" or "protein" if the letters fit, and otherwise the letters themselves."""
+    """The name "dna" or "protein" if the letters fit, and otherwise the letters themselves."""
     letters = "".join(sequence.removesuffix("*") for sequence in sequences)
     seen = set(letters)
     for name in ("dna", "protein"):
@@ -67,6 +65,7 @@ def _vectorizer(settings: dict[str, Any], n_classes: int, many_classes: bool) ->
 def sequence_sources(
     data: Data, alphabet: str, kmers: int | None, n_classes: int, many_classes: bool
 ) -> SourceChoice:
+    """A categorical source if the sequences are aligned, and otherwise k-mer counts."""
     kind = {"dna": "DNA", "rna": "RNA"}.get(alphabet, "protein" if alphabet in _NAMED else "letter")
     lengths = {len(sequence.removesuffix("*")) for sequence in data.X}
     if not kmers and len(lengths) == 1:
@@ -87,7 +86,7 @@ def sequence_sources(
 def column_sources(
     data: Data, text: dict[str, Any], n_classes: int, many_classes: bool
 ) -> SourceChoice:
-    """`text` holds the settings of the vectoriser."""
+    """The sources for text, a table or a matrix. `text` holds arguments of the `Vectorizer`."""
     if data.kind == "text":
         return SourceChoice(Text(vectorizer=_vectorizer(text, n_classes, many_classes)), "text")
     n_samples = data._drawn_from or len(data)
@@ -110,7 +109,7 @@ def column_sources(
 
 
 def _infer_from_sample(X: Any, n_samples: int, alone: bool = True) -> list[Source]:
-    """As `infer` on that many rows like these."""
+    """As `infer_sources` on `n_samples` rows, of which X is a sample."""
     with ThreadPool() as pool:
         # Whole weights add up exactly, and the rules have thresholds.
         weights = np.diff(n_samples * np.arange(len(X) + 1) // len(X)).astype(np.float64)

@@ -1,11 +1,18 @@
-"""Which rows a `split` column sets aside for training, and which for testing."""
-
-from __future__ import annotations
+"""Masks of rows: those with a label, and those that a `split` column marks."""
 
 import numpy as np
 
 from .._kernels import Array
 from ..io import Data
+
+
+def labels_of(data: Data) -> list[str | None]:
+    """Each row's label, or None if it has none."""
+    return [None] * len(data) if data.y is None else data.y.tolist()
+
+
+def labelled_mask(data: Data) -> Array:
+    return np.array([label is not None for label in labels_of(data)], bool)
 
 
 def split_mask(data: Data, part: str) -> Array:

@@ -3,8 +3,6 @@
 The commands and their flags are public. This package is internal, and may change in any release.
 """
 
-from __future__ import annotations
-
 import click
 
 from .. import __version__

@@ -1,7 +1,5 @@
 """Tells which SciPy subpackage a docstring belongs to."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import time
@@ -25,8 +23,7 @@ _SUBPACKAGE_NAME = re.compile(r"scipy\.\w+")
 def docstrings() -> tuple[list[str], list[str]]:
     """The distinct docstrings of SciPy's public names, and their subpackages."""
     labelled: dict[str, str] = {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         for subpackage in _SUBPACKAGES:
             module = importlib.import_module(f"scipy.{subpackage}")
             for name in sorted(module.__all__):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .._atomic import replacing
+from .._errors import counted, listed
 from ._output import check_writable, log, write_aligned
 from ._reading import (
     ReadingCommand,
@@ -46,7 +48,6 @@ def evaluate(
     if report:
         check_writable(report, (model_path, *paths, reading["labels"]))
     from .. import auto, io
-    from .._atomic import replacing
 
     model = auto.Model.load(model_path, max_memory=reading["max_memory"])
     data: Any = batches(model, paths, batch_size, reading, labelled=True)
@@ -70,8 +71,6 @@ def evaluate(
 
 
 def _log_skipped_rows(result: Evaluation) -> None:
-    from .._errors import counted, listed
-
     if n := result.n_other_splits:
         log(f"Took the rows marked 'test'; --split all takes the other {n:,} too.")
     if result.n_unlabeled:

@@ -1,7 +1,5 @@
 """Runs a command so that each way of failing gives one line and an exit status."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import io
@@ -18,11 +16,13 @@ from ._output import log
 
 
 class CommandGroup(click.Group):
+    """Lists its commands in the given order, and reports their errors and warnings."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Caught here, before click adds its usage lines or its own word on an interruption.
+        # Caught here, before click adds its usage lines or "Aborted!".
         try:
             with _plain_warnings():
                 result = super().invoke(ctx)
@@ -45,7 +45,7 @@ class CommandGroup(click.Group):
             ctx.exit(getattr(error, "exit_code", 1))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """As a program. What is set here lasts for the process."""
+        """The entry point of the program. Its settings last for the whole process."""
         if isinstance(sys.stdout, io.TextIOWrapper):
             encoding = None if sys.stdout.isatty() else "utf-8"
             sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")

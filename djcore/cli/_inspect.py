@@ -1,6 +1,4 @@
-"""djcore topics and djcore fisher: what the density inside a model holds."""
-
-from __future__ import annotations
+"""djcore topics and djcore fisher, which inspect the density inside a model."""
 
 import json
 from typing import Any

@@ -1,6 +1,4 @@
-"""Writes users' text so that it stays text, on a terminal and in a spreadsheet."""
-
-from __future__ import annotations
+"""Writes output, with users' text escaped for terminals and spreadsheets."""
 
 import csv
 import errno
@@ -24,13 +22,14 @@ def escape_controls(text: str) -> str:
 
 @functools.lru_cache(1 << 12)
 def csv_cell(text: str) -> str:
-    """A spreadsheet takes a cell that starts with an apostrophe as text."""
+    """Escape a formula: a spreadsheet takes a cell that starts with an apostrophe as text."""
     return "'" * bool(
         _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
     ) + escape_controls(text)
 
 
 def log(*lines: str) -> None:
+    """Write to standard error."""
     for line in lines:
         click.echo(escape_controls(line), err=True)
 
@@ -41,7 +40,7 @@ def write_csv(rows: Iterable[Sequence[str]]) -> None:
 
 
 def write_aligned(rows: Sequence[Sequence[str]], align: str) -> None:
-    """`align` has "<" or ">" for each column."""
+    """Write a table. `align` has "<" or ">" for each column."""
     cells = [[escape_controls(text) for text in row] for row in rows]
     widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -50,7 +49,7 @@ def write_aligned(rows: Sequence[Sequence[str]], align: str) -> None:
 
 
 def check_writable(path: str, inputs: Iterable[str | None]) -> None:
-    """Fails now, and not after the work is done."""
+    """Fail before the work starts if `path` cannot be written, or is one of the inputs."""
     if path == "-":
         raise click.UsageError("The output must be a file, not standard output.")
     folder, code = os.path.dirname(os.path.realpath(path)), 0

@@ -66,7 +66,7 @@ def predict(
 
     from ..auto import Model
 
-    model = Model._load_to_predict(model_path, reading["max_memory"])
+    model = Model._load_for_prediction(model_path, reading["max_memory"])
     labels = [csv_cell(name) for name in model.classes]
     k, min_probability = min(top or 1, len(labels)), threshold or 0.0
     fields = ["label", "probability"] if top or threshold is not None else ["label"]

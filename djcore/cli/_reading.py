@@ -19,7 +19,7 @@ _MAX_PROBABILITIES = 5_000_000
 
 
 class _ReadingOption(click.Option):
-    pass
+    """Marks a flag that `ReadingCommand` lists and passes apart."""
 
 
 def _flag(*names: str, **settings: Any) -> _ReadingOption:
@@ -85,6 +85,7 @@ class ReadingCommand(click.Command):
 
 
 def read_options(reading: dict[str, Any]) -> dict[str, Any]:
+    """The reading flags as keywords of `djcore.io.read`."""
     return {**reading, "split": None if reading["split"] == "all" else reading["split"]}
 
 
@@ -112,10 +113,9 @@ def _or_stdin(ctx: click.Context, _: click.Parameter, paths: tuple[str, ...]) ->
 def batches(
     model: Model, paths: tuple[str, ...], size: int, reading: dict[str, Any], *, labelled: bool
 ) -> Iterator[Data]:
+    """The files' rows, read by the model's schema, up to `size` at a time."""
     from ..io import read_batches
 
     options = read_options(reading) | ({} if labelled else {"label": False, "labels": None})
-    size = min(
-        size, max(1, _MAX_PROBABILITIES // (1 if model._classes is None else len(model._classes)))
-    )
+    size = min(size, max(1, _MAX_PROBABILITIES // max(model._n_classes, 1)))
     return read_batches(paths, batch_size=size, like=model.schema, **options)

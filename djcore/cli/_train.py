@@ -8,6 +8,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,8 +18,6 @@ from ._output import check_writable, log
 from ._reading import ReadingCommand, read_options
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from ..auto import Corpus, Model
     from ..io import Data
 
@@ -157,20 +156,30 @@ def train(
     check_writable(output, (*paths, reading["labels"]))
     if checkpoint is not None:
         _check_checkpoint(checkpoint, output, (*paths, reading["labels"]), flags, seconds)
+    from ..auto import Corpus, fit_rows
+
     with _open_rows(paths, reading, flags, scheduler) as rows:
-        rows, sample, lines = _looked_over(rows, reading)
+        rows, sample, lines = _summarize(rows, bool(reading["split"]))
         progress(*lines)
         model = _choose(sample, flags, reading["max_memory"])
         del sample
-        if seconds and not {"C", "time_budget"} & model.estimator.get_params().keys():
+        params = model.estimator.get_params().keys()
+        if seconds and not {"C", "time_budget"} & params:
             raise click.UsageError("--time bounds tuning, and this model is not tuned.")
         progress(*model.notes)
         n_shown = len(model.notes)
-        remaining = seconds and max(seconds - (time.perf_counter() - start), 1e-3)
-        bar = not quiet and sys.stderr.isatty()
-        how = {"time_budget": remaining, "verbose": bar, "checkpoint": checkpoint}
-        report = _fit(model, rows, flags, reading["max_memory"], how)
-    progress(*model.notes[n_shown:], *report)
+        fit_rows(
+            model,
+            rows,
+            reading["max_memory"],
+            fast=flags["fast"],
+            time_budget=seconds and max(seconds - (time.perf_counter() - start), 1e-3),
+            keep_C=flags["C"] is not None or "C" in flags["settings"],
+            verbose=not quiet and sys.stderr.isatty(),
+            checkpoint=checkpoint,
+        )
+    progress(*model.notes[n_shown:])
+    progress(*_describe_accuracy(model, "time_budget" in params, isinstance(rows, Corpus)))
     model.save(output, compact=compact)
     kB = os.path.getsize(output) / 1e3
     size = f"{kB:.0f} kB" if kB < 1000 else f"{kB / 1e3:,.1f} MB"
@@ -194,7 +203,7 @@ def _passed(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
 
 
 def _memory_only_flag(flags: dict[str, Any]) -> str | None:
-    """The flag that asks for a model that is not trained on sums of shards, if any does."""
+    """The flag, if any, that asks for a model that cannot train on shards."""
     if flags["fisher"]:
         return "--fisher"
     return f"--model {flags['model']}" if flags["model"] in ("hmm", "profile") else None
@@ -224,23 +233,20 @@ def _open_rows(
     )
 
 
-def _looked_over(
-    rows: Data | Corpus, reading: dict[str, Any]
-) -> tuple[Data | Corpus, Data, list[str]]:
-    """The rows to train on, those by which to choose a model, and what to say of them."""
-    from ..auto import training_rows
-    from ..io import Data
+def _summarize(rows: Data | Corpus, all_splits: bool) -> tuple[Data | Corpus, Data, list[str]]:
+    """The training rows, a sample by which to choose a model, and lines that describe them."""
+    from ..auto import Corpus, training_rows
 
-    if isinstance(rows, Data):
-        n_read = len(rows)
-        rows = sample = rows if reading["split"] else training_rows(rows)
-        n_rows, lines = len(rows), rows.description.splitlines()
+    if isinstance(rows, Corpus):
+        sample, lines = rows.reservoir.sample(), rows.reservoir.description.splitlines()
+        n_read, n_samples = rows.reservoir.n_read, rows.reservoir.n_samples
     else:
-        survey, sample = rows.reservoir, rows.reservoir.sample()
-        n_read, n_rows, lines = survey.n_read, survey.n_samples, survey.description.splitlines()
-    if n_rows < n_read:
+        n_read = len(rows)
+        rows = sample = rows if all_splits else training_rows(rows)
+        n_samples, lines = len(rows), rows.description.splitlines()
+    if n_samples < n_read:
         lines.append(f"These are the rows marked 'train'; --split all takes all {n_read:,}.")
-    if not isinstance(rows, Data):
+    if isinstance(rows, Corpus):
         lines.append(f"The rows are kept {rows.location}.")
     return rows, sample, lines
 
@@ -264,29 +270,10 @@ def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
     )
 
 
-def _fit(
-    model: Model,
-    rows: Data | Corpus,
-    flags: dict[str, Any],
-    max_memory: str | None,
-    how: dict[str, Any],
-) -> list[str]:
-    """Returns what to say of the accuracy."""
-    from ..auto import MemoryBudget, fit, fit_corpus, fit_with_budget
-    from ..io import Data
-
-    keep_C = flags["C"] is not None or "C" in flags["settings"]
-    how = {**how, "fast": flags["fast"], "keep_C": keep_C}
-    tuned = "time_budget" in model.estimator.get_params()
-    if not isinstance(rows, Data):
-        fit_corpus(model, rows, **how, max_memory=max_memory)
-    elif max_memory is not None:
-        fit_with_budget(model, rows, MemoryBudget(max_memory), **how)
-    else:
-        fit(model, rows, **how)
+def _describe_accuracy(model: Model, tuned: bool, on_sample: bool) -> list[str]:
     if model.held_out_accuracy is not None:
-        whose = "" if isinstance(rows, Data) else ", for the model that was tuned on the sample"
-        return [f"Held-out accuracy: {model.held_out_accuracy:.1%}{whose}."]
+        suffix = ", for the model that was tuned on the sample" if on_sample else ""
+        return [f"Held-out accuracy: {model.held_out_accuracy:.1%}{suffix}."]
     if not hasattr(model.estimator, "classes_"):
         return []
     reason = "the rows or the time did not allow it" if tuned else "that would take another fit"

@@ -1,6 +1,4 @@
-"""Traces a wrong decision to the words and the cells of its row."""
-
-from __future__ import annotations
+"""Attributes a wrong prediction to the words and the columns of its row."""
 
 import re
 from typing import Any, NamedTuple
@@ -13,24 +11,24 @@ from .._kernels import Array
 from ..sources import Text
 from ..text import Vectorizer
 
-# Words are credited within this many characters of a document.
+# Only a window of this many characters of a document is attributed.
 _WINDOW_LENGTH = 10_000
 _MAX_NGRAM = 5
 
 
 class Passage(NamedTuple):
     document: str
-    #: A row (start, stop) for each word, and each word's part in the decision.
+    #: A row (start, stop) for each word, and each word's contribution to the log-odds.
     spans: Array
     contributions: Array
 
 
 class Attribution(NamedTuple):
-    """Positive shares speak for the model's guess, and negative ones for `against`."""
+    """Positive contributions favour the predicted class, and negative ones `against`."""
 
     against: Any
     passages: list[Passage]
-    #: The name, value and share of the columns that count most, other than texts.
+    #: The name, value and contribution of the columns that count most, other than texts.
     cells: list[tuple[Any, Any, float]]
 
 
@@ -41,9 +39,9 @@ def _spans(vectorizer: Any, text: str) -> Array:
 
 
 def word_contributions(vectorizer: Any, text: str, term_values: Any) -> tuple[Array, Array]:
-    """The words' spans and credits. `term_values` is one CSR row over the vectoriser's terms.
+    """Spans (n_words, 2) and contributions (n_words,). `term_values` is a CSR row over the terms.
 
-    A term's share is split evenly over the shortest runs of words that hold it. So a character
+    A term's value is split evenly over the shortest runs of words that contain it. So a character
     n-gram counts for the words that it is in, and a pair for both of its words.
     """
     spans = _spans(vectorizer, text)
@@ -93,7 +91,7 @@ def _explain_against_true(model: Any, X: Any, y_pred: Array, y_true: Array) -> t
 def attribute_rows(
     model: Any, X: Any, y_pred: Array, y_true: Array, n_cells: int
 ) -> list[Attribution] | None:
-    """The evidence in each row of X, or None if the model cannot give it."""
+    """An attribution for each row of X, or None if the model has no `explain`."""
     if not hasattr(model, "explain"):
         return None
     explanation, dataset = _explain_against_true(model, X, y_pred, y_true)
@@ -102,7 +100,7 @@ def attribute_rows(
         term_values if sparse.issparse(term_values) else np.asarray(term_values)
     )
     attributions = [Attribution(against, [], []) for against in explanation.against.tolist()]
-    # The column of X behind each share, or -1 for a term of a text.
+    # The column of X behind each contribution, or -1 for a term of a text.
     column_of = np.arange(len(names))
     if any(isinstance(source, Text) for source in model.sources_):
         start = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,7 @@ _MAX_POINTS = 5000
 _MAX_LEGEND_CLASSES = 12
 # With more classes than this, each one's contours stay within its own region.
 _MAX_OVERLAPPING = 5
-# For a Gaussian, these shares of the peak enclose 90% and 50% of the mass.
+# For a Gaussian, these fractions of the peak enclose 90% and 50% of the mass.
 _LEVELS = np.log([0.1, 0.5])
 
 
@@ -45,14 +46,6 @@ def _ticks(values: Array, size: int, signed: bool) -> Array:
     low, high = values.min(), values.max()
     margin = 0.08 * (high - low) or 0.5
     return np.linspace(low - margin if signed else max(low - margin, 0), high + margin, size)
-
-
-def _densities(model: Any, grid: Any) -> Array | None:
-    try:
-        return model.predict_joint_log_proba(grid)
-    except (AttributeError, ValueError):
-        # The model has no density, or was saved without it.
-        return None
 
 
 def class_borders(
@@ -83,7 +76,10 @@ def class_borders(
     if hasattr(model, "feature_names_in_"):
         grid = pd.DataFrame(grid, columns=names)
     proba = model.predict_proba(grid).reshape(size, size, n_classes)
-    joint = _densities(model, grid) if density else None
+    joint = None
+    # The model may have no density, or have been saved without it.
+    with contextlib.suppress(AttributeError, ValueError):
+        joint = model.predict_joint_log_proba(grid) if density else None
 
     ax, palette, winner = get_axes(ax, 7.5, 5), colors(n_classes), proba.argmax(axis=2)
     second, first = np.moveaxis(np.partition(proba, -2, axis=2)[..., -2:], 2, 0)

@@ -41,7 +41,7 @@ def size_of(ax: Axes) -> Array:
 
 
 def colors(n: int) -> Array:
-    """A row of red, green and blue for each of n classes."""
+    """RGB colours, of shape (n, 3)."""
     fixed = [np.frombuffer(bytes.fromhex(code), np.uint8) / 255 for code in _PALETTE.split()]
     if n <= len(fixed):
         return np.array(fixed[:n])
@@ -53,6 +53,7 @@ def colors(n: int) -> Array:
 
 
 def style_axes(ax: Axes, grid: Any) -> None:
+    """Hide two spines, and draw a light grid along the axis "x" or "y"."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis=grid, alpha=0.25)
     ax.set_axisbelow(True)
@@ -106,6 +107,7 @@ def text_width(text: str, size: float, bold: bool = False) -> float:
 
 
 def draw_text(ax: Axes, x: float, y: float, text: str, bold: bool = False, **style: Any) -> None:
+    """As `ax.text`, with `text_properties`."""
     ax.text(x, y, text, **_font(text, bold), **style)
 
 

@@ -1,7 +1,5 @@
 """The report's cards, one for each of the worst mistakes."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections import defaultdict
@@ -21,7 +19,7 @@ _N_CARDS = 20
 _EXCERPT_LENGTH = 700
 _MAX_FEATURES = 8
 _MAX_PASSAGES = 5
-# How much of the strongest word's credit earns each depth of colour.
+# The fraction of the largest contribution at which each darker shade starts.
 _SHADE_THRESHOLDS = [0.08, 0.25, 0.55]
 
 
@@ -47,7 +45,7 @@ def _excerpt_html(document: str, start: int, stop: int, markup: str) -> str:
 
 
 def _passage_html(passage: Passage) -> str:
-    """The stretch with the most evidence, and the words that count most."""
+    """The excerpt with the largest contributions, highlighted, and its top words."""
     document, spans, contributions = passage
     start, stop = 0, min(len(document), _EXCERPT_LENGTH)
     if len(document) > _EXCERPT_LENGTH and contributions.any():
@@ -88,7 +86,7 @@ def _passage_html(passage: Passage) -> str:
 
 
 def _attribution_html(attribution: Attribution) -> str:
-    # A slight share must not fill its bar just because it is the largest.
+    # A small contribution must not fill its bar just because it is the largest.
     largest, rows = max([1, *(abs(contribution) for *_, contribution in attribution.cells)]), ""
     for name, value, contribution in attribution.cells:
         width = 50 * abs(contribution) / largest
@@ -103,7 +101,7 @@ def _attribution_html(attribution: Attribution) -> str:
 
 
 def _row_html(X: Any, row: int) -> str:
-    """The start of a row, where there is no evidence to show."""
+    """The start of a row, for a model that gives no attributions."""
     if sparse.issparse(X):
         entries = X[[row]]
         names, values = (
@@ -128,6 +126,7 @@ def _percent(p: float) -> str:
 
 
 def mistakes(model: Any, X: Any, ids: Any, predictions: Predictions) -> str:
+    """HTML for the wrong predictions that gave the true class the least probability."""
     wrong = np.flatnonzero(~predictions.correct)
     if not len(wrong):
         return '<p class="note">There are none.</p>'

@@ -1,6 +1,4 @@
-"""A classifier's answers beside the true labels, kept as a few numbers a row."""
-
-from __future__ import annotations
+"""A classifier's predictions beside the true labels, as a few numbers for each row."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +8,7 @@ import pandas as pd
 from .._kernels import Array
 from ..fisher import count_rows, take_rows
 
-# Probabilities are held for this many cells, or rows, at a time.
+# Probabilities are computed for at most this many entries, and rows, at a time.
 _BATCH_PROBABILITIES = 1 << 22
 _BATCH_ROWS = 1 << 16
 
@@ -22,7 +20,7 @@ class Predictions(NamedTuple):
     rows: Array
     y_true: Array
     y_pred: Array
-    #: The probabilities of the guess and of the truth.
+    #: The probabilities of the predicted class and of the true one.
     confidence: Array
     true_proba: Array
 
@@ -31,7 +29,7 @@ class Predictions(NamedTuple):
         return self.y_true == self.y_pred
 
     def counts(self) -> tuple[Array, Array, Array]:
-        """For each label: its rows, the rows given it, and the rows rightly given it."""
+        """The true, predicted and correctly predicted rows of each label, each (n_labels,)."""
         parts = self.y_true, self.y_pred, self.y_true[self.correct]
         n_true, n_predicted, n_correct = (
             np.bincount(part, minlength=len(self.labels)) for part in parts
@@ -40,7 +38,7 @@ class Predictions(NamedTuple):
 
 
 def encode_labels(model: Any, y: Any, n_samples: int) -> tuple[Array, list[Any]]:
-    """Each row's position among the labels, or -1 if it has none; and those labels."""
+    """Each row's index into the labels, or -1 if it has none; and the labels."""
     y = np.asarray(y if hasattr(y, "__array__") else list(y), object)
     if y.shape not in ((n_samples,), (n_samples, 1)):
         raise ValueError(f"X has {n_samples} rows, but y has shape {y.shape}.")
@@ -63,6 +61,7 @@ def encode_labels(model: Any, y: Any, n_samples: int) -> tuple[Array, list[Any]]
 
 
 def predict_labelled(model: Any, X: Any, y: Any) -> Predictions:
+    """Predict the rows of X that have a label, in batches."""
     codes, labels = encode_labels(model, y, count_rows(X))
     rows, n_classes = np.flatnonzero(codes >= 0), len(model.classes_)
     if not len(rows):

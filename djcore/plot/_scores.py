@@ -1,6 +1,4 @@
-"""The report's numbers: scores, classes, confusions and calibration."""
-
-from __future__ import annotations
+"""The report's sections of figures. Each public function returns HTML."""
 
 from collections.abc import Iterable
 
@@ -84,7 +82,7 @@ def classes(predictions: Predictions, n_classes: int) -> str:
 
 def confusion(predictions: Predictions) -> str:
     (shown, note), n_true = _largest(predictions, _MAX_MATRIX_CLASSES), predictions.counts()[0]
-    # One more place gathers the classes that are not shown.
+    # The last position stands for all the classes that are not shown.
     n, position = len(shown), np.full(len(predictions.labels), len(shown))
     position[shown] = np.arange(n)
     cells = position[predictions.y_true] * (n + 1) + position[predictions.y_pred]

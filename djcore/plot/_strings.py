@@ -1,6 +1,4 @@
-"""Makes users' text fit to show."""
-
-from __future__ import annotations
+"""Shortens and escapes users' text for display."""
 
 import html
 import re
@@ -13,7 +11,7 @@ _BREAKS = re.compile("[\t\n\v\f\r\x85\u2028\u2029]")
 
 
 def sanitize(text: str) -> str:
-    """One line of the same length."""
+    """Replace line breaks and unprintable characters, and keep the length."""
     return _UNPRINTABLE.sub("\ufffd", _BREAKS.sub(" ", text))
 
 

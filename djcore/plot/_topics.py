@@ -1,6 +1,4 @@
-"""What marks each component of a mixture of sources."""
-
-from __future__ import annotations
+"""The names and the most distinctive features of a model's components."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +13,7 @@ from ._strings import format_number, shortened
 
 
 def check_has(model: Any, attribute: str, expected: str) -> None:
+    """Raise unless the model is fitted and has the attribute. `expected` names such a model."""
     check_is_fitted(model)
     if not hasattr(model, attribute):
         raise TypeError(f"Expected {expected}; this {type(model).__name__} has no {attribute}.")
