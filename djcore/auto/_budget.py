@@ -102,7 +102,7 @@ def n_components(estimator: Any, labels: Iterable[str | None]) -> int:
     return max(len(classes), 1) * (setting if isinstance(setting, int) and setting > 0 else 1)
 
 
-def estimate_fit_bytes(
+def fit_bytes(
     data: Data, vectorizers: list[Vectorizer], n_components: int, tuned: bool = False
 ) -> int:
     """The approximate memory of a fit to these rows, apart from the model's parameters."""

@@ -12,7 +12,7 @@ import numpy as np
 from .._shards import Batch, Disk, Shards
 from ..io import Data, concat_batches, drained, sized_batches
 from ..text import Vectorizer
-from ._budget import MemoryBudget, estimate_fit_bytes
+from ._budget import MemoryBudget, fit_bytes
 from ._fitting import targets
 from ._model import Model
 from ._sampling import ReservoirSample, sampling_rng
@@ -57,10 +57,7 @@ class ShardBuilder(NamedTuple):
         data = replace(data.subset(kept), ids=None, splits=None)
         if data.y is None:
             data.y = np.full(len(data), None)
-        cost, rows = (
-            estimate_fit_bytes(data, self.vectorizers, self.n_components),
-            np.arange(len(data)),
-        )
+        cost, rows = fit_bytes(data, self.vectorizers, self.n_components), np.arange(len(data))
         n = min(1 + 4 * cost // self.shard_bytes, len(data))
         for start, stop in pairwise(len(data) * k // max(n, 1) for k in range(n + 1)):
             yield data.subset((start <= rows) & (rows < stop)), cost // n
@@ -131,9 +128,7 @@ def read_or_spill(
     for batch in batches:
         buffered.append(batch)
         classes.update(() if batch.y is None else batch.y.tolist())
-        needed += estimate_fit_bytes(
-            batch, vectorizers, len(classes), tuned and not memory_only_reason
-        )
+        needed += fit_bytes(batch, vectorizers, len(classes), tuned and not memory_only_reason)
         if needed > budget.available:
             break
     else:

@@ -54,9 +54,8 @@ class _ClassTotals:
 
     def add(self, y_true: Array, y_pred: Array, true_proba: Array, n_classes: int) -> None:
         self.n_rows += len(y_true)
-        y_true, y_pred, true_proba = (
-            column[y_true >= 0] for column in (y_true, y_pred, true_proba)
-        )
+        labelled = y_true >= 0
+        y_true, y_pred, true_proba = y_true[labelled], y_pred[labelled], true_proba[labelled]
         self.loss -= float(np.log(np.maximum(true_proba, _MIN_PROBABILITY), dtype=np.float64).sum())
         self.table = np.pad(self.table, [(0, 0), (0, n_classes - self.table.shape[1])])
         for sums, rows in zip(self.table, (y_true, y_pred, y_true[y_true == y_pred]), strict=True):
@@ -70,19 +69,13 @@ def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = Fa
     """
     model._require("classes_", "has no labels to compare with")
     codes: dict[str | None, int] = {None: -1} | {name: k for k, name in enumerate(model.classes)}
-    n_known, files, all_totals, test_totals = (
-        len(model.classes),
-        dict[str, str](),
-        _ClassTotals(),
-        _ClassTotals(),
-    )
+    n_known, files = len(model.classes), dict[str, str]()
+    all_totals, test_totals = _ClassTotals(), _ClassTotals()
     for batch in [data] if isinstance(data, Data) else data:
         files |= batch._files
         y_true = np.array([codes.setdefault(label, len(codes) - 1) for label in labels_of(batch)])
         proba = model.probabilities(batch)
-        true_proba = np.where(
-            y_true < n_known, proba[np.arange(len(proba)), np.minimum(y_true, n_known - 1)], 0
-        )
+        true_proba = proba[np.arange(len(proba)), y_true.clip(max=n_known - 1)] * (y_true < n_known)
         y_pred, is_test = proba.argmax(axis=1), split_mask(batch, "test")
         all_totals.add(y_true, y_pred, true_proba, len(codes) - 1)
         test_totals.add(y_true[is_test], y_pred[is_test], true_proba[is_test], len(codes) - 1)

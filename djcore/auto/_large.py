@@ -17,7 +17,7 @@ from ..text import Vectorizer
 from ._budget import (
     MemoryBudget,
     VocabularyTooLarge,
-    estimate_fit_bytes,
+    fit_bytes,
     n_components,
     text_sources,
     vectorizers,
@@ -115,7 +115,7 @@ def _tune(
 ) -> Calibration | None:
     """Tune on the sample, and replace `model.estimator` by one that has the chosen settings."""
     original, sample = model.estimator, reservoir.sample()
-    needed = estimate_fit_bytes(
+    needed = fit_bytes(
         sample, vectorizers(original), n_components(original, reservoir.labels), tuned=True
     )
     if needed > budget.available // 2:

@@ -10,18 +10,18 @@ import numpy as np
 
 from .. import io
 from .._errors import DataError, RowError, quoted, warn
+from .._inference import FittedModel
 from .._kernels import Array
 from .._lazy import issparse, sparse
 from .._store import load_fitted_model
 from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
 from ._schemas import (
-    canonical_strings,
+    as_strings,
     classes_of,
     first_estimator,
     infer_schema,
     input_format_of,
-    n_components_of,
     pipeline_steps,
     string_categories,
 )
@@ -96,27 +96,23 @@ class Model:
     def _from_metadata(cls, estimator: Any, metadata: dict[str, Any]) -> Self:
         if not is_schema(metadata.get("schema")):
             return cls(estimator, infer_schema(estimator))
-        return cls(
-            estimator,
-            metadata["schema"],
-            metadata.get("alphabet"),
-            held_out_accuracy=metadata.get("held_out_accuracy"),
-        )
+        alphabet, accuracy = metadata.get("alphabet"), metadata.get("held_out_accuracy")
+        return cls(estimator, metadata["schema"], alphabet, held_out_accuracy=accuracy)
 
     def save(self, path: str | os.PathLike[str], *, compact: bool = False) -> None:
         """As `djcore.save`, with the schema in the metadata."""
-        metadata = {
-            name: getattr(self, name) for name in ("schema", "alphabet", "held_out_accuracy")
-        }
-        io.save(self.estimator, path, compact=compact, metadata=metadata)
+        fields = "schema", "alphabet", "held_out_accuracy"
+        io.save(self.estimator, path, compact=compact, metadata={k: vars(self)[k] for k in fields})
 
     @property
     def classes(self) -> list[str]:
         """The labels as the readers spell them; for a mixture, its components' numbers."""
         if (classes := classes_of(self.estimator)) is not None:
-            return canonical_strings(classes.tolist())
+            return as_strings(classes.tolist())
         self._require("component_proba", "has no classes to predict")
-        return [str(k) for k in range(n_components_of(self._final_step))]
+        mixture = self._final_step
+        weights = mixture.intercepts if isinstance(mixture, FittedModel) else mixture.weights_
+        return [str(k) for k in range(len(weights))]
 
     @property
     def _n_classes(self) -> int:
@@ -144,14 +140,12 @@ class Model:
         """The rows as the estimator takes them."""
         X = data.X
         if self.alphabet is not None:
-            n_features = getattr(
-                input_format_of(first_estimator(self.estimator)), "n_features", None
-            )
-            for row, sequence in enumerate(X if n_features else ()):
-                if (length := len(sequence.removesuffix("*"))) != n_features:
+            width = getattr(input_format_of(first_estimator(self.estimator)), "n_features", None)
+            for row, sequence in enumerate(X if width else ()):
+                if (length := len(sequence.removesuffix("*"))) != width:
                     raise DataError(
                         f"{data.where(row)}: the sequence has {length:,} letters, but the model "
-                        f"learnt the positions of {n_features:,}. For any length, train with --kmers."
+                        f"learnt the positions of {width:,}. For any length, train with --kmers."
                     )
             with locate_errors(data):
                 return encode(X, self.alphabet)
@@ -164,10 +158,7 @@ class Model:
         first = first_estimator(self.estimator)
         names = getattr(input_format_of(first), "names", None)
         for position, values in string_categories(first):
-            name, strings = (
-                (X.columns if names is None else names)[position],
-                canonical_strings(values),
-            )
+            name, strings = (X.columns if names is None else names)[position], as_strings(values)
             _warn_of_near_misses(name, X[name].dropna().unique(), strings)
             if strings != values:
                 X = X.copy(deep=False)
@@ -197,9 +188,7 @@ class Model:
         if len(inner) > 1 or not hasattr(density := inner[0], "top_features"):
             self._require("top_features", "has no topics")
         tops = density.top_features(n, self._feature_names())
-        classes = canonical_strings(
-            np.asarray(getattr(density, "component_class_", range(len(tops)))).tolist()
-        )
+        classes = as_strings(getattr(density, "component_class_", np.arange(len(tops))).tolist())
         described = zip(classes, density.weights_.tolist(), tops.tolist(), strict=True)
         return [(label, weight, list(map(str, top))) for label, weight, top in described]
 
@@ -211,10 +200,7 @@ class Model:
         if (names := self._feature_names()) is not None:
             found.names = np.array(names, object)
         tops = [[(str(name), contribution) for name, contribution in top] for top in found.top(n)]
-        labels, against = (
-            canonical_strings(found.label.tolist()),
-            canonical_strings(found.against.tolist()),
-        )
+        labels, against = as_strings(found.label.tolist()), as_strings(found.against.tolist())
         return list(zip(labels, against, tops, strict=True))
 
     def fisher_features(self, data: Data, **settings: Any) -> Any:

@@ -50,20 +50,13 @@ class ReservoirSample:
     def of(cls, batch: Data, rng: np.random.Generator, capacity: int, all_splits: bool) -> Self:
         """Each batch needs fresh numbers from `rng`. `all_splits` ignores a `split` column."""
         train = split_mask(batch, "train")
-        has_train_split = not all_splits and bool(train.any())
-        data = batch.subset(train) if has_train_split else batch
+        is_split = not all_splits and bool(train.any())
+        data = batch.subset(train) if is_split else batch
         labels = Counter(labels_of(data))
         parts = [(data, rng.random(len(data)))]
         stored = data_bytes(data), parts
         return cls(
-            capacity,
-            has_train_split,
-            len(batch),
-            len(data),
-            labels,
-            *stored,
-            batch._files,
-            batch._notes,
+            capacity, is_split, len(batch), len(data), labels, *stored, batch._files, batch._notes
         )
 
     def __add__(self, other: Self) -> Self:
@@ -95,9 +88,8 @@ class ReservoirSample:
 
     def sample(self, capacity: int | None = None) -> Data:
         """The sampled rows, in the files' order. `capacity` lowers the limit in bytes."""
-        data, _ = self._downsample(
-            self.capacity if capacity is None else min(capacity, self.capacity)
-        )
+        capacity = self.capacity if capacity is None else min(capacity, self.capacity)
+        data, _ = self._downsample(capacity)
         return replace(data, _files=self._files, _notes=self._notes, _drawn_from=self.n_samples)
 
     def _max_rows(self, capacity: int) -> int:

@@ -12,11 +12,8 @@ from ..io import Schema, blank_schema, canonical, objects, strings
 
 def pipeline_steps(estimator: Any) -> list[Any]:
     """The steps of nested pipelines, flattened and without passthroughs; or the estimator alone."""
-    given = [step for _, step in getattr(estimator, "steps", ())]
-    inner = [
-        one for step in given if step not in (None, "passthrough") for one in pipeline_steps(step)
-    ]
-    return inner or [estimator]
+    steps = [s for _, s in getattr(estimator, "steps", ()) if s not in (None, "passthrough")]
+    return [inner for step in steps for inner in pipeline_steps(step)] or [estimator]
 
 
 def first_estimator(estimator: Any) -> Any:
@@ -25,7 +22,7 @@ def first_estimator(estimator: Any) -> Any:
     return first_estimator(first.models_[0]) if hasattr(first, "models_") else first
 
 
-def canonical_strings(values: Any) -> list[str]:
+def as_strings(values: Any) -> list[str]:
     """Labels or categories as the readers would give them."""
     return [canonical(text) or "" for text in strings(objects(list(values)))]
 
@@ -42,10 +39,6 @@ def classes_of(estimator: Any) -> Array | None:
     if isinstance(estimator, FittedModel):
         return estimator.classes
     return getattr(estimator, "classes_", None)
-
-
-def n_components_of(mixture: Any) -> int:
-    return len(mixture.intercepts if isinstance(mixture, FittedModel) else mixture.weights_)
 
 
 def _encoders(estimator: Any) -> list[Encoder]:

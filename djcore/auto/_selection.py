@@ -12,7 +12,7 @@ from .._settings import check_choice
 from ..io import Data
 from ..sources import Text
 from ._model import Model, locate_errors
-from ._schemas import canonical_strings
+from ._schemas import as_strings
 from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
 from ._splits import labels_of
 
@@ -117,8 +117,8 @@ def choose(
         estimator = FisherKernelClassifier(estimator, fit_on=fit_on, kernel=fisher, n_jobs=threads)
     if class_weight is not None:
         settings["class_weight"] = _class_weight(class_weight, classes)
-    if isinstance(fit_on := settings.get("fit_on"), str | int) and fit_on not in ("all", "each"):
-        settings["fit_on"] = canonical_strings([fit_on])[0]
+    if isinstance(label := settings.get("fit_on"), str | int) and label not in ("all", "each"):
+        settings["fit_on"] = as_strings([label])[0]
     if unknown := settings.keys() - estimator.get_params().keys():
         known = ", ".join(name for name in estimator.get_params() if name.count("__") < 2)
         raise ValueError(
@@ -190,7 +190,7 @@ def _estimator(
 def _class_weight(class_weight: Any, classes: set[str]) -> Any:
     if not isinstance(class_weight, Mapping):
         return class_weight
-    weights = dict(zip(canonical_strings(class_weight), class_weight.values(), strict=True))
+    weights = dict(zip(as_strings(class_weight), class_weight.values(), strict=True))
     if unknown := weights.keys() - classes:
         raise ValueError(f"--class-weight names {min(unknown)!r}, which is no label in the data.")
     return weights

@@ -56,14 +56,14 @@ def _positions_matter(codes: Array, y: Array | None) -> bool:
     return excess > 4 * np.sqrt(2 * total_dof)
 
 
-def _vectorizer(settings: dict[str, Any], n_classes: int, many_classes: bool) -> Vectorizer | None:
-    if many_classes:
+def _vectorizer(settings: dict[str, Any], n_classes: int, limit_terms: bool) -> Vectorizer | None:
+    if limit_terms:
         settings = {"max_features": max(100, _MAX_TEXT_PARAMETERS // n_classes), **settings}
     return Vectorizer(**settings) if settings else None
 
 
 def sequence_sources(
-    data: Data, alphabet: str, kmers: int | None, n_classes: int, many_classes: bool
+    data: Data, alphabet: str, kmers: int | None, n_classes: int, limit_terms: bool
 ) -> SourceChoice:
     """A categorical source if the sequences are aligned, and otherwise k-mer counts."""
     kind = {"dna": "DNA", "rna": "RNA"}.get(alphabet, "protein" if alphabet in _NAMED else "letter")
@@ -77,38 +77,33 @@ def sequence_sources(
     n_letters = len(_NAMED[alphabet][0] if alphabet in _NAMED else alphabet)
     # The longest k-mers of which there are at most ten thousand.
     k = kmers or int(np.clip(np.log(10_000) // np.log(max(n_letters, 2)), 1, 8))
-    vectorizer = _vectorizer({"analyzer": "char", "ngram_range": (1, k)}, n_classes, many_classes)
-    return SourceChoice(
-        Text(vectorizer=vectorizer), f"{kind} sequences, as k-mers of 1 to {k} letters"
-    )
+    vectorizer = _vectorizer({"analyzer": "char", "ngram_range": (1, k)}, n_classes, limit_terms)
+    description = f"{kind} sequences, as k-mers of 1 to {k} letters"
+    return SourceChoice(Text(vectorizer=vectorizer), description)
 
 
 def column_sources(
-    data: Data, text: dict[str, Any], n_classes: int, many_classes: bool
+    data: Data, text: dict[str, Any], n_classes: int, limit_terms: bool
 ) -> SourceChoice:
     """The sources for text, a table or a matrix. `text` holds arguments of the `Vectorizer`."""
     if data.kind == "text":
-        return SourceChoice(Text(vectorizer=_vectorizer(text, n_classes, many_classes)), "text")
+        return SourceChoice(Text(vectorizer=_vectorizer(text, n_classes, limit_terms)), "text")
     n_samples = data._drawn_from or len(data)
     types = {kind for _, kind in data.schema["columns"]}
     if types <= {"number"} and data.X.shape[1] > _MAX_NARROW_FEATURES:
         return _wide_sources(data.X.to_numpy() if data.kind == "table" else data.X, n_samples)
     if data.kind == "matrix":
         X = data.X.toarray() if issparse(data.X) else data.X
-        return SourceChoice(
-            _infer_from_sample(X, n_samples), "measurements, column by column", dense=True
-        )
+        return SourceChoice(_infer(X, n_samples), "measurements, column by column", dense=True)
     others = data.X.drop(columns=data.text_columns)
-    sources = (
-        _infer_from_sample(others, n_samples, not data.text_columns) if others.shape[1] else []
-    )
+    sources = _infer(others, n_samples, not data.text_columns) if others.shape[1] else []
     sources += [
-        Text([name], _vectorizer(text, n_classes, many_classes)) for name in data.text_columns
+        Text([name], _vectorizer(text, n_classes, limit_terms)) for name in data.text_columns
     ]
     return SourceChoice(sources, "a table, column by column")
 
 
-def _infer_from_sample(X: Any, n_samples: int, alone: bool = True) -> list[Source]:
+def _infer(X: Any, n_samples: int, alone: bool = True) -> list[Source]:
     """As `infer_sources` on `n_samples` rows, of which X is a sample."""
     with ThreadPool() as pool:
         # Whole weights add up exactly, and the rules have thresholds.
@@ -118,17 +113,9 @@ def _infer_from_sample(X: Any, n_samples: int, alone: bool = True) -> list[Sourc
 
 def _wide_sources(X: Any, n_total: int) -> SourceChoice:
     values = X.data if issparse(X) else X
-    n_samples, n_features = X.shape
-    nonzero_fraction = np.count_nonzero(values) / (n_samples * n_features)
-    has_missing = values.dtype.kind == "f" and bool(np.isnan(values).any())
-    positive_fraction = (
-        np.count_nonzero(values > 0) / (n_samples * n_features) if has_missing else nonzero_fraction
-    )
-    if positive_fraction <= 0.6 and not (values < 0).any():
+    n_features, n_entries = X.shape[1], X.shape[0] * X.shape[1]
+    if np.count_nonzero(values > 0) / n_entries <= 0.6 and not (values < 0).any():
         return SourceChoice(Multinomial(), "counts or intensities")
-    tied = (
-        nonzero_fraction > 0.1
-        and not has_missing
-        and n_features <= min(_MAX_TIED_FEATURES, n_total / 2)
-    )
+    is_dense = np.count_nonzero(values) / n_entries > 0.1 and not np.isnan(values).any()
+    tied = is_dense and n_features <= min(_MAX_TIED_FEATURES, n_total / 2)
     return SourceChoice(Gaussian(covariance="tied" if tied else "diag"), "real numbers", dense=tied)

@@ -16,7 +16,7 @@ from ._reading import (
     ReadingCommand,
     batch_size_option,
     batches,
-    model_and_data_arguments,
+    model_and_data,
     read_options,
 )
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Write the figures as JSON.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of pictures and mistakes.")
 @batch_size_option
-@model_and_data_arguments
+@model_and_data
 def evaluate(
     model_path: str,
     paths: tuple[str, ...],

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ._output import check_writable, log, write_aligned
-from ._reading import ReadingCommand, model_and_data_arguments, read_options
+from ._reading import ReadingCommand, model_and_data, read_options
 
 
 @click.command()
@@ -45,7 +45,7 @@ def topics(model_path: str, top: int, as_json: bool, max_memory: str | None) -> 
 @click.option("--target", metavar="NAME", help="density, or log_odds for two classes.")
 @click.option("--power", type=float, help="Raise each feature's size to this; 0.5 is usual.")
 @click.option("--normalize", is_flag=True, help="Scale each row to length 1.")
-@model_and_data_arguments
+@model_and_data
 def fisher(
     model_path: str,
     paths: tuple[str, ...],

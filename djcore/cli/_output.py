@@ -23,9 +23,8 @@ def escape_controls(text: str) -> str:
 @functools.lru_cache(1 << 12)
 def csv_cell(text: str) -> str:
     """Escape a formula: a spreadsheet takes a cell that starts with an apostrophe as text."""
-    return "'" * bool(
-        _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
-    ) + escape_controls(text)
+    is_formula = _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
+    return ("'" if is_formula else "") + escape_controls(text)
 
 
 def log(*lines: str) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._output import csv_cell, write_csv
-from ._reading import ReadingCommand, batch_size_option, batches, model_and_data_arguments
+from ._reading import ReadingCommand, batch_size_option, batches, model_and_data
 
 if TYPE_CHECKING:
     from ..io import Data
@@ -41,7 +41,7 @@ def _stream(
     help="Leave a label empty if its probability is below P.",
 )
 @batch_size_option
-@model_and_data_arguments
+@model_and_data
 def predict(
     model_path: str,
     paths: tuple[str, ...],
@@ -74,18 +74,14 @@ def predict(
     header += [csv_cell(f"p_{name}") for name in model.classes if proba]
 
     def rows_of(batch: Data) -> Iterator[list[str]]:
-        proba_matrix = model.probabilities(batch)
-        best = (
-            proba_matrix.argmax(axis=1)[:, None]
-            if k == 1
-            else np.argsort(-proba_matrix, axis=1, kind="stable")[:, :k]
-        )
-        ranked = zip(best.tolist(), np.take_along_axis(proba_matrix, best, 1).tolist(), strict=True)
+        probs = model.probabilities(batch)
+        best = probs.argmax(1)[:, None] if k == 1 else np.argsort(-probs, kind="stable")[:, :k]
+        ranked = zip(best.tolist(), np.take_along_axis(probs, best, 1).tolist(), strict=True)
         for i, (codes, probabilities) in enumerate(ranked):
             row = []
             for code, p in zip(codes, probabilities, strict=True):
                 row += [labels[code] if p >= min_probability else "", f"{p:.6g}"][: len(fields)]
-            yield row + [f"{p:.6g}" for p in proba_matrix[i].tolist()] if proba else row
+            yield row + [f"{p:.6g}" for p in probs[i].tolist()] if proba else row
 
     _stream(batches(model, paths, batch_size, reading, labelled=False), header, rows_of)
 
@@ -95,7 +91,7 @@ def predict(
     "--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="Reasons.  [default: 5]"
 )
 @batch_size_option
-@model_and_data_arguments
+@model_and_data
 def explain(
     model_path: str, paths: tuple[str, ...], batch_size: int, top: int, reading: dict[str, Any]
 ) -> None:
@@ -118,11 +114,8 @@ def explain(
     def rows_of(batch: Data) -> Iterator[list[str]]:
         for label, against, reasons in model.reasons(batch, top):
             row = [csv_cell(label), csv_cell(against)]
-            row += [
-                text
-                for name, contribution in reasons
-                for text in (csv_cell(name), f"{contribution:.4g}")
-            ]
+            for name, contribution in reasons:
+                row += [csv_cell(name), f"{contribution:.4g}"]
             yield row + [""] * (len(header) - len(row))
 
     _stream(batches(model, paths, batch_size, reading, labelled=False), header, rows_of)

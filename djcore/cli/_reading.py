@@ -18,47 +18,46 @@ if TYPE_CHECKING:
 _MAX_PROBABILITIES = 5_000_000
 
 
-class _ReadingOption(click.Option):
+class _Flag(click.Option):
     """Marks a flag that `ReadingCommand` lists and passes apart."""
 
-
-def _flag(*names: str, **settings: Any) -> _ReadingOption:
-    return _ReadingOption(names, **settings)
+    def __init__(self, *names: str, **settings: Any) -> None:
+        super().__init__(names, **settings)
 
 
 def _flags() -> list[click.Parameter]:
     column: dict[str, Any] = {"metavar": "COLUMN"}
     count: dict[str, Any] = {"type": int, "metavar": "N"}
     return [
-        _flag("--label", **column, help="The labels' column: a name, or a position from 1."),
-        _flag("--text", **column, multiple=True, help="A column of free text. Repeatable."),
-        _flag("--id", **column, help="The column that names the rows."),
-        _flag("--categories", **column, multiple=True, help="A column of categories. Repeatable."),
-        _flag("--ignore", **column, multiple=True, help="A column to leave out. Repeatable."),
-        _flag("--labels", metavar="FILE", help="The labels, one a line or as .npy."),
-        _flag(
+        _Flag("--label", **column, help="The labels' column: a name, or a position from 1."),
+        _Flag("--text", **column, multiple=True, help="A column of free text. Repeatable."),
+        _Flag("--id", **column, help="The column that names the rows."),
+        _Flag("--categories", **column, multiple=True, help="A column of categories. Repeatable."),
+        _Flag("--ignore", **column, multiple=True, help="A column to leave out. Repeatable."),
+        _Flag("--labels", metavar="FILE", help="The labels, one a line or as .npy."),
+        _Flag(
             "--split", metavar="NAME", help="Take this split or .npz part; 'all' takes every row."
         ),
-        _flag("--format", metavar="NAME", help=f"{either(FORMATS)}."),
-        _flag("--encoding", metavar="NAME", help="Such as cp1251."),
-        _flag("--delimiter", metavar="CHAR", help="What parts the cells; 'tab' for a tab."),
-        _flag("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
-        _flag("--header/--no-header", default=None, help="Whether the first row holds names."),
-        _flag("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
-        _flag("--skip-lines", **count, help="Lines to pass over at the top."),
-        _flag("--index-base", type=int, metavar="0|1", help="The first index in svmlight."),
-        _flag("--max-record-size", metavar="SIZE", help="[default: 64M]"),
-        _flag("--max-depth", **count, help="Of JSON.  [default: 64]"),
-        _flag("--max-classes", **count, help="[default: 100000]"),
-        _flag("--max-expansion", **count, help="Of a packed file, past 1 GiB.  [default: 200]"),
-        _flag(
+        _Flag("--format", metavar="NAME", help=f"{either(FORMATS)}."),
+        _Flag("--encoding", metavar="NAME", help="Such as cp1251."),
+        _Flag("--delimiter", metavar="CHAR", help="What parts the cells; 'tab' for a tab."),
+        _Flag("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
+        _Flag("--header/--no-header", default=None, help="Whether the first row holds names."),
+        _Flag("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
+        _Flag("--skip-lines", **count, help="Lines to pass over at the top."),
+        _Flag("--index-base", type=int, metavar="0|1", help="The first index in svmlight."),
+        _Flag("--max-record-size", metavar="SIZE", help="[default: 64M]"),
+        _Flag("--max-depth", **count, help="Of JSON.  [default: 64]"),
+        _Flag("--max-classes", **count, help="[default: 100000]"),
+        _Flag("--max-expansion", **count, help="Of a packed file, past 1 GiB.  [default: 200]"),
+        _Flag(
             "--memory",
             "max_memory",
             metavar="SIZE",
             help="The most to use, such as 2G; train keeps larger data on disk.  "
             "[default: the machine's]",
         ),
-        _flag("--temp-dir", metavar="FOLDER", help="For temporary files.  [default: the system's]"),
+        _Flag("--temp-dir", metavar="FOLDER", help="For temporary files.  [default: the system's]"),
     ]
 
 
@@ -70,15 +69,13 @@ class ReadingCommand(click.Command):
         self.params += _flags()
 
     def invoke(self, ctx: click.Context) -> Any:
-        names = [str(param.name) for param in self.params if isinstance(param, _ReadingOption)]
+        names = [str(param.name) for param in self.params if isinstance(param, _Flag)]
         ctx.params["reading"] = {name: ctx.params.pop(name) for name in names}
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, is_reading in (("Options", False), ("Reading", True)):
-            params = (
-                p for p in self.get_params(ctx) if isinstance(p, _ReadingOption) == is_reading
-            )
+            params = (p for p in self.get_params(ctx) if isinstance(p, _Flag) == is_reading)
             with formatter.section(title):
                 options = (p for p in params if isinstance(p, click.Option))
                 formatter.write_dl(list(filter(None, (p.get_help_record(ctx) for p in options))))
@@ -98,7 +95,7 @@ batch_size_option = click.option(
 )
 
 
-def model_and_data_arguments(command: Callable[..., None]) -> Callable[..., None]:
+def model_and_data(command: Callable[..., None]) -> Callable[..., None]:
     """The arguments of a command that applies a model to rows."""
     command = click.argument("paths", nargs=-1, metavar="[DATA]...", callback=_or_stdin)(command)
     return click.argument("model_path", metavar="MODEL")(command)

@@ -215,15 +215,14 @@ def _open_rows(
     from ..auto import read_on_cluster, read_or_spill
 
     flag, all_splits, seed = _memory_only_flag(flags), bool(reading["split"]), flags["seed"]
+    options = read_options(reading)
     if scheduler:
         if flag:
             raise click.UsageError(f"{flag} cannot train on a cluster; omit --scheduler.")
-        return read_on_cluster(
-            scheduler, paths, read_options(reading), all_splits=all_splits, seed=seed
-        )
+        return read_on_cluster(scheduler, paths, options, all_splits=all_splits, seed=seed)
     return read_or_spill(
         paths,
-        read_options(reading),
+        options,
         vectorizer=_passed(flags, _VECTORIZER_FLAGS),
         tuned=not flags["fast"],
         all_splits=all_splits,

@@ -12,7 +12,7 @@ from ..sources import Text
 from ..text import Vectorizer
 
 # Only a window of this many characters of a document is attributed.
-_WINDOW_LENGTH = 10_000
+_WINDOW = 10_000
 _MAX_NGRAM = 5
 
 
@@ -53,36 +53,29 @@ def word_contributions(vectorizer: Any, text: str, term_values: Any) -> tuple[Ar
         ngrams = [text[a:b] for a, b in zip(spans[:, 0], spans[n - 1 :, 1], strict=False)]
         contains = sparse.csr_array(vectorizer.transform(ngrams))[:, term_values.indices] != 0
         counts = contains.sum(axis=0)
-        contributions += np.convolve(
-            contains @ (unassigned / np.maximum(counts, 1)), np.full(n, 1 / n)
-        )
+        per_ngram = contains @ (unassigned / np.maximum(counts, 1))
+        contributions += np.convolve(per_ngram, np.full(n, 1 / n))
         unassigned[counts > 0] = 0
     return spans, contributions
 
 
 def _passage(vectorizer: Any, document: str, term_values: Any, names: Array) -> Passage:
     start = 0
-    if len(document) > _WINDOW_LENGTH:
+    if len(document) > _WINDOW:
         for column in term_values.indices[np.argsort(-term_values.data)[:3]]:
             if match := re.search(rf"\b{re.escape(names[column])}\b", document, re.IGNORECASE):
-                start = max(
-                    min(match.start() - _WINDOW_LENGTH // 2, len(document) - _WINDOW_LENGTH), 0
-                )
+                start = max(min(match.start() - _WINDOW // 2, len(document) - _WINDOW), 0)
                 break
-    spans, contributions = word_contributions(
-        vectorizer, document[start : start + _WINDOW_LENGTH], term_values
-    )
+    window = document[start : start + _WINDOW]
+    spans, contributions = word_contributions(vectorizer, window, term_values)
     return Passage(document, spans + start, contributions)
 
 
 def _explain_against_true(model: Any, X: Any, y_pred: Array, y_true: Array) -> tuple[Any, Any]:
     """As `model.explain`, but against the true class wherever the model knows it."""
     classes = np.arange(len(model.classes_))
-    among = (
-        (classes == y_pred[:, None])
-        | (classes == y_true[:, None])
-        | (y_true >= len(classes))[:, None]
-    )
+    unseen = y_true >= len(classes)
+    among = (classes == y_pred[:, None]) | (classes == y_true[:, None]) | unseen[:, None]
     with model._thread_pool() as pool:
         dataset = model._fitted.read(X, pool)
         return explain(model._fitted, dataset, pool, among), dataset
@@ -95,10 +88,8 @@ def attribute_rows(
     if not hasattr(model, "explain"):
         return None
     explanation, dataset = _explain_against_true(model, X, y_pred, y_true)
-    term_values, names = explanation.shares, explanation.names
-    term_values = sparse.csr_array(
-        term_values if sparse.issparse(term_values) else np.asarray(term_values)
-    )
+    values, names = explanation.shares, explanation.names
+    values = sparse.csr_array(values if sparse.issparse(values) else np.asarray(values))
     attributions = [Attribution(against, [], []) for against in explanation.against.tolist()]
     # The column of X behind each contribution, or -1 for a term of a text.
     column_of = np.arange(len(names))
@@ -110,17 +101,16 @@ def attribute_rows(
             if not isinstance(encoder := source._fitted.encoder, DocumentEncoder):
                 continue
             for row, document in enumerate(encoder.documents(dataset)):
-                row_values = term_values[[row]][:, part]
-                attributions[row].passages.append(
-                    _passage(source.vectorizer_, document, row_values, names[part])
+                passage = _passage(
+                    source.vectorizer_, document, values[[row]][:, part], names[part]
                 )
+                attributions[row].passages.append(passage)
     for row, attribution in enumerate(attributions):
-        row_values = term_values[[row]]
+        row_values = values[[row]]
         cells = np.flatnonzero(column_of[row_values.indices] >= 0)
         for k in cells[np.argsort(-np.abs(row_values.data[cells]), kind="stable")[:n_cells]]:
             position = int(column_of[row_values.indices[k]])
             name = f"column {position}" if dataset.labels is None else dataset.labels[position]
-            attribution.cells.append(
-                (name, dataset.column(position).iloc[row], float(row_values.data[k]))
-            )
+            cell = dataset.column(position).iloc[row]
+            attribution.cells.append((name, cell, float(row_values.data[k])))
     return attributions

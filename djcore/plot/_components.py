@@ -70,10 +70,8 @@ def top_words(
         The default is a new figure. The axes are returned.
     """
     chosen, n = _chosen(model, components), check_count("n", n)
-    found, headings = (
-        component_features(model, chosen, n, feature_names),
-        component_titles(model, 24),
-    )
+    found = component_features(model, chosen, n, feature_names)
+    headings = component_titles(model, 24)
     n_rows, n_columns = _grid(len(chosen), n_columns, 5)
     found = [[(shortened(name, 36), strength) for name, strength in features] for features in found]
     widths = [text_width(headings[component], 9.5, True) for component in chosen]

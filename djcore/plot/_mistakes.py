@@ -18,6 +18,7 @@ from ._strings import escaped, format_number, sanitize
 _N_CARDS = 20
 _EXCERPT_LENGTH = 700
 _MAX_FEATURES = 8
+_MAX_CELLS = 16
 _MAX_PASSAGES = 5
 # The fraction of the largest contribution at which each darker shade starts.
 _SHADE_THRESHOLDS = [0.08, 0.25, 0.55]
@@ -30,11 +31,9 @@ def _side(contribution: float) -> str:
 def _value(value: Any) -> str:
     if pd.isna(value) is True:
         return "<i>missing</i>"
-    return (
-        format_number(float(value))
-        if isinstance(value, float | np.floating)
-        else escaped(value, 80)
-    )
+    if isinstance(value, float | np.floating):
+        return format_number(float(value))
+    return escaped(value, 80)
 
 
 def _excerpt_html(document: str, start: int, stop: int, markup: str) -> str:
@@ -52,9 +51,8 @@ def _passage_html(passage: Passage) -> str:
         ends = np.searchsorted(spans[:, 1], spans[:, 0] + _EXCERPT_LENGTH, "right")
         sums = np.append(0, np.cumsum(contributions**2))
         inside = np.arange(first := int((sums[ends] - sums[:-1]).argmax()), ends[first])
-        strong = inside[
-            np.abs(contributions[inside]) >= _SHADE_THRESHOLDS[1] * np.abs(contributions).max()
-        ]
+        sizes = np.abs(contributions)
+        strong = inside[sizes[inside] >= _SHADE_THRESHOLDS[1] * sizes.max()]
         middle = (
             (spans[strong[0], 0] + spans[strong[-1], 1]) // 2 if len(strong) else spans[first, 0]
         )
@@ -68,19 +66,16 @@ def _passage_html(passage: Passage) -> str:
     for (a, b), contribution in zip(spans.tolist(), contributions.tolist(), strict=True):
         by_character[max(a - start, 0) : max(b - start, 0)] += contribution
         totals[document[a:b].lower()] += contribution
-    shades = np.sign(by_character) * np.digitize(
-        np.abs(by_character) / (np.abs(by_character).max(initial=0) or 1), _SHADE_THRESHOLDS
-    )
+    sizes = np.abs(by_character) / (np.abs(by_character).max(initial=0) or 1)
+    shades = np.sign(by_character) * np.digitize(sizes, _SHADE_THRESHOLDS)
     markup, letters = "", zip(shades.astype(int), sanitize(document[start:stop]), strict=True)
     for shade, run in groupby(letters, lambda pair: pair[0]):
         text = html.escape("".join(letter for _, letter in run))
         markup += f'<mark class="{_side(shade)}{abs(shade)}">{text}</mark>' if shade else text
     words = "".join(
-        f'<li><bdi>{escaped(word, 30)}</bdi> <b class="{_side(contribution)}">{contribution:+.2f}</b></li>'
-        for word, contribution in sorted(totals.items(), key=lambda pair: -abs(pair[1]))[
-            :_MAX_FEATURES
-        ]
-        if abs(contribution) >= 0.005
+        f'<li><bdi>{escaped(word, 30)}</bdi> <b class="{_side(total)}">{total:+.2f}</b></li>'
+        for word, total in sorted(totals.items(), key=lambda pair: -abs(pair[1]))[:_MAX_FEATURES]
+        if abs(total) >= 0.005
     )
     return _excerpt_html(document, start, stop, markup) + f'<ul class="words">{words}</ul>'
 
@@ -104,21 +99,17 @@ def _row_html(X: Any, row: int) -> str:
     """The start of a row, for a model that gives no attributions."""
     if sparse.issparse(X):
         entries = X[[row]]
-        names, values = (
-            [f"column {k}" for k in entries.indices[: 2 * _MAX_FEATURES + 1]],
-            entries.data,
-        )
+        names, values = [f"column {k}" for k in entries.indices[:_MAX_CELLS]], entries.data
     else:
         item = X.iloc[row] if hasattr(X, "iloc") else X[row]
-        values = np.ravel(np.asarray(item, object))[: 2 * _MAX_FEATURES + 1]
+        values = np.ravel(np.asarray(item, object))[: _MAX_CELLS + 1]
         names = list(getattr(X, "columns", [f"column {k}" for k in range(len(values))]))
         if len(values) == 1 and isinstance(text := values[0], str):
-            return _excerpt_html(
-                text, 0, _EXCERPT_LENGTH, html.escape(sanitize(text[:_EXCERPT_LENGTH]))
-            )
-    pairs = zip(names[: 2 * _MAX_FEATURES], values, strict=False)
+            markup = html.escape(sanitize(text[:_EXCERPT_LENGTH]))
+            return _excerpt_html(text, 0, _EXCERPT_LENGTH, markup)
+    pairs = zip(names[:_MAX_CELLS], values, strict=False)
     items = "".join(f"<li>{escaped(name)} <b>{_value(value)}</b></li>" for name, value in pairs)
-    return f'<ul class="words">{items}{"<li>…</li>" * (len(values) > 2 * _MAX_FEATURES)}</ul>'
+    return f'<ul class="words">{items}{"<li>…</li>" * (len(values) > _MAX_CELLS)}</ul>'
 
 
 def _percent(p: float) -> str:
@@ -135,9 +126,8 @@ def mistakes(model: Any, X: Any, ids: Any, predictions: Predictions) -> str:
     keys = predictions.true_proba[wrong], -predictions.confidence[wrong], unseen[wrong]
     worst = wrong[np.lexsort(keys)[:_N_CARDS]]
     X = take_rows(X, predictions.rows[worst])
-    attributions = attribute_rows(
-        model, X, predictions.y_pred[worst], predictions.y_true[worst], _MAX_FEATURES
-    )
+    y_pred, y_true = predictions.y_pred[worst], predictions.y_true[worst]
+    attributions = attribute_rows(model, X, y_pred, y_true, _MAX_FEATURES)
     note = f"The model's surest mistakes: {len(worst)} of {len(wrong):,}."
     if attributions:
         note += (
@@ -147,24 +137,19 @@ def mistakes(model: Any, X: Any, ids: Any, predictions: Predictions) -> str:
     cards = [f'<p class="note">{note}</p>']
     for k, index in enumerate(worst):
         row = int(predictions.rows[index])
-        y_pred, y_true = (
-            escaped(predictions.labels[part[index]])
-            for part in (predictions.y_pred, predictions.y_true)
-        )
+        predicted, true = (escaped(predictions.labels[y[k]]) for y in (y_pred, y_true))
+        body = _attribution_html(attributions[k]) if attributions else _row_html(X, k)
         aside = _percent(predictions.true_proba[index])
         if unseen[index]:
             aside = "not in training"
-            aside += (
-                f"; compared with <bdi>{escaped(attributions[k].against)}</bdi>"
-                if attributions
-                else ""
-            )
+            if attributions:
+                aside += f"; compared with <bdi>{escaped(attributions[k].against)}</bdi>"
         cards.append(
-            f'<article><header><span>Predicted <b class="for"><bdi>{y_pred}</bdi></b> '
+            f'<article><header><span>Predicted <b class="for"><bdi>{predicted}</bdi></b> '
             f"<small>{_percent(predictions.confidence[index])}</small></span> "
-            f'<span>True <b class="against"><bdi>{y_true}</bdi></b> '
+            f'<span>True <b class="against"><bdi>{true}</bdi></b> '
             f"<small>{aside}</small></span> "
             f'<small class="id">{f"row {row + 1:,}" if ids is None else escaped(ids[row])}</small>'
-            f"</header>{_attribution_html(attributions[k]) if attributions else _row_html(X, k)}</article>"
+            f"</header>{body}</article>"
         )
     return "\n".join(cards)

@@ -28,13 +28,10 @@ class Predictions(NamedTuple):
     def correct(self) -> Array:
         return self.y_true == self.y_pred
 
-    def counts(self) -> tuple[Array, Array, Array]:
-        """The true, predicted and correctly predicted rows of each label, each (n_labels,)."""
+    def counts(self) -> Array:
+        """The true, predicted and correctly predicted rows of each label: (3, n_labels)."""
         parts = self.y_true, self.y_pred, self.y_true[self.correct]
-        n_true, n_predicted, n_correct = (
-            np.bincount(part, minlength=len(self.labels)) for part in parts
-        )
-        return n_true, n_predicted, n_correct
+        return np.array([np.bincount(part, minlength=len(self.labels)) for part in parts])
 
 
 def encode_labels(model: Any, y: Any, n_samples: int) -> tuple[Array, list[Any]]:
@@ -66,18 +63,13 @@ def predict_labelled(model: Any, X: Any, y: Any) -> Predictions:
     rows, n_classes = np.flatnonzero(codes >= 0), len(model.classes_)
     if not len(rows):
         raise ValueError("No row has a label, so there is nothing to score.")
-    y_true, parts, step = (
-        codes[rows],
-        [],
-        min(max(_BATCH_PROBABILITIES // n_classes, 1), _BATCH_ROWS),
-    )
+    y_true, parts = codes[rows], []
+    step = min(max(_BATCH_PROBABILITIES // n_classes, 1), _BATCH_ROWS)
     for start in range(0, len(rows), step):
         proba = model.predict_proba(take_rows(X, rows[start : start + step]))
-        batch_true = y_true[start : start + step]
-        true_proba = np.where(
-            batch_true < n_classes,
-            proba[np.arange(len(proba)), np.minimum(batch_true, n_classes - 1)],
-            0,
+        codes = y_true[start : start + step]
+        true_proba = proba[np.arange(len(proba)), codes.clip(max=n_classes - 1)] * (
+            codes < n_classes
         )
         parts.append((proba.argmax(axis=1), proba.max(axis=1), true_proba))
     return Predictions(labels, rows, y_true, *map(np.concatenate, zip(*parts, strict=True)))

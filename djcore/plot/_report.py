@@ -65,12 +65,9 @@ def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = N
         raise ValueError(f"X has {n_samples} rows, but there are {len(ids)} ids.")
     predictions, n_classes = predict_labelled(model, X, y), len(model.classes_)
     heading = escaped("Classification report" if title is None else title, 200)
-    facts = [
-        escaped(type(model).__name__),
-        f"{n_classes:,} classes",
-        f"{len(predictions.rows):,} rows",
-    ]
-    if skipped := n_samples - len(predictions.rows):
+    n_scored = len(predictions.rows)
+    facts = [escaped(type(model).__name__), f"{n_classes:,} classes", f"{n_scored:,} rows"]
+    if skipped := n_samples - n_scored:
         facts.append(f"{skipped:,} more skipped, with no label")
     matrix = _section("Confusion matrix", _scores.confusion(predictions))
     calibration = _section("Calibration", _scores.calibration(predictions))

@@ -33,10 +33,8 @@ def _bins(predictions: Predictions) -> tuple[Array, Array, Array]:
     bins = np.minimum((predictions.confidence * _N_BINS).astype(int), _N_BINS - 1)
     sizes = np.bincount(bins)
     used = sizes > 0
-    confidence, accuracy = (
-        np.bincount(bins, x)[used] / sizes[used]
-        for x in (predictions.confidence, predictions.correct)
-    )
+    confidence = np.bincount(bins, predictions.confidence)[used] / sizes[used]
+    accuracy = np.bincount(bins, predictions.correct)[used] / sizes[used]
     return sizes[used], confidence, accuracy
 
 
@@ -63,10 +61,8 @@ def summary(predictions: Predictions, n_classes: int) -> str:
 
 
 def classes(predictions: Predictions, n_classes: int) -> str:
-    (n_true, n_predicted, n_correct), (shown, note) = (
-        predictions.counts(),
-        _largest(predictions, _MAX_TABLE_CLASSES),
-    )
+    n_true, n_predicted, n_correct = predictions.counts()
+    shown, note = _largest(predictions, _MAX_TABLE_CLASSES)
 
     def row(k: int) -> list[str]:
         name = escaped(predictions.labels[k]) + " <small>not in training</small>" * (k >= n_classes)
@@ -108,9 +104,8 @@ def confusion(predictions: Predictions) -> str:
 def pairs(predictions: Predictions) -> str:
     """The commonest confusions, which a matrix of many classes hides."""
     n, wrong = len(predictions.labels), ~predictions.correct
-    cells, counts = np.unique(
-        predictions.y_true[wrong] * n + predictions.y_pred[wrong], return_counts=True
-    )
+    codes = predictions.y_true * n + predictions.y_pred
+    cells, counts = np.unique(codes[wrong], return_counts=True)
     rows = (
         [*(escaped(predictions.labels[k], 26) for k in divmod(cells[pair], n)), f"{counts[pair]:,}"]
         for pair in np.argsort(-counts, kind="stable")[:_N_PAIRS]
@@ -133,8 +128,8 @@ def calibration(predictions: Predictions) -> str:
     for k, size in enumerate(sizes):
         radius = 2 + 9 * (size / sizes.max()) ** 0.5
         parts.append(
-            f'<circle cx="{xs[k]:.1f}" cy="{ys[k]:.1f}" r="{radius:.1f}">'
-            f"<title>{size:,} rows: {confidence[k]:.1%} sure, {accuracy[k]:.1%} right</title></circle>"
+            f'<circle cx="{xs[k]:.1f}" cy="{ys[k]:.1f}" r="{radius:.1f}"><title>'
+            f"{size:,} rows: {confidence[k]:.1%} sure, {accuracy[k]:.1%} right</title></circle>"
         )
     return (
         '<p class="note">On the dashed line, the model is right as often as it expects. '

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 
+import pytest
 from click.testing import CliRunner
 
 import djcore
@@ -22,6 +23,7 @@ def test_the_environment_caps_the_instruction_set():
     assert "is ignored" in python(code, env={**os.environ, "DJCORE_ISA": "mmx"}).stderr
 
 
+@pytest.mark.slow
 def test_demo():
     result = CliRunner().invoke(main, ["demo"], catch_exceptions=False)
     accuracies = [float(a) for a in re.findall(r"([\d.]+)% +\d+ ms", result.output)]

@@ -76,6 +76,7 @@ def test_text_from_training_to_reasons():
     assert (row["label"], row["feature_1"], row["feature_3"]) == ("red", "red2", "")
 
 
+@pytest.mark.slow
 def test_the_same_rows_give_the_same_model_from_any_format():
     rows = documents()
     rows.to_csv("a.csv", index=False)
@@ -204,6 +205,7 @@ def test_a_split_column():
     assert data.subset(data.splits == "val").where(0) == "a.csv, line 83"
 
 
+@pytest.mark.slow
 def test_rows_with_no_label():
     rows = documents()
     rows.loc[30:, "label"] = None
@@ -313,6 +315,7 @@ def test_a_model_that_was_never_fitted():
         assert "before it was fitted" in run("predict", "m", input="a b\n", status=1).stderr
 
 
+@pytest.mark.slow
 def test_adult():
     from bench.datasets import data_file
 

@@ -119,6 +119,7 @@ def test_warnings_are_plain_lines(tmp_path):
 
 @posix
 @pytest.mark.parametrize("ending", ["closed pipe", "interrupt"])
+@pytest.mark.slow
 def test_rows_stream_until(model, ending):
     # A background job, as a test worker is, hands down a Ctrl-C that is ignored.
     usual = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
@@ -137,6 +138,7 @@ def test_rows_stream_until(model, ending):
 
 
 @posix
+@pytest.mark.slow
 def test_a_full_disk(model):
     with open("/dev/full", "wb") as full, start("predict", "m", "a.csv", stdout=full) as process:
         message = process.communicate()[1]

@@ -62,6 +62,7 @@ def by_class(n=600):
 
 
 @pytest.mark.parametrize("name", ["a.tsv.gz", "a.jsonl", "a.parquet", "a.txt"])
+@pytest.mark.slow
 def test_text_sorted_by_class(name):
     frame = by_class()
     if name == "a.parquet":
@@ -88,6 +89,7 @@ def test_many_files_with_a_late_class_and_one_without_labels():
     assert "rare" in model.classes and model.estimator.unlabeled_used_
 
 
+@pytest.mark.slow
 def test_a_table_whose_split_and_categories_show_late():
     frame = people(4500).assign(split=["test"] * 900 + ["train"] * 3300 + ["dev", "train"] * 150)
     frame.loc[4400:, "job"], frame.loc[:10, "label"] = "pilot", "unseen"
@@ -96,6 +98,7 @@ def test_a_table_whose_split_and_categories_show_late():
 
 
 @pytest.mark.parametrize("flags", [(), ("--model", "loglinear")])
+@pytest.mark.slow
 def test_svmlight_that_grows_and_turns_negative_in_its_last_row(flags):
     rng = np.random.default_rng(0)
     with open("a.svm", "w") as file:
@@ -129,6 +132,7 @@ def test_a_mixture_finds_the_topics():
     assert table.max(axis=0).sum() > 0.99 * len(frame)
 
 
+@pytest.mark.slow
 def test_a_pipe_and_the_threads_change_no_bit():
     by_class().to_csv("a.csv", index=False)
     found = []
@@ -141,6 +145,7 @@ def test_a_pipe_and_the_threads_change_no_bit():
 
 
 @pytest.mark.parametrize("flags", [("--memory", "1200K", "--fast"), ()])
+@pytest.mark.slow
 def test_an_interrupted_fit_goes_on_from_its_checkpoint(flags, monkeypatch):
     by_class(600 if flags else 90).to_csv("a.csv", index=False)
     # SciPy's solver cannot be given its history back, so it would take other steps.
@@ -172,6 +177,7 @@ def ordered_words(n):
     pd.DataFrame({"label": labels, "text": list(map(" ".join, words))}).to_csv("a.csv", index=False)
 
 
+@pytest.mark.slow
 def test_tuning_on_a_sample_carries_over_n_grams():
     ordered_words(2500)
     from_disk_log = from_disk("a.csv", "--alpha", "0.25", "--threads", 1, memory="12M").stderr
@@ -181,6 +187,7 @@ def test_tuning_on_a_sample_carries_over_n_grams():
     assert model.estimator.alpha == 0.25 and model.estimator._fitted.calibration.scale != 1
 
 
+@pytest.mark.slow
 def test_tuning_gives_way_where_it_has_no_room_or_too_few_rows():
     by_class().to_csv("a.csv", index=False)
     assert "Nothing was tuned" in from_disk("a.csv", "--min-df", 200, "--threads", 1).stderr
@@ -198,6 +205,7 @@ def test_a_reservoir_names_the_files_that_hold_no_training_row():
     assert reservoir.description == auto.training_rows(io.read(names)).description
 
 
+@pytest.mark.slow
 def test_the_sample_is_fair_and_does_not_depend_on_the_cut():
     frame = people(4000).assign(id=range(4000))
     frame.loc[3999, "label"] = "rare"
@@ -249,6 +257,7 @@ def test_refusals(arguments, cause, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It needs POSIX signals.")
+@pytest.mark.slow
 def test_sigterm_removes_the_folder():
     command = [sys.executable, "-m", "djcore", "train", "-", "-o", "m", "--fast", "--memory", "1M"]
     home = os.path.dirname(os.path.dirname(auto.__path__[0]))

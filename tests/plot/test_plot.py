@@ -47,6 +47,7 @@ def assert_apart(ax):
 
 
 @pytest.mark.parametrize("n_classes", [2, 52])
+@pytest.mark.slow
 def test_top_words_are_the_top_features(n_classes):
     X, y = corpus(10 * n_classes, n_classes=n_classes)
     model, names = JointDensityClassifier().fit(X, y), [f"w{k}" for k in range(X.shape[1])]
@@ -63,6 +64,7 @@ def test_top_words_of_chosen_components_on_given_axes():
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.slow
 def test_labels_are_drawn_as_they_are():
     X, y = make_blobs(100, centers=5, center_box=(10, 30), random_state=0)
     X, y = pd.DataFrame(X, columns=ODD[:2]), np.array(ODD, object)[y]
@@ -134,6 +136,7 @@ def test_borders_and_contours_of_two_unit_gaussians():
     assert len(contours(plot.class_borders(model, X, density=False))) == 2
 
 
+@pytest.mark.slow
 def test_borders_of_other_models_and_rows():
     X, y = make_blobs(520, centers=52, cluster_std=0.2, random_state=0)
     ax = plot.class_borders(JointDensityClassifier("gaussian", **EXACT).fit(X, y), X, y)

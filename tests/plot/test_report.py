@@ -119,6 +119,7 @@ def test_words_are_marked_for_the_guess_or_the_truth(model):
 
 
 @pytest.mark.parametrize("kind", [JointDensityClassifier, JointDensityClassifierCV])
+@pytest.mark.slow
 def test_contributions_add_up_to_the_log_odds_against_the_truth(kind):
     X, y = corpus(n_classes=4, length=8)
     model = kind(n_components=2, random_state=0).fit(X, y)
@@ -254,6 +255,7 @@ def test_a_long_document_is_quoted_where_it_matters(model):
     assert len(page) < 20_000
 
 
+@pytest.mark.slow
 def test_many_classes_and_rows_take_bounded_room():
     n = 1500
     model = JointDensityClassifier(generative_weight=1, C=np.inf)
@@ -285,6 +287,7 @@ def test_bad_input(model):
         report(djcore.Mixture("text").fit(TEXTS), TEXTS, LABELS)
 
 
+@pytest.mark.slow
 def test_only_the_pictures_need_matplotlib():
     result = python("""
         import sys
