@@ -250,6 +250,16 @@ def test_very_many_classes_get_one_pass(monkeypatch):
     assert djcore.load("m").generative_weight_ == 1
 
 
+def test_a_log_linear_model_of_a_table_searches_for_its_penalty():
+    frame = people().dropna()
+    frame[["age", "label"]].to_csv("a.csv", index=False)
+    log = run("train", "a.csv", "-o", "m", "--model", "loglinear").stderr
+    C = djcore.load("m").C
+    assert f"settings: took C={C:g}." in log and "Held-out accuracy: " in log
+    log = run("train", "a.csv", "-o", "m", "--model", "loglinear", "-C", 3).stderr
+    assert djcore.load("m").C == 3 and "Tried" not in log
+
+
 def test_flags_reach_the_settings():
     documents().to_csv("a.csv", index=False)
     flags = "--fast -C 3 --alpha 0.5 --generative-weight 0.2 --components 2 --ngrams 2 --seed 4"

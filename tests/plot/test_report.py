@@ -204,7 +204,7 @@ def test_classifiers_without_explanations():
         assert quoted in text(root) and "Topics" not in text(root)
 
 
-def test_a_compact_model_keeps_its_topics_and_evidence(model, tmp_path):
+def test_a_compact_model_keeps_its_topics_and_attributions(model, tmp_path):
     save(model, tmp_path / "model", compact=True)
     root = parsed(report(load(tmp_path / "model"), ["apple pear bus"], ["travel"]))
     assert dict(table(root, "topics"))["fruit"].startswith("apple")
