@@ -49,6 +49,6 @@ def memory_limit(given: Any) -> int:
 def over_memory(what: str, n_bytes: float, limit: int) -> str:
     """The message for something that needs more than the limit."""
     return (
-        f"{what} would take at least {size(min(n_bytes, 1e300))}, and there is {size(limit)} of "
-        "memory. --memory lifts the limit."
+        f"{what} would take at least {size(min(n_bytes, 1e300))}, and there is "
+        f"{size(limit)} of memory. --memory lifts the limit."
     )

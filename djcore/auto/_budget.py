@@ -78,8 +78,8 @@ class MemoryBudget:
 
     def error(self, data: Data, cause: str, kind: type[DataError] = DataError) -> DataError:
         return kind(
-            f"{', '.join(data._files)}: there is {size(self.memory)} of memory, and {cause}. "
-            "--memory lifts the limit."
+            f"{', '.join(data._files)}: there is {size(self.memory)} of memory, and "
+            f"{cause}. --memory lifts the limit."
         )
 
 
