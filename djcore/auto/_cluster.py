@@ -1,7 +1,5 @@
 """A corpus whose files are read, and whose rows are kept, by the workers of a Dask cluster."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
@@ -14,12 +12,12 @@ from .._kernels import ThreadPool
 from .._shards import Batch, Shards, add
 from ..io import Data, InputFile, ReadPlan
 from ._budget import MemoryBudget
-from ._corpus import BATCH_ROWS, Corpus, Preparation
-from ._survey import ReservoirSample, key_stream
+from ._corpus import BATCH_ROWS, Corpus, ShardBuilder
+from ._sampling import ReservoirSample, sampling_rng
 
 
 @contextlib.contextmanager
-def on_cluster(
+def read_on_cluster(
     address: str, paths: Sequence[str], options: dict[str, Any], *, all_splits: bool, seed: int
 ) -> Iterator[Corpus]:
     """`options` are those of `read`. The workers must find the files at the same paths."""
@@ -33,87 +31,53 @@ def on_cluster(
         from .._shards import ClusterShards, Session
     except ImportError:
         raise ImportError("--scheduler needs Dask: pip install 'djcore[dask]'.") from None
-    budget, files = (
-        MemoryBudget(options.get("max_memory")),
-        [InputFile(p, os.path.abspath(p)) for p in paths],
-    )
+    budget = MemoryBudget(options.get("max_memory"))
+    files = [InputFile(path, os.path.abspath(path)) for path in paths]
+    options = options | {"temp_dir": None}
     with Client(address, set_as_default=False) as client, Session(client) as session:
-        [plan] = ClusterShards.of(session, [files]).collect(_plan, options | {"temp_dir": None})
-        runs: Shards[Any] = ClusterShards.of(session, plan.partitions)
+        [plan] = ClusterShards.of(session, [files]).collect(lambda f, _: ReadPlan.of(f, options))
+        partitions: Shards[Any] = ClusterShards.of(session, plan.partitions)
         if plan.is_svmlight:
-            runs = runs.map(_chunks, plan)
-            plan = plan.with_index_ranges(runs.collect(_index_range, plan))
-        runs = runs.map(_read, plan, budget.batch)
-        numbers = ClusterShards.of(session, range(len(runs)))
-        survey = runs.zip(numbers).total(_survey, seed, budget.sample, all_splits)
-        plan.check_labels(survey.labels)
-        corpus = _OnCluster(runs, survey, f"on the workers of {address}")
-        del runs
+            partitions = partitions.map(lambda files, _, plan: list(plan.chunks(files)), plan)
+            ranges = partitions.collect(lambda chunks, _, plan: plan.index_range(chunks), plan)
+            plan = plan.with_index_ranges(ranges)
+        partitions = partitions.map(_read, plan, budget.batch_bytes)
+        numbered = partitions.zip(ClusterShards.of(session, range(len(partitions))))
+        reservoir = numbered.total(_sample, seed, budget.sample_bytes, all_splits)
+        plan.check_labels(reservoir.labels)
+        corpus = _ClusterCorpus(partitions, reservoir, address)
+        del partitions, numbered
         yield corpus
 
 
-class _OnCluster(Corpus):
-    def __init__(self, runs: Shards[list[Data]], survey: ReservoirSample, place: str) -> None:
-        self._runs, self.survey, self.place = runs, survey, place
+class _ClusterCorpus(Corpus):
+    def __init__(self, partitions: Shards[list[Data]], reservoir: ReservoirSample, address: str):
+        self._partitions, self.reservoir = partitions, reservoir
+        self.location = f"on the workers of {address}"
 
-    def shards(self, preparation: Preparation) -> Shards[Batch]:
-        runs = self._runs.map(_recut, preparation)
-        del self._runs
-        sizes = runs.collect(_sizes)
-        self._ends = np.cumsum([n for run in sizes for n in run])
-        owners = [k for k, run in enumerate(sizes) for _ in run]
-        parts = runs.select(owners).map(
-            _part, per_shard=[j for run in sizes for j in range(len(run))]
-        )
-        self._places = parts.map(_places)
-        return parts.map(_batch, preparation)
+    def shards(self, builder: ShardBuilder) -> Shards[Batch]:
+        # Each partition becomes a list of shards, which are then flattened.
+        nested = self._partitions.map(lambda batches, _: list(builder.shards(batches)))
+        del self._partitions
+        sizes = nested.collect(lambda parts, _: list(map(len, parts)))
+        self._ends = np.cumsum([n for partition in sizes for n in partition])
+        outer = [k for k, partition in enumerate(sizes) for _ in partition]
+        inner = [j for partition in sizes for j in range(len(partition))]
+        shards = nested.select(outer).map(lambda parts, _, j: parts[j], per_shard=inner)
+        self._locations = shards.map(lambda data, _: replace(data, X=None, y=None))
+        return shards.map(lambda data, _: builder.batch(data))
 
     def where(self, row: int) -> str:
         k = int(np.searchsorted(self._ends, row, "right"))
-        return self._places.select([k]).collect(_where, int(row - self._ends[k]))[0]
+        from_end = int(row - self._ends[k])
+        return str(self._locations.select([k]).collect(lambda data, _: data.where(from_end))[0])
 
 
-def _plan(files: list[InputFile], pool: ThreadPool, options: dict[str, Any]) -> ReadPlan:
-    return ReadPlan.of(files, options)
-
-
-def _chunks(run: list[InputFile], pool: ThreadPool, plan: ReadPlan) -> list[Any]:
-    return list(plan.chunks(run))
-
-
-def _index_range(chunks: list[Any], pool: ThreadPool, plan: ReadPlan) -> tuple[int, int]:
-    return plan.index_range(chunks)
-
-
-def _read(run: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) -> list[Data]:
-    chunks = run if plan.is_svmlight else plan.chunks(run)
+def _read(partition: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) -> list[Data]:
+    chunks = partition if plan.is_svmlight else plan.chunks(partition)
     return [replace(d, ids=None) for d in plan.batches(chunks, BATCH_ROWS, n_bytes)]
 
 
-def _survey(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:
-    batches, rng = item[0], key_stream(seed, item[1])
+def _sample(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:
+    batches, rng = item[0], sampling_rng(seed, item[1])
     return add(None, *(ReservoirSample.of(data, rng, *args) for data in batches))
-
-
-def _recut(batches: list[Data], pool: ThreadPool, preparation: Preparation) -> list[Data]:
-    return list(preparation.shards(batches))
-
-
-def _sizes(parts: list[Data], pool: ThreadPool) -> list[int]:
-    return list(map(len, parts))
-
-
-def _part(parts: list[Data], pool: ThreadPool, position: int) -> Data:
-    return parts[position]
-
-
-def _places(data: Data, pool: ThreadPool) -> Data:
-    return replace(data, X=None, y=None)
-
-
-def _batch(data: Data, pool: ThreadPool, preparation: Preparation) -> Batch:
-    return preparation.batch(data)
-
-
-def _where(data: Data, pool: ThreadPool, row: int) -> str:
-    return data.where(row)

@@ -1,6 +1,4 @@
-"""How to read files for an estimator that was fitted in Python, and so has no schema."""
-
-from __future__ import annotations
+"""Reads the input format and classes of an estimator, a pipeline or a bare `FittedModel`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,32 +6,39 @@ from typing import Any
 from .._data import InputFormat
 from .._fields import unwrapped
 from .._inference import CategoryEncoder, DocumentEncoder, Encoder, FittedModel
+from .._kernels import Array
 from ..io import Schema, blank_schema, canonical, objects, strings
 
 
-def steps(estimator: Any) -> list[Any]:
-    """Those that do something, through any pipelines within; or else the estimator alone."""
-    given = [step for _, step in getattr(estimator, "steps", ())]
-    inner = [one for step in given if step not in (None, "passthrough") for one in steps(step)]
-    return inner or [estimator]
+def pipeline_steps(estimator: Any) -> list[Any]:
+    """The steps of nested pipelines, flattened and without passthroughs; or the estimator alone."""
+    steps = [s for _, s in getattr(estimator, "steps", ()) if s not in (None, "passthrough")]
+    return [inner for step in steps for inner in pipeline_steps(step)] or [estimator]
 
 
-def innermost(estimator: Any) -> Any:
-    """The estimator that meets the rows first."""
-    first = steps(estimator)[0]
-    return innermost(first.models_[0]) if hasattr(first, "models_") else first
+def first_estimator(estimator: Any) -> Any:
+    """The first step of a pipeline, or the density inside a Fisher model."""
+    first = pipeline_steps(estimator)[0]
+    return first_estimator(first.models_[0]) if hasattr(first, "models_") else first
 
 
-def spelled(values: Any) -> list[str]:
+def as_strings(values: Any) -> list[str]:
     """Labels or categories as the readers would give them."""
     return [canonical(text) or "" for text in strings(objects(list(values)))]
 
 
 def input_format_of(estimator: Any) -> InputFormat | None:
-    """Of an estimator of columns, or a `FittedModel`."""
+    """None if it takes no columns, as for an HMM or a `Vectorizer`."""
     if isinstance(model := unwrapped(estimator), FittedModel):
         return model.input_format
     return getattr(estimator, "_input_format", None)
+
+
+def classes_of(estimator: Any) -> Array | None:
+    """The labels, of shape (n_classes,), or None if it is not a classifier."""
+    if isinstance(estimator, FittedModel):
+        return estimator.classes
+    return getattr(estimator, "classes_", None)
 
 
 def _encoders(estimator: Any) -> list[Encoder]:
@@ -41,13 +46,12 @@ def _encoders(estimator: Any) -> list[Encoder]:
     return [source.encoder for source in model.sources] if isinstance(model, FittedModel) else []
 
 
-def word_columns(estimator: Any) -> Iterator[tuple[int, list[Any]]]:
+def string_categories(estimator: Any) -> Iterator[tuple[int, list[Any]]]:
     """The position and the values of each categorical column that does not hold numbers."""
     for encoder in _encoders(estimator):
         if isinstance(encoder, CategoryEncoder):
-            for position, values in zip(
-                encoder.columns.positions.tolist(), encoder.categories, strict=True
-            ):
+            positions = encoder.columns.positions.tolist()
+            for position, values in zip(positions, encoder.categories, strict=True):
                 if values.dtype.kind not in "iufM":
                     yield position, values.tolist()
 
@@ -62,17 +66,17 @@ def _column_types(estimator: Any, columns: InputFormat) -> dict[int, str]:
             types[position] = (
                 "text" if isinstance(encoder, DocumentEncoder) else "date" if dated else "number"
             )
-    return types | {position: "category" for position, _ in word_columns(estimator)}
+    return types | {position: "category" for position, _ in string_categories(estimator)}
 
 
-def schema_of(estimator: Any) -> Schema:
-    """The schema that the estimator's training rows would have had, in a file."""
+def infer_schema(estimator: Any) -> Schema:
+    """A schema for a model that was fitted in Python, and so was saved without one."""
     if not isinstance(estimator, FittedModel):
         from sklearn.utils.validation import check_is_fitted
 
-        for step in steps(estimator):
+        for step in pipeline_steps(estimator):
             check_is_fitted(step, msg="The model's %(name)s was saved before it was fitted.")
-    first = innermost(estimator)
+    first = first_estimator(estimator)
     columns = input_format_of(first)
     schema = blank_schema()
     if hasattr(first, "letters_"):

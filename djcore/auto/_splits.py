@@ -1,6 +1,4 @@
-"""Which rows a `split` column sets aside for training, and which for testing."""
-
-from __future__ import annotations
+"""Masks of rows: those with a label, and those that a `split` column marks."""
 
 import numpy as np
 
@@ -8,16 +6,25 @@ from .._kernels import Array
 from ..io import Data
 
 
-def marked(data: Data, part: str) -> Array:
+def labels_of(data: Data) -> list[str | None]:
+    """Each row's label, or None if it has none."""
+    return [None] * len(data) if data.y is None else data.y.tolist()
+
+
+def labelled_mask(data: Data) -> Array:
+    return np.array([label is not None for label in labels_of(data)], bool)
+
+
+def split_mask(data: Data, part: str) -> Array:
     """Where the split is "train" or "test", or "training" or "testing", in any case."""
     if data.splits is None:
         return np.zeros(len(data), bool)
     names = data.splits.tolist()
-    wanted = {name for name in set(names) if name and name.lower() in (part, part + "ing")}
-    return np.array([name in wanted for name in names], bool)
+    matching = {name for name in set(names) if name and name.lower() in (part, part + "ing")}
+    return np.array([name in matching for name in names], bool)
 
 
 def training_rows(data: Data) -> Data:
     """The rows that a `split` column marks as "train"; all of them if it marks none."""
-    kept = marked(data, "train")
+    kept = split_mask(data, "train")
     return data.subset(kept) if kept.any() else data

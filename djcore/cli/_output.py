@@ -1,6 +1,4 @@
-"""Writes users' text so that it stays text, on a terminal and in a spreadsheet."""
-
-from __future__ import annotations
+"""Writes output, with users' text escaped for terminals and spreadsheets."""
 
 import csv
 import errno
@@ -15,32 +13,34 @@ import click
 # Control characters, the marks that reorder a line, and halves of surrogate pairs.
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_HARMLESS = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
+_SIGNED_NUMBER = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
 
 
-def plain(text: str) -> str:
+def escape_controls(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 @functools.lru_cache(1 << 12)
-def cell(text: str) -> str:
-    """A spreadsheet takes a cell that starts with an apostrophe as text."""
-    return "'" * bool(_FORMULA.match(text) and not _HARMLESS.fullmatch(text)) + plain(text)
+def csv_cell(text: str) -> str:
+    """Escape a formula: a spreadsheet takes a cell that starts with an apostrophe as text."""
+    is_formula = _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
+    return ("'" if is_formula else "") + escape_controls(text)
 
 
-def say(*lines: str) -> None:
+def log(*lines: str) -> None:
+    """Write to standard error."""
     for line in lines:
-        click.echo(plain(line), err=True)
+        click.echo(escape_controls(line), err=True)
 
 
-def write_rows(rows: Iterable[Sequence[str]]) -> None:
+def write_csv(rows: Iterable[Sequence[str]]) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
     sys.stdout.flush()
 
 
-def write_columns(rows: Sequence[Sequence[str]], align: str) -> None:
-    """`align` has "<" or ">" for each column."""
-    cells = [[plain(text) for text in row] for row in rows]
+def write_aligned(rows: Sequence[Sequence[str]], align: str) -> None:
+    """Write a table. `align` has "<" or ">" for each column."""
+    cells = [[escape_controls(text) for text in row] for row in rows]
     widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (f"{text:{a}{w}}" for text, a, w in zip(row, align, widths, strict=True))
@@ -48,7 +48,7 @@ def write_columns(rows: Sequence[Sequence[str]], align: str) -> None:
 
 
 def check_writable(path: str, inputs: Iterable[str | None]) -> None:
-    """Fails now, and not after the work is done."""
+    """Fail before the work starts if `path` cannot be written, or is one of the inputs."""
     if path == "-":
         raise click.UsageError("The output must be a file, not standard output.")
     folder, code = os.path.dirname(os.path.realpath(path)), 0

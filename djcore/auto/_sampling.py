@@ -1,6 +1,4 @@
-"""What one pass over many batches learns: the classes, and a sample by which to choose a model."""
-
-from __future__ import annotations
+"""Counts the labels of a stream of batches, and samples rows by which to choose a model."""
 
 import string
 from collections import Counter
@@ -13,37 +11,37 @@ import numpy as np
 from .._kernels import Array
 from .._lazy import issparse, pd
 from ..io import Data, concat_batches, data_bytes
-from ._splits import marked
+from ._splits import labels_of, split_mask
 
-# A rare one can change a sequence's alphabet.
+# One rare letter can change the inferred alphabet, so the sample keeps a row with each.
 _LETTERS = string.ascii_uppercase + "*.-"
-_STREAM = 0x5A3B1E
+_SPAWN_KEY = 0x5A3B1E
 
 
-def key_stream(seed: int, part: int = 0) -> np.random.Generator:
-    """Not the seed's own stream: rows that were made or shuffled by it would bias the sample."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[_STREAM, part]))
+def sampling_rng(seed: int, part: int = 0) -> np.random.Generator:
+    """A stream apart from the seed's own, which may have made or shuffled the rows."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[_SPAWN_KEY, part]))
 
 
 @dataclass(frozen=True)
 class ReservoirSample:
-    """Make one of each batch, wherever it is, and add them in the rows' order.
+    """A sample that can be merged: make one of each batch, and add them in the rows' order.
 
-    Each row draws a key, and the sample is the rows with the least keys. It also has a row of
-    each class, and of each other kind that `choose` must know of, however rare.
+    Each row draws a random key, and the sample is the rows with the smallest keys. It also has a
+    row of each class, and of each other value of `_strata`, however rare.
     """
 
     #: The most bytes of the sample.
     capacity: int
-    #: Whether some rows are marked "train", so that only those count.
-    is_split: bool
-    #: All the rows, and those that count.
+    #: Whether some rows are marked "train", so that only those are sampled.
+    has_train_split: bool
+    #: All the rows read, and the training rows among them.
     n_read: int
-    n_rows: int
+    n_samples: int
     labels: Counter[str | None]
     _n_bytes: int
+    #: The candidates for the sample, with their keys.
     _parts: list[tuple[Data, Array]]
-    _n_held: int
     #: Of all the rows, as in `Data`.
     _files: dict[str, str]
     _notes: list[str]
@@ -51,66 +49,66 @@ class ReservoirSample:
     @classmethod
     def of(cls, batch: Data, rng: np.random.Generator, capacity: int, all_splits: bool) -> Self:
         """Each batch needs fresh numbers from `rng`. `all_splits` ignores a `split` column."""
-        train = marked(batch, "train")
+        train = split_mask(batch, "train")
         is_split = not all_splits and bool(train.any())
         data = batch.subset(train) if is_split else batch
-        labels = Counter([None] * len(data) if data.y is None else data.y.tolist())
+        labels = Counter(labels_of(data))
         parts = [(data, rng.random(len(data)))]
-        held = data_bytes(data), parts, len(data)
+        stored = data_bytes(data), parts
         return cls(
-            capacity, is_split, len(batch), len(data), labels, *held, batch._files, batch._notes
+            capacity, is_split, len(batch), len(data), labels, *stored, batch._files, batch._notes
         )
 
-    def __add__(self, other: ReservoirSample) -> ReservoirSample:
+    def __add__(self, other: Self) -> Self:
         read = replace(
-            other if other.is_split and not self.is_split else self,
+            other if other.has_train_split and not self.has_train_split else self,
             n_read=self.n_read + other.n_read,
             _files=self._files | other._files,
             _notes=list(dict.fromkeys(self._notes + other._notes)),
         )
-        if self.is_split != other.is_split:
+        if self.has_train_split != other.has_train_split:
             return read
         both = replace(
             read,
-            n_rows=self.n_rows + other.n_rows,
+            n_samples=self.n_samples + other.n_samples,
             labels=self.labels + other.labels,
             _n_bytes=self._n_bytes + other._n_bytes,
             _parts=self._parts + other._parts,
-            _n_held=self._n_held + other._n_held,
         )
-        if both._n_held <= 2 * (both._n_fitting(self.capacity) + len(both.labels)):
+        n_stored = sum(len(keys) for _, keys in both._parts)
+        if n_stored <= 2 * (both._max_rows(self.capacity) + len(both.labels)):
             return both
-        data, keys = both._thinned(self.capacity)
-        return replace(both, _parts=[(data, keys)], _n_held=len(data))
+        return replace(both, _parts=[both._downsample(self.capacity)])
 
     @property
     def description(self) -> str:
         """As `Data.description`."""
         data = self.sample(0)
-        return data._described(self.n_rows, None if data.y is None else self.labels)
+        return data._described(self.n_samples, None if data.y is None else self.labels)
 
     def sample(self, capacity: int | None = None) -> Data:
-        """In the files' order. It may be asked to be smaller."""
-        data, _ = self._thinned(self.capacity if capacity is None else min(capacity, self.capacity))
-        return replace(data, _files=self._files, _notes=self._notes, _drawn_from=self.n_rows)
+        """The sampled rows, in the files' order. `capacity` lowers the limit in bytes."""
+        capacity = self.capacity if capacity is None else min(capacity, self.capacity)
+        data, _ = self._downsample(capacity)
+        return replace(data, _files=self._files, _notes=self._notes, _drawn_from=self.n_samples)
 
-    def _n_fitting(self, capacity: int) -> int:
-        return capacity * self.n_rows // self._n_bytes
+    def _max_rows(self, capacity: int) -> int:
+        return capacity * self.n_samples // self._n_bytes
 
-    def _thinned(self, capacity: int) -> tuple[Data, Array]:
+    def _downsample(self, capacity: int) -> tuple[Data, Array]:
         keys = np.concatenate([keys for _, keys in self._parts])
         order = np.argsort(keys)
         kept = np.zeros(len(keys), bool)
-        kept[order[: self._n_fitting(capacity)]] = True
-        for parts in zip(*(_traits(data) for data, _ in self._parts), strict=True):
+        kept[order[: self._max_rows(capacity)]] = True
+        for parts in zip(*(_strata(data) for data, _ in self._parts), strict=True):
             kept[order[~pd.Series(np.concatenate(parts)[order]).duplicated().to_numpy()]] = True
         masks = np.split(kept, np.cumsum([len(data) for data, _ in self._parts])[:-1])
         cut = [data.subset(mask) for (data, _), mask in zip(self._parts, masks, strict=True)]
         return concat_batches(cut), keys[kept]
 
 
-def _traits(data: Data) -> Iterator[Array]:
-    """Columns, for each of whose values the sample needs a row."""
+def _strata(data: Data) -> Iterator[Array]:
+    """Arrays of shape (n_samples,) that affect `choose`. The sample needs each of their values."""
     yield np.full(len(data), None) if data.y is None else data.y
     if data.kind == "sequences":
         # One sequence of another length shows that they are not aligned.
@@ -121,9 +119,9 @@ def _traits(data: Data) -> Iterator[Array]:
     elif all(kind == "number" for _, kind in data.schema["columns"]):
         X = data.X.to_numpy() if data.kind == "table" else data.X
         values = X.data if issparse(X) else X
-        for odd in (values < 0, values != values):
+        for flagged in (values < 0, values != values):
             if issparse(X):
-                rows = np.searchsorted(X.indptr, np.flatnonzero(odd), "right") - 1
+                rows = np.searchsorted(X.indptr, np.flatnonzero(flagged), "right") - 1
                 yield np.bincount(rows, minlength=len(data)) > 0
             else:
-                yield odd.any(axis=1)
+                yield flagged.any(axis=1)

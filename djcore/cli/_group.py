@@ -1,7 +1,5 @@
 """Runs a command so that each way of failing gives one line and an exit status."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import io
@@ -14,15 +12,17 @@ from typing import Any
 
 import click
 
-from ._output import say
+from ._output import log
 
 
-class Commands(click.Group):
+class CommandGroup(click.Group):
+    """Lists its commands in the given order, and reports their errors and warnings."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Caught here, before click adds its usage lines or its own word on an interruption.
+        # Caught here, before click adds its usage lines or "Aborted!".
         try:
             with _plain_warnings():
                 result = super().invoke(ctx)
@@ -34,18 +34,18 @@ class Commands(click.Group):
             _drop_output()
             ctx.exit(141)
         except KeyboardInterrupt:
-            say("Interrupted.")
+            log("Interrupted.")
             ctx.exit(130)
         except Exception as error:
             if os.environ.get("DJCORE_TRACEBACK"):
                 raise
-            say("Error: " + " ".join(_described(error).splitlines()))
+            log("Error: " + " ".join(_error_message(error).splitlines()))
             if isinstance(error, OSError):
                 _drop_output()
             ctx.exit(getattr(error, "exit_code", 1))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """As a program. What is set here lasts for the process."""
+        """The entry point of the program. Its settings last for the whole process."""
         if isinstance(sys.stdout, io.TextIOWrapper):
             encoding = None if sys.stdout.isatty() else "utf-8"
             sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
@@ -59,7 +59,7 @@ class Commands(click.Group):
             gc.freeze()
 
 
-def _described(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, click.ClickException):
         return error.format_message()
     if isinstance(error, OSError) and error.strerror:
@@ -87,7 +87,7 @@ def _plain_warnings() -> Iterator[None]:
     def show(message: Any, *_: Any, **__: Any) -> None:
         if (text := " ".join(str(message).splitlines())) not in seen:
             seen.add(text)
-            say(f"Warning: {text}")
+            log(f"Warning: {text}")
 
     with warnings.catch_warnings():
         warnings.showwarning = show

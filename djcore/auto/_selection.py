@@ -1,6 +1,4 @@
-"""Which estimator suits some data."""
-
-from __future__ import annotations
+"""Chooses an estimator for some data."""
 
 import copy
 from collections.abc import Mapping
@@ -8,15 +6,17 @@ from typing import Any
 
 from .. import models
 from .._choices import MODELS
-from .._errors import DataError, size
+from .._errors import DataError
+from .._limits import memory_limit, over_memory
 from .._settings import check_choice
-from ..io import Data, Options
+from ..io import Data
 from ..sources import Text
-from ._model import Model, located
-from ._schemas import spelled
-from ._sources import Choice, alphabet_of, for_columns, for_sequences
+from ._model import Model, locate_errors
+from ._schemas import as_strings
+from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
+from ._splits import labels_of
 
-# Past this many classes, each of a solver's passes takes too long for it to make hundreds.
+# Past this many classes, an iterative fit is too slow to be the default.
 _MANY_CLASSES = 1000
 #: In y, the mark of a row with no label. The readers never give it as a label.
 UNLABELED = ""
@@ -67,7 +67,7 @@ def choose(
     max_memory : bytes, or a size such as "64G", default=the machine's
     """
     settings, text = dict(settings or {}), dict(vectorizer or {})
-    classes = set() if data.y is None else set(data.y.tolist()) - {None}
+    classes = {label for label in labels_of(data) if label is not None}
     if model is not None:
         check_choice("--model", model, MODELS)
     supervised = fisher is not None or model in ("joint", "loglinear")
@@ -81,44 +81,44 @@ def choose(
         raise ValueError("--model loglinear takes no --components. Try --generative-weight 0.")
     if fisher not in (None, "poly") and "degree" in settings:
         raise ValueError(f"--fisher {fisher} takes no --degree.")
-    many = len(classes) > _MANY_CLASSES and model in (None, "joint") and not fisher
-    with located(data):
+    many_classes = len(classes) > _MANY_CLASSES and model in (None, "joint") and not fisher
+    with locate_errors(data):
         if data.kind == "sequences":
-            alphabet = alphabet or alphabet_of(data.X)
-            choice = Choice(None, "sequences")
+            alphabet = alphabet or infer_alphabet(data.X)
+            choice = SourceChoice(None, "sequences")
             if model not in ("hmm", "profile"):
-                choice = for_sequences(data, alphabet, kmers, len(classes), many)
+                choice = sequence_sources(data, alphabet, kmers, len(classes), many_classes)
         elif model == "loglinear" or sources not in (None, "text"):
-            choice = Choice(None, "the columns")
+            choice = SourceChoice(None, "the columns")
         else:
-            choice = for_columns(data, text, len(classes), many)
+            choice = column_sources(data, text, len(classes), many_classes)
     if sources not in (None, "text"):
-        choice = choice._replace(sources=sources, words=f"{choice.words}, as {sources}")
+        choice = choice._replace(sources=sources, description=f"{choice.description}, as {sources}")
     if model is None:
         model = "joint" if classes and not fisher else "mixture"
         if fisher and alphabet == "protein" and not choice.alphabet and not kmers:
-            model, choice = "profile", Choice(None, "protein sequences")
+            model, choice = "profile", SourceChoice(None, "protein sequences")
     common = {"random_state": seed, "n_jobs": threads}
     notes = []
-    if many:
+    if many_classes:
         settings, fast = {"generative_weight": 1.0, "C": float("inf"), **settings}, True
         notes.append(
             f"With over {_MANY_CLASSES:,} classes nothing is tuned, and the default is naive "
             "Bayes; see --generative-weight and -C."
         )
     estimator = _estimator(model, choice, alphabet, components, fast or bool(fisher), common)
-    if model == "joint" and data.y is not None and None in data.y.tolist() and not fisher:
+    if model == "joint" and None in labels_of(data) and not fisher:
         estimator.set_params(unlabeled=UNLABELED)
     if fisher:
         from ..fisher import FisherKernelClassifier
 
-        # A profile stands for one family.
+        # A profile models one protein family, so each class gets its own.
         fit_on = "each" if model == "profile" else "all"
         estimator = FisherKernelClassifier(estimator, fit_on=fit_on, kernel=fisher, n_jobs=threads)
     if class_weight is not None:
         settings["class_weight"] = _class_weight(class_weight, classes)
-    if isinstance(named := settings.get("fit_on"), str | int) and named not in ("all", "each"):
-        settings["fit_on"] = spelled([named])[0]
+    if isinstance(label := settings.get("fit_on"), str | int) and label not in ("all", "each"):
+        settings["fit_on"] = as_strings([label])[0]
     if unknown := settings.keys() - estimator.get_params().keys():
         known = ", ".join(name for name in estimator.get_params() if name.count("__") < 2)
         raise ValueError(
@@ -126,16 +126,21 @@ def choose(
         )
     schema = copy.deepcopy(data.schema)
     schema["sparse"] = schema["sparse"] and not choice.dense
-    _check_memory(data, max(len(classes), 1) * (components or 1), max_memory)
+    # Any fit holds at least two float64 copies of the parameters and of the scores.
+    n_components = max(len(classes), 1) * (components or 1)
+    needed = 16 * n_components * (schema["width"] + len(data))
+    if needed > (limit := memory_limit(max_memory)):
+        what = f"{', '.join(data._files)}: a model of {n_components:,} components for these rows"
+        raise DataError(over_memory(what, needed, limit))
     name = type(estimator).__name__ + (f" over {type(estimator.model).__name__}" if fisher else "")
-    notes.insert(0, f"Model: {name}, on {choice.words}.")
+    notes.insert(0, f"Model: {name}, on {choice.description}.")
     return Model(estimator.set_params(**settings), schema, choice.alphabet, notes)
 
 
 def _check_flags(
     data: Data, model: str | None, sources: Any, text: dict[str, Any], kmers: Any, alphabet: Any
 ) -> None:
-    """A flag that could have no effect is a mistake."""
+    """Refuse a flag that could have no effect."""
     numeric = all(kind == "number" for _, kind in data.schema["columns"])
     of_sequences = model in ("hmm", "profile")
     if data.kind != "sequences" and (of_sequences or kmers is not None or alphabet):
@@ -162,7 +167,12 @@ def _check_flags(
 
 
 def _estimator(
-    model: str, choice: Choice, alphabet: Any, n: int | None, fast: bool, common: dict[str, Any]
+    model: str,
+    choice: SourceChoice,
+    alphabet: Any,
+    n: int | None,
+    fast: bool,
+    common: dict[str, Any],
 ) -> Any:
     if model == "loglinear":
         return models.LogLinearClassifier(**common)
@@ -177,21 +187,10 @@ def _estimator(
     return models.JointDensityClassifierCV(choice.sources, n_components=n or "auto", **common)
 
 
-def _class_weight(given: Any, classes: set[str]) -> Any:
-    if not isinstance(given, Mapping):
-        return given
-    weights = dict(zip(spelled(given), given.values(), strict=True))
-    if strays := weights.keys() - classes:
-        raise ValueError(f"--class-weight names {min(strays)!r}, which is no label in the data.")
+def _class_weight(class_weight: Any, classes: set[str]) -> Any:
+    if not isinstance(class_weight, Mapping):
+        return class_weight
+    weights = dict(zip(as_strings(class_weight), class_weight.values(), strict=True))
+    if unknown := weights.keys() - classes:
+        raise ValueError(f"--class-weight names {min(unknown)!r}, which is no label in the data.")
     return weights
-
-
-def _check_memory(data: Data, n_components: int, max_memory: Any) -> None:
-    """Parameters and scores, each in two copies, are the least that any fit holds."""
-    needed = 16 * n_components * (data.schema["width"] + len(data))
-    if needed > (limit := Options.of(max_memory=max_memory).max_memory):
-        raise DataError(
-            f"{', '.join(data._files)}: a model of {n_components:,} components for these rows "
-            f"would take at least {size(needed)}, and there is {size(limit)} of memory. "
-            "--memory lifts the limit."
-        )
