@@ -32,6 +32,27 @@ WITH_FITTED_MODEL = {
     "log_linear": LINEAR_STATE,
 }
 PREDICTING = {**WITH_FITTED_MODEL, **SOURCE_STATES, "vectorizer": VECTORIZER_STATE}
+_COMMON_SETTINGS = "tol max_iter n_jobs random_state verbose checkpoint checkpoint_every"
+_JOINT_SETTINGS = (
+    f"{_COMMON_SETTINGS} sources n_components generative_weight C alpha margin missing unlabeled "
+    "solver n_init class_weight"
+)
+# Listed, so that a file can be checked without importing the classes. A test compares the two.
+_SETTINGS = {
+    "mixture": f"{_COMMON_SETTINGS} sources n_components alpha n_init warm_start",
+    "joint_density": f"{_JOINT_SETTINGS} warm_start",
+    "joint_density_cv": f"{_JOINT_SETTINGS} cv scoring time_budget",
+    "log_linear": f"{_COMMON_SETTINGS} C solver class_weight warm_start",
+    "multinomial": "columns damping",
+    "bernoulli": "columns binarize damping",
+    "poisson": "columns",
+    "text": "columns vectorizer damping",
+    "categorical": "columns categories bins",
+    "gaussian": "columns covariance",
+    "dirichlet": "columns",
+    "vectorizer": "analyzer ngram_range char_range min_df max_df max_features stop_words lowercase "
+    "counts binary sublinear_tf use_idf smooth_idf norm dtype n_jobs",
+}
 _BY_CLASS_NAME = {path.rpartition(".")[2]: name for name, path in KINDS.items()}
 # Later releases of scikit-learn may add arguments, which the format must not follow.
 _PIPELINE_ARGUMENTS = ("steps", "memory", "verbose", "transform_input")
@@ -53,3 +74,8 @@ def arguments(kind: type) -> dict[str, Any]:
     found = inspect.signature(kind).parameters
     names = _PIPELINE_ARGUMENTS if kind.__name__ == "Pipeline" else found
     return {name: found[name].default for name in names}
+
+
+def setting_names(name: str) -> list[str]:
+    """The settings that a file may hold for this kind of estimator."""
+    return _SETTINGS[name].split() if name in _SETTINGS else [*arguments(estimator_class(name))]

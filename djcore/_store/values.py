@@ -19,7 +19,7 @@ from .._fields import Fields, MemoryCounter, Newer, StateCodec, Unstorable
 from .._kernels import Array
 from .._state import linear_model
 from . import scalars
-from .kinds import KINDS, PREDICTING, arguments, estimator_class, kind_name
+from .kinds import KINDS, PREDICTING, arguments, estimator_class, kind_name, setting_names
 from .scalars import Tag, dtype_name, read_dtype_name
 
 _PLAIN_TAGS = {tag.name: tag for tag in scalars.TAGS}
@@ -172,7 +172,11 @@ class ValueReader:
         if name == "scalar":
             return self._array(fields).reshape(())[()]
         if name == "estimator":
-            return self._estimator(fields)
+            kind, settings = fields.choice("kind", KINDS), fields.get("settings", dict)
+            for argument in settings.keys() - setting_names(kind):
+                class_name = KINDS[kind].rpartition(".")[2]
+                raise Newer(f"its {class_name} has the setting {quoted(argument)}")
+            return self._estimator(kind, settings, fields)
         if name in (tags := _table_tags()):
             return tags[name].read(fields)
         raise Newer(f"it holds a value of the type {quoted(name)}")
@@ -191,11 +195,8 @@ class ValueReader:
             fields.require(kept, "items", "do not suit their type")
         return array.reshape(shape)
 
-    def _estimator(self, fields: Fields) -> Any:
-        name, settings = fields.choice("kind", KINDS), fields.get("settings", dict)
+    def _estimator(self, name: str, settings: dict[str, Any], fields: Fields) -> Any:
         kind = estimator_class(name)
-        for argument in settings.keys() - arguments(kind).keys():
-            raise Newer(f"its {kind.__name__} has the setting {quoted(argument)}")
         model = kind(**settings)
         if name == "frozen":
             fields.require(kind_name(model.estimator), "settings")
@@ -222,8 +223,7 @@ class ValueReader:
 class FittedModelReader(ValueReader):
     """Reads what predicts in place of each estimator, and so imports none of them."""
 
-    def _estimator(self, fields: Fields) -> Any:
-        name, settings = fields.choice("kind", KINDS), fields.get("settings", dict)
+    def _estimator(self, name: str, settings: dict[str, Any], fields: Fields) -> Any:
         if "output" in fields:
             fields.choice("output", _OUTPUTS)
         if not fields.has("fitted"):

@@ -92,7 +92,9 @@ def test_the_format_drops_no_attribute_and_no_argument(name, again, tmp_path):
     loaded = again(model)
     assert_same(model, loaded)
     assert_same(answers(model, X), answers(loaded, X))
-    assert not vocabulary(tmp_path / "model") - stored_vocabulary(), "See docs/reference/model-file.md."
+    assert not vocabulary(tmp_path / "model") - stored_vocabulary(), (
+        "See docs/reference/model-file.md."
+    )
     first = (tmp_path / "model").read_bytes()
     again(loaded)
     assert (tmp_path / "model").read_bytes() == first
@@ -113,7 +115,7 @@ def test_the_same_fit_gives_the_same_bytes(name, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_models_keep_every_method(seed, again):
     rng = np.random.default_rng(seed)
     kinds = ["multinomial", "bernoulli", "poisson", "categorical", "gaussian"]

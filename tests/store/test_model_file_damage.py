@@ -11,20 +11,39 @@ import zipfile
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 from djcore import Mixture
 from djcore._atomic import replacing
 from djcore._errors import DataError
-from djcore._store.model_file import load, read_metadata, save
+from djcore._inference import FittedModel
+from djcore._store.kinds import PREDICTING, arguments, estimator_class, setting_names
+from djcore._store.model_file import load, load_fitted_model, read_metadata, save
+from djcore.auto import Model
+from djcore.io import read
 
 from ..saved import ANSWERS, CASES, FIXTURES, answers, rows_from_json
 from .test_model_file import assert_same
 
 # More seeds make a longer search: DJCORE_DAMAGE_TRIALS=1000.
-TRIALS = int(os.environ.get("DJCORE_DAMAGE_TRIALS", 30))
+TRIALS = int(os.environ.get("DJCORE_DAMAGE_TRIALS", 40))
 ODD = [None, True, -1, 0, 1, 2, 7, 2**31, 10**30, 0.5, 1e308, "", "x", [], [1], {}, {"$": "x"}]
 OTHER_ROWS = ("X has", "X lacks", "X's columns", "not fitted", "alphabet", "Expected", "Negative")
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and modes")
+
+
+def load_to_predict(path, **options):
+    return load_fitted_model(path, **options)[0]
+
+
+def has_fitted_model(path):
+    with zipfile.ZipFile(path) as archive:
+        root = json.loads(archive.read("model.json"))
+    kinds = ("mixture", "joint_density", "joint_density_cv", "log_linear")
+    return root["kind"] in kinds and root["fitted"] is not None
+
+
+WITH_FITTED_MODEL = [name for name in CASES if has_fitted_model(FIXTURES / "v1" / f"{name}.djcore")]
 
 
 def parts_of(name):
@@ -56,22 +75,25 @@ def npy(array):
 
 
 def refused(path, cause, **options):
-    with pytest.raises(DataError, match=cause) as caught:
-        load(path, **options)
-    assert str(caught.value).startswith(str(path)) and str(caught.value).isprintable()
+    for loader in (load, load_to_predict):
+        with pytest.raises(DataError, match=cause) as caught:
+            loader(path, **options)
+        assert str(caught.value).startswith(str(path)) and str(caught.value).isprintable()
 
 
-@pytest.mark.parametrize("name", ["text", "kernel-sparse"])
-def test_damaged_bytes_are_noticed_or_harmless(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "loader"), [("text", load), ("text", load_to_predict), ("kernel-sparse", load)]
+)
+def test_damaged_bytes_are_noticed_or_harmless(name, loader, tmp_path):
     original, rng = FIXTURES / "v1" / f"{name}.djcore", np.random.default_rng(0)
-    whole, model, path = original.read_bytes(), load(original), tmp_path / "model"
+    whole, model, path = original.read_bytes(), loader(original), tmp_path / "model"
     for length in rng.integers(1, len(whole), TRIALS):
         path.write_bytes(whole[:length])
         refused(path, "cut off")
     for at in rng.integers(len(whole), size=10 * TRIALS):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << rng.integers(8)]) + whole[at + 1 :])
         try:
-            loaded = load(path)
+            loaded = loader(path)
         except DataError:
             continue
         assert_same(model, loaded)
@@ -107,15 +129,18 @@ def damage(parts, rng):
     return {**parts, "model.json": json.dumps(tree)}
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_an_edited_file_is_refused_or_makes_a_whole_model(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "loader"),
+    [(name, load) for name in CASES] + [(name, load_to_predict) for name in WITH_FITTED_MODEL],
+)
+def test_an_edited_file_is_refused_or_makes_a_whole_model(name, loader, tmp_path):
     parts, X, rng, n_refused = parts_of(name), rows_of(name), np.random.default_rng(0), 0
-    methods = ANSWERS[:2] if name == "compact" else ANSWERS
+    methods = ANSWERS[:2] if name in ("compact", "loglinear", "merged") else ANSWERS
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for _ in range(TRIALS):
             try:
-                model = load(zipped(tmp_path / "model", damage(parts, rng)), max_memory="1G")
+                model = loader(zipped(tmp_path / "model", damage(parts, rng)), max_memory="1G")
             except DataError:
                 n_refused += 1
                 continue
@@ -126,7 +151,42 @@ def test_an_edited_file_is_refused_or_makes_a_whole_model(name, tmp_path):
                 assert any(word in str(error) for word in OTHER_ROWS), error
             else:
                 assert all(len(answer) == 4 for answer in found.values())
-    assert n_refused > TRIALS / 4
+    assert n_refused > TRIALS / 3
+
+
+@pytest.mark.parametrize("name", WITH_FITTED_MODEL)
+def test_a_fitted_model_gives_its_estimators_answers(name):
+    path, X = FIXTURES / "v1" / f"{name}.djcore", rows_of(name)
+    (model, metadata), estimator = load_fitted_model(path), load(path)
+    assert isinstance(model, FittedModel) and metadata == read_metadata(path)
+    methods = ["predict", "predict_proba", "decision_function"]
+    if name != "compact":
+        methods += ["score_samples", "predict_joint_log_proba"]
+    for method, expected in answers(estimator, X, methods).items():
+        assert_array_equal(getattr(model, method)(X), expected, method)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v1/trained/*.djcore")), ids=lambda p: p.stem)
+def test_the_command_lines_files_give_their_estimators_fitted_model(path):
+    model, estimator = load_to_predict(path), load(path)
+    assert isinstance(model, FittedModel) == has_fitted_model(path)
+    full = Model.load(path)
+    X = full.rows(read(path.with_suffix(""), like=full.schema))
+    assert_array_equal(model.predict_proba(X), estimator.predict_proba(X))
+
+
+@pytest.mark.parametrize("kind", PREDICTING)
+def test_the_listed_settings_are_the_estimators(kind):
+    assert set(setting_names(kind)) == set(arguments(estimator_class(kind)))
+
+
+@pytest.mark.parametrize("depth", range(3))
+def test_an_unknown_setting_of_a_model_its_source_or_its_vectorizer(depth, tmp_path):
+    def change(tree):
+        source = tree["fitted"]["sources"][0]
+        [tree, source, source["fitted"]["vectorizer"]][depth]["settings"]["new"] = 1
+
+    refused(edited(tmp_path / "model", "text", change), "'new'.*upgrade")
 
 
 def test_files_that_are_no_models(tmp_path):
