@@ -109,19 +109,22 @@ class OnDensities(Threaded):
         self, models: list[Any], X: Any, reference: Any, pool: ThreadPool
     ) -> dict[str, Any]:
         maps = [feature_map(m, self.information, self.target, reference, pool, X) for m in models]
-        names = ("n_features_in_", "feature_names_in_")
-        return {
-            "_maps": maps,
-            "models_": [features.model for features in maps],
-            "information_": maps[0].information,
-            **{
-                name: getattr(maps[0].model, name) for name in names if hasattr(maps[0].model, name)
-            },
-        }
+        return map_attributes(maps)
 
     def _vectors(self, X: Any, pool: ThreadPool) -> Vectors:
         check_is_fitted(self)
         return joined(self._maps, indexable(X), pool)
+
+
+def map_attributes(maps: list[FeatureMap]) -> dict[str, Any]:
+    """The fitted attributes that follow from the feature maps."""
+    first, names = maps[0].model, ("n_features_in_", "feature_names_in_")
+    return {
+        "_maps": maps,
+        "models_": [features.model for features in maps],
+        "information_": maps[0].information,
+        **{name: getattr(first, name) for name in names if hasattr(first, name)},
+    }
 
 
 def joined(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> Vectors:

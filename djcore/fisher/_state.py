@@ -13,7 +13,7 @@ from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
 from .._state import n_scores, read_columns, write_columns
 from ..models import Differentiable, SequenceModel
-from ._base import classifier_vectors
+from ._base import classifier_vectors, map_attributes
 from ._blend import Blend
 from ._densities import unfrozen
 from ._information import FeatureMap
@@ -23,12 +23,10 @@ from ._proteins import ProteinMap, of_proteins
 _INFORMATION = ("identity", "complete", "diagonal", "empirical")
 
 
-def _widths(model: Any) -> list[int]:
-    """Of the parts that a density's scores come in. A user's density does not tell."""
+def _score_widths(model: Any) -> list[int]:
+    """The number of columns in each block of a density's scores."""
     if isinstance(model, SequenceModel):
         return [len(model.parameters_)]
-    if not isinstance(model, Differentiable):
-        return []
     families = [source.family for source in model._fitted.sources]
     sizes = [
         len(f.groups.group_of) * f.n_components if isinstance(f, TableFamily) else f.size
@@ -37,18 +35,21 @@ def _widths(model: Any) -> list[int]:
     return [size for size in (*sizes, len(model.weights_)) if size]
 
 
-def _part_widths(maps: list[FeatureMap]) -> list[tuple[int, int]]:
-    """For each part of the features, its columns and the components that share them."""
-    parts = []
-    for features in maps:
-        widths, factor = _widths(features.model), features.factor
-        if isinstance(features, ProteinMap):
-            widths = [features.width]
-        elif factor is not None and factor.ndim == 2:
-            widths = [sum(widths)]
-        n_components = len(getattr(features.model, "weights_", [0]))
-        parts += [(width, n_components) for width in widths] + [(1, 1)] * features.odds
-    return parts
+def _check_map(fields: Fields, features: FeatureMap) -> list[tuple[int, int]]:
+    """Check a map from a file, and give (n_columns, n_components) for each block of features."""
+    model, factor = features.model, features.factor
+    known = isinstance(model, Differentiable | SequenceModel)
+    fields.require(known and hasattr(model, "n_iter_"), "model", "is no fitted density")
+    widths = _score_widths(model)
+    fields.reserve(32 * sum(widths))
+    if isinstance(features, ProteinMap):
+        fields.require(of_proteins(model), "model", "is no profile of proteins")
+        widths = [features.width]
+    elif factor is not None:
+        fields.require(set(factor.shape) == {sum(widths)}, "factor")
+        widths = [sum(widths)] if factor.ndim == 2 else widths
+    n_components = len(getattr(model, "weights_", [0]))
+    return [(width, n_components) for width in widths] + [(1, 1)] * features.odds
 
 
 def _write_maps(model: Any) -> dict[str, Any]:
@@ -65,33 +66,23 @@ def _write_maps(model: Any) -> dict[str, Any]:
 
 def _read_maps(
     fields: Fields, settings: dict[str, Any], extra: tuple[str, ...] = ()
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], list[tuple[int, int]]]:
+    """The attributes, and the blocks' sizes, against which a file's other fields are checked."""
     information = fields.choice("information", _INFORMATION + extra)
     odds = fields.choice("target", ("density", "log_odds")) == "log_odds"
-    maps: list[Any] = []
+    fields.require(not (odds and information == "protein"), "target")
+    shape = {"diagonal": (None,), "empirical": (None, None)}.get(information)
+    maps, sizes = [], []
     for part in fields.parts("densities"):
-        density = part.get("model") if part.has("model") else unfrozen(settings["model"])
-        known = isinstance(density, Differentiable | SequenceModel)
-        part.require(known and hasattr(density, "n_iter_"), "model", "is no fitted density")
-        width, factor = sum(_widths(density)), None
-        fields.reserve(32 * width)
-        if information in ("diagonal", "empirical"):
-            factor = part.reals("factor", (width,) * (1 if information == "diagonal" else 2))
-        else:
-            part.require(not part.has("factor"), "factor")
-        if information == "protein":
-            part.require(of_proteins(density) and not odds, "model", "is no profile of proteins")
-            maps.append(ProteinMap(density))
-        else:
-            maps.append(FeatureMap(density, information, odds, factor))
+        model = part.get("model") if part.has("model") else unfrozen(settings["model"])
+        factor = part.reals("factor", shape) if shape else part.get("factor", type(None))
+        protein = information == "protein"
+        maps.append(ProteinMap(model) if protein else FeatureMap(model, information, odds, factor))
+        # A pickle may hold a user's density, whose sizes are unknown.
+        if not fields.trusted:
+            sizes += _check_map(part, maps[-1])
     fields.require(maps, "densities", "is empty")
-    names, first = ("n_features_in_", "feature_names_in_"), maps[0].model
-    return {
-        "_maps": maps,
-        "models_": [features.model for features in maps],
-        "information_": information,
-        **{name: getattr(first, name) for name in names if hasattr(first, name)},
-    }
+    return map_attributes(maps), sizes
 
 
 def _write_features(model: Any) -> dict[str, Any]:
@@ -102,46 +93,43 @@ def _write_features(model: Any) -> dict[str, Any]:
     return {**_write_maps(model), "min_posterior": float(model.min_posterior_), "trees": trees}
 
 
-def _read_tree(fields: Fields, n: int) -> HuffmanTree:
-    """Nodes 2j and 2j + 1 have the j-th parent. The kernels count on the parents' order."""
-    leaves = fields.whole("leaves", (n,), most=2 * n - 2)
-    up = fields.whole("parents", (n - 1,), most=2 * n - 2)
-    if fields.trusted:
-        return HuffmanTree(leaves, up)
-    once = np.bincount(np.concatenate([leaves, up]), minlength=2 * n - 1) == 1
-    rising = (np.diff(up) > 0).all() and (up > 2 * np.arange(n - 1) + 1).all()
-    fields.require(once.all() and rising, "parents", "make no tree")
-    return HuffmanTree(leaves, up)
+def _read_tree(fields: Fields) -> HuffmanTree:
+    """Nodes 2j and 2j + 1 have the j-th parent. The kernels rely on the parents' order."""
+    leaves = fields.whole("leaves", (None,))
+    parents = fields.whole("parents", (len(leaves) - 1,))
+    nodes = np.sort(np.concatenate([leaves, parents]))
+    ordered = (np.diff(parents) > 0).all() and (parents > 2 * np.arange(len(parents)) + 1).all()
+    fields.require(ordered and (nodes == np.arange(len(nodes))).all(), "parents", "make no tree")
+    return HuffmanTree(leaves, parents)
 
 
 def _read_features(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
-    fitted, trees = _read_maps(fields, settings), None
-    parts = _part_widths(fitted["_maps"])
+    fitted, sizes = _read_maps(fields, settings)
+    trees = None
     if fields.has("trees"):
         given = fields.get("trees", list)
-        fields.require(len(given) == len(parts), "trees")
-        sizes = [0] * len(given) if fields.trusted else [width // n for width, n in parts]
-        trees = [
-            None if tree is None else _read_tree(fields.within("trees", tree), size)
-            for tree, size in zip(given, sizes, strict=True)
-        ]
+        trees = [None if t is None else _read_tree(fields.within("trees", t)) for t in given]
+        fields.require(len(trees) == len(sizes), "trees")
+        for tree, (width, n_components) in zip(trees, sizes, strict=False):
+            fields.require(tree is None or len(tree.leaves) == width // n_components, "trees")
     return {
         **fitted,
         "min_posterior_": fields.number("min_posterior", 0),
         "_trees": trees,
-        "_n_features_out": sum(width for width, _ in parts),
+        # A pickle holds this attribute itself, and its value wins.
+        "_n_features_out": sum(width for width, _ in sizes),
     }
 
 
 def _write_machine(model: Any, support: Any) -> dict[str, Any]:
-    kernel, numbers, weights, _ = model._rule
+    kernel, numbers, weights, intercept = model._rule
     return {
         "classes": model.classes_,
         "kernel": kernel.name,
         "gamma": float(kernel.gamma),
         "degree": int(kernel.degree),
         "weights": weights,
-        "intercept": model.intercept_,
+        "intercept": intercept,
         "dual_coef": model.dual_coef_,
         "support": None if numbers is None else {"numbers": narrowed(numbers), "rows": support},
         "rank": model.rank_,
@@ -197,7 +185,9 @@ def _read_logistic(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
 
 def _write_classifier(model: Any) -> dict[str, Any]:
     rows = model._support_rows
-    if hasattr(rows, "columns") and not isinstance(rows, pd.DataFrame):
+    # A file holds only pandas' frames. A user's density, in a pickle, must get its own type back.
+    known = isinstance(model.models_[0], Differentiable | SequenceModel)
+    if known and hasattr(rows, "columns") and not isinstance(rows, pd.DataFrame):
         names = getattr(rows, "column_names", rows.columns)
         rows = pd.DataFrame({name: np.asarray(rows[name]) for name in names})
     return {
@@ -210,8 +200,8 @@ def _write_classifier(model: Any) -> dict[str, Any]:
 
 
 def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
-    maps = _read_maps(fields, settings, ("protein",))
-    width = sum(width for width, _ in _part_widths(maps["_maps"]))
+    maps, sizes = _read_maps(fields, settings, ("protein",))
+    width = sum(width for width, _ in sizes)
     (fitted, rows), blend = _read_machine(fields, width), None
     if fields.has("blend"):
         part = fields.part("blend")
@@ -244,7 +234,6 @@ def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]
     }
 
 
-# Only a pickle can hold a user's density, whose number of features has no field.
 FEATURES_STATE = StateCodec("_maps", _write_features, _read_features, ("_maps", "_trees"))
 FISHER_CLASSIFIER_STATE = StateCodec(
     "_maps",
