@@ -16,10 +16,8 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from djcore import FisherFeatures, FisherKernelClassifier, JointDensityClassifier, Mixture
 from djcore.sources import Text
 
-from ..compat.test_pickles import PATHS, stored_answers
+from ..compat import pickled
 from ..saved import CASES, FIXTURES, answers, fitted, rows
-
-PICKLES = [path for path in PATHS if path.suffix != ".joblib"]
 
 
 def unpickled(model):
@@ -160,9 +158,8 @@ def test_a_users_density_gets_its_support_rows_in_their_first_form():
     assert_allclose(unpickled(model).predict_proba(table), model.predict_proba(table))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)
-def test_a_pickle_is_at_most_its_field_names_larger_than_the_first_releases(path):
-    stored_answers(path)  # Skips what newer libraries wrote.
-    stored = path.read_bytes()
-    assert len(pickle.dumps(pickle.loads(stored), protocol=stored[1])) <= len(stored) + 256
+@pytest.mark.slow
+@pytest.mark.parametrize("name", pickled.CASES)
+def test_a_pickle_is_at_most_its_field_names_larger_than_the_first_releases(name):
+    stored = (FIXTURES / "v1" / "pickles" / f"{name}.pickle").read_bytes()
+    assert len(pickle.dumps(pickled.made(name), protocol=stored[1])) <= len(stored) + 256
