@@ -12,6 +12,7 @@ import numpy as np
 from ._errors import RowError
 from ._kernels import Array, threads
 from ._lazy import issparse
+from ._linalg import indptr_from_lengths
 from ._shards import refuse_dask
 
 __all__ = ["encode"]
@@ -49,9 +50,8 @@ class _Sequences:
 
     @classmethod
     def of(cls, letters: Array, lengths: Any) -> _Sequences:
-        ends = np.zeros(len(lengths) + 1, np.int64)
-        np.cumsum(lengths, out=ends[1:])
-        return cls(letters.astype(np.int32, copy=False), ends)
+        """From the codes of all sequences end to end, and each one's length."""
+        return cls(letters.astype(np.int32, copy=False), indptr_from_lengths(lengths))
 
     def where(self, kept: Array) -> _Sequences:
         if kept.all():

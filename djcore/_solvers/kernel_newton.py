@@ -41,9 +41,9 @@ class KernelNewton:
 
     def solve(self, problem: Problem, start: Callable[[], Any], monitor: Monitor) -> Result:
         objective = problem.objective
-        if not objective.gram_diag.max() < 1e250:
+        if not objective.gram.diagonal.max() < 1e250:
             raise ValueError(_OVERFLOW)
-        median = QuantileSketch(objective.gram_diag, objective.costs).median()
+        median = QuantileSketch(objective.gram.diagonal, objective.costs).median()
         loss = LogisticLoss(
             objective.codes, objective.n_classes, self._capped_costs(objective, median)
         )
@@ -57,7 +57,7 @@ class KernelNewton:
             residuals, hessian = loss.derivatives(Ka + b)
             # The gradient in a is K g.
             g, g_b = a - residuals, -residuals.sum(axis=0)
-            Kg = objective.multiply(g)
+            Kg = objective.gram.multiply(g)
             gap = float(np.vdot(g, Kg) + intercept_gram * g_b @ g_b)
             if not np.isfinite(gap):
                 raise ValueError(_OVERFLOW)
@@ -93,7 +93,7 @@ class KernelNewton:
 
     def _capped_costs(self, objective: KernelObjective, median: float) -> Array:
         """A capped row still weighs as much as all the others, so the optimum hardly moves."""
-        costs, gram_diag = objective.costs, objective.gram_diag
+        costs, gram_diag = objective.costs, objective.gram.diagonal
         capped = (costs * gram_diag > self.max_row_curvature) & (gram_diag > median) & (median > 0)
         cap = costs.sum() * np.sqrt(median / np.where(capped, gram_diag, 1))
         return np.where(capped, np.minimum(costs, cap), costs)
@@ -107,7 +107,7 @@ class KernelNewton:
         gap: float,
     ) -> tuple[Array, Array]:
         """B z and K B z, where (I + B' K B) z = B' gradient. The Newton step is B z - g."""
-        gram_diag, r = objective.gram_diag[:, None], B.transposed_times(gradient)
+        gram_diag, r = objective.gram.diagonal[:, None], B.transposed_times(gradient)
         Bz, KBz = np.zeros((2, *r.shape))
         direction = B.precondition(r, gram_diag)
         rho, decrement = float(np.vdot(r, direction)), gap
@@ -117,7 +117,7 @@ class KernelNewton:
             if np.vdot(r, r) <= forcing * max(decrement, 1e-14 * gap) or rho <= 0:
                 break
             Bd = B.times(direction)
-            KBd = objective.multiply(Bd)
+            KBd = objective.gram.multiply(Bd)
             image = direction + B.transposed_times(KBd + intercept_gram * Bd.sum(axis=0))
             if (curvature := float(np.vdot(direction, image))) <= 0:
                 raise ValueError(_INDEFINITE)

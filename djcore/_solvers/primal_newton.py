@@ -25,16 +25,16 @@ class PrimalNewton:
 
     def supports(self, problem: Problem) -> bool:
         objective = problem.objective
-        if not isinstance(objective, KernelObjective) or objective.features is None:
+        if not isinstance(objective, KernelObjective) or objective.gram.features is None:
             return False
         n_scores = 1 if objective.n_classes == 2 else objective.n_classes
-        return objective.n_features * n_scores <= self.max_weights
+        return objective.gram.n_features * n_scores <= self.max_weights
 
     def solve(self, problem: Problem, start: Callable[[], Any], monitor: Monitor) -> Result:
         objective = problem.objective
         loss, X = (
             LogisticLoss(objective.codes, objective.n_classes, objective.costs),
-            objective.features(),
+            objective.gram.features(),
         )
         center = np.median(X, axis=0) * objective.fit_intercept
         X = np.column_stack([X - center, np.full(len(X), float(objective.fit_intercept))])

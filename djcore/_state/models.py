@@ -1,7 +1,5 @@
 """The estimators of `djcore.models`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -96,7 +94,7 @@ def _write_mixture(model: Any) -> dict[str, Any]:
     }
 
 
-def _read_density(fields: Fields, name: str, **classes: Any) -> dict[str, Any]:
+def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any) -> dict[str, Any]:
     input_format = _read_layout(fields.part("layout"), read_columns(fields))
     log_weights, sources = fields.reals("log_weights", (None,)), fields.get("sources", list)
     fields.require(abs(np.exp(log_weights).sum() - 1) < 1e-4, "log_weights", "do not sum to 1")
@@ -104,11 +102,8 @@ def _read_density(fields: Fields, name: str, **classes: Any) -> dict[str, Any]:
     model = FittedModel(name, input_format, list(map(unwrapped, sources)), log_weights, **classes)
     for source in model.sources:
         fields.require(isinstance(source, FittedSource), "sources")
-        fields.require(
-            source.encoder.columns.n_features == input_format.n_features,
-            "sources",
-            "have other columns",
-        )
+        n_features = source.encoder.columns.n_features
+        fields.require(n_features == input_format.n_features, "sources", "have other columns")
         fields.require(source.family.n_components == len(log_weights), "sources")
     # Prediction lists the columns, even those that it does not read.
     fields.reserve(8 * input_format.n_features * len(sources))
@@ -119,10 +114,6 @@ def _read_density(fields: Fields, name: str, **classes: Any) -> dict[str, Any]:
         fields.reserve(classes["classes"].itemsize * len(log_weights))
     logits = fields.reals("weight_logits", log_weights.shape)
     return density_attributes(model, sources, logits) | _read_run(fields)
-
-
-def _read_mixture(fields: Fields, _: Any) -> dict[str, Any]:
-    return _read_density(fields, "Mixture")
 
 
 def _write_joint(model: Any) -> dict[str, Any]:
@@ -144,8 +135,8 @@ def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") ->
         part = fields.part("calibration")
         calibration = Calibration(part.number("scale", 0), part.reals("offsets", classes.shape))
     return {
-        **_read_density(
-            fields, name, classes=classes, component_offsets=offsets, calibration=calibration
+        **_read_mixture(
+            fields, None, name, classes=classes, component_offsets=offsets, calibration=calibration
         ),
         "generative_weight_": fields.number("generative_weight", 0),
         "unlabeled_used_": fields.get("unlabeled_used", bool),
@@ -180,16 +171,9 @@ def linear_attributes(
     coefficients: LinearCoefficients, input_format: InputFormat, classes: Array
 ) -> dict[str, Any]:
     """The fitted attributes of a `LogLinearClassifier`. Merged coefficients stand for `coef_`."""
-    coef = (
-        {"coef_": coefficients.table.T, "_merged": None}
-        if coefficients.groups is None
-        else {"_merged": coefficients}
-    )
-    others = {
-        "intercept_": coefficients.intercept,
-        "classes_": classes,
-        "_input_format": input_format,
-    }
+    groups, table, intercept = coefficients
+    coef = {"coef_": table.T, "_merged": None} if groups is None else {"_merged": coefficients}
+    others = {"intercept_": intercept, "classes_": classes, "_input_format": input_format}
     return coef | others | input_format.attributes()
 
 
@@ -201,9 +185,9 @@ def linear_coefficients(attributes: dict[str, Any]) -> LinearCoefficients:
 
 
 def linear_model(attributes: dict[str, Any]) -> FittedModel:
-    return linear_coefficients(attributes).fitted_model(
-        attributes["_input_format"], attributes["classes_"]
-    )
+    """The `FittedModel` of a `LogLinearClassifier`, from its `vars`."""
+    coefficients = linear_coefficients(attributes)
+    return coefficients.fitted_model(attributes["_input_format"], attributes["classes_"])
 
 
 def _write_linear(model: Any) -> dict[str, Any]:
@@ -230,9 +214,8 @@ def _read_linear(fields: Fields, _: Any) -> dict[str, Any]:
     table = fields.reals("coef", (n_scores(classes), None if merged else n_features), None).T
     if merged:
         groups, table = read_groups(fields, n_features, len(table)), table.copy()
-    coefficients = LinearCoefficients(
-        groups, table, fields.reals("intercept", (n_scores(classes),), None)
-    )
+    intercept = fields.reals("intercept", (n_scores(classes),), None)
+    coefficients = LinearCoefficients(groups, table, intercept)
     return linear_attributes(coefficients, input_format, classes) | _read_run(fields)
 
 
@@ -294,17 +277,15 @@ def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
     }
 
 
-MIXTURE_STATE: StateCodec = StateCodec(
-    "_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits")
-)
-JOINT_STATE: StateCodec = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
-TUNED_STATE: StateCodec = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
-LINEAR_STATE: StateCodec = StateCodec(
+MIXTURE_STATE = StateCodec("_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits"))
+JOINT_STATE = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
+TUNED_STATE = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
+LINEAR_STATE = StateCodec(
     "_input_format", _write_linear, _read_linear, ("_input_format", "_merged", "coef_")
 )
-HMM_STATE: StateCodec = StateCodec(
+HMM_STATE = StateCodec(
     "_alphabet", _write_hmm, _read_hmm, ("_alphabet", "_n_states", "_lengths", "_length_shares")
 )
-PROFILE_STATE: StateCodec = StateCodec(
+PROFILE_STATE = StateCodec(
     "_alphabet", _write_profiles, _read_profiles, ("_alphabet", "_mean_length")
 )

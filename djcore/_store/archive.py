@@ -1,7 +1,5 @@
 """The container: a zip of two JSON documents and numbered arrays."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import json
@@ -133,7 +131,7 @@ class Archive:
         with self._zip.open(member) as content:
             text = content.read(member.file_size + 1)
         try:
-            return json.loads(text.decode(), object_pairs_hook=_without_repeats)
+            return json.loads(text.decode(), object_pairs_hook=unique_keys)
         except RecursionError:
             raise ValueError(f"{name} is nested too deep") from None
 
@@ -167,7 +165,8 @@ class Archive:
         return array.astype(dtype.newbyteorder("="), copy=False)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a repeated key."""
     if len(result := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return result

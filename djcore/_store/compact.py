@@ -5,8 +5,6 @@ word's median is set aside. The differences are rounded to a step of the word's 
 rarer it is, so that every word adds the same expected error. Most then round to zero.
 """
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from typing import Any
@@ -29,9 +27,8 @@ def compacted(model: Any, noise: float = NOISE) -> Any:
         result, (*first, (name, last)) = copy.copy(model), model.steps
         result.steps = [*first, (name, compacted(last, noise))]
         return result
-    if kind_name(model) not in ("joint_density", "joint_density_cv") or not hasattr(
-        model, "sources_"
-    ):
+    is_joint = kind_name(model) in ("joint_density", "joint_density_cv")
+    if not is_joint or not hasattr(model, "sources_"):
         return model
     result = copy.copy(model)
     result.sources_ = [copy.copy(source) for source in model.sources_]

@@ -1,7 +1,5 @@
 """The model file's name for each class of estimator. A class is imported only when it is needed."""
 
-from __future__ import annotations
-
 import inspect
 from importlib import import_module
 from typing import Any

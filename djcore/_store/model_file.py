@@ -1,7 +1,5 @@
 """Saves and loads models. docs/reference/model-file.md has the format."""
 
-from __future__ import annotations
-
 import json
 import os
 import warnings
@@ -16,7 +14,7 @@ from .._inference import FittedModel
 from . import archive
 from .compact import compacted
 from .kinds import WITH_FITTED_MODEL, kind_name
-from .values import FittedModelReader, Unwritten, ValueReader, ValueWriter
+from .values import FittedModelReader, ValueReader, ValueWriter
 
 
 def save(
@@ -64,7 +62,7 @@ def save(
     # What would not load is better refused now, while the model is still at hand.
     try:
         with np.errstate(all="ignore"):
-            ValueReader(Unwritten(writer.arrays)).read(json.loads(text))
+            ValueReader(writer).read(json.loads(text))
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot save this {type(model).__name__}: {error}.") from error
     for note in dict.fromkeys(writer.notes):
@@ -87,7 +85,6 @@ def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -
     DataError
         A ValueError, if the file is cut off, damaged, too large or from a newer release.
     """
-
     with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
         model = ValueReader(file).read(file.model())
         if not kind_name(model):
@@ -104,12 +101,9 @@ def load_fitted_model(
     """
     with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
         root = file.model()
-        light = (
-            isinstance(root, dict)
-            and root.get("kind") in [*WITH_FITTED_MODEL]
-            and root.get("fitted")
-        )
-        model = (FittedModelReader if light else ValueReader)(file).read(root)
+        kind = root.get("kind") if isinstance(root, dict) and root.get("fitted") else None
+        reader = FittedModelReader if kind in [*WITH_FITTED_MODEL] else ValueReader
+        model = reader(file).read(root)
         if not (isinstance(model, FittedModel) or kind_name(model)):
             raise ValueError("it holds no estimator")
         return model, file.metadata
@@ -131,15 +125,10 @@ def _checked_metadata(metadata: Any) -> dict[str, Any]:
             raise TypeError(f"it has a {type(value).__name__}")
         return value.tolist()
 
-    def keep_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("two of its keys are spelt alike")
-        return dict(pairs)
-
     if not isinstance(metadata, Mapping | None):
         raise TypeError(f"metadata must be a dict; got {type(metadata).__name__}.")
     try:
         text = json.dumps(dict(metadata or {}), allow_nan=False, default=plain)
-        return dict(json.loads(text, object_pairs_hook=keep_keys))
+        return dict(json.loads(text, object_pairs_hook=archive.unique_keys))
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(f"metadata must be what JSON can hold, but {error}.") from None

@@ -1,7 +1,5 @@
 """Single values that JSON has no word for: dates, exact numbers and random seeds."""
 
-from __future__ import annotations
-
 import datetime as dt
 import functools
 import uuid

@@ -1,7 +1,5 @@
 """The values that need pandas or SciPy: types of column, dates, frames and sparse matrices."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 
@@ -19,8 +17,6 @@ _NULLABLE = (
     *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)),
     *("Float32", "Float64", "boolean"),
 )
-
-
 UNITS = ("s", "ms", "us", "ns")
 
 
@@ -118,10 +114,6 @@ def _read_column(fields: Fields) -> pd.Series:
     return pd.Series(values, dtype=values.dtype).astype(dtype)
 
 
-def _write_index(index: pd.Index) -> dict[str, Any]:
-    return _write_column(index.to_flat_index())
-
-
 def _read_index(fields: Fields) -> pd.Index:
     column = _read_column(fields)
     return pd.Index(column, dtype=column.dtype, tupleize_cols=False)
@@ -180,7 +172,7 @@ TAGS = [
     Tag("missing", type(pd.NA), lambda _: {}, lambda _: pd.NA),
     Tag("missing_time", type(pd.NaT), lambda _: {}, lambda _: pd.NaT),
     Tag("dtype", DTYPES, _write_dtype, lambda f: _FAMILIES[f.choice("family", _FAMILIES)](f)),
-    Tag("index", pd.Index, _write_index, _read_index),
+    Tag("index", pd.Index, lambda index: _write_column(index.to_flat_index()), _read_index),
     Tag("series", (pd.Series, pd.api.extensions.ExtensionArray), _write_column, _read_column),
     Tag("frame", pd.DataFrame, _write_frame, _read_frame),
     Tag("sparse", (sparse.sparray, sparse.spmatrix), _write_sparse, _read_sparse),

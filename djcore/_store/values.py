@@ -3,22 +3,20 @@
 The file never names code: each "$" and each kind of estimator is a key of a fixed table.
 """
 
-from __future__ import annotations
-
-import itertools
 import json
 import math
 import os
 from collections.abc import KeysView, Mapping, ValuesView
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from .._errors import quoted
-from .._fields import Fields, MemoryCounter, Newer, StateCodec, Unstorable
+from .._fields import Fields, Newer, StateCodec, Unstorable
 from .._kernels import Array
 from .._state import linear_model
 from . import scalars
+from .archive import Archive
 from .kinds import KINDS, PREDICTING, arguments, estimator_class, kind_name, setting_names
 from .scalars import Tag, dtype_name, read_dtype_name
 
@@ -38,12 +36,10 @@ def _table_tags() -> dict[str, Tag]:
 
 
 def _tag_of(value: Any) -> Tag | None:
-    exact = (tag for tag in scalars.TAGS if type(value) is tag.type)
-    inherited = (tag for tag in _table_tags().values() if isinstance(value, tag.type))
-    return next(
-        itertools.chain(exact, inherited),
-        _PLAIN_TAGS["number_type"] if isinstance(value, type) else None,
-    )
+    for tag in scalars.TAGS:
+        if type(value) is tag.type or (tag.type is type and isinstance(value, type)):
+            return tag
+    return next((tag for tag in _table_tags().values() if isinstance(value, tag.type)), None)
 
 
 class ValueWriter:
@@ -51,6 +47,13 @@ class ValueWriter:
         self.arrays: list[Array] = []
         #: What was left out, for the caller to warn of.
         self.notes: list[str] = []
+
+    def array(self, number: int) -> Array:
+        """With `reserve`, lets a `ValueReader` check the values before there is a file."""
+        return self.arrays[number]
+
+    def reserve(self, n_bytes: float, what: str) -> None:
+        """The model is in memory already."""
 
     def write(self, value: Any, depth: int = 0) -> Any:
         kind, depth = type(value), depth + 1
@@ -129,18 +132,12 @@ class ValueWriter:
         node = {"$": "estimator", "kind": name, "settings": settings}
         if output := state.get("_sklearn_output_config", {}).get("transform"):
             node["output"] = output
-        return {
-            **node,
-            "fitted": self.write(codec.write(model), depth) if codec and fitted else None,
-        }
-
-
-class ArraySource(MemoryCounter, Protocol):
-    def array(self, number: int) -> Array: ...
+        node["fitted"] = self.write(codec.write(model), depth) if codec and fitted else None
+        return node
 
 
 class ValueReader:
-    def __init__(self, parts: ArraySource) -> None:
+    def __init__(self, parts: Archive | ValueWriter) -> None:
         self._parts = parts
 
     def read(self, node: Any, depth: int = 0) -> Any:
@@ -231,16 +228,3 @@ class FittedModelReader(ValueReader):
         fields.require(name in PREDICTING, "kind")
         attributes = self._attributes(name, fields, PREDICTING[name], settings)
         return linear_model(attributes) if name == "log_linear" else attributes["_fitted"]
-
-
-class Unwritten:
-    """A writer's arrays, to be read back before there is a file."""
-
-    def __init__(self, arrays: list[Array]) -> None:
-        self._arrays = arrays
-
-    def array(self, number: int) -> Array:
-        return self._arrays[number]
-
-    def reserve(self, n_bytes: float, what: str) -> None:
-        """The model is in memory already."""

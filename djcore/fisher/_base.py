@@ -1,7 +1,5 @@
 """What `FisherFeatures` and `FisherKernelClassifier` share: fitting the densities."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,13 +7,13 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d, get_tags
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
 from .._kernels import Array, ThreadPool
 from .._linalg import LazyDense
 from ..models import Threaded
 from ._densities import unfrozen
-from ._information import FeatureMap, check_settings, feature_map
+from ._information import FeatureMap, feature_map
 from ._rows import count_rows, indexable, is_sets, take_rows
 from ._vectors import Vectors
 
@@ -34,11 +32,8 @@ class OnDensities(Threaded):
             tags.input_tags = get_tags(model).input_tags
         return tags
 
-    def _groups(self, y: Array | None, weights: Array | None) -> list[Array | None]:
-        """The rows of each density; None is all of them."""
-        keyword = self.fit_on if isinstance(self.fit_on, str) else None
-        if keyword == "all":
-            return [None]
+    def _groups(self, y: Array | None, weights: Array | None) -> list[Array]:
+        """For each class that `fit_on` names, its indices in y."""
         if y is None:
             raise ValueError(
                 f"fit_on={self.fit_on!r} requires y to be passed, but the target y is None."
@@ -47,7 +42,7 @@ class OnDensities(Threaded):
             raise ValueError('A classifier needs every class, so it takes fit_on="all" only.')
         labels = np.unique(y if weights is None else y[weights > 0]).tolist()
         wanted = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
-        wanted = labels if keyword == "each" else wanted
+        wanted = labels if is_keyword(self.fit_on, "each") else wanted
         if not wanted or any(not np.isscalar(label) or label not in labels for label in wanted):
             raise ValueError(
                 f'fit_on must be "all", "each", or among the labels in y, {labels[:10]}; '
@@ -70,50 +65,38 @@ class OnDensities(Threaded):
         return model
 
     def _check_frozen(self, y: Any, weights: Array | None) -> None:
-        if isinstance(self.fit_on, str) and self.fit_on == "each":
+        if is_keyword(self.fit_on, "each"):
             raise ValueError('fit_on="each" fits a copy to each class; this model is frozen.')
-        if y is not None:
+        if y is not None and not is_keyword(self.fit_on, "all"):
             self._groups(np.ravel(y), weights)
 
-    def _fit_maps(
-        self, X: Any, y: Any, weights: Array | None, reference: Any, pool: ThreadPool
-    ) -> dict[str, Any]:
-        """The attributes that come of the densities."""
-        check_settings(self.information, self.target)
+    def _fit_densities(self, X: Any, y: Any, sample_weight: Array | None) -> list[Any]:
+        """A fitted copy of `model` for each group of `fit_on`; a frozen one as it is."""
         if isinstance(self.model, FrozenEstimator) or not hasattr(self.model, "fit"):
-            models = [self.model]
-            self._check_frozen(y, weights)
-        elif type(self.model).__module__.startswith("hmmlearn"):
+            self._check_frozen(y, sample_weight)
+            return [self.model]
+        if type(self.model).__module__.startswith("hmmlearn"):
             raise TypeError("Wrap a fitted hmmlearn model in FrozenEstimator, or use djcore.HMM.")
-        else:
-            needs_y = not (isinstance(self.fit_on, str) and self.fit_on == "all")
-            y = column_or_1d(y) if y is not None and needs_y else y
-            if y is not None and needs_y and len(y) != count_rows(X):
-                raise ValueError(
-                    f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
-                )
-            if needs_y and hasattr(self.model, "_training_set"):
-                # A bad letter is then named by its sequence's place in X, not in its class.
-                self.model._training_set(X, None)
-            models = [
-                self._fit_one(X, y, weights)
-                if rows is None
-                else self._fit_one(
-                    take_rows(X, rows), None, None if weights is None else weights[rows]
-                )
-                for rows in self._groups(y, weights)
-            ]
-        return self._maps_of(models, X, reference, pool)
+        if is_keyword(self.fit_on, "all"):
+            return [self._fit_one(X, y, sample_weight)]
+        if y is not None and len(y := column_or_1d(y)) != count_rows(X):
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
+            )
+        if hasattr(self.model, "_training_set"):
+            # An error then gives a bad sequence's index in X, not within its class.
+            self.model._training_set(X, None)
+        return [
+            self._fit_one(
+                take_rows(X, i), None, None if sample_weight is None else sample_weight[i]
+            )
+            for i in self._groups(y, sample_weight)
+        ]
 
-    def _maps_of(
+    def _fit_maps(
         self, models: list[Any], X: Any, reference: Any, pool: ThreadPool
-    ) -> dict[str, Any]:
-        maps = [feature_map(m, self.information, self.target, reference, pool, X) for m in models]
-        return map_attributes(maps)
-
-    def _vectors(self, X: Any, pool: ThreadPool) -> Vectors:
-        check_is_fitted(self)
-        return joined(self._maps, indexable(X), pool)
+    ) -> list[FeatureMap]:
+        return [feature_map(m, self.information, self.target, reference, pool, X) for m in models]
 
 
 def map_attributes(maps: list[FeatureMap]) -> dict[str, Any]:
@@ -128,7 +111,12 @@ def map_attributes(maps: list[FeatureMap]) -> dict[str, Any]:
 
 
 def joined(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> Vectors:
+    """The features of all the maps, side by side: (n_samples, n_features)."""
     return Vectors(part for features in maps for part in features(X, pool).parts)
+
+
+def is_keyword(fit_on: Any, keyword: str) -> bool:
+    return isinstance(fit_on, str) and fit_on == keyword
 
 
 def is_classifier_model(model: Any) -> bool:

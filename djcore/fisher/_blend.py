@@ -5,8 +5,6 @@ fitted to, which flatter it and its scores alike. So each is put on a common sca
 spread over the other class, which the density has not seen.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Fits the densities of `FisherFeatures` to rows that Dask keeps."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from .._kernels import ThreadPool
 from .._shards import Batch, Shards, refuse_dask
 from ..models import JointDensityClassifier, JointDensityClassifierCV, Mixture
-from ._base import OnDensities
+from ._base import OnDensities, is_keyword
 from ._densities import unfrozen
 from ._rows import count_rows, indexable, take_rows
 
@@ -30,17 +28,17 @@ def fitted_models(
     shards = dask_batches(X, y, sample_weight, pool)
     if not (filled := np.flatnonzero(shards.collect(_count)).tolist()):
         raise ValueError("X has 0 samples, while a minimum of 1 is required.")
-    shards, labels = shards.select(filled), None
-    if y is not None and not (isinstance(owner.fit_on, str) and owner.fit_on == "all"):
+    shards = shards.select(filled)
+    labels: Any = None
+    if y is not None and not is_keyword(owner.fit_on, "all"):
         labels = np.unique(np.concatenate(shards.collect(_labels)))
     if isinstance(model, FrozenEstimator):
         owner._check_frozen(labels, None)
         return [model], shards
-    models = []
-    for rows in owner._groups(labels, None):
-        part = shards if rows is None or labels is None else shards.map(_only, labels[rows[0]])
-        models.append(clone(model).fit(part))
-    return models, shards
+    if is_keyword(owner.fit_on, "all"):
+        return [clone(model).fit(shards)], shards
+    groups = owner._groups(labels, None)
+    return [clone(model).fit(shards.map(_only, labels[group[0]])) for group in groups], shards
 
 
 def first_row(batch: Batch, pool: ThreadPool) -> Any:

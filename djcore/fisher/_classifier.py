@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +7,10 @@ from .._data import Labels, read_labels, row_weights
 from .._kernels import Array, ThreadPool
 from .._linalg import QuantileSketch
 from .._settings import check_choice, check_number, check_switch, is_auto
-from ._base import OnDensities, classifier_vectors, of_sequences, wants_sparse
+from ._base import OnDensities, classifier_vectors, map_attributes, of_sequences, wants_sparse
 from ._blend import Blend, fit_blend, training_scores
 from ._densities import unfrozen
+from ._information import check_settings
 from ._kernel import Kernel, KernelExpansion
 from ._machine import Machine
 from ._proteins import ProteinMap, of_proteins
@@ -33,7 +32,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     ----------
     model, fit_on, information, target
         As for `FisherFeatures`, except that ``information="auto"`` tunes the scores of a protein
-        `ProfileHMM` for remote relatives (see docs/guide/sequences.md). "complete" gives the plain ones.
+        `ProfileHMM` for remote homologues (docs/guide/sequences.md). "complete" does not.
     kernel : {"linear", "poly", "rbf"}, default="linear"
         ``gamma K``, ``(1 + gamma K) ** degree``, or ``exp(-gamma d^2)`` of K's distances. The
         linear one never builds its matrix.
@@ -63,7 +62,7 @@ class FisherKernelClassifier(Machine, OnDensities):
     ----------
     models_ : list of fitted densities
     information_ : str
-        "protein" for the scores tuned for remote relatives.
+        "protein" for the scores tuned for remote homologues.
     gamma_ : float
     classes_, dual_coef_, intercept_, rank_, n_iter_, converged_
         As for `KernelLogisticRegression`. They describe the kernel's score alone.
@@ -128,16 +127,18 @@ class FisherKernelClassifier(Machine, OnDensities):
         labelled = labels.codes >= 0
         labels = Labels(labels.classes, labels.codes * labelled, labels.weights * labelled)
         weights = None if sample_weight is None else row_weights(sample_weight, n_rows)
+        check_settings(self.information, self.target)
         with self._thread_pool() as pool:
-            fitted = self._fit_maps(X, y, weights, reference, pool)
+            maps = self._fit_maps(self._fit_densities(X, y, weights), X, reference, pool)
+            map_settings = (self.information, maps[0].information, self.target)
+            if map_settings == ("auto", "complete", "density") and of_proteins(maps[0].model):
+                maps = [ProteinMap(features.model) for features in maps]
+            fitted = map_attributes(maps)
             models = fitted["models_"]
-            usual_map = (self.information, fitted["information_"], self.target)
-            if usual_map == ("auto", "complete", "density") and of_proteins(models[0]):
-                fitted.update(_maps=[ProteinMap(model) for model in models], information_="protein")
             modelled, odds_weight = self._odds(models, labels)
             usual = wants_sparse(X, models) or hasattr(models[0], "log_odds")
             unit = check_switch("normalize", self.normalize, usual)
-            vectors = classifier_vectors(fitted["_maps"], X, unit, self.memory, pool)
+            vectors = classifier_vectors(maps, X, unit, self.memory, pool)
             gamma = self._gamma(vectors, labels, pool)
             if is_auto(self.gamma) and self.kernel == "linear" and wants_sparse(X, models):
                 gamma *= _SPARSE_DIAGONAL
@@ -150,14 +151,11 @@ class FisherKernelClassifier(Machine, OnDensities):
                 log_odds = models[0].log_odds(X)
                 fitted["_blend"] = fit_blend(scores, log_odds, labels, modelled, odds_weight)
             kept = fitted["_rule"].support
-            rows = support = None if kept is None else take_rows(X, kept)
+            rows = support = None
             if kept is not None:
-                reuse = len(kept) == n_rows and of_sequences(models[0])
-                support = (
-                    vectors
-                    if reuse
-                    else classifier_vectors(fitted["_maps"], rows, unit, self.memory, pool)
-                )
+                rows, support = take_rows(X, kept), vectors
+                if len(kept) < n_rows or not of_sequences(models[0]):
+                    support = classifier_vectors(maps, rows, unit, self.memory, pool)
         fitted.update(_support_rows=rows, _support=support, _normalize=unit)
         self._set(gamma_=kernel.gamma, odds_weight_=odds_weight, **fitted)
         return self
@@ -193,9 +191,8 @@ class FisherKernelClassifier(Machine, OnDensities):
 
     def _scores(self, X: Any, pool: ThreadPool) -> Array:
         check_is_fitted(self)
-        vectors = classifier_vectors(
-            self._maps, X := indexable(X), self._normalize, self.memory, pool
-        )
+        X = indexable(X)
+        vectors = classifier_vectors(self._maps, X, self._normalize, self.memory, pool)
         scores, blend = self._rule.scores(vectors, self._support, pool), self._blend
         if blend is None:
             return scores

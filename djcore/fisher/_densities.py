@@ -1,7 +1,5 @@
 """Every kind of fitted model behind one interface: its scores, whitened if it knows how."""
 
-from __future__ import annotations
-
 import warnings
 from abc import ABC, abstractmethod
 from typing import Any
@@ -58,9 +56,8 @@ class _MixtureScores(ScoreFunction):
             if not odds and (total := summed(rows[task[1]])) is not None:
                 return total / len(rows)
             vectors = self.scores(rows[task[1]], alone, odds=odds, whitened=whitened)
-            return vectors.transposed_product(np.full((len(vectors), 1), 1 / len(rows)), alone)[
-                :, 0
-            ]
+            weights = np.full((len(vectors), 1), 1 / len(rows))
+            return vectors.transposed_product(weights, alone)[:, 0]
 
         # Pieces let a single large set use every thread.
         step = max(_SET_ENTRIES // (self.model.n_features_in_ + len(self.model.weights_)), 256)
@@ -76,9 +73,7 @@ class _MixtureScores(ScoreFunction):
     def log_odds(self, X: Any) -> Array:
         if not is_sets(X):
             return super().log_odds(X)
-        return np.array(
-            [ScoreFunction.log_odds(self, rows).mean() if len(rows) else 0 for rows in X]
-        )
+        return np.array([self.log_odds(rows).mean() if len(rows) else 0 for rows in X])
 
 
 class _SequenceScores(ScoreFunction):
@@ -93,9 +88,8 @@ class _SequenceScores(ScoreFunction):
         sequences = take_rows(X, everything)
 
         def filler(rows: Array, out: Array) -> None:
-            out[:] = self.model._score_rows(
-                take_rows(sequences, rows), ThreadPool(), whitened=whitened
-            )
+            subset = take_rows(sequences, rows)
+            out[:] = self.model._score_rows(subset, ThreadPool(), whitened=whitened)
 
         return Vectors([LazyDense(filler, everything, width)])
 
@@ -123,10 +117,8 @@ class _UserScores(ScoreFunction):
     def _information(self, width: int | None = None) -> Array:
         information = np.asarray(self.model.fisher_information(), np.float64)
         width = width or len(np.atleast_1d(information))
-        if (
-            information.shape not in ((width,), (width, width))
-            or not np.isfinite(information).all()
-        ):
+        shapes = (width,), (width, width)
+        if information.shape not in shapes or not np.isfinite(information).all():
             raise ValueError(
                 f"fisher_information() must be finite, of shape ({width},) or ({width}, {width}); "
                 f"got shape {information.shape}."

@@ -1,20 +1,19 @@
-from __future__ import annotations
-
 import warnings
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from .._data import row_weights
 from .._kernels import ThreadPool
 from .._linalg import HuffmanTree
 from .._settings import check_number, is_auto
-from .._shards import Batch, Shards, is_dask, single_shard
+from .._shards import Batch, is_dask, single_shard
 from ..models import blockwise
 from . import _blocks
-from ._base import OnDensities, is_classifier_model, joined, wants_sparse
+from ._base import OnDensities, is_classifier_model, joined, map_attributes, wants_sparse
 from ._information import FeatureMap, check_settings
 from ._rows import count_rows, indexable, is_sets
 from ._sparse import EXACT, SparseFeatureWriter, normalize, trees_for
@@ -97,14 +96,24 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         if self.power is not None:
             check_number("power", self.power, "(0, inf)")
         check_number("min_posterior", self.min_posterior, "[0, 1]", auto=True)
+        check_settings(self.information, self.target)
         with self._thread_pool() as pool:
-            fitted, shards = self._densities(X, y, sample_weight, reference, pool)
+            if is_dask(X):
+                models, shards = _blocks.fitted_models(self, X, y, sample_weight, pool)
+                maps = self._fit_maps(models, None, reference, pool)
+            else:
+                X = indexable(X)
+                if sample_weight is not None:
+                    sample_weight = row_weights(sample_weight, count_rows(X))
+                maps = self._fit_maps(self._fit_densities(X, y, sample_weight), X, reference, pool)
+                shards = single_shard(Batch(X), pool)
+            fitted = map_attributes(maps)
             row = shards.select([0]).collect(_blocks.first_row)[0]
-            first = joined(fitted["_maps"], row, pool)
+            first = joined(maps, row, pool)
             trees = trees_for(first) if wants_sparse(row, fitted["models_"]) else None
             least = EXACT if is_auto(self.min_posterior) else float(self.min_posterior)
             if trees and is_auto(self.min_posterior):
-                least = max(shards.collect(_affordable, fitted["_maps"], trees))
+                least = max(shards.collect(_affordable, maps, trees))
                 if least > 1e-8:
                     warnings.warn(
                         f"To save memory, a row's features leave out the components below "
@@ -114,35 +123,19 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         self._set(_trees=trees, min_posterior_=least, _n_features_out=first.shape[1], **fitted)
         return self
 
-    def _densities(
-        self, X: Any, y: Any, sample_weight: Any, reference: Any, pool: ThreadPool
-    ) -> tuple[dict[str, Any], Shards[Batch]]:
-        """The attributes that come of the densities, and the rows."""
-        if is_dask(X):
-            check_settings(self.information, self.target)
-            models, shards = _blocks.fitted_models(self, X, y, sample_weight, pool)
-            return self._maps_of(models, None, reference, pool), shards
-        X = indexable(X)
-        weights = None if sample_weight is None else row_weights(sample_weight, count_rows(X))
-        return self._fit_maps(X, y, weights, reference, pool), single_shard(Batch(X), pool)
-
     def _no_features(self, rows: Any) -> Any:
         shape, dtype = (0, self._n_features_out), _precision(rows)
-        if not wants_sparse(rows, self.models_):
-            return np.empty(shape, dtype)
-        kind = sparse.csr_array if isinstance(rows, sparse.sparray) else sparse.csr_matrix
-        return kind(shape, dtype=dtype)
+        empty = _csr_class(rows) if wants_sparse(rows, self.models_) else np.empty
+        return empty(shape, dtype=dtype)
 
     @blockwise(_no_features)
     def transform(self, X: Any) -> Any:
         """An array, or CSR for sparse rows and texts. float32 stays float32."""
+        check_is_fitted(self)
         with self._thread_pool() as pool:
-            vectors = self._vectors(rows := indexable(X), pool)
-            if (
-                self._trees is None
-                and sparse.issparse(rows)
-                and np.prod(vectors.shape, dtype=float) > _MOST_DENSE
-            ):
+            vectors = joined(self._maps, rows := indexable(X), pool)
+            n_entries = np.prod(vectors.shape, dtype=float)
+            if self._trees is None and sparse.issparse(rows) and n_entries > _MOST_DENSE:
                 raise ValueError(
                     "These features were fitted on dense rows, so they are dense: "
                     f"{vectors.shape[0]:,} x {vectors.shape[1]:,} here. Fit them on sparse rows."
@@ -150,18 +143,13 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
             features = self._write(vectors, _precision(rows), pool)
         if not wants_sparse(rows, self.models_):
             return features.toarray() if sparse.issparse(features) else features
-        return (
-            sparse.csr_array(features)
-            if isinstance(X, sparse.sparray)
-            else sparse.csr_matrix(features)
-        )
+        return _csr_class(X)(features)
 
     def _write(self, vectors: Vectors, dtype: Any, pool: ThreadPool) -> Any:
         # The basis is that of the fit, whatever form these rows have.
         if self._trees is not None:
-            features = SparseFeatureWriter(vectors, self._trees, pool).write(
-                self.min_posterior_, dtype
-            )
+            writer = SparseFeatureWriter(vectors, self._trees, pool)
+            features = writer.write(self.min_posterior_, dtype)
             normalize(features.data, features.indptr, self.power, self.normalize, pool)
             return features
         dense = vectors.dense(pool)
@@ -177,15 +165,14 @@ def _affordable(
     return writer.affordable(np.dtype(_precision(batch.X)).itemsize + 4)
 
 
+def _csr_class(X: Any) -> Any:
+    return sparse.csr_array if isinstance(X, sparse.sparray) else sparse.csr_matrix
+
+
 def _precision(X: Any) -> Any:
-    items = X if is_sets(X) else [X]
-    kinds = {
-        k
-        for x in items
-        for k in (
-            x.dtypes
-            if hasattr(x, "columns") and hasattr(x, "iloc")
-            else [getattr(x, "dtype", None)]
-        )
-    }
-    return np.float32 if kinds == {np.dtype(np.float32)} else np.float64
+    """float32 if all of X is, and otherwise float64."""
+    if hasattr(X, "columns") and hasattr(X, "iloc"):
+        dtypes = set(X.dtypes)
+    else:
+        dtypes = {getattr(x, "dtype", None) for x in (X if is_sets(X) else [X])}
+    return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64

@@ -1,7 +1,5 @@
 """The map from a row to its whitened score, `I^(-1/2) U`."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -19,12 +17,11 @@ from ._vectors import Vectors, inverse_root
 # The empirical matrix takes memory in the square of this, and time in the cube.
 MOST_EMPIRICAL = 4096
 _SAMPLES_A_PARAMETER, _FEWEST_SAMPLES, _BATCH = 20, 20_000, 5000
+INFORMATION_KINDS = ("identity", "complete", "diagonal", "empirical")
 
 
 def check_settings(information: Any, target: Any) -> None:
-    check_choice(
-        "information", information, ("auto", "identity", "complete", "diagonal", "empirical")
-    )
+    check_choice("information", information, ("auto", *INFORMATION_KINDS))
     check_choice("target", target, ("density", "log_odds"))
 
 

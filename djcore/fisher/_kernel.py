@@ -1,7 +1,5 @@
 """Kernels on vectors, and a decision function made of one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +16,7 @@ from .._linalg import (
 )
 from .._settings import check_choice, check_number, check_switch
 from ._kernel import Kernel, KernelExpansion
-from ._machine import Machine, gram_of_matrix
+from ._machine import Machine, dense_gram
 from ._state import KERNEL_LOGISTIC_STATE
 from ._vectors import Vectors
 
@@ -113,9 +111,7 @@ class KernelLogisticRegression(Machine):
             rows = dataset.numbers(None, type(self).__name__, allow_missing=False)
             labels = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
             if self.kernel == "precomputed":
-                result = self._minimize(
-                    gram_of_matrix(_checked_kernel(rows), pool), labels, intercept
-                )
+                result = self._minimize(dense_gram(_checked_kernel(rows), pool), labels, intercept)
                 rule = KernelExpansion(Kernel("linear", 1, 1), None, *result.theta[:2])
                 fitted = {"_rule": rule, "rank_": None, **self._named(result, labels)}
             else:

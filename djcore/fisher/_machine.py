@@ -1,7 +1,5 @@
 """A kernel classifier on vectors: which route fits in memory, and what prediction must keep."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -17,7 +15,7 @@ from .._linalg import DenseMatrix, LazyDense, fixed_slices
 from .._settings import check_count, check_number
 from .._solvers import Monitor, Problem, Result, minimize
 from ..models import Threaded
-from ..training import KernelObjective
+from ..training import GramOperator, KernelObjective
 from ._kernel import Kernel, KernelExpansion
 from ._vectors import Vectors, inverse_root
 
@@ -47,58 +45,49 @@ class Machine(ClassifierMixin, Threaded):
         check_count("degree", self.degree)
         check_count("max_iter", self.max_iter)
 
-    def _minimize(self, gram: dict[str, Any], labels: Labels, intercept: bool) -> Result:
-        """`gram` holds the `KernelObjective`'s fields that describe the kernel."""
-        objective = KernelObjective(
-            **gram,
-            codes=labels.codes,
-            costs=self.C * labels.weights,
-            n_classes=len(labels.classes),
-            fit_intercept=intercept,
-        )
+    def _minimize(self, gram: GramOperator, labels: Labels, intercept: bool) -> Result:
+        costs = self.C * labels.weights
+        objective = KernelObjective(gram, labels.codes, costs, len(labels.classes), intercept)
         return minimize(Problem(objective), lambda: None, Monitor(self.tol, self.max_iter))
 
     def _solve(
         self, X: Vectors, kernel: Kernel, labels: Labels, intercept: bool, pool: ThreadPool
     ) -> dict[str, Any]:
-        """The fitted attributes."""
-        n, room, rank = len(X), self.memory * 2**20 / 8, None
-        support: Array | None = np.arange(n)
+        """Fit to X (n_samples, n_features) within `memory`, and return the fitted attributes."""
+        n_samples, max_entries, rank = len(X), self.memory * 2**20 / 8, None
+        support: Array | None = np.arange(n_samples)
         if kernel.name == "linear":
-            root = np.sqrt(kernel.gamma)
-            features = {"features": lambda: root * X.dense(pool), "n_features": X.shape[1]}
-            result = self._minimize(
-                gram_of_vectors(X, kernel.gamma, pool) | features, labels, intercept
-            )
+            scale = np.sqrt(kernel.gamma)
+            gram = _linear_gram(X, kernel.gamma, pool)
+            gram = gram._replace(features=lambda: scale * X.dense(pool), n_features=X.shape[1])
+            result = self._minimize(gram, labels, intercept)
             weights = result.theta.dual_coef
             if result.theta.weights is not None:
-                support, weights = None, root * result.theta.weights
+                support, weights = None, scale * result.theta.weights
             elif X.shape[1] * weights.shape[1] <= _MOST_WEIGHTS:
                 support, weights = None, kernel.gamma * X.transposed_product(weights, pool)
-        elif n * n <= room:
-            result = self._minimize(
-                gram_of_matrix(kernel.matrix(X, X, pool), pool), labels, intercept
-            )
+        elif n_samples**2 <= max_entries:
+            result = self._minimize(dense_gram(kernel.matrix(X, X, pool), pool), labels, intercept)
             weights = result.theta.dual_coef
         else:
-            # Nystrom's method. The square matrices of its landmarks take room too.
-            rank = int(np.clip(min(0.7 * room / n, np.sqrt(0.06 * room)), 1, _MOST_LANDMARKS))
+            # Nystrom's method. Both (n_samples, rank) and a few (rank, rank) arrays must fit.
+            max_rank = min(0.7 * max_entries / n_samples, np.sqrt(0.06 * max_entries))
+            rank = int(np.clip(max_rank, 1, _MOST_LANDMARKS))
             warnings.warn(
-                f"The kernel of {n:,} rows is past memory={self.memory:g} MiB, so it is "
+                f"The kernel of {n_samples:,} rows is past memory={self.memory:g} MiB, so it is "
                 f"approximated with rank {rank}.",
                 stacklevel=3,
             )
             support = _landmarks(labels, rank)
-            marks = X.take(support)
-            root = inverse_root(kernel.matrix(marks, marks, pool))[0]
-            embedded = np.empty((n, len(support)))
-            for rows in fixed_slices(n, int(min(1 << 22, 0.05 * room)) // rank):
-                block = DenseMatrix(kernel.matrix(X.take(rows), marks, pool))
-                block.product(root, pool, out=embedded[rows])
-            result = self._minimize(
-                gram_of_vectors(Vectors([LazyDense.of(embedded)]), 1, pool), labels, intercept
-            )
-            weights = root @ (embedded.T @ result.theta.dual_coef)
+            landmarks = X.take(support)
+            whitener = inverse_root(kernel.matrix(landmarks, landmarks, pool))[0]
+            embedded = np.empty((n_samples, len(support)))
+            for rows in fixed_slices(n_samples, int(min(1 << 22, 0.05 * max_entries)) // rank):
+                block = DenseMatrix(kernel.matrix(X.take(rows), landmarks, pool))
+                block.product(whitener, pool, out=embedded[rows])
+            gram = _linear_gram(Vectors([LazyDense.of(embedded)]), 1, pool)
+            result = self._minimize(gram, labels, intercept)
+            weights = whitener @ (embedded.T @ result.theta.dual_coef)
         rule = KernelExpansion(kernel, support, weights, result.theta.intercept)
         return {"_rule": rule, "rank_": rank, **self._named(result, labels)}
 
@@ -140,9 +129,8 @@ class Machine(ClassifierMixin, Threaded):
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[best]
 
 
 def _landmarks(labels: Labels, count: int) -> Array:
@@ -154,21 +142,21 @@ def _landmarks(labels: Labels, count: int) -> Array:
     return np.sort(rng.choice(len(chances), count, replace=False, p=chances / chances.sum()))
 
 
-def gram_of_matrix(K: Array, pool: ThreadPool) -> dict[str, Any]:
-    """For `Machine._minimize`, from the kernel matrix (n_samples, n_samples)."""
+def dense_gram(K: Array, pool: ThreadPool) -> GramOperator:
+    """Wrap a kernel matrix of shape (n_samples, n_samples)."""
     matrix = DenseMatrix(K)
-    return {"multiply": lambda a: matrix.product(a, pool), "gram_diag": np.maximum(K.diagonal(), 0)}
+    return GramOperator(lambda dual: matrix.product(dual, pool), np.maximum(K.diagonal(), 0))
 
 
-def gram_of_vectors(X: Vectors, gamma: float, pool: ThreadPool) -> dict[str, Any]:
-    """The same for `gamma X X'`, which is never built."""
-    gram_diag = gamma * X.squared_norms(pool)
+def _linear_gram(X: Vectors, gamma: float, pool: ThreadPool) -> GramOperator:
+    """`gamma X X'`, which is never built."""
+    diagonal = gamma * X.squared_norms(pool)
     grams = [part.gram_operator(pool) for part in X.parts]
 
-    def multiply(block: Array) -> Array:
-        return gamma * np.sum([gram(np.ascontiguousarray(block)) for gram in grams], axis=0)
+    def multiply(dual: Array) -> Array:
+        return gamma * np.sum([gram(np.ascontiguousarray(dual)) for gram in grams], axis=0)
 
-    return {"multiply": multiply, "gram_diag": gram_diag}
+    return GramOperator(multiply, diagonal)
 
 
 __getattr__ = released_classes(__name__)

@@ -4,8 +4,6 @@ They are the whitened Fisher scores with what is known of remote relatives put i
 likelier profile is often the wrong one, and that like amino acids replace each other.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Counts and selects the rows of X, whatever it holds: numbers, strings or sets of rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writes vectors as CSR, with their sparse parts in the basis of a tree."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -75,7 +73,7 @@ class SparseFeatureWriter:
         kind = np.int32 if max(indptr[-1], width) < 2**31 else np.int64
         out = indices, values = np.empty(indptr[-1], kind), np.empty(indptr[-1], dtype)
         cursors = indptr[:-1].copy()
-        for k, (part, columns) in enumerate(zip(vectors.parts, vectors.columns, strict=True)):
+        for k, (part, columns) in enumerate(vectors.layout):
             if k in kept:
                 step = part.shape[1] // kept[k].shape[1]
                 for component in np.flatnonzero(kept[k].any(axis=0)).tolist():

@@ -1,14 +1,12 @@
 """The estimators of `djcore.fisher`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from .._families import TableFamily
 from .._fields import Fields, StateCodec, narrowed
-from .._kernels import Array, ThreadPool, check_jobs
+from .._kernels import ThreadPool, check_jobs
 from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
 from .._state import n_scores, read_columns, write_columns
@@ -16,11 +14,9 @@ from ..models import Differentiable, SequenceModel
 from ._base import classifier_vectors, map_attributes
 from ._blend import Blend
 from ._densities import unfrozen
-from ._information import FeatureMap
+from ._information import INFORMATION_KINDS, FeatureMap
 from ._kernel import Kernel, KernelExpansion
 from ._proteins import ProteinMap, of_proteins
-
-_INFORMATION = ("identity", "complete", "diagonal", "empirical")
 
 
 def _score_widths(model: Any) -> list[int]:
@@ -68,7 +64,7 @@ def _read_maps(
     fields: Fields, settings: dict[str, Any], extra: tuple[str, ...] = ()
 ) -> tuple[dict[str, Any], list[tuple[int, int]]]:
     """The attributes, and the blocks' sizes, against which a file's other fields are checked."""
-    information = fields.choice("information", _INFORMATION + extra)
+    information = fields.choice("information", INFORMATION_KINDS + extra)
     odds = fields.choice("target", ("density", "log_odds")) == "log_odds"
     fields.require(not (odds and information == "protein"), "target")
     shape = {"diagonal": (None,), "empirical": (None, None)}.get(information)
@@ -144,8 +140,7 @@ def _read_machine(fields: Fields, width: int) -> tuple[dict[str, Any], Any]:
     name, n = fields.choice("kernel", ("linear", "poly", "rbf")), n_scores(classes)
     kernel = Kernel(name, fields.number("gamma", 0), fields.count("degree"))
     dual = fields.reals("dual_coef", (n, None))
-    numbers: Array | None = None
-    rows = None
+    numbers = rows = None
     if fields.has("support"):
         support = fields.part("support")
         numbers, rows = support.whole("numbers", (None,), 0, dual.shape[1] - 1), support.get("rows")
@@ -214,14 +209,11 @@ def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]
             fields.reserve(min(8 * n_rows * width, max(settings["memory"], 256) * 2**20))
         else:
             fields.reserve(64 * n_rows * len(first.weights_) * len(maps["models_"]))
-    normalize = fields.get("normalize", bool)
+    normalize, support = fields.get("normalize", bool), None
     # The rows pass through the same checks as a caller's.
     with ThreadPool(check_jobs(settings["n_jobs"])) as pool:
-        support = (
-            None
-            if rows is None
-            else classifier_vectors(maps["_maps"], rows, normalize, settings["memory"], pool)
-        )
+        if rows is not None:
+            support = classifier_vectors(maps["_maps"], rows, normalize, settings["memory"], pool)
     return {
         **maps,
         **fitted,

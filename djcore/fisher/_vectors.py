@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -28,14 +28,12 @@ class Vectors:
     def __init__(self, parts: Iterable[LazyMatrix]) -> None:
         self.parts = [part for part in parts if part.shape[1]]
         edges = [0, *accumulate(part.shape[1] for part in self.parts)]
-        self.columns = [slice(*pair) for pair in pairwise(edges)]
+        #: Each block with its range of columns.
+        self.layout = list(zip(self.parts, starmap(slice, pairwise(edges)), strict=True))
         self.shape = self.parts[0].shape[0], edges[-1]
 
     def __len__(self) -> int:
         return self.shape[0]
-
-    def _each(self) -> Iterable[tuple[LazyMatrix, slice]]:
-        return zip(self.parts, self.columns, strict=True)
 
     def take(self, rows: Array | slice) -> Vectors:
         if isinstance(rows, slice):
@@ -47,7 +45,7 @@ class Vectors:
     def scaled(self, rows: Array | None = None, columns: Array | None = None) -> Vectors:
         return Vectors(
             part.scaled(rows, None if columns is None else columns[own])
-            for part, own in self._each()
+            for part, own in self.layout
         )
 
     def times(self, matrix: Array) -> Vectors:
@@ -62,12 +60,12 @@ class Vectors:
 
     def dense(self, pool: ThreadPool) -> Array:
         out = np.empty(self.shape)
-        for part, own in self._each():
+        for part, own in self.layout:
             part.fill(out[:, own], pool)
         return out
 
     def product(self, block: Array, pool: ThreadPool) -> Array:
-        return np.sum([part.product(_block(block[own]), pool) for part, own in self._each()], 0)
+        return np.sum([part.product(_block(block[own]), pool) for part, own in self.layout], 0)
 
     def transposed_product(self, block: Array, pool: ThreadPool) -> Array:
         return np.vstack([part.transposed_product(_block(block), pool) for part in self.parts])

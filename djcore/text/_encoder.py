@@ -1,7 +1,5 @@
 """A fitted vocabulary and its weighting. It needs NumPy alone; `Vectorizer` wraps it."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from dataclasses import dataclass
@@ -78,9 +76,8 @@ class TextEncoder:
     def encode(self, texts: Any, pool: ThreadPool) -> EncodedTexts:
         """Unknown terms are left out."""
         read = self.tokenizer.read
-        return self.assemble(
-            [piece for batch in batches(texts) for piece in pool.map(read, batch)], pool
-        )
+        pieces = [piece for batch in batches(texts) for piece in pool.map(read, batch)]
+        return self.assemble(pieces, pool)
 
     def assemble(self, pieces: list[Piece], pool: ThreadPool) -> EncodedTexts:
         """Weight pieces of counts, and join them. They are emptied as the matrix fills."""

@@ -1,7 +1,5 @@
 """Reads any iterable of strings once, a bounded amount at a time."""
 
-from __future__ import annotations
-
 import reprlib
 import sys
 from collections.abc import Iterator, Mapping

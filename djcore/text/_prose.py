@@ -1,7 +1,5 @@
 """Tells free text from names and categories."""
 
-from __future__ import annotations
-
 import re
 
 TEXTS = (

@@ -1,7 +1,5 @@
 """Reads documents into rows of counts, piece by piece."""
 
-from __future__ import annotations
-
 from queue import LifoQueue
 from typing import Any, TypeAlias
 

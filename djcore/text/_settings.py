@@ -1,7 +1,5 @@
 """The vectoriser's arguments, checked and reduced to plain values."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real

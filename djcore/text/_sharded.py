@@ -30,16 +30,12 @@ class TooManyTerms(MemoryError):
         self.n_terms, self.kept = n_terms, kept
 
 
-class _Limits(NamedTuple):
-    found: float = np.inf
-    kept: float = np.inf
-
-    def check(self, n_columns: int) -> None:
-        if n_columns > self.kept:
-            raise TooManyTerms(n_columns, True)
+def _check_size(n_terms: int, limit: float, *, kept: bool) -> None:
+    if n_terms > limit:
+        raise TooManyTerms(n_terms, kept)
 
 
-_limits: ContextVar[_Limits] = ContextVar("limits")
+_limits: ContextVar[tuple[float, float]] = ContextVar("limits", default=(np.inf, np.inf))
 
 
 @contextlib.contextmanager
@@ -48,7 +44,7 @@ def limited(found: int, kept: int) -> Iterator[None]:
 
     `found` bounds each vectoriser's terms before they are chosen, and `kept` its columns.
     """
-    token = _limits.set(_Limits(found, kept))
+    token = _limits.set((found, kept))
     try:
         yield
     finally:
@@ -73,8 +69,7 @@ class _Tallies:
     def __init__(self, parts: list[list[TermCounts]], most: float) -> None:
         self._parts, self._most = parts, most
         self._sizes = [sum(tally.n_terms for tally in part) for part in parts]
-        if max(self._sizes) > most:
-            raise TooManyTerms(max(self._sizes), False)
+        _check_size(max(self._sizes), most, kept=False)
 
     def term_pool(self, pool: ThreadPool) -> TermPool:
         return TermPool(list(zip(*self._parts, strict=True)), pool)
@@ -90,19 +85,19 @@ def fit_transform_shards(
     arguments: dict[str, Any], documents: Shards[list[str]], pool: ThreadPool
 ) -> tuple[TextEncoder, Shards[EncodedTexts]]:
     """With `Vectorizer`'s arguments. The results do not depend on how the documents are cut."""
-    limits = _limits.get(_Limits())
+    max_found, max_kept = _limits.get()
     if documents.single_item is not None:
         encoder, pieces = fit_encoder(documents.single_item, arguments, pool, keep_rows=True)
-        limits.check(sum(encoder.group_sizes))
+        _check_size(sum(encoder.group_sizes), max_kept, kept=True)
         return encoder, single_shard(encoder.assemble(pieces, pool), pool)
     settings = checked(arguments)
     counted = documents.map(_count, settings, needs_occurrences(arguments))
-    n_documents, tallies = counted.total(_tallies, limits.found)
+    n_documents, tallies = counted.total(_tallies, max_found)
     term_pool = tallies.term_pool(pool)
     del tallies
     encoder, _ = choose_terms(term_pool, n_documents, arguments, settings, pool)
     del term_pool
-    limits.check(sum(encoder.group_sizes))
+    _check_size(sum(encoder.group_sizes), max_kept, kept=True)
     return encoder, counted.map(_weigh, encoder)
 
 
@@ -111,9 +106,8 @@ def _count(
 ) -> _CountedShard:
     counter = TermCounter(texts, settings, pool, True, occurrences)
     term_pool = TermPool(counter.groups, pool)
-    pieces = counter.pieces(
-        term_pool.columns(np.ones(sum(term_pool.sizes), bool), pool), term_pool.sizes, pool
-    )
+    columns = term_pool.columns(np.ones(sum(term_pool.sizes), bool), pool)
+    pieces = counter.pieces(columns, term_pool.sizes, pool)
     return _CountedShard(counter.n_documents, term_pool.merged(pool), pieces)
 
 

@@ -1,7 +1,5 @@
 """A `Vectorizer`'s fitted state, as the model file's fields."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What kind of character each code point is, and the normal form of a text."""
 
-from __future__ import annotations
-
 import re
 import sys
 import unicodedata
@@ -126,14 +124,10 @@ def clusters(text: str, lowercase: bool) -> tuple[list[int], list[str]]:
 
     Returns the edges in the original text, and the normal form of each part.
     """
-    edges = [
-        place
-        for place, character in enumerate(text)
-        if not (place and character > "\x7f" and (combines(character) or _dropped(character)))
-    ]
+
+    def joins_previous(character: str) -> bool:
+        return character > "\x7f" and (combines(character) or not _VARIANT.sub(_respell, character))
+
+    edges = [i for i, character in enumerate(text) if not (i and joins_previous(character))]
     edges.append(len(text))
     return edges, [normalize(text[a:b], lowercase) for a, b in pairwise(edges)]
-
-
-def _dropped(character: str) -> bool:
-    return not _VARIANT.sub(_respell, character)

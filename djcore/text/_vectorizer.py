@@ -1,7 +1,5 @@
 """The transformer from strings to a sparse matrix."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from dataclasses import replace

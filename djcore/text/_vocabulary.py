@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, pairwise
 from numbers import Integral
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 
 from .._kernels import Array, ThreadPool, split, term_sort
 from .._kernels.ngrams import TermTable
+from .._linalg import indptr_from_lengths
 
 # The kernels read eight bytes at a time.
 _PADDING = 8
@@ -31,7 +32,8 @@ class Strings(NamedTuple):
     @classmethod
     def of(cls, strings: Sequence[str]) -> Strings:
         encoded = [string.encode() for string in strings]
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), _edges(map(len, encoded)))
+        offsets = indptr_from_lengths([*map(len, encoded)])
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
     def check(self, sizes: list[int]) -> None:
         """The kernels trust the offsets, which may have come from a file."""
@@ -63,10 +65,6 @@ class Strings(NamedTuple):
         return Strings(blob, offsets)
 
 
-def _edges(sizes: Iterable[int]) -> Array:
-    return np.cumsum([0, *sizes], dtype=np.int64)
-
-
 class TermCounts:
     """Distinct terms and their tallies, in plain arrays. A pool takes it as it takes a table."""
 
@@ -91,11 +89,11 @@ class TermPool:
         self, groups: Sequence[Sequence[TermTable | TermCounts]], pool: ThreadPool
     ) -> None:
         tables = [table for group in groups for table in group]
-        self._first_tables = _edges(map(len, groups))
-        self._starts = starts = _edges(table.n_terms for table in tables)
+        self._first_tables = indptr_from_lengths([*map(len, groups)])
+        self._starts = starts = indptr_from_lengths([table.n_terms for table in tables])
         if starts[-1] >= 2**31:
             raise ValueError("There are more than 2**31 terms.")
-        places = _edges(table.n_bytes for table in tables)
+        places = indptr_from_lengths([table.n_bytes for table in tables])
         blob = np.zeros(places[-1] + _PADDING, np.uint8)
         offsets = np.zeros(starts[-1] + 1, np.int64)
         tallies = np.empty((starts[-1], tables[0].n_counts), np.int64)
@@ -110,7 +108,7 @@ class TermPool:
         found = [self._sort(start, stop, tallies, pool) for start, stop in ranges]
         self.sizes = [sum(len(sums) for _, sums in group) for group in found]
         self._buckets, sums = zip(*chain.from_iterable(found), strict=True)
-        self._first_ranks = _edges(map(len, sums))
+        self._first_ranks = indptr_from_lengths([*map(len, sums)])
         self.tallies = np.concatenate(sums, out=tallies[: sum(self.sizes)])
 
     def _sort(

@@ -3,7 +3,7 @@
 This package is internal, with all its modules, and may change in any release.
 """
 
-from .kernel_objective import KernelObjective, KernelSolution
+from .kernel_objective import GramOperator, KernelObjective, KernelSolution
 from .objective import Objective, ObjectiveValue, Term, log_proportions
 from .sequence_objective import SequenceObjective
 from .shard_objective import ObjectiveParams, ShardObjective

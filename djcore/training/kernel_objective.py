@@ -1,7 +1,5 @@
 """Kernel logistic regression: `loss(K a + b) + a' K a / 2`, in the dual variables a."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,19 +7,25 @@ from typing import NamedTuple
 from .._kernels import Array
 
 
+class GramOperator(NamedTuple):
+    """A kernel matrix K of shape (n_samples, n_samples), which need not be built."""
+
+    #: K times an array of shape (n_samples, n_scores).
+    multiply: Callable[[Array], Array]
+    diagonal: Array
+    #: If K = X X', a function that builds X, of shape (n_samples, n_features).
+    features: Callable[[], Array] | None = None
+    n_features: int = 0
+
+
 @dataclass(frozen=True)
 class KernelObjective:
-    #: K times an array of shape (n_samples, n_scores), and K's diagonal.
-    multiply: Callable[[Array], Array]
-    gram_diag: Array
-    #: Each row's class, and C times its weight.
+    gram: GramOperator
+    #: Each sample's class index, and C times its weight.
     codes: Array
     costs: Array
     n_classes: int
     fit_intercept: bool
-    #: If K = X X', makes X, which is (n_samples, n_features).
-    features: Callable[[], Array] | None = None
-    n_features: int = 0
 
 
 class KernelSolution(NamedTuple):
