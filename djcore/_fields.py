@@ -1,9 +1,7 @@
-"""Fitted state as named fields, which model files and pickles both hold, and checked access to them."""
-
-from __future__ import annotations
+"""Fitted state as named fields, for model files and pickles, and checked access to them."""
 
 from collections.abc import Callable, Collection
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,34 +11,32 @@ from ._kernels import Array
 
 #: None is any length.
 Shape = tuple[int | None, ...]
-MOST = 2**31 - 2
+#: Counts (n_bytes, what takes them) against a memory limit.
+Reserve = Callable[[float, str], None]
+_MAX_COUNT = 2**31 - 2
 
 
-class MemoryCounter(Protocol):
-    def reserve(self, n_bytes: float, what: str) -> None: ...
-
-
-class Newer(ValueError):
+class NewerFormatError(ValueError):
     """The file holds something that this release does not know."""
 
 
-class Unstorable(TypeError):
-    """Its message names the thing."""
+class UnstorableError(TypeError):
+    """A model file cannot hold the value that the message names."""
 
 
 class Fields:
-    """Each field is taken once. `finish` refuses any that is left, since it may have mattered."""
+    """Reads and checks named values. Each is read once, and `check_all_read` refuses the rest."""
 
-    def __init__(self, owner: str, values: Any, budget: MemoryCounter | None) -> None:
-        """With no `budget` the values are trusted, as a pickle's are, and nothing is refused."""
+    def __init__(self, owner: str, values: Any, reserve: Reserve | None) -> None:
+        """With no `reserve` the values are trusted, as a pickle's are, and nothing is refused."""
         if not isinstance(values, dict):
             raise ValueError(f"{owner} is no object")
-        self._owner, self._values, self._budget = owner, dict(values), budget
-        self._parts: list[Fields] = []
+        self._owner, self._values, self._reserve = owner, dict(values), reserve
+        self._children: list[Self] = []
 
     @property
     def trusted(self) -> bool:
-        return self._budget is None
+        return self._reserve is None
 
     def __contains__(self, name: str) -> bool:
         return name in self._values
@@ -50,17 +46,18 @@ class Fields:
             raise ValueError(f"{self._owner}.{name} {problem}")
 
     def reserve(self, n_bytes: float) -> None:
-        if self._budget is not None:
-            self._budget.reserve(n_bytes, "the model")
+        """Count memory against the limit, before it is allocated."""
+        if self._reserve is not None:
+            self._reserve(n_bytes, "the model")
 
-    def finish(self) -> None:
+    def check_all_read(self) -> None:
         for name in self._values:
-            raise Newer(f"its {self._owner} has the field {quoted(name)}")
-        for part in self._parts:
-            part.finish()
+            raise NewerFormatError(f"its {self._owner} has the field {quoted(name)}")
+        for part in self._children:
+            part.check_all_read()
 
     def has(self, name: str) -> bool:
-        """Whether a field that may be null is not."""
+        """Whether a nullable field has a value. A null one counts as read."""
         self.require(name in self._values, name, "is missing")
         if self._values[name] is None:
             del self._values[name]
@@ -72,22 +69,22 @@ class Fields:
         self.require(isinstance(value, kind), name, "has the wrong type")
         return value
 
-    def within(self, name: str, values: Any) -> Fields:
-        self._parts.append(Fields(f"{self._owner}.{name}", values, self._budget))
-        return self._parts[-1]
+    def within(self, name: str, values: Any) -> Self:
+        self._children.append(type(self)(f"{self._owner}.{name}", values, self._reserve))
+        return self._children[-1]
 
-    def part(self, name: str) -> Fields:
+    def part(self, name: str) -> Self:
         return self.within(name, self.get(name))
 
-    def parts(self, name: str) -> list[Fields]:
+    def parts(self, name: str) -> list[Self]:
         return [self.within(name, values) for values in self.get(name, list)]
 
     def choice(self, name: str, choices: Collection[Any]) -> Any:
         if (value := self.get(name, str | None)) not in choices:
-            raise Newer(f"its {self._owner}.{name} is {quoted(value)}")
+            raise NewerFormatError(f"its {self._owner}.{name} is {quoted(value)}")
         return value
 
-    def count(self, name: str, least: int = 1, most: int = MOST) -> int:
+    def count(self, name: str, least: int = 1, most: int = _MAX_COUNT) -> int:
         value = self.get(name)
         self.require(type(value) is int and least <= value <= most, name, "is out of range")
         return int(value)
@@ -98,6 +95,7 @@ class Fields:
         return value
 
     def array(self, name: str, shape: Shape, kinds: str = "biufUSMmO") -> Array:
+        """An array of this shape, whose `dtype.kind` is among `kinds`."""
         array = np.asarray(self.get(name, np.ndarray))
         self.require(array.dtype.kind in kinds, name, f"holds {array.dtype}")
         fits = all(n in (None, length) for n, length in zip(shape, array.shape, strict=False))
@@ -115,7 +113,7 @@ class Fields:
         return array
 
     def whole(
-        self, name: str, shape: Shape, least: int = 0, most: int = MOST, dtype: Any = np.int64
+        self, name: str, shape: Shape, least: int = 0, most: int = _MAX_COUNT, dtype: Any = np.int64
     ) -> Array:
         array = self.array(name, shape, "iu")
         inside = not array.size or least <= int(array.min()) <= int(array.max()) <= most
@@ -146,10 +144,10 @@ def narrowed(array: Array) -> Array:
 
 
 class StateCodec(NamedTuple):
-    """How one class of estimator keeps what it has learnt. docs/reference/model-file.md has the fields."""
+    """Converts a class's fitted state to and from the fields of docs/reference/model-file.md."""
 
     #: An attribute that only a fitted one has.
-    mark: str
+    fitted_attribute: str
     #: From the estimator to its fields.
     write: Callable[[Any], dict[str, Any]]
     #: From the fields and the estimator's settings to its fitted attributes.
@@ -165,7 +163,7 @@ class PicklesByFields:
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())  # type: ignore[call-overload]
-        if self._codec.mark not in state:
+        if self._codec.fitted_attribute not in state:
             return state
         kept = {name: value for name, value in state.items() if name not in self._codec.replaces}
         return {**kept, "_fields": self._codec.write(self)}

@@ -1,11 +1,9 @@
-"""Strings of letters as numbers."""
-
-from __future__ import annotations
+"""Encodes strings of letters as integers."""
 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,7 +23,7 @@ _NAMED = {
 }
 
 
-def _points(text: str) -> Array:
+def _code_points(text: str) -> Array:
     if text.isascii():
         return np.frombuffer(text.encode("ascii"), np.uint8)
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
@@ -33,7 +31,11 @@ def _points(text: str) -> Array:
 
 @dataclass(frozen=True)
 class _Sequences:
-    """Sequence i is `letters[ends[i]:ends[i + 1]]`. The alphabet's size codes a missing letter."""
+    """Encoded sequences, end to end: sequence i is `letters[ends[i]:ends[i + 1]]`.
+
+    `letters` is int32 (total_length,), where the alphabet's size codes an unknown letter.
+    `ends` is int64 (n_sequences + 1,), like a CSR `indptr`.
+    """
 
     letters: Array
     ends: Array
@@ -49,35 +51,37 @@ class _Sequences:
         return np.diff(self.ends)
 
     @classmethod
-    def of(cls, letters: Array, lengths: Any) -> _Sequences:
+    def of(cls, letters: Array, lengths: Any) -> Self:
         """From the codes of all sequences end to end, and each one's length."""
         return cls(letters.astype(np.int32, copy=False), indptr_from_lengths(lengths))
 
-    def where(self, kept: Array) -> _Sequences:
+    def where(self, kept: Array) -> Self:
+        """The sequences that a mask (n_sequences,) selects."""
         if kept.all():
             return self
         return self.of(self.letters[np.repeat(kept, self.lengths)], self.lengths[kept])
 
     def ends_of(self, rows: slice) -> Array:
+        """The offsets in `letters` of a range of sequences, with the last one's end."""
         return self.ends[rows.start : rows.stop + 1]
 
     def split(self, values: Any) -> list[Any]:
-        """Cut something that is laid out like the letters."""
+        """Split values of length total_length into one slice per sequence."""
         return [values[start:stop] for start, stop in pairwise(self.ends.tolist())]
 
     def pieces(self, letter_ns: float, sequence_ns: float) -> list[slice]:
-        """Ranges of sequences for threads, of about equal cost."""
+        """Ranges of sequences of about equal cost, given nanoseconds per letter and sequence."""
         cost = self.ends * letter_ns + np.arange(len(self.ends)) * sequence_ns
-        marks = np.linspace(0, cost[-1], threads.n_chunks(cost[-1]) + 1)[1:-1]
-        cuts = np.searchsorted((cost[:-1] + cost[1:]) / 2, marks)
-        return threads.slices([0, *cuts.tolist(), len(self)])
+        targets = np.linspace(0, cost[-1], threads.n_chunks(cost[-1]) + 1)[1:-1]
+        splits = np.searchsorted((cost[:-1] + cost[1:]) / 2, targets)
+        return threads.slices([0, *splits.tolist(), len(self)])
 
     def composition(self, weights: Array, n_letters: int) -> Array:
-        """The weighted count of each letter."""
+        """Each letter's count (n_letters,), with `weights` (n_sequences,)."""
         return np.bincount(self.letters, np.repeat(weights, self.lengths), n_letters + 1)[:-1]
 
 
-def _strings(X: Any) -> list[str]:
+def _as_strings(X: Any) -> list[str]:
     refuse_dask(X)
     if isinstance(X, str | bytes):
         raise TypeError("X must be a list of sequences, not one string: put it in a list.")
@@ -100,6 +104,8 @@ def _strings(X: Any) -> list[str]:
 
 
 class _Alphabet:
+    """Converts between strings and codes: "dna", "rna", "protein", or the letters given."""
+
     def __init__(self, alphabet: Any) -> None:
         if isinstance(alphabet, list | tuple) and all(
             isinstance(letter, str) and len(letter) == 1 for letter in alphabet
@@ -118,36 +124,38 @@ class _Alphabet:
         codes = {letter: code for code, letter in enumerate(self.letters)}
         codes |= {other: codes[letter] for other, letter in spellings.items()}
         codes |= dict.fromkeys(unknown, len(self))
-        # The other case reads the same, unless it is a letter in its own right.
+        # The other case reads the same, unless it is itself in the alphabet.
         self._codes = {c.swapcase(): k for c, k in codes.items() if len(c.swapcase()) == 1} | codes
 
     def __len__(self) -> int:
         return len(self.letters)
 
     def read(self, X: Any) -> _Sequences:
-        strings = _strings(X)
+        """Encode a column of strings. A letter outside the alphabet raises `RowError`."""
+        strings = _as_strings(X)
         if "*" not in self._codes:
             strings = [string.removesuffix("*") for string in strings]
-        points, known = _points("".join(strings)), [ord(letter) for letter in self._codes]
-        table = np.full(max(*known, int(points.max(initial=0))) + 1, -1, np.int32)
+        code_points, known = _code_points("".join(strings)), [ord(letter) for letter in self._codes]
+        table = np.full(max(*known, int(code_points.max(initial=0))) + 1, -1, np.int32)
         table[known] = list(self._codes.values())
-        sequences = _Sequences.of(table[points], [len(string) for string in strings])
+        sequences = _Sequences.of(table[code_points], [len(string) for string in strings])
         if sequences.letters.min(initial=0) < 0:
             at = sequences.letters.argmin()
             row = int(np.searchsorted(sequences.ends, at, side="right")) - 1
             position = at - sequences.ends[row]
             found = f"has {strings[row][position]!r} at position {position}"
-            fault = f"which is not in the alphabet {self.name!r:.60}."
+            problem = f"which is not in the alphabet {self.name!r:.60}."
             raise RowError(
-                f"Sequence {row} {found} (both count from 0), {fault}",
+                f"Sequence {row} {found} (both count from 0), {problem}",
                 row,
-                f"the sequence {found} (from 0), {fault}",
+                f"the sequence {found} (from 0), {problem}",
             )
         return sequences
 
     def write(self, sequences: _Sequences) -> list[str]:
-        points = _points(self.letters).astype("<u4")[sequences.letters]
-        return sequences.split(points.tobytes().decode("utf-32-le", "surrogatepass"))
+        """Decode sequences that have no unknown letter."""
+        code_points = _code_points(self.letters).astype("<u4")[sequences.letters]
+        return sequences.split(code_points.tobytes().decode("utf-32-le", "surrogatepass"))
 
 
 def encode(strings: Any, alphabet: str = "dna") -> Array:
@@ -167,8 +175,8 @@ def encode(strings: Any, alphabet: str = "dna") -> Array:
     ndarray of shape (sequences, length)
         Each letter's place in the alphabet, or NaN for an ambiguity letter such as N.
     """
-    reader = _Alphabet(alphabet)
-    sequences = reader.read(strings)
+    parsed = _Alphabet(alphabet)
+    sequences = parsed.read(strings)
     lengths = sequences.lengths
     if (lengths != lengths[0]).any():
         row = int((lengths != lengths[0]).argmax())
@@ -176,5 +184,5 @@ def encode(strings: Any, alphabet: str = "dna") -> Array:
             f"encode needs sequences of one length, but sequence 0 has {lengths[0]} letters and "
             f"sequence {row} has {lengths[row]}. HMM and ProfileHMM take any lengths."
         )
-    values = np.append(np.arange(len(reader)), np.nan)
+    values = np.append(np.arange(len(parsed)), np.nan)
     return values[sequences.letters].reshape(len(sequences), lengths[0])

@@ -1,4 +1,4 @@
-"""The estimators of `djcore.models`."""
+"""The fitted state of `djcore.models`' estimators, as the model file's fields."""
 
 from dataclasses import replace
 from typing import Any
@@ -26,12 +26,12 @@ def read_columns(fields: Fields) -> InputFormat:
     return InputFormat(n_features, labels)
 
 
-def _write_run(model: Any) -> dict[str, Any]:
-    run = {"n_iter": int(model.n_iter_), "converged": bool(model.converged_)}
-    return {**run, "history": model.history_}
+def _write_convergence(model: Any) -> dict[str, Any]:
+    convergence = {"n_iter": int(model.n_iter_), "converged": bool(model.converged_)}
+    return {**convergence, "history": model.history_}
 
 
-def _read_run(fields: Fields) -> dict[str, Any]:
+def _read_convergence(fields: Fields) -> dict[str, Any]:
     return {
         "n_iter_": fields.count("n_iter", 0),
         "converged_": fields.get("converged", bool),
@@ -39,19 +39,19 @@ def _read_run(fields: Fields) -> dict[str, Any]:
     }
 
 
-def _write_layout(layout: InputFormat) -> dict[str, Any]:
+def _write_layout(input_format: InputFormat) -> dict[str, Any]:
     # A wide frame has few types. Two sets of categories in different orders would compare equal.
-    numbers: dict[Any, int] = {}
+    code_of_dtype: dict[Any, int] = {}
     dtypes: list[Any] = []
     codes = []
-    for kind in layout.kinds:
-        key = id(kind) if isinstance(kind, pd.CategoricalDtype) else kind
-        codes.append(numbers.setdefault(key, len(dtypes)))
+    for dtype in input_format.kinds:
+        key = id(dtype) if isinstance(dtype, pd.CategoricalDtype) else dtype
+        codes.append(code_of_dtype.setdefault(key, len(dtypes)))
         if codes[-1] == len(dtypes):
-            dtypes.append(kind)
+            dtypes.append(dtype)
     return {
-        "sparse": bool(layout.is_sparse),
-        "flat": bool(layout.is_flat),
+        "sparse": bool(input_format.is_sparse),
+        "flat": bool(input_format.is_flat),
         "dtypes": dtypes,
         "dtype_of_column": narrowed(np.array(codes, int)),
     }
@@ -71,12 +71,8 @@ def _read_layout(fields: Fields, columns: InputFormat) -> InputFormat:
 
 def density_attributes(model: FittedModel, sources: list[Any], logits: Array) -> dict[str, Any]:
     """The fitted attributes of a mixture or a joint density classifier."""
-    attributes = {
-        "_fitted": model,
-        "_logits": logits,
-        "sources_": sources,
-        "weights_": np.exp(model.intercepts),
-    }
+    weights = np.exp(model.intercepts)
+    attributes = {"_fitted": model, "_logits": logits, "sources_": sources, "weights_": weights}
     if model.classes is not None and model.component_offsets is not None:
         component_class = np.repeat(model.classes, np.diff(model.component_offsets))
         attributes |= {"classes_": model.classes, "component_class_": component_class}
@@ -86,7 +82,7 @@ def density_attributes(model: FittedModel, sources: list[Any], logits: Array) ->
 def _write_mixture(model: Any) -> dict[str, Any]:
     return {
         **write_columns(model._fitted.input_format),
-        **_write_run(model),
+        **_write_convergence(model),
         "layout": _write_layout(model._fitted.input_format),
         "sources": model.sources_,
         "log_weights": model._fitted.intercepts,
@@ -113,7 +109,7 @@ def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any)
         fields.require(model.component_offsets[-1] == len(log_weights), "components_of_class")
         fields.reserve(classes["classes"].itemsize * len(log_weights))
     logits = fields.reals("weight_logits", log_weights.shape)
-    return density_attributes(model, sources, logits) | _read_run(fields)
+    return density_attributes(model, sources, logits) | _read_convergence(fields)
 
 
 def _write_joint(model: Any) -> dict[str, Any]:
@@ -178,6 +174,7 @@ def linear_attributes(
 
 
 def linear_coefficients(attributes: dict[str, Any]) -> LinearCoefficients:
+    """From a `LogLinearClassifier`'s `vars`, where `coef_` may have been assigned."""
     if "coef_" in attributes:
         return LinearCoefficients(None, np.asarray(attributes["coef_"]).T, attributes["intercept_"])
     merged: LinearCoefficients = attributes["_merged"]
@@ -194,7 +191,7 @@ def _write_linear(model: Any) -> dict[str, Any]:
     groups, table, intercept = linear_coefficients(vars(model))
     return {
         **write_columns(model._input_format),
-        **_write_run(model),
+        **_write_convergence(model),
         "classes": model.classes_,
         "coef": table.T,
         "row_of_column": None if groups is None else narrowed(groups.group_of),
@@ -203,7 +200,7 @@ def _write_linear(model: Any) -> dict[str, Any]:
 
 
 def n_scores(classes: Array) -> int:
-    """Two classes share one log-odds."""
+    """The number of score columns: two classes share one log-odds."""
     return 1 if len(classes) == 2 else len(classes)
 
 
@@ -216,22 +213,22 @@ def _read_linear(fields: Fields, _: Any) -> dict[str, Any]:
         groups, table = read_groups(fields, n_features, len(table)), table.copy()
     intercept = fields.reals("intercept", (n_scores(classes),), None)
     coefficients = LinearCoefficients(groups, table, intercept)
-    return linear_attributes(coefficients, input_format, classes) | _read_run(fields)
+    return linear_attributes(coefficients, input_format, classes) | _read_convergence(fields)
 
 
-def _write_chain(model: Any) -> dict[str, Any]:
-    return {**_write_run(model), "alphabet": model._alphabet, "logits": model.parameters_}
+def _write_sequence_model(model: Any) -> dict[str, Any]:
+    return {**_write_convergence(model), "alphabet": model._alphabet, "logits": model.parameters_}
 
 
-def _read_chain(fields: Fields, alphabet: _Alphabet, n_parameters: int) -> dict[str, Any]:
+def _read_sequence_model(fields: Fields, alphabet: _Alphabet, n_parameters: int) -> dict[str, Any]:
     logits = fields.reals("logits", (n_parameters,))
     fields.reserve(8 * logits.nbytes)
-    return {**_read_run(fields), "_alphabet": alphabet.name, "parameters_": logits}
+    return {**_read_convergence(fields), "_alphabet": alphabet.name, "parameters_": logits}
 
 
 def _write_hmm(model: Any) -> dict[str, Any]:
     return {
-        **_write_chain(model),
+        **_write_sequence_model(model),
         "n_states": int(model._n_states),
         "lengths": narrowed(model._lengths),
         "length_shares": model._length_shares,
@@ -242,19 +239,19 @@ def _read_hmm(fields: Fields, _: Any) -> dict[str, Any]:
     alphabet = _Alphabet(fields.get("alphabet", str))
     n = fields.count("n_states", most=MOST_STATES)
     lengths = fields.whole("lengths", (None,), most=2**53)
-    shares = fields.reals("length_shares", lengths.shape)
-    fields.require((shares >= 0).all() and abs(shares.sum() - 1) < 1e-6, "length_shares")
+    frequencies = fields.reals("length_shares", lengths.shape)
+    fields.require((frequencies >= 0).all() and abs(frequencies.sum() - 1) < 1e-6, "length_shares")
     return {
-        **_read_chain(fields, alphabet, n * (1 + n + len(alphabet))),
+        **_read_sequence_model(fields, alphabet, n * (1 + n + len(alphabet))),
         "_n_states": n,
         "_lengths": lengths,
-        "_length_shares": shares,
+        "_length_shares": frequencies,
     }
 
 
 def _write_profiles(model: Any) -> dict[str, Any]:
     return {
-        **_write_chain(model),
+        **_write_sequence_model(model),
         "lengths": narrowed(model.lengths_),
         "background": model.background_,
         "mean_length": float(model._mean_length),
@@ -267,10 +264,10 @@ def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
     fields.require(len(lengths), "lengths", "is empty")
     background = fields.reals("background", (len(alphabet),))
     fields.require((background > 0).all() and abs(background.sum() - 1) < 1e-3, "background")
-    # A weight, the emissions, and nine moves a node but for three at each end.
+    # A weight, the emissions, and nine transitions per node, less three at each end.
     n_parameters = int((1 + lengths * len(alphabet) + 9 * (lengths + 1) - 6).sum())
     return {
-        **_read_chain(fields, alphabet, n_parameters),
+        **_read_sequence_model(fields, alphabet, n_parameters),
         "lengths_": lengths,
         "background_": background,
         "_mean_length": fields.number("mean_length", 1e-300),

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._errors import DataError, quoted
-from .._fields import Newer
+from .._fields import NewerFormatError
 from .._kernels import Array
 from .._limits import FREE_EXPANSION, MAX_EXPANSION, memory_limit, over_memory
 
@@ -27,27 +27,29 @@ _NPY_HEADER = re.compile(
 )
 _NPY_MAGIC = b"\x93NUMPY\x01\x00"
 # As Python objects, JSON takes up to this many times its length.
-_JSON_SWELLING = 32
-_BLOCK = 1 << 20
+_JSON_EXPANSION = 32
+_BLOCK_BYTES = 1 << 20
 
 
-class _Refused(ValueError):
+class _InvalidFileError(ValueError):
     """Its message is the whole cause, and lacks only the file's name."""
 
 
 def _check_memory(what: str, n_bytes: float, limit: int) -> None:
     if n_bytes > limit:
-        raise _Refused(over_memory(what, n_bytes, limit))
+        raise _InvalidFileError(over_memory(what, n_bytes, limit))
 
 
-def write(file: IO[bytes], header: str, model: str, arrays: Sequence[Array], tight: bool) -> None:
-    """`tight` spends time to save room. Nothing here depends on the clock or the platform."""
+def write(
+    file: IO[bytes], header: str, model: str, arrays: Sequence[Array], compress_all: bool
+) -> None:
+    """`compress_all` trades time for size. The bytes do not depend on the clock or platform."""
 
-    def add(name: str, content: bytes | memoryview, packed: bool) -> None:
+    def add(name: str, content: bytes | memoryview, deflate: bool) -> None:
         member = zipfile.ZipInfo(name)
         member.create_system, member.external_attr = 3, 0o100644 << 16
-        method = zipfile.ZIP_DEFLATED if packed else zipfile.ZIP_STORED
-        archive.writestr(member, content, method, 6 if tight else 1)
+        method = zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
+        archive.writestr(member, content, method, 6 if compress_all else 1)
 
     with zipfile.ZipFile(file, "w") as archive:
         add(HEADER, header.encode(), True)
@@ -56,7 +58,8 @@ def write(file: IO[bytes], header: str, model: str, arrays: Sequence[Array], tig
             content = io.BytesIO()
             np.lib.format.write_array(content, array, (1, 0), allow_pickle=False)
             # Floats hardly shrink.
-            add(f"arrays/{number}.npy", content.getbuffer(), tight or array.dtype.kind != "f")
+            deflate = compress_all or array.dtype.kind != "f"
+            add(f"arrays/{number}.npy", content.getbuffer(), deflate)
 
 
 class Archive:
@@ -69,22 +72,24 @@ class Archive:
         file.seek(0)
         start = file.read(4)
         if not start:
-            raise _Refused("the file is empty.")
+            raise _InvalidFileError("the file is empty.")
         if start.startswith(b"\x80"):
-            raise _Refused("this looks like a pickle, not a djcore model; it is never loaded.")
+            raise _InvalidFileError(
+                "this looks like a pickle, not a djcore model; it is never loaded."
+            )
         if not b"PK\x03\x04".startswith(start):
-            raise _Refused("this is not a djcore model file.")
+            raise _InvalidFileError("this is not a djcore model file.")
         self._zip = zipfile.ZipFile(file)
         members = self._zip.infolist()
         self._unread = {member.filename: member for member in members}
         if len(self._unread) < len(members):
             raise ValueError("two parts share a name")
         if HEADER not in self._unread:
-            raise _Refused(f"this is not a djcore model file: it holds no {HEADER}.")
+            raise _InvalidFileError(f"this is not a djcore model file: it holds no {HEADER}.")
         self._unpacked = sum(member.file_size for member in members)
-        most = max(FREE_EXPANSION, MAX_EXPANSION * self._length)
-        if self._unpacked > most and not trusted_sizes:
-            raise _Refused(
+        max_unpacked = max(FREE_EXPANSION, MAX_EXPANSION * self._length)
+        if self._unpacked > max_unpacked and not trusted_sizes:
+            raise _InvalidFileError(
                 f"it unpacks to over 1 GiB, and over {MAX_EXPANSION} times its "
                 "size. --memory lifts the limit."
             )
@@ -93,12 +98,12 @@ class Archive:
     def _header(self) -> dict[str, Any]:
         header = self._json(HEADER)
         if not isinstance(header, dict) or header.get("format") != FORMAT:
-            raise _Refused("this is not a djcore model file.")
+            raise _InvalidFileError("this is not a djcore model file.")
         version = header.get("version")
         if type(version) is not int or version < 1:
             raise ValueError("it has no format version")
         if version > VERSION:
-            raise _Refused(
+            raise _InvalidFileError(
                 f"the model has format version {version}, from a newer djcore "
                 f"({quoted(header.get('djcore'))}); this one reads up to version {VERSION}. "
                 "Upgrade djcore."
@@ -127,7 +132,7 @@ class Archive:
 
     def _json(self, name: str) -> Any:
         member = self._member(name)
-        self.reserve(_JSON_SWELLING * member.file_size, "the model's description")
+        self.reserve(_JSON_EXPANSION * member.file_size, "the model's description")
         with self._zip.open(member) as content:
             text = content.read(member.file_size + 1)
         try:
@@ -152,8 +157,8 @@ class Archive:
             if len(start) + len(header) + n_bytes != member.file_size:
                 raise ValueError(f"{member.filename} does not hold an array of shape {shape}")
             raw = np.empty(n_bytes, np.uint8)
-            for done in range(0, n_bytes, _BLOCK):
-                part = raw[done : done + _BLOCK]
+            for done in range(0, n_bytes, _BLOCK_BYTES):
+                part = raw[done : done + _BLOCK_BYTES]
                 if len(block := content.read(len(part))) < len(part):
                     raise ValueError(f"{member.filename} is cut off")
                 part[:] = np.frombuffer(block, np.uint8)
@@ -173,16 +178,16 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str], max_memory: int | str | None) -> Iterator[Archive]:
+def open_archive(path: str | os.PathLike[str], max_memory: int | str | None) -> Iterator[Archive]:
     """Whatever is wrong with the content comes out of the block as a DataError."""
     name = os.fsdecode(path)
     memory = memory_limit(max_memory)
     with open(name, "rb") as file:
         try:
             yield Archive(file, memory, trusted_sizes=bool(max_memory))
-        except _Refused as error:
+        except _InvalidFileError as error:
             raise DataError(f"{name}: {error}") from None
-        except Newer as error:
+        except NewerFormatError as error:
             raise DataError(
                 f"{name}: {error!s:.200}, which this djcore does not know. If a newer one saved "
                 "the model, upgrade djcore; otherwise the file is damaged."
@@ -200,7 +205,7 @@ def opened(path: str | os.PathLike[str], max_memory: int | str | None) -> Iterat
 def _buffered(pipe: IO[bytes], memory: int) -> IO[bytes]:
     """A zip has its index at the end."""
     content = io.BytesIO()
-    while block := pipe.read(_BLOCK):
+    while block := pipe.read(_BLOCK_BYTES):
         content.write(block)
         _check_memory("the model", 2 * content.tell(), memory)
     return content

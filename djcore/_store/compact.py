@@ -1,7 +1,7 @@
 """Rounds a classifier's word weights to a few bits each.
 
 A decision depends only on how a word's log probability differs between components, so each
-word's median is set aside. The differences are rounded to a step of the word's own, coarser the
+word's median is subtracted. The differences are rounded to a step for each word, coarser the
 rarer it is, so that every word adds the same expected error. Most then round to zero.
 """
 

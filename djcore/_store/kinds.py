@@ -22,14 +22,14 @@ KINDS = {
     "pipeline": "sklearn.pipeline.Pipeline",
     "frozen": "sklearn.frozen.FrozenEstimator",
 }
-#: The kinds that have a `FittedModel`; and with them, the kinds of their parts.
+#: The kinds that have a `FittedModel`. `PREDICTOR_STATES` adds the kinds of their parts.
 WITH_FITTED_MODEL = {
     "mixture": MIXTURE_STATE,
     "joint_density": JOINT_STATE,
     "joint_density_cv": TUNED_STATE,
     "log_linear": LINEAR_STATE,
 }
-PREDICTING = {**WITH_FITTED_MODEL, **SOURCE_STATES, "vectorizer": VECTORIZER_STATE}
+PREDICTOR_STATES = {**WITH_FITTED_MODEL, **SOURCE_STATES, "vectorizer": VECTORIZER_STATE}
 _COMMON_SETTINGS = "tol max_iter n_jobs random_state verbose checkpoint checkpoint_every"
 _JOINT_SETTINGS = (
     f"{_COMMON_SETTINGS} sources n_components generative_weight C alpha margin missing unlabeled "
@@ -62,7 +62,7 @@ def estimator_class(name: str) -> Any:
 
 
 def kind_name(value: Any) -> str | None:
-    """None for anything but those very classes."""
+    """The value's key in `KINDS`. None for any other class, subclasses included."""
     name = _BY_CLASS_NAME.get(type(value).__name__)
     return name if name and type(value) is estimator_class(name) else None
 

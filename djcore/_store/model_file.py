@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._atomic import replacing
-from .._fields import Unstorable
+from .._fields import UnstorableError
 from .._inference import FittedModel
 from . import archive
 from .compact import compacted
@@ -48,27 +48,27 @@ def save(
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, and then the path.")
     header = {"format": archive.FORMAT, "version": archive.VERSION, "djcore": __version__}
-    header_text = _dumped({**header, "metadata": _checked_metadata(metadata)})
+    header_text = _to_json({**header, "metadata": _checked_metadata(metadata)})
     writer = ValueWriter()
     try:
         if not kind_name(model):
-            raise Unstorable(f"a {type(model).__name__}")
-        text = _dumped(writer.write(compacted(model) if compact else model))
-    except Unstorable as error:
+            raise UnstorableError(f"a {type(model).__name__}")
+        text = _to_json(writer.write(compacted(model) if compact else model))
+    except UnstorableError as error:
         raise TypeError(
             f"Cannot save {error}. A model file holds only djcore's own estimators and plain "
             "data, since loading it must run no code. For anything else, use pickle."
         ) from None
-    # What would not load is better refused now, while the model is still at hand.
+    # Read it back, so that a file that would not load is never written.
     try:
         with np.errstate(all="ignore"):
             ValueReader(writer).read(json.loads(text))
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot save this {type(model).__name__}: {error}.") from error
-    for note in dict.fromkeys(writer.notes):
-        warnings.warn(note, stacklevel=2)
+    for message in dict.fromkeys(writer.warnings):
+        warnings.warn(message, stacklevel=2)
     with replacing(path) as file:
-        archive.write(file, header_text, text, writer.arrays, tight=compact)
+        archive.write(file, header_text, text, writer.arrays, compress_all=compact)
 
 
 def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -> Any:
@@ -85,7 +85,7 @@ def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -
     DataError
         A ValueError, if the file is cut off, damaged, too large or from a newer release.
     """
-    with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
+    with archive.open_archive(path, max_memory) as file, np.errstate(all="ignore"):
         model = ValueReader(file).read(file.model())
         if not kind_name(model):
             raise ValueError("it holds no estimator")
@@ -99,7 +99,7 @@ def load_fitted_model(
 
     For an estimator that has none, such as a pipeline, it gives what `load` does.
     """
-    with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
+    with archive.open_archive(path, max_memory) as file, np.errstate(all="ignore"):
         root = file.model()
         kind = root.get("kind") if isinstance(root, dict) and root.get("fitted") else None
         reader = FittedModelReader if kind in [*WITH_FITTED_MODEL] else ValueReader
@@ -111,11 +111,11 @@ def load_fitted_model(
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The `metadata` that a model was saved with, or an empty dict. The model is not read."""
-    with archive.opened(path, None) as file:
+    with archive.open_archive(path, None) as file:
         return file.metadata
 
 
-def _dumped(value: Any) -> str:
+def _to_json(value: Any) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 

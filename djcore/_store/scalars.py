@@ -1,4 +1,4 @@
-"""Single values that JSON has no word for: dates, exact numbers and random seeds."""
+"""Single values that JSON has no type for: dates, exact numbers and random seeds."""
 
 import datetime as dt
 import functools
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fields import Fields, Unstorable
+from .._fields import Fields, UnstorableError
 from .archive import PLAIN_DTYPE
 
 
@@ -25,7 +25,7 @@ class Tag(NamedTuple):
 
 
 # Each bit generator, and the end of its buffer. NumPy does not check a position in that.
-_BITS = {"MT19937": 624, "Philox": 4, "PCG64": 0, "PCG64DXSM": 0, "SFC64": 0}
+_BUFFER_ENDS = {"MT19937": 624, "Philox": 4, "PCG64": 0, "PCG64DXSM": 0, "SFC64": 0}
 _zone_names = functools.cache(zoneinfo.available_timezones)
 
 
@@ -36,7 +36,7 @@ def write_zone(zone: Any) -> str | float | None:
     if isinstance(name := getattr(zone, "key", None) or getattr(zone, "zone", None), str):
         return name
     if (offset := zone.utcoffset(None)) is None:
-        raise Unstorable(f"the time zone {zone!r:.60}, which has no IANA name")
+        raise UnstorableError(f"the time zone {zone!r:.60}, which has no IANA name")
     return float(offset.total_seconds())
 
 
@@ -49,39 +49,41 @@ def read_zone(fields: Fields) -> dt.tzinfo | None:
     return zoneinfo.ZoneInfo(zone)
 
 
-def _write_clock(value: dt.datetime | dt.time) -> dict[str, Any]:
+def _write_time(value: dt.datetime | dt.time) -> dict[str, Any]:
     local = value.replace(tzinfo=None).isoformat()
     return {"value": local, "zone": write_zone(value.tzinfo), "fold": value.fold}
 
 
-def _read_clock(kind: Any, fields: Fields) -> Any:
+def _read_time(kind: Any, fields: Fields) -> Any:
     local = kind.fromisoformat(fields.get("value", str))
     return local.replace(tzinfo=read_zone(fields), fold=fields.count("fold", 0, 1))
 
 
-def _checked_bits(state: dict[str, Any]) -> dict[str, Any]:
-    if state["bit_generator"] not in _BITS:
-        raise Unstorable(f"the bit generator {state['bit_generator']}")
+def _write_bit_generator(state: dict[str, Any]) -> dict[str, Any]:
+    if state["bit_generator"] not in _BUFFER_ENDS:
+        raise UnstorableError(f"the bit generator {state['bit_generator']}")
     return {"state": state}
 
 
-def _read_bits(fields: Fields) -> tuple[Any, dict[str, Any]]:
+def _read_bit_generator(fields: Fields) -> tuple[Any, dict[str, Any]]:
     state = fields.get("state", dict)
     name = state["bit_generator"]
-    fields.require(name in _BITS, "state")
+    fields.require(name in _BUFFER_ENDS, "state")
     positions = state["state"].get("pos", 0), state.get("buffer_pos", 0)
-    fields.require(all(type(at) is int and 0 <= at <= _BITS[name] for at in positions), "state")
+    fields.require(
+        all(type(at) is int and 0 <= at <= _BUFFER_ENDS[name] for at in positions), "state"
+    )
     return getattr(np.random, name)(0), state
 
 
 def _read_generator(fields: Fields) -> np.random.Generator:
-    bits, state = _read_bits(fields)
+    bits, state = _read_bit_generator(fields)
     bits.state = state
     return np.random.Generator(bits)
 
 
 def _read_random_state(fields: Fields) -> np.random.RandomState:
-    bits, state = _read_bits(fields)
+    bits, state = _read_bit_generator(fields)
     (result := np.random.RandomState(bits)).set_state(state)
     return result
 
@@ -106,7 +108,7 @@ _NUMBER_TYPES = {"float": float, "int": int} | {
 
 def _write_type(kind: type) -> dict[str, Any]:
     if kind not in _NUMBER_TYPES.values():
-        raise Unstorable(f"the class {kind.__name__}")
+        raise UnstorableError(f"the class {kind.__name__}")
     return {"name": kind.__name__}
 
 
@@ -114,7 +116,7 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
     if dtype.kind in "OT":
         return "object"
     if not PLAIN_DTYPE.fullmatch(name := dtype.newbyteorder("<").str):
-        raise Unstorable(f"values of the type {dtype}")
+        raise UnstorableError(f"values of the type {dtype}")
     return name
 
 
@@ -135,18 +137,18 @@ TAGS = [
     tag_of_parts("duration", dt.timedelta, "days", "seconds", "microseconds"),
     tag_of_parts("range", range, "start", "stop", "step"),
     tag_of_parts("slice", slice, "start", "stop", "step", types=object),
-    Tag("datetime", dt.datetime, _write_clock, functools.partial(_read_clock, dt.datetime)),
-    Tag("time", dt.time, _write_clock, functools.partial(_read_clock, dt.time)),
+    Tag("datetime", dt.datetime, _write_time, functools.partial(_read_time, dt.datetime)),
+    Tag("time", dt.time, _write_time, functools.partial(_read_time, dt.time)),
     Tag(
         "generator",
         np.random.Generator,
-        lambda value: _checked_bits(value.bit_generator.state),
+        lambda value: _write_bit_generator(value.bit_generator.state),
         _read_generator,
     ),
     Tag(
         "random_state",
         np.random.RandomState,
-        lambda value: _checked_bits(value.get_state(legacy=False)),
+        lambda value: _write_bit_generator(value.get_state(legacy=False)),
         _read_random_state,
     ),
 ]

@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 
 from .._errors import quoted
-from .._fields import Fields, Newer, StateCodec, Unstorable
+from .._fields import Fields, NewerFormatError, StateCodec, UnstorableError
 from .._kernels import Array
 from .._state import linear_model
 from . import scalars
 from .archive import Archive
-from .kinds import KINDS, PREDICTING, arguments, estimator_class, kind_name, setting_names
+from .kinds import KINDS, PREDICTOR_STATES, arguments, estimator_class, kind_name, setting_names
 from .scalars import Tag, dtype_name, read_dtype_name
 
 _PLAIN_TAGS = {tag.name: tag for tag in scalars.TAGS}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-# These have no say once a model is fitted, so one that cannot be stored gives way to its default.
-_FOR_FITTING = ("cv", "scoring", "class_weight", "random_state", "stop_words", "memory")
+# Prediction ignores these, so one that cannot be stored is replaced by its default.
+_FIT_ONLY_SETTINGS = ("cv", "scoring", "class_weight", "random_state", "stop_words", "memory")
 _ITEM_TYPES = {"b": bool, "i": int, "u": int, "f": float, "U": str, "O": object}
 _OUTPUTS = ("default", "pandas", "polars")
-_MOST_INLINE, _DEEPEST = 32, 64
+_MAX_INLINE, _MAX_DEPTH = 32, 64
 
 
 def _table_tags() -> dict[str, Tag]:
@@ -46,7 +46,7 @@ class ValueWriter:
     def __init__(self) -> None:
         self.arrays: list[Array] = []
         #: What was left out, for the caller to warn of.
-        self.notes: list[str] = []
+        self.warnings: list[str] = []
 
     def array(self, number: int) -> Array:
         """With `reserve`, lets a `ValueReader` check the values before there is a file."""
@@ -61,8 +61,8 @@ class ValueWriter:
             return value
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
-        if depth > _DEEPEST:
-            raise Unstorable(f"a value nested over {_DEEPEST} deep")
+        if depth > _MAX_DEPTH:
+            raise UnstorableError(f"a value nested over {_MAX_DEPTH} deep")
         if kind is list or isinstance(value, KeysView | ValuesView):
             return [self.write(item, depth) for item in value]
         if isinstance(value, Mapping):
@@ -79,7 +79,7 @@ class ValueWriter:
         if kind_name(value):
             return self._estimator(value, depth)
         if (tag := _tag_of(value)) is None:
-            raise Unstorable(f"a {kind.__module__.partition('.')[0]}.{kind.__name__}")
+            raise UnstorableError(f"a {kind.__module__.partition('.')[0]}.{kind.__name__}")
         return self._tagged(tag.name, tag.write(value), depth)
 
     def _tagged(self, name: str, fields: dict[str, Any], depth: int) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class ValueWriter:
             value = np.ma.filled(value.astype(float if value.dtype.kind in "biuf" else "O"), np.nan)
         array, tag = np.asarray(value), "array" if isinstance(value, np.ndarray) else "scalar"
         name = dtype_name(array.dtype)
-        small = array.ndim <= 1 and array.size <= _MOST_INLINE and array.dtype.kind in _ITEM_TYPES
+        small = array.ndim <= 1 and array.size <= _MAX_INLINE and array.dtype.kind in _ITEM_TYPES
         if small or name == "object":
             fields = {"dtype": name, "shape": list(array.shape), "items": array.ravel().tolist()}
             return self._tagged(tag, fields, depth)
@@ -103,31 +103,31 @@ class ValueWriter:
 
         name, state, settings = kind_name(model), vars(model), {}
         codec = getattr(type(model), "_codec", None)
-        fitted = codec is not None and codec.mark in state
+        fitted = codec is not None and codec.fitted_attribute in state
         vectorizer = getattr(model, "vectorizer_", None) if name == "text" and fitted else None
         if vectorizer is not None and kind_name(vectorizer) != "vectorizer":
-            raise Unstorable(f"a Text source with a {type(vectorizer).__name__}")
+            raise UnstorableError(f"a Text source with a {type(vectorizer).__name__}")
         for argument, default in arguments(type(model)).items():
             n_arrays = len(self.arrays)
             try:
                 settings[argument] = self.write(state.get(argument, default), depth + 1)
-            except Unstorable as error:
+            except UnstorableError as error:
                 where = f"{type(model).__name__}'s {argument}"
                 if argument == "model" and fitted and kind_name(model.models_[0]):
-                    # Another library's model was converted to one of ours, which can stand in.
-                    ours, frozen = model.models_[0], isinstance(model.model, FrozenEstimator)
+                    # Another library's model was converted, so store the converted one.
+                    native, frozen = model.models_[0], isinstance(model.model, FrozenEstimator)
                     trained = hasattr(model.model, "fit") and not frozen
-                    default = clone(ours) if trained else FrozenEstimator(ours)
-                    instead = f"djcore's {type(ours).__name__}"
-                elif argument in _FOR_FITTING:
-                    instead = repr(default)
+                    default = clone(native) if trained else FrozenEstimator(native)
+                    replacement = f"djcore's {type(native).__name__}"
+                elif argument in _FIT_ONLY_SETTINGS:
+                    replacement = repr(default)
                 else:
-                    raise Unstorable(f"{error} in {where}") from None
+                    raise UnstorableError(f"{error} in {where}") from None
                 del self.arrays[n_arrays:]
                 settings[argument] = self.write(default, depth + 1)
-                self.notes.append(
-                    f"{where} holds {error}, which a model file cannot; it is saved as {instead}. "
-                    "Predictions are the same, but a new fit may differ."
+                self.warnings.append(
+                    f"{where} holds {error}, which a model file cannot; it is saved as "
+                    f"{replacement}. Predictions are the same, but a new fit may differ."
                 )
         node = {"$": "estimator", "kind": name, "settings": settings}
         if output := state.get("_sklearn_output_config", {}).get("transform"):
@@ -137,14 +137,14 @@ class ValueWriter:
 
 
 class ValueReader:
-    def __init__(self, parts: Archive | ValueWriter) -> None:
-        self._parts = parts
+    def __init__(self, source: Archive | ValueWriter) -> None:
+        self._source = source
 
     def read(self, node: Any, depth: int = 0) -> Any:
         if not isinstance(node, list | dict):
             return node
-        if (depth := depth + 1) > _DEEPEST:
-            raise ValueError(f"it is nested over {_DEEPEST} deep")
+        if (depth := depth + 1) > _MAX_DEPTH:
+            raise ValueError(f"it is nested over {_MAX_DEPTH} deep")
         if isinstance(node, list):
             return [self.read(item, depth) for item in node]
         values = {key: self.read(item, depth) for key, item in node.items() if key != "$"}
@@ -152,9 +152,9 @@ class ValueReader:
             return values
         if not isinstance(name := node["$"], str):
             raise ValueError("a value has no type")
-        fields = Fields(name, values, self._parts)
+        fields = Fields(name, values, self._source.reserve)
         value = self._tagged(name, fields)
-        fields.finish()
+        fields.check_all_read()
         return value
 
     def _tagged(self, name: str, fields: Fields) -> Any:
@@ -172,15 +172,15 @@ class ValueReader:
             kind, settings = fields.choice("kind", KINDS), fields.get("settings", dict)
             for argument in settings.keys() - setting_names(kind):
                 class_name = KINDS[kind].rpartition(".")[2]
-                raise Newer(f"its {class_name} has the setting {quoted(argument)}")
+                raise NewerFormatError(f"its {class_name} has the setting {quoted(argument)}")
             return self._estimator(kind, settings, fields)
         if name in (tags := _table_tags()):
             return tags[name].read(fields)
-        raise Newer(f"it holds a value of the type {quoted(name)}")
+        raise NewerFormatError(f"it holds a value of the type {quoted(name)}")
 
     def _array(self, fields: Fields) -> Array:
         if "file" in fields:
-            return self._parts.array(fields.count("file", 0))
+            return self._source.array(fields.count("file", 0))
         dtype, items = read_dtype_name(fields), fields.get("items", list)
         shape = fields.get("shape", list)
         fields.require(all(type(n) is int and n >= 0 for n in shape), "shape")
@@ -211,9 +211,9 @@ class ValueReader:
     def _attributes(
         self, name: str, fields: Fields, codec: StateCodec, settings: dict[str, Any]
     ) -> dict[str, Any]:
-        fitted = Fields(name, fields.get("fitted"), self._parts)
+        fitted = Fields(name, fields.get("fitted"), self._source.reserve)
         attributes = codec.read(fitted, settings)
-        fitted.finish()
+        fitted.check_all_read()
         return attributes
 
 
@@ -225,6 +225,6 @@ class FittedModelReader(ValueReader):
             fields.choice("output", _OUTPUTS)
         if not fields.has("fitted"):
             return None
-        fields.require(name in PREDICTING, "kind")
-        attributes = self._attributes(name, fields, PREDICTING[name], settings)
+        fields.require(name in PREDICTOR_STATES, "kind")
+        attributes = self._attributes(name, fields, PREDICTOR_STATES[name], settings)
         return linear_model(attributes) if name == "log_linear" else attributes["_fitted"]

@@ -11,19 +11,19 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._kernels import Array, ThreadPool
 from .._linalg import LazyDense
-from ..models import Threaded
+from ..models import SequenceModel, Threaded
 from ._densities import unfrozen
 from ._information import FeatureMap, feature_map
 from ._rows import count_rows, indexable, is_sets, take_rows
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
 
-class OnDensities(Threaded):
+class BaseFisherEstimator(Threaded):
     model: Any
     fit_on: Any
     information: str
     target: str
-    _maps: list[FeatureMap]
+    _feature_maps: list[FeatureMap]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -32,7 +32,7 @@ class OnDensities(Threaded):
             tags.input_tags = get_tags(model).input_tags
         return tags
 
-    def _groups(self, y: Array | None, weights: Array | None) -> list[Array]:
+    def _class_indices(self, y: Array | None, weights: Array | None) -> list[Array]:
         """For each class that `fit_on` names, its indices in y."""
         if y is None:
             raise ValueError(
@@ -41,14 +41,14 @@ class OnDensities(Threaded):
         if is_classifier_model(self.model):
             raise ValueError('A classifier needs every class, so it takes fit_on="all" only.')
         labels = np.unique(y if weights is None else y[weights > 0]).tolist()
-        wanted = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
-        wanted = labels if is_keyword(self.fit_on, "each") else wanted
-        if not wanted or any(not np.isscalar(label) or label not in labels for label in wanted):
+        selected = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
+        selected = labels if is_keyword(self.fit_on, "each") else selected
+        if not selected or any(not np.isscalar(label) or label not in labels for label in selected):
             raise ValueError(
                 f'fit_on must be "all", "each", or among the labels in y, {labels[:10]}; '
                 f"got {self.fit_on!r}."
             )
-        return [np.flatnonzero(y == label) for label in wanted]
+        return [np.flatnonzero(y == label) for label in selected]
 
     def _fit_one(self, X: Any, y: Array | None, weights: Array | None) -> Any:
         model = clone(self.model, safe=False)
@@ -68,17 +68,17 @@ class OnDensities(Threaded):
         if is_keyword(self.fit_on, "each"):
             raise ValueError('fit_on="each" fits a copy to each class; this model is frozen.')
         if y is not None and not is_keyword(self.fit_on, "all"):
-            self._groups(np.ravel(y), weights)
+            self._class_indices(np.ravel(y), weights)
 
-    def _fit_densities(self, X: Any, y: Any, sample_weight: Array | None) -> list[Any]:
+    def _fit_densities(self, X: Any, y: Any, weights: Array | None) -> list[Any]:
         """A fitted copy of `model` for each group of `fit_on`; a frozen one as it is."""
         if isinstance(self.model, FrozenEstimator) or not hasattr(self.model, "fit"):
-            self._check_frozen(y, sample_weight)
+            self._check_frozen(y, weights)
             return [self.model]
         if type(self.model).__module__.startswith("hmmlearn"):
             raise TypeError("Wrap a fitted hmmlearn model in FrozenEstimator, or use djcore.HMM.")
         if is_keyword(self.fit_on, "all"):
-            return [self._fit_one(X, y, sample_weight)]
+            return [self._fit_one(X, y, weights)]
         if y is not None and len(y := column_or_1d(y)) != count_rows(X):
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
@@ -87,10 +87,8 @@ class OnDensities(Threaded):
             # An error then gives a bad sequence's index in X, not within its class.
             self.model._training_set(X, None)
         return [
-            self._fit_one(
-                take_rows(X, i), None, None if sample_weight is None else sample_weight[i]
-            )
-            for i in self._groups(y, sample_weight)
+            self._fit_one(take_rows(X, i), None, None if weights is None else weights[i])
+            for i in self._class_indices(y, weights)
         ]
 
     def _fit_maps(
@@ -103,16 +101,16 @@ def map_attributes(maps: list[FeatureMap]) -> dict[str, Any]:
     """The fitted attributes that follow from the feature maps."""
     first, names = maps[0].model, ("n_features_in_", "feature_names_in_")
     return {
-        "_maps": maps,
-        "models_": [features.model for features in maps],
+        "_feature_maps": maps,
+        "models_": [m.model for m in maps],
         "information_": maps[0].information,
         **{name: getattr(first, name) for name in names if hasattr(first, name)},
     }
 
 
-def joined(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> Vectors:
+def stack_features(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> FeatureBlocks:
     """The features of all the maps, side by side: (n_samples, n_features)."""
-    return Vectors(part for features in maps for part in features(X, pool).parts)
+    return FeatureBlocks(block for transform in maps for block in transform(X, pool).blocks)
 
 
 def is_keyword(fit_on: Any, keyword: str) -> bool:
@@ -123,28 +121,25 @@ def is_classifier_model(model: Any) -> bool:
     return hasattr(model, "__sklearn_tags__") and is_classifier(model)
 
 
-def wants_sparse(X: Any, models: list[Any]) -> bool:
+def is_sparse_input(X: Any, models: list[Any]) -> bool:
     """Whether the rows are sparse, or become so once their texts are vectorised."""
     sources = getattr(models[0], "sources_", ())
     return sparse.issparse(X) or any(hasattr(source, "vectorizer_") for source in sources)
 
 
-def of_sequences(model: Any) -> bool:
-    return hasattr(model, "_score_rows")
-
-
-def classifier_vectors(
+def classifier_features(
     maps: list[FeatureMap], X: Any, normalize: bool, memory: float, pool: ThreadPool
-) -> Vectors:
-    """The rows' features for `FisherKernelClassifier`. `memory` is in MiB."""
-    vectors = joined(maps, indexable(X), pool)
-    if not of_sequences(maps[0].model) or 8 * len(vectors) * vectors.shape[1] > memory * 2**20:
-        return vectors.normalized(pool) if normalize else vectors
-    # Each reading of these scores would take another forward-backward pass, so they are kept.
-    blocks = [Vectors([part]).dense(pool) for part in vectors.parts]
-    kept = Vectors(map(LazyDense.of, blocks))
+) -> FeatureBlocks:
+    """`FisherKernelClassifier`'s features, (n_samples, n_features). `memory` is in MiB."""
+    features = stack_features(maps, indexable(X), pool)
+    n_bytes = 8 * len(features) * features.shape[1]
+    if not isinstance(maps[0].model, SequenceModel) or n_bytes > memory * 2**20:
+        return features.normalized(pool) if normalize else features
+    # Cache the scores: each use would otherwise run forward-backward again.
+    blocks = [FeatureBlocks([lazy]).dense(pool) for lazy in features.blocks]
+    cached = FeatureBlocks(map(LazyDense.of, blocks))
     if normalize:
-        squares = kept.squared_norms(pool)
+        squared_norms = cached.squared_norms(pool)
         for block in blocks:
-            block /= np.sqrt(np.where(squares > 0, squares, 1))[:, None]
-    return kept
+            block /= np.sqrt(np.where(squared_norms > 0, squared_norms, 1))[:, None]
+    return cached

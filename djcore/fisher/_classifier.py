@@ -7,25 +7,26 @@ from .._data import Labels, read_labels, row_weights
 from .._kernels import Array, ThreadPool
 from .._linalg import QuantileSketch
 from .._settings import check_choice, check_number, check_switch, is_auto
-from ._base import OnDensities, classifier_vectors, map_attributes, of_sequences, wants_sparse
+from ..models import SequenceModel
+from ._base import BaseFisherEstimator, classifier_features, is_sparse_input, map_attributes
 from ._blend import Blend, fit_blend, training_scores
 from ._densities import unfrozen
 from ._information import check_settings
 from ._kernel import Kernel, KernelExpansion
-from ._machine import Machine
-from ._proteins import ProteinMap, of_proteins
+from ._machine import BaseKernelClassifier
+from ._proteins import ProteinMap, is_protein_hmm
 from ._rows import count_rows, indexable, take_rows
 from ._state import FISHER_CLASSIFIER_STATE
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
 # Chosen on protein families other than those of the benchmark.
-_ODDS_WEIGHT, _BLENDED_C = 0.75, 10
-# Documents are almost orthogonal, so at a diagonal of 1 they would teach each other little.
+_ODDS_WEIGHT, _ODDS_C_SCALE = 0.75, 10
+# Documents are almost orthogonal, so a kernel with a diagonal of 1 underfits them.
 # 100 is a little more accurate still, and takes several times as long.
 _SPARSE_DIAGONAL = 10
 
 
-class FisherKernelClassifier(Machine, OnDensities):
+class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
     """Fits a density, and then kernel logistic regression on its Fisher kernel K.
 
     Parameters
@@ -70,12 +71,12 @@ class FisherKernelClassifier(Machine, OnDensities):
     """
 
     _codec = FISHER_CLASSIFIER_STATE
-    _rule: KernelExpansion
+    _expansion: KernelExpansion
     _normalize: bool
     _blend: Blend | None
-    #: The training rows that prediction needs, and their vectors.
+    #: The training rows that prediction needs, and their features.
     _support_rows: Any
-    _support: Vectors | None
+    _support: FeatureBlocks | None
 
     def __init__(
         self,
@@ -119,81 +120,82 @@ class FisherKernelClassifier(Machine, OnDensities):
         check_number("odds_weight", self.odds_weight, "[0, inf)", auto=True)
         check_switch("normalize", self.normalize, False)
         self._check_solver_settings()
-        n_rows = count_rows(X := indexable(X))
-        marker = getattr(unfrozen(self.model), "unlabeled", None)
-        labels = read_labels(y, n_rows, sample_weight, self.class_weight, marker)
-        y = labels.classes[labels.codes] if marker is None else y
-        # Unlabelled rows serve the density alone.
+        n_samples = count_rows(X := indexable(X))
+        unlabeled = getattr(unfrozen(self.model), "unlabeled", None)
+        labels = read_labels(y, n_samples, sample_weight, self.class_weight, unlabeled)
+        y = labels.classes[labels.codes] if unlabeled is None else y
+        # Only the density is fitted to unlabelled samples.
         labelled = labels.codes >= 0
         labels = Labels(labels.classes, labels.codes * labelled, labels.weights * labelled)
-        weights = None if sample_weight is None else row_weights(sample_weight, n_rows)
+        weights = None if sample_weight is None else row_weights(sample_weight, n_samples)
         check_settings(self.information, self.target)
         with self._thread_pool() as pool:
             maps = self._fit_maps(self._fit_densities(X, y, weights), X, reference, pool)
-            map_settings = (self.information, maps[0].information, self.target)
-            if map_settings == ("auto", "complete", "density") and of_proteins(maps[0].model):
-                maps = [ProteinMap(features.model) for features in maps]
+            settings = (self.information, maps[0].information, self.target)
+            if settings == ("auto", "complete", "density") and is_protein_hmm(maps[0].model):
+                maps = [ProteinMap(m.model) for m in maps]
             fitted = map_attributes(maps)
             models = fitted["models_"]
-            modelled, odds_weight = self._odds(models, labels)
-            usual = wants_sparse(X, models) or hasattr(models[0], "log_odds")
-            unit = check_switch("normalize", self.normalize, usual)
-            vectors = classifier_vectors(maps, X, unit, self.memory, pool)
-            gamma = self._gamma(vectors, labels, pool)
-            if is_auto(self.gamma) and self.kernel == "linear" and wants_sparse(X, models):
+            modelled_class, odds_weight = self._resolve_odds_weight(models, labels)
+            normalize_by_default = is_sparse_input(X, models) or hasattr(models[0], "log_odds")
+            normalize = check_switch("normalize", self.normalize, normalize_by_default)
+            features = classifier_features(maps, X, normalize, self.memory, pool)
+            gamma = self._gamma(features, labels, pool)
+            if is_auto(self.gamma) and self.kernel == "linear" and is_sparse_input(X, models):
                 gamma *= _SPARSE_DIAGONAL
             kernel = Kernel(self.kernel, gamma, self.degree)
-            costly = labels._replace(weights=labels.weights * (_BLENDED_C if odds_weight else 1))
-            fitted.update(self._solve(vectors, kernel, costly, True, pool))
+            scaled = labels._replace(weights=labels.weights * (_ODDS_C_SCALE if odds_weight else 1))
+            fitted.update(self._fit_expansion(features, kernel, scaled, True, pool))
             fitted["_blend"] = None
             if odds_weight:
-                scores = training_scores(fitted["dual_coef_"][0], self.C * costly.weights, labels)
+                scores = training_scores(fitted["dual_coef_"][0], self.C * scaled.weights, labels)
                 log_odds = models[0].log_odds(X)
-                fitted["_blend"] = fit_blend(scores, log_odds, labels, modelled, odds_weight)
-            kept = fitted["_rule"].support
+                fitted["_blend"] = fit_blend(scores, log_odds, labels, modelled_class, odds_weight)
+            support_indices = fitted["_expansion"].support
             rows = support = None
-            if kept is not None:
-                rows, support = take_rows(X, kept), vectors
-                if len(kept) < n_rows or not of_sequences(models[0]):
-                    support = classifier_vectors(maps, rows, unit, self.memory, pool)
-        fitted.update(_support_rows=rows, _support=support, _normalize=unit)
+            if support_indices is not None:
+                rows, support = take_rows(X, support_indices), features
+                if len(support_indices) < n_samples or not isinstance(models[0], SequenceModel):
+                    support = classifier_features(maps, rows, normalize, self.memory, pool)
+        fitted.update(_support_rows=rows, _support=support, _normalize=normalize)
         self._set(gamma_=kernel.gamma, odds_weight_=odds_weight, **fitted)
         return self
 
-    def _odds(self, models: list[Any], labels: Labels) -> tuple[int, float]:
-        """The class that the density stands for, and the weight of its log-odds."""
-        named = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
+    def _resolve_odds_weight(self, models: list[Any], labels: Labels) -> tuple[int, float]:
+        """The index of the class that the density models, and the weight of its log-odds."""
+        selected = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
         classes = labels.classes.tolist()
         if (
             len(classes) == 2
-            and len(named) == 1
-            and named[0] not in ("all", "each")
-            and named[0] in classes
+            and len(selected) == 1
+            and selected[0] not in ("all", "each")
+            and selected[0] in classes
             and hasattr(models[0], "log_odds")
             and np.bincount(labels.codes, labels.weights).all()
         ):
             weight = _ODDS_WEIGHT if is_auto(self.odds_weight) else float(self.odds_weight)
-            return classes.index(named[0]), weight
+            return classes.index(selected[0]), weight
         if not is_auto(self.odds_weight) and self.odds_weight:
             raise ValueError(
                 "odds_weight needs a model with log_odds, two classes, and fit_on naming one."
             )
         return 0, 0.0
 
-    def _gamma(self, vectors: Vectors, labels: Labels, pool: ThreadPool) -> float:
+    def _gamma(self, features: FeatureBlocks, labels: Labels, pool: ThreadPool) -> float:
         if not is_auto(self.gamma):
             return float(self.gamma)
-        squares = vectors.squared_norms(pool)
-        # One row far out would otherwise shrink all the others to nothing.
-        usual = QuantileSketch(squares, labels.weights).quantiles(np.array([0.9]))[0]
-        mean = np.average(np.minimum(squares, 30 * usual or np.inf), weights=labels.weights)
+        squared_norms = features.squared_norms(pool)
+        # Clip outliers, which would otherwise dominate the mean.
+        quantile = QuantileSketch(squared_norms, labels.weights).quantiles(np.array([0.9]))[0]
+        clipped = np.minimum(squared_norms, 30 * quantile or np.inf)
+        mean = np.average(clipped, weights=labels.weights)
         return float(1 / mean) if mean > 0 else 1
 
     def _scores(self, X: Any, pool: ThreadPool) -> Array:
         check_is_fitted(self)
         X = indexable(X)
-        vectors = classifier_vectors(self._maps, X, self._normalize, self.memory, pool)
-        scores, blend = self._rule.scores(vectors, self._support, pool), self._blend
+        features = classifier_features(self._feature_maps, X, self._normalize, self.memory, pool)
+        scores, blend = self._expansion.scores(features, self._support, pool), self._blend
         if blend is None:
             return scores
         log_odds = np.asarray(self.models_[0].log_odds(X))[:, None]

@@ -1,4 +1,4 @@
-"""Every kind of fitted model behind one interface: its scores, whitened if it knows how."""
+"""One interface to the Fisher scores of every kind of fitted model."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -14,22 +14,25 @@ from .._kernels import Array, ThreadPool
 from .._linalg import LazyDense, LazyMatrix, SparseMinusRankOne, checked_csr, fixed_slices
 from ..models import HMM, Mixture, ProfileHMM
 from ._rows import count_rows, is_sets, take_rows
-from ._vectors import Vectors, inverse_root
+from ._vectors import FeatureBlocks, inverse_root
 
 # The scores of sequences are computed at once up to this many entries, and past it on demand.
-_AT_ONCE = 1 << 25
-_SET_ENTRIES = 1 << 19
+_MAX_EAGER_ENTRIES = 1 << 25
+_CHUNK_ENTRIES = 1 << 19
 
 
 class ScoreFunction(ABC):
-    #: Whether `scores` can whiten, and `diagonal` is known.
+    """A model's Fisher scores U = d log p(x) / d theta, of shape (n_samples, n_parameters)."""
+
+    #: Whether `scores` can whiten, and the information's `diagonal` is known.
     has_information = True
 
     def __init__(self, model: Any) -> None:
         self.model = model
 
     @abstractmethod
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors: ...
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
+        """U, or U I^(-1/2) if `whitened`. With `odds`, the gradients of the log-odds."""
 
     def diagonal(self) -> Array:
         return np.asarray(self.model._information_diagonal())
@@ -39,36 +42,34 @@ class ScoreFunction(ABC):
         return np.asarray(method(X), np.float64)
 
     def sample(self, n: int, seed: int) -> Any:
-        drawn = self.model.sample(n, random_state=seed)
-        return drawn[0] if isinstance(drawn, tuple) else drawn
+        sampled = self.model.sample(n, random_state=seed)
+        return sampled[0] if isinstance(sampled, tuple) else sampled
 
 
 class _MixtureScores(ScoreFunction):
     """`Mixture` and the classifiers."""
 
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors:
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
         if not is_sets(X):
-            return Vectors(self.model._score_parts(X, pool, odds=odds, whitened=whitened))
-        sets, summed = list(X), self.model._summing(whitened=whitened)
+            return FeatureBlocks(self.model._score_parts(X, pool, odds=odds, whitened=whitened))
+        sets, sum_scores = list(X), self.model._summing(whitened=whitened)
 
         def mean(task: tuple[int, slice]) -> Array:
-            rows, alone = sets[task[0]], ThreadPool()
-            if not odds and (total := summed(rows[task[1]])) is not None:
+            rows, serial = sets[task[0]], ThreadPool()
+            if not odds and (total := sum_scores(rows[task[1]])) is not None:
                 return total / len(rows)
-            vectors = self.scores(rows[task[1]], alone, odds=odds, whitened=whitened)
+            vectors = self.scores(rows[task[1]], serial, odds=odds, whitened=whitened)
             weights = np.full((len(vectors), 1), 1 / len(rows))
-            return vectors.transposed_product(weights, alone)[:, 0]
+            return vectors.transposed_product(weights, serial)[:, 0]
 
-        # Pieces let a single large set use every thread.
-        step = max(_SET_ENTRIES // (self.model.n_features_in_ + len(self.model.weights_)), 256)
-        tasks = [
-            (k, piece) for k, rows in enumerate(sets) for piece in fixed_slices(len(rows), step)
-        ]
+        # Chunks let a single large set use every thread.
+        step = max(_CHUNK_ENTRIES // (self.model.n_features_in_ + len(self.model.weights_)), 256)
+        tasks = [(k, span) for k, rows in enumerate(sets) for span in fixed_slices(len(rows), step)]
         means = np.zeros((len(sets), len(self.diagonal())))
         for batch in fixed_slices(len(tasks), 256):
             for (k, _), part in zip(tasks[batch], pool.map(mean, tasks[batch]), strict=True):
                 means[k] += part
-        return Vectors([LazyDense.of(means)])
+        return FeatureBlocks([LazyDense.of(means)])
 
     def log_odds(self, X: Any) -> Array:
         if not is_sets(X):
@@ -77,21 +78,21 @@ class _MixtureScores(ScoreFunction):
 
 
 class _SequenceScores(ScoreFunction):
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors:
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
         if odds and not hasattr(self.model, "log_odds"):
             raise ValueError('target="log_odds" needs a model with two classes, or a ProfileHMM.')
-        width = len(self.model.parameters_)
-        if isinstance(X, str) or count_rows(X) * width <= _AT_ONCE:
-            return Vectors([LazyDense.of(self.model._score_rows(X, pool, whitened=whitened))])
-        # Scoring them all names a bad sequence by its place among them all.
-        everything = np.arange(len(self.model.score_samples(X)))
-        sequences = take_rows(X, everything)
+        n_parameters = len(self.model.parameters_)
+        if isinstance(X, str) or count_rows(X) * n_parameters <= _MAX_EAGER_ENTRIES:
+            return FeatureBlocks([LazyDense.of(self.model._score_rows(X, pool, whitened=whitened))])
+        # Score all of X once, so that an error gives a bad sequence's index in X.
+        indices = np.arange(len(self.model.score_samples(X)))
+        sequences = take_rows(X, indices)
 
-        def filler(rows: Array, out: Array) -> None:
+        def fill_rows(rows: Array, out: Array) -> None:
             subset = take_rows(sequences, rows)
             out[:] = self.model._score_rows(subset, ThreadPool(), whitened=whitened)
 
-        return Vectors([LazyDense(filler, everything, width)])
+        return FeatureBlocks([LazyDense(fill_rows, indices, n_parameters)])
 
 
 class _UserScores(ScoreFunction):
@@ -106,21 +107,21 @@ class _UserScores(ScoreFunction):
             return self.model.score_gradients(X)
         theta = np.array(self.model.parameters_, np.float64)
 
-        def slope(k: int) -> Array:
+        def derivative(k: int) -> Array:
             step = 1e-5 * max(abs(theta[k]), 1)
-            moves = (theta + sign * step * (np.arange(len(theta)) == k) for sign in (1, -1))
-            up, down = (np.asarray(self.model.with_parameters(t).score_samples(X)) for t in moves)
+            shifted = (theta + sign * step * (np.arange(len(theta)) == k) for sign in (1, -1))
+            up, down = (np.asarray(self.model.with_parameters(t).score_samples(X)) for t in shifted)
             return (up - down) / (2 * step)
 
-        return np.column_stack([slope(k) for k in range(len(theta))])
+        return np.column_stack([derivative(k) for k in range(len(theta))])
 
-    def _information(self, width: int | None = None) -> Array:
+    def _information(self, n_parameters: int | None = None) -> Array:
         information = np.asarray(self.model.fisher_information(), np.float64)
-        width = width or len(np.atleast_1d(information))
-        shapes = (width,), (width, width)
+        n_parameters = n_parameters or len(np.atleast_1d(information))
+        shapes = (n_parameters,), (n_parameters, n_parameters)
         if information.shape not in shapes or not np.isfinite(information).all():
             raise ValueError(
-                f"fisher_information() must be finite, of shape ({width},) or ({width}, {width}); "
+                f"fisher_information() must be finite, of shape {shapes[0]} or {shapes[1]}; "
                 f"got shape {information.shape}."
             )
         return information
@@ -129,7 +130,7 @@ class _UserScores(ScoreFunction):
         information = self._information()
         return information if information.ndim == 1 else information.diagonal()
 
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> Vectors:
+    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
         if odds:
             raise ValueError('target="log_odds" needs one of djcore\'s models.')
         U = self._gradients(X)
@@ -143,13 +144,13 @@ class _UserScores(ScoreFunction):
         if not np.isfinite(U if matrix is None else matrix.values).all():
             raise ValueError("The model's scores hold NaN or infinity.")
         part: LazyMatrix = LazyDense.of(U) if matrix is None else SparseMinusRankOne.of(matrix)
-        vectors = Vectors([part])
+        vectors = FeatureBlocks([part])
         if not whitened:
             return vectors
         information = self._information(U.shape[1])
         if information.ndim == 1:
             return vectors.scaled(columns=whitening(information))
-        return vectors.times(inverse_root(information)[0])
+        return vectors.matmul(inverse_root(information)[0])
 
 
 def unfrozen(model: Any) -> Any:
@@ -158,22 +159,22 @@ def unfrozen(model: Any) -> Any:
     return model
 
 
-def converted(model: Any) -> Any:
-    """One of ours for another library's fitted model; any other as it is."""
+def to_native(model: Any) -> Any:
+    """djcore's equivalent of another library's fitted model; any other model as it is."""
     model = unfrozen(model)
     # By name, so that no library is imported only to be compared with.
-    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
-    if ("sklearn", "GaussianMixture") in kinds:
+    bases = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
+    if ("sklearn", "GaussianMixture") in bases:
         return Mixture.from_sklearn(model)
-    if ("hmmlearn", "CategoricalHMM") in kinds:
+    if ("hmmlearn", "CategoricalHMM") in bases:
         return HMM.from_hmmlearn(model)
-    if ("pyhmmer", "HMM") in kinds:
+    if ("pyhmmer", "HMM") in bases:
         return ProfileHMM.from_hmmer(model)
     return model
 
 
-def density_of(model: Any, *, warn: bool = False) -> ScoreFunction:
-    model = converted(model)
+def score_function(model: Any, *, warn: bool = False) -> ScoreFunction:
+    model = to_native(model)
     for hook, kind in (("_score_parts", _MixtureScores), ("_score_rows", _SequenceScores)):
         if hasattr(model, hook):
             check_is_fitted(model)
@@ -184,8 +185,10 @@ def density_of(model: Any, *, warn: bool = False) -> ScoreFunction:
                     stacklevel=4,
                 )
             return kind(model)
-    by_differences = ("parameters_", "with_parameters", "score_samples")
-    if hasattr(model, "score_gradients") or all(hasattr(model, name) for name in by_differences):
+    finite_difference_api = ("parameters_", "with_parameters", "score_samples")
+    if hasattr(model, "score_gradients") or all(
+        hasattr(model, name) for name in finite_difference_api
+    ):
         return _UserScores(model)
     raise TypeError(
         f"{type(model).__name__} is not a fitted density. Use Mixture, JointDensityClassifier, "

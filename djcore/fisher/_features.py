@@ -12,18 +12,24 @@ from .._linalg import HuffmanTree
 from .._settings import check_number, is_auto
 from .._shards import Batch, is_dask, single_shard
 from ..models import blockwise
-from . import _blocks
-from ._base import OnDensities, is_classifier_model, joined, map_attributes, wants_sparse
+from . import _dask
+from ._base import (
+    BaseFisherEstimator,
+    is_classifier_model,
+    is_sparse_input,
+    map_attributes,
+    stack_features,
+)
 from ._information import FeatureMap, check_settings
 from ._rows import count_rows, indexable, is_sets
-from ._sparse import EXACT, SparseFeatureWriter, normalize, trees_for
+from ._sparse import POSTERIOR_EPS, SparseFeatureWriter, huffman_trees, normalize
 from ._state import FEATURES_STATE
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
-_MOST_DENSE = 1 << 23
+_MAX_DENSE_ENTRIES = 1 << 23
 
 
-class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensities):
+class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseFisherEstimator):
     """Turns rows into `I^(-1/2) U`, whose inner products are the Fisher kernel.
 
     For a mixture, X may also be a list of arrays of rows, such as each image's descriptors. Each
@@ -99,7 +105,7 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
         check_settings(self.information, self.target)
         with self._thread_pool() as pool:
             if is_dask(X):
-                models, shards = _blocks.fitted_models(self, X, y, sample_weight, pool)
+                models, shards = _dask.fitted_models(self, X, y, sample_weight, pool)
                 maps = self._fit_maps(models, None, reference, pool)
             else:
                 X = indexable(X)
@@ -108,68 +114,68 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnDensit
                 maps = self._fit_maps(self._fit_densities(X, y, sample_weight), X, reference, pool)
                 shards = single_shard(Batch(X), pool)
             fitted = map_attributes(maps)
-            row = shards.select([0]).collect(_blocks.first_row)[0]
-            first = joined(maps, row, pool)
-            trees = trees_for(first) if wants_sparse(row, fitted["models_"]) else None
-            least = EXACT if is_auto(self.min_posterior) else float(self.min_posterior)
+            row = shards.select([0]).collect(_dask.first_row)[0]
+            first = stack_features(maps, row, pool)
+            trees = huffman_trees(first) if is_sparse_input(row, fitted["models_"]) else None
+            threshold = POSTERIOR_EPS if is_auto(self.min_posterior) else float(self.min_posterior)
             if trees and is_auto(self.min_posterior):
-                least = max(shards.collect(_affordable, maps, trees))
-                if least > 1e-8:
+                threshold = max(shards.collect(_min_posterior_for_memory, maps, trees))
+                if threshold > 1e-8:
                     warnings.warn(
                         f"To save memory, a row's features leave out the components below "
-                        f"{least:.2g} of its likeliest. min_posterior=0 keeps them all.",
+                        f"{threshold:.2g} of its likeliest. min_posterior=0 keeps them all.",
                         stacklevel=2,
                     )
-        self._set(_trees=trees, min_posterior_=least, _n_features_out=first.shape[1], **fitted)
+        self._set(_trees=trees, min_posterior_=threshold, _n_features_out=first.shape[1], **fitted)
         return self
 
-    def _no_features(self, rows: Any) -> Any:
-        shape, dtype = (0, self._n_features_out), _precision(rows)
-        empty = _csr_class(rows) if wants_sparse(rows, self.models_) else np.empty
+    def _empty_output(self, rows: Any) -> Any:
+        shape, dtype = (0, self._n_features_out), _output_dtype(rows)
+        empty = _csr_class(rows) if is_sparse_input(rows, self.models_) else np.empty
         return empty(shape, dtype=dtype)
 
-    @blockwise(_no_features)
+    @blockwise(_empty_output)
     def transform(self, X: Any) -> Any:
         """An array, or CSR for sparse rows and texts. float32 stays float32."""
         check_is_fitted(self)
         with self._thread_pool() as pool:
-            vectors = joined(self._maps, rows := indexable(X), pool)
+            vectors = stack_features(self._feature_maps, rows := indexable(X), pool)
             n_entries = np.prod(vectors.shape, dtype=float)
-            if self._trees is None and sparse.issparse(rows) and n_entries > _MOST_DENSE:
+            if self._trees is None and sparse.issparse(rows) and n_entries > _MAX_DENSE_ENTRIES:
                 raise ValueError(
                     "These features were fitted on dense rows, so they are dense: "
                     f"{vectors.shape[0]:,} x {vectors.shape[1]:,} here. Fit them on sparse rows."
                 )
-            features = self._write(vectors, _precision(rows), pool)
-        if not wants_sparse(rows, self.models_):
+            features = self._write(vectors, _output_dtype(rows), pool)
+        if not is_sparse_input(rows, self.models_):
             return features.toarray() if sparse.issparse(features) else features
         return _csr_class(X)(features)
 
-    def _write(self, vectors: Vectors, dtype: Any, pool: ThreadPool) -> Any:
-        # The basis is that of the fit, whatever form these rows have.
+    def _write(self, vectors: FeatureBlocks, dtype: Any, pool: ThreadPool) -> Any:
+        # Use the basis chosen in `fit`, whether these samples are sparse or dense.
         if self._trees is not None:
             writer = SparseFeatureWriter(vectors, self._trees, pool)
             features = writer.write(self.min_posterior_, dtype)
             normalize(features.data, features.indptr, self.power, self.normalize, pool)
             return features
         dense = vectors.dense(pool)
-        edges = np.arange(len(dense) + 1) * dense.shape[1]
-        normalize(dense.reshape(-1), edges, self.power, self.normalize, pool)
+        indptr = np.arange(len(dense) + 1) * dense.shape[1]
+        normalize(dense.reshape(-1), indptr, self.power, self.normalize, pool)
         return dense.astype(dtype, copy=False)
 
 
-def _affordable(
+def _min_posterior_for_memory(
     batch: Batch, pool: ThreadPool, maps: list[FeatureMap], trees: list[HuffmanTree | None]
 ) -> float:
-    writer = SparseFeatureWriter(joined(maps, indexable(batch.X), pool), trees, pool)
-    return writer.affordable(np.dtype(_precision(batch.X)).itemsize + 4)
+    writer = SparseFeatureWriter(stack_features(maps, indexable(batch.X), pool), trees, pool)
+    return writer.min_posterior_for_memory(np.dtype(_output_dtype(batch.X)).itemsize + 4)
 
 
 def _csr_class(X: Any) -> Any:
     return sparse.csr_array if isinstance(X, sparse.sparray) else sparse.csr_matrix
 
 
-def _precision(X: Any) -> Any:
+def _output_dtype(X: Any) -> Any:
     """float32 if all of X is, and otherwise float64."""
     if hasattr(X, "columns") and hasattr(X, "iloc"):
         dtypes = set(X.dtypes)

@@ -2,13 +2,13 @@ from typing import Any
 
 from .._kernels import Array, ThreadPool, check_jobs
 from .._settings import check_choice
-from ._densities import converted, density_of
+from ._densities import score_function, to_native
 from ._information import check_settings, feature_map
 from ._rows import indexable
 from ._vectors import FisherScores
 
 
-def _jobs(model: Any) -> int | None:
+def _n_jobs_of(model: Any) -> int | None:
     return check_jobs(getattr(model, "n_jobs", -1))
 
 
@@ -29,10 +29,10 @@ def fisher_scores(model: Any, X: Any, *, target: str = "density") -> FisherScore
         It also has `toarray()`, and `U[rows]` selects rows.
     """
     check_choice("target", target, ("density", "log_odds"))
-    density = density_of(model)
-    with ThreadPool(_jobs(density.model)) as pool:
+    density = score_function(model)
+    with ThreadPool(_n_jobs_of(density.model)) as pool:
         vectors = density.scores(indexable(X), pool, odds=target == "log_odds", whitened=False)
-    return FisherScores(vectors, _jobs(density.model))
+    return FisherScores(vectors, _n_jobs_of(density.model))
 
 
 def fisher_kernel(
@@ -65,8 +65,8 @@ def fisher_kernel(
     ndarray of shape (rows of X, rows of Y)
     """
     check_settings(information, target)
-    model = converted(model)
-    with ThreadPool(_jobs(model)) as pool:
+    model = to_native(model)
+    with ThreadPool(_n_jobs_of(model)) as pool:
         features = feature_map(model, information, target, reference, pool)
         left = features(indexable(X), pool)
         if Y is not None:

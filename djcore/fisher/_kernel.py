@@ -1,4 +1,4 @@
-"""Kernels on vectors, and a decision function made of one."""
+"""Kernels on features, and a decision function made of one."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 
 from .._kernels import Array, ThreadPool, passes
 from .._linalg import fixed_slices
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
-_BLOCK = 1 << 22
+_BLOCK_ENTRIES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Kernel:
     gamma: float
     degree: int
 
-    def matrix(self, X: Vectors, Y: Vectors, pool: ThreadPool) -> Array:
+    def matrix(self, X: FeatureBlocks, Y: FeatureBlocks, pool: ThreadPool) -> Array:
+        """The kernel, of shape (len(X), len(Y))."""
         K = X.gram(Y, pool)
         norms = [Z.squared_norms(pool) for Z in (X, Y)] if self.name == "rbf" else []
 
@@ -43,16 +44,17 @@ class KernelExpansion(NamedTuple):
     """Scores are `kernel(x, support) @ weights + intercept`, or `x @ weights + intercept`."""
 
     kernel: Kernel
-    #: Which training rows, or None.
+    #: Indices of the training samples; None if `weights` are on the features.
     support: Array | None
     weights: Array
     intercept: Array
 
-    def scores(self, X: Vectors, support: Vectors | None, pool: ThreadPool) -> Array:
+    def scores(self, X: FeatureBlocks, support: FeatureBlocks | None, pool: ThreadPool) -> Array:
+        """Of shape (n_samples, n_scores). `support` holds the support samples' features."""
         if support is None:
             return X.product(self.weights, pool) + self.intercept
         if self.kernel.name == "linear":
             return self.kernel.gamma * X.gram_product(support, self.weights, pool) + self.intercept
-        blocks = (X.take(rows) for rows in fixed_slices(len(X), _BLOCK // len(support)))
+        blocks = (X.take(rows) for rows in fixed_slices(len(X), _BLOCK_ENTRIES // len(support)))
         parts = [self.kernel.matrix(block, support, pool) @ self.weights for block in blocks]
         return np.vstack(parts) + self.intercept

@@ -16,12 +16,12 @@ from .._linalg import (
 )
 from .._settings import check_choice, check_number, check_switch
 from ._kernel import Kernel, KernelExpansion
-from ._machine import Machine, dense_gram
+from ._machine import BaseKernelClassifier, dense_gram
 from ._state import KERNEL_LOGISTIC_STATE
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
 
-class KernelLogisticRegression(Machine):
+class KernelLogisticRegression(BaseKernelClassifier):
     """Logistic regression in a kernel's space, solved in the dual.
 
     Scores are ``K(X, training rows) @ dual_coef_.T + intercept_``. More than two classes share
@@ -65,7 +65,7 @@ class KernelLogisticRegression(Machine):
 
     _codec = KERNEL_LOGISTIC_STATE
     _input_format: InputFormat
-    _rule: KernelExpansion
+    _expansion: KernelExpansion
     _support: Matrix | None
 
     def __init__(
@@ -112,13 +112,13 @@ class KernelLogisticRegression(Machine):
             labels = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
             if self.kernel == "precomputed":
                 result = self._minimize(dense_gram(_checked_kernel(rows), pool), labels, intercept)
-                rule = KernelExpansion(Kernel("linear", 1, 1), None, *result.theta[:2])
-                fitted = {"_rule": rule, "rank_": None, **self._named(result, labels)}
+                expansion = KernelExpansion(Kernel("linear", 1, 1), None, *result.theta[:2])
+                fitted = self._fitted_attributes(result, labels, expansion)
             else:
                 kernel = Kernel(self.kernel, self._gamma(rows, labels.weights, pool), self.degree)
-                vectors = _vectors(rows, rows, kernel, pool)
-                fitted = self._solve(vectors, kernel, labels, intercept, pool)
-            support = fitted["_rule"].support
+                features = _features(rows, rows, kernel, pool)
+                fitted = self._fit_expansion(features, kernel, labels, intercept, pool)
+            support = fitted["_expansion"].support
         input_format = InputFormat(dataset.n_columns, dataset.labels)
         fitted |= {"_input_format": input_format, **input_format.attributes()}
         self._set(_support=None if support is None else rows.take(rows=support), **fitted)
@@ -129,11 +129,11 @@ class KernelLogisticRegression(Machine):
             return 1
         if not isinstance(self.gamma, str):
             return float(self.gamma)
-        shares = weights / (weights.sum() * rows.shape[1])
-        mean = shares @ rows.row_sums(pool)
+        fractions = weights / (weights.sum() * rows.shape[1])
+        mean = fractions @ rows.row_sums(pool)
         if isinstance(rows, DenseMatrix):
             rows, mean = DenseMatrix(rows.values - mean), 0
-        variance = shares @ rows.row_sums(pool, squared=True) - mean**2
+        variance = fractions @ rows.row_sums(pool, squared=True) - mean**2
         return 1 / (rows.shape[1] * (variance if self.gamma == "scale" and variance > 0 else 1))
 
     def _scores(self, X: Any, pool: ThreadPool) -> Array:
@@ -141,24 +141,25 @@ class KernelLogisticRegression(Machine):
         name = type(self).__name__
         rows = self._input_format.read(X, pool, name).numbers(None, name, allow_missing=False)
         if self._support is None:
-            return rows.product(self._rule.weights, pool) + self._rule.intercept
-        pair = (_vectors(Z, self._support, self._rule.kernel, pool) for Z in (rows, self._support))
-        return self._rule.scores(next(pair), next(pair), pool)
+            return rows.product(self._expansion.weights, pool) + self._expansion.intercept
+        features = _features(rows, self._support, self._expansion.kernel, pool)
+        support = _features(self._support, self._support, self._expansion.kernel, pool)
+        return self._expansion.scores(features, support, pool)
 
 
-def _vectors(rows: Matrix, like: Matrix, kernel: Kernel, pool: ThreadPool) -> Vectors:
-    if isinstance(like, SparseMatrix):
-        return Vectors([SparseMinusRankOne.of(as_sparse(rows, pool))])
-    # Distances far from the origin would lose their digits.
-    values = rows.dense() - like.values[0] if kernel.name == "rbf" else rows.dense()
-    return Vectors([LazyDense.of(values)])
+def _features(rows: Matrix, train: Matrix, kernel: Kernel, pool: ThreadPool) -> FeatureBlocks:
+    if isinstance(train, SparseMatrix):
+        return FeatureBlocks([SparseMinusRankOne.of(as_sparse(rows, pool))])
+    # Shift by a training sample: distances far from the origin would lose precision.
+    values = rows.dense() - train.values[0] if kernel.name == "rbf" else rows.dense()
+    return FeatureBlocks([LazyDense.of(values)])
 
 
 def _checked_kernel(rows: Matrix) -> Array:
     if rows.shape[0] != rows.shape[1]:
         raise ValueError(f"A precomputed kernel must be a square matrix; got shape {rows.shape}.")
     K = rows.dense()
-    slack = 1e-4 * max(K.max(), -K.min())
-    if any(np.abs(K[part] - K[:, part].T).max() > slack for part in fixed_slices(len(K), 256)):
+    tolerance = 1e-4 * max(K.max(), -K.min())
+    if any(np.abs(K[part] - K[:, part].T).max() > tolerance for part in fixed_slices(len(K), 256)):
         raise ValueError("A precomputed kernel must be symmetric.")
     return K

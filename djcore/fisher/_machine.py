@@ -1,4 +1,4 @@
-"""A kernel classifier on vectors: which route fits in memory, and what prediction must keep."""
+"""What the kernel classifiers share: fitting within `memory`, and predicting from scores."""
 
 import warnings
 from typing import Any
@@ -17,15 +17,15 @@ from .._solvers import Monitor, Problem, Result, minimize
 from ..models import Threaded
 from ..training import GramOperator, KernelObjective
 from ._kernel import Kernel, KernelExpansion
-from ._vectors import Vectors, inverse_root
+from ._vectors import FeatureBlocks, inverse_root
 
-# A linear rule of up to this many numbers is kept as it is; a larger one, as the training rows.
-_MOST_WEIGHTS = 1 << 23
-_MOST_LANDMARKS = 4096
+# A linear model with more weights than this keeps its training samples instead.
+_MAX_PRIMAL_WEIGHTS = 1 << 23
+_MAX_LANDMARKS = 4096
 
 
-class Machine(ClassifierMixin, Threaded):
-    """The base of the two classifiers."""
+class BaseKernelClassifier(ClassifierMixin, Threaded):
+    """The base of `KernelLogisticRegression` and `FisherKernelClassifier`."""
 
     C: float
     degree: int
@@ -35,7 +35,7 @@ class Machine(ClassifierMixin, Threaded):
     classes_: Array
 
     def _scores(self, X: Any, pool: ThreadPool) -> Array:
-        """A column for each class, or one of log-odds."""
+        """Of shape (n_samples, n_classes); for two classes, one column of log-odds."""
         raise NotImplementedError
 
     def _check_solver_settings(self) -> None:
@@ -50,8 +50,8 @@ class Machine(ClassifierMixin, Threaded):
         objective = KernelObjective(gram, labels.codes, costs, len(labels.classes), intercept)
         return minimize(Problem(objective), lambda: None, Monitor(self.tol, self.max_iter))
 
-    def _solve(
-        self, X: Vectors, kernel: Kernel, labels: Labels, intercept: bool, pool: ThreadPool
+    def _fit_expansion(
+        self, X: FeatureBlocks, kernel: Kernel, labels: Labels, intercept: bool, pool: ThreadPool
     ) -> dict[str, Any]:
         """Fit to X (n_samples, n_features) within `memory`, and return the fitted attributes."""
         n_samples, max_entries, rank = len(X), self.memory * 2**20 / 8, None
@@ -64,7 +64,7 @@ class Machine(ClassifierMixin, Threaded):
             weights = result.theta.dual_coef
             if result.theta.weights is not None:
                 support, weights = None, scale * result.theta.weights
-            elif X.shape[1] * weights.shape[1] <= _MOST_WEIGHTS:
+            elif X.shape[1] * weights.shape[1] <= _MAX_PRIMAL_WEIGHTS:
                 support, weights = None, kernel.gamma * X.transposed_product(weights, pool)
         elif n_samples**2 <= max_entries:
             result = self._minimize(dense_gram(kernel.matrix(X, X, pool), pool), labels, intercept)
@@ -72,7 +72,7 @@ class Machine(ClassifierMixin, Threaded):
         else:
             # Nystrom's method. Both (n_samples, rank) and a few (rank, rank) arrays must fit.
             max_rank = min(0.7 * max_entries / n_samples, np.sqrt(0.06 * max_entries))
-            rank = int(np.clip(max_rank, 1, _MOST_LANDMARKS))
+            rank = int(np.clip(max_rank, 1, _MAX_LANDMARKS))
             warnings.warn(
                 f"The kernel of {n_samples:,} rows is past memory={self.memory:g} MiB, so it is "
                 f"approximated with rank {rank}.",
@@ -85,13 +85,15 @@ class Machine(ClassifierMixin, Threaded):
             for rows in fixed_slices(n_samples, int(min(1 << 22, 0.05 * max_entries)) // rank):
                 block = DenseMatrix(kernel.matrix(X.take(rows), landmarks, pool))
                 block.product(whitener, pool, out=embedded[rows])
-            gram = _linear_gram(Vectors([LazyDense.of(embedded)]), 1, pool)
+            gram = _linear_gram(FeatureBlocks([LazyDense.of(embedded)]), 1, pool)
             result = self._minimize(gram, labels, intercept)
             weights = whitener @ (embedded.T @ result.theta.dual_coef)
-        rule = KernelExpansion(kernel, support, weights, result.theta.intercept)
-        return {"_rule": rule, "rank_": rank, **self._named(result, labels)}
+        expansion = KernelExpansion(kernel, support, weights, result.theta.intercept)
+        return self._fitted_attributes(result, labels, expansion, rank)
 
-    def _named(self, result: Result, labels: Labels) -> dict[str, Any]:
+    def _fitted_attributes(
+        self, result: Result, labels: Labels, expansion: KernelExpansion, rank: int | None = None
+    ) -> dict[str, Any]:
         converged = result.monitor.reason in ("tolerance", "precision")
         if not converged:
             warnings.warn(
@@ -101,6 +103,8 @@ class Machine(ClassifierMixin, Threaded):
                 stacklevel=4,
             )
         return {
+            "_expansion": expansion,
+            "rank_": rank,
             "classes_": labels.classes,
             "dual_coef_": result.theta.dual_coef.T,
             "intercept_": result.theta.intercept,
@@ -133,13 +137,13 @@ class Machine(ClassifierMixin, Threaded):
         return self.classes_[best]
 
 
-def _landmarks(labels: Labels, count: int) -> Array:
-    """A seeded draw in which a small class is not left out."""
+def _landmarks(labels: Labels, n_landmarks: int) -> Array:
+    """Indices of a seeded sample that favours small classes, so that none is left out."""
     totals = np.bincount(labels.codes, labels.weights)
-    chances = labels.weights / np.sqrt(np.where(totals > 0, totals, 1))[labels.codes]
-    count = min(count, int(np.count_nonzero(chances)))
+    p = labels.weights / np.sqrt(np.where(totals > 0, totals, 1))[labels.codes]
+    n_landmarks = min(n_landmarks, int(np.count_nonzero(p)))
     rng = np.random.default_rng(0)
-    return np.sort(rng.choice(len(chances), count, replace=False, p=chances / chances.sum()))
+    return np.sort(rng.choice(len(p), n_landmarks, replace=False, p=p / p.sum()))
 
 
 def dense_gram(K: Array, pool: ThreadPool) -> GramOperator:
@@ -148,10 +152,10 @@ def dense_gram(K: Array, pool: ThreadPool) -> GramOperator:
     return GramOperator(lambda dual: matrix.product(dual, pool), np.maximum(K.diagonal(), 0))
 
 
-def _linear_gram(X: Vectors, gamma: float, pool: ThreadPool) -> GramOperator:
+def _linear_gram(X: FeatureBlocks, gamma: float, pool: ThreadPool) -> GramOperator:
     """`gamma X X'`, which is never built."""
     diagonal = gamma * X.squared_norms(pool)
-    grams = [part.gram_operator(pool) for part in X.parts]
+    grams = [block.gram_operator(pool) for block in X.blocks]
 
     def multiply(dual: Array) -> Array:
         return gamma * np.sum([gram(np.ascontiguousarray(dual)) for gram in grams], axis=0)

@@ -1,7 +1,7 @@
 """The features that `FisherKernelClassifier` takes from profiles of proteins.
 
-They are the whitened Fisher scores with what is known of remote relatives put in: that a
-likelier profile is often the wrong one, and that like amino acids replace each other.
+They are the whitened Fisher scores, adapted to remote homologues. Each profile scores a sequence
+alone, since the likeliest is often the wrong one, and similar amino acids are pooled.
 """
 
 import functools
@@ -15,26 +15,26 @@ from .._linalg import LazyDense
 from ..models import ProfileHMM
 from ..sequences import _Sequences
 from ._information import FeatureMap
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
-_LETTERS, _DIRECTIONS = 20, 10
-# Shares of the kernel, chosen on protein families other than those of the benchmark. Saved models
+_N_LETTERS, _N_DIRECTIONS = 20, 10
+# Weights in the kernel, chosen on protein families other than those of the benchmark. Saved models
 # depend on them.
-_TRANSITIONS, _COMPOSITION = 0.2, 0.02
+_TRANSITION_WEIGHT, _COMPOSITION_WEIGHT = 0.2, 0.02
 
 
-def of_proteins(model: Any) -> bool:
+def is_protein_hmm(model: Any) -> bool:
     return isinstance(model, ProfileHMM) and model._alphabet == "protein"
 
 
 @functools.cache
-def _likeness() -> Array:
-    """Maps a column's whitened scores to the main directions in which letters are alike."""
+def _substitution_basis() -> Array:
+    """Maps a column's whitened scores to the leading eigenvectors of the substitution matrix."""
     root = np.sqrt(amino_acid_frequencies())
     values, vectors = np.linalg.eigh((substitution_odds() - 1) * np.outer(root, root))
     # LAPACK leaves the signs open, and saved weights depend on them.
-    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(_LETTERS)])
-    return (vectors * np.sqrt(values / values.mean()))[:, -_DIRECTIONS:]
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(_N_LETTERS)])
+    return (vectors * np.sqrt(values / values.mean()))[:, -_N_DIRECTIONS:]
 
 
 class ProteinMap(FeatureMap):
@@ -45,26 +45,29 @@ class ProteinMap(FeatureMap):
     def width(self) -> int:
         """The weights' scores are left out, and the composition is added."""
         lengths = self.model.lengths_
-        kept = len(self.model.parameters_) - len(lengths)
-        return int(kept - (_LETTERS - _DIRECTIONS) * lengths.sum() + _LETTERS)
+        n_kept = len(self.model.parameters_) - len(lengths)
+        return int(n_kept - (_N_LETTERS - _N_DIRECTIONS) * lengths.sum() + _N_LETTERS)
 
-    def __call__(self, X: Any, pool: ThreadPool) -> Vectors:
+    def __call__(self, X: Any, pool: ThreadPool) -> FeatureBlocks:
         data, profiles = self.model._reader().read(X), self.model._density().apart()
         background = self.model.background_
 
-        def filler(rows: Array, out: Array) -> None:
+        def fill_rows(rows: Array, out: Array) -> None:
             sequences, blocks = [data[i] for i in rows], []
-            chosen = _Sequences.of(np.concatenate(sequences), [len(x) for x in sequences])
+            subset = _Sequences.of(np.concatenate(sequences), [len(x) for x in sequences])
             for profile in profiles:
-                scores = profile.scores(chosen, ThreadPool(), whitened=True)[:, 1:]
-                matches, moves = np.split(scores, _LETTERS * profile.lengths, axis=1)
-                pooled = matches.reshape(len(rows), -1, _LETTERS) @ _likeness()
-                blocks += [pooled.reshape(len(rows), -1), np.sqrt(_TRANSITIONS) * moves]
-            own = np.concatenate(blocks, axis=1, out=out[:, :-_LETTERS])
-            counts = np.array([np.bincount(x, minlength=_LETTERS)[:_LETTERS] for x in sequences])
+                scores = profile.scores(subset, ThreadPool(), whitened=True)[:, 1:]
+                matches, transitions = np.split(scores, _N_LETTERS * profile.lengths, axis=1)
+                pooled = matches.reshape(len(rows), -1, _N_LETTERS) @ _substitution_basis()
+                blocks += [pooled.reshape(len(rows), -1), np.sqrt(_TRANSITION_WEIGHT) * transitions]
+            profile_features = np.concatenate(blocks, axis=1, out=out[:, :-_N_LETTERS])
+            counts = np.array(
+                [np.bincount(x, minlength=_N_LETTERS)[:_N_LETTERS] for x in sequences]
+            )
             excess = (counts - np.outer(counts.sum(axis=1), background)) / np.sqrt(background)
-            wanted = np.linalg.norm(own, axis=1) * np.sqrt(_COMPOSITION / (1 - _COMPOSITION))
-            size = np.linalg.norm(excess, axis=1)
-            out[:, -_LETTERS:] = excess * (wanted / np.where(size > 0, size, 1))[:, None]
+            ratio = np.sqrt(_COMPOSITION_WEIGHT / (1 - _COMPOSITION_WEIGHT))
+            target_norm = ratio * np.linalg.norm(profile_features, axis=1)
+            norm = np.linalg.norm(excess, axis=1)
+            out[:, -_N_LETTERS:] = excess * (target_norm / np.where(norm > 0, norm, 1))[:, None]
 
-        return Vectors([LazyDense(filler, np.arange(len(data)), self.width)])
+        return FeatureBlocks([LazyDense(fill_rows, np.arange(len(data)), self.width)])

@@ -33,6 +33,7 @@ def indexable(X: Any) -> Any:
 
 
 def count_rows(X: Any) -> int:
+    """n_samples. A string or a scalar is a ValueError."""
     if isinstance(X, str) or getattr(X, "shape", None) == ():
         raise ValueError(f"Expected rows, such as a 2D array or a list of strings; got {X!r:.40}.")
     return int(X.shape[0] if hasattr(X, "shape") else len(X))

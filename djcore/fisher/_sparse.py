@@ -1,4 +1,4 @@
-"""Writes vectors as CSR, with their sparse parts in the basis of a tree."""
+"""Writes features as CSR. A sparse block minus its mean is sparse in a Huffman tree's basis."""
 
 from typing import Any
 
@@ -13,104 +13,108 @@ from .._linalg import (
     fixed_slices,
     indptr_from_lengths,
 )
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
-# "auto" keeps the training rows' features within this, if it can by dropping faint components.
-_BUDGET = 128 << 20
-_FEWEST_COMPONENTS = 1.5
+# "auto" keeps the training rows' features within this, if it can by dropping unlikely components.
+_MAX_BYTES = 128 << 20
+_MIN_MEAN_COMPONENTS = 1.5
 #: A component below this share of a row's largest changes no entry of the kernel.
-EXACT = 1e-16
+POSTERIOR_EPS = 1e-16
 
 
-def trees_for(vectors: Vectors) -> list[HuffmanTree | None]:
-    """None is a part that needs no other basis."""
+def huffman_trees(features: FeatureBlocks) -> list[HuffmanTree | None]:
+    """A tree for each block, or None where the block needs no change of basis."""
     return [
-        HuffmanTree.of(part.mean.mean(axis=0))
-        if isinstance(part, SparseMinusRankOne) and part.mean.any()
+        HuffmanTree.of(block.mean.mean(axis=0))
+        if isinstance(block, SparseMinusRankOne) and block.mean.any()
         else None
-        for part in vectors.parts
+        for block in features.blocks
     ]
 
 
 class SparseFeatureWriter:
-    def __init__(self, vectors: Vectors, trees: list[HuffmanTree | None], pool: ThreadPool) -> None:
-        self._vectors, self._pool = vectors, pool
-        self._turned = {
-            k: (part, RotatedRows(part, tree, pool))
-            for k, (part, tree) in enumerate(zip(vectors.parts, trees, strict=True))
-            if tree is not None and isinstance(part, SparseMinusRankOne)
+    def __init__(
+        self, features: FeatureBlocks, trees: list[HuffmanTree | None], pool: ThreadPool
+    ) -> None:
+        self._features, self._pool = features, pool
+        self._rotated = {
+            k: (block, RotatedRows(block, tree, pool))
+            for k, (block, tree) in enumerate(zip(features.blocks, trees, strict=True))
+            if tree is not None and isinstance(block, SparseMinusRankOne)
         }
 
-    def affordable(self, entry_bytes: int) -> float:
-        """The lowest `min_posterior` that keeps to the budget."""
-        if not self._turned:
-            return EXACT
-        pairs = self._turned.values()
-        shares = np.concatenate([part.relative_weights().ravel() for part, _ in pairs])
-        sizes = np.concatenate([t.lengths.repeat(len(part.mean)) for part, t in pairs])
-        most = max(
-            _BUDGET / entry_bytes, _FEWEST_COMPONENTS * sum(t.lengths.sum() for _, t in pairs)
-        )
-        order = np.argsort(-shares)
-        over = np.searchsorted(np.cumsum(sizes[order]), most, "right")
-        return EXACT if over == len(order) else max(float(shares[order[over]]), EXACT)
+    def min_posterior_for_memory(self, entry_bytes: int) -> float:
+        """The lowest `min_posterior` that keeps the features within `_MAX_BYTES`."""
+        if not self._rotated:
+            return POSTERIOR_EPS
+        pairs = self._rotated.values()
+        posteriors = np.concatenate([block.relative_weights().ravel() for block, _ in pairs])
+        sizes = np.concatenate([t.lengths.repeat(len(block.mean)) for block, t in pairs])
+        min_entries = _MIN_MEAN_COMPONENTS * sum(t.lengths.sum() for _, t in pairs)
+        max_entries = max(_MAX_BYTES / entry_bytes, min_entries)
+        order = np.argsort(-posteriors)
+        n_kept = np.searchsorted(np.cumsum(sizes[order]), max_entries, "right")
+        threshold = float(posteriors[order[n_kept]]) if n_kept < len(order) else 0
+        return max(threshold, POSTERIOR_EPS)
 
-    def write(self, least: float, dtype: Any) -> sparse.csr_array:
-        vectors, pool = self._vectors, self._pool
-        n, width = vectors.shape
-        lengths, kept, plain = np.zeros(n, np.int64), {}, {}
-        for k, part in enumerate(vectors.parts):
-            if k in self._turned:
-                part, turned = self._turned[k]
-                kept[k] = np.where(part.relative_weights() >= least, part.weight, 0)
-                lengths += np.count_nonzero(kept[k], axis=1) * turned.lengths
-            elif isinstance(part, SparseMinusRankOne) and not part.mean.any():
-                plain[k] = sparse.csr_array(part.matrix.unwrap() * part.weight * part.scale)
-                lengths += np.diff(plain[k].indptr)
+    def write(self, min_posterior: float, dtype: Any) -> sparse.csr_array:
+        """(n_samples, n_features), without components below `min_posterior` of a row's largest."""
+        features, pool = self._features, self._pool
+        n_samples, n_features = features.shape
+        lengths, posteriors, unrotated = np.zeros(n_samples, np.int64), {}, {}
+        for k, block in enumerate(features.blocks):
+            if k in self._rotated:
+                block, rotated = self._rotated[k]
+                posteriors[k] = np.where(block.relative_weights() >= min_posterior, block.weight, 0)
+                lengths += np.count_nonzero(posteriors[k], axis=1) * rotated.lengths
+            elif isinstance(block, SparseMinusRankOne) and not block.mean.any():
+                unrotated[k] = sparse.csr_array(block.matrix.unwrap() * block.weight * block.scale)
+                lengths += np.diff(unrotated[k].indptr)
             else:
-                lengths += part.shape[1]
+                lengths += block.shape[1]
         indptr = indptr_from_lengths(lengths)
-        kind = np.int32 if max(indptr[-1], width) < 2**31 else np.int64
-        out = indices, values = np.empty(indptr[-1], kind), np.empty(indptr[-1], dtype)
+        index_dtype = np.int32 if max(indptr[-1], n_features) < 2**31 else np.int64
+        out = indices, values = np.empty(indptr[-1], index_dtype), np.empty(indptr[-1], dtype)
         cursors = indptr[:-1].copy()
-        for k, (part, columns) in enumerate(vectors.layout):
-            if k in kept:
-                step = part.shape[1] // kept[k].shape[1]
-                for component in np.flatnonzero(kept[k].any(axis=0)).tolist():
+        for k, (block, columns) in enumerate(features.layout):
+            if k in posteriors:
+                rotated, step = self._rotated[k][1], block.shape[1] // posteriors[k].shape[1]
+                for component in np.flatnonzero(posteriors[k].any(axis=0)).tolist():
                     first = columns.start + component * step
-                    self._turned[k][1].write(component, kept[k][:, component], first, cursors, out)
-            elif k in plain:
-                counts = np.diff(plain[k].indptr)
-                at = (cursors - plain[k].indptr[:-1]).repeat(counts) + np.arange(counts.sum())
-                indices[at], values[at] = columns.start + plain[k].indices, plain[k].data
+                    rotated.write(component, posteriors[k][:, component], first, cursors, out)
+            elif k in unrotated:
+                csr = unrotated[k]
+                counts = np.diff(csr.indptr)
+                positions = (cursors - csr.indptr[:-1]).repeat(counts) + np.arange(csr.nnz)
+                indices[positions], values[positions] = columns.start + csr.indices, csr.data
                 cursors += counts
             else:
-                each = np.arange(part.shape[1])
-                for rows in fixed_slices(n, (1 << 20) // len(each)):
-                    at = cursors[rows, None] + each
-                    indices[at] = columns.start + each
-                    values[at] = Vectors([part]).take(rows).dense(pool)
-                cursors += len(each)
-        return sparse.csr_array((values, indices, indptr.astype(kind)), shape=(n, width))
+                offsets = np.arange(block.shape[1])
+                for rows in fixed_slices(n_samples, (1 << 20) // len(offsets)):
+                    positions = cursors[rows, None] + offsets
+                    indices[positions] = columns.start + offsets
+                    values[positions] = FeatureBlocks([block]).take(rows).dense(pool)
+                cursors += len(offsets)
+        return sparse.csr_array((values, indices, indptr.astype(index_dtype)), features.shape)
 
 
 def normalize(
-    values: Array, indptr: Array, power: float | None, unit: bool, pool: ThreadPool
+    values: Array, indptr: Array, power: float | None, unit_norm: bool, pool: ThreadPool
 ) -> None:
     """In place, on rows laid end to end: a signed power, and then a length of 1."""
 
     def run(rows: slice) -> None:
-        edges = indptr[rows.start : rows.stop + 1]
-        own, counts = values[edges[0] : edges[-1]], np.diff(edges)
+        starts = indptr[rows.start : rows.stop + 1]
+        chunk, counts = values[starts[0] : starts[-1]], np.diff(starts)
         if power is not None:
-            np.copysign(np.abs(own) ** own.dtype.type(power), own, out=own)
-        if unit and len(own):
-            filled = counts > 0
+            np.copysign(np.abs(chunk) ** chunk.dtype.type(power), chunk, out=chunk)
+        if unit_norm and len(chunk):
+            nonempty = counts > 0
             squares = np.add.reduceat(
-                np.square(own, dtype=np.float64), edges[:-1][filled] - edges[0]
+                np.square(chunk, dtype=np.float64), starts[:-1][nonempty] - starts[0]
             )
-            own *= (np.where(squares > 0, squares, 1) ** -0.5).repeat(counts[filled])
+            chunk *= (np.where(squares > 0, squares, 1) ** -0.5).repeat(counts[nonempty])
 
-    n = len(indptr) - 1
-    if power is not None or unit:
-        pool.map(run, fixed_slices(n, (n << 17) // max(len(values), 1)))
+    n_samples = len(indptr) - 1
+    if power is not None or unit_norm:
+        pool.map(run, fixed_slices(n_samples, (n_samples << 17) // max(len(values), 1)))

@@ -1,4 +1,4 @@
-"""The estimators of `djcore.fisher`."""
+"""The fitted state of `djcore.fisher`'s estimators, as the model file's fields."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
 from .._state import n_scores, read_columns, write_columns
 from ..models import Differentiable, SequenceModel
-from ._base import classifier_vectors, map_attributes
+from ._base import classifier_features, map_attributes
 from ._blend import Blend
 from ._densities import unfrozen
 from ._information import INFORMATION_KINDS, FeatureMap
 from ._kernel import Kernel, KernelExpansion
-from ._proteins import ProteinMap, of_proteins
+from ._proteins import ProteinMap, is_protein_hmm
 
 
 def _score_widths(model: Any) -> list[int]:
@@ -39,7 +39,7 @@ def _check_map(fields: Fields, features: FeatureMap) -> list[tuple[int, int]]:
     widths = _score_widths(model)
     fields.reserve(32 * sum(widths))
     if isinstance(features, ProteinMap):
-        fields.require(of_proteins(model), "model", "is no profile of proteins")
+        fields.require(is_protein_hmm(model), "model", "is no profile of proteins")
         widths = [features.width]
     elif factor is not None:
         fields.require(set(factor.shape) == {sum(widths)}, "factor")
@@ -52,10 +52,10 @@ def _write_maps(model: Any) -> dict[str, Any]:
     given = unfrozen(model.model)
     return {
         "information": model.information_,
-        "target": "log_odds" if model._maps[0].odds else "density",
+        "target": "log_odds" if model._feature_maps[0].odds else "density",
         "densities": [
             {"model": None if m.model is given else m.model, "factor": m.factor}
-            for m in model._maps
+            for m in model._feature_maps
         ],
     }
 
@@ -117,8 +117,8 @@ def _read_features(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _write_machine(model: Any, support: Any) -> dict[str, Any]:
-    kernel, numbers, weights, intercept = model._rule
+def _write_expansion(model: Any, support: Any) -> dict[str, Any]:
+    kernel, indices, weights, intercept = model._expansion
     return {
         "classes": model.classes_,
         "kernel": kernel.name,
@@ -127,48 +127,48 @@ def _write_machine(model: Any, support: Any) -> dict[str, Any]:
         "weights": weights,
         "intercept": intercept,
         "dual_coef": model.dual_coef_,
-        "support": None if numbers is None else {"numbers": narrowed(numbers), "rows": support},
+        "support": None if indices is None else {"numbers": narrowed(indices), "rows": support},
         "rank": model.rank_,
         "n_iter": int(model.n_iter_),
         "converged": bool(model.converged_),
     }
 
 
-def _read_machine(fields: Fields, width: int) -> tuple[dict[str, Any], Any]:
+def _read_expansion(fields: Fields, n_features: int) -> tuple[dict[str, Any], Any]:
     """The attributes, and the training rows that prediction needs."""
     classes = fields.labels("classes", 1)
-    name, n = fields.choice("kernel", ("linear", "poly", "rbf")), n_scores(classes)
+    name, n_outputs = fields.choice("kernel", ("linear", "poly", "rbf")), n_scores(classes)
     kernel = Kernel(name, fields.number("gamma", 0), fields.count("degree"))
-    dual = fields.reals("dual_coef", (n, None))
-    numbers = rows = None
+    dual = fields.reals("dual_coef", (n_outputs, None))
+    indices = rows = None
     if fields.has("support"):
         support = fields.part("support")
-        numbers, rows = support.whole("numbers", (None,), 0, dual.shape[1] - 1), support.get("rows")
-        n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
-        support.require(0 < len(numbers) == n_rows, "rows")
-    fields.require(numbers is not None or name == "linear", "support", "is missing")
-    weights = fields.reals("weights", (width if numbers is None else len(numbers), n))
-    rule = KernelExpansion(kernel, numbers, weights, fields.reals("intercept", (n,)))
+        indices, rows = support.whole("numbers", (None,), 0, dual.shape[1] - 1), support.get("rows")
+        n_samples = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+        support.require(0 < len(indices) == n_samples, "rows")
+    fields.require(indices is not None or name == "linear", "support", "is missing")
+    weights = fields.reals("weights", (n_features if indices is None else len(indices), n_outputs))
+    expansion = KernelExpansion(kernel, indices, weights, fields.reals("intercept", (n_outputs,)))
     fitted = {
         "classes_": classes,
         "dual_coef_": dual,
-        "intercept_": rule.intercept,
+        "intercept_": expansion.intercept,
         "rank_": fields.count("rank") if fields.has("rank") else None,
         "n_iter_": fields.count("n_iter", 0),
         "converged_": fields.get("converged", bool),
-        "_rule": rule,
+        "_expansion": expansion,
     }
     return fitted, rows
 
 
 def _write_logistic(model: Any) -> dict[str, Any]:
     support = None if model._support is None else model._support.unwrap()
-    return {**write_columns(model._input_format), **_write_machine(model, support)}
+    return {**write_columns(model._input_format), **_write_expansion(model, support)}
 
 
 def _read_logistic(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     columns = read_columns(fields)
-    fitted, rows = _read_machine(fields, columns.n_features)
+    fitted, rows = _read_expansion(fields, columns.n_features)
     if rows is not None:
         fields.require(isinstance(rows, np.ndarray | sparse.csr_array), "support")
         rows = SparseMatrix.of(rows) if issparse(rows) else DenseMatrix(rows)
@@ -187,7 +187,7 @@ def _write_classifier(model: Any) -> dict[str, Any]:
         rows = pd.DataFrame({name: np.asarray(rows[name]) for name in names})
     return {
         **_write_maps(model),
-        **_write_machine(model, rows),
+        **_write_expansion(model, rows),
         "normalize": bool(model._normalize),
         "odds_weight": float(model.odds_weight_),
         "blend": model._blend and model._blend._asdict(),
@@ -197,27 +197,27 @@ def _write_classifier(model: Any) -> dict[str, Any]:
 def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     maps, sizes = _read_maps(fields, settings, ("protein",))
     width = sum(width for width, _ in sizes)
-    (fitted, rows), blend = _read_machine(fields, width), None
+    (fitted, rows), blend = _read_expansion(fields, width), None
     if fields.has("blend"):
         part = fields.part("blend")
         blend = Blend(part.number("kernel"), part.number("odds"), part.number("intercept"))
         fields.require(len(fitted["classes_"]) == 2, "blend")
         fields.require(hasattr(maps["models_"][0], "log_odds"), "blend")
     if rows is not None and not fields.trusted:
-        n_rows, first = len(fitted["_rule"].weights), maps["models_"][0]
+        n_samples, first = len(fitted["_expansion"].weights), maps["models_"][0]
         if isinstance(first, SequenceModel):
-            fields.reserve(min(8 * n_rows * width, max(settings["memory"], 256) * 2**20))
+            fields.reserve(min(8 * n_samples * width, max(settings["memory"], 256) * 2**20))
         else:
-            fields.reserve(64 * n_rows * len(first.weights_) * len(maps["models_"]))
-    normalize, support = fields.get("normalize", bool), None
+            fields.reserve(64 * n_samples * len(first.weights_) * len(maps["models_"]))
+    normalize, memory, support = fields.get("normalize", bool), settings["memory"], None
     # The rows pass through the same checks as a caller's.
     with ThreadPool(check_jobs(settings["n_jobs"])) as pool:
         if rows is not None:
-            support = classifier_vectors(maps["_maps"], rows, normalize, settings["memory"], pool)
+            support = classifier_features(maps["_feature_maps"], rows, normalize, memory, pool)
     return {
         **maps,
         **fitted,
-        "gamma_": fitted["_rule"].kernel.gamma,
+        "gamma_": fitted["_expansion"].kernel.gamma,
         "odds_weight_": fields.number("odds_weight", 0),
         "_normalize": normalize,
         "_blend": blend,
@@ -226,13 +226,26 @@ def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]
     }
 
 
-FEATURES_STATE = StateCodec("_maps", _write_features, _read_features, ("_maps", "_trees"))
+FEATURES_STATE = StateCodec(
+    "_feature_maps", _write_features, _read_features, ("_feature_maps", "_trees")
+)
 FISHER_CLASSIFIER_STATE = StateCodec(
-    "_maps",
+    "_feature_maps",
     _write_classifier,
     _read_classifier,
-    ("_maps", "_rule", "_normalize", "_blend", "_support_rows", "_support", "dual_coef_"),
+    (
+        "_feature_maps",
+        "_expansion",
+        "_normalize",
+        "_blend",
+        "_support_rows",
+        "_support",
+        "dual_coef_",
+    ),
 )
 KERNEL_LOGISTIC_STATE = StateCodec(
-    "_rule", _write_logistic, _read_logistic, ("_rule", "_support", "_input_format", "dual_coef_")
+    "_expansion",
+    _write_logistic,
+    _read_logistic,
+    ("_expansion", "_support", "_input_format", "dual_coef_"),
 )

@@ -11,13 +11,13 @@ import numpy as np
 from .._kernels import Array, ThreadPool, documents, tfidf
 from .._linalg import SparseMatrix
 from ._input import batches
-from ._rows import Piece, TermCounter, Tokenizer
-from ._settings import Settings, checked
-from ._vocabulary import Strings, TermPool, choose
+from ._rows import CountChunk, TermCounter, Tokenizer
+from ._settings import Settings, check_settings
+from ._vocabulary import PackedStrings, SortedTerms, select_terms
 
 # No word or run of words holds a colon.
 _CHARACTER_PREFIX = "char:"
-_LARGEST_INT32 = 2**31 - 1
+_INT32_MAX = 2**31 - 1
 
 
 class EncodedTexts(NamedTuple):
@@ -32,31 +32,31 @@ class EncodedTexts(NamedTuple):
         values = self.values if self.values.dtype.kind == "f" else self.values.astype(np.float32)
         return SparseMatrix(self.indptr.astype(np.int64), self.indices, values, self.shape)
 
-    def to_scipy(self, form: type) -> Any:
-        """As SciPy's class `form`."""
+    def to_scipy(self, cls: type) -> Any:
+        """As an instance of `cls`, one of SciPy's CSR classes."""
         # SciPy's checks on new arrays would take longer than all the rest for one short document.
         shape = self.shape
-        X = copy.copy(_empty_row(form, shape[1])) if shape[0] == 1 else _empty(form, shape)
+        X = copy.copy(_empty_row(cls, shape[1])) if shape[0] == 1 else _empty(cls, shape)
         X.data, X.indices, X.indptr = self.values, self.indices, self.indptr
         return X
 
 
-def _empty(form: type, shape: tuple[int, int]) -> Any:
-    X = form(shape)
+def _empty(cls: type, shape: tuple[int, int]) -> Any:
+    X = cls(shape)
     X.has_canonical_format = True
     return X
 
 
 @functools.lru_cache(maxsize=32)
-def _empty_row(form: type, width: int) -> Any:
-    return _empty(form, (1, width))
+def _empty_row(cls: type, width: int) -> Any:
+    return _empty(cls, (1, width))
 
 
 @dataclass(eq=False)
 class TextEncoder:
     settings: Settings
     #: Sorted within each group of columns: words, and then perhaps character n-grams.
-    terms: Strings
+    terms: PackedStrings
     group_sizes: list[int]
     #: Of shape (n_terms,).
     idf: Array | None
@@ -74,26 +74,26 @@ class TextEncoder:
         return Tokenizer(self.settings, tables)
 
     def encode(self, texts: Any, pool: ThreadPool) -> EncodedTexts:
-        """Unknown terms are left out."""
+        """The tf-idf weights or counts, (n_documents, n_terms). Unknown terms are left out."""
         read = self.tokenizer.read
-        pieces = [piece for batch in batches(texts) for piece in pool.map(read, batch)]
-        return self.assemble(pieces, pool)
+        chunks = [chunk for batch in batches(texts) for chunk in pool.map(read, batch)]
+        return self.assemble(chunks, pool)
 
-    def assemble(self, pieces: list[Piece], pool: ThreadPool) -> EncodedTexts:
-        """Weight pieces of counts, and join them. They are emptied as the matrix fills."""
+    def assemble(self, chunks: list[CountChunk], pool: ThreadPool) -> EncodedTexts:
+        """Weight chunks of counts, and join them. They are emptied as the matrix fills."""
         first_rows, first_entries, n_entries = [0], [0], 0
-        for piece in pieces:
-            for indptr, _ in piece:
+        for chunk in chunks:
+            for indptr, _ in chunk:
                 n_entries += indptr.item(-1)
             first_rows.append(first_rows[-1] + len(indptr) - 1)
             first_entries.append(n_entries)
         settings, idf, shape = self.settings, self.idf, (first_rows[-1], sum(self.group_sizes))
-        index = np.int32 if max(n_entries, *shape) <= _LARGEST_INT32 else np.int64
-        real = np.float32 if settings.dtype == "float32" else np.float64
+        index = np.int32 if max(n_entries, *shape) <= _INT32_MAX else np.int64
+        float_dtype = np.float32 if settings.dtype == "float32" else np.float64
         indptr, indices = np.zeros(shape[0] + 1, index), np.empty(n_entries, index)
-        values = np.empty(n_entries, real)
+        values = np.empty(n_entries, float_dtype)
         if idf is not None:
-            idf = np.ascontiguousarray(idf, real)
+            idf = np.ascontiguousarray(idf, float_dtype)
             if idf.shape != shape[1:]:
                 raise ValueError(f"idf_ has shape {idf.shape}, but there are {shape[1]} terms.")
         weighting = idf, settings.binary, settings.sublinear, settings.norm
@@ -101,11 +101,11 @@ class TextEncoder:
         def fill(k: int) -> None:
             ends, start = indptr[first_rows[k] + 1 : first_rows[k + 1] + 1], first_entries[k]
             tfidf.write_csr(
-                pieces[k], self.group_sizes[0], ends, indices, values, start, *weighting
+                chunks[k], self.group_sizes[0], ends, indices, values, start, *weighting
             )
-            pieces[k].clear()
+            chunks[k].clear()
 
-        pool.map(fill, range(len(pieces)))
+        pool.map(fill, range(len(chunks)))
         if settings.dtype.startswith("int"):
             values = values.astype(settings.dtype)
         return EncodedTexts(values, indices, indptr, shape)
@@ -131,15 +131,15 @@ class TextEncoder:
 
 def fit_encoder(
     texts: Any, arguments: dict[str, Any], pool: ThreadPool, *, keep_rows: bool
-) -> tuple[TextEncoder, list[Piece]]:
-    """Fit in one pass, with `Vectorizer`'s arguments. With `keep_rows`, give the texts' counts too."""
-    settings = checked(arguments)
+) -> tuple[TextEncoder, list[CountChunk]]:
+    """Fit in one pass, with `Vectorizer`'s arguments. `keep_rows` also returns the counts."""
+    settings = check_settings(arguments)
     counter = TermCounter(texts, settings, pool, keep_rows, needs_occurrences(arguments))
-    term_pool = TermPool(counter.groups, pool)
-    encoder, kept = choose_terms(term_pool, counter.n_documents, arguments, settings, pool)
+    sorted_terms = SortedTerms(counter.groups, pool)
+    encoder, kept = build_encoder(sorted_terms, counter.n_documents, arguments, settings, pool)
     if not keep_rows:
         return encoder, []
-    return encoder, counter.pieces(term_pool.columns(kept, pool), encoder.group_sizes, pool)
+    return encoder, counter.chunks(sorted_terms.columns(kept, pool), encoder.group_sizes, pool)
 
 
 def needs_occurrences(arguments: dict[str, Any]) -> bool:
@@ -147,8 +147,8 @@ def needs_occurrences(arguments: dict[str, Any]) -> bool:
     return arguments["max_features"] is not None and not arguments["binary"]
 
 
-def choose_terms(
-    term_pool: TermPool,
+def build_encoder(
+    sorted_terms: SortedTerms,
     n_documents: int,
     arguments: dict[str, Any],
     settings: Settings,
@@ -156,12 +156,12 @@ def choose_terms(
 ) -> tuple[TextEncoder, Array]:
     """The encoder, and a mask of the terms that it keeps."""
     limits = (arguments[name] for name in ("min_df", "max_df", "max_features"))
-    kept = choose(term_pool, n_documents, *limits)
-    sizes = [int(np.count_nonzero(mask)) for mask in term_pool.by_group(kept)]
+    kept = select_terms(sorted_terms, n_documents, *limits)
+    sizes = [int(np.count_nonzero(mask)) for mask in sorted_terms.by_group(kept)]
     idf = None
     if arguments["use_idf"] and not arguments["counts"]:
         smoothing = float(arguments["smooth_idf"])
-        idf = term_pool.tallies[:, 0][kept] + smoothing
+        idf = sorted_terms.counts[:, 0][kept] + smoothing
         np.log(np.divide(n_documents + smoothing, idf, out=idf), out=idf)
         idf = np.add(idf, 1, out=idf).astype(settings.dtype, copy=False)
-    return TextEncoder(settings, term_pool.strings(kept, pool), sizes, idf), kept
+    return TextEncoder(settings, sorted_terms.strings(kept, pool), sizes, idf), kept

@@ -11,10 +11,10 @@ import numpy as np
 from .._kernels import documents
 from .._shards import refuse_dask
 
-# A piece of this many characters takes a thread a millisecond or more.
-_PIECE = 1 << 17
-_PIECES_AT_ONCE = 128
-_ROWS_AT_ONCE = 1024
+# A chunk of this many characters takes a thread a millisecond or more.
+_CHUNK_CHARS = 1 << 17
+_CHUNKS_PER_BATCH = 128
+_ROWS_PER_SLICE = 1024
 
 
 def _as_text(item: object, position: int) -> str:
@@ -52,8 +52,8 @@ def _items(texts: Any) -> Iterator[object]:
         if hasattr(texts, method):
             rows = getattr(texts, "iloc", texts)
             return chain.from_iterable(
-                getattr(rows[start : start + _ROWS_AT_ONCE], method)()
-                for start in range(0, len(texts), _ROWS_AT_ONCE)
+                getattr(rows[start : start + _ROWS_PER_SLICE], method)()
+                for start in range(0, len(texts), _ROWS_PER_SLICE)
             )
     try:
         return iter(texts)
@@ -62,15 +62,15 @@ def _items(texts: Any) -> Iterator[object]:
 
 
 def batches(texts: Any) -> Iterator[list[list[str]]]:
-    """Lists of pieces to work on side by side. There is at least one piece, perhaps empty."""
+    """Lists of chunks to work on side by side. There is at least one chunk, perhaps empty."""
     items, position, more = _items(texts), 0, True
     while more:
         batch: list[list[str]] = []
-        end = _PIECES_AT_ONCE * _PIECE
+        end = _CHUNKS_PER_BATCH * _CHUNK_CHARS
         while more and end > 0:
-            piece, more = documents.take(items, _PIECE, position, _as_text)
-            batch.append(piece)
-            position += len(piece)
-            # Only its last document can make a piece oversized.
-            end -= max(_PIECE, len(piece[-1])) if more else 0
+            chunk, more = documents.take(items, _CHUNK_CHARS, position, _as_text)
+            batch.append(chunk)
+            position += len(chunk)
+            # Only its last document can make a chunk oversized.
+            end -= max(_CHUNK_CHARS, len(chunk[-1])) if more else 0
         yield batch

@@ -1,4 +1,4 @@
-"""Reads documents into rows of counts, piece by piece."""
+"""Reads documents into rows of counts, chunk by chunk."""
 
 from queue import LifoQueue
 from typing import Any, TypeAlias
@@ -9,13 +9,13 @@ from .._kernels import Array, ThreadPool, ngrams, tfidf
 from . import _unicode
 from ._input import batches
 from ._settings import Settings
-from ._vocabulary import Strings
+from ._vocabulary import PackedStrings
 
 # For each group of columns, the `indptr` and the entries of some documents.
-Piece: TypeAlias = list[tuple[Array, Array]]
+CountChunk: TypeAlias = list[tuple[Array, Array]]
 
-# Each thread that learns has tables of its own, so their number bounds the memory.
-_MOST_LEARNERS = 16
+# Each tokenizer that adds terms has its own tables, so their number bounds the memory.
+_MAX_TOKENIZERS = 16
 
 
 class Tokenizer:
@@ -25,74 +25,84 @@ class Tokenizer:
         self.settings = settings
         self.tables = tables
         words = settings.stop_words
-        self._stop_words = Strings.of(words).table(0, len(words)) if words else None
+        self._stop_words = PackedStrings.of(words).table(0, len(words)) if words else None
 
-    def count(self, texts: list[str], learning: bool) -> Piece:
-        blob, ends = _unicode.pack(texts, self.settings.lowercase)
+    def count(self, texts: list[str], add_terms: bool) -> CountChunk:
+        """Unsorted counts. Unknown terms are skipped, or with `add_terms` added to the tables."""
+        buffer, ends = _unicode.pack(texts, self.settings.lowercase)
         return [
             table.read(
-                blob, ends, _unicode.KIND_OF, analyzer, low, high, self._stop_words, learning
+                buffer,
+                ends,
+                _unicode.CHAR_CLASSES,
+                analyzer,
+                low,
+                high,
+                self._stop_words,
+                add_terms,
             )
             for table, (analyzer, low, high) in zip(self.tables, self.settings.groups, strict=True)
         ]
 
-    def read(self, texts: list[str]) -> Piece:
+    def read(self, texts: list[str]) -> CountChunk:
         """The known terms of the documents, sorted."""
-        piece = []
+        chunk = []
         for table, (indptr, entries) in zip(self.tables, self.count(texts, False), strict=True):
             tfidf.sort_rows(indptr, entries, table.n_terms)
-            piece.append((indptr, entries[: indptr[-1]].copy()))
-        return piece
+            chunk.append((indptr, entries[: indptr[-1]].copy()))
+        return chunk
 
     def spans(self, text: str) -> Array:
         edges, parts = _unicode.clusters(text, self.settings.lowercase)
-        blob, ends = _unicode.pack(["".join(parts)], False)
-        words = ngrams.word_spans(blob, ends[0], _unicode.KIND_OF)
+        buffer, ends = _unicode.pack(["".join(parts)], False)
+        words = ngrams.word_spans(buffer, ends[0], _unicode.CHAR_CLASSES)
         part_ends = np.cumsum([len(part.encode()) for part in parts])
         first, last = (np.searchsorted(part_ends, words - [0, 1], side="right")).T
-        columns = [self.tables[0].find(blob[start:stop]) for start, stop in words.tolist()]
+        columns = [self.tables[0].find(buffer[start:stop]) for start, stop in words.tolist()]
         return np.array([columns, np.take(edges, first), np.take(edges, last + 1)], np.int64).T
 
 
 class TermCounter:
-    """One pass over the documents. Terms get their numbers by chance, until they are sorted."""
+    """One pass over the documents. Terms are numbered as they are met, until they are sorted."""
 
     def __init__(
         self, texts: Any, settings: Settings, pool: ThreadPool, keep_rows: bool, occurrences: bool
     ) -> None:
-        readers = [
+        tokenizers = [
             Tokenizer(settings, [ngrams.TermTable(occurrences) for _ in settings.groups])
-            for _ in range(min(pool.size, _MOST_LEARNERS))
+            for _ in range(min(pool.size, _MAX_TOKENIZERS))
         ]
         idle: LifoQueue[int] = LifoQueue()
-        for k in range(len(readers)):
+        for k in range(len(tokenizers)):
             idle.put(k)
 
-        def learn(piece: list[str]) -> tuple[int, Piece] | None:
+        def count_chunk(chunk: list[str]) -> tuple[int, CountChunk] | None:
             k = idle.get()
             try:
-                rows = readers[k].count(piece, True)
+                rows = tokenizers[k].count(chunk, True)
             finally:
                 idle.put(k)
             return (k, rows) if keep_rows else None
 
         self.n_documents = 0
-        self._found: list[tuple[int, Piece]] = []
+        self._chunks: list[tuple[int, CountChunk]] = []
         for batch in batches(texts):
-            self._found += filter(None, pool.map(learn, batch))
+            self._chunks += filter(None, pool.map(count_chunk, batch))
             self.n_documents += sum(map(len, batch))
             batch.clear()
-        self.groups = [list(group) for group in zip(*(r.tables for r in readers), strict=True)]
+        self.groups = [list(group) for group in zip(*(r.tables for r in tokenizers), strict=True)]
 
-    def pieces(self, columns: list[list[Array]], sizes: list[int], pool: ThreadPool) -> list[Piece]:
-        """Hand over the rows, sorted, given each table's columns and each group's width."""
+    def chunks(
+        self, columns: list[list[Array]], sizes: list[int], pool: ThreadPool
+    ) -> list[CountChunk]:
+        """Release the chunks, renumbered by each table's `columns`. `sizes` are the groups'."""
 
-        def renumber(found: tuple[int, Piece]) -> Piece:
-            k, piece = found
-            for (indptr, entries), group, size in zip(piece, columns, sizes, strict=True):
+        def renumber(found: tuple[int, CountChunk]) -> CountChunk:
+            k, chunk = found
+            for (indptr, entries), group, size in zip(chunk, columns, sizes, strict=True):
                 tfidf.renumber(indptr, entries, group[k])
                 tfidf.sort_rows(indptr, entries, size)
-            return piece
+            return chunk
 
-        found, self._found = self._found, []
+        found, self._chunks = self._chunks, []
         return pool.map(renumber, found)

@@ -28,13 +28,14 @@ class Settings(NamedTuple):
     dtype: str
 
 
-def _is_whole(value: Any) -> bool:
+def _is_integer(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _lengths(name: str, value: Any) -> list[int]:
+def _ngram_range(arguments: dict[str, Any], name: str) -> list[int]:
+    value = arguments[name]
     pair = list(value) if isinstance(value, tuple | list | np.ndarray) else []
-    if len(pair) != 2 or not all(map(_is_whole, pair)) or not 1 <= pair[0] <= pair[1]:
+    if len(pair) != 2 or not all(map(_is_integer, pair)) or not 1 <= pair[0] <= pair[1]:
         raise ValueError(
             f"{name} must be whole numbers (low, high) with 1 <= low <= high; got {value!r}."
         )
@@ -55,9 +56,9 @@ def _stop_words(value: Any, lowercase: bool) -> list[str]:
         raise ValueError(f'stop_words must be "english", a list of strings or None; got {value!r}.')
     # As in scikit-learn, a stop word in ASCII is taken as it is written.
     words = sorted({str(w) if w.isascii() else normalize(w, lowercase) for w in value})
-    if lowercase and (idle := [word for word in words if word.isascii() and word != word.lower()]):
+    if lowercase and (cased := [word for word in words if word.isascii() and word != word.lower()]):
         warnings.warn(
-            f"Stop words with capitals, such as {idle[0]!r}, match nothing when lowercase=True.",
+            f"Stop words with capitals, such as {cased[0]!r}, match nothing when lowercase=True.",
             stacklevel=2,
         )
     return words
@@ -75,38 +76,41 @@ def _dtype(value: Any, counts: bool) -> str:
     )
 
 
-def checked(given: dict[str, Any]) -> Settings:
-    analyzer, norm, most = given["analyzer"], given["norm"], given["max_features"]
+def check_settings(arguments: dict[str, Any]) -> Settings:
+    analyzer, norm = arguments["analyzer"], arguments["norm"]
+    max_features = arguments["max_features"]
     if not isinstance(analyzer, str) or analyzer not in _ANALYZERS:
         raise ValueError(f"analyzer must be one of {_ANALYZERS}; got {analyzer!r}.")
     if not isinstance(norm, str | None) or norm not in NORMS:
         raise ValueError(f'norm must be "l2", "l1" or None; got {norm!r}.')
-    if most is not None and not (_is_whole(most) and most >= 1):
-        raise ValueError(f"max_features must be a whole number, 1 or more, or None; got {most!r}.")
+    if max_features is not None and not (_is_integer(max_features) and max_features >= 1):
+        raise ValueError(
+            f"max_features must be a whole number, 1 or more, or None; got {max_features!r}."
+        )
     for name in _SWITCHES:
-        if not isinstance(given[name], bool | np.bool_):
-            raise ValueError(f"{name} must be True or False; got {given[name]!r}.")
+        if not isinstance(arguments[name], bool | np.bool_):
+            raise ValueError(f"{name} must be True or False; got {arguments[name]!r}.")
     for name in ("min_df", "max_df"):
-        value = given[name]
-        is_share = isinstance(value, Real) and not isinstance(value, Integral)
-        if not (0 <= value <= 1 if is_share else _is_whole(value) and value >= 0):
+        value = arguments[name]
+        is_fraction = isinstance(value, Real) and not isinstance(value, Integral)
+        if not (0 <= value <= 1 if is_fraction else _is_integer(value) and value >= 0):
             raise ValueError(
                 f"{name} must be a number of documents, or a share from 0.0 to 1.0; got {value!r}."
             )
-    groups = [[analyzer.removesuffix("+char"), *_lengths("ngram_range", given["ngram_range"])]]
-    characters = _lengths("char_range", given["char_range"])
+    groups = [[analyzer.removesuffix("+char"), *_ngram_range(arguments, "ngram_range")]]
+    characters = _ngram_range(arguments, "char_range")
     if analyzer == "word+char":
         groups.append(["char_wb", *characters])
-    lowercase, counts = bool(given["lowercase"]), bool(given["counts"])
-    stop_words = _stop_words(given["stop_words"], lowercase)
+    lowercase, counts = bool(arguments["lowercase"]), bool(arguments["counts"])
+    stop_words = _stop_words(arguments["stop_words"], lowercase)
     if stop_words and not analyzer.startswith("word"):
         warnings.warn(f"stop_words has no effect with analyzer={analyzer!r}.", stacklevel=2)
     return Settings(
         groups=groups,
         lowercase=lowercase,
         stop_words=stop_words,
-        binary=bool(given["binary"]),
-        sublinear=bool(given["sublinear_tf"]) and not counts,
+        binary=bool(arguments["binary"]),
+        sublinear=bool(arguments["sublinear_tf"]) and not counts,
         norm=0 if counts else NORMS.index(norm),
-        dtype=_dtype(given["dtype"], counts),
+        dtype=_dtype(arguments["dtype"], counts),
     )

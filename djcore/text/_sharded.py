@@ -1,6 +1,6 @@
 """Fits a vectoriser to documents that are kept in shards, reading each document once.
 
-A shard counts against a vocabulary of its own. Those are merged, and its rows are renumbered.
+A shard counts against its own vocabulary. Those are merged, and its rows are renumbered.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ import numpy as np
 from .._kernels import Array, ThreadPool, tfidf
 from .._kernels.ngrams import TermTable
 from .._shards import Shards, single_shard
-from ._encoder import EncodedTexts, TextEncoder, choose_terms, fit_encoder, needs_occurrences
-from ._rows import Piece, TermCounter
-from ._settings import Settings, checked
-from ._vocabulary import Strings, TermCounts, TermPool
+from ._encoder import EncodedTexts, TextEncoder, build_encoder, fit_encoder, needs_occurrences
+from ._rows import CountChunk, TermCounter
+from ._settings import Settings, check_settings
+from ._vocabulary import PackedStrings, SortedTerms, TermCounts
 
 
 class TooManyTerms(MemoryError):
@@ -52,86 +52,88 @@ def limited(found: int, kept: int) -> Iterator[None]:
 
 
 class _CountedShard(NamedTuple):
-    """A shard's rows of counts. A column is a place in its group's tally."""
+    """A shard's rows of counts. A column is an index in its group's `TermCounts`."""
 
     n_documents: int
     groups: list[TermCounts]
-    pieces: list[Piece]
+    chunks: list[CountChunk]
 
 
-class _Tallies:
+class _VocabularySum:
     """A sum of shards' vocabularies.
 
     They are merged only when that may halve them, so the memory stays within a few times the
     vocabulary, and a long sum does not sort the first terms again at every step.
     """
 
-    def __init__(self, parts: list[list[TermCounts]], most: float) -> None:
-        self._parts, self._most = parts, most
-        self._sizes = [sum(tally.n_terms for tally in part) for part in parts]
-        _check_size(max(self._sizes), most, kept=False)
+    def __init__(self, parts: list[list[TermCounts]], max_terms: float) -> None:
+        self._parts, self._max_terms = parts, max_terms
+        self._sizes = [sum(counts.n_terms for counts in part) for part in parts]
+        _check_size(max(self._sizes), max_terms, kept=False)
 
-    def term_pool(self, pool: ThreadPool) -> TermPool:
-        return TermPool(list(zip(*self._parts, strict=True)), pool)
+    def sorted_terms(self, pool: ThreadPool) -> SortedTerms:
+        return SortedTerms(list(zip(*self._parts, strict=True)), pool)
 
-    def __add__(self, other: _Tallies) -> _Tallies:
-        both, pool = _Tallies(self._parts + other._parts, self._most), ThreadPool(1)
+    def __add__(self, other: _VocabularySum) -> _VocabularySum:
+        both, pool = _VocabularySum(self._parts + other._parts, self._max_terms), ThreadPool(1)
         if sum(both._sizes) < 2 * max(both._sizes):
             return both
-        return _Tallies([both.term_pool(pool).merged(pool)], self._most)
+        return _VocabularySum([both.sorted_terms(pool).merged(pool)], self._max_terms)
 
 
 def fit_transform_shards(
     arguments: dict[str, Any], documents: Shards[list[str]], pool: ThreadPool
 ) -> tuple[TextEncoder, Shards[EncodedTexts]]:
-    """With `Vectorizer`'s arguments. The results do not depend on how the documents are cut."""
+    """With `Vectorizer`'s arguments. The results do not depend on the sharding."""
     max_found, max_kept = _limits.get()
     if documents.single_item is not None:
-        encoder, pieces = fit_encoder(documents.single_item, arguments, pool, keep_rows=True)
+        encoder, chunks = fit_encoder(documents.single_item, arguments, pool, keep_rows=True)
         _check_size(sum(encoder.group_sizes), max_kept, kept=True)
-        return encoder, single_shard(encoder.assemble(pieces, pool), pool)
-    settings = checked(arguments)
+        return encoder, single_shard(encoder.assemble(chunks, pool), pool)
+    settings = check_settings(arguments)
     counted = documents.map(_count, settings, needs_occurrences(arguments))
-    n_documents, tallies = counted.total(_tallies, max_found)
-    term_pool = tallies.term_pool(pool)
-    del tallies
-    encoder, _ = choose_terms(term_pool, n_documents, arguments, settings, pool)
-    del term_pool
+    n_documents, counts = counted.total(_vocabulary_sum, max_found)
+    sorted_terms = counts.sorted_terms(pool)
+    del counts
+    encoder, _ = build_encoder(sorted_terms, n_documents, arguments, settings, pool)
+    del sorted_terms
     _check_size(sum(encoder.group_sizes), max_kept, kept=True)
-    return encoder, counted.map(_weigh, encoder)
+    return encoder, counted.map(_encode_shard, encoder)
 
 
 def _count(
     texts: list[str], pool: ThreadPool, settings: Settings, occurrences: bool
 ) -> _CountedShard:
     counter = TermCounter(texts, settings, pool, True, occurrences)
-    term_pool = TermPool(counter.groups, pool)
-    columns = term_pool.columns(np.ones(sum(term_pool.sizes), bool), pool)
-    pieces = counter.pieces(columns, term_pool.sizes, pool)
-    return _CountedShard(counter.n_documents, term_pool.merged(pool), pieces)
+    sorted_terms = SortedTerms(counter.groups, pool)
+    columns = sorted_terms.columns(np.ones(sum(sorted_terms.sizes), bool), pool)
+    chunks = counter.chunks(columns, sorted_terms.sizes, pool)
+    return _CountedShard(counter.n_documents, sorted_terms.merged(pool), chunks)
 
 
-def _tallies(counted: _CountedShard, pool: ThreadPool, most: float) -> tuple[int, _Tallies]:
-    return counted.n_documents, _Tallies([counted.groups], most)
+def _vocabulary_sum(
+    counted: _CountedShard, pool: ThreadPool, max_terms: float
+) -> tuple[int, _VocabularySum]:
+    return counted.n_documents, _VocabularySum([counted.groups], max_terms)
 
 
-def _columns(table: TermTable, strings: Strings) -> Array:
-    blob = strings.blob.tobytes()
-    terms = (blob[start:stop] for start, stop in pairwise(strings.offsets.tolist()))
+def _columns(table: TermTable, strings: PackedStrings) -> Array:
+    buffer = strings.buffer.tobytes()
+    terms = (buffer[start:stop] for start, stop in pairwise(strings.offsets.tolist()))
     return np.fromiter(map(table.find, terms), np.int32)
 
 
-def _weigh(counted: _CountedShard, pool: ThreadPool, encoder: TextEncoder) -> EncodedTexts:
+def _encode_shard(counted: _CountedShard, pool: ThreadPool, encoder: TextEncoder) -> EncodedTexts:
     columns = [
-        _columns(table, tally.strings)
-        for table, tally in zip(encoder.tokenizer.tables, counted.groups, strict=True)
+        _columns(table, counts.strings)
+        for table, counts in zip(encoder.tokenizer.tables, counted.groups, strict=True)
     ]
 
-    def renumber(piece: Piece) -> Piece:
+    def renumber(chunk: CountChunk) -> CountChunk:
         # Both vocabularies are sorted, so the rows stay so.
-        piece = [(indptr.copy(), entries.copy()) for indptr, entries in piece]
-        for (indptr, entries), group in zip(piece, columns, strict=True):
+        chunk = [(indptr.copy(), entries.copy()) for indptr, entries in chunk]
+        for (indptr, entries), group in zip(chunk, columns, strict=True):
             tfidf.renumber(indptr, entries, group)
-        return piece
+        return chunk
 
-    return encoder.assemble(pool.map(renumber, counted.pieces), pool)
+    return encoder.assemble(pool.map(renumber, counted.chunks), pool)

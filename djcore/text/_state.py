@@ -8,7 +8,7 @@ from .._fields import Fields, StateCodec, narrowed
 from .._linalg import indptr_from_lengths
 from ._encoder import TextEncoder
 from ._settings import NORMS, Settings
-from ._vocabulary import Strings
+from ._vocabulary import PackedStrings
 
 # What a term takes in the table that finds it, beside its own bytes.
 _TERM_BYTES = 64
@@ -17,19 +17,21 @@ _TERM_BYTES = 64
 def _write(model: Any) -> dict[str, Any]:
     # `set_params` may have changed the arguments since the fit, and "english" may change too.
     encoder = model._fitted
-    rules = encoder.settings
+    fitted_settings = encoder.settings
     return {
         "groups": [
             {"analyzer": analyzer, "shortest": low, "longest": high, "n_terms": size}
-            for (analyzer, low, high), size in zip(rules.groups, encoder.group_sizes, strict=True)
+            for (analyzer, low, high), size in zip(
+                fitted_settings.groups, encoder.group_sizes, strict=True
+            )
         ],
-        "lowercase": rules.lowercase,
-        "stop_words": rules.stop_words,
-        "binary": rules.binary,
-        "sublinear": rules.sublinear,
-        "norm": NORMS[rules.norm],
-        "dtype": rules.dtype,
-        "terms": encoder.terms.blob,
+        "lowercase": fitted_settings.lowercase,
+        "stop_words": fitted_settings.stop_words,
+        "binary": fitted_settings.binary,
+        "sublinear": fitted_settings.sublinear,
+        "norm": NORMS[fitted_settings.norm],
+        "dtype": fitted_settings.dtype,
+        "terms": encoder.terms.buffer,
         "term_lengths": narrowed(np.diff(encoder.terms.offsets)),
         "idf": encoder.idf,
     }
@@ -45,7 +47,7 @@ def _read(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     fields.require(len(groups) in (1, 2) and 0 < sum(sizes) < 2**31, "groups")
     stop_words = fields.get("stop_words", list)
     fields.require(all(isinstance(word, str) for word in stop_words), "stop_words")
-    rules = Settings(
+    fitted_settings = Settings(
         groups=groups,
         lowercase=fields.get("lowercase", bool),
         stop_words=stop_words,
@@ -57,13 +59,13 @@ def _read(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     lengths = fields.whole("term_lengths", (sum(sizes),), 1)
     terms = fields.array("terms", (int(lengths.sum()),), "u")
     fields.reserve(_TERM_BYTES * len(lengths) + 4 * len(terms))
-    strings = Strings(terms, indptr_from_lengths(lengths))
+    strings = PackedStrings(terms, indptr_from_lengths(lengths))
     strings.check(sizes)
     terms.tobytes().decode(errors="surrogatepass")
     fields.require((terms[strings.offsets[:-1]] >> 6 != 0b10).all(), "terms", "cuts a character")
     idf = fields.reals("idf", lengths.shape, None) if fields.has("idf") else None
     fields.require(idf is None or (idf >= 0).all(), "idf", "is negative")
-    encoder = TextEncoder(rules, strings, sizes, idf)
+    encoder = TextEncoder(fitted_settings, strings, sizes, idf)
     # Building the tables finds a repeated term.
     fields.require(fields.trusted or encoder.tokenizer, "terms")
     return {"_fitted": encoder}

@@ -38,7 +38,7 @@ _VARIANT = re.compile(f"[{_INVISIBLE}{_RESIZED}\ud800-\udfff]")
 _LONG_RUN = re.compile(r"[^\w\s]{256,}")
 
 
-def _respell(match: re.Match[str]) -> str:
+def _replace_variant(match: re.Match[str]) -> str:
     if "\uff10" <= match[0] <= "\uff9f":
         return unicodedata.normalize("NFKC", match[0])
     return "\ufffd" if "\ud800" <= match[0] <= "\udfff" else ""
@@ -51,9 +51,9 @@ def _order_marks(match: re.Match[str]) -> str:
 
 
 def normalize(text: str, lowercase: bool, has_variants: bool = True) -> str:
-    """One spelling for all the texts that a reader takes for the same."""
+    """NFC, without invisible characters or width variants, and case-folded if `lowercase`."""
     if has_variants:
-        text = _VARIANT.sub(_respell, text)
+        text = _VARIANT.sub(_replace_variant, text)
     # Python orders a run of marks in quadratic time, so long runs are ordered here first.
     if len(text) > 1024 and b"\1\1\1\1" in bytes(map(combines, text[::256])):
         text = _LONG_RUN.sub(_order_marks, text)
@@ -74,7 +74,7 @@ def combines(character: str) -> bool:
     )
 
 
-def _kind(character: str) -> str:
+def _char_class(character: str) -> str:
     if character in "\u200c\u200d":
         return "joiner"
     if character == "\u20e3":
@@ -100,7 +100,7 @@ def _kind(character: str) -> str:
 
 def _classify(code: int) -> int:
     character = chr(code)
-    entry = _KINDS[_kind(character)]
+    entry = _KINDS[_char_class(character)]
     if _VARIANT.match(character):
         entry |= _KINDS["variant"]
     composed = unicodedata.is_normalized("NFC", character)
@@ -110,13 +110,13 @@ def _classify(code: int) -> int:
 
 
 # Filled as characters are met, since classifying them all would take seconds.
-KIND_OF = np.zeros(sys.maxunicode + 1, np.uint8)
-KIND_OF[:128] = [_KINDS[_kind(chr(code))] for code in range(128)]
+CHAR_CLASSES = np.zeros(sys.maxunicode + 1, np.uint8)
+CHAR_CLASSES[:128] = [_KINDS[_char_class(chr(code))] for code in range(128)]
 
 
 def pack(texts: list[str], lowercase: bool) -> tuple[bytes, Array]:
     """The normalised texts as one padded buffer of UTF-8, and where each ends."""
-    return documents.pack(texts, lowercase, KIND_OF, _classify, normalize)
+    return documents.pack(texts, lowercase, CHAR_CLASSES, _classify, normalize)
 
 
 def clusters(text: str, lowercase: bool) -> tuple[list[int], list[str]]:
@@ -125,8 +125,8 @@ def clusters(text: str, lowercase: bool) -> tuple[list[int], list[str]]:
     Returns the edges in the original text, and the normal form of each part.
     """
 
-    def joins_previous(character: str) -> bool:
-        return character > "\x7f" and (combines(character) or not _VARIANT.sub(_respell, character))
+    def joins_previous(char: str) -> bool:
+        return char > "\x7f" and (combines(char) or not _VARIANT.sub(_replace_variant, char))
 
     edges = [i for i, character in enumerate(text) if not (i and joins_previous(character))]
     edges.append(len(text))

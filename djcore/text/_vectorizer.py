@@ -17,14 +17,14 @@ from ._encoder import TextEncoder, fit_encoder
 from ._state import VECTORIZER_STATE
 
 # A pool of one starts no thread, so it needs no `with` block.
-_ALONE = ThreadPool(1)
+_SINGLE_THREAD = ThreadPool(1)
 
 
 class Vectorizer(PicklesByFields, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns strings into a CSR matrix of sublinear tf-idf weights, or of counts.
 
     On ASCII text the result is that of scikit-learn's `TfidfVectorizer(sublinear_tf=True)`.
-    Other text is normalised, and cut into tokens by rules that suit its script: see docs/guide/text.md.
+    Other text is normalised, and tokenised by rules that suit its script: see docs/guide/text.md.
 
     Parameters
     ----------
@@ -114,16 +114,16 @@ class Vectorizer(PicklesByFields, TransformerMixin, BaseEstimator, auto_wrap_out
     def fit_transform(self, X: Iterable[Any], y: Any = None) -> Any:
         """Fit, and return the documents' matrix, in one pass."""
         with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            encoder, pieces = fit_encoder(X, self.__dict__, pool, keep_rows=True)
+            encoder, chunks = fit_encoder(X, self.__dict__, pool, keep_rows=True)
             self._set(encoder)
-            return encoder.assemble(pieces, pool).to_scipy(_configured_form())
+            return encoder.assemble(chunks, pool).to_scipy(_csr_class())
 
     def transform(self, X: Iterable[Any]) -> Any:
         """The documents' matrix. Unknown terms are left out."""
         if isinstance(X, (list, tuple)) and len(X) == 1:
-            return self._encoder().encode(X, _ALONE).to_scipy(_configured_form())
+            return self._encoder().encode(X, _SINGLE_THREAD).to_scipy(_csr_class())
         with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            return self._encoder().encode(X, pool).to_scipy(_configured_form())
+            return self._encoder().encode(X, pool).to_scipy(_csr_class())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each column's term. With "word+char", the character n-grams start with "char:"."""
@@ -164,7 +164,7 @@ class Vectorizer(PicklesByFields, TransformerMixin, BaseEstimator, auto_wrap_out
         return self
 
 
-def _configured_form() -> type:
+def _csr_class() -> type:
     """A sparse matrix, or an array if scikit-learn is set to give those."""
     arrays = get_config().get("sparse_interface") == "sparray"
     return sparse.csr_array if arrays else sparse.csr_matrix

@@ -1,124 +1,124 @@
-"""Pools the terms that each thread found, sorts them, and chooses those to keep."""
+"""Merges the terms that each thread found, sorts them, and chooses those to keep."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 from numbers import Integral
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._kernels import Array, ThreadPool, split, term_sort
 from .._kernels.ngrams import TermTable
-from .._linalg import indptr_from_lengths
 
 # The kernels read eight bytes at a time.
 _PADDING = 8
 # This many terms are sorted within a core's cache.
-_BUCKET = 8192
+_BUCKET_SIZE = 8192
 
 
 class NoTerms(ValueError):
     """The documents left no vocabulary."""
 
 
-class Strings(NamedTuple):
-    """String k is `blob[offsets[k] : offsets[k + 1]]`, in UTF-8."""
+class PackedStrings(NamedTuple):
+    """String k is `buffer[offsets[k] : offsets[k + 1]]`, in UTF-8."""
 
-    blob: Array
+    buffer: Array
     offsets: Array
 
     @classmethod
-    def of(cls, strings: Sequence[str]) -> Strings:
+    def of(cls, strings: Sequence[str]) -> Self:
         encoded = [string.encode() for string in strings]
-        offsets = indptr_from_lengths([*map(len, encoded)])
+        offsets = _offsets(map(len, encoded))
         return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
     def check(self, sizes: list[int]) -> None:
         """The kernels trust the offsets, which may have come from a file."""
-        blob, offsets = self
+        buffer, offsets = self
         if not (
-            (blob.dtype, offsets.dtype) == (np.uint8, np.int64)
+            (buffer.dtype, offsets.dtype) == (np.uint8, np.int64)
             and all(isinstance(size, int) and size >= 0 for size in sizes)
             and offsets.shape == (sum(sizes) + 1,)
             and offsets[0] == 0
-            and blob.shape == (offsets[-1],)
+            and buffer.shape == (offsets[-1],)
             and (offsets[1:] > offsets[:-1]).all()
         ):
             raise ValueError("The vocabulary is corrupt: its offsets do not match its terms.")
 
     def table(self, start: int, stop: int) -> TermTable:
-        """A table that numbers these of the strings from 0."""
+        """A hash table of strings `start` to `stop`, numbered from 0."""
         terms = TermTable()
-        padded = np.concatenate([self.blob, np.zeros(_PADDING, np.uint8)])
+        padded = np.concatenate([self.buffer, np.zeros(_PADDING, np.uint8)])
         terms.extend(padded, self.offsets[start : stop + 1])
         return terms
 
-    def take(self, which: Array, pool: ThreadPool) -> Strings:
-        parts, offsets = split(len(which), 10), np.zeros(len(which) + 1, np.int64)
-        pool.map(
-            lambda part: term_sort.term_lengths(self.offsets, which[part], offsets[1:][part]), parts
-        )
-        blob = np.empty(offsets.cumsum(out=offsets)[-1], np.uint8)
-        pool.map(lambda part: term_sort.gather(*self, which[part], blob, offsets[part]), parts)
-        return Strings(blob, offsets)
+    def take(self, indices: Array, pool: ThreadPool) -> Self:
+        parts, offsets = split(len(indices), 10), np.zeros(len(indices) + 1, np.int64)
+        pool.map(lambda i: term_sort.term_lengths(self.offsets, indices[i], offsets[1:][i]), parts)
+        buffer = np.empty(offsets.cumsum(out=offsets)[-1], np.uint8)
+        pool.map(lambda i: term_sort.gather(*self, indices[i], buffer, offsets[i]), parts)
+        return type(self)(buffer, offsets)
+
+
+def _offsets(sizes: Iterable[int]) -> Array:
+    return np.cumsum([0, *sizes], dtype=np.int64)
 
 
 class TermCounts:
-    """Distinct terms and their tallies, in plain arrays. A pool takes it as it takes a table."""
+    """Distinct terms and their counts as arrays, which `SortedTerms` takes like a `TermTable`."""
 
-    def __init__(self, strings: Strings, tallies: Array) -> None:
-        self.strings, self.tallies = strings, tallies
-        self.n_terms, self.n_counts = tallies.shape
-        self.n_bytes = len(strings.blob)
+    def __init__(self, strings: PackedStrings, counts: Array) -> None:
+        self.strings, self.counts = strings, counts
+        self.n_terms, self.n_counts = counts.shape
+        self.n_bytes = len(strings.buffer)
 
-    def move_to(self, blob: Array, start: int, ends: Array, tallies: Array) -> None:
-        blob[start : start + self.n_bytes] = self.strings.blob
+    def move_to(self, buffer: Array, start: int, ends: Array, counts: Array) -> None:
+        buffer[start : start + self.n_bytes] = self.strings.buffer
         ends[: self.n_terms] = self.strings.offsets[1:] + start
-        tallies[: self.n_terms] = self.tallies
+        counts[: self.n_terms] = self.counts
 
 
-class TermPool:
+class SortedTerms:
     """The terms of many tables, which it empties. Each group of tables is sorted on its own.
 
-    `tallies` has a row for each distinct term, through the groups in turn, and so has a mask.
+    `counts` is (n_terms, 1 or 2): the document frequency, and perhaps the total count. Like a mask
+    of terms, it runs through the groups in turn.
     """
 
     def __init__(
         self, groups: Sequence[Sequence[TermTable | TermCounts]], pool: ThreadPool
     ) -> None:
         tables = [table for group in groups for table in group]
-        self._first_tables = indptr_from_lengths([*map(len, groups)])
-        self._starts = starts = indptr_from_lengths([table.n_terms for table in tables])
+        self._first_tables = _offsets(map(len, groups))
+        self._starts = starts = _offsets(table.n_terms for table in tables)
         if starts[-1] >= 2**31:
             raise ValueError("There are more than 2**31 terms.")
-        places = indptr_from_lengths([table.n_bytes for table in tables])
-        blob = np.zeros(places[-1] + _PADDING, np.uint8)
+        byte_offsets = _offsets(table.n_bytes for table in tables)
+        buffer = np.zeros(byte_offsets[-1] + _PADDING, np.uint8)
         offsets = np.zeros(starts[-1] + 1, np.int64)
-        tallies = np.empty((starts[-1], tables[0].n_counts), np.int64)
+        counts = np.empty((starts[-1], tables[0].n_counts), np.int64)
         pool.map(
             lambda k: tables[k].move_to(
-                blob, places[k], offsets[starts[k] + 1 :], tallies[starts[k] :]
+                buffer, byte_offsets[k], offsets[starts[k] + 1 :], counts[starts[k] :]
             ),
             range(len(tables)),
         )
-        self._strings = Strings(blob, offsets)
+        self._strings = PackedStrings(buffer, offsets)
         ranges = pairwise(starts[self._first_tables])
-        found = [self._sort(start, stop, tallies, pool) for start, stop in ranges]
+        found = [self._sort(start, stop, counts, pool) for start, stop in ranges]
         self.sizes = [sum(len(sums) for _, sums in group) for group in found]
         self._buckets, sums = zip(*chain.from_iterable(found), strict=True)
-        self._first_ranks = indptr_from_lengths([*map(len, sums)])
-        self.tallies = np.concatenate(sums, out=tallies[: sum(self.sizes)])
+        self._first_ranks = _offsets(map(len, sums))
+        self.counts = np.concatenate(sums, out=counts[: sum(self.sizes)])
 
     def _sort(
-        self, start: int, stop: int, tallies: Array, pool: ThreadPool
+        self, start: int, stop: int, counts: Array, pool: ThreadPool
     ) -> list[tuple[Array, Array]]:
         """A sample sort. Equal terms fall into one bucket, where they are merged."""
-        n_buckets = 1 << min(int((stop - start) // _BUCKET).bit_length(), 8)
+        n_buckets = 1 << min(int((stop - start) // _BUCKET_SIZE).bit_length(), 8)
         sample = np.linspace(start, stop - 1, 16 * n_buckets * (n_buckets > 1), dtype=np.int64)
         splitters = np.sort(term_sort.prefix_keys(*self._strings, sample))[16::16].copy()
-        dealt = pool.map(
+        partitions = pool.map(
             lambda part: term_sort.partition(
                 *self._strings, start + part.start, start + part.stop, splitters
             ),
@@ -126,12 +126,12 @@ class TermPool:
         )
 
         def sort(k: int) -> tuple[Array, Array]:
-            bucket = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in dealt])
-            return bucket, term_sort.sort_unique(*self._strings, tallies, bucket)
+            bucket = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in partitions])
+            return bucket, term_sort.sort_unique(*self._strings, counts, bucket)
 
         return pool.map(sort, range(n_buckets))
 
-    def strings(self, kept: Array, pool: ThreadPool) -> Strings:
+    def strings(self, kept: Array, pool: ThreadPool) -> PackedStrings:
         terms = np.concatenate([bucket[bucket >= 0] for bucket in self._buckets])
         return self._strings.take(terms[kept], pool)
 
@@ -139,8 +139,8 @@ class TermPool:
         """Each group's terms, sorted."""
         group_of = np.repeat(np.arange(len(self.sizes), dtype=np.int8), self.sizes)
         return [
-            TermCounts(self.strings(group_of == k, pool), tallies.copy())
-            for k, tallies in enumerate(self.by_group(self.tallies))
+            TermCounts(self.strings(group_of == k, pool), counts.copy())
+            for k, counts in enumerate(self.by_group(self.counts))
         ]
 
     def columns(self, kept: Array, pool: ThreadPool) -> list[list[Array]]:
@@ -162,11 +162,11 @@ class TermPool:
         return np.split(values, np.cumsum(self.sizes)[:-1])
 
 
-def choose(
-    term_pool: TermPool, n_documents: int, min_df: float, max_df: float, most: int | None
+def select_terms(
+    terms: SortedTerms, n_documents: int, min_df: float, max_df: float, max_features: int | None
 ) -> Array:
-    """A mask of the terms to keep. The last tally decides which are the most frequent."""
-    if not sum(term_pool.sizes):
+    """A mask (n_terms,) of the terms to keep. `max_features` ranks them by their last count."""
+    if not sum(terms.sizes):
         raise NoTerms(
             f"The vocabulary is empty: the {n_documents} documents hold no term. A word has two or "
             "more characters and is not a stop word."
@@ -174,16 +174,18 @@ def choose(
     low, high = (df if isinstance(df, Integral) else df * n_documents for df in (min_df, max_df))
     if high < low:
         raise NoTerms(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
-    kept = (term_pool.tallies[:, 0] >= low) & (term_pool.tallies[:, 0] <= high)
+    kept = (terms.counts[:, 0] >= low) & (terms.counts[:, 0] <= high)
     if not kept.any():
         raise NoTerms("No terms remain. Lower min_df or raise max_df.")
-    if most is not None and kept.sum() > most:
-        masks = term_pool.by_group(kept)
-        totals = term_pool.by_group(term_pool.tallies[:, -1])
-        # Character n-grams are far commoner than words, so the groups share the room equally.
-        first = max((most + 1) // 2, most - masks[1].sum()) if len(masks) == 2 else most
-        shares = first, most - min(first, masks[0].sum())
-        for mask, total, share in zip(masks, totals, shares, strict=False):
+    if max_features is not None and kept.sum() > max_features:
+        masks = terms.by_group(kept)
+        totals = terms.by_group(terms.counts[:, -1])
+        # Character n-grams are far commoner than words, so the groups get equal quotas.
+        first = max_features
+        if len(masks) == 2:
+            first = max((max_features + 1) // 2, max_features - masks[1].sum())
+        quotas = first, max_features - min(first, masks[0].sum())
+        for mask, total, quota in zip(masks, totals, quotas, strict=False):
             # The sort that scikit-learn uses, so that ties fall as they do there.
-            mask[np.flatnonzero(mask)[np.argsort(-total[mask].astype(float))[share:]]] = False
+            mask[np.flatnonzero(mask)[np.argsort(-total[mask].astype(float))[quota:]]] = False
     return kept

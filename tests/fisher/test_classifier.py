@@ -22,6 +22,7 @@ from ..models.test_hmm import strings
 from ..models.test_profile import relatives
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [
         FisherKernelClassifier(Mixture("gaussian", random_state=0), kernel=k)
@@ -33,10 +34,10 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
-@pytest.mark.parametrize("most_weights", [0, 1 << 23])
+@pytest.mark.parametrize("max_weights", [0, 1 << 23])
 @pytest.mark.parametrize("normalize", [False, True])
-def test_it_is_logistic_regression_on_the_kernel(kernel, most_weights, normalize, monkeypatch):
-    monkeypatch.setattr(_machine, "_MOST_WEIGHTS", most_weights)
+def test_it_is_logistic_regression_on_the_kernel(kernel, max_weights, normalize, monkeypatch):
+    monkeypatch.setattr(_machine, "_MAX_PRIMAL_WEIGHTS", max_weights)
     X, y = corpus()
     density = Mixture(n_components=2, random_state=0)
     model = FisherKernelClassifier(density, kernel=kernel, normalize=normalize, tol=1e-12)

@@ -18,6 +18,7 @@ from djcore.fisher import _densities, _sparse
 from ..helpers import corpus
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [
         FisherFeatures(Mixture("gaussian", random_state=0)),
@@ -85,7 +86,7 @@ def test_faint_components_are_dropped_past_the_budget(monkeypatch):
     X, _ = corpus(length=8)
     features = FisherFeatures(FrozenEstimator(Mixture(n_components=8, random_state=0).fit(X)))
     exact = features.fit_transform(X)
-    monkeypatch.setattr(_sparse, "_BUDGET", 0)
+    monkeypatch.setattr(_sparse, "_MAX_BYTES", 0)
     with pytest.warns(UserWarning, match="min_posterior=0 keeps them all"):
         F = features.fit_transform(X)
     assert F.nnz < 0.3 * exact.nnz and (F.multiply(F - exact)).nnz == 0
@@ -109,7 +110,7 @@ def test_fit_on():
 
 
 def test_fisher_vectors_of_sets(monkeypatch):
-    monkeypatch.setattr(_densities, "_SET_ENTRIES", 1)
+    monkeypatch.setattr(_densities, "_CHUNK_ENTRIES", 1)
     rng = np.random.default_rng(0)
     sets = [rng.normal(size=(n, 4)) + n / 300 for n in (600, 1, 0, 80)]
     gmm = GaussianMixture(3, covariance_type="diag", random_state=0).fit(np.vstack(sets))

@@ -12,6 +12,7 @@ from djcore import KernelLogisticRegression, LogLinearClassifier
 from djcore.fisher import _machine
 
 
+@pytest.mark.slow
 @parametrize_with_checks([KernelLogisticRegression(kernel) for kernel in ("linear", "poly", "rbf")])
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -22,6 +23,7 @@ def data(n_classes, n=90):
     return X + 0.5, y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("C", [0.01, 1, 300])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -52,7 +54,7 @@ def test_it_maximises_the_slides_dual():
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_kernels_are_scikit_learns(kernel, form, monkeypatch):
-    monkeypatch.setattr(_machine, "_MOST_WEIGHTS", 0)
+    monkeypatch.setattr(_machine, "_MAX_PRIMAL_WEIGHTS", 0)
     X, y = data(3)
     X = np.hstack([X, sparse.random(90, 200, 0.02, random_state=0).toarray()])
     options = {"gamma": 1 / (X.shape[1] * X[:60].var()), "degree": 3, "filter_params": True}
@@ -83,6 +85,7 @@ def test_bad_input():
         KernelLogisticRegression(max_iter=1).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_unscaled_columns(n_classes):
     X, y = data(n_classes, n=400)

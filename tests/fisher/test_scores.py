@@ -69,6 +69,7 @@ def test_scores_have_mean_zero(case):
     assert (np.abs(U.mean(axis=0)) <= 4.5 * U.std(axis=0) / np.sqrt(len(U))).all()
 
 
+@pytest.mark.slow
 def test_one_components_information_is_exact(case):
     model = Mixture(case.source).fit(X := rows(case, 100)[0])
     sample = model.sample(200_000, random_state=0)[0]
@@ -93,8 +94,9 @@ def test_distant_components_information_is_complete():
         assert_allclose(model._information_diagonal(), (U**2).mean(axis=0), rtol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("information", INFORMATIONS)
-def test_kernels_features_and_gaps(case, information):
+def test_kernels_features_and_missing_values(case, information):
     model, X = fitted(case), blanked(rows(case, 12, seed=2)[0], 0.2)
     K = fisher_kernel(model, X, information=information)
     assert_array_equal(K, K.T)
@@ -130,6 +132,7 @@ def test_the_weights_score_is_posterior_less_prior():
     assert_allclose(fisher_scores(model, X).toarray()[:, -3:], expected, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_merged_columns_and_single_precision():
     X, y = corpus(n_rows=12, n_words=40, length=6)
     for source in ("multinomial", "bernoulli", "poisson"):
@@ -165,12 +168,13 @@ def test_sequence_models(model, monkeypatch):
     U = fisher_scores(model, X).toarray()
     assert_allclose(U, differences(model, X), atol=1e-6)
     F = FisherFeatures(FrozenEstimator(model)).fit_transform(X)
-    monkeypatch.setattr(_densities, "_AT_ONCE", 1)
+    monkeypatch.setattr(_densities, "_MAX_EAGER_ENTRIES", 1)
     assert_allclose(fisher_kernel(model, X), F @ F.T, atol=1e-9)
     with pytest.raises(ValueError, match="6"):
         fisher_scores(model, [*X, "A!"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [0, 1 << 25])
 def test_the_operator_is_its_array(case, kept, monkeypatch):
     monkeypatch.setattr(parts, "_MAX_CACHED_ENTRIES", kept)
@@ -211,6 +215,7 @@ class Reparameterized:
         return self.model.sample(n, random_state=random_state)[0]
 
 
+@pytest.mark.slow
 def test_full_information_ignores_the_parameterisation(case):
     model, X = fitted(case), rows(case, 5)[0]
     size = len(model.parameters_)
@@ -255,14 +260,15 @@ def test_scikit_learns_mixture(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 3)) * [1, 1e3, 1e-2] + [0, 5e4, 0] + 5 * (rng.random((300, 1)) < 0.5)
     X[:40] = X[0] + 1e4
-    theirs = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
-    ours = Mixture.from_sklearn(theirs)
+    reference = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    actual = Mixture.from_sklearn(reference)
     # Both libraries lose digits to squares, with one component a million deviations away.
-    assert_allclose(ours.score_samples(X[40:]), theirs.score_samples(X[40:]), atol=1e-4)
-    assert_allclose(ours.sources_[0].mean_, theirs.means_, atol=1e-9)
-    assert_array_equal(fisher_kernel(theirs, X[:5]), fisher_kernel(ours, X[:5]))
+    assert_allclose(actual.score_samples(X[40:]), reference.score_samples(X[40:]), atol=1e-4)
+    assert_allclose(actual.sources_[0].mean_, reference.means_, atol=1e-9)
+    assert_array_equal(fisher_kernel(reference, X[:5]), fisher_kernel(actual, X[:5]))
 
 
+@pytest.mark.slow
 def test_extremes_are_finite(case):
     model, X = fitted(case), rows(case, 5)[0]
     X[0] = np.nan

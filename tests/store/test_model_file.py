@@ -115,6 +115,7 @@ def test_the_same_fit_gives_the_same_bytes(name, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_random_models_keep_every_method(seed, again):
     rng = np.random.default_rng(seed)
@@ -141,6 +142,7 @@ def test_random_models_keep_every_method(seed, again):
     assert_same(everything(model), everything(again(model)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("information", ["identity", "complete", "diagonal", "empirical"])
 @pytest.mark.parametrize("target", ["density", "log_odds"])
 def test_fisher_models_of_every_setting(information, target, again):
@@ -199,6 +201,7 @@ COLUMNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*COLUMNS, "int32[pyarrow]", "large_string[pyarrow]"])
 def test_columns_and_labels_of_any_type(kind, again):
     if kind not in COLUMNS:
@@ -263,8 +266,8 @@ def test_settings_for_fitting_alone_give_way_with_a_warning(again):
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_converted_model_stands_in_for_another_librarys(frozen, again):
     X, _ = rows("reals", np.random.default_rng(0))
-    theirs = GaussianMixture(2, random_state=0).fit(X)
-    model = FisherFeatures(FrozenEstimator(theirs) if frozen else theirs).fit(X)
+    reference = GaussianMixture(2, random_state=0).fit(X)
+    model = FisherFeatures(FrozenEstimator(reference) if frozen else reference).fit(X)
     with pytest.warns(UserWarning, match="saved as djcore's Mixture"):
         loaded = again(model)
     assert_array_equal(model.transform(X), loaded.transform(X))

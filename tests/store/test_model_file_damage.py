@@ -17,7 +17,7 @@ from djcore import Mixture
 from djcore._atomic import replacing
 from djcore._errors import DataError
 from djcore._inference import FittedModel
-from djcore._store.kinds import PREDICTING, arguments, estimator_class, setting_names
+from djcore._store.kinds import PREDICTOR_STATES, arguments, estimator_class, setting_names
 from djcore._store.model_file import load, load_fitted_model, read_metadata, save
 from djcore.auto import Model
 from djcore.io import read
@@ -81,6 +81,7 @@ def refused(path, cause, **options):
         assert str(caught.value).startswith(str(path)) and str(caught.value).isprintable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "loader"), [("text", load), ("text", load_to_predict), ("kernel-sparse", load)]
 )
@@ -129,6 +130,7 @@ def damage(parts, rng):
     return {**parts, "model.json": json.dumps(tree)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "loader"),
     [(name, load) for name in CASES] + [(name, load_to_predict) for name in WITH_FITTED_MODEL],
@@ -175,7 +177,7 @@ def test_the_command_lines_files_give_their_estimators_fitted_model(path):
     assert_array_equal(model.predict_proba(X), estimator.predict_proba(X))
 
 
-@pytest.mark.parametrize("kind", PREDICTING)
+@pytest.mark.parametrize("kind", PREDICTOR_STATES)
 def test_the_listed_settings_are_the_estimators(kind):
     assert set(setting_names(kind)) == set(arguments(estimator_class(kind)))
 
@@ -283,6 +285,7 @@ except OSError as error:
 """
 
 
+@pytest.mark.slow
 @posix
 def test_under_caps_on_memory_and_disk(tmp_path):
     paths, parts = [tmp_path / name for name in "abcd"], parts_of("loglinear")

@@ -39,17 +39,18 @@ def assert_same(X, expected):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
-    monkeypatch.setattr(_input, "_PIECE", 300)
-    monkeypatch.setattr(_input, "_PIECES_AT_ONCE", 8)
-    monkeypatch.setattr(_vocabulary, "_BUCKET", 16)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(_input, "_CHUNK_CHARS", 300)
+    monkeypatch.setattr(_input, "_CHUNKS_PER_BATCH", 8)
+    monkeypatch.setattr(_vocabulary, "_BUCKET_SIZE", 16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("analyzer", ANALYZERS)
 @pytest.mark.parametrize("seed", range(16))
 def test_equals_scikit_learn_at_random_settings(seed, analyzer, request):
     if seed % 2:
-        request.getfixturevalue("small_pieces")
+        request.getfixturevalue("small_chunks")
     rng = np.random.default_rng([seed, ANALYZERS.index(analyzer)])
     choices = {
         "ngram_range": [(1, 1), (1, 2), (2, 2), (2, 5), (4, 4), (7, 9)],
@@ -65,20 +66,20 @@ def test_equals_scikit_learn_at_random_settings(seed, analyzer, request):
     settings = {name: values[rng.integers(len(values))] for name, values in choices.items()}
     if analyzer == "word" and settings["ngram_range"][0] > 2:
         settings["min_df"] = 1
-    ours = Vectorizer(analyzer=analyzer, n_jobs=3, **settings)
-    theirs = TfidfVectorizer(analyzer=analyzer, **{**settings, "dtype": np.float64})
+    actual = Vectorizer(analyzer=analyzer, n_jobs=3, **settings)
+    reference = TfidfVectorizer(analyzer=analyzer, **{**settings, "dtype": np.float64})
     train, test = documents(seed), documents(seed, 60)[40:] + documents(seed + 100, 5)
-    X = ours.fit_transform(train)
-    assert_same(X, theirs.fit_transform(train))
+    X = actual.fit_transform(train)
+    assert_same(X, reference.fit_transform(train))
     assert X.dtype == settings["dtype"]
-    assert ours.vocabulary_ == theirs.vocabulary_
-    assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
-    assert hasattr(ours, "idf_") == settings["use_idf"]
+    assert actual.vocabulary_ == reference.vocabulary_
+    assert_array_equal(actual.get_feature_names_out(), reference.get_feature_names_out())
+    assert hasattr(actual, "idf_") == settings["use_idf"]
     if settings["use_idf"]:
-        assert_allclose(ours.idf_, theirs.idf_, rtol=1e-6)
-    assert_same(ours.transform(test), theirs.transform(test))
-    assert_same(ours.fit(iter(train)).transform(train), X)
-    assert_same(ours.transform(train[7:8]), X[7])
+        assert_allclose(actual.idf_, reference.idf_, rtol=1e-6)
+    assert_same(actual.transform(test), reference.transform(test))
+    assert_same(actual.fit(iter(train)).transform(train), X)
+    assert_same(actual.transform(train[7:8]), X[7])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
@@ -89,7 +90,7 @@ def test_counts_are_raw(dtype):
 
 
 @pytest.mark.parametrize("analyzer", [*ANALYZERS, "word+char"])
-def test_same_bits_on_any_number_of_threads(analyzer, small_pieces):
+def test_same_bits_on_any_number_of_threads(analyzer, small_chunks):
     texts, settings = documents(0, 200), {"ngram_range": (1, 3), "max_features": 2000}
     first, *others = (
         Vectorizer(analyzer=analyzer, n_jobs=n, **settings).fit_transform(texts) for n in (1, 2, 20)
@@ -100,16 +101,16 @@ def test_same_bits_on_any_number_of_threads(analyzer, small_pieces):
 
 
 @pytest.mark.parametrize("norm", ["l2", "l1", None])
-def test_words_and_characters_weigh_the_same(norm, small_pieces):
+def test_words_and_characters_weigh_the_same(norm, small_chunks):
     texts, shared = [*documents(0), "a b", ""], {"norm": norm, "sublinear_tf": True, "min_df": 2}
     words = TfidfVectorizer(ngram_range=(1, 2), stop_words="english", **shared)
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **shared)
     expected = sparse.hstack([words.fit_transform(texts), characters.fit_transform(texts)], "csr")
     expected = normalize(expected, norm) if norm else expected
-    ours = Vectorizer(analyzer="word+char", ngram_range=(1, 2), stop_words="english", **shared)
-    assert_same(ours.fit_transform(texts), expected)
-    assert_same(ours.transform(texts), expected)
-    assert list(ours.vocabulary_) == [
+    actual = Vectorizer(analyzer="word+char", ngram_range=(1, 2), stop_words="english", **shared)
+    assert_same(actual.fit_transform(texts), expected)
+    assert_same(actual.transform(texts), expected)
+    assert list(actual.vocabulary_) == [
         *words.get_feature_names_out(),
         *("char:" + characters.get_feature_names_out()),
     ]
@@ -131,15 +132,16 @@ def test_words_and_characters_share_max_features(text, char_range, most, n_words
     assert sum(":" not in name for name in vectorizer.vocabulary_) == n_words
 
 
+@pytest.mark.slow
 def test_huge_tokens_and_documents():
     token = "a" * 3_000_000
     texts = [f"{token} {token}b", f"{token}b {token}c {token}b", "to be " * 300_000, token]
-    ours = Vectorizer(ngram_range=(1, 2), dtype=np.float64, n_jobs=2)
-    theirs = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    expected = theirs.fit_transform(texts)
-    assert_same(ours.fit_transform(texts), expected)
-    assert_same(ours.transform(texts), expected)
-    assert ours.vocabulary_ == theirs.vocabulary_
+    actual = Vectorizer(ngram_range=(1, 2), dtype=np.float64, n_jobs=2)
+    reference = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    expected = reference.fit_transform(texts)
+    assert_same(actual.fit_transform(texts), expected)
+    assert_same(actual.transform(texts), expected)
+    assert actual.vocabulary_ == reference.vocabulary_
     X = Vectorizer(analyzer="char_wb", ngram_range=(3, 3), counts=True).fit_transform([token])
     assert X.data.tolist() == [1, 1, len(token) - 2]
 
@@ -156,7 +158,7 @@ def test_a_million_empty_documents():
 
 
 def test_long_indices(monkeypatch):
-    monkeypatch.setattr(_encoder, "_LARGEST_INT32", 50)
+    monkeypatch.setattr(_encoder, "_INT32_MAX", 50)
     with ThreadPool() as pool:
         X = (
             Vectorizer()
@@ -170,7 +172,7 @@ def test_long_indices(monkeypatch):
 
 def test_equals_scikit_learn_on_news():
     texts = real_data(datasets.texts, "r8").X_test
-    ours = Vectorizer(ngram_range=(1, 2))
-    theirs = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    assert_same(ours.fit_transform(texts), theirs.fit_transform(texts))
-    assert ours.vocabulary_ == theirs.vocabulary_
+    actual = Vectorizer(ngram_range=(1, 2))
+    reference = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    assert_same(actual.fit_transform(texts), reference.fit_transform(texts))
+    assert actual.vocabulary_ == reference.vocabulary_

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from djcore import JointDensityClassifier
 from djcore.text import Vectorizer, _input
-from djcore.text._vocabulary import Strings
+from djcore.text._vocabulary import PackedStrings
 
 TEXTS = ["the cat sat", "", "the dog sat down", "naïve cat 🐈"]
 
@@ -118,7 +118,7 @@ def test_unfitted():
 
 
 def test_fit_keeps_no_documents_and_no_rows(monkeypatch):
-    monkeypatch.setattr(_input, "_PIECES_AT_ONCE", 2)
+    monkeypatch.setattr(_input, "_CHUNKS_PER_BATCH", 2)
     text = " ".join(f"w{k}" for k in range(1000))
     vectorizer = Vectorizer().fit(TEXTS)
     tracemalloc.start()
@@ -168,9 +168,9 @@ def test_a_row_of_one_document_is_an_ordinary_matrix():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("terms", Strings(np.frombuffer(b"abcd", np.uint8), np.array([0, 9, 4]))),
-        ("terms", Strings(np.frombuffer(b"abcd", np.uint8), np.array([0, 2, 5]))),
-        ("terms", Strings(np.frombuffer(b"abab", np.uint8), np.array([0, 2, 4]))),
+        ("terms", PackedStrings(np.frombuffer(b"abcd", np.uint8), np.array([0, 9, 4]))),
+        ("terms", PackedStrings(np.frombuffer(b"abcd", np.uint8), np.array([0, 2, 5]))),
+        ("terms", PackedStrings(np.frombuffer(b"abab", np.uint8), np.array([0, 2, 4]))),
         ("group_sizes", [3]),
     ],
 )

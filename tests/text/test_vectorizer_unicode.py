@@ -96,10 +96,12 @@ def test_no_text_that_normalising_would_change_skips_it():
 @pytest.mark.parametrize("analyzer", ["char", "char_wb"])
 def test_character_ngrams_are_of_the_normalised_text(analyzer):
     texts, settings = jumble(2), {"analyzer": analyzer, "ngram_range": (1, 4)}
-    ours = Vectorizer(counts=True, **settings)
-    theirs = CountVectorizer(preprocessor=lambda text: _unicode.normalize(text, True), **settings)
-    assert (ours.fit_transform(texts) != theirs.fit_transform(texts)).nnz == 0
-    assert ours.vocabulary_ == theirs.vocabulary_
+    actual = Vectorizer(counts=True, **settings)
+    reference = CountVectorizer(
+        preprocessor=lambda text: _unicode.normalize(text, True), **settings
+    )
+    assert (actual.fit_transform(texts) != reference.fit_transform(texts)).nnz == 0
+    assert actual.vocabulary_ == reference.vocabulary_
 
 
 def test_long_runs_of_marks():

@@ -1,4 +1,4 @@
-"""Fits the densities of `FisherFeatures` to rows that Dask keeps."""
+"""Fits the densities of `FisherFeatures` to a Dask collection."""
 
 from typing import Any
 
@@ -9,36 +9,36 @@ from sklearn.frozen import FrozenEstimator
 from .._kernels import ThreadPool
 from .._shards import Batch, Shards, refuse_dask
 from ..models import JointDensityClassifier, JointDensityClassifierCV, Mixture
-from ._base import OnDensities, is_keyword
+from ._base import BaseFisherEstimator, is_keyword
 from ._densities import unfrozen
 from ._rows import count_rows, indexable, take_rows
 
 
 def fitted_models(
-    owner: OnDensities, X: Any, y: Any, sample_weight: Any, pool: ThreadPool
+    estimator: BaseFisherEstimator, X: Any, y: Any, sample_weight: Any, pool: ThreadPool
 ) -> tuple[list[Any], Shards[Batch]]:
-    """The densities, and the blocks that have rows."""
+    """The fitted densities, and the shards that are not empty."""
     from .._shards import dask_batches
 
-    model = owner.model
+    model = estimator.model
     if isinstance(model, JointDensityClassifierCV) or not isinstance(
         unfrozen(model), JointDensityClassifier | Mixture
     ):
         refuse_dask(X)
     shards = dask_batches(X, y, sample_weight, pool)
-    if not (filled := np.flatnonzero(shards.collect(_count)).tolist()):
+    if not (nonempty := np.flatnonzero(shards.collect(_count)).tolist()):
         raise ValueError("X has 0 samples, while a minimum of 1 is required.")
-    shards = shards.select(filled)
+    shards = shards.select(nonempty)
     labels: Any = None
-    if y is not None and not is_keyword(owner.fit_on, "all"):
+    if y is not None and not is_keyword(estimator.fit_on, "all"):
         labels = np.unique(np.concatenate(shards.collect(_labels)))
     if isinstance(model, FrozenEstimator):
-        owner._check_frozen(labels, None)
+        estimator._check_frozen(labels, None)
         return [model], shards
-    if is_keyword(owner.fit_on, "all"):
+    if is_keyword(estimator.fit_on, "all"):
         return [clone(model).fit(shards)], shards
-    groups = owner._groups(labels, None)
-    return [clone(model).fit(shards.map(_only, labels[group[0]])) for group in groups], shards
+    selected = [labels[indices[0]] for indices in estimator._class_indices(labels, None)]
+    return [clone(model).fit(shards.map(_select_class, label)) for label in selected], shards
 
 
 def first_row(batch: Batch, pool: ThreadPool) -> Any:
@@ -54,7 +54,7 @@ def _labels(batch: Batch, pool: ThreadPool) -> Any:
     return np.unique(y[np.broadcast_to(np.asarray(weights) > 0, y.shape)])
 
 
-def _only(batch: Batch, pool: ThreadPool, label: Any) -> Batch:
+def _select_class(batch: Batch, pool: ThreadPool, label: Any) -> Batch:
     rows, weights = np.flatnonzero(np.ravel(batch.y) == label), batch.sample_weight
     weights = np.asarray(weights)[rows] if np.ndim(weights) else weights
     return Batch(take_rows(indexable(batch.X), rows), None, weights)
