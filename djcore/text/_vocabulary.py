@@ -52,12 +52,12 @@ class PackedStrings(NamedTuple):
         terms.extend(padded, self.offsets[start : stop + 1])
         return terms
 
-    def take(self, indices: Array, pool: ThreadPool) -> Self:
+    def take(self, indices: Array, pool: ThreadPool) -> "PackedStrings":
         parts, offsets = split(len(indices), 10), np.zeros(len(indices) + 1, np.int64)
         pool.map(lambda i: term_sort.term_lengths(self.offsets, indices[i], offsets[1:][i]), parts)
         buffer = np.empty(offsets.cumsum(out=offsets)[-1], np.uint8)
         pool.map(lambda i: term_sort.gather(*self, indices[i], buffer, offsets[i]), parts)
-        return type(self)(buffer, offsets)
+        return PackedStrings(buffer, offsets)
 
 
 def _offsets(sizes: Iterable[int]) -> Array:
