@@ -164,14 +164,15 @@ class PicklesByFields:
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())  # type: ignore[call-overload]
         if self._codec.fitted_attribute not in state:
-            return state
+            # Any "_fields" keeps `migrated` from taking a subclass's attributes for old ones.
+            return {**state, "_fields": None}
         kept = {name: value for name, value in state.items() if name not in self._codec.replaces}
         return {**kept, "_fields": self._codec.write(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migrated(dict(state))
-        if "_fields" in state:
-            fields = Fields(type(self).__name__, state.pop("_fields"), None)
+        if (values := state.pop("_fields", None)) is not None:
+            fields = Fields(type(self).__name__, values, None)
             state = self._codec.read(fields, state) | state
         super().__setstate__(state)  # type: ignore[misc]
 

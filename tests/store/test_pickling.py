@@ -88,6 +88,12 @@ def test_a_subclass_keeps_its_attributes():
         assert_same_answers(model, other, X)
 
 
+def test_an_unfitted_subclass_may_reuse_the_first_releases_private_names():
+    model = AnnotatedMixture()
+    model._terms = ["a"]
+    assert vars(unpickled(model)) == vars(model)
+
+
 def test_set_output_and_metadata_routing():
     model, X = fitted("frozen")
     with config_context(enable_metadata_routing=True):
