@@ -1,6 +1,4 @@
-"""The estimators of `djcore.models`."""
-
-from __future__ import annotations
+"""The fitted state of `djcore.models`' estimators, as the model file's fields."""
 
 from dataclasses import replace
 from typing import Any
@@ -28,12 +26,12 @@ def read_columns(fields: Fields) -> InputFormat:
     return InputFormat(n_features, labels)
 
 
-def _write_run(model: Any) -> dict[str, Any]:
-    run = {"n_iter": int(model.n_iter_), "converged": bool(model.converged_)}
-    return {**run, "history": model.history_}
+def _write_convergence(model: Any) -> dict[str, Any]:
+    convergence = {"n_iter": int(model.n_iter_), "converged": bool(model.converged_)}
+    return {**convergence, "history": model.history_}
 
 
-def _read_run(fields: Fields) -> dict[str, Any]:
+def _read_convergence(fields: Fields) -> dict[str, Any]:
     return {
         "n_iter_": fields.count("n_iter", 0),
         "converged_": fields.get("converged", bool),
@@ -41,19 +39,19 @@ def _read_run(fields: Fields) -> dict[str, Any]:
     }
 
 
-def _write_layout(layout: InputFormat) -> dict[str, Any]:
+def _write_layout(input_format: InputFormat) -> dict[str, Any]:
     # A wide frame has few types. Two sets of categories in different orders would compare equal.
-    numbers: dict[Any, int] = {}
+    code_of_dtype: dict[Any, int] = {}
     dtypes: list[Any] = []
     codes = []
-    for kind in layout.kinds:
-        key = id(kind) if isinstance(kind, pd.CategoricalDtype) else kind
-        codes.append(numbers.setdefault(key, len(dtypes)))
+    for dtype in input_format.kinds:
+        key = id(dtype) if isinstance(dtype, pd.CategoricalDtype) else dtype
+        codes.append(code_of_dtype.setdefault(key, len(dtypes)))
         if codes[-1] == len(dtypes):
-            dtypes.append(kind)
+            dtypes.append(dtype)
     return {
-        "sparse": bool(layout.is_sparse),
-        "flat": bool(layout.is_flat),
+        "sparse": bool(input_format.is_sparse),
+        "flat": bool(input_format.is_flat),
         "dtypes": dtypes,
         "dtype_of_column": narrowed(np.array(codes, int)),
     }
@@ -73,12 +71,8 @@ def _read_layout(fields: Fields, columns: InputFormat) -> InputFormat:
 
 def density_attributes(model: FittedModel, sources: list[Any], logits: Array) -> dict[str, Any]:
     """The fitted attributes of a mixture or a joint density classifier."""
-    attributes = {
-        "_fitted": model,
-        "_logits": logits,
-        "sources_": sources,
-        "weights_": np.exp(model.intercepts),
-    }
+    weights = np.exp(model.intercepts)
+    attributes = {"_fitted": model, "_logits": logits, "sources_": sources, "weights_": weights}
     if model.classes is not None and model.component_offsets is not None:
         component_class = np.repeat(model.classes, np.diff(model.component_offsets))
         attributes |= {"classes_": model.classes, "component_class_": component_class}
@@ -88,7 +82,7 @@ def density_attributes(model: FittedModel, sources: list[Any], logits: Array) ->
 def _write_mixture(model: Any) -> dict[str, Any]:
     return {
         **write_columns(model._fitted.input_format),
-        **_write_run(model),
+        **_write_convergence(model),
         "layout": _write_layout(model._fitted.input_format),
         "sources": model.sources_,
         "log_weights": model._fitted.intercepts,
@@ -96,7 +90,7 @@ def _write_mixture(model: Any) -> dict[str, Any]:
     }
 
 
-def _read_density(fields: Fields, name: str, **classes: Any) -> dict[str, Any]:
+def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any) -> dict[str, Any]:
     input_format = _read_layout(fields.part("layout"), read_columns(fields))
     log_weights, sources = fields.reals("log_weights", (None,)), fields.get("sources", list)
     fields.require(abs(np.exp(log_weights).sum() - 1) < 1e-4, "log_weights", "do not sum to 1")
@@ -104,11 +98,8 @@ def _read_density(fields: Fields, name: str, **classes: Any) -> dict[str, Any]:
     model = FittedModel(name, input_format, list(map(unwrapped, sources)), log_weights, **classes)
     for source in model.sources:
         fields.require(isinstance(source, FittedSource), "sources")
-        fields.require(
-            source.encoder.columns.n_features == input_format.n_features,
-            "sources",
-            "have other columns",
-        )
+        n_features = source.encoder.columns.n_features
+        fields.require(n_features == input_format.n_features, "sources", "have other columns")
         fields.require(source.family.n_components == len(log_weights), "sources")
     # Prediction lists the columns, even those that it does not read.
     fields.reserve(8 * input_format.n_features * len(sources))
@@ -118,11 +109,7 @@ def _read_density(fields: Fields, name: str, **classes: Any) -> dict[str, Any]:
         fields.require(model.component_offsets[-1] == len(log_weights), "components_of_class")
         fields.reserve(classes["classes"].itemsize * len(log_weights))
     logits = fields.reals("weight_logits", log_weights.shape)
-    return density_attributes(model, sources, logits) | _read_run(fields)
-
-
-def _read_mixture(fields: Fields, _: Any) -> dict[str, Any]:
-    return _read_density(fields, "Mixture")
+    return density_attributes(model, sources, logits) | _read_convergence(fields)
 
 
 def _write_joint(model: Any) -> dict[str, Any]:
@@ -144,8 +131,8 @@ def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") ->
         part = fields.part("calibration")
         calibration = Calibration(part.number("scale", 0), part.reals("offsets", classes.shape))
     return {
-        **_read_density(
-            fields, name, classes=classes, component_offsets=offsets, calibration=calibration
+        **_read_mixture(
+            fields, None, name, classes=classes, component_offsets=offsets, calibration=calibration
         ),
         "generative_weight_": fields.number("generative_weight", 0),
         "unlabeled_used_": fields.get("unlabeled_used", bool),
@@ -180,20 +167,14 @@ def linear_attributes(
     coefficients: LinearCoefficients, input_format: InputFormat, classes: Array
 ) -> dict[str, Any]:
     """The fitted attributes of a `LogLinearClassifier`. Merged coefficients stand for `coef_`."""
-    coef = (
-        {"coef_": coefficients.table.T, "_merged": None}
-        if coefficients.groups is None
-        else {"_merged": coefficients}
-    )
-    others = {
-        "intercept_": coefficients.intercept,
-        "classes_": classes,
-        "_input_format": input_format,
-    }
+    groups, table, intercept = coefficients
+    coef = {"coef_": table.T, "_merged": None} if groups is None else {"_merged": coefficients}
+    others = {"intercept_": intercept, "classes_": classes, "_input_format": input_format}
     return coef | others | input_format.attributes()
 
 
 def linear_coefficients(attributes: dict[str, Any]) -> LinearCoefficients:
+    """From a `LogLinearClassifier`'s `vars`, where `coef_` may have been assigned."""
     if "coef_" in attributes:
         return LinearCoefficients(None, np.asarray(attributes["coef_"]).T, attributes["intercept_"])
     merged: LinearCoefficients = attributes["_merged"]
@@ -201,16 +182,16 @@ def linear_coefficients(attributes: dict[str, Any]) -> LinearCoefficients:
 
 
 def linear_model(attributes: dict[str, Any]) -> FittedModel:
-    return linear_coefficients(attributes).fitted_model(
-        attributes["_input_format"], attributes["classes_"]
-    )
+    """The `FittedModel` of a `LogLinearClassifier`, from its `vars`."""
+    coefficients = linear_coefficients(attributes)
+    return coefficients.fitted_model(attributes["_input_format"], attributes["classes_"])
 
 
 def _write_linear(model: Any) -> dict[str, Any]:
     groups, table, intercept = linear_coefficients(vars(model))
     return {
         **write_columns(model._input_format),
-        **_write_run(model),
+        **_write_convergence(model),
         "classes": model.classes_,
         "coef": table.T,
         "row_of_column": None if groups is None else narrowed(groups.group_of),
@@ -219,7 +200,7 @@ def _write_linear(model: Any) -> dict[str, Any]:
 
 
 def n_scores(classes: Array) -> int:
-    """Two classes share one log-odds."""
+    """The number of score columns: two classes share one log-odds."""
     return 1 if len(classes) == 2 else len(classes)
 
 
@@ -230,25 +211,24 @@ def _read_linear(fields: Fields, _: Any) -> dict[str, Any]:
     table = fields.reals("coef", (n_scores(classes), None if merged else n_features), None).T
     if merged:
         groups, table = read_groups(fields, n_features, len(table)), table.copy()
-    coefficients = LinearCoefficients(
-        groups, table, fields.reals("intercept", (n_scores(classes),), None)
-    )
-    return linear_attributes(coefficients, input_format, classes) | _read_run(fields)
+    intercept = fields.reals("intercept", (n_scores(classes),), None)
+    coefficients = LinearCoefficients(groups, table, intercept)
+    return linear_attributes(coefficients, input_format, classes) | _read_convergence(fields)
 
 
-def _write_chain(model: Any) -> dict[str, Any]:
-    return {**_write_run(model), "alphabet": model._alphabet, "logits": model.parameters_}
+def _write_sequence_model(model: Any) -> dict[str, Any]:
+    return {**_write_convergence(model), "alphabet": model._alphabet, "logits": model.parameters_}
 
 
-def _read_chain(fields: Fields, alphabet: _Alphabet, n_parameters: int) -> dict[str, Any]:
+def _read_sequence_model(fields: Fields, alphabet: _Alphabet, n_parameters: int) -> dict[str, Any]:
     logits = fields.reals("logits", (n_parameters,))
     fields.reserve(8 * logits.nbytes)
-    return {**_read_run(fields), "_alphabet": alphabet.name, "parameters_": logits}
+    return {**_read_convergence(fields), "_alphabet": alphabet.name, "parameters_": logits}
 
 
 def _write_hmm(model: Any) -> dict[str, Any]:
     return {
-        **_write_chain(model),
+        **_write_sequence_model(model),
         "n_states": int(model._n_states),
         "lengths": narrowed(model._lengths),
         "length_shares": model._length_shares,
@@ -259,19 +239,19 @@ def _read_hmm(fields: Fields, _: Any) -> dict[str, Any]:
     alphabet = _Alphabet(fields.get("alphabet", str))
     n = fields.count("n_states", most=MOST_STATES)
     lengths = fields.whole("lengths", (None,), most=2**53)
-    shares = fields.reals("length_shares", lengths.shape)
-    fields.require((shares >= 0).all() and abs(shares.sum() - 1) < 1e-6, "length_shares")
+    frequencies = fields.reals("length_shares", lengths.shape)
+    fields.require((frequencies >= 0).all() and abs(frequencies.sum() - 1) < 1e-6, "length_shares")
     return {
-        **_read_chain(fields, alphabet, n * (1 + n + len(alphabet))),
+        **_read_sequence_model(fields, alphabet, n * (1 + n + len(alphabet))),
         "_n_states": n,
         "_lengths": lengths,
-        "_length_shares": shares,
+        "_length_shares": frequencies,
     }
 
 
 def _write_profiles(model: Any) -> dict[str, Any]:
     return {
-        **_write_chain(model),
+        **_write_sequence_model(model),
         "lengths": narrowed(model.lengths_),
         "background": model.background_,
         "mean_length": float(model._mean_length),
@@ -284,27 +264,25 @@ def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
     fields.require(len(lengths), "lengths", "is empty")
     background = fields.reals("background", (len(alphabet),))
     fields.require((background > 0).all() and abs(background.sum() - 1) < 1e-3, "background")
-    # A weight, the emissions, and nine moves a node but for three at each end.
+    # A weight, the emissions, and nine transitions per node, less three at each end.
     n_parameters = int((1 + lengths * len(alphabet) + 9 * (lengths + 1) - 6).sum())
     return {
-        **_read_chain(fields, alphabet, n_parameters),
+        **_read_sequence_model(fields, alphabet, n_parameters),
         "lengths_": lengths,
         "background_": background,
         "_mean_length": fields.number("mean_length", 1e-300),
     }
 
 
-MIXTURE_STATE: StateCodec = StateCodec(
-    "_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits")
-)
-JOINT_STATE: StateCodec = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
-TUNED_STATE: StateCodec = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
-LINEAR_STATE: StateCodec = StateCodec(
+MIXTURE_STATE = StateCodec("_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits"))
+JOINT_STATE = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
+TUNED_STATE = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
+LINEAR_STATE = StateCodec(
     "_input_format", _write_linear, _read_linear, ("_input_format", "_merged", "coef_")
 )
-HMM_STATE: StateCodec = StateCodec(
+HMM_STATE = StateCodec(
     "_alphabet", _write_hmm, _read_hmm, ("_alphabet", "_n_states", "_lengths", "_length_shares")
 )
-PROFILE_STATE: StateCodec = StateCodec(
+PROFILE_STATE = StateCodec(
     "_alphabet", _write_profiles, _read_profiles, ("_alphabet", "_mean_length")
 )

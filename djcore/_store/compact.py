@@ -1,11 +1,9 @@
 """Rounds a classifier's word weights to a few bits each.
 
 A decision depends only on how a word's log probability differs between components, so each
-word's median is set aside. The differences are rounded to a step of the word's own, coarser the
+word's median is subtracted. The differences are rounded to a step for each word, coarser the
 rarer it is, so that every word adds the same expected error. Most then round to zero.
 """
-
-from __future__ import annotations
 
 import copy
 from dataclasses import replace
@@ -29,9 +27,8 @@ def compacted(model: Any, noise: float = NOISE) -> Any:
         result, (*first, (name, last)) = copy.copy(model), model.steps
         result.steps = [*first, (name, compacted(last, noise))]
         return result
-    if kind_name(model) not in ("joint_density", "joint_density_cv") or not hasattr(
-        model, "sources_"
-    ):
+    is_joint = kind_name(model) in ("joint_density", "joint_density_cv")
+    if not is_joint or not hasattr(model, "sources_"):
         return model
     result = copy.copy(model)
     result.sources_ = [copy.copy(source) for source in model.sources_]

@@ -1,7 +1,5 @@
 """Saves and loads models. docs/reference/model-file.md has the format."""
 
-from __future__ import annotations
-
 import json
 import os
 import warnings
@@ -11,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._atomic import replacing
-from .._fields import Unstorable
+from .._fields import UnstorableError
 from .._inference import FittedModel
 from . import archive
 from .compact import compacted
 from .kinds import WITH_FITTED_MODEL, kind_name
-from .values import FittedModelReader, Unwritten, ValueReader, ValueWriter
+from .values import FittedModelReader, ValueReader, ValueWriter
 
 
 def save(
@@ -50,27 +48,27 @@ def save(
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, and then the path.")
     header = {"format": archive.FORMAT, "version": archive.VERSION, "djcore": __version__}
-    header_text = _dumped({**header, "metadata": _checked_metadata(metadata)})
+    header_text = _to_json({**header, "metadata": _checked_metadata(metadata)})
     writer = ValueWriter()
     try:
         if not kind_name(model):
-            raise Unstorable(f"a {type(model).__name__}")
-        text = _dumped(writer.write(compacted(model) if compact else model))
-    except Unstorable as error:
+            raise UnstorableError(f"a {type(model).__name__}")
+        text = _to_json(writer.write(compacted(model) if compact else model))
+    except UnstorableError as error:
         raise TypeError(
             f"Cannot save {error}. A model file holds only djcore's own estimators and plain "
             "data, since loading it must run no code. For anything else, use pickle."
         ) from None
-    # What would not load is better refused now, while the model is still at hand.
+    # Read it back, so that a file that would not load is never written.
     try:
         with np.errstate(all="ignore"):
-            ValueReader(Unwritten(writer.arrays)).read(json.loads(text))
+            ValueReader(writer).read(json.loads(text))
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot save this {type(model).__name__}: {error}.") from error
-    for note in dict.fromkeys(writer.notes):
-        warnings.warn(note, stacklevel=2)
+    for message in dict.fromkeys(writer.warnings):
+        warnings.warn(message, stacklevel=2)
     with replacing(path) as file:
-        archive.write(file, header_text, text, writer.arrays, tight=compact)
+        archive.write(file, header_text, text, writer.arrays, compress_all=compact)
 
 
 def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -> Any:
@@ -87,8 +85,7 @@ def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -
     DataError
         A ValueError, if the file is cut off, damaged, too large or from a newer release.
     """
-
-    with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
+    with archive.open_archive(path, max_memory) as file, np.errstate(all="ignore"):
         model = ValueReader(file).read(file.model())
         if not kind_name(model):
             raise ValueError("it holds no estimator")
@@ -102,14 +99,11 @@ def load_fitted_model(
 
     For an estimator that has none, such as a pipeline, it gives what `load` does.
     """
-    with archive.opened(path, max_memory) as file, np.errstate(all="ignore"):
+    with archive.open_archive(path, max_memory) as file, np.errstate(all="ignore"):
         root = file.model()
-        light = (
-            isinstance(root, dict)
-            and root.get("kind") in [*WITH_FITTED_MODEL]
-            and root.get("fitted")
-        )
-        model = (FittedModelReader if light else ValueReader)(file).read(root)
+        kind = root.get("kind") if isinstance(root, dict) and root.get("fitted") else None
+        reader = FittedModelReader if kind in [*WITH_FITTED_MODEL] else ValueReader
+        model = reader(file).read(root)
         if not (isinstance(model, FittedModel) or kind_name(model)):
             raise ValueError("it holds no estimator")
         return model, file.metadata
@@ -117,11 +111,11 @@ def load_fitted_model(
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The `metadata` that a model was saved with, or an empty dict. The model is not read."""
-    with archive.opened(path, None) as file:
+    with archive.open_archive(path, None) as file:
         return file.metadata
 
 
-def _dumped(value: Any) -> str:
+def _to_json(value: Any) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
@@ -131,15 +125,10 @@ def _checked_metadata(metadata: Any) -> dict[str, Any]:
             raise TypeError(f"it has a {type(value).__name__}")
         return value.tolist()
 
-    def keep_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("two of its keys are spelt alike")
-        return dict(pairs)
-
     if not isinstance(metadata, Mapping | None):
         raise TypeError(f"metadata must be a dict; got {type(metadata).__name__}.")
     try:
         text = json.dumps(dict(metadata or {}), allow_nan=False, default=plain)
-        return dict(json.loads(text, object_pairs_hook=keep_keys))
+        return dict(json.loads(text, object_pairs_hook=archive.unique_keys))
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(f"metadata must be what JSON can hold, but {error}.") from None

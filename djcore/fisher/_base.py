@@ -1,7 +1,5 @@
 """What `FisherFeatures` and `FisherKernelClassifier` share: fitting the densities."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,23 +7,23 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d, get_tags
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
 from .._kernels import Array, ThreadPool
 from .._linalg import LazyDense
-from ..models import Threaded
+from ..models import SequenceModel, Threaded
 from ._densities import unfrozen
-from ._information import FeatureMap, check_settings, feature_map
+from ._information import FeatureMap, feature_map
 from ._rows import count_rows, indexable, is_sets, take_rows
-from ._vectors import Vectors
+from ._vectors import FeatureBlocks
 
 
-class OnDensities(Threaded):
+class BaseFisherEstimator(Threaded):
     model: Any
     fit_on: Any
     information: str
     target: str
-    _maps: list[FeatureMap]
+    _feature_maps: list[FeatureMap]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -34,11 +32,8 @@ class OnDensities(Threaded):
             tags.input_tags = get_tags(model).input_tags
         return tags
 
-    def _groups(self, y: Array | None, weights: Array | None) -> list[Array | None]:
-        """The rows of each density; None is all of them."""
-        keyword = self.fit_on if isinstance(self.fit_on, str) else None
-        if keyword == "all":
-            return [None]
+    def _class_indices(self, y: Array | None, weights: Array | None) -> list[Array]:
+        """For each class that `fit_on` names, its indices in y."""
         if y is None:
             raise ValueError(
                 f"fit_on={self.fit_on!r} requires y to be passed, but the target y is None."
@@ -46,14 +41,14 @@ class OnDensities(Threaded):
         if is_classifier_model(self.model):
             raise ValueError('A classifier needs every class, so it takes fit_on="all" only.')
         labels = np.unique(y if weights is None else y[weights > 0]).tolist()
-        wanted = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
-        wanted = labels if keyword == "each" else wanted
-        if not wanted or any(not np.isscalar(label) or label not in labels for label in wanted):
+        selected = self.fit_on if isinstance(self.fit_on, list | tuple) else [self.fit_on]
+        selected = labels if is_keyword(self.fit_on, "each") else selected
+        if not selected or any(not np.isscalar(label) or label not in labels for label in selected):
             raise ValueError(
                 f'fit_on must be "all", "each", or among the labels in y, {labels[:10]}; '
                 f"got {self.fit_on!r}."
             )
-        return [np.flatnonzero(y == label) for label in wanted]
+        return [np.flatnonzero(y == label) for label in selected]
 
     def _fit_one(self, X: Any, y: Array | None, weights: Array | None) -> Any:
         model = clone(self.model, safe=False)
@@ -70,90 +65,81 @@ class OnDensities(Threaded):
         return model
 
     def _check_frozen(self, y: Any, weights: Array | None) -> None:
-        if isinstance(self.fit_on, str) and self.fit_on == "each":
+        if is_keyword(self.fit_on, "each"):
             raise ValueError('fit_on="each" fits a copy to each class; this model is frozen.')
-        if y is not None:
-            self._groups(np.ravel(y), weights)
+        if y is not None and not is_keyword(self.fit_on, "all"):
+            self._class_indices(np.ravel(y), weights)
+
+    def _fit_densities(self, X: Any, y: Any, weights: Array | None) -> list[Any]:
+        """A fitted copy of `model` for each group of `fit_on`; a frozen one as it is."""
+        if isinstance(self.model, FrozenEstimator) or not hasattr(self.model, "fit"):
+            self._check_frozen(y, weights)
+            return [self.model]
+        if type(self.model).__module__.startswith("hmmlearn"):
+            raise TypeError("Wrap a fitted hmmlearn model in FrozenEstimator, or use djcore.HMM.")
+        if is_keyword(self.fit_on, "all"):
+            return [self._fit_one(X, y, weights)]
+        if y is not None and len(y := column_or_1d(y)) != count_rows(X):
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
+            )
+        if hasattr(self.model, "_training_set"):
+            # An error then gives a bad sequence's index in X, not within its class.
+            self.model._training_set(X, None)
+        return [
+            self._fit_one(take_rows(X, i), None, None if weights is None else weights[i])
+            for i in self._class_indices(y, weights)
+        ]
 
     def _fit_maps(
-        self, X: Any, y: Any, weights: Array | None, reference: Any, pool: ThreadPool
-    ) -> dict[str, Any]:
-        """The attributes that come of the densities."""
-        check_settings(self.information, self.target)
-        if isinstance(self.model, FrozenEstimator) or not hasattr(self.model, "fit"):
-            models = [self.model]
-            self._check_frozen(y, weights)
-        elif type(self.model).__module__.startswith("hmmlearn"):
-            raise TypeError("Wrap a fitted hmmlearn model in FrozenEstimator, or use djcore.HMM.")
-        else:
-            needs_y = not (isinstance(self.fit_on, str) and self.fit_on == "all")
-            y = column_or_1d(y) if y is not None and needs_y else y
-            if y is not None and needs_y and len(y) != count_rows(X):
-                raise ValueError(
-                    f"X and y have inconsistent numbers of samples: {count_rows(X)} and {len(y)}."
-                )
-            if needs_y and hasattr(self.model, "_training_set"):
-                # A bad letter is then named by its sequence's place in X, not in its class.
-                self.model._training_set(X, None)
-            models = [
-                self._fit_one(X, y, weights)
-                if rows is None
-                else self._fit_one(
-                    take_rows(X, rows), None, None if weights is None else weights[rows]
-                )
-                for rows in self._groups(y, weights)
-            ]
-        return self._maps_of(models, X, reference, pool)
-
-    def _maps_of(
         self, models: list[Any], X: Any, reference: Any, pool: ThreadPool
-    ) -> dict[str, Any]:
-        maps = [feature_map(m, self.information, self.target, reference, pool, X) for m in models]
-        names = ("n_features_in_", "feature_names_in_")
-        return {
-            "_maps": maps,
-            "models_": [features.model for features in maps],
-            "information_": maps[0].information,
-            **{
-                name: getattr(maps[0].model, name) for name in names if hasattr(maps[0].model, name)
-            },
-        }
-
-    def _vectors(self, X: Any, pool: ThreadPool) -> Vectors:
-        check_is_fitted(self)
-        return joined(self._maps, indexable(X), pool)
+    ) -> list[FeatureMap]:
+        return [feature_map(m, self.information, self.target, reference, pool, X) for m in models]
 
 
-def joined(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> Vectors:
-    return Vectors(part for features in maps for part in features(X, pool).parts)
+def map_attributes(maps: list[FeatureMap]) -> dict[str, Any]:
+    """The fitted attributes that follow from the feature maps."""
+    first, names = maps[0].model, ("n_features_in_", "feature_names_in_")
+    return {
+        "_feature_maps": maps,
+        "models_": [m.model for m in maps],
+        "information_": maps[0].information,
+        **{name: getattr(first, name) for name in names if hasattr(first, name)},
+    }
+
+
+def stack_features(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> FeatureBlocks:
+    """The features of all the maps, side by side: (n_samples, n_features)."""
+    return FeatureBlocks(block for transform in maps for block in transform(X, pool).blocks)
+
+
+def is_keyword(fit_on: Any, keyword: str) -> bool:
+    return isinstance(fit_on, str) and fit_on == keyword
 
 
 def is_classifier_model(model: Any) -> bool:
     return hasattr(model, "__sklearn_tags__") and is_classifier(model)
 
 
-def wants_sparse(X: Any, models: list[Any]) -> bool:
+def is_sparse_input(X: Any, models: list[Any]) -> bool:
     """Whether the rows are sparse, or become so once their texts are vectorised."""
     sources = getattr(models[0], "sources_", ())
     return sparse.issparse(X) or any(hasattr(source, "vectorizer_") for source in sources)
 
 
-def of_sequences(model: Any) -> bool:
-    return hasattr(model, "_score_rows")
-
-
-def classifier_vectors(
+def classifier_features(
     maps: list[FeatureMap], X: Any, normalize: bool, memory: float, pool: ThreadPool
-) -> Vectors:
-    """The rows' features for `FisherKernelClassifier`. `memory` is in MiB."""
-    vectors = joined(maps, indexable(X), pool)
-    if not of_sequences(maps[0].model) or 8 * len(vectors) * vectors.shape[1] > memory * 2**20:
-        return vectors.normalized(pool) if normalize else vectors
-    # Each reading of these scores would take another forward-backward pass, so they are kept.
-    blocks = [Vectors([part]).dense(pool) for part in vectors.parts]
-    kept = Vectors(map(LazyDense.of, blocks))
+) -> FeatureBlocks:
+    """`FisherKernelClassifier`'s features, (n_samples, n_features). `memory` is in MiB."""
+    features = stack_features(maps, indexable(X), pool)
+    n_bytes = 8 * len(features) * features.shape[1]
+    if not isinstance(maps[0].model, SequenceModel) or n_bytes > memory * 2**20:
+        return features.normalized(pool) if normalize else features
+    # Cache the scores: each use would otherwise run forward-backward again.
+    blocks = [FeatureBlocks([lazy]).dense(pool) for lazy in features.blocks]
+    cached = FeatureBlocks(map(LazyDense.of, blocks))
     if normalize:
-        squares = kept.squared_norms(pool)
+        squared_norms = cached.squared_norms(pool)
         for block in blocks:
-            block /= np.sqrt(np.where(squares > 0, squares, 1))[:, None]
-    return kept
+            block /= np.sqrt(np.where(squared_norms > 0, squared_norms, 1))[:, None]
+    return cached

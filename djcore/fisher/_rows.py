@@ -1,7 +1,5 @@
 """Counts and selects the rows of X, whatever it holds: numbers, strings or sets of rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -35,6 +33,7 @@ def indexable(X: Any) -> Any:
 
 
 def count_rows(X: Any) -> int:
+    """n_samples. A string or a scalar is a ValueError."""
     if isinstance(X, str) or getattr(X, "shape", None) == ():
         raise ValueError(f"Expected rows, such as a 2D array or a list of strings; got {X!r:.40}.")
     return int(X.shape[0] if hasattr(X, "shape") else len(X))
