@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse, pd, sparse
 from .._shards import Batch, Shards, is_dask
-from .dataset import ColumnInfo, as_dataset
+from .dataset import as_dataset
+from .input_format import InputFormat
 from .labels import Labels, class_factors, encode_labels, read_labels, row_weights, union
 from .training_set import LabeledRows, TrainingSet, WeightedRows, without_zero_weights
 
@@ -31,9 +32,16 @@ def read_training_set(
     unlabeled: Any = None,
     keep_unlabeled: bool = True,
 ) -> TrainingSet:
-    """Without labels, every row is of class 0."""
-    if (given := batches(X, y if labelled else None, sample_weight, pool)) is not None:
-        return _from_batches(given, pool, labelled, class_weight, unlabeled, keep_unlabeled)
+    """Check the arguments of `fit`. Without labels, every row is of class 0.
+
+    X may be `Shards` of `Batch`, which hold their own labels and weights; y is then None.
+    """
+    if is_dask(X):
+        from .._shards import dask_batches
+
+        X = dask_batches(X, y if labelled else None, sample_weight, pool)
+    if isinstance(X, Shards):
+        return _from_batches(X, pool, labelled, class_weight, unlabeled, keep_unlabeled)
     dataset = as_dataset(X, pool)
     n = dataset.n_rows
     if labelled:
@@ -44,36 +52,8 @@ def read_training_set(
     return (TrainingSet.of if labels.codes.min() >= 0 else TrainingSet.whole)(dataset, labels, pool)
 
 
-def batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards[Batch] | None:
-    """The arguments of `fit` as shards, or None if they are plain ones.
-
-    Shards that are passed as X hold their own labels and weights, and y is None.
-    """
-    if is_dask(X):
-        from .._shards import dask_batches
-
-        return dask_batches(X, y, sample_weight, pool)
-    return X if isinstance(X, Shards) else None
-
-
-@dataclass(frozen=True)
-class _Described(ColumnInfo):
-    n_columns: int
-    sparse: bool
-    types: list[Any]
-    labels: Array | None
-    is_flat: bool
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.sparse
-
-    def kinds(self) -> list[Any]:
-        return self.types
-
-
 class _Summary(NamedTuple):
-    header: _Described
+    header: InputFormat
     classes: Array
     #: The weight of each class, and then of the unlabelled rows.
     weight_sum: Array
@@ -114,7 +94,7 @@ def _from_batches(
         )
     shards = read.map(_renumbered, factors, per_shard=places)
     shards = shards.select(np.flatnonzero(masses @ factors).tolist()).map(without_zero_weights)
-    return TrainingSet(header, classes, shards, lambda: _typical(header, shards, pool))
+    return TrainingSet(header, classes, shards, lambda: _typical(shards, pool))
 
 
 def _length(batch: Batch, pool: ThreadPool) -> int:
@@ -136,13 +116,12 @@ def _read(
 
 def _summary(shard: tuple[Any, Labels], pool: ThreadPool) -> _Summary:
     dataset, (classes, codes, weights) = shard
-    form = dataset.n_columns, dataset.is_sparse, dataset.kinds(), dataset.labels, dataset.is_flat
     weight_sum = np.roll(np.bincount(codes + 1, weights, len(classes) + 1), -1)
-    return _Summary(_Described(*form), classes, weight_sum)
+    return _Summary(InputFormat.of(dataset), classes, weight_sum)
 
 
-def _common(headers: list[_Described]) -> _Described:
-    def columns(header: _Described) -> Any:
+def _common(headers: list[InputFormat]) -> InputFormat:
+    def columns(header: InputFormat) -> Any:
         return header.n_columns if header.labels is None else header.labels.tolist()
 
     first = headers[0]
@@ -152,8 +131,8 @@ def _common(headers: list[_Described]) -> _Described:
                 f"X's blocks have different columns: {columns(first)!r:.200} and "
                 f"{columns(header)!r:.200}."
             )
-    types = list(map(_common_type, zip(*(header.types for header in headers), strict=True)))
-    return _Described(first.n_columns, first.sparse, types, first.labels, first.is_flat)
+    types = list(map(_common_type, zip(*(header.kinds for header in headers), strict=True)))
+    return replace(first, kinds=types)
 
 
 def _common_type(types: tuple[Any, ...]) -> Any:
@@ -168,9 +147,8 @@ def _renumbered(
 ) -> LabeledRows:
     dataset, (_, codes, weights) = shard
     codes = np.append(places, -1)[codes]
-    return LabeledRows(
-        dataset, codes, weights if (factors == 1).all() else weights * factors[codes]
-    )
+    weights = weights if (factors == 1).all() else weights * factors[codes]
+    return LabeledRows(dataset, codes, weights)
 
 
 def _size(marked: LabeledRows, pool: ThreadPool) -> tuple[int, int, float]:
@@ -191,32 +169,26 @@ def _itself(item: Any, pool: ThreadPool) -> Any:
     return item
 
 
-def _typical(header: ColumnInfo, shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
+def _typical(shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
     """Evenly spaced rows, so that a serial number still looks like one."""
     lengths, cells, weight_sum = np.array(shards.collect(_size)).T
     step = int(np.ceil(max(lengths.sum() / _TYPICAL_ROWS, cells.sum() / _TYPICAL_CELLS)))
     firsts = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
-    found = [
-        part for part in shards.map(_every, step, per_shard=firsts).collect(_itself) if len(part[1])
-    ]
-    parts, weights, numbers = zip(*found, strict=True)
-    dataset, own = as_dataset(_stacker(parts)(parts), pool), np.concatenate(weights)
+    found = shards.map(_every, step, per_shard=firsts).collect(_itself)
+    parts, weights, numbers = zip(*(part for part in found if len(part[1])), strict=True)
+    dataset, own = as_dataset(_stacked(parts), pool), np.concatenate(weights)
     dataset._row_numbers = np.concatenate(numbers)
     return WeightedRows(dataset, own * (weight_sum.sum() / own.sum()))
 
 
-def _stacker(parts: Sequence[Any]) -> Callable[[Any], Any]:
+def _stacked(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], list):
-        return lambda parts: [text for part in parts for text in part]
-    if isinstance(parts[0], pd.DataFrame):
-        return _stacked_frames
-    return sparse.vstack if any(map(issparse, parts)) else np.vstack
-
-
-def _stacked_frames(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    whole = pd.concat(frames, ignore_index=True)
-    for k, kind in enumerate(frames[0].dtypes):
+        return [text for part in parts for text in part]
+    if not isinstance(parts[0], pd.DataFrame):
+        return sparse.vstack(parts) if any(map(issparse, parts)) else np.vstack(parts)
+    frame = pd.concat(parts, ignore_index=True)
+    for k, dtype in enumerate(parts[0].dtypes):
         # pandas drops the type where the blocks list different categories.
-        if isinstance(kind, pd.CategoricalDtype):
-            whole.isetitem(k, whole.iloc[:, k].astype("category"))
-    return whole
+        if isinstance(dtype, pd.CategoricalDtype):
+            frame.isetitem(k, frame.iloc[:, k].astype("category"))
+    return frame

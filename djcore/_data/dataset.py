@@ -52,14 +52,6 @@ class ColumnInfo:
         named = self.labels is not None and all(isinstance(name, str) for name in self.labels)
         return self.labels if named else None
 
-    @property
-    def is_sparse(self) -> bool:
-        raise NotImplementedError
-
-    def kinds(self) -> list[Any]:
-        """A data frame's types of column; text that reads as dates counts as dates."""
-        return []
-
     def label(self, position: int) -> str:
         return f"column {(position if self.labels is None else self.labels[position])!r}"
 
@@ -70,6 +62,14 @@ class Dataset(ColumnInfo, ABC):
     index: pd.Index | None = None
     #: The caller's number for each row, if these are not all of them.
     _row_numbers: Array | range | None = None
+
+    @property
+    @abstractmethod
+    def is_sparse(self) -> bool: ...
+
+    def dtypes(self) -> list[Any]:
+        """A data frame's column types; text that parses as dates counts as dates."""
+        return []
 
     @abstractmethod
     def column(self, position: int) -> pd.Series: ...
@@ -232,7 +232,7 @@ class _Table(Dataset):
             return _Numbers(self._matrix(None), self.pool).fingerprints()
         return super().fingerprints()
 
-    def kinds(self) -> list[Any]:
+    def dtypes(self) -> list[Any]:
         kinds = list(self._frame.dtypes)
         for k, kind in enumerate(kinds):
             if kind.kind == "O" and (as_number := _cells.number_kind(self.column(k))).kind == "M":

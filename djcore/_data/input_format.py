@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _BLOCK = 1 << 22
 
 
 @dataclass(frozen=True)
-class InputFormat:
+class InputFormat(ColumnInfo):
     n_features: int
     #: A data frame's column labels, of any type.
     labels: Array | None = None
@@ -29,16 +29,15 @@ class InputFormat:
     is_flat: bool = False
 
     @classmethod
-    def of(cls, header: ColumnInfo) -> InputFormat:
-        return cls(
-            header.n_columns, header.labels, header.is_sparse, header.kinds(), header.is_flat
-        )
+    def of(cls, X: ColumnInfo) -> InputFormat:
+        """The format of a `Dataset`. An `InputFormat` is returned as it is."""
+        if isinstance(X, Dataset):
+            return cls(X.n_columns, X.labels, X.is_sparse, X.dtypes(), X.is_flat)
+        return cast(InputFormat, X)
 
     @property
-    def names(self) -> Array | None:
-        """The labels, if they are all strings."""
-        named = self.labels is not None and all(isinstance(name, str) for name in self.labels)
-        return self.labels if named else None
+    def n_columns(self) -> int:  # type: ignore[override]
+        return self.n_features
 
     def attributes(self) -> dict[str, Any]:
         """scikit-learn's fitted attributes for the columns."""

@@ -125,10 +125,8 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     present = classes[factors * totals > 0].tolist()
     if len(present) < 2:
         found = f"one class ({present[0]!r})" if present else "no class"
-        without_zero_weights = "" if len(present) == len(classes) else " with a weight above zero"
-        raise ValueError(
-            f"Training needs at least two classes, but y has {found}{without_zero_weights}."
-        )
+        proviso = "" if len(present) == len(classes) else " with a weight above zero"
+        raise ValueError(f"Training needs at least two classes, but y has {found}{proviso}.")
     return factors
 
 

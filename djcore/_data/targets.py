@@ -31,11 +31,8 @@ class Targets:
 
     def component_ranges(self) -> tuple[Array, Array]:
         """Each row's range of components. Without a label, it is all of them."""
-        component_offsets = self.component_offsets.astype(np.int32)
-        first, last = (
-            np.append(component_offsets[:-1], component_offsets[0]),
-            np.append(component_offsets[1:], component_offsets[-1]),
-        )
+        offsets = self.component_offsets.astype(np.int32)
+        first, last = np.append(offsets[:-1], offsets[0]), np.append(offsets[1:], offsets[-1])
         return first[self.classes], last[self.classes]
 
     def take(self, rows: Array | slice) -> Targets:

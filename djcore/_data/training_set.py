@@ -41,9 +41,8 @@ class TrainingSet(NamedTuple):
     def whole(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
         """As one shard."""
         marked = without_zero_weights(LabeledRows(dataset, labels.codes, labels.weights), pool)
-        return cls(
-            dataset, labels.classes, LocalShards([marked], pool), lambda: _weighted(marked, pool)
-        )
+        shards = LocalShards([marked], pool)
+        return cls(dataset, labels.classes, shards, lambda: _weighted(marked, pool))
 
     @classmethod
     def of(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
@@ -53,17 +52,12 @@ class TrainingSet(NamedTuple):
         if X is None or len(runs) < 2:
             return cls.whole(dataset, labels, pool)
         size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
-        budget = (
-            min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE + _ALLOWANCE_A_ROW * dataset.n_rows
-        )
+        budget = min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE
+        budget += _ALLOWANCE_A_ROW * dataset.n_rows
         blocks = [LabeledRows(dataset.take_rows(r), codes[r], weights[r]) for r in runs]
         shards = LocalShards([block for block in blocks if block.weights.any()], pool, budget)
-        return cls(
-            dataset,
-            classes,
-            shards.map(without_zero_weights),
-            lambda: WeightedRows(dataset, weights),
-        )
+        nonzero = shards.map(without_zero_weights)
+        return cls(dataset, classes, nonzero, lambda: WeightedRows(dataset, weights))
 
     def rows(self) -> Shards[WeightedRows]:
         return self.shards.map(_weighted)

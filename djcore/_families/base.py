@@ -20,7 +20,7 @@ import numpy as np
 
 from .._data import CooEntries
 from .._kernels import Array, ThreadPool
-from .._linalg import ColumnGroups, LazyDense, LazyMatrix, Matrix
+from .._linalg import LazyDense, LazyMatrix, Matrix
 
 Data = TypeVar("Data")
 Params = TypeVar("Params")
@@ -126,15 +126,6 @@ class Trainable(Scorer[Data, Params], Protocol):
     ) -> Array:
         """The same (n_shared,) for moving a row of the table in all the components at once."""
         return np.zeros(0)
-
-
-@runtime_checkable
-class Linear(Protocol):
-    """On complete rows, its scores are `data.matrix @ params.weights` and an offset."""
-
-    #: Each feature's factor in the L2 penalty, of shape (n_features,).
-    penalty_factor: Array
-    groups: ColumnGroups
 
 
 @runtime_checkable

@@ -17,6 +17,9 @@ class BernoulliFamily(Independent):
     link = dense_ops.LINK_SIGMOID
     prior_rows = 2
 
+    def column_pooled(self) -> Array:
+        return self.pooled.astype(np.float64)
+
     def partition(self, eta: Array) -> Array:
         return np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
 

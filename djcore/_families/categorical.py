@@ -80,20 +80,14 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         return params + self.pooled[:, None]
 
     def unpack(self, theta: Array, pool: ThreadPool) -> Array:
-        return (
-            self.normalized(self._logs(theta.reshape(-1, self.n_components))) - self.pooled[:, None]
-        )
+        logits = self._logs(theta.reshape(-1, self.n_components))
+        return self.normalized(logits) - self.pooled[:, None]
 
     def prepare(self, rows: Array, pool: ThreadPool) -> OneHot:
         seen = rows >= 0
         indices = (rows + self._firsts.astype(np.int32))[seen]
-        shape = len(rows), len(self.pooled)
-        return OneHot(
-            SparseMatrix(
-                indptr_from_lengths(seen.sum(axis=1)), indices, np.ones(len(indices)), shape
-            ),
-            rows,
-        )
+        indptr, shape = indptr_from_lengths(seen.sum(axis=1)), (len(rows), len(self.pooled))
+        return OneHot(SparseMatrix(indptr, indices, np.ones(len(indices)), shape), rows)
 
     def log_prob(
         self, params: Array, data: OneHot, pool: ThreadPool, out: Array, add: bool
@@ -129,10 +123,8 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     ) -> Array:
         p = np.exp(self._logs(params))
         own = data.matrix.transposed_product(H, pool) + reg.ridge
-        rows = self._by_variable(
-            data.matrix.transposed_product(weight_sum + 0.01 * H, pool) + reg.prior
-        )
-        return (own + rows * p + 1e-12).ravel()
+        counts = data.matrix.transposed_product(weight_sum + 0.01 * H, pool) + reg.prior
+        return (own + self._by_variable(counts) * p + 1e-12).ravel()
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
         logs = self.normalized(np.log(statistics[0] + max(alpha, MIN_PSEUDO_COUNT)))

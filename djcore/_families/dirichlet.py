@@ -39,13 +39,6 @@ class LogProportions(NamedTuple):
         return LogProportions(self.logs[rows], missing, self.rest[rows])
 
 
-def _parts(X: Array) -> LogProportions:
-    missing = np.isnan(X)
-    logs = np.log(np.maximum(np.where(missing, 1, X), _LEAST_PROBABILITY))
-    rest = np.where(missing.any(axis=1), 1 - np.nansum(X, axis=1), 1).clip(_LEAST_PROBABILITY)
-    return LogProportions(logs, missing.astype(np.float64) if missing.any() else None, rest)
-
-
 def _expected_logs(a: Array) -> Array:
     return special.digamma(a) - special.digamma(a.sum(axis=-1, keepdims=True))
 
@@ -91,7 +84,11 @@ class DirichletFamily(Family[LogProportions, Array]):
         return np.where(a.sum(axis=1, keepdims=True) < 100 * _MOST_CONCENTRATION, a, np.nan)
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> LogProportions:
-        return _parts(rows.dense())
+        X = rows.dense()
+        missing = np.isnan(X)
+        logs = np.log(np.maximum(np.where(missing, 1, X), _LEAST_PROBABILITY))
+        rest = np.where(missing.any(axis=1), 1 - np.nansum(X, axis=1), 1).clip(_LEAST_PROBABILITY)
+        return LogProportions(logs, missing.astype(np.float64) if missing.any() else None, rest)
 
     @staticmethod
     def _merged(a: Array, missing: Array) -> Array:
@@ -118,9 +115,8 @@ class DirichletFamily(Family[LogProportions, Array]):
         sums = DenseMatrix(data.logs).transposed_product(R, pool).T
         if data.missing is not None:
             rest = np.log(data.rest)[:, None] - special.digamma(self._merged(params, data.missing))
-            sums = (
-                sums + (R * rest).T @ data.missing + special.digamma(params) * (R.T @ data.missing)
-            )
+            sums = sums + (R * rest).T @ data.missing
+            sums += special.digamma(params) * (R.T @ data.missing)
         return sums, R.sum(axis=0)
 
     def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
@@ -132,9 +128,8 @@ class DirichletFamily(Family[LogProportions, Array]):
         prior = reg.g * max(reg.alpha, _LEAST_ALPHA)
         sums, weight_sum = self._with_prior(statistics, prior)
         centred = params - params.mean(axis=0)
-        out[:] = (
-            params * (reg.ridge * centred - sums + weight_sum * _expected_logs(params))
-        ).ravel()
+        grad = reg.ridge * centred - sums + weight_sum * _expected_logs(params)
+        out[:] = (params * grad).ravel()
         log_prior = prior * (params @ _expected_logs(self.pooled) - _partition(params)).sum()
         return Regularization(-log_prior, reg.ridge * np.vdot(centred, centred) / 2)
 
@@ -151,9 +146,8 @@ class DirichletFamily(Family[LogProportions, Array]):
         centre = _expected_logs(params)
         spread = H.T @ data.logs**2 - 2 * centre * (H.T @ data.logs) + centre**2 * (H.T @ seen)
         rows = (weight_sum + 0.01 * H).T @ seen + reg.prior + 1e-9
-        return (
-            params**2 * (np.maximum(spread, 0) + rows * special.polygamma(1, params) + reg.ridge)
-        ).ravel()
+        diagonal = np.maximum(spread, 0) + rows * special.polygamma(1, params) + reg.ridge
+        return (params**2 * diagonal).ravel()
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
         sums, weight_sum = self._with_prior(statistics, max(alpha, _LEAST_ALPHA))
@@ -216,24 +210,21 @@ class DirichletFamily(Family[LogProportions, Array]):
             whiteners = (vectors * roots[:, None]) @ vectors.swapaxes(1, 2)
 
         def fill(data: LogProportions, R: Array, out: Array) -> None:
-            for k, (a, columns) in enumerate(
-                zip(params, np.split(out, len(params), 1), strict=True)
-            ):
+            for k, columns in enumerate(np.split(out, len(params), 1)):
+                a = params[k]
                 slopes = data.logs - _expected_logs(a)
                 if data.missing is not None:
                     merged = special.digamma(self._merged(a[None], data.missing))
-                    slopes += data.missing * (
-                        np.log(data.rest)[:, None] - merged + special.digamma(a)
-                    )
+                    imputed = np.log(data.rest)[:, None] - merged + special.digamma(a)
+                    slopes += data.missing * imputed
                 slopes *= R[:, k, None] * a
                 columns[:] = slopes if whiteners is None else slopes @ whiteners[k]
 
         return self._dense_gradients(rows, R, fill)
 
     def information(self, params: Array, weight_sum: Array) -> Array:
-        variance = special.polygamma(1, params) - special.polygamma(
-            1, params.sum(axis=1, keepdims=True)
-        )
+        total = params.sum(axis=1, keepdims=True)
+        variance = special.polygamma(1, params) - special.polygamma(1, total)
         return (weight_sum[:, None] * params**2 * variance).ravel()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,12 +25,8 @@ MIN_PSEUDO_ROWS = 1e-12
 FARTHEST = 1e120
 
 
-class _HasRawValues(Protocol):
-    @property
-    def raw(self) -> Array: ...
-
-
-Data = TypeVar("Data", bound=_HasRawValues)
+#: Prepared rows, which keep the original ones as `raw`.
+Data = TypeVar("Data", bound=Any)
 
 
 def as_array(rows: Matrix) -> Array:
@@ -114,36 +110,36 @@ class Standardizer:
     Left in, a new value in it would be so far out that rounding decided the class.
     """
 
-    def __init__(self, moments: Moments, fixed: Array | None) -> None:
-        low, high = moments.low, moments.high
-        self.empty = np.isnan(low)
-        self.centre = np.where(self.empty, 0, low + moments.offset)
-        variance = moments.squares / np.where(self.empty, 1, moments.weight_sum)
-        varies = (high > low) & (variance > 1e-300)
-        idle = np.sqrt(FLOOR) * np.maximum(np.abs(self.centre), 1)
+    def __init__(self, center: Array, scale: Array, empty: Array, is_varying: Array) -> None:
+        self.centre, self.spread, self.empty = center, scale, empty
+        self.varying = np.flatnonzero(is_varying)
+        self.constant = np.flatnonzero(~is_varying & ~empty)
+
+    @classmethod
+    def fit(cls, moments: Moments, fixed: Array | None) -> Standardizer:
+        """With a `fixed` covariance matrix, every column counts as varying."""
+        empty = np.isnan(moments.low)
+        center = np.where(empty, 0, moments.low + moments.offset)
+        variance = moments.squares / np.where(empty, 1, moments.weight_sum)
+        varies = (moments.high > moments.low) & (variance > 1e-300)
+        fallback = np.sqrt(FLOOR) * np.maximum(np.abs(center), 1)
         if fixed is not None:
-            idle = np.sqrt(fixed.diagonal())
-        self.spread = np.where(varies, np.sqrt(variance), idle)
-        self.varying = np.flatnonzero(varies | (fixed is not None))
-        self.constant = np.flatnonzero(~varies & ~self.empty & (fixed is None))
+            fallback = np.sqrt(fixed.diagonal())
+        scale = np.where(varies, np.sqrt(variance), fallback)
+        return cls(center, scale, empty, varies | (fixed is not None))
 
     def apply(self, raw: Array, pool: ThreadPool) -> StandardizedRows:
         columns = self.varying.astype(np.int64)
-        units = columns, self.centre[columns], self.spread[columns], FARTHEST
+        transform = columns, self.centre[columns], self.spread[columns], FARTHEST
         z, seen = np.empty((len(raw), len(columns))), None
 
         def run(part: slice) -> bool:
-            return gaussian.standardize(raw[part], *units, z[part])
+            return gaussian.standardize(raw[part], *transform, z[part])
 
         if any(pool.map(run, split(len(raw), 2 * len(columns)))):
             seen = ~np.isnan(z)
             np.nan_to_num(z, copy=False)
         return StandardizedRows(z, seen, raw)
-
-    def _scaled(self, raw: Array, columns: Array) -> Array:
-        z = raw.take(columns, axis=1) - self.centre[columns]
-        z /= self.spread[columns]
-        return z.clip(-FARTHEST, FARTHEST, out=z)
 
     def restore(self, z: Array) -> Array:
         X = np.tile(np.where(self.empty, np.nan, self.centre), (len(z), 1))
@@ -151,19 +147,20 @@ class Standardizer:
         return X
 
     def log_constant(self, raw: Array) -> Array:
-        modelled = np.concatenate([self.varying, self.constant])
-        units = ~np.isnan(raw[:, modelled]) @ np.log(np.sqrt(2 * np.pi) * self.spread[modelled])
-        return -units - np.nansum(self._scaled(raw, self.constant) ** 2, axis=1) / 2
+        """The terms of the log density that no component changes: (n_samples,)."""
+        modeled = np.concatenate([self.varying, self.constant])
+        log_norm = ~np.isnan(raw[:, modeled]) @ np.log(np.sqrt(2 * np.pi) * self.spread[modeled])
+        z = raw.take(self.constant, axis=1) - self.centre[self.constant]
+        z /= self.spread[self.constant]
+        return -log_norm - np.nansum(z.clip(-FARTHEST, FARTHEST) ** 2, axis=1) / 2
 
     def is_like(self, other: Standardizer) -> bool:
         return len(self.centre) == len(other.centre) and np.array_equal(self.varying, other.varying)
 
     def conversion(self, other: Standardizer) -> tuple[Array, Array]:
-        """Our z is the other's times the first of these, plus the second."""
-        spread = self.spread[self.varying]
-        return other.spread[self.varying] / spread, (other.centre - self.centre)[
-            self.varying
-        ] / spread
+        """The factor and shift for which `z = other_z * factor + shift`."""
+        scale, shift = self.spread[self.varying], other.centre - self.centre
+        return other.spread[self.varying] / scale, shift[self.varying] / scale
 
 
 class NormalFamily(Family[Data, Params]):
@@ -175,8 +172,8 @@ class NormalFamily(Family[Data, Params]):
         self.units, self.n_components = units, n_components
         self.width = len(units.varying)
 
-    @abstractmethod
-    def _standard(self, data: Data, pool: ThreadPool) -> StandardizedRows: ...
+    def _standard(self, data: Data, pool: ThreadPool) -> StandardizedRows:
+        return data if isinstance(data, StandardizedRows) else self.units.apply(data.raw, pool)
 
     @abstractmethod
     def _expected(self, params: Params, data: StandardizedRows, R: Array) -> Array:

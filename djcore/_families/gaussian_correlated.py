@@ -56,6 +56,11 @@ def _power(matrix: Array, exponent: float, least: float = 0) -> Array:
     return (vectors * np.maximum(values, least)[..., None, :] ** exponent) @ _t(vectors)
 
 
+def _diag(matrices: Array) -> Array:
+    """A writable view of each matrix's diagonal."""
+    return np.einsum("...ii->...i", matrices)
+
+
 def _t(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
@@ -67,42 +72,56 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
     FLOOR I + inverse(W U U' W).
     """
 
+    #: The prior, which only `fit` sets: its covariance, and its relative weight on the means.
+    pooled_covariance: Array
+    pull: float
+
     def __init__(
         self,
         units: Standardizer,
-        scatter: Array,
-        weight: float,
         n_components: int,
         shared: bool,
+        whitener: Array,
+        colourer: Array,
         fixed: Array | None,
     ) -> None:
         super().__init__(units, n_components)
-        width, self.shared = self.width, shared
-        self.fixed = None if fixed is None else fixed / np.outer(units.spread, units.spread)
-        pooled_covariance = scatter / weight
-        np.fill_diagonal(pooled_covariance, 1)
-        # With few rows for the columns, the pooled matrix is itself too noisy to be a prior. And
-        # rows at the pooled mean would add most of their variance along the line between classes.
-        crowding = min(width / weight, 1)
-        doubt = max(1.25 * crowding - 0.25, 0)
-        self.pooled_covariance = _power(
-            pooled_covariance + doubt * (np.eye(width) - pooled_covariance), 1, crowding**2
-        )
-        self.pull = 1 - 0.99 * doubt
-        base_covariance = (
-            self.pooled_covariance + _WHITENING_RIDGE * np.eye(width)
-            if self.fixed is None
-            else self.fixed
-        )
-        self.whitener, self.colourer = _power(base_covariance, -0.5), _power(base_covariance, 0.5)
+        self.shared, self.fixed = shared, fixed
+        self.whitener, self.colourer = whitener, colourer
         self.n_learned = 0 if fixed is not None else 1 if shared else n_components
-        self._lower = np.tril_indices(width)
-        self.size = n_components * width + self.n_learned * len(self._lower[0])
+        self._lower = np.tril_indices(self.width)
+        self.size = n_components * self.width + self.n_learned * len(self._lower[0])
         self.n_shared = 0 if shared else self.size // n_components
+
+    @classmethod
+    def fit(
+        cls,
+        units: Standardizer,
+        scatter: Array,
+        weight_sum: float,
+        n_components: int,
+        shared: bool,
+        fixed: Array | None,
+    ) -> Self:
+        """From the weighted sum of z z' over the rows. `fixed` is in the units of the data."""
+        eye, pooled = np.eye(len(scatter)), scatter / weight_sum
+        np.fill_diagonal(pooled, 1)
+        # With few rows per column the pooled matrix is too noisy for a prior, so it is shrunk.
+        # So is the prior on the means, which would inflate the variance between the classes.
+        ratio = min(len(scatter) / weight_sum, 1)
+        shrinkage = max(1.25 * ratio - 0.25, 0)
+        pooled = _power(pooled + shrinkage * (eye - pooled), 1, ratio**2)
+        covariance = pooled + _WHITENING_RIDGE * eye
+        if fixed is not None:
+            covariance = fixed = fixed / np.outer(units.spread, units.spread)
+        whitener, colourer = _power(covariance, -0.5), _power(covariance, 0.5)
+        family = cls(units, n_components, shared, whitener, colourer, fixed)
+        family.pooled_covariance, family.pull = pooled, 1 - 0.99 * shrinkage
+        return family
 
     def _pack(self, linear: Array, matrices: Array) -> Array:
         """A table with a column for each component; a shared matrix comes after it."""
-        triangles = matrices[: self.n_learned, self._lower[0], self._lower[1]]
+        triangles = self._triangles(matrices[: self.n_learned])
         return np.concatenate([linear.T.ravel(), triangles.T.ravel()])
 
     def _each(self, matrices: Array) -> Array:
@@ -111,24 +130,24 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
     def prepare(self, rows: Matrix, pool: ThreadPool) -> StandardizedRows:
         return self.units.apply(as_array(rows), pool)
 
-    def _standard(self, data: StandardizedRows, pool: ThreadPool) -> StandardizedRows:
-        return data
-
     def unpack(self, theta: Array, pool: ThreadPool) -> Correlated:
-        eye, diagonal = np.eye(self.width), np.arange(self.width)
+        eye = np.eye(self.width)
         b, triangles = np.split(theta, [self.n_components * self.width])
         linear = b.reshape(self.width, self.n_components).T @ self.whitener
         if self.fixed is None:
             U = np.zeros((self.n_learned, self.width, self.width))
             U[:, self._lower[0], self._lower[1]] = triangles.reshape(-1, len(U)).T
-            U[:, diagonal, diagonal] = np.exp(U[:, diagonal, diagonal].clip(-100, 100))
+            _diag(U)[:] = np.exp(_diag(U).clip(-100, 100))
             root = self.colourer @ _t(np.linalg.inv(U))
             covariance = root @ _t(root) + FLOOR * eye
         else:
             U, covariance = eye[None], self.fixed[None]
         lower = np.linalg.cholesky(covariance)
         inverse = np.linalg.inv(lower)
-        precision, log_det = _t(inverse) @ inverse, 2 * np.log(lower[:, diagonal, diagonal]).sum(1)
+        precision, log_det = (
+            _t(inverse) @ inverse,
+            2 * np.log(np.asfortranarray(_diag(lower))).sum(1),
+        )
         mean = np.einsum("lij,lj->li", self._each(covariance), linear)
         return Correlated(linear, mean, precision, covariance, log_det, U, eye - FLOOR * precision)
 
@@ -140,9 +159,8 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
             # The QR of a square root gives the Cholesky factor without squaring the condition.
             root = _power(unfloored, -0.5, least) @ self.colourer
             factors = _t(np.asarray(np.linalg.qr(root, mode="r")))
-            diagonal = np.arange(self.width)
-            factors = factors * np.sign(factors[:, None, diagonal, diagonal])
-            factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
+            factors = factors * np.sign(_diag(factors)[:, None])
+            _diag(factors)[:] = np.log(_diag(factors))
         else:
             covariance = self.fixed[None]
         linear = np.einsum("lij,lj->li", self._each(np.linalg.inv(covariance)), mean)
@@ -242,8 +260,7 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
         of_precision = (reg.ridge * quadratic + second - expected) / 2
         carry = self.whitener @ params.unfloor
         of_factor = 2 * carry @ of_precision @ _t(carry) @ params.factor
-        diagonal = np.arange(self.width)
-        of_factor[:, diagonal, diagonal] *= params.factor[:, diagonal, diagonal]
+        _diag(of_factor)[:] *= _diag(params.factor)
         out[:] = self._pack(of_linear @ self.whitener, of_factor)
 
         by_matrix = (
@@ -280,9 +297,8 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
             for k in range(self.n_components):
                 of_factor[k] += (white.T**2 * H[:, k]) @ (white @ U[k]) ** 2
             of_factor += reg.ridge / 2 * stretch[:, None] * ((W @ U) ** 2).sum(axis=1)[:, None, :]
-        diagonal = np.arange(self.width)
-        of_factor[:, diagonal, diagonal] *= U[:, diagonal, diagonal] ** 2
-        of_factor[:, diagonal, diagonal] += self._by_matrix(rows)
+        _diag(of_factor)[:] *= _diag(U) ** 2
+        _diag(of_factor)[:] += self._by_matrix(rows)
         return self._pack(of_linear, of_factor)
 
     def shared_hessian_diag(
@@ -295,15 +311,13 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
     ) -> Array:
         if self.shared:
             return np.zeros(0)
-        own = self.hessian_diag(
-            params, data, 0 * weight_sum, weight_sum, replace(reg, C=np.inf), pool
-        )
-        return own.reshape(-1, self.n_components).sum(axis=1)
+        prior_only = replace(reg, C=np.inf)
+        diagonal = self.hessian_diag(params, data, 0 * weight_sum, weight_sum, prior_only, pool)
+        return diagonal.reshape(-1, self.n_components).sum(axis=1)
 
     def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        first, second, weight_sum, matrix_mass = self._with_prior(
-            statistics, max(alpha, MIN_PSEUDO_ROWS)
-        )
+        alpha = max(alpha, MIN_PSEUDO_ROWS)
+        first, second, weight_sum, matrix_mass = self._with_prior(statistics, alpha)
         mean = first / weight_sum[:, None]
         scatter = second - self._scatter(weight_sum, mean)
         return self._theta(mean, scatter / matrix_mass)
@@ -316,9 +330,8 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
         return matrices[0] if self.shared else matrices
 
     def adopt(self, other: Any, params: Correlated) -> Array | None:
-        if type(other) is not type(self) or other.size != self.size:
-            return None
-        if not self.units.is_like(other.units):
+        same_form = type(other) is type(self) and other.size == self.size
+        if not (same_form and self.units.is_like(other.units)):
             return None
         factor, shift = self.units.conversion(other.units)
         return self._theta(
@@ -333,20 +346,15 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
 
     def parameters(self, theta: Array, params: Correlated) -> Array:
         """The means, and then the precisions' Cholesky factors, with the log of the diagonal."""
-        factors, diagonal = np.linalg.cholesky(params.precision), np.arange(self.width)
-        factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
+        factors = np.linalg.cholesky(params.precision)
+        _diag(factors)[:] = np.log(_diag(factors))
         return self._flat(params.mean, factors)
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
         mean, triangles = np.split(parameters, [self.n_components * self.width])
-        factors, diagonal = (
-            np.zeros((self.n_learned, self.width, self.width)),
-            np.arange(self.width),
-        )
-        factors[:, self._lower[0], self._lower[1]] = triangles.reshape(
-            self.n_learned, len(self._lower[0])
-        )
-        factors[:, diagonal, diagonal] = np.exp(factors[:, diagonal, diagonal])
+        factors, (i, j) = np.zeros((self.n_learned, self.width, self.width)), self._lower
+        factors[:, i, j] = triangles.reshape(self.n_learned, len(i))
+        _diag(factors)[:] = np.exp(_diag(factors))
         root = np.linalg.inv(factors)
         mean = mean.reshape(self.n_components, self.width)
         return self, self._theta(mean, _t(root) @ root, LEAST_EXCESS)
@@ -390,13 +398,10 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
         return self._dense_gradients(rows, R, fill)
 
     def information(self, params: Correlated, weight_sum: Array) -> Array:
-        diagonal = np.arange(self.width)
-        of_factor = params.covariance[:, diagonal, diagonal, None].repeat(self.width, axis=2)
-        of_factor[:, diagonal, diagonal] *= (
-            np.linalg.cholesky(params.precision)[:, diagonal, diagonal] ** 2
-        )
-        of_factor[:, diagonal, diagonal] += 1
-        of_mean = weight_sum[:, None] * params.precision[:, diagonal, diagonal]
+        of_factor = _diag(params.covariance)[:, :, None].repeat(self.width, axis=2)
+        _diag(of_factor)[:] *= _diag(np.linalg.cholesky(params.precision)) ** 2
+        _diag(of_factor)[:] += 1
+        of_mean = weight_sum[:, None] * _diag(params.precision)
         return self._flat(of_mean, self._by_matrix(weight_sum)[:, None, None] * of_factor)
 
     def _expected(self, params: Correlated, data: StandardizedRows, R: Array) -> Array:

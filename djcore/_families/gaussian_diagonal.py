@@ -62,9 +62,6 @@ class DiagonalFamily(NormalFamily[GaussianFeatures, Diagonal], SupportsFusedESte
     def prepare(self, rows: Matrix, pool: ThreadPool) -> GaussianFeatures:
         return GaussianFeatures.of(as_array(rows), self.units)
 
-    def _standard(self, data: GaussianFeatures, pool: ThreadPool) -> StandardizedRows:
-        return self.units.apply(data.raw, pool)
-
     def unpack(self, theta: Array, pool: ThreadPool) -> Diagonal:
         halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.width)
         out, terms = np.empty(halves.shape), np.empty((3 * self.width + 1, self.n_components))

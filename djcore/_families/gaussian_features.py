@@ -57,9 +57,6 @@ class GaussianFeatures:
         values = raw if self.values is self.raw else self.values[rows]
         return replace(self, raw=raw, values=np.ascontiguousarray(values))
 
-    def _pieces(self, n_components: int) -> list[slice]:
-        return _cut(*self.values.shape, n_components)
-
     def _runs(
         self, rows: slice, n_components: int, single: bool = False
     ) -> gaussian.FeatureProducts:
@@ -72,7 +69,7 @@ class GaussianFeatures:
         return np.empty(((2 + self.has_missing) * self.values.shape[1] + 1, n_components))
 
     def _total(self, run: Callable[[slice], Any], n_components: int, pool: ThreadPool) -> Any:
-        pieces = self._pieces(n_components)
+        pieces = _cut(*self.values.shape, n_components)
         if len(pieces) == 1:
             return run(pieces[0])
         total = TreeSum()
@@ -81,7 +78,8 @@ class GaussianFeatures:
 
     def product(self, table: Array, pool: ThreadPool, out: Array, add: bool) -> None:
         n = table.shape[1]
-        pool.map(lambda rows: self._runs(rows, n).product(table, out[rows], add), self._pieces(n))
+        pieces = _cut(*self.values.shape, n)
+        pool.map(lambda rows: self._runs(rows, n).product(table, out[rows], add), pieces)
 
     def transposed_product(self, R: Array, pool: ThreadPool) -> Array:
         R, n = R.astype(np.float64, copy=False), R.shape[1]

@@ -73,9 +73,8 @@ class Independent(TableFamily, SupportsBound):
         counts, weight_sum = statistics
         if weight_sum.ndim == 1:
             return statistics
-        return counts - weight_sum * self.moments(self.natural(params))[0], np.zeros(
-            self.n_components
-        )
+        mean = self.moments(self.natural(params))[0]
+        return counts - weight_sum * mean, np.zeros(self.n_components)
 
     def _generative(
         self,
@@ -85,11 +84,8 @@ class Independent(TableFamily, SupportsBound):
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
-        rows = (
-            self._mass(data, weight_sum, pool).astype(weight_sum.dtype).clip(0)
-            + self.prior_rows * reg.prior
-        )
-        return self.group_sizes[:, None] * variance * rows
+        total = self._mass(data, weight_sum, pool).astype(weight_sum.dtype).clip(0)
+        return self.group_sizes[:, None] * variance * (total + self.prior_rows * reg.prior)
 
     def hessian_diag(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels import Array, ThreadPool, hmm
 from ..sequences import _Sequences
-from .sequence import SequenceDensity, add_up, floored_log
+from .sequence import SequenceDensity, floored_log
 
 MOST_STATES = 4096
 
@@ -53,35 +53,22 @@ class Markov(SequenceDensity):
         )
         return out
 
-    def counts(
-        self, data: _Sequences, weights: Array, pool: ThreadPool, posteriors: Array | None = None
-    ) -> tuple[Array, Array]:
-        log_probs = np.empty(len(data))
-
-        def count(rows: slice) -> Array:
-            sums, ends = np.zeros((1, len(self.p))), data.ends_of(rows)
-            self._chain.expected_counts(
-                data.letters, ends, weights[rows], log_probs[rows], sums, posteriors
-            )
-            return sums[0]
-
-        return log_probs, add_up(count, self._pieces(data, 3), pool)
-
-    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
-        out = np.zeros((len(data), len(self.p)))
-
-        def count(rows: slice) -> None:
-            n = rows.stop - rows.start
-            self._chain.expected_counts(
-                data.letters, data.ends_of(rows), np.ones(n), np.empty(n), out[rows]
-            )
-
-        pool.map(count, self._pieces(data, 3))
-        return out
+    def _count(
+        self, data: _Sequences, rows: slice, sample_weight: Array, out: Array, training: bool
+    ) -> Array:
+        log_probs = np.empty(len(sample_weight))
+        self._chain.expected_counts(data.letters, data.ends_of(rows), sample_weight, log_probs, out)
+        return log_probs
 
     def posteriors(self, data: _Sequences, pool: ThreadPool) -> Array:
+        """p(state | sequence) at each letter, of shape (len(data.letters), n_states)."""
         out = np.empty((len(data.letters), len(self.start)))
-        self.counts(data, np.ones(len(data)), pool, out)
+
+        def run(rows: slice) -> None:
+            n, ends, sums = rows.stop - rows.start, data.ends_of(rows), np.zeros((1, len(self.p)))
+            self._chain.expected_counts(data.letters, ends, np.ones(n), np.empty(n), sums, out)
+
+        pool.map(run, self._pieces(data, 3))
         return out
 
     def viterbi(self, data: _Sequences, pool: ThreadPool) -> tuple[Array, Array]:

@@ -24,9 +24,6 @@ class MultinomialFamily(TableFamily):
     def n_free(self) -> int:
         return (len(self.groups.group_of) - 1) * self.n_components
 
-    def column_pooled(self) -> Array:
-        return self.pooled - np.log(self.groups.group_sizes)
-
     def row_total(self, X: Matrix, pool: ThreadPool) -> Array:
         return X.row_sums(pool)
 
@@ -36,9 +33,8 @@ class MultinomialFamily(TableFamily):
     def _observed(self, params: TableParams, data: TableRows, pool: ThreadPool) -> Array:
         """The probability of each row's observed columns, in each component."""
         assert data.missing_mask is not None
-        return np.maximum(
-            data.missing_mask.product(self._probabilities(params), pool, observed=True), 1e-14
-        )
+        observed = data.missing_mask.product(self._probabilities(params), pool, observed=True)
+        return np.maximum(observed, 1e-14)
 
     def log_prob(
         self, params: TableParams, data: TableRows, pool: ThreadPool, out: Array, add: bool
@@ -98,10 +94,8 @@ class MultinomialFamily(TableFamily):
         words += reg.prior * len(self.groups.group_of)
         squares = self.squares(data, -H, pool)
         # The gradient's pass has the right form: words * probability + stiffness / C - squares.
-        table, out = (
-            replace(params.table, group_sizes=params.table.penalty_factor),
-            np.empty_like(squares),
-        )
+        table = replace(params.table, group_sizes=params.table.penalty_factor)
+        out = np.empty_like(squares)
         table.gradient(squares, words, 0, -reg.ridge, pool, out, params.log_norm)
         return out.ravel()
 
@@ -113,9 +107,8 @@ class MultinomialFamily(TableFamily):
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
-        words = passes.column_sums(
-            weight_sum, data.row_total.astype(weight_sum.dtype), pool
-        ) + reg.prior * len(self.groups.group_of)
+        words = passes.column_sums(weight_sum, data.row_total.astype(weight_sum.dtype), pool)
+        words += reg.prior * len(self.groups.group_of)
         logs = params.table.theta + params.table.pooled[:, None]
         logs -= params.log_norm.astype(logs.dtype)
         return passes.exp(logs, pool) @ words.astype(logs.dtype)

@@ -20,9 +20,6 @@ class PoissonFamily(Independent):
     link = dense_ops.LINK_EXP
     prior_rows = 1
 
-    def column_pooled(self) -> Array:
-        return self.pooled - np.log(self.groups.group_sizes)
-
     def partition(self, eta: Array) -> Array:
         return np.exp(eta)
 

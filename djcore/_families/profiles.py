@@ -15,7 +15,7 @@ import numpy as np
 from .._kernels import Array, ThreadPool, profile_hmm
 from .._lazy import special
 from ..sequences import _Sequences
-from .sequence import SequenceDensity, add_up
+from .sequence import SequenceDensity
 
 MATCH, INSERT, DELETE = range(3)
 MOST_COLUMNS = 10_000
@@ -114,10 +114,10 @@ class Profiles(SequenceDensity):
         return special.logsumexp(self.joint(data, pool), axis=1) + self.log_background(data)
 
     def _count(
-        self, data: _Sequences, rows: slice, weights: Array, out: Array, sharing: float = 0
+        self, data: _Sequences, rows: slice, sample_weight: Array, out: Array, training: bool
     ) -> Array:
-        """`out` has a row for each sequence, or one for all. Returns their log-odds."""
-        own = np.zeros((len(self.parts), len(weights)))
+        sharing = self.sharing if training else 0
+        own = np.zeros((len(self.parts), len(sample_weight)))
         total, shares = None, np.ones(own.T.shape)
         # Only the profiles' shares of a sequence need a forward pass beforehand.
         if len(self.parts) > 1 and sharing < 1:
@@ -127,29 +127,14 @@ class Profiles(SequenceDensity):
             shares = np.exp(joint - joint.max(axis=1, keepdims=True))
             shares /= shares.sum(axis=1, keepdims=True)
             shares[shares < _NEGLIGIBLE] = 0
-        shares *= (1 - sharing) * weights[:, None]
+        shares *= (1 - sharing) * sample_weight[:, None]
         out[:, : len(self.parts)] = shares if len(out) > 1 else shares.sum(axis=0)
-        shares += sharing * weights[:, None]
+        shares += sharing * sample_weight[:, None]
         for k, (kernel, span) in enumerate(zip(self._kernels, self._spans, strict=True)):
             kernel.expected_counts(
                 data.letters, data.ends_of(rows), shares[:, k], own[k], out[:, span]
             )
         return own.sum(axis=0) if total is None else total
-
-    def counts(self, data: _Sequences, weights: Array, pool: ThreadPool) -> tuple[Array, Array]:
-        log_odds = np.empty(len(data))
-
-        def count(rows: slice) -> Array:
-            sums = np.zeros((1, len(self.p)))
-            log_odds[rows] = self._count(data, rows, weights[rows], sums, self.sharing)
-            return sums[0]
-
-        return log_odds, add_up(count, self._pieces(data, 3), pool)
-
-    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
-        out, ones = np.zeros((len(data), len(self.p))), np.ones(len(data))
-        pool.map(lambda at: self._count(data, at, ones[at], out[at]), self._pieces(data, 3))
-        return out
 
     def visits(self) -> Array:
         visits = [np.ones(1)]

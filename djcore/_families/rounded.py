@@ -28,12 +28,6 @@ class RoundedFamily(MultinomialFamily):
         super().__init__(groups, pooled, len(codes), np.dtype(np.float64))
         self.levels, self.steps, self.codes = levels, steps, codes
 
-    def stored(self) -> dict[str, Array]:
-        return {"levels": self.levels, "steps": self.steps, "codes": self.codes}
-
-    def weights(self) -> Int8Weights:
-        return Int8Weights(self.codes.T, _step(self.steps))
-
     def unpack(self, theta: Array, pool: ThreadPool) -> Any:
         """theta is empty, since the family holds the codes."""
         return _RoundedParams(self)
@@ -56,7 +50,7 @@ class _RoundedParams:
 
     def __init__(self, family: RoundedFamily) -> None:
         self._family = family
-        self.weights = family.weights()
+        self.weights = Int8Weights(family.codes.T, _step(family.steps))
         self.log_norm = np.zeros(family.n_components)
 
     @cached_property

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, hmm, threads
+from .._kernels import Array, ThreadPool, hmm, split
 from ..sequences import _Sequences
 
 #: No probability is lower, which keeps the recursions clear of underflow and every score finite.
@@ -21,14 +20,6 @@ _PIECES_AT_ONCE = 64
 
 def floored_log(p: Array) -> Array:
     return np.log(np.maximum(p, LEAST))
-
-
-def add_up(count: Callable[[slice], Array], pieces: list[slice], pool: ThreadPool) -> Array:
-    """The pieces' sum in their order, with few of them in memory at a time."""
-    total = np.zeros(())
-    for first in range(0, len(pieces), _PIECES_AT_ONCE):
-        total = sum(pool.map(count, pieces[first : first + _PIECES_AT_ONCE]), total)
-    return total
 
 
 class SequenceDensity(ABC):
@@ -49,16 +40,34 @@ class SequenceDensity(ABC):
     def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array: ...
 
     @abstractmethod
-    def counts(self, data: _Sequences, weights: Array, pool: ThreadPool) -> tuple[Array, Array]:
-        """Each sequence's log-probability up to a constant, and the expected counts' sum."""
+    def _pieces(self, data: _Sequences, passes: float) -> list[slice]:
+        """Chunks for the threads, given the work in forward passes."""
 
     @abstractmethod
-    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
-        """Each sequence's expected counts."""
+    def _count(
+        self, data: _Sequences, rows: slice, sample_weight: Array, out: Array, training: bool
+    ) -> Array:
+        """Add expected counts to `out`, by sequence or into one row. Returns the log densities."""
 
     @abstractmethod
     def visits(self) -> Array:
         """How often a sequence from this density draws from each distribution, on average."""
+
+    def counts(
+        self, data: _Sequences, sample_weight: Array, pool: ThreadPool
+    ) -> tuple[Array, Array]:
+        """The E-step: each log density up to a constant, and the expected counts (size,)."""
+        log_probs, total, pieces = np.empty(len(data)), np.zeros(()), self._pieces(data, 3)
+
+        def count(rows: slice) -> Array:
+            sums = np.zeros((1, len(self.p)))
+            log_probs[rows] = self._count(data, rows, sample_weight[rows], sums, training=True)
+            return sums[0]
+
+        # In batches, so that few of the sums are in memory at a time.
+        for first in range(0, len(pieces), _PIECES_AT_ONCE):
+            total = sum(pool.map(count, pieces[first : first + _PIECES_AT_ONCE]), total)
+        return log_probs, total
 
     def shares(self, counts: Array) -> Array:
         totals = np.repeat(np.add.reduceat(counts, self.edges[:-1]), self.sizes)
@@ -69,12 +78,19 @@ class SequenceDensity(ABC):
     def expected_counts(self) -> Array:
         return np.repeat(self.visits(), self.sizes) * self.p
 
+    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
+        """Each sequence's expected counts, of shape (n_samples, size)."""
+        out, ones = np.zeros((len(data), len(self.p))), np.ones(len(data))
+        pool.map(lambda at: self._count(data, at, ones[at], out[at], False), self._pieces(data, 3))
+        return out
+
     def scores(self, data: _Sequences, pool: ThreadPool, whitened: bool) -> Array:
+        """Fisher scores, the gradients of `log_prob` in theta: (n_samples, size)."""
         out, scale = self.row_counts(data, pool), np.ones(len(self.p))
         if whitened:
             scale /= np.sqrt(np.maximum(self.expected_counts, _LEAST_EXPECTED))
         pool.map(
             lambda rows: hmm.counts_to_gradients(out[rows], self.p, self.edges, scale),
-            threads.split(len(out), 2.0 * len(self.p)),
+            split(len(out), 2.0 * len(self.p)),
         )
         return out

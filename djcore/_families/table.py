@@ -21,7 +21,7 @@ from .._linalg import (
     Weights,
     split_missing,
 )
-from .base import Family, Linear, Statistics, Trainable
+from .base import Family, Statistics, Trainable
 
 # Stands in for alpha=0, so that an unseen word has a finite log probability.
 MIN_PSEUDO_COUNT = 1e-10
@@ -58,7 +58,7 @@ class TableParams(NamedTuple):
         return DenseWeights(self.table.theta)
 
 
-class TableScorer(Trainable[TableRows, TableParams], Linear):
+class TableScorer(Trainable[TableRows, TableParams]):
     link: ClassVar[int]
     #: For tall data, about each column's mean square: a sample of the rows may lack the column.
     mean_squares: Array | None = None
@@ -121,8 +121,8 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
         self.n_shared = len(pooled)
 
     def column_pooled(self) -> Array:
-        """The base's natural parameter for any one column of each group."""
-        return self.pooled.astype(np.float64)
+        """The pooled density's natural parameter for one column of each group: (n_groups,)."""
+        return self.pooled - np.log(self.groups.group_sizes)
 
     def natural(self, params: TableParams) -> Array:
         return params.table.theta + self.column_pooled()[:, None].astype(params.table.theta.dtype)

@@ -79,7 +79,8 @@ def _write_table(source: Any) -> dict[str, Any]:
     family, groups = source.family, source.family.groups
     merged = narrowed(groups.group_of) if groups.merges else None
     if isinstance(family, RoundedFamily):
-        return {"row_of_column": merged, "rounded": family.stored()}
+        rounded = {"levels": family.levels, "steps": family.steps, "codes": family.codes}
+        return {"row_of_column": merged, "rounded": rounded}
     # Most fits are in single precision, though their results are kept in double.
     theta = narrowed(source.theta).reshape(-1, family.n_components)
     lengths = {"lengths": narrowed(family.lengths)} if hasattr(family, "lengths") else {}
@@ -110,9 +111,8 @@ def _read_table(
         rounded.reserve(8 * codes.size)
         steps = rounded.whole("steps", codes.shape[1:], -127, 127, np.int8)
         levels = rounded.whole("levels", codes.shape[1:], -8000, 8, np.int16)
-        return RoundedFamily(
-            read_groups(fields, n_columns, len(steps)), levels, steps, codes
-        ), np.zeros(0)
+        groups = read_groups(fields, n_columns, len(steps))
+        return RoundedFamily(groups, levels, steps, codes), np.zeros(0)
     pooled = fields.reals("base", (None,), None)
     theta = fields.reals("theta", (len(pooled), n_components))
     family = kind(read_groups(fields, n_columns, len(pooled)), pooled, n_components, pooled.dtype)
@@ -123,15 +123,13 @@ def _read_table(
 
 
 def _read_multinomial(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    return NumberEncoder(columns, "Multinomial"), *_read_table(
-        fields, MultinomialFamily, columns.size, n_components
-    )
+    encoder = NumberEncoder(columns, "Multinomial")
+    return encoder, *_read_table(fields, MultinomialFamily, columns.size, n_components)
 
 
 def _read_poisson(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    return NumberEncoder(columns, "Poisson"), *_read_table(
-        fields, PoissonFamily, columns.size, n_components
-    )
+    encoder = NumberEncoder(columns, "Poisson")
+    return encoder, *_read_table(fields, PoissonFamily, columns.size, n_components)
 
 
 def _read_bernoulli(fields: Fields, settings: Any, columns: Columns, n_components: int) -> Any:
@@ -151,9 +149,8 @@ def _read_text(fields: Fields, _: Any, columns: Columns, n_components: int) -> A
         # Only a pickle can hold another library's vectoriser, and its table tells its width.
         fields.require(False, "vectorizer", "is not fitted")
         n_terms = 0
-    return DocumentEncoder(columns, vectorizer), *_read_table(
-        fields, MultinomialFamily, n_terms, n_components
-    )
+    encoder = DocumentEncoder(columns, vectorizer)
+    return encoder, *_read_table(fields, MultinomialFamily, n_terms, n_components)
 
 
 def _write_categorical(source: Any) -> dict[str, Any]:
@@ -201,36 +198,21 @@ def _write_gaussian(source: Any) -> dict[str, Any]:
 
 
 def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    # The constructors of the units, and of a correlated family, would want training rows.
-    units = Standardizer.__new__(Standardizer)
-    units.centre, units.spread = (
-        fields.reals(name, (columns.size,)) for name in ("centre", "spread")
-    )
-    fields.require((units.spread > 0).all(), "spread", "is not positive")
-    units.empty, varying = (
-        fields.array(name, (columns.size,), "b") for name in ("empty", "varying")
-    )
-    units.varying, units.constant = np.flatnonzero(varying), np.flatnonzero(~varying & ~units.empty)
+    center, scale = (fields.reals(name, (columns.size,)) for name in ("centre", "spread"))
+    fields.require((scale > 0).all(), "spread", "is not positive")
+    empty, varying = (fields.array(name, (columns.size,), "b") for name in ("empty", "varying"))
+    units = Standardizer(center, scale, empty, varying)
     form, width = fields.choice("covariance", ("diag", "tied", "full", "fixed")), len(units.varying)
     family: Any = DiagonalFamily(units, n_components)
     if form != "diag":
-        family = CorrelatedFamily.__new__(CorrelatedFamily)
-        family.units, family.n_components, family.width = units, n_components, width
-        family.whitener = fields.reals("whitener", (width, width))
-        family.colourer = fields.reals("colourer", (width, width))
-        family.fixed = fields.reals("fixed", (width, width)) if form == "fixed" else None
-        family.shared = form != "full"
-        family.n_learned = {"fixed": 0, "tied": 1, "full": n_components}[form]
-        fields.reserve(80 * width**2 * max(family.n_learned, 1))
-        family._lower = np.tril_indices(width)
-        family.size = n_components * width + family.n_learned * len(family._lower[0])
-        family.n_shared = 0 if family.shared else family.size // n_components
+        whitener = fields.reals("whitener", (width, width))
+        colourer = fields.reals("colourer", (width, width))
+        fixed = fields.reals("fixed", (width, width)) if form == "fixed" else None
+        fields.reserve(80 * width**2 * (n_components if form == "full" else 1))
+        family = CorrelatedFamily(units, n_components, form != "full", whitener, colourer, fixed)
     fields.reserve(32 * n_components * (width + 1))
-    return (
-        NumberEncoder(columns, "Gaussian", signed=True),
-        family,
-        fields.reals("theta", (family.size,)),
-    )
+    theta = fields.reals("theta", (family.size,))
+    return NumberEncoder(columns, "Gaussian", signed=True), family, theta
 
 
 def _write_dirichlet(source: Any) -> dict[str, Any]:

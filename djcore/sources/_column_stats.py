@@ -94,10 +94,8 @@ def lay_out(
         X, groups = arrange(filled, pool, merge=missing_mask is None)
         if missing_mask is not None:
             missing_mask.arrange(X.values.dtype, pool)
-        return single_shard(
-            WeightedRows(TableRows(X, _exposure(X, by_length, pool), missing_mask), whole.weights),
-            pool,
-        ), groups
+        shard = _table_rows(X, missing_mask, whole.weights, by_length, pool)
+        return single_shard(shard, pool), groups
     width, vast = shards.select([0]).collect(_shape)[0]
     groups = ColumnGroups.of_used(shards.total(_used)) if vast else ColumnGroups.singletons(width)
     return shards.map(_lay_out, groups, by_length), groups
@@ -118,23 +116,21 @@ def _lay_out(
 ) -> WeightedRows:
     filled, missing_mask = split_missing(shard.rows)
     X = groups.merge(fastest_format(filled, pool), pool)
-    return WeightedRows(TableRows(X, _exposure(X, by_length, pool), missing_mask), shard.weights)
+    return _table_rows(X, missing_mask, shard.weights, by_length, pool)
 
 
-def _exposure(X: Matrix, by_length: bool, pool: ThreadPool) -> Array:
-    if not by_length:
-        return np.ones(X.shape[0], X.values.dtype)
-    return X.row_sums(pool)
+def _table_rows(
+    X: Matrix, missing_mask: Any, weights: Array, by_length: bool, pool: ThreadPool
+) -> WeightedRows:
+    row_total = X.row_sums(pool) if by_length else np.ones(X.shape[0], X.values.dtype)
+    return WeightedRows(TableRows(X, row_total, missing_mask), weights)
 
 
 def _entries(X: Matrix, group_sizes: Array, pool: ThreadPool) -> Array:
     """Each row's non-zeros among the data's own columns."""
     # Only the empty columns are merged in a matrix that was not copied.
-    if (
-        isinstance(X, SparseMatrix)
-        and not isinstance(X, ArrangedMatrix)
-        and X.values.min(initial=1) > 0
-    ):
+    uncopied = not isinstance(X, ArrangedMatrix)
+    if isinstance(X, SparseMatrix) and uncopied and X.values.min(initial=1) > 0:
         return np.diff(X.indptr).astype(np.float64)
     group_sizes = group_sizes.astype(X.values.dtype)
     return X.with_values(X.values != 0).product(group_sizes[:, None], pool)[:, 0].astype(np.float64)
@@ -146,9 +142,8 @@ def _survey(
     (X, row_total, missing_mask, _), weights = shard
     observed = np.full(X.shape[1], weights.sum())
     if missing_mask is not None:
-        observed = missing_mask.transposed_product(weights[:, None], pool, observed=True)[
-            :, 0
-        ].clip(0)
+        observed = missing_mask.transposed_product(weights[:, None], pool, observed=True)
+        observed = observed[:, 0].clip(0)
     entries = _entries(X, group_sizes, pool)
     used, sums = entries > 0, row_total if by_length else X.row_sums(pool)
     tallies = (

@@ -51,12 +51,8 @@ class Dirichlet(Source):
         spread = (second - first**2 / np.maximum(seen, 1e-300)) / weight
         # Equal rows leave only rounding.
         unit = float(np.sqrt(spread.mean())) if spread.sum() > 1e-13 * second.sum() / weight else 1
-        return BoundSource(
-            encoder,
-            DirichletFamily(pooled_family.pooled, n_components),
-            data,
-            DataScale("reals", width, unit, width),
-        )
+        family = DirichletFamily(pooled_family.pooled, n_components)
+        return BoundSource(encoder, family, data, DataScale("reals", width, unit, width))
 
     @property
     def concentration_(self) -> Array:

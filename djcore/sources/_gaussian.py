@@ -67,7 +67,7 @@ class Gaussian(Source):
             )
         fixed = None if isinstance(kind, str) else _checked_covariance(kind, width)
         read = shards.map(encoder.encode_shard)
-        units = Standardizer(read.total(_moments), fixed)
+        units = Standardizer.fit(read.total(_moments), fixed)
         family: DiagonalFamily | CorrelatedFamily
         data: Shards[Any]
         if diagonal:
@@ -76,10 +76,9 @@ class Gaussian(Source):
         else:
             data, shared = read.map(_standardized, units), fixed is not None or kind == "tied"
             scatter, weight = data.zip(read).total(_scatter)
-            family = CorrelatedFamily(units, scatter, weight, n_components, shared, fixed)
-        scale = DataScale("reals", family.width, 1, family.width)
-        if isinstance(family, CorrelatedFamily) and not family.shared:
-            scale = scale._replace(kind="covariances")
+            family = CorrelatedFamily.fit(units, scatter, weight, n_components, shared, fixed)
+        full = isinstance(family, CorrelatedFamily) and not family.shared
+        scale = DataScale("covariances" if full else "reals", family.width, 1, family.width)
         return BoundSource(encoder, family, data, scale)
 
     @property

@@ -8,8 +8,9 @@ from numbers import Real
 
 import numpy as np
 
-from .._families import TableFamily, TableRows, TableScorer
+from .._families import TableFamily, TableRows
 from .._kernels import Array, ThreadPool
+from .._settings import is_auto
 from .._shards import Shards
 from ._source import BoundSource, Source
 
@@ -39,19 +40,15 @@ class Damped(TableSource):
     damping_: float
 
     def _damp(self, bound: BoundSource, weights: Shards[Array], automatic: float) -> float:
-        given = (
-            automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
-        )
+        given = automatic if is_auto(self.damping) else self.damping
         if not isinstance(given, Real) or not 0 <= float(given) <= 1:
             raise ValueError(f'damping must be a number in [0, 1] or "auto"; got {given!r}.')
         damping, family = float(given), bound.family
-        assert isinstance(family, TableScorer)
         if damping:
             unit = family.groups.group_sizes * max(bound.scale.unit / 2, 1)
             squares = bound.data.zip(weights).total(_squares) / unit**2
-            family.penalty_factor = (family.group_sizes * squares.clip(1) ** damping).astype(
-                family.dtype
-            )
+            factor = family.group_sizes * squares.clip(1) ** damping
+            family.penalty_factor = factor.astype(family.dtype)
         return damping
 
 

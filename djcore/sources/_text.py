@@ -100,10 +100,8 @@ class Text(Multinomial):
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         """Bags of words, in the first column."""
-        p, lengths = (
-            self.mean_[component] * self._are_words(),
-            rng.choice(self._fitted.family.lengths, n),
-        )
+        p = self.mean_[component] * self._are_words()
+        lengths = rng.choice(self._fitted.family.lengths, n)
         words = rng.choice(self._fitted.encoder.feature_names(None), lengths.sum(), p=p / p.sum())
         drawn = np.full((n, len(self.columns_)), "", object)
         drawn[:, 0] = [" ".join(bag) for bag in np.split(words, np.cumsum(lengths)[:-1])]
@@ -112,9 +110,8 @@ class Text(Multinomial):
     def _are_words(self) -> Array:
         """Which terms are fit to show: beside words, n-grams of characters are not."""
         width = len(self._fitted.family.groups.group_of)
-        return np.arange(width) < (
-            getattr(unwrapped(self.vectorizer_), "group_sizes", [0])[0] or width
-        )
+        n_words = getattr(unwrapped(self.vectorizer_), "group_sizes", [0])[0] or width
+        return np.arange(width) < n_words
 
     _top = Source._top
 

@@ -65,7 +65,7 @@ def test_products_agree_with_numpy(isa, pool, n, width, k, dtype, gaps):
     raw = np.column_stack([np.ones(n), 50 + 3 * clusters(n, width, k)]).astype(dtype, order="F")
     raw[2:][rng.random(raw[2:].shape) < gaps] = np.nan
     weights = rng.uniform(0.1, 2, n)
-    units = Standardizer(Moments.of(raw, weights, pool), None)
+    units = Standardizer.fit(Moments.of(raw, weights, pool), None)
     data, z = GaussianFeatures.of(raw, units), ((raw - units.centre) / units.spread)[:, 1:]
     seen = [~np.isnan(z)] if np.isnan(z).any() else []
     features = np.column_stack([np.nan_to_num(z), np.nan_to_num(z**2), *seen, np.ones(n)])
