@@ -1,7 +1,5 @@
 """Reads the arguments of `fit`. Rows may come in blocks, on disk or on other machines."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +16,7 @@ from .labels import Labels, class_factors, encode_labels, read_labels, row_weigh
 from .training_set import LabeledRows, TrainingSet, WeightedRows, without_zero_weights
 
 # "infer" looks at no more rows than this, nor cells.
-_TYPICAL_ROWS, _TYPICAL_CELLS = 100_000, 1 << 23
+_MAX_SAMPLE_ROWS, _MAX_SAMPLE_CELLS = 100_000, 1 << 23
 
 
 def read_training_set(
@@ -48,7 +46,7 @@ def read_training_set(
         labels = read_labels(y, n, sample_weight, class_weight, unlabeled)
     else:
         labels = Labels(np.zeros(1, int), np.zeros(n, int), row_weights(sample_weight, n))
-    # Labels are guessed from all the rows at once.
+    # Self-training needs all the rows in one shard.
     return (TrainingSet.of if labels.codes.min() >= 0 else TrainingSet.whole)(dataset, labels, pool)
 
 
@@ -65,36 +63,36 @@ def _from_batches(
     labelled: bool,
     class_weight: Any,
     unlabeled: Any,
-    keep: bool,
+    keep_unlabeled: bool,
 ) -> TrainingSet:
-    """Unlabelled rows are left out, with a warning, unless `keep` is set."""
+    """Unlabelled rows are left out, with a warning, unless `keep_unlabeled` is set."""
     lengths = np.array(given.collect(_length), np.int64)
     if not lengths.any():
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     kept = np.flatnonzero(lengths)
-    firsts = (np.cumsum(lengths) - lengths)[kept].tolist()
-    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, per_shard=firsts)
+    offsets = (np.cumsum(lengths) - lengths)[kept].tolist()
+    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, per_shard=offsets)
     summaries = read.collect(_summary)
     header = _common([summary.header for summary in summaries])
-    classes, places = union([summary.classes for summary in summaries])
-    masses = np.zeros((len(summaries), len(classes) + 1))
-    for weight_sum, place, summary in zip(masses, places, summaries, strict=True):
-        np.add.at(weight_sum, np.append(place, -1), summary.weight_sum)
-    if not masses.any():
+    classes, class_maps = union([summary.classes for summary in summaries])
+    weight_sums = np.zeros((len(summaries), len(classes) + 1))
+    for weight_sum, class_map, summary in zip(weight_sums, class_maps, summaries, strict=True):
+        np.add.at(weight_sum, np.append(class_map, -1), summary.weight_sum)
+    if not weight_sums.any():
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     factors = np.ones(len(classes) + 1)
     if labelled:
-        factors[:-1] = class_factors(class_weight, classes, masses.sum(axis=0)[:-1])
-    if not keep and masses[:, -1].any():
+        factors[:-1] = class_factors(class_weight, classes, weight_sums.sum(axis=0)[:-1])
+    if not keep_unlabeled and weight_sums[:, -1].any():
         factors[-1] = 0
         warnings.warn(
             "The unlabelled rows are left out, since their labels are guessed only for data in "
             "memory. A number for generative_weight lets them train the density.",
             stacklevel=4,
         )
-    shards = read.map(_renumbered, factors, per_shard=places)
-    shards = shards.select(np.flatnonzero(masses @ factors).tolist()).map(without_zero_weights)
-    return TrainingSet(header, classes, shards, lambda: _typical(shards, pool))
+    shards = read.map(_renumbered, factors, per_shard=class_maps)
+    shards = shards.select(np.flatnonzero(weight_sums @ factors).tolist()).map(without_zero_weights)
+    return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards, pool))
 
 
 def _length(batch: Batch, pool: ThreadPool) -> int:
@@ -111,7 +109,8 @@ def _read(
     classes, codes = np.zeros(1, int), np.zeros(n, int)
     if labelled:
         classes, codes = encode_labels(batch.y, n, unlabeled)
-    return dataset, Labels(classes, codes, row_weights(batch.sample_weight, n, some=False))
+    weights = row_weights(batch.sample_weight, n, require_nonzero=False)
+    return dataset, Labels(classes, codes, weights)
 
 
 def _summary(shard: tuple[Any, Labels], pool: ThreadPool) -> _Summary:
@@ -131,54 +130,54 @@ def _common(headers: list[InputFormat]) -> InputFormat:
                 f"X's blocks have different columns: {columns(first)!r:.200} and "
                 f"{columns(header)!r:.200}."
             )
-    types = list(map(_common_type, zip(*(header.kinds for header in headers), strict=True)))
-    return replace(first, kinds=types)
+    dtypes = list(map(_common_type, zip(*(header.kinds for header in headers), strict=True)))
+    return replace(first, kinds=dtypes)
 
 
-def _common_type(types: tuple[Any, ...]) -> Any:
-    if all(kind == types[0] for kind in types):
-        return types[0]
-    plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in types)
-    return np.result_type(*types) if plain else np.dtype(object)
+def _common_type(dtypes: tuple[Any, ...]) -> Any:
+    if all(dtype == dtypes[0] for dtype in dtypes):
+        return dtypes[0]
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+    return np.result_type(*dtypes) if plain else np.dtype(object)
 
 
 def _renumbered(
-    shard: tuple[Any, Labels], pool: ThreadPool, places: Array, factors: Array
+    shard: tuple[Any, Labels], pool: ThreadPool, class_maps: Array, factors: Array
 ) -> LabeledRows:
     dataset, (_, codes, weights) = shard
-    codes = np.append(places, -1)[codes]
+    codes = np.append(class_maps, -1)[codes]
     weights = weights if (factors == 1).all() else weights * factors[codes]
     return LabeledRows(dataset, codes, weights)
 
 
-def _size(marked: LabeledRows, pool: ThreadPool) -> tuple[int, int, float]:
-    dataset, stored = marked.dataset, marked.dataset.stored
+def _size(shard: LabeledRows, pool: ThreadPool) -> tuple[int, int, float]:
+    dataset, stored = shard.dataset, shard.dataset.stored
     cells = dataset.n_rows * dataset.n_columns if stored is None else stored.values.size
-    return dataset.n_rows, cells, float(marked.weights.sum())
+    return dataset.n_rows, cells, float(shard.weights.sum())
 
 
-def _every(
-    marked: LabeledRows, pool: ThreadPool, first: int, step: int
+def _every_nth_row(
+    shard: LabeledRows, pool: ThreadPool, first: int, step: int
 ) -> tuple[Any, Array, Array]:
-    rows = np.arange(-first % step, marked.dataset.n_rows, step)
-    part = marked.dataset.take_rows(rows)
-    return part.filled([], []), marked.weights[rows], np.asarray(part._row_numbers)
+    rows = np.arange(-first % step, shard.dataset.n_rows, step)
+    part = shard.dataset.take_rows(rows)
+    return part.filled([], []), shard.weights[rows], np.asarray(part._row_numbers)
 
 
-def _itself(item: Any, pool: ThreadPool) -> Any:
+def _identity(item: Any, pool: ThreadPool) -> Any:
     return item
 
 
-def _typical(shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
+def _systematic_sample(shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
     """Evenly spaced rows, so that a serial number still looks like one."""
     lengths, cells, weight_sum = np.array(shards.collect(_size)).T
-    step = int(np.ceil(max(lengths.sum() / _TYPICAL_ROWS, cells.sum() / _TYPICAL_CELLS)))
-    firsts = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
-    found = shards.map(_every, step, per_shard=firsts).collect(_itself)
+    step = int(np.ceil(max(lengths.sum() / _MAX_SAMPLE_ROWS, cells.sum() / _MAX_SAMPLE_CELLS)))
+    offsets = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
+    found = shards.map(_every_nth_row, step, per_shard=offsets).collect(_identity)
     parts, weights, numbers = zip(*(part for part in found if len(part[1])), strict=True)
-    dataset, own = as_dataset(_stacked(parts), pool), np.concatenate(weights)
+    dataset, sampled = as_dataset(_stacked(parts), pool), np.concatenate(weights)
     dataset._row_numbers = np.concatenate(numbers)
-    return WeightedRows(dataset, own * (weight_sum.sum() / own.sum()))
+    return WeightedRows(dataset, sampled * (weight_sum.sum() / sampled.sum()))
 
 
 def _stacked(parts: Sequence[Any]) -> Any:

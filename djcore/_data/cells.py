@@ -43,8 +43,8 @@ def is_dated(column: pd.Series) -> bool:
 def _days(column: pd.Series) -> Array:
     if column.dtype.kind == "m":
         return np.asarray(column.to_numpy("m8[us]", na_value=np.timedelta64("NaT", "us")) / _DAY)
-    moments = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-    return np.asarray((moments.to_numpy("M8[us]") - _EPOCH) / _DAY)
+    timestamps = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+    return np.asarray((timestamps.to_numpy("M8[us]") - _EPOCH) / _DAY)
 
 
 def distinct_values(column: pd.Series) -> tuple[Array, Array]:
@@ -56,7 +56,7 @@ def distinct_values(column: pd.Series) -> tuple[Array, Array]:
     return codes, np.asarray(values, dtype=object if column.dtype.kind not in "biuf" else None)
 
 
-def _spelled(values: Any) -> pd.Series:
+def _as_strings(values: Any) -> pd.Series:
     # pandas' own string type can refuse a lone surrogate.
     return pd.Series([str(value) for value in values], dtype=object)
 
@@ -72,14 +72,14 @@ def parse_number(value: Any) -> float:
 
 
 def parse(column: pd.Series) -> tuple[Array, Array]:
-    """The column as floats with NaN for gaps, and which cells are neither a number nor a gap."""
-    fine = np.zeros(len(column), bool)
+    """The column as floats with NaN for missing cells, and a mask of those that did not parse."""
+    none_bad = np.zeros(len(column), bool)
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if is_dated(column):
-        return _days(column), fine
+        return _days(column), none_bad
     if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float64, na_value=np.nan), fine
+        return column.to_numpy(np.float64, na_value=np.nan), none_bad
     codes, values = distinct_values(column)
     text = pd.Series([str(value).strip() for value in values], dtype=object)
     blank = text.str.lower().isin(BLANKS).to_numpy()
@@ -96,61 +96,61 @@ def parse(column: pd.Series) -> tuple[Array, Array]:
     return np.append(numbers, np.nan)[codes], np.append(np.isnan(numbers) & ~blank, False)[codes]
 
 
-def number_kind(column: pd.Series) -> Any:
+def number_dtype(column: pd.Series) -> Any:
     """The type that a column's numbers should be written back in."""
     if is_dated(column) or column.dtype.kind in "biuf":
         return column.dtype
-    known = _spelled(column.dropna().head(100)).str.strip()
+    known = _as_strings(column.dropna().head(100)).str.strip()
     return np.dtype("M8[us]") if known.str.fullmatch(ISO_DATE).any() else np.dtype(float)
 
 
-def from_numbers(numbers: Array, kind: Any) -> pd.Series:
+def from_numbers(numbers: Array, dtype: Any) -> pd.Series:
     """Dates and durations for those kinds; otherwise the numbers as they are."""
-    if kind.kind not in "Mm":
+    if dtype.kind not in "Mm":
         return pd.Series(numbers)
     spans = pd.Series(np.round(numbers * 86_400e6).astype("m8[us]"))
-    unit = getattr(kind, "unit", None) or np.datetime_data(kind)[0]
-    if kind.kind == "m":
+    unit = getattr(dtype, "unit", None) or np.datetime_data(dtype)[0]
+    if dtype.kind == "m":
         return spans.dt.as_unit(unit)
-    moments = (spans + _EPOCH).dt.as_unit(unit)
-    return moments.dt.tz_localize("UTC").dt.tz_convert(getattr(kind, "tz", None))
+    timestamps = (spans + _EPOCH).dt.as_unit(unit)
+    return timestamps.dt.tz_localize("UTC").dt.tz_convert(getattr(dtype, "tz", None))
 
 
-def _whole(numbers: Array, kind: Any) -> Array:
+def _rounded(numbers: Array, dtype: Any) -> Array:
     """Round to what a column of flags or integers can hold."""
-    if kind.kind not in "biu":
+    if dtype.kind not in "biu":
         return numbers
-    if kind.kind == "b":
+    if dtype.kind == "b":
         return numbers >= 0.5
-    limits = np.iinfo(getattr(kind, "numpy_dtype", kind))
+    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
     return np.round(numbers).clip(limits.min, limits.max)
 
 
-def _written_like(moments: Array, example: Any) -> Array:
+def _formatted_like(timestamps: Array, example: Any) -> Array:
     """Timestamps as text or as plain dates, if the column's own are."""
     if isinstance(example, str):
         form = "%Y-%m-%d" if len(example.strip()) <= 10 else "%Y-%m-%d %H:%M:%S"
-        return np.array([moment.strftime(form) for moment in moments], object)
+        return np.array([timestamp.strftime(form) for timestamp in timestamps], object)
     if type(example) is datetime.date:
-        return np.array([moment.date() for moment in moments], object)
-    return moments
+        return np.array([timestamp.date() for timestamp in timestamps], object)
+    return timestamps
 
 
-def filled(column: pd.Series, rows: Array, values: Array, trained: Any = None) -> pd.Series:
+def filled(column: pd.Series, rows: Array, values: Array, train_dtype: Any = None) -> pd.Series:
     """A copy with these cells set, in the column's type if that can hold them.
 
-    An empty column's type means nothing, so it takes the `trained` one.
+    An empty column's type means nothing, so it takes `train_dtype`.
     """
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     known, dtype = column.dropna(), column.dtype
-    if known.empty and trained is not None and not isinstance(trained, pd.SparseDtype):
-        dtype = trained
+    if known.empty and train_dtype is not None and not isinstance(train_dtype, pd.SparseDtype):
+        dtype = train_dtype
     if values.dtype.kind == "f":
-        kind = dtype if dtype.kind in "biufMm" else number_kind(column)
-        values = from_numbers(_whole(values, kind), kind).to_numpy(object)
-        if kind.kind == "M" and len(known):
-            values = _written_like(values, known.iloc[0])
+        dtype = dtype if dtype.kind in "biufMm" else number_dtype(column)
+        values = from_numbers(_rounded(values, dtype), dtype).to_numpy(object)
+        if dtype.kind == "M" and len(known):
+            values = _formatted_like(values, known.iloc[0])
     cells = column.to_numpy(object, copy=True)
     cells[rows] = values
     result = pd.Series(cells, index=column.index, name=column.name, dtype=object)
@@ -173,23 +173,27 @@ def is_numeric(column: pd.Series) -> bool:
         return True
     numbers, bad = parse(column)
     numbers = numbers[~np.isnan(numbers)]
-    held = pd.api.types.infer_dtype(pd.Series(distinct_values(column)[1], dtype=object))
+    inferred = pd.api.types.infer_dtype(pd.Series(distinct_values(column)[1], dtype=object))
     # A code such as 2E101 reads as a number too large to be one.
-    if not len(numbers) or held == "boolean" or (held == "string" and abs(numbers).max() > 1e100):
+    if (
+        not len(numbers)
+        or inferred == "boolean"
+        or (inferred == "string" and abs(numbers).max() > 1e100)
+    ):
         return False
     n_distinct = len(np.unique(numbers))
     if bad.any():
         # A stray word among many numbers is a typo to report, not a sign of categories.
         return bool(bad.sum() <= 0.02 * len(numbers)) and n_distinct > 10
     # A few numbers kept as text are codes, and more rows may bring a word among them.
-    return held != "string" or n_distinct > 10
+    return inferred != "string" or n_distinct > 10
 
 
 def stray_word(column: pd.Series) -> Any:
     """What keeps a column of text that is mostly varied numbers from being read as numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind != "O":
         return None
-    values = _spelled(distinct_values(column)[1])
+    values = _as_strings(distinct_values(column)[1])
     numeric = values.str.fullmatch(r"\s*[-+$€£]?[\d.,]+\s*%?")
     if numeric.sum() <= 10 or numeric.mean() < 0.9:
         return None
@@ -198,7 +202,7 @@ def stray_word(column: pd.Series) -> Any:
 
 
 def spelling(value: Any) -> Any:
-    """What a value and its text in a file have in common."""
+    """A canonical form, equal for a value and for its text in a file."""
     text = str(value).strip().lower()
     if text in ("true", "false"):
         return float(text == "true")
@@ -208,27 +212,27 @@ def spelling(value: Any) -> Any:
     return text if np.isnan(number) else number
 
 
-def typed(values: Array, kind: Any) -> pd.Series:
+def cast_lossless(values: Array, dtype: Any) -> pd.Series:
     """Sampled values as a column of this type, if it can hold them without loss."""
     column = pd.Series(values).infer_objects()
-    if kind.kind in "Mm" and column.dtype.kind == "f":
-        return from_numbers(column.to_numpy(), kind)
-    if kind.kind in "iu" and column.dtype.kind == "f":
-        column = pd.Series(_whole(column.to_numpy(), kind))
+    if dtype.kind in "Mm" and column.dtype.kind == "f":
+        return from_numbers(column.to_numpy(), dtype)
+    if dtype.kind in "iu" and column.dtype.kind == "f":
+        column = pd.Series(_rounded(column.to_numpy(), dtype))
     try:
-        converted = column.astype(kind)
+        converted = column.astype(dtype)
     except (TypeError, ValueError):
         return column
     same = (
         converted.to_numpy(object, na_value=None) == column.to_numpy(object, na_value=None)
     ).all()
-    return converted if same or kind.kind == "f" else column
+    return converted if same or dtype.kind == "f" else column
 
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|row|rownames?|key|no|unnamed: \d+))|.*[a-z]I[dD]"
 )
-_FEWEST_ROWS_FOR_ID = 8
+_MIN_ROWS_FOR_ID = 8
 
 
 def is_identifier(column: pd.Series, numbers: Array | None, label: Any) -> bool:
@@ -237,17 +241,17 @@ def is_identifier(column: pd.Series, numbers: Array | None, label: Any) -> bool:
     n_distinct = len(distinct_values(known)[1])
     named = isinstance(label, str) and bool(_ID_NAME.fullmatch(label))
     # Rows are often repeated, by accident or by oversampling.
-    if n_distinct < max(_FEWEST_ROWS_FOR_ID, (0.5 if named else 0.9) * len(known)):
+    if n_distinct < max(_MIN_ROWS_FOR_ID, (0.5 if named else 0.9) * len(known)):
         return False
     if numbers is None:
         return True
     values = np.unique(numbers[~np.isnan(numbers)])
-    if len(values) < _FEWEST_ROWS_FOR_ID or (values != np.round(values)).any():
+    if len(values) < _MIN_ROWS_FOR_ID or (values != np.round(values)).any():
         return False
     steps = np.diff(values)
     if named or (steps == steps[0]).all():
         return True
     # Measurements this close together would all but surely have repeated more values.
     expected_repeats = len(known) ** 2 / (2 * (np.ptp(values) + 1))
-    crowded = expected_repeats >= 8 + 4 * (len(known) - n_distinct)
-    return bool(crowded and number_kind(column).kind not in "Mm")
+    too_few_repeats = expected_repeats >= 8 + 4 * (len(known) - n_distinct)
+    return bool(too_few_repeats and number_dtype(column).kind not in "Mm")

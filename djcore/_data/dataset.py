@@ -24,10 +24,10 @@ from .._shards import refuse_dask
 from . import cells as _cells
 
 # Training squares and sums the values, which must not overflow.
-_LARGEST_FLOAT32 = 1e12
-_LARGEST = 1e100
-_MOST_COLUMNS = 2**31 - 2
-_FLAT = 'Expected 2D input. Reshape your data into rows, or for texts use sources="text".'
+_MAX_FLOAT32 = 1e12
+_MAX_VALUE = 1e100
+_MAX_COLUMNS = 2**31 - 2
+_NOT_2D = 'Expected 2D input. Reshape your data into rows, or for texts use sources="text".'
 
 
 class CooEntries(NamedTuple):
@@ -49,14 +49,18 @@ class ColumnInfo:
 
     @property
     def names(self) -> Array | None:
+        """The labels, if they are all strings."""
         named = self.labels is not None and all(isinstance(name, str) for name in self.labels)
         return self.labels if named else None
 
     def label(self, position: int) -> str:
+        """A column as an error message names it."""
         return f"column {(position if self.labels is None else self.labels[position])!r}"
 
 
 class Dataset(ColumnInfo, ABC):
+    """The caller's X, of shape (n_rows, n_columns), read by column or as a matrix."""
+
     n_rows: int
     pool: ThreadPool
     index: pd.Index | None = None
@@ -75,8 +79,8 @@ class Dataset(ColumnInfo, ABC):
     def column(self, position: int) -> pd.Series: ...
 
     @abstractmethod
-    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
-        """A copy of X, as the caller gave it, with these cells set. `kinds` are training's."""
+    def filled(self, cells: Sequence[CooEntries], dtypes: Sequence[Any]) -> Any:
+        """A copy of X, as the caller gave it, with these cells set. `dtypes` are training's."""
 
     @abstractmethod
     def _matrix(self, positions: Array | None) -> Matrix: ...
@@ -98,7 +102,7 @@ class Dataset(ColumnInfo, ABC):
         return keys
 
     def strings(self, position: int) -> list[str]:
-        """A column of texts, with "" in its gaps."""
+        """A column of texts, with "" where missing."""
         return self._checked_strings(self.column(position).tolist(), position)
 
     def _checked_strings(self, cells: list[Any], position: int) -> list[str]:
@@ -110,7 +114,7 @@ class Dataset(ColumnInfo, ABC):
         return [cell if isinstance(cell, str) else "" for cell in cells]
 
     def take_rows(self, rows: Array | slice) -> Dataset:
-        """A run of rows is a view, and works on one thread."""
+        """A slice gives a view, and works on one thread."""
         subset = self._subset(rows)
         numbers = range(self.n_rows) if self._row_numbers is None else self._row_numbers
         if isinstance(rows, slice):
@@ -126,6 +130,7 @@ class Dataset(ColumnInfo, ABC):
         self._row_numbers = range(first, first + self.n_rows)
 
     def row_number(self, row: int) -> int:
+        """The row's number in the caller's X."""
         return int(row if self._row_numbers is None else self._row_numbers[row])
 
     def error(self, problem: str, row: int, position: int, value: Any) -> RowError:
@@ -133,7 +138,9 @@ class Dataset(ColumnInfo, ABC):
         cause, number = f"{problem}: {self.label(position)} holds {shown}", self.row_number(row)
         return RowError(f"{cause} in row {number}.", number, f"{cause}.")
 
-    def refuse(self, problem: str, X: Matrix, bad: Array, positions: Array | None) -> ValueError:
+    def _value_error(
+        self, problem: str, X: Matrix, bad: Array, positions: Array | None
+    ) -> ValueError:
         """An error about the first of the `bad` values of X, which holds these columns."""
         at = int(np.argmax(bad))
         row, column = X.locate(at)
@@ -141,52 +148,59 @@ class Dataset(ColumnInfo, ABC):
         return self.error(problem, row, position, X.values.flat[at])
 
     def numbers(
-        self, positions: Array | None, user: str, *, signed: bool = True, allow_missing: bool = True
+        self,
+        positions: Array | None,
+        caller: str,
+        *,
+        signed: bool = True,
+        allow_missing: bool = True,
     ) -> Matrix:
-        """These columns, or all, as finite floats or NaN. `user` is named in errors."""
+        """These columns, or all, as finite floats or NaN. `caller` is named in errors."""
         X = self._matrix(positions)
         values = X.values
         if not values.size:
             return X
         if not allow_missing and np.isnan(values.min()):
-            problem = f"X contains NaN, which JointDensityClassifier accepts but {user} does not"
-            raise self.refuse(problem, X, np.isnan(values), positions)
+            problem = f"X contains NaN, which JointDensityClassifier accepts but {caller} does not"
+            raise self._value_error(problem, X, np.isnan(values), positions)
         low, high = (float(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
         if np.isinf(largest := max(high, -low)):
-            raise self.refuse("X contains infinity", X, np.isinf(values), positions)
-        if largest > _LARGEST:
-            problem = f"X has values beyond the limit of {_LARGEST:g}"
-            raise self.refuse(problem, X, abs(values) > _LARGEST, positions)
+            raise self._value_error("X contains infinity", X, np.isinf(values), positions)
+        if largest > _MAX_VALUE:
+            problem = f"X has values beyond the limit of {_MAX_VALUE:g}"
+            raise self._value_error(problem, X, abs(values) > _MAX_VALUE, positions)
         if low < 0 and not signed:
-            raise self.refuse(f"Negative values in data passed to {user}", X, values < 0, positions)
-        if largest > _LARGEST_FLOAT32:
+            raise self._value_error(
+                f"Negative values in data passed to {caller}", X, values < 0, positions
+            )
+        if largest > _MAX_FLOAT32:
             return X.with_values(values.astype(np.float64, copy=False))
         return X
 
 
-class _Numbers(Dataset):
+class _ArrayDataset(Dataset):
     """A numeric array or a sparse matrix."""
 
     def __init__(self, matrix: Matrix, pool: ThreadPool, sparse_type: Any = None) -> None:
-        self._whole, self.pool, self._sparse_type = matrix, pool, sparse_type
+        self._X, self.pool, self._sparse_type = matrix, pool, sparse_type
         self.n_rows, self.n_columns = matrix.shape
-        self._by_columns: Any = None
+        self._csc: Any = None
 
     @property
     def is_sparse(self) -> bool:
-        return isinstance(self._whole, SparseMatrix)
+        return isinstance(self._X, SparseMatrix)
 
     @property
     def stored(self) -> Matrix:
-        return self._whole
+        return self._X
 
     def column(self, position: int) -> pd.Series:
         if not self.is_sparse:
-            values = self._whole.values[:, position]
+            values = self._X.values[:, position]
             return pd.Series(values.astype(float_type(values.dtype), copy=False), copy=False)
-        if self._by_columns is None:
-            self._by_columns = sparse.csc_array(self._matrix(None).unwrap())
-        return pd.Series(self._by_columns[:, [position]].toarray()[:, 0])
+        if self._csc is None:
+            self._csc = sparse.csc_array(self._matrix(None).unwrap())
+        return pd.Series(self._csc[:, [position]].toarray()[:, 0])
 
     def fingerprints(self) -> Array:
         X = self._matrix(None)
@@ -195,7 +209,7 @@ class _Numbers(Dataset):
         # The last bits of a sum depend on its order.
         return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]
 
-    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], dtypes: Sequence[Any]) -> Any:
         X = self._matrix(None).unwrap().copy()
         for rows, columns, values in cells:
             if len(rows):
@@ -203,14 +217,14 @@ class _Numbers(Dataset):
         return self._sparse_type(X) if self.is_sparse else X
 
     def _matrix(self, positions: Array | None) -> Matrix:
-        return as_float(self._whole if positions is None else self._whole.take(columns=positions))
+        return as_float(self._X if positions is None else self._X.take(columns=positions))
 
     def _subset(self, rows: Array | slice) -> Dataset:
-        return _Numbers(self._whole.take(rows=rows), self.pool, self._sparse_type)
+        return _ArrayDataset(self._X.take(rows=rows), self.pool, self._sparse_type)
 
 
-class _Table(Dataset):
-    """A data frame, or an array of mixed cells. `order` maps our columns to the frame's."""
+class _FrameDataset(Dataset):
+    """A data frame, or an array of mixed cells. `order` maps the columns to the frame's."""
 
     def __init__(self, frame: pd.DataFrame, pool: ThreadPool, is_frame: bool = True) -> None:
         self._frame, self.pool, self._is_frame = frame, pool, is_frame
@@ -229,22 +243,22 @@ class _Table(Dataset):
 
     def fingerprints(self) -> Array:
         if self.is_sparse:
-            return _Numbers(self._matrix(None), self.pool).fingerprints()
+            return _ArrayDataset(self._matrix(None), self.pool).fingerprints()
         return super().fingerprints()
 
     def dtypes(self) -> list[Any]:
-        kinds = list(self._frame.dtypes)
-        for k, kind in enumerate(kinds):
-            if kind.kind == "O" and (as_number := _cells.number_kind(self.column(k))).kind == "M":
-                kinds[k] = as_number
-        return kinds
+        dtypes = list(self._frame.dtypes)
+        for k, dtype in enumerate(dtypes):
+            if dtype.kind == "O" and (as_number := _cells.number_dtype(self.column(k))).kind == "M":
+                dtypes[k] = as_number
+        return dtypes
 
-    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], dtypes: Sequence[Any]) -> Any:
         frame = self._frame.copy()
         for rows, columns, values in cells:
             for position, part in pd.Series(columns).groupby(columns).indices.items():
-                kind = kinds[position] if kinds else None
-                column = _cells.filled(self.column(position), rows[part], values[part], kind)
+                dtype = dtypes[position] if dtypes else None
+                column = _cells.filled(self.column(position), rows[part], values[part], dtype)
                 frame.isetitem(int(self.order[position]), column)
         return frame if self._is_frame else frame.to_numpy(object)
 
@@ -255,9 +269,9 @@ class _Table(Dataset):
             part = part.iloc[:, order]
         if _is_sparse(part):
             return checked_csr(part.sparse.to_coo(), self.pool)
-        kinds = set(part.dtypes)
-        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
-            return DenseMatrix(part.to_numpy(float_type(np.result_type(*kinds))))
+        dtypes = set(part.dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return DenseMatrix(part.to_numpy(float_type(np.result_type(*dtypes))))
         values = np.empty(part.shape, order="F")
         for k, position in enumerate(positions.tolist()):
             column = self.column(position)
@@ -269,7 +283,7 @@ class _Table(Dataset):
         return DenseMatrix(values)
 
     def _subset(self, rows: Array | slice) -> Dataset:
-        subset = _Table(self._frame.iloc[rows], self.pool, self._is_frame)
+        subset = _FrameDataset(self._frame.iloc[rows], self.pool, self._is_frame)
         subset.order, subset.labels, subset.n_columns = self.order, self.labels, self.n_columns
         return subset
 
@@ -285,7 +299,7 @@ class Documents(Dataset):
         self._cells, self.pool, self.n_rows = cells, pool, len(cells)
 
     def column(self, position: int) -> pd.Series:
-        raise ValueError(_FLAT)
+        raise ValueError(_NOT_2D)
 
     def strings(self, position: int) -> list[str]:
         return self._checked_strings(self._cells, position)
@@ -294,11 +308,11 @@ class Documents(Dataset):
         first: dict[str, int] = {}
         return np.array([first.setdefault(text, k) for k, text in enumerate(self.strings(0))])
 
-    def filled(self, cells: Sequence[CooEntries], kinds: Sequence[Any]) -> Any:
+    def filled(self, cells: Sequence[CooEntries], dtypes: Sequence[Any]) -> Any:
         return list(self._cells)
 
     def _matrix(self, positions: Array | None) -> Matrix:
-        raise ValueError(_FLAT)
+        raise ValueError(_NOT_2D)
 
     def _subset(self, rows: Array | slice) -> Dataset:
         if isinstance(rows, slice):
@@ -311,12 +325,14 @@ def _plain(value: Any) -> Any:
 
 
 def _is_sparse(frame: pd.DataFrame) -> bool:
-    return all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in frame.dtypes)
+    return all(
+        isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in frame.dtypes
+    )
 
 
 def reorder(dataset: Dataset, labels: Array, needed: Array) -> None:
     """Make a data frame's columns follow these labels. Only the `needed` ones must be there."""
-    assert isinstance(dataset, _Table) and dataset.labels is not None
+    assert isinstance(dataset, _FrameDataset) and dataset.labels is not None
     positions = {label: k for k, label in enumerate(dataset.labels)}
     if lacking := [label for label in labels[needed] if label not in positions]:
         raise ValueError(f"X lacks {len(lacking)} of the columns seen in fit: {lacking[:5]}.")
@@ -326,20 +342,20 @@ def reorder(dataset: Dataset, labels: Array, needed: Array) -> None:
     dataset.labels, dataset.n_columns = labels, len(labels)
 
 
-def _check_shape(shape: tuple[int, ...], kinds: set[Any]) -> None:
+def _check_shape(shape: tuple[int, ...], dtypes: set[Any]) -> None:
     if len(shape) != 2:
         raise ValueError(f"Expected 2D input, got shape {shape}. Reshape your data into rows.")
-    if any(kind.kind == "c" for kind in kinds):
+    if any(dtype.kind == "c" for dtype in dtypes):
         raise ValueError("Complex data not supported.")
     if not min(shape):
         what = "feature" if shape[0] else "sample"
         raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
-    if shape[1] > _MOST_COLUMNS:
-        raise ValueError(f"X has {shape[1]} columns; the limit is {_MOST_COLUMNS}.")
+    if shape[1] > _MAX_COLUMNS:
+        raise ValueError(f"X has {shape[1]} columns; the limit is {_MAX_COLUMNS}.")
 
 
 def _documents(X: Any) -> list[Any] | None:
-    """The items of a flat sequence that holds strings, or nothing but gaps."""
+    """The items of a flat sequence that holds strings, or only missing values."""
     if isinstance(X, str):
         raise ValueError("X is one string. Pass a single document as [text].")
     if isinstance(X, bytes | Mapping) or not isinstance(X, Iterable) or hasattr(X, "columns"):
@@ -354,11 +370,12 @@ def _documents(X: Any) -> list[Any] | None:
 
 def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
     """SciPy cannot take rows or columns of other types."""
-    kind = X.values.dtype
-    return X if kind.isnative and kind.kind in "biu" else as_float(X)
+    dtype = X.values.dtype
+    return X if dtype.isnative and dtype.kind in "biu" else as_float(X)
 
 
 def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
+    """Check and wrap an array, a sparse matrix, a data frame or a list of texts."""
     refuse_dask(X)
     if isinstance(X, Iterator):
         X = list(X)
@@ -366,14 +383,14 @@ def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
         return Documents(documents, pool)
     if issparse(X):
         _check_shape(X.shape, {X.dtype})
-        kind = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
-        return _Numbers(_plain_numbers(checked_csr_any_dtype(X, pool)), pool, kind)
+        dtype = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
+        return _ArrayDataset(_plain_numbers(checked_csr_any_dtype(X, pool)), pool, dtype)
     if hasattr(X, "columns"):
         if not isinstance(X, pd.DataFrame):
             names = getattr(X, "column_names", X.columns)
             X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
         _check_shape(X.shape, set(X.dtypes))
-        return _Table(X, pool)
+        return _FrameDataset(X, pool)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     array = np.asarray(X)
@@ -381,8 +398,8 @@ def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
         # NumPy makes strings of a list's numbers, so go back to the list.
         array = np.array(X, dtype=object) if array.dtype.kind in "US" else array
         _check_shape(array.shape, set())
-        return _Table(pd.DataFrame(array).infer_objects(), pool, is_frame=False)
+        return _FrameDataset(pd.DataFrame(array).infer_objects(), pool, is_frame=False)
     from sklearn.utils import check_array
 
     array = check_array(array, ensure_all_finite=False, input_name="X")
-    return _Numbers(DenseMatrix(np.asarray(array)), pool)
+    return _ArrayDataset(DenseMatrix(np.asarray(array)), pool)

@@ -14,7 +14,7 @@ from . import cells as _cells
 from .dataset import ColumnInfo, Dataset, as_dataset, reorder
 
 # Rows are drawn densely, this many cells at a time.
-_BLOCK = 1 << 22
+_BLOCK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class InputFormat(ColumnInfo):
     #: A data frame's column labels, of any type.
     labels: Array | None = None
     is_sparse: bool = True
-    #: A frame's types of column.
+    #: A data frame's column types.
     kinds: Sequence[Any] = ()
     #: Whether X was a list of strings.
     is_flat: bool = False
@@ -45,9 +45,9 @@ class InputFormat(ColumnInfo):
         return {"n_features_in_": self.n_features, **names}
 
     def read(
-        self, X: Any, pool: ThreadPool, user: str, needed: Callable[[], Any] = lambda: slice(None)
+        self, X: Any, pool: ThreadPool, caller: str, needed: Callable[[], Any] = lambda: slice(None)
     ) -> Dataset:
-        """New rows, with their columns in the training rows' order. `user` is named in errors.
+        """New rows, with their columns in the training rows' order. `caller` is named in errors.
 
         A data frame may lack all but the `needed` positions.
         """
@@ -61,7 +61,7 @@ class InputFormat(ColumnInfo):
                 reorder(dataset, fitted, needed())
         if dataset.n_columns != self.n_features:
             raise ValueError(
-                f"X has {dataset.n_columns} features, but {user} is expecting "
+                f"X has {dataset.n_columns} features, but {caller} is expecting "
                 f"{self.n_features} features as input."
             )
         return dataset
@@ -69,13 +69,13 @@ class InputFormat(ColumnInfo):
     def build(
         self, components: Array, draw: Callable[[int, int], list[tuple[Array, Array]]]
     ) -> Any:
-        """A row from each of `components`; `draw(component, count)` gives columns and values."""
-        blocks, step = [], max(_BLOCK // self.n_features, 1)
+        """Sampled rows in this format. `draw(component, count)` gives their columns and values."""
+        blocks, step = [], max(_BLOCK_CELLS // self.n_features, 1)
         for component, total in enumerate(np.bincount(components).tolist()):
             for done in range(0, total, step):
                 parts = draw(component, count := min(step, total - done))
-                kind = np.result_type(*(values for _, values in parts))
-                block = np.full((count, self.n_features), 0 if self.is_sparse else np.nan, kind)
+                dtype = np.result_type(*(values for _, values in parts))
+                block = np.full((count, self.n_features), 0 if self.is_sparse else np.nan, dtype)
                 for columns, values in parts:
                     block[:, columns] = values
                 blocks.append(sparse.csr_array(block.astype(float)) if self.is_sparse else block)
@@ -85,5 +85,7 @@ class InputFormat(ColumnInfo):
         X = np.vstack(blocks)[order]
         if self.labels is None:
             return X[:, 0].tolist() if self.is_flat else X
-        frame = pd.DataFrame({k: _cells.typed(X[:, k], kind) for k, kind in enumerate(self.kinds)})
+        frame = pd.DataFrame(
+            {k: _cells.cast_lossless(X[:, k], dtype) for k, dtype in enumerate(self.kinds)}
+        )
         return frame.set_axis(pd.Index(self.labels.tolist()), axis=1)

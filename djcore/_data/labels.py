@@ -1,7 +1,5 @@
 """Turns y and the weights into class numbers and one weight a row."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,8 +16,8 @@ class Labels(NamedTuple):
     weights: Array
 
 
-def row_weights(sample_weight: Any, n_rows: int, *, some: bool = True) -> Array:
-    """With `some`, they may not all be zero."""
+def row_weights(sample_weight: Any, n_rows: int, *, require_nonzero: bool = True) -> Array:
+    """Checked weights, as a new array (n_rows,)."""
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
@@ -33,13 +31,13 @@ def row_weights(sample_weight: Any, n_rows: int, *, some: bool = True) -> Array:
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     if weights.min() < 0:
         raise ValueError(f"Negative values in sample_weight: {weights.min():g}.")
-    if some and not weights.any():
+    if require_nonzero and not weights.any():
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     return weights
 
 
 def is_marked(y: Array, marker: Any) -> Array:
-    """Lists and files turn -1 into "-1" and back, and NumPy turns NaN among strings into "nan"."""
+    """Where y is the marker. Lists and files turn -1 into "-1", and NumPy NaN into "nan"."""
     if pd.isna(marker):
         return np.asarray(
             y == "nan" if y.dtype.kind == "U" and isinstance(marker, float) else pd.isna(y)
@@ -51,6 +49,7 @@ def is_marked(y: Array, marker: Any) -> Array:
 
 
 def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
+    """The sorted classes, and each row's index among them, or -1 where y is `unlabeled`."""
     from sklearn.utils import assert_all_finite, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
 
@@ -65,8 +64,10 @@ def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     labelled = np.ones(n_rows, bool) if unlabeled is None else ~is_marked(y, unlabeled)
     known = y[labelled]
-    kinds = set(map(type, known)) if known.dtype == object else set()
-    if (kinds and pd.isna(known).any()) or len({issubclass(kind, str) for kind in kinds}) > 1:
+    types = set(map(type, known)) if known.dtype == object else set()
+    if (types and pd.isna(known).any()) or len(
+        {issubclass(label_type, str) for label_type in types}
+    ) > 1:
         raise ValueError("y mixes strings, numbers or missing labels (None, NaN).")
     if unlabeled is not None and known.dtype == object and len(known):
         # The marker may be all that made numbers into objects.
@@ -77,31 +78,31 @@ def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
         known.dtype.kind in "biufOU"
         and known.dtype.isnative
         and len(known) > 1000
-        and not kinds - {str}
+        and not types - {str}
     )
     found, distinct = pd.factorize(known) if hashed else (None, known)
     check_classification_targets(np.resize(distinct, min(len(known), max(4 * len(distinct), 21))))
-    classes, places = np.unique(distinct, return_inverse=True)
+    classes, positions = np.unique(distinct, return_inverse=True)
     codes = np.full(n_rows, -1)
-    codes[labelled] = places if found is None else places[found]
+    codes[labelled] = positions if found is None else positions[found]
     return classes, codes
 
 
 def union(parts: list[Array]) -> tuple[Array, list[Array]]:
-    """The classes of all the blocks, and the places of each block's among them."""
+    """The classes of all the blocks, and the positions of each block's among them."""
     found = [part for part in parts if len(part)] or parts
     if len({isinstance(part[0], str) for part in found if len(part)}) > 1:
         raise ValueError("y mixes strings and numbers.")
-    classes, places = np.unique(np.concatenate(found), return_inverse=True)
-    return classes, np.split(places, np.cumsum([len(part) for part in parts])[:-1])
+    classes, positions = np.unique(np.concatenate(found), return_inverse=True)
+    return classes, np.split(positions, np.cumsum([len(part) for part in parts])[:-1])
 
 
 def by_class(name: str, given: Mapping[Any, Any], classes: Array, default: Any) -> list[Any]:
-    """One value for each class. A fold may lack a class, so stray keys alone are no error."""
+    """One value for each class. A fold may lack a class, so unknown keys alone are no error."""
     labels = classes.tolist()
-    strays = [key for key in given if key not in labels]
-    if strays and any(label not in given for label in labels):
-        raise ValueError(f"{name} names {strays[0]!r}, which is not one of the classes in y.")
+    unknown = [key for key in given if key not in labels]
+    if unknown and any(label not in given for label in labels):
+        raise ValueError(f"{name} names {unknown[0]!r}, which is not one of the classes in y.")
     return [given.get(label, default) for label in labels]
 
 
@@ -133,6 +134,7 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
 def read_labels(
     y: Any, n_rows: int, sample_weight: Any, class_weight: Any, unlabeled: Any = None
 ) -> Labels:
+    """Check and encode y. The weights include `class_weight`."""
     classes, codes = encode_labels(y, n_rows, unlabeled)
     weights = row_weights(sample_weight, n_rows)
     totals = np.bincount(codes + 1, weights, len(classes) + 1)[1:]

@@ -1,4 +1,4 @@
-"""What the rows should be classed as, and how much each counts."""
+"""The class and the weight of each training row."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .._shards import Shards
 
 @dataclass(frozen=True)
 class Targets:
-    """One shard's. An unlabelled row's class is -1."""
+    """One shard's classes and weights, each (n_samples,). An unlabelled row's class is -1."""
 
     classes: Array
     weights: Array
@@ -36,17 +36,17 @@ class Targets:
         return first[self.classes], last[self.classes]
 
     def take(self, rows: Array | slice) -> Targets:
-        def taken(of_unlabelled: Array | None) -> Array | None:
-            if of_unlabelled is None:
+        def taken(values: Array | None) -> Array | None:
+            if values is None:
                 return None
             unlabelled = self.classes < 0
-            return of_unlabelled[(np.cumsum(unlabelled) - 1)[rows][unlabelled[rows]]]
+            return values[(np.cumsum(unlabelled) - 1)[rows][unlabelled[rows]]]
 
-        own = self.classes[rows], self.weights[rows]
-        return Targets(*own, self.component_offsets, taken(self.soft_labels), taken(self.hints))
+        labeled = self.classes[rows], self.weights[rows]
+        return Targets(*labeled, self.component_offsets, taken(self.soft_labels), taken(self.hints))
 
     def hinted(self) -> Targets:
-        """With the hints as labels."""
+        """With the unlabelled rows given their likeliest classes."""
         if self.hints is None:
             return self
         classes = self.classes.copy()
@@ -55,7 +55,7 @@ class Targets:
 
 
 class ClassCounts(NamedTuple):
-    """Of all the shards' targets. The last entry of `counts` and `weight_sum` is for unlabelled rows."""
+    """Totals over all the shards. The last entry of each sum is for the unlabelled rows."""
 
     component_offsets: Array
     counts: Array
@@ -66,8 +66,8 @@ class ClassCounts(NamedTuple):
 
     @classmethod
     def of(cls, targets: Shards[Targets]) -> ClassCounts:
-        component_offsets, counts, weight_sum, guessed = zip(*targets.collect(_count), strict=True)
-        total, soft = np.sum(weight_sum, axis=0), any(guessed)
+        component_offsets, counts, weight_sum, has_soft = zip(*targets.collect(_count), strict=True)
+        total, soft = np.sum(weight_sum, axis=0), any(has_soft)
         conditional_weight = float(total.sum() if soft else total[:-1].sum())
         return cls(component_offsets[0], np.sum(counts, axis=0), total, conditional_weight, soft)
 

@@ -14,11 +14,11 @@ from .dataset import ColumnInfo, Dataset
 from .labels import Labels
 from .targets import Targets
 
-# Converted copies of a tall matrix's blocks are kept up to this share of its size, beside a fixed
-# allowance and one for each row's weights and labels.
-_COPIED_SHARE, _ALLOWANCE, _ALLOWANCE_A_ROW = 0.35, 1 << 27, 64
+# Converted copies of a tall matrix's blocks are kept up to this fraction of its size, plus a
+# fixed allowance and one for each row's weights and labels.
+_COPIED_SHARE, _ALLOWANCE, _ALLOWANCE_PER_ROW = 0.35, 1 << 27, 64
 # A mapped file may be far larger than memory.
-_MOST_COPIED = 1 << 31
+_MAX_COPIED_BYTES = 1 << 31
 _ENTRIES_A_BLOCK, _CELLS_A_BLOCK = 1 << 22, 1 << 21
 
 
@@ -34,27 +34,27 @@ class TrainingSet(NamedTuple):
     header: ColumnInfo
     classes: Array
     shards: Shards[LabeledRows]
-    #: Gives rows that stand for them all, to choose sources by.
+    #: Gives a representative sample of the rows, from which sources are inferred.
     typical: Callable[[], WeightedRows]
 
     @classmethod
     def whole(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
         """As one shard."""
-        marked = without_zero_weights(LabeledRows(dataset, labels.codes, labels.weights), pool)
-        shards = LocalShards([marked], pool)
-        return cls(dataset, labels.classes, shards, lambda: _weighted(marked, pool))
+        shard = without_zero_weights(LabeledRows(dataset, labels.codes, labels.weights), pool)
+        shards = LocalShards([shard], pool)
+        return cls(dataset, labels.classes, shards, lambda: _weighted(shard, pool))
 
     @classmethod
     def of(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
         """A tall matrix is cut into blocks, which are views of it."""
         X, (classes, codes, weights) = dataset.stored, labels
-        runs = [] if X is None else _runs(X, pool)
-        if X is None or len(runs) < 2:
+        ranges = [] if X is None else _row_blocks(X, pool)
+        if X is None or len(ranges) < 2:
             return cls.whole(dataset, labels, pool)
         size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
-        budget = min(_COPIED_SHARE * size, _MOST_COPIED) + _ALLOWANCE
-        budget += _ALLOWANCE_A_ROW * dataset.n_rows
-        blocks = [LabeledRows(dataset.take_rows(r), codes[r], weights[r]) for r in runs]
+        budget = min(_COPIED_SHARE * size, _MAX_COPIED_BYTES) + _ALLOWANCE
+        budget += _ALLOWANCE_PER_ROW * dataset.n_rows
+        blocks = [LabeledRows(dataset.take_rows(r), codes[r], weights[r]) for r in ranges]
         shards = LocalShards([block for block in blocks if block.weights.any()], pool, budget)
         nonzero = shards.map(without_zero_weights)
         return cls(dataset, classes, nonzero, lambda: WeightedRows(dataset, weights))
@@ -66,24 +66,24 @@ class TrainingSet(NamedTuple):
         return self.shards.map(_targets, component_offsets)
 
 
-def without_zero_weights(marked: LabeledRows, pool: ThreadPool) -> LabeledRows:
-    dataset, codes, weights = marked
+def without_zero_weights(shard: LabeledRows, pool: ThreadPool) -> LabeledRows:
+    dataset, codes, weights = shard
     if weights.all():
-        return marked
+        return shard
     rows = np.flatnonzero(weights)
     return LabeledRows(dataset.take_rows(rows), codes[rows], weights[rows])
 
 
-def _weighted(marked: LabeledRows, pool: ThreadPool) -> WeightedRows:
-    return WeightedRows(marked.dataset, marked.weights)
+def _weighted(shard: LabeledRows, pool: ThreadPool) -> WeightedRows:
+    return WeightedRows(shard.dataset, shard.weights)
 
 
-def _targets(marked: LabeledRows, pool: ThreadPool, component_offsets: Array) -> Targets:
-    return Targets(marked.codes, marked.weights, component_offsets)
+def _targets(shard: LabeledRows, pool: ThreadPool, component_offsets: Array) -> Targets:
+    return Targets(shard.codes, shard.weights, component_offsets)
 
 
-def _runs(X: Matrix, pool: ThreadPool) -> list[slice]:
-    """Each block pays for a table of statistics, so it has many entries for each column."""
+def _row_blocks(X: Matrix, pool: ThreadPool) -> list[slice]:
+    """Each block has its own table of statistics, so it needs many entries for each column."""
     (n_rows, width), size = X.shape, X.values.size
     if size < 4 * _ENTRIES_A_BLOCK:
         return []

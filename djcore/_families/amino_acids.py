@@ -1,7 +1,5 @@
 """What is known of amino acids before any training, in the order ACDEFGHIKLMNPQRSTVWY."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels import Array

@@ -39,7 +39,7 @@ class Regularizer:
     g: float
     alpha: float
     C: float
-    #: For the record: the source has put it into its family's penalty factors.
+    #: Only reported: the source has already applied it to the penalty factors.
     damping: float | None = None
 
     @property
@@ -76,11 +76,12 @@ class Scorer(Protocol[Data, Params]):
         """Take rows as the source's encoder gives them."""
 
     @abstractmethod
-    def unpack(self, theta: Array, pool: ThreadPool) -> Params: ...
+    def unpack(self, theta: Array, pool: ThreadPool) -> Params:
+        """What the other methods need of theta (size,), computed once."""
 
     @abstractmethod
     def log_prob(self, params: Params, data: Data, pool: ThreadPool, out: Array, add: bool) -> None:
-        """Write, or add, log p(row | component) - log p(row | pooled): (n_samples, n_components)."""
+        """Write or add log p(x | component) - log p(x | pooled): (n_samples, n_components)."""
 
 
 class Trainable(Scorer[Data, Params], Protocol):
@@ -96,33 +97,27 @@ class Trainable(Scorer[Data, Params], Protocol):
 
     @abstractmethod
     def statistics(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> Statistics:
-        """Sums over the rows, weighted by R (n_samples, n_components), in arrays of their own."""
+        """Sums over the rows, weighted by R (n_samples, n_components), in new arrays."""
 
     @abstractmethod
     def gradient(
-        self, params: Params, statistics: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: Params, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
         """Write the gradient (size,) of the regulariser less `sum(R * log_prob)`, for a fixed R."""
 
     @abstractmethod
     def hessian_diag(
-        self,
-        params: Params,
-        data: Data,
-        H: Array,
-        weight_sum: Array,
-        reg: Regularizer,
-        pool: ThreadPool,
+        self, params: Params, data: Data, H: Array, resp: Array, reg: Regularizer, pool: ThreadPool
     ) -> Array:
         """Estimate the loss's second derivatives (size,), for scaling: any positive one is correct.
 
-        H holds those of the conditional loss in each score, and `weight_sum` each row's weight in
-        each component's generative loss; both are (n_samples, n_components). Shards' estimates are
-        added, with `reg` in one of them.
+        H holds the conditional loss's second derivatives in the scores, and `resp` the weighted
+        responsibilities of the generative loss; both are (n_samples, n_components). The shards'
+        estimates are added, with `reg` in only one of them.
         """
 
     def shared_hessian_diag(
-        self, params: Params, data: Data, weight_sum: Array, reg: Regularizer, pool: ThreadPool
+        self, params: Params, data: Data, resp: Array, reg: Regularizer, pool: ThreadPool
     ) -> Array:
         """The same (n_shared,) for moving a row of the table in all the components at once."""
         return np.zeros(0)
@@ -133,22 +128,18 @@ class SupportsEM(Trainable[Data, Params], Protocol):
     """For EM, and for the generative fit from which a density's training starts."""
 
     @abstractmethod
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
         """The M-step: theta, of shape (size,)."""
 
     @abstractmethod
-    def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures: ...
+    def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:
+        """The rows as points, for the k-means that starts a mixture."""
 
     def prior_cost(
-        self,
-        params: Params,
-        statistics: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        scratch: Array,
+        self, params: Params, stats: Statistics, reg: Regularizer, pool: ThreadPool, scratch: Array
     ) -> float:
         """The prior's term of the loss, which is all that EM needs of `gradient`."""
-        return self.gradient(params, statistics, reg, pool, scratch).prior
+        return self.gradient(params, stats, reg, pool, scratch).prior
 
 
 @runtime_checkable
@@ -208,11 +199,12 @@ class SupportsFisher(Scorer[Data, Params], Protocol):
     component, over the data's own columns, and their information has a closed form."""
 
     @abstractmethod
-    def parameters(self, theta: Array, params: Params) -> Array: ...
+    def parameters(self, theta: Array, params: Params) -> Array:
+        """The public parameters, of shape (n_parameters,)."""
 
     @abstractmethod
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        """A family that can hold them, and its theta."""
+        """The inverse of `parameters`: a family that can represent them, and its theta."""
 
     @abstractmethod
     def gradients(
@@ -221,16 +213,16 @@ class SupportsFisher(Scorer[Data, Params], Protocol):
         rows: Any,
         data: Data,
         R: Array,
-        weight_sum: Array | None,
+        mixing: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
         """Each row's gradient of `sum(R * log_prob)` for a fixed R: (n_samples, n_parameters).
 
-        With the components' weights in `weight_sum`, it is whitened by the complete information.
+        Given `mixing`, the weights (n_components,), it is whitened by the complete information.
         """
 
     @abstractmethod
-    def information(self, params: Params, weight_sum: Array) -> Array:
+    def information(self, params: Params, mixing: Array) -> Array:
         """The diagonal of the complete information, of shape (n_parameters,)."""
 
 
@@ -238,16 +230,16 @@ class SupportsFisher(Scorer[Data, Params], Protocol):
 class SupportsBound(Protocol):
     """Independent discrete columns, which can give Eq. 16 its expectations (training/bound.py).
 
-    Its data has a `missing_mask`. Pair p is the two components `under[p]` and `of[p]`.
+    Its data has a `missing_mask`. Pair p is the two components `outer[p]` and `inner[p]`.
     """
 
     @abstractmethod
-    def cross_log_prob(self, params: Any, under: Array, of: Array) -> Array:
-        """The mean of log p(column | of) under p(column | under), of shape (n_columns, n_pairs)."""
+    def cross_log_prob(self, params: Any, outer: Array, inner: Array) -> Array:
+        """E[log p(column | inner)] under p(column | outer), of shape (n_columns, n_pairs)."""
 
     @abstractmethod
     def cross_gradient(
-        self, params: Any, under: Array, of: Array, weights: Array
+        self, params: Any, outer: Array, inner: Array, weights: Array
     ) -> tuple[Array, Array]:
         """The derivatives of `weights * cross_log_prob` in each of a pair's columns of theta.
 
@@ -271,12 +263,12 @@ class Family(
     def _dense_gradients(
         self, rows: Matrix, R: Array, fill: Callable[[Data, Array, Array], None]
     ) -> LazyDense:
-        """`fill(data, R, out)` is called for a few rows at a time."""
+        """A lazy (n_samples, size) matrix; `fill(data, R, out)` writes a few rows at a time."""
 
-        def filler(which: Array, out: Array) -> None:
-            fill(self.prepare(rows.take(rows=which), ThreadPool()), R[which], out)
+        def write_rows(positions: Array, out: Array) -> None:
+            fill(self.prepare(rows.take(rows=positions), ThreadPool()), R[positions], out)
 
-        return LazyDense(filler, np.arange(len(R)), self.size)
+        return LazyDense(write_rows, np.arange(len(R)), self.size)
 
 
 def whitening(information: Array) -> Array:

@@ -12,7 +12,7 @@ from .table import MIN_PSEUDO_COUNT, TableParams
 
 
 class BernoulliFamily(Independent):
-    """A column's logit is base + theta."""
+    """p(x) = prod p^x (1 - p)^(1 - x), with logit(p) = pooled + theta: (n_groups, n_components)."""
 
     link = dense_ops.LINK_SIGMOID
     prior_rows = 2
@@ -28,14 +28,9 @@ class BernoulliFamily(Independent):
         return p, p * (1 - p)
 
     def gradient(
-        self,
-        params: TableParams,
-        statistics: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        out: Array,
+        self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        counts, weight_sum = self.by_component(params, statistics)
+        counts, weight_sum = self.by_component(params, stats)
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
         squares = params.table.gradient(
             counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out.reshape(counts.shape)
@@ -43,10 +38,10 @@ class BernoulliFamily(Independent):
         log_prior = prior * (params.sums[0] - 2 * params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        counts, weight_sum = statistics
-        on, alpha = counts / self.groups.group_sizes[:, None], max(alpha, MIN_PSEUDO_COUNT)
-        odds = (on + alpha) / (np.maximum(weight_sum - on, 0) + alpha)
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        counts, weight_sum = stats
+        ones, alpha = counts / self.groups.group_sizes[:, None], max(alpha, MIN_PSEUDO_COUNT)
+        odds = (ones + alpha) / (np.maximum(weight_sum - ones, 0) + alpha)
         return (passes.log(odds, pool) - self.pooled[:, None]).ravel()
 
     def sample(

@@ -31,6 +31,8 @@ from .table import MIN_PSEUDO_COUNT
 
 
 class OneHot(NamedTuple):
+    """Rows as indicators, and as category codes (n_samples, n_features) with -1 for missing."""
+
     matrix: Matrix
     codes: Array
 
@@ -47,46 +49,48 @@ class OneHot(NamedTuple):
 
 
 class CategoricalFamily(Family[OneHot, Array], SupportsBound):
-    """A point is the table of log probabilities less the base's, (categories, components).
+    """p(x) = prod p[column, x], with p = softmax(pooled + theta) over each column's categories.
 
-    It is normalised, so a missing value needs nothing but an absent entry.
+    theta and the params, log p - pooled, are (n_categories, n_components). `sizes` counts each
+    column's categories. A missing value is an absent entry.
     """
 
     dtype = np.dtype(np.float64)
 
     def __init__(self, sizes: Array, n_components: int) -> None:
         self.sizes, self.n_components = sizes, n_components
-        self._firsts = indptr_from_lengths(sizes)[:-1]
+        self._offsets = indptr_from_lengths(sizes)[:-1]
         self._present = sizes > 0
-        # With no category at all, one that no row has keeps the table from being empty.
-        self._runs = sizes[self._present] if sizes.any() else np.ones(1, int)
-        self._starts = indptr_from_lengths(self._runs)[:-1]
-        self.pooled = np.zeros(self._runs.sum())
+        # With no category at all, a dummy one keeps the table from being empty.
+        self._block_sizes = sizes[self._present] if sizes.any() else np.ones(1, int)
+        self._block_starts = indptr_from_lengths(self._block_sizes)[:-1]
+        self.pooled = np.zeros(self._block_sizes.sum())
         self.size = len(self.pooled) * n_components
 
     @property
     def n_free(self) -> int:
-        return int((self._runs - 1).sum()) * self.n_components
+        return int((self._block_sizes - 1).sum()) * self.n_components
 
     def _by_variable(self, table: Array, function: np.ufunc = np.add) -> Array:
         """Reduce over each column's categories, and give each of them the result."""
-        return function.reduceat(table, self._starts).repeat(self._runs, axis=0)
+        return function.reduceat(table, self._block_starts).repeat(self._block_sizes, axis=0)
 
     def normalized(self, logits: Array) -> Array:
+        """Log-softmax within each column's categories, for (n_categories, n_components)."""
         logits = logits - self._by_variable(logits, np.maximum)
         return logits - np.log(self._by_variable(np.exp(logits)))
 
-    def _logs(self, params: Array) -> Array:
+    def _log_table(self, params: Array) -> Array:
         return params + self.pooled[:, None]
 
     def unpack(self, theta: Array, pool: ThreadPool) -> Array:
-        logits = self._logs(theta.reshape(-1, self.n_components))
+        logits = self._log_table(theta.reshape(-1, self.n_components))
         return self.normalized(logits) - self.pooled[:, None]
 
     def prepare(self, rows: Array, pool: ThreadPool) -> OneHot:
-        seen = rows >= 0
-        indices = (rows + self._firsts.astype(np.int32))[seen]
-        indptr, shape = indptr_from_lengths(seen.sum(axis=1)), (len(rows), len(self.pooled))
+        observed = rows >= 0
+        indices = (rows + self._offsets.astype(np.int32))[observed]
+        indptr, shape = indptr_from_lengths(observed.sum(axis=1)), (len(rows), len(self.pooled))
         return OneHot(SparseMatrix(indptr, indices, np.ones(len(indices)), shape), rows)
 
     def log_prob(
@@ -100,51 +104,45 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     def statistics(self, params: Array, data: OneHot, R: Array, pool: ThreadPool) -> Statistics:
         return (data.matrix.transposed_product(R, pool),)
 
-    def _through_normalization(self, logs: Array, slopes: Array) -> Array:
-        return slopes - np.exp(logs) * self._by_variable(slopes)
+    def _through_normalization(self, logs: Array, grad: Array) -> Array:
+        return grad - np.exp(logs) * self._by_variable(grad)
 
     def gradient(
-        self, params: Array, statistics: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: Array, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
-        centred = params - params.mean(axis=1, keepdims=True)
-        slopes = reg.ridge * centred - statistics[0] - prior
-        out[:] = self._through_normalization(self._logs(params), slopes).ravel()
-        return Regularization(-prior * params.sum(), reg.ridge * np.vdot(centred, centred) / 2)
+        centered = params - params.mean(axis=1, keepdims=True)
+        grad = reg.ridge * centered - stats[0] - prior
+        out[:] = self._through_normalization(self._log_table(params), grad).ravel()
+        return Regularization(-prior * params.sum(), reg.ridge * np.vdot(centered, centered) / 2)
 
     def hessian_diag(
-        self,
-        params: Array,
-        data: OneHot,
-        H: Array,
-        weight_sum: Array,
-        reg: Regularizer,
-        pool: ThreadPool,
+        self, params: Array, data: OneHot, H: Array, resp: Array, reg: Regularizer, pool: ThreadPool
     ) -> Array:
-        p = np.exp(self._logs(params))
-        own = data.matrix.transposed_product(H, pool) + reg.ridge
-        counts = data.matrix.transposed_product(weight_sum + 0.01 * H, pool) + reg.prior
-        return (own + self._by_variable(counts) * p + 1e-12).ravel()
+        p = np.exp(self._log_table(params))
+        conditional = data.matrix.transposed_product(H, pool) + reg.ridge
+        counts = data.matrix.transposed_product(resp + 0.01 * H, pool) + reg.prior
+        return (conditional + self._by_variable(counts) * p + 1e-12).ravel()
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        logs = self.normalized(np.log(statistics[0] + max(alpha, MIN_PSEUDO_COUNT)))
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        logs = self.normalized(np.log(stats[0] + max(alpha, MIN_PSEUDO_COUNT)))
         return (logs - self.pooled[:, None]).ravel()
 
     def mean(self, params: Array) -> Array:
-        return np.exp(self._logs(params)).T
+        return np.exp(self._log_table(params)).T
 
     def _by_column(self, table: Array) -> list[tuple[int, Array]]:
-        parts = np.split(table, self._starts[1:])
+        parts = np.split(table, self._block_starts[1:])
         return list(zip(np.flatnonzero(self._present).tolist(), parts, strict=False))
 
     def expect(self, params: Array, data: OneHot, R: Array, pool: ThreadPool) -> CooEntries:
-        guesses = np.full_like(data.codes, -1)
+        imputed = np.full_like(data.codes, -1)
         for k, p in self._by_column(self.mean(params).T):
             rows = np.flatnonzero(data.codes[:, k] < 0)
             for part in np.array_split(rows, 1 + len(rows) * len(p) // 10**6):
-                guesses[part, k] = (R[part] @ p.T).argmax(axis=1)
-        rows, columns = np.nonzero(guesses >= 0)
-        return CooEntries(rows, columns, guesses[rows, columns])
+                imputed[part, k] = (R[part] @ p.T).argmax(axis=1)
+        rows, columns = np.nonzero(imputed >= 0)
+        return CooEntries(rows, columns, imputed[rows, columns])
 
     def sample(self, params: Array, component: int, n: int, rng: np.random.Generator) -> Array:
         codes = np.full((n, len(self.sizes)), -1)
@@ -153,9 +151,9 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         return codes
 
     def contributions(self, params: Array, data: OneHot, D: Array, pool: ThreadPool) -> Matrix:
-        shares = np.zeros(data.codes.shape)
-        shares[data.codes >= 0] = data.matrix.sampled_product(D, params)
-        return DenseMatrix(shares)
+        out = np.zeros(data.codes.shape)
+        out[data.codes >= 0] = data.matrix.sampled_product(D, params)
+        return DenseMatrix(out)
 
     def kmeans_features(self, data: OneHot, pool: ThreadPool) -> KMeansFeatures:
         return KMeansFeatures(data.matrix, np.ones(len(data.codes)), np.ones(len(self.pooled)))
@@ -163,10 +161,10 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     def adopt(self, other: Any, params: Array) -> Array | None:
         if type(other) is not type(self) or not np.array_equal(other.sizes, self.sizes):
             return None
-        return (other._logs(params) - self.pooled[:, None]).ravel()
+        return (other._log_table(params) - self.pooled[:, None]).ravel()
 
     def parameters(self, theta: Array, params: Array) -> Array:
-        return self._logs(theta.reshape(params.shape)).T.ravel()
+        return self._log_table(theta.reshape(params.shape)).T.ravel()
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
         return self, (parameters.reshape(self.n_components, -1) - self.pooled).T.ravel()
@@ -177,37 +175,37 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         rows: Array,
         data: OneHot,
         R: Array,
-        weight_sum: Array | None,
+        mixing: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
         p, X = np.ascontiguousarray(self.mean(params)), data.matrix.unwrap()
         if data.has_missing:
             X = X + sparse.csr_array(rows < 0) @ self._membership() * np.nan
-        scale = np.ones(1) if weight_sum is None else whitening(weight_sum[:, None] * p)
+        scale = np.ones(1) if mixing is None else whitening(mixing[:, None] * p)
         return SparseMinusRankOne(
             SparseMatrix.of(X), R, np.full(1, float(self.sizes.any())), p, scale
         )
 
-    def information(self, params: Array, weight_sum: Array) -> Array:
+    def information(self, params: Array, mixing: Array) -> Array:
         p = self.mean(params)
-        return (weight_sum[:, None] * p * (1 - p)).ravel()
+        return (mixing[:, None] * p * (1 - p)).ravel()
 
     def _membership(self) -> sparse.csr_array:
-        """(columns, categories)"""
+        """Indicators of shape (n_features, n_categories)."""
         n = self.sizes.sum()
         entries = np.ones(n), np.arange(n), indptr_from_lengths(self.sizes)
         return sparse.csr_array(entries, shape=(len(self.sizes), len(self.pooled)))
 
-    def cross_log_prob(self, params: Array, under: Array, of: Array) -> Array:
-        logs = self._logs(params)
-        return np.asarray(self._membership() @ (np.exp(logs[:, under]) * logs[:, of]))
+    def cross_log_prob(self, params: Array, outer: Array, inner: Array) -> Array:
+        logs = self._log_table(params)
+        return np.asarray(self._membership() @ (np.exp(logs[:, outer]) * logs[:, inner]))
 
     def cross_gradient(
-        self, params: Array, under: Array, of: Array, weights: Array
+        self, params: Array, outer: Array, inner: Array, weights: Array
     ) -> tuple[Array, Array]:
-        logs = self._logs(params)
-        weighted = (self._membership().T @ weights) * np.exp(logs[:, under])
+        logs = self._log_table(params)
+        weighted = (self._membership().T @ weights) * np.exp(logs[:, outer])
         return (
-            self._through_normalization(logs[:, under], weighted * logs[:, of]),
-            self._through_normalization(logs[:, of], weighted),
+            self._through_normalization(logs[:, outer], weighted * logs[:, inner]),
+            self._through_normalization(logs[:, inner], weighted),
         )

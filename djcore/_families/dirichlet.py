@@ -13,17 +13,17 @@ from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Family, KMeansFeatures, Regularization, Regularizer, Statistics
 
 # The density is zero or infinite at 0, so smaller probabilities count as this.
-_LEAST_PROBABILITY = 1e-12
-# The variance's floor: identical rows would send the concentration to infinity.
-_MOST_CONCENTRATION = 1e7
-_LEAST_ALPHA = 1e-9
+_MIN_PROBABILITY = 1e-12
+# Identical rows would send the concentration to infinity.
+_MAX_CONCENTRATION = 1e7
+_MIN_ALPHA = 1e-9
 
 
 class LogProportions(NamedTuple):
-    #: With zeros in the gaps.
+    #: Of shape (n_samples, n_features), with 0 where missing.
     logs: Array
     missing: Array | None
-    #: What the observed parts leave, or 1 where none is missing.
+    #: One minus the sum of the observed parts, or 1 where none is missing.
     rest: Array
 
     @property
@@ -31,7 +31,7 @@ class LogProportions(NamedTuple):
         return self.missing is not None
 
     @property
-    def seen(self) -> Array:
+    def observed(self) -> Array:
         return np.ones_like(self.logs) if self.missing is None else 1 - self.missing
 
     def take(self, rows: Array | slice) -> LogProportions:
@@ -48,21 +48,21 @@ def _partition(a: Array) -> Array:
 
 
 def fit_concentrations(logs: Array) -> Array:
-    """The Dirichlets with these expected logs, one to a row, by Newton's method."""
-    shares, width = np.exp(logs), logs.shape[1]
+    """The concentrations (n, n_features) at which E[log x] is `logs`, by Newton's method."""
+    geometric_means, n_features = np.exp(logs), logs.shape[1]
     # Jensen's gap, 1 - sum(exp(logs)), is about (width - 1) / (2 * total concentration).
-    reach = shares.sum(axis=1, keepdims=True)
-    gap = np.maximum(1 - reach, (width - 1) / (2 * _MOST_CONCENTRATION))
-    logs = logs + np.log(np.where(gap > 1 - reach, (1 - gap) / reach, 1))
-    target = logs + special.digamma((width - 1) / (2 * gap))
+    total = geometric_means.sum(axis=1, keepdims=True)
+    jensen_gap = np.maximum(1 - total, (n_features - 1) / (2 * _MAX_CONCENTRATION))
+    logs = logs + np.log(np.where(jensen_gap > 1 - total, (1 - jensen_gap) / total, 1))
+    target = logs + special.digamma((n_features - 1) / (2 * jensen_gap))
     # A close inverse of the digamma function gives the start.
     a = np.where(
         target >= -2.22, np.exp(target) + 0.5, -1 / np.minimum(target + np.euler_gamma, -1)
     )
     for _ in range(200):
-        slope, own = logs - _expected_logs(a), special.polygamma(1, a)
-        shared = 1 / special.polygamma(1, a.sum(axis=1)) - (1 / own).sum(axis=1)
-        step = (slope + ((slope / own).sum(axis=1) / shared)[:, None]) / own
+        grad, trigamma = logs - _expected_logs(a), special.polygamma(1, a)
+        shared = 1 / special.polygamma(1, a.sum(axis=1)) - (1 / trigamma).sum(axis=1)
+        step = (grad + ((grad / trigamma).sum(axis=1) / shared)[:, None]) / trigamma
         a = a + step / np.maximum(2 * (-step / a).max(axis=1, keepdims=True), 1)
         if (np.abs(step) <= a * (1e-10 + 1e-14 * a.sum(axis=1, keepdims=True))).all():
             break
@@ -70,7 +70,10 @@ def fit_concentrations(logs: Array) -> Array:
 
 
 class DirichletFamily(Family[LogProportions, Array]):
-    """A point is the concentrations, base * exp(theta), of shape (components, columns)."""
+    """p(x) = prod x^(a - 1) / B(a). The params are a = pooled * exp(theta).
+
+    Both are (n_components, n_features). The missing parts of a row are merged into one.
+    """
 
     dtype = np.dtype(np.float64)
 
@@ -80,14 +83,14 @@ class DirichletFamily(Family[LogProportions, Array]):
 
     def unpack(self, theta: Array, pool: ThreadPool) -> Array:
         a = self.pooled * np.exp(theta.reshape(self.n_components, -1))
-        # Far beyond the floor the density is all rounding; NaN makes the solver step back.
-        return np.where(a.sum(axis=1, keepdims=True) < 100 * _MOST_CONCENTRATION, a, np.nan)
+        # Far beyond the limit rounding dominates the density; NaN makes the solver step back.
+        return np.where(a.sum(axis=1, keepdims=True) < 100 * _MAX_CONCENTRATION, a, np.nan)
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> LogProportions:
         X = rows.dense()
         missing = np.isnan(X)
-        logs = np.log(np.maximum(np.where(missing, 1, X), _LEAST_PROBABILITY))
-        rest = np.where(missing.any(axis=1), 1 - np.nansum(X, axis=1), 1).clip(_LEAST_PROBABILITY)
+        logs = np.log(np.maximum(np.where(missing, 1, X), _MIN_PROBABILITY))
+        rest = np.where(missing.any(axis=1), 1 - np.nansum(X, axis=1), 1).clip(_MIN_PROBABILITY)
         return LogProportions(logs, missing.astype(np.float64) if missing.any() else None, rest)
 
     @staticmethod
@@ -119,38 +122,38 @@ class DirichletFamily(Family[LogProportions, Array]):
             sums += special.digamma(params) * (R.T @ data.missing)
         return sums, R.sum(axis=0)
 
-    def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
-        return statistics[0] + rows * _expected_logs(self.pooled), statistics[1][:, None] + rows
+    def _with_prior(self, stats: Statistics, alpha: float) -> Statistics:
+        return stats[0] + alpha * _expected_logs(self.pooled), stats[1][:, None] + alpha
 
     def gradient(
-        self, params: Array, statistics: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: Array, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        prior = reg.g * max(reg.alpha, _LEAST_ALPHA)
-        sums, weight_sum = self._with_prior(statistics, prior)
-        centred = params - params.mean(axis=0)
-        grad = reg.ridge * centred - sums + weight_sum * _expected_logs(params)
+        prior = reg.g * max(reg.alpha, _MIN_ALPHA)
+        sums, weight_sum = self._with_prior(stats, prior)
+        centered = params - params.mean(axis=0)
+        grad = reg.ridge * centered - sums + weight_sum * _expected_logs(params)
         out[:] = (params * grad).ravel()
         log_prior = prior * (params @ _expected_logs(self.pooled) - _partition(params)).sum()
-        return Regularization(-log_prior, reg.ridge * np.vdot(centred, centred) / 2)
+        return Regularization(-log_prior, reg.ridge * np.vdot(centered, centered) / 2)
 
     def hessian_diag(
         self,
         params: Array,
         data: LogProportions,
         H: Array,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
-        seen = data.seen
-        centre = _expected_logs(params)
-        spread = H.T @ data.logs**2 - 2 * centre * (H.T @ data.logs) + centre**2 * (H.T @ seen)
-        rows = (weight_sum + 0.01 * H).T @ seen + reg.prior + 1e-9
-        diagonal = np.maximum(spread, 0) + rows * special.polygamma(1, params) + reg.ridge
+        observed = data.observed
+        mean = _expected_logs(params)
+        scatter = H.T @ data.logs**2 - 2 * mean * (H.T @ data.logs) + mean**2 * (H.T @ observed)
+        n_eff = (resp + 0.01 * H).T @ observed + reg.prior + 1e-9
+        diagonal = np.maximum(scatter, 0) + n_eff * special.polygamma(1, params) + reg.ridge
         return (params**2 * diagonal).ravel()
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        sums, weight_sum = self._with_prior(statistics, max(alpha, _LEAST_ALPHA))
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        sums, weight_sum = self._with_prior(stats, max(alpha, _MIN_ALPHA))
         return np.log(fit_concentrations(sums / weight_sum) / self.pooled).ravel()
 
     def mean(self, params: Array) -> Array:
@@ -158,9 +161,9 @@ class DirichletFamily(Family[LogProportions, Array]):
 
     def expect(self, params: Array, data: LogProportions, R: Array, pool: ThreadPool) -> CooEntries:
         missing = np.zeros_like(data.logs) if data.missing is None else data.missing
-        guesses = data.rest[:, None] * ((R / self._merged(params, missing)) @ params)
+        imputed = data.rest[:, None] * ((R / self._merged(params, missing)) @ params)
         rows, columns = np.nonzero(missing)
-        return CooEntries(rows, columns, guesses[rows, columns])
+        return CooEntries(rows, columns, imputed[rows, columns])
 
     def sample(self, params: Array, component: int, n: int, rng: np.random.Generator) -> Array:
         return rng.dirichlet(params[component], n)
@@ -168,19 +171,19 @@ class DirichletFamily(Family[LogProportions, Array]):
     def contributions(
         self, params: Array, data: LogProportions, D: Array, pool: ThreadPool
     ) -> Matrix:
-        seen = data.seen
-        # A column is charged for its distance from the mean; all share the rest alike.
-        own = (D @ params) * (data.logs + 1) - D @ (params * np.log(self.mean(params)))
-        own = seen * (own - np.exp(data.logs) * (D @ params.sum(axis=1))[:, None])
+        observed = data.observed
+        # Each column gets its divergence from the mean, and an equal part of the remainder.
+        terms = (D @ params) * (data.logs + 1) - D @ (params * np.log(self.mean(params)))
+        terms = observed * (terms - np.exp(data.logs) * (D @ params.sum(axis=1))[:, None])
         scores = np.empty_like(D)
         self.log_prob(params, data, pool, scores, False)
-        rest = ((D * scores).sum(axis=1) - own.sum(axis=1)) / np.maximum(seen.sum(axis=1), 1)
-        return DenseMatrix(own + seen * rest[:, None])
+        rest = ((D * scores).sum(axis=1) - terms.sum(axis=1)) / np.maximum(observed.sum(axis=1), 1)
+        return DenseMatrix(terms + observed * rest[:, None])
 
     def kmeans_features(self, data: LogProportions, pool: ThreadPool) -> KMeansFeatures:
         ones = np.ones(len(data.logs))
         weights = 1 / special.polygamma(1, self.pooled)
-        deviations = (data.logs - _expected_logs(self.pooled)) * data.seen
+        deviations = (data.logs - _expected_logs(self.pooled)) * data.observed
         return KMeansFeatures(DenseMatrix(deviations), ones, weights)
 
     def adopt(self, other: Any, params: Array) -> Array | None:
@@ -199,12 +202,12 @@ class DirichletFamily(Family[LogProportions, Array]):
         rows: Matrix,
         data: LogProportions,
         R: Array,
-        weight_sum: Array | None,
+        mixing: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
         whiteners = None
-        if weight_sum is not None:
-            matrices = np.array([_information(a) for a in params]) * weight_sum[:, None, None]
+        if mixing is not None:
+            matrices = np.array([_information(a) for a in params]) * mixing[:, None, None]
             values, vectors = np.linalg.eigh(matrices)
             roots = np.maximum(values, 1e-14 * values[:, -1:]) ** -0.5
             whiteners = (vectors * roots[:, None]) @ vectors.swapaxes(1, 2)
@@ -212,22 +215,22 @@ class DirichletFamily(Family[LogProportions, Array]):
         def fill(data: LogProportions, R: Array, out: Array) -> None:
             for k, columns in enumerate(np.split(out, len(params), 1)):
                 a = params[k]
-                slopes = data.logs - _expected_logs(a)
+                grad = data.logs - _expected_logs(a)
                 if data.missing is not None:
                     merged = special.digamma(self._merged(a[None], data.missing))
                     imputed = np.log(data.rest)[:, None] - merged + special.digamma(a)
-                    slopes += data.missing * imputed
-                slopes *= R[:, k, None] * a
-                columns[:] = slopes if whiteners is None else slopes @ whiteners[k]
+                    grad += data.missing * imputed
+                grad *= R[:, k, None] * a
+                columns[:] = grad if whiteners is None else grad @ whiteners[k]
 
         return self._dense_gradients(rows, R, fill)
 
-    def information(self, params: Array, weight_sum: Array) -> Array:
+    def information(self, params: Array, mixing: Array) -> Array:
         total = params.sum(axis=1, keepdims=True)
         variance = special.polygamma(1, params) - special.polygamma(1, total)
-        return (weight_sum[:, None] * params**2 * variance).ravel()
+        return (mixing[:, None] * params**2 * variance).ravel()
 
 
 def _information(a: Array) -> Array:
-    """Of one Dirichlet, in the logs of its concentrations."""
+    """The Fisher information of one Dirichlet, in the logs of its concentrations."""
     return (np.diag(special.polygamma(1, a)) - special.polygamma(1, a.sum())) * np.outer(a, a)

@@ -14,15 +14,15 @@ from .._kernels import Array, ThreadPool, gaussian, n_chunks, split
 from .._linalg import DenseMatrix, Matrix
 from .base import Family, KMeansFeatures, Params
 
-#: No variance falls below this share of its column's.
+#: No variance falls below this fraction of its column's.
 FLOOR = 1e-7
 #: A fit keeps each variance this far above the floor. Given parameters may come nearer.
-FITTED_EXCESS: float = 1e-3 * FLOOR
-LEAST_EXCESS = 1e-9 * FLOOR
+MIN_FITTED_EXCESS: float = 1e-3 * FLOOR
+MIN_EXCESS = 1e-9 * FLOOR
 # Stands in for alpha=0, so that a component with no rows has a mean.
 MIN_PSEUDO_ROWS = 1e-12
 # Squares of standardised values, over the floor, must not overflow.
-FARTHEST = 1e120
+MAX_ABS_Z = 1e120
 
 
 #: Prepared rows, which keep the original ones as `raw`.
@@ -30,42 +30,43 @@ Data = TypeVar("Data", bound=Any)
 
 
 def as_array(rows: Matrix) -> Array:
+    """The rows as a 2-D array; dense ones are not copied."""
     return rows.values if isinstance(rows, DenseMatrix) else rows.dense()
 
 
 @dataclass
 class StandardizedRows:
-    #: The varying columns, with zeros in the gaps.
+    #: The varying columns, with 0 where missing.
     z: Array
     #: Where z is observed, or None if everywhere.
-    seen: Array | None
+    observed: Array | None
     raw: Array
 
     @property
     def has_missing(self) -> bool:
-        return self.seen is not None
+        return self.observed is not None
 
     def take(self, rows: Array | slice) -> StandardizedRows:
         return StandardizedRows(
-            self.z[rows], None if self.seen is None else self.seen[rows], self.raw[rows]
+            self.z[rows], None if self.observed is None else self.observed[rows], self.raw[rows]
         )
 
     @cached_property
     def patterns(self) -> list[tuple[Array, Array, Array]]:
-        """Rows with gaps, in batches of one number of gaps.
+        """Incomplete rows, in batches that have the same number of missing values.
 
-        A batch is the rows, the distinct sets of missing columns, and each row's set.
+        A batch is the rows, their distinct sets of missing columns, and each row's index in those.
         """
-        if self.seen is None:
+        if self.observed is None:
             return []
-        batches, counts = [], (~self.seen).sum(axis=1)
+        batches, counts = [], (~self.observed).sum(axis=1)
         for count in np.unique(counts[counts > 0]).tolist():
             rows = np.flatnonzero(counts == count)
-            columns = np.nonzero(~self.seen[rows])[1].reshape(-1, count)
+            columns = np.nonzero(~self.observed[rows])[1].reshape(-1, count)
             order = np.lexsort(columns.T)
             for part in np.array_split(order, min(1 + len(rows) * count**2 // 2**21, len(rows))):
-                sets, which = np.unique(columns[part], axis=0, return_inverse=True)
-                batches.append((rows[part], sets, which.ravel()))
+                patterns, inverse = np.unique(columns[part], axis=0, return_inverse=True)
+                batches.append((rows[part], patterns, inverse.ravel()))
         return batches
 
 
@@ -76,38 +77,40 @@ class Moments:
     low: Array
     high: Array
     weight_sum: Array
-    #: The mean, from the lowest value, so that a small spread far from zero keeps its digits.
+    #: The mean less `low`, so that a small spread far from zero keeps its digits.
     offset: Array
     #: The weighted sum of squares about the mean.
     squares: Array
 
     @classmethod
-    def of(cls, X: Array, weights: Array, pool: ThreadPool) -> Moments:
-        weights = weights.astype(np.float64, copy=False)
+    def of(cls, X: Array, sample_weight: Array, pool: ThreadPool) -> Moments:
+        """From X (n_samples, n_features), with NaN for missing values."""
+        sample_weight = sample_weight.astype(np.float64, copy=False)
 
         def run(rows: slice) -> Moments:
             fields = np.empty((5, X.shape[1]))
-            gaussian.column_moments(X[rows], weights[rows], fields)
+            gaussian.column_moments(X[rows], sample_weight[rows], fields)
             return cls(*fields)
 
-        # Long pieces, since adding two costs as much as surveying many rows.
+        # Long chunks, since merging two costs as much as reading many rows.
         count = min(n_chunks(X.size / 2), max(len(X) // 256, 1))
-        pieces = [slice(len(X) * k // count, len(X) * (k + 1) // count) for k in range(count)]
-        return reduce(cls.__add__, pool.map(run, pieces))
+        chunks = [slice(len(X) * k // count, len(X) * (k + 1) // count) for k in range(count)]
+        return reduce(cls.__add__, pool.map(run, chunks))
 
     def __add__(self, other: Moments) -> Moments:
         low, weight_sum = np.fmin(self.low, other.low), self.weight_sum + other.weight_sum
-        ours, theirs = (np.nan_to_num(m.low - low) + m.offset for m in (self, other))
-        share = other.weight_sum / np.where(weight_sum > 0, weight_sum, 1)
-        squares = self.squares + other.squares + self.weight_sum * share * (theirs - ours) ** 2
-        offset = (1 - share) * ours + share * theirs
+        mean_a, mean_b = (np.nan_to_num(m.low - low) + m.offset for m in (self, other))
+        fraction = other.weight_sum / np.where(weight_sum > 0, weight_sum, 1)
+        squares = self.squares + other.squares + self.weight_sum * fraction * (mean_b - mean_a) ** 2
+        offset = (1 - fraction) * mean_a + fraction * mean_b
         return Moments(low, np.fmax(self.high, other.high), weight_sum, offset, squares)
 
 
 class Standardizer:
-    """A constant or empty column tells no component from another, so it gets no parameters.
+    """z = (x - center) / scale, on the columns that vary.
 
-    Left in, a new value in it would be so far out that rounding decided the class.
+    Constant and empty columns get no parameters: a new value in one would be so far out that
+    rounding decided the class.
     """
 
     def __init__(self, center: Array, scale: Array, empty: Array, is_varying: Array) -> None:
@@ -130,18 +133,19 @@ class Standardizer:
 
     def apply(self, raw: Array, pool: ThreadPool) -> StandardizedRows:
         columns = self.varying.astype(np.int64)
-        transform = columns, self.centre[columns], self.spread[columns], FARTHEST
-        z, seen = np.empty((len(raw), len(columns))), None
+        transform = columns, self.centre[columns], self.spread[columns], MAX_ABS_Z
+        z, observed = np.empty((len(raw), len(columns))), None
 
         def run(part: slice) -> bool:
             return gaussian.standardize(raw[part], *transform, z[part])
 
         if any(pool.map(run, split(len(raw), 2 * len(columns)))):
-            seen = ~np.isnan(z)
+            observed = ~np.isnan(z)
             np.nan_to_num(z, copy=False)
-        return StandardizedRows(z, seen, raw)
+        return StandardizedRows(z, observed, raw)
 
     def restore(self, z: Array) -> Array:
+        """From z (n_samples, n_varying) to all the columns, in their original units."""
         X = np.tile(np.where(self.empty, np.nan, self.centre), (len(z), 1))
         X[:, self.varying] = self.centre[self.varying] + z * self.spread[self.varying]
         return X
@@ -152,9 +156,9 @@ class Standardizer:
         log_norm = ~np.isnan(raw[:, modeled]) @ np.log(np.sqrt(2 * np.pi) * self.spread[modeled])
         z = raw.take(self.constant, axis=1) - self.centre[self.constant]
         z /= self.spread[self.constant]
-        return -log_norm - np.nansum(z.clip(-FARTHEST, FARTHEST) ** 2, axis=1) / 2
+        return -log_norm - np.nansum(z.clip(-MAX_ABS_Z, MAX_ABS_Z) ** 2, axis=1) / 2
 
-    def is_like(self, other: Standardizer) -> bool:
+    def has_same_columns(self, other: Standardizer) -> bool:
         return len(self.centre) == len(other.centre) and np.array_equal(self.varying, other.varying)
 
     def conversion(self, other: Standardizer) -> tuple[Array, Array]:
@@ -163,28 +167,28 @@ class Standardizer:
         return other.spread[self.varying] / scale, shift[self.varying] / scale
 
 
-class NormalFamily(Family[Data, Params]):
-    """A point has `mean`, of shape (components, varying columns)."""
+class GaussianFamily(Family[Data, Params]):
+    """`n_features` counts the varying columns. The params' `mean` is (n_components, n_features)."""
 
     dtype = np.dtype(np.float64)
 
-    def __init__(self, units: Standardizer, n_components: int) -> None:
-        self.units, self.n_components = units, n_components
-        self.width = len(units.varying)
+    def __init__(self, scaler: Standardizer, n_components: int) -> None:
+        self.units, self.n_components = scaler, n_components
+        self.n_features = len(scaler.varying)
 
-    def _standard(self, data: Data, pool: ThreadPool) -> StandardizedRows:
+    def _standardized(self, data: Data, pool: ThreadPool) -> StandardizedRows:
         return data if isinstance(data, StandardizedRows) else self.units.apply(data.raw, pool)
 
     @abstractmethod
-    def _expected(self, params: Params, data: StandardizedRows, R: Array) -> Array:
-        """z, with its conditional mean in the gaps."""
+    def _conditional_mean(self, params: Params, data: StandardizedRows, R: Array) -> Array:
+        """z, with its conditional mean where it is missing."""
 
     @abstractmethod
-    def _noise(self, params: Params, component: int, draws: Array) -> Array:
+    def _scale_noise(self, params: Params, component: int, draws: Array) -> Array:
         """Give standard normal draws the component's covariance."""
 
     @abstractmethod
-    def _log_terms(self, params: Params, data: StandardizedRows, component: int) -> Array:
+    def _log_prob_by_column(self, params: Params, data: StandardizedRows, component: int) -> Array:
         """The component's `log_prob`, split among the observed columns."""
 
     def log_pooled(self, data: Data, pool: ThreadPool) -> Array:
@@ -194,20 +198,24 @@ class NormalFamily(Family[Data, Params]):
         return np.nan_to_num(self.units.restore(params.mean))
 
     def expect(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> CooEntries:
-        guesses = self.units.restore(self._expected(params, self._standard(data, pool), R))
-        rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(guesses))
-        return CooEntries(rows, columns, guesses[rows, columns])
+        imputed = self.units.restore(
+            self._conditional_mean(params, self._standardized(data, pool), R)
+        )
+        rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(imputed))
+        return CooEntries(rows, columns, imputed[rows, columns])
 
     def sample(self, params: Any, component: int, n: int, rng: np.random.Generator) -> Array:
-        noise = self._noise(params, component, rng.standard_normal((n, self.width)))
+        noise = self._scale_noise(params, component, rng.standard_normal((n, self.n_features)))
         return self.units.restore(params.mean[component] + noise)
 
     def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
-        shares, standard = np.zeros(data.raw.shape), self._standard(data, pool)
+        out, standard = np.zeros(data.raw.shape), self._standardized(data, pool)
         for k in np.flatnonzero(D.any(axis=0)).tolist():
-            shares[:, self.units.varying] += D[:, k, None] * self._log_terms(params, standard, k)
-        return DenseMatrix(shares)
+            out[:, self.units.varying] += D[:, k, None] * self._log_prob_by_column(
+                params, standard, k
+            )
+        return DenseMatrix(out)
 
     def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:
-        z = self._standard(data, pool).z if self.width else np.zeros((len(data.raw), 1))
+        z = self._standardized(data, pool).z if self.n_features else np.zeros((len(data.raw), 1))
         return KMeansFeatures(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))

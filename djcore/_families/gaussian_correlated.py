@@ -1,7 +1,5 @@
 """Gaussians with a covariance matrix: one for each component, one for all, or a fixed one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -12,11 +10,11 @@ from .._kernels import Array, ThreadPool
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Regularization, Regularizer, Statistics
 from .gaussian import (
-    FITTED_EXCESS,
     FLOOR,
-    LEAST_EXCESS,
+    MIN_EXCESS,
+    MIN_FITTED_EXCESS,
     MIN_PSEUDO_ROWS,
-    NormalFamily,
+    GaussianFamily,
     StandardizedRows,
     Standardizer,
     as_array,
@@ -26,34 +24,35 @@ from .gaussian import (
 _WHITENING_RIDGE = 0.02
 
 
-class Correlated(NamedTuple):
-    #: (components, columns)
+class CorrelatedParams(NamedTuple):
+    #: precision @ mean, and the mean: (n_components, n_features).
     linear: Array
     mean: Array
-    #: (matrices, columns, columns), with one matrix if it is shared.
+    #: (n_matrices, n_features, n_features), with one matrix if it is shared.
     precision: Array
     covariance: Array
     log_det: Array
-    #: The triangular factor, and what carries a slope in the precision back past the floor.
+    #: U, and I - FLOOR * precision, which carries a gradient back through the floor.
     factor: Array
-    unfloor: Array
+    floor_jacobian: Array
 
 
-class _Completed(NamedTuple):
+class _Imputed(NamedTuple):
     """Rows given one component."""
 
     component: int
-    #: z - mean, with the conditional mean in the gaps.
+    #: z - mean, with the conditional mean where z is missing.
     residual: Array
     #: The log determinant of the observed columns' covariance.
     log_det: Array
     #: For each batch of patterns, each set's conditional covariance.
-    doubts: list[Array]
+    covariances: list[Array]
 
 
-def _power(matrix: Array, exponent: float, least: float = 0) -> Array:
+def _power(matrix: Array, exponent: float, min_eigenvalue: float = 0) -> Array:
+    """A matrix power of symmetric matrices."""
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, least)[..., None, :] ** exponent) @ _t(vectors)
+    return (vectors * np.maximum(values, min_eigenvalue)[..., None, :] ** exponent) @ _t(vectors)
 
 
 def _diag(matrices: Array) -> Array:
@@ -65,38 +64,38 @@ def _t(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
-    """theta holds b, with precision @ mean = W b; then the lower triangles of matrices U.
+class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
+    """z ~ N(mean, covariance), with covariance = FLOOR I + inverse(W U U' W).
 
-    W whitens the pooled data. U has the log of its diagonal stored, and gives the covariance
-    FLOOR I + inverse(W U U' W).
+    W whitens the pooled data. theta holds b, where precision @ mean = W b; then the lower
+    triangles of the matrices U, with the logs of their diagonals.
     """
 
     #: The prior, which only `fit` sets: its covariance, and its relative weight on the means.
     pooled_covariance: Array
-    pull: float
+    mean_prior: float
 
     def __init__(
         self,
-        units: Standardizer,
+        scaler: Standardizer,
         n_components: int,
         shared: bool,
         whitener: Array,
-        colourer: Array,
+        inv_whitener: Array,
         fixed: Array | None,
     ) -> None:
-        super().__init__(units, n_components)
+        super().__init__(scaler, n_components)
         self.shared, self.fixed = shared, fixed
-        self.whitener, self.colourer = whitener, colourer
+        self.whitener, self.inv_whitener = whitener, inv_whitener
         self.n_learned = 0 if fixed is not None else 1 if shared else n_components
-        self._lower = np.tril_indices(self.width)
-        self.size = n_components * self.width + self.n_learned * len(self._lower[0])
+        self._lower = np.tril_indices(self.n_features)
+        self.size = n_components * self.n_features + self.n_learned * len(self._lower[0])
         self.n_shared = 0 if shared else self.size // n_components
 
     @classmethod
     def fit(
         cls,
-        units: Standardizer,
+        scaler: Standardizer,
         scatter: Array,
         weight_sum: float,
         n_components: int,
@@ -113,10 +112,10 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
         pooled = _power(pooled + shrinkage * (eye - pooled), 1, ratio**2)
         covariance = pooled + _WHITENING_RIDGE * eye
         if fixed is not None:
-            covariance = fixed = fixed / np.outer(units.spread, units.spread)
-        whitener, colourer = _power(covariance, -0.5), _power(covariance, 0.5)
-        family = cls(units, n_components, shared, whitener, colourer, fixed)
-        family.pooled_covariance, family.pull = pooled, 1 - 0.99 * shrinkage
+            covariance = fixed = fixed / np.outer(scaler.spread, scaler.spread)
+        whitener, inv_whitener = _power(covariance, -0.5), _power(covariance, 0.5)
+        family = cls(scaler, n_components, shared, whitener, inv_whitener, fixed)
+        family.pooled_covariance, family.mean_prior = pooled, 1 - 0.99 * shrinkage
         return family
 
     def _pack(self, linear: Array, matrices: Array) -> Array:
@@ -124,21 +123,21 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
         triangles = self._triangles(matrices[: self.n_learned])
         return np.concatenate([linear.T.ravel(), triangles.T.ravel()])
 
-    def _each(self, matrices: Array) -> Array:
+    def _broadcast(self, matrices: Array) -> Array:
         return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> StandardizedRows:
         return self.units.apply(as_array(rows), pool)
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> Correlated:
-        eye = np.eye(self.width)
-        b, triangles = np.split(theta, [self.n_components * self.width])
-        linear = b.reshape(self.width, self.n_components).T @ self.whitener
+    def unpack(self, theta: Array, pool: ThreadPool) -> CorrelatedParams:
+        eye = np.eye(self.n_features)
+        b, triangles = np.split(theta, [self.n_components * self.n_features])
+        linear = b.reshape(self.n_features, self.n_components).T @ self.whitener
         if self.fixed is None:
-            U = np.zeros((self.n_learned, self.width, self.width))
+            U = np.zeros((self.n_learned, self.n_features, self.n_features))
             U[:, self._lower[0], self._lower[1]] = triangles.reshape(-1, len(U)).T
             _diag(U)[:] = np.exp(_diag(U).clip(-100, 100))
-            root = self.colourer @ _t(np.linalg.inv(U))
+            root = self.inv_whitener @ _t(np.linalg.inv(U))
             covariance = root @ _t(root) + FLOOR * eye
         else:
             U, covariance = eye[None], self.fixed[None]
@@ -148,80 +147,96 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
             _t(inverse) @ inverse,
             2 * np.log(np.asfortranarray(_diag(lower))).sum(1),
         )
-        mean = np.einsum("lij,lj->li", self._each(covariance), linear)
-        return Correlated(linear, mean, precision, covariance, log_det, U, eye - FLOOR * precision)
+        mean = np.einsum("lij,lj->li", self._broadcast(covariance), linear)
+        return CorrelatedParams(
+            linear, mean, precision, covariance, log_det, U, eye - FLOOR * precision
+        )
 
-    def _theta(self, mean: Array, covariance: Array, least: float = FITTED_EXCESS) -> Array:
-        factors = np.zeros((0, self.width, self.width))
+    def _theta(
+        self, mean: Array, covariance: Array, min_excess: float = MIN_FITTED_EXCESS
+    ) -> Array:
+        """theta for means and covariances in standardised units."""
+        factors = np.zeros((0, self.n_features, self.n_features))
         if self.fixed is None:
-            unfloored = covariance - FLOOR * np.eye(self.width)
-            covariance = _power(unfloored, 1, least) + FLOOR * np.eye(self.width)
+            unfloored = covariance - FLOOR * np.eye(self.n_features)
+            covariance = _power(unfloored, 1, min_excess) + FLOOR * np.eye(self.n_features)
             # The QR of a square root gives the Cholesky factor without squaring the condition.
-            root = _power(unfloored, -0.5, least) @ self.colourer
+            root = _power(unfloored, -0.5, min_excess) @ self.inv_whitener
             factors = _t(np.asarray(np.linalg.qr(root, mode="r")))
             factors = factors * np.sign(_diag(factors)[:, None])
             _diag(factors)[:] = np.log(_diag(factors))
         else:
             covariance = self.fixed[None]
-        linear = np.einsum("lij,lj->li", self._each(np.linalg.inv(covariance)), mean)
-        return self._pack(linear @ self.colourer, factors)
+        linear = np.einsum("lij,lj->li", self._broadcast(np.linalg.inv(covariance)), mean)
+        return self._pack(linear @ self.inv_whitener, factors)
 
-    def _complete(
-        self, params: Correlated, data: StandardizedRows, components: Any = None
-    ) -> Iterator[_Completed]:
+    def _impute(
+        self, params: CorrelatedParams, data: StandardizedRows, components: Any = None
+    ) -> Iterator[_Imputed]:
         """Each set of missing columns is factorised once for each covariance matrix."""
-        doubts: list[Array] = []
+        covariances: list[Array] = []
         current, log_det = -1, np.zeros(0)
         for k in range(self.n_components) if components is None else components:
             matrix = 0 if self.shared else k
             precision = params.precision[matrix]
             if matrix != current:
-                current, doubts = matrix, []
+                current, covariances = matrix, []
                 log_det = np.full(len(data.z), params.log_det[matrix])
-                for rows, sets, which in data.patterns:
-                    blocks = precision[sets[:, :, None], sets[:, None, :]]
-                    doubts.append(np.linalg.inv(blocks))
-                    log_det[rows] += np.linalg.slogdet(blocks)[1][which]
+                for rows, patterns, index in data.patterns:
+                    blocks = precision[patterns[:, :, None], patterns[:, None, :]]
+                    covariances.append(np.linalg.inv(blocks))
+                    log_det[rows] += np.linalg.slogdet(blocks)[1][index]
             residual = data.z - params.mean[k]
-            if data.seen is not None:
-                residual *= data.seen
-                for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
-                    pull = np.take_along_axis(residual[rows] @ precision, sets[which], axis=1)
-                    residual[rows[:, None], sets[which]] = -np.einsum(
-                        "rij,rj->ri", doubt[which], pull
+            if data.observed is not None:
+                residual *= data.observed
+                for (rows, patterns, index), cov in zip(data.patterns, covariances, strict=True):
+                    coupling = np.take_along_axis(
+                        residual[rows] @ precision, patterns[index], axis=1
                     )
-            yield _Completed(k, residual, log_det, doubts)
+                    residual[rows[:, None], patterns[index]] = -np.einsum(
+                        "rij,rj->ri", cov[index], coupling
+                    )
+            yield _Imputed(k, residual, log_det, covariances)
 
     def log_prob(
-        self, params: Correlated, data: StandardizedRows, pool: ThreadPool, out: Array, add: bool
+        self,
+        params: CorrelatedParams,
+        data: StandardizedRows,
+        pool: ThreadPool,
+        out: Array,
+        add: bool,
     ) -> None:
-        if self.shared and data.seen is None:
+        if self.shared and data.observed is None:
             common = np.einsum("ij,ij->i", data.z @ params.precision[0], data.z) + params.log_det[0]
             offsets = np.einsum("lj,lj->l", params.linear, params.mean)
             outer = np.ones(len(out)), -offsets / 2
             DenseMatrix(data.z).product(params.linear.T, pool, out=out, add=add, outer=outer)
             out -= common[:, None] / 2
             return
-        for k, residual, log_det, _ in self._complete(params, data):
-            squares = np.einsum("ij,ij->i", residual @ self._each(params.precision)[k], residual)
+        for k, residual, log_det, _ in self._impute(params, data):
+            squares = np.einsum(
+                "ij,ij->i", residual @ self._broadcast(params.precision)[k], residual
+            )
             out[:, k] = (out[:, k] if add else 0) - (squares + log_det) / 2
 
     def statistics(
-        self, params: Correlated, data: StandardizedRows, R: Array, pool: ThreadPool
+        self, params: CorrelatedParams, data: StandardizedRows, R: Array, pool: ThreadPool
     ) -> Statistics:
         """The expected sums of z, of z z' for each covariance matrix, and of 1."""
-        weight_sum, width = R.sum(axis=0), self.width
-        if self.shared and data.seen is None:
+        weight_sum, n_features = R.sum(axis=0), self.n_features
+        if self.shared and data.observed is None:
             return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], weight_sum
         first, second = np.empty_like(params.mean), np.zeros_like(params.precision)
-        for k, residual, _, doubts in self._complete(params, data):
+        for k, residual, _, covariances in self._impute(params, data):
             z, total = residual + params.mean[k], second[0 if self.shared else k]
             first[k] = R[:, k] @ z
             total += (z.T * R[:, k]) @ z
-            for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
-                weighted = doubt * np.bincount(which, R[rows, k])[:, None, None]
-                cells = sets[:, :, None] * width + sets[:, None, :]
-                total += np.bincount(cells.ravel(), weighted.ravel(), width**2).reshape(width, -1)
+            for (rows, patterns, index), cov in zip(data.patterns, covariances, strict=True):
+                weighted = cov * np.bincount(index, R[rows, k])[:, None, None]
+                cells = patterns[:, :, None] * n_features + patterns[:, None, :]
+                total += np.bincount(cells.ravel(), weighted.ravel(), n_features**2).reshape(
+                    n_features, -1
+                )
         return first, second, weight_sum
 
     def _by_matrix(self, values: Array) -> Array:
@@ -232,106 +247,111 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
             return ((mean.T * weight_sum) @ mean)[None]
         return weight_sum[:, None, None] * mean[:, :, None] * mean[:, None, :]
 
-    def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
-        """With the mass of each mean, and then of each covariance matrix."""
-        first, second, weight_sum = statistics
+    def _with_prior(self, stats: Statistics, alpha: float) -> Statistics:
+        """The sums with `alpha` pseudo-rows, then the weights of the means and of the matrices."""
+        first, second, weight_sum = stats
         copies = self.n_components if self.shared else 1
         return (
             first,
-            second + copies * rows * self.pooled_covariance,
-            weight_sum + self.pull * rows,
-            self._by_matrix(weight_sum + rows)[:, None, None],
+            second + copies * alpha * self.pooled_covariance,
+            weight_sum + self.mean_prior * alpha,
+            self._by_matrix(weight_sum + alpha)[:, None, None],
         )
 
     def gradient(
         self,
-        params: Correlated,
-        statistics: Statistics,
+        params: CorrelatedParams,
+        stats: Statistics,
         reg: Regularizer,
         pool: ThreadPool,
         out: Array,
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_ROWS)
-        first, second, weight_sum, matrix_mass = self._with_prior(statistics, prior)
+        first, second, weight_sum, matrix_weight = self._with_prior(stats, prior)
         linear = params.linear - params.linear.mean(axis=0)
         quadratic = (params.precision - params.precision.mean(axis=0)) / 2
-        of_linear = reg.ridge * linear - first + weight_sum[:, None] * params.mean
-        expected = self._scatter(weight_sum, params.mean) + matrix_mass * params.covariance
-        of_precision = (reg.ridge * quadratic + second - expected) / 2
-        carry = self.whitener @ params.unfloor
-        of_factor = 2 * carry @ of_precision @ _t(carry) @ params.factor
-        _diag(of_factor)[:] *= _diag(params.factor)
-        out[:] = self._pack(of_linear @ self.whitener, of_factor)
+        grad_linear = reg.ridge * linear - first + weight_sum[:, None] * params.mean
+        expected = self._scatter(weight_sum, params.mean) + matrix_weight * params.covariance
+        grad_precision = (reg.ridge * quadratic + second - expected) / 2
+        jacobian = self.whitener @ params.floor_jacobian
+        grad_factor = 2 * jacobian @ grad_precision @ _t(jacobian) @ params.factor
+        _diag(grad_factor)[:] *= _diag(params.factor)
+        out[:] = self._pack(grad_linear @ self.whitener, grad_factor)
 
         by_matrix = (
             np.einsum("mij,ij->m", params.precision, self.pooled_covariance) + params.log_det
         )
-        cost = self._each(by_matrix).sum() + self.pull * np.vdot(params.linear, params.mean)
+        cost = self._broadcast(by_matrix).sum() + self.mean_prior * np.vdot(
+            params.linear, params.mean
+        )
         squares = np.vdot(linear, linear) + np.vdot(quadratic, quadratic)
         return Regularization(prior * cost / 2, reg.ridge * squares / 2)
 
     def hessian_diag(
         self,
-        params: Correlated,
+        params: CorrelatedParams,
         data: StandardizedRows,
         H: Array,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
         W, U = self.whitener, params.factor
-        white, centres, total = data.z @ W, params.mean @ W, H.sum(axis=0)[:, None]
-        rows = (weight_sum + 0.01 * H).sum(axis=0)[:, None] + reg.prior
-        variance = self._each(np.einsum("mij,ji->mi", W @ params.covariance, W))
-        stretch = (W**2).sum(axis=0)
-        spread = np.maximum(H.T @ white**2 - 2 * centres * (H.T @ white) + total * centres**2, 0)
-        of_linear = spread + rows * variance + reg.ridge * stretch
+        white, means, total = data.z @ W, params.mean @ W, H.sum(axis=0)[:, None]
+        n_eff = (resp + 0.01 * H).sum(axis=0)[:, None] + reg.prior
+        variance = self._broadcast(np.einsum("mij,ji->mi", W @ params.covariance, W))
+        norms = (W**2).sum(axis=0)
+        scatter = np.maximum(H.T @ white**2 - 2 * means * (H.T @ white) + total * means**2, 0)
+        h_linear = scatter + n_eff * variance + reg.ridge * norms
 
         # U[i, j] multiplies white[i] * (white @ U)[j].
-        turned = np.einsum("li,lij->lj", centres, self._each(U)) ** 2
-        along = variance + centres**2
+        projected = np.einsum("li,lij->lj", means, self._broadcast(U)) ** 2
+        moment = variance + means**2
         if self.shared:
-            of_factor = ((rows * along).T @ (1 + turned) + (total * centres**2).T @ turned)[None]
+            h_factor = ((n_eff * moment).T @ (1 + projected) + (total * means**2).T @ projected)[
+                None
+            ]
         else:
-            of_factor = (rows * along)[:, :, None] * (1 + turned)[:, None, :]
+            h_factor = (n_eff * moment)[:, :, None] * (1 + projected)[:, None, :]
             for k in range(self.n_components):
-                of_factor[k] += (white.T**2 * H[:, k]) @ (white @ U[k]) ** 2
-            of_factor += reg.ridge / 2 * stretch[:, None] * ((W @ U) ** 2).sum(axis=1)[:, None, :]
-        _diag(of_factor)[:] *= _diag(U) ** 2
-        _diag(of_factor)[:] += self._by_matrix(rows)
-        return self._pack(of_linear, of_factor)
+                h_factor[k] += (white.T**2 * H[:, k]) @ (white @ U[k]) ** 2
+            h_factor += reg.ridge / 2 * norms[:, None] * ((W @ U) ** 2).sum(axis=1)[:, None, :]
+        _diag(h_factor)[:] *= _diag(U) ** 2
+        _diag(h_factor)[:] += self._by_matrix(n_eff)
+        return self._pack(h_linear, h_factor)
 
     def shared_hessian_diag(
         self,
-        params: Correlated,
+        params: CorrelatedParams,
         data: StandardizedRows,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
         if self.shared:
             return np.zeros(0)
         prior_only = replace(reg, C=np.inf)
-        diagonal = self.hessian_diag(params, data, 0 * weight_sum, weight_sum, prior_only, pool)
+        diagonal = self.hessian_diag(params, data, 0 * resp, resp, prior_only, pool)
         return diagonal.reshape(-1, self.n_components).sum(axis=1)
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
         alpha = max(alpha, MIN_PSEUDO_ROWS)
-        first, second, weight_sum, matrix_mass = self._with_prior(statistics, alpha)
+        first, second, weight_sum, matrix_weight = self._with_prior(stats, alpha)
         mean = first / weight_sum[:, None]
         scatter = second - self._scatter(weight_sum, mean)
-        return self._theta(mean, scatter / matrix_mass)
+        return self._theta(mean, scatter / matrix_weight)
 
-    def covariance(self, params: Correlated) -> Array:
-        spread, varying = self.units.spread, self.units.varying
-        matrices = np.tile(np.eye(len(spread)), (len(params.covariance), 1, 1))
+    def covariance(self, params: CorrelatedParams) -> Array:
+        """In the data's units: (n_features, n_features), for each component unless shared."""
+        scale, varying = self.units.spread, self.units.varying
+        matrices = np.tile(np.eye(len(scale)), (len(params.covariance), 1, 1))
         matrices[:, varying[:, None], varying] = params.covariance
-        matrices *= np.outer(spread, spread)
+        matrices *= np.outer(scale, scale)
         return matrices[0] if self.shared else matrices
 
-    def adopt(self, other: Any, params: Correlated) -> Array | None:
+    def adopt(self, other: Any, params: CorrelatedParams) -> Array | None:
         same_form = type(other) is type(self) and other.size == self.size
-        if not (same_form and self.units.is_like(other.units)):
+        if not (same_form and self.units.has_same_columns(other.units)):
             return None
         factor, shift = self.units.conversion(other.units)
         return self._theta(
@@ -344,79 +364,86 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
     def _flat(self, means: Array, matrices: Array) -> Array:
         return np.concatenate([means.ravel(), self._triangles(matrices[: self.n_learned]).ravel()])
 
-    def parameters(self, theta: Array, params: Correlated) -> Array:
+    def parameters(self, theta: Array, params: CorrelatedParams) -> Array:
         """The means, and then the precisions' Cholesky factors, with the log of the diagonal."""
         factors = np.linalg.cholesky(params.precision)
         _diag(factors)[:] = np.log(_diag(factors))
         return self._flat(params.mean, factors)
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        mean, triangles = np.split(parameters, [self.n_components * self.width])
-        factors, (i, j) = np.zeros((self.n_learned, self.width, self.width)), self._lower
+        mean, triangles = np.split(parameters, [self.n_components * self.n_features])
+        factors, (i, j) = np.zeros((self.n_learned, self.n_features, self.n_features)), self._lower
         factors[:, i, j] = triangles.reshape(self.n_learned, len(i))
         _diag(factors)[:] = np.exp(_diag(factors))
         root = np.linalg.inv(factors)
-        mean = mean.reshape(self.n_components, self.width)
-        return self, self._theta(mean, _t(root) @ root, LEAST_EXCESS)
+        mean = mean.reshape(self.n_components, self.n_features)
+        return self, self._theta(mean, _t(root) @ root, MIN_EXCESS)
 
     def gradients(
         self,
-        params: Correlated,
+        params: CorrelatedParams,
         rows: Matrix,
         data: StandardizedRows,
         R: Array,
-        weight_sum: Array | None,
+        mixing: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
-        factors, (i, j) = self._each(np.linalg.cholesky(params.precision)), self._lower
-        own = np.ones(self.n_components) if weight_sum is None else weight_sum**-0.5
+        factors, (i, j) = self._broadcast(np.linalg.cholesky(params.precision)), self._lower
+        scale = np.ones(self.n_components) if mixing is None else mixing**-0.5
 
         def fill(data: StandardizedRows, R: Array, out: Array) -> None:
-            means, matrices = np.split(out, [self.n_components * self.width], axis=1)
+            means, matrices = np.split(out, [self.n_components * self.n_features], axis=1)
             matrices[:] = 0
-            for k, residual, _, doubts in self._complete(params, data):
-                L, weight = factors[k], R[:, k, None] * own[k]
+            for k, residual, _, covariances in self._impute(params, data):
+                L, weight = factors[k], R[:, k, None] * scale[k]
                 white = residual @ L
-                np.split(means, len(own), 1)[k][:] = weight * (
-                    white @ L.T if weight_sum is None else white
+                np.split(means, len(scale), 1)[k][:] = weight * (
+                    white @ L.T if mixing is None else white
                 )
                 if not self.n_learned:
                     continue
-                # The slope in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
-                left, turn = (residual, np.eye(self.width)) if weight_sum is None else (white, L)
-                slopes = left[:, i] * white[:, j]
-                for (batch, sets, which), doubt in zip(data.patterns, doubts, strict=True):
-                    slopes[batch] += self._triangles(_t(turn[sets]) @ doubt @ L[sets])[which]
-                slopes[:, i == j] *= L.diagonal() if weight_sum is None else 1
-                slopes[:, i == j] -= 1
-                slopes[:, i == j] *= 1 if weight_sum is None else np.sqrt(0.5)
+                # The gradient in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
+                left, basis = (residual, np.eye(self.n_features)) if mixing is None else (white, L)
+                grad = left[:, i] * white[:, j]
+                for (batch, patterns, index), cov in zip(data.patterns, covariances, strict=True):
+                    grad[batch] += self._triangles(_t(basis[patterns]) @ cov @ L[patterns])[index]
+                grad[:, i == j] *= L.diagonal() if mixing is None else 1
+                grad[:, i == j] -= 1
+                grad[:, i == j] *= 1 if mixing is None else np.sqrt(0.5)
                 if self.shared:
-                    matrices -= R[:, k, None] * slopes
+                    matrices -= R[:, k, None] * grad
                 else:
-                    np.split(matrices, len(own), 1)[k][:] = -weight * slopes
+                    np.split(matrices, len(scale), 1)[k][:] = -weight * grad
 
         return self._dense_gradients(rows, R, fill)
 
-    def information(self, params: Correlated, weight_sum: Array) -> Array:
-        of_factor = _diag(params.covariance)[:, :, None].repeat(self.width, axis=2)
-        _diag(of_factor)[:] *= _diag(np.linalg.cholesky(params.precision)) ** 2
-        _diag(of_factor)[:] += 1
-        of_mean = weight_sum[:, None] * _diag(params.precision)
-        return self._flat(of_mean, self._by_matrix(weight_sum)[:, None, None] * of_factor)
+    def information(self, params: CorrelatedParams, mixing: Array) -> Array:
+        info_factor = _diag(params.covariance)[:, :, None].repeat(self.n_features, axis=2)
+        _diag(info_factor)[:] *= _diag(np.linalg.cholesky(params.precision)) ** 2
+        _diag(info_factor)[:] += 1
+        info_mean = mixing[:, None] * _diag(params.precision)
+        return self._flat(info_mean, self._by_matrix(mixing)[:, None, None] * info_factor)
 
-    def _expected(self, params: Correlated, data: StandardizedRows, R: Array) -> Array:
+    def _conditional_mean(
+        self, params: CorrelatedParams, data: StandardizedRows, R: Array
+    ) -> Array:
         z = R @ params.mean
-        for k, residual, _, _ in self._complete(params, data):
+        for k, residual, _, _ in self._impute(params, data):
             z += R[:, k, None] * residual
         return z
 
-    def _noise(self, params: Correlated, component: int, draws: Array) -> Array:
-        return draws @ np.linalg.cholesky(self._each(params.covariance)[component]).T
+    def _scale_noise(self, params: CorrelatedParams, component: int, draws: Array) -> Array:
+        return draws @ np.linalg.cholesky(self._broadcast(params.covariance)[component]).T
 
-    def _log_terms(self, params: Correlated, data: StandardizedRows, component: int) -> Array:
-        ((_, residual, log_det, _),) = self._complete(params, data, [component])
-        seen = np.ones(data.z.shape, bool) if data.seen is None else data.seen
-        # The determinant belongs to no one column, so the observed ones share it.
-        share = log_det / np.maximum(seen.sum(axis=1), 1)
-        terms = residual * (residual @ self._each(params.precision)[component]) + share[:, None]
-        return -terms * seen / 2
+    def _log_prob_by_column(
+        self, params: CorrelatedParams, data: StandardizedRows, component: int
+    ) -> Array:
+        ((_, residual, log_det, _),) = self._impute(params, data, [component])
+        observed = np.ones(data.z.shape, bool) if data.observed is None else data.observed
+        # The determinant belongs to no one column, so it is split among the observed ones.
+        per_column = log_det / np.maximum(observed.sum(axis=1), 1)
+        terms = (
+            residual * (residual @ self._broadcast(params.precision)[component])
+            + per_column[:, None]
+        )
+        return -terms * observed / 2

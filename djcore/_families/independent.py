@@ -1,7 +1,5 @@
 """Shared by the families whose columns are independent, each with one natural parameter."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -11,7 +9,7 @@ from .._data import CooEntries
 from .._kernels import Array, ThreadPool, passes
 from .._linalg import LazyMatrix, Matrix, SparseMinusRankOne, as_sparse
 from .base import KMeansFeatures, Regularizer, Statistics, SupportsBound, no_entries, whitening
-from .table import TableFamily, TableParams, TableRows, mixed
+from .table import TableFamily, TableParams, TableRows, product_at
 
 
 class Independent(TableFamily, SupportsBound):
@@ -25,13 +23,14 @@ class Independent(TableFamily, SupportsBound):
         return len(self.groups.group_of) * self.n_components
 
     @abstractmethod
-    def partition(self, eta: Array) -> Array: ...
+    def partition(self, eta: Array) -> Array:
+        """The log-partition function, elementwise."""
 
     @abstractmethod
     def moments(self, eta: Array) -> tuple[Array, Array]:
         """The mean and the variance."""
 
-    def _excess(self, params: TableParams) -> Array:
+    def _log_norm_by_column(self, params: TableParams) -> Array:
         """The part in `log_norm` of any one column of each group."""
         pooled = self.partition(self.column_pooled()).astype(params.table.theta.dtype)
         return self.partition(self.natural(params)) - pooled[:, None]
@@ -42,23 +41,25 @@ class Independent(TableFamily, SupportsBound):
         if data.missing_mask is None:
             super().log_prob(params, data, pool, out, add)
             return
-        unpaid = data.missing_mask.product(
-            self.groups.expand(-self._excess(params)), pool, observed=True
+        offsets = data.missing_mask.product(
+            self.groups.expand(-self._log_norm_by_column(params)), pool, observed=True
         )
-        np.add(out, unpaid, out=out) if add else np.copyto(out, unpaid)
+        np.add(out, offsets, out=out) if add else np.copyto(out, offsets)
         params.weights.add_scores(data.matrix, out, pool)
 
     def log_pooled(self, data: TableRows, pool: ThreadPool) -> Array:
         pooled = self.column_pooled()[:, None]
-        each = self.partition(pooled)
+        per_column = self.partition(pooled)
         if data.missing_mask is None:
-            paid = self.groups.group_sizes @ each
+            log_norm = self.groups.group_sizes @ per_column
         else:
-            paid = data.missing_mask.product(self.groups.expand(each), pool, observed=True)
-        return (data.matrix.product(pooled, pool) - paid)[:, 0]
+            log_norm = data.missing_mask.product(
+                self.groups.expand(per_column), pool, observed=True
+            )
+        return (data.matrix.product(pooled, pool) - log_norm)[:, 0]
 
-    def _mass(self, data: TableRows, R: Array, pool: ThreadPool) -> Array:
-        """The sum of R for each component, and for each column too if there are gaps."""
+    def _weight_sum(self, data: TableRows, R: Array, pool: ThreadPool) -> Array:
+        """The sum of R for each component, and for each column too if values are missing."""
         if data.missing_mask is None:
             return passes.column_sums(R, np.ones(len(R), R.dtype), pool)
         return data.missing_mask.transposed_product(R, pool, observed=True)
@@ -66,25 +67,20 @@ class Independent(TableFamily, SupportsBound):
     def statistics(
         self, params: TableParams, data: TableRows, R: Array, pool: ThreadPool
     ) -> Statistics:
-        return data.matrix.transposed_product(R, pool), self._mass(data, R, pool)
+        return data.matrix.transposed_product(R, pool), self._weight_sum(data, R, pool)
 
-    def by_component(self, params: TableParams, statistics: Statistics) -> Statistics:
-        """Statistics with the same gradient, and a mass for each component alone."""
-        counts, weight_sum = statistics
+    def by_component(self, params: TableParams, stats: Statistics) -> Statistics:
+        """Statistics with the same gradient, whose weight sums are (n_components,)."""
+        counts, weight_sum = stats
         if weight_sum.ndim == 1:
-            return statistics
+            return stats
         mean = self.moments(self.natural(params))[0]
         return counts - weight_sum * mean, np.zeros(self.n_components)
 
-    def _generative(
-        self,
-        variance: Array,
-        data: TableRows,
-        weight_sum: Array,
-        reg: Regularizer,
-        pool: ThreadPool,
+    def _generative_hessian(
+        self, variance: Array, data: TableRows, resp: Array, reg: Regularizer, pool: ThreadPool
     ) -> Array:
-        total = self._mass(data, weight_sum, pool).astype(weight_sum.dtype).clip(0)
+        total = self._weight_sum(data, resp, pool).astype(resp.dtype).clip(0)
         return self.group_sizes[:, None] * variance * (total + self.prior_rows * reg.prior)
 
     def hessian_diag(
@@ -92,7 +88,7 @@ class Independent(TableFamily, SupportsBound):
         params: TableParams,
         data: TableRows,
         H: Array,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
@@ -100,21 +96,16 @@ class Independent(TableFamily, SupportsBound):
         counts, total = self.statistics(params, data, H, pool)
         mean = mean * self.group_sizes[:, None]
         squares = self.squares(data, H, pool)
-        spread = squares - 2 * mean * counts + mean**2 * total.astype(H.dtype)
+        scatter = squares - 2 * mean * counts + mean**2 * total.astype(H.dtype)
         # A little of H keeps the estimate positive for a column that no row has.
-        generative = self._generative(variance, data, weight_sum + 0.01 * H, reg, pool)
-        return (spread.clip(0) + generative + reg.ridge * self.penalty_factor[:, None]).ravel()
+        generative = self._generative_hessian(variance, data, resp + 0.01 * H, reg, pool)
+        return (scatter.clip(0) + generative + reg.ridge * self.penalty_factor[:, None]).ravel()
 
     def shared_hessian_diag(
-        self,
-        params: TableParams,
-        data: TableRows,
-        weight_sum: Array,
-        reg: Regularizer,
-        pool: ThreadPool,
+        self, params: TableParams, data: TableRows, resp: Array, reg: Regularizer, pool: ThreadPool
     ) -> Array:
         variance = self.moments(self.natural(params))[1]
-        return self._generative(variance, data, weight_sum, reg, pool).sum(axis=1)
+        return self._generative_hessian(variance, data, resp, reg, pool).sum(axis=1)
 
     def mean(self, params: TableParams) -> Array:
         return self.groups.expand(self.moments(self.natural(params))[0]).T
@@ -125,21 +116,21 @@ class Independent(TableFamily, SupportsBound):
         if data.missing_mask is None:
             return no_entries()
         rows, columns = data.missing_mask.entries()
-        return CooEntries(rows, columns, mixed(R, self.mean(params).T, rows, columns))
+        return CooEntries(rows, columns, product_at(R, self.mean(params).T, rows, columns))
 
     def contributions(
         self, params: TableParams, data: TableRows, D: Array, pool: ThreadPool
     ) -> Matrix:
         X = data.original
         assert X is not None
-        values = X.values * self.at_entries(data, D, params.table.theta)
-        paid = self.at_entries(data, D, self._excess(params))
+        values = X.values * self.sampled_product(data, D, params.table.theta)
+        log_norm = self.sampled_product(data, D, self._log_norm_by_column(params))
         if values.ndim == 1:
-            # In a sparse row a stored zero, or a gap, is like an absent entry: it gets no share.
-            paid *= X.values != 0
+            # In a sparse row a stored zero or missing value contributes 0, as absent ones do.
+            log_norm *= X.values != 0
         elif data.missing_mask is not None:
-            paid[data.missing_mask.entries()] = 0
-        return X.with_values(values - paid)
+            log_norm[data.missing_mask.entries()] = 0
+        return X.with_values(values - log_norm)
 
     def kmeans_features(self, data: TableRows, pool: ThreadPool) -> KMeansFeatures:
         return KMeansFeatures(
@@ -152,25 +143,27 @@ class Independent(TableFamily, SupportsBound):
         rows: Matrix,
         data: TableRows,
         R: Array,
-        weight_sum: Array | None,
+        mixing: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
         mean = np.ascontiguousarray(self.mean(params))
         scale: Array = np.ones(1)
-        if weight_sum is not None:
-            scale = whitening(self.information(params, weight_sum)).reshape(mean.shape)
+        if mixing is not None:
+            scale = whitening(self.information(params, mixing)).reshape(mean.shape)
         return SparseMinusRankOne(as_sparse(rows, pool), R, np.ones(1), mean, scale)
 
-    def information(self, params: TableParams, weight_sum: Array) -> Array:
-        return self.groups.expand(self.moments(self.natural(params))[1] * weight_sum).T.ravel()
+    def information(self, params: TableParams, mixing: Array) -> Array:
+        return self.groups.expand(self.moments(self.natural(params))[1] * mixing).T.ravel()
 
-    def cross_log_prob(self, params: TableParams, under: Array, of: Array) -> Array:
+    def cross_log_prob(self, params: TableParams, outer: Array, inner: Array) -> Array:
         eta = self.natural(params)
-        return self.moments(eta)[0][:, under] * eta[:, of] - self.partition(eta)[:, of]
+        return self.moments(eta)[0][:, outer] * eta[:, inner] - self.partition(eta)[:, inner]
 
     def cross_gradient(
-        self, params: TableParams, under: Array, of: Array, weights: Array
+        self, params: TableParams, outer: Array, inner: Array, weights: Array
     ) -> tuple[Array, Array]:
         eta = self.natural(params)
         mean, variance = self.moments(eta)
-        return weights * variance[:, under] * eta[:, of], weights * (mean[:, under] - mean[:, of])
+        return weights * variance[:, outer] * eta[:, inner], weights * (
+            mean[:, outer] - mean[:, inner]
+        )

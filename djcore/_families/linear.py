@@ -1,7 +1,5 @@
 """Plain linear scores, with no density behind them: logistic regression."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels import Array, ThreadPool, dense_ops, passes
@@ -11,16 +9,19 @@ from .table import TableParams, TableRows, TableScorer
 
 
 class CenteredLinear(TableScorer):
-    """Scores are `(x - mean) @ theta`. Centring keeps the intercept from slowing the solver."""
+    """Scores are `(x - mean) @ theta`, with theta of shape (n_groups, n_classes).
+
+    Centring keeps the intercept from slowing the solver.
+    """
 
     link = dense_ops.LINK_CONSTANT
     #: The mean of each merged column.
     centre: Array
-    #: The share of each merged column's mean square that is variance.
-    spread: Array
-    #: A row with a larger sum of squares has that much less say in the centre and the scaling.
-    trusted: float
-    #: The least say of any training row.
+    #: Each merged column's variance over its mean square.
+    variance_ratio: Array
+    #: Rows beyond this are down-weighted in the centre and the preconditioner.
+    max_squared_norm: float
+    #: The smallest of the training rows' `outlier_weights`.
     least_trust: float
 
     def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
@@ -29,14 +30,9 @@ class CenteredLinear(TableScorer):
         return TableParams(table, offsets, np.zeros((2, self.n_components)))
 
     def gradient(
-        self,
-        params: TableParams,
-        statistics: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        out: Array,
+        self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        counts, weight_sum = statistics
+        counts, weight_sum = stats
         squares = params.table.gradient(
             counts, weight_sum, reg.ridge, 0, pool, out.reshape(counts.shape)
         )
@@ -47,20 +43,24 @@ class CenteredLinear(TableScorer):
         params: TableParams,
         data: TableRows,
         H: Array,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
         if self.least_trust < 1:
-            H = H * outlier_weights(data.matrix, self.trusted, pool).astype(H.dtype)[:, None]
+            H = (
+                H
+                * outlier_weights(data.matrix, self.max_squared_norm, pool).astype(H.dtype)[:, None]
+            )
         out = self.squares(data, H, pool)
-        out *= self.spread[:, None]
+        out *= self.variance_ratio[:, None]
         out += reg.ridge * self.group_sizes[:, None]
         return out.ravel()
 
 
-def outlier_weights(X: Matrix, trusted: float, pool: ThreadPool) -> Array:
-    return trusted / np.maximum(X.row_sums(pool, squared=True), trusted)
+def outlier_weights(X: Matrix, max_squared_norm: float, pool: ThreadPool) -> Array:
+    """min(1, max_squared_norm / |x|^2) for each row."""
+    return max_squared_norm / np.maximum(X.row_sums(pool, squared=True), max_squared_norm)
 
 
 class LinearScorer(Scorer[Matrix, Weights]):

@@ -14,42 +14,46 @@ MOST_STATES = 4096
 
 
 def markov_logits(start: Array, transitions: Array, emissions: Array) -> Array:
+    """The theta of a `Markov` with these probabilities."""
     return floored_log(np.concatenate([start, transitions.ravel(), emissions.ravel()]))
 
 
 def random_markov_logits(n_states: int, composition: Array, rng: np.random.Generator) -> Array:
-    """States that persist, each with its own tilt of the letters' frequencies."""
+    """A random start, with sticky states whose emissions are perturbed letter frequencies."""
     emissions = (composition + 1) * rng.gamma(4.0, size=(n_states, len(composition)))
     transitions = (rng.dirichlet(np.ones(n_states), n_states) + np.eye(n_states)) / 2
     return markov_logits(np.ones(n_states), transitions, emissions)
 
 
 class Markov(SequenceDensity):
-    """The density is given the length. `lengths` and their `shares` say what is typical."""
+    """p(x | length) = sum over paths of start * transitions * emissions.
+
+    theta holds the logits of those three. `lengths` and their weights describe the training set.
+    """
 
     def __init__(
-        self, theta: Array, n_states: int, n_letters: int, lengths: Array, length_shares: Array
+        self, theta: Array, n_states: int, n_letters: int, lengths: Array, length_weights: Array
     ) -> None:
         super().__init__(theta, np.repeat([n_states, n_letters], [n_states + 1, n_states]))
-        self.lengths, self.length_shares = lengths, length_shares
-        self.start, moves, emitted = np.split(self.p, [n_states, n_states * (n_states + 1)])
-        self.transitions = moves.reshape(n_states, n_states)
+        self.lengths, self.length_weights = lengths, length_weights
+        self.start, transitions, emitted = np.split(self.p, [n_states, n_states * (n_states + 1)])
+        self.transitions = transitions.reshape(n_states, n_states)
         self.emissions = emitted.reshape(n_states, n_letters)
         self._chain = hmm.HMMKernel(self.start, self.transitions, self.emissions)
 
     def unpack(self, theta: Array) -> Self:
         n_states, n_letters = self.emissions.shape
-        return type(self)(theta, n_states, n_letters, self.lengths, self.length_shares)
+        return type(self)(theta, n_states, n_letters, self.lengths, self.length_weights)
 
-    def _pieces(self, data: _Sequences, passes: float) -> list[slice]:
-        # A third of the true cost, since a piece has buffers to set up.
+    def _chunks(self, data: _Sequences, passes: float) -> list[slice]:
+        # A third of the true cost, since a chunk has buffers to set up.
         return data.pieces(passes * (8 + self.transitions.size / 20) / 3, 20)
 
     def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
         out = np.empty(len(data))
         pool.map(
             lambda rows: self._chain.log_prob(data.letters, data.ends_of(rows), out[rows]),
-            self._pieces(data, 1),
+            self._chunks(data, 1),
         )
         return out
 
@@ -68,33 +72,37 @@ class Markov(SequenceDensity):
             n, ends, sums = rows.stop - rows.start, data.ends_of(rows), np.zeros((1, len(self.p)))
             self._chain.expected_counts(data.letters, ends, np.ones(n), np.empty(n), sums, out)
 
-        pool.map(run, self._pieces(data, 3))
+        pool.map(run, self._chunks(data, 3))
         return out
 
     def viterbi(self, data: _Sequences, pool: ThreadPool) -> tuple[Array, Array]:
+        """The likeliest state at each letter, and each path's log probability."""
         states, log_probs = np.empty_like(data.letters), np.empty(len(data))
         pool.map(
             lambda at: self._chain.viterbi(data.letters, data.ends_of(at), log_probs[at], states),
-            self._pieces(data, 15),
+            self._chunks(data, 15),
         )
         return states, log_probs
 
-    def visits(self) -> Array:
+    def expected_visits(self) -> Array:
         # A sequence of n letters leaves a state n - 1 times. Those steps are summed by doubling.
-        begun = self.length_shares * (self.lengths > 0)
-        steps, here = np.maximum(self.lengths - 1, 0), np.outer(begun, self.start)
-        leap, passed = self.transitions, np.eye(len(self.start))
-        left = np.zeros(len(self.start))
+        nonempty = self.length_weights * (self.lengths > 0)
+        steps, occupancy = np.maximum(self.lengths - 1, 0), np.outer(nonempty, self.start)
+        power, power_sum = self.transitions, np.eye(len(self.start))
+        departures = np.zeros(len(self.start))
         while steps.any():
             odd = steps % 2 == 1
-            left += here[odd].sum(axis=0) @ passed
-            here[odd] = here[odd] @ leap
-            steps, passed, leap = steps // 2, passed + passed @ leap, leap @ leap
-        return np.concatenate([[begun.sum()], left, left + here.sum(axis=0)])
+            departures += occupancy[odd].sum(axis=0) @ power_sum
+            occupancy[odd] = occupancy[odd] @ power
+            steps, power_sum, power = steps // 2, power_sum + power_sum @ power, power @ power
+        return np.concatenate([[nonempty.sum()], departures, departures + occupancy.sum(axis=0)])
 
     def sample(self, lengths: Array, rng: np.random.Generator) -> tuple[_Sequences, Array]:
+        """Sequences of these lengths, and the state at each letter."""
         data = _Sequences.of(np.empty(lengths.sum(), np.int32), lengths)
-        states, chances = np.empty_like(data.letters), rng.random((len(data.letters), 2))
-        moves = np.vstack([self.transitions, self.start]).cumsum(axis=1)
-        hmm.sample(moves, self.emissions.cumsum(axis=1), data.ends, chances, states, data.letters)
+        states, uniforms = np.empty_like(data.letters), rng.random((len(data.letters), 2))
+        transitions = np.vstack([self.transitions, self.start]).cumsum(axis=1)
+        hmm.sample(
+            transitions, self.emissions.cumsum(axis=1), data.ends, uniforms, states, data.letters
+        )
         return data, states

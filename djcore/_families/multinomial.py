@@ -10,11 +10,14 @@ from .._data import CooEntries
 from .._kernels import Array, ThreadPool, dense_ops, passes
 from .._linalg import LazyMatrix, Matrix, SparseMinusRankOne, as_sparse
 from .base import KMeansFeatures, Regularization, Regularizer, Statistics, no_entries, whitening
-from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, log_factorial, mixed
+from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, log_factorial, product_at
 
 
 class MultinomialFamily(TableFamily):
-    """A merged column has probability exp(base + theta - log_norm), shared among its copies."""
+    """p(x | n) = n! prod p^x / x!, where n is the row's total.
+
+    theta is (n_groups, n_components). A group's columns divide softmax(pooled + theta) equally.
+    """
 
     link = dense_ops.LINK_EXP
     #: Typical totals of a row, for `sample` and the information.
@@ -48,7 +51,7 @@ class MultinomialFamily(TableFamily):
     ) -> Statistics:
         if data.missing_mask is None:
             return super().statistics(params, data, R, pool)
-        # The counts that the gaps are expected to hide complete the statistics.
+        # Add the expected counts of the missing entries.
         lengths = R * data.row_total[:, None] / self._observed(params, data, pool)
         hidden = data.missing_mask.transposed_product(lengths, pool) * self._probabilities(params)
         counts = data.matrix.transposed_product(R, pool) + hidden
@@ -61,20 +64,19 @@ class MultinomialFamily(TableFamily):
         return orderings + data.matrix.product(self.column_pooled()[:, None], pool)[:, 0]
 
     def gradient(
-        self,
-        params: TableParams,
-        statistics: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        out: Array,
+        self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        counts, weight_sum = statistics
+        counts, weight_sum = stats
         n_words = len(self.groups.group_of)
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
-        # The prior and the penalty are on normalised parameters, so both pull on log_norm too.
+        # The prior and the penalty are on normalised parameters, so both depend on log_norm.
         log_sums = params.sums[0] - n_words * params.log_norm
-        pull = params.sums[1] - self.penalty_factor.sum(dtype=np.float64) * params.log_norm
-        weight_sum = weight_sum + prior * n_words - reg.ridge * (pull - pull.mean())
+        penalized_sums = (
+            params.sums[1] - self.penalty_factor.sum(dtype=np.float64) * params.log_norm
+        )
+        weight_sum = (
+            weight_sum + prior * n_words - reg.ridge * (penalized_sums - penalized_sums.mean())
+        )
         squares = params.table.gradient(
             counts, weight_sum, reg.ridge, prior, pool, out.reshape(counts.shape), params.log_norm
         )
@@ -85,36 +87,31 @@ class MultinomialFamily(TableFamily):
         params: TableParams,
         data: TableRows,
         H: Array,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
         # A little of H keeps the estimate positive for a word that no row has.
-        words = passes.column_sums(weight_sum + 0.01 * H, data.row_total.astype(H.dtype), pool)
+        words = passes.column_sums(resp + 0.01 * H, data.row_total.astype(H.dtype), pool)
         words += reg.prior * len(self.groups.group_of)
         squares = self.squares(data, -H, pool)
-        # The gradient's pass has the right form: words * probability + stiffness / C - squares.
+        # The gradient's kernel computes words * probability + penalty_factor / C - squares.
         table = replace(params.table, group_sizes=params.table.penalty_factor)
         out = np.empty_like(squares)
         table.gradient(squares, words, 0, -reg.ridge, pool, out, params.log_norm)
         return out.ravel()
 
     def shared_hessian_diag(
-        self,
-        params: TableParams,
-        data: TableRows,
-        weight_sum: Array,
-        reg: Regularizer,
-        pool: ThreadPool,
+        self, params: TableParams, data: TableRows, resp: Array, reg: Regularizer, pool: ThreadPool
     ) -> Array:
-        words = passes.column_sums(weight_sum, data.row_total.astype(weight_sum.dtype), pool)
+        words = passes.column_sums(resp, data.row_total.astype(resp.dtype), pool)
         words += reg.prior * len(self.groups.group_of)
         logs = params.table.theta + params.table.pooled[:, None]
         logs -= params.log_norm.astype(logs.dtype)
         return passes.exp(logs, pool) @ words.astype(logs.dtype)
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        counts, weight_sum = statistics
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        counts, weight_sum = stats
         alpha = max(alpha, MIN_PSEUDO_COUNT)
         theta = passes.log(counts + alpha * self.group_sizes[:, None], pool)
         theta -= self.pooled[:, None]
@@ -131,7 +128,9 @@ class MultinomialFamily(TableFamily):
             return no_entries()
         rows, columns = data.missing_mask.entries()
         lengths = R * data.row_total[:, None] / self._observed(params, data, pool)
-        return CooEntries(rows, columns, mixed(lengths, self._probabilities(params), rows, columns))
+        return CooEntries(
+            rows, columns, product_at(lengths, self._probabilities(params), rows, columns)
+        )
 
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator
@@ -145,20 +144,20 @@ class MultinomialFamily(TableFamily):
     ) -> Matrix:
         X = data.original
         assert X is not None
-        each = self.at_entries(data, D, params.table.theta - params.log_norm)
+        per_entry = self.sampled_product(data, D, params.table.theta - params.log_norm)
         if data.missing_mask is not None:
             by_row = (D * np.log(self._observed(params, data, pool))).sum(axis=1, keepdims=True)
-            each -= X.sampled_product(by_row, np.ones((X.shape[1], 1)))
-        return X.with_values(X.values * each)
+            per_entry -= X.sampled_product(by_row, np.ones((X.shape[1], 1)))
+        return X.with_values(X.values * per_entry)
 
     def kmeans_features(self, data: TableRows, pool: ThreadPool) -> KMeansFeatures:
         weight = 1 / self.groups.group_sizes
         squares = data.matrix.product(weight[:, None], pool, squared=True)[:, 0]
         return KMeansFeatures(data.matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)), weight)
 
-    def _draws(self, weight_sum: Array) -> Array:
-        """The words that each component gives to a mean row."""
-        return weight_sum[:, None] * max(self.lengths.mean(), 1)
+    def _expected_total(self, mixing: Array) -> Array:
+        """The expected number of words in a row from each component: (n_components, 1)."""
+        return mixing[:, None] * max(self.lengths.mean(), 1)
 
     def gradients(
         self,
@@ -166,16 +165,16 @@ class MultinomialFamily(TableFamily):
         rows: Matrix,
         data: TableRows,
         R: Array,
-        weight_sum: Array | None,
+        mixing: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
         p, row_total = np.ascontiguousarray(self.mean(params)), data.row_total[:, None]
         if data.missing_mask is not None:
             row_total = row_total / self._observed(params, data, pool)
         # On scores, which sum to zero, diag(1 / p) acts as the inverse of diag(p) - p p'.
-        scale = np.ones(1) if weight_sum is None else whitening(self._draws(weight_sum) * p)
+        scale = np.ones(1) if mixing is None else whitening(self._expected_total(mixing) * p)
         return SparseMinusRankOne(as_sparse(rows, pool), R, row_total, p, scale)
 
-    def information(self, params: TableParams, weight_sum: Array) -> Array:
+    def information(self, params: TableParams, mixing: Array) -> Array:
         p = self.mean(params)
-        return (self._draws(weight_sum) * p * (1 - p)).ravel()
+        return (self._expected_total(mixing) * p * (1 - p)).ravel()

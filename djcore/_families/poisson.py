@@ -1,4 +1,4 @@
-"""Independent counts, each with a rate of its own."""
+"""Independent Poisson counts."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _LARGE_RATE = 400
 
 
 class PoissonFamily(Independent):
-    """A merged column has the rate exp(base + theta), shared among its copies."""
+    """p(x) = prod exp(-rate) rate^x / x!.
+
+    theta is (n_groups, n_components). A group's columns divide exp(pooled + theta) equally.
+    """
 
     link = dense_ops.LINK_EXP
     prior_rows = 1
@@ -36,14 +39,9 @@ class PoissonFamily(Independent):
         return super().log_pooled(data, pool) - data.original.row_sums_of(log_factorial, pool)
 
     def gradient(
-        self,
-        params: TableParams,
-        statistics: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        out: Array,
+        self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        counts, weight_sum = self.by_component(params, statistics)
+        counts, weight_sum = self.by_component(params, stats)
         prior, pooled_rate = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT), np.exp(self.pooled)
         counts = counts + prior * pooled_rate[:, None]
         squares = params.table.gradient(
@@ -52,8 +50,8 @@ class PoissonFamily(Independent):
         log_prior = prior * (pooled_rate @ params.table.theta - params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        counts, weight_sum = statistics
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        counts, weight_sum = stats
         alpha = max(alpha, MIN_PSEUDO_COUNT)
         ratio = (counts / np.exp(self.pooled)[:, None] + alpha) / (
             np.maximum(weight_sum, 0) + alpha
@@ -66,16 +64,16 @@ class PoissonFamily(Independent):
         rates = self.groups.expand(np.exp(self.column_pooled() + params.table.theta[:, component]))
         return rng.poisson(rates, (n, len(rates))).astype(np.float64)
 
-    def cross_log_prob(self, params: TableParams, under: Array, of: Array) -> Array:
+    def cross_log_prob(self, params: TableParams, outer: Array, inner: Array) -> Array:
         factorials = _mean_log_factorial(np.exp(self.natural(params)))[0]
-        return super().cross_log_prob(params, under, of) - factorials[:, under]
+        return super().cross_log_prob(params, outer, inner) - factorials[:, outer]
 
     def cross_gradient(
-        self, params: TableParams, under: Array, of: Array, weights: Array
+        self, params: TableParams, outer: Array, inner: Array, weights: Array
     ) -> tuple[Array, Array]:
-        first, second = super().cross_gradient(params, under, of, weights)
-        slopes = _mean_log_factorial(np.exp(self.natural(params)))[1]
-        return first - weights * slopes[:, under], second
+        first, second = super().cross_gradient(params, outer, inner, weights)
+        derivatives = _mean_log_factorial(np.exp(self.natural(params)))[1]
+        return first - weights * derivatives[:, outer], second
 
 
 def _mean_log_factorial(rate: Array) -> tuple[Array, Array]:
@@ -83,15 +81,15 @@ def _mean_log_factorial(rate: Array) -> tuple[Array, Array]:
     large = np.maximum(rate, _LARGE_RATE)
     entropy = np.log(2 * np.pi * np.e * large) / 2 - 1 / (12 * large) - 1 / (24 * large**2)
     mean = entropy - 19 / (360 * large**3) + large * (np.log(large) - 1)
-    slope = 0.5 + 1 / (12 * large) + 1 / (12 * large**2) + large * np.log(large)
+    derivative = 0.5 + 1 / (12 * large) + 1 / (12 * large**2) + large * np.log(large)
 
     small = rate < _LARGE_RATE
     rates = rate[small]
-    most = rates.max(initial=0)
-    chance, sums, slopes = np.exp(-rates), np.zeros_like(rates), np.zeros_like(rates)
-    for x in range(int(most + 9 * np.sqrt(most)) + 15):
-        sums += chance * special.gammaln(x + 1)
-        slopes += chance * np.log(x + 1)
-        chance *= rates / (x + 1)
-    mean[small], slope[small] = sums, rates * slopes
-    return mean, slope
+    max_rate = rates.max(initial=0)
+    pmf, sums, derivatives = np.exp(-rates), np.zeros_like(rates), np.zeros_like(rates)
+    for x in range(int(max_rate + 9 * np.sqrt(max_rate)) + 15):
+        sums += pmf * special.gammaln(x + 1)
+        derivatives += pmf * np.log(x + 1)
+        pmf *= rates / (x + 1)
+    mean[small], derivative[small] = sums, rates * derivatives
+    return mean, derivative

@@ -6,29 +6,39 @@ import numpy as np
 
 from .._kernels import Array
 from ..sequences import _Sequences
-from .profiles import INSERT, MATCH, MOST_COLUMNS, Profiles, Tables, allowed, flatten_profiles
+from .profiles import (
+    INSERT,
+    MATCH,
+    MOST_COLUMNS,
+    Profiles,
+    Tables,
+    flatten_profiles,
+    transition_mask,
+)
 from .sequence import floored_log
 
 # From a match, an insert and a delete, to each of them.
-_USUAL_MOVES = np.array([[0.94, 0.03, 0.03], [0.38, 0.6, 0.02], [0.38, 0.02, 0.6]])
-# The chances of entering a flank, and of staying in it.
+_DEFAULT_TRANSITIONS = np.array([[0.94, 0.03, 0.03], [0.38, 0.6, 0.02], [0.38, 0.02, 0.6]])
+# The probabilities of entering a flank, and of staying in it.
 _FLANK = np.array([0.5, 0.95, 0.5])
 
 
-def usual_transitions(length: int) -> Array:
-    moves = np.tile(_USUAL_MOVES, (length + 1, 1, 1))
-    moves[0] = np.outer(1 - _FLANK, [0.8, 0, 0.2])
-    moves[-1, :, MATCH] = 1 - _FLANK
-    moves[[0, -1], :, INSERT] = _FLANK
-    return moves * allowed(length)
+def default_transitions(length: int) -> Array:
+    transitions = np.tile(_DEFAULT_TRANSITIONS, (length + 1, 1, 1))
+    transitions[0] = np.outer(1 - _FLANK, [0.8, 0, 0.2])
+    transitions[-1, :, MATCH] = 1 - _FLANK
+    transitions[[0, -1], :, INSERT] = _FLANK
+    return transitions * transition_mask(length)
 
 
-def _seeds(data: _Sequences, weights: Array, count: int, rng: np.random.Generator) -> list[Array]:
+def _seeds(
+    data: _Sequences, sample_weight: Array, count: int, rng: np.random.Generator
+) -> list[Array]:
     """The sequences at evenly spaced quantiles of length, with ties broken at random."""
     order = np.lexsort((rng.random(len(data)), data.lengths))
-    weight_sum = np.cumsum((weights * (data.lengths > 0))[order])
-    places = np.searchsorted(weight_sum, (np.arange(count) + 0.5) / count * weight_sum[-1])
-    return [data[i] for i in order[places]]
+    cumulative = np.cumsum((sample_weight * (data.lengths > 0))[order])
+    positions = np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])
+    return [data[i] for i in order[positions]]
 
 
 def _resized(seed: Array, length: int, missing: int, rng: np.random.Generator) -> Array:
@@ -41,15 +51,15 @@ def _resized(seed: Array, length: int, missing: int, rng: np.random.Generator) -
 
 def seed_profiles(
     data: _Sequences,
-    weights: Array,
+    sample_weight: Array,
     n_components: int,
     length: int | None,
     background: Array,
     odds: Array,
     rng: np.random.Generator,
 ) -> Profiles:
-    """Each profile is one sequence, blurred by the `odds` of one letter replacing another."""
-    seeds = _seeds(data, weights, n_components, rng)
+    """Each profile starts as one sequence, smoothed by the substitution `odds`."""
+    seeds = _seeds(data, sample_weight, n_components, rng)
     if length is not None:
         seeds = [_resized(seed, length, len(background), rng) for seed in seeds]
     lengths = np.array([len(seed) for seed in seeds])
@@ -59,16 +69,17 @@ def seed_profiles(
             "Set length to that of the part that the sequences share."
         )
     rows = np.vstack([odds * background, background])
-    parts = [Tables(rows[seed], usual_transitions(len(seed))) for seed in seeds]
+    parts = [Tables(rows[seed], default_transitions(len(seed))) for seed in seeds]
     return Profiles(
         floored_log(flatten_profiles(np.ones(n_components), parts)), lengths, background
     )
 
 
 def profile_prior(profiles: Profiles, alpha: float, transition_alpha: float) -> Array:
+    """The pseudo-counts, in theta's order."""
     parts = [
         Tables(
-            np.tile(alpha * profiles.background, (n, 1)), transition_alpha * usual_transitions(n)
+            np.tile(alpha * profiles.background, (n, 1)), transition_alpha * default_transitions(n)
         )
         for n in profiles.lengths
     ]

@@ -19,12 +19,12 @@ from .sequence import SequenceDensity
 
 MATCH, INSERT, DELETE = range(3)
 MOST_COLUMNS = 10_000
-# A sequence is not counted in a profile that has less than this share of it.
-_NEGLIGIBLE = 1e-20
+# A sequence is not counted in a profile whose responsibility for it is below this.
+_MIN_RESPONSIBILITY = 1e-20
 _CELL_NS = 1.5
 
 
-def allowed(length: int) -> Array:
+def transition_mask(length: int) -> Array:
     """Which transitions exist, by node, state left and state entered."""
     mask = np.ones((length + 1, 3, 3), bool)
     mask[0, DELETE, :] = mask[-1, :, DELETE] = False
@@ -39,10 +39,10 @@ class Tables(NamedTuple):
 
 
 def flatten_profiles(weights: Array, parts: Sequence[Tables]) -> Array:
-    """In the order of the parameters."""
+    """The weights (n_components,) and each profile's tables, flat, in theta's order."""
     flat = [weights]
     for emissions, transitions in parts:
-        flat += [emissions.ravel(), transitions[allowed(len(emissions))]]
+        flat += [emissions.ravel(), transitions[transition_mask(len(emissions))]]
     return np.concatenate(flat)
 
 
@@ -57,14 +57,18 @@ def _occupancy(transitions: Array) -> Array:
 
 
 class Profiles(SequenceDensity):
-    """With `sharing` s, `counts` is for (1 - s) log p(x) + s sum over profiles of log p(x | k)."""
+    """p(x) = sum over k of weights[k] p(x | profile k). `lengths` counts their columns.
+
+    theta holds the logits of the weights, then of each profile's emissions and transitions.
+    With `sharing` s, `counts` is for (1 - s) log p(x) + s sum over k of log p(x | k).
+    """
 
     def __init__(self, theta: Array, lengths: Array, background: Array, sharing: float = 0) -> None:
-        masks = [allowed(length) for length in lengths]
+        masks = [transition_mask(length) for length in lengths]
         sizes = [np.array([len(lengths)])]
         for mask in masks:
-            ways = mask.sum(axis=2)
-            sizes += [np.full(len(mask) - 1, len(background)), ways[ways > 0]]
+            n_exits = mask.sum(axis=2)
+            sizes += [np.full(len(mask) - 1, len(background)), n_exits[n_exits > 0]]
         super().__init__(theta, np.concatenate(sizes))
         self.lengths, self.background, self.sharing = lengths, background, sharing
         self.weights = self.p[: len(lengths)]
@@ -83,14 +87,14 @@ class Profiles(SequenceDensity):
         return type(self)(theta, self.lengths, self.background, self.sharing)
 
     def apart(self) -> list[Profiles]:
-        """Each profile as a density of its own."""
+        """Each profile as a separate density."""
         return [
             Profiles(np.append(0, self.theta[span]), self.lengths[[k]], self.background)
             for k, span in enumerate(self._spans)
         ]
 
-    def _pieces(self, data: _Sequences, passes: float) -> list[slice]:
-        # A third of the true cost, since a piece has a table to set up.
+    def _chunks(self, data: _Sequences, passes: float) -> list[slice]:
+        # A third of the true cost, since a chunk has a table to set up.
         letter_ns = passes * _CELL_NS * float(self.lengths.sum() + 16 * len(self.lengths)) / 3
         return data.pieces(letter_ns, 16 * letter_ns)
 
@@ -101,8 +105,8 @@ class Profiles(SequenceDensity):
         return out + np.log(self.weights)
 
     def joint(self, data: _Sequences, pool: ThreadPool) -> Array:
-        """log p(profile, sequence), less `log_background`."""
-        return np.vstack(pool.map(lambda rows: self._joint(data, rows), self._pieces(data, 1)))
+        """log p(profile, sequence) less `log_background`: (n_samples, n_components)."""
+        return np.vstack(pool.map(lambda rows: self._joint(data, rows), self._chunks(data, 1)))
 
     def log_background(self, data: _Sequences) -> Array:
         terms = np.append(np.log(self.background), 0)[data.letters]
@@ -117,30 +121,30 @@ class Profiles(SequenceDensity):
         self, data: _Sequences, rows: slice, sample_weight: Array, out: Array, training: bool
     ) -> Array:
         sharing = self.sharing if training else 0
-        own = np.zeros((len(self.parts), len(sample_weight)))
-        total, shares = None, np.ones(own.T.shape)
-        # Only the profiles' shares of a sequence need a forward pass beforehand.
+        log_odds = np.zeros((len(self.parts), len(sample_weight)))
+        total, resp = None, np.ones(log_odds.T.shape)
+        # Only the responsibilities need a forward pass beforehand.
         if len(self.parts) > 1 and sharing < 1:
             joint = self._joint(data, rows)
             total = np.logaddexp.reduce(joint, axis=1)
             total += sharing * ((joint - np.log(self.weights)).sum(axis=1) - total)
-            shares = np.exp(joint - joint.max(axis=1, keepdims=True))
-            shares /= shares.sum(axis=1, keepdims=True)
-            shares[shares < _NEGLIGIBLE] = 0
-        shares *= (1 - sharing) * sample_weight[:, None]
-        out[:, : len(self.parts)] = shares if len(out) > 1 else shares.sum(axis=0)
-        shares += sharing * sample_weight[:, None]
+            resp = np.exp(joint - joint.max(axis=1, keepdims=True))
+            resp /= resp.sum(axis=1, keepdims=True)
+            resp[resp < _MIN_RESPONSIBILITY] = 0
+        resp *= (1 - sharing) * sample_weight[:, None]
+        out[:, : len(self.parts)] = resp if len(out) > 1 else resp.sum(axis=0)
+        resp += sharing * sample_weight[:, None]
         for k, (kernel, span) in enumerate(zip(self._kernels, self._spans, strict=True)):
             kernel.expected_counts(
-                data.letters, data.ends_of(rows), shares[:, k], own[k], out[:, span]
+                data.letters, data.ends_of(rows), resp[:, k], log_odds[k], out[:, span]
             )
-        return own.sum(axis=0) if total is None else total
+        return log_odds.sum(axis=0) if total is None else total
 
-    def visits(self) -> Array:
+    def expected_visits(self) -> Array:
         visits = [np.ones(1)]
         for weight, (emissions, transitions) in zip(self.weights, self.parts, strict=True):
             states = weight * _occupancy(transitions)
-            visits += [states[1:, MATCH], states[allowed(len(emissions)).any(axis=2)]]
+            visits += [states[1:, MATCH], states[transition_mask(len(emissions)).any(axis=2)]]
         return np.concatenate(visits)
 
     def viterbi(self, data: _Sequences, pool: ThreadPool) -> list[tuple[str, float, int]]:
@@ -158,16 +162,17 @@ class Profiles(SequenceDensity):
 
         found = pool.map(
             lambda rows: [best(data[i]) for i in range(rows.start, rows.stop)],
-            self._pieces(data, 4),
+            self._chunks(data, 4),
         )
         return [row for piece in found for row in piece]
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[_Sequences, Array]:
+        """n sequences, and the profile that each came from."""
         components = rng.choice(len(self.parts), n, p=self.weights)
-        owners, letters = [], []
+        sequence_ids, letters = [], []
 
         def emit(rows: Array, p: Array) -> None:
-            owners.append(rows)
+            sequence_ids.append(rows)
             letters.append(rng.choice(len(p), len(rows), p=p))
 
         for k, (emissions, transitions) in enumerate(self.parts):
@@ -182,6 +187,6 @@ class Profiles(SequenceDensity):
                 emit(np.repeat(inserting, runs), self.background)
                 deleted = rng.random(len(rows)) * leaving[states] < moves[states, DELETE]
                 states = np.where(deleted, DELETE, MATCH)
-        owner = np.concatenate(owners)
-        ordered = np.concatenate(letters)[np.argsort(owner, kind="stable")]
-        return _Sequences.of(ordered, np.bincount(owner, minlength=n)), components
+        sequence_id = np.concatenate(sequence_ids)
+        ordered = np.concatenate(letters)[np.argsort(sequence_id, kind="stable")]
+        return _Sequences.of(ordered, np.bincount(sequence_id, minlength=n)), components

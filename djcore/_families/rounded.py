@@ -1,7 +1,5 @@
 """A multinomial whose log probabilities are rounded to a few bits each."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -21,7 +19,10 @@ class NoDensity(ValueError, AttributeError):
 
 
 class RoundedFamily(MultinomialFamily):
-    """Its probabilities are not normalised again, since that would move every decision."""
+    """log p = levels / 8 + codes * 2^(steps / 2), with int8 codes (n_components, n_groups).
+
+    It is not normalised again, which would move the decisions, so density methods raise.
+    """
 
     def __init__(self, groups: ColumnGroups, levels: Array, steps: Array, codes: Array) -> None:
         pooled = levels / _LEVELS + np.log(groups.group_sizes)
@@ -66,15 +67,16 @@ def _step(codes: Array) -> Array:
 def round_multinomial(
     family: MultinomialFamily, params: TableParams, noise: float
 ) -> RoundedFamily:
+    """Quantise the table. `noise` is the scores' rounding error, relative to their spread."""
     weights = np.ascontiguousarray((params.table.theta - params.log_norm).T)
-    middle = np.sort(weights, axis=0)[(len(weights) - 1) // 2]
-    weights -= middle
-    shares = np.exp(family.pooled.astype(np.float64))
-    error = noise**2 * (shares @ weights.var(axis=0)) / len(shares)
+    median = np.sort(weights, axis=0)[(len(weights) - 1) // 2]
+    weights -= median
+    frequencies = np.exp(family.pooled.astype(np.float64))
+    error = noise**2 * (frequencies @ weights.var(axis=0)) / len(frequencies)
     # Rounding to a step adds a twelfth of its square.
-    wanted = np.log2(np.maximum(12 * error / shares, 2.0**-127)).round()
+    ideal = np.log2(np.maximum(12 * error / frequencies, 2.0**-127)).round()
     finest = np.ceil(2 * np.log2(np.maximum(np.abs(weights).max(axis=0) / 127, 2.0**-60)))
-    steps = np.maximum(wanted, finest).clip(-127, 127).astype(np.int8)
+    steps = np.maximum(ideal, finest).clip(-127, 127).astype(np.int8)
     codes = (weights / _step(steps)).round().astype(np.int8)
-    levels = (_LEVELS * (family.column_pooled() + middle)).round().clip(-8000, 0).astype(np.int16)
+    levels = (_LEVELS * (family.column_pooled() + median)).round().clip(-8000, 0).astype(np.int16)
     return RoundedFamily(family.groups, levels, steps, codes)

@@ -1,6 +1,4 @@
-"""Densities over sequences whose parameters are a list of distributions, and EM for them."""
-
-from __future__ import annotations
+"""Densities over sequences whose parameters are a list of discrete distributions."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -12,14 +10,15 @@ from .._kernels import Array, ThreadPool, hmm, split
 from ..sequences import _Sequences
 
 #: No probability is lower, which keeps the recursions clear of underflow and every score finite.
-LEAST = 1e-100
+MIN_PROBABILITY = 1e-100
 # Whitening divides by the root of an expected count, which is taken to be at least this.
-_LEAST_EXPECTED = 1e-12
-_PIECES_AT_ONCE = 64
+_MIN_EXPECTED_COUNT = 1e-12
+_CHUNKS_PER_BATCH = 64
 
 
 def floored_log(p: Array) -> Array:
-    return np.log(np.maximum(p, LEAST))
+    """log(p), kept finite."""
+    return np.log(np.maximum(p, MIN_PROBABILITY))
 
 
 class SequenceDensity(ABC):
@@ -27,20 +26,21 @@ class SequenceDensity(ABC):
 
     def __init__(self, theta: Array, sizes: Array) -> None:
         self.theta, self.sizes = theta, sizes
-        self.edges = np.append(0, np.cumsum(sizes)).astype(np.int64)
+        self.offsets = np.append(0, np.cumsum(sizes)).astype(np.int64)
         with np.errstate(over="ignore"):
-            shifted = theta - np.repeat(np.maximum.reduceat(theta, self.edges[:-1]), sizes)
-        self.p = np.maximum(self.shares(np.exp(shifted)), LEAST)
+            shifted = theta - np.repeat(np.maximum.reduceat(theta, self.offsets[:-1]), sizes)
+        self.p = np.maximum(self.shares(np.exp(shifted)), MIN_PROBABILITY)
 
     @abstractmethod
     def unpack(self, theta: Array) -> Self:
         """The same structure with other parameters."""
 
     @abstractmethod
-    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array: ...
+    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
+        """Of shape (n_samples,)."""
 
     @abstractmethod
-    def _pieces(self, data: _Sequences, passes: float) -> list[slice]:
+    def _chunks(self, data: _Sequences, passes: float) -> list[slice]:
         """Chunks for the threads, given the work in forward passes."""
 
     @abstractmethod
@@ -50,14 +50,14 @@ class SequenceDensity(ABC):
         """Add expected counts to `out`, by sequence or into one row. Returns the log densities."""
 
     @abstractmethod
-    def visits(self) -> Array:
+    def expected_visits(self) -> Array:
         """How often a sequence from this density draws from each distribution, on average."""
 
     def counts(
         self, data: _Sequences, sample_weight: Array, pool: ThreadPool
     ) -> tuple[Array, Array]:
         """The E-step: each log density up to a constant, and the expected counts (size,)."""
-        log_probs, total, pieces = np.empty(len(data)), np.zeros(()), self._pieces(data, 3)
+        log_probs, total, chunks = np.empty(len(data)), np.zeros(()), self._chunks(data, 3)
 
         def count(rows: slice) -> Array:
             sums = np.zeros((1, len(self.p)))
@@ -65,32 +65,34 @@ class SequenceDensity(ABC):
             return sums[0]
 
         # In batches, so that few of the sums are in memory at a time.
-        for first in range(0, len(pieces), _PIECES_AT_ONCE):
-            total = sum(pool.map(count, pieces[first : first + _PIECES_AT_ONCE]), total)
+        for first in range(0, len(chunks), _CHUNKS_PER_BATCH):
+            total = sum(pool.map(count, chunks[first : first + _CHUNKS_PER_BATCH]), total)
         return log_probs, total
 
     def shares(self, counts: Array) -> Array:
-        totals = np.repeat(np.add.reduceat(counts, self.edges[:-1]), self.sizes)
+        """Counts (size,), normalised within each distribution; uniform where all are 0."""
+        totals = np.repeat(np.add.reduceat(counts, self.offsets[:-1]), self.sizes)
         uniform = np.repeat(1 / self.sizes, self.sizes)
         return np.divide(counts, totals, out=uniform, where=totals > 0)
 
     @cached_property
     def expected_counts(self) -> Array:
-        return np.repeat(self.visits(), self.sizes) * self.p
+        """Of one sequence drawn from this density: (size,)."""
+        return np.repeat(self.expected_visits(), self.sizes) * self.p
 
     def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
         """Each sequence's expected counts, of shape (n_samples, size)."""
         out, ones = np.zeros((len(data), len(self.p))), np.ones(len(data))
-        pool.map(lambda at: self._count(data, at, ones[at], out[at], False), self._pieces(data, 3))
+        pool.map(lambda at: self._count(data, at, ones[at], out[at], False), self._chunks(data, 3))
         return out
 
     def scores(self, data: _Sequences, pool: ThreadPool, whitened: bool) -> Array:
         """Fisher scores, the gradients of `log_prob` in theta: (n_samples, size)."""
         out, scale = self.row_counts(data, pool), np.ones(len(self.p))
         if whitened:
-            scale /= np.sqrt(np.maximum(self.expected_counts, _LEAST_EXPECTED))
+            scale /= np.sqrt(np.maximum(self.expected_counts, _MIN_EXPECTED_COUNT))
         pool.map(
-            lambda rows: hmm.counts_to_gradients(out[rows], self.p, self.edges, scale),
+            lambda rows: hmm.counts_to_gradients(out[rows], self.p, self.offsets, scale),
             split(len(out), 2.0 * len(self.p)),
         )
         return out

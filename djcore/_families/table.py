@@ -28,11 +28,11 @@ MIN_PSEUDO_COUNT = 1e-10
 
 
 class TableRows(NamedTuple):
-    #: Merged, with zeros in the gaps.
+    #: With merged columns, and 0 where missing.
     matrix: Matrix
-    #: How often each row pays the log-partition: its length, or 1.
+    #: The log-partition's factor in each row's score: its length, or 1.
     row_total: Array
-    #: By the data's own columns. Training rows with gaps are never merged.
+    #: By the data's own columns. Training rows with missing values are never merged.
     missing_mask: MissingMask | None = None
     #: New rows before merging.
     original: Matrix | None = None
@@ -59,6 +59,8 @@ class TableParams(NamedTuple):
 
 
 class TableScorer(Trainable[TableRows, TableParams]):
+    """theta is a table of shape (n_groups, n_components); a group is a merged column."""
+
     link: ClassVar[int]
     #: For tall data, about each column's mean square: a sample of the rows may lack the column.
     mean_squares: Array | None = None
@@ -68,7 +70,7 @@ class TableScorer(Trainable[TableRows, TableParams]):
         self.n_components = n_components
         self.size = len(pooled) * n_components
         self.dtype = dtype
-        # Rounded now, so that training and prediction see one base.
+        # Rounded now, so that training and prediction use the same values.
         self.pooled = pooled.astype(dtype)
         self.penalty_factor = self.group_sizes = groups.group_sizes.astype(dtype)
 
@@ -82,6 +84,7 @@ class TableScorer(Trainable[TableRows, TableParams]):
         )
 
     def table(self, theta: Array) -> passes.Table:
+        """theta, reshaped, with what the kernels need beside it."""
         columns = (
             a.astype(theta.dtype, copy=False)
             for a in (self.pooled, self.group_sizes, self.penalty_factor)
@@ -105,7 +108,7 @@ class TableScorer(Trainable[TableRows, TableParams]):
         return data.matrix.transposed_product(R, pool), passes.column_sums(R, row_total, pool)
 
     def squares(self, data: TableRows, H: Array, pool: ThreadPool) -> Array:
-        """The conditional loss's part in the curvature."""
+        """`(X * X).T @ H`, the conditional loss's part in `hessian_diag`."""
         out = data.matrix.transposed_product(H, pool, squared=True)
         if self.mean_squares is not None:
             total = passes.column_sums(H, np.ones(len(H), H.dtype), pool)
@@ -127,7 +130,7 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
     def natural(self, params: TableParams) -> Array:
         return params.table.theta + self.column_pooled()[:, None].astype(params.table.theta.dtype)
 
-    def at_entries(self, data: TableRows, D: Array, table: Array) -> Array:
+    def sampled_product(self, data: TableRows, D: Array, table: Array) -> Array:
         """`D @ table.T` at the entries of new rows, where the table is by merged column."""
         if isinstance(data.original, SparseMatrix):
             return data.matrix.sampled_product(D, table)
@@ -136,8 +139,8 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
     def adopt(self, other: Any, params: TableParams) -> Array | None:
         if type(other) is not type(self) or len(other.groups.group_of) != len(self.groups.group_of):
             return None
-        theirs = other.natural(params)[other.groups.group_of[self.groups.representatives]]
-        return (theirs - self.column_pooled()[:, None]).ravel()
+        eta = other.natural(params)[other.groups.group_of[self.groups.representatives]]
+        return (eta - self.column_pooled()[:, None]).ravel()
 
     def parameters(self, theta: Array, params: TableParams) -> Array:
         return self.groups.expand(self.natural(params)).T.ravel()
@@ -149,7 +152,7 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
         return family, (parameters.reshape(self.n_components, -1) - pooled).T.ravel()
 
 
-def mixed(R: Array, table: Array, rows: Array, columns: Array) -> Array:
+def product_at(R: Array, table: Array, rows: Array, columns: Array) -> Array:
     """`(R @ table.T)[rows, columns]`, without the whole product unless most of it is wanted."""
     if len(rows) * R.shape[1] >= len(R) * len(table):
         return (R @ table.T)[rows, columns]

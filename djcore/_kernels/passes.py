@@ -1,6 +1,4 @@
-"""The passes of `blocks`, on a team's threads."""
-
-from __future__ import annotations
+"""Multithreaded passes of the `dense_ops` kernels over arrays."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,26 +17,28 @@ def _elementwise(kernel: Callable[[Array, Array], None], x: Array, pool: ThreadP
 
 
 def exp(x: Array, pool: ThreadPool) -> Array:
+    """Elementwise."""
     return _elementwise(dense_ops.exp, x, pool)
 
 
 def log(x: Array, pool: ThreadPool) -> Array:
+    """Elementwise."""
     return _elementwise(dense_ops.log, x, pool)
 
 
 def logsumexp(scores: Array, pool: ThreadPool) -> Array:
     """Along each row."""
     scores, out = np.ascontiguousarray(scores), np.empty(len(scores), scores.dtype)
-    pieces = split(len(scores), 2 * scores.shape[1])
-    pool.map(lambda rows: dense_ops.logsumexp(scores[rows], out[rows]), pieces)
+    chunks = split(len(scores), 2 * scores.shape[1])
+    pool.map(lambda rows: dense_ops.logsumexp(scores[rows], out[rows]), chunks)
     return out
 
 
 def softmax(scores: Array, pool: ThreadPool) -> Array:
     """Along each row."""
     out, (n, width) = np.array(scores, order="C"), scores.shape
-    everything = np.zeros(n, np.int32), np.full(n, width, np.int32)
-    residuals(out, np.zeros(width), *everything, np.ones(n, out.dtype), 1, pool)
+    ranges = np.zeros(n, np.int32), np.full(n, width, np.int32)
+    residuals(out, np.zeros(width), *ranges, np.ones(n, out.dtype), 1, pool)
     return out
 
 
@@ -51,8 +51,9 @@ def residuals(
     g: float,
     pool: ThreadPool,
 ) -> tuple[float, float, Array]:
-    """Turn `scores` into the objective's derivative with respect to them.
+    """Turn `scores` (n_samples, n_components) into the objective's gradient in them.
 
+    Row i's class has the components `first[i]` to `last[i] - 1`; g is the generative weight.
     Returns the weighted sums of log p(class | x) and of log p(x), and the new column sums.
     """
     width = scores.shape[1]
@@ -66,20 +67,20 @@ def residuals(
     return float(sums[0]), float(sums[1]), sums[2:]
 
 
-def column_sums(block: Array, weights: Array, pool: ThreadPool) -> Array:
-    """`weights @ block`, summed in double precision."""
+def column_sums(values: Array, weights: Array, pool: ThreadPool) -> Array:
+    """`weights @ values`, summed in double precision."""
 
     def run(rows: slice) -> Array:
-        sums = np.zeros(block.shape[1])
-        dense_ops.column_sums(block[rows], weights[rows], sums)
+        sums = np.zeros(values.shape[1])
+        dense_ops.column_sums(values[rows], weights[rows], sums)
         return sums
 
-    return np.sum(pool.map(run, split(len(block), 0.5 * block.shape[1])), axis=0)
+    return np.sum(pool.map(run, split(len(values), 0.5 * values.shape[1])), axis=0)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Parameters of (merged columns, components), as departures from a base that all share."""
+    """theta (n_groups, n_components), as offsets from `pooled` (n_groups,)."""
 
     link: int
     theta: Array
@@ -98,7 +99,7 @@ class Table:
         )
 
     def partition(self, pool: ThreadPool) -> tuple[Array, Array]:
-        """Each component's log-partition, and its sums of theta by copies and by stiffness."""
+        """The log-partitions (n_components,), and theta's sums by group size and penalty factor."""
         width = self.theta.shape[1]
 
         def run(rows: slice) -> Array:
@@ -108,11 +109,11 @@ class Table:
             return out
 
         parts = np.stack(pool.map(run, split(len(self.theta), 1.5 * width)), axis=1)
-        top, total, sums = parts[0], parts[1], parts[2:].sum(axis=1)
+        maxima, total, sums = parts[0], parts[1], parts[2:].sum(axis=1)
         if self.link == dense_ops.LINK_SIGMOID:
             return total.sum(axis=0), sums
-        highest = top.max(axis=0)
-        return highest + np.log((total * np.exp(top - highest)).sum(axis=0)), sums
+        highest = maxima.max(axis=0)
+        return highest + np.log((total * np.exp(maxima - highest)).sum(axis=0)), sums
 
     def gradient(
         self,

@@ -1,7 +1,5 @@
 """The sources. Each family is made again from the arrays that prediction reads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -96,15 +94,15 @@ def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
     group_of = fields.whole("row_of_column", (n_columns,), most=n_rows - 1, dtype=np.int32)
     group_sizes = np.bincount(group_of, minlength=n_rows).astype(np.float64)
     fields.require(group_sizes.all(), "row_of_column", "leaves a row out")
-    firsts = np.full(n_rows, len(group_of))
-    np.minimum.at(firsts, group_of, np.arange(len(group_of)))
-    return ColumnGroups(group_of, firsts, group_sizes)
+    representatives = np.full(n_rows, len(group_of))
+    np.minimum.at(representatives, group_of, np.arange(len(group_of)))
+    return ColumnGroups(group_of, representatives, group_sizes)
 
 
 def _read_table(
-    fields: Fields, kind: type[TableFamily], n_columns: int, n_components: int
+    fields: Fields, family_type: type[TableFamily], n_columns: int, n_components: int
 ) -> tuple[Any, Array]:
-    if kind is MultinomialFamily and "rounded" in fields:
+    if family_type is MultinomialFamily and "rounded" in fields:
         rounded = fields.part("rounded")
         codes = rounded.whole("codes", (n_components, None), -127, 127, np.int8)
         # `explain` and `top_features` make the table in floats.
@@ -115,7 +113,9 @@ def _read_table(
         return RoundedFamily(groups, levels, steps, codes), np.zeros(0)
     pooled = fields.reals("base", (None,), None)
     theta = fields.reals("theta", (len(pooled), n_components))
-    family = kind(read_groups(fields, n_columns, len(pooled)), pooled, n_components, pooled.dtype)
+    family = family_type(
+        read_groups(fields, n_columns, len(pooled)), pooled, n_components, pooled.dtype
+    )
     if isinstance(family, MultinomialFamily):
         family.lengths = fields.whole("lengths", (None,), most=2**53)
         fields.require(len(family.lengths), "lengths", "is empty")
@@ -181,17 +181,17 @@ def _read_categorical(fields: Fields, _: Any, columns: Columns, n_components: in
 
 
 def _write_gaussian(source: Any) -> dict[str, Any]:
-    family, units = source.family, source.family.units
+    family, scaler = source.family, source.family.units
     fields = {
-        "centre": units.centre,
-        "spread": units.spread,
-        "empty": units.empty,
-        "varying": np.isin(np.arange(len(units.centre)), units.varying),
+        "centre": scaler.centre,
+        "spread": scaler.spread,
+        "empty": scaler.empty,
+        "varying": np.isin(np.arange(len(scaler.centre)), scaler.varying),
         "theta": source.theta,
     }
     if isinstance(family, DiagonalFamily):
         return {"covariance": "diag", **fields}
-    fields |= {"whitener": family.whitener, "colourer": family.colourer}
+    fields |= {"whitener": family.whitener, "colourer": family.inv_whitener}
     if family.fixed is not None:
         return {"covariance": "fixed", **fields, "fixed": family.fixed}
     return {"covariance": "tied" if family.shared else "full", **fields}
@@ -201,16 +201,21 @@ def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) 
     center, scale = (fields.reals(name, (columns.size,)) for name in ("centre", "spread"))
     fields.require((scale > 0).all(), "spread", "is not positive")
     empty, varying = (fields.array(name, (columns.size,), "b") for name in ("empty", "varying"))
-    units = Standardizer(center, scale, empty, varying)
-    form, width = fields.choice("covariance", ("diag", "tied", "full", "fixed")), len(units.varying)
-    family: Any = DiagonalFamily(units, n_components)
+    scaler = Standardizer(center, scale, empty, varying)
+    form, n_features = (
+        fields.choice("covariance", ("diag", "tied", "full", "fixed")),
+        len(scaler.varying),
+    )
+    family: Any = DiagonalFamily(scaler, n_components)
     if form != "diag":
-        whitener = fields.reals("whitener", (width, width))
-        colourer = fields.reals("colourer", (width, width))
-        fixed = fields.reals("fixed", (width, width)) if form == "fixed" else None
-        fields.reserve(80 * width**2 * (n_components if form == "full" else 1))
-        family = CorrelatedFamily(units, n_components, form != "full", whitener, colourer, fixed)
-    fields.reserve(32 * n_components * (width + 1))
+        whitener = fields.reals("whitener", (n_features, n_features))
+        inv_whitener = fields.reals("colourer", (n_features, n_features))
+        fixed = fields.reals("fixed", (n_features, n_features)) if form == "fixed" else None
+        fields.reserve(80 * n_features**2 * (n_components if form == "full" else 1))
+        family = CorrelatedFamily(
+            scaler, n_components, form != "full", whitener, inv_whitener, fixed
+        )
+    fields.reserve(32 * n_components * (n_features + 1))
     theta = fields.reals("theta", (family.size,))
     return NumberEncoder(columns, "Gaussian", signed=True), family, theta
 

@@ -1,7 +1,5 @@
 """Independent yes-or-no columns."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -12,12 +10,12 @@ from .._inference import BinaryEncoder, Columns
 from .._kernels import Array, ThreadPool
 from .._shards import Shards
 from .._state import SOURCE_STATES
-from ._column_stats import surveyed
+from ._column_stats import summarize
 from ._source import BoundSource
-from ._table import Damped
+from ._table import DampedSource
 
 
-class Bernoulli(Damped):
+class Bernoulli(DampedSource):
     """Columns that are on or off, independently within a component.
 
     `mean_` holds each component's probabilities of being on.
@@ -44,11 +42,11 @@ class Bernoulli(Damped):
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
         encoder = BinaryEncoder(columns, self.binarize)
-        data, groups, survey = rows = surveyed(shards.map(encoder.encode_shard), pool)
-        on = survey.totals / groups.group_sizes
-        pooled = np.log((on + 1) / (np.maximum(survey.observed - on, 0) + 1))
-        family = BernoulliFamily(groups, pooled, n_components, survey.dtype)
-        rows.guide(family, 1)
+        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard), pool)
+        ones = stats.totals / groups.group_sizes
+        pooled = np.log((ones + 1) / (np.maximum(stats.observed - ones, 0) + 1))
+        family = BernoulliFamily(groups, pooled, n_components, stats.dtype)
+        rows.set_preconditioning(family, 1)
         return BoundSource(encoder, family, data, rows.scale("flags"))
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:

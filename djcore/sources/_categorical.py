@@ -21,7 +21,7 @@ from .._state import SOURCE_STATES
 from ._source import BoundSource, DataScale, Source
 
 # Across shards, bins are exact up to this many distinct numbers in a column.
-_MOST_NUMBERS = 1 << 17
+_MAX_EXACT_VALUES = 1 << 17
 
 
 class Categorical(Source):
@@ -74,10 +74,10 @@ class Categorical(Source):
         if n_bins:
             binned = np.any(shards.collect(_are_numbers, columns.positions), axis=0)
         found = [
-            bin_edges(seen, n_bins)
-            if isinstance(seen, QuantileSketch)
-            else (None, _in_order(seen.values))
-            for seen in shards.total(_values, columns.positions, binned)
+            bin_edges(summary, n_bins)
+            if isinstance(summary, QuantileSketch)
+            else (None, _sorted(summary.values))
+            for summary in shards.total(_values, columns.positions, binned)
         ]
         edges, categories = zip(*found, strict=True)
         return CategoryEncoder(columns, list(categories), list(edges))
@@ -101,25 +101,25 @@ class Categorical(Source):
     ) -> BoundSource:
         encoder = self._fit_encoder(columns, shards)
         family = CategoricalFamily(np.array([len(c) for c in encoder.categories]), n_components)
-        laid = shards.map(_one_hot, encoder, family, shards.single_item is not None)
-        totals, weight = laid.total(_totals)
+        arranged = shards.map(_one_hot, encoder, family, shards.single_item is not None)
+        totals, weight = arranged.total(_totals)
         family.pooled = family.normalized(np.log(totals + 1)[:, None])[:, 0]
         scale = DataScale("categories", totals.sum() / weight, 1, len(totals))
-        return BoundSource(encoder, family, laid.map(rows_of), scale)
+        return BoundSource(encoder, family, arranged.map(rows_of), scale)
 
     def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
         """The likeliest category; for bins, the mean. A value that is merely new stays."""
         rows, columns, codes = self._fitted.family.expect(self._fitted.params, data, R, pool)
-        chances = np.split(self.mean_, np.cumsum([len(c) for c in self.categories_]), axis=1)
+        probabilities = np.split(self.mean_, np.cumsum([len(c) for c in self.categories_]), axis=1)
         cells = []
         for k, part in pd.Series(columns).groupby(columns).indices.items():
             position, values = self.columns_[k], self.categories_[k]
             if self.bin_edges_[k] is None:
                 part = part[dataset.column(position).isna().to_numpy()[rows[part]]]
-                guesses = values[codes[part]].astype(object)
+                imputed = values[codes[part]].astype(object)
             else:
-                guesses = R[rows[part]] @ (chances[k] @ values)
-            cells.append(CooEntries(rows[part], np.full(len(part), position), guesses))
+                imputed = R[rows[part]] @ (probabilities[k] @ values)
+            cells.append(CooEntries(rows[part], np.full(len(part), position), imputed))
         return cells
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
@@ -132,9 +132,9 @@ class Categorical(Source):
         return drawn
 
     def _salience(self) -> Array:
-        owners = np.repeat(np.arange(len(self.categories_)), [len(c) for c in self.categories_])
-        by_value = np.abs(super()._salience()[:, : len(owners)])
-        return np.array([np.bincount(owners, row, len(self.categories_)) for row in by_value])
+        column_of = np.repeat(np.arange(len(self.categories_)), [len(c) for c in self.categories_])
+        by_value = np.abs(super()._salience()[:, : len(column_of)])
+        return np.array([np.bincount(column_of, row, len(self.categories_)) for row in by_value])
 
     @property
     def mean_(self) -> Array:
@@ -142,18 +142,18 @@ class Categorical(Source):
 
 
 @dataclass(frozen=True)
-class _Values:
+class _DistinctValues:
     """A column's distinct values. The sum of two is their union."""
 
     values: Array
 
-    def __add__(self, other: _Values) -> _Values:
+    def __add__(self, other: _DistinctValues) -> _DistinctValues:
         parts = self.values, other.values
         if not all(map(len, parts)):
             return self if len(self.values) else other
-        kinds = {part.dtype.kind for part in parts}
-        alike = len(kinds) == 1 or kinds <= set("iuf")
-        return _Values(pd.unique(np.concatenate(parts, dtype=None if alike else object)))
+        dtype_kinds = {part.dtype.kind for part in parts}
+        alike = len(dtype_kinds) == 1 or dtype_kinds <= set("iuf")
+        return _DistinctValues(pd.unique(np.concatenate(parts, dtype=None if alike else object)))
 
 
 def _are_numbers(shard: WeightedRows, pool: ThreadPool, positions: Array) -> list[bool]:
@@ -162,22 +162,26 @@ def _are_numbers(shard: WeightedRows, pool: ThreadPool, positions: Array) -> lis
 
 def _values(
     shard: WeightedRows, pool: ThreadPool, positions: Array, binned: Array
-) -> list[QuantileSketch | _Values]:
-    def of(position: int, is_binned: bool) -> QuantileSketch | _Values:
+) -> list[QuantileSketch | _DistinctValues]:
+    def of(position: int, is_binned: bool) -> QuantileSketch | _DistinctValues:
         if not is_binned:
-            return _Values(column_categories(shard.rows, position)[1])
+            return _DistinctValues(column_categories(shard.rows, position)[1])
         numbers = column_numbers(shard.rows, position)
         known = ~np.isnan(numbers)
-        return QuantileSketch(numbers[known], shard.weights[known], _MOST_NUMBERS).distinct()
+        return QuantileSketch(numbers[known], shard.weights[known], _MAX_EXACT_VALUES).distinct()
 
     return list(map(of, positions, binned))
 
 
 def _one_hot(
-    shard: WeightedRows, pool: ThreadPool, encoder: Encoder, family: CategoricalFamily, whole: bool
+    shard: WeightedRows,
+    pool: ThreadPool,
+    encoder: Encoder,
+    family: CategoricalFamily,
+    is_single: bool,
 ) -> WeightedRows:
     data = family.prepare(encoder.encode(shard.rows), pool)
-    if whole:
+    if is_single:
         data = OneHot(arrange(data.matrix, pool, merge=False)[0], data.codes)
     return shard._replace(rows=data)
 
@@ -186,7 +190,7 @@ def _totals(shard: WeightedRows, pool: ThreadPool) -> tuple[Array, float]:
     return shard.rows.matrix.column_sums(shard.weights, pool), float(shard.weights.sum())
 
 
-def _in_order(values: Array) -> Array:
+def _sorted(values: Array) -> Array:
     try:
         return np.sort(values)
     except TypeError:

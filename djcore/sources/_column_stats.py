@@ -1,6 +1,4 @@
-"""Lays out the training rows of a table family, and takes the sums that its base needs."""
-
-from __future__ import annotations
+"""Arranges a table family's training rows, and takes the sums for its pooled density."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -24,7 +22,7 @@ from .._linalg import (
 from .._shards import Shards, single_shard
 from ._source import DataScale
 
-_OFTEN = 300
+_MIN_ENTRIES_PER_COLUMN = 300
 
 
 class ColumnStats(NamedTuple):
@@ -36,69 +34,80 @@ class ColumnStats(NamedTuple):
     #: The weight of the rows in which each column is observed.
     observed: Array
     entries: float
-    #: Each row's mean entry, and its exposure.
+    #: Each row's mean entry, and its `row_total`.
     means: QuantileSketch
-    exposures: QuantileSketch
-    #: The shards that are in double precision, and those that have gaps.
-    n_double: int
-    n_gapped: int
+    row_totals: QuantileSketch
+    #: The numbers of shards in double precision, and with missing values.
+    n_float64: int
+    n_with_missing: int
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float64 if self.n_double else np.float32)
+        return np.dtype(np.float64 if self.n_float64 else np.float32)
 
 
-class Surveyed(NamedTuple):
+class TableData(NamedTuple):
     data: Shards[TableRows]
     groups: ColumnGroups
-    survey: ColumnStats
+    stats: ColumnStats
 
-    def guide(self, family: TableFamily, unit: float, *, by_length: bool = False) -> None:
-        """Tell the family what helps the solver on tall data."""
-        survey = self.survey
-        mean = survey.totals / survey.weight
-        if survey.n_rows >= MANY_ROWS:
+    def set_preconditioning(
+        self, family: TableFamily, unit: float, *, by_length: bool = False
+    ) -> None:
+        """Set `mean_squares` and `mean_row`, which precondition the solver on tall data."""
+        stats = self.stats
+        mean = stats.totals / stats.weight
+        if stats.n_rows >= MANY_ROWS:
             family.mean_squares = mean * unit * self.groups.group_sizes
-        # Where columns are seldom seen, a few rows decide each class, and this mean is not theirs.
-        if not survey.n_gapped and survey.entries >= _OFTEN * np.count_nonzero(mean):
+        # Where columns are seldom seen, a few rows decide each class, so the mean row misleads.
+        if not stats.n_with_missing and stats.entries >= _MIN_ENTRIES_PER_COLUMN * np.count_nonzero(
+            mean
+        ):
             row_total = np.full(1, mean.sum() if by_length else 1)
             family.mean_row = TableRows(DenseMatrix(mean[None].astype(family.dtype)), row_total)
 
     def scale(self, kind: Literal["counts", "flags", "rates"]) -> DataScale:
-        survey = self.survey
-        if not len(survey.means.values):
+        stats = self.stats
+        if not len(stats.means.values):
             return DataScale(kind, 1, 1, 1)
-        used, weight = survey.totals > 0, survey.weight
-        complete = survey.totals[used] * weight / survey.observed[used].clip(1e-9 * weight)
-        observed = min(survey.totals.sum() / complete.sum(), 1)
+        used, weight = stats.totals > 0, stats.weight
+        complete = stats.totals[used] * weight / stats.observed[used].clip(1e-9 * weight)
+        observed = min(stats.totals.sum() / complete.sum(), 1)
         width = self.groups.group_sizes[used].sum()
-        entries, share = survey.entries / weight / observed, width / len(self.groups.group_of)
-        return DataScale(kind, entries, survey.means.median(), width, observed, share)
+        entries, used_fraction = (
+            stats.entries / weight / observed,
+            width / len(self.groups.group_of),
+        )
+        return DataScale(kind, entries, stats.means.median(), width, observed, used_fraction)
 
 
-def surveyed(
+def summarize(
     shards: Shards[WeightedRows], pool: ThreadPool, *, by_length: bool = False
-) -> Surveyed:
-    """The shards hold matrices. A row's exposure is its total if `by_length`, and otherwise 1."""
-    laid, groups = lay_out(shards, pool, by_length=by_length)
-    survey = laid.total(_survey, groups.group_sizes, by_length, len(laid) > 1)
-    return Surveyed(laid.map(rows_of), groups, survey)
+) -> TableData:
+    """From shards of matrices. A row's `row_total` is its sum if `by_length`, and otherwise 1."""
+    arranged, groups = arrange_shards(shards, pool, by_length=by_length)
+    stats = arranged.total(_column_stats, groups.group_sizes, by_length, len(arranged) > 1)
+    return TableData(arranged.map(rows_of), groups, stats)
 
 
-def lay_out(
+def arrange_shards(
     shards: Shards[WeightedRows], pool: ThreadPool, *, by_length: bool = False
 ) -> tuple[Shards[WeightedRows], ColumnGroups]:
-    """From matrices to `TableRows`. Across shards, only the columns that no row has can be merged."""
-    if (whole := shards.single_item) is not None:
-        filled, missing_mask = split_missing(whole.rows)
+    """From matrices to `TableRows`. Across shards, only the all-zero columns can be merged."""
+    if (single := shards.single_item) is not None:
+        filled, missing_mask = split_missing(single.rows)
         X, groups = arrange(filled, pool, merge=missing_mask is None)
         if missing_mask is not None:
             missing_mask.arrange(X.values.dtype, pool)
-        shard = _table_rows(X, missing_mask, whole.weights, by_length, pool)
+        shard = _table_rows(X, missing_mask, single.weights, by_length, pool)
         return single_shard(shard, pool), groups
-    width, vast = shards.select([0]).collect(_shape)[0]
-    groups = ColumnGroups.of_used(shards.total(_used)) if vast else ColumnGroups.singletons(width)
-    return shards.map(_lay_out, groups, by_length), groups
+    width, mostly_empty = shards.select([0]).collect(_shape)[0]
+    groups = (
+        ColumnGroups.of_used(shards.total(_used))
+        if mostly_empty
+        else ColumnGroups.singletons(width)
+    )
+    return shards.map(_arrange_shard, groups, by_length), groups
 
 
 def _shape(shard: WeightedRows, pool: ThreadPool) -> tuple[int, bool]:
@@ -111,7 +120,7 @@ def _used(shard: WeightedRows, pool: ThreadPool) -> Array:
     return np.ones(X.shape[1], bool) if used is None else used
 
 
-def _lay_out(
+def _arrange_shard(
     shard: WeightedRows, pool: ThreadPool, groups: ColumnGroups, by_length: bool
 ) -> WeightedRows:
     filled, missing_mask = split_missing(shard.rows)
@@ -136,8 +145,8 @@ def _entries(X: Matrix, group_sizes: Array, pool: ThreadPool) -> Array:
     return X.with_values(X.values != 0).product(group_sizes[:, None], pool)[:, 0].astype(np.float64)
 
 
-def _survey(
-    shard: WeightedRows, pool: ThreadPool, group_sizes: Array, by_length: bool, brief: bool
+def _column_stats(
+    shard: WeightedRows, pool: ThreadPool, group_sizes: Array, by_length: bool, compress: bool
 ) -> ColumnStats:
     (X, row_total, missing_mask, _), weights = shard
     observed = np.full(X.shape[1], weights.sum())
@@ -146,11 +155,11 @@ def _survey(
         observed = observed[:, 0].clip(0)
     entries = _entries(X, group_sizes, pool)
     used, sums = entries > 0, row_total if by_length else X.row_sums(pool)
-    tallies = (
+    sketches = (
         QuantileSketch(sums[used] / entries[used], weights[used]),
         QuantileSketch(row_total, weights),
     )
-    means, exposures = (tally.compressed() if brief else tally for tally in tallies)
+    means, row_totals = (sketch.compressed() if compress else sketch for sketch in sketches)
     return ColumnStats(
         len(weights),
         float(weights.sum()),
@@ -158,7 +167,7 @@ def _survey(
         observed,
         float(weights @ entries),
         means,
-        exposures,
+        row_totals,
         int(X.values.dtype == np.float64),
         int(missing_mask is not None),
     )

@@ -1,7 +1,5 @@
 """Columns of probabilities, such as another model's predictions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -39,20 +37,22 @@ class Dirichlet(Source):
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
-        encoder, width = ProportionEncoder(columns), columns.size
-        pooled_family = DirichletFamily(np.ones(width), 1)
+        encoder, n_features = ProportionEncoder(columns), columns.size
+        pooled_family = DirichletFamily(np.ones(n_features), 1)
         read = shards.map(encoder.encode_shard)
         data = read.map(prepare_shard, pooled_family)
         both = data.zip(read)
-        weight, seen, first, second = both.total(_moments)
-        for _ in range(1 if np.isclose(seen, weight, rtol=1e-12, atol=0).all() else 30):
-            sums, mass = both.total(_pooled_statistics, pooled_family)
-            pooled_family = DirichletFamily(fit_concentrations(sums / mass[:, None])[0], 1)
-        spread = (second - first**2 / np.maximum(seen, 1e-300)) / weight
+        weight, observed, first, second = both.total(_moments)
+        for _ in range(1 if np.isclose(observed, weight, rtol=1e-12, atol=0).all() else 30):
+            sums, weight_sum = both.total(_pooled_statistics, pooled_family)
+            pooled_family = DirichletFamily(fit_concentrations(sums / weight_sum[:, None])[0], 1)
+        variance = (second - first**2 / np.maximum(observed, 1e-300)) / weight
         # Equal rows leave only rounding.
-        unit = float(np.sqrt(spread.mean())) if spread.sum() > 1e-13 * second.sum() / weight else 1
+        unit = (
+            float(np.sqrt(variance.mean())) if variance.sum() > 1e-13 * second.sum() / weight else 1
+        )
         family = DirichletFamily(pooled_family.pooled, n_components)
-        return BoundSource(encoder, family, data, DataScale("reals", width, unit, width))
+        return BoundSource(encoder, family, data, DataScale("reals", n_features, unit, n_features))
 
     @property
     def concentration_(self) -> Array:
@@ -63,7 +63,7 @@ def _moments(
     shard: tuple[LogProportions, WeightedRows], pool: ThreadPool
 ) -> tuple[float, Array, Array, Array]:
     data, (_, weights) = shard
-    return weights.sum(), weights @ data.seen, weights @ data.logs, weights @ data.logs**2
+    return weights.sum(), weights @ data.observed, weights @ data.logs, weights @ data.logs**2
 
 
 def _pooled_statistics(

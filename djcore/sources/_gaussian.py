@@ -1,7 +1,5 @@
 """Real numbers: the source, and the choice among its families."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,7 @@ from .._state import SOURCE_STATES
 from ._source import BoundSource, DataScale, Source, prepare_shard
 
 # A covariance matrix takes memory in the square of this, and time in the cube.
-_MOST_CORRELATED = 4096
+_MAX_CORRELATED = 4096
 
 
 class Gaussian(Source):
@@ -54,31 +52,33 @@ class Gaussian(Source):
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
-        encoder, width, kind = self._number_encoder(columns), columns.size, self.covariance
-        if isinstance(kind, str) and kind not in ("diag", "tied", "full"):
+        encoder, n_features, form = self._number_encoder(columns), columns.size, self.covariance
+        if isinstance(form, str) and form not in ("diag", "tied", "full"):
             raise ValueError(
-                f'covariance must be "diag", "tied", "full" or an array; got {kind!r}.'
+                f'covariance must be "diag", "tied", "full" or an array; got {form!r}.'
             )
-        diagonal = isinstance(kind, str) and kind == "diag"
-        if not diagonal and width > _MOST_CORRELATED:
+        diagonal = isinstance(form, str) and form == "diag"
+        if not diagonal and n_features > _MAX_CORRELATED:
             raise ValueError(
-                f"A covariance matrix of {width} columns is past the limit of {_MOST_CORRELATED}; "
-                'use covariance="diag".'
+                f"A covariance matrix of {n_features} columns is past the limit of "
+                f'{_MAX_CORRELATED}; use covariance="diag".'
             )
-        fixed = None if isinstance(kind, str) else _checked_covariance(kind, width)
+        fixed = None if isinstance(form, str) else _checked_covariance(form, n_features)
         read = shards.map(encoder.encode_shard)
-        units = Standardizer.fit(read.total(_moments), fixed)
+        scaler = Standardizer.fit(read.total(_moments), fixed)
         family: DiagonalFamily | CorrelatedFamily
         data: Shards[Any]
         if diagonal:
-            family = DiagonalFamily(units, n_components)
+            family = DiagonalFamily(scaler, n_components)
             data = read.map(prepare_shard, family)
         else:
-            data, shared = read.map(_standardized, units), fixed is not None or kind == "tied"
+            data, shared = read.map(_standardized, scaler), fixed is not None or form == "tied"
             scatter, weight = data.zip(read).total(_scatter)
-            family = CorrelatedFamily.fit(units, scatter, weight, n_components, shared, fixed)
+            family = CorrelatedFamily.fit(scaler, scatter, weight, n_components, shared, fixed)
         full = isinstance(family, CorrelatedFamily) and not family.shared
-        scale = DataScale("covariances" if full else "reals", family.width, 1, family.width)
+        scale = DataScale(
+            "covariances" if full else "reals", family.n_features, 1, family.n_features
+        )
         return BoundSource(encoder, family, data, scale)
 
     @property
@@ -87,16 +87,16 @@ class Gaussian(Source):
 
     def _salience(self) -> Array:
         mean = self.mean_
-        gap = (mean - mean.mean(axis=0)) / self._fitted.family.units.spread
-        return gap**2 / 2
+        deviation = (mean - mean.mean(axis=0)) / self._fitted.family.units.spread
+        return deviation**2 / 2
 
 
 def _moments(shard: WeightedRows, pool: ThreadPool) -> Moments:
     return Moments.of(as_array(shard.rows), shard.weights, pool)
 
 
-def _standardized(shard: WeightedRows, pool: ThreadPool, units: Standardizer) -> StandardizedRows:
-    return units.apply(as_array(shard.rows), pool)
+def _standardized(shard: WeightedRows, pool: ThreadPool, scaler: Standardizer) -> StandardizedRows:
+    return scaler.apply(as_array(shard.rows), pool)
 
 
 def _scatter(shard: tuple[StandardizedRows, WeightedRows], pool: ThreadPool) -> tuple[Array, float]:
@@ -104,15 +104,15 @@ def _scatter(shard: tuple[StandardizedRows, WeightedRows], pool: ThreadPool) -> 
     return (z.T * weights) @ z, float(weights.sum())
 
 
-def _checked_covariance(given: Any, width: int) -> Array:
+def _checked_covariance(given: Any, n_features: int) -> Array:
     try:
         matrix = np.array(given, np.float64)
     except (TypeError, ValueError):
         matrix = np.zeros(0)
-    if matrix.shape in ((), (width,)):
-        matrix = np.diag(np.broadcast_to(matrix, width))
-    if matrix.shape != (width, width) or not np.isfinite(matrix).all():
-        raise ValueError(f"A fixed covariance must be a finite {width} x {width} matrix.")
+    if matrix.shape in ((), (n_features,)):
+        matrix = np.diag(np.broadcast_to(matrix, n_features))
+    if matrix.shape != (n_features, n_features) or not np.isfinite(matrix).all():
+        raise ValueError(f"A fixed covariance must be a finite {n_features} x {n_features} matrix.")
     if (matrix.diagonal() > 0).all():
         correlation = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
         if np.allclose(correlation, correlation.T) and np.linalg.eigvalsh(correlation)[0] > 1e-12:

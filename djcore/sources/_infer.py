@@ -1,7 +1,5 @@
 """Chooses sources for a table, column by column."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -18,9 +16,9 @@ from ._source import Source
 from ._text import Text
 
 # With fewer rows, bins lose more to noise than they gain in shape.
-_ROWS_FOR_BINS = 3000
-_MOST_SKEW = 3.0
-_MOST_TIED = 100
+_MIN_ROWS_FOR_BINS = 3000
+_MAX_SKEW = 3.0
+_MAX_TIED_COLUMNS = 100
 
 
 def infer(X: Any) -> list[Source]:
@@ -43,8 +41,8 @@ def _is_text(column: pd.Series, label: Any) -> bool:
     return is_prose([cell for cell in cells if cell], named)
 
 
-def infer_sources(dataset: Dataset, weights: Array, *, alone: bool = True) -> list[Source]:
-    """Unless `alone`, other columns have sources already, so these may get none."""
+def infer_sources(dataset: Dataset, sample_weight: Array, *, alone: bool = True) -> list[Source]:
+    """Choose the sources. Finding none is an error if `alone`, that is, if none was given."""
     if isinstance(dataset, Documents):
         return [Text()]
     if dataset.is_sparse:
@@ -76,14 +74,14 @@ def infer_sources(dataset: Dataset, weights: Array, *, alone: bool = True) -> li
             )
         elif numbers is None:
             categories.append(key)
-        elif _suits_gaussian(numbers, weights):
+        elif _suits_gaussian(numbers, sample_weight):
             reals.append(key)
         else:
             binned.append(key)
     sources: list[Source] = [
         Categorical(categories),
-        Categorical(binned, bins=int(np.clip(weights.sum() / 150, 4, 32))),
-        Gaussian(reals, "tied" if len(reals) <= _MOST_TIED else "diag"),
+        Categorical(binned, bins=int(np.clip(sample_weight.sum() / 150, 4, 32))),
+        Gaussian(reals, "tied" if len(reals) <= _MAX_TIED_COLUMNS else "diag"),
         *(Text([key]) for key in texts),
     ]
     if alone and not (categories or binned or reals or texts):
@@ -91,10 +89,13 @@ def infer_sources(dataset: Dataset, weights: Array, *, alone: bool = True) -> li
     return [source for source in sources if source.columns]
 
 
-def _suits_gaussian(numbers: Array, weights: Array) -> bool:
+def _suits_gaussian(numbers: Array, sample_weight: Array) -> bool:
     known = ~np.isnan(numbers)
-    x, w = numbers[known], weights[known]
-    if weights.sum() >= _ROWS_FOR_BINS or len(np.unique(x)) <= 2:
+    x, w = numbers[known], sample_weight[known]
+    if sample_weight.sum() >= _MIN_ROWS_FOR_BINS or len(np.unique(x)) <= 2:
         return False
     z = (x - np.average(x, weights=w)) / np.ptp(x)
-    return bool(abs(np.average(z**3, weights=w)) <= _MOST_SKEW * np.average(z**2, weights=w) ** 1.5)
+    return bool(
+        abs(np.average(z**3, weights=w))
+        <= _MAX_SKEW * np.average(z**2, weights=w) ** 1.5
+    )

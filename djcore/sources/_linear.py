@@ -1,7 +1,5 @@
 """Plain linear scores, with no density behind them: logistic regression."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 
@@ -10,28 +8,38 @@ from .._families import MANY_ROWS, CenteredLinear, TableRows, outlier_weights
 from .._kernels import Array, ThreadPool
 from .._linalg import DenseMatrix, QuantileSketch, SparseMatrix
 from .._shards import Shards, tree_reduce
-from ._column_stats import lay_out
+from ._column_stats import arrange_shards
 
 # Subtracting a mean from the sum loses digits in proportion to mean / spread. Beyond this
 # ratio it is subtracted from a copy of the data. Such a column has almost no zeros to fill.
-_FARTHEST_MEAN = 10.0
+_MAX_MEAN_RATIO = 10.0
 # A row counts for at most this many times the median row's sum of squares.
-_LARGEST_ROW = 100.0
+_MAX_NORM_RATIO = 100.0
 
 
-def _sizes(shard: WeightedRows, pool: ThreadPool) -> tuple[QuantileSketch, float, bool, int]:
+def _squared_norms(
+    shard: WeightedRows, pool: ThreadPool
+) -> tuple[QuantileSketch, float, bool, int]:
     X = shard.rows.matrix
-    sizes = X.row_sums(pool, squared=True)
-    tally = QuantileSketch(sizes[sizes > 0], shard.weights[sizes > 0]).compressed()
-    return tally, float(sizes.max()), X.values.dtype == np.float64, len(sizes)
+    norms = X.row_sums(pool, squared=True)
+    sketch = QuantileSketch(norms[norms > 0], shard.weights[norms > 0]).compressed()
+    return sketch, float(norms.max()), X.values.dtype == np.float64, len(norms)
 
 
 def _sums(
-    shard: WeightedRows, pool: ThreadPool, trusted: float | None
+    shard: WeightedRows, pool: ThreadPool, max_squared_norm: float | None
 ) -> tuple[float, Array, Array]:
-    X, say = shard.rows.matrix, shard.weights
-    say = say if trusted is None else say * outlier_weights(X, trusted, pool)
-    return say.sum(), X.column_sums(say, pool), X.column_sums(say, pool, squared=True)
+    X, sample_weight = shard.rows.matrix, shard.weights
+    sample_weight = (
+        sample_weight
+        if max_squared_norm is None
+        else sample_weight * outlier_weights(X, max_squared_norm, pool)
+    )
+    return (
+        sample_weight.sum(),
+        X.column_sums(sample_weight, pool),
+        X.column_sums(sample_weight, pool, squared=True),
+    )
 
 
 def _shifted(shard: WeightedRows, pool: ThreadPool, shift: Array) -> WeightedRows:
@@ -45,35 +53,35 @@ def _shifted(shard: WeightedRows, pool: ThreadPool, shift: Array) -> WeightedRow
 def _scorer(
     shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
 ) -> tuple[CenteredLinear, Shards[TableRows], Array]:
-    """With each merged column's mean if that is far from zero, and otherwise 0.
+    """The scorer, its data, and each merged column's mean if far from zero, or else 0.
 
-    Without the trust, one value of 99999 would set its column's scale, and the solver would take
-    the tiny steps that follow for convergence.
+    Outlying rows are down-weighted. Otherwise one value of 99999 would set its column's scale,
+    and the solver would take the tiny steps that follow for convergence.
     """
-    laid, groups = lay_out(shards, pool)
-    tallies, largest, doubles, lengths = zip(*laid.collect(_sizes), strict=True)
-    sizes, dtype = tree_reduce(tallies), np.dtype(np.float64 if any(doubles) else np.float32)
-    trusted = _LARGEST_ROW * sizes.median() if len(sizes.values) else 1.0
-    least_trust = trusted / max(*largest, trusted)
-    say, first, second = laid.total(_sums, trusted if least_trust < 1 else None)
-    mean, square = first / say, second / say
+    arranged, groups = arrange_shards(shards, pool)
+    sketches, largest, doubles, lengths = zip(*arranged.collect(_squared_norms), strict=True)
+    norms, dtype = tree_reduce(sketches), np.dtype(np.float64 if any(doubles) else np.float32)
+    max_squared_norm = _MAX_NORM_RATIO * norms.median() if len(norms.values) else 1.0
+    least_trust = max_squared_norm / max(*largest, max_squared_norm)
+    weight_sum, first, second = arranged.total(_sums, max_squared_norm if least_trust < 1 else None)
+    mean, square = first / weight_sum, second / weight_sum
     scorer = CenteredLinear(groups, mean, n_classes, dtype)
-    scorer.trusted, scorer.least_trust = trusted, least_trust
+    scorer.max_squared_norm, scorer.least_trust = max_squared_norm, least_trust
     scorer.mean_squares = square if sum(lengths) >= MANY_ROWS and least_trust == 1 else None
-    variance = np.maximum(square - mean**2, square / _FARTHEST_MEAN**2)
-    scorer.spread = (variance / np.where(square > 0, square, 1)).astype(dtype)
-    return scorer, laid.map(rows_of), mean * (mean**2 > _FARTHEST_MEAN**2 * (square - mean**2))
+    variance = np.maximum(square - mean**2, square / _MAX_MEAN_RATIO**2)
+    scorer.variance_ratio = (variance / np.where(square > 0, square, 1)).astype(dtype)
+    return scorer, arranged.map(rows_of), mean * (mean**2 > _MAX_MEAN_RATIO**2 * (square - mean**2))
 
 
 def bind_linear(
     shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
 ) -> tuple[CenteredLinear, Shards[TableRows]]:
-    """The shards hold matrices."""
-    scorer, data, far = _scorer(shards, n_classes, pool)
-    if not far.any():
+    """The linear family for shards of matrices, and the shards as it takes them."""
+    scorer, data, large_means = _scorer(shards, n_classes, pool)
+    if not large_means.any():
         scorer.centre = scorer.pooled.astype(np.float64)
         return scorer, data
-    shift = scorer.groups.expand(far / scorer.groups.group_sizes).astype(scorer.dtype)
+    shift = scorer.groups.expand(large_means / scorer.groups.group_sizes).astype(scorer.dtype)
     scorer, data, _ = _scorer(shards.map(_shifted, shift), n_classes, pool)
     scorer.centre = scorer.pooled + np.bincount(scorer.groups.group_of, shift)
     return scorer, data

@@ -1,7 +1,5 @@
 """Word counts: the mixture of unigrams."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -12,18 +10,18 @@ from .._inference import Columns, Encoder
 from .._kernels import ThreadPool
 from .._shards import Shards
 from .._state import SOURCE_STATES
-from ._column_stats import surveyed
+from ._column_stats import summarize
 from ._source import BoundSource
-from ._table import Damped
+from ._table import DampedSource
 
-_LENGTHS_KEPT = 64
+_N_LENGTH_QUANTILES = 64
 
 
-class Multinomial(Damped):
+class Multinomial(DampedSource):
     """Counts, or any non-negative weights such as tf-idf, given each row's total.
 
-    `mean_` holds each component's word probabilities. In a row with gaps, the observed counts
-    are shared among the observed columns alone.
+    `mean_` holds each component's word probabilities. In a row with missing values, the observed
+    counts are distributed over the observed columns alone.
 
     Parameters
     ----------
@@ -50,13 +48,15 @@ class Multinomial(Damped):
         self, encoder: Encoder, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
         """As `_bind`, for rows that are encoded already."""
-        data, groups, survey = rows = surveyed(shards, pool, by_length=True)
+        data, groups, stats = rows = summarize(shards, pool, by_length=True)
         scale = rows.scale("counts")
-        smoothed = survey.totals + groups.group_sizes * scale.unit
+        smoothed = stats.totals + groups.group_sizes * scale.unit
         # The observed columns' probability is often a small difference, too fine for float32.
-        dtype = np.dtype(np.float64) if survey.n_gapped else survey.dtype
+        dtype = np.dtype(np.float64) if stats.n_with_missing else stats.dtype
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
-        rows.guide(family, scale.unit, by_length=True)
-        lengths = survey.exposures.quantiles((np.arange(_LENGTHS_KEPT) + 0.5) / _LENGTHS_KEPT)
+        rows.set_preconditioning(family, scale.unit, by_length=True)
+        lengths = stats.row_totals.quantiles(
+            (np.arange(_N_LENGTH_QUANTILES) + 0.5) / _N_LENGTH_QUANTILES
+        )
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
         return BoundSource(encoder, family, data, scale)

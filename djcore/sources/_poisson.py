@@ -1,7 +1,5 @@
 """Independent counts, each with a rate of its own."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from .._inference import Columns
 from .._kernels import ThreadPool
 from .._shards import Shards
 from .._state import SOURCE_STATES
-from ._column_stats import surveyed
+from ._column_stats import summarize
 from ._source import BoundSource
 from ._table import TableSource
 
@@ -36,11 +34,11 @@ class Poisson(TableSource):
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
     ) -> BoundSource:
         encoder = self._number_encoder(columns)
-        data, groups, survey = rows = surveyed(shards.map(encoder.encode_shard), pool)
+        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard), pool)
         # A column of zeros gets a hundredth of an event, so that a later count is not impossible.
-        events = np.where(survey.totals > 0, survey.totals, 0.01 * groups.group_sizes)
-        pooled = np.log(events / np.where(survey.observed > 0, survey.observed, 1))
+        events = np.where(stats.totals > 0, stats.totals, 0.01 * groups.group_sizes)
+        pooled = np.log(events / np.where(stats.observed > 0, stats.observed, 1))
         family = PoissonFamily(groups, pooled, n_components, np.dtype(np.float64))
         scale = rows.scale("rates")
-        rows.guide(family, scale.unit)
+        rows.set_preconditioning(family, scale.unit)
         return BoundSource(encoder, family, data, scale)

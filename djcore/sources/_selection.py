@@ -1,7 +1,5 @@
 """From the `columns` argument of a source to positions in X."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -14,6 +12,7 @@ from .._kernels import Array
 
 
 def select_columns(source: Any, header: ColumnInfo) -> Columns:
+    """Resolve `source.columns` against X's columns."""
     if source.columns is None:
         return Columns(header.n_columns)
     positions = _positions(source.columns, header)

@@ -1,7 +1,5 @@
 """The public face of a source: its settings and, once fitted, its parameters."""
 
-from __future__ import annotations
-
 import copy
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -28,9 +26,9 @@ class DataScale(NamedTuple):
     unit: float
     #: The number of statistics that some row has.
     width: float
-    #: The share of the entries that is observed. `entries` is as if all were.
+    #: The fraction of the entries that is observed. `entries` is as if all were.
     observed: float = 1.0
-    #: The share of the statistics that some row has.
+    #: The fraction of the statistics that some row has.
     used: float = 1.0
 
 
@@ -74,6 +72,7 @@ class Source(PicklesByFields, BaseEstimator, ABC):
         return None
 
     def _fitted_copy(self, fitted: FittedSource, reg: Regularizer) -> Self:
+        """A copy that holds the fitted state."""
         source = copy.copy(self)
         source._fitted, source.C_, source.alpha_ = fitted, reg.C, reg.alpha
         if reg.damping is not None:
@@ -81,6 +80,7 @@ class Source(PicklesByFields, BaseEstimator, ABC):
         return source
 
     def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
+        """Values for the missing cells, given the posterior R (n_samples, n_components)."""
         rows, columns, values = self._fitted.family.expect(self._fitted.params, data, R, pool)
         return [CooEntries(rows, self.columns_[columns], values)]
 
@@ -95,10 +95,10 @@ class Source(PicklesByFields, BaseEstimator, ABC):
         return np.sign(mean - average) * kl_div(mean, average)
 
     def _top(self, n: int) -> tuple[Array, Array]:
-        """Each component's n most salient places among the encoder's `feature_names`, and their salience."""
+        """The indices and values of each component's n largest `_salience`: (n_components, n)."""
         salience = self._salience()
-        places = np.argsort(-salience, axis=1, kind="stable")[:, :n]
-        return places, np.take_along_axis(salience, places, axis=1)
+        indices = np.argsort(-salience, axis=1, kind="stable")[:, :n]
+        return indices, np.take_along_axis(salience, indices, axis=1)
 
     @property
     def columns_(self) -> Array:

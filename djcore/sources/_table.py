@@ -1,7 +1,5 @@
 """Shared by the sources with one parameter for each column and component."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from numbers import Real
@@ -27,13 +25,13 @@ class TableSource(Source):
         first = np.flatnonzero(~others[: others.sum() + n])[:n]
         columns = np.union1d(np.flatnonzero(others), first)
         family.groups = replace(groups, group_of=groups.group_of[columns])
-        few = copy.copy(self)
-        few._fitted = self._fitted._replace(family=family)
-        places, salience = Source._top(few, n)
-        return columns[places], salience
+        reduced = copy.copy(self)
+        reduced._fitted = self._fitted._replace(family=family)
+        indices, salience = Source._top(reduced, n)
+        return columns[indices], salience
 
 
-class Damped(TableSource):
+class DampedSource(TableSource):
     """A source with the `damping` setting."""
 
     damping: float | str

@@ -1,7 +1,5 @@
 """Strings: a multinomial over a vectoriser's columns."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -100,14 +98,14 @@ class Text(Multinomial):
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         """Bags of words, in the first column."""
-        p = self.mean_[component] * self._are_words()
+        p = self.mean_[component] * self._word_mask()
         lengths = rng.choice(self._fitted.family.lengths, n)
         words = rng.choice(self._fitted.encoder.feature_names(None), lengths.sum(), p=p / p.sum())
         drawn = np.full((n, len(self.columns_)), "", object)
         drawn[:, 0] = [" ".join(bag) for bag in np.split(words, np.cumsum(lengths)[:-1])]
         return drawn
 
-    def _are_words(self) -> Array:
+    def _word_mask(self) -> Array:
         """Which terms are fit to show: beside words, n-grams of characters are not."""
         width = len(self._fitted.family.groups.group_of)
         n_words = getattr(unwrapped(self.vectorizer_), "group_sizes", [0])[0] or width
@@ -116,7 +114,7 @@ class Text(Multinomial):
     _top = Source._top
 
     def _salience(self) -> Array:
-        return np.where(self._are_words(), super()._salience(), -np.inf)
+        return np.where(self._word_mask(), super()._salience(), -np.inf)
 
 
 def _needs_no_fit(vectorizer: Any) -> bool:

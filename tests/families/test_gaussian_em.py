@@ -11,9 +11,7 @@ from sklearn.mixture import GaussianMixture
 
 from djcore import Mixture
 from djcore._families.gaussian import Moments, Standardizer
-from djcore._families.gaussian_features import GaussianFeatures
-from djcore._kernels.threads import ThreadPool
-from djcore._linalg.matrix import DenseMatrix
+from djcore._families.gaussian_features import GaussianFeatures, _chunks
 from djcore.sources import Gaussian
 
 from ..helpers import blanked
@@ -65,8 +63,8 @@ def test_products_agree_with_numpy(isa, pool, n, width, k, dtype, gaps):
     raw = np.column_stack([np.ones(n), 50 + 3 * clusters(n, width, k)]).astype(dtype, order="F")
     raw[2:][rng.random(raw[2:].shape) < gaps] = np.nan
     weights = rng.uniform(0.1, 2, n)
-    units = Standardizer.fit(Moments.of(raw, weights, pool), None)
-    data, z = GaussianFeatures.of(raw, units), ((raw - units.centre) / units.spread)[:, 1:]
+    scaler = Standardizer.fit(Moments.of(raw, weights, pool), None)
+    data, z = GaussianFeatures.of(raw, scaler), ((raw - scaler.centre) / scaler.spread)[:, 1:]
     seen = [~np.isnan(z)] if np.isnan(z).any() else []
     features = np.column_stack([np.nan_to_num(z), np.nan_to_num(z**2), *seen, np.ones(n)])
     table = rng.normal(size=(features.shape[1], k)) / np.sqrt(width)
@@ -79,7 +77,7 @@ def test_products_agree_with_numpy(isa, pool, n, width, k, dtype, gaps):
     assert_allclose(out[1:], scores[1:], atol=1e-11)
     assert_allclose(data.transposed_product(R, pool), features.T @ R, atol=1e-10)
     for single, slack in ((False, 1e-12), (True, 2e-5)):
-        likelihood, sums = data.expect(table, weights, pool, single=single)
+        likelihood, sums = data.e_step(table, weights, pool, single=single)
         assert likelihood == pytest.approx(weights @ logsumexp(scores, axis=1), abs=n * slack)
         wanted = features.T @ (weights[:, None] * softmax(scores, axis=1))
         assert_allclose(sums, wanted, rtol=slack, atol=slack * np.sqrt(n))
@@ -164,9 +162,7 @@ def test_float32_fits_as_float64_does(apart, shift, weight, slack):
 def test_threads_do_not_change_the_bits(dtype):
     X = clusters(40_000, 24, 8).astype(dtype)
     start = Mixture("gaussian", n_components=8, max_iter=1, random_state=0).fit(X[:2000])
-    assert (
-        len(start.sources_[0]._fitted.family.prepare(DenseMatrix(X), ThreadPool())._pieces(8)) > 2
-    )
+    assert len(_chunks(*X.shape, 8)) > 2
     one, *others = (stepped(start, X, 2, n_jobs=n) for n in (1, 2, 3))
     for other in others:
         assert_array_equal(other.parameters_, one.parameters_)
