@@ -37,9 +37,8 @@ def bin_edges(sketch: QuantileSketch, n_bins: int) -> tuple[Array, Array]:
     starts = _starts(weights, n_bins)
     cumulative = np.cumsum(weights)
     halfway = cumulative[starts] - weights[starts] + np.add.reduceat(weights, starts) * (0.5 - 1e-9)
-    medians = np.clip(
-        np.searchsorted(cumulative, halfway), starts, np.r_[starts[1:], len(weights)] - 1
-    )
+    lasts = np.r_[starts[1:], len(weights)] - 1
+    medians = np.clip(np.searchsorted(cumulative, halfway), starts, lasts)
     below, above = values[starts[1:] - 1], values[starts[1:]]
     # Between neighbouring floats the middle rounds to one of them; it must not be the lower.
     middle = below + (above - below) / 2

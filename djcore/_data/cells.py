@@ -87,9 +87,8 @@ def parse(column: pd.Series) -> tuple[Array, Array]:
     if pd.api.types.infer_dtype(values) == "timedelta":
         numbers = _days(pd.to_timedelta(pd.Series(values)))
     elif dated.any() and dated.sum() >= (~blank).sum() / 2:
-        numbers = _days(
-            pd.to_datetime(text.where(dated), format="ISO8601", utc=True, errors="coerce")
-        )
+        dates = pd.to_datetime(text.where(dated), format="ISO8601", utc=True, errors="coerce")
+        numbers = _days(dates)
     else:
         numbers = np.array([parse_number(value) for value in values], np.float64)
     # Position -1 is the missing cell.
@@ -147,18 +146,17 @@ def filled(column: pd.Series, rows: Array, values: Array, train_dtype: Any = Non
     if known.empty and train_dtype is not None and not isinstance(train_dtype, pd.SparseDtype):
         dtype = train_dtype
     if values.dtype.kind == "f":
-        dtype = dtype if dtype.kind in "biufMm" else number_dtype(column)
-        values = from_numbers(_rounded(values, dtype), dtype).to_numpy(object)
-        if dtype.kind == "M" and len(known):
+        numeric = dtype if dtype.kind in "biufMm" else number_dtype(column)
+        values = from_numbers(_rounded(values, numeric), numeric).to_numpy(object)
+        if numeric.kind == "M" and len(known):
             values = _formatted_like(values, known.iloc[0])
     cells = column.to_numpy(object, copy=True)
     cells[rows] = values
     result = pd.Series(cells, index=column.index, name=column.name, dtype=object)
     if isinstance(dtype, pd.CategoricalDtype):
         new = pd.Index(values).unique().difference(dtype.categories, sort=False)
-        dtype = (
-            pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered) if len(new) else dtype
-        )
+        if len(new):
+            dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered)
     try:
         return result.astype(dtype)
     except (TypeError, ValueError):
@@ -174,12 +172,10 @@ def is_numeric(column: pd.Series) -> bool:
     numbers, bad = parse(column)
     numbers = numbers[~np.isnan(numbers)]
     inferred = pd.api.types.infer_dtype(pd.Series(distinct_values(column)[1], dtype=object))
+    if not len(numbers) or inferred == "boolean":
+        return False
     # A code such as 2E101 reads as a number too large to be one.
-    if (
-        not len(numbers)
-        or inferred == "boolean"
-        or (inferred == "string" and abs(numbers).max() > 1e100)
-    ):
+    if inferred == "string" and abs(numbers).max() > 1e100:
         return False
     n_distinct = len(np.unique(numbers))
     if bad.any():
@@ -223,10 +219,8 @@ def cast_lossless(values: Array, dtype: Any) -> pd.Series:
         converted = column.astype(dtype)
     except (TypeError, ValueError):
         return column
-    same = (
-        converted.to_numpy(object, na_value=None) == column.to_numpy(object, na_value=None)
-    ).all()
-    return converted if same or dtype.kind == "f" else column
+    same = converted.to_numpy(object, na_value=None) == column.to_numpy(object, na_value=None)
+    return converted if same.all() or dtype.kind == "f" else column
 
 
 _ID_NAME = re.compile(

@@ -119,10 +119,10 @@ class Dataset(ColumnInfo, ABC):
         numbers = range(self.n_rows) if self._row_numbers is None else self._row_numbers
         if isinstance(rows, slice):
             subset._row_numbers, subset.pool = numbers[rows], ThreadPool()
+        elif isinstance(numbers, range):
+            subset._row_numbers = numbers.start + rows
         else:
-            subset._row_numbers = (
-                numbers.start + rows if isinstance(numbers, range) else numbers[rows]
-            )
+            subset._row_numbers = numbers[rows]
         return subset
 
     def number_from(self, first: int) -> None:
@@ -325,9 +325,7 @@ def _plain(value: Any) -> Any:
 
 
 def _is_sparse(frame: pd.DataFrame) -> bool:
-    return all(
-        isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in frame.dtypes
-    )
+    return all(isinstance(t, pd.SparseDtype) and t.fill_value == 0 for t in frame.dtypes)
 
 
 def reorder(dataset: Dataset, labels: Array, needed: Array) -> None:

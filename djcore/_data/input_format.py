@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels import Array, ThreadPool
 from .._lazy import pd, sparse
-from . import cells as _cells
+from .cells import cast_lossless
 from .dataset import ColumnInfo, Dataset, as_dataset, reorder
 
 # Rows are drawn densely, this many cells at a time.
@@ -85,7 +85,5 @@ class InputFormat(ColumnInfo):
         X = np.vstack(blocks)[order]
         if self.labels is None:
             return X[:, 0].tolist() if self.is_flat else X
-        frame = pd.DataFrame(
-            {k: _cells.cast_lossless(X[:, k], dtype) for k, dtype in enumerate(self.kinds)}
-        )
+        frame = pd.DataFrame({k: cast_lossless(X[:, k], t) for k, t in enumerate(self.kinds)})
         return frame.set_axis(pd.Index(self.labels.tolist()), axis=1)

@@ -39,9 +39,8 @@ def row_weights(sample_weight: Any, n_rows: int, *, require_nonzero: bool = True
 def is_marked(y: Array, marker: Any) -> Array:
     """Where y is the marker. Lists and files turn -1 into "-1", and NumPy NaN into "nan"."""
     if pd.isna(marker):
-        return np.asarray(
-            y == "nan" if y.dtype.kind == "U" and isinstance(marker, float) else pd.isna(y)
-        )
+        as_text = y.dtype.kind == "U" and isinstance(marker, float)
+        return np.asarray(y == "nan" if as_text else pd.isna(y))
     spellings = [marker, str(marker)]
     if isinstance(marker, str) and np.isfinite(number := pd.to_numeric(marker, errors="coerce")):
         spellings.append(number)
@@ -65,9 +64,7 @@ def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
     labelled = np.ones(n_rows, bool) if unlabeled is None else ~is_marked(y, unlabeled)
     known = y[labelled]
     types = set(map(type, known)) if known.dtype == object else set()
-    if (types and pd.isna(known).any()) or len(
-        {issubclass(label_type, str) for label_type in types}
-    ) > 1:
+    if (types and pd.isna(known).any()) or len({issubclass(t, str) for t in types}) > 1:
         raise ValueError("y mixes strings, numbers or missing labels (None, NaN).")
     if unlabeled is not None and known.dtype == object and len(known):
         # The marker may be all that made numbers into objects.

@@ -230,7 +230,8 @@ class SupportsFisher(Scorer[Data, Params], Protocol):
 class SupportsBound(Protocol):
     """Independent discrete columns, which can give Eq. 16 its expectations (training/bound.py).
 
-    Its data has a `missing_mask`. Pair p is the two components `outer[p]` and `inner[p]`.
+    Its data has a `missing_mask`, and unmerged columns if that is set.
+    Pair p is the two components `outer[p]` and `inner[p]`.
     """
 
     @abstractmethod

@@ -32,9 +32,7 @@ class BernoulliFamily(Independent):
     ) -> Regularization:
         counts, weight_sum = self.by_component(params, stats)
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
-        squares = params.table.gradient(
-            counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out.reshape(counts.shape)
-        )
+        squares = params.table.gradient(counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out)
         log_prior = prior * (params.sums[0] - 2 * params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
@@ -47,7 +45,6 @@ class BernoulliFamily(Independent):
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator
     ) -> Array:
-        p = special.expit(
-            self.groups.expand(self.column_pooled() + params.table.theta[:, component])
-        )
+        logits = self.column_pooled() + params.table.theta[:, component]
+        p = special.expit(self.groups.expand(logits))
         return (rng.random((n, len(p))) < p).astype(np.float64)

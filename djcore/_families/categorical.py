@@ -182,9 +182,8 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         if data.has_missing:
             X = X + sparse.csr_array(rows < 0) @ self._membership() * np.nan
         scale = np.ones(1) if mixing is None else whitening(mixing[:, None] * p)
-        return SparseMinusRankOne(
-            SparseMatrix.of(X), R, np.full(1, float(self.sizes.any())), p, scale
-        )
+        row_total = np.full(1, float(self.sizes.any()))
+        return SparseMinusRankOne(SparseMatrix.of(X), R, row_total, p, scale)
 
     def information(self, params: Array, mixing: Array) -> Array:
         p = self.mean(params)

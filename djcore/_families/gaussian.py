@@ -47,9 +47,8 @@ class StandardizedRows:
         return self.observed is not None
 
     def take(self, rows: Array | slice) -> StandardizedRows:
-        return StandardizedRows(
-            self.z[rows], None if self.observed is None else self.observed[rows], self.raw[rows]
-        )
+        observed = None if self.observed is None else self.observed[rows]
+        return StandardizedRows(self.z[rows], observed, self.raw[rows])
 
     @cached_property
     def patterns(self) -> list[tuple[Array, Array, Array]]:
@@ -198,9 +197,8 @@ class GaussianFamily(Family[Data, Params]):
         return np.nan_to_num(self.units.restore(params.mean))
 
     def expect(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> CooEntries:
-        imputed = self.units.restore(
-            self._conditional_mean(params, self._standardized(data, pool), R)
-        )
+        z = self._conditional_mean(params, self._standardized(data, pool), R)
+        imputed = self.units.restore(z)
         rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(imputed))
         return CooEntries(rows, columns, imputed[rows, columns])
 
@@ -211,9 +209,8 @@ class GaussianFamily(Family[Data, Params]):
     def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
         out, standard = np.zeros(data.raw.shape), self._standardized(data, pool)
         for k in np.flatnonzero(D.any(axis=0)).tolist():
-            out[:, self.units.varying] += D[:, k, None] * self._log_prob_by_column(
-                params, standard, k
-            )
+            terms = self._log_prob_by_column(params, standard, k)
+            out[:, self.units.varying] += D[:, k, None] * terms
         return DenseMatrix(out)
 
     def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:

@@ -143,14 +143,11 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             U, covariance = eye[None], self.fixed[None]
         lower = np.linalg.cholesky(covariance)
         inverse = np.linalg.inv(lower)
-        precision, log_det = (
-            _t(inverse) @ inverse,
-            2 * np.log(np.asfortranarray(_diag(lower))).sum(1),
-        )
+        precision = _t(inverse) @ inverse
+        log_det = 2 * np.log(_diag(lower), order="F").sum(axis=1)
         mean = np.einsum("lij,lj->li", self._broadcast(covariance), linear)
-        return CorrelatedParams(
-            linear, mean, precision, covariance, log_det, U, eye - FLOOR * precision
-        )
+        jacobian = eye - FLOOR * precision
+        return CorrelatedParams(linear, mean, precision, covariance, log_det, U, jacobian)
 
     def _theta(
         self, mean: Array, covariance: Array, min_excess: float = MIN_FITTED_EXCESS
@@ -190,12 +187,10 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             if data.observed is not None:
                 residual *= data.observed
                 for (rows, patterns, index), cov in zip(data.patterns, covariances, strict=True):
-                    coupling = np.take_along_axis(
-                        residual[rows] @ precision, patterns[index], axis=1
-                    )
-                    residual[rows[:, None], patterns[index]] = -np.einsum(
-                        "rij,rj->ri", cov[index], coupling
-                    )
+                    missing = patterns[index]
+                    coupling = np.take_along_axis(residual[rows] @ precision, missing, axis=1)
+                    shift = np.einsum("rij,rj->ri", cov[index], coupling)
+                    residual[rows[:, None], missing] = -shift
             yield _Imputed(k, residual, log_det, covariances)
 
     def log_prob(
@@ -214,16 +209,15 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             out -= common[:, None] / 2
             return
         for k, residual, log_det, _ in self._impute(params, data):
-            squares = np.einsum(
-                "ij,ij->i", residual @ self._broadcast(params.precision)[k], residual
-            )
+            precision = self._broadcast(params.precision)[k]
+            squares = np.einsum("ij,ij->i", residual @ precision, residual)
             out[:, k] = (out[:, k] if add else 0) - (squares + log_det) / 2
 
     def statistics(
         self, params: CorrelatedParams, data: StandardizedRows, R: Array, pool: ThreadPool
     ) -> Statistics:
         """The expected sums of z, of z z' for each covariance matrix, and of 1."""
-        weight_sum, n_features = R.sum(axis=0), self.n_features
+        weight_sum = R.sum(axis=0)
         if self.shared and data.observed is None:
             return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], weight_sum
         first, second = np.empty_like(params.mean), np.zeros_like(params.precision)
@@ -233,10 +227,9 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             total += (z.T * R[:, k]) @ z
             for (rows, patterns, index), cov in zip(data.patterns, covariances, strict=True):
                 weighted = cov * np.bincount(index, R[rows, k])[:, None, None]
-                cells = patterns[:, :, None] * n_features + patterns[:, None, :]
-                total += np.bincount(cells.ravel(), weighted.ravel(), n_features**2).reshape(
-                    n_features, -1
-                )
+                cells = patterns[:, :, None] * self.n_features + patterns[:, None, :]
+                sums = np.bincount(cells.ravel(), weighted.ravel(), total.size)
+                total += sums.reshape(total.shape)
         return first, second, weight_sum
 
     def _by_matrix(self, values: Array) -> Array:
@@ -278,12 +271,9 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         _diag(grad_factor)[:] *= _diag(params.factor)
         out[:] = self._pack(grad_linear @ self.whitener, grad_factor)
 
-        by_matrix = (
-            np.einsum("mij,ij->m", params.precision, self.pooled_covariance) + params.log_det
-        )
-        cost = self._broadcast(by_matrix).sum() + self.mean_prior * np.vdot(
-            params.linear, params.mean
-        )
+        traces = np.einsum("mij,ij->m", params.precision, self.pooled_covariance)
+        cost = self._broadcast(traces + params.log_det).sum()
+        cost += self.mean_prior * np.vdot(params.linear, params.mean)
         squares = np.vdot(linear, linear) + np.vdot(quadratic, quadratic)
         return Regularization(prior * cost / 2, reg.ridge * squares / 2)
 
@@ -308,9 +298,8 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         projected = np.einsum("li,lij->lj", means, self._broadcast(U)) ** 2
         moment = variance + means**2
         if self.shared:
-            h_factor = ((n_eff * moment).T @ (1 + projected) + (total * means**2).T @ projected)[
-                None
-            ]
+            h_factor = (n_eff * moment).T @ (1 + projected) + (total * means**2).T @ projected
+            h_factor = h_factor[None]
         else:
             h_factor = (n_eff * moment)[:, :, None] * (1 + projected)[:, None, :]
             for k in range(self.n_components):
@@ -354,9 +343,8 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         if not (same_form and self.units.has_same_columns(other.units)):
             return None
         factor, shift = self.units.conversion(other.units)
-        return self._theta(
-            params.mean * factor + shift, params.covariance * np.outer(factor, factor)
-        )
+        covariance = params.covariance * np.outer(factor, factor)
+        return self._theta(params.mean * factor + shift, covariance)
 
     def _triangles(self, matrices: Array) -> Array:
         return matrices[..., self._lower[0], self._lower[1]]
@@ -397,9 +385,8 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             for k, residual, _, covariances in self._impute(params, data):
                 L, weight = factors[k], R[:, k, None] * scale[k]
                 white = residual @ L
-                np.split(means, len(scale), 1)[k][:] = weight * (
-                    white @ L.T if mixing is None else white
-                )
+                grad_mean = white @ L.T if mixing is None else white
+                np.split(means, len(scale), 1)[k][:] = weight * grad_mean
                 if not self.n_learned:
                     continue
                 # The gradient in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
@@ -442,8 +429,6 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         observed = np.ones(data.z.shape, bool) if data.observed is None else data.observed
         # The determinant belongs to no one column, so it is split among the observed ones.
         per_column = log_det / np.maximum(observed.sum(axis=1), 1)
-        terms = (
-            residual * (residual @ self._broadcast(params.precision)[component])
-            + per_column[:, None]
-        )
+        precision = self._broadcast(params.precision)[component]
+        terms = residual * (residual @ precision) + per_column[:, None]
         return -terms * observed / 2

@@ -86,11 +86,9 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         data.product(params.table(data.has_missing), pool, out, add)
 
     def _split_sums(self, sums: Array, has_missing: bool) -> Statistics:
-        n_features = self.n_features
-        weight_sum = (
-            sums[2 * n_features : -1] if has_missing else sums[-1:].repeat(n_features, axis=0)
-        )
-        return sums[:n_features].T, sums[n_features : 2 * n_features].T, weight_sum.T
+        n = self.n_features
+        weight_sum = sums[2 * n : -1] if has_missing else sums[-1:].repeat(n, axis=0)
+        return sums[:n].T, sums[n : 2 * n].T, weight_sum.T
 
     def statistics(
         self, params: DiagonalParams, data: GaussianFeatures, R: Array, pool: ThreadPool
@@ -242,9 +240,8 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
             gaussian.gradients(standard.z, observed, mean, inverse, scale, R, out)
 
         def summed(sample_weight: Array, pool: ThreadPool) -> Array:
-            return self.summed(
-                params, self.statistics(params, data, R * sample_weight[:, None], pool), mixing
-            )
+            stats = self.statistics(params, data, R * sample_weight[:, None], pool)
+            return self.summed(params, stats, mixing)
 
         part = self._dense_gradients(rows, R, fill)
         part.fast_sum = summed

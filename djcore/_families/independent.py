@@ -41,9 +41,8 @@ class Independent(TableFamily, SupportsBound):
         if data.missing_mask is None:
             super().log_prob(params, data, pool, out, add)
             return
-        offsets = data.missing_mask.product(
-            self.groups.expand(-self._log_norm_by_column(params)), pool, observed=True
-        )
+        per_column = self.groups.expand(-self._log_norm_by_column(params))
+        offsets = data.missing_mask.product(per_column, pool, observed=True)
         np.add(out, offsets, out=out) if add else np.copyto(out, offsets)
         params.weights.add_scores(data.matrix, out, pool)
 
@@ -53,9 +52,8 @@ class Independent(TableFamily, SupportsBound):
         if data.missing_mask is None:
             log_norm = self.groups.group_sizes @ per_column
         else:
-            log_norm = data.missing_mask.product(
-                self.groups.expand(per_column), pool, observed=True
-            )
+            per_column = self.groups.expand(per_column)
+            log_norm = data.missing_mask.product(per_column, pool, observed=True)
         return (data.matrix.product(pooled, pool) - log_norm)[:, 0]
 
     def _weight_sum(self, data: TableRows, R: Array, pool: ThreadPool) -> Array:
@@ -133,9 +131,8 @@ class Independent(TableFamily, SupportsBound):
         return X.with_values(values - log_norm)
 
     def kmeans_features(self, data: TableRows, pool: ThreadPool) -> KMeansFeatures:
-        return KMeansFeatures(
-            data.matrix, np.ones(len(data.row_total)), 1 / self.groups.group_sizes
-        )
+        row_scale = np.ones(len(data.row_total))
+        return KMeansFeatures(data.matrix, row_scale, 1 / self.groups.group_sizes)
 
     def gradients(
         self,
@@ -164,6 +161,5 @@ class Independent(TableFamily, SupportsBound):
     ) -> tuple[Array, Array]:
         eta = self.natural(params)
         mean, variance = self.moments(eta)
-        return weights * variance[:, outer] * eta[:, inner], weights * (
-            mean[:, outer] - mean[:, inner]
-        )
+        in_outer = weights * variance[:, outer] * eta[:, inner]
+        return in_outer, weights * (mean[:, outer] - mean[:, inner])

@@ -33,9 +33,7 @@ class CenteredLinear(TableScorer):
         self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
         counts, weight_sum = stats
-        squares = params.table.gradient(
-            counts, weight_sum, reg.ridge, 0, pool, out.reshape(counts.shape)
-        )
+        squares = params.table.gradient(counts, weight_sum, reg.ridge, 0, pool, out)
         return Regularization(0, reg.ridge * squares / 2)
 
     def hessian_diag(
@@ -48,10 +46,8 @@ class CenteredLinear(TableScorer):
         pool: ThreadPool,
     ) -> Array:
         if self.least_trust < 1:
-            H = (
-                H
-                * outlier_weights(data.matrix, self.max_squared_norm, pool).astype(H.dtype)[:, None]
-            )
+            weights = outlier_weights(data.matrix, self.max_squared_norm, pool)
+            H = H * weights.astype(H.dtype)[:, None]
         out = self.squares(data, H, pool)
         out *= self.variance_ratio[:, None]
         out += reg.ridge * self.group_sizes[:, None]

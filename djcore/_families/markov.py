@@ -102,7 +102,6 @@ class Markov(SequenceDensity):
         data = _Sequences.of(np.empty(lengths.sum(), np.int32), lengths)
         states, uniforms = np.empty_like(data.letters), rng.random((len(data.letters), 2))
         transitions = np.vstack([self.transitions, self.start]).cumsum(axis=1)
-        hmm.sample(
-            transitions, self.emissions.cumsum(axis=1), data.ends, uniforms, states, data.letters
-        )
+        emissions = self.emissions.cumsum(axis=1)
+        hmm.sample(transitions, emissions, data.ends, uniforms, states, data.letters)
         return data, states

@@ -71,14 +71,10 @@ class MultinomialFamily(TableFamily):
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
         # The prior and the penalty are on normalised parameters, so both depend on log_norm.
         log_sums = params.sums[0] - n_words * params.log_norm
-        penalized_sums = (
-            params.sums[1] - self.penalty_factor.sum(dtype=np.float64) * params.log_norm
-        )
-        weight_sum = (
-            weight_sum + prior * n_words - reg.ridge * (penalized_sums - penalized_sums.mean())
-        )
+        penalized = params.sums[1] - self.penalty_factor.sum(dtype=np.float64) * params.log_norm
+        weight_sum = weight_sum + prior * n_words - reg.ridge * (penalized - penalized.mean())
         squares = params.table.gradient(
-            counts, weight_sum, reg.ridge, prior, pool, out.reshape(counts.shape), params.log_norm
+            counts, weight_sum, reg.ridge, prior, pool, out, params.log_norm
         )
         return Regularization(-prior * log_sums.sum(), reg.ridge * squares / 2)
 
@@ -128,9 +124,8 @@ class MultinomialFamily(TableFamily):
             return no_entries()
         rows, columns = data.missing_mask.entries()
         lengths = R * data.row_total[:, None] / self._observed(params, data, pool)
-        return CooEntries(
-            rows, columns, product_at(lengths, self._probabilities(params), rows, columns)
-        )
+        values = product_at(lengths, self._probabilities(params), rows, columns)
+        return CooEntries(rows, columns, values)
 
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator

@@ -44,18 +44,15 @@ class PoissonFamily(Independent):
         counts, weight_sum = self.by_component(params, stats)
         prior, pooled_rate = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT), np.exp(self.pooled)
         counts = counts + prior * pooled_rate[:, None]
-        squares = params.table.gradient(
-            counts, weight_sum + prior, reg.ridge, 0, pool, out.reshape(counts.shape)
-        )
+        squares = params.table.gradient(counts, weight_sum + prior, reg.ridge, 0, pool, out)
         log_prior = prior * (pooled_rate @ params.table.theta - params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
     def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
         counts, weight_sum = stats
         alpha = max(alpha, MIN_PSEUDO_COUNT)
-        ratio = (counts / np.exp(self.pooled)[:, None] + alpha) / (
-            np.maximum(weight_sum, 0) + alpha
-        )
+        scaled = counts / np.exp(self.pooled)[:, None]
+        ratio = (scaled + alpha) / (np.maximum(weight_sum, 0) + alpha)
         return passes.log(ratio, pool).ravel()
 
     def sample(

@@ -70,9 +70,8 @@ def seed_profiles(
         )
     rows = np.vstack([odds * background, background])
     parts = [Tables(rows[seed], default_transitions(len(seed))) for seed in seeds]
-    return Profiles(
-        floored_log(flatten_profiles(np.ones(n_components), parts)), lengths, background
-    )
+    theta = floored_log(flatten_profiles(np.ones(n_components), parts))
+    return Profiles(theta, lengths, background)
 
 
 def profile_prior(profiles: Profiles, alpha: float, transition_alpha: float) -> Array:

@@ -79,9 +79,8 @@ class TableScorer(Trainable[TableRows, TableParams]):
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> TableRows:
         filled, missing_mask = split_missing(rows)
-        return TableRows(
-            self.groups.merge(filled, pool), self.row_total(filled, pool), missing_mask, filled
-        )
+        merged = self.groups.merge(filled, pool)
+        return TableRows(merged, self.row_total(filled, pool), missing_mask, filled)
 
     def table(self, theta: Array) -> passes.Table:
         """theta, reshaped, with what the kernels need beside it."""
@@ -112,9 +111,8 @@ class TableScorer(Trainable[TableRows, TableParams]):
         out = data.matrix.transposed_product(H, pool, squared=True)
         if self.mean_squares is not None:
             total = passes.column_sums(H, np.ones(len(H), H.dtype), pool)
-            csr_math.add_outer(
-                out, self.mean_squares.astype(H.dtype), (0.3 * total).astype(H.dtype)
-            )
+            mean_squares = self.mean_squares.astype(H.dtype)
+            csr_math.add_outer(out, mean_squares, (0.3 * total).astype(H.dtype))
         return out
 
 

@@ -129,7 +129,7 @@ class Table:
 
         With `log_norm`, the penalty is on the parameters less that.
         """
-        terms = np.zeros((3, len(weight_sum)))
+        out, terms = out.reshape(counts.shape), np.zeros((3, len(weight_sum)))
         terms[0] = weight_sum
         if log_norm is not None:
             terms[1:] = log_norm - log_norm.mean(), log_norm

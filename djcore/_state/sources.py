@@ -113,9 +113,8 @@ def _read_table(
         return RoundedFamily(groups, levels, steps, codes), np.zeros(0)
     pooled = fields.reals("base", (None,), None)
     theta = fields.reals("theta", (len(pooled), n_components))
-    family = family_type(
-        read_groups(fields, n_columns, len(pooled)), pooled, n_components, pooled.dtype
-    )
+    groups = read_groups(fields, n_columns, len(pooled))
+    family = family_type(groups, pooled, n_components, pooled.dtype)
     if isinstance(family, MultinomialFamily):
         family.lengths = fields.whole("lengths", (None,), most=2**53)
         fields.require(len(family.lengths), "lengths", "is empty")
@@ -202,19 +201,15 @@ def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) 
     fields.require((scale > 0).all(), "spread", "is not positive")
     empty, varying = (fields.array(name, (columns.size,), "b") for name in ("empty", "varying"))
     scaler = Standardizer(center, scale, empty, varying)
-    form, n_features = (
-        fields.choice("covariance", ("diag", "tied", "full", "fixed")),
-        len(scaler.varying),
-    )
+    form = fields.choice("covariance", ("diag", "tied", "full", "fixed"))
+    n_features, shared = len(scaler.varying), form != "full"
     family: Any = DiagonalFamily(scaler, n_components)
     if form != "diag":
         whitener = fields.reals("whitener", (n_features, n_features))
         inv_whitener = fields.reals("colourer", (n_features, n_features))
         fixed = fields.reals("fixed", (n_features, n_features)) if form == "fixed" else None
-        fields.reserve(80 * n_features**2 * (n_components if form == "full" else 1))
-        family = CorrelatedFamily(
-            scaler, n_components, form != "full", whitener, inv_whitener, fixed
-        )
+        fields.reserve(80 * n_features**2 * (1 if shared else n_components))
+        family = CorrelatedFamily(scaler, n_components, shared, whitener, inv_whitener, fixed)
     fields.reserve(32 * n_components * (n_features + 1))
     theta = fields.reals("theta", (family.size,))
     return NumberEncoder(columns, "Gaussian", signed=True), family, theta

@@ -60,9 +60,8 @@ class TableData(NamedTuple):
         if stats.n_rows >= MANY_ROWS:
             family.mean_squares = mean * unit * self.groups.group_sizes
         # Where columns are seldom seen, a few rows decide each class, so the mean row misleads.
-        if not stats.n_with_missing and stats.entries >= _MIN_ENTRIES_PER_COLUMN * np.count_nonzero(
-            mean
-        ):
+        enough = stats.entries >= _MIN_ENTRIES_PER_COLUMN * np.count_nonzero(mean)
+        if enough and not stats.n_with_missing:
             row_total = np.full(1, mean.sum() if by_length else 1)
             family.mean_row = TableRows(DenseMatrix(mean[None].astype(family.dtype)), row_total)
 
@@ -74,10 +73,8 @@ class TableData(NamedTuple):
         complete = stats.totals[used] * weight / stats.observed[used].clip(1e-9 * weight)
         observed = min(stats.totals.sum() / complete.sum(), 1)
         width = self.groups.group_sizes[used].sum()
-        entries, used_fraction = (
-            stats.entries / weight / observed,
-            width / len(self.groups.group_of),
-        )
+        entries = stats.entries / weight / observed
+        used_fraction = width / len(self.groups.group_of)
         return DataScale(kind, entries, stats.means.median(), width, observed, used_fraction)
 
 
@@ -101,12 +98,8 @@ def arrange_shards(
             missing_mask.arrange(X.values.dtype, pool)
         shard = _table_rows(X, missing_mask, single.weights, by_length, pool)
         return single_shard(shard, pool), groups
-    width, mostly_empty = shards.select([0]).collect(_shape)[0]
-    groups = (
-        ColumnGroups.of_used(shards.total(_used))
-        if mostly_empty
-        else ColumnGroups.singletons(width)
-    )
+    width, wide = shards.select([0]).collect(_shape)[0]
+    groups = ColumnGroups.of_used(shards.total(_used)) if wide else ColumnGroups.singletons(width)
     return shards.map(_arrange_shard, groups, by_length), groups
 
 
@@ -155,11 +148,10 @@ def _column_stats(
         observed = observed[:, 0].clip(0)
     entries = _entries(X, group_sizes, pool)
     used, sums = entries > 0, row_total if by_length else X.row_sums(pool)
-    sketches = (
-        QuantileSketch(sums[used] / entries[used], weights[used]),
-        QuantileSketch(row_total, weights),
-    )
-    means, row_totals = (sketch.compressed() if compress else sketch for sketch in sketches)
+    means = QuantileSketch(sums[used] / entries[used], weights[used])
+    row_totals = QuantileSketch(row_total, weights)
+    if compress:
+        means, row_totals = means.compressed(), row_totals.compressed()
     return ColumnStats(
         len(weights),
         float(weights.sum()),

@@ -48,9 +48,8 @@ class Dirichlet(Source):
             pooled_family = DirichletFamily(fit_concentrations(sums / weight_sum[:, None])[0], 1)
         variance = (second - first**2 / np.maximum(observed, 1e-300)) / weight
         # Equal rows leave only rounding.
-        unit = (
-            float(np.sqrt(variance.mean())) if variance.sum() > 1e-13 * second.sum() / weight else 1
-        )
+        varies = variance.sum() > 1e-13 * second.sum() / weight
+        unit = float(np.sqrt(variance.mean())) if varies else 1
         family = DirichletFamily(pooled_family.pooled, n_components)
         return BoundSource(encoder, family, data, DataScale("reals", n_features, unit, n_features))
 

@@ -95,7 +95,4 @@ def _suits_gaussian(numbers: Array, sample_weight: Array) -> bool:
     if sample_weight.sum() >= _MIN_ROWS_FOR_BINS or len(np.unique(x)) <= 2:
         return False
     z = (x - np.average(x, weights=w)) / np.ptp(x)
-    return bool(
-        abs(np.average(z**3, weights=w))
-        <= _MAX_SKEW * np.average(z**2, weights=w) ** 1.5
-    )
+    return bool(abs(np.average(z**3, weights=w)) <= _MAX_SKEW * np.average(z**2, weights=w) ** 1.5)

@@ -29,17 +29,10 @@ def _squared_norms(
 def _sums(
     shard: WeightedRows, pool: ThreadPool, max_squared_norm: float | None
 ) -> tuple[float, Array, Array]:
-    X, sample_weight = shard.rows.matrix, shard.weights
-    sample_weight = (
-        sample_weight
-        if max_squared_norm is None
-        else sample_weight * outlier_weights(X, max_squared_norm, pool)
-    )
-    return (
-        sample_weight.sum(),
-        X.column_sums(sample_weight, pool),
-        X.column_sums(sample_weight, pool, squared=True),
-    )
+    X, weights = shard.rows.matrix, shard.weights
+    if max_squared_norm is not None:
+        weights = weights * outlier_weights(X, max_squared_norm, pool)
+    return weights.sum(), X.column_sums(weights, pool), X.column_sums(weights, pool, squared=True)
 
 
 def _shifted(shard: WeightedRows, pool: ThreadPool, shift: Array) -> WeightedRows:

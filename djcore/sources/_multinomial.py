@@ -55,8 +55,7 @@ class Multinomial(DampedSource):
         dtype = np.dtype(np.float64) if stats.n_with_missing else stats.dtype
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
         rows.set_preconditioning(family, scale.unit, by_length=True)
-        lengths = stats.row_totals.quantiles(
-            (np.arange(_N_LENGTH_QUANTILES) + 0.5) / _N_LENGTH_QUANTILES
-        )
+        levels = (np.arange(_N_LENGTH_QUANTILES) + 0.5) / _N_LENGTH_QUANTILES
+        lengths = stats.row_totals.quantiles(levels)
         family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
         return BoundSource(encoder, family, data, scale)

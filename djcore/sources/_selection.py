@@ -18,9 +18,7 @@ def select_columns(source: Any, header: ColumnInfo) -> Columns:
     positions = _positions(source.columns, header)
     if not len(positions):
         raise ValueError(f"{source!r} selects no column.")
-    everything = len(positions) == header.n_columns and np.array_equal(
-        positions, np.arange(len(positions))
-    )
+    everything = len(positions) == header.n_columns and (np.diff(positions) == 1).all()
     return Columns(header.n_columns, None if everything else positions)
 
 
