@@ -90,7 +90,13 @@ def snapshot(X):
     return (X.toarray() if sparse.issparse(X) else np.asarray(X)).tobytes()
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form",
+    [
+        "unsorted",
+        *(pytest.param(form, marks=pytest.mark.slow) for form in FORMS if form != "unsorted"),
+    ],
+)
 def test_same_result_and_input_unchanged(make, form, tmp_path):
     X, y = corpus(n_rows=60)
     clean, other = make().fit(X, y), FORMS[form](X.copy(), tmp_path)
@@ -129,6 +135,7 @@ def test_blas_and_sparse_products_reach_one_optimum(make):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("dense", [False, True])
 @pytest.mark.parametrize("kind", [JointDensityClassifier, LogLinearClassifier])
+@pytest.mark.slow
 def test_float32_is_not_copied(kind, dense):
     X = np.random.default_rng(0).random((20_000, 600), np.float32)
     size, y = X.nbytes, np.arange(len(X)) % 2
@@ -152,6 +159,7 @@ def test_coefficients_keep_the_precision():
     "case",
     ["empty row", "no entries", "one huge count", "1e9", "1e30", "1e-30", "lonely", "two rows"],
 )
+@pytest.mark.slow
 def test_awkward_training_rows(make, case, solver, dtype):
     X, y = corpus(n_rows=30, n_words=60)
     D = X.toarray()
@@ -181,6 +189,7 @@ def test_awkward_training_rows(make, case, solver, dtype):
 @pytest.mark.parametrize("source", ["multinomial", "bernoulli"])
 @pytest.mark.parametrize("n_components", [1, 12])
 @pytest.mark.parametrize(("g", "C"), [(1, np.inf), (0, np.inf), (0.1, np.inf), (0.1, 1)])
+@pytest.mark.slow
 def test_no_smoothing_and_unseen_words(source, n_components, g, C, dtype):
     X, y = corpus(n_rows=30)
     model = JointDensityClassifier(

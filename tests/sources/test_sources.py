@@ -1,4 +1,4 @@
-"""One suite that every source passes. A new source needs only a line in CASES."""
+"""Every source, through the estimators. The contracts of the families use CASES too."""
 
 import itertools
 import pickle
@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 
-from djcore import JointDensityClassifier, Mixture
+from djcore import JointDensityClassifier
 from djcore._data.targets import Targets
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson
 
@@ -136,87 +135,6 @@ def generative(case, **settings):
     return JointDensityClassifier(case.source, generative_weight=1, C=np.inf, **settings)
 
 
-@pytest.mark.parametrize("missing", [0, 0.02, 0.3, 0.7])
-@pytest.mark.parametrize(("g", "C", "alpha"), [(0, np.inf, 0), (0.3, 0.5, 0.7)])
-def test_gradient(case, missing, g, C, alpha, pool):
-    X, y = rows(case, 25)
-    y[::7] = -1
-    targets = Targets(y, np.random.default_rng(0).uniform(0.5, 2, 50), np.array([0, 2, 3]))
-    check_gradient(build([clone(case.source)], blanked(X, missing), targets, g, C, alpha, pool))
-
-
-@pytest.mark.parametrize("missing", [0, 0.3])
-def test_density_has_total_one(case, missing):
-    points, volume = case.space()
-    total = np.exp(fitted(case, missing).score_samples(points)).sum() * volume
-    assert total == pytest.approx(1, abs=1e-10 if volume == 1 else 1e-3)
-
-
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("missing", [0, 0.3, 0.7])
-def test_marginals_agree_with_scipy(case, missing, container):
-    model, X = fitted(case), blanked(rows(case, 20, seed=1)[0], missing)
-    joint = np.log(model.weights_) + [
-        [
-            case.oracle(model.sources_[0], k, x, ~np.isnan(x)) if not np.isnan(x).all() else 0
-            for k in range(3)
-        ]
-        for x in X
-    ]
-    assert_allclose(model.score_samples(container(X)), logsumexp(joint, axis=1), atol=1e-9)
-    assert_allclose(model.component_proba(container(X)), softmax(joint, axis=1), atol=1e-9)
-
-
-@pytest.mark.parametrize("name", sorted(set(CASES) - {"multinomial", "dirichlet"}))
-def test_marginals_and_imputation_agree_with_brute_force(name):
-    model, (points, volume) = fitted(CASES[name], 0.2), CASES[name].space()
-    x = np.unique(points)[np.abs(np.unique(points) - 1).argmin()]
-    completions = points[points[:, 1] == x]
-    joint = np.exp(model.predict_joint_log_proba(completions)) * volume ** (2 / 3)
-    row = [[np.nan, x, np.nan]]
-    assert_allclose(np.exp(model.predict_joint_log_proba(row))[0], joint.sum(axis=0), rtol=1e-5)
-    chances = joint.sum(axis=1) / joint.sum()
-    expected = chances @ completions
-    if name == "categorical":
-        expected = [np.bincount(column.astype(int), chances).argmax() for column in completions.T]
-    assert_allclose(model.impute(row)[0], expected, atol=1e-4)
-
-
-def test_dirichlet_imputation_agrees_with_integration():
-    model, share = fitted(CASES["dirichlet"]), (np.arange(4000) + 0.5) / 4000
-    completions = np.c_[0.7 * share, np.full(4000, 0.3), 0.7 * (1 - share)]
-    density, row = np.exp(model.score_samples(completions)), [[np.nan, 0.3, np.nan]]
-    assert np.exp(model.score_samples(row))[0] == pytest.approx(0.7 * density.mean(), rel=1e-5)
-    assert_allclose(model.impute(row)[0], density @ completions / density.sum(), atol=1e-5)
-
-
-def test_multinomial_imputation_keeps_the_words_in_proportion():
-    model = Mixture(alpha=0).fit([[2, 3, 5]])
-    assert_allclose(model.impute([[np.nan, 7, 9]]), [[4, 7, 9]])
-
-
-@pytest.mark.parametrize("missing", [0, 0.3])
-def test_parameters_are_recovered_from_samples(case, missing):
-    truth = generative(case).fit(*rows(case, 300))
-    X, y = truth.sample(30_000, random_state=0)
-    refit = generative(case).fit(blanked(X, missing), y)
-    assert_allclose(refit.weights_, truth.weights_, atol=0.01)
-    for name in ("mean_", "covariance_", "concentration_"):
-        ours, theirs = (getattr(model.sources_[0], name, 0) for model in (refit, truth))
-        assert_allclose(ours, theirs, atol=0.03 * np.max(theirs))
-
-
-@pytest.mark.parametrize("missing", [0, 0.3])
-def test_em_ends_where_both_solvers_do(case, missing):
-    X, y = rows(case, 60)
-    y[::2], X = -1, blanked(X, missing)
-    em = generative(case, alpha=0.5, unlabeled=-1, tol=1e-13, max_iter=3000).fit(X, y)
-    assert (np.diff(em.history_) < 1e-9).all()
-    for solver in ("scipy", "native"):
-        descent = clone(em).set_params(C=1e14, solver=solver).fit(X, y)
-        assert_allclose(descent.score_samples(X), em.score_samples(X), atol=1e-4)
-
-
 def test_nothing_observed_gives_the_class_prior(case):
     model, row = fitted(case, 0.3), np.full((1, 3), np.nan)
     assert_allclose(
@@ -239,27 +157,6 @@ def test_a_stored_nan_is_missing_and_an_absent_entry_is_zero(case):
     assert sparse.issparse(csr.sample(5)[0])
 
 
-@pytest.mark.parametrize("missing", [0, 0.3])
-def test_shares_add_up_to_the_log_odds_less_the_prior(case, missing):
-    model, X = fitted(case, n_components=1), blanked(rows(case, 20, seed=1)[0], missing)
-    shares, baseline, label, against = model.explain(X)
-    assert_array_equal(label, model.predict(X))
-    assert_allclose(shares.sum(axis=1) + baseline, np.abs(model.decision_function(X)))
-    assert_allclose(baseline, np.log(model.weights_[label] / model.weights_[against]), atol=1e-9)
-    assert not shares[np.isnan(X)].any()
-    stored = np.nan_to_num(X) != 0
-    assert_allclose(model.explain(sparse.csr_array(X)).shares.toarray()[stored], shares[stored])
-
-
-def test_shares_of_a_mixture_leave_only_its_weights_and_entropy(case):
-    model, X = fitted(case), rows(case, 20, seed=1)[0]
-    q = model.component_proba(X)[:, :2]
-    q /= q.sum(axis=1, keepdims=True)
-    first = q @ np.log(model.weights_[:2]) + stats.entropy(q, axis=1) - np.log(model.weights_[2])
-    explanation = model.explain(X)
-    assert_allclose(explanation.baseline, np.where(explanation.label, -first, first), atol=1e-9)
-
-
 def test_weights_are_repeats(case):
     X, y = rows(case, 40)
     X, repeats = blanked(X, 0.1), np.random.default_rng(0).integers(0, 4, 80)
@@ -268,17 +165,6 @@ def test_weights_are_repeats(case):
     assert_allclose(
         weighted.predict_joint_log_proba(X), repeated.predict_joint_log_proba(X), atol=1e-5
     )
-
-
-def test_warm_start_carries_the_model_to_other_rows(case):
-    model, (X, y) = fitted(case, warm_start=True), rows(case, 50, seed=1)
-    before = model.score_samples(X)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "djcore._fitting.density.minimize",
-            lambda _, start, monitor, name: (start(), monitor, None),
-        )
-        assert_allclose(model.fit(X, y).score_samples(X), before)
 
 
 def test_pickle(case):
@@ -299,7 +185,13 @@ def test_pickle(case):
 )
 @pytest.mark.parametrize(
     "trouble",
-    ["same rows", "same in a class", "empty column", "empty in a class", "all empty", "lonely"],
+    [
+        "empty in a class",
+        *(
+            pytest.param(trouble, marks=pytest.mark.slow)
+            for trouble in ("same rows", "same in a class", "empty column", "all empty", "lonely")
+        ),
+    ],
 )
 def test_degenerate_training_rows(case, trouble, settings, n_components):
     X, y = rows(case, 15)
@@ -319,6 +211,7 @@ def test_degenerate_training_rows(case, trouble, settings, n_components):
     assert model.sample(3)[0].shape == model.impute(new[:3]).shape == (3, 3)
 
 
+@pytest.mark.slow
 def test_sources_multiply(pool):
     """Eq. 9: given the component, the sources are independent."""
     X, y = np.hstack([rows(case, 30)[0] for case in CASES.values()]), np.repeat([0, 1], 30)

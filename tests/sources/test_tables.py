@@ -114,6 +114,7 @@ ROW_NUMBERS = {
 
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize("kind", ROW_NUMBERS)
+@pytest.mark.slow
 def test_a_column_that_numbers_the_rows_is_left_out(kind, shuffle):
     X, y = load_iris(return_X_y=True, as_frame=True)
     numbered = (
@@ -136,6 +137,7 @@ def test_sparse_serial_numbers_are_known_by_their_name():
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])
+@pytest.mark.slow
 def test_small_tables_keep_up_with_logistic_regression(load):
     X, y = load(return_X_y=True, as_frame=True)
     peer, folds = (
