@@ -167,13 +167,13 @@ class Standardizer:
 
 
 class GaussianFamily(Family[Data, Params]):
-    """`n_features` counts the varying columns. The params' `mean` is (n_components, n_features)."""
+    """`width` counts the varying columns. The params' `mean` is (n_components, n_features)."""
 
     dtype = np.dtype(np.float64)
 
     def __init__(self, scaler: Standardizer, n_components: int) -> None:
         self.units, self.n_components = scaler, n_components
-        self.n_features = len(scaler.varying)
+        self.width = len(scaler.varying)
 
     def _standardized(self, data: Data, pool: ThreadPool) -> StandardizedRows:
         return data if isinstance(data, StandardizedRows) else self.units.apply(data.raw, pool)
@@ -203,7 +203,7 @@ class GaussianFamily(Family[Data, Params]):
         return CooEntries(rows, columns, imputed[rows, columns])
 
     def sample(self, params: Any, component: int, n: int, rng: np.random.Generator) -> Array:
-        noise = self._scale_noise(params, component, rng.standard_normal((n, self.n_features)))
+        noise = self._scale_noise(params, component, rng.standard_normal((n, self.width)))
         return self.units.restore(params.mean[component] + noise)
 
     def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
@@ -214,5 +214,5 @@ class GaussianFamily(Family[Data, Params]):
         return DenseMatrix(out)
 
     def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:
-        z = self._standardized(data, pool).z if self.n_features else np.zeros((len(data.raw), 1))
+        z = self._standardized(data, pool).z if self.width else np.zeros((len(data.raw), 1))
         return KMeansFeatures(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))

@@ -58,14 +58,14 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
 
     def __init__(self, scaler: Standardizer, n_components: int) -> None:
         super().__init__(scaler, n_components)
-        self.size = 2 * n_components * self.n_features
+        self.size = 2 * n_components * self.width
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> GaussianFeatures:
         return GaussianFeatures.of(as_array(rows), self.units)
 
     def unpack(self, theta: Array, pool: ThreadPool) -> DiagonalParams:
-        halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.n_features)
-        out, terms = np.empty(halves.shape), np.empty((3 * self.n_features + 1, self.n_components))
+        halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.width)
+        out, terms = np.empty(halves.shape), np.empty((3 * self.width + 1, self.n_components))
         prior_loss = gaussian.unpack(halves, FLOOR, out, terms)
         return DiagonalParams(halves[0], out[0], out[1], terms, prior_loss)
 
@@ -86,7 +86,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         data.product(params.table(data.has_missing), pool, out, add)
 
     def _split_sums(self, sums: Array, has_missing: bool) -> Statistics:
-        n = self.n_features
+        n = self.width
         weight_sum = sums[2 * n : -1] if has_missing else sums[-1:].repeat(n, axis=0)
         return sums[:n].T, sums[n : 2 * n].T, weight_sum.T
 
@@ -190,7 +190,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         return np.hstack([params.mean, np.log(params.variance) / 2]).ravel()
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        mean, logs = parameters.reshape(self.n_components, 2, self.n_features).swapaxes(0, 1)
+        mean, logs = parameters.reshape(self.n_components, 2, self.width).swapaxes(0, 1)
         return self, self._theta(mean, np.exp(2 * logs), MIN_EXCESS)
 
     def _scale(self, params: DiagonalParams, mixing: Array | None) -> Array:

@@ -76,7 +76,7 @@ class Gaussian(Source):
             scatter, weight = data.zip(read).total(_scatter)
             family = CorrelatedFamily.fit(scaler, scatter, weight, n_components, shared, fixed)
         full = isinstance(family, CorrelatedFamily) and not family.shared
-        n_varying = family.n_features
+        n_varying = family.width
         scale = DataScale("covariances" if full else "reals", n_varying, 1, n_varying)
         return BoundSource(encoder, family, data, scale)
 
