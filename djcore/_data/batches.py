@@ -1,10 +1,8 @@
 """Reads the arguments of `fit`. Rows may come in blocks, on disk or on other machines."""
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +10,13 @@ import numpy as np
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse, pd, sparse
 from .._shards import Batch, Shards, is_dask
-from .dataset import ColumnInfo, as_dataset
+from .dataset import as_dataset
+from .input_format import InputFormat
 from .labels import Labels, class_factors, encode_labels, read_labels, row_weights, union
 from .training_set import LabeledRows, TrainingSet, WeightedRows, without_zero_weights
 
 # "infer" looks at no more rows than this, nor cells.
-_TYPICAL_ROWS, _TYPICAL_CELLS = 100_000, 1 << 23
+_MAX_SAMPLE_ROWS, _MAX_SAMPLE_CELLS = 100_000, 1 << 23
 
 
 def read_training_set(
@@ -31,49 +30,28 @@ def read_training_set(
     unlabeled: Any = None,
     keep_unlabeled: bool = True,
 ) -> TrainingSet:
-    """Without labels, every row is of class 0."""
-    if (given := batches(X, y if labelled else None, sample_weight, pool)) is not None:
-        return _from_batches(given, pool, labelled, class_weight, unlabeled, keep_unlabeled)
+    """Check the arguments of `fit`. Without labels, every row is of class 0.
+
+    X may be `Shards` of `Batch`, which hold their own labels and weights; y is then None.
+    """
+    if is_dask(X):
+        from .._shards import dask_batches
+
+        X = dask_batches(X, y if labelled else None, sample_weight, pool)
+    if isinstance(X, Shards):
+        return _from_batches(X, pool, labelled, class_weight, unlabeled, keep_unlabeled)
     dataset = as_dataset(X, pool)
     n = dataset.n_rows
     if labelled:
         labels = read_labels(y, n, sample_weight, class_weight, unlabeled)
     else:
         labels = Labels(np.zeros(1, int), np.zeros(n, int), row_weights(sample_weight, n))
-    # Labels are guessed from all the rows at once.
+    # Self-training needs all the rows in one shard.
     return (TrainingSet.of if labels.codes.min() >= 0 else TrainingSet.whole)(dataset, labels, pool)
 
 
-def batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards[Batch] | None:
-    """The arguments of `fit` as shards, or None if they are plain ones.
-
-    Shards that are passed as X hold their own labels and weights, and y is None.
-    """
-    if is_dask(X):
-        from .._shards import dask_batches
-
-        return dask_batches(X, y, sample_weight, pool)
-    return X if isinstance(X, Shards) else None
-
-
-@dataclass(frozen=True)
-class _Described(ColumnInfo):
-    n_columns: int
-    sparse: bool
-    types: list[Any]
-    labels: Array | None
-    is_flat: bool
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.sparse
-
-    def kinds(self) -> list[Any]:
-        return self.types
-
-
 class _Summary(NamedTuple):
-    header: _Described
+    header: InputFormat
     classes: Array
     #: The weight of each class, and then of the unlabelled rows.
     weight_sum: Array
@@ -85,36 +63,36 @@ def _from_batches(
     labelled: bool,
     class_weight: Any,
     unlabeled: Any,
-    keep: bool,
+    keep_unlabeled: bool,
 ) -> TrainingSet:
-    """Unlabelled rows are left out, with a warning, unless `keep` is set."""
+    """Unlabelled rows are left out, with a warning, unless `keep_unlabeled` is set."""
     lengths = np.array(given.collect(_length), np.int64)
     if not lengths.any():
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     kept = np.flatnonzero(lengths)
-    firsts = (np.cumsum(lengths) - lengths)[kept].tolist()
-    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, per_shard=firsts)
+    offsets = (np.cumsum(lengths) - lengths)[kept].tolist()
+    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, per_shard=offsets)
     summaries = read.collect(_summary)
     header = _common([summary.header for summary in summaries])
-    classes, places = union([summary.classes for summary in summaries])
-    masses = np.zeros((len(summaries), len(classes) + 1))
-    for weight_sum, place, summary in zip(masses, places, summaries, strict=True):
-        np.add.at(weight_sum, np.append(place, -1), summary.weight_sum)
-    if not masses.any():
+    classes, class_maps = union([summary.classes for summary in summaries])
+    weight_sums = np.zeros((len(summaries), len(classes) + 1))
+    for weight_sum, class_map, summary in zip(weight_sums, class_maps, summaries, strict=True):
+        np.add.at(weight_sum, np.append(class_map, -1), summary.weight_sum)
+    if not weight_sums.any():
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     factors = np.ones(len(classes) + 1)
     if labelled:
-        factors[:-1] = class_factors(class_weight, classes, masses.sum(axis=0)[:-1])
-    if not keep and masses[:, -1].any():
+        factors[:-1] = class_factors(class_weight, classes, weight_sums.sum(axis=0)[:-1])
+    if not keep_unlabeled and weight_sums[:, -1].any():
         factors[-1] = 0
         warnings.warn(
             "The unlabelled rows are left out, since their labels are guessed only for data in "
             "memory. A number for generative_weight lets them train the density.",
             stacklevel=4,
         )
-    shards = read.map(_renumbered, factors, per_shard=places)
-    shards = shards.select(np.flatnonzero(masses @ factors).tolist()).map(without_zero_weights)
-    return TrainingSet(header, classes, shards, lambda: _typical(header, shards, pool))
+    shards = read.map(_renumbered, factors, per_shard=class_maps)
+    shards = shards.select(np.flatnonzero(weight_sums @ factors).tolist()).map(without_zero_weights)
+    return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards, pool))
 
 
 def _length(batch: Batch, pool: ThreadPool) -> int:
@@ -131,18 +109,18 @@ def _read(
     classes, codes = np.zeros(1, int), np.zeros(n, int)
     if labelled:
         classes, codes = encode_labels(batch.y, n, unlabeled)
-    return dataset, Labels(classes, codes, row_weights(batch.sample_weight, n, some=False))
+    weights = row_weights(batch.sample_weight, n, require_nonzero=False)
+    return dataset, Labels(classes, codes, weights)
 
 
 def _summary(shard: tuple[Any, Labels], pool: ThreadPool) -> _Summary:
     dataset, (classes, codes, weights) = shard
-    form = dataset.n_columns, dataset.is_sparse, dataset.kinds(), dataset.labels, dataset.is_flat
     weight_sum = np.roll(np.bincount(codes + 1, weights, len(classes) + 1), -1)
-    return _Summary(_Described(*form), classes, weight_sum)
+    return _Summary(InputFormat.of(dataset), classes, weight_sum)
 
 
-def _common(headers: list[_Described]) -> _Described:
-    def columns(header: _Described) -> Any:
+def _common(headers: list[InputFormat]) -> InputFormat:
+    def columns(header: InputFormat) -> Any:
         return header.n_columns if header.labels is None else header.labels.tolist()
 
     first = headers[0]
@@ -152,71 +130,64 @@ def _common(headers: list[_Described]) -> _Described:
                 f"X's blocks have different columns: {columns(first)!r:.200} and "
                 f"{columns(header)!r:.200}."
             )
-    types = list(map(_common_type, zip(*(header.types for header in headers), strict=True)))
-    return _Described(first.n_columns, first.sparse, types, first.labels, first.is_flat)
+    dtypes = list(map(_common_type, zip(*(header.kinds for header in headers), strict=True)))
+    return replace(first, kinds=dtypes)
 
 
-def _common_type(types: tuple[Any, ...]) -> Any:
-    if all(kind == types[0] for kind in types):
-        return types[0]
-    plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in types)
-    return np.result_type(*types) if plain else np.dtype(object)
+def _common_type(dtypes: tuple[Any, ...]) -> Any:
+    if all(dtype == dtypes[0] for dtype in dtypes):
+        return dtypes[0]
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+    return np.result_type(*dtypes) if plain else np.dtype(object)
 
 
 def _renumbered(
-    shard: tuple[Any, Labels], pool: ThreadPool, places: Array, factors: Array
+    shard: tuple[Any, Labels], pool: ThreadPool, class_maps: Array, factors: Array
 ) -> LabeledRows:
     dataset, (_, codes, weights) = shard
-    codes = np.append(places, -1)[codes]
-    return LabeledRows(
-        dataset, codes, weights if (factors == 1).all() else weights * factors[codes]
-    )
+    codes = np.append(class_maps, -1)[codes]
+    weights = weights if (factors == 1).all() else weights * factors[codes]
+    return LabeledRows(dataset, codes, weights)
 
 
-def _size(marked: LabeledRows, pool: ThreadPool) -> tuple[int, int, float]:
-    dataset, stored = marked.dataset, marked.dataset.stored
+def _size(shard: LabeledRows, pool: ThreadPool) -> tuple[int, int, float]:
+    dataset, stored = shard.dataset, shard.dataset.stored
     cells = dataset.n_rows * dataset.n_columns if stored is None else stored.values.size
-    return dataset.n_rows, cells, float(marked.weights.sum())
+    return dataset.n_rows, cells, float(shard.weights.sum())
 
 
-def _every(
-    marked: LabeledRows, pool: ThreadPool, first: int, step: int
+def _every_nth_row(
+    shard: LabeledRows, pool: ThreadPool, first: int, step: int
 ) -> tuple[Any, Array, Array]:
-    rows = np.arange(-first % step, marked.dataset.n_rows, step)
-    part = marked.dataset.take_rows(rows)
-    return part.filled([], []), marked.weights[rows], np.asarray(part._row_numbers)
+    rows = np.arange(-first % step, shard.dataset.n_rows, step)
+    part = shard.dataset.take_rows(rows)
+    return part.filled([], []), shard.weights[rows], np.asarray(part._row_numbers)
 
 
-def _itself(item: Any, pool: ThreadPool) -> Any:
+def _identity(item: Any, pool: ThreadPool) -> Any:
     return item
 
 
-def _typical(header: ColumnInfo, shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
+def _systematic_sample(shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
     """Evenly spaced rows, so that a serial number still looks like one."""
     lengths, cells, weight_sum = np.array(shards.collect(_size)).T
-    step = int(np.ceil(max(lengths.sum() / _TYPICAL_ROWS, cells.sum() / _TYPICAL_CELLS)))
-    firsts = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
-    found = [
-        part for part in shards.map(_every, step, per_shard=firsts).collect(_itself) if len(part[1])
-    ]
-    parts, weights, numbers = zip(*found, strict=True)
-    dataset, own = as_dataset(_stacker(parts)(parts), pool), np.concatenate(weights)
+    step = int(np.ceil(max(lengths.sum() / _MAX_SAMPLE_ROWS, cells.sum() / _MAX_SAMPLE_CELLS)))
+    offsets = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
+    found = shards.map(_every_nth_row, step, per_shard=offsets).collect(_identity)
+    parts, weights, numbers = zip(*(part for part in found if len(part[1])), strict=True)
+    dataset, sampled = as_dataset(_stacked(parts), pool), np.concatenate(weights)
     dataset._row_numbers = np.concatenate(numbers)
-    return WeightedRows(dataset, own * (weight_sum.sum() / own.sum()))
+    return WeightedRows(dataset, sampled * (weight_sum.sum() / sampled.sum()))
 
 
-def _stacker(parts: Sequence[Any]) -> Callable[[Any], Any]:
+def _stacked(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], list):
-        return lambda parts: [text for part in parts for text in part]
-    if isinstance(parts[0], pd.DataFrame):
-        return _stacked_frames
-    return sparse.vstack if any(map(issparse, parts)) else np.vstack
-
-
-def _stacked_frames(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    whole = pd.concat(frames, ignore_index=True)
-    for k, kind in enumerate(frames[0].dtypes):
+        return [text for part in parts for text in part]
+    if not isinstance(parts[0], pd.DataFrame):
+        return sparse.vstack(parts) if any(map(issparse, parts)) else np.vstack(parts)
+    frame = pd.concat(parts, ignore_index=True)
+    for k, dtype in enumerate(parts[0].dtypes):
         # pandas drops the type where the blocks list different categories.
-        if isinstance(kind, pd.CategoricalDtype):
-            whole.isetitem(k, whole.iloc[:, k].astype("category"))
-    return whole
+        if isinstance(dtype, pd.CategoricalDtype):
+            frame.isetitem(k, frame.iloc[:, k].astype("category"))
+    return frame

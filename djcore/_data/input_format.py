@@ -4,41 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._kernels import Array, ThreadPool
 from .._lazy import pd, sparse
-from . import cells as _cells
+from .cells import cast_lossless
 from .dataset import ColumnInfo, Dataset, as_dataset, reorder
 
 # Rows are drawn densely, this many cells at a time.
-_BLOCK = 1 << 22
+_BLOCK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
-class InputFormat:
+class InputFormat(ColumnInfo):
     n_features: int
     #: A data frame's column labels, of any type.
     labels: Array | None = None
     is_sparse: bool = True
-    #: A frame's types of column.
+    #: A data frame's column types.
     kinds: Sequence[Any] = ()
     #: Whether X was a list of strings.
     is_flat: bool = False
 
     @classmethod
-    def of(cls, header: ColumnInfo) -> InputFormat:
-        return cls(
-            header.n_columns, header.labels, header.is_sparse, header.kinds(), header.is_flat
-        )
+    def of(cls, X: ColumnInfo) -> InputFormat:
+        """The format of a `Dataset`. An `InputFormat` is returned as it is."""
+        if isinstance(X, Dataset):
+            return cls(X.n_columns, X.labels, X.is_sparse, X.dtypes(), X.is_flat)
+        return cast(InputFormat, X)
 
     @property
-    def names(self) -> Array | None:
-        """The labels, if they are all strings."""
-        named = self.labels is not None and all(isinstance(name, str) for name in self.labels)
-        return self.labels if named else None
+    def n_columns(self) -> int:  # type: ignore[override]
+        return self.n_features
 
     def attributes(self) -> dict[str, Any]:
         """scikit-learn's fitted attributes for the columns."""
@@ -46,9 +45,9 @@ class InputFormat:
         return {"n_features_in_": self.n_features, **names}
 
     def read(
-        self, X: Any, pool: ThreadPool, user: str, needed: Callable[[], Any] = lambda: slice(None)
+        self, X: Any, pool: ThreadPool, caller: str, needed: Callable[[], Any] = lambda: slice(None)
     ) -> Dataset:
-        """New rows, with their columns in the training rows' order. `user` is named in errors.
+        """New rows, with their columns in the training rows' order. `caller` is named in errors.
 
         A data frame may lack all but the `needed` positions.
         """
@@ -62,7 +61,7 @@ class InputFormat:
                 reorder(dataset, fitted, needed())
         if dataset.n_columns != self.n_features:
             raise ValueError(
-                f"X has {dataset.n_columns} features, but {user} is expecting "
+                f"X has {dataset.n_columns} features, but {caller} is expecting "
                 f"{self.n_features} features as input."
             )
         return dataset
@@ -70,13 +69,13 @@ class InputFormat:
     def build(
         self, components: Array, draw: Callable[[int, int], list[tuple[Array, Array]]]
     ) -> Any:
-        """A row from each of `components`; `draw(component, count)` gives columns and values."""
-        blocks, step = [], max(_BLOCK // self.n_features, 1)
+        """Sampled rows in this format. `draw(component, count)` gives their columns and values."""
+        blocks, step = [], max(_BLOCK_CELLS // self.n_features, 1)
         for component, total in enumerate(np.bincount(components).tolist()):
             for done in range(0, total, step):
                 parts = draw(component, count := min(step, total - done))
-                kind = np.result_type(*(values for _, values in parts))
-                block = np.full((count, self.n_features), 0 if self.is_sparse else np.nan, kind)
+                dtype = np.result_type(*(values for _, values in parts))
+                block = np.full((count, self.n_features), 0 if self.is_sparse else np.nan, dtype)
                 for columns, values in parts:
                     block[:, columns] = values
                 blocks.append(sparse.csr_array(block.astype(float)) if self.is_sparse else block)
@@ -86,5 +85,5 @@ class InputFormat:
         X = np.vstack(blocks)[order]
         if self.labels is None:
             return X[:, 0].tolist() if self.is_flat else X
-        frame = pd.DataFrame({k: _cells.typed(X[:, k], kind) for k, kind in enumerate(self.kinds)})
+        frame = pd.DataFrame({k: cast_lossless(X[:, k], t) for k, t in enumerate(self.kinds)})
         return frame.set_axis(pd.Index(self.labels.tolist()), axis=1)

@@ -12,10 +12,13 @@ from .table import MIN_PSEUDO_COUNT, TableParams
 
 
 class BernoulliFamily(Independent):
-    """A column's logit is base + theta."""
+    """p(x) = prod p^x (1 - p)^(1 - x), with logit(p) = pooled + theta: (n_groups, n_components)."""
 
     link = dense_ops.LINK_SIGMOID
     prior_rows = 2
+
+    def column_pooled(self) -> Array:
+        return self.pooled.astype(np.float64)
 
     def partition(self, eta: Array) -> Array:
         return np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
@@ -25,31 +28,23 @@ class BernoulliFamily(Independent):
         return p, p * (1 - p)
 
     def gradient(
-        self,
-        params: TableParams,
-        statistics: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        out: Array,
+        self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
     ) -> Regularization:
-        counts, weight_sum = self.by_component(params, statistics)
+        counts, weight_sum = self.by_component(params, stats)
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
-        squares = params.table.gradient(
-            counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out.reshape(counts.shape)
-        )
+        squares = params.table.gradient(counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out)
         log_prior = prior * (params.sums[0] - 2 * params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        counts, weight_sum = statistics
-        on, alpha = counts / self.groups.group_sizes[:, None], max(alpha, MIN_PSEUDO_COUNT)
-        odds = (on + alpha) / (np.maximum(weight_sum - on, 0) + alpha)
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        counts, weight_sum = stats
+        ones, alpha = counts / self.groups.group_sizes[:, None], max(alpha, MIN_PSEUDO_COUNT)
+        odds = (ones + alpha) / (np.maximum(weight_sum - ones, 0) + alpha)
         return (passes.log(odds, pool) - self.pooled[:, None]).ravel()
 
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator
     ) -> Array:
-        p = special.expit(
-            self.groups.expand(self.column_pooled() + params.table.theta[:, component])
-        )
+        logits = self.column_pooled() + params.table.theta[:, component]
+        p = special.expit(self.groups.expand(logits))
         return (rng.random((n, len(p))) < p).astype(np.float64)

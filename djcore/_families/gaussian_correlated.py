@@ -1,7 +1,5 @@
 """Gaussians with a covariance matrix: one for each component, one for all, or a fixed one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -12,11 +10,11 @@ from .._kernels import Array, ThreadPool
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Regularization, Regularizer, Statistics
 from .gaussian import (
-    FITTED_EXCESS,
     FLOOR,
-    LEAST_EXCESS,
+    MIN_EXCESS,
+    MIN_FITTED_EXCESS,
     MIN_PSEUDO_ROWS,
-    NormalFamily,
+    GaussianFamily,
     StandardizedRows,
     Standardizer,
     as_array,
@@ -26,184 +24,212 @@ from .gaussian import (
 _WHITENING_RIDGE = 0.02
 
 
-class Correlated(NamedTuple):
-    #: (components, columns)
+class CorrelatedParams(NamedTuple):
+    #: precision @ mean, and the mean: (n_components, n_features).
     linear: Array
     mean: Array
-    #: (matrices, columns, columns), with one matrix if it is shared.
+    #: (n_matrices, n_features, n_features), with one matrix if it is shared.
     precision: Array
     covariance: Array
     log_det: Array
-    #: The triangular factor, and what carries a slope in the precision back past the floor.
+    #: U, and I - FLOOR * precision, which carries a gradient back through the floor.
     factor: Array
-    unfloor: Array
+    floor_jacobian: Array
 
 
-class _Completed(NamedTuple):
+class _Imputed(NamedTuple):
     """Rows given one component."""
 
     component: int
-    #: z - mean, with the conditional mean in the gaps.
+    #: z - mean, with the conditional mean where z is missing.
     residual: Array
     #: The log determinant of the observed columns' covariance.
     log_det: Array
     #: For each batch of patterns, each set's conditional covariance.
-    doubts: list[Array]
+    covariances: list[Array]
 
 
-def _power(matrix: Array, exponent: float, least: float = 0) -> Array:
+def _power(matrix: Array, exponent: float, min_eigenvalue: float = 0) -> Array:
+    """A matrix power of symmetric matrices."""
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, least)[..., None, :] ** exponent) @ _t(vectors)
+    return (vectors * np.maximum(values, min_eigenvalue)[..., None, :] ** exponent) @ _t(vectors)
+
+
+def _diag(matrices: Array) -> Array:
+    """A writable view of each matrix's diagonal."""
+    return np.einsum("...ii->...i", matrices)
 
 
 def _t(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
-    """theta holds b, with precision @ mean = W b; then the lower triangles of matrices U.
+class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
+    """z ~ N(mean, covariance), with covariance = FLOOR I + inverse(W U U' W).
 
-    W whitens the pooled data. U has the log of its diagonal stored, and gives the covariance
-    FLOOR I + inverse(W U U' W).
+    W whitens the pooled data. theta holds b, where precision @ mean = W b; then the lower
+    triangles of the matrices U, with the logs of their diagonals.
     """
+
+    #: The prior, which only `fit` sets: its covariance, and its relative weight on the means.
+    pooled_covariance: Array
+    mean_prior: float
 
     def __init__(
         self,
-        units: Standardizer,
+        scaler: Standardizer,
+        n_components: int,
+        shared: bool,
+        whitener: Array,
+        inv_whitener: Array,
+        fixed: Array | None,
+    ) -> None:
+        super().__init__(scaler, n_components)
+        self.shared, self.fixed = shared, fixed
+        self.whitener, self.inv_whitener = whitener, inv_whitener
+        self.n_learned = 0 if fixed is not None else 1 if shared else n_components
+        self._lower = np.tril_indices(self.width)
+        self.size = n_components * self.width + self.n_learned * len(self._lower[0])
+        self.n_shared = 0 if shared else self.size // n_components
+
+    @classmethod
+    def fit(
+        cls,
+        scaler: Standardizer,
         scatter: Array,
-        weight: float,
+        weight_sum: float,
         n_components: int,
         shared: bool,
         fixed: Array | None,
-    ) -> None:
-        super().__init__(units, n_components)
-        width, self.shared = self.width, shared
-        self.fixed = None if fixed is None else fixed / np.outer(units.spread, units.spread)
-        pooled_covariance = scatter / weight
-        np.fill_diagonal(pooled_covariance, 1)
-        # With few rows for the columns, the pooled matrix is itself too noisy to be a prior. And
-        # rows at the pooled mean would add most of their variance along the line between classes.
-        crowding = min(width / weight, 1)
-        doubt = max(1.25 * crowding - 0.25, 0)
-        self.pooled_covariance = _power(
-            pooled_covariance + doubt * (np.eye(width) - pooled_covariance), 1, crowding**2
-        )
-        self.pull = 1 - 0.99 * doubt
-        base_covariance = (
-            self.pooled_covariance + _WHITENING_RIDGE * np.eye(width)
-            if self.fixed is None
-            else self.fixed
-        )
-        self.whitener, self.colourer = _power(base_covariance, -0.5), _power(base_covariance, 0.5)
-        self.n_learned = 0 if fixed is not None else 1 if shared else n_components
-        self._lower = np.tril_indices(width)
-        self.size = n_components * width + self.n_learned * len(self._lower[0])
-        self.n_shared = 0 if shared else self.size // n_components
+    ) -> Self:
+        """From the weighted sum of z z' over the rows. `fixed` is in the units of the data."""
+        eye, pooled = np.eye(len(scatter)), scatter / weight_sum
+        np.fill_diagonal(pooled, 1)
+        # With few rows per column the pooled matrix is too noisy for a prior, so it is shrunk.
+        # So is the prior on the means, which would inflate the variance between the classes.
+        ratio = min(len(scatter) / weight_sum, 1)
+        shrinkage = max(1.25 * ratio - 0.25, 0)
+        pooled = _power(pooled + shrinkage * (eye - pooled), 1, ratio**2)
+        covariance = pooled + _WHITENING_RIDGE * eye
+        if fixed is not None:
+            covariance = fixed = fixed / np.outer(scaler.spread, scaler.spread)
+        whitener, inv_whitener = _power(covariance, -0.5), _power(covariance, 0.5)
+        family = cls(scaler, n_components, shared, whitener, inv_whitener, fixed)
+        family.pooled_covariance, family.mean_prior = pooled, 1 - 0.99 * shrinkage
+        return family
 
     def _pack(self, linear: Array, matrices: Array) -> Array:
         """A table with a column for each component; a shared matrix comes after it."""
-        triangles = matrices[: self.n_learned, self._lower[0], self._lower[1]]
+        triangles = self._triangles(matrices[: self.n_learned])
         return np.concatenate([linear.T.ravel(), triangles.T.ravel()])
 
-    def _each(self, matrices: Array) -> Array:
+    def _broadcast(self, matrices: Array) -> Array:
         return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> StandardizedRows:
         return self.units.apply(as_array(rows), pool)
 
-    def _standard(self, data: StandardizedRows, pool: ThreadPool) -> StandardizedRows:
-        return data
-
-    def unpack(self, theta: Array, pool: ThreadPool) -> Correlated:
-        eye, diagonal = np.eye(self.width), np.arange(self.width)
+    def unpack(self, theta: Array, pool: ThreadPool) -> CorrelatedParams:
+        eye = np.eye(self.width)
         b, triangles = np.split(theta, [self.n_components * self.width])
         linear = b.reshape(self.width, self.n_components).T @ self.whitener
         if self.fixed is None:
             U = np.zeros((self.n_learned, self.width, self.width))
             U[:, self._lower[0], self._lower[1]] = triangles.reshape(-1, len(U)).T
-            U[:, diagonal, diagonal] = np.exp(U[:, diagonal, diagonal].clip(-100, 100))
-            root = self.colourer @ _t(np.linalg.inv(U))
+            _diag(U)[:] = np.exp(_diag(U).clip(-100, 100))
+            root = self.inv_whitener @ _t(np.linalg.inv(U))
             covariance = root @ _t(root) + FLOOR * eye
         else:
             U, covariance = eye[None], self.fixed[None]
         lower = np.linalg.cholesky(covariance)
         inverse = np.linalg.inv(lower)
-        precision, log_det = _t(inverse) @ inverse, 2 * np.log(lower[:, diagonal, diagonal]).sum(1)
-        mean = np.einsum("lij,lj->li", self._each(covariance), linear)
-        return Correlated(linear, mean, precision, covariance, log_det, U, eye - FLOOR * precision)
+        precision = _t(inverse) @ inverse
+        log_det = 2 * np.log(_diag(lower), order="F").sum(axis=1)
+        mean = np.einsum("lij,lj->li", self._broadcast(covariance), linear)
+        jacobian = eye - FLOOR * precision
+        return CorrelatedParams(linear, mean, precision, covariance, log_det, U, jacobian)
 
-    def _theta(self, mean: Array, covariance: Array, least: float = FITTED_EXCESS) -> Array:
+    def _theta(
+        self, mean: Array, covariance: Array, min_excess: float = MIN_FITTED_EXCESS
+    ) -> Array:
+        """theta for means and covariances in standardised units."""
         factors = np.zeros((0, self.width, self.width))
         if self.fixed is None:
             unfloored = covariance - FLOOR * np.eye(self.width)
-            covariance = _power(unfloored, 1, least) + FLOOR * np.eye(self.width)
+            covariance = _power(unfloored, 1, min_excess) + FLOOR * np.eye(self.width)
             # The QR of a square root gives the Cholesky factor without squaring the condition.
-            root = _power(unfloored, -0.5, least) @ self.colourer
+            root = _power(unfloored, -0.5, min_excess) @ self.inv_whitener
             factors = _t(np.asarray(np.linalg.qr(root, mode="r")))
-            diagonal = np.arange(self.width)
-            factors = factors * np.sign(factors[:, None, diagonal, diagonal])
-            factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
+            factors = factors * np.sign(_diag(factors)[:, None])
+            _diag(factors)[:] = np.log(_diag(factors))
         else:
             covariance = self.fixed[None]
-        linear = np.einsum("lij,lj->li", self._each(np.linalg.inv(covariance)), mean)
-        return self._pack(linear @ self.colourer, factors)
+        linear = np.einsum("lij,lj->li", self._broadcast(np.linalg.inv(covariance)), mean)
+        return self._pack(linear @ self.inv_whitener, factors)
 
-    def _complete(
-        self, params: Correlated, data: StandardizedRows, components: Any = None
-    ) -> Iterator[_Completed]:
+    def _impute(
+        self, params: CorrelatedParams, data: StandardizedRows, components: Any = None
+    ) -> Iterator[_Imputed]:
         """Each set of missing columns is factorised once for each covariance matrix."""
-        doubts: list[Array] = []
+        covariances: list[Array] = []
         current, log_det = -1, np.zeros(0)
         for k in range(self.n_components) if components is None else components:
             matrix = 0 if self.shared else k
             precision = params.precision[matrix]
             if matrix != current:
-                current, doubts = matrix, []
+                current, covariances = matrix, []
                 log_det = np.full(len(data.z), params.log_det[matrix])
-                for rows, sets, which in data.patterns:
-                    blocks = precision[sets[:, :, None], sets[:, None, :]]
-                    doubts.append(np.linalg.inv(blocks))
-                    log_det[rows] += np.linalg.slogdet(blocks)[1][which]
+                for rows, patterns, index in data.patterns:
+                    blocks = precision[patterns[:, :, None], patterns[:, None, :]]
+                    covariances.append(np.linalg.inv(blocks))
+                    log_det[rows] += np.linalg.slogdet(blocks)[1][index]
             residual = data.z - params.mean[k]
-            if data.seen is not None:
-                residual *= data.seen
-                for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
-                    pull = np.take_along_axis(residual[rows] @ precision, sets[which], axis=1)
-                    residual[rows[:, None], sets[which]] = -np.einsum(
-                        "rij,rj->ri", doubt[which], pull
-                    )
-            yield _Completed(k, residual, log_det, doubts)
+            if data.observed is not None:
+                residual *= data.observed
+                for (rows, patterns, index), cov in zip(data.patterns, covariances, strict=True):
+                    missing = patterns[index]
+                    coupling = np.take_along_axis(residual[rows] @ precision, missing, axis=1)
+                    shift = np.einsum("rij,rj->ri", cov[index], coupling)
+                    residual[rows[:, None], missing] = -shift
+            yield _Imputed(k, residual, log_det, covariances)
 
     def log_prob(
-        self, params: Correlated, data: StandardizedRows, pool: ThreadPool, out: Array, add: bool
+        self,
+        params: CorrelatedParams,
+        data: StandardizedRows,
+        pool: ThreadPool,
+        out: Array,
+        add: bool,
     ) -> None:
-        if self.shared and data.seen is None:
+        if self.shared and data.observed is None:
             common = np.einsum("ij,ij->i", data.z @ params.precision[0], data.z) + params.log_det[0]
             offsets = np.einsum("lj,lj->l", params.linear, params.mean)
             outer = np.ones(len(out)), -offsets / 2
             DenseMatrix(data.z).product(params.linear.T, pool, out=out, add=add, outer=outer)
             out -= common[:, None] / 2
             return
-        for k, residual, log_det, _ in self._complete(params, data):
-            squares = np.einsum("ij,ij->i", residual @ self._each(params.precision)[k], residual)
+        for k, residual, log_det, _ in self._impute(params, data):
+            precision = self._broadcast(params.precision)[k]
+            squares = np.einsum("ij,ij->i", residual @ precision, residual)
             out[:, k] = (out[:, k] if add else 0) - (squares + log_det) / 2
 
     def statistics(
-        self, params: Correlated, data: StandardizedRows, R: Array, pool: ThreadPool
+        self, params: CorrelatedParams, data: StandardizedRows, R: Array, pool: ThreadPool
     ) -> Statistics:
         """The expected sums of z, of z z' for each covariance matrix, and of 1."""
-        weight_sum, width = R.sum(axis=0), self.width
-        if self.shared and data.seen is None:
+        weight_sum = R.sum(axis=0)
+        if self.shared and data.observed is None:
             return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], weight_sum
         first, second = np.empty_like(params.mean), np.zeros_like(params.precision)
-        for k, residual, _, doubts in self._complete(params, data):
+        for k, residual, _, covariances in self._impute(params, data):
             z, total = residual + params.mean[k], second[0 if self.shared else k]
             first[k] = R[:, k] @ z
             total += (z.T * R[:, k]) @ z
-            for (rows, sets, which), doubt in zip(data.patterns, doubts, strict=True):
-                weighted = doubt * np.bincount(which, R[rows, k])[:, None, None]
-                cells = sets[:, :, None] * width + sets[:, None, :]
-                total += np.bincount(cells.ravel(), weighted.ravel(), width**2).reshape(width, -1)
+            for (rows, patterns, index), cov in zip(data.patterns, covariances, strict=True):
+                weighted = cov * np.bincount(index, R[rows, k])[:, None, None]
+                cells = patterns[:, :, None] * self.width + patterns[:, None, :]
+                sums = np.bincount(cells.ravel(), weighted.ravel(), total.size)
+                total += sums.reshape(total.shape)
         return first, second, weight_sum
 
     def _by_matrix(self, values: Array) -> Array:
@@ -214,116 +240,111 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
             return ((mean.T * weight_sum) @ mean)[None]
         return weight_sum[:, None, None] * mean[:, :, None] * mean[:, None, :]
 
-    def _with_prior(self, statistics: Statistics, rows: float) -> Statistics:
-        """With the mass of each mean, and then of each covariance matrix."""
-        first, second, weight_sum = statistics
+    def _with_prior(self, stats: Statistics, alpha: float) -> Statistics:
+        """The sums with `alpha` pseudo-rows, then the weights of the means and of the matrices."""
+        first, second, weight_sum = stats
         copies = self.n_components if self.shared else 1
         return (
             first,
-            second + copies * rows * self.pooled_covariance,
-            weight_sum + self.pull * rows,
-            self._by_matrix(weight_sum + rows)[:, None, None],
+            second + copies * alpha * self.pooled_covariance,
+            weight_sum + self.mean_prior * alpha,
+            self._by_matrix(weight_sum + alpha)[:, None, None],
         )
 
     def gradient(
         self,
-        params: Correlated,
-        statistics: Statistics,
+        params: CorrelatedParams,
+        stats: Statistics,
         reg: Regularizer,
         pool: ThreadPool,
         out: Array,
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_ROWS)
-        first, second, weight_sum, matrix_mass = self._with_prior(statistics, prior)
+        first, second, weight_sum, matrix_weight = self._with_prior(stats, prior)
         linear = params.linear - params.linear.mean(axis=0)
         quadratic = (params.precision - params.precision.mean(axis=0)) / 2
-        of_linear = reg.ridge * linear - first + weight_sum[:, None] * params.mean
-        expected = self._scatter(weight_sum, params.mean) + matrix_mass * params.covariance
-        of_precision = (reg.ridge * quadratic + second - expected) / 2
-        carry = self.whitener @ params.unfloor
-        of_factor = 2 * carry @ of_precision @ _t(carry) @ params.factor
-        diagonal = np.arange(self.width)
-        of_factor[:, diagonal, diagonal] *= params.factor[:, diagonal, diagonal]
-        out[:] = self._pack(of_linear @ self.whitener, of_factor)
+        grad_linear = reg.ridge * linear - first + weight_sum[:, None] * params.mean
+        expected = self._scatter(weight_sum, params.mean) + matrix_weight * params.covariance
+        grad_precision = (reg.ridge * quadratic + second - expected) / 2
+        jacobian = self.whitener @ params.floor_jacobian
+        grad_factor = 2 * jacobian @ grad_precision @ _t(jacobian) @ params.factor
+        _diag(grad_factor)[:] *= _diag(params.factor)
+        out[:] = self._pack(grad_linear @ self.whitener, grad_factor)
 
-        by_matrix = (
-            np.einsum("mij,ij->m", params.precision, self.pooled_covariance) + params.log_det
-        )
-        cost = self._each(by_matrix).sum() + self.pull * np.vdot(params.linear, params.mean)
+        traces = np.einsum("mij,ij->m", params.precision, self.pooled_covariance)
+        cost = self._broadcast(traces + params.log_det).sum()
+        cost += self.mean_prior * np.vdot(params.linear, params.mean)
         squares = np.vdot(linear, linear) + np.vdot(quadratic, quadratic)
         return Regularization(prior * cost / 2, reg.ridge * squares / 2)
 
     def hessian_diag(
         self,
-        params: Correlated,
+        params: CorrelatedParams,
         data: StandardizedRows,
         H: Array,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
         W, U = self.whitener, params.factor
-        white, centres, total = data.z @ W, params.mean @ W, H.sum(axis=0)[:, None]
-        rows = (weight_sum + 0.01 * H).sum(axis=0)[:, None] + reg.prior
-        variance = self._each(np.einsum("mij,ji->mi", W @ params.covariance, W))
-        stretch = (W**2).sum(axis=0)
-        spread = np.maximum(H.T @ white**2 - 2 * centres * (H.T @ white) + total * centres**2, 0)
-        of_linear = spread + rows * variance + reg.ridge * stretch
+        white, means, total = data.z @ W, params.mean @ W, H.sum(axis=0)[:, None]
+        n_eff = (resp + 0.01 * H).sum(axis=0)[:, None] + reg.prior
+        variance = self._broadcast(np.einsum("mij,ji->mi", W @ params.covariance, W))
+        norms = (W**2).sum(axis=0)
+        scatter = np.maximum(H.T @ white**2 - 2 * means * (H.T @ white) + total * means**2, 0)
+        h_linear = scatter + n_eff * variance + reg.ridge * norms
 
         # U[i, j] multiplies white[i] * (white @ U)[j].
-        turned = np.einsum("li,lij->lj", centres, self._each(U)) ** 2
-        along = variance + centres**2
+        projected = np.einsum("li,lij->lj", means, self._broadcast(U)) ** 2
+        moment = variance + means**2
         if self.shared:
-            of_factor = ((rows * along).T @ (1 + turned) + (total * centres**2).T @ turned)[None]
+            h_factor = (n_eff * moment).T @ (1 + projected) + (total * means**2).T @ projected
+            h_factor = h_factor[None]
         else:
-            of_factor = (rows * along)[:, :, None] * (1 + turned)[:, None, :]
+            h_factor = (n_eff * moment)[:, :, None] * (1 + projected)[:, None, :]
             for k in range(self.n_components):
-                of_factor[k] += (white.T**2 * H[:, k]) @ (white @ U[k]) ** 2
-            of_factor += reg.ridge / 2 * stretch[:, None] * ((W @ U) ** 2).sum(axis=1)[:, None, :]
-        diagonal = np.arange(self.width)
-        of_factor[:, diagonal, diagonal] *= U[:, diagonal, diagonal] ** 2
-        of_factor[:, diagonal, diagonal] += self._by_matrix(rows)
-        return self._pack(of_linear, of_factor)
+                h_factor[k] += (white.T**2 * H[:, k]) @ (white @ U[k]) ** 2
+            h_factor += reg.ridge / 2 * norms[:, None] * ((W @ U) ** 2).sum(axis=1)[:, None, :]
+        _diag(h_factor)[:] *= _diag(U) ** 2
+        _diag(h_factor)[:] += self._by_matrix(n_eff)
+        return self._pack(h_linear, h_factor)
 
     def shared_hessian_diag(
         self,
-        params: Correlated,
+        params: CorrelatedParams,
         data: StandardizedRows,
-        weight_sum: Array,
+        resp: Array,
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
         if self.shared:
             return np.zeros(0)
-        own = self.hessian_diag(
-            params, data, 0 * weight_sum, weight_sum, replace(reg, C=np.inf), pool
-        )
-        return own.reshape(-1, self.n_components).sum(axis=1)
+        prior_only = replace(reg, C=np.inf)
+        diagonal = self.hessian_diag(params, data, 0 * resp, resp, prior_only, pool)
+        return diagonal.reshape(-1, self.n_components).sum(axis=1)
 
-    def maximize(self, statistics: Statistics, alpha: float, pool: ThreadPool) -> Array:
-        first, second, weight_sum, matrix_mass = self._with_prior(
-            statistics, max(alpha, MIN_PSEUDO_ROWS)
-        )
+    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+        alpha = max(alpha, MIN_PSEUDO_ROWS)
+        first, second, weight_sum, matrix_weight = self._with_prior(stats, alpha)
         mean = first / weight_sum[:, None]
         scatter = second - self._scatter(weight_sum, mean)
-        return self._theta(mean, scatter / matrix_mass)
+        return self._theta(mean, scatter / matrix_weight)
 
-    def covariance(self, params: Correlated) -> Array:
-        spread, varying = self.units.spread, self.units.varying
-        matrices = np.tile(np.eye(len(spread)), (len(params.covariance), 1, 1))
+    def covariance(self, params: CorrelatedParams) -> Array:
+        """In the data's units: (n_features, n_features), for each component unless shared."""
+        scale, varying = self.units.spread, self.units.varying
+        matrices = np.tile(np.eye(len(scale)), (len(params.covariance), 1, 1))
         matrices[:, varying[:, None], varying] = params.covariance
-        matrices *= np.outer(spread, spread)
+        matrices *= np.outer(scale, scale)
         return matrices[0] if self.shared else matrices
 
-    def adopt(self, other: Any, params: Correlated) -> Array | None:
-        if type(other) is not type(self) or other.size != self.size:
-            return None
-        if not self.units.is_like(other.units):
+    def adopt(self, other: Any, params: CorrelatedParams) -> Array | None:
+        same_form = type(other) is type(self) and other.size == self.size
+        if not (same_form and self.units.has_same_columns(other.units)):
             return None
         factor, shift = self.units.conversion(other.units)
-        return self._theta(
-            params.mean * factor + shift, params.covariance * np.outer(factor, factor)
-        )
+        covariance = params.covariance * np.outer(factor, factor)
+        return self._theta(params.mean * factor + shift, covariance)
 
     def _triangles(self, matrices: Array) -> Array:
         return matrices[..., self._lower[0], self._lower[1]]
@@ -331,87 +352,83 @@ class CorrelatedFamily(NormalFamily[StandardizedRows, Correlated]):
     def _flat(self, means: Array, matrices: Array) -> Array:
         return np.concatenate([means.ravel(), self._triangles(matrices[: self.n_learned]).ravel()])
 
-    def parameters(self, theta: Array, params: Correlated) -> Array:
+    def parameters(self, theta: Array, params: CorrelatedParams) -> Array:
         """The means, and then the precisions' Cholesky factors, with the log of the diagonal."""
-        factors, diagonal = np.linalg.cholesky(params.precision), np.arange(self.width)
-        factors[:, diagonal, diagonal] = np.log(factors[:, diagonal, diagonal])
+        factors = np.linalg.cholesky(params.precision)
+        _diag(factors)[:] = np.log(_diag(factors))
         return self._flat(params.mean, factors)
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
         mean, triangles = np.split(parameters, [self.n_components * self.width])
-        factors, diagonal = (
-            np.zeros((self.n_learned, self.width, self.width)),
-            np.arange(self.width),
-        )
-        factors[:, self._lower[0], self._lower[1]] = triangles.reshape(
-            self.n_learned, len(self._lower[0])
-        )
-        factors[:, diagonal, diagonal] = np.exp(factors[:, diagonal, diagonal])
+        factors, (i, j) = np.zeros((self.n_learned, self.width, self.width)), self._lower
+        factors[:, i, j] = triangles.reshape(self.n_learned, len(i))
+        _diag(factors)[:] = np.exp(_diag(factors))
         root = np.linalg.inv(factors)
         mean = mean.reshape(self.n_components, self.width)
-        return self, self._theta(mean, _t(root) @ root, LEAST_EXCESS)
+        return self, self._theta(mean, _t(root) @ root, MIN_EXCESS)
 
     def gradients(
         self,
-        params: Correlated,
+        params: CorrelatedParams,
         rows: Matrix,
         data: StandardizedRows,
         R: Array,
-        weight_sum: Array | None,
+        mixing: Array | None,
         pool: ThreadPool,
     ) -> LazyMatrix:
-        factors, (i, j) = self._each(np.linalg.cholesky(params.precision)), self._lower
-        own = np.ones(self.n_components) if weight_sum is None else weight_sum**-0.5
+        factors, (i, j) = self._broadcast(np.linalg.cholesky(params.precision)), self._lower
+        scale = np.ones(self.n_components) if mixing is None else mixing**-0.5
 
         def fill(data: StandardizedRows, R: Array, out: Array) -> None:
             means, matrices = np.split(out, [self.n_components * self.width], axis=1)
             matrices[:] = 0
-            for k, residual, _, doubts in self._complete(params, data):
-                L, weight = factors[k], R[:, k, None] * own[k]
+            for k, residual, _, covariances in self._impute(params, data):
+                L, weight = factors[k], R[:, k, None] * scale[k]
                 white = residual @ L
-                np.split(means, len(own), 1)[k][:] = weight * (
-                    white @ L.T if weight_sum is None else white
-                )
+                grad_mean = white @ L.T if mixing is None else white
+                np.split(means, len(scale), 1)[k][:] = weight * grad_mean
                 if not self.n_learned:
                     continue
-                # The slope in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
-                left, turn = (residual, np.eye(self.width)) if weight_sum is None else (white, L)
-                slopes = left[:, i] * white[:, j]
-                for (batch, sets, which), doubt in zip(data.patterns, doubts, strict=True):
-                    slopes[batch] += self._triangles(_t(turn[sets]) @ doubt @ L[sets])[which]
-                slopes[:, i == j] *= L.diagonal() if weight_sum is None else 1
-                slopes[:, i == j] -= 1
-                slopes[:, i == j] *= 1 if weight_sum is None else np.sqrt(0.5)
+                # The gradient in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
+                left, basis = (residual, np.eye(self.width)) if mixing is None else (white, L)
+                grad = left[:, i] * white[:, j]
+                for (batch, patterns, index), cov in zip(data.patterns, covariances, strict=True):
+                    grad[batch] += self._triangles(_t(basis[patterns]) @ cov @ L[patterns])[index]
+                grad[:, i == j] *= L.diagonal() if mixing is None else 1
+                grad[:, i == j] -= 1
+                grad[:, i == j] *= 1 if mixing is None else np.sqrt(0.5)
                 if self.shared:
-                    matrices -= R[:, k, None] * slopes
+                    matrices -= R[:, k, None] * grad
                 else:
-                    np.split(matrices, len(own), 1)[k][:] = -weight * slopes
+                    np.split(matrices, len(scale), 1)[k][:] = -weight * grad
 
         return self._dense_gradients(rows, R, fill)
 
-    def information(self, params: Correlated, weight_sum: Array) -> Array:
-        diagonal = np.arange(self.width)
-        of_factor = params.covariance[:, diagonal, diagonal, None].repeat(self.width, axis=2)
-        of_factor[:, diagonal, diagonal] *= (
-            np.linalg.cholesky(params.precision)[:, diagonal, diagonal] ** 2
-        )
-        of_factor[:, diagonal, diagonal] += 1
-        of_mean = weight_sum[:, None] * params.precision[:, diagonal, diagonal]
-        return self._flat(of_mean, self._by_matrix(weight_sum)[:, None, None] * of_factor)
+    def information(self, params: CorrelatedParams, mixing: Array) -> Array:
+        info_factor = _diag(params.covariance)[:, :, None].repeat(self.width, axis=2)
+        _diag(info_factor)[:] *= _diag(np.linalg.cholesky(params.precision)) ** 2
+        _diag(info_factor)[:] += 1
+        info_mean = mixing[:, None] * _diag(params.precision)
+        return self._flat(info_mean, self._by_matrix(mixing)[:, None, None] * info_factor)
 
-    def _expected(self, params: Correlated, data: StandardizedRows, R: Array) -> Array:
+    def _conditional_mean(
+        self, params: CorrelatedParams, data: StandardizedRows, R: Array
+    ) -> Array:
         z = R @ params.mean
-        for k, residual, _, _ in self._complete(params, data):
+        for k, residual, _, _ in self._impute(params, data):
             z += R[:, k, None] * residual
         return z
 
-    def _noise(self, params: Correlated, component: int, draws: Array) -> Array:
-        return draws @ np.linalg.cholesky(self._each(params.covariance)[component]).T
+    def _scale_noise(self, params: CorrelatedParams, component: int, draws: Array) -> Array:
+        return draws @ np.linalg.cholesky(self._broadcast(params.covariance)[component]).T
 
-    def _log_terms(self, params: Correlated, data: StandardizedRows, component: int) -> Array:
-        ((_, residual, log_det, _),) = self._complete(params, data, [component])
-        seen = np.ones(data.z.shape, bool) if data.seen is None else data.seen
-        # The determinant belongs to no one column, so the observed ones share it.
-        share = log_det / np.maximum(seen.sum(axis=1), 1)
-        terms = residual * (residual @ self._each(params.precision)[component]) + share[:, None]
-        return -terms * seen / 2
+    def _log_prob_by_column(
+        self, params: CorrelatedParams, data: StandardizedRows, component: int
+    ) -> Array:
+        ((_, residual, log_det, _),) = self._impute(params, data, [component])
+        observed = np.ones(data.z.shape, bool) if data.observed is None else data.observed
+        # The determinant belongs to no one column, so it is split among the observed ones.
+        per_column = log_det / np.maximum(observed.sum(axis=1), 1)
+        precision = self._broadcast(params.precision)[component]
+        terms = residual * (residual @ precision) + per_column[:, None]
+        return -terms * observed / 2

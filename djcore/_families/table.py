@@ -21,18 +21,18 @@ from .._linalg import (
     Weights,
     split_missing,
 )
-from .base import Family, Linear, Statistics, Trainable
+from .base import Family, Statistics, Trainable
 
 # Stands in for alpha=0, so that an unseen word has a finite log probability.
 MIN_PSEUDO_COUNT = 1e-10
 
 
 class TableRows(NamedTuple):
-    #: Merged, with zeros in the gaps.
+    #: With merged columns, and 0 where missing.
     matrix: Matrix
-    #: How often each row pays the log-partition: its length, or 1.
+    #: The log-partition's factor in each row's score: its length, or 1.
     row_total: Array
-    #: By the data's own columns. Training rows with gaps are never merged.
+    #: By the data's own columns. Training rows with missing values are never merged.
     missing_mask: MissingMask | None = None
     #: New rows before merging.
     original: Matrix | None = None
@@ -58,7 +58,9 @@ class TableParams(NamedTuple):
         return DenseWeights(self.table.theta)
 
 
-class TableScorer(Trainable[TableRows, TableParams], Linear):
+class TableScorer(Trainable[TableRows, TableParams]):
+    """theta is a table of shape (n_groups, n_components); a group is a merged column."""
+
     link: ClassVar[int]
     #: For tall data, about each column's mean square: a sample of the rows may lack the column.
     mean_squares: Array | None = None
@@ -68,7 +70,7 @@ class TableScorer(Trainable[TableRows, TableParams], Linear):
         self.n_components = n_components
         self.size = len(pooled) * n_components
         self.dtype = dtype
-        # Rounded now, so that training and prediction see one base.
+        # Rounded now, so that training and prediction use the same values.
         self.pooled = pooled.astype(dtype)
         self.penalty_factor = self.group_sizes = groups.group_sizes.astype(dtype)
 
@@ -77,11 +79,11 @@ class TableScorer(Trainable[TableRows, TableParams], Linear):
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> TableRows:
         filled, missing_mask = split_missing(rows)
-        return TableRows(
-            self.groups.merge(filled, pool), self.row_total(filled, pool), missing_mask, filled
-        )
+        merged = self.groups.merge(filled, pool)
+        return TableRows(merged, self.row_total(filled, pool), missing_mask, filled)
 
     def table(self, theta: Array) -> passes.Table:
+        """theta, reshaped, with what the kernels need beside it."""
         columns = (
             a.astype(theta.dtype, copy=False)
             for a in (self.pooled, self.group_sizes, self.penalty_factor)
@@ -105,13 +107,12 @@ class TableScorer(Trainable[TableRows, TableParams], Linear):
         return data.matrix.transposed_product(R, pool), passes.column_sums(R, row_total, pool)
 
     def squares(self, data: TableRows, H: Array, pool: ThreadPool) -> Array:
-        """The conditional loss's part in the curvature."""
+        """`(X * X).T @ H`, the conditional loss's part in `hessian_diag`."""
         out = data.matrix.transposed_product(H, pool, squared=True)
         if self.mean_squares is not None:
             total = passes.column_sums(H, np.ones(len(H), H.dtype), pool)
-            csr_math.add_outer(
-                out, self.mean_squares.astype(H.dtype), (0.3 * total).astype(H.dtype)
-            )
+            mean_squares = self.mean_squares.astype(H.dtype)
+            csr_math.add_outer(out, mean_squares, (0.3 * total).astype(H.dtype))
         return out
 
 
@@ -121,13 +122,13 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
         self.n_shared = len(pooled)
 
     def column_pooled(self) -> Array:
-        """The base's natural parameter for any one column of each group."""
-        return self.pooled.astype(np.float64)
+        """The pooled density's natural parameter for one column of each group: (n_groups,)."""
+        return self.pooled - np.log(self.groups.group_sizes)
 
     def natural(self, params: TableParams) -> Array:
         return params.table.theta + self.column_pooled()[:, None].astype(params.table.theta.dtype)
 
-    def at_entries(self, data: TableRows, D: Array, table: Array) -> Array:
+    def sampled_product(self, data: TableRows, D: Array, table: Array) -> Array:
         """`D @ table.T` at the entries of new rows, where the table is by merged column."""
         if isinstance(data.original, SparseMatrix):
             return data.matrix.sampled_product(D, table)
@@ -136,8 +137,8 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
     def adopt(self, other: Any, params: TableParams) -> Array | None:
         if type(other) is not type(self) or len(other.groups.group_of) != len(self.groups.group_of):
             return None
-        theirs = other.natural(params)[other.groups.group_of[self.groups.representatives]]
-        return (theirs - self.column_pooled()[:, None]).ravel()
+        eta = other.natural(params)[other.groups.group_of[self.groups.representatives]]
+        return (eta - self.column_pooled()[:, None]).ravel()
 
     def parameters(self, theta: Array, params: TableParams) -> Array:
         return self.groups.expand(self.natural(params)).T.ravel()
@@ -149,7 +150,7 @@ class TableFamily(TableScorer, Family[TableRows, TableParams]):
         return family, (parameters.reshape(self.n_components, -1) - pooled).T.ravel()
 
 
-def mixed(R: Array, table: Array, rows: Array, columns: Array) -> Array:
+def product_at(R: Array, table: Array, rows: Array, columns: Array) -> Array:
     """`(R @ table.T)[rows, columns]`, without the whole product unless most of it is wanted."""
     if len(rows) * R.shape[1] >= len(R) * len(table):
         return (R @ table.T)[rows, columns]

@@ -1,7 +1,5 @@
 """The sources. Each family is made again from the arrays that prediction reads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -79,7 +77,8 @@ def _write_table(source: Any) -> dict[str, Any]:
     family, groups = source.family, source.family.groups
     merged = narrowed(groups.group_of) if groups.merges else None
     if isinstance(family, RoundedFamily):
-        return {"row_of_column": merged, "rounded": family.stored()}
+        rounded = {"levels": family.levels, "steps": family.steps, "codes": family.codes}
+        return {"row_of_column": merged, "rounded": rounded}
     # Most fits are in single precision, though their results are kept in double.
     theta = narrowed(source.theta).reshape(-1, family.n_components)
     lengths = {"lengths": narrowed(family.lengths)} if hasattr(family, "lengths") else {}
@@ -95,27 +94,27 @@ def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
     group_of = fields.whole("row_of_column", (n_columns,), most=n_rows - 1, dtype=np.int32)
     group_sizes = np.bincount(group_of, minlength=n_rows).astype(np.float64)
     fields.require(group_sizes.all(), "row_of_column", "leaves a row out")
-    firsts = np.full(n_rows, len(group_of))
-    np.minimum.at(firsts, group_of, np.arange(len(group_of)))
-    return ColumnGroups(group_of, firsts, group_sizes)
+    representatives = np.full(n_rows, len(group_of))
+    np.minimum.at(representatives, group_of, np.arange(len(group_of)))
+    return ColumnGroups(group_of, representatives, group_sizes)
 
 
 def _read_table(
-    fields: Fields, kind: type[TableFamily], n_columns: int, n_components: int
+    fields: Fields, family_type: type[TableFamily], n_columns: int, n_components: int
 ) -> tuple[Any, Array]:
-    if kind is MultinomialFamily and "rounded" in fields:
+    if family_type is MultinomialFamily and "rounded" in fields:
         rounded = fields.part("rounded")
         codes = rounded.whole("codes", (n_components, None), -127, 127, np.int8)
         # `explain` and `top_features` make the table in floats.
         rounded.reserve(8 * codes.size)
         steps = rounded.whole("steps", codes.shape[1:], -127, 127, np.int8)
         levels = rounded.whole("levels", codes.shape[1:], -8000, 8, np.int16)
-        return RoundedFamily(
-            read_groups(fields, n_columns, len(steps)), levels, steps, codes
-        ), np.zeros(0)
+        groups = read_groups(fields, n_columns, len(steps))
+        return RoundedFamily(groups, levels, steps, codes), np.zeros(0)
     pooled = fields.reals("base", (None,), None)
     theta = fields.reals("theta", (len(pooled), n_components))
-    family = kind(read_groups(fields, n_columns, len(pooled)), pooled, n_components, pooled.dtype)
+    groups = read_groups(fields, n_columns, len(pooled))
+    family = family_type(groups, pooled, n_components, pooled.dtype)
     if isinstance(family, MultinomialFamily):
         family.lengths = fields.whole("lengths", (None,), most=2**53)
         fields.require(len(family.lengths), "lengths", "is empty")
@@ -123,15 +122,13 @@ def _read_table(
 
 
 def _read_multinomial(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    return NumberEncoder(columns, "Multinomial"), *_read_table(
-        fields, MultinomialFamily, columns.size, n_components
-    )
+    encoder = NumberEncoder(columns, "Multinomial")
+    return encoder, *_read_table(fields, MultinomialFamily, columns.size, n_components)
 
 
 def _read_poisson(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    return NumberEncoder(columns, "Poisson"), *_read_table(
-        fields, PoissonFamily, columns.size, n_components
-    )
+    encoder = NumberEncoder(columns, "Poisson")
+    return encoder, *_read_table(fields, PoissonFamily, columns.size, n_components)
 
 
 def _read_bernoulli(fields: Fields, settings: Any, columns: Columns, n_components: int) -> Any:
@@ -151,9 +148,8 @@ def _read_text(fields: Fields, _: Any, columns: Columns, n_components: int) -> A
         # Only a pickle can hold another library's vectoriser, and its table tells its width.
         fields.require(False, "vectorizer", "is not fitted")
         n_terms = 0
-    return DocumentEncoder(columns, vectorizer), *_read_table(
-        fields, MultinomialFamily, n_terms, n_components
-    )
+    encoder = DocumentEncoder(columns, vectorizer)
+    return encoder, *_read_table(fields, MultinomialFamily, n_terms, n_components)
 
 
 def _write_categorical(source: Any) -> dict[str, Any]:
@@ -184,53 +180,39 @@ def _read_categorical(fields: Fields, _: Any, columns: Columns, n_components: in
 
 
 def _write_gaussian(source: Any) -> dict[str, Any]:
-    family, units = source.family, source.family.units
+    family, scaler = source.family, source.family.units
     fields = {
-        "centre": units.centre,
-        "spread": units.spread,
-        "empty": units.empty,
-        "varying": np.isin(np.arange(len(units.centre)), units.varying),
+        "centre": scaler.centre,
+        "spread": scaler.spread,
+        "empty": scaler.empty,
+        "varying": np.isin(np.arange(len(scaler.centre)), scaler.varying),
         "theta": source.theta,
     }
     if isinstance(family, DiagonalFamily):
         return {"covariance": "diag", **fields}
-    fields |= {"whitener": family.whitener, "colourer": family.colourer}
+    fields |= {"whitener": family.whitener, "colourer": family.inv_whitener}
     if family.fixed is not None:
         return {"covariance": "fixed", **fields, "fixed": family.fixed}
     return {"covariance": "tied" if family.shared else "full", **fields}
 
 
 def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    # The constructors of the units, and of a correlated family, would want training rows.
-    units = Standardizer.__new__(Standardizer)
-    units.centre, units.spread = (
-        fields.reals(name, (columns.size,)) for name in ("centre", "spread")
-    )
-    fields.require((units.spread > 0).all(), "spread", "is not positive")
-    units.empty, varying = (
-        fields.array(name, (columns.size,), "b") for name in ("empty", "varying")
-    )
-    units.varying, units.constant = np.flatnonzero(varying), np.flatnonzero(~varying & ~units.empty)
-    form, width = fields.choice("covariance", ("diag", "tied", "full", "fixed")), len(units.varying)
-    family: Any = DiagonalFamily(units, n_components)
+    center, scale = (fields.reals(name, (columns.size,)) for name in ("centre", "spread"))
+    fields.require((scale > 0).all(), "spread", "is not positive")
+    empty, varying = (fields.array(name, (columns.size,), "b") for name in ("empty", "varying"))
+    scaler = Standardizer(center, scale, empty, varying)
+    form = fields.choice("covariance", ("diag", "tied", "full", "fixed"))
+    n_features, shared = len(scaler.varying), form != "full"
+    family: Any = DiagonalFamily(scaler, n_components)
     if form != "diag":
-        family = CorrelatedFamily.__new__(CorrelatedFamily)
-        family.units, family.n_components, family.width = units, n_components, width
-        family.whitener = fields.reals("whitener", (width, width))
-        family.colourer = fields.reals("colourer", (width, width))
-        family.fixed = fields.reals("fixed", (width, width)) if form == "fixed" else None
-        family.shared = form != "full"
-        family.n_learned = {"fixed": 0, "tied": 1, "full": n_components}[form]
-        fields.reserve(80 * width**2 * max(family.n_learned, 1))
-        family._lower = np.tril_indices(width)
-        family.size = n_components * width + family.n_learned * len(family._lower[0])
-        family.n_shared = 0 if family.shared else family.size // n_components
-    fields.reserve(32 * n_components * (width + 1))
-    return (
-        NumberEncoder(columns, "Gaussian", signed=True),
-        family,
-        fields.reals("theta", (family.size,)),
-    )
+        whitener = fields.reals("whitener", (n_features, n_features))
+        inv_whitener = fields.reals("colourer", (n_features, n_features))
+        fixed = fields.reals("fixed", (n_features, n_features)) if form == "fixed" else None
+        fields.reserve(80 * n_features**2 * (1 if shared else n_components))
+        family = CorrelatedFamily(scaler, n_components, shared, whitener, inv_whitener, fixed)
+    fields.reserve(32 * n_components * (n_features + 1))
+    theta = fields.reals("theta", (family.size,))
+    return NumberEncoder(columns, "Gaussian", signed=True), family, theta
 
 
 def _write_dirichlet(source: Any) -> dict[str, Any]:

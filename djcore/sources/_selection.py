@@ -1,7 +1,5 @@
 """From the `columns` argument of a source to positions in X."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -14,14 +12,13 @@ from .._kernels import Array
 
 
 def select_columns(source: Any, header: ColumnInfo) -> Columns:
+    """Resolve `source.columns` against X's columns."""
     if source.columns is None:
         return Columns(header.n_columns)
     positions = _positions(source.columns, header)
     if not len(positions):
         raise ValueError(f"{source!r} selects no column.")
-    everything = len(positions) == header.n_columns and np.array_equal(
-        positions, np.arange(len(positions))
-    )
+    everything = len(positions) == header.n_columns and (np.diff(positions) == 1).all()
     return Columns(header.n_columns, None if everything else positions)
 
 

@@ -1,15 +1,14 @@
 """Shared by the sources with one parameter for each column and component."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
-from .._families import TableFamily, TableRows, TableScorer
+from .._families import TableFamily, TableRows
 from .._kernels import Array, ThreadPool
+from .._settings import is_auto
 from .._shards import Shards
 from ._source import BoundSource, Source
 
@@ -26,32 +25,28 @@ class TableSource(Source):
         first = np.flatnonzero(~others[: others.sum() + n])[:n]
         columns = np.union1d(np.flatnonzero(others), first)
         family.groups = replace(groups, group_of=groups.group_of[columns])
-        few = copy.copy(self)
-        few._fitted = self._fitted._replace(family=family)
-        places, salience = Source._top(few, n)
-        return columns[places], salience
+        reduced = copy.copy(self)
+        reduced._fitted = self._fitted._replace(family=family)
+        indices, salience = Source._top(reduced, n)
+        return columns[indices], salience
 
 
-class Damped(TableSource):
+class DampedSource(TableSource):
     """A source with the `damping` setting."""
 
     damping: float | str
     damping_: float
 
     def _damp(self, bound: BoundSource, weights: Shards[Array], automatic: float) -> float:
-        given = (
-            automatic if isinstance(self.damping, str) and self.damping == "auto" else self.damping
-        )
+        given = automatic if is_auto(self.damping) else self.damping
         if not isinstance(given, Real) or not 0 <= float(given) <= 1:
             raise ValueError(f'damping must be a number in [0, 1] or "auto"; got {given!r}.')
         damping, family = float(given), bound.family
-        assert isinstance(family, TableScorer)
         if damping:
             unit = family.groups.group_sizes * max(bound.scale.unit / 2, 1)
             squares = bound.data.zip(weights).total(_squares) / unit**2
-            family.penalty_factor = (family.group_sizes * squares.clip(1) ** damping).astype(
-                family.dtype
-            )
+            factor = family.group_sizes * squares.clip(1) ** damping
+            family.penalty_factor = factor.astype(family.dtype)
         return damping
 
 
