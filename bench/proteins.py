@@ -121,11 +121,11 @@ def _ours(data: Split) -> dict[str, tuple[Array, float]]:
     both, seconds = _timed(
         lambda: model.fit(data.X_train, data.y_train).decision_function(data.X_test)
     )
-    odds, blend = model.models_[0].log_odds(data.X_test), model._blend
-    assert blend is not None
+    odds, stacking = model.models_[0].log_odds(data.X_test), model._stacking
+    assert stacking is not None
     return {
         "FisherKernelClassifier": (both, seconds),
-        "Fisher scores alone": ((both - blend.odds * odds) / blend.kernel, np.nan),
+        "Fisher scores alone": ((both - stacking.odds * odds) / stacking.kernel, np.nan),
         "Profiles' log-odds": (odds, np.nan),
         "3-mer SVM": _timed(_kmers, data),
     }

@@ -26,6 +26,7 @@ _RECORDS: dict[str, dict[str, str]] = {
     "djcore._kernels.layout": {"ColumnGroups": ""},
     "djcore._kernels.matrix": {"DenseMatrix": "", "SparseMatrix": ""},
     "djcore._kernels.tree": {"Tree": "leaves up"},
+    "djcore.fisher._blend": {"Blend": "kernel odds intercept"},
     "djcore.fisher._machine": {"Kernel": "", "Rule": "kernel support weights intercept"},
     "djcore.io._store": {},
     "djcore.io._store._compact": {"RoundedFamily": ""},
@@ -39,7 +40,7 @@ _RECORDS: dict[str, dict[str, str]] = {
     "djcore.sources._tabular": {"Rows": "matrix exposure gaps original"},
 }
 # These modules still exist, and end with a call of `released_classes`.
-_KEPT = ("djcore.fisher._machine", "djcore.models._loglinear")
+_KEPT = ("djcore.models._loglinear",)
 
 
 def released_classes(module: str) -> Callable[[str], Any]:

@@ -69,29 +69,29 @@ class Fields:
         self.require(isinstance(value, kind), name, "has the wrong type")
         return value
 
-    def within(self, name: str, values: Any) -> Self:
+    def nested(self, name: str, values: Any) -> Self:
         self._children.append(type(self)(f"{self._owner}.{name}", values, self._reserve))
         return self._children[-1]
 
-    def part(self, name: str) -> Self:
-        return self.within(name, self.get(name))
+    def child(self, name: str) -> Self:
+        return self.nested(name, self.get(name))
 
-    def parts(self, name: str) -> list[Self]:
-        return [self.within(name, values) for values in self.get(name, list)]
+    def children(self, name: str) -> list[Self]:
+        return [self.nested(name, values) for values in self.get(name, list)]
 
     def choice(self, name: str, choices: Collection[Any]) -> Any:
         if (value := self.get(name, str | None)) not in choices:
             raise NewerFormatError(f"its {self._owner}.{name} is {quoted(value)}")
         return value
 
-    def count(self, name: str, least: int = 1, most: int = _MAX_COUNT) -> int:
+    def count(self, name: str, low: int = 1, high: int = _MAX_COUNT) -> int:
         value = self.get(name)
-        self.require(type(value) is int and least <= value <= most, name, "is out of range")
+        self.require(type(value) is int and low <= value <= high, name, "is out of range")
         return int(value)
 
-    def number(self, name: str, least: float = -np.inf, *, finite: bool = True) -> float:
+    def number(self, name: str, low: float = -np.inf, *, finite: bool = True) -> float:
         value = float(self.get(name, int | float))
-        self.require(value >= least and (np.isfinite(value) or not finite), name, "is out of range")
+        self.require(value >= low and (np.isfinite(value) or not finite), name, "is out of range")
         return value
 
     def array(self, name: str, shape: Shape, kinds: str = "biufUSMmO") -> Array:
@@ -102,7 +102,7 @@ class Fields:
         self.require(fits and array.ndim == len(shape), name, f"has the shape {array.shape}")
         return array
 
-    def reals(self, name: str, shape: Shape, dtype: Any = np.float64) -> Array:
+    def floats(self, name: str, shape: Shape, dtype: Any = np.float64) -> Array:
         """Finite floats. With `dtype=None` they keep their precision."""
         array = self.array(name, shape, "f")
         self.require(array.itemsize >= 4, name, f"holds {array.dtype}")
@@ -112,19 +112,19 @@ class Fields:
         self.require(np.isfinite(array).all(), name, "is not finite")
         return array
 
-    def whole(
-        self, name: str, shape: Shape, least: int = 0, most: int = _MAX_COUNT, dtype: Any = np.int64
+    def integers(
+        self, name: str, shape: Shape, low: int = 0, high: int = _MAX_COUNT, dtype: Any = np.int64
     ) -> Array:
         array = self.array(name, shape, "iu")
-        inside = not array.size or least <= int(array.min()) <= int(array.max()) <= most
+        inside = not array.size or low <= int(array.min()) <= int(array.max()) <= high
         self.require(inside, name, "is out of range")
         self.reserve(8 * array.size)
         return array.astype(dtype, order="C")
 
-    def labels(self, name: str, least: int = 0) -> Array:
+    def labels(self, name: str, low: int = 0) -> Array:
         """Distinct values of any type."""
         values = self.distinct(name, self.array(name, (None,)))
-        self.require(len(values) >= least, name, "is too short")
+        self.require(len(values) >= low, name, "is too short")
         return values
 
     def distinct(self, name: str, values: Array) -> Array:
@@ -133,7 +133,7 @@ class Fields:
         return values
 
 
-def narrowed(array: Array) -> Array:
+def downcast(array: Array) -> Array:
     """The same numbers in the fewest bytes."""
     if array.dtype.kind == "f":
         with np.errstate(over="ignore", under="ignore"):

@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ._errors import size
+from ._errors import format_size
 
 #: A file may unpack to this size, however small it is.
 FREE_EXPANSION = 1 << 30
@@ -46,9 +46,9 @@ def memory_limit(given: Any) -> int:
     return int(limit)
 
 
-def over_memory(what: str, n_bytes: float, limit: int) -> str:
+def memory_message(what: str, n_bytes: float, limit: int) -> str:
     """The message for something that needs more than the limit."""
     return (
-        f"{what} would take at least {size(min(n_bytes, 1e300))}, and there is "
-        f"{size(limit)} of memory. --memory lifts the limit."
+        f"{what} would take at least {format_size(min(n_bytes, 1e300))}, and there is "
+        f"{format_size(limit)} of memory. --memory lifts the limit."
     )

@@ -16,7 +16,7 @@ from ._shards import refuse_dask
 __all__ = ["encode"]
 
 # The letters, other spellings of them, and the letters that mean "not known".
-_NAMED = {
+_NAMED_ALPHABETS = {
     "dna": ("ACGT", {"U": "T"}, "BDHKMNRSVWXY"),
     "rna": ("ACGU", {"T": "U"}, "BDHKMNRSVWXY"),
     "protein": ("ACDEFGHIKLMNPQRSTVWY", {}, "BJOUXZ"),
@@ -31,24 +31,24 @@ def _code_points(text: str) -> Array:
 
 @dataclass(frozen=True)
 class _Sequences:
-    """Encoded sequences, end to end: sequence i is `letters[ends[i]:ends[i + 1]]`.
+    """Encoded sequences, end to end: sequence i is `letters[offsets[i]:offsets[i + 1]]`.
 
     `letters` is int32 (total_length,), where the alphabet's size codes an unknown letter.
-    `ends` is int64 (n_sequences + 1,), like a CSR `indptr`.
+    `offsets` is int64 (n_sequences + 1,), like a CSR `indptr`.
     """
 
     letters: Array
-    ends: Array
+    offsets: Array
 
     def __len__(self) -> int:
-        return len(self.ends) - 1
+        return len(self.offsets) - 1
 
     def __getitem__(self, i: int) -> Array:
-        return self.letters[self.ends[i] : self.ends[i + 1]]
+        return self.letters[self.offsets[i] : self.offsets[i + 1]]
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.ends)
+        return np.diff(self.offsets)
 
     @classmethod
     def of(cls, letters: Array, lengths: Any) -> Self:
@@ -61,17 +61,17 @@ class _Sequences:
             return self
         return self.of(self.letters[np.repeat(kept, self.lengths)], self.lengths[kept])
 
-    def ends_of(self, rows: slice) -> Array:
+    def offsets_of(self, rows: slice) -> Array:
         """The offsets in `letters` of a range of sequences, with the last one's end."""
-        return self.ends[rows.start : rows.stop + 1]
+        return self.offsets[rows.start : rows.stop + 1]
 
     def split(self, values: Any) -> list[Any]:
         """Split values of length total_length into one slice per sequence."""
-        return [values[start:stop] for start, stop in pairwise(self.ends.tolist())]
+        return [values[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
-    def pieces(self, letter_ns: float, sequence_ns: float) -> list[slice]:
+    def chunks(self, letter_ns: float, sequence_ns: float) -> list[slice]:
         """Ranges of sequences of about equal cost, given nanoseconds per letter and sequence."""
-        cost = self.ends * letter_ns + np.arange(len(self.ends)) * sequence_ns
+        cost = self.offsets * letter_ns + np.arange(len(self.offsets)) * sequence_ns
         targets = np.linspace(0, cost[-1], threads.n_chunks(cost[-1]) + 1)[1:-1]
         splits = np.searchsorted((cost[:-1] + cost[1:]) / 2, targets)
         return threads.slices([0, *splits.tolist(), len(self)])
@@ -115,8 +115,8 @@ class _Alphabet:
             raise ValueError(
                 f"alphabet must be 'dna', 'rna', 'protein' or some letters; got {alphabet!r}."
             )
-        self.name = alphabet.lower() if alphabet.lower() in _NAMED else alphabet
-        self.letters, spellings, unknown = _NAMED.get(self.name, (alphabet, {}, ""))
+        self.name = alphabet.lower() if alphabet.lower() in _NAMED_ALPHABETS else alphabet
+        self.letters, spellings, unknown = _NAMED_ALPHABETS.get(self.name, (alphabet, {}, ""))
         if len(set(self.letters)) < len(self.letters):
             raise ValueError(
                 f"alphabet must be 'dna', 'rna', 'protein' or distinct letters; got {alphabet!r}."
@@ -141,8 +141,8 @@ class _Alphabet:
         sequences = _Sequences.of(table[code_points], [len(string) for string in strings])
         if sequences.letters.min(initial=0) < 0:
             at = sequences.letters.argmin()
-            row = int(np.searchsorted(sequences.ends, at, side="right")) - 1
-            position = at - sequences.ends[row]
+            row = int(np.searchsorted(sequences.offsets, at, side="right")) - 1
+            position = at - sequences.offsets[row]
             found = f"has {strings[row][position]!r} at position {position}"
             problem = f"which is not in the alphabet {self.name!r:.60}."
             raise RowError(

@@ -130,8 +130,8 @@ def _common(headers: list[InputFormat]) -> InputFormat:
                 f"X's blocks have different columns: {columns(first)!r:.200} and "
                 f"{columns(header)!r:.200}."
             )
-    dtypes = list(map(_common_type, zip(*(header.kinds for header in headers), strict=True)))
-    return replace(first, kinds=dtypes)
+    dtypes = list(map(_common_type, zip(*(header.dtypes for header in headers), strict=True)))
+    return replace(first, dtypes=dtypes)
 
 
 def _common_type(dtypes: tuple[Any, ...]) -> Any:

@@ -24,7 +24,7 @@ class InputFormat(ColumnInfo):
     labels: Array | None = None
     is_sparse: bool = True
     #: A data frame's column types.
-    kinds: Sequence[Any] = ()
+    dtypes: Sequence[Any] = ()
     #: Whether X was a list of strings.
     is_flat: bool = False
 
@@ -85,5 +85,5 @@ class InputFormat(ColumnInfo):
         X = np.vstack(blocks)[order]
         if self.labels is None:
             return X[:, 0].tolist() if self.is_flat else X
-        frame = pd.DataFrame({k: cast_lossless(X[:, k], t) for k, t in enumerate(self.kinds)})
+        frame = pd.DataFrame({k: cast_lossless(X[:, k], t) for k, t in enumerate(self.dtypes)})
         return frame.set_axis(pd.Index(self.labels.tolist()), axis=1)

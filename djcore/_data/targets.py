@@ -22,7 +22,7 @@ class Targets:
     #: If given, the unlabelled rows' class probabilities, which they train on as soft labels.
     soft_labels: Array | None = None
     #: If given, the unlabelled rows' likeliest classes, which only the start uses.
-    hints: Array | None = None
+    initial_labels: Array | None = None
 
     @property
     def has_conditional(self) -> Array:
@@ -43,15 +43,17 @@ class Targets:
             return values[(np.cumsum(unlabelled) - 1)[rows][unlabelled[rows]]]
 
         labeled = self.classes[rows], self.weights[rows]
-        return Targets(*labeled, self.component_offsets, taken(self.soft_labels), taken(self.hints))
+        return Targets(
+            *labeled, self.component_offsets, taken(self.soft_labels), taken(self.initial_labels)
+        )
 
-    def hinted(self) -> Targets:
+    def with_initial_labels(self) -> Targets:
         """With the unlabelled rows given their likeliest classes."""
-        if self.hints is None:
+        if self.initial_labels is None:
             return self
         classes = self.classes.copy()
-        classes[classes < 0] = self.hints
-        return replace(self, classes=classes, soft_labels=None, hints=None)
+        classes[classes < 0] = self.initial_labels
+        return replace(self, classes=classes, soft_labels=None, initial_labels=None)
 
 
 class ClassCounts(NamedTuple):

@@ -16,10 +16,10 @@ from .targets import Targets
 
 # Converted copies of a tall matrix's blocks are kept up to this fraction of its size, plus a
 # fixed allowance and one for each row's weights and labels.
-_COPIED_SHARE, _ALLOWANCE, _ALLOWANCE_PER_ROW = 0.35, 1 << 27, 64
+_COPIED_FRACTION, _ALLOWANCE, _ALLOWANCE_PER_ROW = 0.35, 1 << 27, 64
 # A mapped file may be far larger than memory.
 _MAX_COPIED_BYTES = 1 << 31
-_ENTRIES_A_BLOCK, _CELLS_A_BLOCK = 1 << 22, 1 << 21
+_ENTRIES_PER_BLOCK, _CELLS_PER_BLOCK = 1 << 22, 1 << 21
 
 
 class LabeledRows(NamedTuple):
@@ -35,7 +35,7 @@ class TrainingSet(NamedTuple):
     classes: Array
     shards: Shards[LabeledRows]
     #: Gives a representative sample of the rows, from which sources are inferred.
-    typical: Callable[[], WeightedRows]
+    sample: Callable[[], WeightedRows]
 
     @classmethod
     def whole(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
@@ -52,7 +52,7 @@ class TrainingSet(NamedTuple):
         if X is None or len(ranges) < 2:
             return cls.whole(dataset, labels, pool)
         size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
-        budget = min(_COPIED_SHARE * size, _MAX_COPIED_BYTES) + _ALLOWANCE
+        budget = min(_COPIED_FRACTION * size, _MAX_COPIED_BYTES) + _ALLOWANCE
         budget += _ALLOWANCE_PER_ROW * dataset.n_rows
         blocks = [LabeledRows(dataset.take_rows(r), codes[r], weights[r]) for r in ranges]
         shards = LocalShards([block for block in blocks if block.weights.any()], pool, budget)
@@ -85,14 +85,14 @@ def _targets(shard: LabeledRows, pool: ThreadPool, component_offsets: Array) -> 
 def _row_blocks(X: Matrix, pool: ThreadPool) -> list[slice]:
     """Each block has its own table of statistics, so it needs many entries for each column."""
     (n_rows, width), size = X.shape, X.values.size
-    if size < 4 * _ENTRIES_A_BLOCK:
+    if size < 4 * _ENTRIES_PER_BLOCK:
         return []
     if not isinstance(X, SparseMatrix):
-        count = size // max(_CELLS_A_BLOCK, 256 * width) // 4 * 4 if n_rows >= 8 * width else 0
+        count = size // max(_CELLS_PER_BLOCK, 256 * width) // 4 * 4 if n_rows >= 8 * width else 0
         return slices([n_rows * k // max(count, 1) for k in range(count + 1)])
     if not is_tall(size, width) and (used := used_columns(X, pool)) is not None:
         width = int(np.count_nonzero(used))
-    count = size // max(_ENTRIES_A_BLOCK, 16 * width) // 4 * 4
+    count = size // max(_ENTRIES_PER_BLOCK, 16 * width) // 4 * 4
     inner = np.searchsorted(X.indptr, np.linspace(0, size, count + 1)[1:-1])
     return slices([0, *inner.tolist(), n_rows])
 

@@ -19,11 +19,11 @@ from .gaussian import FLOOR, Moments, StandardizedRows, Standardizer, as_array
 from .gaussian_correlated import CorrelatedFamily
 from .gaussian_diagonal import DiagonalFamily
 from .linear import CenteredLinear, LinearScorer, outlier_weights
-from .markov import MOST_STATES, Markov, markov_logits, random_markov_logits
+from .markov import MAX_STATES, Markov, markov_logits, random_markov_logits
 from .multinomial import MultinomialFamily
 from .poisson import PoissonFamily
 from .profile_starts import profile_prior, seed_profiles
-from .profiles import DELETE, INSERT, MATCH, MOST_COLUMNS, Profiles, Tables, flatten_profiles
+from .profiles import DELETE, INSERT, MATCH, MAX_PROFILE_COLUMNS, Profiles, Tables, flatten_profiles
 from .rounded import RoundedFamily, round_multinomial
 from .sequence import SequenceDensity, floored_log
 from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, TableScorer

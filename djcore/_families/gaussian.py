@@ -113,7 +113,7 @@ class Standardizer:
     """
 
     def __init__(self, center: Array, scale: Array, empty: Array, is_varying: Array) -> None:
-        self.centre, self.spread, self.empty = center, scale, empty
+        self.center, self.scale, self.empty = center, scale, empty
         self.varying = np.flatnonzero(is_varying)
         self.constant = np.flatnonzero(~is_varying & ~empty)
 
@@ -132,7 +132,7 @@ class Standardizer:
 
     def apply(self, raw: Array, pool: ThreadPool) -> StandardizedRows:
         columns = self.varying.astype(np.int64)
-        transform = columns, self.centre[columns], self.spread[columns], MAX_ABS_Z
+        transform = columns, self.center[columns], self.scale[columns], MAX_ABS_Z
         z, observed = np.empty((len(raw), len(columns))), None
 
         def run(part: slice) -> bool:
@@ -145,38 +145,38 @@ class Standardizer:
 
     def restore(self, z: Array) -> Array:
         """From z (n_samples, n_varying) to all the columns, in their original units."""
-        X = np.tile(np.where(self.empty, np.nan, self.centre), (len(z), 1))
-        X[:, self.varying] = self.centre[self.varying] + z * self.spread[self.varying]
+        X = np.tile(np.where(self.empty, np.nan, self.center), (len(z), 1))
+        X[:, self.varying] = self.center[self.varying] + z * self.scale[self.varying]
         return X
 
     def log_constant(self, raw: Array) -> Array:
         """The terms of the log density that no component changes: (n_samples,)."""
         modeled = np.concatenate([self.varying, self.constant])
-        log_norm = ~np.isnan(raw[:, modeled]) @ np.log(np.sqrt(2 * np.pi) * self.spread[modeled])
-        z = raw.take(self.constant, axis=1) - self.centre[self.constant]
-        z /= self.spread[self.constant]
+        log_norm = ~np.isnan(raw[:, modeled]) @ np.log(np.sqrt(2 * np.pi) * self.scale[modeled])
+        z = raw.take(self.constant, axis=1) - self.center[self.constant]
+        z /= self.scale[self.constant]
         return -log_norm - np.nansum(z.clip(-MAX_ABS_Z, MAX_ABS_Z) ** 2, axis=1) / 2
 
     def has_same_columns(self, other: Standardizer) -> bool:
-        return len(self.centre) == len(other.centre) and np.array_equal(self.varying, other.varying)
+        return len(self.center) == len(other.center) and np.array_equal(self.varying, other.varying)
 
     def conversion(self, other: Standardizer) -> tuple[Array, Array]:
         """The factor and shift for which `z = other_z * factor + shift`."""
-        scale, shift = self.spread[self.varying], other.centre - self.centre
-        return other.spread[self.varying] / scale, shift[self.varying] / scale
+        scale, shift = self.scale[self.varying], other.center - self.center
+        return other.scale[self.varying] / scale, shift[self.varying] / scale
 
 
 class GaussianFamily(Family[Data, Params]):
-    """`width` counts the varying columns. The params' `mean` is (n_components, n_features)."""
+    """`n_features` counts the varying columns. The params' `mean` is (n_components, n_features)."""
 
     dtype = np.dtype(np.float64)
 
     def __init__(self, scaler: Standardizer, n_components: int) -> None:
-        self.units, self.n_components = scaler, n_components
-        self.width = len(scaler.varying)
+        self.scaler, self.n_components = scaler, n_components
+        self.n_features = len(scaler.varying)
 
     def _standardized(self, data: Data, pool: ThreadPool) -> StandardizedRows:
-        return data if isinstance(data, StandardizedRows) else self.units.apply(data.raw, pool)
+        return data if isinstance(data, StandardizedRows) else self.scaler.apply(data.raw, pool)
 
     @abstractmethod
     def _conditional_mean(self, params: Params, data: StandardizedRows, R: Array) -> Array:
@@ -191,28 +191,28 @@ class GaussianFamily(Family[Data, Params]):
         """The component's `log_prob`, split among the observed columns."""
 
     def log_pooled(self, data: Data, pool: ThreadPool) -> Array:
-        return self.units.log_constant(data.raw)
+        return self.scaler.log_constant(data.raw)
 
     def mean(self, params: Any) -> Array:
-        return np.nan_to_num(self.units.restore(params.mean))
+        return np.nan_to_num(self.scaler.restore(params.mean))
 
     def expect(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> CooEntries:
         z = self._conditional_mean(params, self._standardized(data, pool), R)
-        imputed = self.units.restore(z)
+        imputed = self.scaler.restore(z)
         rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(imputed))
         return CooEntries(rows, columns, imputed[rows, columns])
 
     def sample(self, params: Any, component: int, n: int, rng: np.random.Generator) -> Array:
-        noise = self._scale_noise(params, component, rng.standard_normal((n, self.width)))
-        return self.units.restore(params.mean[component] + noise)
+        noise = self._scale_noise(params, component, rng.standard_normal((n, self.n_features)))
+        return self.scaler.restore(params.mean[component] + noise)
 
     def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
         out, standard = np.zeros(data.raw.shape), self._standardized(data, pool)
         for k in np.flatnonzero(D.any(axis=0)).tolist():
             terms = self._log_prob_by_column(params, standard, k)
-            out[:, self.units.varying] += D[:, k, None] * terms
+            out[:, self.scaler.varying] += D[:, k, None] * terms
         return DenseMatrix(out)
 
     def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:
-        z = self._standardized(data, pool).z if self.width else np.zeros((len(data.raw), 1))
+        z = self._standardized(data, pool).z if self.n_features else np.zeros((len(data.raw), 1))
         return KMeansFeatures(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))

@@ -88,8 +88,8 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         self.shared, self.fixed = shared, fixed
         self.whitener, self.inv_whitener = whitener, inv_whitener
         self.n_learned = 0 if fixed is not None else 1 if shared else n_components
-        self._lower = np.tril_indices(self.width)
-        self.size = n_components * self.width + self.n_learned * len(self._lower[0])
+        self._lower = np.tril_indices(self.n_features)
+        self.size = n_components * self.n_features + self.n_learned * len(self._lower[0])
         self.n_shared = 0 if shared else self.size // n_components
 
     @classmethod
@@ -112,7 +112,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         pooled = _power(pooled + shrinkage * (eye - pooled), 1, ratio**2)
         covariance = pooled + _WHITENING_RIDGE * eye
         if fixed is not None:
-            covariance = fixed = fixed / np.outer(scaler.spread, scaler.spread)
+            covariance = fixed = fixed / np.outer(scaler.scale, scaler.scale)
         whitener, inv_whitener = _power(covariance, -0.5), _power(covariance, 0.5)
         family = cls(scaler, n_components, shared, whitener, inv_whitener, fixed)
         family.pooled_covariance, family.mean_prior = pooled, 1 - 0.99 * shrinkage
@@ -127,14 +127,14 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> StandardizedRows:
-        return self.units.apply(as_array(rows), pool)
+        return self.scaler.apply(as_array(rows), pool)
 
     def unpack(self, theta: Array, pool: ThreadPool) -> CorrelatedParams:
-        eye = np.eye(self.width)
-        b, triangles = np.split(theta, [self.n_components * self.width])
-        linear = b.reshape(self.width, self.n_components).T @ self.whitener
+        eye = np.eye(self.n_features)
+        b, triangles = np.split(theta, [self.n_components * self.n_features])
+        linear = b.reshape(self.n_features, self.n_components).T @ self.whitener
         if self.fixed is None:
-            U = np.zeros((self.n_learned, self.width, self.width))
+            U = np.zeros((self.n_learned, self.n_features, self.n_features))
             U[:, self._lower[0], self._lower[1]] = triangles.reshape(-1, len(U)).T
             _diag(U)[:] = np.exp(_diag(U).clip(-100, 100))
             root = self.inv_whitener @ _t(np.linalg.inv(U))
@@ -153,10 +153,10 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         self, mean: Array, covariance: Array, min_excess: float = MIN_FITTED_EXCESS
     ) -> Array:
         """theta for means and covariances in standardised units."""
-        factors = np.zeros((0, self.width, self.width))
+        factors = np.zeros((0, self.n_features, self.n_features))
         if self.fixed is None:
-            unfloored = covariance - FLOOR * np.eye(self.width)
-            covariance = _power(unfloored, 1, min_excess) + FLOOR * np.eye(self.width)
+            unfloored = covariance - FLOOR * np.eye(self.n_features)
+            covariance = _power(unfloored, 1, min_excess) + FLOOR * np.eye(self.n_features)
             # The QR of a square root gives the Cholesky factor without squaring the condition.
             root = _power(unfloored, -0.5, min_excess) @ self.inv_whitener
             factors = _t(np.asarray(np.linalg.qr(root, mode="r")))
@@ -227,7 +227,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             total += (z.T * R[:, k]) @ z
             for (rows, patterns, index), cov in zip(data.patterns, covariances, strict=True):
                 weighted = cov * np.bincount(index, R[rows, k])[:, None, None]
-                cells = patterns[:, :, None] * self.width + patterns[:, None, :]
+                cells = patterns[:, :, None] * self.n_features + patterns[:, None, :]
                 sums = np.bincount(cells.ravel(), weighted.ravel(), total.size)
                 total += sums.reshape(total.shape)
         return first, second, weight_sum
@@ -332,7 +332,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
 
     def covariance(self, params: CorrelatedParams) -> Array:
         """In the data's units: (n_features, n_features), for each component unless shared."""
-        scale, varying = self.units.spread, self.units.varying
+        scale, varying = self.scaler.scale, self.scaler.varying
         matrices = np.tile(np.eye(len(scale)), (len(params.covariance), 1, 1))
         matrices[:, varying[:, None], varying] = params.covariance
         matrices *= np.outer(scale, scale)
@@ -340,9 +340,9 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
 
     def adopt(self, other: Any, params: CorrelatedParams) -> Array | None:
         same_form = type(other) is type(self) and other.size == self.size
-        if not (same_form and self.units.has_same_columns(other.units)):
+        if not (same_form and self.scaler.has_same_columns(other.scaler)):
             return None
-        factor, shift = self.units.conversion(other.units)
+        factor, shift = self.scaler.conversion(other.scaler)
         covariance = params.covariance * np.outer(factor, factor)
         return self._theta(params.mean * factor + shift, covariance)
 
@@ -359,12 +359,12 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         return self._flat(params.mean, factors)
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        mean, triangles = np.split(parameters, [self.n_components * self.width])
-        factors, (i, j) = np.zeros((self.n_learned, self.width, self.width)), self._lower
+        mean, triangles = np.split(parameters, [self.n_components * self.n_features])
+        factors, (i, j) = np.zeros((self.n_learned, self.n_features, self.n_features)), self._lower
         factors[:, i, j] = triangles.reshape(self.n_learned, len(i))
         _diag(factors)[:] = np.exp(_diag(factors))
         root = np.linalg.inv(factors)
-        mean = mean.reshape(self.n_components, self.width)
+        mean = mean.reshape(self.n_components, self.n_features)
         return self, self._theta(mean, _t(root) @ root, MIN_EXCESS)
 
     def gradients(
@@ -380,7 +380,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         scale = np.ones(self.n_components) if mixing is None else mixing**-0.5
 
         def fill(data: StandardizedRows, R: Array, out: Array) -> None:
-            means, matrices = np.split(out, [self.n_components * self.width], axis=1)
+            means, matrices = np.split(out, [self.n_components * self.n_features], axis=1)
             matrices[:] = 0
             for k, residual, _, covariances in self._impute(params, data):
                 L, weight = factors[k], R[:, k, None] * scale[k]
@@ -390,7 +390,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
                 if not self.n_learned:
                     continue
                 # The gradient in L is inverse(L)' - E[r r'] L. Whitening multiplies it by L'.
-                left, basis = (residual, np.eye(self.width)) if mixing is None else (white, L)
+                left, basis = (residual, np.eye(self.n_features)) if mixing is None else (white, L)
                 grad = left[:, i] * white[:, j]
                 for (batch, patterns, index), cov in zip(data.patterns, covariances, strict=True):
                     grad[batch] += self._triangles(_t(basis[patterns]) @ cov @ L[patterns])[index]
@@ -405,7 +405,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         return self._dense_gradients(rows, R, fill)
 
     def information(self, params: CorrelatedParams, mixing: Array) -> Array:
-        info_factor = _diag(params.covariance)[:, :, None].repeat(self.width, axis=2)
+        info_factor = _diag(params.covariance)[:, :, None].repeat(self.n_features, axis=2)
         _diag(info_factor)[:] *= _diag(np.linalg.cholesky(params.precision)) ** 2
         _diag(info_factor)[:] += 1
         info_mean = mixing[:, None] * _diag(params.precision)

@@ -58,14 +58,14 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
 
     def __init__(self, scaler: Standardizer, n_components: int) -> None:
         super().__init__(scaler, n_components)
-        self.size = 2 * n_components * self.width
+        self.size = 2 * n_components * self.n_features
 
     def prepare(self, rows: Matrix, pool: ThreadPool) -> GaussianFeatures:
-        return GaussianFeatures.of(as_array(rows), self.units)
+        return GaussianFeatures.of(as_array(rows), self.scaler)
 
     def unpack(self, theta: Array, pool: ThreadPool) -> DiagonalParams:
-        halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.width)
-        out, terms = np.empty(halves.shape), np.empty((3 * self.width + 1, self.n_components))
+        halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.n_features)
+        out, terms = np.empty(halves.shape), np.empty((3 * self.n_features + 1, self.n_components))
         prior_loss = gaussian.unpack(halves, FLOOR, out, terms)
         return DiagonalParams(halves[0], out[0], out[1], terms, prior_loss)
 
@@ -86,7 +86,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         data.product(params.table(data.has_missing), pool, out, add)
 
     def _split_sums(self, sums: Array, has_missing: bool) -> Statistics:
-        n = self.width
+        n = self.n_features
         weight_sum = sums[2 * n : -1] if has_missing else sums[-1:].repeat(n, axis=0)
         return sums[:n].T, sums[n : 2 * n].T, weight_sum.T
 
@@ -175,14 +175,14 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
 
     def covariance(self, params: DiagonalParams) -> Array:
         """The variances in the data's units, of shape (n_components, n_features)."""
-        variance = np.tile(self.units.spread**2, (self.n_components, 1))
-        variance[:, self.units.varying] *= params.variance
+        variance = np.tile(self.scaler.scale**2, (self.n_components, 1))
+        variance[:, self.scaler.varying] *= params.variance
         return variance
 
     def adopt(self, other: Any, params: DiagonalParams) -> Array | None:
-        if type(other) is not type(self) or not self.units.has_same_columns(other.units):
+        if type(other) is not type(self) or not self.scaler.has_same_columns(other.scaler):
             return None
-        factor, shift = self.units.conversion(other.units)
+        factor, shift = self.scaler.conversion(other.scaler)
         return self._theta(params.mean * factor + shift, params.variance * factor**2)
 
     def parameters(self, theta: Array, params: DiagonalParams) -> Array:
@@ -190,7 +190,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         return np.hstack([params.mean, np.log(params.variance) / 2]).ravel()
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        mean, logs = parameters.reshape(self.n_components, 2, self.width).swapaxes(0, 1)
+        mean, logs = parameters.reshape(self.n_components, 2, self.n_features).swapaxes(0, 1)
         return self, self._theta(mean, np.exp(2 * logs), MIN_EXCESS)
 
     def _scale(self, params: DiagonalParams, mixing: Array | None) -> Array:
@@ -199,7 +199,9 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
             scale /= np.sqrt(self.information(params, mixing)).reshape(scale.shape)
         return scale
 
-    def summed(self, params: DiagonalParams, stats: Statistics, mixing: Array | None) -> Array:
+    def gradient_sum(
+        self, params: DiagonalParams, stats: Statistics, mixing: Array | None
+    ) -> Array:
         """The sum of `gradients` over the rows that gave these statistics: (n_parameters,)."""
         first, second, total = stats
         deviations = first - total * params.mean
@@ -207,7 +209,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         sums = np.stack([deviations / np.sqrt(params.variance), squares - total], axis=1)
         return (sums * self._scale(params, mixing)).ravel()
 
-    def pooling(
+    def e_step_function(
         self, params: DiagonalParams, log_weights: Array
     ) -> Callable[[Array], Statistics | None]:
         """The E-step of a mixture of this family alone, on one thread.
@@ -217,7 +219,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         table = params.table(False, log_weights)
 
         def e_step(raw: Array) -> Statistics | None:
-            data = GaussianFeatures.of(raw, self.units, complete=True)
+            data = GaussianFeatures.of(raw, self.scaler, complete=True)
             _, sums = data.e_step(table, np.ones(len(raw)), ThreadPool())
             return self._split_sums(sums, False) if sums.max() < 1e100 else None
 
@@ -239,12 +241,12 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
             observed = None if standard.observed is None else standard.observed.view(np.uint8)
             gaussian.gradients(standard.z, observed, mean, inverse, scale, R, out)
 
-        def summed(sample_weight: Array, pool: ThreadPool) -> Array:
+        def gradient_sum(sample_weight: Array, pool: ThreadPool) -> Array:
             stats = self.statistics(params, data, R * sample_weight[:, None], pool)
-            return self.summed(params, stats, mixing)
+            return self.gradient_sum(params, stats, mixing)
 
         part = self._dense_gradients(rows, R, fill)
-        part.fast_sum = summed
+        part.fast_sum = gradient_sum
         return part
 
     def information(self, params: DiagonalParams, mixing: Array) -> Array:

@@ -46,9 +46,9 @@ class GaussianFeatures:
         columns = scaler.varying
         values = raw if len(columns) == raw.shape[1] else raw.take(columns, axis=1)
         values = np.require(values, requirements=["C", "A"])
-        scale = 1 / np.maximum(scaler.spread[columns], 1e-300)
+        scale = 1 / np.maximum(scaler.scale[columns], 1e-300)
         has_missing = not complete and bool(np.isnan(values.max(initial=0)))
-        return cls(raw, values, np.array([scaler.centre[columns], scale]), has_missing)
+        return cls(raw, values, np.array([scaler.center[columns], scale]), has_missing)
 
     def take(self, rows: Array | slice) -> GaussianFeatures:
         raw = self.raw[rows]

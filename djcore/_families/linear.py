@@ -16,13 +16,13 @@ class CenteredLinear(TableScorer):
 
     link = dense_ops.LINK_CONSTANT
     #: The mean of each merged column.
-    centre: Array
+    center: Array
     #: Each merged column's variance over its mean square.
     variance_ratio: Array
     #: Rows beyond this are down-weighted in the centre and the preconditioner.
     max_squared_norm: float
     #: The smallest of the training rows' `outlier_weights`.
-    least_trust: float
+    min_outlier_weight: float
 
     def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
         table = self.table(theta)
@@ -45,7 +45,7 @@ class CenteredLinear(TableScorer):
         reg: Regularizer,
         pool: ThreadPool,
     ) -> Array:
-        if self.least_trust < 1:
+        if self.min_outlier_weight < 1:
             weights = outlier_weights(data.matrix, self.max_squared_norm, pool)
             H = H * weights.astype(H.dtype)[:, None]
         out = self.squares(data, H, pool)

@@ -10,7 +10,7 @@ from .._kernels import Array, ThreadPool, hmm
 from ..sequences import _Sequences
 from .sequence import SequenceDensity, floored_log
 
-MOST_STATES = 4096
+MAX_STATES = 4096
 
 
 def markov_logits(start: Array, transitions: Array, emissions: Array) -> Array:
@@ -47,12 +47,12 @@ class Markov(SequenceDensity):
 
     def _chunks(self, data: _Sequences, passes: float) -> list[slice]:
         # A third of the true cost, since a chunk has buffers to set up.
-        return data.pieces(passes * (8 + self.transitions.size / 20) / 3, 20)
+        return data.chunks(passes * (8 + self.transitions.size / 20) / 3, 20)
 
     def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
         out = np.empty(len(data))
         pool.map(
-            lambda rows: self._chain.log_prob(data.letters, data.ends_of(rows), out[rows]),
+            lambda rows: self._chain.log_prob(data.letters, data.offsets_of(rows), out[rows]),
             self._chunks(data, 1),
         )
         return out
@@ -61,7 +61,9 @@ class Markov(SequenceDensity):
         self, data: _Sequences, rows: slice, sample_weight: Array, out: Array, training: bool
     ) -> Array:
         log_probs = np.empty(len(sample_weight))
-        self._chain.expected_counts(data.letters, data.ends_of(rows), sample_weight, log_probs, out)
+        self._chain.expected_counts(
+            data.letters, data.offsets_of(rows), sample_weight, log_probs, out
+        )
         return log_probs
 
     def posteriors(self, data: _Sequences, pool: ThreadPool) -> Array:
@@ -69,7 +71,11 @@ class Markov(SequenceDensity):
         out = np.empty((len(data.letters), len(self.start)))
 
         def run(rows: slice) -> None:
-            n, ends, sums = rows.stop - rows.start, data.ends_of(rows), np.zeros((1, len(self.p)))
+            n, ends, sums = (
+                rows.stop - rows.start,
+                data.offsets_of(rows),
+                np.zeros((1, len(self.p))),
+            )
             self._chain.expected_counts(data.letters, ends, np.ones(n), np.empty(n), sums, out)
 
         pool.map(run, self._chunks(data, 3))
@@ -79,7 +85,9 @@ class Markov(SequenceDensity):
         """The likeliest state at each letter, and each path's log probability."""
         states, log_probs = np.empty_like(data.letters), np.empty(len(data))
         pool.map(
-            lambda at: self._chain.viterbi(data.letters, data.ends_of(at), log_probs[at], states),
+            lambda at: self._chain.viterbi(
+                data.letters, data.offsets_of(at), log_probs[at], states
+            ),
             self._chunks(data, 15),
         )
         return states, log_probs
@@ -103,5 +111,5 @@ class Markov(SequenceDensity):
         states, uniforms = np.empty_like(data.letters), rng.random((len(data.letters), 2))
         transitions = np.vstack([self.transitions, self.start]).cumsum(axis=1)
         emissions = self.emissions.cumsum(axis=1)
-        hmm.sample(transitions, emissions, data.ends, uniforms, states, data.letters)
+        hmm.sample(transitions, emissions, data.offsets, uniforms, states, data.letters)
         return data, states

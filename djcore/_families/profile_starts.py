@@ -9,7 +9,7 @@ from ..sequences import _Sequences
 from .profiles import (
     INSERT,
     MATCH,
-    MOST_COLUMNS,
+    MAX_PROFILE_COLUMNS,
     Profiles,
     Tables,
     flatten_profiles,
@@ -63,9 +63,9 @@ def seed_profiles(
     if length is not None:
         seeds = [_resized(seed, length, len(background), rng) for seed in seeds]
     lengths = np.array([len(seed) for seed in seeds])
-    if lengths.max() > MOST_COLUMNS:
+    if lengths.max() > MAX_PROFILE_COLUMNS:
         raise ValueError(
-            f"A profile may have {MOST_COLUMNS:,} columns, not {lengths.max():,}. "
+            f"A profile may have {MAX_PROFILE_COLUMNS:,} columns, not {lengths.max():,}. "
             "Set length to that of the part that the sequences share."
         )
     rows = np.vstack([odds * background, background])

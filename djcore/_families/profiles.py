@@ -18,7 +18,7 @@ from ..sequences import _Sequences
 from .sequence import SequenceDensity
 
 MATCH, INSERT, DELETE = range(3)
-MOST_COLUMNS = 10_000
+MAX_PROFILE_COLUMNS = 10_000
 # A sequence is not counted in a profile whose responsibility for it is below this.
 _MIN_RESPONSIBILITY = 1e-20
 _CELL_NS = 1.5
@@ -86,7 +86,7 @@ class Profiles(SequenceDensity):
     def unpack(self, theta: Array) -> Self:
         return type(self)(theta, self.lengths, self.background, self.sharing)
 
-    def apart(self) -> list[Profiles]:
+    def components(self) -> list[Profiles]:
         """Each profile as a separate density."""
         return [
             Profiles(np.append(0, self.theta[span]), self.lengths[[k]], self.background)
@@ -96,12 +96,12 @@ class Profiles(SequenceDensity):
     def _chunks(self, data: _Sequences, passes: float) -> list[slice]:
         # A third of the true cost, since a chunk has a table to set up.
         letter_ns = passes * _CELL_NS * float(self.lengths.sum() + 16 * len(self.lengths)) / 3
-        return data.pieces(letter_ns, 16 * letter_ns)
+        return data.chunks(letter_ns, 16 * letter_ns)
 
     def _joint(self, data: _Sequences, rows: slice) -> Array:
         out = np.empty((rows.stop - rows.start, len(self.parts)))
         for k, kernel in enumerate(self._kernels):
-            kernel.log_odds(data.letters, data.ends_of(rows), out[:, k])
+            kernel.log_odds(data.letters, data.offsets_of(rows), out[:, k])
         return out + np.log(self.weights)
 
     def joint(self, data: _Sequences, pool: ThreadPool) -> Array:
@@ -111,7 +111,7 @@ class Profiles(SequenceDensity):
     def log_background(self, data: _Sequences) -> Array:
         terms = np.append(np.log(self.background), 0)[data.letters]
         out, filled = np.zeros(len(data)), data.lengths > 0
-        out[filled] = np.add.reduceat(terms, data.ends[:-1][filled])
+        out[filled] = np.add.reduceat(terms, data.offsets[:-1][filled])
         return out
 
     def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
@@ -136,7 +136,7 @@ class Profiles(SequenceDensity):
         resp += sharing * sample_weight[:, None]
         for k, (kernel, span) in enumerate(zip(self._kernels, self._spans, strict=True)):
             kernel.expected_counts(
-                data.letters, data.ends_of(rows), resp[:, k], log_odds[k], out[:, span]
+                data.letters, data.offsets_of(rows), resp[:, k], log_odds[k], out[:, span]
             )
         return log_odds.sum(axis=0) if total is None else total
 

@@ -29,7 +29,7 @@ class SequenceDensity(ABC):
         self.offsets = np.append(0, np.cumsum(sizes)).astype(np.int64)
         with np.errstate(over="ignore"):
             shifted = theta - np.repeat(np.maximum.reduceat(theta, self.offsets[:-1]), sizes)
-        self.p = np.maximum(self.shares(np.exp(shifted)), MIN_PROBABILITY)
+        self.p = np.maximum(self.normalize(np.exp(shifted)), MIN_PROBABILITY)
 
     @abstractmethod
     def unpack(self, theta: Array) -> Self:
@@ -69,7 +69,7 @@ class SequenceDensity(ABC):
             total = sum(pool.map(count, chunks[first : first + _CHUNKS_PER_BATCH]), total)
         return log_probs, total
 
-    def shares(self, counts: Array) -> Array:
+    def normalize(self, counts: Array) -> Array:
         """Counts (size,), normalised within each distribution; uniform where all are 0."""
         totals = np.repeat(np.add.reduceat(counts, self.offsets[:-1]), self.sizes)
         uniform = np.repeat(1 / self.sizes, self.sizes)

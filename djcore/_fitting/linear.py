@@ -40,16 +40,16 @@ def fit_linear(
     if warm is not None:
         start = better_start(objective, _theta(objective, family, warm), cold)
     # A sample would miss the outliers.
-    problem = Problem(objective, cold=start is cold, may_subsample=family.least_trust == 1)
+    problem = Problem(objective, cold=start is cold, may_subsample=family.min_outlier_weight == 1)
     theta, monitor, last_solver = minimize(problem, lambda: start, new_monitor(), solver)
     if (
-        family.least_trust < 1e-3
+        family.min_outlier_weight < 1e-3
         and monitor.reason != "max_iter"
         and not isinstance(last_solver, DualCD)
     ):
         # An outlier on the wrong side of the border does set its column's scale.
         family = copy.copy(family)
-        family.least_trust = 1
+        family.min_outlier_weight = 1
         objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss(), pool).sharded()
         first, monitor, start = monitor, new_monitor(), theta
         monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
@@ -64,7 +64,7 @@ def _theta(objective: Objective, family: CenteredLinear, given: LinearCoefficien
     table, intercept = given.rows(family.groups.representatives), given.intercept
     if family.n_components == 2:
         table, intercept = np.hstack([-table, table]) / 2, np.r_[-intercept, intercept] / 2
-    return objective.join([table.ravel()], intercept + family.centre @ table)
+    return objective.join([table.ravel()], intercept + family.center @ table)
 
 
 def _coefficients(family: CenteredLinear, theta: Array, logits: Array) -> LinearCoefficients:
@@ -74,7 +74,7 @@ def _coefficients(family: CenteredLinear, theta: Array, logits: Array) -> Linear
     else:
         # Adding the same to every class changes nothing; the penalised optimum is centred.
         table, logits = table - table.mean(axis=1, keepdims=True), logits - logits.mean()
-    intercept = (logits - family.centre @ table).astype(theta.dtype)
+    intercept = (logits - family.center @ table).astype(theta.dtype)
     if len(groups.group_of) * table.shape[1] >= max(_MAX_EXPANDED, 8 * table.size):
         return LinearCoefficients(groups, table, intercept)
     return LinearCoefficients(None, groups.expand(table), intercept)

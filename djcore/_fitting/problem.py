@@ -80,7 +80,7 @@ def build_problem(
     sources: Any, rows: TrainingSet, component_counts: list[int], pool: ThreadPool
 ) -> DensityProblem:
     """`sources` is the estimator's argument. Class k gets `component_counts[k]` components."""
-    sources, header = new_sources(sources, rows.typical), rows.header
+    sources, header = new_sources(sources, rows.sample), rows.header
     selections = [select_columns(source, header) for source in sources]
     if len(sources) > 1 or selections[0].selected is not None:
         uses = np.bincount(np.concatenate([columns.positions for columns in selections]))

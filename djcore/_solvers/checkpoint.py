@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._atomic import replacing
+from .._atomic import atomic_write
 
 State: TypeAlias = dict[str, Any]
 
@@ -49,7 +49,7 @@ class Checkpoint:
 
     def _write(self, runs: list[State]) -> None:
         arrays = {f"{k}.{name}": value for k, run in enumerate(runs) for name, value in run.items()}
-        with replacing(self.path) as file:
+        with atomic_write(self.path) as file:
             np.savez(file, format=_FORMAT, runs=len(runs), **arrays)
 
     def error(self, problem: str) -> ValueError:

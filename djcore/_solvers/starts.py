@@ -22,12 +22,12 @@ _SHRINK_FACTOR = 0.35
 
 
 def _with_hints(shard: ShardObjective, pool: ThreadPool) -> ShardObjective:
-    if shard.targets.hints is None:
+    if shard.targets.initial_labels is None:
         return shard
     return ShardObjective(
         replace(shard.settings, loss=SoftmaxLoss(shard.settings.loss.generative_weight)),
         shard.data,
-        shard.targets.hinted(),
+        shard.targets.with_initial_labels(),
         shard.position,
     )
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data import InputFormat
-from .._families import MOST_COLUMNS, MOST_STATES
-from .._fields import Fields, StateCodec, narrowed, unwrapped
+from .._families import MAX_PROFILE_COLUMNS, MAX_STATES
+from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import NO_CALIBRATION, Calibration, FittedModel, FittedSource, LinearCoefficients
 from .._kernels import Array
 from .._lazy import pd
@@ -44,7 +44,7 @@ def _write_layout(input_format: InputFormat) -> dict[str, Any]:
     code_of_dtype: dict[Any, int] = {}
     dtypes: list[Any] = []
     codes = []
-    for dtype in input_format.kinds:
+    for dtype in input_format.dtypes:
         key = id(dtype) if isinstance(dtype, pd.CategoricalDtype) else dtype
         codes.append(code_of_dtype.setdefault(key, len(dtypes)))
         if codes[-1] == len(dtypes):
@@ -53,7 +53,7 @@ def _write_layout(input_format: InputFormat) -> dict[str, Any]:
         "sparse": bool(input_format.is_sparse),
         "flat": bool(input_format.is_flat),
         "dtypes": dtypes,
-        "dtype_of_column": narrowed(np.array(codes, int)),
+        "dtype_of_column": downcast(np.array(codes, int)),
     }
 
 
@@ -62,10 +62,13 @@ def _read_layout(fields: Fields, columns: InputFormat) -> InputFormat:
     known = (isinstance(dtype, np.dtype | pd.api.extensions.ExtensionDtype) for dtype in dtypes)
     fields.require(all(known), "dtypes")
     length = columns.n_features if dtypes or columns.labels is not None else 0
-    codes = fields.whole("dtype_of_column", (length,), most=len(dtypes) - 1)
+    codes = fields.integers("dtype_of_column", (length,), high=len(dtypes) - 1)
     kinds = [dtypes[code] for code in codes.tolist()]
     return replace(
-        columns, is_sparse=fields.get("sparse", bool), kinds=kinds, is_flat=fields.get("flat", bool)
+        columns,
+        is_sparse=fields.get("sparse", bool),
+        dtypes=kinds,
+        is_flat=fields.get("flat", bool),
     )
 
 
@@ -91,8 +94,8 @@ def _write_mixture(model: Any) -> dict[str, Any]:
 
 
 def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any) -> dict[str, Any]:
-    input_format = _read_layout(fields.part("layout"), read_columns(fields))
-    log_weights, sources = fields.reals("log_weights", (None,)), fields.get("sources", list)
+    input_format = _read_layout(fields.child("layout"), read_columns(fields))
+    log_weights, sources = fields.floats("log_weights", (None,)), fields.get("sources", list)
     fields.require(abs(np.exp(log_weights).sum() - 1) < 1e-4, "log_weights", "do not sum to 1")
     fields.require(sources, "sources", "is empty")
     model = FittedModel(name, input_format, list(map(unwrapped, sources)), log_weights, **classes)
@@ -108,7 +111,7 @@ def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any)
     if model.component_offsets is not None:
         fields.require(model.component_offsets[-1] == len(log_weights), "components_of_class")
         fields.reserve(classes["classes"].itemsize * len(log_weights))
-    logits = fields.reals("weight_logits", log_weights.shape)
+    logits = fields.floats("weight_logits", log_weights.shape)
     return density_attributes(model, sources, logits) | _read_convergence(fields)
 
 
@@ -117,7 +120,7 @@ def _write_joint(model: Any) -> dict[str, Any]:
     return {
         **_write_mixture(model),
         "classes": model.classes_,
-        "components_of_class": narrowed(np.diff(model._fitted.component_offsets)),
+        "components_of_class": downcast(np.diff(model._fitted.component_offsets)),
         "generative_weight": float(model.generative_weight_),
         "unlabeled_used": bool(model.unlabeled_used_),
         "calibration": None if shifts is None else {"scale": float(scale), "offsets": shifts},
@@ -126,10 +129,10 @@ def _write_joint(model: Any) -> dict[str, Any]:
 
 def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") -> dict[str, Any]:
     classes, calibration = fields.labels("classes", 1), NO_CALIBRATION
-    offsets = indptr_from_lengths(fields.whole("components_of_class", classes.shape, 1))
+    offsets = indptr_from_lengths(fields.integers("components_of_class", classes.shape, 1))
     if fields.has("calibration"):
-        part = fields.part("calibration")
-        calibration = Calibration(part.number("scale", 0), part.reals("offsets", classes.shape))
+        part = fields.child("calibration")
+        calibration = Calibration(part.number("scale", 0), part.floats("offsets", classes.shape))
     return {
         **_read_mixture(
             fields, None, name, classes=classes, component_offsets=offsets, calibration=calibration
@@ -194,7 +197,7 @@ def _write_linear(model: Any) -> dict[str, Any]:
         **_write_convergence(model),
         "classes": model.classes_,
         "coef": table.T,
-        "row_of_column": None if groups is None else narrowed(groups.group_of),
+        "row_of_column": None if groups is None else downcast(groups.group_of),
         "intercept": np.asarray(intercept),
     }
 
@@ -208,10 +211,10 @@ def _read_linear(fields: Fields, _: Any) -> dict[str, Any]:
     input_format, classes = read_columns(fields), fields.labels("classes", 1)
     n_features, groups = input_format.n_features, None
     merged = "row_of_column" in fields and fields.has("row_of_column")
-    table = fields.reals("coef", (n_scores(classes), None if merged else n_features), None).T
+    table = fields.floats("coef", (n_scores(classes), None if merged else n_features), None).T
     if merged:
         groups, table = read_groups(fields, n_features, len(table)), table.copy()
-    intercept = fields.reals("intercept", (n_scores(classes),), None)
+    intercept = fields.floats("intercept", (n_scores(classes),), None)
     coefficients = LinearCoefficients(groups, table, intercept)
     return linear_attributes(coefficients, input_format, classes) | _read_convergence(fields)
 
@@ -221,7 +224,7 @@ def _write_sequence_model(model: Any) -> dict[str, Any]:
 
 
 def _read_sequence_model(fields: Fields, alphabet: _Alphabet, n_parameters: int) -> dict[str, Any]:
-    logits = fields.reals("logits", (n_parameters,))
+    logits = fields.floats("logits", (n_parameters,))
     fields.reserve(8 * logits.nbytes)
     return {**_read_convergence(fields), "_alphabet": alphabet.name, "parameters_": logits}
 
@@ -230,16 +233,16 @@ def _write_hmm(model: Any) -> dict[str, Any]:
     return {
         **_write_sequence_model(model),
         "n_states": int(model._n_states),
-        "lengths": narrowed(model._lengths),
+        "lengths": downcast(model._lengths),
         "length_shares": model._length_shares,
     }
 
 
 def _read_hmm(fields: Fields, _: Any) -> dict[str, Any]:
     alphabet = _Alphabet(fields.get("alphabet", str))
-    n = fields.count("n_states", most=MOST_STATES)
-    lengths = fields.whole("lengths", (None,), most=2**53)
-    frequencies = fields.reals("length_shares", lengths.shape)
+    n = fields.count("n_states", high=MAX_STATES)
+    lengths = fields.integers("lengths", (None,), high=2**53)
+    frequencies = fields.floats("length_shares", lengths.shape)
     fields.require((frequencies >= 0).all() and abs(frequencies.sum() - 1) < 1e-6, "length_shares")
     return {
         **_read_sequence_model(fields, alphabet, n * (1 + n + len(alphabet))),
@@ -252,7 +255,7 @@ def _read_hmm(fields: Fields, _: Any) -> dict[str, Any]:
 def _write_profiles(model: Any) -> dict[str, Any]:
     return {
         **_write_sequence_model(model),
-        "lengths": narrowed(model.lengths_),
+        "lengths": downcast(model.lengths_),
         "background": model.background_,
         "mean_length": float(model._mean_length),
     }
@@ -260,9 +263,9 @@ def _write_profiles(model: Any) -> dict[str, Any]:
 
 def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
     alphabet = _Alphabet(fields.get("alphabet", str))
-    lengths = fields.whole("lengths", (None,), 1, MOST_COLUMNS)
+    lengths = fields.integers("lengths", (None,), 1, MAX_PROFILE_COLUMNS)
     fields.require(len(lengths), "lengths", "is empty")
-    background = fields.reals("background", (len(alphabet),))
+    background = fields.floats("background", (len(alphabet),))
     fields.require((background > 0).all() and abs(background.sum() - 1) < 1e-3, "background")
     # A weight, the emissions, and nine transitions per node, less three at each end.
     n_parameters = int((1 + lengths * len(alphabet) + 9 * (lengths + 1) - 6).sum())

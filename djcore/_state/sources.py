@@ -17,7 +17,7 @@ from .._families import (
     Standardizer,
     TableFamily,
 )
-from .._fields import Fields, StateCodec, narrowed, unwrapped
+from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import (
     BinaryEncoder,
     CategoryEncoder,
@@ -44,7 +44,7 @@ def _codec(
         n_features, selected = source._fitted.encoder.columns
         return {
             "n_features": int(n_features),
-            "columns": None if selected is None else narrowed(selected),
+            "columns": None if selected is None else downcast(selected),
             "n_components": int(source._fitted.family.n_components),
             "C": float(source.C_),
             "alpha": float(source.alpha_),
@@ -55,7 +55,7 @@ def _codec(
     def read_source(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
         n_features, selected = fields.count("n_features"), None
         if fields.has("columns"):
-            selected = fields.whole("columns", (None,), most=n_features - 1, dtype=np.intp)
+            selected = fields.integers("columns", (None,), high=n_features - 1, dtype=np.intp)
             fields.require(len(fields.distinct("columns", selected)), "columns", "is empty")
         parts = read(fields, settings, Columns(n_features, selected), fields.count("n_components"))
         with ThreadPool() as pool:
@@ -75,13 +75,13 @@ def _codec(
 
 def _write_table(source: Any) -> dict[str, Any]:
     family, groups = source.family, source.family.groups
-    merged = narrowed(groups.group_of) if groups.merges else None
+    merged = downcast(groups.group_of) if groups.merges else None
     if isinstance(family, RoundedFamily):
         rounded = {"levels": family.levels, "steps": family.steps, "codes": family.codes}
         return {"row_of_column": merged, "rounded": rounded}
     # Most fits are in single precision, though their results are kept in double.
-    theta = narrowed(source.theta).reshape(-1, family.n_components)
-    lengths = {"lengths": narrowed(family.lengths)} if hasattr(family, "lengths") else {}
+    theta = downcast(source.theta).reshape(-1, family.n_components)
+    lengths = {"lengths": downcast(family.lengths)} if hasattr(family, "lengths") else {}
     return {"row_of_column": merged, "base": family.pooled, "theta": theta, **lengths}
 
 
@@ -91,7 +91,7 @@ def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
     if not fields.has("row_of_column"):
         fields.require(n_rows == n_columns, "theta", "has no row for each column")
         return ColumnGroups.singletons(n_rows)
-    group_of = fields.whole("row_of_column", (n_columns,), most=n_rows - 1, dtype=np.int32)
+    group_of = fields.integers("row_of_column", (n_columns,), high=n_rows - 1, dtype=np.int32)
     group_sizes = np.bincount(group_of, minlength=n_rows).astype(np.float64)
     fields.require(group_sizes.all(), "row_of_column", "leaves a row out")
     representatives = np.full(n_rows, len(group_of))
@@ -103,20 +103,20 @@ def _read_table(
     fields: Fields, family_type: type[TableFamily], n_columns: int, n_components: int
 ) -> tuple[Any, Array]:
     if family_type is MultinomialFamily and "rounded" in fields:
-        rounded = fields.part("rounded")
-        codes = rounded.whole("codes", (n_components, None), -127, 127, np.int8)
+        rounded = fields.child("rounded")
+        codes = rounded.integers("codes", (n_components, None), -127, 127, np.int8)
         # `explain` and `top_features` make the table in floats.
         rounded.reserve(8 * codes.size)
-        steps = rounded.whole("steps", codes.shape[1:], -127, 127, np.int8)
-        levels = rounded.whole("levels", codes.shape[1:], -8000, 8, np.int16)
+        steps = rounded.integers("steps", codes.shape[1:], -127, 127, np.int8)
+        levels = rounded.integers("levels", codes.shape[1:], -8000, 8, np.int16)
         groups = read_groups(fields, n_columns, len(steps))
         return RoundedFamily(groups, levels, steps, codes), np.zeros(0)
-    pooled = fields.reals("base", (None,), None)
-    theta = fields.reals("theta", (len(pooled), n_components))
+    pooled = fields.floats("base", (None,), None)
+    theta = fields.floats("theta", (len(pooled), n_components))
     groups = read_groups(fields, n_columns, len(pooled))
     family = family_type(groups, pooled, n_components, pooled.dtype)
     if isinstance(family, MultinomialFamily):
-        family.lengths = fields.whole("lengths", (None,), most=2**53)
+        family.lengths = fields.integers("lengths", (None,), high=2**53)
         fields.require(len(family.lengths), "lengths", "is empty")
     return family, theta.ravel()
 
@@ -163,29 +163,29 @@ def _write_categorical(source: Any) -> dict[str, Any]:
 
 def _read_categorical(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
     categories, bin_edges = [], []
-    for variable in fields.parts("variables"):
+    for variable in fields.children("variables"):
         edges, binned = None, variable.has("bin_edges")
-        values = variable.reals("categories", (None,)) if binned else variable.labels("categories")
+        values = variable.floats("categories", (None,)) if binned else variable.labels("categories")
         if binned:
-            edges = variable.reals("bin_edges", (max(len(values) - 1, 0),))
+            edges = variable.floats("bin_edges", (max(len(values) - 1, 0),))
             variable.require((edges[1:] >= edges[:-1]).all(), "bin_edges", "do not rise")
         categories.append(values)
         bin_edges.append(edges)
     fields.require(len(categories) == columns.size, "variables")
     family = CategoricalFamily(np.array([len(values) for values in categories]), n_components)
-    family.pooled = fields.reals("base", family.pooled.shape)
-    theta = fields.reals("theta", (len(family.pooled), n_components))
+    family.pooled = fields.floats("base", family.pooled.shape)
+    theta = fields.floats("theta", (len(family.pooled), n_components))
     fields.reserve(5 * theta.nbytes)
     return CategoryEncoder(columns, categories, bin_edges), family, theta.ravel()
 
 
 def _write_gaussian(source: Any) -> dict[str, Any]:
-    family, scaler = source.family, source.family.units
+    family, scaler = source.family, source.family.scaler
     fields = {
-        "centre": scaler.centre,
-        "spread": scaler.spread,
+        "centre": scaler.center,
+        "spread": scaler.scale,
         "empty": scaler.empty,
-        "varying": np.isin(np.arange(len(scaler.centre)), scaler.varying),
+        "varying": np.isin(np.arange(len(scaler.center)), scaler.varying),
         "theta": source.theta,
     }
     if isinstance(family, DiagonalFamily):
@@ -197,7 +197,7 @@ def _write_gaussian(source: Any) -> dict[str, Any]:
 
 
 def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    center, scale = (fields.reals(name, (columns.size,)) for name in ("centre", "spread"))
+    center, scale = (fields.floats(name, (columns.size,)) for name in ("centre", "spread"))
     fields.require((scale > 0).all(), "spread", "is not positive")
     empty, varying = (fields.array(name, (columns.size,), "b") for name in ("empty", "varying"))
     scaler = Standardizer(center, scale, empty, varying)
@@ -205,13 +205,13 @@ def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) 
     n_features, shared = len(scaler.varying), form != "full"
     family: Any = DiagonalFamily(scaler, n_components)
     if form != "diag":
-        whitener = fields.reals("whitener", (n_features, n_features))
-        inv_whitener = fields.reals("colourer", (n_features, n_features))
-        fixed = fields.reals("fixed", (n_features, n_features)) if form == "fixed" else None
+        whitener = fields.floats("whitener", (n_features, n_features))
+        inv_whitener = fields.floats("colourer", (n_features, n_features))
+        fixed = fields.floats("fixed", (n_features, n_features)) if form == "fixed" else None
         fields.reserve(80 * n_features**2 * (1 if shared else n_components))
         family = CorrelatedFamily(scaler, n_components, shared, whitener, inv_whitener, fixed)
     fields.reserve(32 * n_components * (n_features + 1))
-    theta = fields.reals("theta", (family.size,))
+    theta = fields.floats("theta", (family.size,))
     return NumberEncoder(columns, "Gaussian", signed=True), family, theta
 
 
@@ -221,9 +221,9 @@ def _write_dirichlet(source: Any) -> dict[str, Any]:
 
 
 def _read_dirichlet(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    pooled = fields.reals("base", (columns.size,))
+    pooled = fields.floats("base", (columns.size,))
     fields.require((pooled > 0).all(), "base", "is not positive")
-    theta = fields.reals("theta", (n_components, columns.size))
+    theta = fields.floats("theta", (n_components, columns.size))
     fields.reserve(3 * theta.nbytes)
     return ProportionEncoder(columns), DirichletFamily(pooled, n_components), theta.ravel()
 

@@ -15,7 +15,7 @@ import numpy as np
 from .._errors import DataError, quoted
 from .._fields import NewerFormatError
 from .._kernels import Array
-from .._limits import FREE_EXPANSION, MAX_EXPANSION, memory_limit, over_memory
+from .._limits import FREE_EXPANSION, MAX_EXPANSION, memory_limit, memory_message
 
 FORMAT, VERSION = "djcore-model", 1
 HEADER, MODEL = "djcore.json", "model.json"
@@ -37,7 +37,7 @@ class _InvalidFileError(ValueError):
 
 def _check_memory(what: str, n_bytes: float, limit: int) -> None:
     if n_bytes > limit:
-        raise _InvalidFileError(over_memory(what, n_bytes, limit))
+        raise _InvalidFileError(memory_message(what, n_bytes, limit))
 
 
 def write(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import replacing
+from .._atomic import atomic_write
 from .._fields import UnstorableError
 from .._inference import FittedModel
 from . import archive
@@ -67,7 +67,7 @@ def save(
         raise ValueError(f"Cannot save this {type(model).__name__}: {error}.") from error
     for message in dict.fromkeys(writer.warnings):
         warnings.warn(message, stacklevel=2)
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         archive.write(file, header_text, text, writer.arrays, compress_all=compact)
 
 

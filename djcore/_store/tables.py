@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._fields import Fields, narrowed
+from .._fields import Fields, downcast
 from .._kernels import ThreadPool
 from .._linalg import checked_csr
 from .scalars import Tag, dtype_name, read_dtype_name, read_zone, tag_of_parts, write_zone
@@ -125,24 +125,24 @@ def _write_frame(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def _read_frame(fields: Fields) -> pd.DataFrame:
-    columns = [_read_column(part) for part in fields.parts("columns")]
+    columns = [_read_column(part) for part in fields.children("columns")]
     fields.require(len(set(map(len, columns))) <= 1, "columns", "differ in length")
     return pd.DataFrame(dict(enumerate(columns))).set_axis(fields.get("labels", pd.Index), axis=1)
 
 
 def _write_sparse(X: Any) -> dict[str, Any]:
     X = checked_csr(X, ThreadPool())
-    parts = {"row_lengths": narrowed(np.diff(X.indptr)), "indices": narrowed(X.indices)}
+    parts = {"row_lengths": downcast(np.diff(X.indptr)), "indices": downcast(X.indices)}
     return {"width": int(X.shape[1]), **parts, "values": X.values}
 
 
 def _read_sparse(fields: Fields) -> sparse.csr_array:
     width, values = fields.count("width"), fields.array("values", (None,), "f")
-    lengths = fields.whole("row_lengths", (None,), most=width)
+    lengths = fields.integers("row_lengths", (None,), high=width)
     fields.require(lengths.sum() == len(values), "row_lengths")
     fields.reserve(width)
     index = np.int32 if len(values) < 2**31 else np.int64
-    indices = fields.whole("indices", values.shape, most=width - 1, dtype=index)
+    indices = fields.integers("indices", values.shape, high=width - 1, dtype=index)
     indptr = np.append(0, lengths.cumsum()).astype(index)
     X = sparse.csr_array((values, indices, indptr), shape=(len(lengths), width))
     return checked_csr(X, ThreadPool()).unwrap()

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..text import NoTerms
+from ..text import EmptyVocabularyError
 from .space import Candidate, Direction
 from .trials import TimeBudgetExceeded, Trials, iteration_work
 
@@ -60,7 +60,7 @@ class Search:
                 self._search()
             for fold in range(self._n_calibration_folds):
                 self._score(self.best, fold)
-        except (TimeBudgetExceeded, NoTerms):
+        except (TimeBudgetExceeded, EmptyVocabularyError):
             pass  # A fold may have too few rows for min_df, though all the rows are enough.
 
     def _search(self) -> None:
@@ -145,7 +145,7 @@ class Search:
             self._score(self.best, fold)
             try:
                 self._score(candidate, fold)
-            except NoTerms:
+            except EmptyVocabularyError:
                 return False
             z = self._z_score(candidate, fold + 1)
             if not _Z_CONTINUE <= z < _Z_STOP_EARLY:

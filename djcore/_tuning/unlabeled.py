@@ -49,7 +49,9 @@ def with_soft_labels(
             TrainingSet.whole(dataset, labels, pool)._replace(header=rows.header), pool
         )
     targets = replace(
-        targets, soft_labels=soft_labels if check else None, hints=soft_labels.argmax(axis=1)
+        targets,
+        soft_labels=soft_labels if check else None,
+        initial_labels=soft_labels.argmax(axis=1),
     )
     return problem.with_targets(single_shard(targets, pool))
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from .._errors import DataError, counted, size
+from .._errors import DataError, format_size, plural
 from .._limits import memory_limit
 from ..io import Data, data_bytes, text_bytes
 from ..sources import Text
-from ..text import TooManyTerms, Vectorizer, limited
+from ..text import TooManyTermsError, Vectorizer, term_limits
 from ._model import Model
 
 # Python, the libraries and a reader's buffers.
@@ -53,7 +53,7 @@ class MemoryBudget:
         # A column's own statistics and its name cost as much as two more components.
         limit = self.max_parameters // (n + 2) - n_features
         if limit < 0:
-            needed = f"{counted(n, 'component')} over {counted(n_features, 'column')}"
+            needed = f"{plural(n, 'component')} over {plural(n_features, 'column')}"
             raise self.error(data, f"a model of {needed} needs more. Use fewer of either")
         return limit // max(len(text_sources(model.estimator)), 1)
 
@@ -64,9 +64,9 @@ class MemoryBudget:
         """Within it, a fit stops as soon as its vocabulary is known to be too large."""
         limit = self.max_text_features(model, data, labels)
         try:
-            with limited(self.max_terms, limit):
+            with term_limits(self.max_terms, limit):
                 yield
-        except TooManyTerms as error:
+        except TooManyTermsError as error:
             cause = (
                 f"the model has room for {limit:,} terms, not {error.n_terms:,}. Keep fewer with "
                 "--max-features or --min-df"
@@ -78,7 +78,7 @@ class MemoryBudget:
 
     def error(self, data: Data, cause: str, kind: type[DataError] = DataError) -> DataError:
         return kind(
-            f"{', '.join(data._files)}: there is {size(self.memory)} of memory, and "
+            f"{', '.join(data._files)}: there is {format_size(self.memory)} of memory, and "
             f"{cause}. --memory lifts the limit."
         )
 

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._atomic import replacing
+from .._atomic import atomic_write
 from .._kernels import Array
 from .._lazy import issparse, sparse
 
@@ -32,7 +32,7 @@ def write_features(
         The number of each label, if they had to be numbered.
     """
     labels = [""] * X.shape[0] if y is None else [label or "" for label in y.tolist()]
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         if not os.fspath(path).lower().endswith(".npz"):
             return _write_svmlight(file, sparse.csr_array(X), labels, classes)
         arrays: dict[str, Any] = {"X": X}

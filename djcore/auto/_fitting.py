@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from .._data import as_dataset, read_labels
-from .._errors import counted
+from .._errors import plural
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse
 from .._tuning import make_folds, search_penalty
@@ -48,7 +48,7 @@ def fit(
     if is_classifier(estimator) and data.y is not None:
         labelled = labelled_mask(data)
         if "unlabeled" not in params and not labelled.all():
-            model.notes.append(f"Left out: {counted(int((~labelled).sum()), 'row')} with no label.")
+            model.notes.append(f"Left out: {plural(int((~labelled).sum()), 'row')} with no label.")
             data = data.subset(labelled)
     y = targets(estimator, data)
     if "time_budget" in params and time_budget is not None:
@@ -64,7 +64,7 @@ def fit(
         results = estimator.cv_results_
         model.held_out_accuracy = float(results["mean_test_accuracy"][estimator.best_index_])
         model.notes.append(
-            f"Tried {counted(len(results['params']), 'setting')}: {_describe_best(estimator)}."
+            f"Tried {plural(len(results['params']), 'setting')}: {_describe_best(estimator)}."
         )
     return model
 
@@ -145,7 +145,7 @@ def describe_components(classifier: Any) -> str:
     """Such as "1 to 3 components a class"."""
     sizes = np.diff(classifier._fitted.component_offsets)
     prefix = f"{sizes.min()} to " if sizes.min() < sizes.max() else ""
-    return f"{prefix}{counted(int(sizes.max()), 'component')} a class"
+    return f"{prefix}{plural(int(sizes.max()), 'component')} a class"
 
 
 def describe_ngrams(tuned: Any) -> list[str]:

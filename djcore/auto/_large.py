@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.base import clone, is_classifier
 
 from .. import models
-from .._errors import DataError, counted
+from .._errors import DataError, plural
 from .._inference import Calibration
 from .._settings import is_auto
 from .._tuning import SEARCHED
@@ -61,7 +61,7 @@ def _fit_corpus(
     estimator = model.estimator
     labelled = is_classifier(estimator) and "unlabeled" not in estimator.get_params()
     if labelled and reservoir.labels[None]:
-        model.notes.append(f"Left out: {counted(reservoir.labels[None], 'row')} with no label.")
+        model.notes.append(f"Left out: {plural(reservoir.labels[None], 'row')} with no label.")
     shards = corpus.shards(
         ShardBuilder(
             copy.deepcopy(model),
@@ -140,7 +140,7 @@ def _tune(
     else:
         model.estimator, calibration, descriptions = _transfer_settings(original, fitted)
     model.notes.append(
-        f"Tuned on a random sample of {counted(len(sample), 'row')}: "
+        f"Tuned on a random sample of {plural(len(sample), 'row')}: "
         + (f"took {', '.join(descriptions)}." if descriptions else "took the usual settings.")
     )
     return calibration

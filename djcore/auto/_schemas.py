@@ -62,7 +62,7 @@ def _column_types(estimator: Any, columns: InputFormat) -> dict[int, str]:
     types = {}
     for encoder in encoders:
         for position in encoder.columns.positions.tolist():
-            dated = bool(columns.kinds) and getattr(columns.kinds[position], "kind", "") == "M"
+            dated = bool(columns.dtypes) and getattr(columns.dtypes[position], "kind", "") == "M"
             types[position] = (
                 "text" if isinstance(encoder, DocumentEncoder) else "date" if dated else "number"
             )

@@ -7,7 +7,7 @@ from typing import Any
 from .. import models
 from .._choices import MODELS
 from .._errors import DataError
-from .._limits import memory_limit, over_memory
+from .._limits import memory_limit, memory_message
 from .._settings import check_choice
 from ..io import Data
 from ..sources import Text
@@ -131,7 +131,7 @@ def choose(
     needed = 16 * n_components * (schema["width"] + len(data))
     if needed > (limit := memory_limit(max_memory)):
         what = f"{', '.join(data._files)}: a model of {n_components:,} components for these rows"
-        raise DataError(over_memory(what, needed, limit))
+        raise DataError(memory_message(what, needed, limit))
     name = type(estimator).__name__ + (f" over {type(estimator.model).__name__}" if fisher else "")
     notes.insert(0, f"Model: {name}, on {choice.description}.")
     return Model(estimator.set_params(**settings), schema, choice.alphabet, notes)

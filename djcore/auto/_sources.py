@@ -8,7 +8,7 @@ from .._data import as_dataset
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse
 from ..io import Data
-from ..sequences import _NAMED, encode
+from ..sequences import _NAMED_ALPHABETS, encode
 from ..sources import Categorical, Gaussian, Multinomial, Source, Text, infer_sources
 from ..text import Vectorizer
 
@@ -32,7 +32,7 @@ def infer_alphabet(sequences: list[str]) -> str:
     letters = "".join(sequence.removesuffix("*") for sequence in sequences)
     seen = set(letters)
     for name in ("dna", "protein"):
-        standard, spellings, unknown = _NAMED[name]
+        standard, spellings, unknown = _NAMED_ALPHABETS[name]
         common = sum(map(letters.count, (*standard, *spellings, "N")))
         if seen <= {*standard, *spellings, *unknown} and common >= 0.8 * len(letters):
             return name
@@ -66,7 +66,9 @@ def sequence_sources(
     data: Data, alphabet: str, kmers: int | None, n_classes: int, limit_terms: bool
 ) -> SourceChoice:
     """A categorical source if the sequences are aligned, and otherwise k-mer counts."""
-    kind = {"dna": "DNA", "rna": "RNA"}.get(alphabet, "protein" if alphabet in _NAMED else "letter")
+    kind = {"dna": "DNA", "rna": "RNA"}.get(
+        alphabet, "protein" if alphabet in _NAMED_ALPHABETS else "letter"
+    )
     lengths = {len(sequence.removesuffix("*")) for sequence in data.X}
     if not kmers and len(lengths) == 1:
         codes = encode(data.X, alphabet)
@@ -74,7 +76,7 @@ def sequence_sources(
             return SourceChoice(Categorical(), f"aligned {kind} sequences, by position", alphabet)
     elif kmers == 0:
         raise ValueError("--kmers 0 needs sequences of one length.")
-    n_letters = len(_NAMED[alphabet][0] if alphabet in _NAMED else alphabet)
+    n_letters = len(_NAMED_ALPHABETS[alphabet][0] if alphabet in _NAMED_ALPHABETS else alphabet)
     # The longest k-mers of which there are at most ten thousand.
     k = kmers or int(np.clip(np.log(10_000) // np.log(max(n_letters, 2)), 1, 8))
     vectorizer = _vectorizer({"analyzer": "char", "ngram_range": (1, k)}, n_classes, limit_terms)

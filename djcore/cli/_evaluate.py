@@ -9,16 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._atomic import replacing
-from .._errors import counted, listed
+from .._atomic import atomic_write
+from .._errors import listed, plural
 from ._output import check_writable, log, write_aligned
-from ._reading import (
-    ReadingCommand,
-    batch_size_option,
-    batches,
-    model_and_data,
-    read_options,
-)
+from ._reading import ReadingCommand, batch_size_option, batches, model_and_data, read_options
 
 if TYPE_CHECKING:
     from ..auto import Evaluation
@@ -61,7 +55,7 @@ def evaluate(
 
         X, y, ids = auto.scored_rows(model, data, all_splits=all_splits)
         page = plot.report(model.estimator, X, y, title=os.path.basename(model_path), ids=ids)
-        with replacing(report) as file:
+        with atomic_write(report) as file:
             file.write(page.encode("utf-8", "replace"))
         log(f"Saved {report}.")
     if as_json:
@@ -74,7 +68,7 @@ def _log_skipped_rows(result: Evaluation) -> None:
     if n := result.n_other_splits:
         log(f"Took the rows marked 'test'; --split all takes the other {n:,} too.")
     if result.n_unlabeled:
-        log(f"Left out: {counted(result.n_unlabeled, 'row')} with no label.")
+        log(f"Left out: {plural(result.n_unlabeled, 'row')} with no label.")
     if unknown := result.unknown_classes:
         log(f"Warning: the model never saw {listed(unknown)}, so those rows count as mistakes.")
 

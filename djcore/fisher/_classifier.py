@@ -9,13 +9,13 @@ from .._linalg import QuantileSketch
 from .._settings import check_choice, check_number, check_switch, is_auto
 from ..models import SequenceModel
 from ._base import BaseFisherEstimator, classifier_features, is_sparse_input, map_attributes
-from ._blend import Blend, fit_blend, training_scores
+from ._base_classifier import BaseKernelClassifier
 from ._densities import unfrozen
 from ._information import check_settings
 from ._kernel import Kernel, KernelExpansion
-from ._machine import BaseKernelClassifier
 from ._proteins import ProteinMap, is_protein_hmm
 from ._rows import count_rows, indexable, take_rows
+from ._stacking import StackingWeights, fit_stacking, training_scores
 from ._state import FISHER_CLASSIFIER_STATE
 from ._vectors import FeatureBlocks
 
@@ -73,7 +73,7 @@ class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
     _codec = FISHER_CLASSIFIER_STATE
     _expansion: KernelExpansion
     _normalize: bool
-    _blend: Blend | None
+    _stacking: StackingWeights | None
     #: The training rows that prediction needs, and their features.
     _support_rows: Any
     _support: FeatureBlocks | None
@@ -146,11 +146,13 @@ class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
             kernel = Kernel(self.kernel, gamma, self.degree)
             scaled = labels._replace(weights=labels.weights * (_ODDS_C_SCALE if odds_weight else 1))
             fitted.update(self._fit_expansion(features, kernel, scaled, True, pool))
-            fitted["_blend"] = None
+            fitted["_stacking"] = None
             if odds_weight:
                 scores = training_scores(fitted["dual_coef_"][0], self.C * scaled.weights, labels)
                 log_odds = models[0].log_odds(X)
-                fitted["_blend"] = fit_blend(scores, log_odds, labels, modelled_class, odds_weight)
+                fitted["_stacking"] = fit_stacking(
+                    scores, log_odds, labels, modelled_class, odds_weight
+                )
             support_indices = fitted["_expansion"].support
             rows = support = None
             if support_indices is not None:
@@ -195,8 +197,8 @@ class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
         check_is_fitted(self)
         X = indexable(X)
         features = classifier_features(self._feature_maps, X, self._normalize, self.memory, pool)
-        scores, blend = self._expansion.scores(features, self._support, pool), self._blend
-        if blend is None:
+        scores, stacking = self._expansion.scores(features, self._support, pool), self._stacking
+        if stacking is None:
             return scores
         log_odds = np.asarray(self.models_[0].log_odds(X))[:, None]
-        return blend.kernel * scores + blend.odds * log_odds + blend.intercept
+        return stacking.kernel * scores + stacking.odds * log_odds + stacking.intercept

@@ -15,8 +15,8 @@ from .._linalg import (
     fixed_slices,
 )
 from .._settings import check_choice, check_number, check_switch
+from ._base_classifier import BaseKernelClassifier, dense_gram
 from ._kernel import Kernel, KernelExpansion
-from ._machine import BaseKernelClassifier, dense_gram
 from ._state import KERNEL_LOGISTIC_STATE
 from ._vectors import FeatureBlocks
 

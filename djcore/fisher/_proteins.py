@@ -49,7 +49,7 @@ class ProteinMap(FeatureMap):
         return int(n_kept - (_N_LETTERS - _N_DIRECTIONS) * lengths.sum() + _N_LETTERS)
 
     def __call__(self, X: Any, pool: ThreadPool) -> FeatureBlocks:
-        data, profiles = self.model._reader().read(X), self.model._density().apart()
+        data, profiles = self.model._reader().read(X), self.model._density().components()
         background = self.model.background_
 
         def fill_rows(rows: Array, out: Array) -> None:

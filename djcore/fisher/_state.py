@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from .._families import TableFamily
-from .._fields import Fields, StateCodec, narrowed
+from .._fields import Fields, StateCodec, downcast
 from .._kernels import ThreadPool, check_jobs
 from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
 from .._state import n_scores, read_columns, write_columns
 from ..models import Differentiable, SequenceModel
 from ._base import classifier_features, map_attributes
-from ._blend import Blend
 from ._densities import unfrozen
 from ._information import INFORMATION_KINDS, FeatureMap
 from ._kernel import Kernel, KernelExpansion
 from ._proteins import ProteinMap, is_protein_hmm
+from ._stacking import StackingWeights
 
 
 def _score_widths(model: Any) -> list[int]:
@@ -69,9 +69,9 @@ def _read_maps(
     fields.require(not (odds and information == "protein"), "target")
     shape = {"diagonal": (None,), "empirical": (None, None)}.get(information)
     maps, sizes = [], []
-    for part in fields.parts("densities"):
+    for part in fields.children("densities"):
         model = part.get("model") if part.has("model") else unfrozen(settings["model"])
-        factor = part.reals("factor", shape) if shape else part.get("factor", type(None))
+        factor = part.floats("factor", shape) if shape else part.get("factor", type(None))
         protein = information == "protein"
         maps.append(ProteinMap(model) if protein else FeatureMap(model, information, odds, factor))
         # A pickle may hold a user's density, whose sizes are unknown.
@@ -83,7 +83,7 @@ def _read_maps(
 
 def _write_features(model: Any) -> dict[str, Any]:
     trees = model._trees and [
-        tree and {"leaves": narrowed(tree.leaves), "parents": narrowed(tree.parents)}
+        tree and {"leaves": downcast(tree.leaves), "parents": downcast(tree.parents)}
         for tree in model._trees
     ]
     return {**_write_maps(model), "min_posterior": float(model.min_posterior_), "trees": trees}
@@ -91,8 +91,8 @@ def _write_features(model: Any) -> dict[str, Any]:
 
 def _read_tree(fields: Fields) -> HuffmanTree:
     """Nodes 2j and 2j + 1 have the j-th parent. The kernels rely on the parents' order."""
-    leaves = fields.whole("leaves", (None,))
-    parents = fields.whole("parents", (len(leaves) - 1,))
+    leaves = fields.integers("leaves", (None,))
+    parents = fields.integers("parents", (len(leaves) - 1,))
     nodes = np.sort(np.concatenate([leaves, parents]))
     ordered = (np.diff(parents) > 0).all() and (parents > 2 * np.arange(len(parents)) + 1).all()
     fields.require(ordered and (nodes == np.arange(len(nodes))).all(), "parents", "make no tree")
@@ -104,7 +104,7 @@ def _read_features(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     trees = None
     if fields.has("trees"):
         given = fields.get("trees", list)
-        trees = [None if t is None else _read_tree(fields.within("trees", t)) for t in given]
+        trees = [None if t is None else _read_tree(fields.nested("trees", t)) for t in given]
         fields.require(len(trees) == len(sizes), "trees")
         for tree, (width, n_components) in zip(trees, sizes, strict=False):
             fields.require(tree is None or len(tree.leaves) == width // n_components, "trees")
@@ -127,7 +127,7 @@ def _write_expansion(model: Any, support: Any) -> dict[str, Any]:
         "weights": weights,
         "intercept": intercept,
         "dual_coef": model.dual_coef_,
-        "support": None if indices is None else {"numbers": narrowed(indices), "rows": support},
+        "support": None if indices is None else {"numbers": downcast(indices), "rows": support},
         "rank": model.rank_,
         "n_iter": int(model.n_iter_),
         "converged": bool(model.converged_),
@@ -139,16 +139,19 @@ def _read_expansion(fields: Fields, n_features: int) -> tuple[dict[str, Any], An
     classes = fields.labels("classes", 1)
     name, n_outputs = fields.choice("kernel", ("linear", "poly", "rbf")), n_scores(classes)
     kernel = Kernel(name, fields.number("gamma", 0), fields.count("degree"))
-    dual = fields.reals("dual_coef", (n_outputs, None))
+    dual = fields.floats("dual_coef", (n_outputs, None))
     indices = rows = None
     if fields.has("support"):
-        support = fields.part("support")
-        indices, rows = support.whole("numbers", (None,), 0, dual.shape[1] - 1), support.get("rows")
+        support = fields.child("support")
+        indices, rows = (
+            support.integers("numbers", (None,), 0, dual.shape[1] - 1),
+            support.get("rows"),
+        )
         n_samples = rows.shape[0] if hasattr(rows, "shape") else len(rows)
         support.require(0 < len(indices) == n_samples, "rows")
     fields.require(indices is not None or name == "linear", "support", "is missing")
-    weights = fields.reals("weights", (n_features if indices is None else len(indices), n_outputs))
-    expansion = KernelExpansion(kernel, indices, weights, fields.reals("intercept", (n_outputs,)))
+    weights = fields.floats("weights", (n_features if indices is None else len(indices), n_outputs))
+    expansion = KernelExpansion(kernel, indices, weights, fields.floats("intercept", (n_outputs,)))
     fitted = {
         "classes_": classes,
         "dual_coef_": dual,
@@ -190,17 +193,19 @@ def _write_classifier(model: Any) -> dict[str, Any]:
         **_write_expansion(model, rows),
         "normalize": bool(model._normalize),
         "odds_weight": float(model.odds_weight_),
-        "blend": model._blend and model._blend._asdict(),
+        "blend": model._stacking and model._stacking._asdict(),
     }
 
 
 def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     maps, sizes = _read_maps(fields, settings, ("protein",))
     width = sum(width for width, _ in sizes)
-    (fitted, rows), blend = _read_expansion(fields, width), None
+    (fitted, rows), stacking = _read_expansion(fields, width), None
     if fields.has("blend"):
-        part = fields.part("blend")
-        blend = Blend(part.number("kernel"), part.number("odds"), part.number("intercept"))
+        part = fields.child("blend")
+        stacking = StackingWeights(
+            part.number("kernel"), part.number("odds"), part.number("intercept")
+        )
         fields.require(len(fitted["classes_"]) == 2, "blend")
         fields.require(hasattr(maps["models_"][0], "log_odds"), "blend")
     if rows is not None and not fields.trusted:
@@ -220,7 +225,7 @@ def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]
         "gamma_": fitted["_expansion"].kernel.gamma,
         "odds_weight_": fields.number("odds_weight", 0),
         "_normalize": normalize,
-        "_blend": blend,
+        "_stacking": stacking,
         "_support_rows": rows,
         "_support": support,
     }
@@ -237,7 +242,7 @@ FISHER_CLASSIFIER_STATE = StateCodec(
         "_feature_maps",
         "_expansion",
         "_normalize",
-        "_blend",
+        "_stacking",
         "_support_rows",
         "_support",
         "dual_coef_",

@@ -6,7 +6,6 @@ from ._chunks import drained, objects
 from ._data import Data, Schema, blank_schema, is_schema
 from ._joining import concat_batches, data_bytes, text_bytes
 from ._names import fold
-from ._options import Options
 from ._partitions import InputFile, ReadPlan
 from ._read import read, read_batches, sized_batches
 from ._values import canonical, strings

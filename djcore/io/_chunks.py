@@ -10,9 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._errors import DataError, size
+from .._errors import DataError, format_size
 from .._kernels import Array
-from .._limits import FREE_EXPANSION, over_memory
+from .._limits import FREE_EXPANSION, memory_message
 from ._options import Options
 
 #: About how many bytes of a file make a chunk.
@@ -73,7 +73,7 @@ class FileState:
         """Enforces `--max-record-size`."""
         if n_bytes > self.options.max_record_size:
             raise self.error(
-                f"the record is over {size(self.options.max_record_size)}. {advice}"
+                f"the record is over {format_size(self.options.max_record_size)}. {advice}"
                 "--max-record-size lifts the limit.",
                 row,
             )
@@ -81,7 +81,7 @@ class FileState:
     def check_memory(self, n_bytes: float, what: str, row: Any = None) -> None:
         """Enforces `--memory`."""
         if n_bytes > self.options.max_memory:
-            raise self.error(over_memory(what, n_bytes, self.options.max_memory), row)
+            raise self.error(memory_message(what, n_bytes, self.options.max_memory), row)
 
     def check_shape(self, n_rows: int, n_columns: int, row: Any = None) -> None:
         """Even an empty matrix costs a pointer a row, and its model two numbers a column."""
@@ -92,8 +92,8 @@ class FileState:
         """Enforces `--max-expansion`, given both sizes in bytes."""
         if uncompressed > max(FREE_EXPANSION, self.options.max_expansion * compressed):
             raise self.error(
-                f"it unpacks to over {size(FREE_EXPANSION)}, and over {self.options.max_expansion} "
-                "times its size. --max-expansion lifts the limit."
+                f"it unpacks to over {format_size(FREE_EXPANSION)}, and over "
+                f"{self.options.max_expansion} times its size. --max-expansion lifts the limit."
             )
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import counted, listed, quoted, warn
+from .._errors import listed, plural, quoted, warn
 from .._kernels import Array
 from .._lazy import sparse
 from . import _values
@@ -165,7 +165,7 @@ class Converter:
     def _check_width(self, width: int, chunk: Chunk) -> None:
         if width != self.schema["width"]:
             raise chunk.file.error(
-                f"it has {counted(width, 'column')} besides any label, but the training data had "
+                f"it has {plural(width, 'column')} besides any label, but the training data had "
                 f"{self.schema['width']:,}."
                 + (" If one is a label or an id, see --label and --id." * (chunk.matrix is None))
             )

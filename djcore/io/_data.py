@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .._errors import counted, listed, printable, quoted
+from .._errors import listed, plural, printable, quoted
 from .._kernels import Array
 
 
@@ -83,7 +83,7 @@ class Data:
         return sum(len(rows) for _, _, rows in self._places)
 
     def __repr__(self) -> str:
-        return f"<Data: {self.kind}, {counted(len(self), 'row')}>"
+        return f"<Data: {self.kind}, {plural(len(self), 'row')}>"
 
     @property
     def kind(self) -> str:
@@ -136,7 +136,7 @@ class Data:
     def _described(self, n_rows: int, labels: Counter[str | None] | None) -> str:
         files = [f"{name} ({format_name})" for name, format_name in self._files.items()]
         more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
-        lines = [f"Read {counted(n_rows, 'row')} from {', '.join(files[:3])}{more}."]
+        lines = [f"Read {plural(n_rows, 'row')} from {', '.join(files[:3])}{more}."]
         if labels is None:
             lines.append("Label: none.")
         else:
@@ -145,11 +145,11 @@ class Data:
             lines.append(
                 f"Label: {'' if name is None else quoted(name) + ', '}"
                 f"{n_classes:,} {'class' if n_classes == 1 else 'classes'}"
-                f"{'; ' + counted(n_blank, 'row') + ' with none' if n_blank else ''}."
+                f"{'; ' + plural(n_blank, 'row') + ' with none' if n_blank else ''}."
             )
         if self.kind == "matrix":
             storage = "Sparse" if self.schema["sparse"] else "Dense"
-            lines.append(f"{storage} matrix: {counted(self.schema['width'], 'column')}.")
+            lines.append(f"{storage} matrix: {plural(self.schema['width'], 'column')}.")
         for kind, title in _TITLES.items():
             if names := [name for name, dtype in self.schema["columns"] if dtype == kind]:
                 lines.append(f"{title}: {listed(names, 12)}.")

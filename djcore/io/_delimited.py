@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._errors import counted, quoted, warn
+from .._errors import plural, quoted, warn
 from .._kernels import Array
 from ._bulk import parse_in_bulk
 from ._chunks import Chunk, FileState
@@ -172,7 +172,7 @@ def _wrong_width(found: int, expected: int, file: FileState, lineno: int) -> Exc
     if lineno == file.options.skip_lines + 1:
         cause = "It may be a title"
     return file.error(
-        f"the row has {counted(found, 'cell')}, not {expected:,}. {cause}; see --delimiter "
+        f"the row has {plural(found, 'cell')}, not {expected:,}. {cause}; see --delimiter "
         f"(now {quoted(file.delimiter)}), --quotes and --skip-lines.",
         lineno,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import counted, quoted, warn
+from .._errors import plural, quoted, warn
 from ._chunks import BLOCK, Chunk, FileState, objects
 from ._lines import LineReader, decode_stream, utf8_size
 from ._streams import ByteStream
@@ -112,7 +112,7 @@ def read_folder(folder: Path, file: FileState) -> Iterator[Chunk]:
     inside = _visible(folder)
     classes = [path for path in inside if path.is_dir()]
     if classes and len(classes) < len(inside):
-        loose = counted(len(inside) - len(classes), "file")
+        loose = plural(len(inside) - len(classes), "file")
         warn(f"{file.name}: skipped {loose} outside the classes' folders.")
 
     def chunk_of(texts: dict[Path, str], label: str) -> Chunk:

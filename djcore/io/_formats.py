@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..text import TEXTS
+from ..text import TEXT_COLUMN_NAMES
 from ._arrays import read_matrix_market, read_npy, read_npz
 from ._chunks import Chunk, FileState
 from ._delimited import read_delimited
@@ -170,14 +170,16 @@ def _text_format(sample: list[str], nonblank: list[str], file: FileState, known:
     if delimiter == "\t":
         return "tsv"
     columns_named = options.header or options.label or options.text or options.id
-    return "csv" if delimiter or kind or columns_named or fold(first) in TEXTS else "lines"
+    return (
+        "csv" if delimiter or kind or columns_named or fold(first) in TEXT_COLUMN_NAMES else "lines"
+    )
 
 
 def _table_or_lines(
     sample: list[str], nonblank: list[str], file: FileState, known: set[str]
 ) -> str:
     """For a model of text. Prose has commas too, so a table must show more than those."""
-    options, names = file.options, known | {*TEXTS, *SEQUENCES, *LABELS[:-1]}
+    options, names = file.options, known | {*TEXT_COLUMN_NAMES, *SEQUENCES, *LABELS[:-1]}
     assert options.like is not None
     for delimiter in DELIMITERS:
         rows = sample_rows(sample, delimiter)
@@ -209,6 +211,6 @@ def _table_or_lines(
     if options.like["header"] and first == column:
         return "csv"
     # Under another name, the rest must be one column too.
-    titles = {*TEXTS, *SEQUENCES, *([fold(column)] if options.like["header"] else [])}
+    titles = {*TEXT_COLUMN_NAMES, *SEQUENCES, *([fold(column)] if options.like["header"] else [])}
     named = fold(first) in titles and options.header is None and nonblank[0] not in nonblank[1:]
     return "csv" if named and modal_width(sample_rows(sample, ","))[0] == 1 else "lines"

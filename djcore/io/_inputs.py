@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import counted, listed, quoted
+from .._errors import listed, plural, quoted
 from .._kernels import Array
 from ._arrays import label_column, load_npy
 from ._chunks import Chunk, FileState, objects
@@ -85,7 +85,7 @@ def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
         yield chunk
     if n_rows > len(labels) or any(strings(labels[n_rows:])):
         raise file.error(
-            f"it has {counted(len(labels), 'label')}, but the data has {counted(n_rows, 'row')}."
+            f"it has {plural(len(labels), 'label')}, but the data has {plural(n_rows, 'row')}."
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import quoted, warn
 from .._kernels import Array
-from ..text import TEXTS
+from ..text import TEXT_COLUMN_NAMES
 from ._chunks import Chunk, FileState, objects
 from ._data import Schema
 from ._lines import LineReader, utf8_size
@@ -216,7 +216,7 @@ def _embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:
     if len(lists) != 1 or (wanted | {"text"}) & set(map(fold, record)):
         return None
     inner = {fold(name) for row in lists[0] for name in row}
-    return lists[0] if like is None or inner & {*wanted, *TEXTS, *SEQUENCES} else None
+    return lists[0] if like is None or inner & {*wanted, *TEXT_COLUMN_NAMES, *SEQUENCES} else None
 
 
 def _all(kind: type, values: Any) -> bool:

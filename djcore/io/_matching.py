@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from .._errors import listed, warn
-from ..text import TEXTS
+from ..text import TEXT_COLUMN_NAMES
 from ._chunks import Chunk
 from ._data import Schema
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, ColumnNames
@@ -47,7 +47,7 @@ def match(chunk: Chunk, schema: Schema, first: bool) -> ColumnMatch:
         features = [locate(name) for name in wanted]
         label_name, id_name = locate(schema["label"]), locate(schema["id"])
         if schema["kind"] != "table":
-            common = columns.first(TEXTS if schema["kind"] == "text" else SEQUENCES)
+            common = columns.first(TEXT_COLUMN_NAMES if schema["kind"] == "text" else SEQUENCES)
             text = flagged(options.text[0] if options.text else None, "--text")
             text = text or (features[0] if by_name else None) or common
             if text is None and features[0] and _has_most_words(chunk, features[0]):

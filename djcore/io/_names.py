@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 
 from .._errors import listed, quoted
-from ..text import TEXTS
+from ..text import TEXT_COLUMN_NAMES
 from ._chunks import FileState
 
 #: The first of these that a file has is its label.
@@ -15,7 +15,7 @@ LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
 LIKELY_LABELS = ("sentiment", "outcome", "category", "topic", "intent", "species", "diagnosis")
 SEQUENCES = ("sequence", "seq")
 SPLITS = ("split", "subset", "partition", "set")
-COMMON_NAMES = frozenset((*LABELS, *LIKELY_LABELS, *TEXTS, *SEQUENCES, "id")) - {"y"}
+COMMON_NAMES = frozenset((*LABELS, *LIKELY_LABELS, *TEXT_COLUMN_NAMES, *SEQUENCES, "id")) - {"y"}
 
 
 @functools.lru_cache(1 << 16)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._errors import listed, quoted, warn
 from .._kernels import Array
-from ..text import TEXTS, is_prose
+from ..text import TEXT_COLUMN_NAMES, is_free_text
 from ._chunks import FileState, objects
 from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
 from ._numbers import infer_numeric_type, is_id_column
@@ -139,7 +139,7 @@ def _type(cells: Array, name: str, file: FileState) -> str:
         bases = len(_BASES.findall("".join(subsample))) >= 0.9 * length * len(subsample)
         if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and (one_case or bases)):
             return "sequence"
-    return "text" if is_prose(values, fold(name) in TEXTS) else "category"
+    return "text" if is_free_text(values, fold(name) in TEXT_COLUMN_NAMES) else "category"
 
 
 def _n_classes(cells: Array, kind: str) -> int:

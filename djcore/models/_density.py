@@ -90,7 +90,7 @@ class DensityEstimator(ColumnEstimator):
             R = softmax(model.component_scores(prepared, dataset.n_rows, pool), pool)
             pairs = zip(self.sources_, prepared, strict=True)
             cells = [c for source, data in pairs for c in source._impute(dataset, data, R, pool)]
-            return dataset.filled(cells, model.input_format.kinds)
+            return dataset.filled(cells, model.input_format.dtypes)
 
     def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:
         check_is_fitted(self)

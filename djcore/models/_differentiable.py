@@ -86,17 +86,17 @@ class Differentiable(DensityEstimator):
         if not (
             isinstance(family, DiagonalFamily)
             and source.encoder.columns.selected is None
-            and family.width == width
+            and family.n_features == width
         ):
             return lambda rows: None
-        e_step = family.pooling(source.params, self._fitted.intercepts)
+        e_step = family.e_step_function(source.params, self._fitted.intercepts)
 
         def sum_of_scores(rows: Array) -> Array | None:
             plain = type(rows) is np.ndarray and rows.dtype in (np.float32, np.float64)
             statistics = e_step(rows) if plain and rows.shape[1] == width else None
             if statistics is None:
                 return None
-            of_source = family.summed(
+            of_source = family.gradient_sum(
                 source.params, statistics, component_weights if whitened else None
             )
             of_weights = statistics[2][:, 0] - len(rows) * self.weights_

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._families import DELETE, INSERT, MATCH, MOST_COLUMNS, Tables
+from .._families import DELETE, INSERT, MATCH, MAX_PROFILE_COLUMNS, Tables
 from .._kernels import Array
 from ..sequences import _Alphabet
 
@@ -43,8 +43,8 @@ def hmmlearn_tables(model: Any, alphabet: _Alphabet) -> tuple[Array, Array, Arra
 def _hmmer_profile(hmm: Any, flank: float | None) -> Tables:
     from pyhmmer.plan7 import Transitions
 
-    if hmm.M > MOST_COLUMNS:
-        raise ValueError(f"A profile may have {MOST_COLUMNS:,} columns, not {hmm.M:,}.")
+    if hmm.M > MAX_PROFILE_COLUMNS:
+        raise ValueError(f"A profile may have {MAX_PROFILE_COLUMNS:,} columns, not {hmm.M:,}.")
     given, transitions = (
         np.array(hmm.transition_probabilities, np.float64),
         np.zeros((hmm.M + 1, 3, 3)),

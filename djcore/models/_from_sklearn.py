@@ -49,7 +49,7 @@ def gaussian_mixture(model: Any, pool: ThreadPool) -> tuple[Gaussian, dict[str, 
     given = Gaussian(covariance=kind)
     rows = single_shard(WeightedRows(dataset, np.full(dataset.n_rows, 1e6)), pool)
     encoder, family, *_ = given._bind(Columns(width), rows, n, pool)
-    centre, spread = family.units.centre, family.units.spread
+    centre, spread = family.scaler.center, family.scaler.scale
     units = spread**2 if kind == "diag" else np.outer(spread, spread)
     theta = family._theta((means - centre) / spread, covariances / units)
     fitted = FittedSource.of(encoder, family, theta, pool)

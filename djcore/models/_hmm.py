@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._families import MOST_STATES, Markov, markov_logits, random_markov_logits
+from .._families import MAX_STATES, Markov, markov_logits, random_markov_logits
 from .._kernels import Array
 from .._settings import check_count, check_number
 from .._state import HMM_STATE
@@ -15,8 +15,8 @@ from ._sequential import SequenceModel
 
 
 def _check_states(n_states: Any) -> int:
-    if check_count("n_states", n_states) > MOST_STATES:
-        raise ValueError(f"n_states may be {MOST_STATES} at most; got {n_states}.")
+    if check_count("n_states", n_states) > MAX_STATES:
+        raise ValueError(f"n_states may be {MAX_STATES} at most; got {n_states}.")
     return int(n_states)
 
 

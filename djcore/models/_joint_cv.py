@@ -139,7 +139,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             class_weight = None if is_auto(self.class_weight) else self.class_weight
             labels = read_labels(y, dataset.n_rows, sample_weight, class_weight, self.unlabeled)
             given = None if sample_weight is None else row_weights(sample_weight, dataset.n_rows)
-            sources = new_sources(self.sources, TrainingSet.whole(dataset, labels, pool).typical)
+            sources = new_sources(self.sources, TrainingSet.whole(dataset, labels, pool).sample)
             space = Space(template, sources, labels, given)
             splits = make_folds(self.cv, dataset, labels, groups, rng)
             if scorer is not None:

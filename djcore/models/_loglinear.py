@@ -112,6 +112,8 @@ class LogLinearClassifier(Classifier):
     @property
     def _fitted(self) -> FittedModel:  # type: ignore[override]
         # Made at each use, since `coef_` and `intercept_` may be assigned to.
+        if "intercept_" not in self.__dict__:
+            raise AttributeError("_fitted")
         return linear_model(self.__dict__)
 
     def __getattr__(self, name: str) -> Any:

@@ -77,7 +77,7 @@ class SequenceModel(DensityMixin, IterativeEstimator):
                 theta, monitor, _ = minimize(Problem(objective), density.theta.copy, new_monitor())
                 # Measured from the prior's peak, so that models of different sizes compare.
                 peak = objective.pseudo_counts @ floored_log(
-                    density.shares(objective.pseudo_counts)
+                    density.normalize(objective.pseudo_counts)
                 )
                 runs.append((monitor.history[-1] + peak, density.unpack(theta), monitor))
         return min(runs, key=lambda run: run[0])[1:]

@@ -76,7 +76,7 @@ class Gaussian(Source):
             scatter, weight = data.zip(read).total(_scatter)
             family = CorrelatedFamily.fit(scaler, scatter, weight, n_components, shared, fixed)
         full = isinstance(family, CorrelatedFamily) and not family.shared
-        n_varying = family.width
+        n_varying = family.n_features
         scale = DataScale("covariances" if full else "reals", n_varying, 1, n_varying)
         return BoundSource(encoder, family, data, scale)
 
@@ -86,7 +86,7 @@ class Gaussian(Source):
 
     def _salience(self) -> Array:
         mean = self.mean_
-        deviation = (mean - mean.mean(axis=0)) / self._fitted.family.units.spread
+        deviation = (mean - mean.mean(axis=0)) / self._fitted.family.scaler.scale
         return deviation**2 / 2
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._data import Dataset, Documents, as_dataset, is_identifier, is_numeric, stray_word
 from .._kernels import Array, ThreadPool
-from ..text import TEXTS, is_prose
+from ..text import TEXT_COLUMN_NAMES, is_free_text
 from ._categorical import Categorical
 from ._gaussian import Gaussian
 from ._multinomial import Multinomial
@@ -37,8 +37,8 @@ def _is_text(column: pd.Series, label: Any) -> bool:
     cells = column.dropna().tolist()
     if not all(isinstance(cell, str) for cell in cells) or not any(cells):
         return False
-    named = isinstance(label, str) and label.strip().lower() in TEXTS
-    return is_prose([cell for cell in cells if cell], named)
+    named = isinstance(label, str) and label.strip().lower() in TEXT_COLUMN_NAMES
+    return is_free_text([cell for cell in cells if cell], named)
 
 
 def infer_sources(dataset: Dataset, sample_weight: Array, *, alone: bool = True) -> list[Source]:

@@ -55,12 +55,14 @@ def _scorer(
     sketches, largest, doubles, lengths = zip(*arranged.collect(_squared_norms), strict=True)
     norms, dtype = tree_reduce(sketches), np.dtype(np.float64 if any(doubles) else np.float32)
     max_squared_norm = _MAX_NORM_RATIO * norms.median() if len(norms.values) else 1.0
-    least_trust = max_squared_norm / max(*largest, max_squared_norm)
-    weight_sum, first, second = arranged.total(_sums, max_squared_norm if least_trust < 1 else None)
+    min_outlier_weight = max_squared_norm / max(*largest, max_squared_norm)
+    weight_sum, first, second = arranged.total(
+        _sums, max_squared_norm if min_outlier_weight < 1 else None
+    )
     mean, square = first / weight_sum, second / weight_sum
     scorer = CenteredLinear(groups, mean, n_classes, dtype)
-    scorer.max_squared_norm, scorer.least_trust = max_squared_norm, least_trust
-    scorer.mean_squares = square if sum(lengths) >= MANY_ROWS and least_trust == 1 else None
+    scorer.max_squared_norm, scorer.min_outlier_weight = max_squared_norm, min_outlier_weight
+    scorer.mean_squares = square if sum(lengths) >= MANY_ROWS and min_outlier_weight == 1 else None
     variance = np.maximum(square - mean**2, square / _MAX_MEAN_RATIO**2)
     scorer.variance_ratio = (variance / np.where(square > 0, square, 1)).astype(dtype)
     return scorer, arranged.map(rows_of), mean * (mean**2 > _MAX_MEAN_RATIO**2 * (square - mean**2))
@@ -72,9 +74,9 @@ def bind_linear(
     """The linear family for shards of matrices, and the shards as it takes them."""
     scorer, data, large_means = _scorer(shards, n_classes, pool)
     if not large_means.any():
-        scorer.centre = scorer.pooled.astype(np.float64)
+        scorer.center = scorer.pooled.astype(np.float64)
         return scorer, data
     shift = scorer.groups.expand(large_means / scorer.groups.group_sizes).astype(scorer.dtype)
     scorer, data, _ = _scorer(shards.map(_shifted, shift), n_classes, pool)
-    scorer.centre = scorer.pooled + np.bincount(scorer.groups.group_of, shift)
+    scorer.center = scorer.pooled + np.bincount(scorer.groups.group_of, shift)
     return scorer, data

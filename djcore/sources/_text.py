@@ -13,7 +13,7 @@ from .._inference import Columns, DocumentEncoder, checked_terms
 from .._kernels import Array, ThreadPool
 from .._shards import Shards, single_shard
 from .._state import SOURCE_STATES
-from ..text import EncodedTexts, NoTerms, Vectorizer, fit_transform_shards
+from ..text import EmptyVocabularyError, EncodedTexts, Vectorizer, fit_transform_shards
 from ._multinomial import Multinomial
 from ._source import BoundSource, Source
 
@@ -79,7 +79,7 @@ class Text(Multinomial):
         documents = shards.map(_documents, DocumentEncoder(encoder.columns, None))
         try:
             fitted, encoded = fit_transform_shards(vars(encoder.vectorizer), documents, pool)
-        except NoTerms:
+        except EmptyVocabularyError:
             if self.vectorizer is not None:
                 raise
             label = shards.select([0]).collect(_label, int(encoder.columns.positions[0]))[0]

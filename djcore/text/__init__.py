@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from .._lazy import lazy_exports
 from ._encoder import EncodedTexts, TextEncoder
-from ._prose import TEXTS, is_prose
-from ._sharded import TooManyTerms, fit_transform_shards, limited
+from ._free_text import TEXT_COLUMN_NAMES, is_free_text
+from ._sharded import TooManyTermsError, fit_transform_shards, term_limits
 from ._state import VECTORIZER_STATE
-from ._vocabulary import NoTerms
+from ._vocabulary import EmptyVocabularyError
 
 __all__ = ["Vectorizer"]
 

@@ -22,7 +22,7 @@ from ._settings import Settings, check_settings
 from ._vocabulary import PackedStrings, SortedTerms, TermCounts
 
 
-class TooManyTerms(MemoryError):
+class TooManyTermsError(MemoryError):
     """`kept` says whether they are the chosen terms, or all that were found."""
 
     def __init__(self, n_terms: int, kept: bool) -> None:
@@ -32,15 +32,15 @@ class TooManyTerms(MemoryError):
 
 def _check_size(n_terms: int, limit: float, *, kept: bool) -> None:
     if n_terms > limit:
-        raise TooManyTerms(n_terms, kept)
+        raise TooManyTermsError(n_terms, kept)
 
 
 _limits: ContextVar[tuple[float, float]] = ContextVar("limits", default=(np.inf, np.inf))
 
 
 @contextlib.contextmanager
-def limited(found: int, kept: int) -> Iterator[None]:
-    """Within it, a fit raises `TooManyTerms` before the terms can fill the memory.
+def term_limits(found: int, kept: int) -> Iterator[None]:
+    """Within it, a fit raises `TooManyTermsError` before the terms can fill the memory.
 
     `found` bounds each vectoriser's terms before they are chosen, and `kept` its columns.
     """

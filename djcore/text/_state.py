@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._fields import Fields, StateCodec, narrowed
+from .._fields import Fields, StateCodec, downcast
 from .._linalg import indptr_from_lengths
 from ._encoder import TextEncoder
 from ._settings import NORMS, Settings
@@ -32,16 +32,16 @@ def _write(model: Any) -> dict[str, Any]:
         "norm": NORMS[fitted_settings.norm],
         "dtype": fitted_settings.dtype,
         "terms": encoder.terms.buffer,
-        "term_lengths": narrowed(np.diff(encoder.terms.offsets)),
+        "term_lengths": downcast(np.diff(encoder.terms.offsets)),
         "idf": encoder.idf,
     }
 
 
 def _read(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     groups, sizes = [], []
-    for group in fields.parts("groups"):
+    for group in fields.children("groups"):
         analyzer = group.choice("analyzer", ("word", "char", "char_wb"))
-        low = group.count("shortest", most=2**31 - 1)
+        low = group.count("shortest", high=2**31 - 1)
         groups.append([analyzer, low, group.count("longest", low, 2**31 - 1)])
         sizes.append(group.count("n_terms", 0))
     fields.require(len(groups) in (1, 2) and 0 < sum(sizes) < 2**31, "groups")
@@ -56,14 +56,14 @@ def _read(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
         norm=NORMS.index(fields.choice("norm", NORMS)),
         dtype=fields.choice("dtype", ("float32", "float64", "int32", "int64")),
     )
-    lengths = fields.whole("term_lengths", (sum(sizes),), 1)
+    lengths = fields.integers("term_lengths", (sum(sizes),), 1)
     terms = fields.array("terms", (int(lengths.sum()),), "u")
     fields.reserve(_TERM_BYTES * len(lengths) + 4 * len(terms))
     strings = PackedStrings(terms, indptr_from_lengths(lengths))
     strings.check(sizes)
     terms.tobytes().decode(errors="surrogatepass")
     fields.require((terms[strings.offsets[:-1]] >> 6 != 0b10).all(), "terms", "cuts a character")
-    idf = fields.reals("idf", lengths.shape, None) if fields.has("idf") else None
+    idf = fields.floats("idf", lengths.shape, None) if fields.has("idf") else None
     fields.require(idf is None or (idf >= 0).all(), "idf", "is negative")
     encoder = TextEncoder(fitted_settings, strings, sizes, idf)
     # Building the tables finds a repeated term.

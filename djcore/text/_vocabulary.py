@@ -16,7 +16,7 @@ _PADDING = 8
 _BUCKET_SIZE = 8192
 
 
-class NoTerms(ValueError):
+class EmptyVocabularyError(ValueError):
     """The documents left no vocabulary."""
 
 
@@ -167,16 +167,18 @@ def select_terms(
 ) -> Array:
     """A mask (n_terms,) of the terms to keep. `max_features` ranks them by their last count."""
     if not sum(terms.sizes):
-        raise NoTerms(
+        raise EmptyVocabularyError(
             f"The vocabulary is empty: the {n_documents} documents hold no term. A word has two or "
             "more characters and is not a stop word."
         )
     low, high = (df if isinstance(df, Integral) else df * n_documents for df in (min_df, max_df))
     if high < low:
-        raise NoTerms(f"max_df allows {high:g} documents, but min_df asks for {low:g}.")
+        raise EmptyVocabularyError(
+            f"max_df allows {high:g} documents, but min_df asks for {low:g}."
+        )
     kept = (terms.counts[:, 0] >= low) & (terms.counts[:, 0] <= high)
     if not kept.any():
-        raise NoTerms("No terms remain. Lower min_df or raise max_df.")
+        raise EmptyVocabularyError("No terms remain. Lower min_df or raise max_df.")
     if max_features is not None and kept.sum() > max_features:
         masks = terms.by_group(kept)
         totals = terms.by_group(terms.counts[:, -1])

@@ -33,4 +33,4 @@ class SequenceObjective:
         return ObjectiveValue(value, n_letters), counts
 
     def m_step(self, expected: Array) -> Array:
-        return floored_log(self.density.shares(expected + self.pseudo_counts))
+        return floored_log(self.density.normalize(expected + self.pseudo_counts))

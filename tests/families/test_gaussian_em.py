@@ -64,7 +64,7 @@ def test_products_agree_with_numpy(isa, pool, n, width, k, dtype, gaps):
     raw[2:][rng.random(raw[2:].shape) < gaps] = np.nan
     weights = rng.uniform(0.1, 2, n)
     scaler = Standardizer.fit(Moments.of(raw, weights, pool), None)
-    data, z = GaussianFeatures.of(raw, scaler), ((raw - scaler.centre) / scaler.spread)[:, 1:]
+    data, z = GaussianFeatures.of(raw, scaler), ((raw - scaler.center) / scaler.scale)[:, 1:]
     seen = [~np.isnan(z)] if np.isnan(z).any() else []
     features = np.column_stack([np.nan_to_num(z), np.nan_to_num(z**2), *seen, np.ones(n)])
     table = rng.normal(size=(features.shape[1], k)) / np.sqrt(width)

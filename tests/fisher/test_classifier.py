@@ -15,7 +15,7 @@ from djcore import (
     ProfileHMM,
     fisher_kernel,
 )
-from djcore.fisher import _machine
+from djcore.fisher import _base_classifier
 
 from ..helpers import assert_probabilities, blanked, corpus
 from ..models.test_hmm import strings
@@ -37,7 +37,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("max_weights", [0, 1 << 23])
 @pytest.mark.parametrize("normalize", [False, True])
 def test_it_is_logistic_regression_on_the_kernel(kernel, max_weights, normalize, monkeypatch):
-    monkeypatch.setattr(_machine, "_MAX_PRIMAL_WEIGHTS", max_weights)
+    monkeypatch.setattr(_base_classifier, "_MAX_PRIMAL_WEIGHTS", max_weights)
     X, y = corpus()
     density = Mixture(n_components=2, random_state=0)
     model = FisherKernelClassifier(density, kernel=kernel, normalize=normalize, tol=1e-12)

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from djcore import KernelLogisticRegression, LogLinearClassifier
-from djcore.fisher import _machine
+from djcore.fisher import _base_classifier
 
 
 @pytest.mark.slow
@@ -54,7 +54,7 @@ def test_it_maximises_the_slides_dual():
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_kernels_are_scikit_learns(kernel, form, monkeypatch):
-    monkeypatch.setattr(_machine, "_MAX_PRIMAL_WEIGHTS", 0)
+    monkeypatch.setattr(_base_classifier, "_MAX_PRIMAL_WEIGHTS", 0)
     X, y = data(3)
     X = np.hstack([X, sparse.random(90, 200, 0.02, random_state=0).toarray()])
     options = {"gamma": 1 / (X.shape[1] * X[:60].var()), "degree": 3, "filter_params": True}

@@ -32,8 +32,8 @@ def tall():
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_examples, "_ENTRIES_A_BLOCK", 1 << 16)
-    monkeypatch.setattr(_examples, "_CELLS_A_BLOCK", 1 << 16)
+    monkeypatch.setattr(_examples, "_ENTRIES_PER_BLOCK", 1 << 16)
+    monkeypatch.setattr(_examples, "_CELLS_PER_BLOCK", 1 << 16)
     monkeypatch.setattr(_examples, "_ALLOWANCE", 0)
     monkeypatch.setattr("djcore._inference.model._SCORES_PER_BLOCK", 1 << 12)
 
@@ -97,7 +97,7 @@ def test_the_sample_does_not_share_the_callers_random_numbers():
 def test_a_mapped_matrix_is_used_in_place(
     model, dtype, most, tall, small_blocks, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(_examples, "_COPIED_SHARE", 0)
+    monkeypatch.setattr(_examples, "_COPIED_FRACTION", 0)
     X, y = tall[0].astype(dtype), tall[1]
     arrays = []
     for name in ("data", "indices", "indptr"):

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from djcore import Mixture
-from djcore._atomic import replacing
+from djcore._atomic import atomic_write
 from djcore._errors import DataError
 from djcore._inference import FittedModel
 from djcore._store.kinds import PREDICTOR_STATES, arguments, estimator_class, setting_names
@@ -310,7 +310,7 @@ def test_under_caps_on_memory_and_disk(tmp_path):
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     (path := tmp_path / "model").write_text("old")
-    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
         file.write(b"half")
         raise KeyboardInterrupt
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]

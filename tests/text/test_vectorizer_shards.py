@@ -11,7 +11,7 @@ from djcore._kernels.threads import ThreadPool
 from djcore._shards.base import Shards, tree_reduce
 from djcore.text import Vectorizer
 from djcore.text._sharded import fit_transform_shards
-from djcore.text._vocabulary import NoTerms
+from djcore.text._vocabulary import EmptyVocabularyError
 
 
 class Pickled(Shards):
@@ -75,6 +75,6 @@ def test_any_cut_gives_the_same_bits(settings, n_cuts):
 
 def test_no_terms_leave_the_vectorizer_as_it_was():
     vectorizer = Vectorizer().fit(["old words"])
-    with ThreadPool(1) as pool, pytest.raises(NoTerms, match="the 3 documents"):
+    with ThreadPool(1) as pool, pytest.raises(EmptyVocabularyError, match="the 3 documents"):
         fit_transform_shards(vars(vectorizer), Pickled([["a"], [], ["", "b"]], pool), pool)
     assert list(vectorizer.vocabulary_) == ["old", "words"]

@@ -14,7 +14,7 @@ from .._data import Labels
 from .._kernels import Array
 
 
-class Blend(NamedTuple):
+class StackingWeights(NamedTuple):
     """The decision is `kernel * its score + odds * the log-odds + intercept`."""
 
     kernel: float
@@ -28,9 +28,9 @@ def training_scores(dual_coef: Array, costs: Array, labels: Labels) -> Array:
     return (1 - 2 * labels.codes) * logit(np.clip(p_other, 1e-300, 1 - 1e-15))
 
 
-def fit_blend(
+def fit_stacking(
     scores: Array, log_odds: Array, labels: Labels, modelled_class: int, weight: float
-) -> Blend:
+) -> StackingWeights:
     """`modelled_class` is the class, 0 or 1, that the density was fitted to."""
     inputs, sample_weight = np.column_stack([scores, log_odds]), labels.weights
     other_weights = sample_weight * (labels.codes != modelled_class)
@@ -52,4 +52,6 @@ def fit_blend(
         1e6 * np.concatenate([sample_weight * (1 - target), sample_weight * target]),
     )
     coef *= platt.coef_[0, 0] / rms
-    return Blend(float(coef[0]), float(coef[1]), float(platt.intercept_[0] - center @ coef))
+    return StackingWeights(
+        float(coef[0]), float(coef[1]), float(platt.intercept_[0] - center @ coef)
+    )

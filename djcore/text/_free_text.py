@@ -2,14 +2,14 @@
 
 import re
 
-TEXTS = (
+TEXT_COLUMN_NAMES = (
     *("text", "body", "content", "document", "sentence"),
     *("message", "review", "comment", "tweet", "abstract"),
 )
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
-def is_prose(values: list[str], has_text_name: bool) -> bool:
+def is_free_text(values: list[str], has_text_name: bool) -> bool:
     """Whether a column is free text, from its non-empty `values` and from its name."""
     distinct = list(dict.fromkeys(values))
     sample = [text[:500] for text in distinct[:: max(1, len(distinct) // 1000)]]

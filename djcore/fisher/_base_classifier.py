@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._compat import released_classes
 from .._data import Labels
 from .._inference import log_softmax
 from .._kernels import Array, ThreadPool
@@ -161,6 +160,3 @@ def _linear_gram(X: FeatureBlocks, gamma: float, pool: ThreadPool) -> GramOperat
         return gamma * np.sum([gram(np.ascontiguousarray(dual)) for gram in grams], axis=0)
 
     return GramOperator(multiply, diagonal)
-
-
-__getattr__ = released_classes(__name__)
