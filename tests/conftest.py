@@ -22,7 +22,7 @@ def make(request):
 
 @pytest.fixture
 def pool():
-    with ThreadPool(2) as pool:
+    with ThreadPool(2):
         yield pool
 
 

@@ -68,25 +68,17 @@ def numerical_gradient(function, x, step=1e-5):
     return np.array([function(x + h) - function(x - h) for h in steps]) / (2 * step)
 
 
-def build(sources, X, targets, g, C, alpha, pool, cuts=(), margins=None, **options):
+def build(sources, X, targets, g, C, alpha, cuts=(), margins=None, **options):
     """With `cuts`, the rows are shards that begin there."""
-    dataset, terms = as_dataset(X, pool), []
+    dataset, terms = as_dataset(X), []
     runs = slices([0, *cuts, dataset.n_rows])
-    rows = LocalShards(
-        [WeightedRows(dataset.take_rows(run), targets.weights[run]) for run in runs], pool
-    )
+    rows = LocalShards([WeightedRows(dataset.take_rows(run), targets.weights[run]) for run in runs])
     for source in sources:
-        binding = source._bind(
-            select_columns(source, dataset), rows, targets.component_offsets[-1], pool
-        )
-        source._damp(binding, LocalShards([targets.weights[run] for run in runs], pool), 0)
+        binding = source._bind(select_columns(source, dataset), rows, targets.component_offsets[-1])
+        source._damp(binding, LocalShards([targets.weights[run] for run in runs]), 0)
         terms.append(Term(binding.family, binding.data, Regularizer(g, alpha, C)))
     return Objective(
-        terms,
-        LocalShards([targets.take(run) for run in runs], pool),
-        SoftmaxLoss(g, margins),
-        pool,
-        **options,
+        terms, LocalShards([targets.take(run) for run in runs]), SoftmaxLoss(g, margins), **options
     )
 
 

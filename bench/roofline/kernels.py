@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from djcore._kernels import dense_ops, dual_cd, passes
-from djcore._kernels.threads import ThreadPool
 from djcore._linalg.layout import arrange
 from djcore._linalg.matrix import SparseMatrix
 from djcore._solvers.lbfgs import _History
@@ -25,12 +24,12 @@ Kernel = tuple[str, Callable[[], Any], Work]
 
 
 def laid_out(X: Any) -> Any:
-    return arrange(SparseMatrix.of(X), ThreadPool())[0]
+    return arrange(SparseMatrix.of(X))[0]
 
 
 def kernels(X: Any, k: int) -> Iterator[Kernel]:
     """For a matrix from `laid_out`, and k components."""
-    rng, pool, (n, v) = np.random.default_rng(0), ThreadPool(), X.shape
+    rng, (n, v) = np.random.default_rng(0), X.shape
 
     def numbers(*shape: int) -> Any:
         return rng.random(shape, np.float32) + np.float32(0.5)
@@ -42,22 +41,22 @@ def kernels(X: Any, k: int) -> Iterator[Kernel]:
     theta, scores, out = numbers(v, k), numbers(n, k), numbers(v, k)
     by_column, by_row = np.bincount(X.indices, minlength=v), np.diff(X.indptr)
     result = np.empty_like(scores)
-    yield "X times the table", lambda: X.product(theta, pool, out=result), product(by_column, n)
-    yield "X' times the residuals", lambda: X.transposed_product(scores, pool), product(by_row, v)
+    yield "X times the table", lambda: X.product(theta, out=result), product(by_column, n)
+    yield "X' times the residuals", lambda: X.transposed_product(scores), product(by_row, v)
 
     first = rng.integers(k, size=n, dtype=np.int32)
     rows = np.zeros(k), first, first + 1, numbers(n)
     work = Work(n * ((EXP + 5) * k + 2 * EXP), n * (8 * k + 12))
-    yield "Residuals", lambda: passes.residuals(scores, *rows, 0.01, pool), work
+    yield "Residuals", lambda: passes.residuals(scores, *rows, 0.01), work
 
     table = passes.Table(dense_ops.LINK_EXP, theta, -10 * numbers(v), numbers(v), numbers(v))
     yield (
         "Table partition",
-        lambda: table.partition(pool),
+        lambda: table.partition(),
         Work((EXP + 7) * v * k, v * (4 * k + 12)),
     )
 
-    terms = numbers(v, k), np.ones(k), 0.01, 0.001, pool, out, table.partition(pool)[0]
+    terms = numbers(v, k), np.ones(k), 0.01, 0.001, out, table.partition()[0]
     work = Work((EXP + 10) * v * k, v * (12 * k + 12))
     yield "Table gradient", lambda: table.gradient(*terms), work
 
@@ -86,7 +85,7 @@ def kernels(X: Any, k: int) -> Iterator[Kernel]:
 
     size = v * k
     scaling, gradient, previous, x, trial = numbers(5, size)
-    m = len(_History(scaling, pool)._pairs)
+    m = len(_History(scaling)._pairs)
     state, streamed = (numbers(m, 2, size), m, 0, scaling, gradient), 4 * size
     step: Any = np.full((2, m), 0.01), -1.0, x, trial, 0, size
     work = Work((4 * m + 4) * size, (2 * m + 5) * streamed)

@@ -81,11 +81,9 @@ def _failures(client: Client, folder: Path, blocks: Any, y: Any) -> Iterator[tup
 def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
     """The seconds of an evaluation, and the bytes that go out and come back."""
     model = JointDensityClassifier()
-    with ThreadPool(n_jobs) as pool:
+    with ThreadPool(n_jobs):
         settings = JointSettings.of(model)
-        objective = settings.objective(
-            settings.problem(read_training_set(X, y, None, pool), pool), pool
-        )
+        objective = settings.objective(settings.problem(read_training_set(X, y, None)))
         theta = np.random.default_rng(0).normal(0, 0.1, objective.size).astype(objective.dtype)
         at = objective.unpack(theta)
         sums = objective.shards.total(ShardObjective.sums, at)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import issparse, pd, sparse
 from .._shards import Batch, Shards, is_dask
 from .dataset import as_dataset
@@ -23,7 +23,6 @@ def read_training_set(
     X: Any,
     y: Any,
     sample_weight: Any,
-    pool: ThreadPool,
     *,
     labelled: bool = True,
     class_weight: Any = None,
@@ -37,17 +36,17 @@ def read_training_set(
     if is_dask(X):
         from .._shards import dask_batches
 
-        X = dask_batches(X, y if labelled else None, sample_weight, pool)
+        X = dask_batches(X, y if labelled else None, sample_weight)
     if isinstance(X, Shards):
-        return _from_batches(X, pool, labelled, class_weight, unlabeled, keep_unlabeled)
-    dataset = as_dataset(X, pool)
+        return _from_batches(X, labelled, class_weight, unlabeled, keep_unlabeled)
+    dataset = as_dataset(X)
     n = dataset.n_rows
     if labelled:
         labels = read_labels(y, n, sample_weight, class_weight, unlabeled)
     else:
         labels = Labels(np.zeros(1, int), np.zeros(n, int), row_weights(sample_weight, n))
     # Self-training needs all the rows in one shard.
-    return (TrainingSet.of if labels.codes.min() >= 0 else TrainingSet.whole)(dataset, labels, pool)
+    return (TrainingSet.of if labels.codes.min() >= 0 else TrainingSet.whole)(dataset, labels)
 
 
 class _Summary(NamedTuple):
@@ -58,12 +57,7 @@ class _Summary(NamedTuple):
 
 
 def _from_batches(
-    given: Shards[Batch],
-    pool: ThreadPool,
-    labelled: bool,
-    class_weight: Any,
-    unlabeled: Any,
-    keep_unlabeled: bool,
+    given: Shards[Batch], labelled: bool, class_weight: Any, unlabeled: Any, keep_unlabeled: bool
 ) -> TrainingSet:
     """Unlabelled rows are left out, with a warning, unless `keep_unlabeled` is set."""
     lengths = np.array(given.collect(_length), np.int64)
@@ -92,20 +86,18 @@ def _from_batches(
         )
     shards = read.map(_renumbered, factors, per_shard=class_maps)
     shards = shards.select(np.flatnonzero(weight_sums @ factors).tolist()).map(without_zero_weights)
-    return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards, pool))
+    return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards))
 
 
-def _length(batch: Batch, pool: ThreadPool) -> int:
+def _length(batch: Batch) -> int:
     X = batch.X
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def _read(
-    batch: Batch, pool: ThreadPool, first: int, labelled: bool, unlabeled: Any
-) -> tuple[Any, Labels]:
-    dataset = as_dataset(batch.X, pool)
+def _read(batch: Batch, first: int, labelled: bool, unlabeled: Any) -> tuple[Any, Labels]:
+    dataset = as_dataset(batch.X)
     dataset.number_from(first)
-    dataset.pool, n = ThreadPool(), dataset.n_rows
+    n = dataset.n_rows
     classes, codes = np.zeros(1, int), np.zeros(n, int)
     if labelled:
         classes, codes = encode_labels(batch.y, n, unlabeled)
@@ -113,7 +105,7 @@ def _read(
     return dataset, Labels(classes, codes, weights)
 
 
-def _summary(shard: tuple[Any, Labels], pool: ThreadPool) -> _Summary:
+def _summary(shard: tuple[Any, Labels]) -> _Summary:
     dataset, (classes, codes, weights) = shard
     weight_sum = np.roll(np.bincount(codes + 1, weights, len(classes) + 1), -1)
     return _Summary(InputFormat.of(dataset), classes, weight_sum)
@@ -141,41 +133,37 @@ def _common_type(dtypes: tuple[Any, ...]) -> Any:
     return np.result_type(*dtypes) if plain else np.dtype(object)
 
 
-def _renumbered(
-    shard: tuple[Any, Labels], pool: ThreadPool, class_maps: Array, factors: Array
-) -> LabeledRows:
+def _renumbered(shard: tuple[Any, Labels], class_maps: Array, factors: Array) -> LabeledRows:
     dataset, (_, codes, weights) = shard
     codes = np.append(class_maps, -1)[codes]
     weights = weights if (factors == 1).all() else weights * factors[codes]
     return LabeledRows(dataset, codes, weights)
 
 
-def _size(shard: LabeledRows, pool: ThreadPool) -> tuple[int, int, float]:
+def _size(shard: LabeledRows) -> tuple[int, int, float]:
     dataset, stored = shard.dataset, shard.dataset.stored
     cells = dataset.n_rows * dataset.n_columns if stored is None else stored.values.size
     return dataset.n_rows, cells, float(shard.weights.sum())
 
 
-def _every_nth_row(
-    shard: LabeledRows, pool: ThreadPool, first: int, step: int
-) -> tuple[Any, Array, Array]:
+def _every_nth_row(shard: LabeledRows, first: int, step: int) -> tuple[Any, Array, Array]:
     rows = np.arange(-first % step, shard.dataset.n_rows, step)
     part = shard.dataset.take_rows(rows)
     return part.filled([], []), shard.weights[rows], np.asarray(part._row_numbers)
 
 
-def _identity(item: Any, pool: ThreadPool) -> Any:
+def _identity(item: Any) -> Any:
     return item
 
 
-def _systematic_sample(shards: Shards[LabeledRows], pool: ThreadPool) -> WeightedRows:
+def _systematic_sample(shards: Shards[LabeledRows]) -> WeightedRows:
     """Evenly spaced rows, so that a serial number still looks like one."""
     lengths, cells, weight_sum = np.array(shards.collect(_size)).T
     step = int(np.ceil(max(lengths.sum() / _MAX_SAMPLE_ROWS, cells.sum() / _MAX_SAMPLE_CELLS)))
     offsets = (np.cumsum(lengths) - lengths).astype(np.int64).tolist()
     found = shards.map(_every_nth_row, step, per_shard=offsets).collect(_identity)
     parts, weights, numbers = zip(*(part for part in found if len(part[1])), strict=True)
-    dataset, sampled = as_dataset(_stacked(parts), pool), np.concatenate(weights)
+    dataset, sampled = as_dataset(_stacked(parts)), np.concatenate(weights)
     dataset._row_numbers = np.concatenate(numbers)
     return WeightedRows(dataset, sampled * (weight_sum.sum() / sampled.sum()))
 

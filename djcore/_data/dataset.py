@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import RowError
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import issparse, pd, sparse
 from .._linalg import (
     DenseMatrix,
@@ -62,7 +62,6 @@ class Dataset(ColumnInfo, ABC):
     """The caller's X, of shape (n_rows, n_columns), read by column or as a matrix."""
 
     n_rows: int
-    pool: ThreadPool
     index: pd.Index | None = None
     #: The caller's number for each row, if these are not all of them.
     _row_numbers: Array | range | None = None
@@ -114,11 +113,11 @@ class Dataset(ColumnInfo, ABC):
         return [cell if isinstance(cell, str) else "" for cell in cells]
 
     def take_rows(self, rows: Array | slice) -> Dataset:
-        """A slice gives a view, and works on one thread."""
+        """A slice gives a view."""
         subset = self._subset(rows)
         numbers = range(self.n_rows) if self._row_numbers is None else self._row_numbers
         if isinstance(rows, slice):
-            subset._row_numbers, subset.pool = numbers[rows], ThreadPool()
+            subset._row_numbers = numbers[rows]
         elif isinstance(numbers, range):
             subset._row_numbers = numbers.start + rows
         else:
@@ -181,8 +180,8 @@ class Dataset(ColumnInfo, ABC):
 class _ArrayDataset(Dataset):
     """A numeric array or a sparse matrix."""
 
-    def __init__(self, matrix: Matrix, pool: ThreadPool, sparse_type: Any = None) -> None:
-        self._X, self.pool, self._sparse_type = matrix, pool, sparse_type
+    def __init__(self, matrix: Matrix, sparse_type: Any = None) -> None:
+        self._X, self._sparse_type = matrix, sparse_type
         self.n_rows, self.n_columns = matrix.shape
         self._csc: Any = None
 
@@ -205,7 +204,7 @@ class _ArrayDataset(Dataset):
     def fingerprints(self) -> Array:
         X = self._matrix(None)
         X = X.with_values(np.nan_to_num(X.values, nan=-np.e, posinf=0, neginf=0))
-        sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)), self.pool)
+        sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)))
         # The last bits of a sum depend on its order.
         return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]
 
@@ -220,14 +219,14 @@ class _ArrayDataset(Dataset):
         return as_float(self._X if positions is None else self._X.take(columns=positions))
 
     def _subset(self, rows: Array | slice) -> Dataset:
-        return _ArrayDataset(self._X.take(rows=rows), self.pool, self._sparse_type)
+        return _ArrayDataset(self._X.take(rows=rows), self._sparse_type)
 
 
 class _FrameDataset(Dataset):
     """A data frame, or an array of mixed cells. `order` maps the columns to the frame's."""
 
-    def __init__(self, frame: pd.DataFrame, pool: ThreadPool, is_frame: bool = True) -> None:
-        self._frame, self.pool, self._is_frame = frame, pool, is_frame
+    def __init__(self, frame: pd.DataFrame, is_frame: bool = True) -> None:
+        self._frame, self._is_frame = frame, is_frame
         self.n_rows, self.n_columns = frame.shape
         self.order = np.arange(self.n_columns)
         if is_frame:
@@ -243,7 +242,7 @@ class _FrameDataset(Dataset):
 
     def fingerprints(self) -> Array:
         if self.is_sparse:
-            return _ArrayDataset(self._matrix(None), self.pool).fingerprints()
+            return _ArrayDataset(self._matrix(None)).fingerprints()
         return super().fingerprints()
 
     def dtypes(self) -> list[Any]:
@@ -268,7 +267,7 @@ class _FrameDataset(Dataset):
         if not np.array_equal(order, np.arange(part.shape[1])):
             part = part.iloc[:, order]
         if _is_sparse(part):
-            return checked_csr(part.sparse.to_coo(), self.pool)
+            return checked_csr(part.sparse.to_coo())
         dtypes = set(part.dtypes)
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return DenseMatrix(part.to_numpy(float_type(np.result_type(*dtypes))))
@@ -283,7 +282,7 @@ class _FrameDataset(Dataset):
         return DenseMatrix(values)
 
     def _subset(self, rows: Array | slice) -> Dataset:
-        subset = _FrameDataset(self._frame.iloc[rows], self.pool, self._is_frame)
+        subset = _FrameDataset(self._frame.iloc[rows], self._is_frame)
         subset.order, subset.labels, subset.n_columns = self.order, self.labels, self.n_columns
         return subset
 
@@ -295,8 +294,8 @@ class Documents(Dataset):
     is_sparse = False
     is_flat = True
 
-    def __init__(self, cells: list[Any], pool: ThreadPool) -> None:
-        self._cells, self.pool, self.n_rows = cells, pool, len(cells)
+    def __init__(self, cells: list[Any]) -> None:
+        self._cells, self.n_rows = cells, len(cells)
 
     def column(self, position: int) -> pd.Series:
         raise ValueError(_NOT_2D)
@@ -316,8 +315,8 @@ class Documents(Dataset):
 
     def _subset(self, rows: Array | slice) -> Dataset:
         if isinstance(rows, slice):
-            return Documents(self._cells[rows], self.pool)
-        return Documents([self._cells[row] for row in rows.tolist()], self.pool)
+            return Documents(self._cells[rows])
+        return Documents([self._cells[row] for row in rows.tolist()])
 
 
 def _plain(value: Any) -> Any:
@@ -372,23 +371,23 @@ def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
     return X if dtype.isnative and dtype.kind in "biu" else as_float(X)
 
 
-def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
+def as_dataset(X: Any) -> Dataset:
     """Check and wrap an array, a sparse matrix, a data frame or a list of texts."""
     refuse_dask(X)
     if isinstance(X, Iterator):
         X = list(X)
     if (documents := _documents(X)) is not None:
-        return Documents(documents, pool)
+        return Documents(documents)
     if issparse(X):
         _check_shape(X.shape, {X.dtype})
         dtype = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
-        return _ArrayDataset(_plain_numbers(checked_csr_any_dtype(X, pool)), pool, dtype)
+        return _ArrayDataset(_plain_numbers(checked_csr_any_dtype(X)), dtype)
     if hasattr(X, "columns"):
         if not isinstance(X, pd.DataFrame):
             names = getattr(X, "column_names", X.columns)
             X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
         _check_shape(X.shape, set(X.dtypes))
-        return _FrameDataset(X, pool)
+        return _FrameDataset(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     array = np.asarray(X)
@@ -396,8 +395,8 @@ def as_dataset(X: Any, pool: ThreadPool) -> Dataset:
         # NumPy makes strings of a list's numbers, so go back to the list.
         array = np.array(X, dtype=object) if array.dtype.kind in "US" else array
         _check_shape(array.shape, set())
-        return _FrameDataset(pd.DataFrame(array).infer_objects(), pool, is_frame=False)
+        return _FrameDataset(pd.DataFrame(array).infer_objects(), is_frame=False)
     from sklearn.utils import check_array
 
     array = check_array(array, ensure_all_finite=False, input_name="X")
-    return _ArrayDataset(DenseMatrix(np.asarray(array)), pool)
+    return _ArrayDataset(DenseMatrix(np.asarray(array)))

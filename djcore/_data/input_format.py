@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import pd, sparse
 from .cells import cast_lossless
 from .dataset import ColumnInfo, Dataset, as_dataset, reorder
@@ -44,16 +44,14 @@ class InputFormat(ColumnInfo):
         names = {} if self.names is None else {"feature_names_in_": self.names}
         return {"n_features_in_": self.n_features, **names}
 
-    def read(
-        self, X: Any, pool: ThreadPool, caller: str, needed: Callable[[], Any] = lambda: slice(None)
-    ) -> Dataset:
+    def read(self, X: Any, caller: str, needed: Callable[[], Any] = lambda: slice(None)) -> Dataset:
         """New rows, with their columns in the training rows' order. `caller` is named in errors.
 
         A data frame may lack all but the `needed` positions.
         """
         if isinstance(X, Dataset):
             return X
-        dataset = as_dataset(X, pool)
+        dataset = as_dataset(X)
         fitted, given = self.labels, dataset.labels
         if fitted is not None and given is not None and fitted.tolist() != given.tolist():
             named = self.names is not None and dataset.names is not None

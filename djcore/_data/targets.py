@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards
 
 
@@ -83,7 +83,7 @@ class ClassCounts(NamedTuple):
         return np.diff(self.component_offsets)
 
 
-def _count(targets: Targets, pool: ThreadPool) -> tuple[Array, Array, Array, bool]:
+def _count(targets: Targets) -> tuple[Array, Array, Array, bool]:
     n, shifted = len(targets.component_offsets), targets.classes + 1
     counts, weight_sum = (np.roll(np.bincount(shifted, w, n), -1) for w in (None, targets.weights))
     return targets.component_offsets, counts, weight_sum, targets.soft_labels is not None

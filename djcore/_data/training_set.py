@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, slices
+from .._kernels import Array, slices
 from .._linalg import Matrix, SparseMatrix, is_tall, used_columns
 from .._shards import LocalShards, Shards
 from .dataset import ColumnInfo, Dataset
@@ -38,24 +38,24 @@ class TrainingSet(NamedTuple):
     sample: Callable[[], WeightedRows]
 
     @classmethod
-    def whole(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
+    def whole(cls, dataset: Dataset, labels: Labels) -> TrainingSet:
         """As one shard."""
-        shard = without_zero_weights(LabeledRows(dataset, labels.codes, labels.weights), pool)
-        shards = LocalShards([shard], pool)
-        return cls(dataset, labels.classes, shards, lambda: _weighted(shard, pool))
+        shard = without_zero_weights(LabeledRows(dataset, labels.codes, labels.weights))
+        shards = LocalShards([shard])
+        return cls(dataset, labels.classes, shards, lambda: _weighted(shard))
 
     @classmethod
-    def of(cls, dataset: Dataset, labels: Labels, pool: ThreadPool) -> TrainingSet:
+    def of(cls, dataset: Dataset, labels: Labels) -> TrainingSet:
         """A tall matrix is cut into blocks, which are views of it."""
         X, (classes, codes, weights) = dataset.stored, labels
-        ranges = [] if X is None else _row_blocks(X, pool)
+        ranges = [] if X is None else _row_blocks(X)
         if X is None or len(ranges) < 2:
-            return cls.whole(dataset, labels, pool)
+            return cls.whole(dataset, labels)
         size = X.values.nbytes + (X.indices.nbytes if isinstance(X, SparseMatrix) else 0)
         budget = min(_COPIED_FRACTION * size, _MAX_COPIED_BYTES) + _ALLOWANCE
         budget += _ALLOWANCE_PER_ROW * dataset.n_rows
         blocks = [LabeledRows(dataset.take_rows(r), codes[r], weights[r]) for r in ranges]
-        shards = LocalShards([block for block in blocks if block.weights.any()], pool, budget)
+        shards = LocalShards([block for block in blocks if block.weights.any()], budget)
         nonzero = shards.map(without_zero_weights)
         return cls(dataset, classes, nonzero, lambda: WeightedRows(dataset, weights))
 
@@ -66,7 +66,7 @@ class TrainingSet(NamedTuple):
         return self.shards.map(_targets, component_offsets)
 
 
-def without_zero_weights(shard: LabeledRows, pool: ThreadPool) -> LabeledRows:
+def without_zero_weights(shard: LabeledRows) -> LabeledRows:
     dataset, codes, weights = shard
     if weights.all():
         return shard
@@ -74,15 +74,15 @@ def without_zero_weights(shard: LabeledRows, pool: ThreadPool) -> LabeledRows:
     return LabeledRows(dataset.take_rows(rows), codes[rows], weights[rows])
 
 
-def _weighted(shard: LabeledRows, pool: ThreadPool) -> WeightedRows:
+def _weighted(shard: LabeledRows) -> WeightedRows:
     return WeightedRows(shard.dataset, shard.weights)
 
 
-def _targets(shard: LabeledRows, pool: ThreadPool, component_offsets: Array) -> Targets:
+def _targets(shard: LabeledRows, component_offsets: Array) -> Targets:
     return Targets(shard.codes, shard.weights, component_offsets)
 
 
-def _row_blocks(X: Matrix, pool: ThreadPool) -> list[slice]:
+def _row_blocks(X: Matrix) -> list[slice]:
     """Each block has its own table of statistics, so it needs many entries for each column."""
     (n_rows, width), size = X.shape, X.values.size
     if size < 4 * _ENTRIES_PER_BLOCK:
@@ -90,7 +90,7 @@ def _row_blocks(X: Matrix, pool: ThreadPool) -> list[slice]:
     if not isinstance(X, SparseMatrix):
         count = size // max(_CELLS_PER_BLOCK, 256 * width) // 4 * 4 if n_rows >= 8 * width else 0
         return slices([n_rows * k // max(count, 1) for k in range(count + 1)])
-    if not is_tall(size, width) and (used := used_columns(X, pool)) is not None:
+    if not is_tall(size, width) and (used := used_columns(X)) is not None:
         width = int(np.count_nonzero(used))
     count = size // max(_ENTRIES_PER_BLOCK, 16 * width) // 4 * 4
     inner = np.searchsorted(X.indptr, np.linspace(0, size, count + 1)[1:-1])
@@ -104,9 +104,9 @@ class WeightedRows(NamedTuple):
     weights: Array
 
 
-def rows_of(shard: WeightedRows, pool: ThreadPool) -> Any:
+def rows_of(shard: WeightedRows) -> Any:
     return shard.rows
 
 
-def weights_of(shard: Any, pool: ThreadPool) -> Any:
+def weights_of(shard: Any) -> Any:
     return shard.weights

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, runtime_
 import numpy as np
 
 from .._data import CooEntries
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import LazyDense, LazyMatrix, Matrix
 
 Data = TypeVar("Data")
@@ -72,15 +72,15 @@ class Scorer(Protocol[Data, Params]):
     n_components: int
 
     @abstractmethod
-    def prepare(self, rows: Any, pool: ThreadPool) -> Data:
+    def prepare(self, rows: Any) -> Data:
         """Take rows as the source's encoder gives them."""
 
     @abstractmethod
-    def unpack(self, theta: Array, pool: ThreadPool) -> Params:
+    def unpack(self, theta: Array) -> Params:
         """What the other methods need of theta (size,), computed once."""
 
     @abstractmethod
-    def log_prob(self, params: Params, data: Data, pool: ThreadPool, out: Array, add: bool) -> None:
+    def log_prob(self, params: Params, data: Data, out: Array, add: bool) -> None:
         """Write or add log p(x | component) - log p(x | pooled): (n_samples, n_components)."""
 
 
@@ -96,18 +96,18 @@ class Trainable(Scorer[Data, Params], Protocol):
     mean_row: Any = None
 
     @abstractmethod
-    def statistics(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> Statistics:
+    def statistics(self, params: Params, data: Data, R: Array) -> Statistics:
         """Sums over the rows, weighted by R (n_samples, n_components), in new arrays."""
 
     @abstractmethod
     def gradient(
-        self, params: Params, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: Params, stats: Statistics, reg: Regularizer, out: Array
     ) -> Regularization:
         """Write the gradient (size,) of the regulariser less `sum(R * log_prob)`, for a fixed R."""
 
     @abstractmethod
     def hessian_diag(
-        self, params: Params, data: Data, H: Array, resp: Array, reg: Regularizer, pool: ThreadPool
+        self, params: Params, data: Data, H: Array, resp: Array, reg: Regularizer
     ) -> Array:
         """Estimate the loss's second derivatives (size,), for scaling: any positive one is correct.
 
@@ -117,7 +117,7 @@ class Trainable(Scorer[Data, Params], Protocol):
         """
 
     def shared_hessian_diag(
-        self, params: Params, data: Data, resp: Array, reg: Regularizer, pool: ThreadPool
+        self, params: Params, data: Data, resp: Array, reg: Regularizer
     ) -> Array:
         """The same (n_shared,) for moving a row of the table in all the components at once."""
         return np.zeros(0)
@@ -128,25 +128,25 @@ class SupportsEM(Trainable[Data, Params], Protocol):
     """For EM, and for the generative fit from which a density's training starts."""
 
     @abstractmethod
-    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float) -> Array:
         """The M-step: theta, of shape (size,)."""
 
     @abstractmethod
-    def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:
+    def kmeans_features(self, data: Data) -> KMeansFeatures:
         """The rows as points, for the k-means that starts a mixture."""
 
     def prior_cost(
-        self, params: Params, stats: Statistics, reg: Regularizer, pool: ThreadPool, scratch: Array
+        self, params: Params, stats: Statistics, reg: Regularizer, scratch: Array
     ) -> float:
         """The prior's term of the loss, which is all that EM needs of `gradient`."""
-        return self.gradient(params, stats, reg, pool, scratch).prior
+        return self.gradient(params, stats, reg, scratch).prior
 
 
 @runtime_checkable
 class SupportsFusedEStep(Protocol):
     @abstractmethod
     def e_step(
-        self, params: Any, data: Any, log_weights: Array, sample_weight: Array, pool: ThreadPool
+        self, params: Any, data: Any, log_weights: Array, sample_weight: Array
     ) -> tuple[float, Array, Statistics]:
         """For a mixture of this family alone, in one pass over the rows: the log-likelihood, each
         component's sum of responsibilities, and the statistics."""
@@ -160,7 +160,7 @@ class SupportsDensity(Scorer[Data, Params], Protocol):
         """The number of free parameters, for information criteria."""
 
     @abstractmethod
-    def log_pooled(self, data: Data, pool: ThreadPool) -> Array:
+    def log_pooled(self, data: Data) -> Array:
         """What `log_prob` leaves out of log p(row | component), of shape (n_samples,)."""
 
     @abstractmethod
@@ -168,7 +168,7 @@ class SupportsDensity(Scorer[Data, Params], Protocol):
         """The expected statistics, of shape (n_components, n_features)."""
 
     @abstractmethod
-    def expect(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> CooEntries:
+    def expect(self, params: Params, data: Data, R: Array) -> CooEntries:
         """The missing entries' conditional means, with R the components' posterior."""
 
     @abstractmethod
@@ -179,7 +179,7 @@ class SupportsDensity(Scorer[Data, Params], Protocol):
 @runtime_checkable
 class SupportsExplain(Scorer[Data, Params], Protocol):
     @abstractmethod
-    def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
+    def contributions(self, params: Params, data: Data, D: Array) -> Matrix:
         """Each entry's part in `sum(D * log_prob, axis=1)`, of shape (n_samples, n_features).
 
         The rows of D (n_samples, n_components) sum to zero.
@@ -208,13 +208,7 @@ class SupportsFisher(Scorer[Data, Params], Protocol):
 
     @abstractmethod
     def gradients(
-        self,
-        params: Params,
-        rows: Any,
-        data: Data,
-        R: Array,
-        mixing: Array | None,
-        pool: ThreadPool,
+        self, params: Params, rows: Any, data: Data, R: Array, mixing: Array | None
     ) -> LazyMatrix:
         """Each row's gradient of `sum(R * log_prob)` for a fixed R: (n_samples, n_parameters).
 
@@ -267,7 +261,7 @@ class Family(
         """A lazy (n_samples, size) matrix; `fill(data, R, out)` writes a few rows at a time."""
 
         def write_rows(positions: Array, out: Array) -> None:
-            fill(self.prepare(rows.take(rows=positions), ThreadPool()), R[positions], out)
+            fill(self.prepare(rows.take(rows=positions)), R[positions], out)
 
         return LazyDense(write_rows, np.arange(len(R)), self.size)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, dense_ops, passes
+from .._kernels import Array, dense_ops, passes
 from .._lazy import special
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
@@ -28,19 +28,19 @@ class BernoulliFamily(Independent):
         return p, p * (1 - p)
 
     def gradient(
-        self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: TableParams, stats: Statistics, reg: Regularizer, out: Array
     ) -> Regularization:
         counts, weight_sum = self.by_component(params, stats)
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
-        squares = params.table.gradient(counts, weight_sum + 2 * prior, reg.ridge, prior, pool, out)
+        squares = params.table.gradient(counts, weight_sum + 2 * prior, reg.ridge, prior, out)
         log_prior = prior * (params.sums[0] - 2 * params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
-    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float) -> Array:
         counts, weight_sum = stats
         ones, alpha = counts / self.groups.group_sizes[:, None], max(alpha, MIN_PSEUDO_COUNT)
         odds = (ones + alpha) / (np.maximum(weight_sum - ones, 0) + alpha)
-        return (passes.log(odds, pool) - self.pooled[:, None]).ravel()
+        return (passes.log(odds) - self.pooled[:, None]).ravel()
 
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data import CooEntries
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import sparse
 from .._linalg import (
     DenseMatrix,
@@ -83,32 +83,30 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     def _log_table(self, params: Array) -> Array:
         return params + self.pooled[:, None]
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> Array:
+    def unpack(self, theta: Array) -> Array:
         logits = self._log_table(theta.reshape(-1, self.n_components))
         return self.normalized(logits) - self.pooled[:, None]
 
-    def prepare(self, rows: Array, pool: ThreadPool) -> OneHot:
+    def prepare(self, rows: Array) -> OneHot:
         observed = rows >= 0
         indices = (rows + self._offsets.astype(np.int32))[observed]
         indptr, shape = indptr_from_lengths(observed.sum(axis=1)), (len(rows), len(self.pooled))
         return OneHot(SparseMatrix(indptr, indices, np.ones(len(indices)), shape), rows)
 
-    def log_prob(
-        self, params: Array, data: OneHot, pool: ThreadPool, out: Array, add: bool
-    ) -> None:
-        data.matrix.product(params, pool, out=out, add=add)
+    def log_prob(self, params: Array, data: OneHot, out: Array, add: bool) -> None:
+        data.matrix.product(params, out=out, add=add)
 
-    def log_pooled(self, data: OneHot, pool: ThreadPool) -> Array:
-        return data.matrix.product(self.pooled[:, None], pool)[:, 0]
+    def log_pooled(self, data: OneHot) -> Array:
+        return data.matrix.product(self.pooled[:, None])[:, 0]
 
-    def statistics(self, params: Array, data: OneHot, R: Array, pool: ThreadPool) -> Statistics:
-        return (data.matrix.transposed_product(R, pool),)
+    def statistics(self, params: Array, data: OneHot, R: Array) -> Statistics:
+        return (data.matrix.transposed_product(R),)
 
     def _through_normalization(self, logs: Array, grad: Array) -> Array:
         return grad - np.exp(logs) * self._by_variable(grad)
 
     def gradient(
-        self, params: Array, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: Array, stats: Statistics, reg: Regularizer, out: Array
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
         centered = params - params.mean(axis=1, keepdims=True)
@@ -117,14 +115,14 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         return Regularization(-prior * params.sum(), reg.ridge * np.vdot(centered, centered) / 2)
 
     def hessian_diag(
-        self, params: Array, data: OneHot, H: Array, resp: Array, reg: Regularizer, pool: ThreadPool
+        self, params: Array, data: OneHot, H: Array, resp: Array, reg: Regularizer
     ) -> Array:
         p = np.exp(self._log_table(params))
-        conditional = data.matrix.transposed_product(H, pool) + reg.ridge
-        counts = data.matrix.transposed_product(resp + 0.01 * H, pool) + reg.prior
+        conditional = data.matrix.transposed_product(H) + reg.ridge
+        counts = data.matrix.transposed_product(resp + 0.01 * H) + reg.prior
         return (conditional + self._by_variable(counts) * p + 1e-12).ravel()
 
-    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float) -> Array:
         logs = self.normalized(np.log(stats[0] + max(alpha, MIN_PSEUDO_COUNT)))
         return (logs - self.pooled[:, None]).ravel()
 
@@ -135,7 +133,7 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         parts = np.split(table, self._block_starts[1:])
         return list(zip(np.flatnonzero(self._present).tolist(), parts, strict=False))
 
-    def expect(self, params: Array, data: OneHot, R: Array, pool: ThreadPool) -> CooEntries:
+    def expect(self, params: Array, data: OneHot, R: Array) -> CooEntries:
         imputed = np.full_like(data.codes, -1)
         for k, p in self._by_column(self.mean(params).T):
             rows = np.flatnonzero(data.codes[:, k] < 0)
@@ -150,12 +148,12 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
             codes[:, k] = rng.choice(len(p), n, p=p)
         return codes
 
-    def contributions(self, params: Array, data: OneHot, D: Array, pool: ThreadPool) -> Matrix:
+    def contributions(self, params: Array, data: OneHot, D: Array) -> Matrix:
         out = np.zeros(data.codes.shape)
         out[data.codes >= 0] = data.matrix.sampled_product(D, params)
         return DenseMatrix(out)
 
-    def kmeans_features(self, data: OneHot, pool: ThreadPool) -> KMeansFeatures:
+    def kmeans_features(self, data: OneHot) -> KMeansFeatures:
         return KMeansFeatures(data.matrix, np.ones(len(data.codes)), np.ones(len(self.pooled)))
 
     def adopt(self, other: Any, params: Array) -> Array | None:
@@ -170,13 +168,7 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         return self, (parameters.reshape(self.n_components, -1) - self.pooled).T.ravel()
 
     def gradients(
-        self,
-        params: Array,
-        rows: Array,
-        data: OneHot,
-        R: Array,
-        mixing: Array | None,
-        pool: ThreadPool,
+        self, params: Array, rows: Array, data: OneHot, R: Array, mixing: Array | None
     ) -> LazyMatrix:
         p, X = np.ascontiguousarray(self.mean(params)), data.matrix.unwrap()
         if data.has_missing:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data import CooEntries
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import special
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Family, KMeansFeatures, Regularization, Regularizer, Statistics
@@ -81,12 +81,12 @@ class DirichletFamily(Family[LogProportions, Array]):
         self.pooled, self.n_components = pooled, n_components
         self.size = n_components * len(pooled)
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> Array:
+    def unpack(self, theta: Array) -> Array:
         a = self.pooled * np.exp(theta.reshape(self.n_components, -1))
         # Far beyond the limit rounding dominates the density; NaN makes the solver step back.
         return np.where(a.sum(axis=1, keepdims=True) < 100 * _MAX_CONCENTRATION, a, np.nan)
 
-    def prepare(self, rows: Matrix, pool: ThreadPool) -> LogProportions:
+    def prepare(self, rows: Matrix) -> LogProportions:
         X = rows.dense()
         missing = np.isnan(X)
         logs = np.log(np.maximum(np.where(missing, 1, X), _MIN_PROBABILITY))
@@ -98,24 +98,20 @@ class DirichletFamily(Family[LogProportions, Array]):
         """The concentration of each row's missing parts together; 1 where there are none."""
         return missing @ a.T + ~missing.any(axis=1, keepdims=True)
 
-    def log_prob(
-        self, params: Array, data: LogProportions, pool: ThreadPool, out: Array, add: bool
-    ) -> None:
+    def log_prob(self, params: Array, data: LogProportions, out: Array, add: bool) -> None:
         outer = np.ones(len(out)), -_partition(params)
-        DenseMatrix(data.logs).product(params.T - 1, pool, out=out, add=add, outer=outer)
+        DenseMatrix(data.logs).product(params.T - 1, out=out, add=add, outer=outer)
         if data.missing is not None:
             merged = self._merged(params, data.missing)
             out += (merged - 1) * np.log(data.rest)[:, None] - special.gammaln(merged)
             out += data.missing @ special.gammaln(params).T
 
-    def log_pooled(self, data: LogProportions, pool: ThreadPool) -> Array:
+    def log_pooled(self, data: LogProportions) -> Array:
         return np.zeros(len(data.logs))
 
-    def statistics(
-        self, params: Array, data: LogProportions, R: Array, pool: ThreadPool
-    ) -> Statistics:
+    def statistics(self, params: Array, data: LogProportions, R: Array) -> Statistics:
         """The expected sums of the logs, and of 1."""
-        sums = DenseMatrix(data.logs).transposed_product(R, pool).T
+        sums = DenseMatrix(data.logs).transposed_product(R).T
         if data.missing is not None:
             rest = np.log(data.rest)[:, None] - special.digamma(self._merged(params, data.missing))
             sums = sums + (R * rest).T @ data.missing
@@ -126,7 +122,7 @@ class DirichletFamily(Family[LogProportions, Array]):
         return stats[0] + alpha * _expected_logs(self.pooled), stats[1][:, None] + alpha
 
     def gradient(
-        self, params: Array, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: Array, stats: Statistics, reg: Regularizer, out: Array
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, _MIN_ALPHA)
         sums, weight_sum = self._with_prior(stats, prior)
@@ -137,13 +133,7 @@ class DirichletFamily(Family[LogProportions, Array]):
         return Regularization(-log_prior, reg.ridge * np.vdot(centered, centered) / 2)
 
     def hessian_diag(
-        self,
-        params: Array,
-        data: LogProportions,
-        H: Array,
-        resp: Array,
-        reg: Regularizer,
-        pool: ThreadPool,
+        self, params: Array, data: LogProportions, H: Array, resp: Array, reg: Regularizer
     ) -> Array:
         observed = data.observed
         mean = _expected_logs(params)
@@ -152,14 +142,14 @@ class DirichletFamily(Family[LogProportions, Array]):
         diagonal = np.maximum(scatter, 0) + n_eff * special.polygamma(1, params) + reg.ridge
         return (params**2 * diagonal).ravel()
 
-    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float) -> Array:
         sums, weight_sum = self._with_prior(stats, max(alpha, _MIN_ALPHA))
         return np.log(fit_concentrations(sums / weight_sum) / self.pooled).ravel()
 
     def mean(self, params: Array) -> Array:
         return params / params.sum(axis=1, keepdims=True)
 
-    def expect(self, params: Array, data: LogProportions, R: Array, pool: ThreadPool) -> CooEntries:
+    def expect(self, params: Array, data: LogProportions, R: Array) -> CooEntries:
         missing = np.zeros_like(data.logs) if data.missing is None else data.missing
         imputed = data.rest[:, None] * ((R / self._merged(params, missing)) @ params)
         rows, columns = np.nonzero(missing)
@@ -168,19 +158,17 @@ class DirichletFamily(Family[LogProportions, Array]):
     def sample(self, params: Array, component: int, n: int, rng: np.random.Generator) -> Array:
         return rng.dirichlet(params[component], n)
 
-    def contributions(
-        self, params: Array, data: LogProportions, D: Array, pool: ThreadPool
-    ) -> Matrix:
+    def contributions(self, params: Array, data: LogProportions, D: Array) -> Matrix:
         observed = data.observed
         # Each column gets its divergence from the mean, and an equal part of the remainder.
         terms = (D @ params) * (data.logs + 1) - D @ (params * np.log(self.mean(params)))
         terms = observed * (terms - np.exp(data.logs) * (D @ params.sum(axis=1))[:, None])
         scores = np.empty_like(D)
-        self.log_prob(params, data, pool, scores, False)
+        self.log_prob(params, data, scores, False)
         rest = ((D * scores).sum(axis=1) - terms.sum(axis=1)) / np.maximum(observed.sum(axis=1), 1)
         return DenseMatrix(terms + observed * rest[:, None])
 
-    def kmeans_features(self, data: LogProportions, pool: ThreadPool) -> KMeansFeatures:
+    def kmeans_features(self, data: LogProportions) -> KMeansFeatures:
         ones = np.ones(len(data.logs))
         weights = 1 / special.polygamma(1, self.pooled)
         deviations = (data.logs - _expected_logs(self.pooled)) * data.observed
@@ -197,13 +185,7 @@ class DirichletFamily(Family[LogProportions, Array]):
         return self, (parameters.reshape(self.n_components, -1) - np.log(self.pooled)).ravel()
 
     def gradients(
-        self,
-        params: Array,
-        rows: Matrix,
-        data: LogProportions,
-        R: Array,
-        mixing: Array | None,
-        pool: ThreadPool,
+        self, params: Array, rows: Matrix, data: LogProportions, R: Array, mixing: Array | None
     ) -> LazyMatrix:
         whiteners = None
         if mixing is not None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._data import CooEntries
-from .._kernels import Array, ThreadPool, gaussian, n_chunks, split
+from .._kernels import Array, gaussian, n_chunks, parallel_map, split
 from .._linalg import DenseMatrix, Matrix
 from .base import Family, KMeansFeatures, Params
 
@@ -82,7 +82,7 @@ class Moments:
     squares: Array
 
     @classmethod
-    def of(cls, X: Array, sample_weight: Array, pool: ThreadPool) -> Moments:
+    def of(cls, X: Array, sample_weight: Array) -> Moments:
         """From X (n_samples, n_features), with NaN for missing values."""
         sample_weight = sample_weight.astype(np.float64, copy=False)
 
@@ -94,7 +94,7 @@ class Moments:
         # Long chunks, since merging two costs as much as reading many rows.
         count = min(n_chunks(X.size / 2), max(len(X) // 256, 1))
         chunks = [slice(len(X) * k // count, len(X) * (k + 1) // count) for k in range(count)]
-        return reduce(cls.__add__, pool.map(run, chunks))
+        return reduce(cls.__add__, parallel_map(run, chunks))
 
     def __add__(self, other: Moments) -> Moments:
         low, weight_sum = np.fmin(self.low, other.low), self.weight_sum + other.weight_sum
@@ -130,7 +130,7 @@ class Standardizer:
         scale = np.where(varies, np.sqrt(variance), fallback)
         return cls(center, scale, empty, varies | (fixed is not None))
 
-    def apply(self, raw: Array, pool: ThreadPool) -> StandardizedRows:
+    def apply(self, raw: Array) -> StandardizedRows:
         columns = self.varying.astype(np.int64)
         transform = columns, self.center[columns], self.scale[columns], MAX_ABS_Z
         z, observed = np.empty((len(raw), len(columns))), None
@@ -138,7 +138,7 @@ class Standardizer:
         def run(part: slice) -> bool:
             return gaussian.standardize(raw[part], *transform, z[part])
 
-        if any(pool.map(run, split(len(raw), 2 * len(columns)))):
+        if any(parallel_map(run, split(len(raw), 2 * len(columns)))):
             observed = ~np.isnan(z)
             np.nan_to_num(z, copy=False)
         return StandardizedRows(z, observed, raw)
@@ -175,8 +175,8 @@ class GaussianFamily(Family[Data, Params]):
         self.scaler, self.n_components = scaler, n_components
         self.n_features = len(scaler.varying)
 
-    def _standardized(self, data: Data, pool: ThreadPool) -> StandardizedRows:
-        return data if isinstance(data, StandardizedRows) else self.scaler.apply(data.raw, pool)
+    def _standardized(self, data: Data) -> StandardizedRows:
+        return data if isinstance(data, StandardizedRows) else self.scaler.apply(data.raw)
 
     @abstractmethod
     def _conditional_mean(self, params: Params, data: StandardizedRows, R: Array) -> Array:
@@ -190,14 +190,14 @@ class GaussianFamily(Family[Data, Params]):
     def _log_prob_by_column(self, params: Params, data: StandardizedRows, component: int) -> Array:
         """The component's `log_prob`, split among the observed columns."""
 
-    def log_pooled(self, data: Data, pool: ThreadPool) -> Array:
+    def log_pooled(self, data: Data) -> Array:
         return self.scaler.log_constant(data.raw)
 
     def mean(self, params: Any) -> Array:
         return np.nan_to_num(self.scaler.restore(params.mean))
 
-    def expect(self, params: Params, data: Data, R: Array, pool: ThreadPool) -> CooEntries:
-        z = self._conditional_mean(params, self._standardized(data, pool), R)
+    def expect(self, params: Params, data: Data, R: Array) -> CooEntries:
+        z = self._conditional_mean(params, self._standardized(data), R)
         imputed = self.scaler.restore(z)
         rows, columns = np.nonzero(np.isnan(data.raw) & ~np.isnan(imputed))
         return CooEntries(rows, columns, imputed[rows, columns])
@@ -206,13 +206,13 @@ class GaussianFamily(Family[Data, Params]):
         noise = self._scale_noise(params, component, rng.standard_normal((n, self.n_features)))
         return self.scaler.restore(params.mean[component] + noise)
 
-    def contributions(self, params: Params, data: Data, D: Array, pool: ThreadPool) -> Matrix:
-        out, standard = np.zeros(data.raw.shape), self._standardized(data, pool)
+    def contributions(self, params: Params, data: Data, D: Array) -> Matrix:
+        out, standard = np.zeros(data.raw.shape), self._standardized(data)
         for k in np.flatnonzero(D.any(axis=0)).tolist():
             terms = self._log_prob_by_column(params, standard, k)
             out[:, self.scaler.varying] += D[:, k, None] * terms
         return DenseMatrix(out)
 
-    def kmeans_features(self, data: Data, pool: ThreadPool) -> KMeansFeatures:
-        z = self._standardized(data, pool).z if self.n_features else np.zeros((len(data.raw), 1))
+    def kmeans_features(self, data: Data) -> KMeansFeatures:
+        z = self._standardized(data).z if self.n_features else np.zeros((len(data.raw), 1))
         return KMeansFeatures(DenseMatrix(z), np.ones(len(z)), np.ones(z.shape[1]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Regularization, Regularizer, Statistics
 from .gaussian import (
@@ -126,10 +126,10 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
     def _broadcast(self, matrices: Array) -> Array:
         return np.broadcast_to(matrices, (self.n_components, *matrices.shape[1:]))
 
-    def prepare(self, rows: Matrix, pool: ThreadPool) -> StandardizedRows:
-        return self.scaler.apply(as_array(rows), pool)
+    def prepare(self, rows: Matrix) -> StandardizedRows:
+        return self.scaler.apply(as_array(rows))
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> CorrelatedParams:
+    def unpack(self, theta: Array) -> CorrelatedParams:
         eye = np.eye(self.n_features)
         b, triangles = np.split(theta, [self.n_components * self.n_features])
         linear = b.reshape(self.n_features, self.n_components).T @ self.whitener
@@ -194,18 +194,13 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             yield _Imputed(k, residual, log_det, covariances)
 
     def log_prob(
-        self,
-        params: CorrelatedParams,
-        data: StandardizedRows,
-        pool: ThreadPool,
-        out: Array,
-        add: bool,
+        self, params: CorrelatedParams, data: StandardizedRows, out: Array, add: bool
     ) -> None:
         if self.shared and data.observed is None:
             common = np.einsum("ij,ij->i", data.z @ params.precision[0], data.z) + params.log_det[0]
             offsets = np.einsum("lj,lj->l", params.linear, params.mean)
             outer = np.ones(len(out)), -offsets / 2
-            DenseMatrix(data.z).product(params.linear.T, pool, out=out, add=add, outer=outer)
+            DenseMatrix(data.z).product(params.linear.T, out=out, add=add, outer=outer)
             out -= common[:, None] / 2
             return
         for k, residual, log_det, _ in self._impute(params, data):
@@ -213,9 +208,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             squares = np.einsum("ij,ij->i", residual @ precision, residual)
             out[:, k] = (out[:, k] if add else 0) - (squares + log_det) / 2
 
-    def statistics(
-        self, params: CorrelatedParams, data: StandardizedRows, R: Array, pool: ThreadPool
-    ) -> Statistics:
+    def statistics(self, params: CorrelatedParams, data: StandardizedRows, R: Array) -> Statistics:
         """The expected sums of z, of z z' for each covariance matrix, and of 1."""
         weight_sum = R.sum(axis=0)
         if self.shared and data.observed is None:
@@ -252,12 +245,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         )
 
     def gradient(
-        self,
-        params: CorrelatedParams,
-        stats: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        out: Array,
+        self, params: CorrelatedParams, stats: Statistics, reg: Regularizer, out: Array
     ) -> Regularization:
         prior = reg.g * max(reg.alpha, MIN_PSEUDO_ROWS)
         first, second, weight_sum, matrix_weight = self._with_prior(stats, prior)
@@ -284,7 +272,6 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         H: Array,
         resp: Array,
         reg: Regularizer,
-        pool: ThreadPool,
     ) -> Array:
         W, U = self.whitener, params.factor
         white, means, total = data.z @ W, params.mean @ W, H.sum(axis=0)[:, None]
@@ -310,20 +297,15 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         return self._pack(h_linear, h_factor)
 
     def shared_hessian_diag(
-        self,
-        params: CorrelatedParams,
-        data: StandardizedRows,
-        resp: Array,
-        reg: Regularizer,
-        pool: ThreadPool,
+        self, params: CorrelatedParams, data: StandardizedRows, resp: Array, reg: Regularizer
     ) -> Array:
         if self.shared:
             return np.zeros(0)
         prior_only = replace(reg, C=np.inf)
-        diagonal = self.hessian_diag(params, data, 0 * resp, resp, prior_only, pool)
+        diagonal = self.hessian_diag(params, data, 0 * resp, resp, prior_only)
         return diagonal.reshape(-1, self.n_components).sum(axis=1)
 
-    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float) -> Array:
         alpha = max(alpha, MIN_PSEUDO_ROWS)
         first, second, weight_sum, matrix_weight = self._with_prior(stats, alpha)
         mean = first / weight_sum[:, None]
@@ -374,7 +356,6 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         data: StandardizedRows,
         R: Array,
         mixing: Array | None,
-        pool: ThreadPool,
     ) -> LazyMatrix:
         factors, (i, j) = self._broadcast(np.linalg.cholesky(params.precision)), self._lower
         scale = np.ones(self.n_components) if mixing is None else mixing**-0.5

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, gaussian
+from .._kernels import Array, gaussian
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Regularization, Regularizer, Statistics, SupportsFusedEStep
 from .gaussian import (
@@ -60,10 +60,10 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         super().__init__(scaler, n_components)
         self.size = 2 * n_components * self.n_features
 
-    def prepare(self, rows: Matrix, pool: ThreadPool) -> GaussianFeatures:
+    def prepare(self, rows: Matrix) -> GaussianFeatures:
         return GaussianFeatures.of(as_array(rows), self.scaler)
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> DiagonalParams:
+    def unpack(self, theta: Array) -> DiagonalParams:
         halves = theta.astype(np.float64, copy=False).reshape(2, self.n_components, self.n_features)
         out, terms = np.empty(halves.shape), np.empty((3 * self.n_features + 1, self.n_components))
         prior_loss = gaussian.unpack(halves, FLOOR, out, terms)
@@ -76,25 +76,18 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         return theta
 
     def log_prob(
-        self,
-        params: DiagonalParams,
-        data: GaussianFeatures,
-        pool: ThreadPool,
-        out: Array,
-        add: bool,
+        self, params: DiagonalParams, data: GaussianFeatures, out: Array, add: bool
     ) -> None:
-        data.product(params.table(data.has_missing), pool, out, add)
+        data.product(params.table(data.has_missing), out, add)
 
     def _split_sums(self, sums: Array, has_missing: bool) -> Statistics:
         n = self.n_features
         weight_sum = sums[2 * n : -1] if has_missing else sums[-1:].repeat(n, axis=0)
         return sums[:n].T, sums[n : 2 * n].T, weight_sum.T
 
-    def statistics(
-        self, params: DiagonalParams, data: GaussianFeatures, R: Array, pool: ThreadPool
-    ) -> Statistics:
+    def statistics(self, params: DiagonalParams, data: GaussianFeatures, R: Array) -> Statistics:
         """The sums of z, of its square, and of 1, where it is observed."""
-        return self._split_sums(data.transposed_product(R, pool), data.has_missing)
+        return self._split_sums(data.transposed_product(R), data.has_missing)
 
     def e_step(
         self,
@@ -102,7 +95,6 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         data: GaussianFeatures,
         log_weights: Array,
         sample_weight: Array,
-        pool: ThreadPool,
     ) -> tuple[float, Array, Statistics]:
         table = params.table(data.has_missing, log_weights)
         single = (
@@ -110,28 +102,18 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
             and params.fits_float32()
             and sample_weight.min(initial=1) >= _FLOAT32_MIN_WEIGHT
         )
-        likelihood, sums = data.e_step(table, sample_weight, pool, single=single)
+        likelihood, sums = data.e_step(table, sample_weight, single=single)
         if single and not np.isfinite(likelihood + sums.sum()):
-            likelihood, sums = data.e_step(table, sample_weight, pool)
+            likelihood, sums = data.e_step(table, sample_weight)
         return likelihood, sums[-1], self._split_sums(sums, data.has_missing)
 
     def prior_cost(
-        self,
-        params: DiagonalParams,
-        stats: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        scratch: Array,
+        self, params: DiagonalParams, stats: Statistics, reg: Regularizer, scratch: Array
     ) -> float:
         return reg.g * max(reg.alpha, MIN_PSEUDO_ROWS) * params.prior_loss
 
     def gradient(
-        self,
-        params: DiagonalParams,
-        stats: Statistics,
-        reg: Regularizer,
-        pool: ThreadPool,
-        out: Array,
+        self, params: DiagonalParams, stats: Statistics, reg: Regularizer, out: Array
     ) -> Regularization:
         prior, (linear, variance, mean) = reg.g * max(reg.alpha, MIN_PSEUDO_ROWS), params[:3]
         first, second, weight_sum = stats[0], stats[1] + prior, stats[2] + prior
@@ -144,7 +126,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         grad[1] *= -(variance - FLOOR) / (2 * variance**2)
         out[:] = grad.ravel()
         penalty = reg.ridge * np.vdot(centered, centered) / 2
-        return Regularization(self.prior_cost(params, stats, reg, pool, out), penalty)
+        return Regularization(self.prior_cost(params, stats, reg, out), penalty)
 
     def hessian_diag(
         self,
@@ -153,20 +135,19 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         H: Array,
         resp: Array,
         reg: Regularizer,
-        pool: ThreadPool,
     ) -> Array:
         variance, mean = params.variance, params.mean
-        first, second, total = self.statistics(params, data, H, pool)
-        z = self._standardized(data, pool).z
-        fourth = DenseMatrix(np.square(z, out=z)).transposed_product(H, pool, squared=True).T
-        n_eff = self.statistics(params, data, resp + 0.01 * H, pool)[2] + reg.prior
+        first, second, total = self.statistics(params, data, H)
+        z = self._standardized(data).z
+        fourth = DenseMatrix(np.square(z, out=z)).transposed_product(H, squared=True).T
+        n_eff = self.statistics(params, data, resp + 0.01 * H)[2] + reg.prior
         moment = mean**2 + variance
         h_linear = np.maximum(second - 2 * mean * first + mean**2 * total, 0) + n_eff * variance
         h_square = fourth - 2 * moment * second + moment**2 * total
         h_square = np.maximum(h_square, 0) + n_eff * variance * (2 * variance + 4 * mean**2)
         return np.stack([h_linear + reg.ridge, (h_square + reg.ridge) / (4 * variance**2)]).ravel()
 
-    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float) -> Array:
         first, second, weight_sum = stats
         alpha = max(alpha, MIN_PSEUDO_ROWS)
         weight_sum = weight_sum + alpha
@@ -212,7 +193,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
     def e_step_function(
         self, params: DiagonalParams, log_weights: Array
     ) -> Callable[[Array], Statistics | None]:
-        """The E-step of a mixture of this family alone, on one thread.
+        """The E-step of a mixture of this family alone.
 
         It gives None for rows with missing or huge values.
         """
@@ -220,7 +201,7 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
 
         def e_step(raw: Array) -> Statistics | None:
             data = GaussianFeatures.of(raw, self.scaler, complete=True)
-            _, sums = data.e_step(table, np.ones(len(raw)), ThreadPool())
+            _, sums = data.e_step(table, np.ones(len(raw)))
             return self._split_sums(sums, False) if sums.max() < 1e100 else None
 
         return e_step
@@ -232,17 +213,16 @@ class DiagonalFamily(GaussianFamily[GaussianFeatures, DiagonalParams], SupportsF
         data: GaussianFeatures,
         R: Array,
         mixing: Array | None,
-        pool: ThreadPool,
     ) -> LazyMatrix:
         mean, inverse, scale = params.mean, params.variance**-0.5, self._scale(params, mixing)
 
         def fill(data: GaussianFeatures, R: Array, out: Array) -> None:
-            standard = self._standardized(data, ThreadPool())
+            standard = self._standardized(data)
             observed = None if standard.observed is None else standard.observed.view(np.uint8)
             gaussian.gradients(standard.z, observed, mean, inverse, scale, R, out)
 
-        def gradient_sum(sample_weight: Array, pool: ThreadPool) -> Array:
-            stats = self.statistics(params, data, R * sample_weight[:, None], pool)
+        def gradient_sum(sample_weight: Array) -> Array:
+            stats = self.statistics(params, data, R * sample_weight[:, None])
             return self.gradient_sum(params, stats, mixing)
 
         part = self._dense_gradients(rows, R, fill)

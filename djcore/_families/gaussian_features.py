@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, gaussian, n_chunks
+from .._kernels import Array, gaussian, n_chunks, parallel_map
 from .._shards import TreeSum
 from .gaussian import MAX_ABS_Z, Standardizer
 
@@ -66,20 +66,20 @@ class GaussianFeatures:
     def _new_sums(self, n_components: int) -> Array:
         return np.empty(((2 + self.has_missing) * self.values.shape[1] + 1, n_components))
 
-    def _total(self, run: Callable[[slice], Any], n_components: int, pool: ThreadPool) -> Any:
+    def _total(self, run: Callable[[slice], Any], n_components: int) -> Any:
         chunks = _chunks(*self.values.shape, n_components)
         if len(chunks) == 1:
             return run(chunks[0])
         total = TreeSum()
-        pool.map(lambda k: total.put(k, run(chunks[k])), range(len(chunks)))
+        parallel_map(lambda k: total.put(k, run(chunks[k])), range(len(chunks)))
         return total.result()
 
-    def product(self, table: Array, pool: ThreadPool, out: Array, add: bool) -> None:
+    def product(self, table: Array, out: Array, add: bool) -> None:
         n = table.shape[1]
         chunks = _chunks(*self.values.shape, n)
-        pool.map(lambda rows: self._kernel(rows, n).product(table, out[rows], add), chunks)
+        parallel_map(lambda rows: self._kernel(rows, n).product(table, out[rows], add), chunks)
 
-    def transposed_product(self, R: Array, pool: ThreadPool) -> Array:
+    def transposed_product(self, R: Array) -> Array:
         R, n = R.astype(np.float64, copy=False), R.shape[1]
 
         def run(rows: slice) -> Array:
@@ -87,10 +87,10 @@ class GaussianFeatures:
             self._kernel(rows, n).transposed_product(R[rows], sums)
             return sums
 
-        return np.asarray(self._total(run, n, pool))
+        return np.asarray(self._total(run, n))
 
     def e_step(
-        self, table: Array, sample_weight: Array, pool: ThreadPool, *, single: bool = False
+        self, table: Array, sample_weight: Array, *, single: bool = False
     ) -> tuple[float, Array]:
         """The log-likelihood under a table of log joint densities, and the sums by posterior.
 
@@ -102,5 +102,5 @@ class GaussianFeatures:
             sums = self._new_sums(n)
             return self._kernel(rows, n, single).e_step(table, sample_weight[rows], sums), sums
 
-        likelihood, sums = self._total(run, n, pool)
+        likelihood, sums = self._total(run, n)
         return likelihood, sums

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, hmm
+from .._kernels import Array, hmm, parallel_map
 from ..sequences import _Sequences
 from .sequence import SequenceDensity, floored_log
 
@@ -49,9 +49,9 @@ class Markov(SequenceDensity):
         # A third of the true cost, since a chunk has buffers to set up.
         return data.chunks(passes * (8 + self.transitions.size / 20) / 3, 20)
 
-    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
+    def log_prob(self, data: _Sequences) -> Array:
         out = np.empty(len(data))
-        pool.map(
+        parallel_map(
             lambda rows: self._chain.log_prob(data.letters, data.offsets_of(rows), out[rows]),
             self._chunks(data, 1),
         )
@@ -66,7 +66,7 @@ class Markov(SequenceDensity):
         )
         return log_probs
 
-    def posteriors(self, data: _Sequences, pool: ThreadPool) -> Array:
+    def posteriors(self, data: _Sequences) -> Array:
         """p(state | sequence) at each letter, of shape (len(data.letters), n_states)."""
         out = np.empty((len(data.letters), len(self.start)))
 
@@ -78,13 +78,13 @@ class Markov(SequenceDensity):
             )
             self._chain.expected_counts(data.letters, ends, np.ones(n), np.empty(n), sums, out)
 
-        pool.map(run, self._chunks(data, 3))
+        parallel_map(run, self._chunks(data, 3))
         return out
 
-    def viterbi(self, data: _Sequences, pool: ThreadPool) -> tuple[Array, Array]:
+    def viterbi(self, data: _Sequences) -> tuple[Array, Array]:
         """The likeliest state at each letter, and each path's log probability."""
         states, log_probs = np.empty_like(data.letters), np.empty(len(data))
-        pool.map(
+        parallel_map(
             lambda at: self._chain.viterbi(
                 data.letters, data.offsets_of(at), log_probs[at], states
             ),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, dense_ops, passes
+from .._kernels import Array, dense_ops, passes
 from .._lazy import special
 from .base import Regularization, Regularizer, Statistics
 from .independent import Independent
@@ -30,30 +30,30 @@ class PoissonFamily(Independent):
         rate = np.exp(eta)
         return rate, rate
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
-        params = super().unpack(theta, pool)
+    def unpack(self, theta: Array) -> TableParams:
+        params = super().unpack(theta)
         return params._replace(log_norm=np.exp(params.log_norm) - np.exp(self.pooled).sum())
 
-    def log_pooled(self, data: TableRows, pool: ThreadPool) -> Array:
+    def log_pooled(self, data: TableRows) -> Array:
         assert data.original is not None
-        return super().log_pooled(data, pool) - data.original.row_sums_of(log_factorial, pool)
+        return super().log_pooled(data) - data.original.row_sums_of(log_factorial)
 
     def gradient(
-        self, params: TableParams, stats: Statistics, reg: Regularizer, pool: ThreadPool, out: Array
+        self, params: TableParams, stats: Statistics, reg: Regularizer, out: Array
     ) -> Regularization:
         counts, weight_sum = self.by_component(params, stats)
         prior, pooled_rate = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT), np.exp(self.pooled)
         counts = counts + prior * pooled_rate[:, None]
-        squares = params.table.gradient(counts, weight_sum + prior, reg.ridge, 0, pool, out)
+        squares = params.table.gradient(counts, weight_sum + prior, reg.ridge, 0, out)
         log_prior = prior * (pooled_rate @ params.table.theta - params.log_norm).sum()
         return Regularization(-log_prior, reg.ridge * squares / 2)
 
-    def maximize(self, stats: Statistics, alpha: float, pool: ThreadPool) -> Array:
+    def maximize(self, stats: Statistics, alpha: float) -> Array:
         counts, weight_sum = stats
         alpha = max(alpha, MIN_PSEUDO_COUNT)
         scaled = counts / np.exp(self.pooled)[:, None]
         ratio = (scaled + alpha) / (np.maximum(weight_sum, 0) + alpha)
-        return passes.log(ratio, pool).ravel()
+        return passes.log(ratio).ravel()
 
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator

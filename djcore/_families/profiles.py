@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, profile_hmm
+from .._kernels import Array, parallel_map, profile_hmm
 from .._lazy import special
 from ..sequences import _Sequences
 from .sequence import SequenceDensity
@@ -104,9 +104,9 @@ class Profiles(SequenceDensity):
             kernel.log_odds(data.letters, data.offsets_of(rows), out[:, k])
         return out + np.log(self.weights)
 
-    def joint(self, data: _Sequences, pool: ThreadPool) -> Array:
+    def joint(self, data: _Sequences) -> Array:
         """log p(profile, sequence) less `log_background`: (n_samples, n_components)."""
-        return np.vstack(pool.map(lambda rows: self._joint(data, rows), self._chunks(data, 1)))
+        return np.vstack(parallel_map(lambda rows: self._joint(data, rows), self._chunks(data, 1)))
 
     def log_background(self, data: _Sequences) -> Array:
         terms = np.append(np.log(self.background), 0)[data.letters]
@@ -114,8 +114,8 @@ class Profiles(SequenceDensity):
         out[filled] = np.add.reduceat(terms, data.offsets[:-1][filled])
         return out
 
-    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
-        return special.logsumexp(self.joint(data, pool), axis=1) + self.log_background(data)
+    def log_prob(self, data: _Sequences) -> Array:
+        return special.logsumexp(self.joint(data), axis=1) + self.log_background(data)
 
     def _count(
         self, data: _Sequences, rows: slice, sample_weight: Array, out: Array, training: bool
@@ -147,7 +147,7 @@ class Profiles(SequenceDensity):
             visits += [states[1:, MATCH], states[transition_mask(len(emissions)).any(axis=2)]]
         return np.concatenate(visits)
 
-    def viterbi(self, data: _Sequences, pool: ThreadPool) -> list[tuple[str, float, int]]:
+    def viterbi(self, data: _Sequences) -> list[tuple[str, float, int]]:
         """The likeliest path and profile together, with their odds."""
         tables = []
         for emissions, transitions in self.parts:
@@ -160,7 +160,7 @@ class Profiles(SequenceDensity):
             joint = np.log(self.weights) + scores
             return paths[joint.argmax()], joint.max(), int(joint.argmax())
 
-        found = pool.map(
+        found = parallel_map(
             lambda rows: [best(data[i]) for i in range(rows.start, rows.stop)],
             self._chunks(data, 4),
         )

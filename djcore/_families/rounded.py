@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, passes
+from .._kernels import Array, passes
 from .._linalg import ColumnGroups, Int8Weights
 from .multinomial import MultinomialFamily
 from .table import TableParams, TableRows
@@ -29,12 +29,12 @@ class RoundedFamily(MultinomialFamily):
         super().__init__(groups, pooled, len(codes), np.dtype(np.float64))
         self.levels, self.steps, self.codes = levels, steps, codes
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> Any:
+    def unpack(self, theta: Array) -> Any:
         """theta is empty, since the family holds the codes."""
         return _RoundedParams(self)
 
-    def _observed(self, params: TableParams, data: TableRows, pool: ThreadPool) -> Array:
-        return super()._observed(params, data, pool) / self._probabilities(params).sum(axis=0)
+    def _observed(self, params: TableParams, data: TableRows) -> Array:
+        return super()._observed(params, data) / self._probabilities(params).sum(axis=0)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NoDensity(

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, hmm, split
+from .._kernels import Array, hmm, parallel_map, split
 from ..sequences import _Sequences
 
 #: No probability is lower, which keeps the recursions clear of underflow and every score finite.
@@ -36,7 +36,7 @@ class SequenceDensity(ABC):
         """The same structure with other parameters."""
 
     @abstractmethod
-    def log_prob(self, data: _Sequences, pool: ThreadPool) -> Array:
+    def log_prob(self, data: _Sequences) -> Array:
         """Of shape (n_samples,)."""
 
     @abstractmethod
@@ -53,9 +53,7 @@ class SequenceDensity(ABC):
     def expected_visits(self) -> Array:
         """How often a sequence from this density draws from each distribution, on average."""
 
-    def counts(
-        self, data: _Sequences, sample_weight: Array, pool: ThreadPool
-    ) -> tuple[Array, Array]:
+    def counts(self, data: _Sequences, sample_weight: Array) -> tuple[Array, Array]:
         """The E-step: each log density up to a constant, and the expected counts (size,)."""
         log_probs, total, chunks = np.empty(len(data)), np.zeros(()), self._chunks(data, 3)
 
@@ -66,7 +64,7 @@ class SequenceDensity(ABC):
 
         # In batches, so that few of the sums are in memory at a time.
         for first in range(0, len(chunks), _CHUNKS_PER_BATCH):
-            total = sum(pool.map(count, chunks[first : first + _CHUNKS_PER_BATCH]), total)
+            total = sum(parallel_map(count, chunks[first : first + _CHUNKS_PER_BATCH]), total)
         return log_probs, total
 
     def normalize(self, counts: Array) -> Array:
@@ -80,18 +78,20 @@ class SequenceDensity(ABC):
         """Of one sequence drawn from this density: (size,)."""
         return np.repeat(self.expected_visits(), self.sizes) * self.p
 
-    def row_counts(self, data: _Sequences, pool: ThreadPool) -> Array:
+    def row_counts(self, data: _Sequences) -> Array:
         """Each sequence's expected counts, of shape (n_samples, size)."""
         out, ones = np.zeros((len(data), len(self.p))), np.ones(len(data))
-        pool.map(lambda at: self._count(data, at, ones[at], out[at], False), self._chunks(data, 3))
+        parallel_map(
+            lambda at: self._count(data, at, ones[at], out[at], False), self._chunks(data, 3)
+        )
         return out
 
-    def scores(self, data: _Sequences, pool: ThreadPool, whitened: bool) -> Array:
+    def scores(self, data: _Sequences, whitened: bool) -> Array:
         """Fisher scores, the gradients of `log_prob` in theta: (n_samples, size)."""
-        out, scale = self.row_counts(data, pool), np.ones(len(self.p))
+        out, scale = self.row_counts(data), np.ones(len(self.p))
         if whitened:
             scale /= np.sqrt(np.maximum(self.expected_counts, _MIN_EXPECTED_COUNT))
-        pool.map(
+        parallel_map(
             lambda rows: hmm.counts_to_gradients(out[rows], self.p, self.offsets, scale),
             split(len(out), 2.0 * len(self.p)),
         )

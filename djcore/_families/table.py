@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, csr_math, passes
+from .._kernels import Array, csr_math, passes
 from .._lazy import special
 from .._linalg import (
     ColumnGroups,
@@ -74,13 +74,13 @@ class TableScorer(Trainable[TableRows, TableParams]):
         self.pooled = pooled.astype(dtype)
         self.penalty_factor = self.group_sizes = groups.group_sizes.astype(dtype)
 
-    def row_total(self, X: Matrix, pool: ThreadPool) -> Array:
+    def row_total(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
 
-    def prepare(self, rows: Matrix, pool: ThreadPool) -> TableRows:
+    def prepare(self, rows: Matrix) -> TableRows:
         filled, missing_mask = split_missing(rows)
-        merged = self.groups.merge(filled, pool)
-        return TableRows(merged, self.row_total(filled, pool), missing_mask, filled)
+        merged = self.groups.merge(filled)
+        return TableRows(merged, self.row_total(filled), missing_mask, filled)
 
     def table(self, theta: Array) -> passes.Table:
         """theta, reshaped, with what the kernels need beside it."""
@@ -90,27 +90,23 @@ class TableScorer(Trainable[TableRows, TableParams]):
         )
         return passes.Table(self.link, theta.reshape(-1, self.n_components), *columns)
 
-    def unpack(self, theta: Array, pool: ThreadPool) -> TableParams:
+    def unpack(self, theta: Array) -> TableParams:
         table = self.table(theta)
-        return TableParams(table, *table.partition(pool))
+        return TableParams(table, *table.partition())
 
-    def log_prob(
-        self, params: TableParams, data: TableRows, pool: ThreadPool, out: Array, add: bool
-    ) -> None:
+    def log_prob(self, params: TableParams, data: TableRows, out: Array, add: bool) -> None:
         outer = data.row_total.astype(out.dtype, copy=False), -params.log_norm.astype(out.dtype)
-        params.weights.add_scores(data.matrix, out, pool, outer=outer, overwrite=not add)
+        params.weights.add_scores(data.matrix, out, outer=outer, overwrite=not add)
 
-    def statistics(
-        self, params: TableParams, data: TableRows, R: Array, pool: ThreadPool
-    ) -> Statistics:
+    def statistics(self, params: TableParams, data: TableRows, R: Array) -> Statistics:
         row_total = data.row_total.astype(R.dtype, copy=False)
-        return data.matrix.transposed_product(R, pool), passes.column_sums(R, row_total, pool)
+        return data.matrix.transposed_product(R), passes.column_sums(R, row_total)
 
-    def squares(self, data: TableRows, H: Array, pool: ThreadPool) -> Array:
+    def squares(self, data: TableRows, H: Array) -> Array:
         """`(X * X).T @ H`, the conditional loss's part in `hessian_diag`."""
-        out = data.matrix.transposed_product(H, pool, squared=True)
+        out = data.matrix.transposed_product(H, squared=True)
         if self.mean_squares is not None:
-            total = passes.column_sums(H, np.ones(len(H), H.dtype), pool)
+            total = passes.column_sums(H, np.ones(len(H), H.dtype))
             mean_squares = self.mean_squares.astype(H.dtype)
             csr_math.add_outer(out, mean_squares, (0.3 * total).astype(H.dtype))
         return out

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._solvers import (
     DualCD,
     Monitor,
@@ -109,7 +109,7 @@ def resume_mixture(
     return DensityFit(theta, monitor, np.flatnonzero(counts == 0))
 
 
-def _first_rows(shard: ShardObjective, pool: ThreadPool) -> ShardObjective:
+def _first_rows(shard: ShardObjective) -> ShardObjective:
     return shard.take(
         slice(0, min(_ROWS_PER_COMPONENT * shard.n_components, len(shard.targets.weights)))
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data import ClassCounts, TrainingSet, by_class, weights_of
 from .._families import Regularizer, SupportsBound
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._settings import check_choice, check_count, check_number, check_rng, is_auto
 from .._solvers import Monitor
@@ -62,10 +62,10 @@ class JointSettings:
             counts = [self.n_components] * len(classes)
         return [check_count("n_components", count) for count in counts]
 
-    def problem(self, rows: TrainingSet, pool: ThreadPool) -> DensityProblem:
-        return build_problem(self.sources, rows, self.component_counts(rows.classes), pool)
+    def problem(self, rows: TrainingSet) -> DensityProblem:
+        return build_problem(self.sources, rows, self.component_counts(rows.classes))
 
-    def objective(self, problem: DensityProblem, pool: ThreadPool) -> Objective:
+    def objective(self, problem: DensityProblem) -> Objective:
         """With each "auto" setting worked out from the problem's rows."""
         defaults = default_settings([bound.scale for bound in problem.bound], problem.class_counts)
         given = [_for_each(name, getattr(self, name), len(defaults)) for name in ("C", "alpha")]
@@ -81,7 +81,7 @@ class JointSettings:
             terms.append(Term(bound.family, bound.data, reg))
         loss = SoftmaxLoss(g, self.margin * _rarity(problem.class_counts) if self.margin else None)
         use_bound = self.missing == "bound" and _needs_bound(problem.sources, terms)
-        return Objective(terms, problem.targets, loss, pool, bound=use_bound)
+        return Objective(terms, problem.targets, loss, bound=use_bound)
 
     def solve(
         self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
@@ -94,7 +94,7 @@ def _or_default(given: Any, default: float) -> float:
     return default if is_auto(given) else float(given)
 
 
-def _has_missing(data: Any, pool: ThreadPool) -> bool:
+def _has_missing(data: Any) -> bool:
     return bool(data.has_missing)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .._data import TrainingSet
 from .._families import CenteredLinear, Regularizer
 from .._inference import LinearCoefficients, linear_encoder
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._solvers import DualCD, Monitor, Problem, better_start, minimize
 from ..sources import bind_linear
@@ -26,15 +26,14 @@ def fit_linear(
     solver: str,
     warm: LinearCoefficients | None,
     new_monitor: Callable[[], Monitor],
-    pool: ThreadPool,
 ) -> tuple[LinearCoefficients, Monitor]:
     n_classes = len(rows.classes)
     encoder = linear_encoder(rows.header.n_columns)
-    family, data = bind_linear(rows.rows().map(encoder.encode_shard), n_classes, pool)
+    family, data = bind_linear(rows.rows().map(encoder.encode_shard), n_classes)
     # Two classes get opposite halves of the one vector that scikit-learn penalises.
     reg = Regularizer(0.0, 0.0, C / (2 if n_classes == 2 else 1))
     targets = rows.targets(np.arange(n_classes + 1))
-    objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss(), pool).sharded()
+    objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss()).sharded()
     log_prior = log_proportions(objective.class_counts.weight_sum[:-1])
     start = cold = objective.join([np.zeros(family.size, objective.dtype)], log_prior)
     if warm is not None:
@@ -50,7 +49,7 @@ def fit_linear(
         # An outlier on the wrong side of the border does set its column's scale.
         family = copy.copy(family)
         family.min_outlier_weight = 1
-        objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss(), pool).sharded()
+        objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss()).sharded()
         first, monitor, start = monitor, new_monitor(), theta
         monitor.max_iter -= min(first.n_iter, monitor.max_iter - 1)
         theta = minimize(

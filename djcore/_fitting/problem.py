@@ -13,7 +13,7 @@ from .._choices import SOURCES
 from .._data import ClassCounts, ColumnInfo, InputFormat, Targets, TrainingSet, WeightedRows
 from .._families import SupportsWarmStart
 from .._inference import FittedModel, FittedSource
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards
 from ..sources import BoundSource, Source, infer_sources, select_columns
 from ..training import Objective
@@ -57,7 +57,7 @@ class DensityProblem(NamedTuple):
     def fitted_model(self, objective: Objective, theta: Array, name: str = "") -> FittedModel:
         """It predicts in double precision, whatever theta's. `name` is the estimator's."""
         sources = [
-            FittedSource.of(bound.encoder, bound.family, part.astype(np.float64), objective.pool)
+            FittedSource.of(bound.encoder, bound.family, part.astype(np.float64))
             for bound, part in zip(self.bound, objective.split(theta), strict=False)
         ]
         offsets = None if self.classes is None else self.class_counts.component_offsets
@@ -76,9 +76,7 @@ class DensityProblem(NamedTuple):
         return [source._fitted_copy(fitted, term.reg) for source, fitted, term in parts]
 
 
-def build_problem(
-    sources: Any, rows: TrainingSet, component_counts: list[int], pool: ThreadPool
-) -> DensityProblem:
+def build_problem(sources: Any, rows: TrainingSet, component_counts: list[int]) -> DensityProblem:
     """`sources` is the estimator's argument. Class k gets `component_counts[k]` components."""
     sources, header = new_sources(sources, rows.sample), rows.header
     selections = [select_columns(source, header) for source in sources]
@@ -91,7 +89,7 @@ def build_problem(
             )
     shards, n_components = rows.rows(), sum(component_counts)
     bound = [
-        source._bind(columns, shards, n_components, pool)
+        source._bind(columns, shards, n_components)
         for source, columns in zip(sources, selections, strict=True)
     ]
     targets = rows.targets(np.cumsum([0, *component_counts]))

@@ -12,7 +12,7 @@ import numpy as np
 from .._data import Dataset, WeightedRows, distinct_values, spelling
 from .._errors import RowError
 from .._fields import unwrapped
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, Matrix, SparseMatrix, checked_csr
 from ..text import TextEncoder
@@ -41,7 +41,7 @@ class Encoder(ABC):
     def encode(self, dataset: Dataset) -> Any:
         """The argument of the family's `prepare`, with a row for each of the dataset's."""
 
-    def encode_shard(self, shard: WeightedRows, pool: ThreadPool) -> WeightedRows:
+    def encode_shard(self, shard: WeightedRows) -> WeightedRows:
         return WeightedRows(self.encode(shard.rows), shard.weights)
 
     def feature_names(self, names: Array | None) -> Array:
@@ -136,8 +136,8 @@ class DocumentEncoder(Encoder):
     def encode(self, dataset: Dataset) -> Matrix:
         documents, vectorizer = self.documents(dataset), unwrapped(self.vectorizer)
         if isinstance(vectorizer, TextEncoder):
-            return vectorizer.encode(documents, dataset.pool).to_matrix()
-        return checked_terms(self.vectorizer.transform(documents), dataset.pool)
+            return vectorizer.encode(documents).to_matrix()
+        return checked_terms(self.vectorizer.transform(documents))
 
     def feature_names(self, names: Array | None) -> Array:
         if isinstance(self.vectorizer, TextEncoder):
@@ -145,9 +145,9 @@ class DocumentEncoder(Encoder):
         return np.asarray(self.vectorizer.get_feature_names_out(), object)
 
 
-def checked_terms(X: Any, pool: ThreadPool) -> SparseMatrix:
+def checked_terms(X: Any) -> SparseMatrix:
     """What another library's vectoriser gave, as a matrix that a multinomial can take."""
-    matrix = checked_csr(X if issparse(X) else sparse.csr_array(X), pool)
+    matrix = checked_csr(X if issparse(X) else sparse.csr_array(X))
     if not (np.isfinite(matrix.values) & (matrix.values >= 0)).all():
         raise ValueError("The vectoriser of a Text source must give finite values, 0 or more.")
     return matrix

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Dataset
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import issparse, pd, sparse
 from .._settings import check_count
 from .encoders import DocumentEncoder
@@ -69,15 +69,13 @@ class Explanation(_ExplanationFields):
         return "\n".join([f"Explanation of {len(self.label)} row(s):", *lines, *more])
 
 
-def explain(
-    model: FittedModel, dataset: Dataset, pool: ThreadPool, among: Array | None = None
-) -> Explanation:
+def explain(model: FittedModel, dataset: Dataset, among: Array | None = None) -> Explanation:
     """Compare each row's two likeliest classes, of those in the mask `among` (n_samples,
     n_classes)."""
     assert model.classes is not None and model.component_offsets is not None
-    prepared = model.prepare(dataset, pool)
-    scores = model.component_scores(prepared, dataset.n_rows, pool)
-    by_class = model.by_class(scores, pool)
+    prepared = model.prepare(dataset)
+    scores = model.component_scores(prepared, dataset.n_rows)
+    by_class = model.by_class(scores)
     calibrated = model.calibration.apply(by_class)
     ranked = calibrated if among is None else np.where(among, calibrated, -np.inf)
     label, against = np.argsort(-ranked, axis=1, kind="stable")[:, :2].T
@@ -85,7 +83,7 @@ def explain(
     signs = 1.0 * (component_class == label[:, None]) - (component_class == against[:, None])
     D = model.calibration.scale * signs * np.exp(scores - by_class[:, component_class])
     parts: list[Any] = [
-        source.family.contributions(source.params, data, D, pool).unwrap()
+        source.family.contributions(source.params, data, D).unwrap()
         for source, data in zip(model.sources, prepared, strict=True)
     ]
     columns, shape = model.columns_used(), (dataset.n_rows, dataset.n_columns)

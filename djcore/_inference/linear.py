@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data import InputFormat
 from .._families import LinearScorer
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import ColumnGroups
 from .encoders import Columns, NumberEncoder
 from .model import FittedModel, FittedSource
@@ -29,9 +29,7 @@ class LinearCoefficients(NamedTuple):
 
     def fitted_model(self, input_format: InputFormat, classes: Array) -> FittedModel:
         scorer = LinearScorer(self.groups, self.table.shape[1])
-        source = FittedSource.of(
-            linear_encoder(input_format.n_features), scorer, self.table, ThreadPool()
-        )
+        source = FittedSource.of(linear_encoder(input_format.n_features), scorer, self.table)
         intercepts = np.asarray(self.intercept, np.float64)
         return FittedModel(_NAME, input_format, [source], intercepts, classes)
 

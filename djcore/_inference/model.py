@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Dataset, InputFormat
-from .._kernels import Array, ThreadPool, check_jobs, passes, slices
+from .._kernels import Array, ThreadPool, check_jobs, parallel_map, passes, slices
 from .calibration import NO_CALIBRATION, Calibration
 from .encoders import Encoder
 from .scores import class_scores, log_softmax, softmax
@@ -26,11 +26,11 @@ class FittedSource(NamedTuple):
     params: Any
 
     @classmethod
-    def of(cls, encoder: Encoder, family: Any, theta: Array, pool: ThreadPool) -> FittedSource:
-        return cls(encoder, family, theta, family.unpack(theta, pool))
+    def of(cls, encoder: Encoder, family: Any, theta: Array) -> FittedSource:
+        return cls(encoder, family, theta, family.unpack(theta))
 
-    def prepare(self, dataset: Dataset, pool: ThreadPool) -> Any:
-        return self.family.prepare(self.encoder.encode(dataset), pool)
+    def prepare(self, dataset: Dataset) -> Any:
+        return self.family.prepare(self.encoder.encode(dataset))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,80 +60,78 @@ class FittedModel:
         """The sources' columns in turn, with a text's terms in place of its column."""
         return np.concatenate([source.encoder.feature_names(names) for source in self.sources])
 
-    def read(self, X: Any, pool: ThreadPool) -> Dataset:
-        return self.input_format.read(X, pool, self.name, self.columns_used)
+    def read(self, X: Any) -> Dataset:
+        return self.input_format.read(X, self.name, self.columns_used)
 
-    def prepare(self, dataset: Dataset, pool: ThreadPool) -> list[Any]:
+    def prepare(self, dataset: Dataset) -> list[Any]:
         """Each source's rows, as its family takes them."""
-        return [source.prepare(dataset, pool) for source in self.sources]
+        return [source.prepare(dataset) for source in self.sources]
 
-    def component_scores(self, prepared: list[Any], n_samples: int, pool: ThreadPool) -> Array:
+    def component_scores(self, prepared: list[Any], n_samples: int) -> Array:
         """log p(component, row) up to a constant for each row: (n_samples, n_components)."""
         scores = np.tile(self.intercepts, (n_samples, 1))
         for source, data in zip(self.sources, prepared, strict=True):
-            source.family.log_prob(source.params, data, pool, scores, True)
+            source.family.log_prob(source.params, data, scores, True)
         return scores
 
-    def by_class(self, scores: Array, pool: ThreadPool) -> Array:
+    def by_class(self, scores: Array) -> Array:
         """From component scores to class scores, before calibration: (n_samples, n_classes)."""
         if self.component_offsets is not None:
-            return class_scores(scores, self.component_offsets, pool)
+            return class_scores(scores, self.component_offsets)
         return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
-    def _scores(self, rows: Dataset, pool: ThreadPool) -> Array:
+    def _scores(self, rows: Dataset) -> Array:
         """The classes' calibrated scores; without classes, the components'."""
-        scores = self.component_scores(self.prepare(rows, pool), rows.n_rows, pool)
-        return (
-            scores if self.classes is None else self.calibration.apply(self.by_class(scores, pool))
-        )
+        scores = self.component_scores(self.prepare(rows), rows.n_rows)
+        return scores if self.classes is None else self.calibration.apply(self.by_class(scores))
 
-    def _log_joint(self, rows: Dataset, pool: ThreadPool) -> Array:
-        prepared = self.prepare(rows, pool)
-        scores = self.component_scores(prepared, rows.n_rows, pool)
+    def _log_joint(self, rows: Dataset) -> Array:
+        prepared = self.prepare(rows)
+        scores = self.component_scores(prepared, rows.n_rows)
         for source, data in zip(self.sources, prepared, strict=True):
-            scores += source.family.log_pooled(data, pool)[:, None]
+            scores += source.family.log_pooled(data)[:, None]
         return scores
 
-    def _map(self, X: Any, n_jobs: Any, function: Callable[[Dataset, ThreadPool], Array]) -> Array:
+    def _map(self, X: Any, n_jobs: Any, function: Callable[[Dataset], Array]) -> Array:
         """Stack `function` of a few rows at a time, so that only its result is held for all."""
-        with ThreadPool(check_jobs(n_jobs)) as pool:
-            dataset = self.read(X, pool)
+        with ThreadPool(check_jobs(n_jobs)):
+            dataset = self.read(X)
             n, stored = dataset.n_rows, dataset.stored
             entries = dataset.n_columns if stored is None else stored.values.size // n
             step = max(_SCORES_PER_BLOCK // max(len(self.intercepts), entries // 4, 16), 1 << 12)
             if n < 4 * step:
-                return function(dataset, pool)
-            first = function(dataset.take_rows(slice(0, 1)), pool)
+                return function(dataset)
+            first = function(dataset.take_rows(slice(0, 1)))
             out = np.empty((n, *first.shape[1:]), first.dtype)
 
             def fill(rows: slice) -> None:
-                out[rows] = function(dataset.take_rows(rows), ThreadPool())
+                out[rows] = function(dataset.take_rows(rows))
 
-            pool.map(fill, slices([*range(0, n, step), n]))
+            parallel_map(fill, slices([*range(0, n, step), n]))
             return out
 
     def predict_index(self, X: Any, n_jobs: Any = -1) -> Array:
         """The position of the likeliest class; without classes, of the likeliest component."""
-        return self._map(X, n_jobs, lambda rows, pool: self._scores(rows, pool).argmax(axis=1))
+        return self._map(X, n_jobs, lambda rows: self._scores(rows).argmax(axis=1))
 
     def predict(self, X: Any, n_jobs: Any = -1) -> Array:
         best = self.predict_index(X, n_jobs)
         return best if self.classes is None else self.classes[best]
 
     def predict_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self._map(X, n_jobs, lambda rows, pool: log_softmax(self._scores(rows, pool), pool))
+        return self._map(X, n_jobs, lambda rows: log_softmax(self._scores(rows)))
 
     def predict_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self._map(X, n_jobs, lambda rows, pool: softmax(self._scores(rows, pool), pool))
+        return self._map(X, n_jobs, lambda rows: softmax(self._scores(rows)))
 
     def decision_function(self, X: Any, n_jobs: Any = -1) -> Array:
         """For two classes, the log-odds. Else a linear model's scores, or log p(class | row)."""
 
-        def decide(rows: Dataset, pool: ThreadPool) -> Array:
-            scores = self._scores(rows, pool)
+        def decide(rows: Dataset) -> Array:
+            scores = self._scores(rows)
             if scores.shape[1] == 2:
                 return scores[:, 1] - scores[:, 0]
-            return scores if self.component_offsets is None else log_softmax(scores, pool)
+            return scores if self.component_offsets is None else log_softmax(scores)
 
         return self._map(X, n_jobs, decide)
 
@@ -142,12 +140,8 @@ class FittedModel:
 
     def predict_joint_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
         """log p(class, row), for families that support a density."""
-        return self._map(
-            X, n_jobs, lambda rows, pool: self.by_class(self._log_joint(rows, pool), pool)
-        )
+        return self._map(X, n_jobs, lambda rows: self.by_class(self._log_joint(rows)))
 
     def score_samples(self, X: Any, n_jobs: Any = -1) -> Array:
         """log p(row), for families that support a density."""
-        return self._map(
-            X, n_jobs, lambda rows, pool: passes.logsumexp(self._log_joint(rows, pool), pool)
-        )
+        return self._map(X, n_jobs, lambda rows: passes.logsumexp(self._log_joint(rows)))

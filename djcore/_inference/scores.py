@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, passes
+from .._kernels import Array, passes
 
 
-def class_scores(joint: Array, component_offsets: Array, pool: ThreadPool) -> Array:
+def class_scores(joint: Array, component_offsets: Array) -> Array:
     """Add up each class's components, on a log scale: (n_samples, n_classes).
 
     Their softmax is Eq. 9 of Salojärvi, Puolamäki and Kaski (2005).
@@ -15,16 +15,16 @@ def class_scores(joint: Array, component_offsets: Array, pool: ThreadPool) -> Ar
     if joint.shape[1] < len(component_offsets):
         return joint
     parts = np.split(joint, component_offsets[1:-1], axis=1)
-    return np.column_stack([passes.logsumexp(part, pool) for part in parts])
+    return np.column_stack([passes.logsumexp(part) for part in parts])
 
 
-def log_softmax(scores: Array, pool: ThreadPool) -> Array:
+def log_softmax(scores: Array) -> Array:
     """Along each row."""
     # Subtracting the maximum first is exact, however large the scores are.
     scores = scores - scores.max(axis=1, keepdims=True)
-    return scores - passes.logsumexp(scores, pool)[:, None]
+    return scores - passes.logsumexp(scores)[:, None]
 
 
-def softmax(scores: Array, pool: ThreadPool) -> Array:
+def softmax(scores: Array) -> Array:
     """The exponential of `log_softmax`, which is accurate for small probabilities too."""
-    return passes.exp(log_softmax(scores, pool), pool)
+    return passes.exp(log_softmax(scores))

@@ -7,49 +7,43 @@ import numpy as np
 
 from . import dense_ops
 from .arrays import Array
-from .threads import ThreadPool, split
+from .threads import parallel_map, split
 
 
-def _elementwise(kernel: Callable[[Array, Array], None], x: Array, pool: ThreadPool) -> Array:
+def _elementwise(kernel: Callable[[Array, Array], None], x: Array) -> Array:
     flat, out = x.ravel(), np.empty(x.size, x.dtype)
-    pool.map(lambda part: kernel(flat[part], out[part]), split(x.size, 1))
+    parallel_map(lambda part: kernel(flat[part], out[part]), split(x.size, 1))
     return out.reshape(x.shape)
 
 
-def exp(x: Array, pool: ThreadPool) -> Array:
+def exp(x: Array) -> Array:
     """Elementwise."""
-    return _elementwise(dense_ops.exp, x, pool)
+    return _elementwise(dense_ops.exp, x)
 
 
-def log(x: Array, pool: ThreadPool) -> Array:
+def log(x: Array) -> Array:
     """Elementwise."""
-    return _elementwise(dense_ops.log, x, pool)
+    return _elementwise(dense_ops.log, x)
 
 
-def logsumexp(scores: Array, pool: ThreadPool) -> Array:
+def logsumexp(scores: Array) -> Array:
     """Along each row."""
     scores, out = np.ascontiguousarray(scores), np.empty(len(scores), scores.dtype)
     chunks = split(len(scores), 2 * scores.shape[1])
-    pool.map(lambda rows: dense_ops.logsumexp(scores[rows], out[rows]), chunks)
+    parallel_map(lambda rows: dense_ops.logsumexp(scores[rows], out[rows]), chunks)
     return out
 
 
-def softmax(scores: Array, pool: ThreadPool) -> Array:
+def softmax(scores: Array) -> Array:
     """Along each row."""
     out, (n, width) = np.array(scores, order="C"), scores.shape
     ranges = np.zeros(n, np.int32), np.full(n, width, np.int32)
-    residuals(out, np.zeros(width), *ranges, np.ones(n, out.dtype), 1, pool)
+    residuals(out, np.zeros(width), *ranges, np.ones(n, out.dtype), 1)
     return out
 
 
 def residuals(
-    scores: Array,
-    bias: Array,
-    first: Array,
-    last: Array,
-    weights: Array,
-    g: float,
-    pool: ThreadPool,
+    scores: Array, bias: Array, first: Array, last: Array, weights: Array, g: float
 ) -> tuple[float, float, Array]:
     """Turn `scores` (n_samples, n_components) into the objective's gradient in them.
 
@@ -63,11 +57,11 @@ def residuals(
         dense_ops.residuals(scores[rows], bias, first[rows], last[rows], weights[rows], g, sums)
         return sums
 
-    sums = np.sum(pool.map(run, split(len(scores), 3 * width + 5)), axis=0)
+    sums = np.sum(parallel_map(run, split(len(scores), 3 * width + 5)), axis=0)
     return float(sums[0]), float(sums[1]), sums[2:]
 
 
-def column_sums(values: Array, weights: Array, pool: ThreadPool) -> Array:
+def column_sums(values: Array, weights: Array) -> Array:
     """`weights @ values`, summed in double precision."""
 
     def run(rows: slice) -> Array:
@@ -75,7 +69,7 @@ def column_sums(values: Array, weights: Array, pool: ThreadPool) -> Array:
         dense_ops.column_sums(values[rows], weights[rows], sums)
         return sums
 
-    return np.sum(pool.map(run, split(len(values), 0.5 * values.shape[1])), axis=0)
+    return np.sum(parallel_map(run, split(len(values), 0.5 * values.shape[1])), axis=0)
 
 
 @dataclass(frozen=True)
@@ -98,7 +92,7 @@ class Table:
             self.penalty_factor[rows],
         )
 
-    def partition(self, pool: ThreadPool) -> tuple[Array, Array]:
+    def partition(self) -> tuple[Array, Array]:
         """The log-partitions (n_components,), and theta's sums by group size and penalty factor."""
         width = self.theta.shape[1]
 
@@ -108,7 +102,7 @@ class Table:
             dense_ops.table_partition(*self._rows(rows), out)
             return out
 
-        parts = np.stack(pool.map(run, split(len(self.theta), 1.5 * width)), axis=1)
+        parts = np.stack(parallel_map(run, split(len(self.theta), 1.5 * width)), axis=1)
         maxima, total, sums = parts[0], parts[1], parts[2:].sum(axis=1)
         if self.link == dense_ops.LINK_SIGMOID:
             return total.sum(axis=0), sums
@@ -121,7 +115,6 @@ class Table:
         weight_sum: Array,
         ridge: float,
         prior: float,
-        pool: ThreadPool,
         out: Array,
         log_norm: Array | None = None,
     ) -> float:
@@ -138,4 +131,4 @@ class Table:
             table = self._rows(rows)
             return dense_ops.table_gradient(*table, counts[rows], terms, ridge, prior, out[rows])
 
-        return sum(pool.map(run, split(len(self.theta), 2 * len(weight_sum))))
+        return sum(parallel_map(run, split(len(self.theta), 2 * len(weight_sum))))

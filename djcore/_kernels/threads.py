@@ -125,7 +125,8 @@ _serial_blas = _SerialBlas()
 
 
 class ThreadPool:
-    """`n_jobs` threads, the calling one included. Use it in a `with` block."""
+    """`n_jobs` threads, the calling one included, which `parallel_map` uses within a `with`
+    block."""
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.size = thread_count(n_jobs)
@@ -133,12 +134,9 @@ class ThreadPool:
         #: Context managers that end with the pool, such as rows on a cluster.
         self.resources = ExitStack()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # An object that holds a pool may be sent to another process, where it gets one thread.
-        return ThreadPool, ()
-
     def __enter__(self) -> Self:
         _serial_blas.acquire()
+        self._outer, _state.pool = _state.pool, self
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -148,10 +146,12 @@ class ThreadPool:
                 self._executor = None
         finally:
             _serial_blas.release()
-            self.resources.close()
+            try:
+                self.resources.close()
+            finally:
+                _state.pool = self._outer
 
     def map(self, function: Callable[[T], U], chunks: Sequence[T]) -> list[U]:
-        """Each chunk's result, in order. An error or Ctrl-C in the caller cancels the rest."""
         n_workers = min(self.size, len(chunks)) - 1
         if n_workers < 1:
             return [function(chunk) for chunk in chunks]
@@ -169,31 +169,54 @@ class ThreadPool:
                 results[position] = function(chunk)
 
         try:
+            # All the threads are at work, so a chunk's own `parallel_map` is serial.
+            _state.pool = _SERIAL
             futures = [self._executor.submit(work) for _ in range(n_workers)]
             work()
         finally:
+            _state.pool = self
             waiting.clear()
         for future in futures:
             if not future.cancel():
                 future.result()
         return results
 
-    def map_partitions(
-        self,
-        function: Callable[[T, U], None],
-        partitions: Sequence[Sequence[T]],
-        states: Sequence[U],
-    ) -> None:
-        """Call `function(chunk, states[k])` along partition k in order; partitions in parallel."""
-        stopped = threading.Event()
 
-        def run_partition(k: int) -> None:
-            for chunk in partitions[k]:
-                if stopped.is_set():
-                    return
-                function(chunk, states[k])
+_SERIAL = ThreadPool()
 
-        try:
-            self.map(run_partition, range(len(partitions)))
-        finally:
-            stopped.set()
+
+class _ThreadState(threading.local):
+    pool = _SERIAL
+
+
+_state = _ThreadState()
+
+
+def current_pool() -> ThreadPool:
+    """That of this thread's innermost `with` block. Outside any, it has one thread."""
+    return _state.pool
+
+
+def parallel_map(function: Callable[[T], U], chunks: Sequence[T]) -> list[U]:
+    """Each chunk's result, in order. An error or Ctrl-C in the caller cancels the rest."""
+    return _state.pool.map(function, chunks)
+
+
+def parallel_partitions(
+    function: Callable[[T, U], None],
+    partitions: Sequence[Sequence[T]],
+    states: Sequence[U],
+) -> None:
+    """Call `function(chunk, states[k])` along partition k in order; partitions in parallel."""
+    stopped = threading.Event()
+
+    def run_partition(k: int) -> None:
+        for chunk in partitions[k]:
+            if stopped.is_set():
+                return
+            function(chunk, states[k])
+
+    try:
+        parallel_map(run_partition, range(len(partitions)))
+    finally:
+        stopped.set()

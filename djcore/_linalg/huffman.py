@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, rotation
+from .._kernels import Array, parallel_map, rotation
 from .._lazy import sparse
 from .sparse_rank_one import SparseMinusRankOne
 
@@ -33,8 +33,8 @@ class HuffmanTree(NamedTuple):
 class RotatedRows:
     """A matrix's rows, ready to be written in a tree's basis."""
 
-    def __init__(self, source: SparseMinusRankOne, tree: HuffmanTree, pool: ThreadPool) -> None:
-        self._source, self._tree, self._pool = source, tree, pool
+    def __init__(self, source: SparseMinusRankOne, tree: HuffmanTree) -> None:
+        self._source, self._tree = source, tree
         X = source.matrix
         entries = X.values.copy(), tree.leaves[X.indices], X.indptr
         rows = sparse.csr_array(entries, shape=(X.shape[0], 2 * X.shape[1]))
@@ -49,7 +49,7 @@ class RotatedRows:
             indptr, ring = X.indptr_of(rows), np.empty(self._ring_size, np.int64)
             rotation.count_entries(indptr, self._leaves, tree.parents, ring, self.lengths[rows])
 
-        pool.map(count, self._chunks)
+        parallel_map(count, self._chunks)
 
     def write(
         self, component: int, weight: Array, offset: int, cursors: Array, out: tuple[Array, Array]
@@ -72,4 +72,4 @@ class RotatedRows:
             basis, start = (parents, scale, norms, rotations), (offset, cursors[rows])
             rotation.rotate_rows(*entries, *basis, *by_row, *scratch, *start, *out)
 
-        self._pool.map(run, self._chunks)
+        parallel_map(run, self._chunks)

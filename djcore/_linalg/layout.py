@@ -10,7 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, csr_math, csr_structure, split
+from .._kernels import (
+    Array,
+    csr_math,
+    csr_structure,
+    current_pool,
+    parallel_map,
+    parallel_partitions,
+    split,
+)
 from .matrix import DenseMatrix, Matrix, SparseMatrix
 
 # Above this fraction of non-zeros BLAS is faster than the sparse products.
@@ -70,11 +78,11 @@ class ColumnGroups:
         small = table.size < len(self.group_of)
         return table[self.group_of] if small else table.take(self.group_of, axis=0)
 
-    def merge(self, X: Matrix, pool: ThreadPool) -> Matrix:
+    def merge(self, X: Matrix) -> Matrix:
         """X (n_rows, n_columns) as (n_rows, n_groups). Duplicate entries remain, and so add."""
         if not self.merges:
             return X
-        X = as_sparse(X, pool)
+        X = as_sparse(X)
         shape = (X.shape[0], len(self.group_sizes))
         return SparseMatrix(X.indptr, self.group_of.take(X.indices), X.values, shape)
 
@@ -84,13 +92,13 @@ class ArrangedMatrix(SparseMatrix):
 
     _transposed: SparseMatrix | None = None
 
-    def fast_transpose(self, pool: ThreadPool) -> SparseMatrix:
+    def fast_transpose(self) -> SparseMatrix:
         if self._transposed is None:
-            self._transposed = _transpose(self, pool)
+            self._transposed = _transpose(self)
         return self._transposed
 
 
-def as_sparse(X: Matrix, pool: ThreadPool) -> SparseMatrix:
+def as_sparse(X: Matrix) -> SparseMatrix:
     """X in CSR form; X itself if it is in that form."""
     if isinstance(X, SparseMatrix):
         return X
@@ -103,12 +111,12 @@ def as_sparse(X: Matrix, pool: ThreadPool) -> SparseMatrix:
         csr_structure.from_dense(dense, indptr, indices, values)
         return np.diff(indptr), indices[:-1], values[:-1]
 
-    parts = pool.map(compress, split(X.shape[0], X.shape[1]))
+    parts = parallel_map(compress, split(X.shape[0], X.shape[1]))
     lengths, indices, values = map(np.concatenate, zip(*parts, strict=True))
     return SparseMatrix(indptr_from_lengths(lengths), indices, values, X.shape)
 
 
-def used_columns(X: Matrix, pool: ThreadPool) -> Array | None:
+def used_columns(X: Matrix) -> Array | None:
     """Which columns have an entry, (n_columns,). None if X is dense or not very wide."""
     if not isinstance(X, SparseMatrix) or X.shape[1] < _MIN_WIDTH_TO_DROP_UNUSED:
         return None
@@ -123,28 +131,28 @@ def is_tall(n_entries: int, n_columns: int) -> bool:
     return n_entries >= max(_TALL_MIN_ENTRIES, _TALL_ENTRIES_PER_COLUMN * n_columns)
 
 
-def fastest_format(X: Matrix, pool: ThreadPool) -> Matrix:
+def fastest_format(X: Matrix) -> Matrix:
     """X, or its sparse form if that multiplies faster."""
     if isinstance(X, DenseMatrix) and X.values.size > _MIN_DENSE_SIZE:
-        counts = pool.map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.row_chunks())
+        counts = parallel_map(lambda rows: np.count_nonzero(X.values[rows] != 0), X.row_chunks())
         if sum(counts) > _MAX_SPARSE_DENSITY * X.values.size:
             return X
-    return as_sparse(X, pool)
+    return as_sparse(X)
 
 
-def arrange(X: Matrix, pool: ThreadPool, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
+def arrange(X: Matrix, *, merge: bool = True) -> tuple[Matrix, ColumnGroups]:
     """The fastest form of X for training, (n_rows, n_groups), and how its columns were merged.
 
     A merged matrix has its commonest columns first, for the CPU's cache.
     """
-    if merge and (used := used_columns(X, pool)) is not None:
+    if merge and (used := used_columns(X)) is not None:
         groups = ColumnGroups.of_used(used)
-        X, later = _arrange(groups.merge(X, pool), pool, merge)
+        X, later = _arrange(groups.merge(X), merge)
         return X, groups.compose(later)
-    return _arrange(fastest_format(X, pool), pool, merge)
+    return _arrange(fastest_format(X), merge)
 
 
-def _arrange(X: Matrix, pool: ThreadPool, merge: bool) -> tuple[Matrix, ColumnGroups]:
+def _arrange(X: Matrix, merge: bool) -> tuple[Matrix, ColumnGroups]:
     unmerged = X, ColumnGroups.singletons(X.shape[1])
     if not isinstance(X, SparseMatrix) or is_tall(X.values.size, X.shape[1]) or X.shape[0] >> 31:
         return unmerged
@@ -152,8 +160,8 @@ def _arrange(X: Matrix, pool: ThreadPool, merge: bool) -> tuple[Matrix, ColumnGr
     if not merge:
         return ArrangedMatrix(X.indptr, X.indices, X.values, X.shape), unmerged[1]
 
-    counts = _count_by_partition(X, pool)
-    first = _first_duplicate(X, pool)
+    counts = _count_by_partition(X)
+    first = _first_duplicate(X)
     column_counts = np.sum([count for _, count in counts], axis=0)
     is_first = first == np.arange(len(first))
     kept = np.flatnonzero(is_first)
@@ -175,7 +183,7 @@ def _arrange(X: Matrix, pool: ThreadPool, merge: bool) -> tuple[Matrix, ColumnGr
         csr_structure.remap_columns(*old, group_of, factors, span, *new)
 
     spans = list(np.column_stack([ends[:-1], ends[1:]]))
-    pool.map_partitions(fill, [chunks for chunks, _ in counts], spans)
+    parallel_partitions(fill, [chunks for chunks, _ in counts], spans)
     return ArrangedMatrix(indptr, indices, values, (X.shape[0], len(kept))), groups
 
 
@@ -192,38 +200,38 @@ def _without_zeros(X: SparseMatrix) -> SparseMatrix:
     return SparseMatrix(indptr, X.indices[stored], X.values[stored], X.shape)
 
 
-def _partitions(X: SparseMatrix, pool: ThreadPool) -> list[list[slice]]:
+def _partitions(X: SparseMatrix) -> list[list[slice]]:
     """Consecutive chunks for each thread, with fewer threads if a count per column is costly."""
     chunks = X.row_chunks(width=40)
-    count = max(min(pool.size, len(chunks), X.values.size // (4 * X.shape[1])), 1)
+    count = max(min(current_pool().size, len(chunks), X.values.size // (4 * X.shape[1])), 1)
     return [chunks[len(chunks) * k // count : len(chunks) * (k + 1) // count] for k in range(count)]
 
 
-def _first_duplicate(X: SparseMatrix, pool: ThreadPool) -> Array:
+def _first_duplicate(X: SparseMatrix) -> Array:
     def add(rows: slice, hashes: Array) -> None:
         csr_structure.hash_columns(X.indptr_of(rows), X.indices, X.values, rows.start, hashes)
 
-    partitions = _partitions(X, pool)
+    partitions = _partitions(X)
     hashes = np.zeros((len(partitions), X.shape[1], 2), np.uint64)
-    pool.map_partitions(add, partitions, list(hashes))
+    parallel_partitions(add, partitions, list(hashes))
     first = np.empty(X.shape[1], np.int32)
     hash_table = np.zeros(1 << (3 * X.shape[1] // 2).bit_length(), np.int32)
     csr_structure.first_equal_columns(hashes.sum(axis=0), hash_table, first)
     return first
 
 
-def _count_by_partition(X: SparseMatrix, pool: ThreadPool) -> list[tuple[list[slice], Array]]:
+def _count_by_partition(X: SparseMatrix) -> list[tuple[list[slice], Array]]:
     def add(rows: slice, counts: Array) -> None:
         csr_structure.count_columns(X.indices[X.span_of(rows)], counts)
 
-    partitions = _partitions(X, pool)
+    partitions = _partitions(X)
     counts = list(np.zeros((len(partitions), X.shape[1]), np.int64))
-    pool.map_partitions(add, partitions, counts)
+    parallel_partitions(add, partitions, counts)
     return list(zip(partitions, counts, strict=True))
 
 
-def _transpose(X: SparseMatrix, pool: ThreadPool) -> SparseMatrix:
-    counts = _count_by_partition(X, pool)
+def _transpose(X: SparseMatrix) -> SparseMatrix:
+    counts = _count_by_partition(X)
     indptr = indptr_from_lengths(np.sum([count for _, count in counts], axis=0))
     cursors = [indptr[:-1].copy()]
     for _, count in counts[:-1]:
@@ -234,5 +242,5 @@ def _transpose(X: SparseMatrix, pool: ThreadPool) -> SparseMatrix:
         indptr = X.indptr_of(rows)
         csr_structure.transpose(indptr, X.indices, X.values, rows.start, cursor, indices, values)
 
-    pool.map_partitions(fill, [chunks for chunks, _ in counts], cursors)
+    parallel_partitions(fill, [chunks for chunks, _ in counts], cursors)
     return SparseMatrix(indptr, indices, values, X.shape[::-1])

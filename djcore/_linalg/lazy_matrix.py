@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, slices
+from .._kernels import Array, parallel_map, slices
 from .matrix import DenseMatrix
 
 # Dense rows are computed this many entries at a time.
@@ -38,35 +38,35 @@ class LazyMatrix(ABC):
         """diag(rows) @ A @ diag(columns), for factors (n_rows,) and (n_columns,)."""
 
     @abstractmethod
-    def fill(self, out: Array, pool: ThreadPool) -> None:
+    def fill(self, out: Array) -> None:
         """Write A into out (n_rows, n_columns)."""
 
     @abstractmethod
-    def product(self, B: Array, pool: ThreadPool) -> Array:
+    def product(self, B: Array) -> Array:
         """A @ B (n_columns, k), (n_rows, k)."""
 
     @abstractmethod
-    def transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+    def transposed_product(self, B: Array) -> Array:
         """A.T @ B (n_rows, k), (n_columns, k)."""
 
     @abstractmethod
-    def add_gram(self, other: Any, out: Array, pool: ThreadPool) -> None:
+    def add_gram(self, other: Any, out: Array) -> None:
         """out (n_rows, n_other) += A @ other.T, for other rows of the same class and columns."""
 
     @abstractmethod
-    def squared_norms(self, pool: ThreadPool) -> Array:
+    def squared_norms(self) -> Array:
         """The diagonal of A @ A.T, (n_rows,)."""
 
-    def gram_product(self, other: Any, B: Array, pool: ThreadPool) -> Array:
+    def gram_product(self, other: Any, B: Array) -> Array:
         """A @ other.T @ B (n_other, k), (n_rows, k)."""
-        return self.product(other.transposed_product(B, pool), pool)
+        return self.product(other.transposed_product(B))
 
-    def gram_operator(self, pool: ThreadPool) -> Callable[[Array], Array]:
+    def gram_operator(self) -> Callable[[Array], Array]:
         """The function B -> A @ A.T @ B, prepared for many calls."""
-        return lambda B: self.gram_product(self, B, pool)
+        return lambda B: self.gram_product(self, B)
 
 
-#: `write_rows(rows (n,), out (n, width))` computes these rows, on one thread.
+#: `write_rows(rows (n,), out (n, width))` computes these rows.
 RowWriter = Callable[[Array, Array], None]
 
 
@@ -78,7 +78,7 @@ class LazyDense(LazyMatrix):
     rows: Array
     width: int
     #: Optionally, a faster way to weights (n_rows,) @ self.
-    fast_sum: Callable[[Array, ThreadPool], Array] | None = None
+    fast_sum: Callable[[Array], Array] | None = None
     _cached: Array | None = field(default=None, repr=False)
 
     @classmethod
@@ -108,9 +108,9 @@ class LazyDense(LazyMatrix):
             if columns is not None:
                 out *= columns
 
-        def fast_sum(weights: Array, pool: ThreadPool) -> Array:
+        def fast_sum(weights: Array) -> Array:
             weights = weights if rows is None else weights * rows
-            sums = self.transposed_product(weights[:, None], pool)[:, 0]
+            sums = self.transposed_product(weights[:, None])[:, 0]
             return sums if columns is None else sums * columns
 
         return LazyDense(
@@ -123,50 +123,50 @@ class LazyDense(LazyMatrix):
         else:
             out[:] = self._cached[positions]
 
-    def _fill(self, rows: slice, out: Array, pool: ThreadPool) -> Array:
+    def _fill(self, rows: slice, out: Array) -> Array:
         def run(chunk: slice) -> None:
             self._write(slice(rows.start + chunk.start, rows.start + chunk.stop), out[chunk])
 
-        pool.map(run, fixed_slices(len(out), CHUNK_ENTRIES // max(self.width, 1)))
+        parallel_map(run, fixed_slices(len(out), CHUNK_ENTRIES // max(self.width, 1)))
         return out
 
-    def fill(self, out: Array, pool: ThreadPool) -> None:
-        self._fill(slice(0, len(out)), out, pool)
+    def fill(self, out: Array) -> None:
+        self._fill(slice(0, len(out)), out)
 
-    def _blocks(self, pool: ThreadPool) -> Iterator[tuple[slice, DenseMatrix]]:
+    def _blocks(self) -> Iterator[tuple[slice, DenseMatrix]]:
         all_rows = slice(0, len(self.rows))
         if self._cached is None and len(self.rows) * self.width <= _MAX_CACHED_ENTRIES:
-            self._cached = self._fill(all_rows, np.empty(self.shape), pool)
+            self._cached = self._fill(all_rows, np.empty(self.shape))
         if self._cached is not None:
             yield all_rows, DenseMatrix(self._cached)
             return
         for rows in fixed_slices(len(self.rows), _MAX_CACHED_ENTRIES // (4 * self.width)):
             block = np.empty((rows.stop - rows.start, self.width))
-            yield rows, DenseMatrix(self._fill(rows, block, pool))
+            yield rows, DenseMatrix(self._fill(rows, block))
 
-    def product(self, B: Array, pool: ThreadPool) -> Array:
-        return np.vstack([X.product(B, pool) for _, X in self._blocks(pool)])
+    def product(self, B: Array) -> Array:
+        return np.vstack([X.product(B) for _, X in self._blocks()])
 
-    def transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+    def transposed_product(self, B: Array) -> Array:
         if self.fast_sum and self._cached is None and B.shape[1] <= 4:
-            return np.column_stack([self.fast_sum(weights, pool) for weights in B.T])
+            return np.column_stack([self.fast_sum(weights) for weights in B.T])
         out = np.zeros((self.width, B.shape[1]))
-        for rows, X in self._blocks(pool):
-            out += X.transposed_product(B[rows], pool)
+        for rows, X in self._blocks():
+            out += X.transposed_product(B[rows])
         return out
 
-    def add_gram(self, other: LazyDense, out: Array, pool: ThreadPool) -> None:
-        for rows, X in self._blocks(pool):
-            for columns, Y in other._blocks(pool):
-                add_dense_gram(X.values, Y.values, out[rows, columns], pool)
+    def add_gram(self, other: LazyDense, out: Array) -> None:
+        for rows, X in self._blocks():
+            for columns, Y in other._blocks():
+                add_dense_gram(X.values, Y.values, out[rows, columns])
 
-    def squared_norms(self, pool: ThreadPool) -> Array:
+    def squared_norms(self) -> Array:
         return np.concatenate(
-            [np.einsum("ij,ij->i", X.values, X.values) for _, X in self._blocks(pool)]
+            [np.einsum("ij,ij->i", X.values, X.values) for _, X in self._blocks()]
         )
 
 
-def add_dense_gram(X: Array, Y: Array, out: Array, pool: ThreadPool) -> None:
+def add_dense_gram(X: Array, Y: Array, out: Array) -> None:
     """out += X @ Y.T. If X is Y, only the lower triangle is computed."""
 
     def run(rows: slice) -> None:
@@ -177,4 +177,4 @@ def add_dense_gram(X: Array, Y: Array, out: Array, pool: ThreadPool) -> None:
         out[rows, : rows.stop] += lower
         out[: rows.start, rows] += lower[:, : rows.start].T
 
-    pool.map(run, fixed_slices(len(X), 192)[::-1])
+    parallel_map(run, fixed_slices(len(X), 192)[::-1])

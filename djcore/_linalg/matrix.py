@@ -13,7 +13,15 @@ from typing import Self, TypeAlias, cast
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, csr_math, n_chunks, slices
+from .._kernels import (
+    Array,
+    csr_math,
+    current_pool,
+    n_chunks,
+    parallel_map,
+    parallel_partitions,
+    slices,
+)
 from .._lazy import issparse, sparse
 
 # A transposed product sums into at most this many buffers, which bounds its memory and threads.
@@ -64,7 +72,7 @@ class Matrix(ABC):
     @abstractmethod
     def _add_transposed(self, rows: slice, R: Array, out: Array, squared: bool) -> None: ...
 
-    def fast_transpose(self, pool: ThreadPool) -> Matrix | None:
+    def fast_transpose(self) -> Matrix | None:
         """X.T, if its `product` is faster than a transposed product that sums over rows."""
         return None
 
@@ -82,13 +90,12 @@ class Matrix(ABC):
         """Ranges of rows for threads, sized for a product with `width` columns."""
         return self._split(slice(0, self.shape[0]), n_chunks(self._cost_ns(width)))
 
-    def _product_chunks(self, width: int, pool: ThreadPool) -> list[slice]:
+    def _product_chunks(self, width: int) -> list[slice]:
         return self.row_chunks(width)
 
     def product(
         self,
         B: Array,
-        pool: ThreadPool,
         *,
         out: Array | None = None,
         add: bool = False,
@@ -108,23 +115,21 @@ class Matrix(ABC):
 
         width = self._effective_width(B, squared)
         converts = width > B.shape[1]
-        pool.map(
-            multiply, self.row_chunks(width) if converts else self._product_chunks(width, pool)
-        )
+        parallel_map(multiply, self.row_chunks(width) if converts else self._product_chunks(width))
         return result
 
-    def transposed_product(self, R: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
+    def transposed_product(self, R: Array, *, squared: bool = False) -> Array:
         """X.T @ R (n_rows, width), (n_columns, width). `squared` squares X's entries first."""
-        if (transpose := self.fast_transpose(pool)) is not None:
-            return transpose.product(R, pool, squared=squared)
+        if (transpose := self.fast_transpose()) is not None:
+            return transpose.product(R, squared=squared)
 
         def add(rows: slice, out: Array) -> None:
             self._add_transposed(rows, R[rows], out, squared)
 
-        return self._sum_over_rows(add, R, self._effective_width(R, squared), pool)
+        return self._sum_over_rows(add, R, self._effective_width(R, squared))
 
     def _sum_over_rows(
-        self, add: Callable[[slice, Array], None], R: Array, cost_width: int, pool: ThreadPool
+        self, add: Callable[[slice, Array], None], R: Array, cost_width: int
     ) -> Array:
         """Call `add(rows, buffer)` for each chunk, and sum the buffers, (n_columns, R's width)."""
         (n_rows, n_columns), width = self.shape, R.shape[1]
@@ -136,21 +141,21 @@ class Matrix(ABC):
         partitions = self._split(slice(0, n_rows), n_buffers)
         buffers = np.zeros((max(len(partitions), 1), n_columns, width), R.dtype)
         chunks = [self._split(rows, -(-count // len(partitions))) for rows in partitions]
-        pool.map_partitions(add, chunks, list(buffers))
+        parallel_partitions(add, chunks, list(buffers))
         return np.add.reduce(buffers, axis=0) if len(buffers) > 1 else buffers[0]
 
-    def row_sums(self, pool: ThreadPool, *, squared: bool = False) -> Array:
+    def row_sums(self, *, squared: bool = False) -> Array:
         """The sum of each row's entries, or of their squares, (n_rows,) in float64."""
-        return self.product(np.ones((self.shape[1], 1)), pool, squared=squared)[:, 0]
+        return self.product(np.ones((self.shape[1], 1)), squared=squared)[:, 0]
 
-    def column_sums(self, weights: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
+    def column_sums(self, weights: Array, *, squared: bool = False) -> Array:
         """weights (n_rows,) @ X, or @ X**2, (n_columns,) in float64."""
         R = np.ascontiguousarray(weights[:, None], np.float64)
-        return self.transposed_product(R, pool, squared=squared)[:, 0]
+        return self.transposed_product(R, squared=squared)[:, 0]
 
-    def row_sums_of(self, function: Callable[[Array], Array], pool: ThreadPool) -> Array:
+    def row_sums_of(self, function: Callable[[Array], Array]) -> Array:
         """The row sums of an elementwise function, (n_rows,). It must give 0 for 0."""
-        return self.with_values(function(self.values)).row_sums(pool)
+        return self.with_values(function(self.values)).row_sums()
 
 
 def _converted(values: Array, like: Array, squared: bool) -> Array:
@@ -191,23 +196,23 @@ class SparseMatrix(Matrix):
         part = SparseMatrix(indptr - indptr[0], self.indices[span], self.values[span], shape)
         return part if columns is None else part.take(columns=columns)
 
-    def row_sums(self, pool: ThreadPool, *, squared: bool = False) -> Array:
+    def row_sums(self, *, squared: bool = False) -> Array:
         out = np.empty(self.shape[0])
 
         def add(rows: slice) -> None:
             csr_math.row_sums(self.indptr_of(rows), self.values, squared, out[rows])
 
-        pool.map(add, self.row_chunks())
+        parallel_map(add, self.row_chunks())
         return out
 
-    def column_sums(self, weights: Array, pool: ThreadPool, *, squared: bool = False) -> Array:
+    def column_sums(self, weights: Array, *, squared: bool = False) -> Array:
         weights = np.ascontiguousarray(weights, np.float64)
 
         def add(rows: slice, out: Array) -> None:
             csr = self.indptr_of(rows), self.indices, self.values
             csr_math.column_sums(*csr, weights[rows], squared, out[:, 0])
 
-        return self._sum_over_rows(add, weights[:, None], 4, pool)[:, 0]
+        return self._sum_over_rows(add, weights[:, None], 4)[:, 0]
 
     def class_sums(self, classes: Array, weights: Array, n_classes: int) -> Array:
         """The weighted sum of each class's rows, (n_columns, n_classes), in the weights' dtype."""
@@ -250,9 +255,11 @@ class SparseMatrix(Matrix):
             self._splits[key] = slices([rows.start, *(rows.start + inner).tolist(), rows.stop])
         return self._splits[key]
 
-    def _product_chunks(self, width: int, pool: ThreadPool) -> list[slice]:
+    def _product_chunks(self, width: int) -> list[slice]:
         # A row's bits do not depend on its chunk, so few threads can have few chunks.
-        return self._split(slice(0, self.shape[0]), n_chunks(self._cost_ns(width), 4 * pool.size))
+        return self._split(
+            slice(0, self.shape[0]), n_chunks(self._cost_ns(width), 4 * current_pool().size)
+        )
 
     def _entries(self, rows: slice, like: Array, squared: bool) -> tuple[Array, Array, Array]:
         indptr, span = self.indptr_of(rows), self.span_of(rows)
@@ -297,7 +304,7 @@ class DenseMatrix(Matrix):
         n = rows.stop - rows.start
         return slices([rows.start + n * k // count for k in range(count + 1)])
 
-    def fast_transpose(self, pool: ThreadPool) -> Matrix | None:
+    def fast_transpose(self) -> Matrix | None:
         return DenseMatrix(self.values.T) if self.shape[1] > self.shape[0] else None
 
     def _multiply(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._lazy import issparse, sparse
 from .layout import arrange, indptr_from_lengths
 from .matrix import Matrix, SparseMatrix
@@ -90,22 +90,22 @@ class MissingMask:
             self._by_dtype[dtype] = [m.with_values(m.values.astype(dtype)) for m in self._factors]
         return self._by_dtype[dtype]
 
-    def arrange(self, dtype: np.dtype, pool: ThreadPool) -> None:
+    def arrange(self, dtype: np.dtype) -> None:
         """Lay the mask out for the many products of a fit."""
-        self._by_dtype[dtype] = [arrange(m, pool, merge=False)[0] for m in self._matrices(dtype)]
+        self._by_dtype[dtype] = [arrange(m, merge=False)[0] for m in self._matrices(dtype)]
 
-    def product(self, B: Array, pool: ThreadPool, *, observed: bool = False) -> Array:
+    def product(self, B: Array, *, observed: bool = False) -> Array:
         """M @ B (n_columns, k), (n_rows, k); with `observed`, (1 - M) @ B."""
         result = B
         for matrix in reversed(self._matrices(B.dtype)):
-            result = matrix.product(result, pool)
+            result = matrix.product(result)
         return self._complement(B, result) if observed != self._inverted else result
 
-    def transposed_product(self, B: Array, pool: ThreadPool, *, observed: bool = False) -> Array:
+    def transposed_product(self, B: Array, *, observed: bool = False) -> Array:
         """M.T @ B (n_rows, k), (n_columns, k); with `observed`, (1 - M).T @ B."""
         result = B
         for matrix in self._matrices(B.dtype):
-            result = matrix.transposed_product(result, pool)
+            result = matrix.transposed_product(result)
         return self._complement(B, result) if observed != self._inverted else result
 
     @staticmethod

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, csr_math, passes
+from .._kernels import Array, csr_math, parallel_map, passes
 from .layout import ColumnGroups, arrange
 from .lazy_matrix import CHUNK_ENTRIES, LazyMatrix, add_dense_gram, fixed_slices
 from .matrix import Matrix, SparseMatrix
@@ -35,20 +35,20 @@ class _Component(NamedTuple):
         values *= self.weight[:, None]
         return values
 
-    def unscaled_product(self, B: Array, pool: ThreadPool) -> Array:
-        outer = self.row_total, -passes.column_sums(B, self.mean, pool)
-        return self.matrix.product(B, pool, outer=outer) * self.weight[:, None]
+    def unscaled_product(self, B: Array) -> Array:
+        outer = self.row_total, -passes.column_sums(B, self.mean)
+        return self.matrix.product(B, outer=outer) * self.weight[:, None]
 
-    def unscaled_transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+    def unscaled_transposed_product(self, B: Array) -> Array:
         B = B[self.rows] * self.weight[:, None]
-        out = self.matrix.transposed_product(B, pool)
+        out = self.matrix.transposed_product(B)
         csr_math.add_outer(out, self.mean, -self.row_total @ B)
         return out
 
-    def mean_products(self, pool: ThreadPool) -> tuple[Array, float]:
+    def mean_products(self) -> tuple[Array, float]:
         """The scaled mean's inner products with the scaled matrix, and with itself."""
         direction = self.mean * self.scale**2
-        return self.matrix.product(direction[:, None], pool)[:, 0], float(direction @ self.mean)
+        return self.matrix.product(direction[:, None])[:, 0], float(direction @ self.mean)
 
 
 @dataclass
@@ -119,24 +119,24 @@ class SparseMinusRankOne(LazyMatrix):
             if len((component := self._component(k)).rows):
                 yield slice(k * width, (k + 1) * width), component
 
-    def fill(self, out: Array, pool: ThreadPool) -> None:
+    def fill(self, out: Array) -> None:
         def run(rows: slice) -> None:
             out[rows] = 0
             for columns, c in self.take(np.arange(rows.start, rows.stop))._components():
                 out[rows][c.rows, columns] = c.dense()
 
-        pool.map(run, fixed_slices(len(out), CHUNK_ENTRIES // self.mean.shape[1]))
+        parallel_map(run, fixed_slices(len(out), CHUNK_ENTRIES // self.mean.shape[1]))
 
-    def product(self, B: Array, pool: ThreadPool) -> Array:
+    def product(self, B: Array) -> Array:
         out = np.zeros((self.shape[0], B.shape[1]))
         for columns, c in self._components():
-            out[c.rows] += c.unscaled_product(B[columns] * c.scale[:, None], pool)
+            out[c.rows] += c.unscaled_product(B[columns] * c.scale[:, None])
         return out
 
-    def transposed_product(self, B: Array, pool: ThreadPool) -> Array:
+    def transposed_product(self, B: Array) -> Array:
         out = np.zeros((self.shape[1], B.shape[1]))
         for columns, c in self._components():
-            np.multiply(c.unscaled_transposed_product(B, pool), c.scale[:, None], out[columns])
+            np.multiply(c.unscaled_transposed_product(B), c.scale[:, None], out[columns])
         return out
 
     def _pairs(self, other: SparseMinusRankOne) -> Iterator[tuple[_Component, _Component]]:
@@ -146,27 +146,27 @@ class SparseMinusRankOne(LazyMatrix):
             if len(a.rows) and len(b.rows):
                 yield a, b
 
-    def gram_product(self, other: SparseMinusRankOne, B: Array, pool: ThreadPool) -> Array:
+    def gram_product(self, other: SparseMinusRankOne, B: Array) -> Array:
         # A component at a time, since the table between the two products is large.
         out = np.zeros((self.shape[0], B.shape[1]))
         for a, b in self._pairs(other):
-            table = b.unscaled_transposed_product(B, pool)
+            table = b.unscaled_transposed_product(B)
             table *= (a.scale * b.scale)[:, None]
-            out[a.rows] += a.unscaled_product(table, pool)
+            out[a.rows] += a.unscaled_product(table)
         return out
 
-    def gram_operator(self, pool: ThreadPool) -> Callable[[Array], Array]:
+    def gram_operator(self) -> Callable[[Array], Array]:
         if self._has_missing:
-            return super().gram_operator(pool)
+            return super().gram_operator()
         # Merging leaves out the columns that a component's rows lack, which in text is most.
         arranged: dict[int, tuple[Matrix, ColumnGroups]] = {}
         terms = []
         for _, c in self._components():
             if id(c.matrix) not in arranged:
-                arranged[id(c.matrix)] = arrange(c.matrix, pool)
+                arranged[id(c.matrix)] = arrange(c.matrix)
             X, groups = arranged[id(c.matrix)]
             squares = np.bincount(groups.group_of, c.scale**2) / groups.group_sizes**2
-            left, right = _mean_terms(c, c, pool)
+            left, right = _mean_terms(c, c)
             terms.append((c.rows, c.weight[:, None], X, squares[:, None], left, right))
         self._subsets.clear()
 
@@ -174,41 +174,41 @@ class SparseMinusRankOne(LazyMatrix):
             out = np.zeros_like(B)
             for rows, weight, X, squares, left, right in terms:
                 R = B[rows] * weight
-                table = X.transposed_product(R, pool)
+                table = X.transposed_product(R)
                 table *= squares
-                out[rows] += weight * X.product(table, pool, out=left @ (right @ R), add=True)
+                out[rows] += weight * X.product(table, out=left @ (right @ R), add=True)
             return out
 
         return multiply
 
-    def add_gram(self, other: SparseMinusRankOne, out: Array, pool: ThreadPool) -> None:
+    def add_gram(self, other: SparseMinusRankOne, out: Array) -> None:
         for a, b in self._pairs(other):
-            _add_sparse_gram(a, b, out, pool)
+            _add_sparse_gram(a, b, out)
 
-    def squared_norms(self, pool: ThreadPool) -> Array:
+    def squared_norms(self) -> Array:
         out = np.zeros(self.shape[0])
         for _, c in self._components():
-            norms = c.matrix.product(c.scale[:, None] ** 2, pool, squared=True)[:, 0]
-            with_mean, mean_norm2 = c.mean_products(pool)
+            norms = c.matrix.product(c.scale[:, None] ** 2, squared=True)[:, 0]
+            with_mean, mean_norm2 = c.mean_products()
             norms += c.row_total * (c.row_total * mean_norm2 - 2 * with_mean)
             out[c.rows] += c.weight**2 * np.maximum(norms, 0)
         return out
 
 
-def _mean_terms(a: _Component, b: _Component, pool: ThreadPool) -> tuple[Array, Array]:
+def _mean_terms(a: _Component, b: _Component) -> tuple[Array, Array]:
     """(n_a, 2) and (2, n_b), whose product is what the mean adds to the unweighted Gram matrix."""
-    a_mean, mean_norm2 = a.mean_products(pool)
-    b_mean = a_mean if b is a else b.mean_products(pool)[0]
+    a_mean, mean_norm2 = a.mean_products()
+    b_mean = a_mean if b is a else b.mean_products()[0]
     left = np.column_stack([a.row_total, a_mean])
     return left, np.vstack([b.row_total * mean_norm2 - b_mean, -b.row_total])
 
 
-def _add_sparse_gram(a: _Component, b: _Component, out: Array, pool: ThreadPool) -> None:
+def _add_sparse_gram(a: _Component, b: _Component, out: Array) -> None:
     is_all_rows = (len(a.rows), len(b.rows)) == out.shape
     if is_all_rows and 10 * a.matrix.values.size > np.prod(a.matrix.shape, dtype=float):
-        add_dense_gram(a.dense(), b.dense(), out, pool)
+        add_dense_gram(a.dense(), b.dense(), out)
         return
-    left, right = _mean_terms(a, b, pool)
+    left, right = _mean_terms(a, b)
     # A few rows of one side at a time are made dense, over only the columns that both use.
     used = np.zeros((2, len(a.mean)), bool)
     used[0, a.matrix.indices] = used[1, b.matrix.indices] = True
@@ -221,8 +221,8 @@ def _add_sparse_gram(a: _Component, b: _Component, out: Array, pool: ThreadPool)
         if len(common):
             rows: Any = Y[columns]
             rows.data = rows.data * squares[rows.indices]
-            X.product(rows.T.toarray(order="C"), ThreadPool(), out=gram, add=True)
+            X.product(rows.T.toarray(order="C"), out=gram, add=True)
         gram *= np.outer(a.weight, b.weight[columns])
         out[(slice(None), columns) if is_all_rows else np.ix_(a.rows, b.rows[columns])] += gram
 
-    pool.map(run, fixed_slices(len(b.rows), _GRAM_ROWS))
+    parallel_map(run, fixed_slices(len(b.rows), _GRAM_ROWS))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, csr_structure
+from .._kernels import Array, csr_structure, parallel_map
 from .._lazy import sparse
 from .matrix import Matrix, SparseMatrix
 
@@ -38,9 +38,7 @@ def _out_of_range(indices: Array, limit: int) -> ValueError:
     return ValueError(f"X is corrupt: the index {bad} is out of range (0 to {limit - 1}).")
 
 
-def _check_compressed(
-    X: Any, shape: tuple[int, int], pool: ThreadPool
-) -> tuple[SparseMatrix, bool]:
+def _check_compressed(X: Any, shape: tuple[int, int]) -> tuple[SparseMatrix, bool]:
     """Check CSR-like arrays, and tell whether each row's indices strictly increase."""
     indptr = _index_array(X.indptr, "indptr").astype(np.int64)
     indices = _index_array(X.indices, "indices")
@@ -56,20 +54,20 @@ def _check_compressed(
         )
     matrix = SparseMatrix(indptr, indices[:end], np.asarray(X.data)[:end], shape)
     indptrs = [matrix.indptr_of(rows) for rows in matrix.row_chunks()]
-    found = pool.map(lambda part: csr_structure.check_indices(part, indices, shape[1]), indptrs)
+    found = parallel_map(lambda part: csr_structure.check_indices(part, indices, shape[1]), indptrs)
     if not all(in_range for in_range, _ in found):
         raise _out_of_range(matrix.indices, shape[1])
     return matrix, all(increasing for _, increasing in found)
 
 
-def _has_duplicates(X: SparseMatrix, pool: ThreadPool) -> bool:
+def _has_duplicates(X: SparseMatrix) -> bool:
     def check(rows: slice) -> bool:
         seen = np.zeros(X.shape[1], np.uint8)
         return csr_structure.has_duplicates(X.indptr_of(rows), X.indices, seen)
 
     # Each chunk allocates a byte for every column.
     chunks = X.row_chunks() if X.values.size > X.shape[1] else [slice(0, X.shape[0])]
-    return any(pool.map(check, chunks))
+    return any(parallel_map(check, chunks))
 
 
 def _summable(values: Array) -> Array:
@@ -77,12 +75,12 @@ def _summable(values: Array) -> Array:
     return _contiguous(values, bool if values.dtype == bool else float_type(values.dtype))
 
 
-def _to_csr(X: Any, pool: ThreadPool) -> Any:
+def _to_csr(X: Any) -> Any:
     if X.format == "csc":
-        transposed, _ = _check_compressed(X, X.shape[::-1], pool)
+        transposed, _ = _check_compressed(X, X.shape[::-1])
         return transposed.with_values(_summable(transposed.values)).unwrap().T.tocsr()
     if X.format == "bsr":
-        _check_compressed(X, (X.shape[0] // X.blocksize[0], X.shape[1] // X.blocksize[1]), pool)
+        _check_compressed(X, (X.shape[0] // X.blocksize[0], X.shape[1] // X.blocksize[1]))
     if X.format != "coo":
         return X.tocsr()
     coordinates = _index_array(X.row, "row indices"), _index_array(X.col, "column indices")
@@ -102,19 +100,19 @@ def as_float(X: M) -> M:
     return X if converted is values else X.with_values(converted)
 
 
-def checked_csr(X: Any, pool: ThreadPool) -> SparseMatrix:
+def checked_csr(X: Any) -> SparseMatrix:
     """Any SciPy matrix as floating-point CSR without duplicates. It is copied only if need be."""
-    return as_float(checked_csr_any_dtype(X, pool))
+    return as_float(checked_csr_any_dtype(X))
 
 
-def checked_csr_any_dtype(X: Any, pool: ThreadPool) -> SparseMatrix:
+def checked_csr_any_dtype(X: Any) -> SparseMatrix:
     """As `checked_csr`, but the values keep their dtype, so each shard can convert its rows."""
     if X.format != "csr":
-        X = _to_csr(X, pool)
-    matrix, increasing = _check_compressed(X, X.shape, pool)
+        X = _to_csr(X)
+    matrix, increasing = _check_compressed(X, X.shape)
     if matrix.values.ndim != 1:
         raise ValueError("X is corrupt: its data must be a flat array.")
-    if not increasing and _has_duplicates(matrix, pool):
+    if not increasing and _has_duplicates(matrix):
         copy = matrix.with_values(_summable(matrix.values)).unwrap().copy()
         copy.sum_duplicates()
         matrix = SparseMatrix.of(copy)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .matrix import Matrix, SparseMatrix
 
 
@@ -27,7 +27,6 @@ class Weights(ABC):
         self,
         X: Matrix,
         out: Array,
-        pool: ThreadPool,
         *,
         outer: tuple[Array, Array] | None = None,
         overwrite: bool = False,
@@ -39,7 +38,7 @@ class Weights(ABC):
             features, indices = np.unique(np.append(X.indices, 0), return_inverse=True)
             X = SparseMatrix(X.indptr, indices[:-1], X.values, (X.shape[0], len(features)))
         rows = np.ascontiguousarray(self.rows(features), out.dtype)
-        X.product(rows, pool, out=out, add=not overwrite, outer=outer)
+        X.product(rows, out=out, add=not overwrite, outer=outer)
 
 
 class DenseWeights(Weights):
@@ -56,15 +55,14 @@ class DenseWeights(Weights):
         self,
         X: Matrix,
         out: Array,
-        pool: ThreadPool,
         *,
         outer: tuple[Array, Array] | None = None,
         overwrite: bool = False,
     ) -> None:
         if self.values.dtype == out.dtype and self.values.flags.c_contiguous:
-            X.product(self.values, pool, out=out, add=not overwrite, outer=outer)
+            X.product(self.values, out=out, add=not overwrite, outer=outer)
         else:
-            super().add_scores(X, out, pool, outer=outer, overwrite=overwrite)
+            super().add_scores(X, out, outer=outer, overwrite=overwrite)
 
 
 class Int8Weights(Weights):

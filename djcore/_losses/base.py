@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from .._data import Targets
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 
 Prepared = TypeVar("Prepared")
 
@@ -28,14 +28,12 @@ class Loss(Protocol[Prepared]):
     def prepare(self, targets: Targets, dtype: Any) -> Prepared:
         """One shard's targets, in the form that the other methods take."""
 
-    def value_and_grad(
-        self, scores: Array, intercepts: Array, targets: Prepared, pool: ThreadPool
-    ) -> LossSums:
+    def value_and_grad(self, scores: Array, intercepts: Array, targets: Prepared) -> LossSums:
         """The loss at `scores + intercepts`. The scores become the residuals: minus its
         gradient."""
 
     def hessian_diag(
-        self, scores: Array, intercepts: Array, targets: Prepared, pool: ThreadPool
+        self, scores: Array, intercepts: Array, targets: Prepared
     ) -> tuple[Array, Array]:
         """For rows of unit weight: the conditional loss's second derivative in each score, and
         p(component | row). The scores are overwritten."""
@@ -55,7 +53,7 @@ class DualLoss(Loss[Prepared], Protocol):
         """The compiled row update: `dual_cd.dual_cd_epoch`, with the targets filled in."""
 
     def duality_gap(
-        self, scores: Array, intercepts: Array, dual: Array, targets: Prepared, pool: ThreadPool
+        self, scores: Array, intercepts: Array, dual: Array, targets: Prepared
     ) -> tuple[LossSums, Array]:
         """The loss, and each row's part of the gap (n_samples,). The scores are overwritten.
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from .._data import Targets
 from .._inference import class_scores
-from .._kernels import Array, ThreadPool, dual_cd, passes, split
+from .._kernels import Array, dual_cd, parallel_map, passes, split
 from .base import DualLoss, LossSums
 
 
@@ -56,11 +56,9 @@ class SoftmaxLoss(DualLoss[SoftmaxTargets]):
         sample_weight = targets.weights.astype(dtype, copy=False)
         return SoftmaxTargets(targets, sample_weight, first, last, margins)
 
-    def value_and_grad(
-        self, scores: Array, intercepts: Array, targets: SoftmaxTargets, pool: ThreadPool
-    ) -> LossSums:
+    def value_and_grad(self, scores: Array, intercepts: Array, targets: SoftmaxTargets) -> LossSums:
         _subtract_margins(scores, targets)
-        soft = _soft_label_term(scores, intercepts, targets, pool)
+        soft = _soft_label_term(scores, intercepts, targets)
         conditional, marginal, weight_sum = passes.residuals(
             scores,
             intercepts,
@@ -68,23 +66,16 @@ class SoftmaxLoss(DualLoss[SoftmaxTargets]):
             targets.last,
             targets.sample_weight,
             self.generative_weight,
-            pool,
         )
         if soft is not None:
             rows, value, residuals = soft
             scores[rows] += residuals
             conditional += value
-            weight_sum += passes.column_sums(residuals, np.ones(len(rows), scores.dtype), pool)
+            weight_sum += passes.column_sums(residuals, np.ones(len(rows), scores.dtype))
         return LossSums(conditional, marginal, weight_sum)
 
     def posterior(
-        self,
-        scores: Array,
-        intercepts: Array,
-        targets: SoftmaxTargets,
-        pool: ThreadPool,
-        *,
-        given_class: bool,
+        self, scores: Array, intercepts: Array, targets: SoftmaxTargets, *, given_class: bool
     ) -> Array:
         """Turn the scores into p(component | row), or p(component | row, class)."""
         first, last = targets.first, targets.last
@@ -92,16 +83,14 @@ class SoftmaxLoss(DualLoss[SoftmaxTargets]):
             first, last = np.zeros_like(first), np.full_like(last, scores.shape[1])
         _subtract_margins(scores, targets)
         # At g = 1 the residuals are the posterior.
-        passes.residuals(
-            scores, intercepts, first, last, np.ones_like(targets.sample_weight), 1, pool
-        )
+        passes.residuals(scores, intercepts, first, last, np.ones_like(targets.sample_weight), 1)
         return scores
 
     def hessian_diag(
-        self, scores: Array, intercepts: Array, targets: SoftmaxTargets, pool: ThreadPool
+        self, scores: Array, intercepts: Array, targets: SoftmaxTargets
     ) -> tuple[Array, Array]:
         """Exact for one component a class. With more, it is that of moving a whole class."""
-        p = class_p = self.posterior(scores, intercepts, targets, pool, given_class=False)
+        p = class_p = self.posterior(scores, intercepts, targets, given_class=False)
         offsets = targets.given.component_offsets
         if len(offsets) <= p.shape[1]:
             class_p = np.add.reduceat(p, offsets[:-1], axis=1).repeat(np.diff(offsets), axis=1)
@@ -131,12 +120,7 @@ class SoftmaxLoss(DualLoss[SoftmaxTargets]):
         )
 
     def duality_gap(
-        self,
-        scores: Array,
-        intercepts: Array,
-        dual: Array,
-        targets: SoftmaxTargets,
-        pool: ThreadPool,
+        self, scores: Array, intercepts: Array, dual: Array, targets: SoftmaxTargets
     ) -> tuple[LossSums, Array]:
         """A row's gap is the Kullback-Leibler divergence of its probabilities from its dual."""
         sample_weight, dual_weights = targets.given.weights, self.dual_weights(targets)
@@ -150,15 +134,15 @@ class SoftmaxLoss(DualLoss[SoftmaxTargets]):
                 joint += intercepts
                 if self.margins is not None:
                     joint[labels] -= self.margins.astype(joint.dtype)[classes]
-                marginal = passes.logsumexp(joint, ThreadPool())
+                marginal = passes.logsumexp(joint)
                 sums = [sample_weight[rows] @ x for x in (joint[labels] - marginal, marginal)]
-                joint -= passes.log(dual[rows], ThreadPool())
+                joint -= passes.log(dual[rows])
                 divergences = marginal - np.einsum("il,il->i", dual[rows], joint)
                 gaps[rows] = dual_weights[rows] * divergences
                 return np.append(sums, dual_weights[rows] @ (dual[rows] * (1 - dual[rows])))
 
         pieces = split(len(scores), 4 * len(intercepts) + 20, max_chunks=8)
-        sums = np.sum(pool.map(run, pieces), axis=0)
+        sums = np.sum(parallel_map(run, pieces), axis=0)
         return LossSums(sums[0], sums[1], sums[2:]), gaps
 
 
@@ -169,7 +153,7 @@ def _subtract_margins(scores: Array, targets: SoftmaxTargets) -> None:
 
 
 def _soft_label_term(
-    scores: Array, intercepts: Array, targets: SoftmaxTargets, pool: ThreadPool
+    scores: Array, intercepts: Array, targets: SoftmaxTargets
 ) -> tuple[Array, float, Array] | None:
     """The rows with soft labels, their sum of E[log p(class | row)], and their residuals."""
     soft_labels, offsets = targets.given.soft_labels, targets.given.component_offsets
@@ -179,12 +163,12 @@ def _soft_label_term(
     sample_weight = targets.sample_weight[rows]
     wanted = soft_labels = soft_labels.astype(scores.dtype, copy=False)
     log_p = scores[rows] + intercepts.astype(scores.dtype)
-    log_p -= passes.logsumexp(log_p, pool).astype(log_p.dtype)[:, None]
-    log_class_p = class_scores(log_p, offsets, pool).astype(log_p.dtype, copy=False)
+    log_p -= passes.logsumexp(log_p).astype(log_p.dtype)[:, None]
+    log_class_p = class_scores(log_p, offsets).astype(log_p.dtype, copy=False)
     if log_p.shape[1] >= len(offsets):
         # A class's label is shared among its components as their posterior is.
         sizes = np.diff(offsets)
-        within_class = passes.exp(log_p - log_class_p.repeat(sizes, axis=1), pool)
+        within_class = passes.exp(log_p - log_class_p.repeat(sizes, axis=1))
         wanted = soft_labels.repeat(sizes, axis=1) * within_class
-    value = passes.column_sums(soft_labels * log_class_p, sample_weight, pool).sum()
-    return rows, float(value), (wanted - passes.exp(log_p, pool)) * sample_weight[:, None]
+    value = passes.column_sums(soft_labels * log_class_p, sample_weight).sum()
+    return rows, float(value), (wanted - passes.exp(log_p)) * sample_weight[:, None]

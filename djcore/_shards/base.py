@@ -1,6 +1,6 @@
 """A data set split by rows into shards, behind the few operations that a fit needs.
 
-A function is called as `function(item, pool, *args)`. It may run on another machine, late, or
+A function is called as `function(item, *args)`. It may run on another machine, late, or
 more than once, so it must be picklable and must change neither its item nor its arguments.
 """
 
@@ -45,7 +45,7 @@ class Shards(ABC, Generic[T]):
     ) -> Shards[U]:
         """The results as new shards, which stay where the items are and will be used many times.
 
-        With `per_shard`, shard k is called as `function(item, pool, per_shard[k], *args)`.
+        With `per_shard`, shard k is called as `function(item, per_shard[k], *args)`.
         """
 
     @abstractmethod

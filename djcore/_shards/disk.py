@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
-from .._kernels import ThreadPool
+from .._kernels import ThreadPool, current_pool, parallel_map
 from .base import Shards, TreeSum, leaves, map_leaves
 from .memory import allocations, arrays_in, reachable
 from .spill import Serializer, SpilledObject, SpillFile
@@ -34,7 +34,7 @@ class Disk:
     """
 
     def __init__(self, memory: int, n_jobs: int | None = -1, parent: str | None = None) -> None:
-        self.memory, self.pool, self._parent = memory, ThreadPool(n_jobs), parent
+        self.memory, self._threads, self._parent = memory, ThreadPool(n_jobs), parent
         self.folder, self._names = "", itertools.count()
         self._paths: dict[weakref.ref[SpillFile], str] = {}
         self._unused: deque[weakref.ref[SpillFile]] = deque()
@@ -45,7 +45,7 @@ class Disk:
         with contextlib.ExitStack() as stack:
             # The threads end first, so that none writes into the folder while it is deleted.
             stack.callback(self._remove_folder)
-            stack.enter_context(self.pool)
+            stack.enter_context(self._threads)
             self.folder = tempfile.mkdtemp(prefix="djcore-", dir=self._parent)
             self._cleanup = stack.pop_all()
         return self
@@ -96,10 +96,10 @@ class Disk:
 
     def put(self, item: Any) -> SpilledObject:
         """Write any picklable object, for `get` to read."""
-        return Serializer(self.pool).dump(item, {}, self.write)
+        return Serializer().dump(item, {}, self.write)
 
     def get(self, spilled: SpilledObject) -> Any:
-        return Serializer(self.pool).load(spilled)
+        return Serializer().load(spilled)
 
     def shards(self, items: Iterable[T]) -> DiskShards[T]:
         """One shard for each item, which is written before the next is asked for."""
@@ -118,8 +118,8 @@ class DiskShards(Shards[T]):
         for root in {id(root): root for root in roots}.values():
             in_memory |= reachable(root) | allocations(root)
 
-        def call(k: int, item: Any, pool: ThreadPool, serializer: Serializer) -> SpilledObject:
-            result = function(item, pool, *(args if per_shard is None else (per_shard[k], *args)))
+        def call(k: int, item: Any, serializer: Serializer) -> SpilledObject:
+            result = function(item, *(args if per_shard is None else (per_shard[k], *args)))
             return serializer.dump(result, in_memory, self._disk.write)
 
         entries: list[SpilledObject] = []
@@ -128,12 +128,12 @@ class DiskShards(Shards[T]):
 
     def collect(self, function: Callable[..., U], *args: Any) -> list[U]:
         results: list[U] = []
-        self._run(lambda _, item, pool, __: function(item, pool, *args), args, results.insert)
+        self._run(lambda _, item, __: function(item, *args), args, results.insert)
         return results
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
         sums = TreeSum()
-        self._run(lambda _, item, pool, __: function(item, pool, *args), args, sums.put)
+        self._run(lambda _, item, __: function(item, *args), args, sums.put)
         result: U = sums.result()
         return result
 
@@ -141,23 +141,22 @@ class DiskShards(Shards[T]):
         sizes = (sum(leaf.n_bytes for leaf in leaves(entry)) for entry in self._entries)
         argument_bytes = sum(array.nbytes for array in arrays_in(allocations(args).values()))
         call_bytes = _COPIES_PER_CALL * (max(sizes, default=1) + argument_bytes)
-        return max(min(self._disk.pool.size, len(self), self._disk.memory // call_bytes), 1)
+        return max(min(current_pool().size, len(self), self._disk.memory // call_bytes), 1)
 
     def _run(
         self, call: Callable[..., U], args: tuple[Any, ...], consume: Callable[[int, U], None]
     ) -> None:
-        """`consume(k, call(k, item, pool, serializer))` for each shard k, in order."""
+        """`consume(k, call(k, item, serializer))` for each shard k, in order."""
         self._disk.delete_unused(retry=True)
         n_threads, positions = self._n_concurrent(args), iter(range(len(self)))
-        pool = self._disk.pool if n_threads == 1 else ThreadPool()
         finished = [threading.Event() for _ in self._entries]
         errors: dict[int, BaseException] = {}
 
         def work(_: int) -> None:
             while not errors and (k := next(positions, None)) is not None:
                 try:
-                    with contextlib.closing(Serializer(pool)) as files:
-                        result = call(k, map_leaves(files.load, self._entries[k]), pool, files)
+                    with contextlib.closing(Serializer()) as files:
+                        result = call(k, map_leaves(files.load, self._entries[k]), files)
                     # Waiting bounds the memory: no thread holds more than one result.
                     if k == 0 or (finished[k - 1].wait() and not errors):
                         consume(k, result)
@@ -167,7 +166,7 @@ class DiskShards(Shards[T]):
                 finished[k].set()
 
         try:
-            self._disk.pool.map(work, range(n_threads))
+            parallel_map(work, range(n_threads))
         except BaseException as interruption:
             errors[-1] = interruption
             for event in finished:

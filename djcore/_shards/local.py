@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array, current_pool, parallel_map
 from .base import Shards, TreeSum, map_leaves
 from .memory import allocations, arrays_in, reachable
 
@@ -15,9 +15,9 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-def single_shard(item: T, pool: ThreadPool) -> LocalShards[T]:
+def single_shard(item: T) -> LocalShards[T]:
     """All the rows as one shard."""
-    return LocalShards([item], pool)
+    return LocalShards([item])
 
 
 class LocalShards(Shards[T]):
@@ -28,45 +28,44 @@ class LocalShards(Shards[T]):
     again at each use, so that no number of conversions can copy all the data.
     """
 
-    def __init__(self, items: Sequence[T], pool: ThreadPool, budget: float | None = None) -> None:
+    def __init__(self, items: Sequence[T], budget: float | None = None) -> None:
         self._entries = [_LocalItem(item) for item in items]
-        self._pool = pool
         self._budget = None if budget is None else _ByteBudget(budget)
 
     @property
     def single_item(self) -> T | None:
-        return _load(self._entries[0], self._pool) if len(self) == 1 else None
+        return _load(self._entries[0]) if len(self) == 1 else None
 
-    def _run(self, task: Callable[[int, Any, ThreadPool], U]) -> list[U]:
-        """Call `task(position, item, pool)` for each shard."""
+    def _run(self, task: Callable[[int, Any], U]) -> list[U]:
+        """Call `task(position, item)` for each shard."""
 
-        def call(k: int, pool: ThreadPool) -> U:
-            return task(k, _load(self._entries[k], pool), pool)
+        def call(k: int) -> U:
+            return task(k, _load(self._entries[k]))
 
-        if len(self) == 1 or len(self) < 2 * self._pool.size:
-            return [call(k, self._pool) for k in range(len(self))]
-        return self._pool.map(lambda k: call(k, ThreadPool()), range(len(self)))
+        if len(self) == 1 or len(self) < 2 * current_pool().size:
+            return [call(k) for k in range(len(self))]
+        return parallel_map(lambda k: call(k), range(len(self)))
 
     def map(
         self, function: Callable[..., U], *args: Any, per_shard: Sequence[Any] | None = None
     ) -> Shards[U]:
         arguments = [args if per_shard is None else (per_shard[k], *args) for k in range(len(self))]
         if self._budget is None:
-            items = self._run(lambda k, item, pool: function(item, pool, *arguments[k]))
-            return LocalShards(items, self._pool)
+            items = self._run(lambda k, item: function(item, *arguments[k]))
+            return LocalShards(items)
         return self._with(
             _LocalItem(None, (entry, function, arguments[k], self._budget))
             for k, entry in enumerate(self._entries)
         )
 
     def collect(self, function: Callable[..., U], *args: Any) -> list[U]:
-        return self._run(lambda _, item, pool: function(item, pool, *args))
+        return self._run(lambda _, item: function(item, *args))
 
     def total(self, function: Callable[..., U], *args: Any) -> U:
         if len(self) == 1:
             return self.collect(function, *args)[0]
         sums = TreeSum()
-        self._run(lambda k, item, pool: sums.put(k, function(item, pool, *args)))
+        self._run(lambda k, item: sums.put(k, function(item, *args)))
         result: U = sums.result()
         return result
 
@@ -106,12 +105,12 @@ class _LocalItem:
         parent, _, args, _ = pending
         return map_leaves(_LocalItem.retained, parent), args
 
-    def load(self, pool: ThreadPool) -> Any:
+    def load(self) -> Any:
         if (pending := self._pending) is None:
             return self._item
         parent, function, args, budget = pending
-        source = _load(parent, pool)
-        item = function(source, pool, *args)
+        source = _load(parent)
+        item = function(source, *args)
         counted = allocations(self.retained())
         # A memory-mapped array has a base, and costs nothing.
         arrays = arrays_in(allocations(item).values())
@@ -123,5 +122,5 @@ class _LocalItem:
         return item
 
 
-def _load(entry: Any, pool: ThreadPool) -> Any:
-    return map_leaves(lambda leaf: leaf.load(pool), entry)
+def _load(entry: Any) -> Any:
+    return map_leaves(lambda leaf: leaf.load(), entry)

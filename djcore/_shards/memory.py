@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 
 # Longer containers, such as documents or a vocabulary, are searched only if they hold arrays.
 _MAX_SEARCHED = 1000
@@ -21,7 +21,7 @@ def children(value: Any) -> Collection[Any]:
         is_searched = len(items) <= _MAX_SEARCHED or isinstance(next(iter(items)), np.ndarray)
         return items if is_searched else ()
     is_pandas = type(value).__module__.partition(".")[0] == "pandas"
-    if is_pandas or isinstance(value, np.ndarray | type | ModuleType | ThreadPool):
+    if is_pandas or isinstance(value, np.ndarray | type | ModuleType):
         return ()
     return getattr(value, "__dict__", {}).values()
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .memory import base_array
 
 # Smaller arrays stay in the pickle, since each memory map holds a file descriptor.
@@ -92,8 +92,7 @@ class _Unpickler(pickle.Unpickler):
 class Serializer:
     """Loads the inputs of one call, and dumps its result, which may refer to the inputs' files."""
 
-    def __init__(self, pool: ThreadPool) -> None:
-        self._pool = pool
+    def __init__(self) -> None:
         self._maps: list[mmap.mmap] = []
         #: The content of each file that was loaded or written, as it lies in memory.
         self._buffers: dict[SpillFile, Array] = {}
@@ -101,7 +100,7 @@ class Serializer:
 
     def load(self, spilled: SpilledObject) -> Any:
         unpickler = _Unpickler(io.BytesIO(spilled.file.read()))
-        unpickler.values = [*map(self._resolve, spilled.references), self._pool]
+        unpickler.values = list(map(self._resolve, spilled.references))
         return unpickler.load()
 
     def _resolve(self, ref: _Reference) -> Any:
@@ -134,8 +133,6 @@ class Serializer:
         seen: dict[int, tuple[int, Any]] = {}
 
         def refer(value: Any) -> int | None:
-            if isinstance(value, ThreadPool):
-                return -1  # `load` puts its pool last.
             if id(value) not in seen:
                 if (ref := self._reference(value, in_memory, write)) is None:
                     return None

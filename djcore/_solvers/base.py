@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from ..training import Objective, ObjectiveValue, subsample
 from .monitor import Monitor
 
@@ -50,8 +50,6 @@ class Solver(Protocol):
 
 class SmoothFunction(Protocol):
     """What the L-BFGS routines see of an objective."""
-
-    pool: ThreadPool
 
     def __call__(self, variables: Array, gradient: Array) -> ObjectiveValue: ...
 

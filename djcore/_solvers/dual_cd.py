@@ -109,11 +109,7 @@ class DualCD:
 
 class _DualState:
     def __init__(self, objective: Objective, settings: DualCD) -> None:
-        shard, (family, _, reg), pool = (
-            objective.shards.single_item,
-            objective.terms[0],
-            objective.pool,
-        )
+        shard, (family, _, reg) = objective.shards.single_item, objective.terms[0]
         assert shard is not None and isinstance(objective.loss, DualLoss)
         self._objective, self._shard, self._settings, self._loss = (
             objective,
@@ -124,7 +120,7 @@ class _DualState:
         self._X: SparseMatrix = shard.data[0].matrix
         self._rng = np.random.default_rng(settings.seed)
         self.primal: PrimalState = (
-            MultinomialPrimalState(family, self._X, shard.targets, reg, pool)
+            MultinomialPrimalState(family, self._X, shard.targets, reg)
             if isinstance(family, MultinomialFamily)
             else LinearPrimalState(family, reg)
         )
@@ -135,9 +131,7 @@ class _DualState:
         self._epoch = self._loss.dual_epoch(shard.loss_targets)
         self._duality_gaps = np.ones(len(self._dual), objective.dtype)
         # LIBLINEAR's Q_ii: how far a row's own residuals can move its scores.
-        gram_diag = self._X.product((reg.C / family.penalty_factor)[:, None], pool, squared=True)[
-            :, 0
-        ]
+        gram_diag = self._X.product((reg.C / family.penalty_factor)[:, None], squared=True)[:, 0]
         median = np.median(gram_diag[gram_diag > 0]) if gram_diag.any() else 0
         self._intercept_gram = max(
             settings.intercept_fraction * median,
@@ -155,23 +149,22 @@ class _DualState:
             np.zeros((n_classes, n_classes)),
             log_proportions(class_weights),
             self._loss.prepare(targets, np.float64),
-            self._objective.pool,
         )
         return self._objective.value(sums.conditional, sums.marginal, 0, 0)
 
     def _intercept_derivatives(self) -> tuple[Array, Array]:
         """Minus their gradient at the present residuals, and the generative term's curvature."""
         objective = self._objective
-        proportions = passes.softmax(self.intercepts[None], objective.pool)[0]
+        proportions = passes.softmax(self.intercepts[None])[0]
         generative = objective.g * objective.total_weight * proportions
-        conditional = passes.column_sums(self._dual, self._dual_weights, objective.pool)
+        conditional = passes.column_sums(self._dual, self._dual_weights)
         return self._class_weights - conditional - generative, generative
 
     def iterate(self) -> float:
         """Run epochs over ever fewer rows. Returns how many passes over all the rows that was."""
         X, settings, gaps = self._X, self._settings, self._duality_gaps
         n_samples, progress = len(gaps), np.zeros_like(gaps)
-        self.primal.before_epoch(self._objective.pool)
+        self.primal.before_epoch()
         neg_gradient, generative = self._intercept_derivatives()
         intercept_inv_hessian = 1 / (generative + 1 / self._intercept_gram)
         self.intercepts += intercept_inv_hessian * neg_gradient
@@ -204,15 +197,13 @@ class _DualState:
 
     def evaluate(self) -> tuple[Array, ObjectiveValue, float]:
         """The objective's logits, its value, and the duality gap less the table's own part."""
-        pool = self._objective.pool
-        point = self.primal.after_epoch(pool)
+        point = self.primal.after_epoch()
         logits = self.intercepts + point.offsets
         sums, self._duality_gaps = self._loss.duality_gap(
-            self._shard.scores(pool, [point.params]),
+            self._shard.scores([point.params]),
             logits - np.logaddexp.reduce(logits),
             self._dual,
             self._shard.loss_targets,
-            pool,
         )
         neg_gradient, generative = self._intercept_derivatives()
         hessian_diag = generative + sums.weight_sum + 1 / self._intercept_gram

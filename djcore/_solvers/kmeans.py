@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._families import KMeansFeatures
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards
 from ..training import ShardObjective
 
@@ -37,17 +37,15 @@ class _ShardPoints(NamedTuple):
     #: The distance to the nearest seed so far; or, after seeding, the last round's clusters.
     previous: Array
 
-    def clusters(
-        self, pool: ThreadPool, which: Array | slice, clusters: Array, n: int
-    ) -> _Clusters:
+    def clusters(self, which: Array | slice, clusters: Array, n: int) -> _Clusters:
         rows, weights, sums = self.rows[which], self.weights[which], []
         for matrix, row_scale, _ in self.features:
             members = np.zeros((len(self.norms), n), self.norms.dtype)
             members[rows, clusters] = row_scale[rows] * weights
-            sums.append(matrix.transposed_product(members, pool))
+            sums.append(matrix.transposed_product(members))
         return _Clusters(np.bincount(clusters, weights, n), sums)
 
-    def distances(self, pool: ThreadPool, clusters: _Clusters) -> Array:
+    def distances(self, clusters: _Clusters) -> Array:
         """Squared, from every row to every centre."""
         weight_sum, dtype = clusters.weight_sum, self.norms.dtype
         out = np.repeat(self.norms[:, None], len(weight_sum), axis=1)
@@ -55,7 +53,7 @@ class _ShardPoints(NamedTuple):
             centres = sums / np.where(weight_sum > 0, weight_sum, 1).astype(dtype)
             weighted = centres * weight.astype(dtype)[:, None]
             out += np.einsum("vk,vk->k", centres, weighted)
-            out -= matrix.product(weighted, pool) * (2 * row_scale.astype(dtype))[:, None]
+            out -= matrix.product(weighted) * (2 * row_scale.astype(dtype))[:, None]
         out[:, weight_sum == 0] = np.inf
         return out
 
@@ -64,14 +62,12 @@ class _ShardPoints(NamedTuple):
         return self.weights * np.where(np.isinf(self.previous), 1, self.previous.clip(0) + 1e-12)
 
 
-def _shard_points(
-    pair: tuple[ShardObjective, Array], pool: ThreadPool, component_offsets: Array
-) -> _ShardPoints:
+def _shard_points(pair: tuple[ShardObjective, Array], component_offsets: Array) -> _ShardPoints:
     shard, classes = pair
     pairs = zip(shard.settings.families, shard.data, strict=True)
-    features = [family.kmeans_features(data, pool) for family, data in pairs]
+    features = [family.kmeans_features(data) for family, data in pairs]
     norms = sum(
-        e.row_scale**2 * e.matrix.product(e.column_weight[:, None], pool, squared=True)[:, 0]
+        e.row_scale**2 * e.matrix.product(e.column_weight[:, None], squared=True)[:, 0]
         for e in features
     )
     rows = np.flatnonzero((classes >= 0) & (shard.targets.weights > 0))
@@ -80,11 +76,11 @@ def _shard_points(
     return _ShardPoints(shard.position, features, norms, *own, np.full(len(rows), np.inf))
 
 
-def _class_seed_weights(points: _ShardPoints, pool: ThreadPool, n_classes: int) -> Array:
+def _class_seed_weights(points: _ShardPoints, n_classes: int) -> Array:
     return np.bincount(points.classes, points.seed_weights(), n_classes)
 
 
-def _seeds(points: _ShardPoints, pool: ThreadPool, seed_shards: Array, draws: Array) -> _Clusters:
+def _seeds(points: _ShardPoints, seed_shards: Array, draws: Array) -> _Clusters:
     """Class k's seed is in shard `seed_shards[k]`, where its rows' seed weights add up to
     `draws[k]`."""
     seed_weights, order = points.seed_weights(), np.argsort(points.classes, kind="stable")
@@ -93,34 +89,32 @@ def _seeds(points: _ShardPoints, pool: ThreadPool, seed_shards: Array, draws: Ar
     for k in classes:
         own = order[bounds[k] : bounds[k + 1]]
         seeds.append(own[np.searchsorted(np.cumsum(seed_weights[own])[:-1], draws[k], "right")])
-    return points.clusters(pool, np.array(seeds, int), classes, len(draws))
+    return points.clusters(np.array(seeds, int), classes, len(draws))
 
 
-def _seeded(
-    points: _ShardPoints, pool: ThreadPool, seeds: _Clusters, numbers: Array
-) -> _ShardPoints:
-    distance = points.distances(pool, seeds)[points.rows, points.classes]
+def _seeded(points: _ShardPoints, seeds: _Clusters, numbers: Array) -> _ShardPoints:
+    distance = points.distances(seeds)[points.rows, points.classes]
     assigned = np.where(distance < points.previous, numbers[points.classes], points.assigned)
     return points._replace(assigned=assigned, previous=np.minimum(distance, points.previous))
 
 
-def _cluster_sums(points: _ShardPoints, pool: ThreadPool, n: int) -> tuple[_Clusters, int]:
+def _cluster_sums(points: _ShardPoints, n: int) -> tuple[_Clusters, int]:
     moved = np.count_nonzero(points.assigned != points.previous)
-    return points.clusters(pool, slice(None), points.assigned, n), int(moved)
+    return points.clusters(slice(None), points.assigned, n), int(moved)
 
 
 def _reassigned(
-    points: _ShardPoints, pool: ThreadPool, clusters: _Clusters, component_offsets: Array
+    points: _ShardPoints, clusters: _Clusters, component_offsets: Array
 ) -> _ShardPoints:
     first, last = component_offsets[points.classes], component_offsets[points.classes + 1] - 1
     choices = np.minimum(
         first[:, None] + np.arange(np.diff(component_offsets).max()), last[:, None]
     )
-    nearest = points.distances(pool, clusters)[points.rows[:, None], choices].argmin(axis=1)
+    nearest = points.distances(clusters)[points.rows[:, None], choices].argmin(axis=1)
     return points._replace(assigned=first + nearest, previous=points.assigned)
 
 
-def _result(points: _ShardPoints, pool: ThreadPool) -> Array:
+def _result(points: _ShardPoints) -> Array:
     result = np.full(len(points.norms), -1)
     result[points.rows] = points.assigned
     return result

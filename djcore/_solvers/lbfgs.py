@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, dense_ops, split
+from .._kernels import Array, dense_ops, parallel_map, split
 from ..training import Objective, ObjectiveValue
 from .base import Problem, Result, SmoothFunction
 from .checkpoint import State
@@ -20,8 +20,8 @@ _SAVED = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
 class _History:
     """Steps s and gradient changes y, with the dot products that the two-loop recursion needs."""
 
-    def __init__(self, scaling: Array, pool: ThreadPool) -> None:
-        self.scaling, self._pool = scaling, pool
+    def __init__(self, scaling: Array) -> None:
+        self.scaling = scaling
         size = len(scaling)
         # Where the parameters are many, reading a long history costs more than it saves.
         capacity = 20 if size <= 20_000 else 10 if size <= 50_000 else 5 if size <= 200_000 else 3
@@ -54,7 +54,7 @@ class _History:
             dense_ops.lbfgs_update(*state, previous, dots, part.start, part.stop)
             return dots
 
-        return np.sum(self._pool.map(run, self._pieces), axis=0)
+        return np.sum(parallel_map(run, self._pieces), axis=0)
 
     def rescale(self, scaling: Array, gradient: Array) -> None:
         self.scaling = scaling
@@ -64,7 +64,7 @@ class _History:
             vectors = np.vstack([changes[:, part], gradient[part]])
             return ((vectors * scaling[part]) @ vectors.T).astype(np.float64)
 
-        gram = np.sum(self._pool.map(run, split(len(scaling), 2 * self._filled + 2)), axis=0)
+        gram = np.sum(parallel_map(run, split(len(scaling), 2 * self._filled + 2)), axis=0)
         self._yy[: self._filled, : self._filled] = gram[:-1, :-1]
         self._yg, self._gg = gram[-1, :-1], gram[-1, -1]
 
@@ -94,7 +94,7 @@ class _History:
         free = [k for k in range(len(self._pairs)) if k not in self.order]
         self._slot = free[0] if free else self.order.pop(0)
         state = self._pairs, self._filled, self._slot, self.scaling, gradient
-        self._pool.map(
+        parallel_map(
             lambda part: dense_ops.lbfgs_step(
                 *state, coefficients, c, x, trial, part.start, part.stop
             ),
@@ -151,13 +151,13 @@ class LBFGS:
         trial, gradient, trial_gradient = np.empty((3, len(theta)), theta.dtype)
         theta, loss = monitor.begin(theta, lambda point: function(point, gradient))
         if (saved := monitor.saved) and "pairs" in saved:
-            history = _History(saved["scaling"], function.pool)
+            history = _History(saved["scaling"])
             history.restore(saved)
         else:
             theta, loss = first_steps(theta, gradient, loss) if first_steps else (theta, loss)
             if monitor.reason:
                 return monitor.end(theta)
-            history = _History(function.scaling(theta), function.pool)
+            history = _History(function.scaling(theta))
             history.rescale(history.scaling, gradient)
         rescale_at = next_rescaling(0)
         while rescale_at < monitor.n_iter:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from .._families import Regularizer
-from .._kernels import Array, dense_ops, split
+from .._kernels import Array, dense_ops, parallel_map, split
 from ..training import Objective, ObjectiveValue
 from .base import Problem, SmoothFunction
 from .monitor import Monitor
@@ -31,7 +31,7 @@ class Preconditioned:
     def __init__(self, objective: Objective, sample: Objective | None = None) -> None:
         """The `sample`, if there is one, gives the curvature."""
         self._sample = sample or objective
-        self._objective, self.pool = objective, objective.pool
+        self._objective = objective
         self._counts = [term.family.n_shared if objective.g else 0 for term in objective.terms]
         self._families = {
             k: term.family for k, term in enumerate(objective.terms) if term.family.mean_row
@@ -45,10 +45,10 @@ class Preconditioned:
         with np.errstate(all="ignore"):
             for k, family in self._families.items():
                 self._term_params[k], own = (
-                    family.unpack(parts[k], self.pool),
+                    family.unpack(parts[k]),
                     out.astype(theta.dtype),
                 )
-                family.log_prob(self._term_params[k], family.mean_row, self.pool, own, False)
+                family.log_prob(self._term_params[k], family.mean_row, own, False)
                 out += own
         return out[0]
 
@@ -79,7 +79,7 @@ class Preconditioned:
                 out[:] = part
 
         pieces = self._pieces(variables, self._theta)
-        self.pool.map(lambda b: dense_ops.add_to_rows(b[1], b[0], b[2]), pieces)
+        parallel_map(lambda b: dense_ops.add_to_rows(b[1], b[0], b[2]), pieces)
         pairs[1][-1] -= self._mean_scores(self._theta)
         return self._theta
 
@@ -89,10 +89,10 @@ class Preconditioned:
             *parts, of_logits = self._objective.split(gradient[: self._objective.size])
             for k, family in self._families.items():
                 params, extra = self._term_params[k], np.empty_like(parts[k])
-                sums = family.statistics(params, family.mean_row, of_logits[None], self.pool)
-                family.gradient(params, sums, _NO_REGULARIZER, self.pool, extra)
+                sums = family.statistics(params, family.mean_row, of_logits[None])
+                family.gradient(params, sums, _NO_REGULARIZER, extra)
                 parts[k] += extra
-            self.pool.map(lambda b: dense_ops.row_sums(b[1], b[0]), self._pieces(gradient))
+            parallel_map(lambda b: dense_ops.row_sums(b[1], b[0]), self._pieces(gradient))
         return loss
 
     def scaling(self, variables: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data import Targets
 from .._families import MIN_PSEUDO_COUNT, Regularization, Regularizer, TableParams, TableScorer
-from .._kernels import Array, ThreadPool, dual_cd, passes, split
+from .._kernels import Array, dual_cd, parallel_map, passes, split
 from .._linalg import SparseMatrix
 
 # The most that the logarithm of a Lagrange multiplier moves at once.
@@ -34,10 +34,10 @@ class PrimalState(Protocol):
     theta: Array
     inv_hessian_diag: Array
 
-    def before_epoch(self, pool: ThreadPool) -> None:
+    def before_epoch(self) -> None:
         """Correct theta and `inv_hessian_diag`."""
 
-    def after_epoch(self, pool: ThreadPool) -> PrimalPoint:
+    def after_epoch(self) -> PrimalPoint:
         """The point to evaluate, once an epoch has changed theta in place."""
 
 
@@ -51,18 +51,18 @@ class LinearPrimalState(PrimalState):
             (reg.C / family.penalty_factor)[:, None], family.n_components, axis=1
         )
 
-    def before_epoch(self, pool: ThreadPool) -> None:
+    def before_epoch(self) -> None:
         pass
 
-    def after_epoch(self, pool: ThreadPool) -> PrimalPoint:
+    def after_epoch(self) -> PrimalPoint:
         family = self._family
-        params = family.unpack(self.theta.ravel(), pool)
+        params = family.unpack(self.theta.ravel())
 
         def run(rows: slice) -> float:
             theta = self.theta[rows]
             return float(np.einsum("vl,vl->v", theta, theta) @ family.groups.group_sizes[rows])
 
-        squares = sum(pool.map(run, split(len(self.theta), family.n_components + 5)))
+        squares = sum(parallel_map(run, split(len(self.theta), family.n_components + 5)))
         return PrimalPoint(params, params.log_norm, Regularization(0, self._ridge * squares / 2), 0)
 
 
@@ -72,12 +72,7 @@ class MultinomialPrimalState(PrimalState):
     regression."""
 
     def __init__(
-        self,
-        family: TableScorer,
-        X: SparseMatrix,
-        targets: Targets,
-        reg: Regularizer,
-        pool: ThreadPool,
+        self, family: TableScorer, X: SparseMatrix, targets: Targets, reg: Regularizer
     ) -> None:
         self._family, self._ridge = family, reg.ridge
         self._prior = reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
@@ -88,12 +83,12 @@ class MultinomialPrimalState(PrimalState):
         self._counts = counts
         # A row's residuals always sum to g times its weight, so these never change.
         self._totals = counts @ np.ones(family.n_components, counts.dtype)
-        self._multipliers = passes.column_sums(counts, np.ones_like(self._totals), pool)
+        self._multipliers = passes.column_sums(counts, np.ones_like(self._totals))
         self.theta, self.inv_hessian_diag = np.zeros_like(counts), np.empty_like(counts)
-        self.before_epoch(pool)
-        self.after_epoch(pool)
+        self.before_epoch()
+        self.after_epoch()
 
-    def _pass(self, pool: ThreadPool, *, normalize: bool) -> list[Any]:
+    def _pass(self, *, normalize: bool) -> list[Any]:
         family, n_classes = self._family, self._family.n_components
         tables = [self.theta, self.inv_hessian_diag, self._counts, self._totals]
         tables += [family.pooled, family.group_sizes, family.penalty_factor]
@@ -105,14 +100,14 @@ class MultinomialPrimalState(PrimalState):
             dual_cd.multinomial_pass(log_multipliers, self._ridge, sums, *parts)
             return sums
 
-        return pool.map(run, split(len(self.theta), 6 * n_classes + 10))
+        return parallel_map(run, split(len(self.theta), 6 * n_classes + 10))
 
-    def before_epoch(self, pool: ThreadPool) -> None:
-        self._pass(pool, normalize=False)
+    def before_epoch(self) -> None:
+        self._pass(normalize=False)
 
-    def after_epoch(self, pool: ThreadPool) -> PrimalPoint:
+    def after_epoch(self) -> PrimalPoint:
         family, multipliers = self._family, self._multipliers
-        expected, derivatives, *sums, squares = np.sum(self._pass(pool, normalize=True), axis=0)
+        expected, derivatives, *sums, squares = np.sum(self._pass(normalize=True), axis=0)
         log_norm = np.log(expected / multipliers)
         # The penalty is on normalised parameters, and so are these terms of it.
         centered_log_norm, centered_sums = log_norm - log_norm.mean(), sums[1] - sums[1].mean()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._families import Statistics
-from .._kernels import Array, ThreadPool, passes
+from .._kernels import Array, passes
 from .._losses import SoftmaxLoss
 from .._shards import Shards
 from ..training import Objective, ObjectiveParams, ShardObjective
@@ -21,7 +21,7 @@ _EM_STEPS = 25
 _SHRINK_FACTOR = 0.35
 
 
-def _with_hints(shard: ShardObjective, pool: ThreadPool) -> ShardObjective:
+def _with_hints(shard: ShardObjective) -> ShardObjective:
     if shard.targets.initial_labels is None:
         return shard
     return ShardObjective(
@@ -32,21 +32,19 @@ def _with_hints(shard: ShardObjective, pool: ThreadPool) -> ShardObjective:
     )
 
 
-def _classes(shard: ShardObjective, pool: ThreadPool) -> Array:
+def _classes(shard: ShardObjective) -> Array:
     return shard.targets.classes
 
 
 def _labelled_sums(
-    shard: ShardObjective, pool: ThreadPool, term_params: list[Any], R: Array
+    shard: ShardObjective, term_params: list[Any], R: Array
 ) -> tuple[list[Statistics], Array]:
     R *= np.where(shard.targets.classes >= 0, shard.targets.weights, 0)[:, None]
-    return shard.statistics(pool, term_params, R), passes.column_sums(
-        R, np.ones(len(R), R.dtype), pool
-    )
+    return shard.statistics(term_params, R), passes.column_sums(R, np.ones(len(R), R.dtype))
 
 
 def _assigned_sums(
-    pair: tuple[ShardObjective, Array], pool: ThreadPool, term_params: list[Any], smoothing: Array
+    pair: tuple[ShardObjective, Array], term_params: list[Any], smoothing: Array
 ) -> tuple[list[Statistics], Array]:
     shard, assigned = pair
     sizes = np.diff(shard.targets.component_offsets)
@@ -54,16 +52,16 @@ def _assigned_sums(
     R = (shard.targets.classes[:, None] == owner) * smoothing.astype(shard.settings.dtype)
     rows = np.flatnonzero(assigned >= 0)
     R[rows, assigned[rows]] += 1 - (_SMOOTHING if smoothing.any() else 0)
-    return _labelled_sums(shard, pool, term_params, R)
+    return _labelled_sums(shard, term_params, R)
 
 
 def _posterior_sums(
-    shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams
+    shard: ShardObjective, params: ObjectiveParams
 ) -> tuple[list[Statistics], Array]:
-    return _labelled_sums(shard, pool, params.terms, shard.posterior(pool, params))
+    return _labelled_sums(shard, params.terms, shard.posterior(params))
 
 
-def _cluster_weights(pair: tuple[ShardObjective, Array], pool: ThreadPool) -> Array:
+def _cluster_weights(pair: tuple[ShardObjective, Array]) -> Array:
     shard, assigned = pair
     return np.bincount(assigned + 1, shard.targets.weights, shard.n_components + 1)[1:]
 
@@ -96,14 +94,12 @@ def generative_start(objective: Objective, rng: np.random.Generator) -> Array:
     return theta
 
 
-def _assignments(shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams) -> Array:
-    return shard.posterior(pool, params).argmax(axis=1)
+def _assignments(shard: ShardObjective, params: ObjectiveParams) -> Array:
+    return shard.posterior(params).argmax(axis=1)
 
 
-def _assignment_counts(
-    shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams
-) -> tuple[Array, Array]:
-    assignments, n = _assignments(shard, pool, params), shard.n_components
+def _assignment_counts(shard: ShardObjective, params: ObjectiveParams) -> tuple[Array, Array]:
+    assignments, n = _assignments(shard, params), shard.n_components
     labelled = assignments[shard.targets.classes >= 0]
     return np.bincount(assignments, minlength=n), np.bincount(labelled, minlength=n)
 
@@ -113,13 +109,11 @@ def count_assignments(objective: Objective, theta: Array) -> tuple[Array, Array]
     return objective.shards.total(_assignment_counts, objective.unpack(theta))
 
 
-def _labelled_assignments(
-    shard: ShardObjective, pool: ThreadPool, params: ObjectiveParams
-) -> Array:
-    return np.where(shard.targets.classes >= 0, _assignments(shard, pool, params), -1)
+def _labelled_assignments(shard: ShardObjective, params: ObjectiveParams) -> Array:
+    return np.where(shard.targets.classes >= 0, _assignments(shard, params), -1)
 
 
-def _renumbered(parts: Array, pool: ThreadPool, numbers: Array) -> Array:
+def _renumbered(parts: Array, numbers: Array) -> Array:
     return np.where(parts >= 0, numbers[parts], -1)
 
 
@@ -149,12 +143,10 @@ def reseeded_start(
     return _fit_to(objective, parts.map(_renumbered, np.concatenate(replacements)))
 
 
-def _pooled_sums(
-    shard: ShardObjective, pool: ThreadPool, term_params: list[Any]
-) -> tuple[list[Statistics], Array]:
+def _pooled_sums(shard: ShardObjective, term_params: list[Any]) -> tuple[list[Statistics], Array]:
     n = shard.n_components
     R = np.repeat((shard.targets.weights / n).astype(shard.settings.dtype)[:, None], n, axis=1)
-    return shard.statistics(pool, term_params, R), np.ones(n)
+    return shard.statistics(term_params, R), np.ones(n)
 
 
 def shrunk_start(objective: Objective, theta: Array) -> Array:

@@ -27,7 +27,7 @@ class _CorrectedSample:
     def __init__(
         self, sample: SmoothFunction, center: Array, gradient: Array, damping: float
     ) -> None:
-        self._sample, self._center, self._damping, self.pool = sample, center, damping, sample.pool
+        self._sample, self._center, self._damping = sample, center, damping
         sample_gradient = np.empty_like(gradient)
         sample(center, sample_gradient)
         self._correction, self._scaling = gradient - sample_gradient, sample.scaling(center)
@@ -40,9 +40,7 @@ class _CorrectedSample:
         with np.errstate(all="ignore"):
             proximal = self._damping * step / self._scaling
             gradient += self._correction + proximal
-            added = passes.column_sums((self._correction + proximal / 2)[:, None], step, self.pool)[
-                0
-            ]
+            added = passes.column_sums((self._correction + proximal / 2)[:, None], step)[0]
         return loss._replace(value=loss.value + added if np.isfinite(added) else np.inf)
 
 

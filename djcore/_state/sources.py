@@ -58,8 +58,8 @@ def _codec(
             selected = fields.integers("columns", (None,), high=n_features - 1, dtype=np.intp)
             fields.require(len(fields.distinct("columns", selected)), "columns", "is empty")
         parts = read(fields, settings, Columns(n_features, selected), fields.count("n_components"))
-        with ThreadPool() as pool:
-            fitted = FittedSource.of(*parts, pool)
+        with ThreadPool():
+            fitted = FittedSource.of(*parts)
         derived = fitted.params if isinstance(fitted.params, tuple) else [fitted.params]
         finite = (np.isfinite(part).all() for part in derived if isinstance(part, np.ndarray))
         fields.require(all(finite), "theta", "gives no density")

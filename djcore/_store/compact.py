@@ -13,7 +13,6 @@ import numpy as np
 
 from .._families import MultinomialFamily, round_multinomial
 from .._inference import FittedSource
-from .._kernels import ThreadPool
 from .kinds import kind_name
 
 #: The rounding's root mean square, as a share of the weights', over the words of a typical text.
@@ -36,6 +35,6 @@ def compacted(model: Any, noise: float = NOISE) -> Any:
         encoder, family, _, params = source._fitted
         if type(family) is MultinomialFamily:
             rounded = round_multinomial(family, params, noise)
-            source._fitted = FittedSource.of(encoder, rounded, np.zeros(0), ThreadPool())
+            source._fitted = FittedSource.of(encoder, rounded, np.zeros(0))
     result._fitted = replace(model._fitted, sources=[source._fitted for source in result.sources_])
     return result

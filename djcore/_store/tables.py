@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import sparse
 
 from .._fields import Fields, downcast
-from .._kernels import ThreadPool
 from .._linalg import checked_csr
 from .scalars import Tag, dtype_name, read_dtype_name, read_zone, tag_of_parts, write_zone
 
@@ -131,7 +130,7 @@ def _read_frame(fields: Fields) -> pd.DataFrame:
 
 
 def _write_sparse(X: Any) -> dict[str, Any]:
-    X = checked_csr(X, ThreadPool())
+    X = checked_csr(X)
     parts = {"row_lengths": downcast(np.diff(X.indptr)), "indices": downcast(X.indices)}
     return {"width": int(X.shape[1]), **parts, "values": X.values}
 
@@ -145,7 +144,7 @@ def _read_sparse(fields: Fields) -> sparse.csr_array:
     indices = fields.integers("indices", values.shape, high=width - 1, dtype=index)
     indptr = np.append(0, lengths.cumsum()).astype(index)
     X = sparse.csr_array((values, indices, indptr), shape=(len(lengths), width))
-    return checked_csr(X, ThreadPool()).unwrap()
+    return checked_csr(X).unwrap()
 
 
 #: These take subclasses too.

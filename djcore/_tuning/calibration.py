@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._inference import Calibration
-from .._kernels import Array, ThreadPool, passes
+from .._kernels import Array, passes
 
 # As if a few rows had shown that no correction is needed.
 _PENALTY = np.array([2.0, 2.0])
@@ -17,7 +17,7 @@ _MIN_SCALE = 1e-3
 
 
 def calibrate(
-    scores: Array, codes: Array, weights: Array, log_prior: Array, pool: ThreadPool
+    scores: Array, codes: Array, weights: Array, log_prior: Array
 ) -> tuple[Calibration, Array]:
     """The best `scale * scores + shift * log_prior` by log-loss, and its probabilities.
 
@@ -30,11 +30,11 @@ def calibrate(
 
     def evaluate(x: Array) -> tuple[float, Array]:
         z = x[0] * scores + x[1] * prior
-        norms = passes.logsumexp(z, pool)
+        norms = passes.logsumexp(z)
         z -= norms[:, None]
         # Penalise log(scale), so 0.1 and 10 cost the same.
         distance = np.array([np.log(x[0]), x[1]])
-        return weights @ norms - x @ observed + _PENALTY @ distance**2 / 2, passes.exp(z, pool)
+        return weights @ norms - x @ observed + _PENALTY @ distance**2 / 2, passes.exp(z)
 
     x = np.array([1.0, 0.0])
     value, P = evaluate(x)

@@ -48,7 +48,7 @@ class _SelfTraining:
     """EM with one density a class, over the classes that have a labelled row."""
 
     def __init__(self, objective: Objective, alphas: list[float]) -> None:
-        self._objective, self._alphas, self._pool = objective, alphas, objective.pool
+        self._objective, self._alphas = objective, alphas
         shard = objective.shards.single_item
         assert shard is not None
         self._shard, targets = shard, shard.targets
@@ -67,12 +67,12 @@ class _SelfTraining:
         )
 
     def softmax(self, scores: Array) -> Array:
-        return passes.softmax(scores, self._pool)
+        return passes.softmax(scores)
 
     def class_proportions(self, supervised_scores: Array) -> Array:
         """The classes' proportions among the unlabelled rows, by the supervised classifier."""
         p = self.softmax(_INVERSE_TEMPERATURE * supervised_scores[self.rows])
-        return passes.column_sums(p, self._weights.astype(p.dtype), self._pool) + 1e-9
+        return passes.column_sums(p, self._weights.astype(p.dtype)) + 1e-9
 
     def blend(
         self, supervised_scores: Array, density: Array, fraction: float, target: Array
@@ -97,17 +97,10 @@ class _SelfTraining:
         R *= weights.sum() / R.shape[1]
         R = np.ascontiguousarray(R[:, self._component_class], objective.dtype)
         base = objective.pooled_params()
-        sums = zip(
-            objective.terms, shard.statistics(self._pool, base, R), self._alphas, strict=True
-        )
-        thetas = [
-            term.family.maximize(part_scores, alpha, self._pool)
-            for term, part_scores, alpha in sums
-        ]
+        sums = zip(objective.terms, shard.statistics(base, R), self._alphas, strict=True)
+        thetas = [term.family.maximize(part_scores, alpha) for term, part_scores, alpha in sums]
         term_params = objective.unpack(objective.join(thetas, np.zeros(R.shape[1]))).terms
-        return shard.scores(self._pool, term_params)[
-            :, shard.targets.component_offsets[self.present]
-        ]
+        return shard.scores(term_params)[:, shard.targets.component_offsets[self.present]]
 
     def run(self, supervised_scores: Array, train: Array, target: Array, n_parts: int = 1) -> Array:
         """The density's scores. Labelled rows outside `train` take no part.

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from .._data import Dataset, Labels, Targets, TrainingSet
 from .._fitting import DefaultSettings, DensityProblem, JointSettings, default_settings
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._settings import is_auto
 from ..sources import Source, Text
 from ..text import Vectorizer
@@ -125,20 +125,18 @@ class Space:
                 source.set_params(vectorizer=Vectorizer(**_FEATURES[candidate.features]))
         return sources
 
-    def problem(
-        self, candidate: Candidate, dataset: Dataset, labels: Labels, pool: ThreadPool
-    ) -> DensityProblem:
+    def problem(self, candidate: Candidate, dataset: Dataset, labels: Labels) -> DensityProblem:
         """These rows, bound to the candidate's features and components."""
         sources = self._unfitted(candidate)
         settings = replace(
             self._template, sources=sources, n_components=self._components(candidate)
         )
-        given = TrainingSet.whole(dataset, labels, pool)
-        problem = settings.problem(given, pool)
+        given = TrainingSet.whole(dataset, labels)
+        problem = settings.problem(given)
         if not candidate.unlabeled:
             return problem
         return with_soft_labels(
-            replace(self._template, **self.params(candidate, problem)), problem, given, pool
+            replace(self._template, **self.params(candidate, problem)), problem, given
         )
 
     def params(self, candidate: Candidate, problem: DensityProblem) -> dict[str, Any]:
@@ -280,7 +278,7 @@ class Space:
         return ["pairs"] if len(self._classes) <= 3 else []
 
 
-def _reweighted(targets: Targets, pool: ThreadPool, factors: Array) -> Targets:
+def _reweighted(targets: Targets, factors: Array) -> Targets:
     return replace(targets, weights=targets.weights * factors[targets.classes])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._data import Dataset, Labels
 from .._fitting import DensityFit, DensityProblem, JointSettings
 from .._inference import Calibration
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._solvers import Monitor
 from ..training import Objective
 from .calibration import calibrate
@@ -69,7 +69,6 @@ class Trials:
     folds: list[tuple[Array, Array]]
     #: Scores a fit on held-out X, y and weights. None is the Brier score.
     scorer: Callable[[FoldFit, Any, Array, Array], float] | None
-    pool: ThreadPool
     deadline: float = np.inf
     results: dict[Candidate, list[FoldResult]] = field(default_factory=dict)
     #: Parameters updated and entries read so far: a clock that is the same on every run.
@@ -104,11 +103,10 @@ class Trials:
                 train = train[self.labels.codes[train] >= 0]
             classes, codes, weights = self.labels
             part = Labels(classes, codes[train], weights[train])
-            problem = self.space.problem(candidate, self.dataset.take_rows(train), part, self.pool)
+            problem = self.space.problem(candidate, self.dataset.take_rows(train), part)
             rows = self.dataset.take_rows(held_out)
             prepared = [
-                family.prepare(encoder.encode(rows), self.pool)
-                for encoder, family, *_ in problem.bound
+                family.prepare(encoder.encode(rows)) for encoder, family, *_ in problem.bound
             ]
             self._fold_data[key] = _FoldData(problem, prepared)
         return self._fold_data[key]
@@ -116,7 +114,7 @@ class Trials:
     def _run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> FoldResult:
         start, fold_data = time.perf_counter(), self.fold_data(candidate, fold)
         settings, problem = self.space.settings(candidate, fold_data.problem)
-        objective, monitors = settings.objective(problem, self.pool), []
+        objective, monitors = settings.objective(problem), []
 
         def new_monitor() -> Monitor:
             monitors.append(Monitor(max(settings.tol, _TOL), settings.max_iter, self._check_time))
@@ -134,9 +132,7 @@ class Trials:
         )
 
         held_out, model = self.folds[fold][1], problem.fitted_model(objective, fit.theta)
-        scores = model.by_class(
-            model.component_scores(fold_data.held_out, len(held_out), self.pool), self.pool
-        )
+        scores = model.by_class(model.component_scores(fold_data.held_out, len(held_out)))
         calibration, P = self.calibrate(candidate, [scores], fold)
         codes, weights = self.labels.codes[held_out], self.labels.weights[held_out]
         losses = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
@@ -165,7 +161,7 @@ class Trials:
             # Such a score may want small classes favoured, which calibration must not undo.
             weights *= self.space.class_factors(candidate)[codes[held_out]]
         weights *= len(weights) / (weights.sum() or 1)
-        return calibrate(np.vstack(scores), codes[held_out], weights, log_prior, self.pool)
+        return calibrate(np.vstack(scores), codes[held_out], weights, log_prior)
 
 
 def iteration_work(problem: DensityProblem) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from .._data import Dataset, Labels, Targets, TrainingSet, WeightedRows
 from .._fitting import DensityProblem, JointSettings, new_sources, self_training_alpha
 from .._inference import DocumentEncoder
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._settings import is_auto
 from .._shards import single_shard
 from .._solvers import Monitor
@@ -22,7 +22,7 @@ _TOL, _MAX_ITER = 1e-4, 100
 
 
 def with_soft_labels(
-    settings: JointSettings, problem: DensityProblem, rows: TrainingSet, pool: ThreadPool
+    settings: JointSettings, problem: DensityProblem, rows: TrainingSet
 ) -> DensityProblem:
     """The problem with estimates of the unlabelled rows' classes, or without those rows if that
     would not help. With a given generative weight, the estimates serve the start alone."""
@@ -35,33 +35,25 @@ def with_soft_labels(
     ):
         return problem
     (dataset, codes, weights), check = whole, is_auto(settings.generative_weight)
-    supervised = _supervised_scores(settings, problem, dataset, targets, pool)
+    supervised = _supervised_scores(settings, problem, dataset, targets)
     alphas = [self_training_alpha(bound.scale) for bound in problem.bound]
     with warnings.catch_warnings():
         # The final fit gives any warning that is true of the user's rows.
         warnings.simplefilter("ignore")
-        soft_labels = estimate_labels(
-            settings.objective(problem, pool), alphas, supervised, check=check
-        )
+        soft_labels = estimate_labels(settings.objective(problem), alphas, supervised, check=check)
     if soft_labels is None:
         labels = Labels(rows.classes, codes, weights * (codes >= 0))
-        return settings.problem(
-            TrainingSet.whole(dataset, labels, pool)._replace(header=rows.header), pool
-        )
+        return settings.problem(TrainingSet.whole(dataset, labels)._replace(header=rows.header))
     targets = replace(
         targets,
         soft_labels=soft_labels if check else None,
         initial_labels=soft_labels.argmax(axis=1),
     )
-    return problem.with_targets(single_shard(targets, pool))
+    return problem.with_targets(single_shard(targets))
 
 
 def _supervised_scores(
-    settings: JointSettings,
-    problem: DensityProblem,
-    dataset: Dataset,
-    targets: Targets,
-    pool: ThreadPool,
+    settings: JointSettings, problem: DensityProblem, dataset: Dataset, targets: Targets
 ) -> Callable[[Array], Array]:
     """A function that fits to a mask of labelled rows, and scores all: (n_samples, n_classes)."""
     n_components = int(targets.component_offsets[-1])
@@ -85,19 +77,19 @@ def _supervised_scores(
             columns = select_columns(source, dataset)
             if isinstance(source, Text) and (known := texts.get(tuple(columns.positions))):
                 encoder, X = known
-                shards = single_shard(subset._replace(rows=X.take(rows=rows)), pool)
-                bound.append(source._bind_rows(encoder, shards, n_components, pool))
+                shards = single_shard(subset._replace(rows=X.take(rows=rows)))
+                bound.append(source._bind_rows(encoder, shards, n_components))
             else:
-                bound.append(source._bind(columns, single_shard(subset, pool), n_components, pool))
+                bound.append(source._bind(columns, single_shard(subset), n_components))
                 X = bound[-1].encoder.encode(dataset)
-            prepared.append(bound[-1].family.prepare(X, pool))
+            prepared.append(bound[-1].family.prepare(X))
         labelled = Targets(targets.classes[rows], subset.weights, targets.component_offsets)
         supervised = problem._replace(sources=sources, bound=bound).with_targets(
-            single_shard(labelled, pool)
+            single_shard(labelled)
         )
-        objective = settings.objective(supervised, pool)
+        objective = settings.objective(supervised)
         theta = settings.solve(objective, None, lambda: Monitor(_TOL, _MAX_ITER)).theta
         model = supervised.fitted_model(objective, theta)
-        return model.by_class(model.component_scores(prepared, dataset.n_rows, pool), pool)
+        return model.by_class(model.component_scores(prepared, dataset.n_rows))
 
     return scores

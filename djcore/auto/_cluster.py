@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import ThreadPool
 from .._shards import Batch, Shards, add
 from ..io import Data, InputFile, ReadPlan
 from ._budget import MemoryBudget
@@ -73,11 +72,11 @@ class _ClusterCorpus(Corpus):
         return str(self._locations.select([k]).collect(lambda data, _: data.where(from_end))[0])
 
 
-def _read(partition: list[Any], pool: ThreadPool, plan: ReadPlan, n_bytes: int) -> list[Data]:
+def _read(partition: list[Any], plan: ReadPlan, n_bytes: int) -> list[Data]:
     chunks = partition if plan.is_svmlight else plan.chunks(partition)
     return [replace(d, ids=None) for d in plan.batches(chunks, BATCH_ROWS, n_bytes)]
 
 
-def _sample(item: tuple[list[Data], int], pool: ThreadPool, seed: int, *args: Any) -> Any:
+def _sample(item: tuple[list[Data], int], seed: int, *args: Any) -> Any:
     batches, rng = item[0], sampling_rng(seed, item[1])
     return add(None, *(ReservoirSample.of(data, rng, *args) for data in batches))

@@ -103,8 +103,8 @@ def _fit_cost(X: Any) -> int:
 def _validate(model: Model, X: Any, y: Array, tune_C: bool, deadline: float) -> None:
     """Set `held_out_accuracy` from one fold. With `tune_C`, also set the estimator's best C."""
     labels = read_labels(y, len(y), None, None, UNLABELED)
-    with ThreadPool(1) as pool:
-        splits = make_folds(None, as_dataset(X, pool), labels, None, np.random.default_rng(0))
+    with ThreadPool(1):
+        splits = make_folds(None, as_dataset(X), labels, None, np.random.default_rng(0))
     if not splits:
         return
     train, test = splits[0]

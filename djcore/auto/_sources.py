@@ -107,10 +107,10 @@ def column_sources(
 
 def _infer(X: Any, n_samples: int, alone: bool = True) -> list[Source]:
     """As `infer_sources` on `n_samples` rows, of which X is a sample."""
-    with ThreadPool() as pool:
+    with ThreadPool():
         # Whole weights add up exactly, and the rules have thresholds.
         weights = np.diff(n_samples * np.arange(len(X) + 1) // len(X)).astype(np.float64)
-        return infer_sources(as_dataset(X, pool), weights, alone=alone)
+        return infer_sources(as_dataset(X), weights, alone=alone)
 
 
 def _wide_sources(X: Any, n_total: int) -> SourceChoice:

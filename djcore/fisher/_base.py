@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import LazyDense
 from ..models import SequenceModel, Threaded
 from ._densities import unfrozen
@@ -91,10 +91,8 @@ class BaseFisherEstimator(Threaded):
             for i in self._class_indices(y, weights)
         ]
 
-    def _fit_maps(
-        self, models: list[Any], X: Any, reference: Any, pool: ThreadPool
-    ) -> list[FeatureMap]:
-        return [feature_map(m, self.information, self.target, reference, pool, X) for m in models]
+    def _fit_maps(self, models: list[Any], X: Any, reference: Any) -> list[FeatureMap]:
+        return [feature_map(m, self.information, self.target, reference, X) for m in models]
 
 
 def map_attributes(maps: list[FeatureMap]) -> dict[str, Any]:
@@ -108,9 +106,9 @@ def map_attributes(maps: list[FeatureMap]) -> dict[str, Any]:
     }
 
 
-def stack_features(maps: list[FeatureMap], X: Any, pool: ThreadPool) -> FeatureBlocks:
+def stack_features(maps: list[FeatureMap], X: Any) -> FeatureBlocks:
     """The features of all the maps, side by side: (n_samples, n_features)."""
-    return FeatureBlocks(block for transform in maps for block in transform(X, pool).blocks)
+    return FeatureBlocks(block for transform in maps for block in transform(X).blocks)
 
 
 def is_keyword(fit_on: Any, keyword: str) -> bool:
@@ -128,18 +126,18 @@ def is_sparse_input(X: Any, models: list[Any]) -> bool:
 
 
 def classifier_features(
-    maps: list[FeatureMap], X: Any, normalize: bool, memory: float, pool: ThreadPool
+    maps: list[FeatureMap], X: Any, normalize: bool, memory: float
 ) -> FeatureBlocks:
     """`FisherKernelClassifier`'s features, (n_samples, n_features). `memory` is in MiB."""
-    features = stack_features(maps, indexable(X), pool)
+    features = stack_features(maps, indexable(X))
     n_bytes = 8 * len(features) * features.shape[1]
     if not isinstance(maps[0].model, SequenceModel) or n_bytes > memory * 2**20:
-        return features.normalized(pool) if normalize else features
+        return features.normalized() if normalize else features
     # Cache the scores: each use would otherwise run forward-backward again.
-    blocks = [FeatureBlocks([lazy]).dense(pool) for lazy in features.blocks]
+    blocks = [FeatureBlocks([lazy]).dense() for lazy in features.blocks]
     cached = FeatureBlocks(map(LazyDense.of, blocks))
     if normalize:
-        squared_norms = cached.squared_norms(pool)
+        squared_norms = cached.squared_norms()
         for block in blocks:
             block /= np.sqrt(np.where(squared_norms > 0, squared_norms, 1))[:, None]
     return cached

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Labels
 from .._inference import log_softmax
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import DenseMatrix, LazyDense, fixed_slices
 from .._settings import check_count, check_number
 from .._solvers import Monitor, Problem, Result, minimize
@@ -33,7 +33,7 @@ class BaseKernelClassifier(ClassifierMixin, Threaded):
     memory: float
     classes_: Array
 
-    def _scores(self, X: Any, pool: ThreadPool) -> Array:
+    def _scores(self, X: Any) -> Array:
         """Of shape (n_samples, n_classes); for two classes, one column of log-odds."""
         raise NotImplementedError
 
@@ -50,23 +50,23 @@ class BaseKernelClassifier(ClassifierMixin, Threaded):
         return minimize(Problem(objective), lambda: None, Monitor(self.tol, self.max_iter))
 
     def _fit_expansion(
-        self, X: FeatureBlocks, kernel: Kernel, labels: Labels, intercept: bool, pool: ThreadPool
+        self, X: FeatureBlocks, kernel: Kernel, labels: Labels, intercept: bool
     ) -> dict[str, Any]:
         """Fit to X (n_samples, n_features) within `memory`, and return the fitted attributes."""
         n_samples, max_entries, rank = len(X), self.memory * 2**20 / 8, None
         support: Array | None = np.arange(n_samples)
         if kernel.name == "linear":
             scale = np.sqrt(kernel.gamma)
-            gram = _linear_gram(X, kernel.gamma, pool)
-            gram = gram._replace(features=lambda: scale * X.dense(pool), n_features=X.shape[1])
+            gram = _linear_gram(X, kernel.gamma)
+            gram = gram._replace(features=lambda: scale * X.dense(), n_features=X.shape[1])
             result = self._minimize(gram, labels, intercept)
             weights = result.theta.dual_coef
             if result.theta.weights is not None:
                 support, weights = None, scale * result.theta.weights
             elif X.shape[1] * weights.shape[1] <= _MAX_PRIMAL_WEIGHTS:
-                support, weights = None, kernel.gamma * X.transposed_product(weights, pool)
+                support, weights = None, kernel.gamma * X.transposed_product(weights)
         elif n_samples**2 <= max_entries:
-            result = self._minimize(dense_gram(kernel.matrix(X, X, pool), pool), labels, intercept)
+            result = self._minimize(dense_gram(kernel.matrix(X, X)), labels, intercept)
             weights = result.theta.dual_coef
         else:
             # Nystrom's method. Both (n_samples, rank) and a few (rank, rank) arrays must fit.
@@ -79,12 +79,12 @@ class BaseKernelClassifier(ClassifierMixin, Threaded):
             )
             support = _landmarks(labels, rank)
             landmarks = X.take(support)
-            whitener = inverse_root(kernel.matrix(landmarks, landmarks, pool))[0]
+            whitener = inverse_root(kernel.matrix(landmarks, landmarks))[0]
             embedded = np.empty((n_samples, len(support)))
             for rows in fixed_slices(n_samples, int(min(1 << 22, 0.05 * max_entries)) // rank):
-                block = DenseMatrix(kernel.matrix(X.take(rows), landmarks, pool))
-                block.product(whitener, pool, out=embedded[rows])
-            gram = _linear_gram(FeatureBlocks([LazyDense.of(embedded)]), 1, pool)
+                block = DenseMatrix(kernel.matrix(X.take(rows), landmarks))
+                block.product(whitener, out=embedded[rows])
+            gram = _linear_gram(FeatureBlocks([LazyDense.of(embedded)]), 1)
             result = self._minimize(gram, labels, intercept)
             weights = whitener @ (embedded.T @ result.theta.dual_coef)
         expansion = KernelExpansion(kernel, support, weights, result.theta.intercept)
@@ -113,17 +113,17 @@ class BaseKernelClassifier(ClassifierMixin, Threaded):
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score; for two classes, the second's log-odds."""
-        with self._thread_pool() as pool:
-            scores = self._scores(X, pool)
+        with self._thread_pool():
+            scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_log_proba(self, X: Any) -> Array:
         """log p(class | row), with a column for each of `classes_`."""
-        with self._thread_pool() as pool:
-            scores = self._scores(X, pool)
+        with self._thread_pool():
+            scores = self._scores(X)
             if scores.shape[1] == 1:
                 scores = np.hstack([np.zeros_like(scores), scores])
-            return log_softmax(scores, pool)
+            return log_softmax(scores)
 
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
@@ -145,16 +145,16 @@ def _landmarks(labels: Labels, n_landmarks: int) -> Array:
     return np.sort(rng.choice(len(p), n_landmarks, replace=False, p=p / p.sum()))
 
 
-def dense_gram(K: Array, pool: ThreadPool) -> GramOperator:
+def dense_gram(K: Array) -> GramOperator:
     """Wrap a kernel matrix of shape (n_samples, n_samples)."""
     matrix = DenseMatrix(K)
-    return GramOperator(lambda dual: matrix.product(dual, pool), np.maximum(K.diagonal(), 0))
+    return GramOperator(lambda dual: matrix.product(dual), np.maximum(K.diagonal(), 0))
 
 
-def _linear_gram(X: FeatureBlocks, gamma: float, pool: ThreadPool) -> GramOperator:
+def _linear_gram(X: FeatureBlocks, gamma: float) -> GramOperator:
     """`gamma X X'`, which is never built."""
-    diagonal = gamma * X.squared_norms(pool)
-    grams = [block.gram_operator(pool) for block in X.blocks]
+    diagonal = gamma * X.squared_norms()
+    grams = [block.gram_operator() for block in X.blocks]
 
     def multiply(dual: Array) -> Array:
         return gamma * np.sum([gram(np.ascontiguousarray(dual)) for gram in grams], axis=0)

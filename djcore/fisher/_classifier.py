@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Labels, read_labels, row_weights
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import QuantileSketch
 from .._settings import check_choice, check_number, check_switch, is_auto
 from ..models import SequenceModel
@@ -129,8 +129,8 @@ class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
         labels = Labels(labels.classes, labels.codes * labelled, labels.weights * labelled)
         weights = None if sample_weight is None else row_weights(sample_weight, n_samples)
         check_settings(self.information, self.target)
-        with self._thread_pool() as pool:
-            maps = self._fit_maps(self._fit_densities(X, y, weights), X, reference, pool)
+        with self._thread_pool():
+            maps = self._fit_maps(self._fit_densities(X, y, weights), X, reference)
             settings = (self.information, maps[0].information, self.target)
             if settings == ("auto", "complete", "density") and is_protein_hmm(maps[0].model):
                 maps = [ProteinMap(m.model) for m in maps]
@@ -139,13 +139,13 @@ class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
             modelled_class, odds_weight = self._resolve_odds_weight(models, labels)
             normalize_by_default = is_sparse_input(X, models) or hasattr(models[0], "log_odds")
             normalize = check_switch("normalize", self.normalize, normalize_by_default)
-            features = classifier_features(maps, X, normalize, self.memory, pool)
-            gamma = self._gamma(features, labels, pool)
+            features = classifier_features(maps, X, normalize, self.memory)
+            gamma = self._gamma(features, labels)
             if is_auto(self.gamma) and self.kernel == "linear" and is_sparse_input(X, models):
                 gamma *= _SPARSE_DIAGONAL
             kernel = Kernel(self.kernel, gamma, self.degree)
             scaled = labels._replace(weights=labels.weights * (_ODDS_C_SCALE if odds_weight else 1))
-            fitted.update(self._fit_expansion(features, kernel, scaled, True, pool))
+            fitted.update(self._fit_expansion(features, kernel, scaled, True))
             fitted["_stacking"] = None
             if odds_weight:
                 scores = training_scores(fitted["dual_coef_"][0], self.C * scaled.weights, labels)
@@ -158,7 +158,7 @@ class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
             if support_indices is not None:
                 rows, support = take_rows(X, support_indices), features
                 if len(support_indices) < n_samples or not isinstance(models[0], SequenceModel):
-                    support = classifier_features(maps, rows, normalize, self.memory, pool)
+                    support = classifier_features(maps, rows, normalize, self.memory)
         fitted.update(_support_rows=rows, _support=support, _normalize=normalize)
         self._set(gamma_=kernel.gamma, odds_weight_=odds_weight, **fitted)
         return self
@@ -183,21 +183,21 @@ class FisherKernelClassifier(BaseKernelClassifier, BaseFisherEstimator):
             )
         return 0, 0.0
 
-    def _gamma(self, features: FeatureBlocks, labels: Labels, pool: ThreadPool) -> float:
+    def _gamma(self, features: FeatureBlocks, labels: Labels) -> float:
         if not is_auto(self.gamma):
             return float(self.gamma)
-        squared_norms = features.squared_norms(pool)
+        squared_norms = features.squared_norms()
         # Clip outliers, which would otherwise dominate the mean.
         quantile = QuantileSketch(squared_norms, labels.weights).quantiles(np.array([0.9]))[0]
         clipped = np.minimum(squared_norms, 30 * quantile or np.inf)
         mean = np.average(clipped, weights=labels.weights)
         return float(1 / mean) if mean > 0 else 1
 
-    def _scores(self, X: Any, pool: ThreadPool) -> Array:
+    def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         X = indexable(X)
-        features = classifier_features(self._feature_maps, X, self._normalize, self.memory, pool)
-        scores, stacking = self._expansion.scores(features, self._support, pool), self._stacking
+        features = classifier_features(self._feature_maps, X, self._normalize, self.memory)
+        scores, stacking = self._expansion.scores(features, self._support), self._stacking
         if stacking is None:
             return scores
         log_odds = np.asarray(self.models_[0].log_odds(X))[:, None]

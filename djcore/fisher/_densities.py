@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._families import whitening
-from .._kernels import Array, ThreadPool
+from .._kernels import Array, parallel_map
 from .._linalg import LazyDense, LazyMatrix, SparseMinusRankOne, checked_csr, fixed_slices
 from ..models import HMM, Mixture, ProfileHMM
 from ._rows import count_rows, is_sets, take_rows
@@ -31,7 +31,7 @@ class ScoreFunction(ABC):
         self.model = model
 
     @abstractmethod
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
+    def scores(self, X: Any, *, odds: bool, whitened: bool) -> FeatureBlocks:
         """U, or U I^(-1/2) if `whitened`. With `odds`, the gradients of the log-odds."""
 
     def diagonal(self) -> Array:
@@ -49,25 +49,25 @@ class ScoreFunction(ABC):
 class _MixtureScores(ScoreFunction):
     """`Mixture` and the classifiers."""
 
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
+    def scores(self, X: Any, *, odds: bool, whitened: bool) -> FeatureBlocks:
         if not is_sets(X):
-            return FeatureBlocks(self.model._score_parts(X, pool, odds=odds, whitened=whitened))
+            return FeatureBlocks(self.model._score_parts(X, odds=odds, whitened=whitened))
         sets, sum_scores = list(X), self.model._summing(whitened=whitened)
 
         def mean(task: tuple[int, slice]) -> Array:
-            rows, serial = sets[task[0]], ThreadPool()
+            rows = sets[task[0]]
             if not odds and (total := sum_scores(rows[task[1]])) is not None:
                 return total / len(rows)
-            vectors = self.scores(rows[task[1]], serial, odds=odds, whitened=whitened)
+            vectors = self.scores(rows[task[1]], odds=odds, whitened=whitened)
             weights = np.full((len(vectors), 1), 1 / len(rows))
-            return vectors.transposed_product(weights, serial)[:, 0]
+            return vectors.transposed_product(weights)[:, 0]
 
         # Chunks let a single large set use every thread.
         step = max(_CHUNK_ENTRIES // (self.model.n_features_in_ + len(self.model.weights_)), 256)
         tasks = [(k, span) for k, rows in enumerate(sets) for span in fixed_slices(len(rows), step)]
         means = np.zeros((len(sets), len(self.diagonal())))
         for batch in fixed_slices(len(tasks), 256):
-            for (k, _), part in zip(tasks[batch], pool.map(mean, tasks[batch]), strict=True):
+            for (k, _), part in zip(tasks[batch], parallel_map(mean, tasks[batch]), strict=True):
                 means[k] += part
         return FeatureBlocks([LazyDense.of(means)])
 
@@ -78,19 +78,19 @@ class _MixtureScores(ScoreFunction):
 
 
 class _SequenceScores(ScoreFunction):
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
+    def scores(self, X: Any, *, odds: bool, whitened: bool) -> FeatureBlocks:
         if odds and not hasattr(self.model, "log_odds"):
             raise ValueError('target="log_odds" needs a model with two classes, or a ProfileHMM.')
         n_parameters = len(self.model.parameters_)
         if isinstance(X, str) or count_rows(X) * n_parameters <= _MAX_EAGER_ENTRIES:
-            return FeatureBlocks([LazyDense.of(self.model._score_rows(X, pool, whitened=whitened))])
+            return FeatureBlocks([LazyDense.of(self.model._score_rows(X, whitened=whitened))])
         # Score all of X once, so that an error gives a bad sequence's index in X.
         indices = np.arange(len(self.model.score_samples(X)))
         sequences = take_rows(X, indices)
 
         def fill_rows(rows: Array, out: Array) -> None:
             subset = take_rows(sequences, rows)
-            out[:] = self.model._score_rows(subset, ThreadPool(), whitened=whitened)
+            out[:] = self.model._score_rows(subset, whitened=whitened)
 
         return FeatureBlocks([LazyDense(fill_rows, indices, n_parameters)])
 
@@ -130,7 +130,7 @@ class _UserScores(ScoreFunction):
         information = self._information()
         return information if information.ndim == 1 else information.diagonal()
 
-    def scores(self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool) -> FeatureBlocks:
+    def scores(self, X: Any, *, odds: bool, whitened: bool) -> FeatureBlocks:
         if odds:
             raise ValueError('target="log_odds" needs one of djcore\'s models.')
         U = self._gradients(X)
@@ -140,7 +140,7 @@ class _UserScores(ScoreFunction):
                 f"The model's scores must have a row for each of X's {count_rows(X)}, and a "
                 f"column for each parameter; got shape {U.shape}."
             )
-        matrix = checked_csr(U.copy(), pool) if sparse.issparse(U) else None
+        matrix = checked_csr(U.copy()) if sparse.issparse(U) else None
         if not np.isfinite(U if matrix is None else matrix.values).all():
             raise ValueError("The model's scores hold NaN or infinity.")
         part: LazyMatrix = LazyDense.of(U) if matrix is None else SparseMinusRankOne.of(matrix)

@@ -7,7 +7,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import row_weights
-from .._kernels import ThreadPool
 from .._linalg import HuffmanTree
 from .._settings import check_number, is_auto
 from .._shards import Batch, is_dask, single_shard
@@ -103,19 +102,19 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseFish
             check_number("power", self.power, "(0, inf)")
         check_number("min_posterior", self.min_posterior, "[0, 1]", auto=True)
         check_settings(self.information, self.target)
-        with self._thread_pool() as pool:
+        with self._thread_pool():
             if is_dask(X):
-                models, shards = _dask.fitted_models(self, X, y, sample_weight, pool)
-                maps = self._fit_maps(models, None, reference, pool)
+                models, shards = _dask.fitted_models(self, X, y, sample_weight)
+                maps = self._fit_maps(models, None, reference)
             else:
                 X = indexable(X)
                 if sample_weight is not None:
                     sample_weight = row_weights(sample_weight, count_rows(X))
-                maps = self._fit_maps(self._fit_densities(X, y, sample_weight), X, reference, pool)
-                shards = single_shard(Batch(X), pool)
+                maps = self._fit_maps(self._fit_densities(X, y, sample_weight), X, reference)
+                shards = single_shard(Batch(X))
             fitted = map_attributes(maps)
             row = shards.select([0]).collect(_dask.first_row)[0]
-            first = stack_features(maps, row, pool)
+            first = stack_features(maps, row)
             trees = huffman_trees(first) if is_sparse_input(row, fitted["models_"]) else None
             threshold = POSTERIOR_EPS if is_auto(self.min_posterior) else float(self.min_posterior)
             if trees and is_auto(self.min_posterior):
@@ -138,36 +137,36 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseFish
     def transform(self, X: Any) -> Any:
         """An array, or CSR for sparse rows and texts. float32 stays float32."""
         check_is_fitted(self)
-        with self._thread_pool() as pool:
-            vectors = stack_features(self._feature_maps, rows := indexable(X), pool)
+        with self._thread_pool():
+            vectors = stack_features(self._feature_maps, rows := indexable(X))
             n_entries = np.prod(vectors.shape, dtype=float)
             if self._trees is None and sparse.issparse(rows) and n_entries > _MAX_DENSE_ENTRIES:
                 raise ValueError(
                     "These features were fitted on dense rows, so they are dense: "
                     f"{vectors.shape[0]:,} x {vectors.shape[1]:,} here. Fit them on sparse rows."
                 )
-            features = self._write(vectors, _output_dtype(rows), pool)
+            features = self._write(vectors, _output_dtype(rows))
         if not is_sparse_input(rows, self.models_):
             return features.toarray() if sparse.issparse(features) else features
         return _csr_class(X)(features)
 
-    def _write(self, vectors: FeatureBlocks, dtype: Any, pool: ThreadPool) -> Any:
+    def _write(self, vectors: FeatureBlocks, dtype: Any) -> Any:
         # Use the basis chosen in `fit`, whether these samples are sparse or dense.
         if self._trees is not None:
-            writer = SparseFeatureWriter(vectors, self._trees, pool)
+            writer = SparseFeatureWriter(vectors, self._trees)
             features = writer.write(self.min_posterior_, dtype)
-            normalize(features.data, features.indptr, self.power, self.normalize, pool)
+            normalize(features.data, features.indptr, self.power, self.normalize)
             return features
-        dense = vectors.dense(pool)
+        dense = vectors.dense()
         indptr = np.arange(len(dense) + 1) * dense.shape[1]
-        normalize(dense.reshape(-1), indptr, self.power, self.normalize, pool)
+        normalize(dense.reshape(-1), indptr, self.power, self.normalize)
         return dense.astype(dtype, copy=False)
 
 
 def _min_posterior_for_memory(
-    batch: Batch, pool: ThreadPool, maps: list[FeatureMap], trees: list[HuffmanTree | None]
+    batch: Batch, maps: list[FeatureMap], trees: list[HuffmanTree | None]
 ) -> float:
-    writer = SparseFeatureWriter(stack_features(maps, indexable(batch.X), pool), trees, pool)
+    writer = SparseFeatureWriter(stack_features(maps, indexable(batch.X)), trees)
     return writer.min_posterior_for_memory(np.dtype(_output_dtype(batch.X)).itemsize + 4)
 
 

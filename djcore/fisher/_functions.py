@@ -30,8 +30,8 @@ def fisher_scores(model: Any, X: Any, *, target: str = "density") -> FisherScore
     """
     check_choice("target", target, ("density", "log_odds"))
     density = score_function(model)
-    with ThreadPool(_n_jobs_of(density.model)) as pool:
-        vectors = density.scores(indexable(X), pool, odds=target == "log_odds", whitened=False)
+    with ThreadPool(_n_jobs_of(density.model)):
+        vectors = density.scores(indexable(X), odds=target == "log_odds", whitened=False)
     return FisherScores(vectors, _n_jobs_of(density.model))
 
 
@@ -66,12 +66,12 @@ def fisher_kernel(
     """
     check_settings(information, target)
     model = to_native(model)
-    with ThreadPool(_n_jobs_of(model)) as pool:
-        features = feature_map(model, information, target, reference, pool)
-        left = features(indexable(X), pool)
+    with ThreadPool(_n_jobs_of(model)):
+        features = feature_map(model, information, target, reference)
+        left = features(indexable(X))
         if Y is not None:
-            return left.gram(features(indexable(Y), pool), pool)
-        K = left.gram(left, pool)
+            return left.gram(features(indexable(Y)))
+        K = left.gram(left)
     # Rounding differs between the two triangles, and other libraries check for symmetry.
     for i in range(1, len(K)):
         K[i, :i] = K[:i, i]

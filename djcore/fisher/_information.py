@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._families import whitening
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import LazyDense, fixed_slices
 from .._settings import check_choice
 from .._shards import refuse_dask
@@ -36,10 +36,10 @@ class FeatureMap:
     #: "empirical" they come whitened by the closed form, where the model has one.
     factor: Array | None = None
 
-    def __call__(self, X: Any, pool: ThreadPool) -> FeatureBlocks:
+    def __call__(self, X: Any) -> FeatureBlocks:
         density = score_function(self.model)
         whitened = density.has_information and self.information in ("complete", "empirical")
-        U = density.scores(X, pool, odds=self.odds, whitened=whitened)
+        U = density.scores(X, odds=self.odds, whitened=whitened)
         if self.factor is not None:
             if len(self.factor) != U.shape[1]:
                 raise ValueError(
@@ -53,12 +53,7 @@ class FeatureMap:
 
 
 def feature_map(
-    model: Any,
-    information: str,
-    target: str,
-    reference: Any,
-    pool: ThreadPool,
-    training_rows: Any = None,
+    model: Any, information: str, target: str, reference: Any, training_rows: Any = None
 ) -> FeatureMap:
     """Estimate the information if need be, on `training_rows` if the model cannot sample."""
     density = score_function(model, warn=target == "density")
@@ -85,7 +80,7 @@ def feature_map(
         )
 
     def scores(X: Any) -> FeatureBlocks:
-        return density.scores(X, pool, odds=False, whitened=closed_form)
+        return density.scores(X, odds=False, whitened=closed_form)
 
     first = scores(density.sample(2, 0) if rows is None else rows)
     n_parameters, full = first.shape[1], information == "empirical"
@@ -101,7 +96,7 @@ def feature_map(
         seeds = range(-(-min_samples // _BATCH_SIZE))
         n_samples = len(seeds) * _BATCH_SIZE
         batches = (scores(density.sample(_BATCH_SIZE, seed)) for seed in seeds)
-    moments: Any = sum(_second_moments(U, full, pool) for U in batches) / n_samples
+    moments: Any = sum(_second_moments(U, full) for U in batches) / n_samples
     if not full:
         result.factor = whitening(moments)
         return result
@@ -118,10 +113,10 @@ def feature_map(
     return result
 
 
-def _second_moments(U: FeatureBlocks, full: bool, pool: ThreadPool) -> Any:
+def _second_moments(U: FeatureBlocks, full: bool) -> Any:
     n_parameters = U.shape[1]
     total = np.zeros((n_parameters, n_parameters) if full else n_parameters)
     for rows in fixed_slices(len(U), (1 << 22) // n_parameters):
-        block = U.take(rows).dense(pool)
+        block = U.take(rows).dense()
         total += block.T @ block if full else np.einsum("ij,ij->j", block, block)
     return total

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, passes
+from .._kernels import Array, parallel_map, passes
 from .._linalg import fixed_slices
 from ._vectors import FeatureBlocks
 
@@ -20,23 +20,23 @@ class Kernel:
     gamma: float
     degree: int
 
-    def matrix(self, X: FeatureBlocks, Y: FeatureBlocks, pool: ThreadPool) -> Array:
+    def matrix(self, X: FeatureBlocks, Y: FeatureBlocks) -> Array:
         """The kernel, of shape (len(X), len(Y))."""
-        K = X.gram(Y, pool)
-        norms = [Z.squared_norms(pool) for Z in (X, Y)] if self.name == "rbf" else []
+        K = X.gram(Y)
+        norms = [Z.squared_norms() for Z in (X, Y)] if self.name == "rbf" else []
 
         def run(rows: slice) -> None:
             block = K[rows]
             if self.name == "rbf":
                 distances = np.maximum(norms[0][rows, None] + norms[1] - 2 * block, 0)
-                block[:] = passes.exp(-self.gamma * distances, ThreadPool())
+                block[:] = passes.exp(-self.gamma * distances)
             else:
                 block *= self.gamma
                 if self.name == "poly":
                     with np.errstate(over="ignore"):
                         block[:] = (block + 1) ** self.degree
 
-        pool.map(run, fixed_slices(len(K), (1 << 16) // K.shape[1]))
+        parallel_map(run, fixed_slices(len(K), (1 << 16) // K.shape[1]))
         return K
 
 
@@ -49,12 +49,12 @@ class KernelExpansion(NamedTuple):
     weights: Array
     intercept: Array
 
-    def scores(self, X: FeatureBlocks, support: FeatureBlocks | None, pool: ThreadPool) -> Array:
+    def scores(self, X: FeatureBlocks, support: FeatureBlocks | None) -> Array:
         """Of shape (n_samples, n_scores). `support` holds the support samples' features."""
         if support is None:
-            return X.product(self.weights, pool) + self.intercept
+            return X.product(self.weights) + self.intercept
         if self.kernel.name == "linear":
-            return self.kernel.gamma * X.gram_product(support, self.weights, pool) + self.intercept
+            return self.kernel.gamma * X.gram_product(support, self.weights) + self.intercept
         blocks = (X.take(rows) for rows in fixed_slices(len(X), _BLOCK_ENTRIES // len(support)))
-        parts = [self.kernel.matrix(block, support, pool) @ self.weights for block in blocks]
+        parts = [self.kernel.matrix(block, support) @ self.weights for block in blocks]
         return np.vstack(parts) + self.intercept

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import InputFormat, as_dataset, read_labels
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import (
     DenseMatrix,
     LazyDense,
@@ -106,50 +106,50 @@ class KernelLogisticRegression(BaseKernelClassifier):
             check_number('gamma, unless "scale" or "auto",', self.gamma, "(0, inf)")
         self._check_solver_settings()
         intercept = check_switch("fit_intercept", self.fit_intercept, self.class_weight is not None)
-        with self._thread_pool() as pool:
-            dataset = as_dataset(X, pool)
+        with self._thread_pool():
+            dataset = as_dataset(X)
             rows = dataset.numbers(None, type(self).__name__, allow_missing=False)
             labels = read_labels(y, dataset.n_rows, sample_weight, self.class_weight)
             if self.kernel == "precomputed":
-                result = self._minimize(dense_gram(_checked_kernel(rows), pool), labels, intercept)
+                result = self._minimize(dense_gram(_checked_kernel(rows)), labels, intercept)
                 expansion = KernelExpansion(Kernel("linear", 1, 1), None, *result.theta[:2])
                 fitted = self._fitted_attributes(result, labels, expansion)
             else:
-                kernel = Kernel(self.kernel, self._gamma(rows, labels.weights, pool), self.degree)
-                features = _features(rows, rows, kernel, pool)
-                fitted = self._fit_expansion(features, kernel, labels, intercept, pool)
+                kernel = Kernel(self.kernel, self._gamma(rows, labels.weights), self.degree)
+                features = _features(rows, rows, kernel)
+                fitted = self._fit_expansion(features, kernel, labels, intercept)
             support = fitted["_expansion"].support
         input_format = InputFormat(dataset.n_columns, dataset.labels)
         fitted |= {"_input_format": input_format, **input_format.attributes()}
         self._set(_support=None if support is None else rows.take(rows=support), **fitted)
         return self
 
-    def _gamma(self, rows: Matrix, weights: Array, pool: ThreadPool) -> float:
+    def _gamma(self, rows: Matrix, weights: Array) -> float:
         if self.kernel == "linear":
             return 1
         if not isinstance(self.gamma, str):
             return float(self.gamma)
         fractions = weights / (weights.sum() * rows.shape[1])
-        mean = fractions @ rows.row_sums(pool)
+        mean = fractions @ rows.row_sums()
         if isinstance(rows, DenseMatrix):
             rows, mean = DenseMatrix(rows.values - mean), 0
-        variance = fractions @ rows.row_sums(pool, squared=True) - mean**2
+        variance = fractions @ rows.row_sums(squared=True) - mean**2
         return 1 / (rows.shape[1] * (variance if self.gamma == "scale" and variance > 0 else 1))
 
-    def _scores(self, X: Any, pool: ThreadPool) -> Array:
+    def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         name = type(self).__name__
-        rows = self._input_format.read(X, pool, name).numbers(None, name, allow_missing=False)
+        rows = self._input_format.read(X, name).numbers(None, name, allow_missing=False)
         if self._support is None:
-            return rows.product(self._expansion.weights, pool) + self._expansion.intercept
-        features = _features(rows, self._support, self._expansion.kernel, pool)
-        support = _features(self._support, self._support, self._expansion.kernel, pool)
-        return self._expansion.scores(features, support, pool)
+            return rows.product(self._expansion.weights) + self._expansion.intercept
+        features = _features(rows, self._support, self._expansion.kernel)
+        support = _features(self._support, self._support, self._expansion.kernel)
+        return self._expansion.scores(features, support)
 
 
-def _features(rows: Matrix, train: Matrix, kernel: Kernel, pool: ThreadPool) -> FeatureBlocks:
+def _features(rows: Matrix, train: Matrix, kernel: Kernel) -> FeatureBlocks:
     if isinstance(train, SparseMatrix):
-        return FeatureBlocks([SparseMinusRankOne.of(as_sparse(rows, pool))])
+        return FeatureBlocks([SparseMinusRankOne.of(as_sparse(rows))])
     # Shift by a training sample: distances far from the origin would lose precision.
     values = rows.dense() - train.values[0] if kernel.name == "rbf" else rows.dense()
     return FeatureBlocks([LazyDense.of(values)])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._families import amino_acid_frequencies, substitution_odds
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import LazyDense
 from ..models import ProfileHMM
 from ..sequences import _Sequences
@@ -48,7 +48,7 @@ class ProteinMap(FeatureMap):
         n_kept = len(self.model.parameters_) - len(lengths)
         return int(n_kept - (_N_LETTERS - _N_DIRECTIONS) * lengths.sum() + _N_LETTERS)
 
-    def __call__(self, X: Any, pool: ThreadPool) -> FeatureBlocks:
+    def __call__(self, X: Any) -> FeatureBlocks:
         data, profiles = self.model._reader().read(X), self.model._density().components()
         background = self.model.background_
 
@@ -56,7 +56,7 @@ class ProteinMap(FeatureMap):
             sequences, blocks = [data[i] for i in rows], []
             subset = _Sequences.of(np.concatenate(sequences), [len(x) for x in sequences])
             for profile in profiles:
-                scores = profile.scores(subset, ThreadPool(), whitened=True)[:, 1:]
+                scores = profile.scores(subset, whitened=True)[:, 1:]
                 matches, transitions = np.split(scores, _N_LETTERS * profile.lengths, axis=1)
                 pooled = matches.reshape(len(rows), -1, _N_LETTERS) @ _substitution_basis()
                 blocks += [pooled.reshape(len(rows), -1), np.sqrt(_TRANSITION_WEIGHT) * transitions]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import checked_csr
 from .._shards import refuse_dask
 
@@ -24,7 +24,7 @@ def indexable(X: Any) -> Any:
     """X in a form that can be read twice, and a row at a time."""
     refuse_dask(X)
     if sparse.issparse(X):
-        return checked_csr(X, ThreadPool()).unwrap() if X.ndim == 2 and X.dtype.kind != "c" else X
+        return checked_csr(X).unwrap() if X.ndim == 2 and X.dtype.kind != "c" else X
     if hasattr(X, "columns") or hasattr(X, "iloc") or isinstance(X, str | np.ndarray):
         return X
     if hasattr(X, "__array__"):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, ThreadPool
+from .._kernels import Array, parallel_map
 from .._linalg import (
     HuffmanTree,
     RotatedRows,
@@ -33,12 +33,10 @@ def huffman_trees(features: FeatureBlocks) -> list[HuffmanTree | None]:
 
 
 class SparseFeatureWriter:
-    def __init__(
-        self, features: FeatureBlocks, trees: list[HuffmanTree | None], pool: ThreadPool
-    ) -> None:
-        self._features, self._pool = features, pool
+    def __init__(self, features: FeatureBlocks, trees: list[HuffmanTree | None]) -> None:
+        self._features = features
         self._rotated = {
-            k: (block, RotatedRows(block, tree, pool))
+            k: (block, RotatedRows(block, tree))
             for k, (block, tree) in enumerate(zip(features.blocks, trees, strict=True))
             if tree is not None and isinstance(block, SparseMinusRankOne)
         }
@@ -59,7 +57,7 @@ class SparseFeatureWriter:
 
     def write(self, min_posterior: float, dtype: Any) -> sparse.csr_array:
         """(n_samples, n_features), without components below `min_posterior` of a row's largest."""
-        features, pool = self._features, self._pool
+        features = self._features
         n_samples, n_features = features.shape
         lengths, posteriors, unrotated = np.zeros(n_samples, np.int64), {}, {}
         for k, block in enumerate(features.blocks):
@@ -93,14 +91,12 @@ class SparseFeatureWriter:
                 for rows in fixed_slices(n_samples, (1 << 20) // len(offsets)):
                     positions = cursors[rows, None] + offsets
                     indices[positions] = columns.start + offsets
-                    values[positions] = FeatureBlocks([block]).take(rows).dense(pool)
+                    values[positions] = FeatureBlocks([block]).take(rows).dense()
                 cursors += len(offsets)
         return sparse.csr_array((values, indices, indptr.astype(index_dtype)), features.shape)
 
 
-def normalize(
-    values: Array, indptr: Array, power: float | None, unit_norm: bool, pool: ThreadPool
-) -> None:
+def normalize(values: Array, indptr: Array, power: float | None, unit_norm: bool) -> None:
     """In place, on rows laid end to end: a signed power, and then a length of 1."""
 
     def run(rows: slice) -> None:
@@ -117,4 +113,4 @@ def normalize(
 
     n_samples = len(indptr) - 1
     if power is not None or unit_norm:
-        pool.map(run, fixed_slices(n_samples, (n_samples << 17) // max(len(values), 1)))
+        parallel_map(run, fixed_slices(n_samples, (n_samples << 17) // max(len(values), 1)))

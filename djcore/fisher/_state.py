@@ -216,9 +216,9 @@ def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]
             fields.reserve(64 * n_samples * len(first.weights_) * len(maps["models_"]))
     normalize, memory, support = fields.get("normalize", bool), settings["memory"], None
     # The rows pass through the same checks as a caller's.
-    with ThreadPool(check_jobs(settings["n_jobs"])) as pool:
+    with ThreadPool(check_jobs(settings["n_jobs"])):
         if rows is not None:
-            support = classifier_features(maps["_feature_maps"], rows, normalize, memory, pool)
+            support = classifier_features(maps["_feature_maps"], rows, normalize, memory)
     return {
         **maps,
         **fitted,

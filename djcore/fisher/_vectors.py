@@ -55,43 +55,43 @@ class FeatureBlocks:
         """self @ matrix, lazily."""
 
         def fill_rows(rows: Array, out: Array) -> None:
-            out[:] = self.take(rows).product(matrix, ThreadPool())
+            out[:] = self.take(rows).product(matrix)
 
         return FeatureBlocks([LazyDense(fill_rows, np.arange(len(self)), matrix.shape[1])])
 
-    def normalized(self, pool: ThreadPool) -> FeatureBlocks:
+    def normalized(self) -> FeatureBlocks:
         """Each row scaled to unit length, lazily."""
-        squares = self.squared_norms(pool)
+        squares = self.squared_norms()
         return self.scaled(rows=np.where(squares > 0, squares, 1) ** -0.5)
 
-    def dense(self, pool: ThreadPool) -> Array:
+    def dense(self) -> Array:
         out = np.empty(self.shape)
         for block, span in self.layout:
-            block.fill(out[:, span], pool)
+            block.fill(out[:, span])
         return out
 
-    def product(self, M: Array, pool: ThreadPool) -> Array:
+    def product(self, M: Array) -> Array:
         """self @ operand, for M of shape (n_features, k)."""
-        return np.sum([block.product(_float64(M[span]), pool) for block, span in self.layout], 0)
+        return np.sum([block.product(_float64(M[span])) for block, span in self.layout], 0)
 
-    def transposed_product(self, M: Array, pool: ThreadPool) -> Array:
+    def transposed_product(self, M: Array) -> Array:
         """self.T @ operand, for M of shape (n_samples, k)."""
-        return np.vstack([block.transposed_product(_float64(M), pool) for block in self.blocks])
+        return np.vstack([block.transposed_product(_float64(M)) for block in self.blocks])
 
-    def gram(self, other: FeatureBlocks, pool: ThreadPool) -> Array:
+    def gram(self, other: FeatureBlocks) -> Array:
         """self @ other.T, of shape (len(self), len(other))."""
         out = np.zeros((len(self), len(other)))
         for left, right in zip(self.blocks, other.blocks, strict=True):
-            left.add_gram(right, out, pool)
+            left.add_gram(right, out)
         return out
 
-    def gram_product(self, other: FeatureBlocks, M: Array, pool: ThreadPool) -> Array:
+    def gram_product(self, other: FeatureBlocks, M: Array) -> Array:
         """`self.gram(other) @ M`, without the matrix."""
         pairs = zip(self.blocks, other.blocks, strict=True)
-        return np.sum([left.gram_product(right, _float64(M), pool) for left, right in pairs], 0)
+        return np.sum([left.gram_product(right, _float64(M)) for left, right in pairs], 0)
 
-    def squared_norms(self, pool: ThreadPool) -> Array:
-        return np.sum([block.squared_norms(pool) for block in self.blocks], axis=0)
+    def squared_norms(self) -> Array:
+        return np.sum([block.squared_norms() for block in self.blocks], axis=0)
 
 
 class FisherScores(LinearOperator):
@@ -108,15 +108,15 @@ class FisherScores(LinearOperator):
         M = _as_dense(M)
         if not self.shape[0] or not M.shape[1]:
             return np.zeros((self.shape[0], M.shape[1]))
-        with ThreadPool(self._n_jobs) as pool:
-            return self._features.product(M, pool)
+        with ThreadPool(self._n_jobs):
+            return self._features.product(M)
 
     def _rmatmat(self, M: Any) -> Array:
         M = _as_dense(M)
         if not M.size:
             return np.zeros((self.shape[1], M.shape[1]))
-        with ThreadPool(self._n_jobs) as pool:
-            return self._features.transposed_product(M, pool)
+        with ThreadPool(self._n_jobs):
+            return self._features.transposed_product(M)
 
     def _rmatvec(self, vector: Array) -> Array:
         return self._rmatmat(vector.reshape(-1, 1))
@@ -133,8 +133,8 @@ class FisherScores(LinearOperator):
     def toarray(self) -> Array:
         if not self.shape[0]:
             return np.zeros(self.shape)
-        with ThreadPool(self._n_jobs) as pool:
-            return self._features.dense(pool)
+        with ThreadPool(self._n_jobs):
+            return self._features.dense()
 
 
 def _as_dense(M: Any) -> Array:

@@ -1,4 +1,5 @@
-"""Reads data files as people save them (docs/guide/files.md), and keeps models (docs/reference/model-file.md)."""
+"""Reads data files as people save them (docs/guide/files.md), and keeps models
+(docs/reference/model-file.md)."""
 
 from .._errors import DataError, DataWarning
 from .._store import load, read_metadata, save

@@ -33,7 +33,8 @@ class ColumnRoles(NamedTuple):
 
 
 def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> ColumnRoles:
-    """Applies the flags, then the rules in docs/guide/files.md. `complete`: the sample is every row."""
+    """Applies the flags, then the rules in docs/guide/files.md. `complete`: the sample is every
+    row."""
     options, names, columns = file.options, list(sample), ColumnNames(sample)
     sample = {n: cells if fold(n) == "text" else _interned(cells) for n, cells in sample.items()}
     label = columns.require(options.label, "--label", file) if options.label else None

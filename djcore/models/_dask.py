@@ -114,8 +114,8 @@ def _total(
 ) -> tuple[float, float]:
     from .._shards import dask_batches
 
-    with ThreadPool() as pool:
-        total, weight = dask_batches(results, y, sample_weight, pool).total(function, *args)
+    with ThreadPool():
+        total, weight = dask_batches(results, y, sample_weight).total(function, *args)
     if not weight:
         raise ValueError("No row counts: there is none, or each is unlabelled or has no weight.")
     return float(total), float(weight)
@@ -127,7 +127,7 @@ def _weights(batch: Batch) -> Array:
     return row_weights(given, n) if n and (given is None or np.any(given)) else np.zeros(n)
 
 
-def _n_correct(batch: Batch, pool: ThreadPool, marker: Any) -> tuple[float, float]:
+def _n_correct(batch: Batch, marker: Any) -> tuple[float, float]:
     from sklearn.metrics import accuracy_score
 
     y, weights = batch.y, _weights(batch)
@@ -140,6 +140,6 @@ def _n_correct(batch: Batch, pool: ThreadPool, marker: Any) -> tuple[float, floa
     return accuracy_score(truth, found, normalize=False, sample_weight=weights), weights.sum()
 
 
-def _likelihood(batch: Batch, pool: ThreadPool) -> tuple[float, float]:
+def _likelihood(batch: Batch) -> tuple[float, float]:
     weights = _weights(batch)
     return (weights * batch.X).sum(), weights.sum()

@@ -84,12 +84,12 @@ class DensityEstimator(ColumnEstimator):
         A data frame stays a frame, and a sparse matrix becomes CSR.
         """
         model = self._model()
-        with self._thread_pool() as pool:
-            dataset = model.read(X, pool)
-            prepared = model.prepare(dataset, pool)
-            R = softmax(model.component_scores(prepared, dataset.n_rows, pool), pool)
+        with self._thread_pool():
+            dataset = model.read(X)
+            prepared = model.prepare(dataset)
+            R = softmax(model.component_scores(prepared, dataset.n_rows))
             pairs = zip(self.sources_, prepared, strict=True)
-            cells = [c for source, data in pairs for c in source._impute(dataset, data, R, pool)]
+            cells = [c for source, data in pairs for c in source._impute(dataset, data, R)]
             return dataset.filled(cells, model.input_format.dtypes)
 
     def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._families import DiagonalFamily
 from .._inference import FittedSource
-from .._kernels import Array, ThreadPool, passes
+from .._kernels import Array, passes
 from .._linalg import LazyDense, LazyMatrix
 from .._state import density_attributes
 from ._density import DensityEstimator
@@ -39,11 +39,11 @@ class Differentiable(DensityEstimator):
             raise ValueError(f"theta must be {size} finite numbers; got shape {theta.shape}.")
         *parts, logits = np.split(theta, ends)
         model, sources = copy.copy(self), [copy.copy(source) for source in self.sources_]
-        with self._thread_pool() as pool:
+        with self._thread_pool():
             for source, part in zip(sources, parts, strict=True):
                 encoder, family, *_ = source._fitted
                 family, source_theta = family.with_parameters(part)
-                source._fitted = FittedSource.of(encoder, family, source_theta, pool)
+                source._fitted = FittedSource.of(encoder, family, source_theta)
         log_weights = logits - np.logaddexp.reduce(logits)
         fitted = replace(
             self._fitted, sources=[source._fitted for source in sources], intercepts=log_weights
@@ -51,24 +51,20 @@ class Differentiable(DensityEstimator):
         model.__dict__.update(density_attributes(fitted, sources, logits.copy()))
         return model
 
-    def _log_odds_gradient(self, scores: Array, pool: ThreadPool) -> Array:
+    def _log_odds_gradient(self, scores: Array) -> Array:
         """The derivatives of the log-odds in the components' scores."""
         raise ValueError('target="log_odds" needs a model with two classes, or a ProfileHMM.')
 
-    def _score_parts(
-        self, X: Any, pool: ThreadPool, *, odds: bool, whitened: bool
-    ) -> list[LazyMatrix]:
+    def _score_parts(self, X: Any, *, odds: bool, whitened: bool) -> list[LazyMatrix]:
         """Each row's gradient of `score_samples`, or of the log-odds."""
-        dataset, sources = self._model().read(X, pool), self._fitted.sources
+        dataset, sources = self._model().read(X), self._fitted.sources
         rows = [source.encoder.encode(dataset) for source in sources]
-        prepared = [
-            s.family.prepare(of_source, pool) for s, of_source in zip(sources, rows, strict=True)
-        ]
-        scores = self._fitted.component_scores(prepared, dataset.n_rows, pool)
-        R = self._log_odds_gradient(scores, pool) if odds else passes.softmax(scores, pool)
+        prepared = [s.family.prepare(of_source) for s, of_source in zip(sources, rows, strict=True)]
+        scores = self._fitted.component_scores(prepared, dataset.n_rows)
+        R = self._log_odds_gradient(scores) if odds else passes.softmax(scores)
         component_weights = np.maximum(self.weights_, _MIN_WEIGHT) if whitened else None
         parts = [
-            source.family.gradients(source.params, of_source, data, R, component_weights, pool)
+            source.family.gradients(source.params, of_source, data, R, component_weights)
             for source, of_source, data in zip(sources, rows, prepared, strict=True)
         ]
         of_weights = R if odds else R - self.weights_

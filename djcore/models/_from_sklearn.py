@@ -10,13 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import InputFormat, WeightedRows, as_dataset
 from .._families import FLOOR, Regularizer
 from .._inference import Columns, FittedModel, FittedSource
-from .._kernels import ThreadPool
 from .._shards import single_shard
 from .._state import density_attributes
 from ..sources import Gaussian
 
 
-def gaussian_mixture(model: Any, pool: ThreadPool) -> tuple[Gaussian, dict[str, Any]]:
+def gaussian_mixture(model: Any) -> tuple[Gaussian, dict[str, Any]]:
     """The source to name in a `Mixture`, and the attributes that make it fitted."""
     from sklearn.mixture import GaussianMixture
 
@@ -45,14 +44,14 @@ def gaussian_mixture(model: Any, pool: ThreadPool) -> tuple[Gaussian, dict[str, 
 
     # Rows with that centre and spread set the source up; its parameters are then replaced.
     steps = spread[None] if kind == "diag" else np.diag(spread * np.sqrt(width))
-    dataset = as_dataset(np.vstack([centre + steps, centre - steps]), pool)
+    dataset = as_dataset(np.vstack([centre + steps, centre - steps]))
     given = Gaussian(covariance=kind)
-    rows = single_shard(WeightedRows(dataset, np.full(dataset.n_rows, 1e6)), pool)
-    encoder, family, *_ = given._bind(Columns(width), rows, n, pool)
+    rows = single_shard(WeightedRows(dataset, np.full(dataset.n_rows, 1e6)))
+    encoder, family, *_ = given._bind(Columns(width), rows, n)
     centre, spread = family.scaler.center, family.scaler.scale
     units = spread**2 if kind == "diag" else np.outer(spread, spread)
     theta = family._theta((means - centre) / spread, covariances / units)
-    fitted = FittedSource.of(encoder, family, theta, pool)
+    fitted = FittedSource.of(encoder, family, theta)
     log_weights = np.log(np.maximum(weights / weights.sum(), 1e-300))
     names = getattr(model, "feature_names_in_", None)
     input_format = InputFormat(

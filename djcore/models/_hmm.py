@@ -160,15 +160,15 @@ class HMM(SequenceModel):
     def viterbi(self, X: Any) -> tuple[list[Array], Array]:
         """Each sequence's likeliest path, as a state for each letter, and log p(path, sequence)."""
         data = self._reader().read(X)
-        with self._thread_pool() as pool:
-            states, log_probs = self._density().viterbi(data, pool)
+        with self._thread_pool():
+            states, log_probs = self._density().viterbi(data)
         return data.split(states), log_probs
 
     def state_proba(self, X: Any) -> list[Array]:
         """For each sequence, p(state | sequence), of shape (letters, n_states)."""
         data = self._reader().read(X)
-        with self._thread_pool() as pool:
-            return data.split(self._density().posteriors(data, pool))
+        with self._thread_pool():
+            return data.split(self._density().posteriors(data))
 
     def sample(
         self, n: int = 1, *, length: int | None = None, random_state: Any = None

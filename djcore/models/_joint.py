@@ -9,7 +9,7 @@ import numpy as np
 from .._data import is_marked, read_training_set, row_weights
 from .._fitting import DensityProblem, JointSettings
 from .._inference import NO_CALIBRATION, Calibration, Explanation, explain
-from .._kernels import Array, ThreadPool, passes
+from .._kernels import Array, passes
 from .._settings import is_auto
 from .._state import JOINT_STATE
 from .._tuning import with_soft_labels
@@ -156,18 +156,17 @@ class JointDensityClassifier(Classifier, Differentiable):
         """Fit to the rows of X: a sparse matrix, an array, a data frame or a list of strings."""
         settings = JointSettings.of(self)
         settings.check()
-        with self._thread_pool() as pool, self._monitors() as new_monitor:
+        with self._thread_pool(), self._monitors() as new_monitor:
             rows = read_training_set(
                 X,
                 y,
                 sample_weight,
-                pool,
                 class_weight=self.class_weight,
                 unlabeled=self.unlabeled,
                 keep_unlabeled=not is_auto(self.generative_weight),
             )
-            problem = with_soft_labels(settings, settings.problem(rows, pool), rows, pool)
-            objective = settings.objective(problem, pool)
+            problem = with_soft_labels(settings, settings.problem(rows), rows)
+            objective = settings.objective(problem)
             component_class = np.repeat(rows.classes, problem.class_counts.sizes)
             alike = np.array_equal(getattr(self, "component_class_", ()), component_class)
             fit = settings.solve(
@@ -191,14 +190,14 @@ class JointDensityClassifier(Classifier, Differentiable):
             "unlabeled_used_": bool(problem.class_counts.counts[-1] and objective.g),
         }
 
-    def _log_odds_gradient(self, scores: Array, pool: ThreadPool) -> Array:
+    def _log_odds_gradient(self, scores: Array) -> Array:
         if len(self.classes_) != 2:
             raise ValueError(
                 f'target="log_odds" needs two classes, but the model has {len(self.classes_)}.'
             )
         assert self._fitted.component_offsets is not None
         parts = np.split(scores, self._fitted.component_offsets[1:-1], axis=1)
-        first, second = (passes.softmax(part, pool) for part in parts)
+        first, second = (passes.softmax(part) for part in parts)
         return self._fitted.calibration.scale * np.hstack([-first, second])
 
     @_dask.summed(_dask.accuracy)
@@ -244,5 +243,5 @@ class JointDensityClassifier(Classifier, Differentiable):
             `baseline` the rest. `names` names the columns of `shares`, which for texts are words,
             and `top(n)` lists each row's n largest shares by name.
         """
-        with self._thread_pool() as pool:
-            return explain(self._model(), self._fitted.read(X, pool), pool)
+        with self._thread_pool():
+            return explain(self._model(), self._fitted.read(X))

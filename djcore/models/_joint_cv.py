@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from .._data import TrainingSet, as_dataset, read_labels, row_weights
 from .._fitting import JointSettings, new_sources
 from .._inference import NO_CALIBRATION, log_softmax
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._settings import check_count, check_number, check_rng, is_auto
 from .._state import TUNED_STATE
 from .._tuning import UNTUNED, FoldFit, Search, Space, Trials, cv_results, make_folds
@@ -134,18 +134,18 @@ class JointDensityClassifierCV(JointDensityClassifier):
         check_count("max_iter", self.max_iter)
         scorer = self._scorer()
 
-        with self._thread_pool() as pool:
-            dataset = as_dataset(X, pool)
+        with self._thread_pool():
+            dataset = as_dataset(X)
             class_weight = None if is_auto(self.class_weight) else self.class_weight
             labels = read_labels(y, dataset.n_rows, sample_weight, class_weight, self.unlabeled)
             given = None if sample_weight is None else row_weights(sample_weight, dataset.n_rows)
-            sources = new_sources(self.sources, TrainingSet.whole(dataset, labels, pool).sample)
+            sources = new_sources(self.sources, TrainingSet.whole(dataset, labels).sample)
             space = Space(template, sources, labels, given)
             splits = make_folds(self.cv, dataset, labels, groups, rng)
             if scorer is not None:
                 # Most scores are undefined on one class.
                 splits = [(train, held) for train, held in splits if np.ptp(labels.codes[held])]
-            trials = Trials(space, dataset, labels, splits, scorer, pool)
+            trials = Trials(space, dataset, labels, splits, scorer)
             with self._progress() as report, warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The text in .* holds no word")
                 search = Search(trials, self.cv is not None, end, report)
@@ -158,10 +158,10 @@ class JointDensityClassifierCV(JointDensityClassifier):
 
             if not best.unlabeled:
                 labels = labels._replace(weights=labels.weights * (labels.codes >= 0))
-            problem = space.problem(best, dataset, labels, pool)
+            problem = space.problem(best, dataset, labels)
             best_params = {**space.params(best, problem), "random_state": template.random_state}
             settings, problem = space.settings(best, problem)
-            objective = settings.objective(problem, pool)
+            objective = settings.objective(problem)
             with self._monitors() as new_monitor:
                 fit = settings.solve(objective, None, new_monitor)
             fitted = self._attributes(problem, objective, fit.theta, calibration)
@@ -216,7 +216,7 @@ class _SomeClasses(ClassifierMixin, BaseEstimator):
         self.model, self.present, self.classes_ = model, present, model.classes_[present]
 
     def predict_log_proba(self, X: Any) -> Array:
-        return log_softmax(self.model.predict_log_proba(X)[:, self.present], ThreadPool())
+        return log_softmax(self.model.predict_log_proba(X)[:, self.present])
 
     def predict_proba(self, X: Any) -> Array:
         return np.exp(self.predict_log_proba(X))

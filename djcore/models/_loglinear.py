@@ -93,16 +93,14 @@ class LogLinearClassifier(Classifier):
         """Fit to the rows of X, a sparse matrix, an array or a data frame of numbers."""
         check_number("C", self.C, "(0, inf]")
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
-        with self._thread_pool() as pool, self._monitors() as new_monitor:
-            rows = read_training_set(X, y, sample_weight, pool, class_weight=self.class_weight)
+        with self._thread_pool(), self._monitors() as new_monitor:
+            rows = read_training_set(X, y, sample_weight, class_weight=self.class_weight)
             alike = (
                 np.array_equal(getattr(self, "classes_", ()), rows.classes)
                 and self.n_features_in_ == rows.header.n_columns
             )
             warm = linear_coefficients(self.__dict__) if self.warm_start and alike else None
-            coefficients, monitor = fit_linear(
-                rows, float(self.C), self.solver, warm, new_monitor, pool
-            )
+            coefficients, monitor = fit_linear(rows, float(self.C), self.solver, warm, new_monitor)
         input_format = InputFormat(rows.header.n_columns, rows.header.labels)
         self._finish(monitor, **linear_attributes(coefficients, input_format, rows.classes))
         if coefficients.groups is not None:

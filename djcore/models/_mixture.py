@@ -94,15 +94,15 @@ class Mixture(DensityMixin, Differentiable):
         check_number("alpha", self.alpha, "[0, inf)", auto=True)
         n_components = check_count("n_components", self.n_components)
         n_init, rng = check_count("n_init", self.n_init), check_rng(self.random_state)
-        with self._thread_pool() as pool, self._monitors() as new_monitor:
-            rows = read_training_set(X, None, sample_weight, pool, labelled=False)
+        with self._thread_pool(), self._monitors() as new_monitor:
+            rows = read_training_set(X, None, sample_weight, labelled=False)
             # One class owns every component.
-            problem = build_problem(self.sources, rows, [n_components], pool)._replace(classes=None)
+            problem = build_problem(self.sources, rows, [n_components])._replace(classes=None)
             terms = []
             for _, family, data, scale in problem.bound:
                 alpha = density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
                 terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
-            objective = Objective(terms, problem.targets, SoftmaxLoss(1.0), pool).sharded()
+            objective = Objective(terms, problem.targets, SoftmaxLoss(1.0)).sharded()
             warm = self._warm_theta(objective)
             fit = None if warm is None else resume_mixture(objective, warm, new_monitor)
             fit = fit or fit_density(objective, warm, "auto", n_init, rng, new_monitor)
@@ -114,8 +114,8 @@ class Mixture(DensityMixin, Differentiable):
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
         """A fitted copy of a scikit-learn `GaussianMixture`, of any covariance type."""
-        with ThreadPool() as pool:
-            source, fitted = gaussian_mixture(model, pool)
+        with ThreadPool():
+            source, fitted = gaussian_mixture(model)
         mixture = cls(source, n_components=model.n_components, random_state=model.random_state)
         mixture.__dict__.update(fitted)
         return mixture

@@ -212,8 +212,8 @@ class ProfileHMM(SequenceModel):
         return [part.transitions for part in self._density().parts]
 
     def _joint(self, data: _Sequences) -> Array:
-        with self._thread_pool() as pool:
-            return self._density().joint(data, pool)
+        with self._thread_pool():
+            return self._density().joint(data)
 
     def log_odds(self, X: Any) -> Array:
         """`score_samples` less the log-probability of the sequence as background letters.
@@ -240,8 +240,8 @@ class ProfileHMM(SequenceModel):
         for a column with no letter.
         """
         data, density = self._reader().read(X), self._density()
-        with self._thread_pool() as pool:
-            paths, odds, components = zip(*density.viterbi(data, pool), strict=True)
+        with self._thread_pool():
+            paths, odds, components = zip(*density.viterbi(data), strict=True)
         return list(paths), np.array(odds) + density.log_background(data), np.array(components)
 
     def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[list[str], Array]:

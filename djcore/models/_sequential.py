@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data import row_weights
 from .._families import SequenceDensity, floored_log
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._settings import check_count, check_rng
 from .._solvers import Monitor, Problem, minimize
 from ..sequences import _Alphabet, _Sequences
@@ -70,10 +70,10 @@ class SequenceModel(DensityMixin, IterativeEstimator):
     ) -> tuple[D, Monitor]:
         n_init, rng = check_count("n_init", self.n_init), check_rng(self.random_state)
         runs = []
-        with self._thread_pool() as pool, self._monitors() as new_monitor:
+        with self._thread_pool(), self._monitors() as new_monitor:
             for _ in range(1 if warm else n_init):
                 density = warm or start(rng)
-                objective = SequenceObjective(density, data, weights, prior(density), pool)
+                objective = SequenceObjective(density, data, weights, prior(density))
                 theta, monitor, _ = minimize(Problem(objective), density.theta.copy, new_monitor())
                 # Measured from the prior's peak, so that models of different sizes compare.
                 peak = objective.pseudo_counts @ floored_log(
@@ -90,8 +90,8 @@ class SequenceModel(DensityMixin, IterativeEstimator):
     def score_samples(self, X: Any) -> Array:
         """log p(sequence), summed over every path and over what ambiguity letters could be."""
         data = self._reader().read(X)
-        with self._thread_pool() as pool:
-            return self._density().log_prob(data, pool)
+        with self._thread_pool():
+            return self._density().log_prob(data)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of a sequence."""
@@ -110,9 +110,9 @@ class SequenceModel(DensityMixin, IterativeEstimator):
         model.parameters_ = theta
         return model
 
-    def _score_rows(self, X: Any, pool: ThreadPool, *, whitened: bool) -> Array:
+    def _score_rows(self, X: Any, *, whitened: bool) -> Array:
         """d score_samples / d parameters_; `whitened` divides by the root of the expected count."""
-        return self._density().scores(self._reader().read(X), pool, whitened)
+        return self._density().scores(self._reader().read(X), whitened)
 
     def _information_diagonal(self) -> Array:
         """Of the information that a sequence would carry if its path were seen."""

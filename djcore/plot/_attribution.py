@@ -76,9 +76,9 @@ def _explain_against_true(model: Any, X: Any, y_pred: Array, y_true: Array) -> t
     classes = np.arange(len(model.classes_))
     unseen = y_true >= len(classes)
     among = (classes == y_pred[:, None]) | (classes == y_true[:, None]) | unseen[:, None]
-    with model._thread_pool() as pool:
-        dataset = model._fitted.read(X, pool)
-        return explain(model._fitted, dataset, pool, among), dataset
+    with model._thread_pool():
+        dataset = model._fitted.read(X)
+        return explain(model._fitted, dataset, among), dataset
 
 
 def attribute_rows(

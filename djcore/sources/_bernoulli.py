@@ -7,7 +7,7 @@ import numpy as np
 from .._data import WeightedRows
 from .._families import BernoulliFamily
 from .._inference import BinaryEncoder, Columns
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards
 from .._state import SOURCE_STATES
 from ._column_stats import summarize
@@ -39,10 +39,10 @@ class Bernoulli(DampedSource):
         self.damping = damping
 
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         encoder = BinaryEncoder(columns, self.binarize)
-        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard), pool)
+        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard))
         ones = stats.totals / groups.group_sizes
         pooled = np.log((ones + 1) / (np.maximum(stats.observed - ones, 0) + 1))
         family = BernoulliFamily(groups, pooled, n_components, stats.dtype)

@@ -13,7 +13,7 @@ import pandas as pd
 from .._data import CooEntries, Dataset, WeightedRows, bin_edges, is_numeric, rows_of
 from .._families import CategoricalFamily, OneHot
 from .._inference import CategoryEncoder, Columns, Encoder, column_categories, column_numbers
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import QuantileSketch, arrange
 from .._settings import is_auto
 from .._shards import Shards
@@ -97,7 +97,7 @@ class Categorical(Source):
         return [values.to_numpy() for values in given]
 
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         encoder = self._fit_encoder(columns, shards)
         family = CategoricalFamily(np.array([len(c) for c in encoder.categories]), n_components)
@@ -107,9 +107,9 @@ class Categorical(Source):
         scale = DataScale("categories", totals.sum() / weight, 1, len(totals))
         return BoundSource(encoder, family, arranged.map(rows_of), scale)
 
-    def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
+    def _impute(self, dataset: Dataset, data: Any, R: Array) -> list[CooEntries]:
         """The likeliest category; for bins, the mean. A value that is merely new stays."""
-        rows, columns, codes = self._fitted.family.expect(self._fitted.params, data, R, pool)
+        rows, columns, codes = self._fitted.family.expect(self._fitted.params, data, R)
         probabilities = np.split(self.mean_, np.cumsum([len(c) for c in self.categories_]), axis=1)
         cells = []
         for k, part in pd.Series(columns).groupby(columns).indices.items():
@@ -156,12 +156,12 @@ class _DistinctValues:
         return _DistinctValues(pd.unique(np.concatenate(parts, dtype=None if alike else object)))
 
 
-def _are_numbers(shard: WeightedRows, pool: ThreadPool, positions: Array) -> list[bool]:
+def _are_numbers(shard: WeightedRows, positions: Array) -> list[bool]:
     return [is_numeric(shard.rows.column(position)) for position in positions]
 
 
 def _values(
-    shard: WeightedRows, pool: ThreadPool, positions: Array, binned: Array
+    shard: WeightedRows, positions: Array, binned: Array
 ) -> list[QuantileSketch | _DistinctValues]:
     def of(position: int, is_binned: bool) -> QuantileSketch | _DistinctValues:
         if not is_binned:
@@ -174,20 +174,16 @@ def _values(
 
 
 def _one_hot(
-    shard: WeightedRows,
-    pool: ThreadPool,
-    encoder: Encoder,
-    family: CategoricalFamily,
-    is_single: bool,
+    shard: WeightedRows, encoder: Encoder, family: CategoricalFamily, is_single: bool
 ) -> WeightedRows:
-    data = family.prepare(encoder.encode(shard.rows), pool)
+    data = family.prepare(encoder.encode(shard.rows))
     if is_single:
-        data = OneHot(arrange(data.matrix, pool, merge=False)[0], data.codes)
+        data = OneHot(arrange(data.matrix, merge=False)[0], data.codes)
     return shard._replace(rows=data)
 
 
-def _totals(shard: WeightedRows, pool: ThreadPool) -> tuple[Array, float]:
-    return shard.rows.matrix.column_sums(shard.weights, pool), float(shard.weights.sum())
+def _totals(shard: WeightedRows) -> tuple[Array, float]:
+    return shard.rows.matrix.column_sums(shard.weights), float(shard.weights.sum())
 
 
 def _sorted(values: Array) -> Array:

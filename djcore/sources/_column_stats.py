@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data import WeightedRows, rows_of
 from .._families import MANY_ROWS, TableFamily, TableRows
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import (
     ArrangedMatrix,
     ColumnGroups,
@@ -78,76 +78,70 @@ class TableData(NamedTuple):
         return DataScale(kind, entries, stats.means.median(), width, observed, used_fraction)
 
 
-def summarize(
-    shards: Shards[WeightedRows], pool: ThreadPool, *, by_length: bool = False
-) -> TableData:
+def summarize(shards: Shards[WeightedRows], *, by_length: bool = False) -> TableData:
     """From shards of matrices. A row's `row_total` is its sum if `by_length`, and otherwise 1."""
-    arranged, groups = arrange_shards(shards, pool, by_length=by_length)
+    arranged, groups = arrange_shards(shards, by_length=by_length)
     stats = arranged.total(_column_stats, groups.group_sizes, by_length, len(arranged) > 1)
     return TableData(arranged.map(rows_of), groups, stats)
 
 
 def arrange_shards(
-    shards: Shards[WeightedRows], pool: ThreadPool, *, by_length: bool = False
+    shards: Shards[WeightedRows], *, by_length: bool = False
 ) -> tuple[Shards[WeightedRows], ColumnGroups]:
     """From matrices to `TableRows`. Across shards, only the all-zero columns can be merged."""
     if (single := shards.single_item) is not None:
         filled, missing_mask = split_missing(single.rows)
-        X, groups = arrange(filled, pool, merge=missing_mask is None)
+        X, groups = arrange(filled, merge=missing_mask is None)
         if missing_mask is not None:
-            missing_mask.arrange(X.values.dtype, pool)
-        shard = _table_rows(X, missing_mask, single.weights, by_length, pool)
-        return single_shard(shard, pool), groups
+            missing_mask.arrange(X.values.dtype)
+        shard = _table_rows(X, missing_mask, single.weights, by_length)
+        return single_shard(shard), groups
     width, wide = shards.select([0]).collect(_shape)[0]
     groups = ColumnGroups.of_used(shards.total(_used)) if wide else ColumnGroups.singletons(width)
     return shards.map(_arrange_shard, groups, by_length), groups
 
 
-def _shape(shard: WeightedRows, pool: ThreadPool) -> tuple[int, bool]:
-    return shard.rows.shape[1], used_columns(shard.rows.take(rows=slice(0, 1)), pool) is not None
+def _shape(shard: WeightedRows) -> tuple[int, bool]:
+    return shard.rows.shape[1], used_columns(shard.rows.take(rows=slice(0, 1))) is not None
 
 
-def _used(shard: WeightedRows, pool: ThreadPool) -> Array:
+def _used(shard: WeightedRows) -> Array:
     X = shard.rows
-    used = None if np.isnan(X.values.min(initial=0)) else used_columns(X, pool)
+    used = None if np.isnan(X.values.min(initial=0)) else used_columns(X)
     return np.ones(X.shape[1], bool) if used is None else used
 
 
-def _arrange_shard(
-    shard: WeightedRows, pool: ThreadPool, groups: ColumnGroups, by_length: bool
-) -> WeightedRows:
+def _arrange_shard(shard: WeightedRows, groups: ColumnGroups, by_length: bool) -> WeightedRows:
     filled, missing_mask = split_missing(shard.rows)
-    X = groups.merge(fastest_format(filled, pool), pool)
-    return _table_rows(X, missing_mask, shard.weights, by_length, pool)
+    X = groups.merge(fastest_format(filled))
+    return _table_rows(X, missing_mask, shard.weights, by_length)
 
 
-def _table_rows(
-    X: Matrix, missing_mask: Any, weights: Array, by_length: bool, pool: ThreadPool
-) -> WeightedRows:
-    row_total = X.row_sums(pool) if by_length else np.ones(X.shape[0], X.values.dtype)
+def _table_rows(X: Matrix, missing_mask: Any, weights: Array, by_length: bool) -> WeightedRows:
+    row_total = X.row_sums() if by_length else np.ones(X.shape[0], X.values.dtype)
     return WeightedRows(TableRows(X, row_total, missing_mask), weights)
 
 
-def _entries(X: Matrix, group_sizes: Array, pool: ThreadPool) -> Array:
+def _entries(X: Matrix, group_sizes: Array) -> Array:
     """Each row's non-zeros among the data's own columns."""
     # Only the empty columns are merged in a matrix that was not copied.
     uncopied = not isinstance(X, ArrangedMatrix)
     if isinstance(X, SparseMatrix) and uncopied and X.values.min(initial=1) > 0:
         return np.diff(X.indptr).astype(np.float64)
     group_sizes = group_sizes.astype(X.values.dtype)
-    return X.with_values(X.values != 0).product(group_sizes[:, None], pool)[:, 0].astype(np.float64)
+    return X.with_values(X.values != 0).product(group_sizes[:, None])[:, 0].astype(np.float64)
 
 
 def _column_stats(
-    shard: WeightedRows, pool: ThreadPool, group_sizes: Array, by_length: bool, compress: bool
+    shard: WeightedRows, group_sizes: Array, by_length: bool, compress: bool
 ) -> ColumnStats:
     (X, row_total, missing_mask, _), weights = shard
     observed = np.full(X.shape[1], weights.sum())
     if missing_mask is not None:
-        observed = missing_mask.transposed_product(weights[:, None], pool, observed=True)
+        observed = missing_mask.transposed_product(weights[:, None], observed=True)
         observed = observed[:, 0].clip(0)
-    entries = _entries(X, group_sizes, pool)
-    used, sums = entries > 0, row_total if by_length else X.row_sums(pool)
+    entries = _entries(X, group_sizes)
+    used, sums = entries > 0, row_total if by_length else X.row_sums()
     means = QuantileSketch(sums[used] / entries[used], weights[used])
     row_totals = QuantileSketch(row_total, weights)
     if compress:
@@ -155,7 +149,7 @@ def _column_stats(
     return ColumnStats(
         len(weights),
         float(weights.sum()),
-        X.column_sums(weights, pool),
+        X.column_sums(weights),
         observed,
         float(weights @ entries),
         means,

@@ -7,7 +7,7 @@ import numpy as np
 from .._data import WeightedRows
 from .._families import DirichletFamily, LogProportions, Statistics, fit_concentrations
 from .._inference import Columns, ProportionEncoder
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards
 from .._state import SOURCE_STATES
 from ._source import BoundSource, DataScale, Source, prepare_shard
@@ -35,7 +35,7 @@ class Dirichlet(Source):
         self.columns = columns
 
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         encoder, n_features = ProportionEncoder(columns), columns.size
         pooled_family = DirichletFamily(np.ones(n_features), 1)
@@ -58,15 +58,13 @@ class Dirichlet(Source):
         return np.array(self._fitted.params)
 
 
-def _moments(
-    shard: tuple[LogProportions, WeightedRows], pool: ThreadPool
-) -> tuple[float, Array, Array, Array]:
+def _moments(shard: tuple[LogProportions, WeightedRows]) -> tuple[float, Array, Array, Array]:
     data, (_, weights) = shard
     return weights.sum(), weights @ data.observed, weights @ data.logs, weights @ data.logs**2
 
 
 def _pooled_statistics(
-    shard: tuple[LogProportions, WeightedRows], pool: ThreadPool, pooled_family: DirichletFamily
+    shard: tuple[LogProportions, WeightedRows], pooled_family: DirichletFamily
 ) -> Statistics:
-    params = pooled_family.unpack(np.zeros(pooled_family.size), pool)
-    return pooled_family.statistics(params, shard[0], shard[1].weights[:, None], pool)
+    params = pooled_family.unpack(np.zeros(pooled_family.size))
+    return pooled_family.statistics(params, shard[0], shard[1].weights[:, None])

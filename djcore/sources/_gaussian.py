@@ -14,7 +14,7 @@ from .._families import (
     as_array,
 )
 from .._inference import Columns
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards
 from .._state import SOURCE_STATES
 from ._source import BoundSource, DataScale, Source, prepare_shard
@@ -50,7 +50,7 @@ class Gaussian(Source):
         self.covariance = covariance
 
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         encoder, n_features, form = self._number_encoder(columns), columns.size, self.covariance
         if isinstance(form, str) and form not in ("diag", "tied", "full"):
@@ -90,15 +90,15 @@ class Gaussian(Source):
         return deviation**2 / 2
 
 
-def _moments(shard: WeightedRows, pool: ThreadPool) -> Moments:
-    return Moments.of(as_array(shard.rows), shard.weights, pool)
+def _moments(shard: WeightedRows) -> Moments:
+    return Moments.of(as_array(shard.rows), shard.weights)
 
 
-def _standardized(shard: WeightedRows, pool: ThreadPool, scaler: Standardizer) -> StandardizedRows:
-    return scaler.apply(as_array(shard.rows), pool)
+def _standardized(shard: WeightedRows, scaler: Standardizer) -> StandardizedRows:
+    return scaler.apply(as_array(shard.rows))
 
 
-def _scatter(shard: tuple[StandardizedRows, WeightedRows], pool: ThreadPool) -> tuple[Array, float]:
+def _scatter(shard: tuple[StandardizedRows, WeightedRows]) -> tuple[Array, float]:
     z, weights = shard[0].z, shard[1].weights
     return (z.T * weights) @ z, float(weights.sum())
 

@@ -26,8 +26,8 @@ def infer(X: Any) -> list[Source]:
 
     docs/guide/sources.md has the rules.
     """
-    with ThreadPool() as pool:
-        dataset = as_dataset(X, pool)
+    with ThreadPool():
+        dataset = as_dataset(X)
         return infer_sources(dataset, np.ones(dataset.n_rows))
 
 

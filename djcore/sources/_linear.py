@@ -5,7 +5,7 @@ from scipy import sparse
 
 from .._data import WeightedRows, rows_of
 from .._families import MANY_ROWS, CenteredLinear, TableRows, outlier_weights
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import DenseMatrix, QuantileSketch, SparseMatrix
 from .._shards import Shards, tree_reduce
 from ._column_stats import arrange_shards
@@ -17,25 +17,21 @@ _MAX_MEAN_RATIO = 10.0
 _MAX_NORM_RATIO = 100.0
 
 
-def _squared_norms(
-    shard: WeightedRows, pool: ThreadPool
-) -> tuple[QuantileSketch, float, bool, int]:
+def _squared_norms(shard: WeightedRows) -> tuple[QuantileSketch, float, bool, int]:
     X = shard.rows.matrix
-    norms = X.row_sums(pool, squared=True)
+    norms = X.row_sums(squared=True)
     sketch = QuantileSketch(norms[norms > 0], shard.weights[norms > 0]).compressed()
     return sketch, float(norms.max()), X.values.dtype == np.float64, len(norms)
 
 
-def _sums(
-    shard: WeightedRows, pool: ThreadPool, max_squared_norm: float | None
-) -> tuple[float, Array, Array]:
+def _sums(shard: WeightedRows, max_squared_norm: float | None) -> tuple[float, Array, Array]:
     X, weights = shard.rows.matrix, shard.weights
     if max_squared_norm is not None:
-        weights = weights * outlier_weights(X, max_squared_norm, pool)
-    return weights.sum(), X.column_sums(weights, pool), X.column_sums(weights, pool, squared=True)
+        weights = weights * outlier_weights(X, max_squared_norm)
+    return weights.sum(), X.column_sums(weights), X.column_sums(weights, squared=True)
 
 
-def _shifted(shard: WeightedRows, pool: ThreadPool, shift: Array) -> WeightedRows:
+def _shifted(shard: WeightedRows, shift: Array) -> WeightedRows:
     X = shard.rows
     if isinstance(X, DenseMatrix):
         return shard._replace(rows=DenseMatrix(X.values - shift))
@@ -44,14 +40,14 @@ def _shifted(shard: WeightedRows, pool: ThreadPool, shift: Array) -> WeightedRow
 
 
 def _scorer(
-    shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
+    shards: Shards[WeightedRows], n_classes: int
 ) -> tuple[CenteredLinear, Shards[TableRows], Array]:
     """The scorer, its data, and each merged column's mean if far from zero, or else 0.
 
     Outlying rows are down-weighted. Otherwise one value of 99999 would set its column's scale,
     and the solver would take the tiny steps that follow for convergence.
     """
-    arranged, groups = arrange_shards(shards, pool)
+    arranged, groups = arrange_shards(shards)
     sketches, largest, doubles, lengths = zip(*arranged.collect(_squared_norms), strict=True)
     norms, dtype = tree_reduce(sketches), np.dtype(np.float64 if any(doubles) else np.float32)
     max_squared_norm = _MAX_NORM_RATIO * norms.median() if len(norms.values) else 1.0
@@ -69,14 +65,14 @@ def _scorer(
 
 
 def bind_linear(
-    shards: Shards[WeightedRows], n_classes: int, pool: ThreadPool
+    shards: Shards[WeightedRows], n_classes: int
 ) -> tuple[CenteredLinear, Shards[TableRows]]:
     """The linear family for shards of matrices, and the shards as it takes them."""
-    scorer, data, large_means = _scorer(shards, n_classes, pool)
+    scorer, data, large_means = _scorer(shards, n_classes)
     if not large_means.any():
         scorer.center = scorer.pooled.astype(np.float64)
         return scorer, data
     shift = scorer.groups.expand(large_means / scorer.groups.group_sizes).astype(scorer.dtype)
-    scorer, data, _ = _scorer(shards.map(_shifted, shift), n_classes, pool)
+    scorer, data, _ = _scorer(shards.map(_shifted, shift), n_classes)
     scorer.center = scorer.pooled + np.bincount(scorer.groups.group_of, shift)
     return scorer, data

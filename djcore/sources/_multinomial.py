@@ -7,7 +7,6 @@ import numpy as np
 from .._data import WeightedRows
 from .._families import MultinomialFamily
 from .._inference import Columns, Encoder
-from .._kernels import ThreadPool
 from .._shards import Shards
 from .._state import SOURCE_STATES
 from ._column_stats import summarize
@@ -39,16 +38,16 @@ class Multinomial(DampedSource):
         self.damping = damping
 
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         encoder = self._number_encoder(columns)
-        return self._bind_rows(encoder, shards.map(encoder.encode_shard), n_components, pool)
+        return self._bind_rows(encoder, shards.map(encoder.encode_shard), n_components)
 
     def _bind_rows(
-        self, encoder: Encoder, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, encoder: Encoder, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         """As `_bind`, for rows that are encoded already."""
-        data, groups, stats = rows = summarize(shards, pool, by_length=True)
+        data, groups, stats = rows = summarize(shards, by_length=True)
         scale = rows.scale("counts")
         smoothed = stats.totals + groups.group_sizes * scale.unit
         # The observed columns' probability is often a small difference, too fine for float32.

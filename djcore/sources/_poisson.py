@@ -7,7 +7,6 @@ import numpy as np
 from .._data import WeightedRows
 from .._families import PoissonFamily
 from .._inference import Columns
-from .._kernels import ThreadPool
 from .._shards import Shards
 from .._state import SOURCE_STATES
 from ._column_stats import summarize
@@ -31,10 +30,10 @@ class Poisson(TableSource):
         self.columns = columns
 
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         encoder = self._number_encoder(columns)
-        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard), pool)
+        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard))
         # A column of zeros gets a hundredth of an event, so that a later count is not impossible.
         events = np.where(stats.totals > 0, stats.totals, 0.01 * groups.group_sizes)
         pooled = np.log(events / np.where(stats.observed > 0, stats.observed, 1))

@@ -12,7 +12,7 @@ from .._data import CooEntries, Dataset, WeightedRows
 from .._families import Regularizer
 from .._fields import PicklesByFields
 from .._inference import Columns, Encoder, FittedSource, NumberEncoder
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards
 
 
@@ -60,7 +60,7 @@ class Source(PicklesByFields, BaseEstimator, ABC):
 
     @abstractmethod
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         """Make the encoder and the family from sums over the training rows, which are datasets."""
 
@@ -79,9 +79,9 @@ class Source(PicklesByFields, BaseEstimator, ABC):
             source.__dict__["damping_"] = reg.damping
         return source
 
-    def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
+    def _impute(self, dataset: Dataset, data: Any, R: Array) -> list[CooEntries]:
         """Values for the missing cells, given the posterior R (n_samples, n_components)."""
-        rows, columns, values = self._fitted.family.expect(self._fitted.params, data, R, pool)
+        rows, columns, values = self._fitted.family.expect(self._fitted.params, data, R)
         return [CooEntries(rows, self.columns_[columns], values)]
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
@@ -111,6 +111,6 @@ class Source(PicklesByFields, BaseEstimator, ABC):
         return self._fitted.family.mean(self._fitted.params)
 
 
-def prepare_shard(shard: WeightedRows, pool: ThreadPool, family: Any) -> Any:
+def prepare_shard(shard: WeightedRows, family: Any) -> Any:
     """A shard's encoded rows, as the family takes them."""
-    return family.prepare(shard.rows, pool)
+    return family.prepare(shard.rows)

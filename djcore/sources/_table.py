@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from .._families import TableFamily, TableRows
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._settings import is_auto
 from .._shards import Shards
 from ._source import BoundSource, Source
@@ -50,5 +50,5 @@ class DampedSource(TableSource):
         return damping
 
 
-def _squares(shard: tuple[TableRows, Array], pool: ThreadPool) -> Array:
-    return shard[0].matrix.column_sums(shard[1], pool, squared=True)
+def _squares(shard: tuple[TableRows, Array]) -> Array:
+    return shard[0].matrix.column_sums(shard[1], squared=True)

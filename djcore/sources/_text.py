@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from .._data import CooEntries, Dataset, WeightedRows, weights_of
 from .._fields import unwrapped
 from .._inference import Columns, DocumentEncoder, checked_terms
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._shards import Shards, single_shard
 from .._state import SOURCE_STATES
 from ..text import EmptyVocabularyError, EncodedTexts, Vectorizer, fit_transform_shards
@@ -51,17 +51,17 @@ class Text(Multinomial):
         return vars(self._fitted.encoder)["vectorizer"]
 
     def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int, pool: ThreadPool
+        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
         if not (self.vectorizer is None or hasattr(self.vectorizer, "fit_transform")):
             raise TypeError(f"vectorizer must be a transformer of texts; got {self.vectorizer!r}.")
         vectorizer = Vectorizer() if self.vectorizer is None else clone(self.vectorizer)
         encoder = DocumentEncoder(columns, vectorizer)
         if isinstance(vectorizer, Vectorizer):
-            encoded = self._fit_vectorizer(encoder, shards, pool)
+            encoded = self._fit_vectorizer(encoder, shards)
         elif (whole := shards.single_item) is not None:
-            X = checked_terms(vectorizer.fit_transform(encoder.documents(whole.rows)), pool)
-            encoded = single_shard(WeightedRows(X, whole.weights), pool)
+            X = checked_terms(vectorizer.fit_transform(encoder.documents(whole.rows)))
+            encoded = single_shard(WeightedRows(X, whole.weights))
         elif _needs_no_fit(vectorizer):
             encoded = shards.map(encoder.encode_shard)
         else:
@@ -69,16 +69,16 @@ class Text(Multinomial):
                 f"A {type(vectorizer).__name__} cannot be fitted to rows in blocks. Use "
                 "djcore.text.Vectorizer, or one that needs no fitting."
             )
-        return self._bind_rows(encoder, encoded, n_components, pool)
+        return self._bind_rows(encoder, encoded, n_components)
 
     def _fit_vectorizer(
-        self, encoder: DocumentEncoder, shards: Shards[WeightedRows], pool: ThreadPool
+        self, encoder: DocumentEncoder, shards: Shards[WeightedRows]
     ) -> Shards[WeightedRows]:
         """Fit the encoder's `Vectorizer` in place, and return the encoded rows."""
         # Shards may be computed again later, so they get an encoder that will not change.
         documents = shards.map(_documents, DocumentEncoder(encoder.columns, None))
         try:
-            fitted, encoded = fit_transform_shards(vars(encoder.vectorizer), documents, pool)
+            fitted, encoded = fit_transform_shards(vars(encoder.vectorizer), documents)
         except EmptyVocabularyError:
             if self.vectorizer is not None:
                 raise
@@ -93,7 +93,7 @@ class Text(Multinomial):
         encoder.vectorizer._set(fitted)
         return encoded.zip(shards.map(weights_of)).map(_with_weights)
 
-    def _impute(self, dataset: Dataset, data: Any, R: Array, pool: ThreadPool) -> list[CooEntries]:
+    def _impute(self, dataset: Dataset, data: Any, R: Array) -> list[CooEntries]:
         return []
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
@@ -124,13 +124,13 @@ def _needs_no_fit(vectorizer: Any) -> bool:
     return isinstance(vectorizer, HashingVectorizer) or not get_tags(vectorizer).requires_fit
 
 
-def _label(shard: WeightedRows, pool: ThreadPool, position: int) -> str:
+def _label(shard: WeightedRows, position: int) -> str:
     return str(shard.rows.label(position))
 
 
-def _documents(shard: WeightedRows, pool: ThreadPool, encoder: DocumentEncoder) -> list[str]:
+def _documents(shard: WeightedRows, encoder: DocumentEncoder) -> list[str]:
     return encoder.documents(shard.rows)
 
 
-def _with_weights(shard: tuple[EncodedTexts, Array], pool: ThreadPool) -> WeightedRows:
+def _with_weights(shard: tuple[EncodedTexts, Array]) -> WeightedRows:
     return WeightedRows(shard[0].to_matrix(), shard[1])

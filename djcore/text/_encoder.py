@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, documents, tfidf
+from .._kernels import Array, documents, parallel_map, tfidf
 from .._linalg import SparseMatrix
 from ._input import batches
 from ._rows import CountChunk, TermCounter, Tokenizer
@@ -73,13 +73,13 @@ class TextEncoder:
             raise ValueError("The vocabulary is corrupt: a term is repeated.")
         return Tokenizer(self.settings, tables)
 
-    def encode(self, texts: Any, pool: ThreadPool) -> EncodedTexts:
+    def encode(self, texts: Any) -> EncodedTexts:
         """The tf-idf weights or counts, (n_documents, n_terms). Unknown terms are left out."""
         read = self.tokenizer.read
-        chunks = [chunk for batch in batches(texts) for chunk in pool.map(read, batch)]
-        return self.assemble(chunks, pool)
+        chunks = [chunk for batch in batches(texts) for chunk in parallel_map(read, batch)]
+        return self.assemble(chunks)
 
-    def assemble(self, chunks: list[CountChunk], pool: ThreadPool) -> EncodedTexts:
+    def assemble(self, chunks: list[CountChunk]) -> EncodedTexts:
         """Weight chunks of counts, and join them. They are emptied as the matrix fills."""
         first_rows, first_entries, n_entries = [0], [0], 0
         for chunk in chunks:
@@ -105,7 +105,7 @@ class TextEncoder:
             )
             chunks[k].clear()
 
-        pool.map(fill, range(len(chunks)))
+        parallel_map(fill, range(len(chunks)))
         if settings.dtype.startswith("int"):
             values = values.astype(settings.dtype)
         return EncodedTexts(values, indices, indptr, shape)
@@ -130,16 +130,16 @@ class TextEncoder:
 
 
 def fit_encoder(
-    texts: Any, arguments: dict[str, Any], pool: ThreadPool, *, keep_rows: bool
+    texts: Any, arguments: dict[str, Any], *, keep_rows: bool
 ) -> tuple[TextEncoder, list[CountChunk]]:
     """Fit in one pass, with `Vectorizer`'s arguments. `keep_rows` also returns the counts."""
     settings = check_settings(arguments)
-    counter = TermCounter(texts, settings, pool, keep_rows, needs_occurrences(arguments))
-    sorted_terms = SortedTerms(counter.groups, pool)
-    encoder, kept = build_encoder(sorted_terms, counter.n_documents, arguments, settings, pool)
+    counter = TermCounter(texts, settings, keep_rows, needs_occurrences(arguments))
+    sorted_terms = SortedTerms(counter.groups)
+    encoder, kept = build_encoder(sorted_terms, counter.n_documents, arguments, settings)
     if not keep_rows:
         return encoder, []
-    return encoder, counter.chunks(sorted_terms.columns(kept, pool), encoder.group_sizes, pool)
+    return encoder, counter.chunks(sorted_terms.columns(kept), encoder.group_sizes)
 
 
 def needs_occurrences(arguments: dict[str, Any]) -> bool:
@@ -148,11 +148,7 @@ def needs_occurrences(arguments: dict[str, Any]) -> bool:
 
 
 def build_encoder(
-    sorted_terms: SortedTerms,
-    n_documents: int,
-    arguments: dict[str, Any],
-    settings: Settings,
-    pool: ThreadPool,
+    sorted_terms: SortedTerms, n_documents: int, arguments: dict[str, Any], settings: Settings
 ) -> tuple[TextEncoder, Array]:
     """The encoder, and a mask of the terms that it keeps."""
     limits = (arguments[name] for name in ("min_df", "max_df", "max_features"))
@@ -164,4 +160,4 @@ def build_encoder(
         idf = sorted_terms.counts[:, 0][kept] + smoothing
         np.log(np.divide(n_documents + smoothing, idf, out=idf), out=idf)
         idf = np.add(idf, 1, out=idf).astype(settings.dtype, copy=False)
-    return TextEncoder(settings, sorted_terms.strings(kept, pool), sizes, idf), kept
+    return TextEncoder(settings, sorted_terms.strings(kept), sizes, idf), kept

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, ngrams, tfidf
+from .._kernels import Array, current_pool, ngrams, parallel_map, tfidf
 from . import _unicode
 from ._input import batches
 from ._settings import Settings
@@ -65,12 +65,10 @@ class Tokenizer:
 class TermCounter:
     """One pass over the documents. Terms are numbered as they are met, until they are sorted."""
 
-    def __init__(
-        self, texts: Any, settings: Settings, pool: ThreadPool, keep_rows: bool, occurrences: bool
-    ) -> None:
+    def __init__(self, texts: Any, settings: Settings, keep_rows: bool, occurrences: bool) -> None:
         tokenizers = [
             Tokenizer(settings, [ngrams.TermTable(occurrences) for _ in settings.groups])
-            for _ in range(min(pool.size, _MAX_TOKENIZERS))
+            for _ in range(min(current_pool().size, _MAX_TOKENIZERS))
         ]
         idle: LifoQueue[int] = LifoQueue()
         for k in range(len(tokenizers)):
@@ -87,14 +85,12 @@ class TermCounter:
         self.n_documents = 0
         self._chunks: list[tuple[int, CountChunk]] = []
         for batch in batches(texts):
-            self._chunks += filter(None, pool.map(count_chunk, batch))
+            self._chunks += filter(None, parallel_map(count_chunk, batch))
             self.n_documents += sum(map(len, batch))
             batch.clear()
         self.groups = [list(group) for group in zip(*(r.tables for r in tokenizers), strict=True)]
 
-    def chunks(
-        self, columns: list[list[Array]], sizes: list[int], pool: ThreadPool
-    ) -> list[CountChunk]:
+    def chunks(self, columns: list[list[Array]], sizes: list[int]) -> list[CountChunk]:
         """Release the chunks, renumbered by each table's `columns`. `sizes` are the groups'."""
 
         def renumber(found: tuple[int, CountChunk]) -> CountChunk:
@@ -105,4 +101,4 @@ class TermCounter:
             return chunk
 
         found, self._chunks = self._chunks, []
-        return pool.map(renumber, found)
+        return parallel_map(renumber, found)

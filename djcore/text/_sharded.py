@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, tfidf
+from .._kernels import Array, parallel_map, tfidf
 from .._kernels.ngrams import TermTable
 from .._shards import Shards, single_shard
 from ._encoder import EncodedTexts, TextEncoder, build_encoder, fit_encoder, needs_occurrences
@@ -71,49 +71,45 @@ class _VocabularySum:
         self._sizes = [sum(counts.n_terms for counts in part) for part in parts]
         _check_size(max(self._sizes), max_terms, kept=False)
 
-    def sorted_terms(self, pool: ThreadPool) -> SortedTerms:
-        return SortedTerms(list(zip(*self._parts, strict=True)), pool)
+    def sorted_terms(self) -> SortedTerms:
+        return SortedTerms(list(zip(*self._parts, strict=True)))
 
     def __add__(self, other: _VocabularySum) -> _VocabularySum:
-        both, pool = _VocabularySum(self._parts + other._parts, self._max_terms), ThreadPool(1)
+        both = _VocabularySum(self._parts + other._parts, self._max_terms)
         if sum(both._sizes) < 2 * max(both._sizes):
             return both
-        return _VocabularySum([both.sorted_terms(pool).merged(pool)], self._max_terms)
+        return _VocabularySum([both.sorted_terms().merged()], self._max_terms)
 
 
 def fit_transform_shards(
-    arguments: dict[str, Any], documents: Shards[list[str]], pool: ThreadPool
+    arguments: dict[str, Any], documents: Shards[list[str]]
 ) -> tuple[TextEncoder, Shards[EncodedTexts]]:
     """With `Vectorizer`'s arguments. The results do not depend on the sharding."""
     max_found, max_kept = _limits.get()
     if documents.single_item is not None:
-        encoder, chunks = fit_encoder(documents.single_item, arguments, pool, keep_rows=True)
+        encoder, chunks = fit_encoder(documents.single_item, arguments, keep_rows=True)
         _check_size(sum(encoder.group_sizes), max_kept, kept=True)
-        return encoder, single_shard(encoder.assemble(chunks, pool), pool)
+        return encoder, single_shard(encoder.assemble(chunks))
     settings = check_settings(arguments)
     counted = documents.map(_count, settings, needs_occurrences(arguments))
     n_documents, counts = counted.total(_vocabulary_sum, max_found)
-    sorted_terms = counts.sorted_terms(pool)
+    sorted_terms = counts.sorted_terms()
     del counts
-    encoder, _ = build_encoder(sorted_terms, n_documents, arguments, settings, pool)
+    encoder, _ = build_encoder(sorted_terms, n_documents, arguments, settings)
     del sorted_terms
     _check_size(sum(encoder.group_sizes), max_kept, kept=True)
     return encoder, counted.map(_encode_shard, encoder)
 
 
-def _count(
-    texts: list[str], pool: ThreadPool, settings: Settings, occurrences: bool
-) -> _CountedShard:
-    counter = TermCounter(texts, settings, pool, True, occurrences)
-    sorted_terms = SortedTerms(counter.groups, pool)
-    columns = sorted_terms.columns(np.ones(sum(sorted_terms.sizes), bool), pool)
-    chunks = counter.chunks(columns, sorted_terms.sizes, pool)
-    return _CountedShard(counter.n_documents, sorted_terms.merged(pool), chunks)
+def _count(texts: list[str], settings: Settings, occurrences: bool) -> _CountedShard:
+    counter = TermCounter(texts, settings, True, occurrences)
+    sorted_terms = SortedTerms(counter.groups)
+    columns = sorted_terms.columns(np.ones(sum(sorted_terms.sizes), bool))
+    chunks = counter.chunks(columns, sorted_terms.sizes)
+    return _CountedShard(counter.n_documents, sorted_terms.merged(), chunks)
 
 
-def _vocabulary_sum(
-    counted: _CountedShard, pool: ThreadPool, max_terms: float
-) -> tuple[int, _VocabularySum]:
+def _vocabulary_sum(counted: _CountedShard, max_terms: float) -> tuple[int, _VocabularySum]:
     return counted.n_documents, _VocabularySum([counted.groups], max_terms)
 
 
@@ -123,7 +119,7 @@ def _columns(table: TermTable, strings: PackedStrings) -> Array:
     return np.fromiter(map(table.find, terms), np.int32)
 
 
-def _encode_shard(counted: _CountedShard, pool: ThreadPool, encoder: TextEncoder) -> EncodedTexts:
+def _encode_shard(counted: _CountedShard, encoder: TextEncoder) -> EncodedTexts:
     columns = [
         _columns(table, counts.strings)
         for table, counts in zip(encoder.tokenizer.tables, counted.groups, strict=True)
@@ -136,4 +132,4 @@ def _encode_shard(counted: _CountedShard, pool: ThreadPool, encoder: TextEncoder
             tfidf.renumber(indptr, entries, group)
         return chunk
 
-    return encoder.assemble(pool.map(renumber, counted.chunks), pool)
+    return encoder.assemble(parallel_map(renumber, counted.chunks))

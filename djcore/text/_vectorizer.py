@@ -16,9 +16,6 @@ from .._lazy import sparse
 from ._encoder import TextEncoder, fit_encoder
 from ._state import VECTORIZER_STATE
 
-# A pool of one starts no thread, so it needs no `with` block.
-_SINGLE_THREAD = ThreadPool(1)
-
 
 class Vectorizer(PicklesByFields, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns strings into a CSR matrix of sublinear tf-idf weights, or of counts.
@@ -108,22 +105,22 @@ class Vectorizer(PicklesByFields, TransformerMixin, BaseEstimator, auto_wrap_out
 
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
         """Learn the terms and their weights in one pass, keeping no document and no row."""
-        with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            return self._set(fit_encoder(X, self.__dict__, pool, keep_rows=False)[0])
+        with ThreadPool(check_jobs(self.n_jobs)):
+            return self._set(fit_encoder(X, self.__dict__, keep_rows=False)[0])
 
     def fit_transform(self, X: Iterable[Any], y: Any = None) -> Any:
         """Fit, and return the documents' matrix, in one pass."""
-        with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            encoder, chunks = fit_encoder(X, self.__dict__, pool, keep_rows=True)
+        with ThreadPool(check_jobs(self.n_jobs)):
+            encoder, chunks = fit_encoder(X, self.__dict__, keep_rows=True)
             self._set(encoder)
-            return encoder.assemble(chunks, pool).to_scipy(_csr_class())
+            return encoder.assemble(chunks).to_scipy(_csr_class())
 
     def transform(self, X: Iterable[Any]) -> Any:
         """The documents' matrix. Unknown terms are left out."""
         if isinstance(X, (list, tuple)) and len(X) == 1:
-            return self._encoder().encode(X, _SINGLE_THREAD).to_scipy(_csr_class())
-        with ThreadPool(check_jobs(self.n_jobs)) as pool:
-            return self._encoder().encode(X, pool).to_scipy(_csr_class())
+            return self._encoder().encode(X).to_scipy(_csr_class())
+        with ThreadPool(check_jobs(self.n_jobs)):
+            return self._encoder().encode(X).to_scipy(_csr_class())
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each column's term. With "word+char", the character n-grams start with "char:"."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, ThreadPool, split, term_sort
+from .._kernels import Array, parallel_map, split, term_sort
 from .._kernels.ngrams import TermTable
 
 # The kernels read eight bytes at a time.
@@ -52,11 +52,13 @@ class PackedStrings(NamedTuple):
         terms.extend(padded, self.offsets[start : stop + 1])
         return terms
 
-    def take(self, indices: Array, pool: ThreadPool) -> "PackedStrings":
+    def take(self, indices: Array) -> "PackedStrings":
         parts, offsets = split(len(indices), 10), np.zeros(len(indices) + 1, np.int64)
-        pool.map(lambda i: term_sort.term_lengths(self.offsets, indices[i], offsets[1:][i]), parts)
+        parallel_map(
+            lambda i: term_sort.term_lengths(self.offsets, indices[i], offsets[1:][i]), parts
+        )
         buffer = np.empty(offsets.cumsum(out=offsets)[-1], np.uint8)
-        pool.map(lambda i: term_sort.gather(*self, indices[i], buffer, offsets[i]), parts)
+        parallel_map(lambda i: term_sort.gather(*self, indices[i], buffer, offsets[i]), parts)
         return PackedStrings(buffer, offsets)
 
 
@@ -85,9 +87,7 @@ class SortedTerms:
     of terms, it runs through the groups in turn.
     """
 
-    def __init__(
-        self, groups: Sequence[Sequence[TermTable | TermCounts]], pool: ThreadPool
-    ) -> None:
+    def __init__(self, groups: Sequence[Sequence[TermTable | TermCounts]]) -> None:
         tables = [table for group in groups for table in group]
         self._first_tables = _offsets(map(len, groups))
         self._starts = starts = _offsets(table.n_terms for table in tables)
@@ -97,7 +97,7 @@ class SortedTerms:
         buffer = np.zeros(byte_offsets[-1] + _PADDING, np.uint8)
         offsets = np.zeros(starts[-1] + 1, np.int64)
         counts = np.empty((starts[-1], tables[0].n_counts), np.int64)
-        pool.map(
+        parallel_map(
             lambda k: tables[k].move_to(
                 buffer, byte_offsets[k], offsets[starts[k] + 1 :], counts[starts[k] :]
             ),
@@ -105,20 +105,18 @@ class SortedTerms:
         )
         self._strings = PackedStrings(buffer, offsets)
         ranges = pairwise(starts[self._first_tables])
-        found = [self._sort(start, stop, counts, pool) for start, stop in ranges]
+        found = [self._sort(start, stop, counts) for start, stop in ranges]
         self.sizes = [sum(len(sums) for _, sums in group) for group in found]
         self._buckets, sums = zip(*chain.from_iterable(found), strict=True)
         self._first_ranks = _offsets(map(len, sums))
         self.counts = np.concatenate(sums, out=counts[: sum(self.sizes)])
 
-    def _sort(
-        self, start: int, stop: int, counts: Array, pool: ThreadPool
-    ) -> list[tuple[Array, Array]]:
+    def _sort(self, start: int, stop: int, counts: Array) -> list[tuple[Array, Array]]:
         """A sample sort. Equal terms fall into one bucket, where they are merged."""
         n_buckets = 1 << min(int((stop - start) // _BUCKET_SIZE).bit_length(), 8)
         sample = np.linspace(start, stop - 1, 16 * n_buckets * (n_buckets > 1), dtype=np.int64)
         splitters = np.sort(term_sort.prefix_keys(*self._strings, sample))[16::16].copy()
-        partitions = pool.map(
+        partitions = parallel_map(
             lambda part: term_sort.partition(
                 *self._strings, start + part.start, start + part.stop, splitters
             ),
@@ -129,27 +127,27 @@ class SortedTerms:
             bucket = np.concatenate([terms[edges[k] : edges[k + 1]] for terms, edges in partitions])
             return bucket, term_sort.sort_unique(*self._strings, counts, bucket)
 
-        return pool.map(sort, range(n_buckets))
+        return parallel_map(sort, range(n_buckets))
 
-    def strings(self, kept: Array, pool: ThreadPool) -> PackedStrings:
+    def strings(self, kept: Array) -> PackedStrings:
         terms = np.concatenate([bucket[bucket >= 0] for bucket in self._buckets])
-        return self._strings.take(terms[kept], pool)
+        return self._strings.take(terms[kept])
 
-    def merged(self, pool: ThreadPool) -> list[TermCounts]:
+    def merged(self) -> list[TermCounts]:
         """Each group's terms, sorted."""
         group_of = np.repeat(np.arange(len(self.sizes), dtype=np.int8), self.sizes)
         return [
-            TermCounts(self.strings(group_of == k, pool), counts.copy())
+            TermCounts(self.strings(group_of == k), counts.copy())
             for k, counts in enumerate(self.by_group(self.counts))
         ]
 
-    def columns(self, kept: Array, pool: ThreadPool) -> list[list[Array]]:
+    def columns(self, kept: Array) -> list[list[Array]]:
         """For each table, the column within its group of each of its terms, or -1."""
         by_rank = np.concatenate([part.cumsum(dtype=np.int32) for part in self.by_group(kept)])
         by_rank *= kept
         by_rank -= 1
         columns = np.empty(self._starts[-1], np.int32)
-        pool.map(
+        parallel_map(
             lambda k: term_sort.scatter_by_rank(
                 self._buckets[k], by_rank[self._first_ranks[k] :], columns
             ),

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from .._data import Targets
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .._linalg import MissingMask
 from .shard_objective import ObjectiveParams, ShardObjective, ShardSettings, ShardSums
 
@@ -48,12 +48,7 @@ class BoundShardObjective(ShardObjective):
                 self._classes.append(_ClassRows(rows, slice(first, last), under, of, group))
 
     def _correction(
-        self,
-        pool: ThreadPool,
-        group: _ClassRows,
-        term_params: list[Any],
-        joint: Array,
-        direct: list[Any],
+        self, group: _ClassRows, term_params: list[Any], joint: Array, direct: list[Any]
     ) -> tuple[float, Array]:
         """What the bound adds to these rows' objective, and to its derivative in their scores."""
         n_rows, size = joint.shape
@@ -61,7 +56,7 @@ class BoundShardObjective(ShardObjective):
         cross = np.zeros((n_rows, size, size))
         for k, missing_mask in group.missing_mask.items():
             table = self.settings.families[k].cross_log_prob(term_params[k], group.under, group.of)
-            cross += missing_mask.product(np.ascontiguousarray(table), pool).reshape(cross.shape)
+            cross += missing_mask.product(np.ascontiguousarray(table)).reshape(cross.shape)
         log_q = log_softmax(joint, axis=1)
         q = np.exp(log_q)
         completed = log_q + np.einsum("ik,ikl->il", q, cross)
@@ -70,7 +65,7 @@ class BoundShardObjective(ShardObjective):
 
         of_cross = (weights[:, None, None] * q[:, :, None] * u[:, None, :]).reshape(n_rows, -1)
         for k, missing_mask in group.missing_mask.items():
-            of_table = missing_mask.transposed_product(of_cross, pool)
+            of_table = missing_mask.transposed_product(of_cross)
             under, of = self.settings.families[k].cross_gradient(
                 term_params[k], group.under, group.of, of_table
             )
@@ -84,20 +79,18 @@ class BoundShardObjective(ShardObjective):
         of_scores = u - q + q * (of_q - (q * of_q).sum(axis=1, keepdims=True))
         return float(weights @ added), weights[:, None] * of_scores
 
-    def _sums(self, pool: ThreadPool, at: ObjectiveParams) -> ShardSums:
+    def _sums(self, at: ObjectiveParams) -> ShardSums:
         term_params, log_weights = at
-        R, corrections = self.scores(pool, term_params), []
+        R, corrections = self.scores(term_params), []
         direct: list[Array | None] = [None] * len(term_params)
         for group in self._classes:
             joint = R[group.rows, group.components] + log_weights[group.components]
-            corrections.append(self._correction(pool, group, term_params, joint, direct))
+            corrections.append(self._correction(group, term_params, joint, direct))
         conditional, marginal, weight_sum = self.settings.loss.value_and_grad(
-            R, log_weights, self.loss_targets, pool
+            R, log_weights, self.loss_targets
         )
         for group, (added, gradient) in zip(self._classes, corrections, strict=True):
             conditional += added
             R[group.rows, group.components] += gradient
             weight_sum[group.components] += gradient.sum(axis=0)
-        return ShardSums(
-            conditional, marginal, weight_sum, self.statistics(pool, term_params, R), direct
-        )
+        return ShardSums(conditional, marginal, weight_sum, self.statistics(term_params, R), direct)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._data import ClassCounts, Targets
 from .._families import Regularizer, Statistics
-from .._kernels import Array, ThreadPool, slices
+from .._kernels import Array, parallel_map, slices
 from .._losses import Loss
 from .._shards import LocalShards, Shards
 from .bound import BoundShardObjective
@@ -46,15 +46,9 @@ class Objective:
     """
 
     def __init__(
-        self,
-        terms: list[Term],
-        targets: Shards[Targets],
-        loss: Loss[Any],
-        pool: ThreadPool,
-        *,
-        bound: bool = False,
+        self, terms: list[Term], targets: Shards[Targets], loss: Loss[Any], *, bound: bool = False
     ) -> None:
-        self.terms, self.loss, self.pool, self.bound = terms, loss, pool, bound
+        self.terms, self.loss, self.bound = terms, loss, bound
         self.g = loss.generative_weight
         self.class_counts = ClassCounts.of(targets)
         self.n_components = int(self.class_counts.component_offsets[-1])
@@ -75,10 +69,10 @@ class Objective:
         if whole is None or count < 4:
             return self
         count = min(count // 4 * 4, 256)
-        shards = self.pool.map(whole.take, slices([n * k // count for k in range(count + 1)]))
+        shards = parallel_map(whole.take, slices([n * k // count for k in range(count + 1)]))
         for position, shard in enumerate(shards):
             shard.position = position
-        return self.on(LocalShards(shards, self.pool))
+        return self.on(LocalShards(shards))
 
     def on(self, shards: Shards[ShardObjective]) -> Self:
         """The same function, of shards that stand for these."""
@@ -117,7 +111,7 @@ class Objective:
 
     def unpack(self, theta: Array) -> ObjectiveParams:
         pairs = zip(self.terms, self.split(theta), strict=False)
-        terms = [term.family.unpack(part, self.pool) for term, part in pairs]
+        terms = [term.family.unpack(part) for term, part in pairs]
         return ObjectiveParams(terms, self.log_weights(theta))
 
     def pooled_params(self) -> list[Any]:
@@ -147,9 +141,7 @@ class Objective:
                 params = self.unpack(theta)
                 sums = self.shards.total(ShardObjective.sums, params)
                 for k, (family, _, reg) in enumerate(self.terms):
-                    cost = family.gradient(
-                        params.terms[k], sums.statistics[k], reg, self.pool, of_terms[k]
-                    )
+                    cost = family.gradient(params.terms[k], sums.statistics[k], reg, of_terms[k])
                     prior, penalty = prior + cost.prior, penalty + cost.penalty
                     if sums.direct and (direct := sums.direct[k]) is not None:
                         of_terms[k] -= direct.ravel()
@@ -172,9 +164,7 @@ class Objective:
             sums = self.shards.total(ShardObjective.sums, params)
             prior, scratch = 0.0, self.split(np.empty_like(theta))
             for k, (family, _, reg) in enumerate(self.terms):
-                prior += family.prior_cost(
-                    params.terms[k], sums.statistics[k], reg, self.pool, scratch[k]
-                )
+                prior += family.prior_cost(params.terms[k], sums.statistics[k], reg, scratch[k])
             value = self.value(sums.conditional, sums.marginal, prior, 0)
         return value, (sums.statistics, sums.weight_sum)
 
@@ -182,7 +172,7 @@ class Objective:
         """theta, from each term's statistics and the components' weights (n_components,)."""
         statistics, weight_sum = expected
         parts = [
-            term.family.maximize(sums, term.reg.alpha, self.pool)
+            term.family.maximize(sums, term.reg.alpha)
             for term, sums in zip(self.terms, statistics, strict=True)
         ]
         return self.join(parts, log_proportions(weight_sum))
@@ -194,7 +184,7 @@ def log_proportions(weight_sum: Array) -> Array:
 
 
 def _shard_objective(
-    shard: tuple[Any, ...], pool: ThreadPool, position: int, settings: ShardSettings, bound: bool
+    shard: tuple[Any, ...], position: int, settings: ShardSettings, bound: bool
 ) -> ShardObjective:
     targets, *data = shard
     return (BoundShardObjective if bound else ShardObjective)(settings, data, targets, position)

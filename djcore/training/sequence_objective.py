@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._families import SequenceDensity, floored_log
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from ..sequences import _Sequences
 from .objective import ObjectiveValue
 
@@ -20,13 +20,12 @@ class SequenceObjective:
     data: _Sequences
     sample_weight: Array
     pseudo_counts: Array
-    pool: ThreadPool
     is_generative = True
 
     def e_step(self, theta: Array) -> tuple[ObjectiveValue, Array]:
         """Minus the log-likelihood and the log prior, and the expected counts."""
         density = self.density.unpack(theta)
-        log_probs, counts = density.counts(self.data, self.sample_weight, self.pool)
+        log_probs, counts = density.counts(self.data, self.sample_weight)
         value = -float(self.sample_weight @ log_probs + self.pseudo_counts @ np.log(density.p))
         # `tol` is in nats a letter.
         n_letters = float(self.sample_weight @ np.maximum(self.data.lengths, 1))

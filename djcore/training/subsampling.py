@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._families import MANY_ROWS
-from .._kernels import Array, ThreadPool
+from .._kernels import Array
 from .objective import Objective
 from .shard_objective import ShardObjective
 
@@ -39,7 +39,7 @@ def subsample(objective: Objective) -> tuple[Objective, float]:
     ), fraction
 
 
-def _sample_rows(shard: ShardObjective, pool: ThreadPool, rates: Array) -> ShardObjective:
+def _sample_rows(shard: ShardObjective, rates: Array) -> ShardObjective:
     """A row's chance is in proportion to its weight. The same rows are drawn on every run."""
     targets, rng = shard.targets, np.random.default_rng([_SEED, shard.position])
     probabilities = np.minimum(rates[targets.classes] * targets.weights, 1)

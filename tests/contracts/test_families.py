@@ -66,59 +66,58 @@ class Example(NamedTuple):
     theta: np.ndarray
     X: np.ndarray
     encoder: Any
-    pool: Any
 
     @classmethod
-    def of(cls, name, pool, missing=0.0, seed=0):
+    def of(cls, name, missing=0.0, seed=0):
         X = rows(CASES.get(name, CASES["diag"]), N_SAMPLES // 2, seed)[0]
         weights, encoder = np.ones(N_SAMPLES), None
         if name == "linear":
-            shards = single_shard(WeightedRows(DenseMatrix(X), weights), pool)
-            family = bind_linear(shards, N_COMPONENTS, pool)[0]
+            shards = single_shard(WeightedRows(DenseMatrix(X), weights))
+            family = bind_linear(shards, N_COMPONENTS)[0]
         else:
             X = blanked(X, missing, seed + 1)
-            shards = single_shard(WeightedRows(as_dataset(X, pool), weights), pool)
-            encoder, family, *_ = CASES[name].source._bind(Columns(3), shards, N_COMPONENTS, pool)
+            shards = single_shard(WeightedRows(as_dataset(X), weights))
+            encoder, family, *_ = CASES[name].source._bind(Columns(3), shards, N_COMPONENTS)
         assert type(family) is FAMILIES[name]
-        return cls(family, np.random.default_rng(1).normal(size=family.size) / 5, X, encoder, pool)
+        return cls(family, np.random.default_rng(1).normal(size=family.size) / 5, X, encoder)
 
     @property
     def params(self):
-        return self.family.unpack(self.theta, self.pool)
+        return self.family.unpack(self.theta)
 
     @property
     def encoded(self):
         if self.encoder is None:
             return DenseMatrix(self.X)
-        return self.encoder.encode(as_dataset(self.X, self.pool))
+        return self.encoder.encode(as_dataset(self.X))
 
     @property
     def data(self):
-        return self.family.prepare(self.encoded, self.pool)
+        return self.family.prepare(self.encoded)
 
     def log_prob(self):
         out = np.full((len(self.X), N_COMPONENTS), np.nan)
-        self.family.log_prob(self.params, self.data, self.pool, out, False)
+        self.family.log_prob(self.params, self.data, out, False)
         return out
 
     def log_density(self):
-        return self.log_prob() + self.family.log_pooled(self.data, self.pool)[:, None]
+        return self.log_prob() + self.family.log_pooled(self.data)[:, None]
 
     def statistics(self, R):
-        return self.family.statistics(self.params, self.data, R, self.pool)
+        return self.family.statistics(self.params, self.data, R)
 
     def gradient(self, statistics, reg):
         out = np.empty(self.family.size)
-        return out, self.family.gradient(self.params, statistics, reg, self.pool, out)
+        return out, self.family.gradient(self.params, statistics, reg, out)
 
     def with_parameters(self, parameters):
         family, theta = self.family.with_parameters(parameters)
         return self._replace(family=family, theta=theta)
 
     def gradients(self, R):
-        lazy = self.family.gradients(self.params, self.encoded, self.data, R, None, self.pool)
+        lazy = self.family.gradients(self.params, self.encoded, self.data, R, None)
         out = np.zeros(lazy.shape)
-        lazy.fill(out, self.pool)
+        lazy.fill(out)
         return out
 
 
@@ -140,23 +139,23 @@ def test_every_family_is_covered():
 @with_missing
 @each(base.Scorer)
 def test_scores_are_added_and_do_not_depend_on_the_other_rows(name, missing, pool):
-    example, subset = Example.of(name, pool, missing), np.array([7, 0, 31, 7])
+    example, subset = Example.of(name, missing), np.array([7, 0, 31, 7])
     out = R[subset]
-    example.family.log_prob(example.params, example.data.take(subset), pool, out, True)
+    example.family.log_prob(example.params, example.data.take(subset), out, True)
     assert_allclose(out, (R + example.log_prob())[subset], atol=1e-12)
     assert example.data.has_missing == np.isnan(example.X).any()
 
 
 @each(base.Scorer)
 def test_components_are_equal_at_zero(name, pool):
-    example = Example.of(name, pool, 0.3)
+    example = Example.of(name, 0.3)
     assert_allclose(
         np.ptp(example._replace(theta=0 * example.theta).log_prob(), axis=1), 0, atol=1e-12
     )
 
 
 def test_linear_scores_are_a_product(pool):
-    centered = Example.of("linear", pool)
+    centered = Example.of("linear")
     X, table = centered.X, centered.theta.reshape(3, N_COMPONENTS)
     assert_allclose(centered.log_prob(), (X - X.mean(axis=0)) @ table, atol=1e-12)
     plain = centered._replace(family=_families.LinearScorer(None, N_COMPONENTS), theta=table)
@@ -164,7 +163,7 @@ def test_linear_scores_are_a_product(pool):
 
 
 def test_a_rounded_multinomial_keeps_the_log_odds_and_has_no_density(pool):
-    exact = Example.of("multinomial", pool)
+    exact = Example.of("multinomial")
     family = _families.round_multinomial(exact.family, exact.params, 0.01)
     rounded = exact._replace(family=family, theta=np.zeros(0))
     assert_allclose(np.diff(rounded.log_prob()), np.diff(exact.log_prob()), atol=0.05)
@@ -178,7 +177,7 @@ def test_a_rounded_multinomial_keeps_the_log_odds_and_has_no_density(pool):
 @with_missing
 @each(base.Trainable)
 def test_gradient_agrees_with_finite_differences(name, missing, pool):
-    example, reg = Example.of(name, pool, missing), Regularizer(0.3, 0.7, 0.5)
+    example, reg = Example.of(name, missing), Regularizer(0.3, 0.7, 0.5)
 
     def loss(theta):
         moved = example._replace(theta=theta)
@@ -192,7 +191,7 @@ def test_gradient_agrees_with_finite_differences(name, missing, pool):
 @each(base.Trainable)
 def test_statistics_add_across_shards(name, missing, pool):
     """With missing values, only one of the two shards has any."""
-    example, reg = Example.of(name, pool, missing), Regularizer(0.3, 0.7, 0.5)
+    example, reg = Example.of(name, missing), Regularizer(0.3, 0.7, 0.5)
     first = ~np.isnan(example.X).any(axis=1) & (np.arange(N_SAMPLES) < 25)
     parts = [example._replace(X=example.X[part]).statistics(R[part]) for part in (first, ~first)]
     added = tuple(a + b for a, b in zip(*parts, strict=True))
@@ -203,10 +202,10 @@ def test_statistics_add_across_shards(name, missing, pool):
 @with_missing
 @each(base.Trainable)
 def test_hessian_estimates_are_positive(name, missing, pool):
-    example, reg = Example.of(name, pool, missing), Regularizer(0.3, 0.7, 0.5)
+    example, reg = Example.of(name, missing), Regularizer(0.3, 0.7, 0.5)
     family, arguments = example.family, (example.params, example.data)
-    diagonal = family.hessian_diag(*arguments, R * (1 - R), 0.3 * R, reg, pool)
-    shared = family.shared_hessian_diag(*arguments, 0.3 * R, reg, pool)
+    diagonal = family.hessian_diag(*arguments, R * (1 - R), 0.3 * R, reg)
+    shared = family.shared_hessian_diag(*arguments, 0.3 * R, reg)
     assert (diagonal.shape, shared.shape) == ((family.size,), (family.n_shared,))
     assert (diagonal > 0).all() and (shared > 0).all()
 
@@ -219,7 +218,7 @@ def test_gradient_of_the_objective(case, missing, g, C, alpha, pool):
     X, y = rows(case, 25)
     y[::7] = -1
     targets = Targets(y, np.random.default_rng(0).uniform(0.5, 2, 50), np.array([0, 2, 3]))
-    check_gradient(build([clone(case.source)], blanked(X, missing), targets, g, C, alpha, pool))
+    check_gradient(build([clone(case.source)], blanked(X, missing), targets, g, C, alpha))
 
 
 # SupportsEM
@@ -227,20 +226,20 @@ def test_gradient_of_the_objective(case, missing, g, C, alpha, pool):
 
 @each(base.SupportsEM)
 def test_the_m_step_is_a_stationary_point(name, pool):
-    example, reg = Example.of(name, pool), Regularizer(1, 0.7, np.inf)
+    example, reg = Example.of(name), Regularizer(1, 0.7, np.inf)
     statistics = example.statistics(R)
-    best = example._replace(theta=example.family.maximize(statistics, reg.alpha, pool))
+    best = example._replace(theta=example.family.maximize(statistics, reg.alpha))
     gradient, terms = best.gradient(statistics, reg)
     assert_allclose(gradient, 0, atol=1e-6)
-    prior = best.family.prior_cost(best.params, statistics, reg, pool, gradient)
+    prior = best.family.prior_cost(best.params, statistics, reg, gradient)
     assert prior == pytest.approx(terms.prior)
 
 
 @each(base.SupportsEM)
 def test_kmeans_features_are_finite_and_equal_for_equal_rows(name, pool):
-    example = Example.of(name, pool, 0.3)
+    example = Example.of(name, 0.3)
     data = example._replace(X=np.tile(example.X, (2, 1))).data
-    matrix, row_scale, column_weight = example.family.kmeans_features(data, pool)
+    matrix, row_scale, column_weight = example.family.kmeans_features(data)
     points = row_scale[:, None] * matrix.dense() * np.sqrt(column_weight)
     assert np.isfinite(points).all() and np.ptp(points, axis=0).all()
     assert_array_equal(points[:N_SAMPLES], points[N_SAMPLES:])
@@ -265,11 +264,11 @@ def test_em_ends_where_both_solvers_do(case, missing):
 @with_missing
 @each(base.SupportsFusedEStep)
 def test_the_fused_e_step_is_the_plain_one(name, missing, pool):
-    example, sample_weight = Example.of(name, pool, missing), np.linspace(0.5, 2, N_SAMPLES)
+    example, sample_weight = Example.of(name, missing), np.linspace(0.5, 2, N_SAMPLES)
     joint = example.log_prob() + np.log(MIXING)
     resp = softmax(joint, axis=1) * sample_weight[:, None]
     likelihood, totals, statistics = example.family.e_step(
-        example.params, example.data, np.log(MIXING), sample_weight, pool
+        example.params, example.data, np.log(MIXING), sample_weight
     )
     assert likelihood == pytest.approx(sample_weight @ logsumexp(joint, axis=1))
     assert_allclose(totals, resp.sum(axis=0))
@@ -283,7 +282,7 @@ def test_the_fused_e_step_is_the_plain_one(name, missing, pool):
 def test_free_parameters_are_counted(name, pool):
     per_component = {"multinomial": 2, "categorical": 6, "diag": 6, "full": 9}.get(name, 3)
     shared = 6 if name == "tied" else 0
-    assert Example.of(name, pool).family.n_free == N_COMPONENTS * per_component + shared
+    assert Example.of(name).family.n_free == N_COMPONENTS * per_component + shared
 
 
 @with_missing
@@ -362,8 +361,8 @@ def test_multinomial_imputation_keeps_the_words_in_proportion():
 @with_missing
 @each(base.SupportsExplain)
 def test_contributions_add_up_to_the_contrast(name, missing, pool):
-    example, D = Example.of(name, pool, missing), R - 1 / N_COMPONENTS
-    found = example.family.contributions(example.params, example.data, D, pool).dense()
+    example, D = Example.of(name, missing), R - 1 / N_COMPONENTS
+    found = example.family.contributions(example.params, example.data, D).dense()
     assert_allclose(found.sum(axis=1), (D * example.log_prob()).sum(axis=1), atol=1e-10)
     assert not found[np.isnan(example.X)].any()
 
@@ -408,8 +407,8 @@ def test_warm_start_carries_the_model_to_other_rows(case):
 
 @each(base.SupportsWarmStart)
 def test_another_family_is_not_adopted(name, pool):
-    other = Example.of("bernoulli" if name == "poisson" else "poisson", pool)
-    assert Example.of(name, pool).family.adopt(other.family, other.params) is None
+    other = Example.of("bernoulli" if name == "poisson" else "poisson")
+    assert Example.of(name).family.adopt(other.family, other.params) is None
 
 
 # SupportsFisher
@@ -418,7 +417,7 @@ def test_another_family_is_not_adopted(name, pool):
 @with_missing
 @each(base.SupportsFisher)
 def test_fisher_gradients_agree_with_finite_differences(name, missing, pool):
-    example = Example.of(name, pool, missing)
+    example = Example.of(name, missing)
     parameters = example.family.parameters(example.theta, example.params)
     assert_allclose(
         example.with_parameters(parameters).log_density(), example.log_density(), atol=1e-9
@@ -433,7 +432,7 @@ def test_fisher_gradients_agree_with_finite_differences(name, missing, pool):
 @each(base.SupportsFisher)
 def test_information_is_the_mean_squared_gradient(name, pool):
     points, volume = CASES[name].space()
-    example = Example.of(name, pool)._replace(X=points)
+    example = Example.of(name)._replace(X=points)
     joint = np.exp(example.log_density()) * volume * MIXING
     expected = sum(
         joint[:, k] @ example.gradients(np.tile(one_hot, (len(points), 1))) ** 2
@@ -450,7 +449,7 @@ OUTER, INNER = np.array([0, 1, 2, 2]), np.array([1, 0, 0, 2])
 
 @each(base.SupportsBound)
 def test_cross_log_prob_agrees_with_enumeration(name, pool):
-    example = Example.of(name, pool, 0.3)
+    example = Example.of(name, 0.3)
     found = example.family.cross_log_prob(example.params, OUTER, INNER)
     values = np.unique(CASES[name].space()[0])
     for column in range(3):
@@ -461,11 +460,11 @@ def test_cross_log_prob_agrees_with_enumeration(name, pool):
 
 @each(base.SupportsBound)
 def test_cross_gradient_agrees_with_finite_differences(name, pool):
-    example, weights = Example.of(name, pool, 0.3), R[: len(OUTER)].T
+    example, weights = Example.of(name, 0.3), R[: len(OUTER)].T
     family, one_hot = example.family, np.eye(N_COMPONENTS)
 
     def total(theta):
-        return (weights * family.cross_log_prob(family.unpack(theta, pool), OUTER, INNER)).sum()
+        return (weights * family.cross_log_prob(family.unpack(theta), OUTER, INNER)).sum()
 
     in_outer, in_inner = family.cross_gradient(example.params, OUTER, INNER, weights)
     found = in_outer @ one_hot[OUTER] + in_inner @ one_hot[INNER]

@@ -59,7 +59,7 @@ def test_value_and_gradient(loss, targets, pool):
         return -conditional - loss.generative_weight * marginal
 
     residuals = scores.copy()
-    sums = loss.value_and_grad(residuals, intercepts, loss.prepare(targets, np.float64), pool)
+    sums = loss.value_and_grad(residuals, intercepts, loss.prepare(targets, np.float64))
     assert_allclose(sums[:2], by_formula(loss, targets, scores + intercepts))
     assert_allclose(-residuals.ravel(), numerical_gradient(value, scores.ravel()), atol=1e-8)
     assert_allclose(sums[2], residuals.sum(axis=0), atol=1e-12)
@@ -71,7 +71,7 @@ def test_values_add_across_shards(loss, targets, pool):
 
     def sums(rows):
         prepared = loss.prepare(targets.take(rows), np.float64)
-        return np.hstack(loss.value_and_grad(scores[rows].copy(), intercepts, prepared, pool))
+        return np.hstack(loss.value_and_grad(scores[rows].copy(), intercepts, prepared))
 
     assert_allclose(sums(slice(0, 7)) + sums(slice(7, N)), sums(slice(0, N)), atol=1e-12)
 
@@ -79,7 +79,7 @@ def test_values_add_across_shards(loss, targets, pool):
 @each(DUAL)
 def test_hessian_diag(loss, targets, pool):
     (scores, intercepts), step = point(targets), 1e-4
-    H, p = loss.hessian_diag(scores.copy(), intercepts, loss.prepare(targets, np.float64), pool)
+    H, p = loss.hessian_diag(scores.copy(), intercepts, loss.prepare(targets, np.float64))
     for (i, k), found in np.ndenumerate(H):
         move = np.zeros_like(scores)
         move[i, k] = step
@@ -93,11 +93,11 @@ def test_hessian_diag(loss, targets, pool):
 @each(DUAL)
 def test_the_duality_gap_is_zero_only_at_the_models_own_probabilities(loss, targets, pool):
     (scores, intercepts), prepared = point(targets), loss.prepare(targets, np.float64)
-    _, p = loss.hessian_diag(scores.copy(), intercepts, prepared, pool)
-    sums, gaps = loss.duality_gap(scores.copy(), intercepts, p, prepared, pool)
+    _, p = loss.hessian_diag(scores.copy(), intercepts, prepared)
+    sums, gaps = loss.duality_gap(scores.copy(), intercepts, p, prepared)
     assert_allclose(gaps, 0, atol=1e-12)
     assert_allclose(sums[:2], by_formula(loss, targets, scores + intercepts))
-    _, gaps = loss.duality_gap(scores, intercepts, loss.initial_dual(prepared), prepared, pool)
+    _, gaps = loss.duality_gap(scores, intercepts, loss.initial_dual(prepared), prepared)
     assert_allclose(gaps, -loss.dual_weights(prepared) * np.log(p[np.arange(N), CLASSES]), 1e-6)
 
 

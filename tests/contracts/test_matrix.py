@@ -35,7 +35,7 @@ def X(request, kind, D, pool):
         return DenseMatrix(D.astype(request.param))
     X = SparseMatrix.of(sparse.csr_array(D.astype(request.param)))
     if kind == "arranged":
-        X = arrange(X, pool, merge=False)[0]
+        X = arrange(X, merge=False)[0]
         assert isinstance(X, ArrangedMatrix)
     return X
 
@@ -53,29 +53,31 @@ def assert_close(actual, expected, dtype=np.float64):
 def test_products_have_the_precision_of_their_operand(X, D, dtype, pool):
     B, R = normal(D.shape[1], 3, dtype=dtype), normal(len(D), 3, dtype=dtype)
     for squared, A in ((False, D), (True, D**2)):
-        assert_close(X.product(B, pool, squared=squared), A @ B, dtype)
-        assert_close(X.transposed_product(R, pool, squared=squared), A.T @ R, dtype)
+        assert_close(X.product(B, squared=squared), A @ B, dtype)
+        assert_close(X.transposed_product(R, squared=squared), A.T @ R, dtype)
     outer, out = (R[:, 0].copy(), B[0]), R.copy()
-    assert X.product(B, pool, out=out, add=True, outer=outer) is out
+    assert X.product(B, out=out, add=True, outer=outer) is out
     assert_close(out, R + D @ B + np.outer(*outer), dtype)
-    assert_close(X.product(B, pool, out=out), D @ B, dtype)
+    assert_close(X.product(B, out=out), D @ B, dtype)
     assert_array_equal(X.dense(), D, strict=True)
 
 
-def test_the_same_bits_on_any_number_of_threads(X, D, pool):
+def test_the_same_bits_on_any_number_of_threads(X, D):
     B, R = (normal(n, 2, dtype=X.values.dtype) for n in D.shape[::-1])
-    one = ThreadPool(1)
-    assert_array_equal(X.product(B, pool), X.product(B, one))
-    assert_array_equal(X.transposed_product(R, pool), X.transposed_product(R, one))
-    assert_array_equal(X.column_sums(R[:, 0], pool), X.column_sums(R[:, 0], one))
+
+    def results(n_jobs):
+        with ThreadPool(n_jobs):
+            return X.product(B), X.transposed_product(R), X.column_sums(R[:, 0])
+
+    np.testing.assert_equal(results(1), results(2))
 
 
 def test_sums(X, D, pool):
     weights = normal(len(D))
     for squared, A in ((False, D), (True, D**2)):
-        assert_close(X.row_sums(pool, squared=squared), A.sum(axis=1))
-        assert_close(X.column_sums(weights, pool, squared=squared), weights @ A)
-    assert_close(X.row_sums_of(np.abs, pool), abs(D).sum(axis=1))
+        assert_close(X.row_sums(squared=squared), A.sum(axis=1))
+        assert_close(X.column_sums(weights, squared=squared), weights @ A)
+    assert_close(X.row_sums_of(np.abs), abs(D).sum(axis=1))
 
 
 def test_take(X, D):
@@ -90,11 +92,11 @@ def test_take(X, D):
 def test_other_forms(X, D, pool):
     assert X.shape == D.shape
     assert_array_equal(sparse.csr_array(X.unwrap()).toarray(), D)
-    assert_array_equal(as_sparse(X, pool).dense(), D)
-    if (transpose := X.fast_transpose(pool)) is not None:
+    assert_array_equal(as_sparse(X).dense(), D)
+    if (transpose := X.fast_transpose()) is not None:
         assert_array_equal(transpose.dense(), D.T)
     R = normal(len(D), 2)
-    assert_close(X.with_values(2 * X.values).transposed_product(R, pool), 2 * D.T @ R)
+    assert_close(X.with_values(2 * X.values).transposed_product(R), 2 * D.T @ R)
 
 
 def test_stored_entries_are_located_and_sampled(X, D):

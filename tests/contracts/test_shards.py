@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from djcore import JointDensityClassifier
-from djcore._kernels.threads import ThreadPool
+from djcore._kernels.threads import ThreadPool, parallel_map
 from djcore._shards.base import Batch
 from djcore._shards.disk import Disk
 from djcore._shards.local import LocalShards
@@ -52,11 +52,11 @@ def shards_of(request, tmp_path):
         with Disk(1 << 30, 3 if request.param == "disk" else 1, tmp_path) as disk:
             yield disk.shards
     else:
-        with ThreadPool(2) as pool:
-            yield partial(LocalShards, pool=pool, budget=0 if request.param == "budget" else None)
+        with ThreadPool(2):
+            yield partial(LocalShards, budget=0 if request.param == "budget" else None)
 
 
-def identity(item, pool):
+def identity(item):
     return item
 
 
@@ -69,7 +69,7 @@ def tree_sum(terms):
 def test_results_come_in_order_and_functions_get_a_pool(shards_of):
     shards = shards_of(list(range(11)))
     assert len(shards) == 11
-    found = shards.collect(lambda k, pool, step: pool.map(abs, [-k, -k - step]), 5)
+    found = shards.collect(lambda k, step: parallel_map(abs, [-k, -k - step]), 5)
     assert found == [[k, k + 5] for k in range(11)]
 
 
@@ -79,14 +79,14 @@ def test_a_total_has_the_bits_of_one_fixed_tree(n, shards_of):
     terms = list(rng.normal(size=(n, 600)) * 10.0 ** rng.integers(-8, 8, (n, 600)))
     factor, shards = rng.random(600), shards_of(terms)
     for _ in range(2):
-        found = shards.total(lambda term, pool, factor: Batch(term * factor, [1], None), factor)
+        found = shards.total(lambda term, factor: Batch(term * factor, [1], None), factor)
         assert_array_equal(found.X, tree_sum([term * factor for term in terms]))
         assert found[1:] == ([n], None)
 
 
 def test_map_zip_select_and_group(shards_of):
     shards = shards_of(list(range(5)))
-    mapped = shards.map(lambda k, pool, letter, end: letter * k + end, "!", per_shard="abcde")
+    mapped = shards.map(lambda k, letter, end: letter * k + end, "!", per_shard="abcde")
     nested = shards.zip(mapped.zip(shards)).select([3, 1, 3])
     expected = [(3, ("ddd!", 3)), (1, ("b!", 1)), (3, ("ddd!", 3))]
     assert nested.collect(identity) == nested.map(identity).collect(identity) == expected
@@ -100,7 +100,7 @@ def test_an_empty_selection(shards_of):
 
 
 def test_only_a_single_shard_in_memory_gives_its_item(shards_of):
-    shards = shards_of([1, 2]).map(lambda k, pool: 10 * k)
+    shards = shards_of([1, 2]).map(lambda k: 10 * k)
     assert shards.single_item is None
     assert shards.select([1]).single_item == (20 if isinstance(shards, LocalShards) else None)
 
@@ -123,7 +123,7 @@ def test_items_come_back_as_they_were(shards_of):
 
 @pytest.mark.parametrize("method", ["map", "collect", "total"])
 def test_the_first_shards_error_is_raised_as_it_is(method, shards_of):
-    def fail(k, pool):
+    def fail(k):
         time.sleep(0.05 * (k == 1))
         return {0: 0}[k]
 
@@ -140,6 +140,6 @@ def test_a_fit_has_the_bits_of_one_thread_in_memory(shards_of):
     batches = [Batch(X[k : k + 40], y[k : k + 40]) for k in (0, 40, 80)]
     found, expected = (
         JointDensityClassifier(generative_weight=0.1, max_iter=3).fit(shards, None)
-        for shards in (shards_of(batches), LocalShards(batches, ThreadPool()))
+        for shards in (shards_of(batches), LocalShards(batches))
     )
     assert_array_equal(found.parameters_, expected.parameters_)

@@ -9,7 +9,6 @@ from scipy import optimize
 from sklearn.preprocessing import normalize
 
 from djcore._data import Targets
-from djcore._kernels import ThreadPool
 from djcore._losses import LogisticLoss
 from djcore._solvers import Monitor, Problem, minimize
 from djcore._solvers.selection import SOLVERS, select_solvers
@@ -23,7 +22,7 @@ EVERY = {type(solver).__name__: solver for solvers in SOLVERS.values() for solve
 
 def density(source, g, C, X, y):
     targets = Targets(y, np.ones(len(y)), np.arange(4))
-    return build([source], X, targets, g, C, 0.5, ThreadPool())
+    return build([source], X, targets, g, C, 0.5)
 
 
 def tall():

@@ -35,7 +35,7 @@ def test_add_scores(weights, n_samples, density, overwrite, pool):
     matrix = DenseMatrix(X) if density == 1 else SparseMatrix.of(sparse.csr_array(X))
     before, outer = rng.normal(size=(n_samples, N_OUTPUTS)), (rng.random(n_samples), rng.random(3))
     out = before.copy()
-    weights.add_scores(matrix, out, pool, outer=outer, overwrite=overwrite)
+    weights.add_scores(matrix, out, outer=outer, overwrite=overwrite)
     assert_allclose(out, X @ TRUTH + np.outer(*outer) + (0 if overwrite else before), atol=1e-11)
 
 

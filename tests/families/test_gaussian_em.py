@@ -44,7 +44,7 @@ def test_moments_of_columns(pool, shape, dtype):
     X[1:][rng.random(X[1:].shape) < 0.2] = np.nan
     X = np.column_stack([X, np.full(len(X), np.nan, dtype)])
     X[: len(X) // 2, 0] = np.nan
-    found, known = Moments.of(X, weights, pool), np.ma.masked_invalid(X[:, :-1].astype(float))
+    found, known = Moments.of(X, weights), np.ma.masked_invalid(X[:, :-1].astype(float))
     mean = np.ma.average(known, axis=0, weights=weights)
     assert_array_equal([found.low[:-1], found.high[:-1]], [known.min(axis=0), known.max(axis=0)])
     assert_allclose((found.low + found.offset)[:-1], mean, rtol=1e-12)
@@ -63,7 +63,7 @@ def test_products_agree_with_numpy(isa, pool, n, width, k, dtype, gaps):
     raw = np.column_stack([np.ones(n), 50 + 3 * clusters(n, width, k)]).astype(dtype, order="F")
     raw[2:][rng.random(raw[2:].shape) < gaps] = np.nan
     weights = rng.uniform(0.1, 2, n)
-    scaler = Standardizer.fit(Moments.of(raw, weights, pool), None)
+    scaler = Standardizer.fit(Moments.of(raw, weights), None)
     data, z = GaussianFeatures.of(raw, scaler), ((raw - scaler.center) / scaler.scale)[:, 1:]
     seen = [~np.isnan(z)] if np.isnan(z).any() else []
     features = np.column_stack([np.nan_to_num(z), np.nan_to_num(z**2), *seen, np.ones(n)])
@@ -71,13 +71,13 @@ def test_products_agree_with_numpy(isa, pool, n, width, k, dtype, gaps):
     scores, R = features @ table, rng.normal(size=(n, k))
 
     out = np.ones((n, k))
-    data.product(table, pool, out, True)
+    data.product(table, out, True)
     assert_allclose(out, scores + 1, atol=1e-11)
-    data.take(slice(1, n)).product(table, pool, out[1:], False)
+    data.take(slice(1, n)).product(table, out[1:], False)
     assert_allclose(out[1:], scores[1:], atol=1e-11)
-    assert_allclose(data.transposed_product(R, pool), features.T @ R, atol=1e-10)
+    assert_allclose(data.transposed_product(R), features.T @ R, atol=1e-10)
     for single, slack in ((False, 1e-12), (True, 2e-5)):
-        likelihood, sums = data.e_step(table, weights, pool, single=single)
+        likelihood, sums = data.e_step(table, weights, single=single)
         assert likelihood == pytest.approx(weights @ logsumexp(scores, axis=1), abs=n * slack)
         wanted = features.T @ (weights[:, None] * softmax(scores, axis=1))
         assert_allclose(sums, wanted, rtol=slack, atol=slack * np.sqrt(n))

@@ -39,7 +39,7 @@ def test_the_kernel_is_the_documented_one(pool):
     counts = np.array([[x.upper().count(a) for a in model.letters_] for x in X])
     excess = (counts - counts.sum(axis=1, keepdims=True) * background) / root
     excess *= (np.sqrt(K.diagonal()) / np.maximum(np.linalg.norm(excess, axis=1), 1e-9))[:, None]
-    F = ProteinMap(model)(X, pool).dense(pool)
+    F = ProteinMap(model)(X).dense()
     assert_allclose(F @ F.T, K + excess @ excess.T / 49, rtol=1e-4, atol=1e-5)
 
 

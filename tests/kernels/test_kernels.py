@@ -38,14 +38,14 @@ def test_products(dtype, storage, pool):
     for width in WIDTHS:
         B, R = (rng.normal(size=(n, width)).astype(dtype) for n in shape[::-1])
         scale, offset = R[:, 0].copy(), B[0]
-        close(X.product(B, pool), D @ B, dtype)
-        close(X.product(B, pool, squared=True), D**2 @ B, dtype)
-        close(X.product(B, pool, outer=(scale, offset)), D @ B + np.outer(scale, offset), dtype)
-        close(X.product(B, pool, out=R.copy(), add=True), D @ B + R, dtype)
-        both = X.product(B, pool, out=R.copy(), add=True, outer=(scale, offset))
+        close(X.product(B), D @ B, dtype)
+        close(X.product(B, squared=True), D**2 @ B, dtype)
+        close(X.product(B, outer=(scale, offset)), D @ B + np.outer(scale, offset), dtype)
+        close(X.product(B, out=R.copy(), add=True), D @ B + R, dtype)
+        both = X.product(B, out=R.copy(), add=True, outer=(scale, offset))
         close(both, D @ B + R + np.outer(scale, offset), dtype)
-        close(X.transposed_product(R, pool), D.T @ R, dtype)
-        close(X.transposed_product(R, pool, squared=True), D.T**2 @ R, dtype)
+        close(X.transposed_product(R), D.T @ R, dtype)
+        close(X.transposed_product(R, squared=True), D.T**2 @ R, dtype)
 
 
 def test_products_stay_inside_their_blocks(dtype, pool):
@@ -53,16 +53,16 @@ def test_products_stay_inside_their_blocks(dtype, pool):
     for width in WIDTHS:
         block, out = np.full((2, 5, width), np.nan, dtype)
         block[1:4] = 1
-        X.product(block[1:4], pool, out=out[1:4])
+        X.product(block[1:4], out=out[1:4])
         assert (out[1:4] == 3).all() and np.isnan(out[[0, 4]]).all()
 
 
 def test_exp(dtype, pool):
     limit = 69 if dtype == np.float32 else 650
     x = np.random.default_rng(0).uniform(-limit, limit, 10_001).astype(dtype)
-    assert_allclose(passes.exp(x, pool), np.exp(x.astype(float)), rtol=3 * np.finfo(dtype).eps)
+    assert_allclose(passes.exp(x), np.exp(x.astype(float)), rtol=3 * np.finfo(dtype).eps)
     edges = np.array([0, -np.inf, -1e30, np.inf, 1e30, np.nan], dtype)
-    assert_array_equal(passes.exp(edges, pool), [1, 0, 0, np.inf, np.inf, np.nan])
+    assert_array_equal(passes.exp(edges), [1, 0, 0, np.inf, np.inf, np.nan])
 
 
 def test_log(dtype, pool):
@@ -71,9 +71,9 @@ def test_log(dtype, pool):
     x = np.concatenate([np.exp(np.linspace(*ends, 10_001)), np.linspace(0.5, 2, 1000)]).astype(
         dtype
     )
-    assert_allclose(passes.log(x, pool), np.log(x.astype(float)), rtol=3 * info.eps)
+    assert_allclose(passes.log(x), np.log(x.astype(float)), rtol=3 * info.eps)
     edges = np.array([1, 0, -1, np.inf, np.nan], dtype)
-    assert_array_equal(passes.log(edges, pool), [0, -np.inf, np.nan, np.inf, np.nan])
+    assert_array_equal(passes.log(edges), [0, -np.inf, np.nan, np.inf, np.nan])
 
 
 @pytest.mark.parametrize("width", SOME_WIDTHS)
@@ -82,7 +82,7 @@ def test_logsumexp(dtype, width, pool):
     S[0], S[1, 0], S[2], S[3] = -np.inf, -np.inf, S[2] + 1e4, S[3] - 1e4
     eps = np.finfo(dtype).eps
     expected = special.logsumexp(S.astype(float), axis=1)
-    assert_allclose(passes.logsumexp(S, pool), expected, rtol=8 * eps, atol=8 * eps)
+    assert_allclose(passes.logsumexp(S), expected, rtol=8 * eps, atol=8 * eps)
 
 
 @pytest.mark.parametrize("width", SOME_WIDTHS)
@@ -102,7 +102,7 @@ def test_residuals(dtype, width, g, spread, pool):
     log_px = special.logsumexp(joint, axis=1)
     R = w[:, None] * (special.softmax(own, axis=1) - (1 - g) * special.softmax(joint, axis=1))
 
-    conditional, marginal, sums = passes.residuals(S, bias, first, last, w, g, pool)
+    conditional, marginal, sums = passes.residuals(S, bias, first, last, w, g)
     close(S, R, dtype, 20 * spread)
     close(sums, R.sum(axis=0), dtype, 50 * spread)
     close(conditional, w @ (special.logsumexp(own, axis=1) - log_px), dtype)
@@ -120,20 +120,20 @@ def test_table_passes(dtype, width, link, pool):
     base, copies = rng.normal(size=n).astype(dtype), rng.integers(1, 5, n).astype(dtype)
     table, mass = passes.Table(link, theta, base, copies, 2 * copies), rng.normal(size=width)
     t, b, m = theta.astype(float), base.astype(float)[:, None], copies.astype(float)[:, None]
-    close(passes.column_sums(theta, base, pool), (b * t).sum(axis=0), dtype)
+    close(passes.column_sums(theta, base), (b * t).sum(axis=0), dtype)
 
     centred, log_norm, mean = t - t.mean(axis=1, keepdims=True), None, b
     if link == dense_ops.LINK_EXP:
         log_norm, mean = special.logsumexp(t + b, axis=0), special.softmax(t + b, axis=0)
         centred -= log_norm - log_norm.mean()
-        close(table.partition(pool)[0], log_norm, dtype, 5)
+        close(table.partition()[0], log_norm, dtype, 5)
     elif link == dense_ops.LINK_SIGMOID:
         mean = m * special.expit(t + b)
         gain = m * (np.logaddexp(0, t + b) - np.logaddexp(0, b))
-        close(table.partition(pool)[0], gain.sum(axis=0), dtype)
-        close(table.partition(pool)[1], np.outer([1, 2], (m * t).sum(axis=0)), dtype)
+        close(table.partition()[0], gain.sum(axis=0), dtype)
+        close(table.partition()[1], np.outer([1, 2], (m * t).sum(axis=0)), dtype)
     out = np.empty_like(theta)
-    squares = table.gradient(counts, mass, 0.7, 0.2, pool, out, log_norm)
+    squares = table.gradient(counts, mass, 0.7, 0.2, out, log_norm)
     close(out, mass * mean + m * (1.4 * centred - 0.2) - counts, dtype, 2000)
     close(squares, (2 * m * centred**2).sum(), dtype, 1000)
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from djcore._kernels import threads
-from djcore._kernels.threads import ThreadPool
+from djcore._kernels.threads import ThreadPool, current_pool, parallel_map
 
 from ..helpers import corpus, long_rows, python
 
@@ -122,6 +122,17 @@ def test_blas_is_not_searched_for_again_without_an_import(monkeypatch):
     assert len(searches) <= 2
 
 
+def test_the_innermost_pool_is_used_and_a_chunk_is_serial():
+    with ThreadPool(3):
+        with ThreadPool(2):
+            assert parallel_map(lambda _: current_pool().size, range(4)) == [1] * 4
+            assert parallel_map(lambda _: current_pool().size, range(1)) == [2]
+        with pytest.raises(ZeroDivisionError):
+            parallel_map(lambda k: 1 / 0, range(4))
+        assert current_pool().size == 3
+    assert current_pool().size == 1
+
+
 def test_another_threads_error_reaches_the_caller(pool):
     other_ran = threading.Event()
 
@@ -132,7 +143,7 @@ def test_another_threads_error_reaches_the_caller(pool):
         other_ran.wait(10)
 
     with pytest.raises(MemoryError):
-        pool.map(work, range(4))
+        parallel_map(work, range(4))
 
 
 def test_all_cores_respects_the_limit_that_joblib_sets(monkeypatch):

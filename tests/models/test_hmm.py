@@ -71,7 +71,7 @@ def test_a_million_letters(pool):
     direction = np.random.default_rng(0).normal(size=len(model.parameters_))
     up, down = (model.with_parameters(model.parameters_ + h * direction) for h in (1e-5, -1e-5))
     slope = (up.score_samples(X) - down.score_samples(X)) / 2e-5
-    assert_allclose(model._score_rows(X, pool, whitened=False) @ direction, slope, rtol=1e-5)
+    assert_allclose(model._score_rows(X, whitened=False) @ direction, slope, rtol=1e-5)
 
 
 def test_zeros_give_finite_results(isa, pool):
@@ -83,7 +83,7 @@ def test_zeros_give_finite_results(isa, pool):
     scores = model.score_samples(X)
     assert_allclose(scores[0], source.score(column(X[:1])))
     assert (scores[1:] < -230).all() and np.isfinite(scores).all()
-    assert np.isfinite(model._score_rows(X, pool, whitened=True) ** 2).all()
+    assert np.isfinite(model._score_rows(X, whitened=True) ** 2).all()
 
 
 def test_recovers_the_model_that_made_the_data():

@@ -94,7 +94,7 @@ def test_samples_come_with_their_components(blobs):
 @pytest.mark.filterwarnings("error:Components")
 def test_an_idle_component_is_reseeded(blobs, monkeypatch):
     def bad_start(objective, _):
-        theta = starts._fit_to(objective, single_shard(np.minimum(blobs[1], 1), objective.pool))
+        theta = starts._fit_to(objective, single_shard(np.minimum(blobs[1], 1)))
         theta[-1] = -1000
         return theta
 

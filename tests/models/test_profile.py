@@ -55,11 +55,11 @@ def reference(model, x):
     return logsumexp([log_forward(codes, *t, model.background_) for t in tables], b=model.weights_)
 
 
-def slope_error(model, X, pool):
+def slope_error(model, X):
     direction = np.random.default_rng(0).normal(size=len(model.parameters_))
     up, down = (model.with_parameters(model.parameters_ + h * direction) for h in (1e-5, -1e-5))
     slope = (up.score_samples(X) - down.score_samples(X)) / 2e-5
-    found = model._score_rows(X, pool, whitened=False) @ direction
+    found = model._score_rows(X, whitened=False) @ direction
     return np.max(np.abs(found - slope) / (1 + np.abs(slope)))
 
 
@@ -86,10 +86,10 @@ def test_agrees_with_every_path_written_out(x, lengths, isa):
 def test_any_shape_of_table_in_any_blocks(length, spread, isa, pool, monkeypatch):
     model, X = random_model([length], spread=spread), strings([90, 0, 1, 7, 8, 9, 41, 3])
     assert_allclose(model.score_samples(X), [reference(model, x) for x in X], atol=1e-9)
-    assert slope_error(model, X, pool) < 1e-6
-    scores, paths = model._score_rows(X, pool, whitened=False), model.viterbi(X)[0]
+    assert slope_error(model, X) < 1e-6
+    scores, paths = model._score_rows(X, whitened=False), model.viterbi(X)[0]
     monkeypatch.setattr(profile_hmm, "BLOCK_BYTES", 0)
-    assert_array_equal(model._score_rows(X, pool, whitened=False), scores)
+    assert_array_equal(model._score_rows(X, whitened=False), scores)
     assert model.viterbi(X)[0] == paths
 
 
@@ -98,10 +98,10 @@ def test_plain_doubles_are_used_only_where_they_suffice(length, isa, pool, monke
     (x,) = strings([length])
     model = ProfileHMM(alphabet="dna", alpha=0.1, tol=1e9).fit([x])
     X = [x, x + x, x[: length // 2], "", *strings([3, length, 3 * length], seed=1)]
-    quick = model.score_samples(X), model._score_rows(X, pool, whitened=False)
+    quick = model.score_samples(X), model._score_rows(X, whitened=False)
     monkeypatch.setattr(profile_hmm, "UNSCALED_BITS", 0)
     assert_allclose(quick[0], model.score_samples(X), rtol=1e-12)
-    assert_allclose(quick[1], model._score_rows(X, pool, whitened=False), atol=1e-9)
+    assert_allclose(quick[1], model._score_rows(X, whitened=False), atol=1e-9)
 
 
 @pytest.mark.slow
@@ -110,7 +110,7 @@ def test_long_deletions_and_a_later_better_hit_do_not_underflow(pool):
     model = ProfileHMM(alphabet="dna", alpha=0.01, tol=1e9).fit([x])
     X = ["ACG", x[:1100] + x]
     assert_allclose(model.score_samples(X), [reference(model, x) for x in X], rtol=1e-10)
-    assert slope_error(model, X, pool) < 1e-5
+    assert slope_error(model, X) < 1e-5
 
 
 def test_a_million_letters(pool):
@@ -120,7 +120,7 @@ def test_a_million_letters(pool):
     short, longer, longest = model.score_samples(["N" * n for n in (10**5, 2 * 10**5, 10**6)])
     assert_allclose(longest - short, 9 * (longer - short), rtol=1e-9)
     assert_allclose((longer - short) / 10**5, np.log(model.transitions_[0][:, 1, 1].max()))
-    assert slope_error(model, X, pool) < 1e-4
+    assert slope_error(model, X) < 1e-4
     (path,), _, _ = model.viterbi(X)
     assert (len(path) - path.count("D"), len(path) - path.count("I")) == (10**6, 3)
     with pytest.raises(ValueError, match="Set length"):

@@ -90,18 +90,18 @@ def test_scores_are_the_gradient(model, isa, pool):
     expected = numerical_gradient(
         lambda theta: model.with_parameters(theta).score_samples(UNTIDY), model.parameters_
     )
-    assert_allclose(model._score_rows(UNTIDY, pool, whitened=False), expected.T, atol=1e-8)
+    assert_allclose(model._score_rows(UNTIDY, whitened=False), expected.T, atol=1e-8)
 
 
 def test_scores_have_mean_zero_and_counts_their_expected_size(model, pool):
     X, _ = model.sample(10_000, random_state=0)
-    U = model._score_rows(X, pool, whitened=False)
+    U = model._score_rows(X, whitened=False)
     assert (np.abs(U.mean(axis=0)) <= 4.5 * U.std(axis=0) / 100 + 1e-12).all()
     density = model._density()
-    counts = density.row_counts(model._reader().read(X), pool)
+    counts = density.row_counts(model._reader().read(X))
     expected = density.expected_counts
     assert (np.abs(counts.mean(axis=0) - expected) <= 4.5 * counts.std(axis=0) / 100 + 1e-12).all()
-    assert_allclose(model._score_rows(X[:9], pool, whitened=True), U[:9] / np.sqrt(expected))
+    assert_allclose(model._score_rows(X[:9], whitened=True), U[:9] / np.sqrt(expected))
     # Hiding the path can only lose information.
     assert (U.var(axis=0) <= 1.2 * model._information_diagonal() + 1e-12).all()
 
@@ -110,7 +110,7 @@ def test_information_is_exact_when_letters_show_their_states(pool):
     model = HMM(4, random_state=0).fit(TRAINING)
     moves = np.random.default_rng(0).normal(size=20) / 2
     model = model.with_parameters(np.append(moves, 50 * np.eye(4)))
-    U = model._score_rows(model.sample(60_000, random_state=0)[0], pool, whitened=False)
+    U = model._score_rows(model.sample(60_000, random_state=0)[0], whitened=False)
     assert_allclose(U.var(axis=0), model._information_diagonal(), rtol=0.06, atol=1e-12)
 
 
@@ -118,9 +118,9 @@ def test_a_row_depends_on_no_other_row_or_thread(model):
     X = strings(np.random.default_rng(0).integers(0, 60, 1500))
     results = []
     for n_jobs in (1, 3):
-        with ThreadPool(n_jobs) as pool:
-            U = model._score_rows(X, pool, whitened=True)
-            assert_array_equal(U[[5]], model._score_rows([X[5]], pool, whitened=True))
+        with ThreadPool(n_jobs):
+            U = model._score_rows(X, whitened=True)
+            assert_array_equal(U[[5]], model._score_rows([X[5]], whitened=True))
         results.append((U, clone(model).set_params(n_jobs=n_jobs, tol=1e9).fit(X)))
     assert_array_equal(results[0][0], results[1][0])
     assert_array_equal(results[0][1].parameters_, results[1][1].parameters_)
@@ -129,7 +129,7 @@ def test_a_row_depends_on_no_other_row_or_thread(model):
 def test_extreme_parameters_give_finite_results(model, pool):
     wild = model.with_parameters(1e4 * model.parameters_)
     assert np.isfinite(wild.score_samples(UNTIDY)).all()
-    assert np.isfinite(wild._score_rows(UNTIDY, pool, whitened=True) ** 2).all()
+    assert np.isfinite(wild._score_rows(UNTIDY, whitened=True) ** 2).all()
     assert np.isfinite(wild._information_diagonal()).all()
     assert np.isfinite(clone(model).set_params(alpha=0).fit(["AAA", "N"]).parameters_).all()
 

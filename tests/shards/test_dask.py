@@ -25,7 +25,7 @@ from djcore import (
     Mixture,
     fisher_kernel,
 )
-from djcore._kernels.threads import ThreadPool
+from djcore._kernels.threads import ThreadPool, current_pool
 from djcore.auto import Model
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
@@ -88,14 +88,14 @@ def soon(condition):
 
 
 def gathered(X, y=None, weights=None):
-    with ThreadPool() as pool:
-        return dask_batches(X, y, weights, pool).collect(lambda batch, pool: batch)
+    with ThreadPool():
+        return dask_batches(X, y, weights).collect(lambda batch: batch)
 
 
 def test_shards_run_on_every_worker_with_its_threads(session):
     shards = ClusterShards.of(session, range(5))
-    assert len(set(shards.collect(lambda k, pool: os.getpid()))) == 2
-    assert shards.collect(lambda k, pool: pool.size) == [1] * 5
+    assert len(set(shards.collect(lambda k: os.getpid()))) == 2
+    assert shards.collect(lambda k: current_pool().size) == [1] * 5
 
 
 def test_blocks_are_balanced_and_move_little():
@@ -106,7 +106,7 @@ def test_blocks_are_balanced_and_move_little():
 
 
 def test_a_warning_from_many_shards_arrives_once(session):
-    def warn(k, pool):
+    def warn(k):
         warnings.warn("Mind this.", FutureWarning, stacklevel=1)
         return k
 
@@ -120,7 +120,7 @@ def test_large_arguments_are_sent_once_without_a_warning(session):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         shards = ClusterShards.of(session, range(20))
-        copies = shards.collect(lambda k, pool, a: (os.getpid(), a.ctypes.data, a[-1]), large)
+        copies = shards.collect(lambda k, a: (os.getpid(), a.ctypes.data, a[-1]), large)
     assert len(set(copies)) == 2 and copies[0][2] == large[-1]
 
 
@@ -128,10 +128,10 @@ def test_views_are_counted_once(session, client):
     def counted():
         return sum(client.run(lambda dask_worker: dask_worker.state.nbytes).values()) / 8e6
 
-    shards = ClusterShards.of(session, range(2)).map(lambda k, pool: np.ones(500_000))
-    shards = shards.map(lambda a, pool: {"view": a[1:]}).map(lambda d, pool: [d["view"][1:]])
+    shards = ClusterShards.of(session, range(2)).map(lambda k: np.ones(500_000))
+    shards = shards.map(lambda a: {"view": a[1:]}).map(lambda d: [d["view"][1:]])
     assert soon(lambda: 1 < counted() < 1.1)
-    shards = shards.map(lambda views, pool: views[0][:250_000].copy())
+    shards = shards.map(lambda views: views[0][:250_000].copy())
     assert soon(lambda: 0.5 < counted() < 0.6)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from djcore._kernels.threads import current_pool
 from djcore._shards import spill
 from djcore._shards.disk import Disk
 
@@ -19,7 +20,7 @@ def used(disk):
     return sum(path.stat().st_size for path in Path(disk.folder).iterdir())
 
 
-def same(item, pool):
+def same(item):
     return item
 
 
@@ -31,10 +32,10 @@ def test_views_and_arguments_are_not_written_again(tmp_path):
         )
         before = used(disk)
         second = first.map(
-            lambda x, pool, m: (x[0][::-2], np.array(x[2], object), m, m["weights"][1:], pool),
+            lambda x, m: (x[0][::-2], np.array(x[2], object), m, m["weights"][1:]),
             model,
         )
-        third = second.zip(first).map(lambda pair, pool, k: (*pair[0], k), per_shard="abcd")
+        third = second.zip(first).map(lambda pair, k: (*pair[0], k), per_shard="abcd")
         assert used(disk) < before + 5000
         del first, second
         assert 4 * 8 * n < used(disk) < 0.55 * before
@@ -42,7 +43,6 @@ def test_views_and_arguments_are_not_written_again(tmp_path):
             assert_array_equal(item[0], np.arange(n)[::-2] + [3, 0][k])
             assert item[2] is model and np.shares_memory(item[3], model["weights"])
             assert item[5] == "da"[k]
-        assert third.collect(lambda item, pool: item[4] is pool) == [True] * 4
         del third
         assert used(disk) == 0
 
@@ -51,10 +51,10 @@ def test_views_and_arguments_are_not_written_again(tmp_path):
 def test_memory_bounds_the_shards_at_work(memory, n_threads, tmp_path):
     together, threads = threading.Barrier(n_threads, timeout=20), set()
 
-    def meet(item, pool):
+    def meet(item):
         threads.add(threading.get_ident())
         together.wait()
-        return pool.size
+        return current_pool().size
 
     with Disk(memory, 4, tmp_path) as disk:
         sizes = disk.shards(np.zeros(100_000) for _ in range(8)).collect(meet)
@@ -66,7 +66,7 @@ def test_memory_bounds_the_shards_at_work(memory, n_threads, tmp_path):
 def test_an_error_stops_the_work_and_removes_the_folder(error, tmp_path):
     called = []
 
-    def fail(k, pool):
+    def fail(k):
         called.append(k)
         time.sleep(0.02 * (k == 3))
         if k == 3 or (k > 3 and error is ValueError):

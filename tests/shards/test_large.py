@@ -170,10 +170,10 @@ def test_entries_past_two_to_the_31_are_found(pool):
     B, R = (np.random.default_rng(0).random((n, 3), np.float32) for n in (300, 120))
     far = SparseMatrix(indptr, indices, values, X.shape)
     for matrix in (far, far.take(rows=slice(0, 120))):
-        assert_allclose(matrix.product(B, pool), X @ B, rtol=1e-5)
-        assert_allclose(matrix.transposed_product(R, pool), X.T @ R, rtol=1e-5)
-        assert_allclose(matrix.row_sums(pool), X @ np.ones(300))
-        assert_allclose(matrix.column_sums(R[:, 0], pool), X.T @ R[:, 0], rtol=1e-6)
+        assert_allclose(matrix.product(B), X @ B, rtol=1e-5)
+        assert_allclose(matrix.transposed_product(R), X.T @ R, rtol=1e-5)
+        assert_allclose(matrix.row_sums(), X @ np.ones(300))
+        assert_allclose(matrix.column_sums(R[:, 0]), X.T @ R[:, 0], rtol=1e-6)
 
 
 @pytest.mark.skipif("DJCORE_HUGE" not in os.environ, reason="set DJCORE_HUGE: 20 GB of disk")

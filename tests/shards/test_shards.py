@@ -13,7 +13,6 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
 from djcore._data.targets import Targets
-from djcore._kernels.threads import ThreadPool
 from djcore._linalg.quantiles import QuantileSketch
 from djcore._shards.base import Batch, TreeSum, tree_reduce
 from djcore._shards.local import LocalShards
@@ -29,7 +28,7 @@ TIGHT = {"tol": 1e-12, "max_iter": 3000, "random_state": 0}
 def pieces(X, y=None, weights=None, budget=None):
     runs = [slice(a, b) for a, b in pairwise(CUTS)]
     given = [[None if v is None else v[run] for v in (X, y, weights)] for run in runs]
-    return LocalShards([Batch(*batch) for batch in given], ThreadPool(), budget)
+    return LocalShards([Batch(*batch) for batch in given], budget)
 
 
 def sorted_rows(kind):
@@ -100,7 +99,7 @@ def test_the_gradient_across_pieces(bound, pool):
     X, y = sorted_rows("gaps")
     targets = Targets(np.where(np.arange(120) % 7, y, -1), np.ones(120), np.array([0, 2, 3, 4]))
     sources = [Categorical([0, 1])] if bound else [Multinomial(slice(6)), Gaussian([7, 8])]
-    check_gradient(build(sources, X, targets, 0.2, 2, 1, pool, (1, 50, 80), bound=bound))
+    check_gradient(build(sources, X, targets, 0.2, 2, 1, (1, 50, 80), bound=bound))
 
 
 @pytest.mark.slow
@@ -133,9 +132,9 @@ def test_faults_in_pieces_are_named():
         (pieces(X, 0 * y), "one class"),
         (pieces(X, y, 0 * y), "all zero"),
         (pieces(X[:0], y[:0]), "0 sample"),
-        (LocalShards([Batch(X, y), Batch(X[:, 1:], y)], ThreadPool()), "different columns"),
+        (LocalShards([Batch(X, y), Batch(X[:, 1:], y)]), "different columns"),
         (
-            LocalShards([Batch(X, y), Batch(X, y.astype(str))], ThreadPool()),
+            LocalShards([Batch(X, y), Batch(X, y.astype(str))]),
             "mixes strings and numbers",
         ),
     ]:
@@ -160,11 +159,7 @@ def test_results_in_any_order_are_added_in_one_tree(count):
 def test_a_budget_bounds_what_is_kept():
     X = np.ones((40, 1 << 15))
     tracemalloc.start()
-    doubled = (
-        LocalShards(list(X), ThreadPool(), X.nbytes / 4)
-        .map(lambda row, _: row[1:])
-        .map(lambda r, _: 2 * r)
-    )
+    doubled = LocalShards(list(X), X.nbytes / 4).map(lambda row, _: row[1:]).map(lambda r, _: 2 * r)
     totals = [doubled.total(lambda row, _: row.sum()) for _ in range(2)]
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
@@ -186,7 +181,7 @@ def test_tallies_add_up_to_the_quantiles_of_all():
 
 def test_freed_items_give_their_budget_back():
     calls = []
-    shards = LocalShards([np.ones(1000), np.ones(1000)], ThreadPool(), 40_000)
+    shards = LocalShards([np.ones(1000), np.ones(1000)], 40_000)
     for _ in range(20):
         shards = shards.map(lambda x, _: calls.append(1) or x + 1)
         shards.collect(lambda x, _: None)

@@ -49,7 +49,7 @@ def test_the_recorded_losses_are_the_objectives(seed, pool):
     g, C, alpha = 10 ** rng.uniform([-2.5, 0, -2], [-0.3, 2, 0])
     margins = rng.uniform(0, 2, width) if seed % 2 else None
     source = Multinomial(damping=0.3 * (seed % 3))
-    objective = build([source], X, targets, g, C, alpha, pool, margins=margins)
+    objective = build([source], X, targets, g, C, alpha, margins=margins)
     problem = Problem(objective, cold=True)
     assert DualCD().supports(problem)
     theta = DualCD().solve(problem, None, monitor := Monitor(1e-4, 100)).theta

@@ -33,7 +33,7 @@ def test_direction_is_that_of_dense_bfgs(pool):
     rng, n = np.random.default_rng(0), 40
     root = rng.normal(size=(n, n))
     hessian, x, trial = root @ root.T / n + 0.01 * np.eye(n), rng.normal(size=n), np.empty(n)
-    history, pairs = _History(rng.uniform(0.2, 0.5, n), pool), []
+    history, pairs = _History(rng.uniform(0.2, 0.5, n)), []
     history.rescale(history.scaling, hessian @ x)
     for turn in range(26):
         gradient = hessian @ x

@@ -227,4 +227,4 @@ def test_sources_multiply(pool):
 
     expected = sum(joint(source) - np.log(0.5) for source in sources) + np.log(0.5)
     assert_allclose(joint(sources), expected, rtol=1e-5)
-    check_gradient(build(sources, X, Targets(y, np.ones(60), np.arange(3)), 0.2, 2, 1, pool))
+    check_gradient(build(sources, X, Targets(y, np.ones(60), np.arange(3)), 0.2, 2, 1))

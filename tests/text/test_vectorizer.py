@@ -159,13 +159,8 @@ def test_a_million_empty_documents():
 
 def test_long_indices(monkeypatch):
     monkeypatch.setattr(_encoder, "_INT32_MAX", 50)
-    with ThreadPool() as pool:
-        X = (
-            Vectorizer()
-            .fit(documents(0))
-            ._fitted.encode(documents(0), pool)
-            .to_scipy(sparse.csr_array)
-        )
+    with ThreadPool():
+        X = Vectorizer().fit(documents(0))._fitted.encode(documents(0)).to_scipy(sparse.csr_array)
     assert X.indices.dtype == X.indptr.dtype == np.int64
     assert_same(X, TfidfVectorizer(sublinear_tf=True).fit_transform(documents(0)))
 

@@ -17,8 +17,8 @@ from djcore.text._vocabulary import EmptyVocabularyError
 class Pickled(Shards):
     """Everything travels, as it does between machines, and no item may change."""
 
-    def __init__(self, items, pool):
-        self.items, self.pool = items, pool
+    def __init__(self, items):
+        self.items = items
 
     def __len__(self):
         return len(self.items)
@@ -26,12 +26,12 @@ class Pickled(Shards):
     def collect(self, function, *args):
         before = pickle.dumps(self.items)
         function, args = pickle.loads(pickle.dumps((function, args)))
-        results = [function(item, self.pool, *args) for item in self.items]
+        results = [function(item, *args) for item in self.items]
         assert pickle.dumps(self.items) == before
         return pickle.loads(pickle.dumps(results))
 
     def map(self, function, *args):
-        return Pickled(self.collect(function, *args), self.pool)
+        return Pickled(self.collect(function, *args))
 
     def total(self, function, *args):
         return tree_reduce(self.collect(function, *args))
@@ -61,10 +61,10 @@ def test_any_cut_gives_the_same_bits(settings, n_cuts):
     texts = corpus(rng, 200)
     edges = [0, *np.sort(rng.integers(0, 201, n_cuts)), 200]
     whole, cut = Vectorizer(**settings), Vectorizer(**settings)
-    with ThreadPool(2) as pool:
+    with ThreadPool(2):
         expected = whole.fit_transform(texts)
-        shards = Pickled([texts[start:stop] for start, stop in pairwise(edges)], pool)
-        encoder, encoded = fit_transform_shards(vars(cut), shards, pool)
+        shards = Pickled([texts[start:stop] for start, stop in pairwise(edges)])
+        encoder, encoded = fit_transform_shards(vars(cut), shards)
     found = sparse.vstack([part.to_scipy(sparse.csr_array) for part in encoded.items], format="csr")
     cut._set(encoder)
     np.testing.assert_equal(cut.__getstate__(), whole.__getstate__())
@@ -75,6 +75,6 @@ def test_any_cut_gives_the_same_bits(settings, n_cuts):
 
 def test_no_terms_leave_the_vectorizer_as_it_was():
     vectorizer = Vectorizer().fit(["old words"])
-    with ThreadPool(1) as pool, pytest.raises(EmptyVocabularyError, match="the 3 documents"):
-        fit_transform_shards(vars(vectorizer), Pickled([["a"], [], ["", "b"]], pool), pool)
+    with ThreadPool(1), pytest.raises(EmptyVocabularyError, match="the 3 documents"):
+        fit_transform_shards(vars(vectorizer), Pickled([["a"], [], ["", "b"]]))
     assert list(vectorizer.vocabulary_) == ["old", "words"]

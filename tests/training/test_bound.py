@@ -26,7 +26,7 @@ def test_gradient(name, edges, g, pool):
     y[::7] = -1
     targets = Targets(y, np.random.default_rng(0).uniform(0.5, 2, 40), np.array(edges))
     source = clone(CASES[name].source)
-    check_gradient(build([source], blanked(X, 0.4), targets, g, 2, 1, pool, bound=True))
+    check_gradient(build([source], blanked(X, 0.4), targets, g, 2, 1, bound=True))
 
 
 @discrete
@@ -86,7 +86,7 @@ def test_takes_complete_real_columns_beside_discrete_gaps(pool):
     X = np.c_[rows(CASES["diag"], 20)[0], blanked(flags, 0.3)]
     sources = [Gaussian(slice(3)), Bernoulli(slice(3, 6))]
     targets = Targets(y, np.ones(40), np.array([0, 2, 3]))
-    check_gradient(build(sources, X, targets, 0.1, 1, 1, pool, bound=True))
+    check_gradient(build(sources, X, targets, 0.1, 1, 1, bound=True))
     assert JointDensityClassifier(sources, missing="bound").fit(X, y).score(X, y) > 0.8
 
 

@@ -10,7 +10,6 @@ from djcore._data.dataset import as_dataset
 from djcore._data.targets import Targets
 from djcore._data.training_set import WeightedRows
 from djcore._families.base import Regularizer
-from djcore._kernels.threads import ThreadPool
 from djcore._linalg.matrix import SparseMatrix
 from djcore._losses.softmax import SoftmaxLoss
 from djcore._shards.local import single_shard
@@ -42,7 +41,7 @@ def by_formula(sources, means, pi, D, targets, g, C, alpha):
     """J from the probabilities alone, less the multinomial coefficient."""
     s, regularizer = np.log(pi), 0
     for source, mean in zip(sources, means, strict=True):
-        x, eta = D[:, select_columns(source, as_dataset(D, ThreadPool())).positions], np.log(mean)
+        x, eta = D[:, select_columns(source, as_dataset(D)).positions], np.log(mean)
         log_prior = eta.sum()
         if isinstance(source, Bernoulli):
             s = s + (x > 0) @ eta.T + (x == 0) @ np.log1p(-mean).T
@@ -67,21 +66,14 @@ def by_formula(sources, means, pi, D, targets, g, C, alpha):
 @pytest.mark.parametrize(("g", "C", "alpha"), SETTINGS)
 @pytest.mark.parametrize("kind", SOURCES)
 def test_gradient(problem, kind, g, C, alpha, pool):
-    check_gradient(build(SOURCES[kind](), *problem, g, C, alpha, pool))
+    check_gradient(build(SOURCES[kind](), *problem, g, C, alpha))
 
 
 def test_linear_gradient(problem, pool):
     X, targets = problem
-    scorer, data = bind_linear(
-        single_shard(WeightedRows(SparseMatrix.of(X), targets.weights), pool), 6, pool
-    )
+    scorer, data = bind_linear(single_shard(WeightedRows(SparseMatrix.of(X), targets.weights)), 6)
     check_gradient(
-        Objective(
-            [Term(scorer, data, Regularizer(0, 0, 2))],
-            single_shard(targets, pool),
-            SoftmaxLoss(),
-            pool,
-        )
+        Objective([Term(scorer, data, Regularizer(0, 0, 2))], single_shard(targets), SoftmaxLoss())
     )
 
 
@@ -89,12 +81,12 @@ def test_linear_gradient(problem, pool):
 @pytest.mark.parametrize("kind", SOURCES)
 def test_loss_is_minus_the_documented_objective(problem, kind, g, C, alpha, pool):
     (X, targets), sources = problem, SOURCES[kind]()
-    objective = build(sources, X, targets, g, C, alpha, pool)
+    objective = build(sources, X, targets, g, C, alpha)
     assert objective.size < 6 * 41, "the case should include merged columns"
     constants = []
     for theta in np.random.default_rng(0).normal(size=(3, objective.size)):
         parts = zip(objective.terms, objective.split(theta), strict=False)
-        means = [term.family.mean(term.family.unpack(part, pool)) for term, part in parts]
+        means = [term.family.mean(term.family.unpack(part)) for term, part in parts]
         pi = np.exp(objective.log_weights(theta))
         J = by_formula(sources, means, pi, X.toarray(), targets, g, C, alpha)
         constants.append(J + objective(theta, np.empty_like(theta)).value)

@@ -80,7 +80,7 @@ def test_calibration_finds_the_optimum(pool):
     prior = np.log([0.7, 0.2, 0.1])
     scores = rng.normal(size=(20_000, 3))
     codes = (2.5 * scores - 0.8 * prior + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    found, P = calibrate(scores, codes, np.ones(len(codes)), prior, pool)
+    found, P = calibrate(scores, codes, np.ones(len(codes)), prior)
     best = optimize.minimize(
         lambda x: log_loss(codes, softmax(x[0] * scores + x[1] * prior, axis=1)), [1, 0]
     )

@@ -11,7 +11,6 @@ from sklearn.naive_bayes import ComplementNB
 from bench.unlabeled import draws
 from djcore import JointDensityClassifier
 from djcore._data.targets import Targets
-from djcore._kernels.threads import ThreadPool
 from djcore.sources import Multinomial
 
 from ..helpers import build, numerical_gradient, real_data
@@ -137,18 +136,18 @@ def test_the_thread_count_changes_nothing():
 
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (2, 1, 3)])
 def test_a_guess_is_a_row_shared_among_the_classes(sizes):
-    rng, pool = np.random.default_rng(0), ThreadPool(1)
+    rng = np.random.default_rng(0)
     X, weights = rng.poisson(2, (12, 5)).astype(float), rng.uniform(0.5, 2, 12)
     classes, edges = np.r_[0, 1, 2, 0, [-1] * 8], np.r_[0, np.cumsum(sizes)]
     soft_labels = rng.dirichlet(np.ones(3), 8)
     plain, soft = (
-        build([Multinomial()], X, Targets(classes, weights, edges, given), 0.3, 2, 0.5, pool)
+        build([Multinomial()], X, Targets(classes, weights, edges, given), 0.3, 2, 0.5)
         for given in (None, soft_labels)
     )
     theta, gradient = rng.normal(size=soft.size), np.empty(soft.size)
-    joint = plain.shards.single_item.scores(pool, plain.unpack(theta).terms)[
-        4:
-    ] + plain.log_weights(theta)
+    joint = plain.shards.single_item.scores(plain.unpack(theta).terms)[4:] + plain.log_weights(
+        theta
+    )
     log_p = np.column_stack([logsumexp(part, axis=1) for part in np.split(joint, edges[1:-1], 1)])
     term = weights[4:] @ (soft_labels * (log_p - logsumexp(joint, axis=1)[:, None])).sum(axis=1)
     assert plain(theta, gradient).value - soft(theta, gradient).value == pytest.approx(term)

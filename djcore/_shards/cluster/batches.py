@@ -12,7 +12,7 @@ import pandas as pd
 from dask.base import get_scheduler
 from dask.task_spec import TaskRef
 
-from ..._kernels import ThreadPool
+from ..._kernels import current_pool
 from ..base import Batch, Shards
 from ..dask_input import is_dask
 from ..disk import Disk, DiskShards
@@ -31,7 +31,7 @@ class _BlockInfo(NamedTuple):
     index_hash: int | None
 
 
-def _block_info(block: Any, pool: ThreadPool | None = None) -> _BlockInfo:
+def _block_info(block: Any) -> _BlockInfo:
     hashes = pd.util.hash_pandas_object(block.index) if hasattr(block, "iloc") else None
     return _BlockInfo(count_rows(block), None if hashes is None else int(hashes.to_numpy().sum()))
 
@@ -46,15 +46,18 @@ class _ColumnPart(NamedTuple):
     same_index: bool = False
 
 
-def dask_batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards[Batch]:
-    """A batch for each block of X's rows. They last, on a cluster or on disk, until `pool` ends."""
+def dask_batches(X: Any, y: Any, sample_weight: Any) -> Shards[Batch]:
+    """A batch for each block of X's rows. They last, on a cluster or on disk, until the pool
+    ends."""
     given = dict(zip(Batch._fields, (X, y, sample_weight), strict=True))
     grids = {name: row_blocks(value, name) for name, value in given.items() if is_dask(value)}
     if (client := current_client()) is None:
-        on_disk, columns = _load_on_disk(grids, pool)
+        on_disk, columns = _load_on_disk(grids)
         loaded, given = {"X": on_disk}, given | columns
     else:
-        loaded = _load_on_cluster(pool.resources.enter_context(Session(client)), grids, given)
+        loaded = _load_on_cluster(
+            current_pool().resources.enter_context(Session(client)), grids, given
+        )
     X_blocks = loaded["X"].collect(_block_info)
     parts, others = [], []
     for name in Batch._fields[1:]:
@@ -67,10 +70,10 @@ def dask_batches(X: Any, y: Any, sample_weight: Any, pool: ThreadPool) -> Shards
     return loaded["X"].zip(*others).map(_batch, per_shard=list(zip(*parts, strict=True)))
 
 
-def _load_on_disk(grids: dict[str, Any], pool: ThreadPool) -> tuple[Shards[Any], dict[str, Any]]:
+def _load_on_disk(grids: dict[str, Any]) -> tuple[Shards[Any], dict[str, Any]]:
     """X's blocks, each computed once and written; and the other collections in memory."""
     folder = dask.config.get("temporary-directory", None)
-    disk = pool.resources.enter_context(Disk(_DISK_MEMORY, pool.size, folder))
+    disk = current_pool().resources.enter_context(Disk(_DISK_MEMORY, current_pool().size, folder))
 
     def put(*chunks: Any) -> Any:
         return disk.put(join_chunks(*chunks))
@@ -155,7 +158,7 @@ def _align_blocks(
     return groups, parts
 
 
-def _batch(item: tuple[Any, ...], pool: ThreadPool, parts: Sequence[_ColumnPart]) -> Batch:
+def _batch(item: tuple[Any, ...], parts: Sequence[_ColumnPart]) -> Batch:
     X, others, columns = item[0], iter(item[1:]), []
     for name, (ranges, column, same_index) in zip(Batch._fields[1:], parts, strict=True):
         if ranges is not None:

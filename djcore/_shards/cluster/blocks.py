@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._kernels import ThreadPool
 from ..._linalg import checked_csr
 
 
@@ -37,9 +36,7 @@ def join_chunks(*chunks: Any) -> Any:
     if any(map(sparse.issparse, chunks)):
         kind = sparse.csr_matrix if isinstance(chunks[0], sparse.spmatrix) else sparse.csr_array
         # SciPy would trust a corrupt chunk's indices.
-        checked = [
-            checked_csr(p, ThreadPool()).unwrap() if sparse.issparse(p) else p for p in chunks
-        ]
+        checked = [checked_csr(p).unwrap() if sparse.issparse(p) else p for p in chunks]
         return kind(sparse.hstack(list(map(sparse.csr_array, checked)), format="csr"))
     masked = any(isinstance(chunk, np.ma.MaskedArray) for chunk in chunks)
     return (np.ma.hstack if masked else np.hstack)(chunks)

@@ -150,8 +150,8 @@ def map_shard(
     def work() -> Any:
         function, args = unpickled.value
         args = (*pickle.loads(first_args), *args)
-        with ThreadPool(n_threads) as pool:
-            return function(_nested(nesting, inputs), pool, *args)
+        with ThreadPool(n_threads):
+            return function(_nested(nesting, inputs), *args)
 
     return _capture(work, (*inputs, unpickled)).sharing([given.value for given in inputs])
 
@@ -165,9 +165,9 @@ def apply(
     def work() -> list[Any]:
         function, args = unpickled.value
         results: list[Any] = []
-        with ThreadPool(n_threads) as pool:
+        with ThreadPool(n_threads):
             for item in _nested(nesting, inputs):
-                results.append(function(item, pool, *args))
+                results.append(function(item, *args))
                 if is_summed:
                     results = [add(*results)]
         return results
