@@ -5,8 +5,6 @@ into the model file's fields, which later pickles hold in the first place. The n
 those of that release, and never change.
 """
 
-from __future__ import annotations
-
 from collections import namedtuple
 from collections.abc import Callable
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Checks on the estimators' arguments."""
 
-from __future__ import annotations
-
 from numbers import Integral, Real
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Word counts: the mixture of unigrams."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Independent Poisson counts."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels import Array, dense_ops, passes

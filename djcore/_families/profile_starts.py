@@ -1,7 +1,5 @@
 """Where a mixture of profiles starts, and its prior."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels import Array

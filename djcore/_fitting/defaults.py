@@ -1,8 +1,6 @@
 """The "auto" settings. docs/guide/model.md explains them; `python -m bench defaults` checks
 them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Minimises a density's objective from a warm start or from several cold ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import NamedTuple

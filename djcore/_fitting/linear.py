@@ -1,7 +1,5 @@
 """Fits logistic regression."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 

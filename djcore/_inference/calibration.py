@@ -1,7 +1,5 @@
 """A last correction of the class scores."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from .._kernels import Array

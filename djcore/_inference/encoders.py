@@ -1,7 +1,5 @@
 """From a source's columns of X to the rows that its family takes."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Real

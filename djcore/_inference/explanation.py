@@ -4,8 +4,6 @@ With q the posterior of a class's components, log p(class, row) is exactly the m
 log p(component, row), plus q's entropy. The first part is a sum over the columns.
 """
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """A linear classifier as a `FittedModel`."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the scores of components to those of classes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels import Array, passes

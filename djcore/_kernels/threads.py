@@ -4,8 +4,6 @@ Work is split into chunks by its size alone, and results come back in the chunks
 The pool lives for one call of an estimator: one that outlived it would hang a forked child.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import sys

@@ -4,8 +4,6 @@ SciPy's own conversions trust them too, so each format is checked as it comes. T
 flags are never trusted, and its arrays never written.
 """
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 import numpy as np

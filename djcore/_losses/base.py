@@ -1,7 +1,5 @@
 """What a solver needs of a loss. Scores are of shape (n_samples, n_components)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 

@@ -9,8 +9,6 @@ The second line is the log of Eq. 9 of Salojärvi, Puolamäki and Kaski (2005), 
 (g = 0). With one component a class it is the softmax loss of logistic regression.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Tells Dask's collections from rows in memory, without importing Dask."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

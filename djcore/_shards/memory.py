@@ -1,7 +1,5 @@
 """Finds what an object keeps alive, so that shared arrays are counted and stored only once."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Any

@@ -4,8 +4,6 @@ Each large array has a separate file, which is memory-mapped when the object is 
 when no object needs it. The pickles are only ever read by the process that wrote them.
 """
 
-from __future__ import annotations
-
 import io
 import mmap
 import operator

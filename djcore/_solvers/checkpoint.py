@@ -1,7 +1,5 @@
 """Keeps the state of a fit in a file, so that a fit that was killed can go on."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time

@@ -6,8 +6,6 @@ of twenty-five of L-BFGS. Where they are not, it gives up early, and L-BFGS goes
 docs/internals/derivation.md has the dual.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Expectation-maximisation, for mixtures and for hidden Markov models (Baum-Welch)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

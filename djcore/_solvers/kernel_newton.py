@@ -5,8 +5,6 @@ that is a = c S lambda, where lambda in [0, 1] maximises sum(c H(lambda)) - a' K
 solves a system in the rows by conjugate gradients, so K is only ever multiplied by.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -3,8 +3,6 @@
 scikit-learn's runs on OpenMP, which hangs in a forked child and varies with the thread count.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The native solver: scaled L-BFGS, in the data's precision, on the pool's threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

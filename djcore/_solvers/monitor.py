@@ -1,7 +1,5 @@
 """One stopping rule for every solver."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -10,8 +10,6 @@ parameters then no longer shifts every row's score, not even through the curve o
 normalisation, which halves the iterations on tall data.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any

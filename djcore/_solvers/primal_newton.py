@@ -3,8 +3,6 @@
 A kernel squares the columns' scales, so one column of prices leaves the others in its rounding.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ Given the counts X'R, for residuals R, one table of weights has a gradient of ze
 `PrimalState` stays near that table, and knows how it moves with a small change in the counts.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np

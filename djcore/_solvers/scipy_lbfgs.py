@@ -1,7 +1,5 @@
 """SciPy's L-BFGS-B on scaled variables: the reference that the other solvers are tested against."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

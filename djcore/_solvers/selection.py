@@ -1,7 +1,5 @@
 """The one place where solvers are chosen, and their fallbacks ordered."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from functools import partial

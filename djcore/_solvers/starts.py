@@ -1,7 +1,5 @@
 """Where a fit begins."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import replace
 from typing import Any

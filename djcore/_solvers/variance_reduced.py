@@ -5,8 +5,6 @@ point. It is then nearly the true loss for a long way, so a few iterations on it
 several on all the rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

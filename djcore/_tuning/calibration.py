@@ -4,8 +4,6 @@ The penalty leaves a classifier less sure than it should be, and too near the cl
 One number scales the scores, and the other weights the log prior.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._inference import Calibration

@@ -1,7 +1,5 @@
 """Splits the labelled rows for a search. Unlabelled rows always train."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The search's record, in the form of `GridSearchCV`'s."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

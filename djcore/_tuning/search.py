@@ -1,8 +1,6 @@
 """A coordinate search from the "auto" settings. A candidate is compared with the best so far,
 fold by fold, until the difference is clear."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The settings that a search can try, and the classifier that each stands for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Fits one candidate to one fold, and scores it. What candidates share is made once."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Brings unlabelled rows into a problem, with soft labels, or leaves them out."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import replace

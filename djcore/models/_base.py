@@ -1,7 +1,5 @@
 """What the estimators share: running a solver, and naming its results."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Lets a method that maps rows to rows take a Dask collection, and return a lazy one."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable

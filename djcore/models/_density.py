@@ -1,7 +1,5 @@
 """What every fitted mixture of sources can do, with classes or without."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace

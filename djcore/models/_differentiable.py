@@ -1,7 +1,5 @@
 """A fitted mixture as a function of its parameters, which is what Fisher scores need."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from dataclasses import replace

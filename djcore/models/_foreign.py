@@ -1,7 +1,5 @@
 """The probabilities in other libraries' hidden Markov models."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads scikit-learn's fitted `GaussianMixture`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the models of sequences share."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from typing import Any, Self, TypeVar

@@ -6,8 +6,6 @@ component l the sum over k of q[k] * E_k[log p_l(missing values)]. The gradient 
 and through the expectation: with those frozen, the bound would turn into marginalisation.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 The shards give sums over their rows. The regulariser joins those here, once.
 """
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from itertools import accumulate, pairwise

@@ -1,7 +1,5 @@
 """The likelihood of a hidden Markov model. EM on it is the Baum-Welch algorithm."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One shard's part of the objective: sums over its rows, which add across shards."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self

@@ -1,7 +1,5 @@
 """A sample of tall data, on which the start and the curvature cost a fraction of a pass."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._families import MANY_ROWS

@@ -1,7 +1,5 @@
 """Dask collections as shards of batches, with y and the weights split to match X."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A Dask array, data frame, series or bag, as blocks of whole rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

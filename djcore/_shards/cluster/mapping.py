@@ -1,7 +1,5 @@
 """Applies a fitted model to each block of a Dask collection, lazily."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable
 from typing import Any

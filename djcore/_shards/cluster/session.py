@@ -3,8 +3,6 @@
 Nothing is scattered, since Dask cannot compute scattered data again. All goes in task graphs.
 """
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import time
