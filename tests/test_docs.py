@@ -63,6 +63,7 @@ def test_everything_public_has_a_docstring(module):
     assert found and not [(owner, part.name) for owner, part in found if part.doc == ""]
 
 
+@pytest.mark.slow
 def test_the_public_modules_import_without_the_extras():
     script = f"""
         import importlib, sys

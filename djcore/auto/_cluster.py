@@ -34,11 +34,11 @@ def read_on_cluster(
     files = [InputFile(path, os.path.abspath(path)) for path in paths]
     options = options | {"temp_dir": None}
     with Client(address, set_as_default=False) as client, Session(client) as session:
-        [plan] = ClusterShards.of(session, [files]).collect(lambda f, _: ReadPlan.of(f, options))
+        [plan] = ClusterShards.of(session, [files]).collect(lambda f: ReadPlan.of(f, options))
         partitions: Shards[Any] = ClusterShards.of(session, plan.partitions)
         if plan.is_svmlight:
-            partitions = partitions.map(lambda files, _, plan: list(plan.chunks(files)), plan)
-            ranges = partitions.collect(lambda chunks, _, plan: plan.index_range(chunks), plan)
+            partitions = partitions.map(lambda files, plan: list(plan.chunks(files)), plan)
+            ranges = partitions.collect(lambda chunks, plan: plan.index_range(chunks), plan)
             plan = plan.with_index_ranges(ranges)
         partitions = partitions.map(_read, plan, budget.batch_bytes)
         numbered = partitions.zip(ClusterShards.of(session, range(len(partitions))))
@@ -56,20 +56,20 @@ class _ClusterCorpus(Corpus):
 
     def shards(self, builder: ShardBuilder) -> Shards[Batch]:
         # Each partition becomes a list of shards, which are then flattened.
-        nested = self._partitions.map(lambda batches, _: list(builder.shards(batches)))
+        nested = self._partitions.map(lambda batches: list(builder.shards(batches)))
         del self._partitions
-        sizes = nested.collect(lambda parts, _: list(map(len, parts)))
+        sizes = nested.collect(lambda parts: list(map(len, parts)))
         self._ends = np.cumsum([n for partition in sizes for n in partition])
         outer = [k for k, partition in enumerate(sizes) for _ in partition]
         inner = [j for partition in sizes for j in range(len(partition))]
-        shards = nested.select(outer).map(lambda parts, _, j: parts[j], per_shard=inner)
-        self._locations = shards.map(lambda data, _: replace(data, X=None, y=None))
-        return shards.map(lambda data, _: builder.batch(data))
+        shards = nested.select(outer).map(lambda parts, j: parts[j], per_shard=inner)
+        self._locations = shards.map(lambda data: replace(data, X=None, y=None))
+        return shards.map(lambda data: builder.batch(data))
 
     def where(self, row: int) -> str:
         k = int(np.searchsorted(self._ends, row, "right"))
         from_end = int(row - self._ends[k])
-        return str(self._locations.select([k]).collect(lambda data, _: data.where(from_end))[0])
+        return str(self._locations.select([k]).collect(lambda data: data.where(from_end))[0])
 
 
 def _read(partition: list[Any], plan: ReadPlan, n_bytes: int) -> list[Data]:

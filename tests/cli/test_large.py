@@ -159,7 +159,7 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(flags, monkeypatch):
         if len(offers) == last:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Checkpoint, "offer", counted)
+    monkeypatch.setattr(Checkpoint, "save_if_due", counted)
     run(*command, "-o", "whole")
     n_whole, last = len(offers), len(offers) + 3
     run(*command, "-o", "m", status=130)

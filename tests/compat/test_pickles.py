@@ -56,8 +56,11 @@ def test_stored_pickles_keep_their_answers(path):
     assert_close(answers(pickle.loads(pickle.dumps(thing)), X), expected, 1e-6, path.stem)
 
 
+# A fit in single precision takes other steps where vectors have another width.
+@pytest.mark.parametrize("isa", ["avx2"], indirect=True)
 @pytest.mark.parametrize("name", CASES)
-def test_new_fits_give_the_stored_answers(name):
+@pytest.mark.slow
+def test_new_fits_give_the_stored_answers(name, isa):
     expected = stored_answers(FOLDERS[-1] / name)
     # A draw jumps with the last digit of a probability.
     for key in (*RUN_ATTRIBUTES, "sample"):

@@ -13,7 +13,7 @@ from djcore._losses import LogisticLoss
 from djcore._solvers import Monitor, Problem, minimize
 from djcore._solvers.selection import SOLVERS, select_solvers
 from djcore.sources import Bernoulli, Multinomial
-from djcore.training import KernelObjective
+from djcore.training import GramOperator, KernelObjective
 
 from ..helpers import build, corpus
 
@@ -40,7 +40,9 @@ def kernel():
     rng, y = np.random.default_rng(0), np.arange(30) % 3
     X = rng.normal(size=(30, 4)) + y[:, None] / 2
     K = X @ X.T
-    return KernelObjective(K.__matmul__, K.diagonal(), y, np.ones(30), 3, False, lambda: X, 4)
+    return KernelObjective(
+        GramOperator(K.__matmul__, K.diagonal(), lambda: X, 4), y, np.ones(30), 3, False
+    )
 
 
 OBJECTIVES = {
@@ -72,7 +74,7 @@ def value_and_gradient(objective, theta):
     if not isinstance(objective, KernelObjective):
         gradient = np.empty_like(theta)
         return objective(theta, gradient).value, gradient
-    X, W = objective.features(), theta.reshape(4, 3)
+    X, W = objective.gram.features(), theta.reshape(4, 3)
     loss = LogisticLoss(objective.codes, 3, objective.costs)
     return loss.value(X @ W) + theta @ theta / 2, (W - X.T @ loss.derivatives(X @ W)[0]).ravel()
 
@@ -114,7 +116,7 @@ def test_it_reaches_the_optimum_and_records_its_way(solver, name):
     theta, monitor, _ = solve(solver, name, 1e-9, 1000)
     objective = objective_of(name)
     if name == "kernel":
-        theta = (objective.features().T @ theta.dual_coef).ravel()
+        theta = (objective.gram.features().T @ theta.dual_coef).ravel()
     value = value_and_gradient(objective, theta)[0]
     assert value == pytest.approx(optimum(name), rel=1e-6, abs=1e-3)
     assert value == pytest.approx(monitor.history[-1], rel=1e-6)

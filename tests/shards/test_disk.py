@@ -42,7 +42,7 @@ def test_views_and_arguments_are_not_written_again(tmp_path):
         for k, item in enumerate(third.select([3, 0]).collect(same)):
             assert_array_equal(item[0], np.arange(n)[::-2] + [3, 0][k])
             assert item[2] is model and np.shares_memory(item[3], model["weights"])
-            assert item[5] == "da"[k]
+            assert item[4] == "da"[k]
         del third
         assert used(disk) == 0
 

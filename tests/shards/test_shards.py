@@ -159,8 +159,8 @@ def test_results_in_any_order_are_added_in_one_tree(count):
 def test_a_budget_bounds_what_is_kept():
     X = np.ones((40, 1 << 15))
     tracemalloc.start()
-    doubled = LocalShards(list(X), X.nbytes / 4).map(lambda row, _: row[1:]).map(lambda r, _: 2 * r)
-    totals = [doubled.total(lambda row, _: row.sum()) for _ in range(2)]
+    doubled = LocalShards(list(X), X.nbytes / 4).map(lambda row: row[1:]).map(lambda r: 2 * r)
+    totals = [doubled.total(lambda row: row.sum()) for _ in range(2)]
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert totals == [2 * (X.size - 40)] * 2
@@ -183,8 +183,8 @@ def test_freed_items_give_their_budget_back():
     calls = []
     shards = LocalShards([np.ones(1000), np.ones(1000)], 40_000)
     for _ in range(20):
-        shards = shards.map(lambda x, _: calls.append(1) or x + 1)
-        shards.collect(lambda x, _: None)
+        shards = shards.map(lambda x: calls.append(1) or x + 1)
+        shards.collect(lambda x: None)
     assert len(calls) == 40
 
 

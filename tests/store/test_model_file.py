@@ -42,7 +42,7 @@ from ..saved import ANSWERS, CASES, answers, fitted, rows
 #: What a file leaves out on purpose: caches, and what only the fit that made it could use.
 LEFT_OUT = {
     *("tokenizer", "vocabulary_", "_splits", "_support"),
-    *("penalty_factor", "sums", "pooled_covariance", "pull", "mean_row", "mean_squares"),
+    *("penalty_factor", "sums", "pooled_covariance", "mean_prior", "mean_row", "mean_squares"),
 }
 
 
