@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import statistics
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -65,8 +67,14 @@ def _few_labels(corpus: str) -> Split:
 
 
 def _files(corpus: str) -> Split:
-    train, test = (io.read(datasets.data_file(f"{corpus}-{p}.jsonl.gz")) for p in ("train", "test"))
-    return Split(train, None, test, None)
+    """A corpus's tf-idf, read back from svmlight files."""
+    X, y, X_test, y_test = datasets.vectors(corpus)
+    with tempfile.TemporaryDirectory() as folder:
+        path, classes = Path(folder, "rows.svm"), sorted(set(y))
+        auto.write_features(path, X, y, classes=classes)
+        train = io.read(path)
+        auto.write_features(path, X_test, y_test, classes=classes)
+        return Split(train, None, io.read(path, like=train.schema), None)
 
 
 class _Trained:
