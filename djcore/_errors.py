@@ -16,6 +16,10 @@ class DataWarning(UserWarning):
     """A file was read, but perhaps not as its owner meant."""
 
 
+class TooLargeError(MemoryError, ValueError):
+    """A problem would not fit in memory. The message has its size, and what to do."""
+
+
 class RowError(ValueError):
     """A fault in one row of X, counted from 0. `cause` is the message without that number."""
 

@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ._errors import format_size
+from ._errors import TooLargeError, format_size
 
 #: A file may unpack to this size, however small it is.
 FREE_EXPANSION = 1 << 30
@@ -52,3 +52,13 @@ def memory_message(what: str, n_bytes: float, limit: int) -> str:
         f"{what} would take at least {format_size(min(n_bytes, 1e300))}, and there is "
         f"{format_size(limit)} of memory. --memory lifts the limit."
     )
+
+
+def check_memory(n_bytes: float, what: str, advice: str) -> None:
+    """Refuse what needs at least `n_bytes`, if the machine has less."""
+    # Asking the system takes as long as a small prediction.
+    if n_bytes > 1 << 26 and n_bytes > (limit := _machine_memory()):
+        raise TooLargeError(
+            f"{what} would take at least {format_size(n_bytes)}, and there is "
+            f"{format_size(limit)} of memory. {advice}."
+        )

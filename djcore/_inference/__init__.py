@@ -16,4 +16,4 @@ from .encoders import (
 from .explanation import Explanation, explain
 from .linear import LinearCoefficients, linear_encoder
 from .model import FittedModel, FittedSource
-from .scores import class_scores, log_softmax, softmax
+from .scores import class_scores, log_softmax, softmax, top_indices

@@ -10,9 +10,11 @@ import numpy as np
 
 from .._data import Dataset, InputFormat
 from .._kernels import Array, ThreadPool, check_jobs, parallel_map, passes, slices
+from .._limits import check_memory
+from .._settings import check_count
 from .calibration import NO_CALIBRATION, Calibration
 from .encoders import Encoder
-from .scores import class_scores, log_softmax, softmax
+from .scores import class_scores, log_softmax, softmax, top_indices
 
 # Prediction holds about this many scores on each thread at a time.
 _SCORES_PER_BLOCK = 1 << 20
@@ -92,37 +94,62 @@ class FittedModel:
             scores += source.family.log_pooled(data)[:, None]
         return scores
 
-    def _map(self, X: Any, n_jobs: Any, function: Callable[[Dataset], Array]) -> Array:
+    def map_rows(self, X: Any, n_jobs: Any, function: Callable[[Dataset], Array]) -> Array:
         """Stack `function` of a few rows at a time, so that only its result is held for all."""
         with ThreadPool(check_jobs(n_jobs)):
             dataset = self.read(X)
-            n, stored = dataset.n_rows, dataset.stored
-            entries = dataset.n_columns if stored is None else stored.values.size // n
-            step = max(_SCORES_PER_BLOCK // max(len(self.intercepts), entries // 4, 16), 1 << 12)
-            if n < 4 * step:
+            n, blocks = dataset.n_rows, self.row_blocks(dataset)
+            if len(blocks) == 1:
                 return function(dataset)
             first = function(dataset.take_rows(slice(0, 1)))
+            check_memory(
+                n * first.nbytes,
+                f"The {first.size:,} numbers for each of {n:,} rows",
+                "Use predict or predict_top, or pass fewer rows at a time",
+            )
             out = np.empty((n, *first.shape[1:]), first.dtype)
 
             def fill(rows: slice) -> None:
                 out[rows] = function(dataset.take_rows(rows))
 
-            parallel_map(fill, slices([*range(0, n, step), n]))
+            parallel_map(fill, blocks)
             return out
+
+    def row_blocks(self, dataset: Dataset) -> list[slice]:
+        """Ranges of rows whose scores take little memory."""
+        n, stored, width = dataset.n_rows, dataset.stored, len(self.intercepts)
+        entries = dataset.n_columns if stored is None else stored.values.size // n
+        step = max(_SCORES_PER_BLOCK // max(entries // 4, 16), 1 << 12)
+        step = min(step, max(_SCORES_PER_BLOCK // width, 16))
+        return [slice(0, n)] if n < 4 * step else slices([*range(0, n, step), n])
 
     def predict_index(self, X: Any, n_jobs: Any = -1) -> Array:
         """The position of the likeliest class; without classes, of the likeliest component."""
-        return self._map(X, n_jobs, lambda rows: self._scores(rows).argmax(axis=1))
+        return self.map_rows(X, n_jobs, lambda rows: self._scores(rows).argmax(axis=1))
 
     def predict(self, X: Any, n_jobs: Any = -1) -> Array:
         best = self.predict_index(X, n_jobs)
         return best if self.classes is None else self.classes[best]
 
     def predict_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self._map(X, n_jobs, lambda rows: log_softmax(self._scores(rows)))
+        return self.map_rows(X, n_jobs, lambda rows: log_softmax(self._scores(rows)))
 
     def predict_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self._map(X, n_jobs, lambda rows: softmax(self._scores(rows)))
+        return self.map_rows(X, n_jobs, lambda rows: softmax(self._scores(rows)))
+
+    def predict_top(self, X: Any, k: int = 5, n_jobs: Any = -1) -> tuple[Array, Array]:
+        """The k likeliest classes, or components, and their probabilities: each (n_samples, k)."""
+        k = check_count("k", k)
+
+        def top(rows: Dataset) -> Array:
+            scores = self._scores(rows)
+            best = top_indices(scores, k)
+            log_p = np.take_along_axis(log_softmax(scores), best, axis=1)
+            return np.stack([best, passes.exp(log_p)], axis=1)
+
+        found = self.map_rows(X, n_jobs, top)
+        best = found[:, 0].astype(np.intp)
+        return best if self.classes is None else self.classes[best], found[:, 1].copy()
 
     def decision_function(self, X: Any, n_jobs: Any = -1) -> Array:
         """For two classes, the log-odds. Else a linear model's scores, or log p(class | row)."""
@@ -133,15 +160,15 @@ class FittedModel:
                 return scores[:, 1] - scores[:, 0]
             return scores if self.component_offsets is None else log_softmax(scores)
 
-        return self._map(X, n_jobs, decide)
+        return self.map_rows(X, n_jobs, decide)
 
     def component_proba(self, X: Any, n_jobs: Any = -1) -> Array:
         return replace(self, classes=None).predict_proba(X, n_jobs)
 
     def predict_joint_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
         """log p(class, row), for families that support a density."""
-        return self._map(X, n_jobs, lambda rows: self.by_class(self._log_joint(rows)))
+        return self.map_rows(X, n_jobs, lambda rows: self.by_class(self._log_joint(rows)))
 
     def score_samples(self, X: Any, n_jobs: Any = -1) -> Array:
         """log p(row), for families that support a density."""
-        return self._map(X, n_jobs, lambda rows: passes.logsumexp(self._log_joint(rows)))
+        return self.map_rows(X, n_jobs, lambda rows: passes.logsumexp(self._log_joint(rows)))

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from .._kernels import Array, passes
+from .._kernels import Array, dense_ops, passes
+
+# Past this many, sorting a whole row is quicker than keeping its best in order.
+_MAX_INSERTED = 100
 
 
 def class_scores(joint: Array, component_offsets: Array) -> Array:
@@ -26,3 +29,13 @@ def log_softmax(scores: Array) -> Array:
 def softmax(scores: Array) -> Array:
     """The exponential of `log_softmax`, which is accurate for small probabilities too."""
     return passes.exp(log_softmax(scores))
+
+
+def top_indices(scores: Array, k: int) -> Array:
+    """The columns of each row's k highest scores, or of all, best first. A tie goes to the left."""
+    scores = np.ascontiguousarray(scores, np.float64)
+    if k > _MAX_INSERTED or k >= scores.shape[1]:
+        return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    out = np.empty((len(scores), k), np.int64)
+    dense_ops.top_indices(scores, out)
+    return out

@@ -84,3 +84,6 @@ def lbfgs_update(
 ) -> None:
     """Write gradient - previous to `pairs[slot, 1]`, from `start` to `stop`, and add the two-loop
     recursion's dot products to dots (4 * n_pairs + 1,)."""
+
+def top_indices(scores: Array, out: Array) -> None:
+    """out (n, k) = the columns of each row's k highest scores (n, width >= k), highest first."""

@@ -3,7 +3,7 @@
 src_c/primitives.h defines the arithmetic. No block may be empty.
 """
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from djcore._kernels.dispatch cimport (
     DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MAX_PAIRS, dj_lbfgs_history, dj_table_terms,
@@ -150,3 +150,19 @@ def lbfgs_update(
     cdef dj_lbfgs_history h = history_slice(pairs, n_pairs, scaling, gradient, start, stop)
     with nogil:
         primitives(sizeof(real)).lbfgs_update(&h, &previous[start], slot, &dots[0])
+
+
+def top_indices(const double[:, ::1] scores, int64_t[:, ::1] out):
+    cdef Py_ssize_t i, column, place, k = out.shape[1]
+    cdef double x, lowest = 0
+    with nogil:
+        for i in range(scores.shape[0]):
+            for column in range(scores.shape[1]):
+                x = scores[i, column]
+                if column < k or x > lowest:
+                    place = min(column, k - 1)
+                    while place and x > scores[i, out[i, place - 1]]:
+                        out[i, place] = out[i, place - 1]
+                        place -= 1
+                    out[i, place] = column
+                    lowest = scores[i, out[i, min(column, k - 1)]]

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Labels
-from .._inference import log_softmax
+from .._inference import log_softmax, top_indices
 from .._kernels import Array
 from .._linalg import DenseMatrix, LazyDense, fixed_slices
 from .._settings import check_count, check_number
@@ -128,6 +128,18 @@ class BaseKernelClassifier(ClassifierMixin, Threaded):
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
         return np.exp(self.predict_log_proba(X))
+
+    def predict_top(self, X: Any, k: int = 5) -> tuple[Array, Array]:
+        """Each row's k likeliest classes, best first, and their probabilities.
+
+        Returns
+        -------
+        labels, probabilities : ndarray of shape (rows, k)
+            With fewer than k classes, they have a column for each class.
+        """
+        k, probabilities = check_count("k", k), self.predict_proba(X)
+        best = top_indices(probabilities, k)
+        return self.classes_[best], np.take_along_axis(probabilities, best, axis=1)
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""

@@ -15,6 +15,7 @@ from .._fields import PicklesByFields
 from .._inference import FittedModel
 from .._kernels import Array, ThreadPool, check_jobs
 from .._settings import check_count, check_number
+from .._shards import is_dask
 from .._solvers import Checkpoint, Monitor
 from . import _dask
 
@@ -135,6 +136,18 @@ class Classifier(ClassifierMixin, ColumnEstimator):
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
         return self._model().predict_proba(X, self.n_jobs)
+
+    def predict_top(self, X: Any, k: int = 5) -> tuple[Array, Array]:
+        """Each row's k likeliest classes, best first, and their probabilities.
+
+        Returns
+        -------
+        labels, probabilities : ndarray of shape (rows, k)
+            With fewer than k classes, they have a column for each class.
+        """
+        if is_dask(X):
+            return _dask.top(self, X, k)
+        return self._model().predict_top(X, k, self.n_jobs)
 
     @_dask.summed(_dask.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

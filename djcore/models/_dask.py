@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import is_marked, row_weights
 from .._kernels import Array, ThreadPool
 from .._linalg import float_type
+from .._settings import check_count
 from .._shards import Batch, is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -23,14 +24,20 @@ def blockwise(empty: Callable[[Any, Any], Any]) -> Callable[[Method], Method]:
     def decorate(method: Method) -> Method:
         @functools.wraps(method)
         def dispatch(self: Any, X: Any) -> Any:
-            return _lazily(self, method.__name__, empty, X) if is_dask(X) else method(self, X)
+            return (
+                _lazily(self, getattr(type(self), method.__name__), empty, X)
+                if is_dask(X)
+                else method(self, X)
+            )
 
         return cast(Method, dispatch)
 
     return decorate
 
 
-def _lazily(model: Any, name: str, empty: Callable[[Any, Any], Any], X: Any) -> Any:
+def _lazily(
+    model: Any, method: Callable[..., Any], empty: Callable[[Any, Any], Any], X: Any
+) -> Any:
     from .._shards import map_rows
 
     check_is_fitted(model)
@@ -44,8 +51,25 @@ def _lazily(model: Any, name: str, empty: Callable[[Any, Any], Any], X: Any) -> 
     # Dask already runs a block on each of its threads.
     model = copy.copy(model)
     model.n_jobs = 1
-    call = functools.partial(getattr(type(model), name), model)
-    return map_rows(call, functools.partial(empty, model), X)
+    return map_rows(functools.partial(method, model), functools.partial(empty, model), X)
+
+
+def top(model: Any, X: Any, k: int) -> tuple[Any, Any]:
+    """`predict_top` as two lazy arrays, which share their work if they are computed together."""
+    check_is_fitted(model)
+    k = min(check_count("k", k), len(model.classes_))
+    dtype = np.dtype([("label", model.classes_.dtype), ("probability", np.float64)])
+    found = _lazily(
+        model, functools.partial(_top_records, k, dtype), lambda *_: np.empty((0, k), dtype), X
+    )
+    return found["label"], found["probability"]
+
+
+def _top_records(k: int, dtype: Any, model: Any, X: Any) -> Array:
+    labels, probabilities = model.predict_top(X, k)
+    records = np.empty(labels.shape, dtype)
+    records["label"], records["probability"] = labels, probabilities
+    return records
 
 
 def numbers(model: Any, rows: Any) -> Array:
