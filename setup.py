@@ -18,8 +18,8 @@ C_SOURCES = sorted(path.as_posix() for path in Path("src_c").rglob("*.c"))
 C_HEADERS = sorted(path.as_posix() for path in Path("src_c").rglob("*.h"))
 # Cython's code for memoryviews, which would otherwise be most of every module.
 SHARED = Path("djcore/_kernels/_cyutility.c")
-# These have short loops of fixed length, which -O2 does not unroll.
-UNROLLED = ("csr_structure", "csr_math")
+# These have loops that -O2 does not unroll or vectorise.
+UNROLLED = ("csr_structure", "csr_math", "sparse_weights")
 
 
 def module_name(path: Path) -> str:

@@ -23,6 +23,7 @@ __all__ = [
     "KernelLogisticRegression",
     "LogLinearClassifier",
     "Mixture",
+    "MultiLabelClassifier",
     "ProfileHMM",
     "__version__",
     "fisher_kernel",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
         JointDensityClassifierCV,
         LogLinearClassifier,
         Mixture,
+        MultiLabelClassifier,
         ProfileHMM,
     )
 else:

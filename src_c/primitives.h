@@ -77,6 +77,36 @@ typedef struct {
 /* The primitives that take those two need DJ_SCRATCH * (width + 1) numbers of scratch space. */
 enum { DJ_SCRATCH = 128 };
 
+/* The most labels in a block. */
+enum { DJ_HINGE_LANES = 64 };
+
+/* Bit l says whether a row has label l of the block, and whether its dual variable is above 0. */
+typedef struct {
+    uint64_t positive, active;
+} dj_hinge_record;
+
+/* The state of dual coordinate descent on the squared hinge, for a block of labels. Row i's score
+ * for label l is intercepts[l] + sum over v of rows[i,v] * table[row_of_column[v],l]. An entry of
+ * the table that is -0.0 is fixed at zero. Rows are visited in runs of consecutive ones, and the
+ * non-zero dual variables of run r lie end to end from dual[starts[r]]. */
+typedef struct {
+    dj_csr rows;
+    int is_double; /* of the rows' values; all else is float */
+    ptrdiff_t width; /* 16, 32, 48 or 64 */
+    ptrdiff_t run_length;
+    const int32_t *row_of_column;
+    float *table, *intercepts;
+    /* The square of the constant feature whose weights are the intercepts. */
+    float intercept_gram;
+    /* For each row: its C, where 0 skips it, and its squared norm with that feature. */
+    const float *costs;
+    dj_hinge_record *records;
+    int64_t *starts;
+    const float *dual;
+    float *new_dual;
+    ptrdiff_t capacity; /* of new_dual */
+} dj_hinge;
+
 /* The doubles in the widest vector, and the letters whose transitions `hmm_backward` counts in
  * one matrix product. */
 enum { DJ_MAX_LANES = 8, DJ_HMM_BATCH = 32 };
@@ -207,6 +237,13 @@ typedef struct {
      * rows' logsumexp. */
     double (*responsibilities)(void *scores, ptrdiff_t n, ptrdiff_t width, ptrdiff_t stride,
                                const double *sample_weight);
+
+    /* In the tables for float only. Visits n runs in the given order, and takes LIBLINEAR's step
+     * for each row and label. Each run's dual variables move to new_dual + *n_written, which grows.
+     * `sums` gains the loss and the duality gap that each row had when it was visited. Returns the
+     * number of runs done, which is below n if `new_dual` might not hold the next. */
+    ptrdiff_t (*hinge_epoch)(const dj_hinge *state, const int32_t *order, ptrdiff_t n, double *sums,
+                             int64_t *n_written);
 
     /* The rest are in the tables for double only. */
 

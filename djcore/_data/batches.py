@@ -1,7 +1,7 @@
 """Reads the arguments of `fit`. Rows may come in blocks, on disk or on other machines."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import issparse, pd, sparse
-from .._shards import Batch, Shards, is_dask
-from .dataset import as_dataset
+from .._shards import Batch, Shards, is_dask, single_shard
+from .dataset import Dataset, as_dataset
 from .input_format import InputFormat
+from .label_sets import LabelFormat, LabelSets, read_label_sets
 from .labels import Labels, class_factors, encode_labels, read_labels, row_weights, union
 from .training_set import LabeledRows, TrainingSet, WeightedRows, without_zero_weights
 
@@ -60,12 +61,7 @@ def _from_batches(
     given: Shards[Batch], labelled: bool, class_weight: Any, unlabeled: Any, keep_unlabeled: bool
 ) -> TrainingSet:
     """Unlabelled rows are left out, with a warning, unless `keep_unlabeled` is set."""
-    lengths = np.array(given.collect(_length), np.int64)
-    if not lengths.any():
-        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-    kept = np.flatnonzero(lengths)
-    offsets = (np.cumsum(lengths) - lengths)[kept].tolist()
-    read = given.select(kept.tolist()).map(_read, labelled, unlabeled, per_shard=offsets)
+    read = _read_batches(given, _read, labelled, unlabeled)
     summaries = read.collect(_summary)
     header = _common([summary.header for summary in summaries])
     classes, class_maps = union([summary.classes for summary in summaries])
@@ -87,6 +83,66 @@ def _from_batches(
     shards = read.map(_renumbered, factors, per_shard=class_maps)
     shards = shards.select(np.flatnonzero(weight_sums @ factors).tolist()).map(without_zero_weights)
     return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards))
+
+
+def read_multilabel_set(X: Any, Y: Any, sample_weight: Any) -> tuple[TrainingSet, LabelFormat]:
+    """As `read_training_set`, for several labels a row; and the form that Y has."""
+    if is_dask(X):
+        from .._shards import dask_batches
+
+        X = dask_batches(X, Y, sample_weight)
+    if isinstance(X, Shards):
+        read = _read_batches(X, _read_label_sets)
+    else:
+        read = single_shard(_read_label_sets(Batch(X, Y, sample_weight), 0))
+    headers, parts, formats, weights, positives = zip(*read.collect(_label_summary), strict=True)
+    if not any(weights):
+        raise ValueError("sample_weight must not be all zero: at least one weight must count.")
+    if not any(positives):
+        raise ValueError("Training needs a row with a label, but Y has none that has a weight.")
+    if not any(form.is_matrix for form in formats):
+        classes, positions = union(list(parts))
+    elif all(
+        f.is_matrix and np.array_equal(p, parts[0]) for f, p in zip(formats, parts, strict=True)
+    ):
+        classes, positions = parts[0], [np.arange(len(parts[0]))] * len(parts)
+    else:
+        raise ValueError("Y's blocks have different columns, or only some are 0/1 matrices.")
+    shards = read.map(_with_classes, len(classes), per_shard=positions)
+    shards = shards.select(np.flatnonzero(weights).tolist()).map(without_zero_weights)
+    if (whole := shards.single_item) is not None:
+        sample = WeightedRows(whole.dataset, whole.weights)
+        return TrainingSet(headers[0], classes, shards, lambda: sample), formats[0]
+    header = _common(list(headers))
+    return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards)), formats[0]
+
+
+def _read_label_sets(batch: Batch, first: int) -> tuple[Dataset, LabelSets, Array]:
+    dataset = as_dataset(batch.X)
+    dataset.number_from(first)
+    weights = row_weights(batch.sample_weight, dataset.n_rows, require_nonzero=False)
+    return dataset, read_label_sets(batch.y, dataset.n_rows), weights
+
+
+def _label_summary(shard: tuple[Dataset, LabelSets, Array]) -> tuple[Any, ...]:
+    dataset, (classes, matrix, form), weights = shard
+    return InputFormat.of(dataset), classes, form, weights.sum(), weights @ np.diff(matrix.indptr)
+
+
+def _with_classes(
+    shard: tuple[Dataset, LabelSets, Array], positions: Array, n_labels: int
+) -> LabeledRows:
+    return LabeledRows(shard[0], shard[1].with_classes(positions, n_labels), shard[2])
+
+
+def _read_batches(given: Shards[Batch], read: Callable[..., Any], *args: Any) -> Shards[Any]:
+    """`read(batch, its first row's number, *args)` for those that have rows."""
+    lengths = np.array(given.collect(_length), np.int64)
+    if not lengths.any():
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    kept = np.flatnonzero(lengths)
+    offsets = (np.cumsum(lengths) - lengths)[kept].tolist()
+    return given.select(kept.tolist()).map(read, *args, per_shard=offsets)
 
 
 def _length(batch: Batch) -> int:

@@ -24,7 +24,8 @@ _ENTRIES_PER_BLOCK, _CELLS_PER_BLOCK = 1 << 22, 1 << 21
 
 class LabeledRows(NamedTuple):
     dataset: Dataset
-    codes: Array
+    #: Each row's class; or with several labels a row, a CSR matrix (n_samples, n_labels).
+    codes: Any
     weights: Array
 
 
@@ -36,6 +37,8 @@ class TrainingSet(NamedTuple):
     shards: Shards[LabeledRows]
     #: Gives a representative sample of the rows, from which sources are inferred.
     sample: Callable[[], WeightedRows]
+    #: If the shards are views of one matrix, that and its labels.
+    uncut: tuple[Dataset, Labels] | None = None
 
     @classmethod
     def whole(cls, dataset: Dataset, labels: Labels) -> TrainingSet:
@@ -57,7 +60,20 @@ class TrainingSet(NamedTuple):
         blocks = [LabeledRows(dataset.take_rows(r), codes[r], weights[r]) for r in ranges]
         shards = LocalShards([block for block in blocks if block.weights.any()], budget)
         nonzero = shards.map(without_zero_weights)
-        return cls(dataset, classes, nonzero, lambda: WeightedRows(dataset, weights))
+        return cls(
+            dataset, classes, nonzero, lambda: WeightedRows(dataset, weights), (dataset, labels)
+        )
+
+    def joined(self) -> TrainingSet:
+        """As one shard, if these are views of one matrix."""
+        return self if self.uncut is None else self.whole(*self.uncut)
+
+    def labelled(self) -> TrainingSet:
+        """Without the unlabelled rows of a single shard."""
+        shard = self.shards.single_item
+        assert shard is not None
+        labels = Labels(self.classes, shard.codes, shard.weights * (shard.codes >= 0))
+        return self.whole(shard.dataset, labels)._replace(header=self.header)
 
     def rows(self) -> Shards[WeightedRows]:
         return self.shards.map(_weighted)

@@ -18,6 +18,7 @@ from .dirichlet import DirichletFamily, LogProportions, fit_concentrations
 from .gaussian import FLOOR, Moments, StandardizedRows, Standardizer, as_array
 from .gaussian_correlated import CorrelatedFamily
 from .gaussian_diagonal import DiagonalFamily
+from .label_features import CountFeatures, Features, LabelScorer, OneHotFeatures, StandardFeatures
 from .linear import CenteredLinear, LinearScorer, outlier_weights
 from .markov import MAX_STATES, Markov, markov_logits, random_markov_logits
 from .multinomial import MultinomialFamily
@@ -26,4 +27,5 @@ from .profile_starts import profile_prior, seed_profiles
 from .profiles import DELETE, INSERT, MATCH, MAX_PROFILE_COLUMNS, Profiles, Tables, flatten_profiles
 from .rounded import RoundedFamily, round_multinomial
 from .sequence import SequenceDensity, floored_log
+from .sparse_multinomial import SparseMultinomialFamily, equal_normalizers
 from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, TableScorer

@@ -111,17 +111,27 @@ class MultinomialFamily(TableFamily):
         values = product_at(lengths, self._probabilities(params), rows, columns)
         return CooEntries(rows, columns, values)
 
+    def _component_theta(self, params: TableParams, component: int) -> Array:
+        return params.table.theta[:, component]
+
+    def component_mean(self, params: TableParams, component: int) -> Array:
+        """One row of `mean`."""
+        theta = self._component_theta(params, component)
+        return self.groups.expand(np.exp(self.column_pooled() + theta - params.log_norm[component]))
+
+    def _sampled_weights(self, params: TableParams, data: TableRows, D: Array) -> Array:
+        return self.sampled_product(data, D, params.table.theta - params.log_norm)
+
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator
     ) -> Array:
-        logs = self.column_pooled() + params.table.theta[:, component] - params.log_norm[component]
-        p = self.groups.expand(np.exp(logs))
+        p = self.component_mean(params, component)
         return rng.multinomial(rng.choice(self.lengths, n), p / p.sum()).astype(np.float64)
 
     def contributions(self, params: TableParams, data: TableRows, D: Array) -> Matrix:
         X = data.original
         assert X is not None
-        per_entry = self.sampled_product(data, D, params.table.theta - params.log_norm)
+        per_entry = self._sampled_weights(params, data, D)
         if data.missing_mask is not None:
             by_row = (D * np.log(self._observed(params, data))).sum(axis=1, keepdims=True)
             per_entry -= X.sampled_product(by_row, np.ones((X.shape[1], 1)))

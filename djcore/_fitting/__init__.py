@@ -1,7 +1,19 @@
 """From settings and training rows to an objective, and to its solution."""
 
+from .calibration import fit_score_weights
 from .defaults import DefaultSettings, default_settings, density_alpha, self_training_alpha
 from .density import DensityFit, fit_density, resume_mixture
-from .joint import JointSettings
+from .hinge import DEFAULT_C
+from .hinge_density import HingeDensityProblem
+from .joint import AnyProblem, JointSettings, fits_soft_labels
 from .linear import fit_linear
-from .problem import DensityProblem, build_problem, listed_sources, new_sources, warm_theta
+from .multilabel import fit_multilabel
+from .problem import (
+    DensityProblem,
+    FittedDensity,
+    build_problem,
+    listed_sources,
+    new_sources,
+    warm_theta,
+)
+from .sparsity import prefers_sparse_weights

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,20 @@ from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._settings import check_choice, check_count, check_number, check_rng, is_auto
 from .._solvers import Monitor
-from ..sources import Source
+from ..sources import Multinomial, Source
 from ..training import Objective, Term
 from .defaults import default_settings
 from .density import DensityFit, fit_density
-from .problem import DensityProblem, build_problem
+from .hinge_density import HingeDensityProblem
+from .problem import DensityProblem, build_problem, new_sources
+from .sparsity import prefers_sparse_weights, with_sparse_weights
+
+AnyProblem = DensityProblem | HingeDensityProblem
+
+
+def fits_soft_labels(n_rows: int, n_classes: int) -> bool:
+    """Whether self-training, which holds a few numbers for each row and class, stays small."""
+    return n_rows * n_classes <= 1 << 24
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class JointSettings:
     C: Any
     alpha: Any
     margin: Any
+    loss: str
+    sparse_weights: Any
     missing: str
     unlabeled: Any
     class_weight: Any
@@ -51,6 +63,11 @@ class JointSettings:
             for value in given if isinstance(given, list | tuple) else [given]:
                 check_number(name, value, interval, auto=True)
         check_number("margin", self.margin, "[0, 100]")
+        check_choice("loss", self.loss, ("auto", "log", "squared_hinge"))
+        if not (is_auto(self.sparse_weights) or isinstance(self.sparse_weights, bool | np.bool_)):
+            raise ValueError(
+                f'sparse_weights must be a bool or "auto"; got {self.sparse_weights!r}.'
+            )
         check_choice("missing", self.missing, ("marginalize", "bound"))
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         check_count("n_init", self.n_init)
@@ -62,8 +79,69 @@ class JointSettings:
             counts = [self.n_components] * len(classes)
         return [check_count("n_components", count) for count in counts]
 
+    def _hinge_obstacle(self, sources: list[Source], classes: Array) -> str | None:
+        """What the squared hinge cannot be given, if anything."""
+        obstacles = {
+            "sources other than Multinomial and Text": not all(
+                isinstance(source, Multinomial) for source in sources
+            ),
+            "several components a class": max(self.component_counts(classes)) > 1,
+            "generative_weight": not is_auto(self.generative_weight),
+            "alpha": not is_auto(self.alpha),
+            "a list for C": isinstance(self.C, list | tuple),
+            "margin": self.margin != 0,
+            "damping": not all(is_auto(getattr(source, "damping", "auto")) for source in sources),
+            "solver": self.solver != "auto",
+            "sparse_weights=False": not self.sparse_weights,
+        }
+        return next((name for name, found in obstacles.items() if found), None)
+
+    def takes_hinge(self, sources: list[Source], classes: Array) -> bool:
+        """Whether the loss is the squared hinge, unless a value turns out to be missing."""
+        if self.loss == "squared_hinge":
+            if obstacle := self._hinge_obstacle(sources, classes):
+                raise ValueError(f'loss="squared_hinge" does not take {obstacle}.')
+            return True
+        automatic = self.loss == "auto" and is_auto(self.C)
+        many = prefers_sparse_weights(len(classes))
+        return automatic and many and not self._hinge_obstacle(sources, classes)
+
+    def any_problem(self, rows: TrainingSet) -> AnyProblem:
+        """For whichever loss the settings and the rows call for."""
+        sources = new_sources(self.sources, rows.sample)
+        hinge = (
+            self._hinge_problem(sources, rows) if self.takes_hinge(sources, rows.classes) else None
+        )
+        return hinge or replace(self, sources=sources).problem(rows)
+
+    def _hinge_problem(
+        self, sources: list[Source], rows: TrainingSet
+    ) -> HingeDensityProblem | None:
+        whole = rows.shards.single_item
+        if whole is not None and whole.codes.min() < 0:
+            if self.loss == "auto" and fits_soft_labels(len(whole.codes), len(rows.classes)):
+                return None
+            warnings.warn(
+                "The unlabelled rows are left out, since the squared hinge, which suits so many "
+                "classes, has no use for them. A number for generative_weight lets them train.",
+                stacklevel=4,
+            )
+            rows = rows.labelled()
+        problem = HingeDensityProblem.of(sources, rows)
+        if problem is None and self.loss != "auto":
+            raise ValueError('loss="squared_hinge" does not take missing values in training.')
+        return problem
+
     def problem(self, rows: TrainingSet) -> DensityProblem:
-        return build_problem(self.sources, rows, self.component_counts(rows.classes))
+        problem = build_problem(self.sources, rows, self.component_counts(rows.classes))
+        # Self-training needs a weight for each pair that a soft label may bring.
+        guesses_labels = problem.class_counts.counts[-1] and is_auto(self.generative_weight)
+        if not self.sparse_weights or (guesses_labels and is_auto(self.sparse_weights)):
+            return problem
+        is_naive_bayes = self.generative_weight == 1 and all(
+            np.inf == C for C in _for_each("C", self.C, len(problem.bound))
+        )
+        return with_sparse_weights(problem, not is_auto(self.sparse_weights), bool(is_naive_bayes))
 
     def objective(self, problem: DensityProblem) -> Objective:
         """With each "auto" setting worked out from the problem's rows."""

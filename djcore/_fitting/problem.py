@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from sklearn.base import clone
 from .. import sources as _sources
 from .._choices import SOURCES
 from .._data import ClassCounts, ColumnInfo, InputFormat, Targets, TrainingSet, WeightedRows
-from .._families import SupportsWarmStart
-from .._inference import FittedModel, FittedSource
+from .._families import SparseMultinomialFamily, SupportsWarmStart
+from .._fields import downcast
+from .._inference import Calibration, Columns, Encoder, FittedModel, FittedSource
 from .._kernels import Array
 from .._shards import Shards
 from ..sources import BoundSource, Source, infer_sources, select_columns
@@ -40,6 +42,21 @@ def new_sources(sources: Any, typical: Callable[[], WeightedRows]) -> list[Sourc
     return [clone(source) for source in listed_sources(sources)]
 
 
+class FittedDensity(NamedTuple):
+    """All that an estimator keeps of a fit, but for the solver's record."""
+
+    model: FittedModel
+    #: For the estimator's `sources_`.
+    sources: list[Source]
+    generative_weight: float
+    loss: str
+    unlabeled_used: bool
+    held_out_accuracy: float | None = None
+
+    def calibrated(self, calibration: Calibration) -> FittedDensity:
+        return self._replace(model=replace(self.model, calibration=calibration))
+
+
 class DensityProblem(NamedTuple):
     """It serves any generative weight, C and alpha."""
 
@@ -51,13 +68,22 @@ class DensityProblem(NamedTuple):
     targets: Shards[Targets]
     class_counts: ClassCounts
 
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [bound.encoder for bound in self.bound]
+
+    @property
+    def row_entries(self) -> list[float]:
+        """Each source's number of non-zero statistics in a mean row."""
+        return [bound.scale.entries for bound in self.bound]
+
     def with_targets(self, targets: Shards[Targets]) -> DensityProblem:
         return self._replace(targets=targets, class_counts=ClassCounts.of(targets))
 
     def fitted_model(self, objective: Objective, theta: Array, name: str = "") -> FittedModel:
         """It predicts in double precision, whatever theta's. `name` is the estimator's."""
         sources = [
-            FittedSource.of(bound.encoder, bound.family, part.astype(np.float64))
+            FittedSource.of(bound.encoder, bound.family, _kept(bound.family, part))
             for bound, part in zip(self.bound, objective.split(theta), strict=False)
         ]
         offsets = None if self.classes is None else self.class_counts.component_offsets
@@ -70,15 +96,22 @@ class DensityProblem(NamedTuple):
             offsets,
         )
 
-    def fitted_sources(self, objective: Objective, model: FittedModel) -> list[Source]:
-        """For the estimator's `sources_`."""
+    def fitted(self, objective: Objective, theta: Array, name: str = "") -> FittedDensity:
+        model = self.fitted_model(objective, theta, name)
         parts = zip(self.sources, model.sources, objective.terms, strict=True)
-        return [source._fitted_copy(fitted, term.reg) for source, fitted, term in parts]
+        sources = [source._fitted_copy(fitted, term.reg) for source, fitted, term in parts]
+        unlabeled_used = bool(self.class_counts.counts[-1] and objective.g)
+        return FittedDensity(model, sources, objective.g, "log", unlabeled_used)
 
 
-def build_problem(sources: Any, rows: TrainingSet, component_counts: list[int]) -> DensityProblem:
-    """`sources` is the estimator's argument. Class k gets `component_counts[k]` components."""
-    sources, header = new_sources(sources, rows.sample), rows.header
+def _kept(family: Any, theta: Array) -> Array:
+    """Sparse weights are multiplied in double precision as they are, and so stay as small."""
+    is_sparse = isinstance(family, SparseMultinomialFamily)
+    return downcast(theta).copy() if is_sparse else theta.astype(np.float64)
+
+
+def selected_columns(sources: list[Source], header: ColumnInfo) -> list[Columns]:
+    """Each source's columns. No two may share one."""
     selections = [select_columns(source, header) for source in sources]
     if len(sources) > 1 or selections[0].selected is not None:
         uses = np.bincount(np.concatenate([columns.positions for columns in selections]))
@@ -87,10 +120,16 @@ def build_problem(sources: Any, rows: TrainingSet, component_counts: list[int]) 
                 f"The sources model {header.label(int(uses.argmax()))} more than once; "
                 "give each its own columns."
             )
+    return selections
+
+
+def build_problem(sources: Any, rows: TrainingSet, component_counts: list[int]) -> DensityProblem:
+    """`sources` is the estimator's argument. Class k gets `component_counts[k]` components."""
+    sources, header = new_sources(sources, rows.sample), rows.header
     shards, n_components = rows.rows(), sum(component_counts)
     bound = [
         source._bind(columns, shards, n_components)
-        for source, columns in zip(sources, selections, strict=True)
+        for source, columns in zip(sources, selected_columns(sources, header), strict=True)
     ]
     targets = rows.targets(np.cumsum([0, *component_counts]))
     return DensityProblem(header, rows.classes, sources, bound, targets, ClassCounts.of(targets))

@@ -13,7 +13,8 @@ from .encoders import (
     column_categories,
     column_numbers,
 )
-from .explanation import Explanation, explain
+from .explanation import Explanation, explain, explain_labels
 from .linear import LinearCoefficients, linear_encoder
 from .model import FittedModel, FittedSource
+from .multilabel import MultiLabelModel, ProbabilityCurve
 from .scores import class_scores, log_softmax, softmax, top_indices

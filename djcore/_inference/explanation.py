@@ -4,17 +4,23 @@ With q the posterior of a class's components, log p(class, row) is exactly the m
 log p(component, row), plus q's entropy. The first part is a sum over the columns.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data import Dataset
-from .._kernels import Array
+from .._kernels import Array, parallel_map
 from .._lazy import issparse, pd, sparse
 from .._settings import check_count
 from .encoders import DocumentEncoder
 from .model import FittedModel
+from .scores import top_indices
+
+#: For some rows: each decision's derivatives in the components' scores, the decisions, and the
+#: positions of the classes that they are about.
+_Comparison = tuple[Array, Array, Array]
 
 
 class _ExplanationFields(NamedTuple):
@@ -36,7 +42,8 @@ class Explanation(_ExplanationFields):
         What no column of `shares` accounts for: the classes' prior odds and, in sparse input,
         the evidence of the absent entries.
     label, against : ndarray of shape (rows,)
-        The likeliest class and the next.
+        The likeliest class and the next. From a `MultiLabelClassifier`, `against` is None, and
+        the sum is the label's `decision_function`.
     names : ndarray
         The name or number of each column of `shares`; for texts, the words.
     """
@@ -58,7 +65,8 @@ class Explanation(_ExplanationFields):
         shown = Explanation(*(field[:10] for field in self))
         shown.names = self.names
         lines = [
-            f"  {label!r} over {against!r}: " + ", ".join(f"{name!r} {x:+.2f}" for name, x in top)
+            f"  {label!r}{'' if against is None else f' over {against!r}'}: "
+            + ", ".join(f"{name!r} {x:+.2f}" for name, x in top)
             for label, against, top in zip(
                 shown.label.tolist(), shown.against.tolist(), shown.top(), strict=True
             )
@@ -71,19 +79,59 @@ def explain(model: FittedModel, dataset: Dataset, among: Array | None = None) ->
     """Compare each row's two likeliest classes, of those in the mask `among` (n_samples,
     n_classes)."""
     assert model.classes is not None and model.component_offsets is not None
-    prepared = model.prepare(dataset)
-    scores = model.component_scores(prepared, dataset.n_rows)
-    by_class = model.by_class(scores)
-    calibrated = model.calibration.apply(by_class)
-    ranked = calibrated if among is None else np.where(among, calibrated, -np.inf)
-    label, against = np.argsort(-ranked, axis=1, kind="stable")[:, :2].T
     component_class = np.repeat(np.arange(len(model.classes)), np.diff(model.component_offsets))
-    signs = 1.0 * (component_class == label[:, None]) - (component_class == against[:, None])
-    D = model.calibration.scale * signs * np.exp(scores - by_class[:, component_class])
-    parts: list[Any] = [
-        source.family.contributions(source.params, data, D).unwrap()
-        for source, data in zip(model.sources, prepared, strict=True)
-    ]
+
+    def compare(scores: Array, rows: slice) -> _Comparison:
+        by_class = model.by_class(scores)
+        calibrated = model.calibration.apply(by_class)
+        ranked = calibrated if among is None else np.where(among[rows], calibrated, -np.inf)
+        pairs = top_indices(ranked, 2)
+        signs = 1.0 * (component_class == pairs[:, :1]) - (component_class == pairs[:, 1:])
+        D = model.calibration.scale * signs * np.exp(scores - by_class[:, component_class])
+        return D, np.take_along_axis(calibrated, pairs, axis=1) @ [1, -1], pairs
+
+    shares, baseline, pairs, names = _split(model, dataset, compare)
+    result = Explanation(shares, baseline, *model.classes[pairs.T])
+    result.names = names
+    return result
+
+
+def explain_labels(model: FittedModel, dataset: Dataset, label: int | None) -> Explanation:
+    """Split the score of the label at this position, or else of each row's likeliest."""
+    assert model.classes is not None
+
+    def compare(scores: Array, rows: slice) -> _Comparison:
+        chosen = scores.argmax(axis=1) if label is None else np.full(len(scores), label)
+        D = chosen[:, None] == np.arange(scores.shape[1])
+        return D, scores[D], chosen
+
+    shares, baseline, chosen, names = _split(model, dataset, compare)
+    result = Explanation(shares, baseline, model.classes[chosen], np.full(len(chosen), None))
+    result.names = names
+    return result
+
+
+def _split(
+    model: FittedModel, dataset: Dataset, compare: Callable[[Array, slice], _Comparison]
+) -> tuple[Any, Array, Array, Array]:
+    """The shares, the baseline, what was compared, and the shares' names."""
+
+    def split_block(rows: slice) -> tuple[Any, ...]:
+        prepared = model.prepare(dataset.take_rows(rows))
+        scores = model.component_scores(prepared, rows.stop - rows.start)
+        D, decisions, compared = compare(scores, rows)
+        pairs = zip(model.sources, prepared, strict=True)
+        parts = [s.family.contributions(s.params, data, D).unwrap() for s, data in pairs]
+        return decisions, compared, *parts
+
+    blocks = zip(*parallel_map(split_block, model.row_blocks(dataset)), strict=True)
+    parts: list[Any]
+    decisions, compared, *parts = (
+        sparse.vstack(list(map(sparse.csr_array, block)), "csr")
+        if any(map(issparse, block))
+        else np.concatenate(block)
+        for block in blocks
+    )
     columns, shape = model.columns_used(), (dataset.n_rows, dataset.n_columns)
     names = np.arange(dataset.n_columns) if dataset.labels is None else dataset.labels
     shares: Any
@@ -98,10 +146,7 @@ def explain(model: FittedModel, dataset: Dataset, among: Array | None = None) ->
     else:
         shares = np.zeros(shape)
         shares[:, columns] = np.hstack([p.toarray() if issparse(p) else p for p in parts])
-    rows = np.arange(dataset.n_rows)
-    baseline = calibrated[rows, label] - calibrated[rows, against] - shares.sum(axis=1)
+    baseline = decisions - shares.sum(axis=1)
     if dataset.labels is not None and not issparse(shares):
         shares = pd.DataFrame(shares, dataset.index, pd.Index(dataset.labels.tolist()))
-    result = Explanation(shares, baseline, model.classes[label], model.classes[against])
-    result.names = names
-    return result
+    return shares, baseline, compared, names

@@ -14,7 +14,7 @@ from .._limits import check_memory
 from .._settings import check_count
 from .calibration import NO_CALIBRATION, Calibration
 from .encoders import Encoder
-from .scores import class_scores, log_softmax, softmax, top_indices
+from .scores import class_scores, log_softmax, top_indices
 
 # Prediction holds about this many scores on each thread at a time.
 _SCORES_PER_BLOCK = 1 << 20
@@ -54,6 +54,8 @@ class FittedModel:
     #: a linear model, with a score for each class, or one log-odds for two.
     component_offsets: Array | None = None
     calibration: Calibration = NO_CALIBRATION
+    #: Only a `MultiLabelModel` has them.
+    thresholds: Array | None = None
 
     def columns_used(self) -> Array:
         return np.concatenate([source.encoder.columns.positions for source in self.sources])
@@ -86,6 +88,11 @@ class FittedModel:
         """The classes' calibrated scores; without classes, the components'."""
         scores = self.component_scores(self.prepare(rows), rows.n_rows)
         return scores if self.classes is None else self.calibration.apply(self.by_class(scores))
+
+    def _probabilities(self, scores: Array, columns: Array | None = None) -> Array:
+        """From calibrated scores: all of them, or those in each row's `columns`."""
+        log_p = log_softmax(scores)
+        return passes.exp(log_p if columns is None else np.take_along_axis(log_p, columns, axis=1))
 
     def _log_joint(self, rows: Dataset) -> Array:
         prepared = self.prepare(rows)
@@ -135,7 +142,7 @@ class FittedModel:
         return self.map_rows(X, n_jobs, lambda rows: log_softmax(self._scores(rows)))
 
     def predict_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self.map_rows(X, n_jobs, lambda rows: softmax(self._scores(rows)))
+        return self.map_rows(X, n_jobs, lambda rows: self._probabilities(self._scores(rows)))
 
     def predict_top(self, X: Any, k: int = 5, n_jobs: Any = -1) -> tuple[Array, Array]:
         """The k likeliest classes, or components, and their probabilities: each (n_samples, k)."""
@@ -144,8 +151,7 @@ class FittedModel:
         def top(rows: Dataset) -> Array:
             scores = self._scores(rows)
             best = top_indices(scores, k)
-            log_p = np.take_along_axis(log_softmax(scores), best, axis=1)
-            return np.stack([best, passes.exp(log_p)], axis=1)
+            return np.stack([best, self._probabilities(scores, best)], axis=1)
 
         found = self.map_rows(X, n_jobs, top)
         best = found[:, 0].astype(np.intp)

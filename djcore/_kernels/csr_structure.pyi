@@ -46,3 +46,6 @@ def transpose(
 
 def from_dense(dense: Array, indptr: Array, indices: Array, values: Array) -> None:
     """Fill in the CSR form of dense (n_rows, n_columns). The outputs need one spare entry."""
+
+def hash_rows(indptr: Array, indices: Array, values: Array, out: Array) -> None:
+    """Add a hash of each row's non-zeros, in any order and either precision, to out (n_rows,)."""

@@ -1,6 +1,6 @@
 """Checks and rearranges the entries of a CSR matrix. `indptr` may be a slice of the matrix's."""
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from djcore._kernels.dispatch cimport index, real
@@ -181,3 +181,18 @@ def from_dense(const real[:, :] dense, int64_t[::1] indptr, int32_t[::1] indices
                 values[at] = dense[i, j]
                 at += dense[i, j] != 0
             indptr[i + 1] = at
+
+
+def hash_rows(
+    const int64_t[::1] indptr, const index[::1] indices, const real[::1] values, uint64_t[::1] out
+):
+    cdef Py_ssize_t i, k
+    cdef float x
+    cdef uint32_t word
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            for k in range(indptr[i], indptr[i + 1]):
+                x = <float>values[k]
+                memcpy(&word, &x, 4)
+                if x != 0:
+                    out[i] += mix((<uint64_t>indices[k] << 32) + word)

@@ -12,7 +12,7 @@ ctypedef fused index:
 cdef extern from "primitives.h" nogil:
     enum:
         DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MAX_PAIRS
-        DJ_MAX_LANES, DJ_HMM_BATCH, DJ_SCRATCH
+        DJ_MAX_LANES, DJ_HMM_BATCH, DJ_SCRATCH, DJ_HINGE_LANES
 
     const double DJ_ZERO_EXPONENT, DJ_MIN_DUAL
 
@@ -42,6 +42,24 @@ cdef extern from "primitives.h" nogil:
         void *grad_diffs
         const void *scaling
         const void *gradient
+
+    ctypedef struct dj_hinge_record:
+        pass
+
+    ctypedef struct dj_hinge:
+        dj_csr rows
+        int is_double
+        ptrdiff_t width, run_length
+        const int32_t *row_of_column
+        float *table
+        float *intercepts
+        float intercept_gram
+        const float *costs
+        dj_hinge_record *records
+        int64_t *starts
+        const float *dual
+        float *new_dual
+        ptrdiff_t capacity
 
     ctypedef struct dj_dual_cd:
         dj_csr rows
@@ -126,6 +144,8 @@ cdef extern from "primitives.h" nogil:
         void (*dense_transposed_product)(
             const dj_dense *, const void *, ptrdiff_t, ptrdiff_t, double *) nogil
         double (*responsibilities)(void *, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double *) nogil
+        ptrdiff_t (*hinge_epoch)(
+            const dj_hinge *, const int32_t *, ptrdiff_t, double *, int64_t *) nogil
         double (*hmm_forward)(
             const dj_hmm *, const int32_t *, ptrdiff_t, double *, double *, ptrdiff_t) nogil
         void (*hmm_backward)(

@@ -16,5 +16,6 @@ from .matrix import DenseMatrix, Matrix, SparseMatrix
 from .missing import MissingMask, split_missing
 from .quantiles import QuantileSketch
 from .sparse_rank_one import SparseMinusRankOne
+from .sparse_weights import SparseWeights, SparsityPattern
 from .validation import as_float, checked_csr, checked_csr_any_dtype, float_type
 from .weights import DenseWeights, Int8Weights, Weights

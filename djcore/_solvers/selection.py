@@ -10,6 +10,7 @@ from ..training import Objective
 from .base import Problem, Result, Solver
 from .dual_cd import DualCD
 from .em import EM
+from .hinge_cd import HingeCD
 from .kernel_newton import KernelNewton
 from .lbfgs import LBFGS
 from .monitor import Monitor
@@ -19,7 +20,15 @@ from .variance_reduced import VarianceReducedLBFGS
 
 #: For each value of `solver=`, the solvers in the order in which they are tried.
 SOLVERS: dict[str, tuple[Solver, ...]] = {
-    "auto": (EM(), DualCD(), VarianceReducedLBFGS(), LBFGS(), KernelNewton(), PrimalNewton()),
+    "auto": (
+        EM(),
+        DualCD(),
+        VarianceReducedLBFGS(),
+        LBFGS(),
+        HingeCD(),
+        KernelNewton(),
+        PrimalNewton(),
+    ),
     "scipy": (EM(), SciPyLBFGS()),
     "native": (EM(), VarianceReducedLBFGS(), LBFGS()),
 }

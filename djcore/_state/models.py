@@ -5,15 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from .._data import InputFormat
-from .._families import MAX_PROFILE_COLUMNS, MAX_STATES
+from .._data import LABEL_FORMS, InputFormat, LabelFormat
+from .._families import MAX_PROFILE_COLUMNS, MAX_STATES, LabelScorer
 from .._fields import Fields, StateCodec, downcast, unwrapped
-from .._inference import NO_CALIBRATION, Calibration, FittedModel, FittedSource, LinearCoefficients
+from .._inference import (
+    NO_CALIBRATION,
+    Calibration,
+    FittedModel,
+    FittedSource,
+    LinearCoefficients,
+    MultiLabelModel,
+    ProbabilityCurve,
+)
 from .._kernels import Array
 from .._lazy import pd
 from .._linalg import indptr_from_lengths
 from ..sequences import _Alphabet
 from .sources import read_groups
+
+_NUMBERS = {np.dtype(code).name for code in "?bBhHiIlLqQefdg"}
 
 
 def write_columns(input_format: InputFormat) -> dict[str, Any]:
@@ -93,21 +103,29 @@ def _write_mixture(model: Any) -> dict[str, Any]:
     }
 
 
-def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any) -> dict[str, Any]:
-    input_format = _read_layout(fields.child("layout"), read_columns(fields))
-    log_weights, sources = fields.floats("log_weights", (None,)), fields.get("sources", list)
-    fields.require(abs(np.exp(log_weights).sum() - 1) < 1e-4, "log_weights", "do not sum to 1")
+def _read_sources(fields: Fields, input_format: InputFormat, n_outputs: int) -> list[Any]:
+    sources = fields.get("sources", list)
     fields.require(sources, "sources", "is empty")
-    model = FittedModel(name, input_format, list(map(unwrapped, sources)), log_weights, **classes)
-    for source in model.sources:
+    fitted = list(map(unwrapped, sources))
+    for source in fitted:
         fields.require(isinstance(source, FittedSource), "sources")
         n_features = source.encoder.columns.n_features
         fields.require(n_features == input_format.n_features, "sources", "have other columns")
-        fields.require(source.family.n_components == len(log_weights), "sources")
+        fields.require(source.family.n_components == n_outputs, "sources")
     # Prediction lists the columns, even those that it does not read.
     fields.reserve(8 * input_format.n_features * len(sources))
     if len(sources) > 1:
-        fields.distinct("sources", model.columns_used())
+        fields.distinct("sources", np.concatenate([s.encoder.columns.positions for s in fitted]))
+    return sources
+
+
+def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any) -> dict[str, Any]:
+    input_format = _read_layout(fields.child("layout"), read_columns(fields))
+    log_weights = fields.floats("log_weights", (None,))
+    fields.require(abs(np.exp(log_weights).sum() - 1) < 1e-4, "log_weights", "do not sum to 1")
+    sources = _read_sources(fields, input_format, len(log_weights))
+    model = FittedModel(name, input_format, list(map(unwrapped, sources)), log_weights, **classes)
+    fields.require(not any(isinstance(s.family, LabelScorer) for s in model.sources), "sources")
     if model.component_offsets is not None:
         fields.require(model.component_offsets[-1] == len(log_weights), "components_of_class")
         fields.reserve(classes["classes"].itemsize * len(log_weights))
@@ -122,6 +140,7 @@ def _write_joint(model: Any) -> dict[str, Any]:
         "classes": model.classes_,
         "components_of_class": downcast(np.diff(model._fitted.component_offsets)),
         "generative_weight": float(model.generative_weight_),
+        "loss": model.loss_,
         "unlabeled_used": bool(model.unlabeled_used_),
         "calibration": None if shifts is None else {"scale": float(scale), "offsets": shifts},
     }
@@ -138,6 +157,7 @@ def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") ->
             fields, None, name, classes=classes, component_offsets=offsets, calibration=calibration
         ),
         "generative_weight_": fields.number("generative_weight", 0),
+        "loss_": fields.choice("loss", ("log", "squared_hinge")) if "loss" in fields else "log",
         "unlabeled_used_": fields.get("unlabeled_used", bool),
     }
 
@@ -164,6 +184,54 @@ def _read_tuned(fields: Fields, _: Any) -> dict[str, Any]:
         "best_index_": index,
         "cv_results_": results,
     }
+
+
+def multilabel_attributes(
+    model: MultiLabelModel, sources: list[Any], frequencies: Array
+) -> dict[str, Any]:
+    """The fitted attributes of a `MultiLabelClassifier`."""
+    attributes = {"_fitted": model, "sources_": sources, "classes_": model.classes}
+    return attributes | {"label_frequencies_": frequencies} | model.input_format.attributes()
+
+
+def _write_multilabel(model: Any) -> dict[str, Any]:
+    fitted = model._fitted
+    return {
+        **write_columns(fitted.input_format),
+        **_write_convergence(model),
+        "classes": model.classes_,
+        "sources": model.sources_,
+        "intercepts": fitted.intercepts,
+        "curve": fitted.curve._asdict(),
+        "thresholds": fitted.thresholds,
+        "label_format": fitted.label_format._asdict(),
+        "label_frequencies": model.label_frequencies_,
+    }
+
+
+def _read_multilabel(fields: Fields, _: Any) -> dict[str, Any]:
+    input_format, classes = read_columns(fields), fields.labels("classes", 1)
+    sources = _read_sources(fields, input_format, len(classes))
+    fitted = list(map(unwrapped, sources))
+    fields.require(all(isinstance(source.family, LabelScorer) for source in fitted), "sources")
+    curve, form = fields.child("curve"), fields.child("label_format")
+    knots = curve.floats("knots", (None,))
+    log_odds = curve.floats("log_odds", knots.shape)
+    curve.require(len(knots) > 1 and (np.diff([knots, log_odds]) > 0).all(), "knots", "do not rise")
+    thresholds = fields.array("thresholds", classes.shape, "f").astype(np.float64)
+    fields.require(not np.isnan(thresholds).any(), "thresholds", "are not numbers")
+    model = MultiLabelModel(
+        "MultiLabelClassifier",
+        input_format,
+        fitted,
+        fields.floats("intercepts", classes.shape),
+        classes,
+        curve=ProbabilityCurve(knots, log_odds),
+        thresholds=thresholds,
+        label_format=LabelFormat(form.choice("form", LABEL_FORMS), form.choice("dtype", _NUMBERS)),
+    )
+    frequencies = fields.floats("label_frequencies", classes.shape)
+    return multilabel_attributes(model, sources, frequencies) | _read_convergence(fields)
 
 
 def linear_attributes(
@@ -277,9 +345,14 @@ def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
     }
 
 
-MIXTURE_STATE = StateCodec("_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits"))
+MIXTURE_STATE = StateCodec(
+    "_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits", "_held_out_accuracy")
+)
 JOINT_STATE = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
 TUNED_STATE = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
+MULTILABEL_STATE = StateCodec(
+    "_fitted", _write_multilabel, _read_multilabel, ("_fitted", "_held_out_accuracy")
+)
 LINEAR_STATE = StateCodec(
     "_input_format", _write_linear, _read_linear, ("_input_format", "_merged", "coef_")
 )

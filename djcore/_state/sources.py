@@ -1,6 +1,7 @@
 """The sources. Each family is made again from the arrays that prediction reads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from .._families import (
     CorrelatedFamily,
     DiagonalFamily,
     DirichletFamily,
+    LabelScorer,
     MultinomialFamily,
     PoissonFamily,
     RoundedFamily,
+    SparseMultinomialFamily,
     Standardizer,
     TableFamily,
 )
@@ -31,25 +34,39 @@ from .._inference import (
 from .._kernels import Array, ThreadPool
 from .._linalg import ColumnGroups
 from ..text import TextEncoder
+from .sparse import read_label_scorer, read_sparse_weights, write_label_scorer, write_sparse_weights
 
-#: From the fields, the source's settings and columns, and its number of components: its encoder,
-#: its family and theta.
-SourceReader = Callable[[Fields, dict[str, Any], Columns, int], tuple[Encoder, Any, Array]]
+#: From the fields, the source's settings and its columns: its encoder, and the number of columns
+#: that this gives, if that is known.
+EncoderReader = Callable[[Fields, dict[str, Any], Columns], tuple[Any, int | None]]
+#: From the fields, those two results and the number of components: the family and theta.
+FamilyReader = Callable[[Fields, Any, Any, int], tuple[Any, Array]]
 
 
 def _codec(
-    write: Callable[[Any], dict[str, Any]], read: SourceReader, *, damped: bool = False
+    read_encoder: EncoderReader,
+    write_family: Callable[[Any], dict[str, Any]],
+    read_family: FamilyReader,
+    *,
+    damped: bool = False,
 ) -> StateCodec:
     def write_source(source: Any) -> dict[str, Any]:
-        n_features, selected = source._fitted.encoder.columns
+        encoder, family, theta, _ = fitted = source._fitted
+        n_features, selected = encoder.columns
+        is_density = not isinstance(family, LabelScorer)
         return {
             "n_features": int(n_features),
             "columns": None if selected is None else downcast(selected),
-            "n_components": int(source._fitted.family.n_components),
+            "n_components": int(family.n_components),
             "C": float(source.C_),
             "alpha": float(source.alpha_),
             **({"damping": source.damping_} if hasattr(source, "damping_") else {}),
-            **write(source._fitted),
+            **_write_encoder(encoder),
+            **(
+                write_family(fitted)
+                if is_density
+                else {"labels": write_label_scorer(family, theta)}
+            ),
         }
 
     def read_source(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
@@ -57,10 +74,16 @@ def _codec(
         if fields.has("columns"):
             selected = fields.integers("columns", (None,), high=n_features - 1, dtype=np.intp)
             fields.require(len(fields.distinct("columns", selected)), "columns", "is empty")
-        parts = read(fields, settings, Columns(n_features, selected), fields.count("n_components"))
+        encoder, n_columns = read_encoder(fields, settings, Columns(n_features, selected))
+        n_components = fields.count("n_components")
+        if "labels" in fields:
+            parts = read_label_scorer(fields.child("labels"), encoder, n_columns, n_components)
+        else:
+            parts = read_family(fields, encoder, n_columns, n_components)
         with ThreadPool():
-            fitted = FittedSource.of(*parts)
-        derived = fitted.params if isinstance(fitted.params, tuple) else [fitted.params]
+            fitted = FittedSource.of(encoder, *parts)
+        params = fitted.params
+        derived = params if isinstance(params, tuple) else [getattr(params, "log_norm", params)]
         finite = (np.isfinite(part).all() for part in derived if isinstance(part, np.ndarray))
         fields.require(all(finite), "theta", "gives no density")
         return {
@@ -73,19 +96,65 @@ def _codec(
     return StateCodec("_fitted", write_source, read_source, ("_fitted",))
 
 
+def _write_encoder(encoder: Encoder) -> dict[str, Any]:
+    if isinstance(encoder, CategoryEncoder):
+        pairs = zip(encoder.categories, encoder.bin_edges, strict=True)
+        return {
+            "variables": [{"categories": values, "bin_edges": edges} for values, edges in pairs]
+        }
+    return {"vectorizer": encoder.vectorizer} if isinstance(encoder, DocumentEncoder) else {}
+
+
+def _read_numbers(user: str, signed: bool, fields: Fields, _: Any, columns: Columns) -> Any:
+    return NumberEncoder(columns, user, signed), columns.size
+
+
+def _read_flags(fields: Fields, settings: Any, columns: Columns) -> Any:
+    return BinaryEncoder(columns, settings.get("binarize", 0.0)), columns.size
+
+
+def _read_proportions(fields: Fields, _: Any, columns: Columns) -> Any:
+    return ProportionEncoder(columns), columns.size
+
+
+def _read_documents(fields: Fields, _: Any, columns: Columns) -> Any:
+    vectorizer = fields.get("vectorizer")
+    if isinstance(text_encoder := unwrapped(vectorizer), TextEncoder):
+        return DocumentEncoder(columns, vectorizer), sum(text_encoder.group_sizes)
+    # Only a pickle can hold another library's vectoriser, and its weights tell its width.
+    fields.require(False, "vectorizer", "is not fitted")
+    return DocumentEncoder(columns, vectorizer), None
+
+
+def _read_categories(fields: Fields, _: Any, columns: Columns) -> Any:
+    categories, bin_edges = [], []
+    for variable in fields.children("variables"):
+        edges, binned = None, variable.has("bin_edges")
+        values = variable.floats("categories", (None,)) if binned else variable.labels("categories")
+        if binned:
+            edges = variable.floats("bin_edges", (max(len(values) - 1, 0),))
+            variable.require((edges[1:] >= edges[:-1]).all(), "bin_edges", "do not rise")
+        categories.append(values)
+        bin_edges.append(edges)
+    fields.require(len(categories) == columns.size, "variables")
+    return CategoryEncoder(columns, categories, bin_edges), columns.size
+
+
 def _write_table(source: Any) -> dict[str, Any]:
     family, groups = source.family, source.family.groups
     merged = downcast(groups.group_of) if groups.merges else None
     if isinstance(family, RoundedFamily):
         rounded = {"levels": family.levels, "steps": family.steps, "codes": family.codes}
         return {"row_of_column": merged, "rounded": rounded}
-    # Most fits are in single precision, though their results are kept in double.
-    theta = downcast(source.theta).reshape(-1, family.n_components)
     lengths = {"lengths": downcast(family.lengths)} if hasattr(family, "lengths") else {}
-    return {"row_of_column": merged, "base": family.pooled, "theta": theta, **lengths}
+    fields = {"row_of_column": merged, "base": family.pooled, **lengths}
+    if isinstance(family, SparseMultinomialFamily):
+        return {**fields, "sparse": write_sparse_weights(family.pattern, source.theta, family.step)}
+    # Most fits are in single precision, though their results are kept in double.
+    return {**fields, "theta": downcast(source.theta).reshape(-1, family.n_components)}
 
 
-def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
+def read_groups(fields: Fields, n_columns: int | None, n_rows: int) -> ColumnGroups:
     """The field "row_of_column", for a table of `n_rows` that stands for `n_columns`."""
     fields.reserve(64 * n_rows)
     if not fields.has("row_of_column"):
@@ -100,7 +169,7 @@ def read_groups(fields: Fields, n_columns: int, n_rows: int) -> ColumnGroups:
 
 
 def _read_table(
-    fields: Fields, family_type: type[TableFamily], n_columns: int, n_components: int
+    family_type: type[TableFamily], fields: Fields, _: Any, n_columns: int | None, n_components: int
 ) -> tuple[Any, Array]:
     if family_type is MultinomialFamily and "rounded" in fields:
         rounded = fields.child("rounded")
@@ -112,71 +181,34 @@ def _read_table(
         groups = read_groups(fields, n_columns, len(steps))
         return RoundedFamily(groups, levels, steps, codes), np.zeros(0)
     pooled = fields.floats("base", (None,), None)
-    theta = fields.floats("theta", (len(pooled), n_components))
     groups = read_groups(fields, n_columns, len(pooled))
-    family = family_type(groups, pooled, n_components, pooled.dtype)
+    family: TableFamily
+    if family_type is MultinomialFamily and "sparse" in fields:
+        weights, step = read_sparse_weights(fields.child("sparse"), len(pooled), n_components)
+        family = SparseMultinomialFamily(groups, pooled, weights.pattern, pooled.dtype)
+        family.step, theta = step, weights.values
+    else:
+        theta = fields.floats("theta", (len(pooled), n_components))
+        family = family_type(groups, pooled, n_components, pooled.dtype)
     if isinstance(family, MultinomialFamily):
         family.lengths = fields.integers("lengths", (None,), high=2**53)
         fields.require(len(family.lengths), "lengths", "is empty")
     return family, theta.ravel()
 
 
-def _read_multinomial(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    encoder = NumberEncoder(columns, "Multinomial")
-    return encoder, *_read_table(fields, MultinomialFamily, columns.size, n_components)
-
-
-def _read_poisson(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    encoder = NumberEncoder(columns, "Poisson")
-    return encoder, *_read_table(fields, PoissonFamily, columns.size, n_components)
-
-
-def _read_bernoulli(fields: Fields, settings: Any, columns: Columns, n_components: int) -> Any:
-    encoder = BinaryEncoder(columns, settings.get("binarize", 0.0))
-    return encoder, *_read_table(fields, BernoulliFamily, columns.size, n_components)
-
-
-def _write_text(source: Any) -> dict[str, Any]:
-    return {"vectorizer": source.encoder.vectorizer, **_write_table(source)}
-
-
-def _read_text(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    vectorizer = fields.get("vectorizer")
-    if isinstance(text_encoder := unwrapped(vectorizer), TextEncoder):
-        n_terms = sum(text_encoder.group_sizes)
-    else:
-        # Only a pickle can hold another library's vectoriser, and its table tells its width.
-        fields.require(False, "vectorizer", "is not fitted")
-        n_terms = 0
-    encoder = DocumentEncoder(columns, vectorizer)
-    return encoder, *_read_table(fields, MultinomialFamily, n_terms, n_components)
-
-
 def _write_categorical(source: Any) -> dict[str, Any]:
-    pairs = zip(source.encoder.categories, source.encoder.bin_edges, strict=True)
-    return {
-        "variables": [{"categories": values, "bin_edges": edges} for values, edges in pairs],
-        "base": source.family.pooled,
-        "theta": source.theta.reshape(-1, source.family.n_components),
-    }
+    family = source.family
+    return {"base": family.pooled, "theta": source.theta.reshape(-1, family.n_components)}
 
 
-def _read_categorical(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    categories, bin_edges = [], []
-    for variable in fields.children("variables"):
-        edges, binned = None, variable.has("bin_edges")
-        values = variable.floats("categories", (None,)) if binned else variable.labels("categories")
-        if binned:
-            edges = variable.floats("bin_edges", (max(len(values) - 1, 0),))
-            variable.require((edges[1:] >= edges[:-1]).all(), "bin_edges", "do not rise")
-        categories.append(values)
-        bin_edges.append(edges)
-    fields.require(len(categories) == columns.size, "variables")
-    family = CategoricalFamily(np.array([len(values) for values in categories]), n_components)
+def _read_categorical(fields: Fields, encoder: Any, _: Any, n_components: int) -> Any:
+    family = CategoricalFamily(
+        np.array([len(values) for values in encoder.categories]), n_components
+    )
     family.pooled = fields.floats("base", family.pooled.shape)
     theta = fields.floats("theta", (len(family.pooled), n_components))
     fields.reserve(5 * theta.nbytes)
-    return CategoryEncoder(columns, categories, bin_edges), family, theta.ravel()
+    return family, theta.ravel()
 
 
 def _write_gaussian(source: Any) -> dict[str, Any]:
@@ -196,10 +228,10 @@ def _write_gaussian(source: Any) -> dict[str, Any]:
     return {"covariance": "tied" if family.shared else "full", **fields}
 
 
-def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    center, scale = (fields.floats(name, (columns.size,)) for name in ("centre", "spread"))
+def _read_gaussian(fields: Fields, _: Any, n_columns: int, n_components: int) -> Any:
+    center, scale = (fields.floats(name, (n_columns,)) for name in ("centre", "spread"))
     fields.require((scale > 0).all(), "spread", "is not positive")
-    empty, varying = (fields.array(name, (columns.size,), "b") for name in ("empty", "varying"))
+    empty, varying = (fields.array(name, (n_columns,), "b") for name in ("empty", "varying"))
     scaler = Standardizer(center, scale, empty, varying)
     form = fields.choice("covariance", ("diag", "tied", "full", "fixed"))
     n_features, shared = len(scaler.varying), form != "full"
@@ -212,7 +244,7 @@ def _read_gaussian(fields: Fields, _: Any, columns: Columns, n_components: int) 
         family = CorrelatedFamily(scaler, n_components, shared, whitener, inv_whitener, fixed)
     fields.reserve(32 * n_components * (n_features + 1))
     theta = fields.floats("theta", (family.size,))
-    return NumberEncoder(columns, "Gaussian", signed=True), family, theta
+    return family, theta
 
 
 def _write_dirichlet(source: Any) -> dict[str, Any]:
@@ -220,21 +252,32 @@ def _write_dirichlet(source: Any) -> dict[str, Any]:
     return {"base": family.pooled, "theta": source.theta.reshape(family.n_components, -1)}
 
 
-def _read_dirichlet(fields: Fields, _: Any, columns: Columns, n_components: int) -> Any:
-    pooled = fields.floats("base", (columns.size,))
+def _read_dirichlet(fields: Fields, _: Any, n_columns: int, n_components: int) -> Any:
+    pooled = fields.floats("base", (n_columns,))
     fields.require((pooled > 0).all(), "base", "is not positive")
-    theta = fields.floats("theta", (n_components, columns.size))
+    theta = fields.floats("theta", (n_components, n_columns))
     fields.reserve(3 * theta.nbytes)
-    return ProportionEncoder(columns), DirichletFamily(pooled, n_components), theta.ravel()
+    return DirichletFamily(pooled, n_components), theta.ravel()
 
 
 #: By the model file's name for each source.
 SOURCE_STATES: dict[str, StateCodec] = {
-    "multinomial": _codec(_write_table, _read_multinomial, damped=True),
-    "bernoulli": _codec(_write_table, _read_bernoulli, damped=True),
-    "poisson": _codec(_write_table, _read_poisson),
-    "text": _codec(_write_text, _read_text, damped=True),
-    "categorical": _codec(_write_categorical, _read_categorical),
-    "gaussian": _codec(_write_gaussian, _read_gaussian),
-    "dirichlet": _codec(_write_dirichlet, _read_dirichlet),
+    "multinomial": _codec(
+        partial(_read_numbers, "Multinomial", False),
+        _write_table,
+        partial(_read_table, MultinomialFamily),
+        damped=True,
+    ),
+    "bernoulli": _codec(
+        _read_flags, _write_table, partial(_read_table, BernoulliFamily), damped=True
+    ),
+    "poisson": _codec(
+        partial(_read_numbers, "Poisson", False), _write_table, partial(_read_table, PoissonFamily)
+    ),
+    "text": _codec(
+        _read_documents, _write_table, partial(_read_table, MultinomialFamily), damped=True
+    ),
+    "categorical": _codec(_read_categories, _write_categorical, _read_categorical),
+    "gaussian": _codec(partial(_read_numbers, "Gaussian", True), _write_gaussian, _read_gaussian),
+    "dirichlet": _codec(_read_proportions, _write_dirichlet, _read_dirichlet),
 }

@@ -17,7 +17,7 @@ from .._fields import NewerFormatError
 from .._kernels import Array
 from .._limits import FREE_EXPANSION, MAX_EXPANSION, memory_limit, memory_message
 
-FORMAT, VERSION = "djcore-model", 1
+FORMAT, VERSION = "djcore-model", 2
 HEADER, MODEL = "djcore.json", "model.json"
 #: The types of array that every platform reads alike.
 PLAIN_DTYPE = re.compile(r"[<|](b1|[iu][1248]|f[248]|[US]\d{1,9}|[Mm]8(\[\d*[A-Za-z]{1,2}\])?)")

@@ -11,8 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from .._families import MultinomialFamily, round_multinomial
+from .._families import (
+    CountFeatures,
+    LabelScorer,
+    MultinomialFamily,
+    SparseMultinomialFamily,
+    round_multinomial,
+)
 from .._inference import FittedSource
+from .._kernels import Array
+from .._linalg import SparseWeights
 from .kinds import kind_name
 
 #: The rounding's root mean square, as a share of the weights', over the words of a typical text.
@@ -26,8 +34,8 @@ def compacted(model: Any, noise: float = NOISE) -> Any:
         result, (*first, (name, last)) = copy.copy(model), model.steps
         result.steps = [*first, (name, compacted(last, noise))]
         return result
-    is_joint = kind_name(model) in ("joint_density", "joint_density_cv")
-    if not is_joint or not hasattr(model, "sources_"):
+    has_words = kind_name(model) in ("joint_density", "joint_density_cv", "multi_label")
+    if not has_words or not hasattr(model, "sources_"):
         return model
     result = copy.copy(model)
     result.sources_ = [copy.copy(source) for source in model.sources_]
@@ -36,5 +44,32 @@ def compacted(model: Any, noise: float = NOISE) -> Any:
         if type(family) is MultinomialFamily:
             rounded = round_multinomial(family, params, noise)
             source._fitted = FittedSource.of(encoder, rounded, np.zeros(0))
+        elif isinstance(family, SparseMultinomialFamily) and family.step is None:
+            source._fitted = _rounded_sparse(
+                source._fitted, params.weights, np.exp(family.pooled), noise
+            )
+        elif (
+            isinstance(family, LabelScorer)
+            and isinstance(family.features, CountFeatures)
+            and family.step is None
+        ):
+            source._fitted = _rounded_sparse(source._fitted, params, family.features.means, noise)
     result._fitted = replace(model._fitted, sources=[source._fitted for source in result.sources_])
     return result
+
+
+def _rounded_sparse(
+    source: FittedSource, weights: SparseWeights, frequencies: Array, noise: float
+) -> FittedSource:
+    """All share one step, and those that round to zero are dropped."""
+    squares = weights.with_values(weights.values**2).output_sums(frequencies).sum()
+    stored = weights.with_values(np.ones_like(weights.values)).output_sums(frequencies).sum()
+    # Rounding to a step adds a twelfth of its square.
+    ideal = noise * np.sqrt(12 * squares / (stored or 1))
+    finest = max(float(np.abs(weights.values).max(initial=0)) / 2**22, 1e-30)
+    family = copy.copy(source.family)
+    family.step = float(np.float32(max(ideal, finest)))
+    codes = np.round(weights.values / family.step).astype(np.float32)
+    rounded = weights.with_values(codes * np.float32(family.step)).without_zeros()
+    family.pattern, family.size = rounded.pattern, rounded.pattern.size
+    return FittedSource.of(source.encoder, family, rounded.values)

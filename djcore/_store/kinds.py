@@ -4,7 +4,14 @@ import inspect
 from importlib import import_module
 from typing import Any
 
-from .._state import JOINT_STATE, LINEAR_STATE, MIXTURE_STATE, SOURCE_STATES, TUNED_STATE
+from .._state import (
+    JOINT_STATE,
+    LINEAR_STATE,
+    MIXTURE_STATE,
+    MULTILABEL_STATE,
+    SOURCE_STATES,
+    TUNED_STATE,
+)
 from ..text import VECTORIZER_STATE
 
 KINDS = {
@@ -13,6 +20,7 @@ KINDS = {
     "mixture": "djcore.Mixture",
     "joint_density": "djcore.JointDensityClassifier",
     "joint_density_cv": "djcore.JointDensityClassifierCV",
+    "multi_label": "djcore.MultiLabelClassifier",
     "log_linear": "djcore.LogLinearClassifier",
     "hmm": "djcore.HMM",
     "profile_hmm": "djcore.ProfileHMM",
@@ -27,19 +35,21 @@ WITH_FITTED_MODEL = {
     "mixture": MIXTURE_STATE,
     "joint_density": JOINT_STATE,
     "joint_density_cv": TUNED_STATE,
+    "multi_label": MULTILABEL_STATE,
     "log_linear": LINEAR_STATE,
 }
 PREDICTOR_STATES = {**WITH_FITTED_MODEL, **SOURCE_STATES, "vectorizer": VECTORIZER_STATE}
 _COMMON_SETTINGS = "tol max_iter n_jobs random_state verbose checkpoint checkpoint_every"
 _JOINT_SETTINGS = (
     f"{_COMMON_SETTINGS} sources n_components generative_weight C alpha margin missing unlabeled "
-    "solver n_init class_weight"
+    "solver n_init class_weight loss sparse_weights"
 )
 # Listed, so that a file can be checked without importing the classes. A test compares the two.
 _SETTINGS = {
     "mixture": f"{_COMMON_SETTINGS} sources n_components alpha n_init warm_start",
     "joint_density": f"{_JOINT_SETTINGS} warm_start",
     "joint_density_cv": f"{_JOINT_SETTINGS} cv scoring time_budget",
+    "multi_label": f"{_COMMON_SETTINGS} sources C",
     "log_linear": f"{_COMMON_SETTINGS} C solver class_weight warm_start",
     "multinomial": "columns damping",
     "bernoulli": "columns binarize damping",

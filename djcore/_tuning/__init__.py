@@ -1,9 +1,9 @@
 """Choices that are made on held-out rows."""
 
-from .folds import make_folds
+from .folds import make_folds, thinned
 from .penalty import search_penalty
 from .results import cv_results
 from .search import Search
 from .space import SEARCHED, UNTUNED, Space
-from .trials import FoldFit, Trials
+from .trials import Trials
 from .unlabeled import with_soft_labels

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._data import Dataset, Labels
+from .._fitting import prefers_sparse_weights
 from .._kernels import Array
 
 # With fewer distinct rows, or more copies of each, repeats are the data's nature.
 _MIN_DISTINCT, _MAX_COPIES = 30, 20
+_MAX_SCORES, _MIN_SCORED_ROWS = 1 << 22, 1000
 
 
 def _stratified_folds(
@@ -64,3 +66,11 @@ def make_folds(
             "rows, or use stratified folds."
         )
     return usable
+
+
+def thinned(rows: Array, n_classes: int) -> Array:
+    """With many classes, only as many of these held-out rows as keeps their scores small."""
+    limit = max(_MAX_SCORES // n_classes, _MIN_SCORED_ROWS)
+    if len(rows) <= limit or not prefers_sparse_weights(n_classes):
+        return rows
+    return rows[np.linspace(0, len(rows) - 1, limit).astype(int)]

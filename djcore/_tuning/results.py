@@ -26,7 +26,7 @@ def cv_results(trials: Trials, best: Candidate) -> dict[str, Any]:
     )
     params = [outcomes[0].params for outcomes in runs]
     results: dict[str, Any] = {"params": params}
-    for name in (*SEARCHED, "class_weight"):
+    for name in (*SEARCHED, "class_weight", "loss"):
         results[f"param_{name}"] = np.fromiter((p[name] for p in params), object, len(params))
     results["param_features"] = np.array([candidate.features for candidate in tried], object)
     results["param_unlabeled"] = np.array([candidate.unlabeled for candidate in tried], bool)

@@ -8,7 +8,16 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data import Dataset, Labels, Targets, TrainingSet
-from .._fitting import DefaultSettings, DensityProblem, JointSettings, default_settings
+from .._fitting import (
+    DEFAULT_C,
+    AnyProblem,
+    DefaultSettings,
+    DensityProblem,
+    HingeDensityProblem,
+    JointSettings,
+    default_settings,
+    fits_soft_labels,
+)
 from .._kernels import Array
 from .._settings import is_auto
 from ..sources import Source, Text
@@ -46,10 +55,11 @@ class Candidate:
     balance_power: float = 0.0
     features: str = "words"
     unlabeled: bool = False
+    loss: str = "log"
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return self.n_components, self.features, self.unlabeled
+        return self.n_components, self.features, self.unlabeled, self.loss
 
 
 class Direction(NamedTuple):
@@ -71,7 +81,7 @@ class Space:
         sample_weight: Array | None,
     ) -> None:
         """The template holds the user's arguments: "auto", one value or a list for each."""
-        self._template, self._sources, self.sample_weight = template, sources, sample_weight
+        self.template, self._sources, self.sample_weight = template, sources, sample_weight
         given = {name: getattr(template, name) for name in SEARCHED}
         self._listed = {
             name: list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
@@ -94,12 +104,22 @@ class Space:
         )
         self._counts = np.bincount(labels.codes[labelled], minlength=len(self._classes))
         self._rules: dict[int, list[DefaultSettings]] = {}
+        self._n_rows = len(labelled)
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
     def start(self) -> Candidate:
         """The "auto" settings, and the middle of each list."""
         middle: dict[str, Any] = {name: len(values) // 2 for name, values in self._listed.items()}
-        return Candidate(**middle)
+        given = {name: values[middle[name]] for name, values in self._listed.items()}
+        settings = replace(self.template, **(UNTUNED | given))
+        # Unlabelled rows are of use only to the log loss.
+        wants_log = (
+            self._has_unlabeled
+            and settings.loss == "auto"
+            and fits_soft_labels(self._n_rows, len(self._classes))
+        )
+        hinge = not wants_log and settings.takes_hinge(self._sources, self._classes)
+        return Candidate(**middle, loss="squared_hinge" if hinge else "log")
 
     def class_factors(self, candidate: Candidate) -> Array:
         """Class weights (n_classes,) that keep the total weight."""
@@ -123,42 +143,49 @@ class Space:
                 source.set_params(vectorizer=Vectorizer(**_FEATURES[candidate.features]))
         return sources
 
-    def problem(self, candidate: Candidate, dataset: Dataset, labels: Labels) -> DensityProblem:
+    def problem(self, candidate: Candidate, dataset: Dataset, labels: Labels) -> AnyProblem:
         """These rows, bound to the candidate's features and components."""
         sources = self._unfitted(candidate)
-        settings = replace(
-            self._template, sources=sources, n_components=self._components(candidate)
-        )
-        given = TrainingSet.whole(dataset, labels)
+        given, untuned = TrainingSet.whole(dataset, labels), replace(self.template, **UNTUNED)
+        if candidate.loss == "squared_hinge":
+            return replace(untuned, sources=sources, loss=self.template.loss).any_problem(given)
+        settings = replace(untuned, sources=sources, n_components=self._components(candidate))
         problem = settings.problem(given)
         if not candidate.unlabeled:
             return problem
         return with_soft_labels(
-            replace(self._template, **self.params(candidate, problem)), problem, given
+            replace(self.template, **self.params(candidate, problem)), problem, given
         )
 
-    def params(self, candidate: Candidate, problem: DensityProblem) -> dict[str, Any]:
+    def params(self, candidate: Candidate, problem: AnyProblem) -> dict[str, Any]:
         """The arguments of the `JointDensityClassifier` that a candidate stands for, on these
         rows."""
+        sources, template = self._unfitted(candidate), self.template
+        params: dict[str, Any] = {
+            "sources": sources if len(sources) > 1 else sources[0],
+            "class_weight": None if is_auto(template.class_weight) else template.class_weight,
+            "sparse_weights": template.sparse_weights,
+            "missing": template.missing,
+            "unlabeled": template.unlabeled,
+        }
+        if isinstance(problem, HingeDensityProblem):
+            listed = self._listed.get("C")
+            C = DEFAULT_C * candidate.C if listed is None else listed[int(candidate.C)]
+            return UNTUNED | params | {"loss": "squared_hinge", "C": C}
         if candidate.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
             scales = [bound.scale for bound in problem.bound]
             self._rules[candidate.n_components] = default_settings(scales, problem.class_counts)
         rules = self._rules[candidate.n_components]
-        sources = self._unfitted(candidate)
-        params: dict[str, Any] = {
-            "sources": sources if len(sources) > 1 else sources[0],
+        params |= {
+            "loss": "log",
             "n_components": self._components(candidate),
             "generative_weight": min(
                 min(rule.g for rule in rules) * candidate.generative_weight, 1.0
             ),
             "C": [float(rule.C * candidate.C) for rule in rules],
             "alpha": [float(rule.alpha * candidate.alpha) for rule in rules],
-            "class_weight": None
-            if is_auto(self._template.class_weight)
-            else self._template.class_weight,
         }
-        params.update(missing=self._template.missing, unlabeled=self._template.unlabeled)
         for name in SEARCHED[:3]:
             if name in self._listed:
                 params[name] = self._listed[name][int(getattr(candidate, name))]
@@ -188,7 +215,7 @@ class Space:
         if candidate.balance_power:
             factors = np.append(self.class_factors(candidate), 1)
             problem = problem.with_targets(problem.targets.map(_reweighted, factors))
-        return replace(self._template, **params), problem
+        return replace(self.template, **params), problem
 
     def listed(self, current: Candidate) -> Iterator[dict[str, Any]]:
         """The changes to each other listed value, nearest first."""
@@ -198,11 +225,19 @@ class Space:
                 yield {name: k}
 
     def directions(
-        self, axis: str, current: Candidate, problem: DensityProblem, has_time_budget: bool
+        self, axis: str, current: Candidate, problem: AnyProblem, has_time_budget: bool
     ) -> list[Direction]:
         """The ways to go from a candidate along one axis; the search takes the first that pays."""
         if axis in self._listed:
             return []
+        if axis == "features":
+            return [
+                Direction([replace(current, features=name)], True)
+                for name in self._features(problem, has_time_budget)
+            ]
+        if isinstance(problem, HingeDensityProblem):
+            steps = [[replace(current, C=current.C * f**k) for k in (1, 2, 3)] for f in (2.5, 0.4)]
+            return list(map(Direction, steps)) if axis == "C" else []
         if axis in ("C", "alpha"):
             value, factors = getattr(current, axis), (1 / 4, 4) if axis == "C" else (1 / 6, 6)
             return [
@@ -217,7 +252,7 @@ class Space:
             return [] if current.margin else [Direction([moved])]
         if axis == "class_weight":
             sizes = self._sizes[self._sizes > 0]
-            if not is_auto(self._template.class_weight) or sizes.max() < 3 * sizes.min():
+            if not is_auto(self.template.class_weight) or sizes.max() < 3 * sizes.min():
                 return []
             return [
                 Direction(
@@ -235,15 +270,12 @@ class Space:
             counts = [k for k in (2, 5, 10) if self._counts.max() >= k * _MIN_ROWS_PER_COMPONENT]
             counts = [k for k in counts if k > current.n_components and (dense or has_time_budget)]
             return [Direction([replace(current, n_components=k) for k in counts], True)]
-        if axis == "features":
-            return [
-                Direction([replace(current, features=name)], True)
-                for name in self._features(problem, has_time_budget)
-            ]
         return [Direction([self.with_unlabeled(current)])] if self._has_unlabeled else []
 
     def with_unlabeled(self, current: Candidate) -> Candidate:
         """What was tuned on a few labelled rows does not suit them all, so it starts afresh."""
+        if current.loss != "log":
+            return current
         kept = {name: getattr(current, name) for name in (*self._listed, "n_components")}
         return Candidate(**kept, unlabeled=self._has_unlabeled)
 
@@ -263,11 +295,9 @@ class Space:
             )
         return settings
 
-    def _features(self, problem: DensityProblem, has_time_budget: bool) -> list[str]:
-        pairs = zip(self._sources, problem.bound, strict=True)
-        lengths = [
-            bound.scale.entries for source, bound in pairs if _has_default_vectorizer(source)
-        ]
+    def _features(self, problem: AnyProblem, has_time_budget: bool) -> list[str]:
+        pairs = zip(self._sources, problem.row_entries, strict=True)
+        lengths = [entries for source, entries in pairs if _has_default_vectorizer(source)]
         if not lengths:
             return []
         if has_time_budget or max(lengths) < _SHORT_TEXT_TERMS:

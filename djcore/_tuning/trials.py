@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Dataset, Labels
-from .._fitting import DensityFit, DensityProblem, JointSettings
-from .._inference import Calibration
+from .._fitting import AnyProblem, FittedDensity, HingeDensityProblem
+from .._inference import Calibration, softmax
 from .._kernels import Array
 from .._solvers import Monitor
-from ..training import Objective
 from .calibration import calibrate
 from .space import Candidate, Space
 
 # Settings can be told apart long before their fits converge.
 _TOL = 2e-4
 # In iterations of L-BFGS.
-_DUAL_ITERATION_COST = 2
+_DUAL_ITERATION_COST, _HINGE_FIT_COST = 2, 30
 
 
 class TimeBudgetExceeded(Exception):
@@ -38,21 +37,12 @@ class FoldResult(NamedTuple):
     params: dict[str, Any]
 
 
-class FoldFit(NamedTuple):
-    """All that it takes to make a fitted estimator of one fold's fit."""
-
-    settings: JointSettings
-    problem: DensityProblem
-    objective: Objective
-    fit: DensityFit
-    calibration: Calibration
-
-
 @dataclass
 class _FoldData:
     """A fold, bound to one choice of features and components."""
 
-    problem: DensityProblem
+    problem: AnyProblem
+    #: As each source's encoder gives them.
     held_out: list[Any]
     solutions: dict[Candidate, Array] = field(default_factory=dict)
 
@@ -65,8 +55,8 @@ class Trials:
     dataset: Dataset
     labels: Labels
     folds: list[tuple[Array, Array]]
-    #: Scores a fit on held-out X, y and weights. None is the Brier score.
-    scorer: Callable[[FoldFit, Any, Array, Array], float] | None
+    #: Of a classifier's arguments, its fit, and held-out X, y and weights. None is the Brier score.
+    scorer: Callable[[dict[str, Any], FittedDensity, Any, Array, Array], float] | None
     deadline: float = np.inf
     results: dict[Candidate, list[FoldResult]] = field(default_factory=dict)
     #: Parameters updated and entries read so far: a clock that is the same on every run.
@@ -103,21 +93,25 @@ class Trials:
             part = Labels(classes, codes[train], weights[train])
             problem = self.space.problem(candidate, self.dataset.take_rows(train), part)
             rows = self.dataset.take_rows(held_out)
-            prepared = [
-                family.prepare(encoder.encode(rows)) for encoder, family, *_ in problem.bound
-            ]
-            self._fold_data[key] = _FoldData(problem, prepared)
+            encoded = [encoder.encode(rows) for encoder in problem.encoders]
+            self._fold_data[key] = _FoldData(problem, encoded)
         return self._fold_data[key]
 
-    def _run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> FoldResult:
-        start, fold_data = time.perf_counter(), self.fold_data(candidate, fold)
-        settings, problem = self.space.settings(candidate, fold_data.problem)
-        objective, monitors = settings.objective(problem), []
+    def _fit(
+        self, candidate: Candidate, fold_data: _FoldData, incumbent: Candidate
+    ) -> FittedDensity:
+        monitors, template, name = [], self.space.template, "JointDensityClassifier"
 
         def new_monitor() -> Monitor:
-            monitors.append(Monitor(max(settings.tol, _TOL), settings.max_iter, self._check_time))
+            tol = template.tol if candidate.loss != "log" else max(template.tol, _TOL)
+            monitors.append(Monitor(tol, template.max_iter, self._check_time))
             return monitors[-1]
 
+        if isinstance(problem := fold_data.problem, HingeDensityProblem):
+            self.work += _HINGE_FIT_COST * iteration_work(problem)
+            return problem.fit(self.space.params(candidate, problem)["C"], new_monitor(), name)
+        settings, problem = self.space.settings(candidate, problem)
+        objective = settings.objective(problem)
         # From a fit with another margin, progress is so slow at first that it looks like the end.
         warm = fold_data.solutions.get(incumbent) if incumbent.margin == candidate.margin else None
         fit = settings.solve(objective, None if warm is None else warm.copy(), new_monitor)
@@ -129,19 +123,27 @@ class Trials:
             iterations * (_DUAL_ITERATION_COST if fit.by_dual else 1) * iteration_work(problem)
         )
 
-        held_out, model = self.folds[fold][1], problem.fitted_model(objective, fit.theta)
-        scores = model.by_class(model.component_scores(fold_data.held_out, len(held_out)))
-        calibration, P = self.calibrate(candidate, [scores], fold)
+        return problem.fitted(objective, fit.theta, name)
+
+    def _run(self, candidate: Candidate, fold: int, incumbent: Candidate) -> FoldResult:
+        start, fold_data = time.perf_counter(), self.fold_data(candidate, fold)
+        fit, held_out = self._fit(candidate, fold_data, incumbent), self.folds[fold][1]
+        model, params = fit.model, self.space.params(candidate, fold_data.problem)
+        pairs = zip(model.sources, fold_data.held_out, strict=True)
+        prepared = [source.family.prepare(rows) for source, rows in pairs]
+        scores = model.by_class(model.component_scores(prepared, len(held_out)))
+        if fit.loss == "log":
+            calibration, P = self.calibrate(candidate, [scores], fold)
+            fit = fit.calibrated(calibration)
+        else:
+            P = softmax(model.calibration.apply(scores))
         codes, weights = self.labels.codes[held_out], self.labels.weights[held_out]
         losses = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
         accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))
         score = -float(np.average(losses, weights=weights))
         if self.scorer is not None:
             X, y = self.dataset.take_rows(held_out).filled([], []), self.labels.classes[codes]
-            score = self.scorer(
-                FoldFit(settings, problem, objective, fit, calibration), X, y, weights
-            )
-        params = self.space.params(candidate, fold_data.problem)
+            score = self.scorer(params, fit, X, y, weights)
         return FoldResult(scores, losses, score, accuracy, time.perf_counter() - start, params)
 
     def calibrate(
@@ -162,8 +164,10 @@ class Trials:
         return calibrate(np.vstack(scores), codes[held_out], weights, log_prior)
 
 
-def iteration_work(problem: DensityProblem) -> float:
+def iteration_work(problem: AnyProblem) -> float:
     """About the nanoseconds of one iteration, on one core."""
+    if isinstance(problem, HingeDensityProblem):
+        return 5e5 + sum(problem.linear.n_entries) * (5 + 0.15 * len(problem.classes))
     n, width = problem.class_counts.n_rows, problem.class_counts.component_offsets[-1]
     products = sum(n * scale.entries * (1.5 + 0.2 * width) for *_, scale in problem.bound)
     return 5e5 + products + 8 * sum(bound.family.size for bound in problem.bound) + 5 * n * width

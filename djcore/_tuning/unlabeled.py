@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data import Dataset, Labels, Targets, TrainingSet, WeightedRows
+from .._data import Dataset, Targets, TrainingSet, WeightedRows
 from .._fitting import DensityProblem, JointSettings, new_sources, self_training_alpha
 from .._inference import DocumentEncoder
 from .._kernels import Array
@@ -32,7 +32,7 @@ def with_soft_labels(
         or targets is None
     ):
         return problem
-    (dataset, codes, weights), check = whole, is_auto(settings.generative_weight)
+    dataset, check = whole.dataset, is_auto(settings.generative_weight)
     supervised = _supervised_scores(settings, problem, dataset, targets)
     alphas = [self_training_alpha(bound.scale) for bound in problem.bound]
     with warnings.catch_warnings():
@@ -40,8 +40,7 @@ def with_soft_labels(
         warnings.simplefilter("ignore")
         soft_labels = estimate_labels(settings.objective(problem), alphas, supervised, check=check)
     if soft_labels is None:
-        labels = Labels(rows.classes, codes, weights * (codes >= 0))
-        return settings.problem(TrainingSet.whole(dataset, labels)._replace(header=rows.header))
+        return settings.problem(rows.labelled())
     targets = replace(
         targets,
         soft_labels=soft_labels if check else None,

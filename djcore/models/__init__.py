@@ -11,6 +11,7 @@ from ._joint import JointDensityClassifier
 from ._joint_cv import JointDensityClassifierCV
 from ._loglinear import LogLinearClassifier
 from ._mixture import Mixture
+from ._multilabel import MultiLabelClassifier
 from ._profile import ProfileHMM
 from ._sequential import SequenceModel
 
@@ -20,5 +21,6 @@ __all__ = [
     "JointDensityClassifierCV",
     "LogLinearClassifier",
     "Mixture",
+    "MultiLabelClassifier",
     "ProfileHMM",
 ]

@@ -118,9 +118,25 @@ class ColumnEstimator(IterativeEstimator):
         return self._fitted
 
 
-class Classifier(ClassifierMixin, ColumnEstimator):
+class BaseClassifier(ClassifierMixin, ColumnEstimator):
+    """With one label a row, or several."""
+
     classes_: Array
 
+    def predict_top(self, X: Any, k: int = 5) -> tuple[Array, Array]:
+        """Each row's k likeliest classes, best first, and their probabilities.
+
+        Returns
+        -------
+        labels, probabilities : ndarray of shape (rows, k)
+            With fewer than k classes, they have a column for each class.
+        """
+        if is_dask(X):
+            return _dask.top(self, X, k)
+        return self._model().predict_top(X, k, self.n_jobs)
+
+
+class Classifier(BaseClassifier):
     @_dask.blockwise(_dask.labels)
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
@@ -136,18 +152,6 @@ class Classifier(ClassifierMixin, ColumnEstimator):
     def predict_proba(self, X: Any) -> Array:
         """p(class | row), with a column for each of `classes_`."""
         return self._model().predict_proba(X, self.n_jobs)
-
-    def predict_top(self, X: Any, k: int = 5) -> tuple[Array, Array]:
-        """Each row's k likeliest classes, best first, and their probabilities.
-
-        Returns
-        -------
-        labels, probabilities : ndarray of shape (rows, k)
-            With fewer than k classes, they have a column for each class.
-        """
-        if is_dask(X):
-            return _dask.top(self, X, k)
-        return self._model().predict_top(X, k, self.n_jobs)
 
     @_dask.summed(_dask.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import is_marked, row_weights
+from .._data import is_marked, row_weights, same_labels
 from .._kernels import Array, ThreadPool
 from .._linalg import float_type
 from .._settings import check_count
@@ -48,10 +48,15 @@ def _lazily(
             f"X has {shape[1]} features, but {type(model).__name__} is expecting {expected} "
             "features as input."
         )
-    # Dask already runs a block on each of its threads.
+    model = _on_one_thread(model)
+    return map_rows(functools.partial(method, model), functools.partial(empty, model), X)
+
+
+def _on_one_thread(model: Any) -> Any:
+    """Dask already runs a block on each of its threads."""
     model = copy.copy(model)
     model.n_jobs = 1
-    return map_rows(functools.partial(method, model), functools.partial(empty, model), X)
+    return model
 
 
 def top(model: Any, X: Any, k: int) -> tuple[Any, Any]:
@@ -78,6 +83,13 @@ def numbers(model: Any, rows: Any) -> Array:
 
 def labels(model: Any, rows: Any) -> Array:
     return model.classes_[:0]
+
+
+def label_sets(model: Any, rows: Any) -> Any:
+    label_format = model._fitted.label_format
+    if not label_format.is_matrix:
+        return np.empty(0, object)
+    return label_format.build(np.zeros(1, int), np.zeros(0, int), model.classes_)
 
 
 def components(model: Any, rows: Any) -> Array:
@@ -127,6 +139,17 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     return n_correct / weight
 
 
+def subset_accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    n_correct, weight = _total(X, y, sample_weight, _n_same_labels, _on_one_thread(model))
+    return n_correct / weight
+
+
+def _n_same_labels(batch: Batch, model: Any) -> tuple[float, float]:
+    weights = _weights(batch)
+    right = same_labels(model.classes_, model.predict(batch.X), batch.y) if len(weights) else 0
+    return (weights * right).sum(), weights.sum()
+
+
 def likelihood(model: Any, X: Any, sample_weight: Any) -> tuple[float, float]:
     return _total(model.score_samples(X), None, sample_weight, _likelihood)
 
@@ -145,7 +168,7 @@ def _total(
 
 def _weights(batch: Batch) -> Array:
     """A block may have no rows, or no weight."""
-    given, n = batch.sample_weight, len(batch.X)
+    given, n = batch.sample_weight, batch.X.shape[0] if sparse.issparse(batch.X) else len(batch.X)
     return row_weights(given, n) if n and (given is None or np.any(given)) else np.zeros(n)
 
 

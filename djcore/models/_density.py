@@ -1,15 +1,14 @@
 """What every fitted mixture of sources can do, with classes or without."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._fitting import DensityProblem, listed_sources, warm_theta
-from .._inference import NO_CALIBRATION, Calibration, softmax
+from .._fitting import FittedDensity, listed_sources, warm_theta
+from .._inference import FittedModel, softmax
 from .._kernels import Array
 from .._settings import check_count, check_rng
 from .._state import density_attributes
@@ -29,36 +28,14 @@ class DensityEstimator(ColumnEstimator):
     _logits: Array
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        try:
-            sources = listed_sources(self.sources)
-        except ValueError:
-            return tags
-        if any(isinstance(source, Text) for source in sources):
-            tags.input_tags.string, tags.input_tags.sparse = True, False
-        tags.input_tags.positive_only = not all(source._signed for source in sources)
-        tags.input_tags.categorical = all(
-            isinstance(source, Categorical) and source.bins is None for source in sources
-        )
-        return tags
+        return with_source_tags(super().__sklearn_tags__(), self.sources)
 
     def _warm_theta(self, objective: Objective) -> Array | None:
         last = self.__dict__.get("_fitted") if self.warm_start else None
         return None if last is None else warm_theta(objective, last)
 
-    def _attributes(
-        self,
-        problem: DensityProblem,
-        objective: Objective,
-        theta: Array,
-        calibration: Calibration = NO_CALIBRATION,
-    ) -> dict[str, Any]:
-        model = problem.fitted_model(objective, theta, type(self).__name__)
-        sources = problem.fitted_sources(objective, model)
-        return density_attributes(
-            replace(model, calibration=calibration), sources, model.intercepts
-        )
+    def _attributes(self, fit: FittedDensity) -> dict[str, Any]:
+        return density_attributes(fit.model, fit.sources, fit.model.intercepts)
 
     @_dask.blockwise(_dask.numbers)
     def score_samples(self, X: Any) -> Array:
@@ -120,24 +97,43 @@ class DensityEstimator(ColumnEstimator):
             Names, or column numbers where there are none. A `Text` source gives words.
         """
         check_is_fitted(self)
-        n = check_count("n", n)
-        if feature_names is not None and len(feature_names) != self.n_features_in_:
-            raise ValueError(
-                f"Got {len(feature_names)} feature_names for {self.n_features_in_} features."
-            )
-        given = (
-            self._fitted.input_format.names if feature_names is None else np.asarray(feature_names)
-        )
-        tops = [source._top(n) for source in self.sources_]
-        names = np.hstack(
-            [
-                s._fitted.encoder.feature_names(given)[top[0]]
-                for s, top in zip(self.sources_, tops, strict=True)
-            ]
-        )
-        salience = np.hstack([top[1] for top in tops])
-        n = min(n, int((salience[0] > -np.inf).sum()))
-        return np.take_along_axis(names, np.argsort(-salience, axis=1, kind="stable")[:, :n], 1)
+        return top_features(self._fitted, n, feature_names, [s._top for s in self.sources_])
+
+
+def with_source_tags(tags: Any, given: Any) -> Any:
+    """scikit-learn's tags, with the input that these sources take."""
+    tags.input_tags.allow_nan = True
+    try:
+        sources = listed_sources(given)
+    except ValueError:
+        return tags
+    if any(isinstance(source, Text) for source in sources):
+        tags.input_tags.string, tags.input_tags.sparse = True, False
+    tags.input_tags.positive_only = not all(source._signed for source in sources)
+    tags.input_tags.categorical = all(
+        isinstance(source, Categorical) and source.bins is None for source in sources
+    )
+    return tags
+
+
+def top_features(
+    model: FittedModel,
+    n: int,
+    feature_names: Sequence[str] | None,
+    rankers: Sequence[Callable[[int], tuple[Array, Array]]],
+) -> Array:
+    """The names (n_components, n) that rank highest. Each source's ranker gives its n best columns
+    and their values."""
+    n, n_features = check_count("n", n), model.input_format.n_features
+    if feature_names is not None and len(feature_names) != n_features:
+        raise ValueError(f"Got {len(feature_names)} feature_names for {n_features} features.")
+    given = model.input_format.names if feature_names is None else np.asarray(feature_names)
+    tops = [rank(n) for rank in rankers]
+    pairs = zip(model.sources, tops, strict=True)
+    names = np.hstack([source.encoder.feature_names(given)[top[0]] for source, top in pairs])
+    values = np.hstack([top[1] for top in tops])
+    n = min(n, int((values > -np.inf).sum(axis=1).max()))
+    return np.take_along_axis(names, np.argsort(-values, axis=1, kind="stable")[:, :n], 1)
 
 
 def warn_of_unused(components: Array) -> None:

@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import is_marked, read_training_set, row_weights
-from .._fitting import DensityProblem, JointSettings
-from .._inference import NO_CALIBRATION, Calibration, Explanation, explain
+from .._families import SparseMultinomialFamily
+from .._fitting import FittedDensity, HingeDensityProblem, JointSettings
+from .._inference import Explanation, explain
 from .._kernels import Array, passes
 from .._settings import is_auto
 from .._state import JOINT_STATE
 from .._tuning import with_soft_labels
 from ..sources import Bernoulli
-from ..training import Objective
 from . import _dask
 from ._base import Classifier
 from ._density import warn_of_unused
@@ -46,6 +46,15 @@ class JointDensityClassifier(Classifier, Differentiable):
         Train each row to beat the other classes by this much in log-odds, and a rare class's by
         more. With a smaller C it helps where classes are many and skewed. It leaves the
         probabilities too sure, which `JointDensityClassifierCV` corrects.
+    loss : {"auto", "log", "squared_hinge"}, default="auto"
+        "log" is the objective above. "squared_hinge" trains each class against the rest, as
+        `LinearSVC` does, and makes a calibrated density of that; it takes only multinomial and text
+        sources, and only `C` of the settings above. "auto" takes it for 100 classes or more, if
+        all those are left as they are. See docs/guide/many-classes.md.
+    sparse_weights : bool or "auto", default="auto"
+        Whether a multinomial or text source stores weights only for the words that each class has
+        in training, and for common words. "auto" does so under the squared hinge, and wherever 100
+        classes or more would have over 8 million weights.
     missing : {"marginalize", "bound"}, default="marginalize"
         How training treats missing values (NaN, None, `pd.NA`): exactly, or by the lower bound
         of Salojärvi, Puolamäki and Kaski (2005, Eq. 16). Prediction always marginalises.
@@ -88,16 +97,22 @@ class JointDensityClassifier(Classifier, Differentiable):
     sources_ : list of fitted sources
         Each has its parameters in `mean_`, and the settings it was given in `C_` and `alpha_`.
     generative_weight_ : float
+    loss_ : {"log", "squared_hinge"}
+    sparse_weights_ : bool
     unlabeled_used_ : bool
         Whether unlabelled rows took part in the fit.
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)
         The loss, which is minus the objective less a constant of the data, at the start and
-        after each iteration.
+        after each iteration. Under the squared hinge, the rows' loss as each epoch met them.
     """
 
     _codec = JOINT_STATE
+    # The first release's pickles lack these.
+    loss: str = "auto"
+    sparse_weights: bool | str = "auto"
+    _held_out_accuracy: float | None = None
 
     def __init__(
         self,
@@ -108,6 +123,8 @@ class JointDensityClassifier(Classifier, Differentiable):
         C: float | Sequence[float] | str = "auto",
         alpha: float | Sequence[float] | str = "auto",
         margin: float = 0.0,
+        loss: str = "auto",
+        sparse_weights: bool | str = "auto",
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
@@ -128,6 +145,8 @@ class JointDensityClassifier(Classifier, Differentiable):
         self.C = C
         self.alpha = alpha
         self.margin = margin
+        self.loss = loss
+        self.sparse_weights = sparse_weights
         self.missing = missing
         self.unlabeled = unlabeled
         self.solver = solver
@@ -163,30 +182,36 @@ class JointDensityClassifier(Classifier, Differentiable):
                 unlabeled=self.unlabeled,
                 keep_unlabeled=not is_auto(self.generative_weight),
             )
-            problem = with_soft_labels(settings, settings.problem(rows), rows)
-            objective = settings.objective(problem)
-            component_class = np.repeat(rows.classes, problem.class_counts.sizes)
-            alike = np.array_equal(getattr(self, "component_class_", ()), component_class)
-            fit = settings.solve(
-                objective, self._warm_theta(objective) if alike else None, new_monitor
-            )
-            fitted = self._attributes(problem, objective, fit.theta)
-        warn_of_unused(fit.unused)
-        self._finish(fit.monitor, **fitted)
+            problem, name = settings.any_problem(rows), type(self).__name__
+            if isinstance(problem, HingeDensityProblem):
+                monitor = new_monitor()
+                fitted = problem.fit(None if is_auto(self.C) else settings.C, monitor, name)
+            else:
+                problem = with_soft_labels(settings, problem, rows)
+                objective = settings.objective(problem)
+                component_class = np.repeat(rows.classes, problem.class_counts.sizes)
+                alike = np.array_equal(getattr(self, "component_class_", ()), component_class)
+                fit = settings.solve(
+                    objective, self._warm_theta(objective) if alike else None, new_monitor
+                )
+                monitor, fitted = fit.monitor, problem.fitted(objective, fit.theta, name)
+                warn_of_unused(fit.unused)
+        self._finish(monitor, **self._attributes(fitted))
         return self
 
-    def _attributes(
-        self,
-        problem: DensityProblem,
-        objective: Objective,
-        theta: Array,
-        calibration: Calibration = NO_CALIBRATION,
-    ) -> dict[str, Any]:
+    def _attributes(self, fit: FittedDensity) -> dict[str, Any]:
         return {
-            **super()._attributes(problem, objective, theta, calibration),
-            "generative_weight_": objective.g,
-            "unlabeled_used_": bool(problem.class_counts.counts[-1] and objective.g),
+            **super()._attributes(fit),
+            "generative_weight_": fit.generative_weight,
+            "loss_": fit.loss,
+            "unlabeled_used_": fit.unlabeled_used,
+            "_held_out_accuracy": fit.held_out_accuracy,
         }
+
+    @property
+    def sparse_weights_(self) -> bool:
+        sources = self._model().sources
+        return any(isinstance(source.family, SparseMultinomialFamily) for source in sources)
 
     def _log_odds_gradient(self, scores: Array) -> Array:
         if len(self.classes_) != 2:

@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from .._data import TrainingSet, as_dataset, read_labels, row_weights
-from .._fitting import JointSettings, new_sources
+from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, new_sources
 from .._inference import NO_CALIBRATION, log_softmax
 from .._kernels import Array
 from .._settings import check_count, check_number, check_rng, is_auto
 from .._state import TUNED_STATE
-from .._tuning import UNTUNED, FoldFit, Search, Space, Trials, cv_results, make_folds
+from .._tuning import UNTUNED, Search, Space, Trials, cv_results, make_folds, thinned
 from ._density import warn_of_unused
 from ._joint import JointDensityClassifier
 
@@ -44,6 +44,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         refit itself is never cut short. With None it costs a few fits, and is reproducible.
     tol : float, default=1e-4
         Of the refit. The folds are fitted no more finely than 2e-4.
+    loss, sparse_weights
+        As for `JointDensityClassifier`. Under the squared hinge, C and the n-grams are searched.
     missing, unlabeled, solver, max_iter, n_init, n_jobs, verbose
         As for `JointDensityClassifier`.
     random_state : int, RandomState, Generator or None, default=0
@@ -85,6 +87,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         cv: Any = None,
         scoring: Any = None,
         time_budget: float | None = None,
+        loss: str = "auto",
+        sparse_weights: bool | str = "auto",
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
@@ -107,6 +111,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         self.cv = cv
         self.scoring = scoring
         self.time_budget = time_budget
+        self.loss = loss
+        self.sparse_weights = sparse_weights
         self.missing = missing
         self.unlabeled = unlabeled
         self.solver = solver
@@ -140,6 +146,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             sources = new_sources(self.sources, TrainingSet.whole(dataset, labels).sample)
             space = Space(template, sources, labels, given)
             splits = make_folds(self.cv, dataset, labels, groups, rng)
+            splits = [(train, thinned(held, len(labels.classes))) for train, held in splits]
             if scorer is not None:
                 # Most scores are undefined on one class.
                 splits = [(train, held) for train, held in splits if np.ptp(labels.codes[held])]
@@ -149,7 +156,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
                 search = Search(trials, self.cv is not None, end, report)
                 search.run()
             best, results = search.best, trials.results.get(search.best, [])
-            scores = [result.scores for result in results]
+            scores = [result.scores for result in results if result.params["loss"] == "log"]
             calibration = trials.calibrate(best, scores)[0] if scores else NO_CALIBRATION
             search_results = cv_results(trials, best)
             del trials, search
@@ -158,18 +165,25 @@ class JointDensityClassifierCV(JointDensityClassifier):
                 labels = labels._replace(weights=labels.weights * (labels.codes >= 0))
             problem = space.problem(best, dataset, labels)
             best_params = {**space.params(best, problem), "random_state": template.random_state}
-            settings, problem = space.settings(best, problem)
-            objective = settings.objective(problem)
             with self._monitors() as new_monitor:
-                fit = settings.solve(objective, None, new_monitor)
-            fitted = self._attributes(problem, objective, fit.theta, calibration)
-        # Unused components call for no warning where the search chose their number.
-        if not is_auto(self.n_components):
-            warn_of_unused(fit.unused)
-        self._finish(fit.monitor, best_params_=best_params, **fitted, **search_results)
+                if isinstance(problem, HingeDensityProblem):
+                    monitor = new_monitor()
+                    fitted = problem.fit(best_params["C"], monitor, type(self).__name__)
+                else:
+                    settings, problem = space.settings(best, problem)
+                    objective = settings.objective(problem)
+                    fit = settings.solve(objective, None, new_monitor)
+                    fitted = problem.fitted(objective, fit.theta, type(self).__name__)
+                    monitor, fitted = fit.monitor, fitted.calibrated(calibration)
+                    # Unused components call for no warning where the search chose their number.
+                    if not is_auto(self.n_components):
+                        warn_of_unused(fit.unused)
+        self._finish(
+            monitor, best_params_=best_params, **self._attributes(fitted), **search_results
+        )
         return self
 
-    def _scorer(self) -> Callable[[FoldFit, Any, Array, Array], float] | None:
+    def _scorer(self) -> Callable[..., float] | None:
         if self.scoring is None:
             return None
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
@@ -182,11 +196,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
         takes = inspect.signature(scorer).parameters.values()
         takes_weights = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in takes)
 
-        def score(fold: FoldFit, X: Any, y: Array, weights: Array) -> float:
-            model: Any = JointDensityClassifier(**vars(fold.settings), n_jobs=self.n_jobs)
-            model._set(
-                **model._attributes(fold.problem, fold.objective, fold.fit.theta, fold.calibration)
-            )
+        def score(params: Any, fit: FittedDensity, X: Any, y: Array, weights: Array) -> float:
+            model: Any = JointDensityClassifier(**params, n_jobs=self.n_jobs)
+            model._set(**model._attributes(fit))
             if not (present := np.isin(model.classes_, y)).all():
                 model = _SomeClasses(model, present)
             options = {"sample_weight": weights} if takes_weights and np.ptp(weights) else {}

@@ -104,7 +104,7 @@ class Mixture(DensityMixin, Differentiable):
             warm = self._warm_theta(objective)
             fit = None if warm is None else resume_mixture(objective, warm, new_monitor)
             fit = fit or fit_density(objective, warm, "auto", n_init, rng, new_monitor)
-            fitted = self._attributes(problem, objective, fit.theta)
+            fitted = self._attributes(problem.fitted(objective, fit.theta, type(self).__name__))
         warn_of_unused(fit.unused)
         self._finish(fit.monitor, **fitted)
         return self

@@ -6,7 +6,7 @@ from ._dirichlet import Dirichlet
 from ._gaussian import Gaussian
 from ._infer import infer, infer_sources
 from ._linear import bind_linear
-from ._multinomial import Multinomial
+from ._multinomial import Multinomial, typical_lengths
 from ._poisson import Poisson
 from ._selection import select_columns
 from ._source import BoundSource, DataScale, Source

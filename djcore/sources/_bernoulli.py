@@ -38,11 +38,14 @@ class Bernoulli(DampedSource):
         self.binarize = binarize
         self.damping = damping
 
+    def _fit_encoder(self, columns: Columns, shards: Shards[WeightedRows]) -> BinaryEncoder:
+        return BinaryEncoder(columns, self.binarize)
+
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
-        encoder = BinaryEncoder(columns, self.binarize)
-        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard))
+        encoder, encoded = self._encode(columns, shards)
+        data, groups, stats = rows = summarize(encoded)
         ones = stats.totals / groups.group_sizes
         pooled = np.log((ones + 1) / (np.maximum(stats.observed - ones, 0) + 1))
         family = BernoulliFamily(groups, pooled, n_components, stats.dtype)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._data import CooEntries, Dataset, WeightedRows, bin_edges, is_numeric, rows_of
-from .._families import CategoricalFamily, OneHot
+from .._families import CategoricalFamily, Features, OneHot, OneHotFeatures
 from .._inference import CategoryEncoder, Columns, Encoder, column_categories, column_numbers
 from .._kernels import Array
 from .._linalg import QuantileSketch, arrange
@@ -106,6 +106,9 @@ class Categorical(Source):
         family.pooled = family.normalized(np.log(totals + 1)[:, None])[:, 0]
         scale = DataScale("categories", totals.sum() / weight, 1, len(totals))
         return BoundSource(encoder, family, arranged.map(rows_of), scale)
+
+    def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:
+        return OneHotFeatures(np.array([len(values) for values in vars(encoder)["categories"]]))
 
     def _impute(self, dataset: Dataset, data: Any, R: Array) -> list[CooEntries]:
         """The likeliest category; for bins, the mean. A value that is merely new stays."""

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._data import WeightedRows
-from .._families import DirichletFamily, LogProportions, Statistics, fit_concentrations
-from .._inference import Columns, ProportionEncoder
+from .._families import DirichletFamily, Features, LogProportions, Statistics, fit_concentrations
+from .._inference import Columns, Encoder, ProportionEncoder
 from .._kernels import Array
 from .._shards import Shards
 from .._state import SOURCE_STATES
+from ._gaussian import standard_features
 from ._source import BoundSource, DataScale, Source, prepare_shard
 
 
@@ -34,12 +35,17 @@ class Dirichlet(Source):
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
 
+    def _fit_encoder(self, columns: Columns, shards: Shards[WeightedRows]) -> Encoder:
+        return ProportionEncoder(columns)
+
+    def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:
+        return standard_features(encoded, logs=True, squares=False)
+
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
-        encoder, n_features = ProportionEncoder(columns), columns.size
+        (encoder, read), n_features = self._encode(columns, shards), columns.size
         pooled_family = DirichletFamily(np.ones(n_features), 1)
-        read = shards.map(encoder.encode_shard)
         data = read.map(prepare_shard, pooled_family)
         both = data.zip(read)
         weight, observed, first, second = both.total(_moments)

@@ -8,12 +8,14 @@ from .._data import WeightedRows
 from .._families import (
     CorrelatedFamily,
     DiagonalFamily,
+    Features,
     Moments,
+    StandardFeatures,
     StandardizedRows,
     Standardizer,
     as_array,
 )
-from .._inference import Columns
+from .._inference import Columns, Encoder
 from .._kernels import Array
 from .._shards import Shards
 from .._state import SOURCE_STATES
@@ -52,7 +54,11 @@ class Gaussian(Source):
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
-        encoder, n_features, form = self._number_encoder(columns), columns.size, self.covariance
+        encoder, n_features, form = (
+            self._fit_encoder(columns, shards),
+            columns.size,
+            self.covariance,
+        )
         if isinstance(form, str) and form not in ("diag", "tied", "full"):
             raise ValueError(
                 f'covariance must be "diag", "tied", "full" or an array; got {form!r}.'
@@ -80,6 +86,11 @@ class Gaussian(Source):
         scale = DataScale("covariances" if full else "reals", n_varying, 1, n_varying)
         return BoundSource(encoder, family, data, scale)
 
+    def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:
+        # Where the classes share a covariance, the squares cancel from their log-odds.
+        squares = isinstance(self.covariance, str) and self.covariance in ("diag", "full")
+        return standard_features(encoded, logs=False, squares=squares)
+
     @property
     def covariance_(self) -> Array:
         return self._fitted.family.covariance(self._fitted.params)
@@ -92,6 +103,20 @@ class Gaussian(Source):
 
 def _moments(shard: WeightedRows) -> Moments:
     return Moments.of(as_array(shard.rows), shard.weights)
+
+
+def standard_features(encoded: Shards[WeightedRows], *, logs: bool, squares: bool) -> Features:
+    """Standardised by the moments of these rows."""
+    scaler = Standardizer.fit(encoded.total(_feature_moments, logs), None)
+    # Rounded, so that the order of the sums does not reach the rows' hashes.
+    scale = np.exp2(np.round(16 * np.log2(scaler.scale)) / 16)
+    return StandardFeatures(
+        np.round(256 * scaler.center / scale) * scale / 256, scale, logs, squares
+    )
+
+
+def _feature_moments(shard: WeightedRows, logs: bool) -> Moments:
+    return Moments.of(StandardFeatures.values(shard.rows, logs), shard.weights)
 
 
 def _standardized(shard: WeightedRows, scaler: Standardizer) -> StandardizedRows:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._data import WeightedRows
-from .._families import MultinomialFamily
+from .._families import MultinomialFamily, SparseMultinomialFamily
 from .._inference import Columns, Encoder
+from .._kernels import Array
+from .._linalg import QuantileSketch, SparseWeights
 from .._shards import Shards
 from .._state import SOURCE_STATES
 from ._column_stats import summarize
@@ -40,8 +42,7 @@ class Multinomial(DampedSource):
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
-        encoder = self._number_encoder(columns)
-        return self._bind_rows(encoder, shards.map(encoder.encode_shard), n_components)
+        return self._bind_rows(*self._encode(columns, shards), n_components)
 
     def _bind_rows(
         self, encoder: Encoder, shards: Shards[WeightedRows], n_components: int
@@ -54,7 +55,23 @@ class Multinomial(DampedSource):
         dtype = np.dtype(np.float64) if stats.n_with_missing else stats.dtype
         family = MultinomialFamily(groups, np.log(smoothed / smoothed.sum()), n_components, dtype)
         rows.set_preconditioning(family, scale.unit, by_length=True)
-        levels = (np.arange(_N_LENGTH_QUANTILES) + 0.5) / _N_LENGTH_QUANTILES
-        lengths = stats.row_totals.quantiles(levels)
-        family.lengths = np.ceil(lengths.clip(0, 2**53) - 1e-3).astype(np.int64)
+        family.lengths = typical_lengths(stats.row_totals)
         return BoundSource(encoder, family, data, scale)
+
+    def _top(self, n: int) -> tuple[Array, Array]:
+        _, family, _, params = self._fitted
+        if not isinstance(family, SparseMultinomialFamily):
+            return self._dense_top(n)
+        salience = family.salience(params)
+        if family.groups.merges:
+            salience = SparseWeights.of(salience.to_csr()[family.groups.group_of])
+        return salience.largest(n, self._shown())
+
+    def _dense_top(self, n: int) -> tuple[Array, Array]:
+        return super()._top(n)
+
+
+def typical_lengths(row_totals: QuantileSketch) -> Array:
+    """Evenly spaced quantiles of the rows' totals, as whole numbers."""
+    levels = (np.arange(_N_LENGTH_QUANTILES) + 0.5) / _N_LENGTH_QUANTILES
+    return np.ceil(row_totals.quantiles(levels).clip(0, 2**53) - 1e-3).astype(np.int64)

@@ -32,8 +32,8 @@ class Poisson(TableSource):
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
-        encoder = self._number_encoder(columns)
-        data, groups, stats = rows = summarize(shards.map(encoder.encode_shard))
+        encoder, encoded = self._encode(columns, shards)
+        data, groups, stats = rows = summarize(encoded)
         # A column of zeros gets a hundredth of an event, so that a later count is not impossible.
         events = np.where(stats.totals > 0, stats.totals, 0.01 * groups.group_sizes)
         pooled = np.log(events / np.where(stats.observed > 0, stats.observed, 1))

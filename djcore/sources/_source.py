@@ -9,7 +9,7 @@ from scipy.special import kl_div
 from sklearn.base import BaseEstimator
 
 from .._data import CooEntries, Dataset, WeightedRows
-from .._families import Regularizer
+from .._families import Features, Regularizer
 from .._fields import PicklesByFields
 from .._inference import Columns, Encoder, FittedSource, NumberEncoder
 from .._kernels import Array
@@ -64,8 +64,19 @@ class Source(PicklesByFields, BaseEstimator, ABC):
     ) -> BoundSource:
         """Make the encoder and the family from sums over the training rows, which are datasets."""
 
-    def _number_encoder(self, columns: Columns) -> Encoder:
+    def _fit_encoder(self, columns: Columns, shards: Shards[WeightedRows]) -> Encoder:
         return NumberEncoder(columns, type(self).__name__, self._signed)
+
+    def _encode(
+        self, columns: Columns, shards: Shards[WeightedRows]
+    ) -> tuple[Encoder, Shards[WeightedRows]]:
+        """The encoder, and the training rows as it gives them."""
+        encoder = self._fit_encoder(columns, shards)
+        return encoder, shards.map(encoder.encode_shard)
+
+    @abstractmethod
+    def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:
+        """The statistics that `MultiLabelClassifier` is linear in, from `_encode`'s results."""
 
     def _damp(self, bound: BoundSource, weights: Shards[Array], automatic: float) -> float | None:
         """Weight the penalty by column, in the sources that can. Returns the exponent used."""
@@ -99,6 +110,10 @@ class Source(PicklesByFields, BaseEstimator, ABC):
         salience = self._salience()
         indices = np.argsort(-salience, axis=1, kind="stable")[:, :n]
         return indices, np.take_along_axis(salience, indices, axis=1)
+
+    def _shown(self) -> Array | None:
+        """A mask of the columns that `top_features` and `sample` may give. None is all."""
+        return None
 
     @property
     def columns_(self) -> Array:

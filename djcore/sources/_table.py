@@ -6,14 +6,21 @@ from numbers import Real
 
 import numpy as np
 
-from .._families import TableFamily, TableRows
+from .._data import WeightedRows
+from .._families import CountFeatures, Features, TableFamily, TableRows
+from .._inference import Encoder
 from .._kernels import Array
+from .._linalg import split_missing
 from .._settings import is_auto
 from .._shards import Shards
 from ._source import BoundSource, Source
 
 
 class TableSource(Source):
+    def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:
+        totals, observed = encoded.total(_column_totals)
+        return CountFeatures((totals / np.where(observed > 0, observed, 1)).astype(np.float32))
+
     def _top(self, n: int) -> tuple[Array, Array]:
         # The columns of a group are alike, so n of the largest are enough: it may hold millions.
         family = copy.copy(self._fitted.family)
@@ -52,3 +59,12 @@ class DampedSource(TableSource):
 
 def _squares(shard: tuple[TableRows, Array]) -> Array:
     return shard[0].matrix.column_sums(shard[1], squared=True)
+
+
+def _column_totals(shard: WeightedRows) -> tuple[Array, Array]:
+    """The weighted sum of each column, and the weight of the rows in which it is observed."""
+    (X, missing_mask), weights = split_missing(shard.rows), shard.weights
+    if missing_mask is None:
+        return X.column_sums(weights), np.full(X.shape[1], weights.sum())
+    observed = missing_mask.transposed_product(weights[:, None], observed=True)
+    return X.column_sums(weights), observed[:, 0]

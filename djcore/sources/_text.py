@@ -9,13 +9,13 @@ from sklearn.utils import get_tags
 
 from .._data import CooEntries, Dataset, WeightedRows, weights_of
 from .._fields import unwrapped
-from .._inference import Columns, DocumentEncoder, checked_terms
+from .._inference import Columns, DocumentEncoder, Encoder, checked_terms
 from .._kernels import Array
 from .._shards import Shards, single_shard
 from .._state import SOURCE_STATES
 from ..text import EmptyVocabularyError, EncodedTexts, Vectorizer, fit_transform_shards
 from ._multinomial import Multinomial
-from ._source import BoundSource, Source
+from ._source import Source
 
 
 class Text(Multinomial):
@@ -50,9 +50,9 @@ class Text(Multinomial):
     def vectorizer_(self) -> Any:
         return vars(self._fitted.encoder)["vectorizer"]
 
-    def _bind(
-        self, columns: Columns, shards: Shards[WeightedRows], n_components: int
-    ) -> BoundSource:
+    def _encode(
+        self, columns: Columns, shards: Shards[WeightedRows]
+    ) -> tuple[Encoder, Shards[WeightedRows]]:
         if not (self.vectorizer is None or hasattr(self.vectorizer, "fit_transform")):
             raise TypeError(f"vectorizer must be a transformer of texts; got {self.vectorizer!r}.")
         vectorizer = Vectorizer() if self.vectorizer is None else clone(self.vectorizer)
@@ -69,7 +69,7 @@ class Text(Multinomial):
                 f"A {type(vectorizer).__name__} cannot be fitted to rows in blocks. Use "
                 "djcore.text.Vectorizer, or one that needs no fitting."
             )
-        return self._bind_rows(encoder, encoded, n_components)
+        return encoder, encoded
 
     def _fit_vectorizer(
         self, encoder: DocumentEncoder, shards: Shards[WeightedRows]
@@ -98,23 +98,25 @@ class Text(Multinomial):
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         """Bags of words, in the first column."""
-        p = self.mean_[component] * self._word_mask()
-        lengths = rng.choice(self._fitted.family.lengths, n)
-        words = rng.choice(self._fitted.encoder.feature_names(None), lengths.sum(), p=p / p.sum())
+        encoder, family, _, params = self._fitted
+        p = family.component_mean(params, component) * self._shown()
+        lengths = rng.choice(family.lengths, n)
+        words = rng.choice(encoder.feature_names(None), lengths.sum(), p=p / p.sum())
         drawn = np.full((n, len(self.columns_)), "", object)
         drawn[:, 0] = [" ".join(bag) for bag in np.split(words, np.cumsum(lengths)[:-1])]
         return drawn
 
-    def _word_mask(self) -> Array:
+    def _shown(self) -> Array:
         """Which terms are fit to show: beside words, n-grams of characters are not."""
-        width = len(self._fitted.family.groups.group_of)
+        family = self._fitted.family
+        width = family.n_columns if hasattr(family, "n_columns") else len(family.groups.group_of)
         n_words = getattr(unwrapped(self.vectorizer_), "group_sizes", [0])[0] or width
         return np.arange(width) < n_words
 
-    _top = Source._top
+    _dense_top = Source._top
 
     def _salience(self) -> Array:
-        return np.where(self._word_mask(), super()._salience(), -np.inf)
+        return np.where(self._shown(), super()._salience(), -np.inf)
 
 
 def _needs_no_fit(vectorizer: Any) -> bool:

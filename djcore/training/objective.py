@@ -11,14 +11,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data import ClassCounts, Targets
-from .._families import Regularizer, Statistics
+from .._families import Regularizer, SparseMultinomialFamily, Statistics
 from .._kernels import Array, parallel_map, slices
+from .._limits import check_memory
 from .._losses import Loss
 from .._shards import LocalShards, Shards
 from .bound import BoundShardObjective
 from .shard_objective import ObjectiveParams, ShardObjective, ShardSettings
 
 _MIN_ROWS_PER_SHARD = 1 << 15
+_MIN_SCORES_PER_SHARD = 1 << 22
+# Any fit holds this many vectors of its parameters; L-BFGS holds the second number.
+_EM_VECTORS, _GRADIENT_VECTORS = 6, 14
 
 
 class Term(NamedTuple):
@@ -54,6 +58,14 @@ class Objective:
         self._ends = list(accumulate(term.family.size for term in terms))
         self.size = self._ends[-1] + self.n_components
         self.total_weight = float(self.class_counts.weight_sum.sum())
+        check_memory(
+            self.size
+            * self.dtype.itemsize
+            * (_EM_VECTORS if self.is_generative else _GRADIENT_VECTORS),
+            f"Fitting {self.size:,} parameters, of {self.n_components:,} components,",
+            "Use fewer columns or components. JointDensityClassifier needs far less with text or "
+            "multinomial sources, one component a class, and no missing counts",
+        )
         settings = ShardSettings([term.family for term in terms], loss, self.dtype)
         shards = targets.zip(*(term.data for term in terms))
         self.shards = shards.map(_shard_objective, settings, bound, per_shard=range(len(shards)))
@@ -61,6 +73,9 @@ class Objective:
     def sharded(self) -> Self:
         """With tall data in several shards, so that the scores of them all are never held at
         once."""
+        if any(isinstance(term.family, SparseMultinomialFamily) for term in self.terms):
+            # Each shard pays for a vector of statistics, so it may have as many scores.
+            return self._cut(max(self.size, _MIN_SCORES_PER_SHARD) // self.n_components)
         whole, n = self.shards.single_item, self.class_counts.n_rows
         # Each shard pays for a table of statistics.
         count = n // max(_MIN_ROWS_PER_SHARD, 2 * self.size // self.n_components)
@@ -71,6 +86,17 @@ class Objective:
         for position, shard in enumerate(shards):
             shard.position = position
         return self.on(LocalShards(shards))
+
+    def _cut(self, max_rows: int) -> Self:
+        """With no shard longer than this."""
+        lengths = self.shards.collect(_length)
+        pieces = [
+            (k, slice(first, min(first + max_rows, n)))
+            for k, n in enumerate(lengths)
+            for first in range(0, n, max_rows)
+        ]
+        numbered = [(position, rows) for position, (_, rows) in enumerate(pieces)]
+        return self.on(self.shards.select(k for k, _ in pieces).map(_piece, per_shard=numbered))
 
     def on(self, shards: Shards[ShardObjective]) -> Self:
         """The same function, of shards that stand for these."""
@@ -186,3 +212,13 @@ def _shard_objective(
 ) -> ShardObjective:
     targets, *data = shard
     return (BoundShardObjective if bound else ShardObjective)(settings, data, targets, position)
+
+
+def _length(shard: ShardObjective) -> int:
+    return len(shard.targets.weights)
+
+
+def _piece(shard: ShardObjective, numbered: tuple[int, slice]) -> ShardObjective:
+    piece = shard.take(numbered[1])
+    piece.position = numbered[0]
+    return piece

@@ -27,6 +27,8 @@ DJ_BEGIN_TARGET(DJ_FEATURES)
 #if DJ_REAL_BITS == 64
 #include "hmm.h"
 #include "profile_hmm.h"
+#else
+#include "hinge.h"
 #endif
 
 #if defined(DJ_FEATURES) && !defined(DJ_EMULATE)
@@ -60,5 +62,7 @@ const dj_primitives DJ_TABLE = {
     .hmm_backward = hmm_backward,
     .profile_forward = profile_forward,
     .profile_backward = profile_backward,
+#else
+    .hinge_epoch = hinge_epoch,
 #endif
 };

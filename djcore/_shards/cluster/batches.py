@@ -11,6 +11,7 @@ from dask.base import get_scheduler
 from dask.task_spec import TaskRef
 
 from ..._kernels import current_pool
+from ..._lazy import issparse
 from ..base import Batch, Shards
 from ..dask_input import is_dask
 from ..disk import Disk, DiskShards
@@ -135,7 +136,7 @@ def _split_column(name: str, X_blocks: Sequence[_BlockInfo], column: Any) -> lis
     """Split a column that is in this process's memory."""
     if column is None or np.isscalar(column):
         return [_ColumnPart(None, column)] * len(X_blocks)
-    if not (isinstance(column, list | tuple) or hasattr(column, "iloc")):
+    if not (isinstance(column, list | tuple) or hasattr(column, "iloc") or issparse(column)):
         column = np.atleast_1d(column)
     same_index = _check_rows(name, X_blocks, [_block_info(column)])
     ranges = pairwise(_offsets(X_blocks))

@@ -59,4 +59,4 @@ def _apply(position: int, model: tasks.TaskResult, *chunks: Any) -> Any:
             raise
         # The rows before a block may not be counted yet.
         raise ValueError(f"In block {position} of X, taken alone: {error}") from error
-    return np.array(result, object) if isinstance(result, list) else result
+    return np.fromiter(result, object, len(result)) if isinstance(result, list) else result

@@ -1,0 +1,124 @@
+"""Turns scores into probabilities, by a few numbers that are fitted on held-out rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import optimize, special
+
+from .._inference import ProbabilityCurve
+from .._kernels import Array, passes
+
+# As if a few rows had shown that no correction is needed.
+_PENALTY = 2.0
+_MIN_SCALE = 1e-3
+
+#: A label's scores are counted in bins with these centres.
+SCORE_BINS = np.linspace(-3, 3, 1201)
+_KNOTS = np.array([-2, -1.25, -1, -0.8, -0.55, -0.25, 0.25, 1, 2])
+# The curve that few rows leave nearly as it is, and the precision of a slope's log around that.
+_PRIOR_LOG_ODDS = np.array([-9, -5.5, -4, -2.6, -1.4, -0.4, 0.9, 2.6, 4.5])
+_SLOPE_PRECISION = 2.0
+
+
+def fit_score_weights(
+    scores: Array, others: Sequence[Array], codes: Array, weights: Array
+) -> tuple[Array, Array]:
+    """The x for which `x[0] * scores + x[1:] @ others` has the least log-loss, and its softmax.
+
+    The scores are (n_samples, n_classes), as is each of the others, or (n_classes,). `codes` has
+    each row's class. Newton's method, with a weak pull towards x = (1, 0, ...).
+    """
+    # An unbounded loss in one row would decide the scale alone.
+    scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -1e4)
+    terms = [scores, *(np.broadcast_to(term.astype(scores.dtype), scores.shape) for term in others)]
+    observed = np.array([weights @ term[np.arange(len(codes)), codes] for term in terms])
+
+    def distance(x: Array) -> Array:
+        # Penalise log(scale), so 0.1 and 10 cost the same.
+        return np.append(np.log(x[0]), x[1:])
+
+    def evaluate(x: Array) -> tuple[float, Array]:
+        z = float(x[0]) * scores
+        for factor, term in zip(x[1:].tolist(), others, strict=True):
+            z += factor * term
+        norms = passes.logsumexp(z)
+        z -= norms[:, None]
+        penalty = _PENALTY * np.sum(distance(x) ** 2) / 2
+        return weights @ norms - x @ observed + penalty, passes.exp(z)
+
+    x = np.eye(len(terms))[0]
+    value, P = evaluate(x)
+    for _ in range(40):
+        means, moments = np.empty((len(codes), len(x))), np.empty((len(x), len(x)))
+        for j, term in enumerate(terms):
+            weighted = P * term
+            means[:, j] = weighted.sum(axis=1)
+            for k in range(j + 1):
+                moments[j, k] = moments[k, j] = weights @ np.einsum("ij,ij->i", weighted, terms[k])
+        slopes = np.append(1 / x[0], np.ones(len(others)))
+        hessian = moments - (means.T * weights) @ means + np.diag(_PENALTY * slopes**2)
+        gradient = weights @ means - observed + _PENALTY * slopes * distance(x)
+        step = -np.linalg.solve(hessian, gradient)
+        if -gradient @ step < 1e-5 * max(value, 1):
+            return x + step if x[0] + step[0] > 0 else x, P
+        step /= max(1, -1.25 * step[0] / x[0])
+        while (trial := evaluate(x + step))[0] > value and np.abs(step).max() > 1e-9:
+            step /= 2
+        x, (value, P) = x + step, trial
+        if x[0] < _MIN_SCALE:
+            break
+    return x, P
+
+
+def count_scores(scores: Array, weights: Array) -> Array:
+    """The weight of the scores that fall in each of `SCORE_BINS`."""
+    low, step = SCORE_BINS[0], SCORE_BINS[1] - SCORE_BINS[0]
+    bins = ((scores - (low - step / 2)) / step).clip(0, len(SCORE_BINS) - 1).astype(np.intp)
+    return np.bincount(bins.ravel(), weights.ravel(), len(SCORE_BINS))
+
+
+def fit_curve(totals: Array, positives: Array) -> ProbabilityCurve:
+    """The rising curve with the least log-loss, from the weights in each of `SCORE_BINS`."""
+    used, middle = totals > 0, int(np.searchsorted(_KNOTS, -1))
+    # The log-odds at the knot -1, and how much of each segment lies between there and a score.
+    basis = SCORE_BINS[used, None].clip([-np.inf, *_KNOTS[1:-1]], [*_KNOTS[1:-1], np.inf])
+    basis -= _KNOTS[middle].clip(_KNOTS[:-1], _KNOTS[1:])
+    totals, positives = totals[used], positives[used]
+    prior = np.append(_PRIOR_LOG_ODDS[middle], np.log(np.diff(_PRIOR_LOG_ODDS) / np.diff(_KNOTS)))
+    precision = np.append(0.3, np.full(len(_KNOTS) - 1, _SLOPE_PRECISION))
+
+    def derivatives(x: Array) -> tuple[float, Array, Array]:
+        slopes = np.exp(x[1:])
+        z, jacobian = x[0] + basis @ slopes, np.column_stack([np.ones(len(basis)), basis * slopes])
+        p, pull = special.expit(z), precision * (x - prior)
+        value = totals @ np.logaddexp(0, z) - positives @ z + pull @ (x - prior) / 2
+        information = (jacobian.T * totals * p * (1 - p)) @ jacobian + np.diag(precision)
+        return value, (totals * p - positives) @ jacobian + pull, information
+
+    x, (value, gradient, information) = prior, derivatives(prior)
+    for _ in range(60):
+        step = -np.linalg.solve(information, gradient)
+        if -gradient @ step < 1e-6:
+            break
+        step /= max(1, np.abs(step).max())
+        while (trial := derivatives(x + step))[0] > value and np.abs(step).max() > 1e-9:
+            step /= 2
+        x, (value, gradient, information) = x + step, trial
+    rises = np.append(0, np.cumsum(np.exp(x[1:]) * np.diff(_KNOTS)))
+    return ProbabilityCurve(_KNOTS, x[0] + rises - rises[middle])
+
+
+def f1_threshold(probabilities: Array, totals: Array) -> float:
+    """The threshold with the best expected F1, for calibrated probabilities with these weights.
+
+    It is half of that F1 (Lipton, Elkan and Naryanaswamy 2014). Unlike the best threshold for the
+    labels themselves, it does not jump with single rows.
+    """
+    if not totals.any():
+        return 0.5
+
+    def excess(threshold: float) -> float:
+        gains = totals @ np.maximum(probabilities - threshold, 0)
+        return float(gains - threshold * (totals @ probabilities))
+
+    return float(optimize.brentq(excess, 0, 0.5))

@@ -1,0 +1,102 @@
+"""Fits a linear score for each label, their probabilities and their thresholds."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import InputFormat, LabelFormat, TrainingSet, WeightedRows
+from .._families import CountFeatures, Features, LabelScorer, Regularizer
+from .._inference import FittedSource, MultiLabelModel
+from .._kernels import Array, parallel_map, slices
+from .._solvers import Monitor
+from ..sources import Source
+from ..training import LinearSolution
+from .calibration import SCORE_BINS, count_scores, f1_threshold, fit_curve
+from .hinge import DEFAULT_C, HingeProblem
+from .problem import new_sources, selected_columns
+
+# The held-out rows have about this many scores, within these numbers of rows.
+_HELD_OUT_SCORES, _MIN_HELD_OUT, _MAX_HELD_OUT = 1 << 23, 500, 5000
+_SCORES_PER_BLOCK = 1 << 17
+# The weight of the cosine with a label's centroid, beside the hinge's score.
+_BLEND = 0.0
+
+
+class MultiLabelFit(NamedTuple):
+    model: MultiLabelModel
+    sources: list[Source]
+    frequencies: Array
+    #: The share of the held-out rows that have their likeliest label.
+    held_out_accuracy: float | None
+
+
+def fit_multilabel(
+    sources: Any, rows: TrainingSet, label_format: LabelFormat, C: float | None, monitor: Monitor
+) -> MultiLabelFit:
+    """`sources` is the estimator's argument. Each shard's `codes` is its 0/1 matrix of labels."""
+    sources, n_labels = new_sources(sources, rows.sample), len(rows.classes)
+    selections, C = selected_columns(sources, rows.header), DEFAULT_C if C is None else C
+    pairs = zip(sources, selections, strict=True)
+    encoders, encoded = zip(*(s._encode(c, rows.rows()) for s, c in pairs), strict=True)
+    features = [s._features(*both) for s, *both in zip(sources, encoders, encoded, strict=True)]
+    problem = HingeProblem.of(
+        [shards.map(_transformed, f) for shards, f in zip(encoded, features, strict=True)],
+        rows.shards.map(_labels),
+        int(np.clip(_HELD_OUT_SCORES // n_labels, _MIN_HELD_OUT, _MAX_HELD_OUT)),
+        [f.dense for f in features],
+    )
+    (weights, intercepts), without_held_out = problem.solve(C, monitor)
+    totals, positives, accuracy = _held_out_counts(problem, without_held_out)
+    curve = fit_curve(totals, positives)
+    fitted = []
+    for encoder, of_source, part in zip(
+        encoders, features, problem.by_source(weights), strict=True
+    ):
+        n_columns = part.shape[0] if isinstance(of_source, CountFeatures) else encoder.columns.size
+        scorer = LabelScorer(of_source, part.pattern, n_columns)
+        fitted.append(FittedSource.of(encoder, scorer, part.values))
+    model = MultiLabelModel(
+        "MultiLabelClassifier",
+        InputFormat.of(rows.header),
+        fitted,
+        intercepts,
+        rows.classes,
+        curve=curve,
+        thresholds=np.full(n_labels, f1_threshold(curve.apply(SCORE_BINS), totals)),
+        label_format=label_format,
+    )
+    copies = [s._fitted_copy(f, Regularizer(0, 0, C)) for s, f in zip(sources, fitted, strict=True)]
+    return MultiLabelFit(model, copies, problem.frequencies, accuracy)
+
+
+def _held_out_counts(
+    problem: HingeProblem, solution: LinearSolution
+) -> tuple[Array, Array, float | None]:
+    """The weight in each of `SCORE_BINS` of all the scores and of the true labels'; and P@1."""
+    X, labels, weights = problem.held_out.rows
+    labels, intercepts = labels.T.tocsr(), solution.intercepts.astype(np.float32)
+
+    def count(rows: slice) -> Array:
+        part, truth = weights[rows], labels[rows].tocoo()
+        scores = np.tile(intercepts, (len(part), 1))
+        solution.weights.add_scores(X.take(rows=rows), scores)
+        totals = count_scores(scores, np.broadcast_to(part[:, None], scores.shape))
+        positives = count_scores(scores[truth.row, truth.col], part[truth.row])
+        hits = part[truth.row] @ (scores.argmax(axis=1)[truth.row] == truth.col)
+        return np.concatenate([totals, positives, [hits]])
+
+    step = max(_SCORES_PER_BLOCK // len(intercepts), 1)
+    blocks = slices([*range(0, len(weights), step), len(weights)])
+    sums = sum(parallel_map(count, blocks), np.zeros(2 * len(SCORE_BINS) + 1))
+    totals, positives = sums[:-1].reshape(2, -1)
+    return totals, positives, float(sums[-1] / weights.sum()) if blocks else None
+
+
+def _transformed(shard: WeightedRows, features: Features) -> WeightedRows:
+    return shard._replace(rows=features.transform(shard.rows))
+
+
+def _labels(shard: Any) -> Any:
+    return shard.codes.T.tocsr()

@@ -1,0 +1,65 @@
+"""A fitted model with a decision of its own for each label."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import Dataset, LabelFormat
+from .._kernels import Array, ThreadPool, check_jobs, parallel_map, passes
+from .._linalg import indptr_from_lengths
+from .model import FittedModel
+
+
+class ProbabilityCurve(NamedTuple):
+    """From a score to a probability, whose log-odds rise in straight lines between the knots."""
+
+    knots: Array
+    log_odds: Array
+
+    def apply(self, scores: Array) -> Array:
+        """Elementwise. The first and last lines go on past the ends. No result is 0 or 1."""
+        knots, log_odds = self
+        slopes = np.diff(log_odds) / np.diff(knots)
+        z = np.interp(scores, knots, log_odds)
+        z += slopes[0] * np.minimum(scores - knots[0], 0)
+        z += slopes[-1] * np.maximum(scores - knots[-1], 0)
+        return 1 / (1 + passes.exp(-z.clip(-700, 36)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MultiLabelModel(FittedModel):
+    """X -> encoders -> each label's score -> its probability -> its threshold."""
+
+    curve: ProbabilityCurve
+    #: Of shape (n_labels,). A row has the labels whose probability is at least this.
+    thresholds: Array = field()
+    label_format: LabelFormat
+
+    def by_class(self, scores: Array) -> Array:
+        return scores
+
+    def _probabilities(self, scores: Array, columns: Array | None = None) -> Array:
+        return self.curve.apply(
+            scores if columns is None else np.take_along_axis(scores, columns, 1)
+        )
+
+    def decision_function(self, X: Any, n_jobs: Any = -1) -> Array:
+        return self.map_rows(X, n_jobs, self._scores)
+
+    def predict(self, X: Any, n_jobs: Any = -1) -> Any:
+        """Each row's labels, in the form that they had in training."""
+        assert self.classes is not None
+
+        def chosen(rows: Dataset) -> tuple[Array, Array]:
+            is_chosen = self._probabilities(self._scores(rows)) >= self.thresholds
+            return is_chosen.sum(axis=1), np.nonzero(is_chosen)[1]
+
+        with ThreadPool(check_jobs(n_jobs)):
+            dataset = self.read(X)
+            found = parallel_map(lambda r: chosen(dataset.take_rows(r)), self.row_blocks(dataset))
+        lengths, labels = map(np.concatenate, zip(*found, strict=True))
+        indptr = indptr_from_lengths(lengths)
+        return self.label_format.build(indptr, labels, self.classes, dataset.index)
