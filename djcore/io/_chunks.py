@@ -42,6 +42,11 @@ class FileState:
     pipe_empty: bool = False
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def has_decimal_commas(self) -> bool:
+        """Whether a label or category such as `1,0` is a number."""
+        return self.decimal == "," or self.delimiter == ";"
+
     def error(self, cause: str, row: Any = None) -> DataError:
         """An error whose message names the file, and the row if one is given."""
         if row is None:

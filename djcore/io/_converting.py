@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from .._kernels import Array
 from .._lazy import sparse
 from . import _values
 from ._chunks import Chunk, FileState, objects
-from ._data import Schema
+from ._data import Schema, as_tuple, as_tuples
+from ._labels import row_labels
 from ._matching import ColumnMatch, match
 from ._names import SPLITS, ColumnNames
 from ._numbers import infer_decimal_mark, parse_dates, parse_numbers
@@ -31,6 +33,8 @@ class ConvertedChunk(NamedTuple):
     ids: Array | None
     splits: Array | None
     n_bytes: int
+    #: Whether y holds tuples.
+    multilabel: bool
 
     def part(self, start: int, stop: int) -> ConvertedChunk:
         """The rows from `start` up to `stop`."""
@@ -38,7 +42,7 @@ class ConvertedChunk(NamedTuple):
         X = [column[cut] for column in self.X] if isinstance(self.X, list) else self.X[cut]
         y, ids, splits = (a if a is None else a[cut] for a in (self.y, self.ids, self.splits))
         n_bytes = self.n_bytes * len(rows) // len(self.rows)
-        return ConvertedChunk(self.file, rows, X, y, ids, splits, n_bytes)
+        return ConvertedChunk(self.file, rows, X, y, ids, splits, n_bytes, self.multilabel)
 
 
 class Converter:
@@ -51,14 +55,16 @@ class Converter:
         self._absent: list[int] = []
         self._warned = False
         self._classes: set[str] = set()
-        self._n_labelled = 0
+        self._n_labels = 0
+        #: In training, it turns true at the first row with several labels.
+        self._multilabel = schema.get("multilabel", False)
 
     def convert(self, chunks: Iterable[Chunk], check_labels: bool) -> Iterator[ConvertedChunk]:
         """With `check_labels`, it warns at the end if the labels do not look like classes."""
         yield from map(self._convert, chunks)
         self._end_file()
         if check_labels and self._file is not None:
-            warn_about_labels(self._file, self._classes, self._n_labelled)
+            warn_about_labels(self._file, self._classes, self._n_labels)
 
     def _convert(self, chunk: Chunk) -> ConvertedChunk:
         file = chunk.file
@@ -71,7 +77,7 @@ class Converter:
         ids = None if found.id is None else objects(_values.strings(chunk.columns[found.id]))
         split = ColumnNames(chunk.columns).first(SPLITS, {found.label, found.id, *found.features})
         splits = None if split is None else _values.categories(chunk, chunk.columns[split])
-        return ConvertedChunk(file, chunk.rows, X, y, ids, splits, chunk.n_bytes)
+        return ConvertedChunk(file, chunk.rows, X, y, ids, splits, chunk.n_bytes, self._multilabel)
 
     def _match_columns(self, chunk: Chunk) -> None:
         file, first = chunk.file, chunk.file is not self._file
@@ -106,20 +112,27 @@ class Converter:
             warn(f"{self._file.name}: no row has {listed(names)}, which counts as missing.")
 
     def _labels(self, chunk: Chunk, cells: Array) -> Array:
-        y, limit = _values.labels(chunk, cells), chunk.file.options.max_classes
-        labels = [label for label in y.tolist() if label is not None]
-        self._n_labelled += len(labels)
-        new = set(labels) - self._classes
+        y, limit = row_labels(chunk, cells), chunk.file.options.max_classes
+        counts = Counter(y.tolist())
+        several = next((row for row in counts if isinstance(row, tuple)), None)
+        if several and not self._multilabel and chunk.file.options.like is not None:
+            raise chunk.error(
+                f"it has several labels ({listed(several, 3)}), but the training data had one a row.",
+                y.tolist().index(several),
+            )
+        self._multilabel |= several is not None
+        self._n_labels += sum(len(as_tuple(row)) * n for row, n in counts.items())
+        labels = (label for row in counts for label in as_tuple(row))
+        new = dict.fromkeys(label for label in labels if label not in self._classes)
         if len(self._classes) + len(new) > limit:
-            first_seen = [label for label in dict.fromkeys(labels) if label in new]
-            last = first_seen[limit - len(self._classes)]
+            last = list(new)[limit - len(self._classes)]
             raise chunk.error(
                 f"{quoted(last)} makes over {limit:,} classes. If these are no labels, see "
                 "--label; --max-classes lifts the limit.",
-                y.tolist().index(last),
+                next(k for k, row in enumerate(y) if last in as_tuple(row)),
             )
-        self._classes |= new
-        return y
+        self._classes.update(new)
+        return as_tuples(y) if self._multilabel else y
 
     def _from_columns(self, chunk: Chunk) -> Any:
         kind, missing = self.schema["kind"], np.full(len(chunk), None)

@@ -1,11 +1,9 @@
 """What reading gives back."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -30,6 +28,8 @@ class Schema(TypedDict):
     width: int
     sparse: bool
     index_base: int | None
+    #: Whether a row may have several labels.
+    multilabel: NotRequired[bool]
 
 
 def blank_schema() -> Schema:
@@ -54,6 +54,18 @@ def is_schema(value: Any) -> bool:
     return isinstance(value, dict) and value.keys() >= Schema.__required_keys__
 
 
+def as_tuple(label: Any) -> tuple[str, ...]:
+    """A row's labels, given as a tuple, as one label or as None."""
+    return label if isinstance(label, tuple) else () if label is None else (label,)
+
+
+def as_tuples(y: Array) -> Array:
+    """`as_tuple` of each of (n_rows,) labels. Equal rows share one tuple."""
+    rows = y.tolist()
+    tuples = {label: as_tuple(label) for label in set(rows)}
+    return np.fromiter(map(tuples.__getitem__, rows), object, len(rows))
+
+
 @dataclass(eq=False, repr=False)
 class Data:
     """Rows that were read.
@@ -62,6 +74,7 @@ class Data:
     ----------
     X : list of str for text and sequences, a DataFrame for a table, CSR or ndarray for a matrix
     y : ndarray of str, with None where a row has no label; None if there is no label column
+        If `multilabel`, each row has a tuple of str, which may be empty.
     ids : list of str, or None if there is no id column
     schema : dict
     splits : ndarray of str, or None if there is no column such as `split`
@@ -91,11 +104,23 @@ class Data:
         return self.schema["kind"]
 
     @property
+    def multilabel(self) -> bool:
+        """Whether `y` holds a tuple of labels for each row."""
+        return self.schema.get("multilabel", False)
+
+    def as_multilabel(self) -> "Data":
+        """These rows with a tuple of labels each."""
+        if self.multilabel:
+            return self
+        y = None if self.y is None else as_tuples(self.y)
+        return replace(self, y=y, schema=self.schema | {"multilabel": True})
+
+    @property
     def text_columns(self) -> list[str]:
         """The names of the columns that hold free text."""
         return [name for name, kind in self.schema["columns"] if kind == "text"]
 
-    def subset(self, kept: Array) -> Data:
+    def subset(self, kept: Array) -> "Data":
         """The rows at which a boolean array is true."""
         kept = np.asarray(kept)
         if kept.dtype != bool or kept.shape != (len(self),):
@@ -133,20 +158,12 @@ class Data:
         """A few lines on what was read, and which columns were taken for what."""
         return self._described(len(self), None if self.y is None else Counter(self.y.tolist()))
 
-    def _described(self, n_rows: int, labels: Counter[str | None] | None) -> str:
+    def _described(self, n_rows: int, labels: Counter[Any] | None) -> str:
+        """`labels` counts the rows that have each value of `y`."""
         files = [f"{name} ({format_name})" for name, format_name in self._files.items()]
         more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
         lines = [f"Read {plural(n_rows, 'row')} from {', '.join(files[:3])}{more}."]
-        if labels is None:
-            lines.append("Label: none.")
-        else:
-            n_classes, n_blank = len(labels.keys() - {None}), labels[None]
-            name = self.schema["label"]
-            lines.append(
-                f"Label: {'' if name is None else quoted(name) + ', '}"
-                f"{n_classes:,} {'class' if n_classes == 1 else 'classes'}"
-                f"{'; ' + plural(n_blank, 'row') + ' with none' if n_blank else ''}."
-            )
+        lines.append("Label: none." if labels is None else self._described_labels(labels))
         if self.kind == "matrix":
             storage = "Sparse" if self.schema["sparse"] else "Dense"
             lines.append(f"{storage} matrix: {plural(self.schema['width'], 'column')}.")
@@ -156,6 +173,19 @@ class Data:
         if self.ids is not None and self.schema["id"] is not None:
             lines.append(f"Id: {quoted(self.schema['id'])}.")
         return "\n".join(map(printable, lines + self._notes))
+
+    def _described_labels(self, labels: Counter[Any]) -> str:
+        n_classes = len({label for row in labels for label in as_tuple(row)})
+        name, n_blank = self.schema["label"], labels[None] + labels[()]
+        column = "" if name is None else quoted(name) + ", "
+        blank = f"; {plural(n_blank, 'row')} with none" if n_blank else ""
+        if not (self.multilabel or tuple in map(type, labels)):
+            return f"Label: {column}{n_classes:,} class{'es' * (n_classes != 1)}{blank}."
+        mean = sum(len(as_tuple(row)) * n for row, n in labels.items()) / max(1, labels.total())
+        return (
+            f"Label: {column}several labels a row; {plural(n_classes, 'label')}, "
+            f"{mean:.2f} a row on average{blank}."
+        )
 
 
 _TITLES = {

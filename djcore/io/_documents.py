@@ -11,7 +11,6 @@ from .._errors import plural, quoted, warn
 from ._chunks import BLOCK, Chunk, FileState, objects
 from ._lines import LineReader, decode_stream, utf8_size
 from ._streams import ByteStream
-from ._values import canonical, multilabel_message
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s?")
 _NOT_RESIDUE = re.compile(r"[^A-Za-z*.\-]")
@@ -31,7 +30,7 @@ def read_lines(lines: LineReader) -> Iterator[Chunk]:
 
 
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
-    """Lines such as `__label__NAME text`, as the columns label and text."""
+    """Lines such as `__label__NAME text`, as the columns label and text. Several make a list."""
     for start, block in lines:
         rows, labels, texts = [], [], []
         for lineno, line in enumerate(block, start):
@@ -43,12 +42,13 @@ def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
                 found, text = [label.removeprefix("__label__")], "".join(rest)
             else:
                 found, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
-            if len(found) > 1 and len(set(map(canonical, found))) > 1:
-                raise lines.file.error(multilabel_message(found), lineno)
+                found = [name for word in found for name in word.split("__label__")]
             if "" in found:
                 raise lines.file.error("__label__ has no name after it.", lineno)
             rows.append(lineno)
-            labels.append(found[0] if found else None)
+            # People type commas after labels.
+            found = [name.removesuffix(",") or name for name in found]
+            labels.append(found[0] if len(found) == 1 else found or None)
             texts.append(text)
         yield _chunk(lines.file, rows, label=labels, text=texts)
 

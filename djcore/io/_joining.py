@@ -8,7 +8,7 @@ import numpy as np
 
 from .._lazy import issparse, pd, sparse
 from ._converting import ConvertedChunk
-from ._data import Data, Schema
+from ._data import Data, Schema, as_tuples
 
 # The memory for a row's label and line number, and for its id.
 _ROW_BYTES, _ID_BYTES = 24, 64
@@ -70,7 +70,8 @@ def assemble(chunks: list[ConvertedChunk], schema: Schema, notes: list[str]) -> 
     y, ids, splits = _join_row_fields(chunks, [len(chunk.rows) for chunk in chunks])
     places = [(chunk.file.name, chunk.file.unit, chunk.rows) for chunk in chunks]
     formats = {file.name: "tsv" if file.delimiter == "\t" else file.format for file in files}
-    return Data(X, y, ids, schema, splits, places, formats, list(dict.fromkeys(notes)))
+    data = Data(X, y, ids, schema, splits, places, formats, list(dict.fromkeys(notes)))
+    return data.as_multilabel() if any(chunk.multilabel for chunk in chunks) else data
 
 
 def concat_batches(batches: Sequence[Data]) -> Data:
@@ -82,7 +83,8 @@ def concat_batches(batches: Sequence[Data]) -> Data:
     places = [place for batch in batches for place in batch._places if len(place[2])]
     formats = {name: format for batch in batches for name, format in batch._files.items()}
     notes = list(dict.fromkeys(note for batch in batches for note in batch._notes))
-    return Data(X, y, ids, batches[0].schema, splits, places, formats, notes)
+    data = Data(X, y, ids, batches[0].schema, splits, places, formats, notes)
+    return data.as_multilabel() if any(batch.multilabel for batch in batches) else data
 
 
 def _join_row_fields(parts: Sequence[Data | ConvertedChunk], lengths: list[int]) -> list[Any]:
@@ -94,6 +96,8 @@ def _join_row_fields(parts: Sequence[Data | ConvertedChunk], lengths: list[int])
         padded = (np.asarray([missing] * n if v is None else v, object) for v, n in sized)
         fields.append(None if all(v is None for v in values) else np.concatenate([*padded]))
     y, ids, splits = fields
+    if y is not None and any(part.multilabel for part in parts):
+        y = as_tuples(y)
     return [y, None if ids is None else ids.tolist(), splits]
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .._errors import DataError
 from ._chunks import Chunk, FileState
 from ._converting import Converter, warn_about_labels
-from ._data import Data, Schema
+from ._data import Data, Schema, as_tuple
 from ._infer_schema import infer_schema, with_svmlight_shape
 from ._inputs import expected_names, filter_split, read_in_turn
 from ._joining import in_batches
@@ -84,16 +84,16 @@ class ReadPlan(NamedTuple):
         converted = Converter(self.schema).convert(chunks, check_labels=False)
         return in_batches(converted, self.schema, self.notes, n_rows, n_bytes)
 
-    def check_labels(self, labels: Counter[str | None]) -> None:
-        """The checks that need the label counts of all partitions."""
+    def check_labels(self, labels: Counter[Any]) -> None:
+        """The checks that need all partitions. `labels` counts the rows with each value of y."""
         file = FileState(self.partitions[-1][-1].name, Options.of(**self.options))
-        classes, limit = {label for label in labels if label is not None}, file.options.max_classes
-        if len(classes) > limit:
+        classes = {label for row in labels for label in as_tuple(row)}
+        if len(classes) > (limit := file.options.max_classes):
             raise DataError(
                 f"The files have over {limit:,} classes between them. If these are no labels, see "
                 "--label; --max-classes lifts the limit."
             )
-        warn_about_labels(file, classes, labels.total() - labels[None])
+        warn_about_labels(file, classes, sum(len(as_tuple(r)) * n for r, n in labels.items()))
 
 
 def _partition(inputs: Sequence[InputFile]) -> list[list[InputFile]]:

@@ -14,7 +14,6 @@ from .._kernels import Array
 from .._lazy import sparse
 from ._chunks import Chunk, FileState, objects
 from ._lines import LineReader
-from ._values import multilabel_message
 
 _PAIR = r"[0-9]++:[^\s:_]++"
 _PAIRS = re.compile(rf"(?:{_PAIR}\s*+)*")
@@ -48,12 +47,10 @@ def read_svmlight(lines: LineReader) -> Iterator[Chunk]:
                 if comment := re.search(r"indices are (zero|one)-based", line):
                     file.index_base = int(comment[1] == "one")
                 continue
-            if label and "," in label:
-                raise file.error(multilabel_message(label.split(",")), lineno)
             if not _PAIRS.fullmatch(body):
                 raise _bad_pair(body, file, lineno)
             rows.append(lineno)
-            labels.append(label)
+            labels.append(label.split(",") if label and "," in label else label)
             bodies.append(body)
         if not rows:
             continue

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import listed
 from .._kernels import Array
 from ._chunks import Chunk
 
@@ -87,22 +86,7 @@ def canonical(text: str, comma: bool = False) -> str | None:
 
 def categories(chunk: Chunk, cells: Array) -> Array:
     """The `canonical` spelling of each cell, as an object array with None for missing values."""
-    comma = chunk.file.decimal == "," or chunk.file.delimiter == ";"
-    found = _string_set(cells)
+    comma, found = chunk.file.has_decimal_commas, _string_set(cells)
     raw = strings(cells) if found is None else cells.tolist()
     spelling = {text: canonical(text.strip(), comma) for text in found or set(raw)}
     return np.fromiter(map(spelling.__getitem__, raw), object, len(raw))
-
-
-def labels(chunk: Chunk, cells: Array) -> Array:
-    """As `categories`, but a list of several labels is an error."""
-    if chunk.file.ragged and list in set(map(type, cells.tolist())):
-        for position, cell in enumerate(cells):
-            if isinstance(cell, list) and len(cell) > 1:
-                raise chunk.error(multilabel_message(cell), position)
-    return categories(chunk, cells)
-
-
-def multilabel_message(found: list[Any]) -> str:
-    """The cause to report for a row with these labels."""
-    return f"it has several labels ({listed(found, 3)}), and a row can have only one class."
