@@ -29,7 +29,18 @@ def _flags() -> list[click.Parameter]:
     column: dict[str, Any] = {"metavar": "COLUMN"}
     count: dict[str, Any] = {"type": int, "metavar": "N"}
     return [
-        _Flag("--label", **column, help="The labels' column: a name, or a position from 1."),
+        _Flag(
+            "--label",
+            **column,
+            multiple=True,
+            help="The labels' column: a name, or a position from 1. For columns of 0 and 1, "
+            "repeat it, or write A,B,C or A..C.",
+        ),
+        _Flag(
+            "--label-separator",
+            metavar="CHAR",
+            help="What parts several labels in a cell, such as '|' or 'space'; 'none' for nothing.",
+        ),
         _Flag("--text", **column, multiple=True, help="A column of free text. Repeatable."),
         _Flag("--id", **column, help="The column that names the rows."),
         _Flag("--categories", **column, multiple=True, help="A column of categories. Repeatable."),

@@ -15,7 +15,7 @@ import numpy as np
 from .._errors import DataError, listed, quoted
 from .._kernels import Array
 from .._lazy import sparse
-from ._chunks import BLOCK, Chunk, FileState
+from ._chunks import BLOCK, Chunk, FileState, objects
 from ._lines import LineReader
 from ._names import LABELS, fold
 from ._streams import ByteStream
@@ -217,9 +217,15 @@ def _choose_arrays(names: list[str], file: FileState) -> tuple[str, str | None]:
 
 
 def label_column(y: Array, file: FileState) -> Array:
-    """(n_rows,) or (n_rows, 1) numbers or strings, as (n_rows,) with bytes decoded."""
+    """(n_rows,) or (n_rows, 1) numbers or strings, as (n_rows,) with bytes decoded. An
+    (n_rows, n_labels) array of 0 and 1 gives lists of its columns' numbers."""
+    if y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf" and ((y == 0) | (y == 1)).all():
+        return objects([np.flatnonzero(row).tolist() for row in y])
     if y.ndim == 0 or y.size != len(y) or y.dtype.kind not in "biufUS":
-        raise file.error(f"expected one label a row, not a {y.dtype} array of shape {y.shape}.")
+        raise file.error(
+            f"expected one label a row, or columns of 0 and 1, not a {y.dtype} array of shape "
+            f"{y.shape}."
+        )
     if y.dtype.kind == "f" and y.itemsize < 8:
         y = y.astype(str).astype(float)  # Otherwise 0.1 would be spelt 0.10000000149.
     return (np.char.decode(y, "utf-8", "replace") if y.dtype.kind == "S" else y).ravel()

@@ -41,6 +41,8 @@ class FileState:
     #: In prediction: whether the last read emptied a pipe, so that the next may block.
     pipe_empty: bool = False
     notes: list[str] = field(default_factory=list)
+    #: All of the label file, if there is one.
+    labels: Array | None = None
 
     @property
     def has_decimal_commas(self) -> bool:

@@ -15,7 +15,7 @@ from .._lazy import sparse
 from . import _values
 from ._chunks import Chunk, FileState, objects
 from ._data import Schema, as_tuple, as_tuples
-from ._labels import row_labels
+from ._labels import from_columns, row_labels, warn_of_unsplit
 from ._matching import ColumnMatch, match
 from ._names import SPLITS, ColumnNames
 from ._numbers import infer_decimal_mark, parse_dates, parse_numbers
@@ -51,7 +51,7 @@ class Converter:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._file: FileState | None = None
-        self._match = ColumnMatch(None, None, [])
+        self._match = ColumnMatch(None, None, [], {})
         self._absent: list[int] = []
         self._warned = False
         self._classes: set[str] = set()
@@ -63,6 +63,9 @@ class Converter:
         """With `check_labels`, it warns at the end if the labels do not look like classes."""
         yield from map(self._convert, chunks)
         self._end_file()
+        # A partition of the training files has too few of the classes to judge.
+        if self._file is not None and (check_labels or self._file.options.like is not None):
+            warn_of_unsplit(self._file, self._classes, self.schema)
         if check_labels and self._file is not None:
             warn_about_labels(self._file, self._classes, self._n_labels)
 
@@ -73,6 +76,8 @@ class Converter:
         found = self._match
         X = self._from_columns(chunk) if chunk.matrix is None else self._from_matrix(chunk)
         cells = chunk.columns.get(found.label or "") if chunk.labels is None else chunk.labels
+        if found.label_columns and chunk.labels is None:
+            cells = from_columns(chunk, found.label_columns, self.schema)
         y = None if cells is None or file.options.label is False else self._labels(chunk, cells)
         ids = None if found.id is None else objects(_values.strings(chunk.columns[found.id]))
         split = ColumnNames(chunk.columns).first(SPLITS, {found.label, found.id, *found.features})
@@ -89,7 +94,7 @@ class Converter:
             new, old = ([m.label, m.id, *m.features] for m in (found, self._match))
             if len(new) == len(old):
                 kept = [b if b in chunk.columns else a for a, b in zip(new, old, strict=True)]
-                found = ColumnMatch(kept[0], kept[1], kept[2:])
+                found = ColumnMatch(kept[0], kept[1], kept[2:], found.label_columns)
         self._file, self._match = file, found
         column_types = zip(found.features, self.schema["columns"], strict=False)
         numeric = {name for name, (_, dtype) in column_types if name and dtype == "number"}
@@ -100,7 +105,7 @@ class Converter:
         self._absent = [k for k in absent if k < len(found.features) and found.features[k] is None]
         if file.options.like is None and file.header and chunk.matrix is None:
             known = ColumnNames(self.schema["names"])
-            used = {found.label, found.id, *found.features}
+            used = {found.label, found.id, *found.features, *found.label_columns}
             extra = [name for name in chunk.columns if name not in used and not known.find(name)]
             if extra and not self._warned:
                 self._warned = True
@@ -112,12 +117,13 @@ class Converter:
             warn(f"{self._file.name}: no row has {listed(names)}, which counts as missing.")
 
     def _labels(self, chunk: Chunk, cells: Array) -> Array:
-        y, limit = row_labels(chunk, cells), chunk.file.options.max_classes
+        y, limit = row_labels(chunk, cells, self.schema), chunk.file.options.max_classes
         counts = Counter(y.tolist())
         several = next((row for row in counts if isinstance(row, tuple)), None)
         if several and not self._multilabel and chunk.file.options.like is not None:
             raise chunk.error(
-                f"it has several labels ({listed(several, 3)}), but the training data had one a row.",
+                f"it has several labels ({listed(several, 3)}), but the training data had only "
+                "one a row.",
                 y.tolist().index(several),
             )
         self._multilabel |= several is not None

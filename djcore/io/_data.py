@@ -30,6 +30,11 @@ class Schema(TypedDict):
     index_base: int | None
     #: Whether a row may have several labels.
     multilabel: NotRequired[bool]
+    #: How labels are written: a separator, "list", "indicators" for a list of 0 and 1, "columns"
+    #: for names in several columns, or "none" if a cell is one label whatever it holds.
+    label_format: NotRequired[str]
+    #: The labels' columns, if there are several. `label` is then None.
+    label_columns: NotRequired[list[str]]
 
 
 def blank_schema() -> Schema:

@@ -29,6 +29,17 @@ def read_lines(lines: LineReader) -> Iterator[Chunk]:
         yield _chunk(lines.file, range(lineno, lineno + len(block)), text=block)
 
 
+def split_fasttext(line: str) -> tuple[list[str], str]:
+    """A line's labels and its text. A label may end in a comma, or run into the next."""
+    if line.startswith("__label__") and line.count("__label__") == 1:
+        label, *rest = line.split(None, 1)
+        found, text = [label.removeprefix("__label__")], "".join(rest)
+    else:
+        words, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
+        found = [name for word in words for name in word.split("__label__")]
+    return [name.removesuffix(",") or name for name in found], text
+
+
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
     """Lines such as `__label__NAME text`, as the columns label and text. Several make a list."""
     for start, block in lines:
@@ -36,18 +47,10 @@ def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
         for lineno, line in enumerate(block, start):
             if not line.strip():
                 continue
-            line = line.removeprefix("\ufeff")
-            if line.startswith("__label__") and line.count("__label__") == 1:
-                label, *rest = line.split(None, 1)
-                found, text = [label.removeprefix("__label__")], "".join(rest)
-            else:
-                found, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
-                found = [name for word in found for name in word.split("__label__")]
+            found, text = split_fasttext(line.removeprefix("\ufeff"))
             if "" in found:
                 raise lines.file.error("__label__ has no name after it.", lineno)
             rows.append(lineno)
-            # People type commas after labels.
-            found = [name.removesuffix(",") or name for name in found]
             labels.append(found[0] if len(found) == 1 else found or None)
             texts.append(text)
         yield _chunk(lines.file, rows, label=labels, text=texts)

@@ -16,7 +16,7 @@ _MAX_TITLE_ROWS = 20
 _MAX_WIDE_TITLE_ROWS = 3
 _MIN_TO_COMPARE = 5
 # These give a column no role, but are far likelier as its name than as a class or a document.
-_OTHER_NAMES = {"post", "title", "description", "feedback", "words", "tag", "kind", "type"}
+_OTHER_NAMES = {"post", "title", "description", "feedback", "words", "tag", "tags", "kind", "type"}
 _NAME_WORDS = COMMON_NAMES | _OTHER_NAMES
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 

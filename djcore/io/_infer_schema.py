@@ -10,6 +10,7 @@ import numpy as np
 from .._kernels import Array
 from ._chunks import Chunk, FileState, drained
 from ._data import Schema, blank_schema
+from ._labels import infer_label_columns, infer_label_format
 from ._names import ColumnNames
 from ._numbers import infer_decimal_mark
 from ._roles import choose_roles
@@ -35,13 +36,27 @@ def infer_schema(chunks: Iterator[Chunk], streaming: bool) -> _Inferred:
         return _of_table(chunks, schema)
     schema["width"] = first.matrix.shape[1]
     schema["sparse"] = not isinstance(first.matrix, np.ndarray)
+    notes = _infer_labels(first, first.columns.get("label"), schema)
     if file.format != "svmlight":
-        return schema, [], chunks
+        return schema, notes, chunks
     # Its width, and whether it counts from 0, are known only at its end.
     chunks = with_svmlight_shape(chunks, schema)
     chunks = _spill(chunks, file) if streaming else iter(list(chunks))
     chunks = itertools.chain([next(chunks)], chunks)
-    return schema, [f"Indices count from {schema['index_base']}; see --index-base."], chunks
+    return schema, [*notes, index_note(schema)], chunks
+
+
+def index_note(schema: Schema) -> str:
+    """The line on svmlight's indices, for the description."""
+    return f"Indices count from {schema['index_base']}; see --index-base."
+
+
+def _infer_labels(first: Chunk, cells: Array | None, schema: Schema) -> list[str]:
+    file = first.file
+    cells = cells if file.labels is None else file.labels
+    if cells is None or file.options.label is False:
+        return []
+    return infer_label_format(cells, schema, first)
 
 
 def _of_table(chunks: Iterator[Chunk], schema: Schema) -> _Inferred:
@@ -68,7 +83,11 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> _Inferred:
             for chunk in head
         )
         schema["decimal"] = file.decimal or "."
-    return schema, roles.notes, itertools.chain(drained(head), chunks)
+    if roles.label_columns and file.labels is None:
+        notes = infer_label_columns(head, roles.label_columns, schema)
+    else:
+        notes = _infer_labels(head[0], sample.get(roles.label or ""), schema)
+    return schema, notes + roles.notes, itertools.chain(drained(head), chunks)
 
 
 def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:

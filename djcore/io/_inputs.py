@@ -1,6 +1,7 @@
 """The rows of all the inputs in turn, with a label file's labels, and of one split alone."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._errors import listed, plural, quoted
 from .._kernels import Array
 from ._arrays import label_column, load_npy
 from ._chunks import Chunk, FileState, objects
+from ._documents import split_fasttext
 from ._formats import file_state_of, open_stream, read_chunks
 from ._lines import LineReader
 from ._names import LABELS, SPLITS, ColumnNames, fold
@@ -35,7 +37,8 @@ def all_chunks(sources: list[Any], options: Options) -> Iterator[Chunk]:
 
 def expected_names(options: Options) -> set[str]:
     """The column names to expect, before any file is read."""
-    flagged = [options.label, options.id, *options.text, *options.categories, *options.ignore]
+    labels = re.split(r",|\.\.", options.label or "") + options.label_names
+    flagged = [*labels, options.id, *options.text, *options.categories, *options.ignore]
     names = [name for name in flagged if name and not name.isdigit()]
     if options.like is not None and options.like["header"]:
         names += options.like["names"]
@@ -56,19 +59,23 @@ def _label_file(file: FileState) -> Array:
         if stream.head.startswith(b"\x93NUMPY"):
             return label_column(load_npy(stream), file)
         lines = LineReader(stream)
-        labels, seen = [], dict[str, str]()
+        labels, seen = list[Any](), dict[str, str]()
+        tab_separated = file.options.label_separator == "\t"
         for lineno, block in lines:
             for k, line in enumerate(block):
                 label = line.strip()
                 if len(label) > 1 and label[0] == label[-1] == '"':
                     label = label[1:-1].replace('""', '"')
-                elif "\t" in label or "__label__" in label[1:]:
-                    cause = f"expected one label a line, not {quoted(label)}."
+                elif "__label__" in label[1:] and not (found := split_fasttext(label))[1].strip():
+                    labels.append(found[0])
+                    continue
+                elif "__label__" in label[1:] or ("\t" in label and not tab_separated):
+                    cause = f"expected one row's labels, not {quoted(label)}."
                     raise file.error(cause, lineno + k)
                 label = label.removeprefix("__label__")
                 labels.append(seen.setdefault(label, label))
-    headers = (*LABELS, fold(file.options.label or "label"))
-    if labels and fold(labels[0]) in headers and labels.count(labels[0]) == 1:
+    headers = (*LABELS, "tags", fold(file.options.label or "label"))
+    if labels and fold(str(labels[0])) in headers and labels.count(labels[0]) == 1:
         del labels[0]
     return objects(labels)
 
@@ -77,7 +84,7 @@ def _labelled(chunks: Iterator[Chunk], options: Options) -> Iterator[Chunk]:
     file = file_state_of(options.labels, options)
     labels, n_rows = _label_file(file), 0
     for chunk in chunks:
-        chunk.labels = labels[n_rows : n_rows + len(chunk)]
+        chunk.labels, chunk.file.labels = labels[n_rows : n_rows + len(chunk)], labels
         n_rows += len(chunk)
         if n_rows > len(labels):
             n_rows += sum(map(len, chunks))

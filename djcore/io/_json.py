@@ -14,7 +14,8 @@ from ..text import TEXT_COLUMN_NAMES
 from ._chunks import Chunk, FileState, objects
 from ._data import Schema
 from ._lines import LineReader, utf8_size
-from ._names import LABELS, LIKELY_LABELS, SEQUENCES, fold
+from ._names import LABEL_LISTS, LABELS, LIKELY_LABELS, SEQUENCES, fold
+from ._options import Options
 
 #: Records, their lines, and their bytes.
 _Block = tuple[list[Any], list[int], int]
@@ -182,12 +183,21 @@ def _flatten(record: dict[str, Any], prefix: str, file: FileState) -> Iterator[t
             yield from _flatten(value, name + ".", file)
         elif type(value) is not list:
             yield name, value
-        elif fold(name) in (*LABELS, *LIKELY_LABELS, fold(file.options.label or "label")):
+        elif _may_be_labels(name, value, file.options):
             yield name, [str(v) if type(v) in (dict, list) else v for v in value]
         elif value and all(v is None or type(v) in (int, float) for v in value):
             yield from ((f"{name}.{k}", v) for k, v in enumerate(value, 1))
         else:
             yield name, [v if type(v) is str else json.dumps(v, default=str) for v in value]
+
+
+def _may_be_labels(name: str, value: list[Any], options: Options) -> bool:
+    like, folded = options.like, fold(name)
+    if folded in (*LABELS, *LIKELY_LABELS) or folded == fold(options.label or "label"):
+        return True
+    if like is not None and (like["label"] == name or f"{name}.1" in like["names"]):
+        return like["label"] == name
+    return folded in LABEL_LISTS and all(type(v) is int for v in value)
 
 
 def _embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:

@@ -13,6 +13,8 @@ from ._chunks import FileState
 LABELS = ("label", "labels", "class", "classlabel", "classname", "target", "y")
 #: These are the label only if the last column is no better: they often name a feature.
 LIKELY_LABELS = ("sentiment", "outcome", "category", "topic", "intent", "species", "diagnosis")
+#: Names for several labels. Except for the first, they often name a feature.
+LABEL_LISTS = ("labels", "tags", "classes", "targets", "categories", "topics", "genres", "intents")
 SEQUENCES = ("sequence", "seq")
 SPLITS = ("split", "subset", "partition", "set")
 COMMON_NAMES = frozenset((*LABELS, *LIKELY_LABELS, *TEXT_COLUMN_NAMES, *SEQUENCES, "id")) - {"y"}
@@ -45,6 +47,28 @@ class ColumnNames:
         """The first of the wanted columns that exists and is not taken."""
         found = (self.find(name) for name in wanted)
         return next((name for name in found if name is not None and name not in taken), None)
+
+    def find_all(self, wanted: Iterable[str]) -> dict[str, str]:
+        """The file's spelling of each wanted column that exists, with the wanted spelling."""
+        return {found: name for name in wanted if (found := self.find(name)) is not None}
+
+    def find_labels(self, file: FileState, required: bool = True) -> list[str]:
+        """The columns that `--label` names: singly, as `a,b`, as `a..z`, or as a JSON object."""
+        names, found = list(self._exact), []
+        for given in file.options.label_names:
+            parts = [given] if self.find(given) else [part.strip() for part in given.split(",")]
+            for part in filter(None, parts):
+                ends = [self.find_flagged(end) for end in part.split("..")]
+                if name := self.find_flagged(part):
+                    found.append(name)
+                elif len(ends) == 2 and ends[0] and ends[1]:
+                    first, last = sorted((names.index(ends[0]), names.index(ends[1])))
+                    found += names[first : last + 1]
+                elif keys := [name for name in names if name.startswith(part + ".")]:
+                    found += keys
+                elif required:
+                    self.require(part, "--label", file)
+        return list(dict.fromkeys(found))
 
     def find_flagged(self, wanted: str) -> str | None:
         """A flag may also give a column's position, from 1."""

@@ -28,6 +28,7 @@ class Options:
 
     format: str | None = None
     label: str | Literal[False] | None = None
+    label_separator: str | None = None
     text: Sequence[str] = ()
     id: str | None = None
     categories: Sequence[str] = ()
@@ -60,7 +61,19 @@ class Options:
         for name in ("text", "categories", "ignore"):
             given = getattr(self, name)
             setattr(self, name, [str(v) for v in ([given] if _is_name(given) else given)])
-        self.label = str(self.label) if _is_name(self.label) else self.label
+        given = [self.label] if _is_name(self.label) else self.label or ()
+        #: Each value of `--label`. `label` has them joined.
+        self.label_names = [str(name) for name in given]
+        if self.label is not False:
+            self.label = ",".join(self.label_names) or None
+        if (separator := self.label_separator) is not None:
+            separator = _DELIMITERS.get(separator, str(separator or "none"))
+            self.label_separator = separator.strip() or separator
+            if separator != "none" and any(map(str.isalnum, separator)):
+                raise ValueError(
+                    "--label-separator must be punctuation such as '|', or 'space' or 'none'; "
+                    f"got {separator!r}."
+                )
         self.id = None if self.id is None else str(self.id)
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) is not None and value not in choices:

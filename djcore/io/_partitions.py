@@ -11,9 +11,10 @@ from .._errors import DataError
 from ._chunks import Chunk, FileState
 from ._converting import Converter, warn_about_labels
 from ._data import Data, Schema, as_tuple
-from ._infer_schema import infer_schema, with_svmlight_shape
+from ._infer_schema import index_note, infer_schema, with_svmlight_shape
 from ._inputs import expected_names, filter_split, read_in_turn
 from ._joining import in_batches
+from ._labels import warn_of_unsplit
 from ._names import fold
 from ._options import Options
 
@@ -77,7 +78,7 @@ class ReadPlan(NamedTuple):
         """A plan whose matrix covers every partition's `index_range`."""
         schema, base = self.schema.copy(), min(first for first, _ in ranges)
         schema["index_base"], schema["width"] = base, max(end for _, end in ranges) - base
-        return self._replace(schema=schema, notes=[f"Indices count from {base}; see --index-base."])
+        return self._replace(schema=schema, notes=[index_note(schema)])
 
     def batches(self, chunks: Iterable[Chunk], n_rows: int, n_bytes: int) -> Iterator[Data]:
         """The chunks, converted and cut as by `sized_batches`."""
@@ -93,6 +94,7 @@ class ReadPlan(NamedTuple):
                 f"The files have over {limit:,} classes between them. If these are no labels, see "
                 "--label; --max-classes lifts the limit."
             )
+        warn_of_unsplit(file, classes, self.schema)
         warn_about_labels(file, classes, sum(len(as_tuple(r)) * n for r, n in labels.items()))
 
 

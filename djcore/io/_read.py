@@ -32,7 +32,9 @@ def read(paths: Any, **options: Any) -> Data:
         "csv", "tsv", "jsonl", "parquet", "fasttext", "lines", "svmlight", "mtx", "npz", "npy" or
         "fasta".
     label, id : a column's name, or its position from 1
-        ``label=False`` reads no labels.
+        ``label=False`` reads no labels. Several label columns are a list, "a,b,c" or "a..c".
+    label_separator : str
+        What parts several labels in one cell, such as "|" or "space". "none" keeps cells whole.
     text, categories, ignore : a column or a list of them
         Columns to take as free text, to take as categories, and to leave out.
     labels : path or binary file
@@ -68,7 +70,8 @@ def read_batches(paths: Any, *, batch_size: int = 10_000, **options: Any) -> Ite
     """The rows that `read` gives, with the same schema, at most `batch_size` at a time.
 
     A batch is shorter if its rows are large, or if a pipe has nothing more for now. Without
-    `like`, the first batch waits for the rows from which the schema is learnt.
+    `like`, the first batch waits for the rows from which the schema is learnt; and if only a later
+    row has several labels, the batches before it are not `multilabel`.
     """
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise ValueError(f"--batch-size must be a whole number, 1 or more; got {batch_size!r}.")

@@ -47,7 +47,7 @@ def modal_width(rows: list[list[str]]) -> tuple[int, float]:
 
 def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
     """The delimiter that gives most rows one width, if at least this fraction of them."""
-    scores = {}
+    scores, from_top = {}, set()
     for delimiter in DELIMITERS:
         if any(delimiter in line for line in sample):
             rows = sample_rows(sample, delimiter)
@@ -55,10 +55,13 @@ def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
             width = modal_width(rows)[0]
             title = next((k for k, row in enumerate(rows[:20]) if len(row) == width), 0)
             scores[delimiter] = modal_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
+            if not title:
+                from_top.add(delimiter)
     nonblank = [line for line in sample[:200] if line.strip()]
     if "\t" in scores and nonblank:
         scores["\t"] = max(scores["\t"], sum("\t" in line for line in nonblank) / len(nonblank))
-    best = max(scores, key=scores.__getitem__, default=None)
+    # Under the header `text,labels`, every row may have a cell like `a|b`.
+    best = max(scores, key=lambda d: (scores[d], d == "\t" or d in from_top), default=None)
     if best is not None and scores[best] >= min_fraction:
         return best
     words = [line.split() for line in nonblank]

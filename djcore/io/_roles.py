@@ -1,5 +1,6 @@
 """Decides from a table's first rows which column is the label, which the text, and so on."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ from .._errors import listed, quoted, warn
 from .._kernels import Array
 from ..text import TEXT_COLUMN_NAMES, is_free_text
 from ._chunks import FileState, objects
-from ._names import LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
+from ._labels import detect_format, is_indicator, label_prefix
+from ._names import LABEL_LISTS, LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
 from ._numbers import infer_numeric_type, is_id_column
 from ._values import NUMBER, canonical, distinct, is_stripped, strings
 
@@ -30,21 +32,25 @@ class ColumnRoles(NamedTuple):
     #: The type of each column that goes into X.
     types: dict[str, str]
     notes: list[str]
+    #: The labels' columns, if there are several. `label` is then None.
+    label_columns: list[str]
 
 
 def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> ColumnRoles:
     """Applies the flags, then the rules in docs/guide/files.md. `complete`: the sample is every
     row."""
     options, names, columns = file.options, list(sample), ColumnNames(sample)
+    raw = sample
     sample = {n: cells if fold(n) == "text" else _interned(cells) for n, cells in sample.items()}
-    label = columns.require(options.label, "--label", file) if options.label else None
+    labels = columns.find_labels(file)
+    label = labels[0] if labels else None
     id_ = columns.require(options.id, "--id", file) if options.id else None
     types = {columns.require(name, "--text", file): "text" for name in options.text}
     types |= {columns.require(n, "--categories", file): "category" for n in options.categories}
     left_out = {columns.require(name, "--ignore", file): "as asked" for name in options.ignore}
-    if label is not None and (label in types or label in left_out):
-        raise file.error(f"the column {quoted(label)} is named by --label and by another flag.")
-    flagged = {label, id_, *types, *left_out}
+    if twice := next((name for name in labels if name in types or name in left_out), None):
+        raise file.error(f"the column {quoted(twice)} is named by --label and by another flag.")
+    flagged = {*labels, id_, *types, *left_out}
     seeks_label = options.label is None and options.labels is None
     if label is None and (named := columns.first(LABELS[:-1], flagged)):
         if seeks_label:
@@ -56,7 +62,12 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
         if name in flagged or name in (label, id_) or name in left_out:
             continue
         folded = fold(name)
-        if label and folded.removeprefix(fold(label)) in _ALIASES and folded not in _ALIASES:
+        if (
+            label
+            and not labels[1:]
+            and folded.removeprefix(fold(label)) in _ALIASES
+            and folded not in _ALIASES
+        ):
             left_out[name] = "the label again"
         elif folded in SPLITS and (
             folded == "split"
@@ -77,13 +88,18 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     notes = []
     if label is None and seeks_label:
         others = [n for n in unflagged if n not in id_like and types[n] in ("number", "category")]
+        labels = _guess_label_columns(sample, types, others, left_out)
         others = [name for name in others if name not in constant] or others
-        label = _guess_label(sample, types, others, file) if len(types) > 1 else None
-        if label is not None:
-            del types[label]
-            notes.append(f"The label was taken to be {quoted(label)}; --label names another.")
+        if not labels and len(types) > 1:
+            lists = _label_lists({name: raw[name] for name in unflagged}, file)
+            if (label := _guess_label(sample, types, others, lists, file)) is not None:
+                labels = [label]
+                notes.append(f"The label was taken to be {quoted(label)}; --label names another.")
+        types = {name: kind for name, kind in types.items() if name not in labels}
+        left_out = {name: reason for name, reason in left_out.items() if name not in labels}
+        id_like = [name for name in id_like if name not in labels]
     for name in constant:
-        if name != label and len(types) > 1:
+        if name in types and len(types) > 1:
             del types[name]
             left_out[name] = "the same in every row"
     if id_like and len(id_like) == len(types):
@@ -104,7 +120,18 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     for reason in dict.fromkeys(left_out.values()):
         dropped = [name for name in left_out if left_out[name] == reason]
         notes.append(f"Left out: {listed(dropped)} ({reason}).")
-    return ColumnRoles(label, id_, types, notes)
+    if rivals := _indicators_beside(labels, sample, [name for name in unflagged if name in types]):
+        message = (
+            f"{listed(rivals)} {'hold' if rivals[1:] else 'holds'} 0 or 1 like the label, but will "
+            "be learnt from. For several label columns, pass --label A,B,C or --label A..C."
+        )
+        if seeks_label or "text" in types.values():
+            warn(f"{file.name}: {message}")
+        else:
+            notes.append(message)
+    if len(labels) > 1:
+        return ColumnRoles(None, id_, types, notes, labels)
+    return ColumnRoles(label, id_, types, notes, [])
 
 
 def _interned(cells: Array) -> Array:
@@ -155,10 +182,62 @@ def _n_classes(cells: Array, kind: str) -> int:
     return len(values) if few and len(values) > 1 else 0
 
 
+def _guess_label_columns(
+    sample: dict[str, Array], types: dict[str, str], others: list[str], left_out: dict[str, str]
+) -> list[str]:
+    """Columns of 0 and 1 with names like `label_toxic`, or three or more beside text alone."""
+    if not others or ColumnNames(others).first(("y", *LIKELY_LABELS)):
+        return []
+    candidates = [name for name in sample if name in others or left_out.get(name) == "empty"]
+    prefixes = [prefix for name in others if (prefix := label_prefix(name))]
+    prefix = next((p for p in prefixes if fold(p).startswith("label")), label_prefix(others[-1]))
+    group = [name for name in candidates if label_prefix(name) == prefix]
+    if not prefix:
+        describes_text = any(fold(name).startswith(("has", "contains")) for name in others)
+        if len(others) < 3 or "text" not in types.values() or describes_text:
+            return []
+        group = others
+    found = len(group) > 1 and types.keys() - group and all(is_indicator(sample[n]) for n in group)
+    return group if found else []
+
+
+def _indicators_beside(labels: list[str], sample: dict[str, Array], kept: list[str]) -> list[str]:
+    """The features of 0 and 1 that adjoin label columns of 0 and 1, and so may be labels too."""
+    if not labels or fold(labels[0]) in (*LABELS, *LIKELY_LABELS):
+        return []
+    found: list[str] = []
+    names = [name for name in sample if name in labels or name in kept]
+    for marks, run in itertools.groupby(names, lambda name: is_indicator(sample[name])):
+        if marks and not set(labels).isdisjoint(adjoining := list(run)):
+            found += [name for name in adjoining if name not in labels]
+    return found
+
+
+def _label_lists(cells: dict[str, Array], file: FileState) -> str | None:
+    """A column such as `tags`, if some row has several."""
+    name = ColumnNames(cells).first((*LABEL_LISTS, *LIKELY_LABELS, "tag", "genre"))
+    if name is None:
+        return None
+    has_lists = any(type(cell) is list for cell in cells[name])
+    return name if has_lists or detect_format(cells[name], name, file) else None
+
+
 def _guess_label(
-    sample: dict[str, Array], types: dict[str, str], others: list[str], file: FileState
+    sample: dict[str, Array],
+    types: dict[str, str],
+    others: list[str],
+    lists: str | None,
+    file: FileState,
 ) -> str | None:
-    """`others` are the columns that are neither text nor ids."""
+    """`others` are the columns that are neither text nor ids. `lists` has several labels a row."""
+    if lists is not None:
+        rivals = [
+            name for name in others if name != lists and _n_classes(sample[name], types[name])
+        ]
+        label = (_guess_label(sample, types, others, None, file) if rivals else None) or lists
+        if label != lists:
+            _warn_of_rival(label, lists, file)
+        return label
     if not others:
         return None
     if len(others) == 1 and ("text" in types.values() or "sequence" in types.values()):
@@ -183,11 +262,15 @@ def _guess_label(
         if numbered and (len(others) > 100 or (types[first] == "category" and n_last > 2)):
             raise _ambiguous_label_error(first, last, file)
         if n_first <= max(n_last, _MAX_FIRST_COLUMN_CLASSES[types[first]]):
-            warn(
-                f"{file.name}: the label was taken to be {quoted(last)}, but it could be "
-                f"{quoted(first)}. Name it with --label."
-            )
+            _warn_of_rival(last, first, file)
     return last if n_last else first if n_first else None
+
+
+def _warn_of_rival(label: str, rival: str, file: FileState) -> None:
+    warn(
+        f"{file.name}: the label was taken to be {quoted(label)}, but it could be "
+        f"{quoted(rival)}. Name it with --label."
+    )
 
 
 def _ambiguous_label_error(one: str, other: str, file: FileState) -> Exception:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._errors import quoted
+from .._errors import plural, quoted, warn
 from .._kernels import Array
 from .._lazy import sparse
 from ._chunks import Chunk, FileState, objects
@@ -17,7 +17,8 @@ from ._lines import LineReader
 
 _PAIR = r"[0-9]++:[^\s:_]++"
 _PAIRS = re.compile(rf"(?:{_PAIR}\s*+)*")
-_START = re.compile(r"\s*+([^\s:]++(?!:))?\s*+(?:qid:\S++\s*+)?")
+_START = re.compile(r"\s*+([^\s:]++(?!:)(?:(?<=,) ++[^\s:]++(?!:))*+)?\s*+(?:qid:\S++\s*+)?")
+_SIZE_LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s+[0-9]{1,18}\s*")
 _LARGEST_INDEX = 2**53
 
 
@@ -37,12 +38,15 @@ def _split_label(line: str) -> tuple[str | None, str]:
 
 def read_svmlight(lines: LineReader) -> Iterator[Chunk]:
     """The matrices have the file's own indices: whether they count from 0 is decided later."""
-    file = lines.file
+    file, n_rows = lines.file, 0
+    n_declared, width = _read_size_line(lines)
     for start, block in lines:
-        rows, labels, bodies = [], [], []
+        rows, labels, bodies = list[int](), [], []
         for lineno, line in enumerate(block, start):
             label, body = _split_label(line)
-            if label is None and not body and "qid:" not in line.partition("#")[0]:
+            # A row with no label and no feature is a lone space.
+            counted = line == " " and n_rows + len(rows) < n_declared
+            if label is None and not (body or counted) and "qid:" not in line.partition("#")[0]:
                 # scikit-learn's writer says so in a comment.
                 if comment := re.search(r"indices are (zero|one)-based", line):
                     file.index_base = int(comment[1] == "one")
@@ -56,13 +60,34 @@ def read_svmlight(lines: LineReader) -> Iterator[Chunk]:
             continue
         indptr = np.cumsum([0] + [body.count(":") for body in bodies])
         indices, values = _entries(bodies, rows, indptr, file)
-        shape = len(rows), int(indices.max(initial=0)) + 1
+        shape = len(rows), max(width, int(indices.max(initial=0)) + 1)
+        n_rows += len(rows)
         matrix = sparse.csr_matrix((values, indices, indptr.copy()), shape)
         if not matrix.has_canonical_format:
             matrix.sum_duplicates()
             if (differs := matrix.indptr != indptr).any():
                 raise file.error("an index comes twice.", rows[np.argmax(differs) - 1])
         yield Chunk(file, np.array(rows), {"label": objects(labels)}, matrix, 12 * len(values))
+    if n_declared and n_rows and n_rows != n_declared:
+        warn(f"{file.name} has {plural(n_rows, 'row')}, but its first line says {n_declared:,}.")
+
+
+def _read_size_line(lines: LineReader) -> tuple[int, int]:
+    """The rows and the width from a first line `rows features labels`, or zeros without one."""
+    file = lines.file
+    for start, block in lines:
+        k = next((k for k, line in enumerate(block) if line.strip()), 0)
+        if not (size := _SIZE_LINE.fullmatch(block[k])):
+            lines.put_back(start, block)
+            break
+        lines.put_back(start + k + 1, block[k + 1 :])
+        if file.options.like is None:
+            file.check_shape(0, int(size[2]), start + k)
+        # The Extreme Classification repository counts from 0, but a model's own base comes first.
+        if file.options.like is None or file.options.like["index_base"] is None:
+            file.index_base = 0
+        return int(size[1]), int(size[2]) + (file.options.index_base or 0)
+    return 0, 0
 
 
 def _entries(
