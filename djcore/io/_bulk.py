@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import pd
-from ._chunks import Chunk, FileState
+from ._chunks import Chunk, FileState, objects
 
 # Below these sizes, starting a compiled parser takes longer than it saves.
 _MIN_COLUMNS, _MIN_ROWS = 4, 100
@@ -18,17 +18,24 @@ _MIN_COLUMNS, _MIN_ROWS = 4, 100
 def parse_in_bulk(
     lineno: int, block: list[str], names: list[str], header: list[str] | None, file: FileState
 ) -> Chunk | None:
-    """The lines from `lineno` on, if each is a full row without quotes, and otherwise None."""
+    """The lines from `lineno` on, if each is a full row with no quoted cell, and otherwise None."""
     delimiter = file.delimiter or " "
-    if len(names) < _MIN_COLUMNS or len(block) < _MIN_ROWS or delimiter not in ",;|\t":
+    if len(names) < 2 or len(block) < _MIN_ROWS or delimiter not in ",;|\t":
         return None
     text = "\n".join(["", *block, ""])
     if (
-        any(char in text for char in '"\0\r\ufeff')
+        (file.quotes is not False and '"' in text)
         or set(map(str.count, block, itertools.repeat(delimiter))) != {len(names) - 1}
         or re.search(rf"\n(?:[^\S\n]|[{delimiter}])*+\n", text)
-        or (header is not None and f"\n{delimiter.join(header)}\n" in text)
+        or (header is not None and f"{delimiter.join(header)}\n" in text)
     ):
+        return None
+    rows = np.arange(lineno, lineno + len(block))
+    if len(names) < _MIN_COLUMNS:
+        flat = delimiter.join(block).split(delimiter)
+        cells = {name: objects(flat[k :: len(names)]) for k, name in enumerate(names)}
+        return Chunk(file, rows, cells, n_bytes=len(text) - 1)
+    if any(char in text for char in "\0\r\ufeff"):
         return None
     # Until the decimal mark is known to be a point, cells with a point stay strings.
     point_is_decimal = file.decimal == "." or "." not in text
@@ -52,7 +59,7 @@ def parse_in_bulk(
         )
         columns |= zip(others, frame.to_numpy().T.copy(), strict=True)
     cells = {name: columns[k] for k, name in enumerate(names)}
-    return Chunk(file, np.arange(lineno, lineno + len(block)), cells, n_bytes=len(text) - 1)
+    return Chunk(file, rows, cells, n_bytes=len(text) - 1)
 
 
 def _parse_floats(block: list[str], positions: list[int], delimiter: str) -> dict[int, Array]:

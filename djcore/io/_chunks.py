@@ -32,6 +32,8 @@ class FileState:
     #: Whether rows may lack a column, as in JSON.
     ragged: bool = False
     delimiter: str | None = None
+    #: Whether quotes enclose cells, once that is known.
+    quotes: bool | None = None
     decimal: str | None = None
     index_base: int | None = None
     #: Columns that are wanted only as numbers, which a reader may therefore give as such.

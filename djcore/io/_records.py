@@ -73,15 +73,16 @@ def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
 
 def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:
     """Blocks of records. It keeps no line between blocks, so the caller may read `lines` too."""
-    quotes = lines.file.options.quotes
-    if quotes is None and delimiter != "\t":
-        quotes = True
+    file = lines.file
+    file.quotes = file.options.quotes
+    if file.quotes is None and delimiter != "\t":
+        file.quotes = True
     quote_start = re.compile(rf'(^|{re.escape(delimiter)}) *"')
     for lineno, block in lines:
         if delimiter == " ":
             block = [line.strip() for line in block]
         n_plain = len(block)
-        if quotes is not False:
+        if file.quotes is not False:
             found = (k for k, line in enumerate(block) if '"' in line and quote_start.search(line))
             n_plain = next(found, n_plain)
         lines.put_back(lineno + n_plain, block[n_plain:])
@@ -89,9 +90,9 @@ def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:
             rows = [line.split(None if delimiter == " " else delimiter) for line in block[:n_plain]]
             yield rows, list(range(lineno, lineno + n_plain))
         else:
-            if quotes is None:
-                quotes = _tabs_have_quotes(lines, lineno)
-            if quotes:
+            if file.quotes is None:
+                file.quotes = _tabs_have_quotes(lines, lineno)
+            if file.quotes:
                 yield _QuotedReader(lines, delimiter).block()
 
 

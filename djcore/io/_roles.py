@@ -120,7 +120,8 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     for reason in dict.fromkeys(left_out.values()):
         dropped = [name for name in left_out if left_out[name] == reason]
         notes.append(f"Left out: {listed(dropped)} ({reason}).")
-    if rivals := _indicators_beside(labels, sample, [name for name in unflagged if name in types]):
+    kept = [name for name in unflagged if types.get(name) in ("number", "category")]
+    if rivals := _indicators_beside(labels, sample, kept):
         message = (
             f"{listed(rivals)} {'hold' if rivals[1:] else 'holds'} 0 or 1 like the label, but will "
             "be learnt from. For several label columns, pass --label A,B,C or --label A..C."

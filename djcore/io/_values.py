@@ -1,5 +1,6 @@
 """Spells labels, categories, ids and text the same way, whatever format held them."""
 
+import functools
 import re
 import unicodedata
 from typing import Any
@@ -67,6 +68,8 @@ def texts(cells: Array) -> list[str]:
     return [t.replace("\r\n", "\n").replace("\r", "\n") if "\r" in t else t for t in strings(cells)]
 
 
+# Thousands of classes come again in every chunk.
+@functools.lru_cache(1 << 15)
 def canonical(text: str, comma: bool = False) -> str | None:
     """One spelling for a label or category: "1" for +1 and 1.0. `comma`: 1,0 is 1.0."""
     if comma and _COMMA.fullmatch(text):

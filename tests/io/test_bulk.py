@@ -41,13 +41,15 @@ def outcome(content, **options):
     return cells, data.y.tolist(), data.ids, data.schema, rows, [str(w.message) for w in caught]
 
 
+@pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("mark", ",;\t")
-def test_agrees_with_the_row_by_row_parser(mark, monkeypatch):
+def test_agrees_with_the_row_by_row_parser(mark, narrow, monkeypatch):
     for name, value in {
         "_streams.BLOCK": 256,
         "_infer_schema._HEAD_ROWS": 25,
         "_delimited._SAMPLE_ROWS": 20,
         "_bulk._MIN_ROWS": 1,
+        "_bulk._MIN_COLUMNS": 6 if narrow else 4,
     }.items():
         monkeypatch.setattr(f"djcore.io.{name}", value)
     rng, header, kinds = np.random.default_rng(ord(mark)), ["id", "n", "x", "job", "label"], set()
@@ -68,4 +70,10 @@ def test_agrees_with_the_row_by_row_parser(mark, monkeypatch):
         found = outcome(content)
         monkeypatch.setattr(_delimited, "parse_in_bulk", lambda *_: None)
         assert found == outcome(content), (column, cell)
-    assert kinds == {None, "f", "O"}
+    assert kinds == ({None, "O"} if narrow else {None, "f", "O"})
+
+
+def test_quotes_that_are_text_in_a_long_file():
+    texts = [('"open quote %d', 'say "so" %d', '"both" ends %d')[k % 3] % k for k in range(90_000)]
+    content = "".join(f"{'ab'[k % 2]}\t{text}\n" for k, text in enumerate(texts))
+    assert texts == read(io.BytesIO(content.encode())).X

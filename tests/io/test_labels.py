@@ -156,7 +156,9 @@ def test_tags_beside_another_label_stay_a_feature():
     assert not parse(json_lines({**columns, "label": ["a", "b"] * 30})).multilabel
     with pytest.warns(DataWarning, match="could be 'tags'"):
         assert parse(json_lines({**columns, "liked": ["a", "b"] * 30})).schema["label"] == "liked"
-    data = parse(json_lines({"topics": [[0.5, k / 7] for k in range(60)], "label": ["a", "b"] * 30}))
+    data = parse(
+        json_lines({"topics": [[0.5, k / 7] for k in range(60)], "label": ["a", "b"] * 30})
+    )
     assert list(data.X) == ["topics.1", "topics.2"]
 
 
