@@ -32,6 +32,8 @@ class FileState:
     #: Whether rows may lack a column, as in JSON.
     ragged: bool = False
     delimiter: str | None = None
+    #: Whether quotes enclose cells, once that is known.
+    quotes: bool | None = None
     decimal: str | None = None
     index_base: int | None = None
     #: Columns that are wanted only as numbers, which a reader may therefore give as such.
@@ -41,6 +43,13 @@ class FileState:
     #: In prediction: whether the last read emptied a pipe, so that the next may block.
     pipe_empty: bool = False
     notes: list[str] = field(default_factory=list)
+    #: All of the label file, if there is one.
+    labels: Array | None = None
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        """Whether a label or category such as `1,0` is a number."""
+        return self.decimal == "," or self.delimiter == ";"
 
     def error(self, cause: str, row: Any = None) -> DataError:
         """An error whose message names the file, and the row if one is given."""

@@ -11,7 +11,6 @@ from .._errors import plural, quoted, warn
 from ._chunks import BLOCK, Chunk, FileState, objects
 from ._lines import LineReader, decode_stream, utf8_size
 from ._streams import ByteStream
-from ._values import canonical, multilabel_message
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s?")
 _NOT_RESIDUE = re.compile(r"[^A-Za-z*.\-]")
@@ -30,25 +29,29 @@ def read_lines(lines: LineReader) -> Iterator[Chunk]:
         yield _chunk(lines.file, range(lineno, lineno + len(block)), text=block)
 
 
+def split_fasttext(line: str) -> tuple[list[str], str]:
+    """A line's labels and its text. A label may end in a comma, or run into the next."""
+    if line.startswith("__label__") and line.count("__label__") == 1:
+        label, *rest = line.split(None, 1)
+        found, text = [label.removeprefix("__label__")], "".join(rest)
+    else:
+        words, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
+        found = [name for word in words for name in word.split("__label__")]
+    return [name.removesuffix(",") or name for name in found], text
+
+
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
-    """Lines such as `__label__NAME text`, as the columns label and text."""
+    """Lines such as `__label__NAME text`, as the columns label and text. Several make a list."""
     for start, block in lines:
         rows, labels, texts = [], [], []
         for lineno, line in enumerate(block, start):
             if not line.strip():
                 continue
-            line = line.removeprefix("\ufeff")
-            if line.startswith("__label__") and line.count("__label__") == 1:
-                label, *rest = line.split(None, 1)
-                found, text = [label.removeprefix("__label__")], "".join(rest)
-            else:
-                found, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
-            if len(found) > 1 and len(set(map(canonical, found))) > 1:
-                raise lines.file.error(multilabel_message(found), lineno)
+            found, text = split_fasttext(line.removeprefix("\ufeff"))
             if "" in found:
                 raise lines.file.error("__label__ has no name after it.", lineno)
             rows.append(lineno)
-            labels.append(found[0] if found else None)
+            labels.append(found[0] if len(found) == 1 else found or None)
             texts.append(text)
         yield _chunk(lines.file, rows, label=labels, text=texts)
 

@@ -47,7 +47,7 @@ def modal_width(rows: list[list[str]]) -> tuple[int, float]:
 
 def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
     """The delimiter that gives most rows one width, if at least this fraction of them."""
-    scores = {}
+    scores, from_top = {}, set()
     for delimiter in DELIMITERS:
         if any(delimiter in line for line in sample):
             rows = sample_rows(sample, delimiter)
@@ -55,10 +55,13 @@ def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
             width = modal_width(rows)[0]
             title = next((k for k, row in enumerate(rows[:20]) if len(row) == width), 0)
             scores[delimiter] = modal_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
+            if not title:
+                from_top.add(delimiter)
     nonblank = [line for line in sample[:200] if line.strip()]
     if "\t" in scores and nonblank:
         scores["\t"] = max(scores["\t"], sum("\t" in line for line in nonblank) / len(nonblank))
-    best = max(scores, key=scores.__getitem__, default=None)
+    # Under the header `text,labels`, every row may have a cell like `a|b`.
+    best = max(scores, key=lambda d: (scores[d], d == "\t" or d in from_top), default=None)
     if best is not None and scores[best] >= min_fraction:
         return best
     words = [line.split() for line in nonblank]
@@ -70,15 +73,16 @@ def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
 
 def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:
     """Blocks of records. It keeps no line between blocks, so the caller may read `lines` too."""
-    quotes = lines.file.options.quotes
-    if quotes is None and delimiter != "\t":
-        quotes = True
+    file = lines.file
+    file.quotes = file.options.quotes
+    if file.quotes is None and delimiter != "\t":
+        file.quotes = True
     quote_start = re.compile(rf'(^|{re.escape(delimiter)}) *"')
     for lineno, block in lines:
         if delimiter == " ":
             block = [line.strip() for line in block]
         n_plain = len(block)
-        if quotes is not False:
+        if file.quotes is not False:
             found = (k for k, line in enumerate(block) if '"' in line and quote_start.search(line))
             n_plain = next(found, n_plain)
         lines.put_back(lineno + n_plain, block[n_plain:])
@@ -86,9 +90,9 @@ def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:
             rows = [line.split(None if delimiter == " " else delimiter) for line in block[:n_plain]]
             yield rows, list(range(lineno, lineno + n_plain))
         else:
-            if quotes is None:
-                quotes = _tabs_have_quotes(lines, lineno)
-            if quotes:
+            if file.quotes is None:
+                file.quotes = _tabs_have_quotes(lines, lineno)
+            if file.quotes:
                 yield _QuotedReader(lines, delimiter).block()
 
 

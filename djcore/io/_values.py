@@ -1,12 +1,12 @@
 """Spells labels, categories, ids and text the same way, whatever format held them."""
 
+import functools
 import re
 import unicodedata
 from typing import Any
 
 import numpy as np
 
-from .._errors import listed
 from .._kernels import Array
 from ._chunks import Chunk
 
@@ -68,6 +68,8 @@ def texts(cells: Array) -> list[str]:
     return [t.replace("\r\n", "\n").replace("\r", "\n") if "\r" in t else t for t in strings(cells)]
 
 
+# Thousands of classes come again in every chunk.
+@functools.lru_cache(1 << 15)
 def canonical(text: str, comma: bool = False) -> str | None:
     """One spelling for a label or category: "1" for +1 and 1.0. `comma`: 1,0 is 1.0."""
     if comma and _COMMA.fullmatch(text):
@@ -87,22 +89,7 @@ def canonical(text: str, comma: bool = False) -> str | None:
 
 def categories(chunk: Chunk, cells: Array) -> Array:
     """The `canonical` spelling of each cell, as an object array with None for missing values."""
-    comma = chunk.file.decimal == "," or chunk.file.delimiter == ";"
-    found = _string_set(cells)
+    comma, found = chunk.file.has_decimal_commas, _string_set(cells)
     raw = strings(cells) if found is None else cells.tolist()
     spelling = {text: canonical(text.strip(), comma) for text in found or set(raw)}
     return np.fromiter(map(spelling.__getitem__, raw), object, len(raw))
-
-
-def labels(chunk: Chunk, cells: Array) -> Array:
-    """As `categories`, but a list of several labels is an error."""
-    if chunk.file.ragged and list in set(map(type, cells.tolist())):
-        for position, cell in enumerate(cells):
-            if isinstance(cell, list) and len(cell) > 1:
-                raise chunk.error(multilabel_message(cell), position)
-    return categories(chunk, cells)
-
-
-def multilabel_message(found: list[Any]) -> str:
-    """The cause to report for a row with these labels."""
-    return f"it has several labels ({listed(found, 3)}), and a row can have only one class."
