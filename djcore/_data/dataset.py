@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -203,7 +204,7 @@ class _ArrayDataset(Dataset):
 
     def fingerprints(self) -> Array:
         X = self._matrix(None)
-        X = X.with_values(np.nan_to_num(X.values, nan=-np.e, posinf=0, neginf=0))
+        X = X.with_values(np.nan_to_num(X.values, nan=-math.e, posinf=0, neginf=0))
         sums = X.product(np.random.default_rng(0).uniform(1, 2, (self.n_columns, 1)))
         # The last bits of a sum depend on its order.
         return pd.factorize(sums[:, 0].view(np.int64) >> 12)[0]

@@ -1,5 +1,7 @@
 """Independent Poisson counts."""
 
+import math
+
 import numpy as np
 
 from .._kernels import Array, dense_ops, passes
@@ -74,7 +76,7 @@ class PoissonFamily(Independent):
 def _mean_log_factorial(rate: Array) -> tuple[Array, Array]:
     """The mean of log(x!) under a Poisson, and its derivative in the log of the rate."""
     large = np.maximum(rate, _LARGE_RATE)
-    entropy = np.log(2 * np.pi * np.e * large) / 2 - 1 / (12 * large) - 1 / (24 * large**2)
+    entropy = np.log(2 * np.pi * math.e * large) / 2 - 1 / (12 * large) - 1 / (24 * large**2)
     mean = entropy - 19 / (360 * large**3) + large * (np.log(large) - 1)
     derivative = 0.5 + 1 / (12 * large) + 1 / (12 * large**2) + large * np.log(large)
 
