@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +103,45 @@ def documents(**settings):
     X, y = corpus(**settings)
     rows = X.toarray().astype(int)
     return [" ".join(f"w{v}" for v in np.repeat(np.arange(len(row)), row)) for row in rows], y
+
+
+def tagged(n_rows=600, n_words=400, n_labels=40, labels_a_row=1, length=12, seed=0):
+    """Word counts, and a 0/1 array of skewed labels. Each label has a few words of its own.
+
+    With `labels_a_row=1` each row has just one label, and each label a row. With more, some rows
+    have none.
+    """
+    rng, shares = np.random.default_rng(seed), 1 / np.arange(3, n_labels + 3)
+    drawn = rng.choice(n_labels, (n_rows, labels_a_row), p=shares / shares.sum())
+    drawn[:n_labels, 0] = np.arange(min(n_labels, n_rows))
+    own, zipf = (
+        np.random.default_rng(0).integers(n_words, size=(n_labels, 6)),
+        1 / np.arange(1, n_words + 1),
+    )
+    rows = np.repeat(np.arange(n_rows), rng.poisson(length, n_rows) + 1)
+    labels = drawn[rows, rng.integers(labels_a_row, size=len(rows))]
+    has_label = (rng.random(n_rows) < 0.9) | (labels_a_row == 1)
+    words = np.where(
+        (rng.random(len(rows)) < 0.35) & has_label[rows],
+        own[labels, rng.integers(6, size=len(rows))],
+        rng.choice(n_words, len(rows), p=zipf / zipf.sum()),
+    )
+    Y = np.zeros((n_rows, n_labels), np.int8)
+    Y[np.arange(n_rows)[:, None], drawn] = has_label[:, None]
+    entries = np.ones(len(rows)), (rows.astype(np.int32), words.astype(np.int32))
+    return sparse.csr_array(entries, shape=(n_rows, n_words)), Y
+
+
+def as_texts(X):
+    """A string for each row of sparse counts."""
+    rows = np.split(X.indices.repeat(X.data.astype(int)), np.cumsum(X.sum(axis=1), dtype=int)[:-1])
+    return [" ".join(f"w{v}" for v in row) for row in rows]
+
+
+def peak(job):
+    """The job's result, and the most bytes that it held."""
+    tracemalloc.start()
+    try:
+        return job(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

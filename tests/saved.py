@@ -61,7 +61,7 @@ def rows(form, rng, n=36, n_classes=3):
     return {"counts": wide, "reals": reals, "texts": texts, "dna": dna}[form], y
 
 
-def _every_source():
+def every_source():
     return [
         Gaussian(["a", "b"], "full"),
         Categorical("c", bins=3),
@@ -94,7 +94,7 @@ CASES = {
     "diag": ("reals", 3, _joint("gaussian")),
     "tied": ("reals", 3, _joint(Gaussian(covariance="tied"), generative_weight=1, C=np.inf)),
     "fixed": ("reals", 2, _joint(Gaussian(covariance=np.eye(3) + 0.5))),
-    "table": ("table", 3, _joint(_every_source())),
+    "table": ("table", 3, _joint(every_source())),
     "text": ("texts", 3, _joint("text")),
     "compact": ("texts", 3, _joint("text")),
     "tuned": ("counts", 3, lambda X, y: JointDensityClassifierCV()),

@@ -91,37 +91,42 @@ def read_multilabel_set(X: Any, Y: Any, sample_weight: Any) -> tuple[TrainingSet
         from .._shards import dask_batches
 
         X = dask_batches(X, Y, sample_weight)
-    if isinstance(X, Shards):
-        read = _read_batches(X, _read_label_sets)
+    # One block's lists of labels may look like a matrix. The other blocks show that they are not.
+    for nested in (True, False):
+        if isinstance(X, Shards):
+            read = _read_batches(X, _read_label_sets, nested)
+        else:
+            read = single_shard(_read_label_sets(Batch(X, Y, sample_weight), 0, nested))
+        summaries = read.collect(_label_summary)
+        headers, parts, formats, weights, positives = zip(*summaries, strict=True)
+        pairs = zip(formats, parts, strict=True)
+        is_matrix = all(form.is_matrix and np.array_equal(part, parts[0]) for form, part in pairs)
+        if is_matrix or not any(form.is_matrix for form in formats):
+            break
     else:
-        read = single_shard(_read_label_sets(Batch(X, Y, sample_weight), 0))
-    headers, parts, formats, weights, positives = zip(*read.collect(_label_summary), strict=True)
+        raise ValueError("Y's blocks have different columns, or only some are 0/1 matrices.")
     if not any(weights):
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     if not any(positives):
         raise ValueError("Training needs a row with a label, but Y has none that has a weight.")
-    if not any(form.is_matrix for form in formats):
-        classes, positions = union(list(parts))
-    elif all(
-        f.is_matrix and np.array_equal(p, parts[0]) for f, p in zip(formats, parts, strict=True)
-    ):
-        classes, positions = parts[0], [np.arange(len(parts[0]))] * len(parts)
-    else:
-        raise ValueError("Y's blocks have different columns, or only some are 0/1 matrices.")
+    alike = [np.arange(len(parts[0]))] * len(parts)
+    classes, positions = (parts[0], alike) if is_matrix else union(list(parts))
+    # A block with no label does not show the form.
+    label_format = formats[int(np.flatnonzero(positives)[0])]
     shards = read.map(_with_classes, len(classes), per_shard=positions)
     shards = shards.select(np.flatnonzero(weights).tolist()).map(without_zero_weights)
     if (whole := shards.single_item) is not None:
         sample = WeightedRows(whole.dataset, whole.weights)
-        return TrainingSet(headers[0], classes, shards, lambda: sample), formats[0]
+        return TrainingSet(headers[0], classes, shards, lambda: sample), label_format
     header = _common(list(headers))
-    return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards)), formats[0]
+    return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards)), label_format
 
 
-def _read_label_sets(batch: Batch, first: int) -> tuple[Dataset, LabelSets, Array]:
+def _read_label_sets(batch: Batch, first: int, nested: bool) -> tuple[Dataset, LabelSets, Array]:
     dataset = as_dataset(batch.X)
     dataset.number_from(first)
     weights = row_weights(batch.sample_weight, dataset.n_rows, require_nonzero=False)
-    return dataset, read_label_sets(batch.y, dataset.n_rows), weights
+    return dataset, read_label_sets(batch.y, dataset.n_rows, nested=nested), weights
 
 
 def _label_summary(shard: tuple[Dataset, LabelSets, Array]) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
 from itertools import chain, pairwise
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +64,8 @@ class LabelSets(NamedTuple):
         return sparse.csr_array((entries.data[kept], (entries.row[kept], columns[kept])), shape)
 
 
-def read_label_sets(Y: Any, n_rows: int) -> LabelSets:
-    """Check and encode Y. Equally long lists of two or more 0s and 1s are a matrix's rows."""
+def read_label_sets(Y: Any, n_rows: int, *, nested: bool = True) -> LabelSets:
+    """Check and encode Y. If `nested`, equally long lists of two or more 0s and 1s are a matrix."""
     if Y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if hasattr(Y, "columns"):
@@ -80,20 +81,21 @@ def read_label_sets(Y: Any, n_rows: int) -> LabelSets:
     elif isinstance(Y, str | bytes | Mapping | Set) or not isinstance(Y, Iterable):
         raise ValueError(f"{_EXPECTED}; got a {type(Y).__name__}.")
     else:
-        found = _from_rows(Y.to_pylist() if hasattr(Y, "to_pylist") else list(Y))
+        found = _from_rows(Y.to_pylist() if hasattr(Y, "to_pylist") else list(Y), nested)
     if (length := found.matrix.shape[0]) != n_rows:
         raise ValueError(f"X and Y have inconsistent numbers of samples: {n_rows} and {length}.")
     return found
 
 
 def _frame_values(Y: Any) -> Any:
-    if isinstance(Y, pd.DataFrame) and all(isinstance(t, pd.SparseDtype) for t in Y.dtypes):
+    dtypes = Y.dtypes.tolist() if isinstance(Y, pd.DataFrame) else []
+    if dtypes and all(isinstance(t, pd.SparseDtype) and t.fill_value == 0 for t in dtypes):
         return Y.sparse.to_coo()
     return np.asarray(Y)
 
 
 def _from_matrix(Y: Any, form: str) -> LabelSets:
-    if Y.dtype == object and not pd.isna(Y).any():
+    if Y.dtype == object and all(isinstance(cell, Real | np.bool_) for cell in Y.flat):
         Y = np.array(Y.tolist())
     if Y.ndim != 2 or Y.dtype.kind not in "biuf":
         raise ValueError(f"{_EXPECTED}; got a matrix of {Y.dtype}, or with missing values.")
@@ -114,14 +116,17 @@ def _from_matrix(Y: Any, form: str) -> LabelSets:
     return LabelSets(np.arange(Y.shape[1]), matrix, LabelFormat(form, Y.dtype.name))
 
 
-def _from_rows(rows: list[Any]) -> LabelSets:
+def _from_rows(rows: list[Any], nested: bool) -> LabelSets:
     types = set(map(type, rows))
     if not types <= {list, tuple, set, frozenset}:
         rows = [_labels_of(row, position) for position, row in enumerate(rows)]
     lengths, labels = np.fromiter(map(len, rows), np.int64), list(chain.from_iterable(rows))
     is_set = any(issubclass(kind, Set) for kind in types)
     kinds = set(map(type, labels))
-    if not is_set and str not in kinds and len(set(lengths.tolist())) == 1 and lengths[0] > 1:
+    if inner := [k for k in kinds if issubclass(k, Iterable) and not issubclass(k, str | bytes)]:
+        raise ValueError(f"{_EXPECTED}; got a {inner[0].__name__} as a label.")
+    is_square = len(set(lengths.tolist())) == 1 and lengths[0] > 1
+    if nested and is_square and not is_set and str not in kinds:
         matrix = np.array(labels).reshape(len(rows), -1)
         if matrix.dtype.kind in "biuf" and np.isin(matrix, (0, 1)).all():
             return _from_matrix(matrix, "array")
@@ -133,7 +138,7 @@ def _from_rows(rows: list[Any]) -> LabelSets:
     entries = np.ones(len(codes), bool), codes, indptr_from_lengths(lengths)
     matrix = sparse.csr_array(entries, shape=(len(rows), len(classes)))
     matrix.sum_duplicates()
-    form = "set" if is_set else "tuple" if types == {tuple} else "list"
+    form = "set" if is_set else "tuple" if tuple in types and list not in types else "list"
     return LabelSets(classes, matrix, LabelFormat(form))
 
 
@@ -149,17 +154,15 @@ def _labels_of(row: Any, position: int) -> list[Any]:
     )
 
 
-def same_labels(classes: Array, predicted: Any, Y: Any) -> Array:
-    """Whether each row has just the predicted labels. Either may be in any form."""
-    n_rows = predicted.shape[0] if hasattr(predicted, "shape") else len(predicted)
-    matrices, n_unknown = [], np.zeros(n_rows, int)
-    for given in (predicted, Y):
-        found = read_label_sets(given, n_rows)
-        positions = pd.Index(classes).get_indexer(found.classes)
-        if found.format.is_matrix and (found.format.form != "frame" or (positions < 0).all()):
-            if len(positions) != len(classes):
-                raise ValueError(f"Y has {len(positions)} columns for {len(classes)} labels.")
-            positions = np.arange(len(classes))
-        matrices.append(found.with_classes(positions, len(classes)))
-        n_unknown += np.diff(found.matrix.indptr) - np.diff(matrices[-1].indptr)
-    return np.diff((matrices[0] != matrices[1]).indptr) + n_unknown == 0
+def same_labels(predicted: LabelSets, Y: Any) -> Array:
+    """Whether each row has just the predicted labels. Y may be in any form."""
+    classes, matrix, form = predicted
+    found = read_label_sets(Y, matrix.shape[0], nested=form.is_matrix)
+    positions = pd.Index(classes, tupleize_cols=False).get_indexer(found.classes)
+    if found.format.is_matrix and (found.format.form != "frame" or (positions < 0).all()):
+        if len(positions) != len(classes):
+            raise ValueError(f"Y has {len(positions)} columns for {len(classes)} labels.")
+        positions = np.arange(len(classes))
+    known = found.with_classes(positions, len(classes))
+    n_unknown = np.diff(found.matrix.indptr) - np.diff(known.indptr)
+    return np.diff((matrix != known).indptr) + n_unknown == 0

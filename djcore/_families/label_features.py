@@ -106,7 +106,7 @@ class StandardFeatures:
         return as_sparse(DenseMatrix(np.nan_to_num(features).astype(np.float32)))
 
 
-class LabelScorer(Scorer[SparseMatrix, SparseWeights]):
+class LabelScorer(Scorer[Any, SparseWeights]):
     """`features @ weights`, with theta the values of `pattern` (n_features, n_labels)."""
 
     def __init__(
@@ -121,21 +121,22 @@ class LabelScorer(Scorer[SparseMatrix, SparseWeights]):
         #: In a compact model, every weight is a whole multiple of this.
         self.step = step
 
-    def prepare(self, rows: Any) -> SparseMatrix:
-        return self.features.transform(rows)
+    def prepare(self, rows: Any) -> Any:
+        return rows
 
     def unpack(self, theta: Array) -> SparseWeights:
         return SparseWeights(self.pattern, theta)
 
-    def log_prob(self, params: SparseWeights, data: SparseMatrix, out: Array, add: bool) -> None:
-        params.add_scores(data, out, overwrite=not add)
+    def log_prob(self, params: SparseWeights, data: Any, out: Array, add: bool) -> None:
+        params.add_scores(self.features.transform(data), out, overwrite=not add)
 
-    def contributions(self, params: SparseWeights, data: SparseMatrix, D: Array) -> Matrix:
-        """Each column's part in `sum(D * scores, axis=1)`, of shape (n_samples, n_columns)."""
-        values, shape = data.values * params.sampled_product(data, D), (len(D), self.n_columns)
-        shares = SparseMatrix(
-            data.indptr, self.features.columns[data.indices], values, shape
-        ).unwrap()
+    def contributions(self, params: SparseWeights, data: Any, D: Array) -> Matrix:
+        """Each observed column's part in `sum(D * scores, axis=1)`: (n_samples, n_columns)."""
+        X, shape = self.features.transform(data), (len(D), self.n_columns)
+        values = X.values * params.sampled_product(X, D)
+        if isinstance(self.features, CountFeatures):
+            values[np.isnan(as_sparse(data).values)] = 0
+        shares = SparseMatrix(X.indptr, self.features.columns[X.indices], values, shape).unwrap()
         shares.sum_duplicates()
         return SparseMatrix.of(shares)
 

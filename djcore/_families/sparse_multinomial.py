@@ -134,7 +134,15 @@ class SparseMultinomialFamily(MultinomialFamily):
         return theta - passes.log(self._by_output(pooled, factors))
 
     def adopt(self, other: Any, params: Any) -> Array | None:
-        return None
+        """Its departures from the pooled density, at the pairs that both store."""
+        if type(other) is not type(self) or len(other.groups.group_of) != len(self.groups.group_of):
+            return None
+        groups = other.groups.group_of[self.groups.representatives]
+        outputs = np.arange(self.n_components)
+        return params.weights.at(
+            self.pattern.expand(groups, np.ones_like(outputs)),
+            self.pattern.expand(np.ones_like(groups), outputs),
+        )
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
         dense: Any = MultinomialFamily(self.groups, self.pooled, self.n_components, self.dtype)

@@ -60,7 +60,7 @@ def fit_score_weights(
         gradient = weights @ means - observed + _PENALTY * slopes * distance(x)
         step = -np.linalg.solve(hessian, gradient)
         if -gradient @ step < 1e-5 * max(value, 1):
-            return x + step if x[0] + step[0] > 0 else x, P
+            return (x + step, evaluate(x + step)[1]) if x[0] + step[0] > 0 else (x, P)
         step /= max(1, -1.25 * step[0] / x[0])
         while (trial := evaluate(x + step))[0] > value and np.abs(step).max() > 1e-9:
             step /= 2

@@ -20,6 +20,8 @@ from ..training import HingeObjective, HingeRows, HingeSolution
 #: For rows of unit length. Those of other lengths are taken as a multiple of such rows.
 DEFAULT_C = 0.4
 _HELD_OUT_FRACTION = 0.1
+# Fewer distinct rows than this would mislead the calibration, so then none is held out.
+_MIN_HELD_OUT = 10
 # The intercept's feature, squared, beside a typical row's squared norm.
 _INTERCEPT_GRAM = 0.03
 # Two solutions and the vectors that are made from them, in single precision.
@@ -83,9 +85,12 @@ class HingeProblem(NamedTuple):
         n_wanted = int(max_held_out / _HELD_OUT_FRACTION)
         lowest = np.unique(np.concatenate(shards.collect(_lowest_hashes, n_wanted)))[:n_wanted]
         n_held_out = int(len(lowest) * _HELD_OUT_FRACTION)
-        highest = lowest[n_held_out - 1] if n_held_out else np.uint64(0)
+        highest = lowest[n_held_out - 1] if n_held_out >= _MIN_HELD_OUT else np.uint64(0)
         held_out, sums = _stacked(shards.collect(_held_out, highest)), shards.total(_label_sums)
         always_common = np.repeat(dense, widths) if dense else None
+        if always_common is not None and SparsityPattern.is_common(1, len(sums.label_weights)):
+            # One label's words are common, so those of the rows with no label are too.
+            always_common |= shards.total(_column_squares) > 0
         pattern = SparsityPattern.of(sums.label_sums.T.tocsr(), always_common)
         check_memory(
             _BYTES_PER_WEIGHT * pattern.size,
@@ -132,12 +137,18 @@ class HingeProblem(NamedTuple):
         values *= self.pattern.expand(ones, (np.maximum(squares, 1e-60) ** -0.5).astype(np.float32))
         return SparseWeights(self.pattern, values)
 
+    def held_out_weights(self) -> Array:
+        """At most 1 a distinct row on average: copies of a row say no more of new rows than it."""
+        rows, hashes = self.held_out
+        return rows.weights / max(rows.weights.sum() / (len(np.unique(hashes)) or 1), 1)
+
     def distinct_held_out(self) -> HingeRows:
         """For one label a row: the held-out rows, with the weights of copies added up."""
         rows, hashes = self.held_out
         keys = hashes + rows.labels.T.tocsr().indices.astype(np.uint64)
         _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
-        return rows.take(first)._replace(weights=np.bincount(copy_of, rows.weights, len(first)))
+        weights = np.bincount(copy_of, self.held_out_weights(), len(first))
+        return rows.take(first)._replace(weights=weights)
 
     def by_source(self, weights: SparseWeights) -> list[SparseWeights]:
         """Copies of each source's weights, for its features as they were given."""
@@ -191,6 +202,10 @@ def _row_hashes(X: SparseMatrix) -> Array:
 def _label_sums(shard: HashedRows) -> LabelSums:
     rows = shard.rows
     return LabelSums(rows.weights.sum(), rows.labels @ rows.weights, rows.label_sums())
+
+
+def _column_squares(shard: HashedRows) -> Array:
+    return shard.rows.X.column_sums(shard.rows.weights, squared=True)
 
 
 def _lowest_hashes(shard: HashedRows, n: int) -> Array:

@@ -89,6 +89,8 @@ class HingeDensityProblem(NamedTuple):
             logits += offsets
             fitted.append(source)
             sources.append(self.sources[k]._fitted_copy(source, Regularizer(0, alpha, C, 0.0)))
+        # The fitted factor of the log prior may be negative, and a class of no weight must lose.
+        logits[linear.frequencies == 0] = logits.min() + np.log(1e-15)
         model = FittedModel(
             name,
             InputFormat.of(self.header),

@@ -89,6 +89,7 @@ class JointSettings:
             "generative_weight": not is_auto(self.generative_weight),
             "alpha": not is_auto(self.alpha),
             "a list for C": isinstance(self.C, list | tuple),
+            "an infinite C": np.inf == self.C,
             "margin": self.margin != 0,
             "damping": not all(is_auto(getattr(source, "damping", "auto")) for source in sources),
             "solver": self.solver != "auto",

@@ -20,8 +20,6 @@ from .problem import new_sources, selected_columns
 # The held-out rows have about this many scores, within these numbers of rows.
 _HELD_OUT_SCORES, _MIN_HELD_OUT, _MAX_HELD_OUT = 1 << 23, 500, 5000
 _SCORES_PER_BLOCK = 1 << 17
-# The weight of the cosine with a label's centroid, beside the hinge's score.
-_BLEND = 0.0
 
 
 class MultiLabelFit(NamedTuple):
@@ -75,7 +73,7 @@ def _held_out_counts(
     problem: HingeProblem, solution: LinearSolution
 ) -> tuple[Array, Array, float | None]:
     """The weight in each of `SCORE_BINS` of all the scores and of the true labels'; and P@1."""
-    X, labels, weights = problem.held_out.rows
+    (X, labels, _), weights = problem.held_out.rows, problem.held_out_weights()
     labels, intercepts = labels.T.tocsr(), solution.intercepts.astype(np.float32)
 
     def count(rows: slice) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Dataset, LabelFormat
+from .._data import Dataset, LabelFormat, LabelSets, same_labels
 from .._kernels import Array, ThreadPool, check_jobs, parallel_map, passes
 from .._linalg import indptr_from_lengths
 from .model import FittedModel
@@ -52,6 +52,18 @@ class MultiLabelModel(FittedModel):
     def predict(self, X: Any, n_jobs: Any = -1) -> Any:
         """Each row's labels, in the form that they had in training."""
         assert self.classes is not None
+        indptr, labels, index = self._chosen(X, n_jobs)
+        return self.label_format.build(indptr, labels, self.classes, index)
+
+    def is_right(self, X: Any, Y: Any, n_jobs: Any = -1) -> Array:
+        """Whether `predict` gives each row just the labels in Y, which may be in any form."""
+        assert self.classes is not None
+        indptr, labels, _ = self._chosen(X, n_jobs)
+        matrix = LabelFormat("csr_array").build(indptr, labels, self.classes)
+        return same_labels(LabelSets(self.classes, matrix, self.label_format), Y)
+
+    def _chosen(self, X: Any, n_jobs: Any) -> tuple[Array, Array, Any]:
+        """The positions of each row's labels, as CSR's indptr and indices; and a frame's index."""
 
         def chosen(rows: Dataset) -> tuple[Array, Array]:
             is_chosen = self._probabilities(self._scores(rows)) >= self.thresholds
@@ -61,5 +73,4 @@ class MultiLabelModel(FittedModel):
             dataset = self.read(X)
             found = parallel_map(lambda r: chosen(dataset.take_rows(r)), self.row_blocks(dataset))
         lengths, labels = map(np.concatenate, zip(*found, strict=True))
-        indptr = indptr_from_lengths(lengths)
-        return self.label_format.build(indptr, labels, self.classes, dataset.index)
+        return indptr_from_lengths(lengths), labels, dataset.index

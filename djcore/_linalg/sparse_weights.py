@@ -38,12 +38,17 @@ class SparsityPattern:
     def of(cls, seen: sparse.csr_array, always_common: Array | None = None) -> SparsityPattern:
         """From the entries of a canonical (n_features, n_outputs) matrix, and a feature mask."""
         lengths, n_outputs = np.diff(seen.indptr), seen.shape[1]
-        is_common = lengths > _MAX_SPARSE_FRACTION * n_outputs
+        is_common = cls.is_common(lengths, n_outputs)
         if always_common is not None:
             is_common |= always_common
         outputs = seen.indices[np.repeat(~is_common, lengths)].astype(np.int32, copy=False)
         offsets = indptr_from_lengths(np.where(is_common, 0, lengths))
         return cls(n_outputs, np.flatnonzero(is_common), offsets, outputs)
+
+    @staticmethod
+    def is_common(n_seen: Any, n_outputs: int) -> Any:
+        """Whether a feature that is seen with this many of the outputs gets them all."""
+        return n_seen > _MAX_SPARSE_FRACTION * n_outputs
 
     @property
     def n_features(self) -> int:
@@ -200,7 +205,7 @@ class SparseWeights(Weights):
 
     def largest(self, n: int, allowed: Array | None = None) -> tuple[Array, Array]:
         """Each output's n largest stored weights, among a mask of features: their features and
-        values, (n_outputs, n). Where it has fewer, other features follow at minus infinity."""
+        values, (n_outputs, n). Where it has fewer, other features follow at the lowest float."""
         allowed = np.ones(self.shape[0], bool) if allowed is None else allowed
         n, by_output = min(n, int(allowed.sum())), self._rare_by_output
         spare, common = np.flatnonzero(allowed)[: 2 * n], self.pattern.common
@@ -214,7 +219,7 @@ class SparseWeights(Weights):
             )
             if len(stored) < n:
                 stored = np.append(stored, np.setdiff1d(spare, stored))
-                found = np.append(found, np.full(len(stored) - len(found), -np.inf))
+                found = np.append(found, np.full(len(stored) - len(found), np.finfo(float).min))
             best = np.flatnonzero(found >= -np.partition(-found, n - 1)[n - 1]) if n else stored[:0]
             best = best[np.lexsort((stored[best], -found[best]))[:n]]
             features[k], values[k] = stored[best], found[best]

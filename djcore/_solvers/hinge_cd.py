@@ -76,8 +76,7 @@ class _Run:
         self._blocks = _label_blocks(objective.frequencies)
         self.stopped, self._lock = threading.Event(), threading.Lock()
         pattern, n_blocks = objective.pattern, len(self._blocks)
-        sums = objective.label_sums
-        identity = [objective.C, monitor.tol, zlib.crc32(sums.indptr), sums.data.sum(dtype=float)]
+        identity = _identity(objective, self._blocks, monitor) if monitor.checkpoint else []
         #: All that a checkpoint holds. A block with no iterations is not solved yet.
         self._state = {
             "identity": np.array(identity),
@@ -88,7 +87,7 @@ class _Run:
         if (saved := monitor.saved) is not None:
             assert monitor.checkpoint is not None
             same_size = "identity" in saved and saved["values"].shape == (2, pattern.size)
-            if not (same_size and np.allclose(saved["identity"], identity, 1e-6, 0)):
+            if not (same_size and np.allclose(saved["identity"], identity, 1e-5, 0)):
                 raise monitor.checkpoint.error(
                     "is the checkpoint of a fit to other data or settings"
                 )
@@ -191,6 +190,17 @@ def _label_blocks(frequencies: Array) -> list[Array]:
     # A few labels make two narrower blocks, so that two threads have work.
     width = min(hinge.MAX_LABELS, 16 * -(-n_labels // 32))
     return [np.sort(order[first : first + width]) for first in range(0, n_labels, width)]
+
+
+def _identity(objective: HingeObjective, blocks: list[Array], monitor: Monitor) -> list[float]:
+    """Numbers that tell one fit from another, and that other shards change only by rounding."""
+    sums, rng = objective.label_sums, np.random.default_rng(0)
+    # Squares, since signed features may sum to nothing but their rounding.
+    projections = sums.power(2) @ rng.lognormal(size=(sums.shape[1], 2))
+    by_label = np.column_stack([projections, objective.frequencies])
+    layout = zlib.crc32(np.concatenate([*blocks, objective.pattern.common]))
+    summary = rng.lognormal(size=len(by_label)) @ by_label
+    return [objective.C, monitor.tol, *divmod(layout, 1 << 16), *summary]
 
 
 def _no_duals(shard: SolverRows) -> dict[int, Duals]:

@@ -54,7 +54,8 @@ class Monitor:
             if not self.history:
                 self.record(loss)
             return theta, loss
-        point, history = saved["theta"], saved["history"].tolist()
+        # The squared hinge's checkpoints have no such point.
+        point, history = saved.get("theta", theta[:0]), np.ravel(saved.get("history")).tolist()
         same_shape = point.shape == theta.shape and point.dtype == theta.dtype
         # Other shards, or another processor, round differently.
         tolerance = 1e-5 if theta.dtype == np.float32 else 1e-9

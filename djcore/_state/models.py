@@ -159,6 +159,7 @@ def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") ->
         "generative_weight_": fields.number("generative_weight", 0),
         "loss_": fields.choice("loss", ("log", "squared_hinge")) if "loss" in fields else "log",
         "unlabeled_used_": fields.get("unlabeled_used", bool),
+        "_held_out_accuracy": None,
     }
 
 
@@ -231,7 +232,8 @@ def _read_multilabel(fields: Fields, _: Any) -> dict[str, Any]:
         label_format=LabelFormat(form.choice("form", LABEL_FORMS), form.choice("dtype", _NUMBERS)),
     )
     frequencies = fields.floats("label_frequencies", classes.shape)
-    return multilabel_attributes(model, sources, frequencies) | _read_convergence(fields)
+    attributes = multilabel_attributes(model, sources, frequencies)
+    return attributes | _read_convergence(fields) | {"_held_out_accuracy": None}
 
 
 def linear_attributes(

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data import Dataset, Labels, Targets, TrainingSet
+from .._families import SparseMultinomialFamily
 from .._fitting import (
     DEFAULT_C,
     AnyProblem,
@@ -149,7 +150,11 @@ class Space:
         given, untuned = TrainingSet.whole(dataset, labels), replace(self.template, **UNTUNED)
         if candidate.loss == "squared_hinge":
             return replace(untuned, sources=sources, loss=self.template.loss).any_problem(given)
-        settings = replace(untuned, sources=sources, n_components=self._components(candidate))
+        # These two decide what sparse weights depart from.
+        fixed = {k: v[0] for k, v in self._listed.items() if k in SEARCHED[:2] and len(v) == 1}
+        settings = replace(
+            untuned, sources=sources, n_components=self._components(candidate), **fixed
+        )
         problem = settings.problem(given)
         if not candidate.unlabeled:
             return problem
@@ -264,6 +269,9 @@ class Space:
                 )
             ]
         if axis == "n_components":
+            # Sparse weights take one component a class.
+            if any(isinstance(bound.family, SparseMultinomialFamily) for bound in problem.bound):
+                return []
             rows = problem.class_counts.n_rows
             # Components pay where each column is seen often, which words are not.
             dense = all(rows * s.entries >= 100 * s.width for *_, s in problem.bound)

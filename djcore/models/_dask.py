@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import is_marked, row_weights, same_labels
+from .._data import is_marked, row_weights
 from .._kernels import Array, ThreadPool
 from .._linalg import float_type
 from .._settings import check_count
@@ -140,13 +140,13 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
 
 
 def subset_accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    n_correct, weight = _total(X, y, sample_weight, _n_same_labels, _on_one_thread(model))
+    n_correct, weight = _total(X, y, sample_weight, _n_same_labels, model._model())
     return n_correct / weight
 
 
 def _n_same_labels(batch: Batch, model: Any) -> tuple[float, float]:
     weights = _weights(batch)
-    right = same_labels(model.classes_, model.predict(batch.X), batch.y) if len(weights) else 0
+    right = model.is_right(batch.X, batch.y, 1) if len(weights) else 0
     return (weights * right).sum(), weights.sum()
 
 

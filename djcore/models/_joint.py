@@ -98,7 +98,6 @@ class JointDensityClassifier(Classifier, Differentiable):
         Each has its parameters in `mean_`, and the settings it was given in `C_` and `alpha_`.
     generative_weight_ : float
     loss_ : {"log", "squared_hinge"}
-    sparse_weights_ : bool
     unlabeled_used_ : bool
         Whether unlabelled rows took part in the fit.
     n_iter_ : int
@@ -210,6 +209,7 @@ class JointDensityClassifier(Classifier, Differentiable):
 
     @property
     def sparse_weights_(self) -> bool:
+        """Whether some source stores only some of its weights."""
         sources = self._model().sources
         return any(isinstance(source.family, SparseMultinomialFamily) for source in sources)
 

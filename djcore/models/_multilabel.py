@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from .._data import read_multilabel_set, row_weights, same_labels
+from .._data import read_multilabel_set, row_weights
 from .._fitting import fit_multilabel
 from .._inference import Explanation, MultiLabelModel, explain_labels
 from .._kernels import Array
@@ -111,14 +111,16 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
 
     @property
     def thresholds_(self) -> Array:
+        """For each label, the least probability at which `predict` gives it. It can be set."""
         thresholds = self._model().thresholds
         assert thresholds is not None
         return thresholds
 
     @thresholds_.setter
     def thresholds_(self, given: Any) -> None:
-        n_labels, values = len(self.thresholds_), np.array(given, np.float64)
-        if values.shape not in ((), (n_labels,)) or np.isnan(values).any():
+        n_labels, values = len(self.thresholds_), np.asarray(given)
+        has_form = values.shape in ((), (n_labels,)) and values.dtype.kind in "iuf"
+        if not (has_form and ((values >= 0) & (values <= 1)).all()):
             raise ValueError(
                 f"thresholds_ must be one probability, or one for each of the {n_labels:,} labels."
             )
@@ -145,7 +147,7 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
     @_dask.summed(_dask.subset_accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows whose labels are all right, as in scikit-learn."""
-        right = same_labels(self.classes_, self.predict(X), y)
+        right = self._model().is_right(X, y, self.n_jobs)
         return float(np.average(right, weights=row_weights(sample_weight, len(right))))
 
     def explain(self, X: Any, label: Any = None) -> Explanation:

@@ -3,7 +3,6 @@
 import mmap
 import os
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ from djcore._data import training_set as _examples
 from djcore._kernels import csr_structure
 from djcore._linalg.matrix import SparseMatrix
 
-from ..helpers import corpus
+from ..helpers import corpus, peak
 
 
 @pytest.fixture(scope="module")
@@ -36,14 +35,6 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(_examples, "_CELLS_PER_BLOCK", 1 << 16)
     monkeypatch.setattr(_examples, "_ALLOWANCE", 0)
     monkeypatch.setattr("djcore._inference.model._SCORES_PER_BLOCK", 1 << 12)
-
-
-def peak(job):
-    tracemalloc.start()
-    try:
-        return job(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.slow
