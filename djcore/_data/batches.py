@@ -13,7 +13,16 @@ from .._shards import Batch, Shards, is_dask, single_shard
 from .dataset import Dataset, as_dataset
 from .input_format import InputFormat
 from .label_sets import LabelFormat, LabelSets, read_label_sets
-from .labels import Labels, class_factors, encode_labels, read_labels, row_weights, union
+from .labels import (
+    Labels,
+    WeightSummary,
+    class_factors,
+    encode_labels,
+    read_labels,
+    row_weights,
+    union,
+    weight_factor,
+)
 from .training_set import LabeledRows, TrainingSet, WeightedRows, without_zero_weights
 
 # "infer" looks at no more rows than this, nor cells.
@@ -29,6 +38,7 @@ def read_training_set(
     class_weight: Any = None,
     unlabeled: Any = None,
     keep_unlabeled: bool = True,
+    rescale_weights: bool = False,
 ) -> TrainingSet:
     """Check the arguments of `fit`. Without labels, every row is of class 0.
 
@@ -39,11 +49,11 @@ def read_training_set(
 
         X = dask_batches(X, y if labelled else None, sample_weight)
     if isinstance(X, Shards):
-        return _from_batches(X, labelled, class_weight, unlabeled, keep_unlabeled)
+        return _from_batches(X, labelled, class_weight, unlabeled, keep_unlabeled, rescale_weights)
     dataset = as_dataset(X)
     n = dataset.n_rows
     if labelled:
-        labels = read_labels(y, n, sample_weight, class_weight, unlabeled)
+        labels = read_labels(y, n, sample_weight, class_weight, unlabeled, rescale_weights)
     else:
         labels = Labels(np.zeros(1, int), np.zeros(n, int), row_weights(sample_weight, n))
     # Self-training needs all the rows in one shard.
@@ -55,10 +65,16 @@ class _Summary(NamedTuple):
     classes: Array
     #: The weight of each class, and then of the unlabelled rows.
     weight_sum: Array
+    weights: WeightSummary
 
 
 def _from_batches(
-    given: Shards[Batch], labelled: bool, class_weight: Any, unlabeled: Any, keep_unlabeled: bool
+    given: Shards[Batch],
+    labelled: bool,
+    class_weight: Any,
+    unlabeled: Any,
+    keep_unlabeled: bool,
+    rescale_weights: bool,
 ) -> TrainingSet:
     """Unlabelled rows are left out, with a warning, unless `keep_unlabeled` is set."""
     read = _read_batches(given, _read, labelled, unlabeled)
@@ -73,6 +89,7 @@ def _from_batches(
     factors = np.ones(len(classes) + 1)
     if labelled:
         factors[:-1] = class_factors(class_weight, classes, weight_sums.sum(axis=0)[:-1])
+        factors *= weight_factor([summary.weights for summary in summaries], rescale_weights)
     if not keep_unlabeled and weight_sums[:, -1].any():
         factors[-1] = 0
         warnings.warn(
@@ -85,7 +102,9 @@ def _from_batches(
     return TrainingSet(header, classes, shards, lambda: _systematic_sample(shards))
 
 
-def read_multilabel_set(X: Any, Y: Any, sample_weight: Any) -> tuple[TrainingSet, LabelFormat]:
+def read_multilabel_set(
+    X: Any, Y: Any, sample_weight: Any, rescale_weights: bool = False
+) -> tuple[TrainingSet, LabelFormat]:
     """As `read_training_set`, for several labels a row; and the form that Y has."""
     if is_dask(X):
         from .._shards import dask_batches
@@ -105,7 +124,8 @@ def read_multilabel_set(X: Any, Y: Any, sample_weight: Any) -> tuple[TrainingSet
             break
     else:
         raise ValueError("Y's blocks have different columns, or only some are 0/1 matrices.")
-    if not any(weights):
+    totals = [summary.total for summary in weights]
+    if not any(totals):
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     if not any(positives):
         raise ValueError("Training needs a row with a label, but Y has none that has a weight.")
@@ -113,8 +133,9 @@ def read_multilabel_set(X: Any, Y: Any, sample_weight: Any) -> tuple[TrainingSet
     classes, positions = (parts[0], alike) if is_matrix else union(list(parts))
     # A block with no label does not show the form.
     label_format = formats[int(np.flatnonzero(positives)[0])]
-    shards = read.map(_with_classes, len(classes), per_shard=positions)
-    shards = shards.select(np.flatnonzero(weights).tolist()).map(without_zero_weights)
+    factor = weight_factor(weights, rescale_weights)
+    shards = read.map(_with_classes, len(classes), factor, per_shard=positions)
+    shards = shards.select(np.flatnonzero(totals).tolist()).map(without_zero_weights)
     if (whole := shards.single_item) is not None:
         sample = WeightedRows(whole.dataset, whole.weights)
         return TrainingSet(headers[0], classes, shards, lambda: sample), label_format
@@ -131,13 +152,14 @@ def _read_label_sets(batch: Batch, first: int, nested: bool) -> tuple[Dataset, L
 
 def _label_summary(shard: tuple[Dataset, LabelSets, Array]) -> tuple[Any, ...]:
     dataset, (classes, matrix, form), weights = shard
-    return InputFormat.of(dataset), classes, form, weights.sum(), weights @ np.diff(matrix.indptr)
+    summary = WeightSummary.of(weights, dataset.row_number(0))
+    return InputFormat.of(dataset), classes, form, summary, weights @ np.diff(matrix.indptr)
 
 
 def _with_classes(
-    shard: tuple[Dataset, LabelSets, Array], positions: Array, n_labels: int
+    shard: tuple[Dataset, LabelSets, Array], positions: Array, n_labels: int, factor: float
 ) -> LabeledRows:
-    return LabeledRows(shard[0], shard[1].with_classes(positions, n_labels), shard[2])
+    return LabeledRows(shard[0], shard[1].with_classes(positions, n_labels), factor * shard[2])
 
 
 def _read_batches(given: Shards[Batch], read: Callable[..., Any], *args: Any) -> Shards[Any]:
@@ -169,7 +191,8 @@ def _read(batch: Batch, first: int, labelled: bool, unlabeled: Any) -> tuple[Any
 def _summary(shard: tuple[Any, Labels]) -> _Summary:
     dataset, (classes, codes, weights) = shard
     weight_sum = np.roll(np.bincount(codes + 1, weights, len(classes) + 1), -1)
-    return _Summary(InputFormat.of(dataset), classes, weight_sum)
+    summary = WeightSummary.of(weights, dataset.row_number(0))
+    return _Summary(InputFormat.of(dataset), classes, weight_sum, summary)
 
 
 def _common(headers: list[InputFormat]) -> InputFormat:

@@ -1,12 +1,16 @@
 """Turns y and the weights into class numbers and one weight a row."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import Array
 from .._lazy import pd
+
+# Among fewer rows, one may well have most of the weight.
+_MANY_ROWS = 30
 
 
 class Labels(NamedTuple):
@@ -34,6 +38,36 @@ def row_weights(sample_weight: Any, n_rows: int, *, require_nonzero: bool = True
     if require_nonzero and not weights.any():
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     return weights
+
+
+class WeightSummary(NamedTuple):
+    """Of the weights above zero."""
+
+    n_rows: int
+    total: float
+    all_whole: bool
+    #: The largest, and its row.
+    largest: tuple[float, int]
+
+    @classmethod
+    def of(cls, weights: Array, first_row: int = 0) -> "WeightSummary":
+        largest = float(weights.max()), first_row + int(weights.argmax())
+        whole = bool((weights == np.floor(weights)).all())
+        return cls(int(np.count_nonzero(weights)), float(weights.sum()), whole, largest)
+
+
+def weight_factor(parts: Sequence[WeightSummary], rescale: bool) -> float:
+    """What to multiply the weights by: with `rescale`, fractions get a mean of 1, since only whole
+    numbers can be copies of a row. It warns if one row outweighs all the others."""
+    n_rows, totals, all_whole, largest = zip(*parts, strict=True)
+    (weight, row), total = max(largest), sum(totals)
+    if weight > total / 2 and sum(n_rows) >= _MANY_ROWS:
+        warnings.warn(
+            f"In sample_weight, row {row} (from 0) has the weight {weight:g}, which is more than "
+            "all the other rows together, so they say little.",
+            stacklevel=4,
+        )
+    return sum(n_rows) / total if rescale and not all(all_whole) else 1.0
 
 
 def is_marked(y: Array, marker: Any) -> Array:
@@ -129,11 +163,18 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
 
 
 def read_labels(
-    y: Any, n_rows: int, sample_weight: Any, class_weight: Any, unlabeled: Any = None
+    y: Any,
+    n_rows: int,
+    sample_weight: Any,
+    class_weight: Any,
+    unlabeled: Any = None,
+    rescale_weights: bool = False,
 ) -> Labels:
     """Check and encode y. The weights include `class_weight`."""
     classes, codes = encode_labels(y, n_rows, unlabeled)
     weights = row_weights(sample_weight, n_rows)
+    if sample_weight is not None:
+        weights *= weight_factor([WeightSummary.of(weights)], rescale_weights)
     totals = np.bincount(codes + 1, weights, len(classes) + 1)[1:]
     factors = class_factors(class_weight, classes, totals)
     if class_weight is not None:

@@ -17,13 +17,15 @@ from .._shards import Shards
 from .._solvers import Monitor, Problem, minimize
 from ..training import HingeObjective, HingeRows, HingeSolution
 
-#: For rows of unit length. Those of other lengths are taken as a multiple of such rows.
-DEFAULT_C = 0.4
-_HELD_OUT_FRACTION = 0.1
+_HELD_OUT_FRACTION = 0.2
 # Fewer distinct rows than this would mislead the calibration, so then none is held out.
 _MIN_HELD_OUT = 10
 # The intercept's feature, squared, beside a typical row's squared norm.
 _INTERCEPT_GRAM = 0.03
+# Naive Bayes adds this much of the pooled density, and of one entry in a mean label.
+_SMOOTHING = 0.3
+# Where the labels look alike, its weights are scaled as if the lead were this share of a score.
+_MIN_LEAD = 0.01
 # Two solutions and the vectors that are made from them, in single precision.
 _BYTES_PER_WEIGHT = 16
 
@@ -124,18 +126,27 @@ class HingeProblem(NamedTuple):
         solution: HingeSolution = minimize(Problem(objective), lambda: None, monitor).theta
         return solution
 
-    def centroids(self, *, without_held_out: bool = False) -> SparseWeights:
-        """Weights that give a row of typical length its cosine with each label's mean row."""
-        sums = self.sums.label_sums
-        values = self.pattern.values_of(sums.T, np.float32)
+    def naive_bayes(self, *, without_held_out: bool = False) -> SparseWeights:
+        """Naive Bayes' log probabilities, less those of a label that has no row with the word.
+
+        A label's share of a word is smoothed by adding a part of the word's share in all the rows,
+        as by Jelinek and Mercer, so a row's length favours no label. The weights are scaled to give
+        a training row's own label 1 more than the mean label.
+        """
+        sums, weight = self.sums.label_sums, self.sums.weight
         if without_held_out:
-            held_out = self.pattern.values_of(self.held_out.rows.label_sums().T, np.float32)
-            # A label whose rows are all held out must not be left with their rounding.
-            values = np.where(values > 1.0001 * held_out, values - held_out, 0)
-        ones = np.ones(sums.shape[1], np.float32)
-        squares = SparseWeights(self.pattern, values**2).output_sums(ones) * self._squared_norm
-        values *= self.pattern.expand(ones, (np.maximum(squares, 1e-60) ** -0.5).astype(np.float32))
-        return SparseWeights(self.pattern, values)
+            held_out = self.held_out.rows
+            rest, weight = sums - held_out.label_sums(), weight - held_out.weights.sum()
+            # What only held-out rows have must not be left with their rounding.
+            sums = rest.multiply(rest > 1e-4 * sums).tocsr()
+        counts, (n_labels, n_features) = sums.tocoo(), sums.shape
+        by_word = np.bincount(counts.col, counts.data, n_features)
+        by_label, total = np.bincount(counts.row, counts.data, n_labels), by_word.sum() or 1
+        floor = _SMOOTHING * (by_word / total + n_labels / max(sum(self.n_entries), 1e-300))
+        logs = np.log1p(counts.data / by_label[counts.row] / floor[counts.col])
+        lead = logs @ (counts.data - by_word[counts.col] / n_labels) / weight
+        counts.data = logs / max(lead, _MIN_LEAD * (logs @ counts.data) / weight, 1e-300)
+        return SparseWeights(self.pattern, self.pattern.values_of(counts.T, np.float32))
 
     def held_out_weights(self) -> Array:
         """At most 1 a distinct row on average: copies of a row say no more of new rows than it."""

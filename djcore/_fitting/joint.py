@@ -11,6 +11,7 @@ import numpy as np
 
 from .._data import ClassCounts, TrainingSet, by_class, weights_of
 from .._families import Regularizer, SupportsBound
+from .._inference import NO_CALIBRATION, Calibration
 from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._settings import check_choice, check_count, check_number, check_rng, is_auto
@@ -19,8 +20,8 @@ from ..sources import Multinomial, Source
 from ..training import Objective, Term
 from .defaults import default_settings
 from .density import DensityFit, fit_density
-from .hinge_density import HingeDensityProblem
-from .problem import DensityProblem, build_problem, new_sources
+from .hinge_density import HingeDensityProblem, suits_hinge
+from .problem import DensityProblem, FittedDensity, build_problem, new_sources
 from .sparsity import prefers_sparse_weights, with_sparse_weights
 
 AnyProblem = DensityProblem | HingeDensityProblem
@@ -28,7 +29,7 @@ AnyProblem = DensityProblem | HingeDensityProblem
 
 def fits_soft_labels(n_rows: int, n_classes: int) -> bool:
     """Whether self-training, which holds a few numbers for each row and class, stays small."""
-    return n_rows * n_classes <= 1 << 24
+    return n_rows * n_classes <= 1 << 24 or not prefers_sparse_weights(n_classes)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class JointSettings:
     margin: Any
     loss: str
     sparse_weights: Any
+    calibration: Any
     missing: str
     unlabeled: Any
     class_weight: Any
@@ -68,9 +70,38 @@ class JointSettings:
             raise ValueError(
                 f'sparse_weights must be a bool or "auto"; got {self.sparse_weights!r}.'
             )
+        self._check_calibration()
         check_choice("missing", self.missing, ("marginalize", "bound"))
         check_choice("solver", self.solver, ("auto", "scipy", "native"))
         check_count("n_init", self.n_init)
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the fit may go beyond the documented objective."""
+        return is_auto(self.generative_weight) and is_auto(self.C)
+
+    def calibrated(self, fit: FittedDensity) -> FittedDensity:
+        """With the calibration that was asked for, in place of its own."""
+        given, classes = self.calibration, fit.model.classes
+        if not isinstance(given, Mapping):
+            return fit if is_auto(given) else fit.calibrated(NO_CALIBRATION)
+        assert classes is not None
+        offsets = np.array(by_class("calibration", given.get("offsets", {}), classes, 0), float)
+        return fit.calibrated(Calibration(float(given.get("scale", 1)), offsets))
+
+    def _check_calibration(self) -> None:
+        given = self.calibration
+        if is_auto(given) or given is None or given is False:
+            return
+        known = isinstance(given, Mapping) and given.keys() <= {"scale", "offsets"}
+        if not (known and isinstance(given.get("offsets", {}), Mapping)):
+            raise ValueError(
+                'calibration must be "auto", None, or a dict with a "scale" and with "offsets" by '
+                f"label; got {given!r:.80}."
+            )
+        check_number("calibration's scale", given.get("scale", 1), "(0, inf)")
+        for offset in given.get("offsets", {}).values():
+            check_number("calibration's offset", offset, "(-inf, inf)")
 
     def component_counts(self, classes: Array) -> list[int]:
         if isinstance(self.n_components, Mapping):
@@ -98,14 +129,14 @@ class JointSettings:
         return next((name for name, found in obstacles.items() if found), None)
 
     def takes_hinge(self, sources: list[Source], classes: Array) -> bool:
-        """Whether the loss is the squared hinge, unless a value turns out to be missing."""
+        """Whether the loss is the squared hinge, unless the rows turn out not to suit it."""
         if self.loss == "squared_hinge":
             if obstacle := self._hinge_obstacle(sources, classes):
                 raise ValueError(f'loss="squared_hinge" does not take {obstacle}.')
             return True
-        automatic = self.loss == "auto" and is_auto(self.C)
-        many = prefers_sparse_weights(len(classes))
-        return automatic and many and not self._hinge_obstacle(sources, classes)
+        return (
+            self.loss == "auto" and is_auto(self.C) and not self._hinge_obstacle(sources, classes)
+        )
 
     def any_problem(self, rows: TrainingSet) -> AnyProblem:
         """For whichever loss the settings and the rows call for."""
@@ -118,6 +149,10 @@ class JointSettings:
     def _hinge_problem(
         self, sources: list[Source], rows: TrainingSet
     ) -> HingeDensityProblem | None:
+        if not suits_hinge(sources, rows, any_density=self.loss != "auto"):
+            if self.loss == "auto":
+                return None
+            raise ValueError('loss="squared_hinge" takes no missing or extreme values in training.')
         whole = rows.shards.single_item
         if whole is not None and whole.codes.min() < 0:
             if self.loss == "auto" and fits_soft_labels(len(whole.codes), len(rows.classes)):
@@ -128,10 +163,7 @@ class JointSettings:
                 stacklevel=4,
             )
             rows = rows.labelled()
-        problem = HingeDensityProblem.of(sources, rows)
-        if problem is None and self.loss != "auto":
-            raise ValueError('loss="squared_hinge" does not take missing values in training.')
-        return problem
+        return HingeDensityProblem.of(sources, rows)
 
     def problem(self, rows: TrainingSet) -> DensityProblem:
         problem = build_problem(self.sources, rows, self.component_counts(rows.classes))

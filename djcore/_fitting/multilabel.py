@@ -14,12 +14,13 @@ from .._solvers import Monitor
 from ..sources import Source
 from ..training import LinearSolution
 from .calibration import SCORE_BINS, count_scores, f1_threshold, fit_curve
-from .hinge import DEFAULT_C, HingeProblem
+from .hinge import HingeProblem
 from .problem import new_sources, selected_columns
 
 # The held-out rows have about this many scores, within these numbers of rows.
 _HELD_OUT_SCORES, _MIN_HELD_OUT, _MAX_HELD_OUT = 1 << 23, 500, 5000
 _SCORES_PER_BLOCK = 1 << 17
+_DEFAULT_C = 0.4
 
 
 class MultiLabelFit(NamedTuple):
@@ -35,9 +36,11 @@ def fit_multilabel(
 ) -> MultiLabelFit:
     """`sources` is the estimator's argument. Each shard's `codes` is its 0/1 matrix of labels."""
     sources, n_labels = new_sources(sources, rows.sample), len(rows.classes)
-    selections, C = selected_columns(sources, rows.header), DEFAULT_C if C is None else C
+    selections, C = selected_columns(sources, rows.header), _DEFAULT_C if C is None else C
     pairs = zip(sources, selections, strict=True)
-    encoders, encoded = zip(*(s._encode(c, rows.rows()) for s, c in pairs), strict=True)
+    encoders, encoded = zip(
+        *(s._encode_for_hinge(c, rows.rows(), n_labels) for s, c in pairs), strict=True
+    )
     features = [s._features(*both) for s, *both in zip(sources, encoders, encoded, strict=True)]
     problem = HingeProblem.of(
         [shards.map(_transformed, f) for shards, f in zip(encoded, features, strict=True)],

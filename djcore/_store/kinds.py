@@ -42,7 +42,7 @@ PREDICTOR_STATES = {**WITH_FITTED_MODEL, **SOURCE_STATES, "vectorizer": VECTORIZ
 _COMMON_SETTINGS = "tol max_iter n_jobs random_state verbose checkpoint checkpoint_every"
 _JOINT_SETTINGS = (
     f"{_COMMON_SETTINGS} sources n_components generative_weight C alpha margin missing unlabeled "
-    "solver n_init class_weight loss sparse_weights"
+    "solver n_init class_weight loss sparse_weights calibration"
 )
 # Listed, so that a file can be checked without importing the classes. A test compares the two.
 _SETTINGS = {

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._data import TrainingSet
 from ..text import EmptyVocabularyError
 from .space import Candidate, Direction
 from .trials import TimeBudgetExceeded, Trials, iteration_work
@@ -30,7 +31,7 @@ class Search:
     ) -> None:
         """`end` is the `time.perf_counter` by which the refit should be over, if any."""
         self._trials, self._space, self._end, self._report = trials, trials.space, end, report
-        self.best = self._space.start()
+        self.best = self._space.start(TrainingSet.whole(trials.dataset, trials.labels))
         rows = np.cumsum([len(held_out) for _, held_out in trials.folds])
         self._n_folds, self._n_calibration_folds = (
             len(rows) if all_folds else min(int(np.searchsorted(rows, enough)) + 1, len(rows))
@@ -84,7 +85,8 @@ class Search:
     def _search_axis(self, axis: str) -> bool:
         start = self.best
         problem = self._trials.fold_data(start, 0).problem
-        for direction in self._space.directions(axis, start, problem, self._end is not None):
+        given = self._end is not None, self._trials.scorer is not None
+        for direction in self._space.directions(axis, start, problem, *given):
             self._line_search(direction)
             if self.best != start:
                 return True

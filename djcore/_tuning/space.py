@@ -10,7 +10,6 @@ from sklearn.base import clone
 from .._data import Dataset, Labels, Targets, TrainingSet
 from .._families import SparseMultinomialFamily
 from .._fitting import (
-    DEFAULT_C,
     AnyProblem,
     DefaultSettings,
     DensityProblem,
@@ -18,10 +17,11 @@ from .._fitting import (
     JointSettings,
     default_settings,
     fits_soft_labels,
+    suits_hinge,
 )
 from .._kernels import Array
 from .._settings import is_auto
-from ..sources import Source, Text
+from ..sources import CHARACTER_FEATURES, Source, Text, affords_characters
 from ..text import Vectorizer
 from .unlabeled import with_soft_labels
 
@@ -40,6 +40,7 @@ _FEATURES: dict[str, dict[str, Any]] = {
 }
 # Rows with fewer terms than this are short.
 _SHORT_TEXT_TERMS = 40
+_CHARACTERS_PER_TERM = 12
 _MIN_ROWS_PER_COMPONENT = 25
 
 
@@ -60,7 +61,9 @@ class Candidate:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return self.n_components, self.features, self.unlabeled, self.loss
+        """Candidates of one shape share a problem."""
+        balance_power = 0 if self.loss == "log" else self.balance_power
+        return self.n_components, self.features, self.unlabeled, self.loss, balance_power
 
 
 class Direction(NamedTuple):
@@ -108,19 +111,20 @@ class Space:
         self._n_rows = len(labelled)
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
-    def start(self) -> Candidate:
+    def start(self, rows: TrainingSet) -> Candidate:
         """The "auto" settings, and the middle of each list."""
         middle: dict[str, Any] = {name: len(values) // 2 for name, values in self._listed.items()}
-        given = {name: values[middle[name]] for name, values in self._listed.items()}
-        settings = replace(self.template, **(UNTUNED | given))
+        given: dict[str, Any] = {
+            name: values[middle[name]] for name, values in self._listed.items()
+        }
+        settings, n_classes = replace(self.template, **(UNTUNED | given)), len(self._classes)
         # Unlabelled rows are of use only to the log loss.
-        wants_log = (
-            self._has_unlabeled
-            and settings.loss == "auto"
-            and fits_soft_labels(self._n_rows, len(self._classes))
-        )
-        hinge = not wants_log and settings.takes_hinge(self._sources, self._classes)
-        return Candidate(**middle, loss="squared_hinge" if hinge else "log")
+        self_trains = self._has_unlabeled and fits_soft_labels(self._n_rows, n_classes)
+        if not settings.takes_hinge(self._sources, self._classes):
+            return Candidate(**middle)
+        if settings.loss == "auto" and (self_trains or not suits_hinge(self._sources, rows)):
+            return Candidate(**middle)
+        return Candidate(**middle, loss="squared_hinge", features="auto")
 
     def class_factors(self, candidate: Candidate) -> Array:
         """Class weights (n_classes,) that keep the total weight."""
@@ -138,24 +142,24 @@ class Space:
         )
 
     def _unfitted(self, candidate: Candidate) -> list[Source]:
-        sources = [clone(source) for source in self._sources]
+        sources, features = [clone(source) for source in self._sources], _FEATURES
+        if candidate.loss != "log":
+            features = features | {"characters": CHARACTER_FEATURES}
         for source in sources:
-            if _has_default_vectorizer(source) and candidate.features in _FEATURES:
-                source.set_params(vectorizer=Vectorizer(**_FEATURES[candidate.features]))
+            if _has_default_vectorizer(source) and candidate.features in features:
+                source.set_params(vectorizer=Vectorizer(**features[candidate.features]))
         return sources
 
     def problem(self, candidate: Candidate, dataset: Dataset, labels: Labels) -> AnyProblem:
         """These rows, bound to the candidate's features and components."""
         sources = self._unfitted(candidate)
-        given, untuned = TrainingSet.whole(dataset, labels), replace(self.template, **UNTUNED)
+        untuned: Any = replace(self.template, **UNTUNED)
         if candidate.loss == "squared_hinge":
-            return replace(untuned, sources=sources, loss=self.template.loss).any_problem(given)
-        # These two decide what sparse weights depart from.
-        fixed = {k: v[0] for k, v in self._listed.items() if k in SEARCHED[:2] and len(v) == 1}
-        settings = replace(
-            untuned, sources=sources, n_components=self._components(candidate), **fixed
-        )
-        problem = settings.problem(given)
+            weights = labels.weights * self.class_factors(candidate)[labels.codes]
+            weighted = TrainingSet.whole(dataset, labels._replace(weights=weights))
+            return replace(untuned, sources=sources, loss=candidate.loss).any_problem(weighted)
+        settings = replace(untuned, sources=sources, n_components=self._components(candidate))
+        problem = settings.problem(given := TrainingSet.whole(dataset, labels))
         if not candidate.unlabeled:
             return problem
         return with_soft_labels(
@@ -173,9 +177,15 @@ class Space:
             "missing": template.missing,
             "unlabeled": template.unlabeled,
         }
+        if candidate.balance_power:
+            factors = self.class_factors(candidate).tolist()
+            params["class_weight"] = dict(zip(self._classes.tolist(), factors, strict=True))
         if isinstance(problem, HingeDensityProblem):
             listed = self._listed.get("C")
-            C = DEFAULT_C * candidate.C if listed is None else listed[int(candidate.C)]
+            if listed is not None:
+                C = listed[int(candidate.C)]
+            else:
+                C = "auto" if candidate.C == 1 else candidate.C * problem.default_C()
             return UNTUNED | params | {"loss": "squared_hinge", "C": C}
         if candidate.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
@@ -205,9 +215,6 @@ class Space:
             for source, rule in zip(sources, rules, strict=True):
                 if is_auto(getattr(source, "damping", None)):
                     source.set_params(damping=rule.damping)
-        if candidate.balance_power:
-            factors = self.class_factors(candidate).tolist()
-            params["class_weight"] = dict(zip(self._classes.tolist(), factors, strict=True))
         return params
 
     def settings(
@@ -230,7 +237,12 @@ class Space:
                 yield {name: k}
 
     def directions(
-        self, axis: str, current: Candidate, problem: AnyProblem, has_time_budget: bool
+        self,
+        axis: str,
+        current: Candidate,
+        problem: AnyProblem,
+        has_time_budget: bool,
+        has_scorer: bool,
     ) -> list[Direction]:
         """The ways to go from a candidate along one axis; the search takes the first that pays."""
         if axis in self._listed:
@@ -240,6 +252,16 @@ class Space:
                 Direction([replace(current, features=name)], True)
                 for name in self._features(problem, has_time_budget)
             ]
+        is_hinge = isinstance(problem, HingeDensityProblem)
+        if axis == "class_weight":
+            sizes = self._sizes[self._sizes > 0]
+            if not is_auto(self.template.class_weight) or sizes.max() < 3 * sizes.min():
+                return []
+            # The hinge fits the class prior's weight already, so only another score can gain.
+            powers = [
+                p for p in (0.5, 1.0) if p > current.balance_power and (has_scorer or not is_hinge)
+            ]
+            return [Direction([replace(current, balance_power=p) for p in powers])]
         if isinstance(problem, HingeDensityProblem):
             steps = [[replace(current, C=current.C * f**k) for k in (1, 2, 3)] for f in (2.5, 0.4)]
             return list(map(Direction, steps)) if axis == "C" else []
@@ -255,19 +277,6 @@ class Space:
             # A margin widens the scores, which a stronger penalty makes up for.
             moved = self._scaled(replace(current, margin=2.0), C=0.45, generative_weight=0.4)
             return [] if current.margin else [Direction([moved])]
-        if axis == "class_weight":
-            sizes = self._sizes[self._sizes > 0]
-            if not is_auto(self.template.class_weight) or sizes.max() < 3 * sizes.min():
-                return []
-            return [
-                Direction(
-                    [
-                        replace(current, balance_power=p)
-                        for p in (0.5, 1.0)
-                        if p > current.balance_power
-                    ]
-                )
-            ]
         if axis == "n_components":
             # Sparse weights take one component a class.
             if any(isinstance(bound.family, SparseMultinomialFamily) for bound in problem.bound):
@@ -308,6 +317,13 @@ class Space:
         lengths = [entries for source, entries in pairs if _has_default_vectorizer(source)]
         if not lengths:
             return []
+        if isinstance(problem, HingeDensityProblem):
+            vectorizers = (getattr(encoder, "vectorizer", None) for encoder in problem.encoders)
+            if any(getattr(found, "analyzer", None) == "word+char" for found in vectorizers):
+                return ["pairs"] if has_time_budget else []
+            n_characters = _CHARACTERS_PER_TERM * sum(lengths) * self._n_rows
+            cheap = affords_characters(n_characters, len(self._classes))
+            return ["characters", "pairs"] if has_time_budget else ["characters"] if cheap else []
         if has_time_budget or max(lengths) < _SHORT_TEXT_TERMS:
             return ["characters", "pairs"]
         # On long texts, pairs of words multiply the cost. They help sentiment more than topics.

@@ -49,12 +49,16 @@ class JointDensityClassifier(Classifier, Differentiable):
     loss : {"auto", "log", "squared_hinge"}, default="auto"
         "log" is the objective above. "squared_hinge" trains each class against the rest, as
         `LinearSVC` does, and makes a calibrated density of that; it takes only multinomial and text
-        sources, and only `C` of the settings above. "auto" takes it for 100 classes or more, if
-        all those are left as they are. See docs/guide/many-classes.md.
+        sources, and only `C` of the settings above. "auto" takes it for texts, sparse counts
+        and 100 classes or more, if all those settings are left as they are.
     sparse_weights : bool or "auto", default="auto"
         Whether a multinomial or text source stores weights only for the words that each class has
         in training, and for common words. "auto" does so under the squared hinge, and wherever 100
         classes or more would have over 8 million weights.
+    calibration : "auto", None or dict, default="auto"
+        The last step from the density's log p(class, row) to probabilities. "auto" fits it on
+        held-out rows under the squared hinge, and has none under the log loss. None turns it off.
+        A dict gives a "scale" to multiply by, and "offsets" to add, by label.
     missing : {"marginalize", "bound"}, default="marginalize"
         How training treats missing values (NaN, None, `pd.NA`): exactly, or by the lower bound
         of Salojärvi, Puolamäki and Kaski (2005, Eq. 16). Prediction always marginalises.
@@ -111,6 +115,7 @@ class JointDensityClassifier(Classifier, Differentiable):
     # The first release's pickles lack these.
     loss: str = "auto"
     sparse_weights: bool | str = "auto"
+    calibration: Any = "auto"
     _held_out_accuracy: float | None = None
 
     def __init__(
@@ -124,6 +129,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         margin: float = 0.0,
         loss: str = "auto",
         sparse_weights: bool | str = "auto",
+        calibration: Any = "auto",
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
@@ -146,6 +152,7 @@ class JointDensityClassifier(Classifier, Differentiable):
         self.margin = margin
         self.loss = loss
         self.sparse_weights = sparse_weights
+        self.calibration = calibration
         self.missing = missing
         self.unlabeled = unlabeled
         self.solver = solver
@@ -179,12 +186,13 @@ class JointDensityClassifier(Classifier, Differentiable):
                 sample_weight,
                 class_weight=self.class_weight,
                 unlabeled=self.unlabeled,
+                rescale_weights=settings.is_automatic,
                 keep_unlabeled=not is_auto(self.generative_weight),
             )
             problem, name = settings.any_problem(rows), type(self).__name__
             if isinstance(problem, HingeDensityProblem):
                 monitor = new_monitor()
-                fitted = problem.fit(None if is_auto(self.C) else settings.C, monitor, name)
+                fitted = problem.fit(self.C, monitor, name)
             else:
                 problem = with_soft_labels(settings, problem, rows)
                 objective = settings.objective(problem)
@@ -195,7 +203,7 @@ class JointDensityClassifier(Classifier, Differentiable):
                 )
                 monitor, fitted = fit.monitor, problem.fitted(objective, fit.theta, name)
                 warn_of_unused(fit.unused)
-        self._finish(monitor, **self._attributes(fitted))
+        self._finish(monitor, **self._attributes(settings.calibrated(fitted)))
         return self
 
     def _attributes(self, fit: FittedDensity) -> dict[str, Any]:
@@ -206,6 +214,11 @@ class JointDensityClassifier(Classifier, Differentiable):
             "unlabeled_used_": fit.unlabeled_used,
             "_held_out_accuracy": fit.held_out_accuracy,
         }
+
+    @property
+    def calibration_(self) -> dict[str, Any] | None:
+        """The calibration in use, in the form that `calibration` takes."""
+        return self._model().calibration.as_setting(self.classes_)
 
     @property
     def sparse_weights_(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from .._data import TrainingSet, as_dataset, read_labels, row_weights
+from .._data import Labels, TrainingSet, as_dataset, read_labels, row_weights
 from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, new_sources
 from .._inference import NO_CALIBRATION, log_softmax
 from .._kernels import Array
@@ -46,6 +46,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
         Of the refit. The folds are fitted no more finely than 2e-4.
     loss, sparse_weights
         As for `JointDensityClassifier`. Under the squared hinge, C and the n-grams are searched.
+    calibration : "auto", None or dict, default="auto"
+        As for `JointDensityClassifier`, but under the log loss "auto" is fitted on the folds.
     missing, unlabeled, solver, max_iter, n_init, n_jobs, verbose
         As for `JointDensityClassifier`.
     random_state : int, RandomState, Generator or None, default=0
@@ -56,7 +58,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
     Attributes
     ----------
     best_params_ : dict
-        The arguments of the `JointDensityClassifier` that was refitted.
+        The arguments of a `JointDensityClassifier` that, fitted to the same rows, answers alike.
     best_score_ : float
         Its mean held-out score, or NaN if there were too few rows or too little time for one.
     best_index_ : int or None
@@ -89,6 +91,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         time_budget: float | None = None,
         loss: str = "auto",
         sparse_weights: bool | str = "auto",
+        calibration: Any = "auto",
         missing: str = "marginalize",
         unlabeled: Any = None,
         solver: str = "auto",
@@ -113,6 +116,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         self.time_budget = time_budget
         self.loss = loss
         self.sparse_weights = sparse_weights
+        self.calibration = calibration
         self.missing = missing
         self.unlabeled = unlabeled
         self.solver = solver
@@ -141,7 +145,14 @@ class JointDensityClassifierCV(JointDensityClassifier):
         with self._thread_pool():
             dataset = as_dataset(X)
             class_weight = None if is_auto(self.class_weight) else self.class_weight
-            labels = read_labels(y, dataset.n_rows, sample_weight, class_weight, self.unlabeled)
+            labels = read_labels(
+                y,
+                dataset.n_rows,
+                sample_weight,
+                class_weight,
+                self.unlabeled,
+                template.is_automatic,
+            )
             given = None if sample_weight is None else row_weights(sample_weight, dataset.n_rows)
             sources = new_sources(self.sources, TrainingSet.whole(dataset, labels).sample)
             space = Space(template, sources, labels, given)
@@ -178,6 +189,15 @@ class JointDensityClassifierCV(JointDensityClassifier):
                     # Unused components call for no warning where the search chose their number.
                     if not is_auto(self.n_components):
                         warn_of_unused(fit.unused)
+        if given is not None and template.is_automatic and not is_auto(best_params["C"]):
+            # A classifier that is given C takes the weights as they are, and this search did not.
+            best_params["class_weight"] = _class_weight(
+                labels, given, space.class_factors(best), best_params["class_weight"]
+            )
+        if not is_auto(self.calibration):
+            fitted, best_params["calibration"] = template.calibrated(fitted), self.calibration
+        elif fitted.loss == "log":
+            best_params["calibration"] = calibration.as_setting(labels.classes)
         self._finish(
             monitor, best_params_=best_params, **self._attributes(fitted), **search_results
         )
@@ -217,6 +237,15 @@ class JointDensityClassifierCV(JointDensityClassifier):
 
         with tqdm(desc="Tuning", unit=" fits") as bar:
             yield bar.update
+
+
+def _class_weight(labels: Labels, given: Array, factors: Array, unscaled: Any) -> Any:
+    """The `class_weight` that turns the `given` weights into those that were fitted."""
+    if (given == np.floor(given)).all():
+        return unscaled
+    sums = (np.bincount(labels.codes + 1, w, len(factors) + 1)[1:] for w in (labels.weights, given))
+    ratios = factors * next(sums) / np.maximum(next(sums), 1e-300)
+    return dict(zip(labels.classes.tolist(), ratios.tolist(), strict=True))
 
 
 class _SomeClasses(ClassifierMixin, BaseEstimator):

@@ -2,7 +2,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -102,12 +102,15 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
         """
         check_number("C", self.C, "(0, inf)", auto=True)
         with self._thread_pool(), self._monitors() as new_monitor:
-            rows, label_format = read_multilabel_set(X, y, sample_weight)
+            rows, label_format = read_multilabel_set(X, y, sample_weight, is_auto(self.C))
             monitor, C = new_monitor(), None if is_auto(self.C) else float(self.C)
             fit = fit_multilabel(self.sources, rows, label_format, C, monitor)
         attributes = multilabel_attributes(fit.model, fit.sources, fit.frequencies)
         self._finish(monitor, **attributes, _held_out_accuracy=fit.held_out_accuracy)
         return self
+
+    def _model(self) -> MultiLabelModel:
+        return cast(MultiLabelModel, super()._model())
 
     @property
     def thresholds_(self) -> Array:

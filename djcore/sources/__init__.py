@@ -6,11 +6,11 @@ from ._dirichlet import Dirichlet
 from ._gaussian import Gaussian
 from ._infer import infer, infer_sources
 from ._linear import bind_linear
-from ._multinomial import Multinomial, typical_lengths
+from ._multinomial import Multinomial, typical_lengths, warn_of_dominant_column
 from ._poisson import Poisson
 from ._selection import select_columns
 from ._source import BoundSource, DataScale, Source
-from ._text import Text
+from ._text import CHARACTER_FEATURES, Text, affords_characters
 
 __all__ = [
     "Bernoulli",

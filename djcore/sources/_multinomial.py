@@ -1,12 +1,13 @@
 """Word counts: the mixture of unigrams."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from .._data import WeightedRows
 from .._families import MultinomialFamily, SparseMultinomialFamily
-from .._inference import Columns, Encoder
+from .._inference import Columns, Encoder, NumberEncoder
 from .._kernels import Array
 from .._linalg import QuantileSketch, SparseWeights
 from .._shards import Shards
@@ -16,6 +17,7 @@ from ._source import BoundSource
 from ._table import DampedSource
 
 _N_LENGTH_QUANTILES = 64
+_MANY_COLUMNS = 100
 
 
 class Multinomial(DampedSource):
@@ -50,6 +52,8 @@ class Multinomial(DampedSource):
         """As `_bind`, for rows that are encoded already."""
         data, groups, stats = rows = summarize(shards, by_length=True)
         scale = rows.scale("counts")
+        if stats.totals.max() > stats.totals.sum() / 2:
+            warn_of_dominant_column(groups.expand(stats.totals / groups.group_sizes), encoder)
         smoothed = stats.totals + groups.group_sizes * scale.unit
         # The observed columns' probability is often a small difference, too fine for float32.
         dtype = np.dtype(np.float64) if stats.n_with_missing else stats.dtype
@@ -75,3 +79,19 @@ def typical_lengths(row_totals: QuantileSketch) -> Array:
     """Evenly spaced quantiles of the rows' totals, as whole numbers."""
     levels = (np.arange(_N_LENGTH_QUANTILES) + 0.5) / _N_LENGTH_QUANTILES
     return np.ceil(row_totals.quantiles(levels).clip(0, 2**53) - 1e-3).astype(np.int64)
+
+
+def warn_of_dominant_column(totals: Array, encoder: Encoder) -> None:
+    """Given each column's sum. A column of years or lengths beside word counts hides the words."""
+    share = totals.max() / (totals.sum() or 1)
+    if (
+        isinstance(encoder, NumberEncoder)
+        and share > 0.5
+        and np.count_nonzero(totals) >= _MANY_COLUMNS
+    ):
+        warnings.warn(
+            f"In X, column {encoder.columns.positions[totals.argmax()]} (from 0) holds {share:.1%} "
+            "of the counts, so the others say little. If it is no count, give it a source of its "
+            "own, such as Gaussian or Categorical.",
+            stacklevel=4,
+        )

@@ -74,6 +74,12 @@ class Source(PicklesByFields, BaseEstimator, ABC):
         encoder = self._fit_encoder(columns, shards)
         return encoder, shards.map(encoder.encode_shard)
 
+    def _encode_for_hinge(
+        self, columns: Columns, shards: Shards[WeightedRows], n_labels: int
+    ) -> tuple[Encoder, Shards[WeightedRows]]:
+        """As `_encode`, for a solver that can afford more features."""
+        return self._encode(columns, shards)
+
     @abstractmethod
     def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:
         """The statistics that `MultiLabelClassifier` is linear in, from `_encode`'s results."""

@@ -17,6 +17,16 @@ from ..text import EmptyVocabularyError, EncodedTexts, Vectorizer, fit_transform
 from ._multinomial import Multinomial
 from ._source import Source
 
+#: The `Vectorizer`'s arguments for short texts.
+CHARACTER_FEATURES = {"analyzer": "word+char", "ngram_range": (1, 2), "char_range": (1, 4)}
+# The mean length, in characters, up to which texts are short.
+_MAX_SHORT_TEXT = 400
+
+
+def affords_characters(n_characters: float, n_labels: int) -> bool:
+    """Whether n-grams of characters take a few seconds at most. A pass serves 64 labels."""
+    return n_characters * -(-n_labels // 64) <= 1 << 24
+
 
 class Text(Multinomial):
     """Columns of free text, or a list of strings. A missing text is an empty one.
@@ -26,7 +36,8 @@ class Text(Multinomial):
     columns : name, index, slice, list of those, or None for all
         Several columns are joined into one document. Give each a source to keep them apart.
     vectorizer : transformer or None, default=None
-        It is cloned and fitted. None is `djcore.text.Vectorizer()`; scikit-learn's serve too.
+        It is cloned and fitted. scikit-learn's serve too. None is `djcore.text.Vectorizer()`, to
+        which a classifier with default settings adds word pairs and characters for short texts.
     damping : float in [0, 1] or "auto", default="auto"
         As for `Multinomial`.
 
@@ -50,12 +61,22 @@ class Text(Multinomial):
     def vectorizer_(self) -> Any:
         return vars(self._fitted.encoder)["vectorizer"]
 
+    def _encode_for_hinge(
+        self, columns: Columns, shards: Shards[WeightedRows], n_labels: int
+    ) -> tuple[Encoder, Shards[WeightedRows]]:
+        if self.vectorizer is not None:
+            return self._encode(columns, shards)
+        n_texts, n_characters = shards.total(_text_size, DocumentEncoder(columns, None))
+        is_short = n_characters <= _MAX_SHORT_TEXT * n_texts
+        rich = is_short and affords_characters(n_characters, n_labels)
+        return self._encode(columns, shards, **(CHARACTER_FEATURES if rich else {}))
+
     def _encode(
-        self, columns: Columns, shards: Shards[WeightedRows]
+        self, columns: Columns, shards: Shards[WeightedRows], **default: Any
     ) -> tuple[Encoder, Shards[WeightedRows]]:
         if not (self.vectorizer is None or hasattr(self.vectorizer, "fit_transform")):
             raise TypeError(f"vectorizer must be a transformer of texts; got {self.vectorizer!r}.")
-        vectorizer = Vectorizer() if self.vectorizer is None else clone(self.vectorizer)
+        vectorizer = Vectorizer(**default) if self.vectorizer is None else clone(self.vectorizer)
         encoder = DocumentEncoder(columns, vectorizer)
         if isinstance(vectorizer, Vectorizer):
             encoded = self._fit_vectorizer(encoder, shards)
@@ -128,6 +149,11 @@ def _needs_no_fit(vectorizer: Any) -> bool:
 
 def _label(shard: WeightedRows, position: int) -> str:
     return str(shard.rows.label(position))
+
+
+def _text_size(shard: WeightedRows, encoder: DocumentEncoder) -> tuple[int, int]:
+    documents = encoder.documents(shard.rows)
+    return len(documents), sum(map(len, documents))
 
 
 def _documents(shard: WeightedRows, encoder: DocumentEncoder) -> list[str]:
