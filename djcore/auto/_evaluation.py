@@ -1,19 +1,20 @@
 """How well a model's predictions match the labels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._errors import DataError
 from .._kernels import Array
+from .._metrics import Predictions, PredictionTotals, compare
 from ..io import Data
-from ._model import Model
-from ._splits import labelled_mask, labels_of, split_mask
+from ._model import Model, locate_errors
+from ._schemas import thresholds_of
+from ._splits import label_sets, labelled_mask, split_mask
 
-# As in scikit-learn's log_loss.
-_MIN_PROBABILITY = float(np.finfo(np.float64).eps)
+_N_CONFUSIONS = 20
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,30 @@ class Evaluation:
     Attributes
     ----------
     accuracy, macro_f1, log_loss : float
-        The F1 is the mean over the classes that are in the labels or in the predictions.
+        The F1 is the mean over the classes that are in the labels or in the predictions. With
+        several labels a row, the accuracy is the share of rows whose labels are all right, and a
+        row's log loss is the sum of each label's.
     n_samples : int
         The rows that were scored.
     classes : dict
         For each of those classes, its "precision", "recall", "f1" and "support".
     n_unlabeled, n_other_splits : int
-        Rows left out for having no label, and for not being marked "test".
+        Rows left out for having no label, and for not being marked "test". With several labels a
+        row, a row with none is scored like any other.
     unknown_classes : list of str
         Labels that the model never saw. Their rows are mistakes, with a probability of 2e-16.
+    micro_f1 : float
+        The F1 of all the rows' labels together.
+    precision_at_1, precision_at_3, precision_at_5 : float
+        The true labels among a row's k likeliest, divided by k, as a mean over the rows.
+    recall_at_1, recall_at_3, recall_at_5 : float
+        The share of a row's labels that are among its k likeliest, as a mean over the rows that
+        have a label. With one label a row, it is the top-k accuracy.
+    confusions : list of dict
+        The 20 commonest. In "n_samples" rows, the label "true" was missed and "predicted" was
+        wrongly given.
+    multilabel : bool
+        Whether the model gives a row several labels.
     """
 
     accuracy: float
@@ -42,68 +58,88 @@ class Evaluation:
     n_unlabeled: int
     n_other_splits: int
     unknown_classes: list[str]
+    micro_f1: float = np.nan
+    precision_at_1: float = np.nan
+    precision_at_3: float = np.nan
+    precision_at_5: float = np.nan
+    recall_at_1: float = np.nan
+    recall_at_3: float = np.nan
+    recall_at_5: float = np.nan
+    confusions: list[dict[str, Any]] = field(default_factory=list)
+    multilabel: bool = False
 
 
-class _ClassTotals:
-    """Sums over rows, by class."""
+def _scored_mask(model: Model, data: Data) -> Array:
+    return np.full(len(data), data.y is not None) if model.multilabel else labelled_mask(data)
 
-    def __init__(self) -> None:
-        self.n_rows, self.loss = 0, 0.0
-        #: Of shape (3, n_classes): the true, predicted and correctly predicted rows of each.
-        self.table = np.zeros((3, 0), np.int64)
 
-    def add(self, y_true: Array, y_pred: Array, true_proba: Array, n_classes: int) -> None:
-        self.n_rows += len(y_true)
-        labelled = y_true >= 0
-        y_true, y_pred, true_proba = y_true[labelled], y_pred[labelled], true_proba[labelled]
-        self.loss -= float(np.log(np.maximum(true_proba, _MIN_PROBABILITY), dtype=np.float64).sum())
-        self.table = np.pad(self.table, [(0, 0), (0, n_classes - self.table.shape[1])])
-        for sums, rows in zip(self.table, (y_true, y_pred, y_true[y_true == y_pred]), strict=True):
-            sums += np.bincount(rows, minlength=n_classes)
+def _predict(model: Model, data: Data, codes: dict[str, int]) -> Predictions:
+    """Labels that the model never saw are added to `codes`."""
+    from ..fisher import indexable, take_rows
+
+    labels = [[codes.setdefault(name, len(codes)) for name in row] for row in label_sets(data)]
+    with locate_errors(data):
+        X, numbers = indexable(model._final_input(data)), np.arange(len(data))
+
+    def predict_proba(rows: slice) -> Array:
+        with locate_errors(data, lambda row: data.where(rows.start + row)):
+            return np.asarray(model._final_step.predict_proba(take_rows(X, numbers[rows])))
+
+    return compare(predict_proba, labels, model._n_classes, thresholds_of(model._final_step))
 
 
 def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = False) -> Evaluation:
-    """Score a classifier on one `Data`, or on batches, of which it keeps a few numbers a class.
+    """Score a classifier on one `Data`, or on batches, of which it keeps only sums.
 
     If a `split` column marks rows as "test", only those count, unless `all_splits`.
     """
     model._require("classes_", "has no labels to compare with")
-    codes: dict[str | None, int] = {None: -1} | {name: k for k, name in enumerate(model.classes)}
-    n_known, files = len(model.classes), dict[str, str]()
-    all_totals, test_totals = _ClassTotals(), _ClassTotals()
+    codes, files = {name: k for k, name in enumerate(model.classes)}, dict[str, str]()
+    totals, n_read, n_taken, only_test = PredictionTotals(), 0, 0, False
     for batch in [data] if isinstance(data, Data) else data:
         files |= batch._files
-        y_true = np.array([codes.setdefault(label, len(codes) - 1) for label in labels_of(batch)])
-        proba = model.probabilities(batch)
-        true_proba = proba[np.arange(len(proba)), y_true.clip(max=n_known - 1)] * (y_true < n_known)
-        y_pred, is_test = proba.argmax(axis=1), split_mask(batch, "test")
-        all_totals.add(y_true, y_pred, true_proba, len(codes) - 1)
-        test_totals.add(y_true[is_test], y_pred[is_test], true_proba[is_test], len(codes) - 1)
-    if not all_totals.n_rows:
+        n_read, is_test = n_read + len(batch), split_mask(batch, "test")
+        if is_test.any() and not (all_splits or only_test):
+            totals, n_taken, only_test = PredictionTotals(), 0, True
+        taken = is_test if only_test else np.ones(len(batch), bool)
+        n_taken += int(taken.sum())
+        if (scored := taken & _scored_mask(model, batch)).any():
+            totals.add(_predict(model, batch.subset(scored), codes), len(codes))
+    if not n_read:
         raise ValueError("There are no rows to evaluate.")
-    totals = test_totals if test_totals.n_rows and not all_splits else all_totals
-    support, n_predicted, n_correct = totals.table
-    if not (n_samples := int(support.sum())):
+    if not totals.n_labelled:
         raise DataError(f"{', '.join(files)}: no row has a label. See --label and --labels.")
-    names = [name for name in codes if name is not None]
+    (support, n_predicted, n_correct), f1, names = totals.counts, totals.f1, list(codes)
     classes = {
         names[k]: {
             "precision": float(n_correct[k] / max(n_predicted[k], 1)),
             "recall": float(n_correct[k] / max(support[k], 1)),
-            "f1": float(2 * n_correct[k] / (n_predicted[k] + support[k])),
+            "f1": float(f1[k]),
             "support": int(support[k]),
         }
-        for k in np.flatnonzero(support + n_predicted).tolist()
+        for k in totals.used.tolist()
     }
     return Evaluation(
-        accuracy=float(n_correct.sum() / n_samples),
-        macro_f1=float(np.mean([metrics["f1"] for metrics in classes.values()])),
-        log_loss=totals.loss / n_samples,
-        n_samples=n_samples,
+        accuracy=totals.n_exact / totals.n_samples,
+        macro_f1=totals.macro_f1,
+        log_loss=totals.loss / totals.n_samples,
+        n_samples=totals.n_samples,
         classes=classes,
-        n_unlabeled=totals.n_rows - n_samples,
-        n_other_splits=all_totals.n_rows - totals.n_rows,
-        unknown_classes=[name for name in names[n_known:] if name in classes],
+        n_unlabeled=n_taken - totals.n_samples,
+        n_other_splits=n_read - n_taken,
+        unknown_classes=[name for name in names[model._n_classes :] if name in classes],
+        micro_f1=totals.micro_f1,
+        precision_at_1=totals.precision_at(1),
+        precision_at_3=totals.precision_at(3),
+        precision_at_5=totals.precision_at(5),
+        recall_at_1=totals.recall_at(1),
+        recall_at_3=totals.recall_at(3),
+        recall_at_5=totals.recall_at(5),
+        confusions=[
+            {"true": names[true], "predicted": names[predicted], "n_samples": count}
+            for true, predicted, count in totals.confusions(_N_CONFUSIONS)
+        ],
+        multilabel=model.multilabel,
     )
 
 
@@ -112,10 +148,11 @@ def scored_rows(
 ) -> tuple[Any, Array, list[str]]:
     """X, y and ids of the rows that `evaluate` scores, for `djcore.plot.report`.
 
-    A row with no id is named by its place in the file.
+    A row with no id is named by its place in the file. With several labels a row, y holds tuples.
     """
-    kept, is_test = labelled_mask(data), split_mask(data, "test")
+    kept, is_test = _scored_mask(model, data), split_mask(data, "test")
     data = data.subset(kept & is_test if is_test.any() and not all_splits else kept)
     by_string = dict(zip(model.classes, model.estimator.classes_.tolist(), strict=True))
-    y = np.array([by_string.get(label, label) for label in np.asarray(data.y).tolist()], object)
+    rows = [tuple(by_string.get(name, name) for name in row) for row in label_sets(data)]
+    y = np.fromiter(rows if model.multilabel else (row[0] for row in rows), object, len(rows))
     return model.rows(data), y, data.ids or [data.where(row) for row in range(len(data))]

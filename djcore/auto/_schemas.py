@@ -41,6 +41,13 @@ def classes_of(estimator: Any) -> Array | None:
     return getattr(estimator, "classes_", None)
 
 
+def thresholds_of(estimator: Any) -> Array | None:
+    """Of shape (n_labels,), or None unless it gives a row several labels."""
+    if isinstance(estimator, FittedModel):
+        return estimator.thresholds
+    return getattr(estimator, "thresholds_", None)
+
+
 def _encoders(estimator: Any) -> list[Encoder]:
     model = unwrapped(estimator)
     return [source.encoder for source in model.sources] if isinstance(model, FittedModel) else []

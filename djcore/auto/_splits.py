@@ -1,4 +1,4 @@
-"""Masks of rows: those with a label, and those that a `split` column marks."""
+"""The rows' labels, and masks of the rows with one and of those that a `split` column marks."""
 
 import numpy as np
 
@@ -9,6 +9,11 @@ from ..io import Data
 def labels_of(data: Data) -> list[str | None]:
     """Each row's label, or None if it has none."""
     return [None] * len(data) if data.y is None else data.y.tolist()
+
+
+def label_sets(data: Data) -> list[tuple[str, ...]]:
+    """Each row's labels, whether the data has one a row or several."""
+    return [()] * len(data) if data.y is None else np.asarray(data.as_multilabel().y).tolist()
 
 
 def labelled_mask(data: Data) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +17,8 @@ from ._reading import ReadingCommand, batch_size_option, batches, model_and_data
 
 if TYPE_CHECKING:
     from ..auto import Evaluation
+
+_N_SHOWN = 10
 
 
 @click.command(cls=ReadingCommand)
@@ -61,7 +64,8 @@ def evaluate(
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result), indent=2))
     else:
-        _write_table(result)
+        _write_classes(result)
+        _write_totals(result)
 
 
 def _log_skipped_rows(result: Evaluation) -> None:
@@ -73,18 +77,56 @@ def _log_skipped_rows(result: Evaluation) -> None:
         log(f"Warning: the model never saw {listed(unknown)}, so those rows count as mistakes.")
 
 
-def _write_table(result: Evaluation) -> None:
-    metrics = ("precision", "recall", "f1")
-    rows = [
-        [label, *(f"{scores[name]:.1%}" for name in metrics), f"{scores['support']:,}"]
-        for label, scores in result.classes.items()
-    ]
-    write_aligned([["class", "precision", "recall", "F1", "rows"], *rows], "<>>>>")
+def _write_classes(result: Evaluation) -> None:
+    """With many classes, the worst and the commonest confusions come before the full table."""
+    import numpy as np
+
+    from .._metrics import MANY_CLASSES, worst_first
+
+    one, many = ("label", "labels") if result.multilabel else ("class", "classes")
+    if len(result.classes) > MANY_CLASSES:
+        unknown = set(result.unknown_classes)
+        known = [name for name in result.classes if name not in unknown]
+        f1 = np.array([result.classes[name]["f1"] for name in known])
+        support = np.array([result.classes[name]["support"] for name in known])
+        if worst := [known[k] for k in worst_first(f1, support)[:_N_SHOWN]]:
+            _write_table(f"Worst {many}", _class_rows(result, one, worst), "<>>>>")
+        if result.confusions:
+            header = ["missed", "wrongly given"] if result.multilabel else ["true", "predicted"]
+            pairs = [[c["true"], c["predicted"], f"{c['n_samples']:,}"] for c in result.confusions]
+            _write_table("Commonest confusions", [[*header, "rows"], *pairs[:_N_SHOWN]], "<<>")
+        click.echo(f"All {len(result.classes):,} {many}")
+    write_aligned(_class_rows(result, one, result.classes), "<>>>>")
     click.echo()
-    totals = [
-        ["accuracy", f"{result.accuracy:.2%}"],
-        ["macro F1", f"{result.macro_f1:.2%}"],
-        ["log loss", f"{result.log_loss:.4f}"],
-        ["rows", f"{result.n_samples:,}"],
-    ]
+
+
+def _write_table(title: str, rows: list[list[str]], align: str) -> None:
+    click.echo(title)
+    write_aligned(rows, align)
+    click.echo()
+
+
+def _class_rows(result: Evaluation, heading: str, names: Iterable[str]) -> list[list[str]]:
+    rows = [[heading, "precision", "recall", "F1", "rows"]]
+    for name in names:
+        scores = result.classes[name]
+        rates = (f"{scores[key]:.1%}" for key in ("precision", "recall", "f1"))
+        rows.append([name, *rates, f"{scores['support']:,}"])
+    return rows
+
+
+def _write_totals(result: Evaluation) -> None:
+    rates = {
+        "subset accuracy" if result.multilabel else "accuracy": result.accuracy,
+        "macro F1": result.macro_f1,
+        "micro F1": result.micro_f1,
+        "P@1": result.precision_at_1,
+        "P@3": result.precision_at_3,
+        "P@5": result.precision_at_5,
+        "R@1": result.recall_at_1,
+        "R@3": result.recall_at_3,
+        "R@5": result.recall_at_5,
+    }
+    totals = [[name, f"{rate:.2%}"] for name, rate in rates.items()]
+    totals += [["log loss", f"{result.log_loss:.4f}"], ["rows", f"{result.n_samples:,}"]]
     write_aligned(totals, "<>")

@@ -95,10 +95,11 @@ def class_borders(
             cells = np.argwhere(won)
             row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
             box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
-            style: Any = {"ha": "center", "va": "center", "size": 7, "color": "black", "bbox": box}
-            draw_text(
-                ax, xs[column], ys[row], shortened(model.classes_[k], 14), **style, clip_on=True
-            )
+            # Near an edge, the name extends away from it.
+            across, up = np.digitize([column / size, row / size], [0.1, 0.9])
+            style: Any = {"size": 7, "color": "black", "bbox": box}
+            style |= {"ha": ("left", "center", "right")[across], "va": ("bottom", "center", "top")[up]}
+            draw_text(ax, xs[column], ys[row], shortened(model.classes_[k], 14), **style)
     for k, logs in enumerate(() if joint is None else joint.T):
         if n_classes > _MAX_OVERLAPPING and k not in winner:
             continue

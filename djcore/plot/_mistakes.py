@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._kernels import Array
+from .._metrics import ScoredLabels
 from ..fisher import take_rows
-from ._attribution import Attribution, Passage, attribute_rows
-from ._predictions import Predictions
-from ._strings import escaped, format_number, sanitize
+from ._attribution import Attribution, Passage, attribute_labels, attribute_rows
+from ._predictions import Results
+from ._strings import escaped, escaped_whole, format_number, sanitize
 
 _N_CARDS = 20
 _EXCERPT_LENGTH = 700
@@ -116,40 +118,89 @@ def _percent(p: float) -> str:
     return "over 99.9%" if p > 0.999 else "under 0.1%" if p < 0.001 else f"{p:.1%}"
 
 
-def mistakes(model: Any, X: Any, ids: Any, predictions: Predictions) -> str:
-    """HTML for the wrong predictions that gave the true class the least probability."""
-    wrong = np.flatnonzero(~predictions.correct)
-    if not len(wrong):
-        return '<p class="note">There are none.</p>'
+def _label(role: str, side: str, name: Any, aside: str) -> str:
+    return (
+        f'<span>{role} <b class="{side}"><bdi>{escaped_whole(name)}</bdi></b> '
+        f"<small>{aside}</small></span> "
+    )
+
+
+def _cards(
+    X: Any, ids: Any, rows: Array, headers: list[str], attributions: list[Attribution] | None
+) -> str:
+    """X has only these `rows`."""
+    return "\n".join(
+        f"<article><header>{header}"
+        f'<small class="id">{f"row {row + 1:,}" if ids is None else escaped(ids[row])}</small>'
+        f"</header>{_attribution_html(attributions[k]) if attributions else _row_html(X, k)}"
+        "</article>"
+        for k, (row, header) in enumerate(zip(rows.tolist(), headers, strict=True))
+    )
+
+
+def _wrong_classes(model: Any, X: Any, ids: Any, results: Results) -> str:
+    """The wrong predictions that gave the true class the least probability."""
+    true, predicted = (part.errors() for part in results.predictions[:2])
     # Labels that the model never saw come last, or they could fill the page.
-    unseen = predictions.y_true >= len(model.classes_)
-    keys = predictions.true_proba[wrong], -predictions.confidence[wrong], unseen[wrong]
-    worst = wrong[np.lexsort(keys)[:_N_CARDS]]
-    X = take_rows(X, predictions.rows[worst])
-    y_pred, y_true = predictions.y_pred[worst], predictions.y_true[worst]
+    unseen = true.labels >= results.n_classes
+    worst = np.lexsort((true.proba, -predicted.proba, unseen))[:_N_CARDS]
+    X = take_rows(X, rows := results.rows[true.rows[worst]])
+    y_pred, y_true = predicted.labels[worst], true.labels[worst]
     attributions = attribute_rows(model, X, y_pred, y_true, _MAX_FEATURES)
-    note = f"The model's surest mistakes: {len(worst)} of {len(wrong):,}."
+    note = f"The model's surest mistakes: {len(worst)} of {len(true.rows):,}."
     if attributions:
         note += (
             ' Evidence is in log-odds, for the <mark class="for2">prediction</mark> or for the'
             ' <mark class="against2">true class</mark>.'
         )
-    cards = [f'<p class="note">{note}</p>']
+    headers = []
     for k, index in enumerate(worst):
-        row = int(predictions.rows[index])
-        predicted, true = (escaped(predictions.labels[y[k]]) for y in (y_pred, y_true))
-        body = _attribution_html(attributions[k]) if attributions else _row_html(X, k)
-        aside = _percent(predictions.true_proba[index])
+        aside = _percent(true.proba[index])
         if unseen[index]:
             aside = "not in training"
             if attributions:
-                aside += f"; compared with <bdi>{escaped(attributions[k].against)}</bdi>"
-        cards.append(
-            f'<article><header><span>Predicted <b class="for"><bdi>{predicted}</bdi></b> '
-            f"<small>{_percent(predictions.confidence[index])}</small></span> "
-            f'<span>True <b class="against"><bdi>{true}</bdi></b> '
-            f"<small>{aside}</small></span> "
-            f'<small class="id">{f"row {row + 1:,}" if ids is None else escaped(ids[row])}</small>'
-            f"</header>{body}</article>"
+                aside += f"; compared with <bdi>{escaped_whole(attributions[k].against)}</bdi>"
+        headers.append(
+            _label("Predicted", "for", results.labels[y_pred[k]], _percent(predicted.proba[index]))
+            + _label("True", "against", results.labels[y_true[k]], aside)
         )
-    return "\n".join(cards)
+    return f'<p class="note">{note}</p>\n{_cards(X, ids, rows, headers, attributions)}'
+
+
+def _wrong_labels(model: Any, X: Any, ids: Any, results: Results) -> str:
+    """With several labels a row: the likeliest that were wrong, and the least likely missed."""
+    true = results.predictions.true
+    spurious, missed = results.predictions.predicted.errors(), true.errors()
+    seen = np.flatnonzero(missed.labels < results.n_classes)
+    surest = np.argsort(-spurious.proba, kind="stable"), seen[np.argsort(missed.proba[seen])]
+    first, second = (order[: _N_CARDS // 2] for order in surest)
+    worst = ScoredLabels(
+        *(np.append(a[first], b[second]) for a, b in zip(spurious, missed, strict=True))
+    )
+    note = (
+        f"The surest {len(first)} of {len(spurious.rows):,} labels that were wrongly given, and "
+        f"the least likely {len(second)} of {len(missed.rows):,} that were missed."
+    )
+    if not len(worst.rows):
+        return f'<p class="note">{note}</p>'
+    X = take_rows(X, rows := results.rows[worst.rows])
+    if attributions := attribute_labels(model, X, worst.labels, _MAX_FEATURES):
+        note += (
+            ' Evidence is in log-odds, <mark class="for2">for</mark> or'
+            ' <mark class="against2">against</mark> the label.'
+        )
+    headers = []
+    for k, (row, label, p, _) in enumerate(zip(*worst, strict=True)):
+        role = "Wrongly given" if k < len(first) else "Missed"
+        names = (escaped_whole(results.labels[j]) for j in true.labels[true.rows == row])
+        listed = ", ".join(f"<bdi>{name}</bdi>" for name in names) or "<i>none</i>"
+        header = _label(role, "for", results.labels[label], _percent(p))
+        headers.append(f"{header}<span>True: {listed}</span> ")
+    return f'<p class="note">{note}</p>\n{_cards(X, ids, rows, headers, attributions)}'
+
+
+def mistakes(model: Any, X: Any, ids: Any, results: Results) -> str:
+    """HTML for the mistakes of which the model was surest."""
+    if results.totals.n_exact == results.totals.n_samples:
+        return '<p class="note">There are none.</p>'
+    return (_wrong_labels if results.multilabel else _wrong_classes)(model, X, ids, results)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._metrics import MANY_CLASSES
 from ..fisher import count_rows, indexable
-from . import _scores
+from . import _classes, _scores
 from ._mistakes import mistakes
-from ._predictions import predict_labelled
-from ._strings import escaped
+from ._predictions import Results, predict_labelled
+from ._strings import escaped, escaped_whole
 from ._style import STYLE
 from ._topics import check_has, component_features, component_titles, largest_components
 
@@ -22,10 +23,10 @@ def _topics(model: Any) -> str:
         return ""
     shown = largest_components(model, _MAX_TOPICS)
     found = component_features(model, shown, _N_TOPIC_WORDS)
-    headings, rows = component_titles(model, 60), []
+    headings, rows = component_titles(model, None), []
     for component, features in zip(shown, found, strict=True):
         words = "".join(f"<li>{escaped(name, 48)}</li>" for name, _ in features)
-        heading = escaped(headings[component])
+        heading = escaped_whole(headings[component])
         rows.append(f'<tr><th>{heading}</th><td><ul class="words">{words}</ul></td></tr>')
     note = "What most marks each class in the model, strongest first."
     if len(headings) > len(shown):
@@ -37,12 +38,36 @@ def _section(heading: str, body: str) -> str:
     return f"<section><h2>{heading}</h2>\n{body}</section>\n" if body else ""
 
 
+def _sections(results: Results, topics: str, worst_mistakes: str) -> list[str]:
+    """Those after the scores. With many classes, the worst come first and the full list last."""
+    used, plural = results.totals.used, "labels" if results.multilabel else "classes"
+    pairs = _section("Most confused", _classes.confused_pairs(results))
+    calibration = _section("Calibration", _scores.calibration(results))
+    matrix = ""
+    if not results.multilabel:
+        matrix = _section("Confusion matrix", _classes.confusion_matrix(results))
+    topics, worst_mistakes = _section("Topics", topics), _section("Worst mistakes", worst_mistakes)
+    if len(used) > MANY_CLASSES:
+        worst = _section(f"Worst {plural}", _classes.worst_classes(results))
+        every = _section(f"All {plural}", _classes.class_list(results))
+        return [worst, _halves(pairs, calibration), matrix, worst_mistakes, topics, every]
+    table = _section(plural.title(), _classes.class_table(results, used))
+    if matrix and len(results.labels) <= 3:
+        return [table, _halves(matrix, calibration), topics, worst_mistakes]
+    return [table, matrix, _halves(pairs, calibration), topics, worst_mistakes]
+
+
+def _halves(left: str, right: str) -> str:
+    return f'<div class="halves">{left}{right}</div>'
+
+
 def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = None) -> str:
     """One HTML page on how a classifier does on labelled rows. Save it as UTF-8.
 
-    It has the scores, each class's too, the confusion matrix, calibration and the worst mistakes.
-    A `JointDensityClassifier` adds its topics, and the words or columns behind each mistake.
-    The page quotes rows of X. It loads nothing and runs no script.
+    It has the scores, each class's too, the confusions, calibration and the worst mistakes. With
+    many classes it leads with the worst. A `JointDensityClassifier` or `MultiLabelClassifier` adds
+    its topics, and the words or columns behind each mistake. The page quotes rows of X. It loads
+    nothing and runs no script.
 
     Parameters
     ----------
@@ -50,7 +75,7 @@ def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = N
     X : rows, as for `model.predict_proba`
     y : sequence of shape (rows,)
         A row whose label is None, NaN or the model's `unlabeled` is skipped. A label that the
-        model never saw counts as a mistake.
+        model never saw counts as a mistake. For a `MultiLabelClassifier`, y is as in its `fit`.
     title : str, optional
     ids : sequence of shape (rows,), optional
         Names for the rows. The default is their numbers, from 1.
@@ -63,19 +88,16 @@ def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = N
     n_samples = count_rows(X := indexable(X))
     if ids is not None and len(ids := list(ids)) != n_samples:
         raise ValueError(f"X has {n_samples} rows, but there are {len(ids)} ids.")
-    predictions, n_classes = predict_labelled(model, X, y), len(model.classes_)
+    results = predict_labelled(model, X, y)
     heading = escaped("Classification report" if title is None else title, 200)
-    n_scored = len(predictions.rows)
-    facts = [escaped(type(model).__name__), f"{n_classes:,} classes", f"{n_scored:,} rows"]
-    if skipped := n_samples - n_scored:
+    facts = [
+        escaped(type(model).__name__),
+        f"{results.n_classes:,} {'labels' if results.multilabel else 'classes'}",
+        f"{len(results.rows):,} rows",
+    ]
+    if skipped := n_samples - len(results.rows):
         facts.append(f"{skipped:,} more skipped, with no label")
-    matrix = _section("Confusion matrix", _scores.confusion(predictions))
-    calibration = _section("Calibration", _scores.calibration(predictions))
-    if len(predictions.labels) <= 3:
-        middle = f'<div class="halves">{matrix}{calibration}</div>'
-    else:
-        pairs = _section("Most confused", _scores.pairs(predictions))
-        middle = f'{matrix}<div class="halves">{pairs}{calibration}</div>'
+    sections = _sections(results, _topics(model), mistakes(model, X, ids, results))
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -88,11 +110,8 @@ def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = N
 <body>
 <h1>{heading}</h1>
 <p class="note">{" · ".join(facts)}</p>
-{_scores.summary(predictions, n_classes)}
-{_section("Classes", _scores.classes(predictions, n_classes))}
-{middle}
-{_section("Topics", _topics(model))}
-{_section("Worst mistakes", mistakes(model, X, ids, predictions))}
+{_scores.summary(results)}
+{"".join(sections)}
 </body>
 </html>
 """

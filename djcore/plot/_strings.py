@@ -31,5 +31,10 @@ def escaped(value: Any, width: int = 60) -> str:
     return html.escape(shortened(value, width))
 
 
+def escaped_whole(value: Any) -> str:
+    """As `escaped`, however long. Two long labels may differ anywhere."""
+    return html.escape(sanitize(str(value)))
+
+
 def format_number(value: float) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"

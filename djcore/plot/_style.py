@@ -34,13 +34,16 @@ th { font-weight: 600 }
 .matrix td { min-width: 27px; height: 27px; padding: 0 3px; border: 1px solid var(--line);
   text-align: center }
 .matrix th { padding: 0 8px 0 0; border: 0; font-weight: 400; text-align: right;
-  white-space: nowrap }
+  line-height: 1.1; overflow-wrap: anywhere }
+.matrix tr:not(.predicted) th { min-width: 96px }
 .matrix .predicted > * { padding: 0 0 6px; border: 0; text-align: center; vertical-align: bottom }
 .matrix:not(.few) span { display: inline-block; writing-mode: vertical-rl; rotate: 180deg;
-  text-orientation: sideways }
+  max-height: 200px; text-align: left; text-orientation: sideways }
 .few { font-size: 14px }
 .few td { min-width: 96px; height: 72px }
-.few .predicted > * { max-width: 120px; height: auto; white-space: normal; overflow-wrap: anywhere }
+.few .predicted > * { max-width: 120px; height: auto }
+.listing { font: 13px/1.6 ui-monospace, Menlo, Consolas, monospace; white-space: pre-wrap;
+  overflow-wrap: anywhere }
 svg { width: 100%; max-width: 440px; font-size: 11px; fill: var(--soft) }
 .grid { stroke: var(--line); fill: none }
 .ideal { stroke: var(--soft); stroke-dasharray: 4 4 }

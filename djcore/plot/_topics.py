@@ -19,8 +19,8 @@ def check_has(model: Any, attribute: str, expected: str) -> None:
         raise TypeError(f"Expected {expected}; this {type(model).__name__} has no {attribute}.")
 
 
-def component_titles(model: Any, width: int) -> list[str]:
-    """Each component's class, with a number where the class has several."""
+def component_titles(model: Any, width: int | None) -> list[str]:
+    """Each component's class, with a number where the class has several. None is any width."""
     if not hasattr(model, "component_class_"):
         return [f"Component {k}" for k in range(len(model.weights_))]
     classes = model.component_class_.tolist()
@@ -28,7 +28,7 @@ def component_titles(model: Any, width: int) -> list[str]:
     for label in classes:
         seen[label] += 1
         suffix = f" ({seen[label]})" if sizes[label] > 1 else ""
-        result.append(shortened(label, width - len(suffix)) + suffix)
+        result.append((shortened(label, width - len(suffix)) if width else str(label)) + suffix)
     return result
 
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import djcore
 from djcore import JointDensityClassifier, JointDensityClassifierCV, LogLinearClassifier
 from djcore._store.model_file import load, save
-from djcore.plot import _attribution, _predictions, report
+from djcore.plot import _attribution, report
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
 
@@ -65,7 +65,7 @@ def model():
 
 
 def test_numbers_match_scikit_learn(make, monkeypatch):
-    monkeypatch.setattr(_predictions, "_BATCH_ROWS", 37)
+    monkeypatch.setattr("djcore._metrics._BLOCK_ROWS", 37)
     X, y = corpus(400, length=6, n_classes=4)
     model = make().fit(X[:200], y[:200])
     X, y = X[200:], y[200:]
