@@ -57,3 +57,19 @@ def sequences(path, shape, seed=0):
             at = 20 if shape == "aligned" else rng.integers(48)
             letters = letters[:at] + "GATTACAGGCTC" + letters[at + 12 :] if k % 2 else letters
             file.write(f">s{k} {'yes' if k % 2 else 'no'}\n{letters}\n")
+
+
+def tagged(n, n_labels=6, seed=0):
+    """Texts, and a list of labels for each. Some lists are empty, and some words mislead."""
+    rng, texts, labels = np.random.default_rng(seed), [], []
+    for _ in range(n):
+        own = np.sort(rng.choice(n_labels, rng.choice(4, p=[0.1, 0.4, 0.3, 0.2]), replace=False))
+        topics = [*np.repeat(own, rng.integers(1, 4, len(own))), rng.integers(n_labels)]
+        words = [f"t{k}w{rng.integers(5)}" for k in topics] + [f"the{rng.integers(9)}"]
+        texts.append(" ".join(words))
+        labels.append([f"t{k}" for k in own])
+    return texts, labels
+
+
+def write_tagged(path, texts, labels):
+    pd.DataFrame({"labels": labels, "text": texts}).to_json(path, orient="records", lines=True)

@@ -25,6 +25,8 @@ _BYTES_PER_PARAMETER = 100
 _BYTES_PER_SCORE = 32
 # While vocabularies are being merged.
 _BYTES_PER_TERM = 200
+# Tuning costs some ten fits, which is slow past both of these.
+_MAX_TUNED_CLASSES, _MAX_TUNED_SCORES = 100, 20_000_000
 
 
 class VocabularyTooLarge(DataError):
@@ -81,6 +83,10 @@ class MemoryBudget:
             f"{', '.join(data._files)}: there is {format_size(self.memory)} of memory, and "
             f"{cause}. --memory lifts the limit."
         )
+
+
+def is_slow_to_tune(n_samples: int, n_classes: int) -> bool:
+    return n_classes > _MAX_TUNED_CLASSES and n_samples * n_classes > _MAX_TUNED_SCORES
 
 
 def text_sources(estimator: Any) -> list[Text]:

@@ -16,7 +16,7 @@ from ._budget import MemoryBudget, fit_bytes
 from ._fitting import targets
 from ._model import Model
 from ._sampling import ReservoirSample, sampling_rng
-from ._splits import labelled_mask, split_mask
+from ._splits import label_counts, labelled_mask, split_mask
 
 BATCH_ROWS = 50_000
 
@@ -110,7 +110,8 @@ def read_or_spill(
     options: dict[str, Any],
     *,
     vectorizer: dict[str, Any],
-    tuned: bool,
+    fast: bool,
+    time_budget: float | None,
     all_splits: bool,
     seed: int,
     threads: int,
@@ -118,17 +119,19 @@ def read_or_spill(
 ) -> Iterator[Data | Corpus]:
     """Read the files once: into memory if a fit to them would have room, and else onto the disk.
 
-    `options` are those of `read`, and `vectorizer` that of `choose`. With `memory_only_reason`,
+    `options` are those of `read`, and the next three those of `choose`. With `memory_only_reason`,
     rows that do not fit in memory are an error that gives that reason.
     """
     budget = MemoryBudget(options.get("max_memory"))
     batches = sized_batches(paths, options, BATCH_ROWS, budget.batch_bytes)
     buffered: list[Data] = []
-    needed, classes, vectorizers = 0, set[str | None](), [Vectorizer(**vectorizer)]
+    classes, vectorizers = set[str | None](), [Vectorizer(**vectorizer)]
+    n_samples = row_bytes = 0
     for batch in batches:
         buffered.append(batch)
-        classes.update(() if batch.y is None else batch.y.tolist())
-        needed += fit_bytes(batch, vectorizers, len(classes), tuned and not memory_only_reason)
+        classes.update(label_counts(batch))
+        n_samples, row_bytes = n_samples + len(batch), row_bytes + fit_bytes(batch, vectorizers, 0)
+        needed = row_bytes + 32 * n_samples * len(classes)
         if needed > budget.available:
             break
     else:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import chain, pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -24,14 +25,15 @@ def write_features(
 
     In .npz, sparse rows are as `scipy.sparse.load_npz` takes them, and dense ones are `X`, with
     `y` and `ids` beside either. svmlight counts from 1. Its labels must be numbers, so others are
-    numbered from 1, `classes` first; a row with no label then gets 0.
+    numbered from 1, `classes` first; a row with no label then gets 0. Where y holds tuples, a row's
+    labels are joined by "|" in .npz, and by commas in svmlight.
 
     Returns
     -------
     dict
         The number of each label, if they had to be numbered.
     """
-    labels = [""] * X.shape[0] if y is None else [label or "" for label in y.tolist()]
+    labels = [""] * X.shape[0] if y is None else ["" if row is None else row for row in y.tolist()]
     with atomic_write(path) as file:
         if not os.fspath(path).lower().endswith(".npz"):
             return _write_svmlight(file, sparse.csr_array(X), labels, classes)
@@ -41,7 +43,7 @@ def write_features(
             arrays = {name: getattr(X, name) for name in ("data", "indices", "indptr", "shape")}
             arrays["format"] = b"csr"
         if y is not None:
-            arrays["y"] = np.array(labels)
+            arrays["y"] = np.array(["|".join(row) if type(row) is tuple else row for row in labels])
         if ids is not None:
             arrays["ids"] = np.array(ids)
         np.savez(file, **arrays)
@@ -49,13 +51,23 @@ def write_features(
 
 
 def _write_svmlight(
-    file: IO[bytes], X: Any, labels: list[str], classes: Sequence[str]
+    file: IO[bytes], X: Any, labels: list[Any], classes: Sequence[str]
 ) -> dict[str, int]:
     from sklearn.datasets import dump_svmlight_file
 
-    names = list(dict.fromkeys([*classes, *sorted(set(labels) - {""})]))
-    numeric = all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})", name) for name in {*names, *labels})
+    multilabel = tuple in map(type, labels)
+    found = set(chain.from_iterable(labels) if multilabel else labels)
+    names = list(dict.fromkeys([*classes, *sorted(found - {""})]))
+    numeric = all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})", name) for name in {*names, *found})
     codes = {name: int(name) if numeric else k for k, name in enumerate(names, 1)}
-    y = np.array([codes.get(label, 0) for label in labels])
-    dump_svmlight_file(X, y, file, zero_based=False)
+    if not multilabel:
+        y = np.array([codes.get(label, 0) for label in labels])
+        dump_svmlight_file(X, y, file, zero_based=False)
+        return {} if numeric else codes
+    # scikit-learn would number the labels itself.
+    X = X.sorted_indices()
+    for row, (start, stop) in zip(labels, pairwise(X.indptr.tolist()), strict=True):
+        entries = zip(X.indices[start:stop].tolist(), X.data[start:stop].tolist(), strict=True)
+        pairs = " ".join(f"{column + 1}:{value:.16g}" for column, value in entries)
+        file.write(f"{','.join(str(codes[name]) for name in row)} {pairs}\n".encode())
     return {} if numeric else codes

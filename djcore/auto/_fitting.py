@@ -15,12 +15,15 @@ from .._lazy import issparse
 from .._tuning import make_folds, search_penalty
 from ..fisher import take_rows
 from ..io import Data
+from ..models import JointDensityClassifierCV
+class MultiLabelClassifier: ...
 from ._model import Model, locate_errors
 from ._selection import UNLABELED
 from ._splits import labelled_mask
 
 # If `_fit_cost` times the number of classes is below this, even `fast` makes a validation fit.
 _MAX_QUICK_FIT_COST = 1_000_000
+_MEASURE_THEMSELVES = JointDensityClassifierCV, MultiLabelClassifier
 
 
 def fit(
@@ -35,9 +38,10 @@ def fit(
 ) -> Model:
     """Fit a `Model` from `choose` in place, and set its `held_out_accuracy`.
 
-    `JointDensityClassifierCV` measures itself. Another classifier is first fitted to two thirds of
-    the rows; a log-linear or Fisher one has its C chosen that way too, unless `keep_C` or `fast`.
-    `fast` measures only where that costs next to nothing. `time_budget` bounds tuning, in seconds.
+    `JointDensityClassifierCV`, `MultiLabelClassifier` and a fit of sparse weights measure
+    themselves. Another classifier is first fitted to two thirds of the rows; a log-linear or Fisher
+    one has its C chosen that way too, unless `keep_C` or `fast`. `fast` measures only where that
+    costs next to nothing. `time_budget` bounds tuning, in seconds.
     `checkpoint` is the estimator's argument for the last fit alone; any tuning is done again.
     """
     deadline = np.inf if time_budget is None else time.perf_counter() + time_budget
@@ -45,21 +49,19 @@ def fit(
     params = estimator.get_params()
     if checkpoint is not None and "checkpoint" not in params:
         raise ValueError(f"{type(estimator).__name__} takes no --checkpoint.")
-    if is_classifier(estimator) and data.y is not None:
-        labelled = labelled_mask(data)
-        if "unlabeled" not in params and not labelled.all():
-            model.notes.append(f"Left out: {plural(int((~labelled).sum()), 'row')} with no label.")
-            data = data.subset(labelled)
+    if needs_labels(estimator) and data.y is not None and not (kept := labelled_mask(data)).all():
+        model.notes.append(f"Left out: {plural(int((~kept).sum()), 'row')} with no label.")
+        data = data.subset(kept)
     y = targets(estimator, data)
     if "time_budget" in params and time_budget is not None:
         estimator.set_params(time_budget=time_budget)
     with locate_errors(data):
         X = model.rows(data)
-        if y is not None and "time_budget" not in params:
+        if y is not None and not isinstance(estimator, _MEASURE_THEMSELVES):
             single_fit = fast or "unlabeled" in params
             if not single_fit or _fit_cost(X) * len(set(y.tolist())) <= _MAX_QUICK_FIT_COST:
                 _validate(model, X, y, not (single_fit or keep_C), deadline)
-        fit_once(estimator, X, y, verbose, checkpoint)
+        fit_once(model, X, y, verbose, checkpoint)
     if getattr(estimator, "best_index_", None) is not None:
         results = estimator.cv_results_
         model.held_out_accuracy = float(results["mean_test_accuracy"][estimator.best_index_])
@@ -69,15 +71,25 @@ def fit(
     return model
 
 
+def needs_labels(estimator: Any) -> bool:
+    """Whether it has no use for a row with no label."""
+    if isinstance(estimator, MultiLabelClassifier):
+        return False
+    return bool(is_classifier(estimator)) and "unlabeled" not in estimator.get_params()
+
+
 def targets(estimator: Any, data: Data) -> Array | None:
     """The estimator's y, of shape (n_samples,), with `UNLABELED` for None. None for a density."""
     if data.y is None or not is_classifier(estimator):
         return None
+    if isinstance(estimator, MultiLabelClassifier):
+        return data.as_multilabel().y
     return np.array([label or UNLABELED for label in data.y.tolist()], object)
 
 
-def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool, checkpoint: Any) -> None:
+def fit_once(model: Model, X: Any, y: Array | None, verbose: bool, checkpoint: Any) -> None:
     """`verbose` and `checkpoint` hold for this fit alone, so they are not saved with the model."""
+    estimator = model.estimator
     params = estimator.get_params()
     changed: dict[str, Any] = {
         name: 1 for name in ("verbose", "model__verbose") if verbose and name in params
@@ -88,6 +100,8 @@ def fit_once(estimator: Any, X: Any, y: Array | None, verbose: bool, checkpoint:
         estimator.set_params(**changed).fit(X, y)
     finally:
         estimator.set_params(**{name: params[name] for name in changed})
+    if (accuracy := getattr(estimator, "_held_out_accuracy", None)) is not None:
+        model.held_out_accuracy = accuracy
 
 
 def _fit_cost(X: Any) -> int:

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from .. import models
 from .._errors import DataError, plural
@@ -23,10 +23,10 @@ from ._budget import (
     vectorizers,
 )
 from ._corpus import Corpus, ShardBuilder
-from ._fitting import describe_components, describe_ngrams, fit, fit_once
+from ._fitting import describe_components, describe_ngrams, fit, fit_once, needs_labels
 from ._model import Model, locate_errors
 from ._sampling import ReservoirSample
-from ._splits import labels_of
+from ._splits import label_counts
 
 _ONLY_WORDS = "A model of n-grams would pass --memory, so only words are used."
 
@@ -59,7 +59,7 @@ def _fit_corpus(
         # The fit to all the rows cannot be timed beforehand, so it is left half of the time.
         calibration = _tune(model, reservoir, budget, time_budget and time_budget / 2, verbose)
     estimator = model.estimator
-    labelled = is_classifier(estimator) and "unlabeled" not in estimator.get_params()
+    labelled = needs_labels(estimator)
     if labelled and reservoir.labels[None]:
         model.notes.append(f"Left out: {plural(reservoir.labels[None], 'row')} with no label.")
     shards = corpus.shards(
@@ -78,7 +78,7 @@ def _fit_corpus(
                 budget.limit_vocabulary(model, header, reservoir.labels),
                 locate_errors(header, corpus.where),
             ):
-                fit_once(estimator, shards, None, verbose, checkpoint)
+                fit_once(model, shards, None, verbose, checkpoint)
             if calibration is not None:
                 estimator._fitted = replace(estimator._fitted, calibration=calibration)
             return model
@@ -92,7 +92,7 @@ def _fit_corpus(
 
 def _fit_in_memory(model: Model, data: Data, budget: MemoryBudget, **options: Any) -> Model:
     """As `fit`, but a model that the budget has no room for is refused, or not tried in tuning."""
-    labels = set(labels_of(data))
+    labels = label_counts(data)
     try:
         with budget.limit_vocabulary(model, data, labels):
             return fit(model, data, **options)

@@ -10,9 +10,10 @@ import numpy as np
 
 from .. import io
 from .._errors import DataError, RowError, quoted, warn
-from .._inference import FittedModel
+from .._inference import FittedModel, top_indices
 from .._kernels import Array
 from .._lazy import issparse, sparse
+from .._settings import check_count
 from .._store import load_fitted_model
 from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
@@ -24,6 +25,7 @@ from ._schemas import (
     input_format_of,
     pipeline_steps,
     string_categories,
+    thresholds_of,
 )
 
 
@@ -55,6 +57,14 @@ def _warn_of_near_misses(name: str, found: Iterable[Any], known: list[str]) -> N
             )
 
 
+def _spelled(labels: Array) -> Array:
+    """An object array of the same shape, with the labels as the readers spell them."""
+    values = labels.ravel().tolist()
+    distinct = list(dict.fromkeys(values))
+    names = dict(zip(distinct, as_strings(distinct), strict=True))
+    return np.array([names[value] for value in values], object).reshape(labels.shape)
+
+
 @dataclass(eq=False)
 class Model:
     """An estimator, and the way from a file's rows to its input.
@@ -70,7 +80,8 @@ class Model:
     notes : list of str
         What `choose` and `fit` decided, in words.
     held_out_accuracy : float or None
-        Measured by `fit`, on rows that the measured model had not seen.
+        Measured by `fit`, on rows that the measured model had not seen. With several labels a
+        row it is the precision at 1.
     """
 
     estimator: Any
@@ -88,7 +99,7 @@ class Model:
     def _load_for_prediction(cls, path: str | os.PathLike[str], max_memory: Any) -> Self:
         """As `load`, but `estimator` is only the file's `FittedModel`, if it has one.
 
-        That imports no training code, and supports just `classes` and `probabilities`.
+        That imports no training code, and supports just `classes` and the predictions.
         """
         return cls._from_metadata(*load_fitted_model(path, max_memory))
 
@@ -113,6 +124,11 @@ class Model:
         mixture = self._final_step
         weights = mixture.intercepts if isinstance(mixture, FittedModel) else mixture.weights_
         return [str(k) for k in range(len(weights))]
+
+    @property
+    def multilabel(self) -> bool:
+        """Whether the fitted model gives a row any number of labels."""
+        return thresholds_of(self._final_step) is not None
 
     @property
     def _n_classes(self) -> int:
@@ -172,6 +188,27 @@ class Model:
         with locate_errors(data):
             return np.asarray(method(self._final_input(data)))
 
+    def predict(self, data: Data) -> list[Any]:
+        """Each row's class. If `multilabel`, a tuple of its labels, in the order of `classes`."""
+        if not self._n_classes:
+            return [best for (best,) in self.predict_top(data, 1)[0].tolist()]
+        with locate_errors(data):
+            X = self._final_input(data)
+            if not self.multilabel:
+                return _spelled(self._final_step.predict(X)).tolist()
+            raise NotImplementedError
+
+    def predict_top(self, data: Data, k: int = 5) -> tuple[Array, Array]:
+        """Each row's k likeliest `classes`, best first, and their probabilities: each (rows, k)."""
+        if hasattr(self._final_step, "predict_top"):
+            with locate_errors(data):
+                labels, proba = self._final_step.predict_top(self._final_input(data), k)
+        else:
+            proba = self.probabilities(data)
+            labels = top_indices(proba, check_count("k", k))
+            proba = np.take_along_axis(proba, labels, axis=1)
+        return _spelled(labels), proba
+
     def _feature_names(self) -> list[str] | None:
         """A pipeline's words, or positions and indices as the file counts them."""
         if earlier := pipeline_steps(self.estimator)[:-1]:
@@ -183,17 +220,27 @@ class Model:
         return [str(k) for k in range(first, first + n_features)]
 
     def topics(self, n: int = 10) -> list[tuple[str, float, list[str]]]:
-        """For each component: its class, its weight, and the n words or columns that mark it."""
+        """For each component: its class, its weight, and the n words or columns that mark it.
+
+        If `multilabel`, for each label, whose weight is its share of the training rows.
+        """
         inner = getattr(self._final_step, "models_", [self._final_step])
         if len(inner) > 1 or not hasattr(density := inner[0], "top_features"):
             self._require("top_features", "has no topics")
         tops = density.top_features(n, self._feature_names())
-        classes = as_strings(getattr(density, "component_class_", np.arange(len(tops))).tolist())
-        described = zip(classes, density.weights_.tolist(), tops.tolist(), strict=True)
+        if self.multilabel:
+            classes, weights = density.classes_, density.label_frequencies_
+        else:
+            classes = getattr(density, "component_class_", np.arange(len(tops)))
+            weights = density.weights_
+        described = zip(as_strings(classes.tolist()), weights.tolist(), tops.tolist(), strict=True)
         return [(label, weight, list(map(str, top))) for label, weight, top in described]
 
     def reasons(self, data: Data, n: int = 5) -> list[tuple[str, str, list[tuple[str, float]]]]:
-        """For each row: its class, the next likeliest, and the n largest shares of the log-odds."""
+        """For each row: its class, the next likeliest, and the n largest shares of the log-odds.
+
+        If `multilabel`, it compares the likeliest label with its absence, which is named "".
+        """
         explain = self._require("explain", "cannot split its decisions among the columns")
         with locate_errors(data):
             found = explain(self._final_input(data))

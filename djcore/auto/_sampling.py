@@ -4,6 +4,7 @@ import string
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from .._kernels import Array
 from .._lazy import issparse, pd
 from ..io import Data, concat_batches, data_bytes
-from ._splits import labels_of, split_mask
+from ._splits import label_counts, label_sets, split_mask
 
 # One rare letter can change the inferred alphabet, so the sample keeps a row with each.
 _LETTERS = string.ascii_uppercase + "*.-"
@@ -28,7 +29,7 @@ class ReservoirSample:
     """A sample that can be merged: make one of each batch, and add them in the rows' order.
 
     Each row draws a random key, and the sample is the rows with the smallest keys. It also has a
-    row of each class, and of each other value of `_strata`, however rare.
+    row of each label, and of each value of `_strata`, however rare.
     """
 
     #: The most bytes of the sample.
@@ -38,6 +39,7 @@ class ReservoirSample:
     #: All the rows read, and the training rows among them.
     n_read: int
     n_samples: int
+    #: As `label_counts`, of the training rows.
     labels: Counter[str | None]
     _n_bytes: int
     #: The candidates for the sample, with their keys.
@@ -45,6 +47,7 @@ class ReservoirSample:
     #: Of all the rows, as in `Data`.
     _files: dict[str, str]
     _notes: list[str]
+    _multilabel: bool
 
     @classmethod
     def of(cls, batch: Data, rng: np.random.Generator, capacity: int, all_splits: bool) -> Self:
@@ -52,11 +55,10 @@ class ReservoirSample:
         train = split_mask(batch, "train")
         is_split = not all_splits and bool(train.any())
         data = batch.subset(train) if is_split else batch
-        labels = Counter(labels_of(data))
         parts = [(data, rng.random(len(data)))]
-        stored = data_bytes(data), parts
+        counts, stored = (len(batch), len(data), label_counts(data)), (data_bytes(data), parts)
         return cls(
-            capacity, is_split, len(batch), len(data), labels, *stored, batch._files, batch._notes
+            capacity, is_split, *counts, *stored, batch._files, batch._notes, batch.multilabel
         )
 
     def __add__(self, other: Self) -> Self:
@@ -65,6 +67,7 @@ class ReservoirSample:
             n_read=self.n_read + other.n_read,
             _files=self._files | other._files,
             _notes=list(dict.fromkeys(self._notes + other._notes)),
+            _multilabel=self._multilabel or other._multilabel,
         )
         if self.has_train_split != other.has_train_split:
             return read
@@ -90,6 +93,7 @@ class ReservoirSample:
         """The sampled rows, in the files' order. `capacity` lowers the limit in bytes."""
         capacity = self.capacity if capacity is None else min(capacity, self.capacity)
         data, _ = self._downsample(capacity)
+        data = data.as_multilabel() if self._multilabel else data
         return replace(data, _files=self._files, _notes=self._notes, _drawn_from=self.n_samples)
 
     def _max_rows(self, capacity: int) -> int:
@@ -100,6 +104,10 @@ class ReservoirSample:
         order = np.argsort(keys)
         kept = np.zeros(len(keys), bool)
         kept[order[: self._max_rows(capacity)]] = True
+        sets = [row or (None,) for data, _ in self._parts for row in label_sets(data)]
+        sets = [sets[row] for row in order.tolist()]
+        is_first = ~pd.Series(chain.from_iterable(sets), dtype=object).duplicated().to_numpy()
+        kept[np.repeat(order, list(map(len, sets)))[is_first]] = True
         for parts in zip(*(_strata(data) for data, _ in self._parts), strict=True):
             kept[order[~pd.Series(np.concatenate(parts)[order]).duplicated().to_numpy()]] = True
         masks = np.split(kept, np.cumsum([len(data) for data, _ in self._parts])[:-1])
@@ -109,7 +117,6 @@ class ReservoirSample:
 
 def _strata(data: Data) -> Iterator[Array]:
     """Arrays of shape (n_samples,) that affect `choose`. The sample needs each of their values."""
-    yield np.full(len(data), None) if data.y is None else data.y
     if data.kind == "sequences":
         # One sequence of another length shows that they are not aligned.
         lengths = np.array([len(sequence.removesuffix("*")) for sequence in data.X])

@@ -44,7 +44,7 @@ def classes_of(estimator: Any) -> Array | None:
 def thresholds_of(estimator: Any) -> Array | None:
     """Of shape (n_labels,), or None unless it gives a row several labels."""
     if isinstance(estimator, FittedModel):
-        return estimator.thresholds
+        return getattr(estimator, 'thresholds', None)
     return getattr(estimator, "thresholds_", None)
 
 
@@ -86,6 +86,8 @@ def infer_schema(estimator: Any) -> Schema:
     first = first_estimator(estimator)
     columns = input_format_of(first)
     schema = blank_schema()
+    if thresholds_of(pipeline_steps(estimator)[-1]) is not None:
+        schema["multilabel"] = True
     if hasattr(first, "letters_"):
         schema["kind"], schema["columns"] = "sequences", [["sequence", "sequence"]]
     elif hasattr(first, "analyzer") or getattr(columns, "is_flat", False):

@@ -11,13 +11,12 @@ from .._limits import memory_limit, memory_message
 from .._settings import check_choice
 from ..io import Data
 from ..sources import Text
+from ._budget import is_slow_to_tune
 from ._model import Model, locate_errors
 from ._schemas import as_strings
 from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
-from ._splits import labels_of
+from ._splits import label_counts
 
-# Past this many classes, an iterative fit is too slow to be the default.
-_MANY_CLASSES = 1000
 #: In y, the mark of a row with no label. The readers never give it as a label.
 UNLABELED = ""
 
@@ -27,6 +26,7 @@ def choose(
     *,
     model: str | None = None,
     fast: bool = False,
+    time_budget: float | None = None,
     sources: Any = None,
     components: int | None = None,
     class_weight: Any = None,
@@ -46,9 +46,12 @@ def choose(
     data : Data
     model : {"joint", "loglinear", "mixture", "hmm", "profile"}, optional
         The default is "joint", or "mixture" for `components` without labels. With `fisher` it is
-        the density: by default "mixture", or "profile" for unaligned proteins.
+        the density: by default "mixture", or "profile" for unaligned proteins. With several labels
+        a row, "joint" is a `MultiLabelClassifier`.
     fast : bool, default=False
-        Take the "auto" settings, with no tuning.
+        Take the "auto" settings, with no tuning. So do many classes with many rows.
+    time_budget : float, optional
+        The seconds that `fit` will be given. With it, those are tuned too.
     sources : as for `JointDensityClassifier`, optional
     components : int, optional
         For each class, or in a mixture; for an HMM, its states.
@@ -67,7 +70,8 @@ def choose(
     max_memory : bytes, or a size such as "64G", default=the machine's
     """
     settings, text = dict(settings or {}), dict(vectorizer or {})
-    classes = {label for label in labels_of(data) if label is not None}
+    labels = label_counts(data)
+    classes = {label for label in labels if label is not None}
     if model is not None:
         check_choice("--model", model, MODELS)
     supervised = fisher is not None or model in ("joint", "loglinear")
@@ -81,17 +85,32 @@ def choose(
         raise ValueError("--model loglinear takes no --components. Try --generative-weight 0.")
     if fisher not in (None, "poly") and "degree" in settings:
         raise ValueError(f"--fisher {fisher} takes no --degree.")
-    many_classes = len(classes) > _MANY_CLASSES and model in (None, "joint") and not fisher
+    multilabel = data.multilabel and bool(classes) and (supervised or model is None)
+    if multilabel:
+        flags = {
+            "--model loglinear": model == "loglinear",
+            "--fisher": fisher,
+            "--components": components,
+            "--class-weight": class_weight,
+            "--generative-weight": "generative_weight" in settings,
+            "--alpha": "alpha" in settings,
+            "--time": time_budget,
+        }
+        if flag := next((flag for flag, is_given in flags.items() if is_given), None):
+            raise DataError(
+                f"{', '.join(data._files)}: it has several labels a row, and the model for that "
+                f"takes no {flag}."
+            )
     with locate_errors(data):
         if data.kind == "sequences":
             alphabet = alphabet or infer_alphabet(data.X)
             choice = SourceChoice(None, "sequences")
             if model not in ("hmm", "profile"):
-                choice = sequence_sources(data, alphabet, kmers, len(classes), many_classes)
+                choice = sequence_sources(data, alphabet, kmers)
         elif model == "loglinear" or sources not in (None, "text"):
             choice = SourceChoice(None, "the columns")
         else:
-            choice = column_sources(data, text, len(classes), many_classes)
+            choice = column_sources(data, text)
     if sources not in (None, "text"):
         choice = choice._replace(sources=sources, description=f"{choice.description}, as {sources}")
     if model is None:
@@ -100,15 +119,20 @@ def choose(
             model, choice = "profile", SourceChoice(None, "protein sequences")
     common = {"random_state": seed, "n_jobs": threads}
     notes = []
-    if many_classes:
-        settings, fast = {"generative_weight": 1.0, "C": float("inf"), **settings}, True
-        notes.append(
-            f"With over {_MANY_CLASSES:,} classes nothing is tuned, and the default is naive "
-            "Bayes; see --generative-weight and -C."
-        )
-    estimator = _estimator(model, choice, alphabet, components, fast or bool(fisher), common)
-    if model == "joint" and None in labels_of(data) and not fisher:
-        estimator.set_params(unlabeled=UNLABELED)
+    n_samples = data._drawn_from or len(data)
+    if multilabel:
+        estimator = models.MultiLabelClassifier(choice.sources, **common)
+    else:
+        is_tuned = model == "joint" and not (fast or fisher)
+        if is_tuned and time_budget is None and is_slow_to_tune(n_samples, len(classes)):
+            is_tuned = False
+            notes.append(
+                f"Nothing is tuned, as that is slow for {len(classes):,} classes and "
+                f"{n_samples:,} rows. --time SECONDS tunes for that long."
+            )
+        estimator = _estimator(model, choice, alphabet, components, not is_tuned, common)
+        if model == "joint" and None in labels and not fisher:
+            estimator.set_params(unlabeled=UNLABELED)
     if fisher:
         from ..fisher import FisherKernelClassifier
 

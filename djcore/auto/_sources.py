@@ -15,8 +15,6 @@ from ..text import Vectorizer
 # Up to this many columns of numbers each get their own inferred source.
 _MAX_NARROW_FEATURES = 50
 _MAX_TIED_FEATURES = 1000
-# With very many classes, the vocabulary is cut to keep terms * classes below this.
-_MAX_TEXT_PARAMETERS = 5_000_000
 
 
 class SourceChoice(NamedTuple):
@@ -56,15 +54,7 @@ def _positions_matter(codes: Array, y: Array | None) -> bool:
     return excess > 4 * np.sqrt(2 * total_dof)
 
 
-def _vectorizer(settings: dict[str, Any], n_classes: int, limit_terms: bool) -> Vectorizer | None:
-    if limit_terms:
-        settings = {"max_features": max(100, _MAX_TEXT_PARAMETERS // n_classes), **settings}
-    return Vectorizer(**settings) if settings else None
-
-
-def sequence_sources(
-    data: Data, alphabet: str, kmers: int | None, n_classes: int, limit_terms: bool
-) -> SourceChoice:
+def sequence_sources(data: Data, alphabet: str, kmers: int | None) -> SourceChoice:
     """A categorical source if the sequences are aligned, and otherwise k-mer counts."""
     kind = {"dna": "DNA", "rna": "RNA"}.get(
         alphabet, "protein" if alphabet in _NAMED_ALPHABETS else "letter"
@@ -72,24 +62,22 @@ def sequence_sources(
     lengths = {len(sequence.removesuffix("*")) for sequence in data.X}
     if not kmers and len(lengths) == 1:
         codes = encode(data.X, alphabet)
-        if kmers == 0 or _positions_matter(codes, data.y):
+        if kmers == 0 or _positions_matter(codes, None if data.multilabel else data.y):
             return SourceChoice(Categorical(), f"aligned {kind} sequences, by position", alphabet)
     elif kmers == 0:
         raise ValueError("--kmers 0 needs sequences of one length.")
     n_letters = len(_NAMED_ALPHABETS[alphabet][0] if alphabet in _NAMED_ALPHABETS else alphabet)
     # The longest k-mers of which there are at most ten thousand.
     k = kmers or int(np.clip(np.log(10_000) // np.log(max(n_letters, 2)), 1, 8))
-    vectorizer = _vectorizer({"analyzer": "char", "ngram_range": (1, k)}, n_classes, limit_terms)
+    vectorizer = Vectorizer(analyzer="char", ngram_range=(1, k))
     description = f"{kind} sequences, as k-mers of 1 to {k} letters"
     return SourceChoice(Text(vectorizer=vectorizer), description)
 
 
-def column_sources(
-    data: Data, text: dict[str, Any], n_classes: int, limit_terms: bool
-) -> SourceChoice:
+def column_sources(data: Data, text: dict[str, Any]) -> SourceChoice:
     """The sources for text, a table or a matrix. `text` holds arguments of the `Vectorizer`."""
     if data.kind == "text":
-        return SourceChoice(Text(vectorizer=_vectorizer(text, n_classes, limit_terms)), "text")
+        return SourceChoice(Text(vectorizer=Vectorizer(**text) if text else None), "text")
     n_samples = data._drawn_from or len(data)
     types = {kind for _, kind in data.schema["columns"]}
     if types <= {"number"} and data.X.shape[1] > _MAX_NARROW_FEATURES:
@@ -100,7 +88,7 @@ def column_sources(
     others = data.X.drop(columns=data.text_columns)
     sources = _infer(others, n_samples, not data.text_columns) if others.shape[1] else []
     sources += [
-        Text([name], _vectorizer(text, n_classes, limit_terms)) for name in data.text_columns
+        Text([name], Vectorizer(**text) if text else None) for name in data.text_columns
     ]
     return SourceChoice(sources, "a table, column by column")
 

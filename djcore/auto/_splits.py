@@ -1,14 +1,12 @@
 """The rows' labels, and masks of the rows with one and of those that a `split` column marks."""
 
+from collections import Counter
+from itertools import chain
+
 import numpy as np
 
 from .._kernels import Array
 from ..io import Data
-
-
-def labels_of(data: Data) -> list[str | None]:
-    """Each row's label, or None if it has none."""
-    return [None] * len(data) if data.y is None else data.y.tolist()
 
 
 def label_sets(data: Data) -> list[tuple[str, ...]]:
@@ -16,8 +14,17 @@ def label_sets(data: Data) -> list[tuple[str, ...]]:
     return [()] * len(data) if data.y is None else np.asarray(data.as_multilabel().y).tolist()
 
 
+def label_counts(data: Data) -> Counter[str | None]:
+    """The rows that have each label, and under None those that have none."""
+    if data.y is None:
+        return Counter({None: len(data)})
+    rows = data.y.tolist()
+    return Counter(chain.from_iterable(row or [None] for row in rows) if data.multilabel else rows)
+
+
 def labelled_mask(data: Data) -> Array:
-    return np.array([label is not None for label in labels_of(data)], bool)
+    rows = [None] * len(data) if data.y is None else data.y.tolist()
+    return np.fromiter(map(bool, rows), bool, len(rows))
 
 
 def split_mask(data: Data, part: str) -> Array:

@@ -64,7 +64,7 @@ def _error_message(error: Exception) -> str:
         return error.format_message()
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'the output'}: {error.strerror}."
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) and not isinstance(error, ValueError):
         return f"out of memory. {error}".rstrip()
     if isinstance(error, ValueError | TypeError | ImportError | OSError):
         return str(error)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._output import csv_cell, write_csv
+from .._errors import listed
+from ._output import csv_cell, log, write_csv
 from ._reading import ReadingCommand, batch_size_option, batches, model_and_data
 
 if TYPE_CHECKING:
@@ -29,6 +30,17 @@ def _stream(
         write_csv(rows)
 
 
+def _joinable(classes: list[str]) -> dict[str, str]:
+    """Each label as it is written between bars. They are escaped only if one holds a bar."""
+    if not (with_bar := [name for name in classes if "|" in name]):
+        return {name: name for name in classes}
+    log(
+        f"Warning: '|' joins a row's labels, and is also in {listed(with_bar, 3)}. So within a "
+        "label, '|' is written as '\\|', and '\\' as '\\\\'."
+    )
+    return {name: name.replace("\\", "\\\\").replace("|", "\\|") for name in classes}
+
+
 @click.command(cls=ReadingCommand)
 @click.option("--proba", is_flag=True, help="Add a column p_CLASS for each class.")
 @click.option(
@@ -38,7 +50,7 @@ def _stream(
     "--threshold",
     type=click.FloatRange(0, 1),
     metavar="P",
-    help="Leave a label empty if its probability is below P.",
+    help="Leave out a label if its probability is below P.",
 )
 @batch_size_option
 @model_and_data
@@ -54,7 +66,7 @@ def predict(
     """Write each row's class as CSV, with its id if it has one.
 
     It streams, and reads standard input if there is no DATA. For a mixture, the classes are its
-    components, from 0.
+    components, from 0. Several labels of a row are joined by '|'.
 
     \b
     Examples:
@@ -62,26 +74,39 @@ def predict(
       djcore predict reviews.djc new.csv --id order --top 3
       echo "arrived broken" | djcore predict reviews.djc --proba
     """
-    import numpy as np
-
     from ..auto import Model
 
     model = Model._load_for_prediction(model_path, reading["max_memory"])
-    labels = [csv_cell(name) for name in model.classes]
-    k, min_probability = min(top or 1, len(labels)), threshold or 0.0
-    fields = ["label", "probability"] if top or threshold is not None else ["label"]
+    classes, min_probability = model.classes, threshold or 0.0
+    k, is_ranked = min(top or 1, len(classes)), bool(top) or threshold is not None
+    fields = ["label", "probability"] if is_ranked else ["label"]
     header = fields + [f"{name}_{rank}" for rank in range(2, k + 1) for name in fields]
-    header += [csv_cell(f"p_{name}") for name in model.classes if proba]
+    header += [csv_cell(f"p_{name}") for name in classes if proba]
+    is_joined = model.multilabel and not top
+    parts = _joinable(classes) if is_joined else {}
 
-    def rows_of(batch: Data) -> Iterator[list[str]]:
-        probs = model.probabilities(batch)
-        best = probs.argmax(1)[:, None] if k == 1 else np.argsort(-probs, kind="stable")[:, :k]
-        ranked = zip(best.tolist(), np.take_along_axis(probs, best, 1).tolist(), strict=True)
-        for i, (codes, probabilities) in enumerate(ranked):
-            row = []
-            for code, p in zip(codes, probabilities, strict=True):
-                row += [labels[code] if p >= min_probability else "", f"{p:.6g}"][: len(fields)]
-            yield row + [f"{p:.6g}" for p in probs[i].tolist()] if proba else row
+    def joined(names: Iterable[str]) -> str:
+        return csv_cell("|".join(map(parts.__getitem__, names)))
+
+    def label_cells(batch: Data) -> Iterator[list[str]]:
+        if not is_ranked:
+            yield from ([(joined if is_joined else csv_cell)(y)] for y in model.predict(batch))
+        elif is_joined:
+            for row in model.probabilities(batch):
+                kept = (row >= min_probability).nonzero()[0].tolist()
+                yield [joined(classes[j] for j in kept), "|".join(f"{p:.6g}" for p in row[kept])]
+        else:
+            for names, row in zip(*(a.tolist() for a in model.predict_top(batch, k)), strict=True):
+                cells = []
+                for name, p in zip(names, row, strict=True):
+                    cells += [csv_cell(name) if p >= min_probability else "", f"{p:.6g}"]
+                yield cells
+
+    def rows_of(batch: Data) -> Iterable[list[str]]:
+        if not proba:
+            return label_cells(batch)
+        both = zip(label_cells(batch), model.probabilities(batch), strict=True)
+        return (cells + [f"{p:.6g}" for p in row.tolist()] for cells, row in both)
 
     _stream(batches(model, paths, batch_size, reading, labelled=False), header, rows_of)
 
@@ -97,8 +122,8 @@ def explain(
 ) -> None:
     """Write the words or columns that decided each row, as CSV.
 
-    A share is a part of the log-odds of the label over the next likeliest class. A negative one
-    speaks against the label.
+    A share is a part of the log-odds of the label over the next likeliest class; with several
+    labels a row, of the likeliest over its absence. A negative one speaks against the label.
 
     \b
     Examples:

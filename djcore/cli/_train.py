@@ -139,8 +139,8 @@ def train(
 ) -> None:
     """Learn a model from labelled text, tables, matrices or sequences.
 
-    It chooses the model from the data, and tunes it on held-out rows. Rows with no label are used
-    as unlabelled. DATA may be '-' for standard input.
+    It chooses the model from the data, and tunes it on held-out rows. A row may have several labels.
+    If none does, rows with no label are used as unlabelled. DATA may be '-' for standard input.
 
     \b
     Examples:
@@ -158,10 +158,10 @@ def train(
         _check_checkpoint(checkpoint, output, (*paths, reading["labels"]), flags, seconds)
     from ..auto import Corpus, fit_rows
 
-    with _open_rows(paths, reading, flags, scheduler) as rows:
+    with _open_rows(paths, reading, flags, seconds, scheduler) as rows:
         rows, sample, lines = _summarize(rows, bool(reading["split"]))
         progress(*lines)
-        model = _choose(sample, flags, reading["max_memory"])
+        model = _choose(sample, flags, seconds, reading["max_memory"])
         del sample
         params = model.estimator.get_params().keys()
         if seconds and not {"C", "time_budget"} & params:
@@ -210,7 +210,7 @@ def _memory_only_flag(flags: dict[str, Any]) -> str | None:
 
 
 def _open_rows(
-    paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any], scheduler: str | None
+    paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any], seconds: float | None, scheduler: str | None
 ) -> AbstractContextManager[Data | Corpus]:
     from ..auto import read_on_cluster, read_or_spill
 
@@ -224,7 +224,8 @@ def _open_rows(
         paths,
         options,
         vectorizer=_passed(flags, _VECTORIZER_FLAGS),
-        tuned=not flags["fast"],
+        fast=flags["fast"],
+        time_budget=seconds,
         all_splits=all_splits,
         seed=seed,
         threads=flags["threads"] or -1,
@@ -250,7 +251,7 @@ def _summarize(rows: Data | Corpus, all_splits: bool) -> tuple[Data | Corpus, Da
     return rows, sample, lines
 
 
-def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
+def _choose(data: Data, flags: dict[str, Any], seconds: float | None, max_memory: str | None) -> Model:
     from ..auto import choose
 
     settings = _passed(flags, _ESTIMATOR_FLAGS)
@@ -265,15 +266,19 @@ def _choose(data: Data, flags: dict[str, Any], max_memory: str | None) -> Model:
         **_passed(flags, flags.keys() - {*_ESTIMATOR_FLAGS, *_VECTORIZER_FLAGS, "settings"}),
         vectorizer=_passed(flags, _VECTORIZER_FLAGS),
         settings=settings | flags["settings"],
+        time_budget=seconds,
         max_memory=max_memory,
     )
 
 
-def _describe_accuracy(model: Model, tuned: bool, on_sample: bool) -> list[str]:
+def _describe_accuracy(model: Model, tuned: bool, is_corpus: bool) -> list[str]:
+    name = "P@1" if model.multilabel else "accuracy"
     if model.held_out_accuracy is not None:
+        on_sample = is_corpus and getattr(model.estimator, "_held_out_accuracy", None) is None
         suffix = ", for the model that was tuned on the sample" if on_sample else ""
-        return [f"Held-out accuracy: {model.held_out_accuracy:.1%}{suffix}."]
+        return [f"Held-out {name}: {model.held_out_accuracy:.1%}{suffix}."]
     if not hasattr(model.estimator, "classes_"):
         return []
     reason = "the rows or the time did not allow it" if tuned else "that would take another fit"
-    return [f"Held-out accuracy: not measured, as {reason}. Use `djcore evaluate` on other rows."]
+    reason = "the rows are too few" if model.multilabel else reason
+    return [f"Held-out {name}: not measured, as {reason}. Use `djcore evaluate` on other rows."]

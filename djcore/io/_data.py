@@ -164,11 +164,11 @@ class Data:
         return self._described(len(self), None if self.y is None else Counter(self.y.tolist()))
 
     def _described(self, n_rows: int, labels: Counter[Any] | None) -> str:
-        """`labels` counts the rows that have each value of `y`."""
+        """`labels` counts the rows that have each value of `y`, or each single label."""
         files = [f"{name} ({format_name})" for name, format_name in self._files.items()]
         more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
         lines = [f"Read {plural(n_rows, 'row')} from {', '.join(files[:3])}{more}."]
-        lines.append("Label: none." if labels is None else self._described_labels(labels))
+        lines.append("Label: none." if labels is None else self._described_labels(n_rows, labels))
         if self.kind == "matrix":
             storage = "Sparse" if self.schema["sparse"] else "Dense"
             lines.append(f"{storage} matrix: {plural(self.schema['width'], 'column')}.")
@@ -179,14 +179,14 @@ class Data:
             lines.append(f"Id: {quoted(self.schema['id'])}.")
         return "\n".join(map(printable, lines + self._notes))
 
-    def _described_labels(self, labels: Counter[Any]) -> str:
+    def _described_labels(self, n_rows: int, labels: Counter[Any]) -> str:
         n_classes = len({label for row in labels for label in as_tuple(row)})
         name, n_blank = self.schema["label"], labels[None] + labels[()]
         column = "" if name is None else quoted(name) + ", "
         blank = f"; {plural(n_blank, 'row')} with none" if n_blank else ""
         if not (self.multilabel or tuple in map(type, labels)):
             return f"Label: {column}{n_classes:,} class{'es' * (n_classes != 1)}{blank}."
-        mean = sum(len(as_tuple(row)) * n for row, n in labels.items()) / max(1, labels.total())
+        mean = sum(len(as_tuple(row)) * n for row, n in labels.items()) / max(1, n_rows)
         return (
             f"Label: {column}several labels a row; {plural(n_classes, 'label')}, "
             f"{mean:.2f} a row on average{blank}."

@@ -114,3 +114,6 @@ def attribute_rows(
             cell = dataset.column(position).iloc[row]
             attribution.cells.append((name, cell, float(row_values.data[k])))
     return attributions
+
+
+def attribute_labels(): ...

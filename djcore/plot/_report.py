@@ -50,7 +50,7 @@ def _sections(results: Results, topics: str, worst_mistakes: str) -> list[str]:
     if len(used) > MANY_CLASSES:
         worst = _section(f"Worst {plural}", _classes.worst_classes(results))
         every = _section(f"All {plural}", _classes.class_list(results))
-        return [worst, _halves(pairs, calibration), matrix, worst_mistakes, topics, every]
+        return [worst, pairs, matrix, calibration, worst_mistakes, topics, every]
     table = _section(plural.title(), _classes.class_table(results, used))
     if matrix and len(results.labels) <= 3:
         return [table, _halves(matrix, calibration), topics, worst_mistakes]

@@ -38,7 +38,7 @@ th { font-weight: 600 }
 .matrix tr:not(.predicted) th { min-width: 96px }
 .matrix .predicted > * { padding: 0 0 6px; border: 0; text-align: center; vertical-align: bottom }
 .matrix:not(.few) span { display: inline-block; writing-mode: vertical-rl; rotate: 180deg;
-  max-height: 200px; text-align: left; text-orientation: sideways }
+  max-height: 300px; text-align: left; text-orientation: sideways }
 .few { font-size: 14px }
 .few td { min-width: 96px; height: 72px }
 .few .predicted > * { max-width: 120px; height: auto }

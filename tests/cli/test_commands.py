@@ -243,13 +243,6 @@ def test_sequences(shape, flags, message):
     assert predicted("m", "b.fa").id[3] == "s3"
 
 
-def test_very_many_classes_get_one_pass(monkeypatch):
-    monkeypatch.setattr(auto._selection, "_MANY_CLASSES", 2)
-    documents().to_csv("a.csv", index=False)
-    assert "naive Bayes" in run("train", "a.csv", "-o", "m").stderr
-    assert djcore.load("m").generative_weight_ == 1
-
-
 def test_a_log_linear_model_of_a_table_searches_for_its_penalty():
     frame = people().dropna()
     frame[["age", "label"]].to_csv("a.csv", index=False)

@@ -20,7 +20,7 @@ from djcore._solvers.checkpoint import Checkpoint
 from djcore.auto._sampling import ReservoirSample
 from djcore.io._joining import concat_batches
 
-from ..commands import documents, folder, people, run, sequences  # noqa: F401
+from ..commands import documents, folder, people, run, sequences, tagged, write_tagged  # noqa: F401
 
 TIGHT = ("--fast", "--set", "tol=1e-6", "--threads", "1")
 
@@ -87,6 +87,22 @@ def test_many_files_with_a_late_class_and_one_without_labels():
     paths = ["a.csv", "c.jsonl", "b.csv"]
     model = check_same(paths, "--generative-weight", "0.1", "--min-df", "2")
     assert "rare" in model.classes and model.estimator.unlabeled_used_
+
+
+def test_several_labels_a_row_that_show_late():
+    texts, labels = tagged(900)
+    write_tagged("a.jsonl", texts, [row[:1] for row in labels[:800]] + labels[800:])
+    assert check_same(["a.jsonl"]).multilabel
+
+
+def test_a_sample_has_each_label_but_not_each_set_of_labels():
+    texts, labels = tagged(3000, 60)
+    write_tagged("a.jsonl", texts, [*labels[:-1], ["t1", "rare"]])
+    rng, batches = np.random.default_rng(0), io.read_batches("a.jsonl", batch_size=200)
+    reservoir = reduce(add, (ReservoirSample.of(batch, rng, 4000, False) for batch in batches))
+    sample = reservoir.sample()
+    assert len(sample) < 100 and len(set().union(*sample.y)) == 61
+    assert reservoir.description == io.read("a.jsonl").description
 
 
 @pytest.mark.slow

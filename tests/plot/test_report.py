@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import metrics
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MultiLabelBinarizer
 
 import djcore
 from djcore import JointDensityClassifier, JointDensityClassifierCV, LogLinearClassifier
@@ -17,6 +18,7 @@ from djcore.plot import _attribution, report
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
 
+from ..commands import tagged
 from ..helpers import corpus, python
 
 TEXTS = [
@@ -302,3 +304,64 @@ def test_only_the_pictures_need_matplotlib():
                 print(error)
     """)
     assert result.stdout.startswith("<!DOCTYPE") and result.stdout.count("`plot` extra") == 2
+
+
+def sections(root):
+    return {section.find("h2").text: section for section in root.iter("section")}
+
+
+def test_many_classes_lead_with_the_worst_and_list_them_all():
+    X, codes = corpus(3000, 400, length=10, n_classes=120)
+    y = np.array([f"{'a long name ' * 4}{k} {'in the middle ' * 4}" for k in codes])
+    model = JointDensityClassifier().fit(X[:1500], y[:1500])
+    X, y = X[1500:], y[1500:]
+    root, guess = parsed(report(model, X, y)), model.predict(X)
+    assert list(sections(root))[:2] == ["Worst classes", "Most confused"]
+    names = np.union1d(y, guess)
+    _, recall, f1, support = metrics.precision_recall_fscore_support(y, guess, zero_division=0)
+    order = [k for k in np.lexsort((-support, f1.round(9))) if support[k]]
+    assert [row[0] for row in table(root, "numbers")[1:]] == names[order[:20]].tolist()
+    wrong = pd.DataFrame({"true": y, "guess": guess})[y != guess].value_counts()
+    found = table(root, "pairs")[1:]
+    assert [wrong[a, b] for a, b, _ in found] == [int(n) for *_, n in found] == list(wrong[:20])
+    lines = text(root.find(".//p[@class='listing']")).splitlines()[1:]
+    listed = {line.split(None, 4)[4]: line.split()[2] for line in lines}
+    assert list(listed) == names.tolist() and listed[names[0]] == f"{recall[0]:.1%}"
+    assert {row[0] for row in table(root, "matrix")[1:]} <= set(names)
+
+
+def test_labels_that_are_not_listed_are_counted(model):
+    page = report(model, ["apple"] * 260, [f"new{k % 130}" for k in range(260)])
+    assert "30 rarer labels that the model never saw, with 60 rows" in page
+    assert "2 of the model's, which no row has" in page
+
+
+@pytest.mark.parametrize("n_labels", [6, 40])
+def test_several_labels_a_row(n_labels):
+    model = djcore.MultiLabelClassifier("text").fit(*tagged(100 * n_labels, n_labels))
+    texts, labels = tagged(400, n_labels, seed=1)
+    binarize = MultiLabelBinarizer(classes=model.classes_).fit_transform
+    Y, guess, P = binarize(labels), binarize(model.predict(texts)), model.predict_proba(texts)
+    page = report(model, texts, labels)
+    for same in (Y, sparse.csr_array(Y), pd.DataFrame(Y), pd.Series(map(set, labels))):
+        assert report(model, texts, same) == page
+    root = parsed(page)
+    found = {name.text: float(value.text[:-1]) / 100 for dl in root.iter("dl") for name, value in dl}
+    expected = {
+        "Micro F1": metrics.f1_score(Y, guess, average="micro"),
+        "Macro F1": metrics.f1_score(Y, guess, average="macro"),
+        "Rows wholly right": metrics.accuracy_score(Y, guess),
+        "P@3": np.take_along_axis(Y, np.argsort(-P)[:, :3], axis=1).mean(),
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=5.1e-5)
+    assert next(iter(sections(root))) == ("Labels" if n_labels == 6 else "Worst labels")
+    assert "Confusion matrix" not in sections(root)
+    assert dict(table(root, "topics"))["t1"].startswith("t1w")
+    cards = list(root.iter("article"))
+    for card, wrongness in ((cards[0], P * (guess > Y)), (cards[10], (1 - P) * (guess < Y))):
+        row, label = np.unravel_index(wrongness.argmax(), P.shape)
+        assert text(card.find(".//small[@class='id']")) == f"row {row + 1}"
+        assert card.find(".//bdi").text == model.classes_[label]
+        assert any(word.startswith(f"{model.classes_[label]}w") for word in marked(card, "for"))
+    with pytest.raises(ValueError, match="400 rows, but y"):
+        report(model, texts, labels[1:])

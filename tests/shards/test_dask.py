@@ -30,7 +30,7 @@ from djcore.auto import Model
 from djcore.sources import Categorical, Gaussian, Text
 from djcore.text import Vectorizer
 
-from ..commands import documents, folder, people, predicted, run  # noqa: F401
+from ..commands import documents, folder, people, predicted, run, tagged, write_tagged  # noqa: F401
 
 # ruff: noqa: E402
 dask = pytest.importorskip("dask")
@@ -410,6 +410,18 @@ def test_workers_read_files_as_one_machine_does(cluster, client):
         file.write("1,2,3,4,5,6,7\n")
     local_log, remote_log = trained(cluster, *names, status=1)
     assert local_log == remote_log and "part4.csv, line 42" in remote_log
+
+
+@pytest.mark.slow
+def test_only_one_workers_file_has_several_labels_a_row(cluster, client):
+    texts, labels = tagged(600)
+    write_tagged("a.jsonl", texts[:300], [row[0] if row else None for row in labels[:300]])
+    write_tagged("b.jsonl", texts[300:], labels[300:])
+    local_log, remote_log = trained(cluster, "a.jsonl", "b.jsonl", "--set", "tol=1e-7")
+    assert local_log.splitlines()[:3] == remote_log.splitlines()[:3]
+    assert "several labels a row" in remote_log and "Held-out P@1" in remote_log
+    found = [predicted(f"{k}.djc", "a.jsonl", "--proba").iloc[:, 1:].astype(float) for k in (0, 1)]
+    assert_allclose(*found, atol=2e-3)
 
 
 @pytest.mark.slow
