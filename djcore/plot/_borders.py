@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._kernels import Array
-from ._drawing import colors, draw_text, get_axes, legend, text_properties
+from ._drawing import colors, draw_text, get_axes, legend, size_of, text_properties, text_width
 from ._predictions import encode_labels
 from ._strings import shortened
 from ._topics import check_has
@@ -95,11 +95,13 @@ def class_borders(
             cells = np.argwhere(won)
             row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
             box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
-            # Near an edge, the name extends away from it.
-            across, up = np.digitize([column / size, row / size], [0.1, 0.9])
-            style: Any = {"size": 7, "color": "black", "bbox": box}
-            style |= {"ha": ("left", "center", "right")[across], "va": ("bottom", "center", "top")[up]}
-            draw_text(ax, xs[column], ys[row], shortened(model.classes_[k], 14), **style)
+            style: Any = {"ha": "center", "va": "center", "size": 7, "color": "black", "bbox": box}
+            name = shortened(model.classes_[k], 14)
+            # Near an edge, the name moves inwards by as many cells as it would stick out.
+            half = (size * np.array([text_width(name, 7) / 2, 0.1]) / size_of(ax)).astype(int) + 1
+            half = half.clip(max=(size - 1) // 2)
+            column, row = np.clip([column, row], half, size - 1 - half)
+            draw_text(ax, xs[column], ys[row], name, **style)
     for k, logs in enumerate(() if joint is None else joint.T):
         if n_classes > _MAX_OVERLAPPING and k not in winner:
             continue

@@ -172,3 +172,14 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     page = (ROOT / "docs" / "guide" / "plots.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert {path.name for path in tmp_path.iterdir()} == {"borders.png", "report.html"}
+
+
+def test_names_of_many_classes_stay_inside_the_axes():
+    centres = np.array([(a, b) for a in (0, 0.3, 3, 6, 9, 11.7, 12) for b in (0, 0.3, 4, 7.7, 8)])
+    X = np.repeat(centres, 20, axis=0) + np.random.default_rng(0).normal(0, 0.05, (700, 2))
+    y = np.repeat([f"Wide name W{k:03}" for k in range(35)], 20)
+    model = JointDensityClassifier("gaussian", generative_weight=1, C=np.inf).fit(X, y)
+    ax = plot.class_borders(model, X, y, density=False)
+    ax.figure.canvas.draw()
+    corners = [corner for text in ax.texts for corner in text.get_window_extent().corners()]
+    assert len(ax.texts) > 30 and all(ax.bbox.contains(*corner) for corner in corners)
