@@ -3,6 +3,8 @@
 import contextlib
 import os
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ from ._errors import TooLargeError, format_size
 FREE_EXPANSION = 1 << 30
 #: Past that, by default, it may unpack to this many times its size.
 MAX_EXPANSION = 200
+
+_allowed_bytes: ContextVar[int | None] = ContextVar("allowed_bytes", default=None)
 
 
 def parse_size(value: Any) -> Any:
@@ -54,10 +58,20 @@ def memory_message(what: str, n_bytes: float, limit: int) -> str:
     )
 
 
+@contextlib.contextmanager
+def limit_memory(n_bytes: int) -> Iterator[None]:
+    """Within it, `check_memory` allows this much in place of the machine's memory."""
+    token = _allowed_bytes.set(n_bytes)
+    try:
+        yield
+    finally:
+        _allowed_bytes.reset(token)
+
+
 def check_memory(n_bytes: float, what: str, advice: str) -> None:
     """Refuse what needs at least `n_bytes`, if the machine has less."""
     # Asking the system takes as long as a small prediction.
-    if n_bytes > 1 << 26 and n_bytes > (limit := _machine_memory()):
+    if n_bytes > 1 << 26 and n_bytes > (limit := _allowed_bytes.get() or _machine_memory()):
         raise TooLargeError(
             f"{what} would take at least {format_size(n_bytes)}, and there is "
             f"{format_size(limit)} of memory. {advice}."

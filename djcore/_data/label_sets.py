@@ -55,6 +55,15 @@ class LabelSets(NamedTuple):
     matrix: sparse.csr_array
     format: LabelFormat
 
+    def positions_in(self, classes: Array) -> Array:
+        """Where these labels are among `classes`, or -1. Unnamed columns go by their order."""
+        positions = pd.Index(classes).get_indexer(self.classes)
+        if not self.format.is_matrix or (self.format.form == "frame" and (positions >= 0).any()):
+            return positions
+        if len(positions) != len(classes):
+            raise ValueError(f"Y has {len(positions)} columns for {len(classes)} labels.")
+        return np.arange(len(classes))
+
     def with_classes(self, positions: Array, n_labels: int) -> sparse.csr_array:
         """The matrix among more labels, given where these are; -1 leaves one out."""
         entries = self.matrix.tocoo()
@@ -155,11 +164,7 @@ def same_labels(classes: Array, predicted: Any, Y: Any) -> Array:
     matrices, n_unknown = [], np.zeros(n_rows, int)
     for given in (predicted, Y):
         found = read_label_sets(given, n_rows)
-        positions = pd.Index(classes).get_indexer(found.classes)
-        if found.format.is_matrix and (found.format.form != "frame" or (positions < 0).all()):
-            if len(positions) != len(classes):
-                raise ValueError(f"Y has {len(positions)} columns for {len(classes)} labels.")
-            positions = np.arange(len(classes))
+        positions = found.positions_in(classes)
         matrices.append(found.with_classes(positions, len(classes)))
         n_unknown += np.diff(found.matrix.indptr) - np.diff(matrices[-1].indptr)
     return np.diff((matrices[0] != matrices[1]).indptr) + n_unknown == 0

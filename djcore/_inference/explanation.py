@@ -96,12 +96,14 @@ def explain(model: FittedModel, dataset: Dataset, among: Array | None = None) ->
     return result
 
 
-def explain_labels(model: FittedModel, dataset: Dataset, label: int | None) -> Explanation:
-    """Split the score of the label at this position, or else of each row's likeliest."""
+def explain_labels(model: FittedModel, dataset: Dataset, label: int | Array | None) -> Explanation:
+    """Split the score of the label at this position, or each row's own, or else its likeliest."""
     assert model.classes is not None
 
     def compare(scores: Array, rows: slice) -> _Comparison:
-        chosen = scores.argmax(axis=1) if label is None else np.full(len(scores), label)
+        chosen = (
+            scores.argmax(axis=1) if label is None else np.broadcast_to(label, dataset.n_rows)[rows]
+        )
         D = chosen[:, None] == np.arange(scores.shape[1])
         return D, scores[D], chosen
 

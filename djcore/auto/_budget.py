@@ -4,12 +4,15 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 
-from .._errors import DataError, format_size, plural
-from .._limits import memory_limit
+from .._errors import DataError, TooLargeError, format_size, plural
+from .._fitting import JointSettings, listed_sources, prefers_sparse_weights
+from .._limits import limit_memory, memory_limit
 from ..io import Data, data_bytes, text_bytes
-from ..sources import Text
+from ..models import JointDensityClassifier, MultiLabelClassifier
+from ..sources import Multinomial, Text
 from ..text import TooManyTermsError, Vectorizer, term_limits
 from ._model import Model
 
@@ -23,6 +26,8 @@ _MAX_SAMPLE_BYTES = 64 << 20
 # The solver's vectors, the sums of shards, and the fitted attributes.
 _BYTES_PER_PARAMETER = 100
 _BYTES_PER_SCORE = 32
+# The squared hinge keeps a few duals for each row, which take as much as this many scores.
+_HINGE_SCORES = 12
 # While vocabularies are being merged.
 _BYTES_PER_TERM = 200
 # Tuning costs some ten fits, which is slow past both of these.
@@ -30,7 +35,7 @@ _MAX_TUNED_CLASSES, _MAX_TUNED_SCORES = 100, 20_000_000
 
 
 class VocabularyTooLarge(DataError):
-    """The terms of a text exceed the memory budget."""
+    """The terms of a text, or their weights, exceed the memory budget."""
 
 
 class MemoryBudget:
@@ -46,15 +51,17 @@ class MemoryBudget:
         self.cache_bytes = self.available // 3
         # Each shard costs some passes over the model, so a few large ones are fastest.
         self.shard_bytes = min(self.cache_bytes, _MAX_SHARD_BYTES)
-        self.max_parameters = (self.available - self.cache_bytes) // _BYTES_PER_PARAMETER
+        self.model_bytes = self.available - self.cache_bytes
+        self.max_parameters = self.model_bytes // _BYTES_PER_PARAMETER
         self.max_terms = self.available // _BYTES_PER_TERM
 
     def max_text_features(self, model: Model, data: Data, labels: Iterable[str | None]) -> int:
         """The most terms that each text source may keep. Raises if even none would not fit."""
-        n, n_features = n_components(model.estimator, labels), model.schema["width"]
+        n, n_features = weights_per_column(model.estimator, labels), model.schema["width"]
         # A column's own statistics and its name cost as much as two more components.
         limit = self.max_parameters // (n + 2) - n_features
         if limit < 0:
+            n = n_components(model.estimator, labels)
             needed = f"{plural(n, 'component')} over {plural(n_features, 'column')}"
             raise self.error(data, f"a model of {needed} needs more. Use fewer of either")
         return limit // max(len(text_sources(model.estimator)), 1)
@@ -63,10 +70,10 @@ class MemoryBudget:
     def limit_vocabulary(
         self, model: Model, data: Data, labels: Iterable[str | None]
     ) -> Iterator[None]:
-        """Within it, a fit stops as soon as its vocabulary is known to be too large."""
+        """Within it, a fit stops as soon as its vocabulary or its weights are known to be too large."""
         limit = self.max_text_features(model, data, labels)
         try:
-            with term_limits(self.max_terms, limit):
+            with term_limits(self.max_terms, limit), limit_memory(self.model_bytes):
                 yield
         except TooManyTermsError as error:
             cause = (
@@ -77,6 +84,13 @@ class MemoryBudget:
                 "before --max-features or --min-df can choose. Try shorter --ngrams or --kmers"
             )
             raise self.error(data, cause, VocabularyTooLarge) from None
+        except DataError as error:
+            if not isinstance(error.__cause__, TooLargeError):
+                raise
+            raise VocabularyTooLarge(
+                f"{error} That memory is the model's share of {format_size(self.memory)}; see "
+                "--memory, --min-df and --max-features."
+            ) from None
 
     def error(self, data: Data, cause: str, kind: type[DataError] = DataError) -> DataError:
         return kind(
@@ -108,13 +122,56 @@ def n_components(estimator: Any, labels: Iterable[str | None]) -> int:
     return max(len(classes), 1) * (setting if isinstance(setting, int) and setting > 0 else 1)
 
 
-def fit_bytes(
-    data: Data, vectorizers: list[Vectorizer], n_components: int, tuned: bool = False
-) -> int:
+def _many_multinomial_classes(estimator: Any, classes: set[str | None]) -> bool:
+    return (
+        isinstance(estimator, JointDensityClassifier)
+        and prefers_sparse_weights(len(classes))
+        and estimator.sources != "infer"
+        and all(isinstance(source, Multinomial) for source in listed_sources(estimator.sources))
+    )
+
+
+def weights_per_column(estimator: Any, labels: Iterable[str | None]) -> int:
+    """The least that a column has. Sparse weights are counted by the fit, once it has the rows."""
+    n = n_components(estimator, classes := set(labels) - {None})
+    is_sparse = _many_multinomial_classes(estimator, classes) and estimator.sparse_weights
+    return (
+        1 if isinstance(estimator, MultiLabelClassifier) or (is_sparse and n == len(classes)) else n
+    )
+
+
+def scores_per_row(estimator: Any, labels: Iterable[str | None]) -> int:
+    """What a fit holds for each row of a shard. The estimator is not one that tunes."""
+    classes = set(labels) - {None}
+    takes_hinge = isinstance(estimator, MultiLabelClassifier) or (
+        _many_multinomial_classes(estimator, classes)
+        and JointSettings.of(estimator).takes_hinge(
+            listed_sources(estimator.sources), np.array(list(classes), object)
+        )
+    )
+    return _HINGE_SCORES if takes_hinge else n_components(estimator, classes)
+
+
+def scores_in_memory(n_classes: int, is_joint: bool) -> int:
+    """As `scores_per_row`, for all the rows at once and before the sources are chosen.
+
+    With many classes, a joint model takes the squared hinge or scores a block of rows at a time.
+    """
+    return _HINGE_SCORES if is_joint and prefers_sparse_weights(n_classes) else n_classes
+
+
+def score_bytes(n_samples: int, n_scores: int) -> int:
+    return _BYTES_PER_SCORE * n_samples * n_scores
+
+
+def tuning_bytes(fit_bytes: int) -> int:
+    return _TUNING_FACTOR * fit_bytes
+
+
+def fit_bytes(data: Data, vectorizers: list[Vectorizer], n_scores: int) -> int:
     """The approximate memory of a fit to these rows, apart from the model's parameters."""
     ngram_bytes = max(map(_extra_terms_per_byte, vectorizers), default=0) * 32 * text_bytes(data)
-    fit = _FIT_FACTOR * data_bytes(data) + ngram_bytes + _BYTES_PER_SCORE * n_components * len(data)
-    return int(fit * (_TUNING_FACTOR if tuned else 1))
+    return int(_FIT_FACTOR * data_bytes(data) + ngram_bytes + score_bytes(len(data), n_scores))
 
 
 def _extra_terms_per_byte(vectorizer: Vectorizer) -> float:

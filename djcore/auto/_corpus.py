@@ -12,7 +12,14 @@ import numpy as np
 from .._shards import Batch, Disk, Shards
 from ..io import Data, concat_batches, drained, sized_batches
 from ..text import Vectorizer
-from ._budget import MemoryBudget, fit_bytes
+from ._budget import (
+    MemoryBudget,
+    fit_bytes,
+    is_slow_to_tune,
+    score_bytes,
+    scores_in_memory,
+    tuning_bytes,
+)
 from ._fitting import targets
 from ._model import Model
 from ._sampling import ReservoirSample, sampling_rng
@@ -29,7 +36,7 @@ class ShardBuilder(NamedTuple):
     has_train_split: bool
     labelled: bool
     vectorizers: list[Vectorizer]
-    n_components: int
+    scores_per_row: int
     #: The memory that one shard may take while it is worked on.
     shard_bytes: int
 
@@ -57,7 +64,7 @@ class ShardBuilder(NamedTuple):
         data = replace(data.subset(kept), ids=None, splits=None)
         if data.y is None:
             data.y = np.full(len(data), None)
-        cost, rows = fit_bytes(data, self.vectorizers, self.n_components), np.arange(len(data))
+        cost, rows = fit_bytes(data, self.vectorizers, self.scores_per_row), np.arange(len(data))
         n = min(1 + 4 * cost // self.shard_bytes, len(data))
         for start, stop in pairwise(len(data) * k // max(n, 1) for k in range(n + 1)):
             yield data.subset((start <= rows) & (rows < stop)), cost // n
@@ -110,6 +117,7 @@ def read_or_spill(
     options: dict[str, Any],
     *,
     vectorizer: dict[str, Any],
+    model: str | None,
     fast: bool,
     time_budget: float | None,
     all_splits: bool,
@@ -119,7 +127,7 @@ def read_or_spill(
 ) -> Iterator[Data | Corpus]:
     """Read the files once: into memory if a fit to them would have room, and else onto the disk.
 
-    `options` are those of `read`, and the next three those of `choose`. With `memory_only_reason`,
+    `options` are those of `read`, and the next four those of `choose`. With `memory_only_reason`,
     rows that do not fit in memory are an error that gives that reason.
     """
     budget = MemoryBudget(options.get("max_memory"))
@@ -127,12 +135,15 @@ def read_or_spill(
     buffered: list[Data] = []
     classes, vectorizers = set[str | None](), [Vectorizer(**vectorizer)]
     n_samples = row_bytes = 0
+    is_joint = model in (None, "joint") and not memory_only_reason
     for batch in batches:
         buffered.append(batch)
         classes.update(label_counts(batch))
         n_samples, row_bytes = n_samples + len(batch), row_bytes + fit_bytes(batch, vectorizers, 0)
-        needed = row_bytes + 32 * n_samples * len(classes)
-        if needed > budget.available:
+        needed = row_bytes + score_bytes(n_samples, scores_in_memory(len(classes), is_joint))
+        too_slow = is_joint and not time_budget and is_slow_to_tune(n_samples, len(classes))
+        tuned = not (fast or memory_only_reason or batch.multilabel or too_slow)
+        if (tuning_bytes(needed) if tuned else needed) > budget.available:
             break
     else:
         del batch

@@ -153,6 +153,8 @@ def scored_rows(
     kept, is_test = _scored_mask(model, data), split_mask(data, "test")
     data = data.subset(kept & is_test if is_test.any() and not all_splits else kept)
     by_string = dict(zip(model.classes, model.estimator.classes_.tolist(), strict=True))
-    rows = [tuple(by_string.get(name, name) for name in row) for row in label_sets(data)]
-    y = np.fromiter(rows if model.multilabel else (row[0] for row in rows), object, len(rows))
+    rows = [[by_string.get(label, label) for label in row] for row in label_sets(data)]
+    # As strings, which the report matches too: tuples of 0s and 1s would be read as a matrix.
+    cells = (tuple(map(str, row)) if model.multilabel else row[0] for row in rows)
+    y = np.fromiter(cells, object, len(rows))
     return model.rows(data), y, data.ids or [data.where(row) for row in range(len(data))]

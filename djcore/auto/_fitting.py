@@ -15,8 +15,7 @@ from .._lazy import issparse
 from .._tuning import make_folds, search_penalty
 from ..fisher import take_rows
 from ..io import Data
-from ..models import JointDensityClassifierCV
-class MultiLabelClassifier: ...
+from ..models import JointDensityClassifierCV, MultiLabelClassifier
 from ._model import Model, locate_errors
 from ._selection import UNLABELED
 from ._splits import labelled_mask

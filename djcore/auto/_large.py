@@ -18,8 +18,9 @@ from ._budget import (
     MemoryBudget,
     VocabularyTooLarge,
     fit_bytes,
-    n_components,
+    scores_per_row,
     text_sources,
+    tuning_bytes,
     vectorizers,
 )
 from ._corpus import Corpus, ShardBuilder
@@ -68,7 +69,7 @@ def _fit_corpus(
             reservoir.has_train_split,
             labelled,
             vectorizers(estimator),
-            n_components(estimator, reservoir.labels),
+            scores_per_row(estimator, reservoir.labels),
             budget.shard_bytes,
         )
     )
@@ -115,9 +116,8 @@ def _tune(
 ) -> Calibration | None:
     """Tune on the sample, and replace `model.estimator` by one that has the chosen settings."""
     original, sample = model.estimator, reservoir.sample()
-    needed = fit_bytes(
-        sample, vectorizers(original), n_components(original, reservoir.labels), tuned=True
-    )
+    n_scores = scores_per_row(_untuned(original), reservoir.labels)
+    needed = tuning_bytes(fit_bytes(sample, vectorizers(original), n_scores))
     if needed > budget.available // 2:
         sample = reservoir.sample(data_bytes(sample) * (budget.available // 2) // needed)
     trial = Model(clone(original), model.schema, model.alphabet)

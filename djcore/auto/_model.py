@@ -3,13 +3,16 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from .. import io
+from .._data import LabelFormat
 from .._errors import DataError, RowError, quoted, warn
+from .._fields import unwrapped
 from .._inference import FittedModel, top_indices
 from .._kernels import Array
 from .._lazy import issparse, sparse
@@ -57,11 +60,14 @@ def _warn_of_near_misses(name: str, found: Iterable[Any], known: list[str]) -> N
             )
 
 
+def _spellings(labels: Iterable[Any]) -> dict[Any, str]:
+    """Each label as the readers spell it."""
+    distinct = list(dict.fromkeys(labels))
+    return dict(zip(distinct, as_strings(distinct), strict=True))
+
+
 def _spelled(labels: Array) -> Array:
-    """An object array of the same shape, with the labels as the readers spell them."""
-    values = labels.ravel().tolist()
-    distinct = list(dict.fromkeys(values))
-    names = dict(zip(distinct, as_strings(distinct), strict=True))
+    names = _spellings(values := labels.ravel().tolist())
     return np.array([names[value] for value in values], object).reshape(labels.shape)
 
 
@@ -196,7 +202,11 @@ class Model:
             X = self._final_input(data)
             if not self.multilabel:
                 return _spelled(self._final_step.predict(X)).tolist()
-            raise NotImplementedError
+            # Whatever form y had in training.
+            fitted = replace(unwrapped(self._final_step), label_format=LabelFormat("tuple"))
+            rows = fitted.predict(X)
+        names = _spellings(chain.from_iterable(rows))
+        return [tuple(map(names.__getitem__, row)) for row in rows]
 
     def predict_top(self, data: Data, k: int = 5) -> tuple[Array, Array]:
         """Each row's k likeliest `classes`, best first, and their probabilities: each (rows, k)."""
@@ -239,7 +249,7 @@ class Model:
     def reasons(self, data: Data, n: int = 5) -> list[tuple[str, str, list[tuple[str, float]]]]:
         """For each row: its class, the next likeliest, and the n largest shares of the log-odds.
 
-        If `multilabel`, it compares the likeliest label with its absence, which is named "".
+        If `multilabel`, they are the likeliest label, "", and shares of that label's score.
         """
         explain = self._require("explain", "cannot split its decisions among the columns")
         with locate_errors(data):

@@ -44,7 +44,7 @@ def classes_of(estimator: Any) -> Array | None:
 def thresholds_of(estimator: Any) -> Array | None:
     """Of shape (n_labels,), or None unless it gives a row several labels."""
     if isinstance(estimator, FittedModel):
-        return getattr(estimator, 'thresholds', None)
+        return estimator.thresholds
     return getattr(estimator, "thresholds_", None)
 
 

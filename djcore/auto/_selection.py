@@ -11,7 +11,7 @@ from .._limits import memory_limit, memory_message
 from .._settings import check_choice
 from ..io import Data
 from ..sources import Text
-from ._budget import is_slow_to_tune
+from ._budget import is_slow_to_tune, scores_in_memory, weights_per_column
 from ._model import Model, locate_errors
 from ._schemas import as_strings
 from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
@@ -150,15 +150,19 @@ def choose(
         )
     schema = copy.deepcopy(data.schema)
     schema["sparse"] = schema["sparse"] and not choice.dense
+    estimator.set_params(**settings)
     # Any fit holds at least two float64 copies of the parameters and of the scores.
     n_components = max(len(classes), 1) * (components or 1)
-    needed = 16 * n_components * (schema["width"] + len(data))
+    is_joint = model == "joint" and not fisher
+    n_weights = weights_per_column(estimator, classes) if is_joint else n_components
+    n_scores = scores_in_memory(max(len(classes), 1), is_joint) * (components or 1)
+    needed = 16 * (n_weights * schema["width"] + n_scores * len(data))
     if needed > (limit := memory_limit(max_memory)):
         what = f"{', '.join(data._files)}: a model of {n_components:,} components for these rows"
         raise DataError(memory_message(what, needed, limit))
     name = type(estimator).__name__ + (f" over {type(estimator.model).__name__}" if fisher else "")
     notes.insert(0, f"Model: {name}, on {choice.description}.")
-    return Model(estimator.set_params(**settings), schema, choice.alphabet, notes)
+    return Model(estimator, schema, choice.alphabet, notes)
 
 
 def _check_flags(

@@ -87,9 +87,7 @@ def column_sources(data: Data, text: dict[str, Any]) -> SourceChoice:
         return SourceChoice(_infer(X, n_samples), "measurements, column by column", dense=True)
     others = data.X.drop(columns=data.text_columns)
     sources = _infer(others, n_samples, not data.text_columns) if others.shape[1] else []
-    sources += [
-        Text([name], Vectorizer(**text) if text else None) for name in data.text_columns
-    ]
+    sources += [Text([name], Vectorizer(**text) if text else None) for name in data.text_columns]
     return SourceChoice(sources, "a table, column by column")
 
 

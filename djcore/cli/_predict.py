@@ -123,7 +123,7 @@ def explain(
     """Write the words or columns that decided each row, as CSV.
 
     A share is a part of the log-odds of the label over the next likeliest class; with several
-    labels a row, of the likeliest over its absence. A negative one speaks against the label.
+    labels a row, of the likeliest label's score. A negative one speaks against the label.
 
     \b
     Examples:

@@ -210,7 +210,11 @@ def _memory_only_flag(flags: dict[str, Any]) -> str | None:
 
 
 def _open_rows(
-    paths: tuple[str, ...], reading: dict[str, Any], flags: dict[str, Any], seconds: float | None, scheduler: str | None
+    paths: tuple[str, ...],
+    reading: dict[str, Any],
+    flags: dict[str, Any],
+    seconds: float | None,
+    scheduler: str | None,
 ) -> AbstractContextManager[Data | Corpus]:
     from ..auto import read_on_cluster, read_or_spill
 
@@ -224,6 +228,7 @@ def _open_rows(
         paths,
         options,
         vectorizer=_passed(flags, _VECTORIZER_FLAGS),
+        model=flags["model"],
         fast=flags["fast"],
         time_budget=seconds,
         all_splits=all_splits,
@@ -251,7 +256,9 @@ def _summarize(rows: Data | Corpus, all_splits: bool) -> tuple[Data | Corpus, Da
     return rows, sample, lines
 
 
-def _choose(data: Data, flags: dict[str, Any], seconds: float | None, max_memory: str | None) -> Model:
+def _choose(
+    data: Data, flags: dict[str, Any], seconds: float | None, max_memory: str | None
+) -> Model:
     from ..auto import choose
 
     settings = _passed(flags, _ESTIMATOR_FLAGS)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._inference import DocumentEncoder, explain
+from .._inference import DocumentEncoder, explain, explain_labels
 from .._kernels import Array
 from ..sources import Text
 from ..text import Vectorizer
@@ -87,7 +87,20 @@ def attribute_rows(
     """An attribution for each row of X, or None if the model has no `explain`."""
     if not hasattr(model, "explain"):
         return None
-    explanation, dataset = _explain_against_true(model, X, y_pred, y_true)
+    return _attributions(model, *_explain_against_true(model, X, y_pred, y_true), n_cells)
+
+
+def attribute_labels(model: Any, X: Any, labels: Array, n_cells: int) -> list[Attribution] | None:
+    """As `attribute_rows`, for the score of one of a `MultiLabelClassifier`'s labels in each row."""
+    if not hasattr(model, "explain"):
+        return None
+    with model._thread_pool():
+        dataset = model._fitted.read(X)
+        explanation = explain_labels(model._fitted, dataset, labels)
+    return _attributions(model, explanation, dataset, n_cells)
+
+
+def _attributions(model: Any, explanation: Any, dataset: Any, n_cells: int) -> list[Attribution]:
     values, names = explanation.shares, explanation.names
     values = sparse.csr_array(values if sparse.issparse(values) else np.asarray(values))
     attributions = [Attribution(against, [], []) for against in explanation.against.tolist()]
@@ -114,6 +127,3 @@ def attribute_rows(
             cell = dataset.column(position).iloc[row]
             attribution.cells.append((name, cell, float(row_values.data[k])))
     return attributions
-
-
-def attribute_labels(): ...

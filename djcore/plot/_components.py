@@ -12,7 +12,13 @@ from .._kernels import Array
 from .._settings import check_count
 from ._drawing import colors, draw_text, get_axes, size_of, text_width
 from ._strings import shortened
-from ._topics import check_has, component_features, component_titles, largest_components
+from ._topics import (
+    check_has,
+    component_features,
+    component_titles,
+    component_weights,
+    largest_components,
+)
 
 if TYPE_CHECKING:
     from matplotlib.get_axes import Axes
@@ -24,7 +30,7 @@ def _chosen(model: Any, components: Sequence[int] | None) -> Array:
     check_has(model, "sources_", "a JointDensityClassifier or a Mixture")
     if components is None:
         return largest_components(model, _MAX_PANELS)
-    chosen, total = np.asarray(components), len(model.weights_)
+    chosen, total = np.asarray(components), len(component_weights(model))
     is_list = chosen.ndim == 1 and chosen.size and chosen.dtype.kind in "iu"
     if not is_list or chosen.min() < 0 or chosen.max() >= total:
         raise ValueError(f"components must list numbers from 0 to {total - 1}; got {components!r}.")
@@ -40,8 +46,8 @@ def _grid(n: int, n_columns: int | None, min_columns: int) -> tuple[int, int]:
 
 
 def _note_omitted(ax: Axes, model: Any, components: Sequence[int] | None) -> None:
-    if components is None and len(model.weights_) > _MAX_PANELS:
-        ax.set_title(f"The {_MAX_PANELS} heaviest of {len(model.weights_):,} components")
+    if components is None and (total := len(component_weights(model))) > _MAX_PANELS:
+        ax.set_title(f"The {_MAX_PANELS} heaviest of {total:,} components")
 
 
 def top_words(
@@ -57,7 +63,7 @@ def top_words(
 
     Parameters
     ----------
-    model : fitted `JointDensityClassifier` or `Mixture`
+    model : fitted `JointDensityClassifier`, `MultiLabelClassifier` or `Mixture`
     n : int, default=8
         Words in each panel. Bars are scaled to the panel's longest.
     feature_names : sequence of str, optional
@@ -81,7 +87,7 @@ def top_words(
     figure_size = np.array([max(1.6, 1.14 * max(widths)) * n_columns, 0.2 * height * n_rows])
     scale = 1 if ax is None else min(1, *(size_of(ax) / figure_size))
     ax = get_axes(ax, *figure_size + 0.1)
-    component_class = getattr(model, "component_class_", np.arange(len(model.weights_)))
+    component_class = getattr(model, "component_class_", np.arange(len(component_weights(model))))
     classes, class_index = np.unique(component_class[chosen], return_inverse=True)
     palette = colors(len(classes))
     for panel, (component, features) in enumerate(zip(chosen, found, strict=True)):
@@ -125,6 +131,7 @@ def component_images(
         As for `top_words`.
     cmap : str or colormap, optional
     """
+    check_has(model, "weights_", "a JointDensityClassifier or a Mixture")
     chosen = _chosen(model, components)
     means = np.full((len(chosen), model.n_features_in_), np.nan)
     for source in model.sources_:

@@ -186,7 +186,7 @@ def _wrong_labels(model: Any, X: Any, ids: Any, results: Results) -> str:
     X = take_rows(X, rows := results.rows[worst.rows])
     if attributions := attribute_labels(model, X, worst.labels, _MAX_FEATURES):
         note += (
-            ' Evidence is in log-odds, <mark class="for2">for</mark> or'
+            ' Evidence is a share of the score, <mark class="for2">for</mark> or'
             ' <mark class="against2">against</mark> the label.'
         )
     headers = []

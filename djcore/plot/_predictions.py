@@ -1,13 +1,13 @@
 """A classifier's predictions beside the true labels, as a few numbers for each row."""
 
 from collections.abc import Iterable
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from .._data import read_label_sets
 from .._kernels import Array
 from .._metrics import Predictions, PredictionTotals, compare
 from ..fisher import count_rows, take_rows
@@ -55,10 +55,14 @@ def encode_labels(model: Any, y: Any, n_samples: int) -> tuple[Array, list[Any]]
 
 def _encode_label_sets(model: Any, y: Any, n_samples: int) -> tuple[list[list[int]], list[Any]]:
     """Each row's indices into the labels, from a 0/1 matrix or a collection for each row."""
-    y = y if hasattr(y, "shape") else list(y)
-    if count_rows(y) != n_samples:
-        raise ValueError(f"X has {n_samples} rows, but y has {count_rows(y)}.")
-    raise NotImplementedError
+    found = read_label_sets(y, n_samples)
+    names = found.classes.tolist()
+    if found.format.is_matrix:
+        pairs = zip(names, found.positions_in(model.classes_).tolist(), strict=True)
+        names = [name if k < 0 else model.classes_[k] for name, k in pairs]
+    index_of, labels = _label_codes(model, names)
+    codes = np.array([index_of[name] for name in names], int)[found.matrix.indices].tolist()
+    return [codes[start:stop] for start, stop in pairwise(found.matrix.indptr.tolist())], labels
 
 
 def predict_labelled(model: Any, X: Any, y: Any) -> Results:

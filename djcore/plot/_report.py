@@ -18,7 +18,7 @@ _MAX_TOPICS = 60
 _N_TOPIC_WORDS = 10
 
 
-def _topics(model: Any) -> str:
+def _topics(model: Any, multilabel: bool) -> str:
     if not hasattr(model, "sources_"):
         return ""
     shown = largest_components(model, _MAX_TOPICS)
@@ -28,9 +28,12 @@ def _topics(model: Any) -> str:
         words = "".join(f"<li>{escaped(name, 48)}</li>" for name, _ in features)
         heading = escaped_whole(headings[component])
         rows.append(f'<tr><th>{heading}</th><td><ul class="words">{words}</ul></td></tr>')
-    note = "What most marks each class in the model, strongest first."
+    note = (
+        f"What most marks each {'label' if multilabel else 'class'} in the model, strongest first."
+    )
     if len(headings) > len(shown):
-        note += f" These are the {len(shown)} heaviest of {len(headings):,} components."
+        kind = "commonest of {:,} labels" if multilabel else "heaviest of {:,} components"
+        note += f" These are the {len(shown)} {kind.format(len(headings))}."
     return f'<p class="note">{note}</p><table class="topics">{"".join(rows)}</table>'
 
 
@@ -97,7 +100,9 @@ def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = N
     ]
     if skipped := n_samples - len(results.rows):
         facts.append(f"{skipped:,} more skipped, with no label")
-    sections = _sections(results, _topics(model), mistakes(model, X, ids, results))
+    sections = _sections(
+        results, _topics(model, results.multilabel), mistakes(model, X, ids, results)
+    )
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>

@@ -19,11 +19,20 @@ def check_has(model: Any, attribute: str, expected: str) -> None:
         raise TypeError(f"Expected {expected}; this {type(model).__name__} has no {attribute}.")
 
 
+def component_weights(model: Any) -> Array:
+    """For a `MultiLabelClassifier`, its labels stand for components, with their frequencies."""
+    return model.label_frequencies_ if _is_multilabel(model) else model.weights_
+
+
+def _is_multilabel(model: Any) -> bool:
+    return hasattr(model, "thresholds_")
+
+
 def component_titles(model: Any, width: int | None) -> list[str]:
     """Each component's class, with a number where the class has several. None is any width."""
-    if not hasattr(model, "component_class_"):
+    if not hasattr(model, "classes_"):
         return [f"Component {k}" for k in range(len(model.weights_))]
-    classes = model.component_class_.tolist()
+    classes = getattr(model, "component_class_", model.classes_).tolist()
     sizes, seen, result = Counter(classes), Counter[Any](), []
     for label in classes:
         seen[label] += 1
@@ -34,7 +43,7 @@ def component_titles(model: Any, width: int | None) -> list[str]:
 
 def largest_components(model: Any, limit: int) -> Array:
     """The numbers of the components with the most weight, in rising order."""
-    return np.sort(np.argsort(-model.weights_, kind="stable")[:limit])
+    return np.sort(np.argsort(-component_weights(model), kind="stable")[:limit])
 
 
 def _values(source: Categorical, columns: Array) -> list[str]:
@@ -64,23 +73,23 @@ def component_features(
     for source in model.sources_:
         names = source._fitted.encoder.feature_names(input_names)
         prefix = "column " if names.dtype.kind == "i" else ""
-        if isinstance(source, Categorical):
+        deviations = None
+        if _is_multilabel(model):
+            _, scorer, _, weights = source._fitted
+            columns, strengths = scorer.salience(weights).largest(n, source._shown())
+        elif isinstance(source, Categorical):
             names, salience = _values(source, names), Source._salience(source)
+            columns = np.argsort(-salience, axis=1, kind="stable")[:, :n]
+            strengths = np.take_along_axis(salience, columns, axis=1)
         else:
-            salience = source._salience()
-        deviations = (
-            source.mean_ - source.mean_.mean(axis=0) if isinstance(source, Gaussian) else None
-        )
+            columns, strengths = source._top(n)
+            if isinstance(source, Gaussian):
+                deviations = source.mean_ - source.mean_.mean(axis=0)
         for component, features in zip(components, found, strict=True):
-            row = salience[component]
-            above = np.flatnonzero(row > 0)
-            for k in above[np.argsort(-row[above], kind="stable")[:n]]:
-                side = (
-                    ""
-                    if deviations is None
-                    else " high"
-                    if deviations[component, k] > 0
-                    else " low"
-                )
-                features.append((f"{prefix}{names[k]}{side}", float(row[k])))
+            for k, strength in zip(columns[component], strengths[component].tolist(), strict=True):
+                side = ""
+                if deviations is not None:
+                    side = " high" if deviations[component, k] > 0 else " low"
+                if strength > 0:
+                    features.append((f"{prefix}{names[k]}{side}", strength))
     return [sorted(features, key=lambda pair: -pair[1])[:n] for features in found]

@@ -14,7 +14,6 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.pipeline import make_pipeline
 
 import djcore
-from djcore import auto
 from djcore._choices import FORMATS
 from djcore.io import read
 from djcore.io._options import Options

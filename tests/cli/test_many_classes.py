@@ -63,7 +63,10 @@ def test_no_word_is_cut_and_slow_tuning_is_left_out():
     words = set(" ".join(train.text).split())
     assert set(model.sources_[0].vectorizer_.get_feature_names_out()) == words
     assert json.loads(run("evaluate", "m", "b.csv", "--json").stdout)["accuracy"] > 0.99
-    assert run("explain", "m", input="w30 the\n").stdout.split()[1].split(",")[:3:2] == ["c10", "w30"]
+    assert run("explain", "m", input="w30 the\n").stdout.split()[1].split(",")[:3:2] == [
+        "c10",
+        "w30",
+    ]
     chosen = auto.choose(read("a.csv"), time_budget=60)
     assert type(chosen.estimator) is djcore.JointDensityClassifierCV
 

@@ -346,7 +346,9 @@ def test_several_labels_a_row(n_labels):
     for same in (Y, sparse.csr_array(Y), pd.DataFrame(Y), pd.Series(map(set, labels))):
         assert report(model, texts, same) == page
     root = parsed(page)
-    found = {name.text: float(value.text[:-1]) / 100 for dl in root.iter("dl") for name, value in dl}
+    found = {
+        name.text: float(value.text[:-1]) / 100 for dl in root.iter("dl") for name, value in dl
+    }
     expected = {
         "Micro F1": metrics.f1_score(Y, guess, average="micro"),
         "Macro F1": metrics.f1_score(Y, guess, average="macro"),
