@@ -35,8 +35,8 @@ class ScoredLabels(NamedTuple):
     #: Whether the label is both true and predicted.
     correct: Array
 
-    def errors(self) -> Self:
-        return self._make(field[~self.correct] for field in self)
+    def errors(self) -> "ScoredLabels":
+        return ScoredLabels(*(field[~self.correct] for field in self))
 
 
 class Predictions(NamedTuple):
@@ -83,6 +83,7 @@ def _compare(
     at, is_true = (rows, codes.clip(max=n_classes - 1)), np.zeros(proba.shape, bool)
     is_true[rows[known], codes[known]] = True
     true_proba = proba[at] * known
+    chosen: tuple[Array, ...]
     if thresholds is None:
         chosen = every, proba.argmax(axis=1)
         found = chosen[1][rows] == codes

@@ -199,6 +199,7 @@ def _write_multilabel(model: Any) -> dict[str, Any]:
     return {
         **write_columns(fitted.input_format),
         **_write_convergence(model),
+        "layout": _write_layout(fitted.input_format),
         "classes": model.classes_,
         "sources": model.sources_,
         "intercepts": fitted.intercepts,
@@ -211,6 +212,8 @@ def _write_multilabel(model: Any) -> dict[str, Any]:
 
 def _read_multilabel(fields: Fields, _: Any) -> dict[str, Any]:
     input_format, classes = read_columns(fields), fields.labels("classes", 1)
+    if "layout" in fields:
+        input_format = _read_layout(fields.child("layout"), input_format)
     sources = _read_sources(fields, input_format, len(classes))
     fitted = list(map(unwrapped, sources))
     fields.require(all(isinstance(source.family, LabelScorer) for source in fitted), "sources")

@@ -70,7 +70,7 @@ class MemoryBudget:
     def limit_vocabulary(
         self, model: Model, data: Data, labels: Iterable[str | None]
     ) -> Iterator[None]:
-        """Within it, a fit stops as soon as its vocabulary or its weights are known to be too large."""
+        """Within it, a fit stops as soon as its terms or weights are known to be too many."""
         limit = self.max_text_features(model, data, labels)
         try:
             with term_limits(self.max_terms, limit), limit_memory(self.model_bytes):

@@ -117,7 +117,7 @@ def choose(
         model = "joint" if classes and not fisher else "mixture"
         if fisher and alphabet == "protein" and not choice.alphabet and not kmers:
             model, choice = "profile", SourceChoice(None, "protein sequences")
-    common = {"random_state": seed, "n_jobs": threads}
+    common: dict[str, Any] = {"random_state": seed, "n_jobs": threads}
     notes = []
     n_samples = data._drawn_from or len(data)
     if multilabel:

@@ -139,8 +139,9 @@ def train(
 ) -> None:
     """Learn a model from labelled text, tables, matrices or sequences.
 
-    It chooses the model from the data, and tunes it on held-out rows. A row may have several labels.
-    If none does, rows with no label are used as unlabelled. DATA may be '-' for standard input.
+    It chooses the model from the data, and tunes it on held-out rows. A row may have several
+    labels. If none does, rows with no label are used as unlabelled. DATA may be '-' for standard
+    input.
 
     \b
     Examples:

@@ -91,7 +91,7 @@ def attribute_rows(
 
 
 def attribute_labels(model: Any, X: Any, labels: Array, n_cells: int) -> list[Attribution] | None:
-    """As `attribute_rows`, for the score of one of a `MultiLabelClassifier`'s labels in each row."""
+    """As `attribute_rows`, for one of a `MultiLabelClassifier`'s labels in each row."""
     if not hasattr(model, "explain"):
         return None
     with model._thread_pool():

@@ -40,7 +40,7 @@ def start(*arguments, **options):
         ("train a.csv -o ./a.csv", 2, "is an input"),
         ("train a.csv", 2, "--output"),
         ("train empty -o m", 1, "empty: the file is empty"),
-        ("train two.txt -o m", 1, "two.txt, line 2: it has several labels"),
+        ("train two.txt -o m --alpha 1", 1, "two.txt: it has several labels a row"),
         ("train one.txt -o m", 1, "one.txt: Training needs at least two classes"),
         ("train huge.svm -o m", 1, "--memory"),
         ("train minus.svm -o m --sources multinomial", 1, "minus.svm, line 3: "),

@@ -42,8 +42,8 @@ def from_disk(*arguments, memory="1200K", **how):
 
 def check_same(paths, *flags, **how):
     """Returns the model."""
-    plain = run("train", *paths, *flags, *TIGHT, "-o", "plain").stderr
-    from_disk_log = from_disk(*paths, *flags, *TIGHT, **how).stderr
+    plain = run("train", *paths, *TIGHT, *flags, "-o", "plain").stderr
+    from_disk_log = from_disk(*paths, *TIGHT, *flags, **how).stderr
     assert "The rows are kept" in from_disk_log and "The rows are kept" not in plain
     logs = [
         [line for line in text.splitlines() if not line.startswith(("The rows", "Held", "Saved"))]
@@ -92,7 +92,7 @@ def test_many_files_with_a_late_class_and_one_without_labels():
 def test_several_labels_a_row_that_show_late():
     texts, labels = tagged(900)
     write_tagged("a.jsonl", texts, [row[:1] for row in labels[:800]] + labels[800:])
-    assert check_same(["a.jsonl"]).multilabel
+    assert check_same(["a.jsonl"], "--set", "tol=1e-7").multilabel
 
 
 def test_a_sample_has_each_label_but_not_each_set_of_labels():

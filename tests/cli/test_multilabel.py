@@ -31,6 +31,7 @@ def model():
 
 def test_predictions_are_the_estimators(model):
     texts, _ = tagged(80, seed=1)
+    texts[3] = "the1 the2"
     pd.DataFrame({"text": texts}).to_csv("b.csv", index=False)
     labels, P = model.predict(texts), model.predict_proba(texts)
     assert {0, 1, 2} <= set(map(len, labels))

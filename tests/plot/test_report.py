@@ -365,5 +365,5 @@ def test_several_labels_a_row(n_labels):
         assert text(card.find(".//small[@class='id']")) == f"row {row + 1}"
         assert card.find(".//bdi").text == model.classes_[label]
         assert any(word.startswith(f"{model.classes_[label]}w") for word in marked(card, "for"))
-    with pytest.raises(ValueError, match="400 rows, but y"):
+    with pytest.raises(ValueError, match="400 and 399"):
         report(model, texts, labels[1:])
