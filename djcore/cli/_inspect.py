@@ -19,7 +19,8 @@ from ._reading import ReadingCommand, model_and_data, read_options
 def topics(model_path: str, top: int, as_json: bool, max_memory: str | None) -> None:
     """List the words or columns that mark each component.
 
-    Each line has the component's class, its weight, and its K strongest features.
+    Each line has the component's class, its weight, and its K strongest features. With several
+    labels a row, it has a label and its share of the training rows.
 
     \b
     Examples:
@@ -33,7 +34,8 @@ def topics(model_path: str, top: int, as_json: bool, max_memory: str | None) -> 
         keys = ("class", "weight", "features")
         click.echo(json.dumps([dict(zip(keys, topic, strict=True)) for topic in found], indent=2))
     else:
-        rows = [[label, f"{weight:.1%}", ", ".join(names)] for label, weight, names in found]
+        form = ".1%" if len(found) <= 100 else ".3%"
+        rows = [[label, format(weight, form), ", ".join(names)] for label, weight, names in found]
         write_aligned(rows, "<><")
 
 

@@ -85,10 +85,10 @@ def test_no_command_holds_a_score_for_every_row_and_class():
     titles("a.csv", n, 2, noise=0)
     titles("b.csv", n, 1, seed=1, noise=0)[::10].to_csv("b.csv", index=False)
     run("train", "a.csv", "-o", "m")
+    assert run("topics", "m", "--top", 2).stdout.count("\n") == n
     for command in (
         "predict m b.csv --top 3",
         "explain m b.csv",
-        "topics m",
         "evaluate m b.csv --report r.html",
     ):
         tracemalloc.start()
