@@ -56,6 +56,15 @@ class LabelSets(NamedTuple):
     matrix: sparse.csr_array
     format: LabelFormat
 
+    def positions_in(self, classes: Array) -> Array:
+        """Where these labels are among `classes`, or -1. Unnamed columns go by their order."""
+        positions = pd.Index(classes, tupleize_cols=False).get_indexer(self.classes)
+        if not self.format.is_matrix or (self.format.form == "frame" and (positions >= 0).any()):
+            return positions
+        if len(positions) != len(classes):
+            raise ValueError(f"Y has {len(positions)} columns for {len(classes)} labels.")
+        return np.arange(len(classes))
+
     def with_classes(self, positions: Array, n_labels: int) -> sparse.csr_array:
         """The matrix among more labels, given where these are; -1 leaves one out."""
         entries = self.matrix.tocoo()
@@ -158,11 +167,7 @@ def same_labels(predicted: LabelSets, Y: Any) -> Array:
     """Whether each row has just the predicted labels. Y may be in any form."""
     classes, matrix, form = predicted
     found = read_label_sets(Y, matrix.shape[0], nested=form.is_matrix)
-    positions = pd.Index(classes, tupleize_cols=False).get_indexer(found.classes)
-    if found.format.is_matrix and (found.format.form != "frame" or (positions < 0).all()):
-        if len(positions) != len(classes):
-            raise ValueError(f"Y has {len(positions)} columns for {len(classes)} labels.")
-        positions = np.arange(len(classes))
+    positions = found.positions_in(classes)
     known = found.with_classes(positions, len(classes))
     n_unknown = np.diff(found.matrix.indptr) - np.diff(known.indptr)
     return np.diff((matrix != known).indptr) + n_unknown == 0

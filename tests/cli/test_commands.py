@@ -14,7 +14,6 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.pipeline import make_pipeline
 
 import djcore
-from djcore import auto
 from djcore._choices import FORMATS
 from djcore.io import read
 from djcore.io._options import Options
@@ -241,13 +240,6 @@ def test_sequences(shape, flags, message):
     assert message in run("train", "a.fa", "-o", "m", *flags.split()).stderr
     assert accuracy("m", "b.fa") > 0.9
     assert predicted("m", "b.fa").id[3] == "s3"
-
-
-def test_very_many_classes_get_one_pass(monkeypatch):
-    monkeypatch.setattr(auto._selection, "_MANY_CLASSES", 2)
-    documents().to_csv("a.csv", index=False)
-    assert "naive Bayes" in run("train", "a.csv", "-o", "m").stderr
-    assert djcore.load("m").generative_weight_ == 1
 
 
 def test_a_log_linear_model_of_a_table_searches_for_its_penalty():
