@@ -18,7 +18,18 @@ from .report import skip
 QUICK: tuple[str, ...] = ("peers", "loglinear", "training", "strings", "roofline", "threads")
 QUICK += ("mnist", "gaussian", "scale")
 PARTS: tuple[str, ...] = (*QUICK, "text", "vectorizer", "tables", "paper", "defaults", "tuning")
-PARTS += ("unlabeled", "dna", "proteins", "hmm", "fisher", "cli", "compact", "ablation")
+PARTS += (
+    "unlabeled",
+    "dna",
+    "proteins",
+    "hmm",
+    "fisher",
+    "cli",
+    "compact",
+    "ablation",
+    "many",
+    "accuracy",
+)
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")
 

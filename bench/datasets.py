@@ -6,13 +6,17 @@ import functools
 import gzip
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.datasets import load_svmlight_files
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
 from . import downloads, toys
 from .options import options
@@ -52,8 +56,9 @@ def _records(name: str) -> list[dict[str, str]]:
 
 @functools.cache
 def texts(corpus: str) -> Split:
-    """`corpus` is 20news, r8, r52, reuters, tweets or the synthetic "toy".
+    """`corpus` is reuters, tweets, the synthetic "toy", or the name of a train and a test file.
 
+    With "-10" after it, it has ten training rows a class.
     With "-halves" after it, the first half of its classes by name is one class, and the rest are
     the other.
     """
@@ -76,9 +81,16 @@ def texts(corpus: str) -> Split:
         labels = [row["label"] for row in rows]
         train, test = train_test_split(rows, test_size=0.5, stratify=labels, random_state=0)
     else:
-        kind = "jsonl" if corpus == "20news" else "tsv"
-        train, test = (_records(f"{corpus}-{part}.{kind}.gz") for part in ("train", "test"))
-    y_train, y_test = (np.array([row["label"] for row in part]) for part in (train, test))
+        name, few, _ = corpus.partition("-10")
+        kind, parts = (
+            "tsv" if corpus in ("r8", "r52") else "jsonl",
+            ("train10" if few else "train", "test"),
+        )
+        train, test = (_records(f"{name}-{part}.{kind}.gz") for part in parts)
+    if "labels" in train[0]:
+        y_train, y_test = ([row["labels"] for row in part] for part in (train, test))
+    else:
+        y_train, y_test = (np.array([row["label"] for row in part]) for part in (train, test))
     return Split([r["text"] for r in train], y_train, [r["text"] for r in test], y_test)
 
 
@@ -95,6 +107,31 @@ def vectors(corpus: str, counts: bool = False) -> Split:
         vectorizer = TfidfVectorizer(sublinear_tf=True, dtype=np.float32)
     X_train = vectorizer.fit_transform(split.X_train)
     return split._replace(X_train=X_train, X_test=vectorizer.transform(split.X_test))
+
+
+def columns(*names: str) -> tuple[list[str], list[str]]:
+    """The texts and the labels of files with a label, a tab and a text on each line."""
+    texts, labels = [], []
+    for name in names:
+        with gzip.open(data_file(name), "rt", encoding="utf-8", newline="\n") as lines:
+            for line in lines:
+                label, _, text = line.rstrip("\n").partition("\t")
+                texts.append(text)
+                labels.append(sys.intern(label))
+    return texts, labels
+
+
+def multilabel(corpus: str) -> Split:
+    """Rows of unit length in float32, and 0/1 matrices in CSR."""
+    if corpus in ("bibtex", "delicious"):
+        paths = [data_file(f"{corpus}-{part}.svm.gz") for part in ("train", "test")]
+        X, y, X_test, y_test = load_svmlight_files(paths, dtype=np.float32, multilabel=True)
+        X, X_test = normalize(X), normalize(X_test)
+    else:
+        X, y, X_test, y_test = vectors(corpus)
+    binarizer = MultiLabelBinarizer(sparse_output=True).fit([*y, *y_test])
+    Y, Y_test = (sparse.csr_array(binarizer.transform(labels)) for labels in (y, y_test))
+    return Split(X, Y, X_test, Y_test)
 
 
 def numbered(split: Split) -> Split:

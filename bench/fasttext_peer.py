@@ -32,7 +32,7 @@ CANDIDATES: list[dict[str, Any]] = [
 _WORD = re.compile(r"\w\w+")
 
 
-def _line(text: str) -> str:
+def line(text: str) -> str:
     """fastText only splits at spaces, and gains much from this."""
     return " ".join(_WORD.findall(text.lower()))
 
@@ -42,7 +42,7 @@ def fit(texts: Sequence[str], labels: Sequence[Any], **settings: Any) -> tuple[A
     import fasttext
 
     codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
-    lines = [f"__label__{codes[y]} {_line(text)}\n" for text, y in zip(texts, labels, strict=True)]
+    lines = [f"__label__{codes[y]} {line(text)}\n" for text, y in zip(texts, labels, strict=True)]
     random.Random(0).shuffle(lines)  # It learns in the file's order.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.txt")
@@ -62,7 +62,7 @@ class Classifier:
         return self
 
     def predict(self, texts: Sequence[str]) -> list[Any]:
-        found, _ = self._model.predict([_line(text) for text in texts])
+        found, _ = self._model.predict([line(text) for text in texts])
         return [self._classes[int(best[0].removeprefix("__label__"))] for best in found]
 
 

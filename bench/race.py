@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -84,7 +85,15 @@ def each_case(
 
 def _added_by_fit(solver: Solver, path: Path) -> float:
     with path.open("rb") as file:
-        fit = solver.prepare(*pickle.load(file))
+        return _added(solver.prepare(*pickle.load(file)))
+
+
+def added_by(fit: Callable[..., Any], *arguments: Any) -> float:
+    """The MiB that a call adds at its peak, in a fresh process."""
+    return float(in_fresh_process(_added, partial(fit, *arguments))[0])
+
+
+def _added(fit: Callable[[], Any]) -> float:
     # Loading leaves free memory about, and a peak of its own. Either would hide the fit's.
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -16,18 +16,15 @@ from .._linalg import SparseMatrix, SparseWeights, SparsityPattern
 from .._shards import Shards
 from .._solvers import Monitor, Problem, minimize
 from ..training import HingeObjective, HingeRows, HingeSolution
+from .label_sums import LabelSums
 
 _HELD_OUT_FRACTION = 0.2
 # Fewer distinct rows than this would mislead the calibration, so then none is held out.
 _MIN_HELD_OUT = 10
 # The intercept's feature, squared, beside a typical row's squared norm.
 _INTERCEPT_GRAM = 0.03
-# Naive Bayes adds this much of the pooled density, and of one entry in a mean label.
-_SMOOTHING = 0.3
-# Where the labels look alike, its weights are scaled as if the lead were this share of a score.
-_MIN_LEAD = 0.01
 # Two solutions and the vectors that are made from them, in single precision.
-_BYTES_PER_WEIGHT = 16
+_BYTES_PER_WEIGHT = 28
 
 
 class HashedRows(NamedTuple):
@@ -36,24 +33,21 @@ class HashedRows(NamedTuple):
     hashes: Array
 
 
-class LabelSums(NamedTuple):
-    """Weighted sums over rows."""
-
-    weight: float
-    #: Of shape (n_labels,), and (n_labels, n_features).
-    label_weights: Array
-    label_sums: sparse.csr_array
-
-
 class HingeProblem(NamedTuple):
     """The sources' features side by side. It serves any C."""
 
     #: Without the held-out rows.
     shards: Shards[HingeRows]
     held_out: HashedRows
-    #: Of all the rows.
+    #: Of shape (n_labels, n_features), with an entry for each pair that the rows have.
+    seen: sparse.csr_array
+    #: Of all the rows, and of those that are not held out.
     sums: LabelSums
-    pattern: SparsityPattern
+    other_sums: LabelSums
+    #: Each label's share of the rows' weight.
+    frequencies: Array
+    #: A mask of the features for which every label has a weight, whatever its rows hold.
+    always_common: Array
     #: For each source: its features, a typical row's norm, and the weighted number of entries.
     ranges: list[slice]
     row_norms: list[float]
@@ -88,65 +82,77 @@ class HingeProblem(NamedTuple):
         lowest = np.unique(np.concatenate(shards.collect(_lowest_hashes, n_wanted)))[:n_wanted]
         n_held_out = int(len(lowest) * _HELD_OUT_FRACTION)
         highest = lowest[n_held_out - 1] if n_held_out >= _MIN_HELD_OUT else np.uint64(0)
-        held_out, sums = _stacked(shards.collect(_held_out, highest)), shards.total(_label_sums)
-        always_common = np.repeat(dense, widths) if dense else None
-        if always_common is not None and SparsityPattern.is_common(1, len(sums.label_weights)):
+        held_out = _stacked(shards.collect(_held_out, highest))
+        weight, label_weights, seen = shards.total(_label_sums)
+        always_common = np.repeat(dense or [False] * len(widths), widths)
+        if dense and SparsityPattern.is_common(1, len(label_weights)):
             # One label's words are common, so those of the rows with no label are too.
             always_common |= shards.total(_column_squares) > 0
-        pattern = SparsityPattern.of(sums.label_sums.T.tocsr(), always_common)
+        pattern = SparsityPattern.of(by_feature := seen.T.tocsr(), always_common)
         check_memory(
             _BYTES_PER_WEIGHT * pattern.size,
             f"The {pattern.size:,} weights of {pattern.n_outputs:,} labels",
             "Use fewer columns, as by the vectoriser's min_df or max_features, or fewer labels",
         )
-        ranges = [slice(*ends) for ends in pairwise(np.cumsum([0, *widths]).tolist())]
-        others = shards.map(_without_held_out, highest)
-        return cls(others, held_out, sums, pattern, ranges, norms, list(n_entries), factors)
+        sums = LabelSums(
+            SparseWeights(pattern, pattern.own_values(by_feature)), weight, sum(n_entries)
+        )
+        return cls(
+            shards.map(_without_held_out, highest),
+            held_out,
+            seen,
+            sums,
+            _without(sums, held_out.rows),
+            label_weights / weight,
+            always_common,
+            [slice(*ends) for ends in pairwise(np.cumsum([0, *widths]).tolist())],
+            norms,
+            list(n_entries),
+            factors,
+        )
 
     @property
-    def frequencies(self) -> Array:
-        """Each label's share of the rows' weight."""
-        return self.sums.label_weights / self.sums.weight
-
-    @property
-    def _squared_norm(self) -> float:
-        return len(self.ranges) * self.row_norms[0] ** 2
+    def row_norm(self) -> float:
+        """A typical row's, over all the sources."""
+        return float(np.sqrt(len(self.ranges)) * self.row_norms[0])
 
     def solve(self, C: float, monitor: Monitor) -> HingeSolution:
         """C is as for rows of unit length."""
         objective = HingeObjective(
             self.shards,
             self.held_out.rows,
-            self.sums.label_sums,
-            self.pattern,
+            self.seen,
+            self.sums.counts.pattern,
             self.frequencies,
-            C / self._squared_norm,
-            _INTERCEPT_GRAM * self._squared_norm,
+            C / self.row_norm**2,
+            _INTERCEPT_GRAM * self.row_norm**2,
         )
         solution: HingeSolution = minimize(Problem(objective), lambda: None, monitor).theta
+        # A weight that exists only because of a held-out row would speak against that row's label.
+        weights, others = solution.without_held_out.weights, self.other_sums.counts
+        is_seen = others.dense != 0
+        is_common = SparsityPattern.is_common(is_seen.sum(axis=1), is_seen.shape[1])
+        weights.dense *= is_seen | (is_common | self.always_common[others.pattern.common])[:, None]
+        weights.entries *= others.entries != 0
         return solution
 
-    def naive_bayes(self, *, without_held_out: bool = False) -> SparseWeights:
-        """Naive Bayes' log probabilities, less those of a label that has no row with the word.
+    def held_out_as_new(self) -> HingeRows:
+        """The held-out rows as a vectoriser would give them, had it been fitted without them.
 
-        A label's share of a word is smoothed by adding a part of the word's share in all the rows,
-        as by Jelinek and Mercer, so a row's length favours no label. The weights are scaled to give
-        a training row's own label 1 more than the mean label.
+        It scales a row to unit length after dropping unknown words. Rows of one length, with no
+        column unused, are taken to come from one.
         """
-        sums, weight = self.sums.label_sums, self.sums.weight
-        if without_held_out:
-            held_out = self.held_out.rows
-            rest, weight = sums - held_out.label_sums(), weight - held_out.weights.sum()
-            # What only held-out rows have must not be left with their rounding.
-            sums = rest.multiply(rest > 1e-4 * sums).tocsr()
-        counts, (n_labels, n_features) = sums.tocoo(), sums.shape
-        by_word = np.bincount(counts.col, counts.data, n_features)
-        by_label, total = np.bincount(counts.row, counts.data, n_labels), by_word.sum() or 1
-        floor = _SMOOTHING * (by_word / total + n_labels / max(sum(self.n_entries), 1e-300))
-        logs = np.log1p(counts.data / by_label[counts.row] / floor[counts.col])
-        lead = logs @ (counts.data - by_word[counts.col] / n_labels) / weight
-        counts.data = logs / max(lead, _MIN_LEAD * (logs @ counts.data) / weight, 1e-300)
-        return SparseWeights(self.pattern, self.pattern.values_of(counts.T, np.float32))
+        rows, ones = self.held_out.rows, np.ones(len(self.frequencies))
+        squares = rows.X.row_sums(squared=True)
+        if np.mean(abs(squares / self.row_norm**2 - 1) < 1e-3) < 0.9 if len(squares) else True:
+            return rows
+        if np.mean(self.sums.counts.feature_sums(ones) != 0) < 0.99:
+            return rows
+        is_known = self.other_sums.counts.feature_sums(ones) != 0
+        X = rows.X.with_values(rows.X.values * is_known[rows.X.indices])
+        factors = np.sqrt(squares / np.maximum(X.row_sums(squared=True), 1e-6 * squares))
+        X.values *= factors.repeat(np.diff(X.indptr)).astype(X.values.dtype)
+        return rows._replace(X=X)
 
     def held_out_weights(self) -> Array:
         """At most 1 a distinct row on average: copies of a row say no more of new rows than it."""
@@ -155,7 +161,7 @@ class HingeProblem(NamedTuple):
 
     def distinct_held_out(self) -> HingeRows:
         """For one label a row: the held-out rows, with the weights of copies added up."""
-        rows, hashes = self.held_out
+        rows, hashes = self.held_out_as_new(), self.held_out.hashes
         keys = hashes + rows.labels.T.tocsr().indices.astype(np.uint64)
         _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.bincount(copy_of, self.held_out_weights(), len(first))
@@ -167,10 +173,24 @@ class HingeProblem(NamedTuple):
         pairs = zip(parts, self.factors, strict=True)
         return [part.with_values(part.values * np.float32(factor)) for part, factor in pairs]
 
-    def source_sums(self, k: int) -> sparse.csr_array:
-        """The weighted sum of each label's rows in source k, as they were given."""
-        sums = self.sums.label_sums
-        return sums if len(self.ranges) == 1 else sums[:, self.ranges[k]] / self.factors[k]
+    def source_sums(self, k: int) -> LabelSums:
+        """Those of source k, as its features were given."""
+        counts = self.sums.counts.take_features(self.ranges[k])
+        counts = (
+            counts if self.factors[k] == 1 else counts.with_values(counts.values / self.factors[k])
+        )
+        return LabelSums(counts, self.sums.weight, self.n_entries[k])
+
+
+def _without(sums: LabelSums, rows: HingeRows) -> LabelSums:
+    counts, entries = sums.counts.values.copy(), rows.label_sums().tocoo()
+    positions = sums.counts.pattern.positions(entries.col, entries.row)
+    positions, taken = positions[positions >= 0], entries.data[positions >= 0]
+    # What only these rows have must not be left with their rounding.
+    rest = counts[positions] - taken
+    counts[positions] = np.where(abs(rest) > 1e-4 * abs(taken), rest, 0)
+    n_entries = sums.n_entries - rows.weights @ np.diff(rows.X.indptr)
+    return LabelSums(sums.counts.with_values(counts), sums.weight - rows.weights.sum(), n_entries)
 
 
 def indicator_matrix(codes: Array, n_classes: int) -> sparse.csr_array:
@@ -210,9 +230,9 @@ def _row_hashes(X: SparseMatrix) -> Array:
     return out
 
 
-def _label_sums(shard: HashedRows) -> LabelSums:
+def _label_sums(shard: HashedRows) -> tuple[float, Array, sparse.csr_array]:
     rows = shard.rows
-    return LabelSums(rows.weights.sum(), rows.labels @ rows.weights, rows.label_sums())
+    return rows.weights.sum(), rows.labels @ rows.weights, rows.label_sums()
 
 
 def _column_squares(shard: HashedRows) -> Array:

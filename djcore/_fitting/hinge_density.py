@@ -51,8 +51,9 @@ class _HeldOut(NamedTuple):
     X: SparseMatrix
     codes: Array
     weights: Array
-    #: The scores (n_samples, n_classes) of naive Bayes from the other rows.
+    #: Scores (n_samples, n_classes), from the other rows.
     naive_bayes: Array
+    cosines: Array
 
 
 class HingeDensityProblem(NamedTuple):
@@ -97,10 +98,11 @@ class HingeDensityProblem(NamedTuple):
         C = self.default_C(held_out) if is_auto(C) else float(C)
         (weights, intercepts), without_held_out = linear.solve(C, monitor)
         log_prior = np.log(np.maximum(linear.frequencies, 1e-15))
-        (scale, blend, shift), accuracy = _blend(held_out, without_held_out, log_prior)
+        (scale, blend, cosine, shift), accuracy = _blend(held_out, without_held_out, log_prior)
         del without_held_out, held_out
         weights.values *= scale
-        weights.values += blend * linear.naive_bayes().values
+        weights.values += blend * linear.sums.naive_bayes().values
+        weights.values += cosine * linear.sums.centroids(linear.row_norm).values
         parts = linear.by_source(weights)
         largest = max(float(np.abs(part.values).max(initial=1e-30)) for part in parts)
         softening = min(1, _DENSITY_SCALE * min(linear.row_norms), _MAX_WEIGHT / largest)
@@ -126,13 +128,17 @@ class HingeDensityProblem(NamedTuple):
 
     def _held_out(self) -> _HeldOut:
         X, labels, weights = self.linear.distinct_held_out()
-        scores = np.zeros((len(weights), len(self.classes)), np.float32)
-        self.linear.naive_bayes(without_held_out=True).add_scores(X, scores)
-        return _HeldOut(X, labels.T.tocsr().indices, weights, scores)
+        sums, scores = (
+            self.linear.other_sums,
+            np.zeros((2, len(weights), len(self.classes)), np.float32),
+        )
+        sums.naive_bayes().add_scores(X, scores[0])
+        sums.centroids(self.linear.row_norm).add_scores(X, scores[1])
+        return _HeldOut(X, labels.T.tocsr().indices, weights, *scores)
 
     def default_C(self, held_out: _HeldOut | None = None) -> float:
         """Smaller the noisier the labels are, as naive Bayes shows on the held-out rows."""
-        _, codes, weights, scores = held_out or self._held_out()
+        _, codes, weights, scores, _ = held_out or self._held_out()
         frequencies, error = self.linear.frequencies, 0.0
         if len(codes):
             log_prior = np.log(np.maximum(frequencies, 1e-15))
@@ -149,8 +155,7 @@ class HingeDensityProblem(NamedTuple):
         A row's score loses its total times the class's log-normaliser. Those are nearly equal,
         and the logits make up for the rest at the mean total.
         """
-        counts = self.linear.source_sums(k)
-        by_word, by_class = (counts.sum(axis=axis, dtype=np.float64) for axis in (0, 1))
+        by_word, by_class = self.linear.source_sums(k).totals()
         warn_of_dominant_column(by_word, self.encoders[k])
         unit = by_word.sum() / self.linear.n_entries[k] if by_word.any() else 1.0
         alpha = _PSEUDO_COUNT * unit * max(np.mean(by_word > 0), 1e-3)
@@ -165,17 +170,17 @@ class HingeDensityProblem(NamedTuple):
 def _blend(
     held_out: _HeldOut, solution: LinearSolution, log_prior: Array
 ) -> tuple[Sequence[float], float | None]:
-    """The factors of the hinge's scores, naive Bayes and the log prior; and their accuracy."""
-    X, codes, weights, naive_bayes = held_out
+    """The factors of the hinge's scores, naive Bayes, the cosines and the log prior. Then P@1."""
+    X, codes, weights, naive_bayes, cosines = held_out
     if not len(weights):
-        return (_PRIOR_SCALE, _PRIOR_SCALE * _PRIOR_BLEND, 0.0), None
+        return (_PRIOR_SCALE, _PRIOR_SCALE * _PRIOR_BLEND, 0.0, 0.0), None
     scores = solution.intercepts.astype(np.float32) + _PRIOR_BLEND * naive_bayes
     solution.weights.add_scores(X, scores)
     prior = (log_prior - log_prior.max()).clip(-20)
-    x, P = fit_score_weights(_PRIOR_SCALE * scores, [naive_bayes, prior], codes, weights)
+    x, P = fit_score_weights(_PRIOR_SCALE * scores, [naive_bayes, cosines, prior], codes, weights)
     scale = _PRIOR_SCALE * float(x[0])
     accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))
-    return (scale, scale * _PRIOR_BLEND + float(x[1]), float(x[2])), accuracy
+    return (scale, scale * _PRIOR_BLEND + float(x[1]), *x[2:].tolist()), accuracy
 
 
 def suits_hinge(sources: list[Source], rows: TrainingSet, *, any_density: bool = False) -> bool:
@@ -193,7 +198,7 @@ def suits_hinge(sources: list[Source], rows: TrainingSet, *, any_density: bool =
     return True
 
 
-def _count_entries(shard: WeightedRows, encoder: Encoder) -> tuple[float, float, float]:
+def _count_entries(shard: WeightedRows, encoder: Encoder) -> tuple[Any, ...]:
     """The weighted numbers of non-zeros and of cells; and the largest value, or NaN."""
     X, weights = encoder.encode_shard(shard)
     entries = np.diff(X.indptr) if isinstance(X, SparseMatrix) else np.count_nonzero(X.values, 1)

@@ -76,7 +76,7 @@ def _held_out_counts(
     problem: HingeProblem, solution: LinearSolution
 ) -> tuple[Array, Array, float | None]:
     """The weight in each of `SCORE_BINS` of all the scores and of the true labels'; and P@1."""
-    (X, labels, _), weights = problem.held_out.rows, problem.held_out_weights()
+    (X, labels, _), weights = problem.held_out_as_new(), problem.held_out_weights()
     labels, intercepts = labels.T.tocsr(), solution.intercepts.astype(np.float32)
 
     def count(rows: slice) -> Array:

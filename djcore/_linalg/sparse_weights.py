@@ -80,10 +80,14 @@ class SparsityPattern:
         sparse_weights.look_up(features, outputs, *self._arrays, self.n_dense, self.n_outputs, out)
         return out
 
-    def values_of(self, matrix: Any, dtype: Any) -> Array:
-        """The values (size,) of a SciPy matrix whose entries are all in the pattern."""
-        entries, values = matrix.tocoo(), np.zeros(self.size, dtype)
-        values[self.positions(entries.row, entries.col)] = entries.data
+    def own_values(self, matrix: sparse.csr_array, dtype: Any = np.float32) -> Array:
+        """The values (size,) of the matrix that this is the pattern `of`."""
+        values, is_rare = (
+            np.empty(self.size, dtype),
+            (self.dense_row < 0).repeat(np.diff(matrix.indptr)),
+        )
+        dense, entries = self.split(values)
+        dense[:], entries[:] = matrix[self.common].toarray(), matrix.data[is_rare]
         return values
 
     def expand(self, by_feature: Array, by_output: Array) -> Array:
@@ -121,7 +125,7 @@ class SparseWeights(Weights):
         matrix = sparse.csr_array(matrix)
         matrix.sum_duplicates()
         pattern = SparsityPattern.of(matrix)
-        return cls(pattern, pattern.values_of(matrix, matrix.dtype))
+        return cls(pattern, pattern.own_values(matrix, matrix.dtype))
 
     def with_values(self, values: Array) -> SparseWeights:
         return SparseWeights(self.pattern, values)

@@ -27,7 +27,7 @@ from .monitor import Monitor
 @dataclass(frozen=True)
 class HingeCD:
     #: A block stops when the root of its duality gap over its loss is below this many times `tol`.
-    tol_factor: float = 3000
+    tol_factor: float = 4000
     #: The held-out rows are let in at this many times that gap, which is about an epoch sooner.
     held_out_factor: float = 4
     #: Single precision gives no smaller ratio of the gap to the loss.
