@@ -14,7 +14,7 @@ UNWANTED = {"scipy", "pandas", "sklearn"} | {
 }
 
 
-@pytest.mark.parametrize("origin", ["train", "save", "mixture"])
+@pytest.mark.parametrize("origin", ["train", "save", "mixture", "multilabel", "many classes"])
 def test_predicting_text_imports_no_training_code(origin, tmp_path):
     frame = documents()
     frame.to_csv("a.csv", index=False)
@@ -23,6 +23,14 @@ def test_predicting_text_imports_no_training_code(origin, tmp_path):
         run("train", "a.csv", "-o", "m", "--fast")
     elif origin == "save":
         djcore.save(djcore.JointDensityClassifier("text").fit(list(frame.text), frame.label), "m")
+    elif origin == "multilabel":
+        labels = [[label, "any"] for label in frame.label]
+        djcore.save(djcore.MultiLabelClassifier("text").fit(list(frame.text), labels), "m")
+    elif origin == "many classes":
+        documents(240).assign(label=[f"c{k % 120}" for k in range(240)]).to_csv(
+            "b.csv", index=False
+        )
+        run("train", "b.csv", "-o", "m", "--fast")
     else:
         run("train", "a.csv", "-o", "m", "--model", "mixture", "--components", 3)
     code = f"""
@@ -37,4 +45,5 @@ def test_predicting_text_imports_no_training_code(origin, tmp_path):
     *lines, modules = python(code, input="\n".join(frame.text)).stdout.splitlines()
     assert not UNWANTED & set(json.loads(modules))
     expected = djcore.load("m").predict(list(frame.text))
+    expected = map("|".join, expected) if origin == "multilabel" else expected
     assert lines == 3 * ["label", *map(str, expected)]

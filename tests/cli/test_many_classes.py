@@ -79,6 +79,14 @@ def test_a_dense_model_that_is_too_large_is_refused_with_its_size():
     assert "600 MiB" in message and re.search("--max-features|--components", message)
 
 
+def test_sparse_weights_that_pass_the_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("djcore._fitting.hinge._BYTES_PER_WEIGHT", 1 << 20)
+    titles("a.csv", 200, 3)
+    result = run("train", "a.csv", "-o", "m", "--fast", "--memory", "600M", status=1)
+    message = result.stderr.splitlines()[-1]
+    assert re.search("a.csv: .* weights of 200 .* GiB.*600 MiB.*--min-df", message), message
+
+
 @pytest.mark.slow
 def test_no_command_holds_a_score_for_every_row_and_class():
     n = 30_000
