@@ -1,7 +1,7 @@
 """How `--memory` is divided. It ignores the number of threads, so the model does too."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._fitting import JointSettings, listed_sources, prefers_sparse_weights
 from .._limits import limit_memory, memory_limit
 from ..io import Data, data_bytes, text_bytes
 from ..models import JointDensityClassifier, MultiLabelClassifier
-from ..sources import Multinomial, Text
+from ..sources import CHARACTER_FEATURES, Multinomial, Text, adds_characters
 from ..text import TooManyTermsError, Vectorizer, term_limits
 from ._model import Model
 
@@ -31,7 +31,7 @@ _HINGE_SCORES = 12
 # While vocabularies are being merged.
 _BYTES_PER_TERM = 200
 # Tuning costs some ten fits, which is slow past both of these.
-_MAX_TUNED_CLASSES, _MAX_TUNED_SCORES = 100, 20_000_000
+_MAX_TUNED_CLASSES, _MAX_TUNED_SCORES = 100, 5_000_000
 
 
 class VocabularyTooLarge(DataError):
@@ -109,8 +109,17 @@ def text_sources(estimator: Any) -> list[Text]:
     return [source for source in sources if isinstance(source, Text)]
 
 
-def vectorizers(estimator: Any) -> list[Vectorizer]:
-    return [source.vectorizer or Vectorizer() for source in text_sources(estimator)]
+def vectorizers(estimator: Any, default: Vectorizer | None = None) -> list[Vectorizer]:
+    return [source.vectorizer or default or Vectorizer() for source in text_sources(estimator)]
+
+
+def default_vectorizer(sample: Data, n_samples: int, n_labels: int) -> Vectorizer:
+    """What default settings would give `n_samples` texts that are like these."""
+    n_texts = len(sample) * max(len(sample.text_columns), 1)
+    length = text_bytes(sample) / n_texts - "".__sizeof__()
+    rich = adds_characters(n_samples, length * n_samples, n_labels)
+    settings: dict[str, Any] = CHARACTER_FEATURES if rich else {}
+    return Vectorizer(**settings)
 
 
 def n_components(estimator: Any, labels: Iterable[str | None]) -> int:
@@ -140,16 +149,20 @@ def weights_per_column(estimator: Any, labels: Iterable[str | None]) -> int:
     )
 
 
-def scores_per_row(estimator: Any, labels: Iterable[str | None]) -> int:
-    """What a fit holds for each row of a shard. The estimator is not one that tunes."""
+def takes_hinge(estimator: Any, labels: Iterable[str | None]) -> bool:
+    """Whether it is sure to, for having many classes or several labels a row. It does not tune."""
     classes = set(labels) - {None}
-    takes_hinge = isinstance(estimator, MultiLabelClassifier) or (
+    return isinstance(estimator, MultiLabelClassifier) or (
         _many_multinomial_classes(estimator, classes)
         and JointSettings.of(estimator).takes_hinge(
             listed_sources(estimator.sources), np.array(list(classes), object)
         )
     )
-    return _HINGE_SCORES if takes_hinge else n_components(estimator, classes)
+
+
+def scores_per_row(estimator: Any, labels: Collection[str | None]) -> int:
+    """What a fit that does not tune holds for each row of a shard."""
+    return _HINGE_SCORES if takes_hinge(estimator, labels) else n_components(estimator, labels)
 
 
 def scores_in_memory(n_classes: int, is_joint: bool) -> int:

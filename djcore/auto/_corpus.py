@@ -14,6 +14,7 @@ from ..io import Data, concat_batches, drained, sized_batches
 from ..text import Vectorizer
 from ._budget import (
     MemoryBudget,
+    default_vectorizer,
     fit_bytes,
     is_slow_to_tune,
     score_bytes,
@@ -143,7 +144,14 @@ def read_or_spill(
         needed = row_bytes + score_bytes(n_samples, scores_in_memory(len(classes), is_joint))
         too_slow = is_joint and not time_budget and is_slow_to_tune(n_samples, len(classes))
         tuned = not (fast or memory_only_reason or batch.multilabel or too_slow)
-        if (tuning_bytes(needed) if tuned else needed) > budget.available:
+        if tuned:
+            needed = tuning_bytes(needed)
+        elif is_joint and not vectorizer:
+            # The default for short texts has n-grams, which `tuning_bytes` allows for.
+            default = default_vectorizer(batch, n_samples, len(classes))
+            extra = fit_bytes(batch, [default], 0) - fit_bytes(batch, vectorizers, 0)
+            needed += extra * n_samples // len(batch)
+        if needed > budget.available:
             break
     else:
         del batch

@@ -143,12 +143,15 @@ def _describe_best(estimator: Any) -> str:
         return "/".join(dict.fromkeys(f"{value:.3g}" for value in values))
 
     sources = estimator.sources_
-    parts = [
-        f"took generative_weight={estimator.generative_weight_:.3g}",
-        f"C={format_values(source.C_ for source in sources)}",
-        f"alpha={format_values(source.alpha_ for source in sources)}",
-        describe_components(estimator),
-    ]
+    penalty = f"C={format_values(source.C_ for source in sources)}"
+    parts = [f"took the squared hinge, {penalty}"]
+    if estimator.loss_ == "log":
+        parts = [
+            f"took generative_weight={estimator.generative_weight_:.3g}",
+            penalty,
+            f"alpha={format_values(source.alpha_ for source in sources)}",
+            describe_components(estimator),
+        ]
     if estimator.best_params_["class_weight"] is not None:
         parts.append("class weights")
     return ", ".join(parts + describe_ngrams(estimator))

@@ -2,14 +2,12 @@
 
 import copy
 import warnings
-from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
 
 from .. import models
 from .._errors import DataError, plural
-from .._inference import Calibration
 from .._settings import is_auto
 from .._tuning import SEARCHED
 from ..io import Data, data_bytes
@@ -17,8 +15,10 @@ from ..text import Vectorizer
 from ._budget import (
     MemoryBudget,
     VocabularyTooLarge,
+    default_vectorizer,
     fit_bytes,
     scores_per_row,
+    takes_hinge,
     text_sources,
     tuning_bytes,
     vectorizers,
@@ -27,7 +27,7 @@ from ._corpus import Corpus, ShardBuilder
 from ._fitting import describe_components, describe_ngrams, fit, fit_once, needs_labels
 from ._model import Model, locate_errors
 from ._sampling import ReservoirSample
-from ._splits import label_counts
+from ._splits import label_counts, labelled_mask
 
 _ONLY_WORDS = "A model of n-grams would pass --memory, so only words are used."
 
@@ -55,20 +55,21 @@ def _fit_corpus(
     reservoir, original = corpus.reservoir, model.estimator
     header = reservoir.sample(0)
     budget.max_text_features(model, header, reservoir.labels)
-    tuned, calibration = isinstance(original, models.JointDensityClassifierCV), None
+    tuned = isinstance(original, models.JointDensityClassifierCV)
     if tuned or (isinstance(original, models.LogLinearClassifier) and not (fast or keep_C)):
         # The fit to all the rows cannot be timed beforehand, so it is left half of the time.
-        calibration = _tune(model, reservoir, budget, time_budget and time_budget / 2, verbose)
+        _tune(model, reservoir, budget, time_budget and time_budget / 2, verbose)
     estimator = model.estimator
     labelled = needs_labels(estimator)
     if labelled and reservoir.labels[None]:
         model.notes.append(f"Left out: {plural(reservoir.labels[None], 'row')} with no label.")
+    default = default_vectorizer(reservoir.sample(), reservoir.n_samples, len(reservoir.labels))
     shards = corpus.shards(
         ShardBuilder(
             copy.deepcopy(model),
             reservoir.has_train_split,
             labelled,
-            vectorizers(estimator),
+            vectorizers(estimator, default),
             scores_per_row(estimator, reservoir.labels),
             budget.shard_bytes,
         )
@@ -80,15 +81,21 @@ def _fit_corpus(
                 locate_errors(header, corpus.where),
             ):
                 fit_once(model, shards, None, verbose, checkpoint)
-            if calibration is not None:
-                estimator._fitted = replace(estimator._fitted, calibration=calibration)
             return model
         except VocabularyTooLarge:
-            if repr(vectorizers(original)) == repr(vectorizers(estimator)):
+            plain = _with_only_words(clone(_untuned(original)))
+            if repr(vectorizers(plain)) == repr(vectorizers(estimator, default)):
                 raise
-        model.estimator = estimator = _untuned(original)
+        model.estimator = estimator = plain
         model.notes.append(_ONLY_WORDS)
-        model.held_out_accuracy = calibration = None
+        model.held_out_accuracy = None
+
+
+def _with_only_words(estimator: Any) -> Any:
+    """Fix each vectoriser that is left to the estimator, in place."""
+    for source in text_sources(estimator):
+        source.set_params(vectorizer=source.vectorizer or Vectorizer())
+    return estimator
 
 
 def _fit_in_memory(model: Model, data: Data, budget: MemoryBudget, **options: Any) -> Model:
@@ -98,11 +105,9 @@ def _fit_in_memory(model: Model, data: Data, budget: MemoryBudget, **options: An
         with budget.limit_vocabulary(model, data, labels):
             return fit(model, data, **options)
     except VocabularyTooLarge:
-        searched = [source for source in text_sources(model.estimator) if not source.vectorizer]
-        if not (searched and isinstance(model.estimator, models.JointDensityClassifierCV)):
+        if all(source.vectorizer for source in text_sources(model.estimator)):
             raise
-    for source in searched:
-        source.set_params(vectorizer=Vectorizer())
+    _with_only_words(model.estimator)
     model.notes.append(_ONLY_WORDS)
     return _fit_in_memory(model, data, budget, **options)
 
@@ -113,13 +118,16 @@ def _tune(
     budget: MemoryBudget,
     seconds: float | None,
     verbose: bool,
-) -> Calibration | None:
+) -> None:
     """Tune on the sample, and replace `model.estimator` by one that has the chosen settings."""
     original, sample = model.estimator, reservoir.sample()
     n_scores = scores_per_row(_untuned(original), reservoir.labels)
     needed = tuning_bytes(fit_bytes(sample, vectorizers(original), n_scores))
     if needed > budget.available // 2:
         sample = reservoir.sample(data_bytes(sample) * (budget.available // 2) // needed)
+    if takes_hinge(_untuned(original), reservoir.labels):
+        # The fit to all the rows will leave the others out.
+        sample = sample.subset(labelled_mask(sample))
     trial = Model(clone(original), model.schema, model.alphabet)
     # Warnings about the sample may not hold for all the rows.
     with warnings.catch_warnings(action="ignore"):
@@ -131,19 +139,18 @@ def _tune(
             # The sample may just be too small, as for --min-df. If not, the last fit will say why.
             model.estimator = _untuned(original)
             model.notes.append("Nothing was tuned, since the sample alone gives no model.")
-            return None
+            return
     model.notes += [note for note in trial.notes if note == _ONLY_WORDS]
     model.held_out_accuracy, fitted = trial.held_out_accuracy, trial.estimator
     if isinstance(original, models.LogLinearClassifier):
         original.set_params(C=fitted.C)
-        calibration, descriptions = None, [f"C={fitted.C:g}"]
+        descriptions = [f"C={fitted.C:g}"]
     else:
-        model.estimator, calibration, descriptions = _transfer_settings(original, fitted)
+        model.estimator, descriptions = _transfer_settings(original, fitted)
     model.notes.append(
         f"Tuned on a random sample of {plural(len(sample), 'row')}: "
         + (f"took {', '.join(descriptions)}." if descriptions else "took the usual settings.")
     )
-    return calibration
 
 
 def _untuned(original: Any) -> Any:
@@ -160,8 +167,8 @@ def _untuned(original: Any) -> Any:
     return plain
 
 
-def _transfer_settings(original: Any, fitted: Any) -> tuple[Any, Calibration | None, list[str]]:
-    """A plain classifier with the settings tuned on a sample, its calibration, and their names.
+def _transfer_settings(original: Any, fitted: Any) -> tuple[Any, list[str]]:
+    """A plain classifier with the settings tuned on a sample, and their names.
 
     Tuned C, g and alpha alone are no better on all the rows than their defaults. But n-grams, a
     margin and class weights need the values and the calibration that were tuned with them.
@@ -172,9 +179,9 @@ def _transfer_settings(original: Any, fitted: Any) -> tuple[Any, Calibration | N
     if is_auto(original.class_weight) and best["class_weight"] is not None:
         descriptions.append("class weights")
     names = ["n_components", *(name for name in SEARCHED if not is_auto(getattr(original, name)))]
-    if keep_all := bool(descriptions):
-        names = [*SEARCHED, "sources", "class_weight"]
+    if descriptions:
+        names = [*SEARCHED, "sources", "class_weight", *best.keys() & {"loss", "calibration"}]
     if best["n_components"] != 1:
         descriptions.append(describe_components(fitted))
     estimator = clone(_untuned(original).set_params(**{name: best[name] for name in names}))
-    return estimator, fitted._fitted.calibration if keep_all else None, descriptions
+    return estimator, descriptions

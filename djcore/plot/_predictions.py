@@ -24,6 +24,10 @@ class Results(NamedTuple):
     totals: PredictionTotals
 
 
+def _last_step(model: Any) -> Any:
+    return _last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
+
+
 def _label_codes(model: Any, values: Iterable[Any]) -> tuple[dict[Any, int], list[Any]]:
     """Each value's index into the labels, or -1 for the model's `unlabeled`; and the labels."""
     labels = np.asarray(model.classes_).tolist()
@@ -55,7 +59,7 @@ def encode_labels(model: Any, y: Any, n_samples: int) -> tuple[Array, list[Any]]
 
 def _encode_label_sets(model: Any, y: Any, n_samples: int) -> tuple[list[list[int]], list[Any]]:
     """Each row's indices into the labels, from a 0/1 matrix or a collection for each row."""
-    found = read_label_sets(y, n_samples)
+    found = read_label_sets(y, n_samples, nested=_last_step(model)._fitted.label_format.is_matrix)
     names = found.classes.tolist()
     if found.format.is_matrix:
         pairs = zip(names, found.positions_in(model.classes_).tolist(), strict=True)
@@ -67,7 +71,7 @@ def _encode_label_sets(model: Any, y: Any, n_samples: int) -> tuple[list[list[in
 
 def predict_labelled(model: Any, X: Any, y: Any) -> Results:
     """Predict the rows of X that have a label; with several labels a row, all of them."""
-    thresholds = getattr(getattr(model, "_final_estimator", model), "thresholds_", None)
+    thresholds = getattr(_last_step(model), "thresholds_", None)
     if thresholds is None:
         codes, labels = encode_labels(model, y, count_rows(X))
         rows = np.flatnonzero(codes >= 0)

@@ -28,6 +28,11 @@ def affords_characters(n_characters: float, n_labels: int) -> bool:
     return n_characters * -(-n_labels // 64) <= 1 << 24
 
 
+def adds_characters(n_texts: int, n_characters: float, n_labels: int) -> bool:
+    """Whether the squared hinge gives texts without a vectoriser `CHARACTER_FEATURES`."""
+    return n_characters <= _MAX_SHORT_TEXT * n_texts and affords_characters(n_characters, n_labels)
+
+
 class Text(Multinomial):
     """Columns of free text, or a list of strings. A missing text is an empty one.
 
@@ -67,8 +72,7 @@ class Text(Multinomial):
         if self.vectorizer is not None:
             return self._encode(columns, shards)
         n_texts, n_characters = shards.total(_text_size, DocumentEncoder(columns, None))
-        is_short = n_characters <= _MAX_SHORT_TEXT * n_texts
-        rich = is_short and affords_characters(n_characters, n_labels)
+        rich = adds_characters(n_texts, n_characters, n_labels)
         return self._encode(columns, shards, **(CHARACTER_FEATURES if rich else {}))
 
     def _encode(

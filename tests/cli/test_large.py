@@ -75,7 +75,7 @@ def test_text_sorted_by_class(name):
             file.writelines("__label__" + frame.label + " " + frame.text + "\n")
     else:
         frame.to_csv(name, sep="\t" if "tsv" in name else ",", index=False)
-    check_same([name])
+    check_same([name], "--set", "tol=1e-7", memory="12M")
 
 
 def test_many_files_with_a_late_class_and_one_without_labels():
@@ -92,7 +92,7 @@ def test_many_files_with_a_late_class_and_one_without_labels():
 def test_several_labels_a_row_that_show_late():
     texts, labels = tagged(900)
     write_tagged("a.jsonl", texts, [row[:1] for row in labels[:800]] + labels[800:])
-    assert check_same(["a.jsonl"], "--set", "tol=1e-7").multilabel
+    assert check_same(["a.jsonl"], "--set", "tol=1e-7", memory="12M").multilabel
 
 
 def test_a_sample_has_each_label_but_not_each_set_of_labels():

@@ -72,6 +72,16 @@ def test_no_word_is_cut_and_slow_tuning_is_left_out():
 
 
 @pytest.mark.slow
+def test_many_classes_are_tuned_on_a_sample_and_fitted_from_the_disk():
+    frame = titles("a.csv", 120, 30)
+    frame.loc[::40, "label"] = None
+    frame.to_csv("a.csv", index=False)
+    log = run("train", "a.csv", "-o", "m", "--memory", "40M", "--ngrams", 1).stderr
+    assert re.search(r"The rows are kept.*Tuned on a random.*accuracy: [\d.]+%\.", log, re.S)
+    assert djcore.load("m").sparse_weights_
+
+
+@pytest.mark.slow
 def test_a_dense_model_that_is_too_large_is_refused_with_its_size():
     titles("a.csv", 3000, 2)
     flags = "--components", 2, "--memory", "600M"
