@@ -19,10 +19,13 @@ from djcore import (
     KernelLogisticRegression,
     LogLinearClassifier,
     Mixture,
+    MultiLabelClassifier,
     ProfileHMM,
 )
 from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Text
 from djcore.text import Vectorizer
+
+from .helpers import tagged
 
 FIXTURES = Path(__file__).parent / "compat" / "fixtures"
 WORDS = np.array(["ant", "bee", "cow", "the", "émeu", "fox", "gnu", "hen", "ibis", "猫", "kiwi"])
@@ -45,6 +48,9 @@ def rows(form, rng, n=36, n_classes=3):
     texts = [" ".join(rng.choice(WORDS[2 * k : 2 * k + 7], 6)) for k in y % 3]
     if form == "scripts":
         return [" ".join(rng.choice(SCRIPTS, 15)) for _ in y], y
+    if form == "tagged":
+        X, Y = tagged(n, 30, n_classes, length=3, seed=rng.integers(100))
+        return X, Y.argmax(axis=1)
     if form == "padded":
         return sparse.csr_array(np.c_[counts, np.zeros((n, 60))]), y
     if form == "table":
@@ -80,6 +86,10 @@ def _frozen(X, y):
 
 def _joint(*sources, **settings):
     return lambda X, y: JointDensityClassifier(*sources, random_state=0, **settings)
+
+
+def _labels(*sources):
+    return lambda X, y: MultiLabelClassifier(*sources)
 
 
 def _two(sources="multinomial"):
@@ -148,6 +158,12 @@ CASES = {
         ),
     ),
     "pipeline": ("texts", 2, lambda X, y: make_pipeline(Vectorizer(), LogLinearClassifier())),
+    "sparse": ("tagged", 12, _joint(loss="squared_hinge")),
+    "sparse-compact": ("tagged", 12, _joint(loss="squared_hinge")),
+    "sparse-log": ("tagged", 12, _joint(loss="log", sparse_weights=True)),
+    "labels": ("tagged", 12, _labels()),
+    "labels-compact": ("texts", 3, _labels("text")),
+    "labels-table": ("table", 3, _labels(every_source())),
 }
 
 
@@ -155,6 +171,8 @@ def fitted(name, seed=0):
     """The model, and new rows for it."""
     (form, n_classes, make), rng = CASES[name], np.random.default_rng(seed)
     X, y = rows(form, rng, n_classes=n_classes)
+    if name.startswith("labels"):
+        y = np.c_[np.eye(n_classes, dtype=int)[y], y > 0]
     # Only a vast model keeps its coefficients merged.
     with warnings.catch_warnings(), mock.patch("djcore._fitting.linear._MAX_EXPANDED", 0):
         warnings.simplefilter("ignore", UserWarning)
@@ -167,5 +185,7 @@ def answers(model, X, methods=ANSWERS):
 
 
 def rows_from_json(form, cells):
-    makers = {"table": pd.DataFrame, "counts": sparse.csr_array, "padded": sparse.csr_array}
+    makers = {"table": pd.DataFrame} | dict.fromkeys(
+        ["counts", "padded", "tagged"], sparse.csr_array
+    )
     return makers.get(form, list)(cells)

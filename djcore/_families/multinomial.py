@@ -108,8 +108,11 @@ class MultinomialFamily(TableFamily):
             return no_entries()
         rows, columns = data.missing_mask.entries()
         lengths = R * data.row_total[:, None] / self._observed(params, data)
-        values = product_at(lengths, self._probabilities(params), rows, columns)
-        return CooEntries(rows, columns, values)
+        return CooEntries(rows, columns, self._mixed(params, lengths, rows, columns))
+
+    def _mixed(self, params: TableParams, R: Array, rows: Array, columns: Array) -> Array:
+        """`(R @ mean)[rows, columns]`."""
+        return product_at(R, self._probabilities(params), rows, columns)
 
     def _component_theta(self, params: TableParams, component: int) -> Array:
         return params.table.theta[:, component]

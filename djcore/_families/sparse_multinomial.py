@@ -8,13 +8,22 @@ import numpy as np
 from .._kernels import Array, passes
 from .._lazy import special
 from .._limits import check_memory
-from .._linalg import ColumnGroups, Matrix, SparseMatrix, SparseWeights, SparsityPattern, as_sparse
+from .._linalg import (
+    ColumnGroups,
+    Matrix,
+    SparseMatrix,
+    SparseWeights,
+    SparsityPattern,
+    as_sparse,
+    fixed_slices,
+)
 from .base import Regularization, Regularizer, Statistics
 from .multinomial import MultinomialFamily
 from .table import MIN_PSEUDO_COUNT, TableRows
 
 # `equal_normalizers` takes this many steps, each this fraction of Newton's for one multiplier.
 _N_STEPS, _STEP_FRACTION = 3, 0.7
+_WEIGHTS_AT_A_TIME = 1 << 20
 
 
 class SparseParams:
@@ -69,6 +78,14 @@ class SparseMultinomialFamily(MultinomialFamily):
         lost = np.repeat(missing.row_sums()[:, None], self.n_components, axis=1)
         params.excess().add_scores(missing, lost)
         return np.maximum(1 - lost * np.exp(-params.log_norm), 1e-14)
+
+    def _mixed(self, params: Any, R: Array, rows: Array, columns: Array) -> Array:
+        groups, scaled = self.groups.group_of[columns], R * np.exp(-params.log_norm)
+        out = np.exp(self.column_pooled())[groups]
+        for part in fixed_slices(len(rows), _WEIGHTS_AT_A_TIME // self.n_components):
+            ratios = np.exp(params.weights.rows(groups[part]))
+            out[part] *= np.einsum("el,el->e", scaled[rows[part]], ratios)
+        return out
 
     def _by_output(self, by_group: Array, by_output: Array) -> Array:
         return self.pattern.expand(by_group.astype(self.dtype), by_output.astype(self.dtype))

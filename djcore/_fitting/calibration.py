@@ -71,10 +71,13 @@ def fit_score_weights(
 
 
 def count_scores(scores: Array, weights: Array) -> Array:
-    """The weight of the scores that fall in each of `SCORE_BINS`."""
-    low, step = SCORE_BINS[0], SCORE_BINS[1] - SCORE_BINS[0]
-    bins = ((scores - (low - step / 2)) / step).clip(0, len(SCORE_BINS) - 1).astype(np.intp)
-    return np.bincount(bins.ravel(), weights.ravel(), len(SCORE_BINS))
+    """The weight in each of `SCORE_BINS`. A score is shared by the two beside it, so that a small
+    change in it makes a small change in them."""
+    low, step, n_bins = float(SCORE_BINS[0]), float(SCORE_BINS[1] - SCORE_BINS[0]), len(SCORE_BINS)
+    places = ((scores.ravel() - low) / step).clip(0, n_bins - 1)
+    bins, weights = places.astype(np.intp), weights.ravel()
+    moved = np.bincount(bins, weights * (places - bins), n_bins)
+    return np.bincount(bins, weights, n_bins) - np.diff(moved, prepend=0)
 
 
 def fit_curve(totals: Array, positives: Array) -> ProbabilityCurve:

@@ -26,8 +26,10 @@ from .monitor import Monitor
 
 @dataclass(frozen=True)
 class HingeCD:
-    #: A block stops when the root of its duality gap over its loss is below this many times `tol`.
-    tol_factor: float = 4000
+    #: At the default `tol`, a block stops when its duality gap is below this share of its loss.
+    default_gap: float = 0.16
+    #: The share goes with this power of `tol`, so that 1e-7 settles probabilities to 0.001.
+    tol_power: float = 2.5
     #: The held-out rows are let in at this many times that gap, which is about an epoch sooner.
     held_out_factor: float = 4
     #: Single precision gives no smaller ratio of the gap to the loss.
@@ -70,7 +72,8 @@ class _Progress:
 class _Run:
     def __init__(self, settings: HingeCD, objective: HingeObjective, monitor: Monitor) -> None:
         self._settings, self._objective, self._monitor = settings, objective, monitor
-        self._max_gap = max((settings.tol_factor * monitor.tol) ** 2, settings.min_relative_gap)
+        gap = settings.default_gap * (monitor.tol / 1e-4) ** settings.tol_power
+        self._max_gap = max(gap, settings.min_relative_gap)
         self.shards = objective.shards.map(SolverRows.of, objective.C, objective.intercept_gram)
         self._held_out = SolverRows.of(objective.held_out, objective.C, objective.intercept_gram)
         self._blocks = _label_blocks(objective.frequencies)

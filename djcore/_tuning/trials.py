@@ -136,7 +136,8 @@ class Trials:
             calibration, P = self.calibrate(candidate, [scores], fold)
             fit = fit.calibrated(calibration)
         else:
-            P = softmax(model.calibration.apply(scores))
+            # Only the log loss is calibrated later, on these scores.
+            P, scores = softmax(model.calibration.apply(scores)), np.zeros(0)
         codes, weights = self.labels.codes[held_out], self.labels.weights[held_out]
         losses = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
         accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))

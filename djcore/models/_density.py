@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._data import CooEntries
 from .._fitting import FittedDensity, listed_sources, warm_theta
 from .._inference import FittedModel, softmax
-from .._kernels import Array
+from .._kernels import Array, parallel_map
 from .._settings import check_count, check_rng
 from .._state import density_attributes
 from ..sources import Categorical, Source, Text
@@ -59,12 +60,21 @@ class DensityEstimator(ColumnEstimator):
         A data frame stays a frame, and a sparse matrix becomes CSR.
         """
         model = self._model()
+
+        def expected(rows: slice) -> list[CooEntries]:
+            prepared = model.prepare(block := dataset.take_rows(rows))
+            R = softmax(model.component_scores(prepared, block.n_rows))
+            pairs = zip(self.sources_, prepared, strict=True)
+            cells = [c for source, data in pairs for c in source._impute(block, data, R)]
+            return [CooEntries(at + rows.start, columns, values) for at, columns, values in cells]
+
         with self._thread_pool():
             dataset = model.read(X)
-            prepared = model.prepare(dataset)
-            R = softmax(model.component_scores(prepared, dataset.n_rows))
-            pairs = zip(self.sources_, prepared, strict=True)
-            cells = [c for source, data in pairs for c in source._impute(dataset, data, R)]
+            blocks = parallel_map(expected, model.row_blocks(dataset))
+            cells = [
+                CooEntries(*map(np.concatenate, zip(*parts, strict=True)))
+                for parts in zip(*blocks, strict=True)
+            ]
             return dataset.filled(cells, model.input_format.dtypes)
 
     def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:

@@ -101,6 +101,11 @@ static void check_all(void)
     }
     FOR(j, COUNT(sizes)) check_lbfgs(sizes[j], 1 + j % 5);
     check_lbfgs(8209, DJ_MAX_PAIRS);
+    if (!is_double)
+        FOR(i, COUNT(rows)) FOR(j, 4) FOR(wide, 4) {
+            check_hinge(rows[i], 16 * (j + 1), 1, (int)wide);
+            check_hinge(rows[i], 16 * (j + 1), 7, (int)wide);
+        }
     if (is_double)
         FOR(i, COUNT(lengths)) FOR(j, COUNT(sizes)) {
             check_hmm(lengths[i], sizes[j]);

@@ -38,6 +38,7 @@ void check_tables(ptrdiff_t n, ptrdiff_t width);
 void check_gaussian(ptrdiff_t n, ptrdiff_t width);
 void check_lbfgs(ptrdiff_t size, int n_pairs);
 void check_dual_cd(ptrdiff_t n, ptrdiff_t width);
+void check_hinge(ptrdiff_t n, ptrdiff_t width, ptrdiff_t run_length, int wide);
 void check_multinomial(ptrdiff_t n, ptrdiff_t width);
 void check_hmm(ptrdiff_t n, ptrdiff_t n_states);
 void check_profile(ptrdiff_t n, ptrdiff_t length, int unscaled);

@@ -129,9 +129,9 @@ def _rows_as_json(X):
 
 def _write_case(name, path):
     (model, X), form = fitted(name), CASES[name][0]
-    save(model, path, compact=name == "compact", metadata={"case": name})
+    save(model, path, compact=name.endswith("compact"), metadata={"case": name})
     cells = _rows_as_json(X)
-    asked = (load(path), ANSWERS[:2]) if name == "compact" else (model, ANSWERS)
+    asked = (load(path), ANSWERS[:2]) if name.endswith("compact") else (model, ANSWERS)
     given = answers(asked[0], rows_from_json(form, cells), asked[1])
     expected = {"form": form, "rows": cells, **{k: a.tolist() for k, a in given.items()}}
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")

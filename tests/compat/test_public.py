@@ -77,6 +77,7 @@ def results():
         joint,
         djcore.JointDensityClassifierCV(time_budget=1e-9).fit(X, y),
         djcore.LogLinearClassifier().fit(X, y),
+        djcore.MultiLabelClassifier().fit(X, np.c_[y, 1 - y]),
         djcore.Mixture().fit(X),
         djcore.HMM(1).fit(letters),
         djcore.ProfileHMM(alphabet="dna", random_state=0).fit(letters),

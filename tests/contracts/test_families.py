@@ -15,7 +15,7 @@ from djcore import Mixture, _families
 from djcore._data import Targets, WeightedRows, as_dataset
 from djcore._families import Regularizer, base
 from djcore._inference import Columns
-from djcore._linalg import DenseMatrix
+from djcore._linalg import DenseMatrix, SparseWeights, SparsityPattern
 from djcore._shards import single_shard
 from djcore.sources import bind_linear
 
@@ -33,9 +33,10 @@ FAMILIES = {
     "full": _families.CorrelatedFamily,
     "fixed": _families.CorrelatedFamily,
     "linear": _families.CenteredLinear,
+    "sparse": _families.SparseMultinomialFamily,
 }
 # These only predict, and each has a test of its own.
-PREDICTORS = {_families.LinearScorer, _families.RoundedFamily}
+PREDICTORS = {_families.LinearScorer, _families.RoundedFamily, _families.LabelScorer}
 N_SAMPLES, N_COMPONENTS = 40, 3
 R = np.random.default_rng(2).dirichlet(np.ones(N_COMPONENTS), N_SAMPLES)
 MIXING = np.array([0.2, 0.3, 0.5])
@@ -59,6 +60,20 @@ SLOW = pytest.mark.slow
 with_missing = pytest.mark.parametrize("missing", [0, 0.3])
 
 
+def each_in_training(protocol):
+    """With missing values and without. Sparse weights train only on complete rows."""
+    pairs = [(name, missing) for name in claiming(protocol) for missing in (0, 0.3)]
+    return pytest.mark.parametrize(("name", "missing"), [p for p in pairs if p != ("sparse", 0.3)])
+
+
+def case_of(name):
+    return CASES[{"sparse": "multinomial", "linear": "diag"}.get(name, name)]
+
+
+#: A common word, a word of one component, and a word of two.
+PATTERN = SparsityPattern(3, np.array([1]), np.array([0, 1, 1, 3]), np.array([2, 0, 1], np.int32))
+
+
 class Example(NamedTuple):
     """A family at a random theta, with its training rows."""
 
@@ -69,7 +84,7 @@ class Example(NamedTuple):
 
     @classmethod
     def of(cls, name, missing=0.0, seed=0):
-        X = rows(CASES.get(name, CASES["diag"]), N_SAMPLES // 2, seed)[0]
+        X = rows(case_of(name), N_SAMPLES // 2, seed)[0]
         weights, encoder = np.ones(N_SAMPLES), None
         if name == "linear":
             shards = single_shard(WeightedRows(DenseMatrix(X), weights))
@@ -77,7 +92,13 @@ class Example(NamedTuple):
         else:
             X = blanked(X, missing, seed + 1)
             shards = single_shard(WeightedRows(as_dataset(X), weights))
-            encoder, family, *_ = CASES[name].source._bind(Columns(3), shards, N_COMPONENTS)
+            encoder, family, *_ = case_of(name).source._bind(Columns(3), shards, N_COMPONENTS)
+        if name == "sparse":
+            dense, family = (
+                family,
+                FAMILIES[name](family.groups, family.pooled, PATTERN, family.dtype),
+            )
+            family.lengths = dense.lengths
         assert type(family) is FAMILIES[name]
         return cls(family, np.random.default_rng(1).normal(size=family.size) / 5, X, encoder)
 
@@ -171,11 +192,18 @@ def test_a_rounded_multinomial_keeps_the_log_odds_and_has_no_density(pool):
         rounded.log_density()
 
 
+def test_label_scores_are_a_product_with_the_mean_where_missing(pool):
+    example = Example.of("sparse", 0.3)
+    features, table = _families.CountFeatures(np.arange(3.0)), SparseWeights(PATTERN, example.theta)
+    scorer = example._replace(family=_families.LabelScorer(features, PATTERN, 3))
+    filled = np.where(np.isnan(example.X), features.means, example.X)
+    assert_allclose(scorer.log_prob(), filled @ table.rows(slice(None)), atol=1e-12)
+
+
 # Trainable
 
 
-@with_missing
-@each(base.Trainable)
+@each_in_training(base.Trainable)
 def test_gradient_agrees_with_finite_differences(name, missing, pool):
     example, reg = Example.of(name, missing), Regularizer(0.3, 0.7, 0.5)
 
@@ -187,8 +215,7 @@ def test_gradient_agrees_with_finite_differences(name, missing, pool):
     assert_allclose(found, numerical_gradient(loss, example.theta), rtol=1e-6, atol=1e-6)
 
 
-@with_missing
-@each(base.Trainable)
+@each_in_training(base.Trainable)
 def test_statistics_add_across_shards(name, missing, pool):
     """With missing values, only one of the two shards has any."""
     example, reg = Example.of(name, missing), Regularizer(0.3, 0.7, 0.5)
@@ -199,8 +226,7 @@ def test_statistics_add_across_shards(name, missing, pool):
     assert_allclose(example.gradient(added, reg)[0], expected, atol=1e-10)
 
 
-@with_missing
-@each(base.Trainable)
+@each_in_training(base.Trainable)
 def test_hessian_estimates_are_positive(name, missing, pool):
     example, reg = Example.of(name, missing), Regularizer(0.3, 0.7, 0.5)
     family, arguments = example.family, (example.params, example.data)
@@ -281,6 +307,7 @@ def test_the_fused_e_step_is_the_plain_one(name, missing, pool):
 @each(base.SupportsDensity)
 def test_free_parameters_are_counted(name, pool):
     per_component = {"multinomial": 2, "categorical": 6, "diag": 6, "full": 9}.get(name, 3)
+    per_component = PATTERN.size / N_COMPONENTS if name == "sparse" else per_component
     shared = 6 if name == "tied" else 0
     assert Example.of(name).family.n_free == N_COMPONENTS * per_component + shared
 
@@ -326,7 +353,7 @@ def test_marginals_agree_with_scipy(case, missing, container):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(claiming(base.SupportsDensity)) - {"multinomial", "dirichlet"})
+    "name", sorted(set(claiming(base.SupportsDensity)) - {"multinomial", "sparse", "dirichlet"})
 )
 def test_marginals_and_imputation_agree_with_brute_force(name):
     model, (points, volume) = fitted(CASES[name], 0.2), CASES[name].space()
@@ -431,7 +458,7 @@ def test_fisher_gradients_agree_with_finite_differences(name, missing, pool):
 @pytest.mark.slow
 @each(base.SupportsFisher)
 def test_information_is_the_mean_squared_gradient(name, pool):
-    points, volume = CASES[name].space()
+    points, volume = case_of(name).space()
     example = Example.of(name)._replace(X=points)
     joint = np.exp(example.log_density()) * volume * MIXING
     expected = sum(

@@ -8,13 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 from djcore import save
-from djcore._inference import FittedModel
+from djcore._inference import FittedModel, MultiLabelModel
 from djcore._store.model_file import load_fitted_model
 
 from ..helpers import python
 from ..saved import fitted
 
-CLASSIFIERS = ["multinomial", "bernoulli", "tied", "table", "text", "tuned", "loglinear", "merged"]
+DENSITIES = ["multinomial", "bernoulli", "tied", "table", "text", "tuned", "sparse", "sparse-log"]
+CLASSIFIERS = [*DENSITIES, "loglinear", "merged"]
+MULTI_LABEL = ["labels", "labels-compact", "labels-table"]
+KERNELS = ["fisher-linear", "fisher-profile", "kernel-dense", "kernel-sparse"]
 estimator_and_rows = functools.cache(fitted)
 
 
@@ -40,7 +43,7 @@ def test_a_classifiers_answers_agree(models):
     assert_array_equal(model.predict_proba(X[2:3], 1), P[2:3])
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS[:6])
+@pytest.mark.parametrize("name", DENSITIES)
 def test_a_density_gives_the_probabilities_before_calibration(models):
     _, model, X = models
     joint = model.predict_joint_log_proba(X)
@@ -48,6 +51,31 @@ def test_a_density_gives_the_probabilities_before_calibration(models):
     assert_allclose(softmax(model.calibration.apply(joint), axis=1), model.predict_proba(X))
     by_class = np.add.reduceat(model.component_proba(X), model.component_offsets[:-1], axis=1)
     assert_allclose(by_class, softmax(joint, axis=1))
+
+
+@pytest.mark.parametrize("name", MULTI_LABEL)
+def test_the_answers_for_several_labels_agree(models):
+    estimator, model, X = models
+    P, decisions = model.predict_proba(X), model.decision_function(X)
+    assert type(model) is MultiLabelModel and ((P > 0) & (P < 1)).all()
+    assert_array_equal(P, estimator.predict_proba(X))
+    assert_array_equal(model.predict(X), estimator.thresholds_ <= P)
+    assert (np.diff(P.ravel()[np.argsort(decisions, axis=None)]) >= 0).all()
+    assert_array_equal(model.predict_proba(X[2:3], 1), P[2:3])
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS + MULTI_LABEL + KERNELS)
+def test_predict_top_gives_the_largest_probabilities(name):
+    estimator, X = estimator_and_rows(name)
+    P = estimator.predict_proba(X)
+    for k in (1, 2, 500):
+        labels, found = estimator.predict_top(X, k)
+        best = np.argsort(-P, axis=1, kind="stable")[:, :k]
+        assert_array_equal(labels, estimator.classes_[best])
+        assert_allclose(found, np.take_along_axis(P, best, axis=1), rtol=1e-12)
+    for k in (0, -1, 1.5, None):
+        with pytest.raises(ValueError, match="k must be"):
+            estimator.predict_top(X, k)
 
 
 @pytest.mark.parametrize("name", ["mixture"])
@@ -58,8 +86,9 @@ def test_without_classes_it_predicts_components(models):
 
 
 @pytest.mark.parametrize("compact", [False, True])
-def test_one_string_needs_no_training_code_and_no_large_library(compact, tmp_path):
-    estimator, X = estimator_and_rows("text")
+@pytest.mark.parametrize("name", ["text", "labels-compact"])
+def test_one_string_needs_no_training_code_and_no_large_library(name, compact, tmp_path):
+    estimator, X = estimator_and_rows(name)
     save(estimator, path := tmp_path / "model", compact=compact)
     run = python(f"""
         import sys

@@ -13,9 +13,10 @@ from djcore._losses import LogisticLoss
 from djcore._solvers import Monitor, Problem, minimize
 from djcore._solvers.selection import SOLVERS, select_solvers
 from djcore.sources import Bernoulli, Multinomial
-from djcore.training import GramOperator, KernelObjective
+from djcore.training import GramOperator, HingeObjective, KernelObjective
 
 from ..helpers import build, corpus
+from ..solvers import test_hinge_cd
 
 EVERY = {type(solver).__name__: solver for solvers in SOLVERS.values() for solver in solvers}
 
@@ -50,6 +51,7 @@ OBJECTIVES = {
     "text": text,
     "tall": tall,
     "kernel": kernel,
+    "hinge": lambda: test_hinge_cd.objective_of(*test_hinge_cd.example(3), n_held_out=20),
 }
 SUPPORTED = {
     "EM": ["generative"],
@@ -57,6 +59,7 @@ SUPPORTED = {
     "VarianceReducedLBFGS": ["tall"],
     "LBFGS": ["generative", "text", "tall"],
     "SciPyLBFGS": ["generative", "text", "tall"],
+    "HingeCD": ["hinge"],
     "KernelNewton": ["kernel"],
     "PrimalNewton": ["kernel"],
 }
@@ -115,6 +118,16 @@ def test_it_supports_just_these(solver):
 def test_it_reaches_the_optimum_and_records_its_way(solver, name):
     theta, monitor, _ = solve(solver, name, 1e-9, 1000)
     objective = objective_of(name)
+    if isinstance(objective, HingeObjective):
+        # Its history is the rows' loss without the penalty, which need not fall.
+        X, Y, weights = test_hinge_cd.example(3)
+        free, centers = test_hinge_cd.stored(X, Y), 2 * objective.frequencies - 1
+        test_hinge_cd.assert_optimal(theta.final, X, Y, weights, free, centers)
+        scores = X @ theta.final.weights.to_csr().toarray() + theta.final.intercepts
+        loss = objective.C * weights @ np.maximum(1 - (2 * Y - 1) * scores, 0) ** 2
+        assert monitor.reason == "tolerance"
+        assert monitor.history[-1] == pytest.approx(loss.sum(), rel=1e-4)
+        return
     if name == "kernel":
         theta = (objective.gram.features().T @ theta.dual_coef).ravel()
     value = value_and_gradient(objective, theta)[0]
@@ -139,6 +152,7 @@ def test_it_stops_at_max_iter(solver, name):
         ("text", "scipy", True, "SciPyLBFGS"),
         ("tall", "auto", True, "VarianceReducedLBFGS LBFGS"),
         ("kernel", "auto", True, "KernelNewton PrimalNewton"),
+        ("hinge", "auto", True, "HingeCD"),
     ],
 )
 def test_selection(name, choice, cold, expected):

@@ -9,7 +9,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
+from djcore import JointDensityClassifier, LogLinearClassifier, Mixture, MultiLabelClassifier
 from djcore.sources import Bernoulli, Gaussian
 
 from ..helpers import corpus, documents
@@ -31,6 +31,9 @@ SOURCES += [Gaussian(covariance="tied"), Gaussian(covariance="full")]
     [
         LogLinearClassifier(),
         *(JointDensityClassifier(source) for source in SOURCES),
+        JointDensityClassifier(loss="squared_hinge"),
+        JointDensityClassifier(loss="log", sparse_weights=True),
+        *(MultiLabelClassifier(source) for source in ("multinomial", "gaussian", "categorical")),
         # It reads the columns as the classifier does, so one source of each set of tags will do.
         *(Mixture(source) for source in ("multinomial", "categorical", "gaussian", "infer")),
     ],

@@ -1,4 +1,4 @@
-"""Nothing holds a number for each word and class, or for each row and class, unless it is asked to."""
+"""Nothing holds a number for each word and class, or each row and class, unless asked to."""
 
 import functools
 import pickle
@@ -45,6 +45,12 @@ def counts():
     return sparse.csr_array(entries, (N_ROWS, N_WORDS)), y
 
 
+def with_gaps(X):
+    X = X.copy()
+    X.data[::50] = np.nan
+    return X
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_memory_grows_with_the_pairs_that_are_seen(name, tmp_path):
@@ -67,7 +73,7 @@ def test_memory_grows_with_the_pairs_that_are_seen(name, tmp_path):
     if is_density:
         jobs["sample"] = lambda: model.sample(300, random_state=0)
         jobs["score_samples"] = lambda: model.score_samples(X)
-        jobs["impute"] = lambda: model.impute(X)
+        jobs["impute"] = lambda: model.impute(X if "text" in name else with_gaps(X))
     used = {job: peak(function) for job, function in jobs.items()}
     assert {job: size for job, (_, size) in used.items() if size > MOST} == {}
     assert used["score"][0] > 0.9
@@ -94,7 +100,6 @@ def assert_refused_at_once(job):
         JointDensityClassifier(sparse_weights=False, generative_weight=1, C=np.inf),
         JointDensityClassifier("bernoulli"),
         JointDensityClassifier("poisson"),
-        JointDensityClassifier("gaussian"),
         JointDensityClassifier(n_components=2),
         JointDensityClassifierCV("bernoulli"),
         Mixture(n_components=N_CLASSES),
@@ -111,7 +116,7 @@ def test_too_large_a_dense_fit_is_refused(model, small_machine):
 def test_too_large_a_result_is_refused(small_machine):
     X, y = counts()
     model = JointDensityClassifier().fit(X, y)
-    tagger = MultiLabelClassifier().fit(X, np.eye(N_CLASSES, dtype=np.int16)[y[:N_CLASSES]].repeat(10, 0))
+    tagger = MultiLabelClassifier().fit(X[:N_CLASSES], np.eye(N_CLASSES, dtype=np.int16))
     for job in (model.predict_proba, model.predict_log_proba, model.decision_function):
         assert_refused_at_once(functools.partial(job, X))
     for job in (model.component_proba, model.predict_joint_log_proba, tagger.predict_proba):

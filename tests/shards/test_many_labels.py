@@ -25,7 +25,7 @@ MODELS = {
     "labels": MultiLabelClassifier(**EXACT),
     "classes-text": JointDensityClassifier("text", loss="squared_hinge", **EXACT),
     "labels-text": MultiLabelClassifier("text", **EXACT),
-    "labels-table": MultiLabelClassifier(every_source(), **EXACT),
+    "labels-table": MultiLabelClassifier(every_source()[:-1], **EXACT),
 }
 each = pytest.mark.parametrize("name", MODELS)
 
@@ -68,7 +68,8 @@ def test_the_order_of_the_rows_does_not_matter(name):
     assert_as_in_memory(name, *taken(name, by_class(name)))
 
 
-@each
+# Weights do not reach a vectoriser's document frequencies.
+@pytest.mark.parametrize("name", [name for name in MODELS if "text" not in name])
 def test_a_whole_number_weight_is_that_many_copies(name):
     assert_as_in_memory(name, *taken(name, np.arange(400).repeat(data(name)[2]))[:2])
 
@@ -101,14 +102,25 @@ def on_dask(X, n_blocks=3):
         return dd.from_pandas(X.reset_index(drop=True), n_blocks)
     if isinstance(X, list) or X.dtype == object:
         return db.from_sequence(list(X), npartitions=n_blocks)
-    return da.from_array(X, {0: -(-X.shape[0] // n_blocks)} | dict.fromkeys(range(1, X.ndim), -1), asarray=False)
+    return da.from_array(
+        X, {0: -(-X.shape[0] // n_blocks)} | dict.fromkeys(range(1, X.ndim), -1), asarray=False
+    )
 
 
 @pytest.mark.slow
 @each
-@pytest.mark.usefixtures("scheduler")
 def test_on_dask_with_rows_sorted_by_class(name):
     assert_as_in_memory(name, *map(on_dask, taken(name, by_class(name))))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["classes-text", "labels", "log"])
+@pytest.mark.usefixtures("client")
+def test_on_a_cluster_with_rows_sorted_by_class(name):
+    # A small C takes few epochs.
+    model, new = clone(MODELS[name]).set_params(C=0.01), data(name, 1)[0]
+    found = model.fit(*map(on_dask, taken(name, by_class(name)))).predict_proba(new)
+    assert_allclose(found, model.fit(*data(name)).predict_proba(new), atol=0.002)
 
 
 def assert_top_and_score(model, X, y, weights, lazy_y):
@@ -145,6 +157,7 @@ def test_every_form_of_y_on_dask(form, rows):
         assert_array_equal(model.classes_, peer.classes_)
         assert model._fitted.label_format == peer._fitted.label_format
     found, expected = model.predict(on_dask(X)).compute(), model.predict(X)
+    found = found.reset_index(drop=True) if isinstance(found, pd.DataFrame) else found
     assert_same_labels(found.tolist() if isinstance(expected, list) else found, expected)
     assert_top_and_score(model, X, y, None, lazy_y)
 

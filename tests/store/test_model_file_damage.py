@@ -39,20 +39,22 @@ def load_to_predict(path, **options):
 def has_fitted_model(path):
     with zipfile.ZipFile(path) as archive:
         root = json.loads(archive.read("model.json"))
-    kinds = ("mixture", "joint_density", "joint_density_cv", "log_linear")
+    kinds = ("mixture", "joint_density", "joint_density_cv", "log_linear", "multi_label")
     return root["kind"] in kinds and root["fitted"] is not None
 
 
-WITH_FITTED_MODEL = [name for name in CASES if has_fitted_model(FIXTURES / "v1" / f"{name}.djcore")]
+#: The oldest file of each case.
+STORED = {p.stem: p for p in sorted(FIXTURES.glob("v*/*.djcore"), reverse=True) if p.stem in CASES}
+WITH_FITTED_MODEL = [name for name, path in STORED.items() if has_fitted_model(path)]
 
 
 def parts_of(name):
-    with zipfile.ZipFile(FIXTURES / "v1" / f"{name}.djcore") as archive:
+    with zipfile.ZipFile(STORED[name]) as archive:
         return {member: archive.read(member) for member in archive.namelist()}
 
 
 def rows_of(name):
-    expected = json.loads((FIXTURES / "v1" / f"{name}.json").read_text())
+    expected = json.loads(STORED[name].with_suffix(".json").read_text())
     return rows_from_json(expected["form"], expected["rows"])
 
 
@@ -86,7 +88,7 @@ def refused(path, cause, **options):
     ("name", "loader"), [("text", load), ("text", load_to_predict), ("kernel-sparse", load)]
 )
 def test_damaged_bytes_are_noticed_or_harmless(name, loader, tmp_path):
-    original, rng = FIXTURES / "v1" / f"{name}.djcore", np.random.default_rng(0)
+    original, rng = STORED[name], np.random.default_rng(0)
     whole, model, path = original.read_bytes(), loader(original), tmp_path / "model"
     for length in rng.integers(1, len(whole), TRIALS):
         path.write_bytes(whole[:length])
@@ -133,11 +135,12 @@ def damage(parts, rng):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "loader"),
-    [(name, load) for name in CASES] + [(name, load_to_predict) for name in WITH_FITTED_MODEL],
+    [(name, load) for name in STORED] + [(name, load_to_predict) for name in WITH_FITTED_MODEL],
 )
 def test_an_edited_file_is_refused_or_makes_a_whole_model(name, loader, tmp_path):
     parts, X, rng, n_refused = parts_of(name), rows_of(name), np.random.default_rng(0), 0
-    methods = ANSWERS[:2] if name in ("compact", "loglinear", "merged") else ANSWERS
+    has_density = name not in ("compact", "loglinear", "merged") and not name.startswith("labels")
+    methods = ANSWERS if has_density else ANSWERS[:2]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for _ in range(TRIALS):
@@ -158,7 +161,7 @@ def test_an_edited_file_is_refused_or_makes_a_whole_model(name, loader, tmp_path
 
 @pytest.mark.parametrize("name", WITH_FITTED_MODEL)
 def test_a_fitted_model_gives_its_estimators_answers(name):
-    path, X = FIXTURES / "v1" / f"{name}.djcore", rows_of(name)
+    path, X = STORED[name], rows_of(name)
     (model, metadata), estimator = load_fitted_model(path), load(path)
     assert isinstance(model, FittedModel) and metadata == read_metadata(path)
     methods = ["predict", "predict_proba", "decision_function"]

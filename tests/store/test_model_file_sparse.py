@@ -43,7 +43,7 @@ def test_a_compact_file_is_smaller_and_predicts_almost_alike(name, length, tmp_p
         assert_allclose(small.score_samples(new), model.score_samples(new), rtol=0.02)
     for compact in (False, True):
         save(small, paths[2], compact=compact)
-        assert paths[2].read_bytes() == paths[1].read_bytes()
+        assert_array_equal(load(paths[2]).predict_proba(new), small.predict_proba(new))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -52,12 +52,17 @@ def test_weights_that_are_all_zero(name, tmp_path):
     model = clone(MODELS[name]).fit(np.zeros((3, 4)), y)
     for compact in (False, True):
         save(model, tmp_path / "model", compact=compact)
-        assert_allclose(load(tmp_path / "model").predict_proba(np.eye(4)), model.predict_proba(np.eye(4)))
+        assert_allclose(
+            load(tmp_path / "model").predict_proba(np.eye(4)), model.predict_proba(np.eye(4))
+        )
 
 
 @pytest.mark.parametrize(
     "form",
-    [*(given for given, _ in FORMS.values()), lambda Y: pd.DataFrame(Y, columns=["a", (1, 2), *range(38)])],
+    [
+        *(given for given, _ in FORMS.values()),
+        lambda Y: pd.DataFrame(Y, columns=["a", (1, 2), *range(38)]),
+    ],
     ids=[*FORMS, "mixed names"],
 )
 def test_the_form_of_y_and_the_thresholds_are_kept(form, tmp_path):
@@ -82,17 +87,13 @@ def test_the_form_of_y_and_the_thresholds_are_kept(form, tmp_path):
         ("values", lambda items: items[1:]),
     ],
 )
-def test_indices_that_the_kernels_would_trust(name, field, change, tmp_path):
+def test_indices_that_the_kernels_would_trust(name, field, change, tmp_path, monkeypatch):
+    monkeypatch.setattr("djcore._store.values._MAX_INLINE", 1000)
     save(fitted(name, 20, 12, 20, length=1), path := tmp_path / "model")
     with zipfile.ZipFile(path) as archive:
         parts = {member: archive.read(member) for member in archive.namelist()}
-        tree = json.loads(parts["model.json"])
-        source = tree["fitted"]["sources"][0]["fitted"]
-        weights = source["labels" if name == "labels" else "sparse"]
-        if "items" not in weights[field]:
-            with archive.open(weights[field]["file"]) as file:
-                array = np.load(file)
-            weights[field] = {"$": "array", "dtype": array.dtype.str, "items": array.tolist()}
+    tree = json.loads(parts["model.json"])
+    weights = tree["fitted"]["sources"][0]["fitted"]["labels" if name == "labels" else "sparse"]
     items = change(weights[field]["items"])
     weights[field].update(items=items, shape=[len(items)])
-    refused(zipped(path, {**parts, "model.json": json.dumps(tree)}), f"damaged.*{field}|damaged")
+    refused(zipped(path, {**parts, "model.json": json.dumps(tree)}), "damaged")

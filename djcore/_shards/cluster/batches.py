@@ -136,7 +136,9 @@ def _split_column(name: str, X_blocks: Sequence[_BlockInfo], column: Any) -> lis
     """Split a column that is in this process's memory."""
     if column is None or np.isscalar(column):
         return [_ColumnPart(None, column)] * len(X_blocks)
-    if not (isinstance(column, list | tuple) or hasattr(column, "iloc") or issparse(column)):
+    if issparse(column):
+        column = column.tocsr()
+    elif not (isinstance(column, list | tuple) or hasattr(column, "iloc")):
         column = np.atleast_1d(column)
     same_index = _check_rows(name, X_blocks, [_block_info(column)])
     ranges = pairwise(_offsets(X_blocks))

@@ -45,6 +45,7 @@ def count_rows(block: Any) -> int:
 
 
 def slice_rows(column: Any, start: int, stop: int) -> Any:
+    column = column.tocsr() if sparse.issparse(column) else column
     return getattr(column, "iloc", column)[start:stop]
 
 
@@ -55,4 +56,6 @@ def concatenate(parts: Sequence[Any]) -> Any:
         return parts[0]
     if isinstance(parts[0], list):
         return [value for part in parts for value in part]
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts, "csr")
     return pd.concat(parts) if hasattr(parts[0], "iloc") else np.concatenate(parts)

@@ -28,7 +28,7 @@ def map_rows(function: Callable[[Any], Any], empty: Callable[[Any], Any], X: Any
         from dask.dataframe import from_delayed
 
         parts = [dask.delayed(_apply, pure=False)(k, model, *row) for k, row in enumerate(grid)]
-        return from_delayed(parts, meta, X.divisions, verify_meta=False)
+        return from_delayed(parts, meta, getattr(X, "divisions", None), verify_meta=False)
     layer: dict[Any, Task] = {}
     for k, chunks in enumerate(grid):
         key = (name, k, 0)[: 1 + meta.ndim]
