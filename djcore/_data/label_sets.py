@@ -77,6 +77,8 @@ def read_label_sets(Y: Any, n_rows: int, *, nested: bool = True) -> LabelSets:
     """Check and encode Y. If `nested`, equally long lists of two or more 0s and 1s are a matrix."""
     if Y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if hasattr(Y, "__array__") and not isinstance(Y, Iterable):
+        Y = np.asarray(Y)
     if hasattr(Y, "columns"):
         names = list(getattr(Y, "column_names", Y.columns))
         if len(set(names)) < len(names):
@@ -87,7 +89,7 @@ def read_label_sets(Y: Any, n_rows: int, *, nested: bool = True) -> LabelSets:
         found = _from_matrix(Y, "csr_matrix" if isinstance(Y, sparse.spmatrix) else "csr_array")
     elif hasattr(Y, "__array__") and np.asarray(Y).ndim == 2:
         found = _from_matrix(np.asarray(Y), "array")
-    elif isinstance(Y, str | bytes | Mapping | Set) or not isinstance(Y, Iterable):
+    elif isinstance(Y, str | bytes | Mapping | Set) or not np.iterable(Y):
         raise ValueError(f"{_EXPECTED}; got a {type(Y).__name__}.")
     else:
         found = _from_rows(Y.to_pylist() if hasattr(Y, "to_pylist") else list(Y), nested)
@@ -117,8 +119,7 @@ def _from_matrix(Y: Any, form: str) -> LabelSets:
         values = Y[rows, columns]
     if (bad := np.flatnonzero((values != 0) & (values != 1))).size:
         raise ValueError(
-            f"Unknown label type: {_EXPECTED}, but row {rows[bad[0]]} holds {values[bad[0]]:g}. "
-            "Only binary classification is supported in each column."
+            f"Unknown label type: {_EXPECTED}, but row {rows[bad[0]]} holds {values[bad[0]]:g}."
         )
     kept = values != 0
     matrix = sparse.csr_array((np.ones(kept.sum(), bool), (rows[kept], columns[kept])), Y.shape)
@@ -157,9 +158,10 @@ def _labels_of(row: Any, position: int) -> list[Any]:
         return row.tolist() if isinstance(row, np.ndarray) else list(row)
     if pd.isna(row) is True:
         return []
+    shown = row.item() if isinstance(row, np.generic) else row
     raise ValueError(
-        f"{_EXPECTED}, but row {position} is {row!r:.40}. For one label a row, use "
-        "JointDensityClassifier."
+        f"Unknown label type: {_EXPECTED}, but row {position} is {shown!r:.40}. For one label a "
+        "row, use JointDensityClassifier."
     )
 
 

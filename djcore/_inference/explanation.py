@@ -16,6 +16,7 @@ from .._lazy import issparse, pd, sparse
 from .._settings import check_count
 from .encoders import DocumentEncoder
 from .model import FittedModel
+from .multilabel import MultiLabelModel
 from .scores import top_indices
 
 #: For some rows: each decision's derivatives in the components' scores, the decisions, and the
@@ -96,7 +97,9 @@ def explain(model: FittedModel, dataset: Dataset, among: Array | None = None) ->
     return result
 
 
-def explain_labels(model: FittedModel, dataset: Dataset, label: int | Array | None) -> Explanation:
+def explain_labels(
+    model: MultiLabelModel, dataset: Dataset, label: int | Array | None
+) -> Explanation:
     """Split the score of the label at this position, or each row's own, or else its likeliest."""
     assert model.classes is not None
 
@@ -105,7 +108,7 @@ def explain_labels(model: FittedModel, dataset: Dataset, label: int | Array | No
             scores.argmax(axis=1) if label is None else np.broadcast_to(label, dataset.n_rows)[rows]
         )
         D = chosen[:, None] == np.arange(scores.shape[1])
-        return D, scores[D], chosen
+        return D, scores[D] - model.threshold_scores()[chosen], chosen
 
     shares, baseline, chosen, names = _split(model, dataset, compare)
     result = Explanation(shares, baseline, model.classes[chosen], np.full(len(chosen), None))

@@ -12,6 +12,9 @@ from .._kernels import Array, ThreadPool, check_jobs, parallel_map, passes
 from .._linalg import indptr_from_lengths
 from .model import FittedModel
 
+# The log-odds that stand for a certainty.
+_FAR = 1e6
+
 
 class ProbabilityCurve(NamedTuple):
     """From a score to a probability, whose log-odds rise in straight lines between the knots."""
@@ -20,13 +23,24 @@ class ProbabilityCurve(NamedTuple):
     log_odds: Array
 
     def apply(self, scores: Array) -> Array:
-        """Elementwise. The first and last lines go on past the ends. No result is 0 or 1."""
-        knots, log_odds = self
-        slopes = np.diff(log_odds) / np.diff(knots)
-        z = np.interp(scores, knots, log_odds)
-        z += slopes[0] * np.minimum(scores - knots[0], 0)
-        z += slopes[-1] * np.maximum(scores - knots[-1], 0)
+        """Elementwise. No result is 0 or 1."""
+        z = _interpolate(scores, self.knots, self.log_odds)
         return 1 / (1 + passes.exp(-z.clip(-700, 36)))
+
+    def inverse(self, probabilities: Array) -> Array:
+        """The scores that give these. For 0 and 1 they are finite, but far beyond any row's."""
+        p = probabilities.clip(0, 1)
+        with np.errstate(divide="ignore"):
+            z = (np.log(p) - np.log1p(-p)).clip(-_FAR, _FAR)
+        return _interpolate(z, self.log_odds, self.knots)
+
+
+def _interpolate(x: Array, knots: Array, values: Array) -> Array:
+    """As `np.interp`, but the first and last lines go on past the ends."""
+    slopes, out = np.diff(values) / np.diff(knots), np.interp(x, knots, values)
+    out += slopes[0] * np.minimum(x - knots[0], 0)
+    out += slopes[-1] * np.maximum(x - knots[-1], 0)
+    return out
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,8 +60,14 @@ class MultiLabelModel(FittedModel):
             scores if columns is None else np.take_along_axis(scores, columns, 1)
         )
 
+    def threshold_scores(self) -> Array:
+        """The score at which each label's probability reaches its threshold."""
+        return self.curve.inverse(self.thresholds)
+
     def decision_function(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self.map_rows(X, n_jobs, self._scores)
+        """Above zero where `predict` gives the label."""
+        zero = self.threshold_scores()
+        return self.map_rows(X, n_jobs, lambda rows: self._scores(rows) - zero)
 
     def predict(self, X: Any, n_jobs: Any = -1) -> Any:
         """Each row's labels, in the form that they had in training."""

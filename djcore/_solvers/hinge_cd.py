@@ -201,7 +201,7 @@ def _identity(objective: HingeObjective, blocks: list[Array], monitor: Monitor) 
     # Squares, since signed features may sum to nothing but their rounding.
     projections = sums.power(2) @ rng.lognormal(size=(sums.shape[1], 2))
     by_label = np.column_stack([projections, objective.frequencies])
-    layout = zlib.crc32(np.concatenate([*blocks, objective.pattern.common]))
+    layout = zlib.crc32(np.concatenate([*blocks, objective.pattern.common]).tobytes())
     summary = rng.lognormal(size=len(by_label)) @ by_label
     return [objective.C, monitor.tol, *divmod(layout, 1 << 16), *summary]
 

@@ -55,7 +55,7 @@ class Monitor:
                 self.record(loss)
             return theta, loss
         # The squared hinge's checkpoints have no such point.
-        point, history = saved.get("theta", theta[:0]), np.ravel(saved.get("history")).tolist()
+        point, history = saved.get("theta", theta[:0]), np.ravel(saved.get("history", [])).tolist()
         same_shape = point.shape == theta.shape and point.dtype == theta.dtype
         # Other shards, or another processor, round differently.
         tolerance = 1e-5 if theta.dtype == np.float32 else 1e-9

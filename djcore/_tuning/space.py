@@ -158,7 +158,10 @@ class Space:
             weights = labels.weights * self.class_factors(candidate)[labels.codes]
             weighted = TrainingSet.whole(dataset, labels._replace(weights=weights))
             return replace(untuned, sources=sources, loss=candidate.loss).any_problem(weighted)
-        settings = replace(untuned, sources=sources, n_components=self._components(candidate))
+        # These two decide what sparse weights depart from, and so whether naive Bayes is exact.
+        fixed = {k: v[0] for k, v in self._listed.items() if k in SEARCHED[:2] and len(v) == 1}
+        components = self._components(candidate)
+        settings = replace(untuned, sources=sources, n_components=components, **fixed)
         problem = settings.problem(given := TrainingSet.whole(dataset, labels))
         if not candidate.unlabeled:
             return problem

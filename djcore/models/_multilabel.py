@@ -143,7 +143,7 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
     def decision_function(self, X: Any) -> Array:
         """The linear scores (rows, labels), which `predict_proba` rises with.
 
-        Training asks for 1 or more where a row has the label, and -1 or less where it has not.
+        Each is measured from its label's threshold, so `predict` gives those above zero.
         """
         return self._model().decision_function(X, self.n_jobs)
 

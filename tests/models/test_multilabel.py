@@ -84,7 +84,7 @@ def test_every_form_of_y_gives_one_model_and_comes_back(form):
     [
         (None, "requires y"),
         (["a", "b", "a"], "row 0 is 'a'.*JointDensityClassifier"),
-        (np.array([0, 1, 1]), "row 0 is.*JointDensityClassifier"),
+        (np.array([0, 1, 1]), "row 0 is 0.*JointDensityClassifier"),
         ("abc", "got a str"),
         ([["a"], ["b"]], "inconsistent"),
         ([[], [], []], "needs a row with a label"),
@@ -98,7 +98,7 @@ def test_every_form_of_y_gives_one_model_and_comes_back(form):
         (np.eye(3) - 0.5, "row 0 holds 0.5"),
         (2 * sparse.eye_array(3), "row 0 holds 2"),
         (np.where(np.eye(3), np.nan, 1), "row 0 holds nan"),
-        ([[0, 1, np.nan], [1, 0, 0], [0, 0, 1]], "missing|NaN"),
+        ([[0, 1, np.nan], [1, 0, 0], [0, 0, 1]], r"missing|NaN"),
         (np.full((3, 2), "a"), "0/1 matrix"),
         (pd.DataFrame({"tags": [["a"], ["a", "b"], []]}), "0/1 matrix"),
         (pd.DataFrame(np.eye(3), columns=[*"aab"]), "two columns of one name"),
@@ -144,6 +144,9 @@ def test_thresholds_can_be_set():
     for thresholds in (0, 0.8, 1, np.linspace(0, 1, 40)):
         model.thresholds_ = thresholds
         assert_array_equal(model.predict(NEW), thresholds <= P)
+        assert_array_equal(model.predict(NEW), model.decision_function(NEW) > 0)
+        why = model.explain(NEW, 7)
+        assert_allclose(why.shares.sum(axis=1) + why.baseline, model.decision_function(NEW)[:, 7])
     model.thresholds_[5] = 0
     assert pickle.loads(pickle.dumps(model)).predict(NEW)[:, 5].all()
     for bad in (None, [0.5] * 3, np.nan, "high", 50, -0.1):

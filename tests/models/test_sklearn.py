@@ -14,13 +14,32 @@ from djcore.sources import Bernoulli, Gaussian
 
 from ..helpers import corpus, documents
 
+#: These take no notice of the tags, and give a y that is no 0/1 matrix or want a flat answer.
+ONE_LABEL_A_ROW = """
+    classifier_data_not_an_array classifier_not_supporting_multiclass classifiers_classes
+    classifiers_one_label classifiers_one_label_sample_weights classifiers_train
+    decision_proba_consistency estimator_sparse_array estimator_sparse_matrix estimators_dtypes
+    fit2d_1feature fit2d_1sample sample_weights_not_an_array sample_weights_not_overwritten
+    sample_weights_pandas_series sample_weights_shape
+"""
+
 
 def expected_failures(estimator):
-    if not estimator.__sklearn_tags__().input_tags.positive_only:
-        return {}
-    # The models with Gaussian sources pass both.
-    names = ["check_decision_proba_consistency", "check_class_weight_classifiers"]
-    return dict.fromkeys(names, "it ignores the positive_only tag and passes negative counts")
+    settings, causes = estimator.get_params(), {}
+    is_multilabel = isinstance(estimator, MultiLabelClassifier)
+    is_hinge = settings.get("loss") == "squared_hinge"
+    if estimator.__sklearn_tags__().input_tags.positive_only:
+        # The models with Gaussian sources pass both.
+        names = "decision_proba_consistency class_weight_classifiers"
+        causes[names] = "it ignores the positive_only tag and passes negative counts"
+    if is_hinge or settings.get("sparse_weights") is True:
+        causes["estimators_pickle"] = "sparse weights take missing values only in prediction"
+    if is_hinge or is_multilabel:
+        names = " ".join(f"sample_weight_equivalence_on_{x}_data" for x in ("dense", "sparse"))
+        causes[names] = "as for LinearSVC, the two fits agree only as far as they converge"
+    if is_multilabel:
+        causes[ONE_LABEL_A_ROW] = "it is for one label a row"
+    return {f"check_{name}": cause for names, cause in causes.items() for name in names.split()}
 
 
 SOURCES = ["multinomial", "bernoulli", "categorical", "gaussian", "poisson", "infer"]
