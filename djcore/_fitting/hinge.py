@@ -205,7 +205,7 @@ def _norms(shard: WeightedRows) -> tuple[Any, ...]:
     X, weights = shard
     squares = X.row_sums(squared=True)
     logs = np.log(np.where(squares > 0, squares, 1)) / 2
-    return X.shape[1], weights @ (squares > 0), weights @ logs, weights @ np.diff(X.indptr)
+    return X.shape[1], weights @ (squares > 0), weights @ logs, weights @ X.row_nonzeros()
 
 
 def _side_by_side(shard: tuple[Any, ...], factors: list[float]) -> HashedRows:

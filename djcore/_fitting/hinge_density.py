@@ -201,7 +201,7 @@ def suits_hinge(sources: list[Source], rows: TrainingSet, *, any_density: bool =
 def _count_entries(shard: WeightedRows, encoder: Encoder) -> tuple[Any, ...]:
     """The weighted numbers of non-zeros and of cells; and the largest value, or NaN."""
     X, weights = encoder.encode_shard(shard)
-    entries = np.diff(X.indptr) if isinstance(X, SparseMatrix) else np.count_nonzero(X.values, 1)
+    entries = X.row_nonzeros() if isinstance(X, SparseMatrix) else np.count_nonzero(X.values, 1)
     return weights @ entries, weights.sum() * X.shape[1], X.values.max(initial=0)
 
 

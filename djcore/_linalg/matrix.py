@@ -23,6 +23,7 @@ from .._kernels import (
     slices,
 )
 from .._lazy import issparse, sparse
+from .._limits import check_memory
 
 # A transposed product sums into at most this many buffers, which bounds its memory and threads.
 _MAX_BUFFERS = 16
@@ -228,7 +229,17 @@ class SparseMatrix(Matrix):
         indptr = self.indptr.astype(self.indices.dtype) if fits else self.indptr
         return sparse.csr_array((self.values, self.indices, indptr), shape=self.shape)
 
+    def row_nonzeros(self) -> Array:
+        """Each row's number of entries, without the zeros that are stored."""
+        zeros = np.flatnonzero(self.values == 0) if not self.values.all() else self.indptr[:0]
+        return np.diff(self.indptr - np.searchsorted(zeros, self.indptr))
+
     def dense(self) -> Array:
+        check_memory(
+            8 * self.shape[0] * self.shape[1],
+            f"A dense copy of {self.shape[0]:,} sparse rows of {self.shape[1]:,} columns",
+            "Multinomial, Bernoulli and Poisson sources need none",
+        )
         return self.unwrap().toarray().astype(np.float64, copy=False)
 
     def sampled_product(self, left: Array, right: Array) -> Array:

@@ -100,6 +100,7 @@ def assert_refused_at_once(job):
         JointDensityClassifier(sparse_weights=False, generative_weight=1, C=np.inf),
         JointDensityClassifier("bernoulli"),
         JointDensityClassifier("poisson"),
+        JointDensityClassifier("gaussian"),
         JointDensityClassifier(n_components=2),
         JointDensityClassifierCV("bernoulli"),
         Mixture(n_components=N_CLASSES),
