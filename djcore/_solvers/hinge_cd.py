@@ -26,8 +26,10 @@ from .monitor import Monitor
 
 @dataclass(frozen=True)
 class HingeCD:
-    #: A block stops when the root of its duality gap over its loss is below this many times `tol`.
-    tol_factor: float = 4000
+    #: At the default `tol`, a block stops when its duality gap is below this share of its loss.
+    default_gap: float = 0.16
+    #: The share goes with this power of `tol`, so that 1e-7 settles probabilities to 0.001.
+    tol_power: float = 2.5
     #: The held-out rows are let in at this many times that gap, which is about an epoch sooner.
     held_out_factor: float = 4
     #: Single precision gives no smaller ratio of the gap to the loss.
@@ -70,7 +72,8 @@ class _Progress:
 class _Run:
     def __init__(self, settings: HingeCD, objective: HingeObjective, monitor: Monitor) -> None:
         self._settings, self._objective, self._monitor = settings, objective, monitor
-        self._max_gap = max((settings.tol_factor * monitor.tol) ** 2, settings.min_relative_gap)
+        gap = settings.default_gap * (monitor.tol / 1e-4) ** settings.tol_power
+        self._max_gap = max(gap, settings.min_relative_gap)
         self.shards = objective.shards.map(SolverRows.of, objective.C, objective.intercept_gram)
         self._held_out = SolverRows.of(objective.held_out, objective.C, objective.intercept_gram)
         self._blocks = _label_blocks(objective.frequencies)
@@ -198,7 +201,7 @@ def _identity(objective: HingeObjective, blocks: list[Array], monitor: Monitor) 
     # Squares, since signed features may sum to nothing but their rounding.
     projections = sums.power(2) @ rng.lognormal(size=(sums.shape[1], 2))
     by_label = np.column_stack([projections, objective.frequencies])
-    layout = zlib.crc32(np.concatenate([*blocks, objective.pattern.common]))
+    layout = zlib.crc32(np.concatenate([*blocks, objective.pattern.common]).tobytes())
     summary = rng.lognormal(size=len(by_label)) @ by_label
     return [objective.C, monitor.tol, *divmod(layout, 1 << 16), *summary]
 
