@@ -129,6 +129,13 @@ class Dataset(ColumnInfo, ABC):
         """Make errors count the rows as those of a later part of X."""
         self._row_numbers = range(first, first + self.n_rows)
 
+    @property
+    def row_numbers(self) -> Array:
+        """Each row's number in the caller's X."""
+        return (
+            np.arange(self.n_rows) if self._row_numbers is None else np.asarray(self._row_numbers)
+        )
+
     def row_number(self, row: int) -> int:
         """The row's number in the caller's X."""
         return int(row if self._row_numbers is None else self._row_numbers[row])

@@ -75,6 +75,25 @@ class TrainingSet(NamedTuple):
         labels = Labels(self.classes, shard.codes, shard.weights * (shard.codes >= 0))
         return self.whole(shard.dataset, labels)._replace(header=self.header)
 
+    def without(self, numbers: Array) -> TrainingSet:
+        """Without the rows that have these numbers in X."""
+        if not len(numbers):
+            return self
+        if self.uncut is not None:
+            dataset, labels = self.uncut
+            return self.of(
+                dataset, labels._replace(weights=zeroed(dataset, labels.weights, numbers))
+            )
+        shards = self.shards.map(_zeroed_shard, numbers)
+        shards = shards.select(np.flatnonzero(shards.collect(_has_weight)).tolist())
+
+        def sample() -> WeightedRows:
+            dataset, weights = self.sample()
+            kept = np.flatnonzero(zeroed(dataset, weights, numbers))
+            return WeightedRows(dataset.take_rows(kept), weights[kept])
+
+        return self._replace(shards=shards.map(without_zero_weights), sample=sample)
+
     def rows(self) -> Shards[WeightedRows]:
         return self.shards.map(_weighted)
 
@@ -88,6 +107,19 @@ def without_zero_weights(shard: LabeledRows) -> LabeledRows:
         return shard
     rows = np.flatnonzero(weights)
     return LabeledRows(dataset.take_rows(rows), codes[rows], weights[rows])
+
+
+def zeroed(dataset: Dataset, weights: Array, numbers: Array) -> Array:
+    """The weights (n_samples,), with 0 for the rows that have these numbers in X."""
+    return np.where(np.isin(dataset.row_numbers, numbers), 0, weights)
+
+
+def _zeroed_shard(shard: LabeledRows, numbers: Array) -> LabeledRows:
+    return shard._replace(weights=zeroed(shard.dataset, shard.weights, numbers))
+
+
+def _has_weight(shard: LabeledRows) -> bool:
+    return bool(shard.weights.any())
 
 
 def _weighted(shard: LabeledRows) -> WeightedRows:

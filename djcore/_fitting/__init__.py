@@ -7,6 +7,7 @@ from .hinge_density import HingeDensityProblem, suits_hinge
 from .joint import AnyProblem, JointSettings, fits_soft_labels
 from .linear import fit_linear
 from .multilabel import fit_multilabel
+from .outliers import outlier_rows
 from .problem import (
     DensityProblem,
     FittedDensity,

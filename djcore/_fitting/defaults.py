@@ -83,7 +83,11 @@ def self_training_alpha(scale: DataScale) -> float:
     return 0.03 * float(scale.unit) if scale.kind in ("counts", "flags", "rates") else 1.0
 
 
-def density_alpha(scale: DataScale) -> float:
+def density_alpha(scale: DataScale, n_components: int) -> float:
     """For a mixture without labels, where alpha is the only regulariser."""
-    alphas = {"counts": 0.1 * scale.unit, "categories": 0.5}
+    # A row with a small total is shared among many components. Smoothing then blurs the small
+    # ones, which lose their rows to the large ones.
+    shortness = 1 - _ramp(scale.entries * scale.unit, 4, 6)
+    counts = 0.1 * scale.unit * min(5 / n_components, 1) ** shortness
+    alphas = {"counts": counts, "categories": 0.5}
     return alphas.get(scale.kind, 0.1) * _unused_column_factor(scale)

@@ -20,15 +20,31 @@ from ..training import Objective
 #: Fits to the rows of a mask, all labelled, and gives every row's score for each class.
 Supervised: TypeAlias = Callable[[Array], Array]
 
-_N_STEPS = 4
-# The spread of a row's scores in the E-step, in nats.
+
+class _Schedule(NamedTuple):
+    """One way to run the EM."""
+
+    n_steps: int
+    #: The spread of a row's scores in the E-step, in nats.
+    inverse_temperature: float
+    #: The density's weights in the scores, beside the supervised classifier's. EM runs at the last.
+    density_weights: tuple[float, ...]
+    #: Whether each step estimates the classes' proportions anew.
+    free_proportions: bool
+
+    def target(self, proportions: Array) -> Array | None:
+        return None if self.free_proportions else proportions / proportions.sum()
+
+
+_CONSTRAINED = _Schedule(4, 3.0, (0.25, 0.5, 0.7), False)
+# A classifier of very few rows is a poor guide, above all to the classes' proportions.
+_FREE = _Schedule(8, 1.5, (0.9,), True)
+# The spread of a row's scores, in nats, where proportions are estimated and labels are given.
 _INVERSE_TEMPERATURE = 3.0
 # In the M-step a labelled row counts this many times,
 _LABELLED_WEIGHT = 3.0
 # and this fraction of each class is all the rows together, so that a rare word decides little.
 _POOLED_FRACTION = 0.3
-# The density's weight in the scores, beside the supervised classifier's. EM runs at the last.
-_DENSITY_WEIGHTS = (0.25, 0.5, 0.7)
 _FOLDS = 5
 _MAX_HELD_OUT = 2000
 # The held-out log-loss must fall by this many standard errors, and this many nats more.
@@ -75,12 +91,18 @@ class _SelfTraining:
         return passes.column_sums(p, self._weights.astype(p.dtype)) + 1e-9
 
     def blend(
-        self, supervised_scores: Array, density: Array, fraction: float, target: Array
+        self,
+        supervised_scores: Array,
+        density: Array,
+        fraction: float,
+        target: Array | None,
+        inverse_temperature: float = _INVERSE_TEMPERATURE,
     ) -> Array:
-        """Scores whose softmax gives the classes the `target` proportions."""
-        scores = _INVERSE_TEMPERATURE * _standardized(
-            (1 - fraction) * supervised_scores + fraction * density
-        )
+        """Scores whose softmax gives the classes the `target` proportions, or else their own."""
+        scores = _standardized((1 - fraction) * supervised_scores + fraction * density)
+        if target is None:
+            target = self.class_proportions(scores)
+        scores *= inverse_temperature
         p, factors = self.softmax(scores[self.rows]).astype(np.float64), np.ones(len(target))
         for _ in range(20):
             factors = target / (
@@ -102,22 +124,30 @@ class _SelfTraining:
         term_params = objective.unpack(objective.join(thetas, np.zeros(R.shape[1]))).terms
         return shard.scores(term_params)[:, shard.targets.component_offsets[self.present]]
 
-    def run(self, supervised_scores: Array, train: Array, target: Array, n_parts: int = 1) -> Array:
+    def run(
+        self,
+        schedule: _Schedule,
+        supervised_scores: Array,
+        train: Array,
+        target: Array | None,
+        n_parts: int = 1,
+    ) -> Array:
         """The density's scores. Labelled rows outside `train` take no part.
 
         With several `n_parts`, each unlabelled row is scored by a last M-step that left it out,
         since a row's own words would only repeat its last soft label.
         """
         weights = self.weights.astype(np.float32)[:, None]
-        known = (self.codes[:, None] == np.arange(len(target))) * (train[:, None] * weights)
+        known = (self.codes[:, None] == np.arange(len(self.present))) * (train[:, None] * weights)
         known *= _LABELLED_WEIGHT
         weights = weights * ~self.labelled[:, None]
         density = supervised_scores
-        for step in range(_N_STEPS):
+        n_steps, inverse_temperature, (*_, fraction), _ = schedule
+        for step in range(n_steps):
             R = known + weights * self.softmax(
-                self.blend(supervised_scores, density, _DENSITY_WEIGHTS[-1], target)
+                self.blend(supervised_scores, density, fraction, target, inverse_temperature)
             )
-            if step < _N_STEPS - 1 or n_parts == 1:
+            if step < n_steps - 1 or n_parts == 1:
                 density = _standardized(self._density(R))
         if n_parts == 1:
             return density
@@ -173,6 +203,7 @@ class _HeldOutLoss(NamedTuple):
 
 
 class _Combination(NamedTuple):
+    schedule: _Schedule
     blend: float
     scale: float
     #: Multiplies the supervised classifier's class proportions.
@@ -182,7 +213,7 @@ class _Combination(NamedTuple):
 def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combination | None:
     folds = _held_out_folds(em)
     if not folds:
-        return _Combination(_DENSITY_WEIGHTS[1], 0.5, 1.0)
+        return _Combination(_CONSTRAINED, 0.5, 0.5, 1.0)
     held_out = np.concatenate(folds)
     trains = [em.labelled & ~np.isin(np.arange(len(weights)), fold) for fold in folds]
     uncombined, fold_scores = [], []
@@ -210,25 +241,39 @@ def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combi
     weights = weights * ratio.clip(0.25, 4)[codes]
     weights *= weights.sum() / (weights @ weights)
 
-    blended = []
-    for fold, train, supervised_scores, fraction in zip(
-        folds, trains, fold_scores, class_proportions, strict=True
-    ):
-        target = fraction * prior_ratio / (fraction * prior_ratio).sum()
-        density = em.run(supervised_scores, train, target)
-        blended.append(
-            [em.blend(supervised_scores, density, b, target)[fold] for b in (0, *_DENSITY_WEIGHTS)]
+    def held_out_losses(schedule: _Schedule, blends: tuple[float, ...]) -> list[_HeldOutLoss]:
+        blended = []
+        for fold, train, scores, proportions in zip(
+            folds, trains, fold_scores, class_proportions, strict=True
+        ):
+            target = schedule.target(proportions * prior_ratio)
+            density = em.run(schedule, scores, train, target) if any(blends) else scores
+            blended.append([em.blend(scores, density, b, target)[fold] for b in blends])
+        return [_HeldOutLoss.of(z, codes, weights) for z in np.concatenate(blended, axis=1)]
+
+    baselines = [_HeldOutLoss.of(np.vstack(uncombined), codes, weights)]
+    baselines += held_out_losses(_CONSTRAINED, (0.0,))
+    trials = [
+        (trial, _Combination(schedule, blend, trial.scale, prior_ratio))
+        for schedule in (_CONSTRAINED, _FREE)
+        for blend, trial in zip(
+            schedule.density_weights,
+            held_out_losses(schedule, schedule.density_weights),
+            strict=True,
         )
-    unblended, *losses_by_weight = (
-        _HeldOutLoss.of(z, codes, weights) for z in np.concatenate(blended, axis=1)
-    )
-    baselines = unblended, _HeldOutLoss.of(np.vstack(uncombined), codes, weights)
+    ]
+    return _best(trials, baselines, weights)
+
+
+def _best(
+    trials: list[tuple[_HeldOutLoss, _Combination]], baselines: list[_HeldOutLoss], weights: Array
+) -> _Combination | None:
     passed = [
-        (float(weights @ trial.losses), blend, trial.scale)
-        for blend, trial in zip(_DENSITY_WEIGHTS, losses_by_weight, strict=True)
+        (float(weights @ trial.losses), combination)
+        for trial, combination in trials
         if min(trial.significant_gain(baseline, weights) for baseline in baselines) > 0
     ]
-    return _Combination(*min(passed)[1:], prior_ratio) if passed else None
+    return min(passed, key=lambda pair: pair[0])[1] if passed else None
 
 
 def estimate_labels(
@@ -240,14 +285,13 @@ def estimate_labels(
     `alphas` smooth its terms during EM.
     """
     em = _SelfTraining(objective, alphas)
-    choice: _Combination | None = _Combination(_DENSITY_WEIGHTS[-1], 1.0, 1.0)
+    choice: _Combination | None = _Combination(_CONSTRAINED, 0.7, 1.0, 1.0)
     if check:
         choice = _choose(em, supervised, em.weights)
     if choice is None:
         return None
     supervised_scores = _standardized(supervised(em.labelled)[:, em.present])
-    target = em.class_proportions(supervised_scores) * choice.prior_ratio
-    target /= target.sum()
-    density = em.run(supervised_scores, em.labelled, target, n_parts=4)
+    target = choice.schedule.target(em.class_proportions(supervised_scores) * choice.prior_ratio)
+    density = em.run(choice.schedule, supervised_scores, em.labelled, target, n_parts=4)
     scores = em.blend(supervised_scores, density, choice.blend, target)[em.rows]
     return em.with_all_classes(em.softmax(float(np.clip(choice.scale, *_SCALE_BOUNDS)) * scores))

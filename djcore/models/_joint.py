@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data import is_marked, read_training_set, row_weights
 from .._families import SparseMultinomialFamily
-from .._fitting import FittedDensity, HingeDensityProblem, JointSettings
+from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, outlier_rows
 from .._inference import Explanation, explain
 from .._kernels import Array, passes
 from .._settings import is_auto
@@ -189,6 +189,8 @@ class JointDensityClassifier(Classifier, Differentiable):
                 rescale_weights=settings.is_automatic,
                 keep_unlabeled=not is_auto(self.generative_weight),
             )
+            if settings.is_automatic:
+                rows = rows.without(outlier_rows(self.sources, rows))
             problem, name = settings.any_problem(rows), type(self).__name__
             if isinstance(problem, HingeDensityProblem):
                 monitor = new_monitor()

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from .._data import Labels, TrainingSet, as_dataset, read_labels, row_weights
-from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, new_sources
+from .._data import Labels, TrainingSet, as_dataset, read_labels, row_weights, zeroed
+from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, new_sources, outlier_rows
 from .._inference import NO_CALIBRATION, log_softmax
 from .._kernels import Array
 from .._settings import check_count, check_number, check_rng, is_auto
@@ -153,6 +153,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
                 self.unlabeled,
                 template.is_automatic,
             )
+            if template.is_automatic:
+                outliers = outlier_rows(self.sources, TrainingSet.whole(dataset, labels))
+                labels = labels._replace(weights=zeroed(dataset, labels.weights, outliers))
             given = None if sample_weight is None else row_weights(sample_weight, dataset.n_rows)
             sources = new_sources(self.sources, TrainingSet.whole(dataset, labels).sample)
             space = Space(template, sources, labels, given)

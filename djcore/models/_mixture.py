@@ -98,7 +98,9 @@ class Mixture(DensityMixin, Differentiable):
             problem = build_problem(self.sources, rows, [n_components])._replace(classes=None)
             terms = []
             for _, family, data, scale in problem.bound:
-                alpha = density_alpha(scale) if is_auto(self.alpha) else float(self.alpha)
+                alpha = (
+                    density_alpha(scale, n_components) if is_auto(self.alpha) else float(self.alpha)
+                )
                 terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
             objective = Objective(terms, problem.targets, SoftmaxLoss(1.0)).sharded()
             warm = self._warm_theta(objective)

@@ -4,7 +4,7 @@ from ._bernoulli import Bernoulli
 from ._categorical import Categorical
 from ._dirichlet import Dirichlet
 from ._gaussian import Gaussian
-from ._infer import infer, infer_sources
+from ._infer import gaussian_candidates, infer, infer_sources
 from ._linear import bind_linear
 from ._multinomial import Multinomial, typical_lengths, warn_of_dominant_column
 from ._poisson import Poisson

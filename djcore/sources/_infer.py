@@ -89,6 +89,16 @@ def infer_sources(dataset: Dataset, sample_weight: Array, *, alone: bool = True)
     return [source for source in sources if source.columns]
 
 
+def gaussian_candidates(dataset: Dataset, sample_weight: Array) -> Array:
+    """The positions of the columns that `infer_sources` gives a Gaussian, if their shape suits."""
+    if isinstance(dataset, Documents) or dataset.is_sparse:
+        (source,) = infer_sources(dataset, sample_weight)
+        return np.arange(dataset.n_columns if isinstance(source, Gaussian) else 0)
+    if sample_weight.sum() >= _MIN_ROWS_FOR_BINS:
+        return np.arange(0)
+    return np.flatnonzero([is_numeric(dataset.column(k)) for k in range(dataset.n_columns)])
+
+
 def _suits_gaussian(numbers: Array, sample_weight: Array) -> bool:
     known = ~np.isnan(numbers)
     x, w = numbers[known], sample_weight[known]
