@@ -1,7 +1,7 @@
 """Soft labels for unlabelled rows, and a check on held-out labels that they help.
 
 Plain EM follows the clusters wherever they lead. Here it is tempered, tied to a classifier of
-the labelled rows, held to that classifier's class proportions, and stopped early.
+the labelled rows, and stopped early. The check chooses how closely it is tied.
 docs/guide/unlabeled.md has the method.
 """
 
@@ -17,7 +17,7 @@ from scipy.special import log_softmax
 from .._kernels import Array, passes
 from ..training import Objective
 
-#: Fits to the rows of a mask, all labelled, and gives every row's score for each class.
+#: Fits with these weights, which are 0 for unlabelled rows, and scores every row for each class.
 Supervised: TypeAlias = Callable[[Array], Array]
 
 
@@ -47,8 +47,9 @@ _LABELLED_WEIGHT = 3.0
 _POOLED_FRACTION = 0.3
 _FOLDS = 5
 _MAX_HELD_OUT = 2000
-# The held-out log-loss must fall by this many standard errors, and this many nats more.
-_MIN_STANDARD_ERRORS, _MIN_NATS = 2.0, 1.0
+# The held-out log-loss must fall by some standard errors, and this many nats more. With so few
+# rows one is enough, since their fit is poor and there is more to gain than to lose.
+_FEW_AND_MANY_ROWS, _MIN_STANDARD_ERRORS, _MIN_NATS = (30, 100), (1.0, 2.0), 1.0
 # Labels any softer would leave the decision to the generative term.
 _SCALE_BOUNDS = (0.25, 0.8)
 
@@ -84,6 +85,16 @@ class _SelfTraining:
 
     def softmax(self, scores: Array) -> Array:
         return passes.softmax(scores)
+
+    def training_weights(self, train: Array) -> Array:
+        """For a mask of labelled rows. Each class keeps its whole weight: one that lost some would
+        be predicted less, just where its rows are held out."""
+        whole, kept = (
+            np.bincount(self.codes[rows], self.weights[rows]) for rows in (self.labelled, train)
+        )
+        weights = np.zeros(len(train))
+        weights[train] = self.weights[train] * (whole / kept)[self.codes[train]]
+        return weights
 
     def class_proportions(self, supervised_scores: Array) -> Array:
         """The classes' proportions among the unlabelled rows, by the supervised classifier."""
@@ -170,10 +181,13 @@ class _SelfTraining:
 def _held_out_folds(em: _SelfTraining) -> list[Array]:
     """Stratified folds, as many as give a steady estimate. A class's only row always trains."""
     rows = np.flatnonzero(em.labelled)
-    rows = rows[np.bincount(em.codes[rows])[em.codes[rows]] > 1]
+    sizes = np.bincount(em.codes[rows])
+    rows = rows[sizes[em.codes[rows]] > 1]
     rows = rows[np.argsort(em.codes[rows], kind="stable")]
     target = int(np.ceil(_FOLDS * _MAX_HELD_OUT / max(len(rows), 1)))
-    return [rows[k::_FOLDS] for k in range(min(_FOLDS, len(rows), target))]
+    # Where classes are tiny, each fold takes a row of every one, so that none trains on fewer.
+    n_folds = min(_FOLDS, int(sizes.max()))
+    return [rows[k::n_folds] for k in range(min(n_folds, len(rows), target))]
 
 
 class _HeldOutLoss(NamedTuple):
@@ -199,7 +213,8 @@ class _HeldOutLoss(NamedTuple):
             return -np.inf
         gains = other.losses - self.losses
         error = np.linalg.norm(weights * (gains - np.average(gains, weights=weights)))
-        return float(weights @ gains - _MIN_STANDARD_ERRORS * error - _MIN_NATS)
+        n_errors = np.interp(len(gains), _FEW_AND_MANY_ROWS, _MIN_STANDARD_ERRORS)
+        return float(weights @ gains - n_errors * error - _MIN_NATS)
 
 
 class _Combination(NamedTuple):
@@ -218,7 +233,7 @@ def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combi
     trains = [em.labelled & ~np.isin(np.arange(len(weights)), fold) for fold in folds]
     uncombined, fold_scores = [], []
     for fold, train in zip(folds, trains, strict=True):
-        scores = supervised(train)[:, em.present]
+        scores = supervised(em.training_weights(train))[:, em.present]
         uncombined.append(scores[fold])
         fold_scores.append(_standardized(scores))
     codes, weights = em.codes[held_out], weights[held_out] / weights[held_out].mean()
@@ -241,7 +256,9 @@ def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combi
     weights = weights * ratio.clip(0.25, 4)[codes]
     weights *= weights.sum() / (weights @ weights)
 
-    def held_out_losses(schedule: _Schedule, blends: tuple[float, ...]) -> list[_HeldOutLoss]:
+    def held_out_losses(
+        schedule: _Schedule, blends: tuple[float, ...]
+    ) -> dict[float, _HeldOutLoss]:
         blended = []
         for fold, train, scores, proportions in zip(
             folds, trains, fold_scores, class_proportions, strict=True
@@ -249,28 +266,15 @@ def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combi
             target = schedule.target(proportions * prior_ratio)
             density = em.run(schedule, scores, train, target) if any(blends) else scores
             blended.append([em.blend(scores, density, b, target)[fold] for b in blends])
-        return [_HeldOutLoss.of(z, codes, weights) for z in np.concatenate(blended, axis=1)]
+        joined = zip(blends, np.concatenate(blended, axis=1), strict=True)
+        return {blend: _HeldOutLoss.of(z, codes, weights) for blend, z in joined}
 
     baselines = [_HeldOutLoss.of(np.vstack(uncombined), codes, weights)]
-    baselines += held_out_losses(_CONSTRAINED, (0.0,))
-    trials = [
-        (trial, _Combination(schedule, blend, trial.scale, prior_ratio))
-        for schedule in (_CONSTRAINED, _FREE)
-        for blend, trial in zip(
-            schedule.density_weights,
-            held_out_losses(schedule, schedule.density_weights),
-            strict=True,
-        )
-    ]
-    return _best(trials, baselines, weights)
-
-
-def _best(
-    trials: list[tuple[_HeldOutLoss, _Combination]], baselines: list[_HeldOutLoss], weights: Array
-) -> _Combination | None:
+    baselines += held_out_losses(_CONSTRAINED, (0.0,)).values()
     passed = [
-        (float(weights @ trial.losses), combination)
-        for trial, combination in trials
+        (float(weights @ trial.losses), _Combination(schedule, blend, trial.scale, prior_ratio))
+        for schedule in (_CONSTRAINED, _FREE)
+        for blend, trial in held_out_losses(schedule, schedule.density_weights).items()
         if min(trial.significant_gain(baseline, weights) for baseline in baselines) > 0
     ]
     return min(passed, key=lambda pair: pair[0])[1] if passed else None
@@ -290,7 +294,7 @@ def estimate_labels(
         choice = _choose(em, supervised, em.weights)
     if choice is None:
         return None
-    supervised_scores = _standardized(supervised(em.labelled)[:, em.present])
+    supervised_scores = _standardized(supervised(em.weights * em.labelled)[:, em.present])
     target = choice.schedule.target(em.class_proportions(supervised_scores) * choice.prior_ratio)
     density = em.run(choice.schedule, supervised_scores, em.labelled, target, n_parts=4)
     scores = em.blend(supervised_scores, density, choice.blend, target)[em.rows]

@@ -52,7 +52,7 @@ def with_soft_labels(
 def _supervised_scores(
     settings: JointSettings, problem: DensityProblem, dataset: Dataset, targets: Targets
 ) -> Callable[[Array], Array]:
-    """A function that fits to a mask of labelled rows, and scores all: (n_samples, n_classes)."""
+    """A function that fits with given weights, and scores all rows: (n_samples, n_classes)."""
     n_components = int(targets.component_offsets[-1])
     # A text is read once, and its weights (idf) come from all the rows.
     texts = {
@@ -61,9 +61,9 @@ def _supervised_scores(
         if isinstance(bound.encoder, DocumentEncoder)
     }
 
-    def scores(train: Array) -> Array:
-        rows = np.flatnonzero(train)
-        subset = WeightedRows(dataset.take_rows(rows), targets.weights[rows])
+    def scores(weights: Array) -> Array:
+        rows = np.flatnonzero(weights)
+        subset = WeightedRows(dataset.take_rows(rows), weights[rows])
         try:
             sources = new_sources(settings.sources, lambda: subset)
         except ValueError:
