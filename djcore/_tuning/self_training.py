@@ -19,6 +19,9 @@ from ..training import Objective
 
 #: Fits with these weights, which are 0 for unlabelled rows, and scores every row for each class.
 Supervised: TypeAlias = Callable[[Array], Array]
+#: The model that leaving the unlabelled rows out would give, fitted with these weights: its scores
+#: for these rows, or None if it is the supervised one.
+Alternative: TypeAlias = Callable[[Array, Array], Array | None]
 
 
 class _Schedule(NamedTuple):
@@ -225,17 +228,21 @@ class _Combination(NamedTuple):
     prior_ratio: Array | float
 
 
-def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combination | None:
-    folds = _held_out_folds(em)
+def _choose(
+    em: _SelfTraining, supervised: Supervised, alternative: Alternative
+) -> _Combination | None:
+    folds, weights = _held_out_folds(em), em.weights
     if not folds:
         return _Combination(_CONSTRAINED, 0.5, 0.5, 1.0)
     held_out = np.concatenate(folds)
     trains = [em.labelled & ~np.isin(np.arange(len(weights)), fold) for fold in folds]
-    uncombined, fold_scores = [], []
+    uncombined, fold_scores, alternatives = [], [], []
     for fold, train in zip(folds, trains, strict=True):
         scores = supervised(em.training_weights(train))[:, em.present]
         uncombined.append(scores[fold])
         fold_scores.append(_standardized(scores))
+        if (other := alternative(em.training_weights(train), fold)) is not None:
+            alternatives.append(other[:, em.present])
     codes, weights = em.codes[held_out], weights[held_out] / weights[held_out].mean()
     class_proportions = [
         em.class_proportions(supervised_scores) for supervised_scores in fold_scores
@@ -269,7 +276,11 @@ def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combi
         joined = zip(blends, np.concatenate(blended, axis=1), strict=True)
         return {blend: _HeldOutLoss.of(z, codes, weights) for blend, z in joined}
 
-    baselines = [_HeldOutLoss.of(np.vstack(uncombined), codes, weights)]
+    baselines = [
+        _HeldOutLoss.of(np.vstack(parts), codes, weights)
+        for parts in (uncombined, alternatives)
+        if len(parts) == len(folds)
+    ]
     baselines += held_out_losses(_CONSTRAINED, (0.0,)).values()
     passed = [
         (float(weights @ trial.losses), _Combination(schedule, blend, trial.scale, prior_ratio))
@@ -281,7 +292,12 @@ def _choose(em: _SelfTraining, supervised: Supervised, weights: Array) -> _Combi
 
 
 def estimate_labels(
-    objective: Objective, alphas: list[float], supervised: Supervised, *, check: bool
+    objective: Objective,
+    alphas: list[float],
+    supervised: Supervised,
+    alternative: Alternative,
+    *,
+    check: bool,
 ) -> Array | None:
     """Soft labels (n_unlabelled, n_classes), or None if the `check` finds no gain in them.
 
@@ -291,7 +307,7 @@ def estimate_labels(
     em = _SelfTraining(objective, alphas)
     choice: _Combination | None = _Combination(_CONSTRAINED, 0.7, 1.0, 1.0)
     if check:
-        choice = _choose(em, supervised, em.weights)
+        choice = _choose(em, supervised, alternative)
     if choice is None:
         return None
     supervised_scores = _standardized(supervised(em.weights * em.labelled)[:, em.present])

@@ -6,24 +6,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data import Dataset, Targets, TrainingSet, WeightedRows
-from .._fitting import DensityProblem, JointSettings, new_sources, self_training_alpha
+from .._data import Dataset, Labels, Targets, TrainingSet, WeightedRows
+from .._fitting import (
+    AnyProblem,
+    DensityProblem,
+    HingeDensityProblem,
+    JointSettings,
+    new_sources,
+    self_training_alpha,
+)
 from .._inference import DocumentEncoder
 from .._kernels import Array
 from .._settings import is_auto
 from .._shards import single_shard
 from .._solvers import Monitor
-from ..sources import Text, select_columns
-from .self_training import estimate_labels
+from ..sources import Source, Text, select_columns
+from .self_training import Alternative, estimate_labels
 
 _TOL, _MAX_ITER = 1e-4, 100
 
 
-def with_soft_labels(
-    settings: JointSettings, problem: DensityProblem, rows: TrainingSet
-) -> DensityProblem:
+def with_soft_labels(settings: JointSettings, problem: AnyProblem, rows: TrainingSet) -> AnyProblem:
     """The problem with estimates of the unlabelled rows' classes, or without those rows if that
     would not help. With a given generative weight, the estimates serve the start alone."""
+    if isinstance(problem, HingeDensityProblem):
+        return problem
     whole, targets = rows.shards.single_item, problem.targets.single_item
     if (
         not problem.class_counts.counts[-1]
@@ -34,19 +41,39 @@ def with_soft_labels(
         return problem
     dataset, check = whole.dataset, is_auto(settings.generative_weight)
     supervised = _supervised_scores(settings, problem, dataset, targets)
+    hinge = _hinge_scores(settings, problem.sources, rows)
     alphas = [self_training_alpha(bound.scale) for bound in problem.bound]
     with warnings.catch_warnings():
         # The final fit gives any warning that is true of the user's rows.
         warnings.simplefilter("ignore")
-        soft_labels = estimate_labels(settings.objective(problem), alphas, supervised, check=check)
+        soft_labels = estimate_labels(
+            settings.objective(problem), alphas, supervised, hinge, check=check
+        )
     if soft_labels is None:
-        return settings.problem(rows.labelled())
+        return settings.any_problem(rows.labelled())
     targets = replace(
         targets,
         soft_labels=soft_labels if check else None,
         initial_labels=soft_labels.argmax(axis=1),
     )
     return problem.with_targets(single_shard(targets))
+
+
+def _hinge_scores(settings: JointSettings, sources: list[Source], rows: TrainingSet) -> Alternative:
+    """Without the unlabelled rows, the fit may take the squared hinge and richer features."""
+    whole, settings = rows.shards.single_item, replace(settings, sources=sources)
+    assert whole is not None
+
+    def scores(weights: Array, held_out: Array) -> Array | None:
+        train = TrainingSet.whole(whole.dataset, Labels(rows.classes, whole.codes, weights))
+        problem = settings.takes_hinge(sources, rows.classes) and settings.any_problem(train)
+        if not isinstance(problem, HingeDensityProblem):
+            return None
+        model = problem.fit(settings.C, Monitor(_TOL, _MAX_ITER)).model
+        prepared = model.prepare(whole.dataset.take_rows(held_out))
+        return model.calibration.apply(model.component_scores(prepared, len(held_out)))
+
+    return scores
 
 
 def _supervised_scores(

@@ -191,12 +191,12 @@ class JointDensityClassifier(Classifier, Differentiable):
             )
             if settings.is_automatic:
                 rows = rows.without(outlier_rows(self.sources, rows))
-            problem, name = settings.any_problem(rows), type(self).__name__
+            problem = with_soft_labels(settings, settings.any_problem(rows), rows)
+            name = type(self).__name__
             if isinstance(problem, HingeDensityProblem):
                 monitor = new_monitor()
                 fitted = problem.fit(self.C, monitor, name)
             else:
-                problem = with_soft_labels(settings, problem, rows)
                 objective = settings.objective(problem)
                 component_class = np.repeat(rows.classes, problem.class_counts.sizes)
                 alike = np.array_equal(getattr(self, "component_class_", ()), component_class)
