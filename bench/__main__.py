@@ -29,6 +29,7 @@ PARTS += (
     "ablation",
     "many",
     "accuracy",
+    "robustness",
 )
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")

@@ -170,6 +170,13 @@ def adult() -> Split:
     )
 
 
+def letter(n_rows: int) -> Split:
+    """The first rows for training, and the usual last 4,000 for testing."""
+    frame = pd.read_csv(data_file("letter.csv.gz"))
+    X, y = frame.iloc[:, :-1].to_numpy(float), frame.iloc[:, -1].to_numpy()
+    return Split(X[:n_rows], y[:n_rows], X[-4000:], y[-4000:])
+
+
 def blanked(X: Any, share: float, seed: int = 0) -> Any:
     """An array or a frame with this share of its cells missing, at random."""
     gaps = np.random.default_rng(seed).random(X.shape) < share

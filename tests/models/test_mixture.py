@@ -1,16 +1,18 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.mixture import GaussianMixture
 
+from bench import datasets
 from djcore import JointDensityClassifier, Mixture
 from djcore._shards.local import single_shard
 from djcore._solvers import starts
 from djcore.sources import Gaussian
 
-from ..helpers import blanked, corpus
+from ..helpers import as_texts, blanked, corpus, real_data, tagged
 
 
 @pytest.fixture
@@ -110,3 +112,29 @@ def test_idle_components_are_named():
         JointDensityClassifier(n_components={3: 3}, random_state=0).fit(X, y)
     with pytest.warns(UserWarning, match="likeliest for no training row"):
         Mixture("gaussian", n_components=3, random_state=0).fit([[0.0], [1.0]] * 5)
+
+
+def test_short_texts_leave_no_component_empty():
+    X, Y = tagged(n_rows=1500, n_labels=30, length=6)
+    texts, y = as_texts(X), Y.argmax(axis=1)
+    found = Mixture("text", n_components=30, random_state=0).fit_predict(texts)
+    with pytest.warns(UserWarning, match="Components"):
+        blurred = Mixture("text", n_components=30, alpha=0.05, random_state=0).fit_predict(texts)
+    assert len(set(found)) == 30
+    assert normalized_mutual_info_score(y, found) > normalized_mutual_info_score(y, blurred)
+
+
+@pytest.mark.parametrize(("unit", "n_components"), [(1.0, 12), (0.2, 5)])
+def test_long_rows_and_few_components_keep_a_tenth_of_an_entry(unit, n_components):
+    X = unit * (corpus()[0] > 0)
+    model = Mixture(n_components=n_components, random_state=0).fit(X)
+    assert model.sources_[0].alpha_ == pytest.approx(0.1 * unit)
+
+
+@pytest.mark.slow
+def test_the_intents_of_banking77():
+    texts, y, *_ = real_data(datasets.texts, "banking77")
+    found = Mixture("text", n_components=77, random_state=0).fit_predict(texts)
+    kmeans = KMeans(77, random_state=0).fit_predict(datasets.vectors("banking77").X_train)
+    assert len(set(found)) >= 75
+    assert normalized_mutual_info_score(y, found) > normalized_mutual_info_score(y, kmeans) + 0.03

@@ -8,12 +8,13 @@ from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.naive_bayes import ComplementNB
 
+from bench.robustness import five_newsgroups
 from bench.unlabeled import draws
 from djcore import JointDensityClassifier
 from djcore._data.targets import Targets
 from djcore.sources import Multinomial
 
-from ..helpers import build, numerical_gradient, real_data
+from ..helpers import as_texts, build, numerical_gradient, real_data
 
 
 def topics(shares=(0.25,) * 4, n=1600, seed=0):
@@ -51,6 +52,21 @@ def test_they_help_where_the_clusters_are_the_classes(settings):
     model, alone, gain = both(X, y, few(y), **settings)
     assert model.unlabeled_used_ and not alone.unlabeled_used_
     assert gain > 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_three_labels_a_class_are_enough(seed):
+    X, y = topics(seed=seed)
+    model, _, gain = both(X, y, few(y, 3))
+    assert model.unlabeled_used_ and gain > 0.3
+
+
+def test_they_are_left_out_where_characters_tell_more():
+    X, y = topics((0.5, 0.5))
+    # Each text has a word of its own, whose ending gives the class away.
+    texts = [f"{text} q{i}{('ing', 'ous')[y[i]] * 6}" for i, text in enumerate(as_texts(X))]
+    model, _, gain = both(np.array(texts, object), y, few(y), sources="text")
+    assert gain >= 0 and not model.unlabeled_used_ and model.loss_ == "squared_hinge"
 
 
 def test_they_help_strings_beside_other_columns():
@@ -160,3 +176,10 @@ def test_fifteen_labels_a_newsgroup():
     X, y, *test = real_data(next, draws("20news"))
     ours = JointDensityClassifier(unlabeled=-1).fit(X, y).score(*test)
     assert ours > ComplementNB().fit(X[y >= 0], y[y >= 0]).score(*test) + 0.08
+
+
+@pytest.mark.slow
+def test_three_labels_in_each_of_five_newsgroups():
+    draws = real_data(list, five_newsgroups())
+    model = JointDensityClassifier("text", unlabeled="?")
+    assert np.mean([model.fit(X, y).score(*test) for X, y, *test in draws]) > 0.8
