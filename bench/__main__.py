@@ -29,6 +29,7 @@ PARTS += (
     "ablation",
     "many",
     "accuracy",
+    "novelty",
 )
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")

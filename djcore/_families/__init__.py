@@ -15,7 +15,7 @@ from .base import (
 from .bernoulli import BernoulliFamily
 from .categorical import CategoricalFamily, OneHot
 from .dirichlet import DirichletFamily, LogProportions, fit_concentrations
-from .gaussian import FLOOR, Moments, StandardizedRows, Standardizer, as_array
+from .gaussian import FLOOR, GaussianFamily, Moments, StandardizedRows, Standardizer, as_array
 from .gaussian_correlated import CorrelatedFamily
 from .gaussian_diagonal import DiagonalFamily
 from .label_features import CountFeatures, Features, LabelScorer, OneHotFeatures, StandardFeatures

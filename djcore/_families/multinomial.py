@@ -122,6 +122,12 @@ class MultinomialFamily(TableFamily):
     def _sampled_weights(self, params: TableParams, data: TableRows, D: Array) -> Array:
         return self.sampled_product(data, D, params.table.theta - params.log_norm)
 
+    def speaks_for(self, params: TableParams, data: TableRows, components: Array) -> Array:
+        """Whether each entry of `data.original` weighs more in its row's component (n_samples,)
+        than in the mean component."""
+        D = (components[:, None] == np.arange(self.n_components)) - 1 / self.n_components
+        return self._sampled_weights(params, data, D) > 0
+
     def sample(
         self, params: TableParams, component: int, n: int, rng: np.random.Generator
     ) -> Array:

@@ -30,6 +30,12 @@ class SparseParams:
         return self.weights.with_values(np.expm1(self.weights.values))
 
     @cached_property
+    def means(self) -> Array:
+        """Of theta over the components: (n_groups,)."""
+        n_components = self.weights.shape[1]
+        return self.weights.feature_sums(np.ones(n_components)) / n_components
+
+    @cached_property
     def table(self) -> passes.Table:
         n_groups, n_components = self.weights.shape
         check_memory(
@@ -156,6 +162,11 @@ class SparseMultinomialFamily(MultinomialFamily):
         X = as_sparse(data.matrix)
         shifts = (D @ params.log_norm).repeat(np.diff(X.indptr))
         return params.weights.sampled_product(X, D) - shifts
+
+    def speaks_for(self, params: Any, data: TableRows, components: Array) -> Array:
+        X = as_sparse(data.matrix)
+        weights = params.weights.at(X.indices, components.repeat(np.diff(X.indptr)))
+        return weights > params.means[X.indices]
 
     def prepare(self, rows: Matrix) -> TableRows:
         return super().prepare(as_sparse(rows))

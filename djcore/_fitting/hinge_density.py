@@ -21,6 +21,7 @@ from .._solvers import Monitor
 from ..sources import Source, Text, typical_lengths, warn_of_dominant_column
 from ..training import LinearSolution
 from .calibration import fit_score_weights
+from .held_out import HeldOutPredictions
 from .hinge import HingeProblem, indicator_matrix
 from .problem import FittedDensity, selected_columns
 from .sparsity import prefers_sparse_weights
@@ -98,7 +99,7 @@ class HingeDensityProblem(NamedTuple):
         C = self.default_C(held_out) if is_auto(C) else float(C)
         (weights, intercepts), without_held_out = linear.solve(C, monitor)
         log_prior = np.log(np.maximum(linear.frequencies, 1e-15))
-        (scale, blend, cosine, shift), accuracy = _blend(held_out, without_held_out, log_prior)
+        (scale, blend, cosine, shift), predictions = _blend(held_out, without_held_out, log_prior)
         del without_held_out, held_out
         weights.values *= scale
         weights.values += blend * linear.sums.naive_bayes().values
@@ -124,7 +125,7 @@ class HingeDensityProblem(NamedTuple):
             np.arange(len(self.classes) + 1),
             Calibration(1 / softening, np.zeros(len(self.classes))),
         )
-        return FittedDensity(model, sources, 0.0, "squared_hinge", False, accuracy)
+        return FittedDensity(model, sources, 0.0, "squared_hinge", False, predictions)
 
     def _held_out(self) -> _HeldOut:
         X, labels, weights = self.linear.distinct_held_out()
@@ -169,8 +170,8 @@ class HingeDensityProblem(NamedTuple):
 
 def _blend(
     held_out: _HeldOut, solution: LinearSolution, log_prior: Array
-) -> tuple[Sequence[float], float | None]:
-    """The factors of the hinge's scores, naive Bayes, the cosines and the log prior. Then P@1."""
+) -> tuple[Sequence[float], HeldOutPredictions | None]:
+    """The factors of the scores, naive Bayes, the cosines and the log prior; and the result."""
     X, codes, weights, naive_bayes, cosines = held_out
     if not len(weights):
         return (_PRIOR_SCALE, _PRIOR_SCALE * _PRIOR_BLEND, 0.0, 0.0), None
@@ -179,8 +180,8 @@ def _blend(
     prior = (log_prior - log_prior.max()).clip(-20)
     x, P = fit_score_weights(_PRIOR_SCALE * scores, [naive_bayes, cosines, prior], codes, weights)
     scale = _PRIOR_SCALE * float(x[0])
-    accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))
-    return (scale, scale * _PRIOR_BLEND + float(x[1]), *x[2:].tolist()), accuracy
+    predictions = HeldOutPredictions.of(P, codes, weights)
+    return (scale, scale * _PRIOR_BLEND + float(x[1]), *x[2:].tolist()), predictions
 
 
 def suits_hinge(sources: list[Source], rows: TrainingSet, *, any_density: bool = False) -> bool:

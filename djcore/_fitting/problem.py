@@ -19,6 +19,7 @@ from .._kernels import Array
 from .._shards import Shards
 from ..sources import BoundSource, Source, infer_sources, select_columns
 from ..training import Objective
+from .held_out import HeldOutPredictions
 
 _NAMED = {name: getattr(_sources, name.title()) for name in SOURCES}
 
@@ -51,7 +52,13 @@ class FittedDensity(NamedTuple):
     generative_weight: float
     loss: str
     unlabeled_used: bool
-    held_out_accuracy: float | None = None
+    held_out: HeldOutPredictions | None = None
+
+    @property
+    def held_out_accuracy(self) -> float | None:
+        if (rows := self.held_out) is None:
+            return None
+        return float(np.average(rows.top[:, 0] == rows.true, weights=rows.weights))
 
     def calibrated(self, calibration: Calibration) -> FittedDensity:
         return self._replace(model=replace(self.model, calibration=calibration))

@@ -13,7 +13,7 @@ from .._fields import unwrapped
 from .._kernels import Array
 from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, Matrix, SparseMatrix, checked_csr
-from ..text import TextEncoder
+from ..text import TextEncoder, sum_into_words
 
 
 class Columns(NamedTuple):
@@ -45,6 +45,10 @@ class Encoder(ABC):
     def feature_names(self, names: Array | None) -> Array:
         """What a decision's contributions are about, given the names of X's columns."""
         return self.columns.positions if names is None else names[self.columns.positions]
+
+    def by_word(self, dataset: Dataset, values: Any, names: Array | None) -> tuple[Any, Array]:
+        """CSR values for the `feature_names`, with fragments summed into words; and their names."""
+        return values, self.feature_names(names)
 
 
 @dataclass(eq=False)
@@ -136,6 +140,21 @@ class DocumentEncoder(Encoder):
         if isinstance(vectorizer, TextEncoder):
             return vectorizer.encode(documents).to_matrix()
         return checked_terms(self.vectorizer.transform(documents))
+
+    def known_share(self, dataset: Dataset) -> Array:
+        """The share (n_samples,) of each row's terms that are known; 1 if that cannot be told."""
+        documents, vectorizer = self.documents(dataset), unwrapped(self.vectorizer)
+        if isinstance(vectorizer, TextEncoder):
+            return vectorizer.known_share(documents)
+        if not (hasattr(vectorizer, "build_analyzer") and hasattr(vectorizer, "vocabulary_")):
+            return np.ones(len(documents))
+        rows, known = map(vectorizer.build_analyzer(), documents), vectorizer.vocabulary_
+        return np.array([sum(term in known for term in row) / max(len(row), 1) for row in rows])
+
+    def by_word(self, dataset: Dataset, values: Any, names: Array | None) -> tuple[Any, Array]:
+        if isinstance(vectorizer := unwrapped(self.vectorizer), TextEncoder):
+            return sum_into_words(vectorizer, self.documents(dataset), values)
+        return super().by_word(dataset, values, names)
 
     def feature_names(self, names: Array | None) -> Array:
         if isinstance(self.vectorizer, TextEncoder):

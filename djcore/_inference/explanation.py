@@ -16,7 +16,7 @@ from .._lazy import issparse, pd, sparse
 from .._settings import check_count
 from .encoders import DocumentEncoder
 from .model import FittedModel
-from .scores import top_indices
+from .scores import softmax, top_indices
 
 #: For some rows: each decision's derivatives in the components' scores, the decisions, and the
 #: positions of the classes that they are about.
@@ -42,13 +42,17 @@ class Explanation(_ExplanationFields):
         What no column of `shares` accounts for: the classes' prior odds and, in sparse input,
         the evidence of the absent entries.
     label, against : ndarray of shape (rows,)
-        The likeliest class and the next. From a `MultiLabelClassifier`, `against` is None, and
-        the sum is the label's `decision_function`.
+        The predicted class, and the one that it is compared with. From a `MultiLabelClassifier`,
+        `against` is None, and the sum is the label's `decision_function`.
     names : ndarray
-        The name or number of each column of `shares`; for texts, the words.
+        The name or number of each column of `shares`; for texts, the words and any pairs of
+        words. The shares of n-grams of characters are summed into their words, so a word that
+        training never saw can have one.
     """
 
     names: Array
+    #: With a `Text` source, the number of `names` that each source has.
+    _widths: list[int]
 
     def top(self, n: int = 5) -> list[list[tuple[Any, float]]]:
         """For each row, the n names with the largest shares, for or against, and those shares."""
@@ -75,25 +79,28 @@ class Explanation(_ExplanationFields):
         return "\n".join([f"Explanation of {len(self.label)} row(s):", *lines, *more])
 
 
-def explain(model: FittedModel, dataset: Dataset, among: Array | None = None) -> Explanation:
-    """Compare each row's two likeliest classes, of those in the mask `among` (n_samples,
-    n_classes)."""
+def explain(model: FittedModel, dataset: Dataset, against: Array | None = None) -> Explanation:
+    """Compare each row's class with the one at its position in `against` (n_samples,). For -1, or
+    for the class itself, that is the likeliest of the others."""
     assert model.classes is not None and model.component_offsets is not None
     component_class = np.repeat(np.arange(len(model.classes)), np.diff(model.component_offsets))
 
     def compare(scores: Array, rows: slice) -> _Comparison:
         by_class = model.by_class(scores)
         calibrated = model.calibration.apply(by_class)
-        ranked = calibrated if among is None else np.where(among[rows], calibrated, -np.inf)
-        pairs = top_indices(ranked, 2)
+        pairs = top_indices(calibrated, 2)
+        if model.rule.threshold is not None:
+            chosen = model.rule.choose(softmax(calibrated))
+            pairs = np.column_stack([chosen, 1 - chosen])
+        if against is not None:
+            given = against[rows]
+            pairs[:, 1] = np.where((given < 0) | (given == pairs[:, 0]), pairs[:, 1], given)
         signs = 1.0 * (component_class == pairs[:, :1]) - (component_class == pairs[:, 1:])
         D = model.calibration.scale * signs * np.exp(scores - by_class[:, component_class])
         return D, np.take_along_axis(calibrated, pairs, axis=1) @ [1, -1], pairs
 
     shares, baseline, pairs, names = _split(model, dataset, compare)
-    result = Explanation(shares, baseline, *model.classes[pairs.T])
-    result.names = names
-    return result
+    return _named(Explanation(shares, baseline, *model.classes[pairs.T]), names)
 
 
 def explain_labels(model: FittedModel, dataset: Dataset, label: int | Array | None) -> Explanation:
@@ -108,15 +115,19 @@ def explain_labels(model: FittedModel, dataset: Dataset, label: int | Array | No
         return D, scores[D], chosen
 
     shares, baseline, chosen, names = _split(model, dataset, compare)
-    result = Explanation(shares, baseline, model.classes[chosen], np.full(len(chosen), None))
-    result.names = names
-    return result
+    against = np.full(len(chosen), None)
+    return _named(Explanation(shares, baseline, model.classes[chosen], against), names)
+
+
+def _named(explanation: Explanation, names: list[Array]) -> Explanation:
+    explanation.names, explanation._widths = np.concatenate(names), list(map(len, names))
+    return explanation
 
 
 def _split(
     model: FittedModel, dataset: Dataset, compare: Callable[[Array, slice], _Comparison]
-) -> tuple[Any, Array, Array, Array]:
-    """The shares, the baseline, what was compared, and the shares' names."""
+) -> tuple[Any, Array, Array, list[Array]]:
+    """The shares, the baseline, what was compared, and the shares' names: with texts, by source."""
 
     def split_block(rows: slice) -> tuple[Any, ...]:
         prepared = model.prepare(dataset.take_rows(rows))
@@ -135,11 +146,15 @@ def _split(
         for block in blocks
     )
     columns, shape = model.columns_used(), (dataset.n_rows, dataset.n_columns)
-    names = np.arange(dataset.n_columns) if dataset.labels is None else dataset.labels
+    names = [np.arange(dataset.n_columns) if dataset.labels is None else dataset.labels]
     shares: Any
     if any(isinstance(source.encoder, DocumentEncoder) for source in model.sources):
-        shares = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-        shares, names = sparse.csr_array(shares), model.feature_names(model.input_format.names)
+        found = [
+            source.encoder.by_word(dataset, sparse.csr_array(part), model.input_format.names)
+            for source, part in zip(model.sources, parts, strict=True)
+        ]
+        shares = sparse.csr_array(sparse.hstack([part for part, _ in found], format="csr"))
+        names = [part for _, part in found]
         shares.eliminate_zeros()
     elif dataset.is_sparse:
         stacked = sparse.hstack([sparse.coo_array(part) for part in parts], format="coo")

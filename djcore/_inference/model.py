@@ -13,6 +13,7 @@ from .._kernels import Array, ThreadPool, check_jobs, parallel_map, passes, slic
 from .._limits import check_memory
 from .._settings import check_count
 from .calibration import NO_CALIBRATION, Calibration
+from .decision import LIKELIEST, DecisionRule
 from .encoders import Encoder
 from .scores import class_scores, log_softmax, top_indices
 
@@ -37,7 +38,7 @@ class FittedSource(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """X -> encoders -> each component's score -> each class's -> calibration -> softmax.
+    """X -> encoders -> each component's score -> each class's -> calibration -> softmax -> rule.
 
     A method that takes X gives a row for each of its rows, and works on `n_jobs` threads.
     """
@@ -56,13 +57,10 @@ class FittedModel:
     calibration: Calibration = NO_CALIBRATION
     #: Only a `MultiLabelModel` has them.
     thresholds: Array | None = None
+    rule: DecisionRule = LIKELIEST
 
     def columns_used(self) -> Array:
         return np.concatenate([source.encoder.columns.positions for source in self.sources])
-
-    def feature_names(self, names: Array | None) -> Array:
-        """The sources' columns in turn, with a text's terms in place of its column."""
-        return np.concatenate([source.encoder.feature_names(names) for source in self.sources])
 
     def read(self, X: Any) -> Dataset:
         return self.input_format.read(X, self.name, self.columns_used)
@@ -131,12 +129,16 @@ class FittedModel:
         return [slice(0, n)] if n < 4 * step else slices([*range(0, n, step), n])
 
     def predict_index(self, X: Any, n_jobs: Any = -1) -> Array:
-        """The position of the likeliest class; without classes, of the likeliest component."""
+        """The position of the class that `rule` takes, or -1; without classes, of a component."""
+        if self.rule != LIKELIEST:
+            return self.map_rows(
+                X, n_jobs, lambda rows: self.rule.decide(self._probabilities(self._scores(rows)))
+            )
         return self.map_rows(X, n_jobs, lambda rows: self._scores(rows).argmax(axis=1))
 
     def predict(self, X: Any, n_jobs: Any = -1) -> Array:
         best = self.predict_index(X, n_jobs)
-        return best if self.classes is None else self.classes[best]
+        return best if self.classes is None else self.rule.labels(self.classes, best)
 
     def predict_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
         return self.map_rows(X, n_jobs, lambda rows: log_softmax(self._scores(rows)))

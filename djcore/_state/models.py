@@ -9,8 +9,10 @@ from .._data import LABEL_FORMS, InputFormat, LabelFormat
 from .._families import MAX_PROFILE_COLUMNS, MAX_STATES, LabelScorer
 from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import (
+    LIKELIEST,
     NO_CALIBRATION,
     Calibration,
+    DecisionRule,
     FittedModel,
     FittedSource,
     LinearCoefficients,
@@ -143,7 +145,18 @@ def _write_joint(model: Any) -> dict[str, Any]:
         "loss": model.loss_,
         "unlabeled_used": bool(model.unlabeled_used_),
         "calibration": None if shifts is None else {"scale": float(scale), "offsets": shifts},
+        "decision": None if (rule := model._fitted.rule) == LIKELIEST else rule._asdict(),
     }
+
+
+def _read_rule(fields: Fields, n_classes: int) -> DecisionRule:
+    if not ("decision" in fields and fields.has("decision")):
+        return LIKELIEST
+    part = fields.child("decision")
+    threshold = part.number("threshold", 0) if part.has("threshold") else None
+    part.require(threshold is None or (n_classes == 2 and threshold <= 1), "threshold")
+    part.require((min_confidence := part.number("min_confidence", 0)) <= 1, "min_confidence")
+    return DecisionRule(part.count("positive", 0, 1), threshold, min_confidence)
 
 
 def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") -> dict[str, Any]:
@@ -154,7 +167,13 @@ def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") ->
         calibration = Calibration(part.number("scale", 0), part.floats("offsets", classes.shape))
     return {
         **_read_mixture(
-            fields, None, name, classes=classes, component_offsets=offsets, calibration=calibration
+            fields,
+            None,
+            name,
+            classes=classes,
+            component_offsets=offsets,
+            calibration=calibration,
+            rule=_read_rule(fields, len(classes)),
         ),
         "generative_weight_": fields.number("generative_weight", 0),
         "loss_": fields.choice("loss", ("log", "squared_hinge")) if "loss" in fields else "log",
@@ -351,7 +370,10 @@ def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
 
 
 MIXTURE_STATE = StateCodec(
-    "_fitted", _write_mixture, _read_mixture, ("_fitted", "_logits", "_held_out_accuracy")
+    "_fitted",
+    _write_mixture,
+    _read_mixture,
+    ("_fitted", "_logits", "_held_out_accuracy", "_held_out"),
 )
 JOINT_STATE = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
 TUNED_STATE = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .._fitting import HeldOutPredictions
 from .space import SEARCHED, Candidate
 from .trials import Trials
 
 
 def cv_results(trials: Trials, best: Candidate) -> dict[str, Any]:
-    """The search's fitted attributes: `cv_results_`, `best_index_` and `best_score_`."""
+    """The search's fitted attributes: its table, its best, and that one's predictions."""
     tried, runs = list(trials.results), list(trials.results.values())
     scores = np.full((len(tried), len(trials.folds)), np.nan)
     for row, outcomes in zip(scores, runs, strict=True):
@@ -21,9 +22,8 @@ def cv_results(trials: Trials, best: Candidate) -> dict[str, Any]:
 
     # A candidate that was dropped early is ranked by how it did beside the best, on the same folds.
     index = tried.index(best) if tried else None
-    behind = np.array(
-        [-np.inf if k == index else np.nanmean(scores[index] - row) for k, row in enumerate(scores)]
-    )
+    gaps = np.ma.masked_invalid(scores[index or slice(1)] - scores)
+    behind = np.where(np.arange(len(tried)) == index, -np.inf, gaps.mean(axis=1).filled(np.inf))
     params = [outcomes[0].params for outcomes in runs]
     results: dict[str, Any] = {"params": params}
     for name in (*SEARCHED, "class_weight", "loss"):
@@ -40,4 +40,11 @@ def cv_results(trials: Trials, best: Candidate) -> dict[str, Any]:
         n_folds=np.array([len(outcomes) for outcomes in runs]),
     )
     score = np.nan if index is None else float(results["mean_test_score"][index])
-    return {"cv_results_": results, "best_index_": index, "best_score_": score}
+    parts = [outcome.predictions for outcome in trials.results.get(best, [])]
+    held_out = HeldOutPredictions.joined(parts) if parts else None
+    return {
+        "cv_results_": results,
+        "best_index_": index,
+        "best_score_": score,
+        "_held_out": held_out,
+    }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Dataset, Labels
-from .._fitting import AnyProblem, FittedDensity, HingeDensityProblem
+from .._fitting import AnyProblem, FittedDensity, HeldOutPredictions, HingeDensityProblem
 from .._inference import Calibration, softmax
 from .._kernels import Array
 from .._solvers import Monitor
@@ -35,6 +35,8 @@ class FoldResult(NamedTuple):
     accuracy: float
     seconds: float
     params: dict[str, Any]
+    #: Weighted without the class weights.
+    predictions: HeldOutPredictions
 
 
 @dataclass
@@ -144,7 +146,11 @@ class Trials:
         if self.scorer is not None:
             X, y = self.dataset.take_rows(held_out).filled([], []), self.labels.classes[codes]
             score = self.scorer(params, fit, X, y, weights)
-        return FoldResult(scores, losses, score, accuracy, time.perf_counter() - start, params)
+        given, seconds = self.space.sample_weight, time.perf_counter() - start
+        kept = HeldOutPredictions.of(
+            P, codes, np.ones(len(P)) if given is None else given[held_out]
+        )
+        return FoldResult(scores, losses, score, accuracy, seconds, params, kept)
 
     def calibrate(
         self, candidate: Candidate, scores: list[Array], first: int = 0

@@ -139,9 +139,9 @@ class BaseClassifier(ClassifierMixin, ColumnEstimator):
 class Classifier(BaseClassifier):
     @_dask.blockwise(_dask.labels)
     def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
-        best = self._model().predict_index(X, self.n_jobs)
-        return self.classes_[best]
+        """The most probable class of each row, unless a threshold or abstention has been set."""
+        model = self._model()
+        return model.rule.labels(self.classes_, model.predict_index(X, self.n_jobs))
 
     @_dask.blockwise(_dask.by_class)
     def predict_log_proba(self, X: Any) -> Array:

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import is_marked, row_weights
+from .._inference import LIKELIEST
 from .._kernels import Array, ThreadPool
 from .._linalg import float_type
 from .._settings import check_count
@@ -82,7 +84,8 @@ def numbers(model: Any, rows: Any) -> Array:
 
 
 def labels(model: Any, rows: Any) -> Array:
-    return model.classes_[:0]
+    rule = getattr(getattr(model, "_fitted", None), "rule", LIKELIEST)
+    return rule.labels(model.classes_, np.zeros(0, np.intp))
 
 
 def label_sets(model: Any, rows: Any) -> Any:
@@ -179,10 +182,12 @@ def _n_correct(batch: Batch, marker: Any) -> tuple[float, float]:
     y = np.ravel(np.asarray(y, object) if isinstance(y, list) and marker is not None else y)
     if marker is not None:
         weights[is_marked(y, marker)] = 0
-    if not (kept := weights > 0).any():
-        return 0.0, 0.0
-    truth, found, weights = y[kept].tolist(), batch.X[kept].tolist(), weights[kept]
-    return accuracy_score(truth, found, normalize=False, sample_weight=weights), weights.sum()
+    # A row that the model abstains on is not right.
+    total, kept = weights.sum(), (weights > 0) & ~pd.isna(batch.X)
+    if not kept.any():
+        return 0.0, total
+    truth, found = y[kept].tolist(), batch.X[kept].tolist()
+    return accuracy_score(truth, found, normalize=False, sample_weight=weights[kept]), total
 
 
 def _likelihood(batch: Batch) -> tuple[float, float]:

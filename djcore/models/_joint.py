@@ -7,19 +7,19 @@ import numpy as np
 from .._data import is_marked, read_training_set, row_weights
 from .._families import SparseMultinomialFamily
 from .._fitting import FittedDensity, HingeDensityProblem, JointSettings
-from .._inference import Explanation, explain
+from .._inference import Explanation, explain, novelty_score
 from .._kernels import Array, passes
 from .._settings import is_auto
 from .._state import JOINT_STATE
 from .._tuning import with_soft_labels
 from ..sources import Bernoulli
 from . import _dask
-from ._base import Classifier
+from ._decisions import DecidingClassifier
 from ._density import warn_of_unused
 from ._differentiable import Differentiable
 
 
-class JointDensityClassifier(Classifier, Differentiable):
+class JointDensityClassifier(DecidingClassifier, Differentiable):
     """A mixture model of each class, trained to tell the classes apart.
 
     It maximises ``log p(class | x) + generative_weight * log p(x)`` over the training rows,
@@ -104,6 +104,14 @@ class JointDensityClassifier(Classifier, Differentiable):
     loss_ : {"log", "squared_hinge"}
     unlabeled_used_ : bool
         Whether unlabelled rows took part in the fit.
+    threshold_ : float
+        For two classes, `predict` gives `pos_label_` where its probability is at least this. Assign
+        to it, or see `tune_threshold`. None, or a new fit, restores the likelier class.
+    pos_label_ : label
+        For two classes; at first, the second of `classes_`. It can be assigned to.
+    min_confidence_ : float
+        If it is above 0, `predict` gives an array of objects, with None where the class is less
+        probable than this. Assign to it, or see `tune_abstention`. A new fit sets it to 0.
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)
@@ -213,6 +221,8 @@ class JointDensityClassifier(Classifier, Differentiable):
             "loss_": fit.loss,
             "unlabeled_used_": fit.unlabeled_used,
             "_held_out_accuracy": fit.held_out_accuracy,
+            # Class weights would distort a precision.
+            "_held_out": fit.held_out if self.class_weight is None else None,
         }
 
     @property
@@ -238,17 +248,29 @@ class JointDensityClassifier(Classifier, Differentiable):
 
     @_dask.summed(_dask.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label."""
-        if self.unlabeled is None:
+        """The accuracy on the rows that have a label. An abstention is not right."""
+        if self.unlabeled is None and not self.min_confidence_:
             return float(super().score(X, y, sample_weight))
         predicted, y = (
             self.predict(X),
             np.ravel(np.asarray(y, object) if isinstance(y, list) else y),
         )
         weights = row_weights(sample_weight, len(predicted))
-        if len(y) != len(predicted) or (marked := is_marked(y, self.unlabeled)).all():
+        if len(y) != len(predicted) or (marked := self._is_unlabeled(y)).all():
             raise ValueError("y must have a value for each row, and some must be labels.")
         return float(np.average(predicted[~marked] == y[~marked], weights=weights[~marked]))
+
+    def _is_unlabeled(self, y: Array) -> Array:
+        return np.zeros(len(y), bool) if self.unlabeled is None else is_marked(y, self.unlabeled)
+
+    @_dask.blockwise(_dask.numbers)
+    def novelty_score(self, X: Any) -> Array:
+        """How unlike the training rows each row is, from 0 to 1, whatever a text's length.
+
+        An empty text, or one with no known word, scores 1. It ranks rows, and is no probability.
+        docs/guide/decisions.md has the rule.
+        """
+        return novelty_score(self._model(), X, self.n_jobs)
 
     @_dask.blockwise(_dask.by_class)
     def predict_joint_log_proba(self, X: Any) -> Array:
@@ -269,8 +291,15 @@ class JointDensityClassifier(Classifier, Differentiable):
         X, components = self._sample(n, random_state)
         return X, self.component_class_[components]
 
-    def explain(self, X: Any) -> Explanation:
-        """Split each row's log-odds, of its likeliest class over the next, among the columns.
+    def explain(self, X: Any, against: Any = None) -> Explanation:
+        """Split each row's log-odds, of its predicted class over another, among the columns.
+
+        Parameters
+        ----------
+        X : rows
+        against : a class, or one for each row, optional
+            Answers "why not this class?". By default, and where it is the predicted class itself,
+            the other is the next likeliest.
 
         Returns
         -------
@@ -280,4 +309,7 @@ class JointDensityClassifier(Classifier, Differentiable):
             and `top(n)` lists each row's n largest shares by name.
         """
         with self._thread_pool():
-            return explain(self._model(), self._fitted.read(X))
+            dataset = self._model().read(X)
+            if against is not None:
+                against = self._positions("against", against, dataset.n_rows)
+            return explain(self._fitted, dataset, against)

@@ -39,6 +39,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         None is three stratified folds, of which large data needs only the first.
     scoring : str, callable or None, default=None
         As in `GridSearchCV`. None is minus the Brier score, which is steadier than accuracy.
+        Where a scorer needs a positive class that it was not given, that is the second.
     time_budget : float or None, default=None
         Seconds for the whole fit. The search then goes further, and stops in time to refit; the
         refit itself is never cut short. With None it costs a few fits, and is reproducible.
@@ -198,10 +199,11 @@ class JointDensityClassifierCV(JointDensityClassifier):
             fitted, best_params["calibration"] = template.calibrated(fitted), self.calibration
         elif fitted.loss == "log":
             best_params["calibration"] = calibration.as_setting(labels.classes)
-        self._finish(
-            monitor, best_params_=best_params, **self._attributes(fitted), **search_results
-        )
+        self._finish(monitor, best_params_=best_params, **self._attributes(fitted) | search_results)
         return self
+
+    def _fold_estimator(self) -> Any:
+        return JointDensityClassifier(**self.best_params_, n_jobs=self.n_jobs)
 
     def _scorer(self) -> Callable[..., float] | None:
         if self.scoring is None:
@@ -219,12 +221,28 @@ class JointDensityClassifierCV(JointDensityClassifier):
         def score(params: Any, fit: FittedDensity, X: Any, y: Array, weights: Array) -> float:
             model: Any = JointDensityClassifier(**params, n_jobs=self.n_jobs)
             model._set(**model._attributes(fit))
-            if not (present := np.isin(model.classes_, y)).all():
-                model = _SomeClasses(model, present)
+            present = np.isin(model.classes_, y)
+            labels = model.classes_[present]
             options = {"sample_weight": weights} if takes_weights and np.ptp(weights) else {}
-            if np.isnan(result := float(scorer(model, X, y, **options))):
-                raise ValueError("The scoring gave NaN on a held-out fold. Use fewer folds in cv.")
-            return result
+            try:
+                among = model if present.all() else _SomeClasses(model, present, labels)
+                result = scorer(among, X, y, **options)
+            except ValueError as error:
+                # Many scorers take two classes only as 0 and 1, unless they are given pos_label.
+                if len(labels) != 2:
+                    raise
+                try:
+                    among = _SomeClasses(model, present, np.arange(2))
+                    result = scorer(among, X, (y == labels[1]).astype(int), **options)
+                except ValueError:
+                    raise error from None
+            if np.isnan(result):
+                warnings.warn(
+                    "The scoring gave NaN on a held-out fold, so it cannot tell those settings from "
+                    "others. Fewer folds in cv may help.",
+                    stacklevel=2,
+                )
+            return float(result)
 
         return score
 
@@ -251,14 +269,18 @@ def _class_weight(labels: Labels, given: Array, factors: Array, unscaled: Any) -
 class _SomeClasses(ClassifierMixin, BaseEstimator):
     """A model that chooses among the classes of a fold, since scorers refuse to see others."""
 
-    def __init__(self, model: JointDensityClassifier, present: Array) -> None:
-        self.model, self.present, self.classes_ = model, present, model.classes_[present]
+    def __init__(self, model: JointDensityClassifier, present: Array, labels: Array) -> None:
+        self.model, self.present, self.classes_ = model, present, labels
 
     def predict_log_proba(self, X: Any) -> Array:
         return log_softmax(self.model.predict_log_proba(X)[:, self.present])
 
     def predict_proba(self, X: Any) -> Array:
         return np.exp(self.predict_log_proba(X))
+
+    def decision_function(self, X: Any) -> Array:
+        scores = self.predict_log_proba(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> Array:
         return self.classes_[self.predict_log_proba(X).argmax(axis=1)]

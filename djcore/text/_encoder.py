@@ -79,6 +79,13 @@ class TextEncoder:
         chunks = [chunk for batch in batches(texts) for chunk in parallel_map(read, batch)]
         return self.assemble(chunks)
 
+    def known_share(self, texts: Any) -> Array:
+        """The share (n_documents,) of each one's words and runs of words that are known, or 0."""
+        share = self.tokenizer.known_share
+        return np.concatenate(
+            [part for batch in batches(texts) for part in parallel_map(share, batch)]
+        )
+
     def assemble(self, chunks: list[CountChunk]) -> EncodedTexts:
         """Weight chunks of counts, and join them. They are emptied as the matrix fills."""
         first_rows, first_entries, n_entries = [0], [0], 0

@@ -52,6 +52,15 @@ class Tokenizer:
             chunk.append((indptr, entries[: indptr[-1]].copy()))
         return chunk
 
+    def known_share(self, texts: list[str]) -> Array:
+        """The share (n_texts,) of each text's terms in the first group that the table has, or 0."""
+        first = self.settings._replace(groups=self.settings.groups[:1])
+        totals = []
+        for table, add_terms in ((self.tables[0], False), (ngrams.TermTable(), True)):
+            ((indptr, entries),) = Tokenizer(first, [table]).count(texts, add_terms)
+            totals.append(np.diff(np.append(0, np.cumsum(entries.astype(np.uint32)))[indptr]))
+        return totals[0] / np.maximum(totals[1], 1)
+
     def spans(self, text: str) -> Array:
         edges, parts = _unicode.clusters(text, self.settings.lowercase)
         buffer, ends = _unicode.pack(["".join(parts)], False)
