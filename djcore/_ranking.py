@@ -1,10 +1,18 @@
 """Counts the rows at or above each threshold of a score, and the positives among them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ._kernels import Array
+
+MAX_KEPT = 1 << 21
+# The bins of all the columns together, and the limits for one.
+_N_BINS, _MIN_BINS, _MAX_BINS = 1 << 20, 64, 1 << 16
+# Half of the bins are for log-odds within this of zero.
+_SPREAD = 5.0
+_TINY = 1e-30
 
 
 class RankingCurve(NamedTuple):
@@ -54,3 +62,45 @@ class RankingCurve(NamedTuple):
     @property
     def average_precision(self) -> float:
         return float(self.precision @ np.diff(self.recall, prepend=0))
+
+
+class RankingCounts:
+    """The curve of each column of probabilities, from any number of rows in bounded memory.
+
+    It is exact up to `MAX_KEPT` probabilities. Past that, it counts them in bins of their log-odds.
+    """
+
+    def __init__(self, n_columns: int) -> None:
+        self._kept: list[tuple[Array, Array]] = []
+        self._room, self._n_columns = MAX_KEPT, n_columns
+        self._n_bins = int(np.clip(_N_BINS // n_columns, _MIN_BINS, _MAX_BINS))
+        #: The positives, and all the rows: (2, n_columns, n_bins).
+        self._counts: Array | None = None
+
+    def add(self, proba: Array, is_positive: Array) -> None:
+        """Both are (n_samples, n_columns)."""
+        self._room -= proba.size
+        if self._room >= 0:
+            self._kept.append((proba.copy(), is_positive.copy()))
+            return
+        if self._counts is None:
+            self._counts = np.zeros((2, self._n_columns, self._n_bins), np.int64)
+        for p, positive in (*self._kept, (proba, is_positive)):
+            z = np.log(((p + _TINY) / np.maximum(1 - p, _TINY)).astype(np.float32))
+            bins = ((1 + z / (_SPREAD + np.abs(z))) * (self._n_bins / 2)).astype(np.intp)
+            bins += self._n_bins * np.arange(self._n_columns)
+            for counts, found in zip(self._counts, (bins[positive], bins.ravel()), strict=True):
+                counts += np.bincount(found, minlength=counts.size).reshape(counts.shape)
+        self._kept.clear()
+
+    def curves(self) -> Iterator[RankingCurve]:
+        """One for each column, once some rows have been added."""
+        if self._counts is None:
+            proba, is_positive = map(np.concatenate, zip(*self._kept, strict=True))
+            yield from map(RankingCurve.of, proba.T, is_positive.T)
+            return
+        edges = np.arange(self._n_bins) * (2 / self._n_bins) - 1
+        lowest = np.exp(-np.logaddexp(0, -_SPREAD * edges / (1 - np.abs(edges)).clip(_TINY)))
+        for positives, totals in zip(*self._counts, strict=True):
+            used = np.flatnonzero(totals)[::-1]
+            yield RankingCurve(lowest[used], positives[used].cumsum(), totals[used].cumsum())

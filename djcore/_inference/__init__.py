@@ -1,7 +1,7 @@
 """Prediction from fitted parameters, with no training code."""
 
 from .calibration import NO_CALIBRATION, Calibration
-from .decision import LIKELIEST, DecisionRule
+from .decision import LIKELIEST, DecisionRule, rule_of
 from .encoders import (
     BinaryEncoder,
     CategoryEncoder,

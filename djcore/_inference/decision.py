@@ -1,9 +1,10 @@
 """From probabilities to a class, or to none."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._fields import unwrapped
 from .._kernels import Array
 
 
@@ -37,3 +38,9 @@ class DecisionRule(NamedTuple):
 
 
 LIKELIEST = DecisionRule()
+
+
+def rule_of(estimator: Any) -> DecisionRule:
+    """That of any classifier, or of a `FittedModel`."""
+    rule = getattr(unwrapped(estimator), "rule", None)
+    return rule if isinstance(rule, DecisionRule) else LIKELIEST

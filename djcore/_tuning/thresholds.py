@@ -70,7 +70,7 @@ def _widest(curve: RankingCurve, scores: Array, target: float, name: str) -> tup
         warnings.warn(
             f"The target {name} of {target:.4g} is out of reach on the held-out rows. The "
             f"threshold is set for the highest that they allow, {best:.4g}.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return int(np.flatnonzero(precision >= min(target, best) - 1e-12)[-1]), reached
 

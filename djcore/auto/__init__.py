@@ -9,7 +9,7 @@ from .._lazy import lazy_exports
 from ._evaluation import Evaluation, evaluate, scored_rows
 from ._features import write_features
 from ._model import Model
-from ._splits import training_rows
+from ._splits import label_counts, training_rows
 
 __all__ = [
     "Evaluation",
@@ -25,6 +25,7 @@ __all__ = [
 if TYPE_CHECKING:
     from ._cluster import read_on_cluster
     from ._corpus import Corpus, read_or_spill
+    from ._decisions import DecisionFlags
     from ._fitting import fit
     from ._large import fit_rows
     from ._selection import choose
@@ -35,6 +36,7 @@ else:
         read_on_cluster="._cluster",
         Corpus="._corpus",
         read_or_spill="._corpus",
+        DecisionFlags="._decisions",
         fit="._fitting",
         fit_rows="._large",
         choose="._selection",

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from itertools import chain
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from .. import io
 from .._data import LabelFormat
 from .._errors import DataError, RowError, quoted, warn
 from .._fields import unwrapped
-from .._inference import FittedModel, top_indices
+from .._inference import FittedModel, novelty_score, top_indices
 from .._kernels import Array
 from .._lazy import issparse, sparse
 from .._settings import check_count
@@ -60,10 +61,10 @@ def _warn_of_near_misses(name: str, found: Iterable[Any], known: list[str]) -> N
             )
 
 
-def _spellings(labels: Iterable[Any]) -> dict[Any, str]:
+def _spellings(labels: Iterable[Any]) -> dict[Any, Any]:
     """Each label as the readers spell it."""
-    distinct = list(dict.fromkeys(labels))
-    return dict(zip(distinct, as_strings(distinct), strict=True))
+    distinct = [label for label in dict.fromkeys(labels) if label is not None]
+    return {None: None, **dict(zip(distinct, as_strings(distinct), strict=True))}
 
 
 def _spelled(labels: Array) -> Array:
@@ -195,7 +196,10 @@ class Model:
             return np.asarray(method(self._final_input(data)))
 
     def predict(self, data: Data) -> list[Any]:
-        """Each row's class. If `multilabel`, a tuple of its labels, in the order of `classes`."""
+        """Each row's class, by any stored threshold, or None where the model abstains.
+
+        If `multilabel`, a tuple of its labels, in the order of `classes`.
+        """
         if not self._n_classes:
             return [best for (best,) in self.predict_top(data, 1)[0].tolist()]
         with locate_errors(data):
@@ -218,6 +222,27 @@ class Model:
             labels = top_indices(proba, check_count("k", k))
             proba = np.take_along_axis(proba, labels, axis=1)
         return _spelled(labels), proba
+
+    def novelty_score(self, data: Data) -> Array:
+        """As `JointDensityClassifier.novelty_score`."""
+        fitted = unwrapped(self._final_step)
+        if not isinstance(fitted, FittedModel) or fitted.component_offsets is None:
+            raise ValueError(
+                "The model has no novelty score. The default model for one label a row has one."
+            )
+        with locate_errors(data):
+            return novelty_score(fitted, self._final_input(data))
+
+    def _class_named(self, name: str, flag: str) -> Any:
+        """The estimator's class that the readers spell so."""
+        classes, (spelled,) = self.classes, as_strings([name])
+        if spelled not in classes:
+            close = get_close_matches(spelled, classes, 1)
+            hint = f" Did you mean {quoted(close[0])}?" if close else ""
+            raise ValueError(
+                f"{flag} names {quoted(name)}, which is no class of the model's.{hint}"
+            )
+        return self._final_step.classes_[classes.index(spelled)]
 
     def _feature_names(self) -> list[str] | None:
         """A pipeline's words, or positions and indices as the file counts them."""
@@ -246,19 +271,23 @@ class Model:
         described = zip(as_strings(classes.tolist()), weights.tolist(), tops.tolist(), strict=True)
         return [(label, weight, list(map(str, top))) for label, weight, top in described]
 
-    def reasons(self, data: Data, n: int = 5) -> list[tuple[str, str, list[tuple[str, float]]]]:
-        """For each row: its class, the next likeliest, and the n largest shares of the log-odds.
+    def reasons(
+        self, data: Data, n: int = 5, against: str | None = None
+    ) -> list[tuple[str, str, list[tuple[str, float]]]]:
+        """For each row: its class, another, and the n largest shares of their log-odds.
 
-        If `multilabel`, they are the likeliest label, "", and shares of that label's score.
+        The other is `against`, or else the next likeliest. If `multilabel`, they are the label
+        `against` or else the likeliest, "", and shares of that label's score.
         """
         explain = self._require("explain", "cannot split its decisions among the columns")
+        given = None if against is None else self._class_named(against, "--against")
         with locate_errors(data):
-            found = explain(self._final_input(data))
+            found = explain(self._final_input(data), given)
         if (names := self._feature_names()) is not None:
             found.names = np.array(names, object)
         tops = [[(str(name), contribution) for name, contribution in top] for top in found.top(n)]
-        labels, against = as_strings(found.label.tolist()), as_strings(found.against.tolist())
-        return list(zip(labels, against, tops, strict=True))
+        labels, others = as_strings(found.label.tolist()), as_strings(found.against.tolist())
+        return list(zip(labels, others, tops, strict=True))
 
     def fisher_features(self, data: Data, **settings: Any) -> Any:
         """The rows' Fisher features under the model's density, as an array or CSR.

@@ -65,6 +65,7 @@ def evaluate(
         click.echo(json.dumps(dataclasses.asdict(result), indent=2))
     else:
         _write_classes(result)
+        _write_coverage(result)
         _write_totals(result)
 
 
@@ -115,8 +116,17 @@ def _class_rows(result: Evaluation, heading: str, names: Iterable[str]) -> list[
     return rows
 
 
+def _write_coverage(result: Evaluation) -> None:
+    rows = [
+        [f"{point['coverage']:.0%}", f"{point['accuracy']:.2%}", f"{point['min_confidence']:.4f}"]
+        for point in result.accuracy_by_coverage
+    ]
+    if len(rows) > 1:
+        _write_table("The surest rows", [["coverage", "accuracy", "confidence"], *rows], ">>>")
+
+
 def _write_totals(result: Evaluation) -> None:
-    rates = {
+    rates: dict[str, float | None] = {
         "subset accuracy" if result.multilabel else "accuracy": result.accuracy,
         "macro F1": result.macro_f1,
         "micro F1": result.micro_f1,
@@ -127,6 +137,20 @@ def _write_totals(result: Evaluation) -> None:
         "R@3": result.recall_at_3,
         "R@5": result.recall_at_5,
     }
-    totals = [[name, f"{rate:.2%}"] for name, rate in rates.items()]
-    totals += [["log loss", f"{result.log_loss:.4f}"], ["rows", f"{result.n_samples:,}"]]
+    if result.coverage < 1:
+        rates |= {"coverage": result.coverage, "answered accuracy": result.answered_accuracy}
+    numbers = {
+        "ROC AUC": result.roc_auc,
+        "average precision": result.average_precision,
+        "calibration error": result.calibration_error,
+        "log loss": result.log_loss,
+    }
+    totals = [[name, f"{rate:.2%}"] for name, rate in rates.items() if rate is not None]
+    if result.positive_class is not None:
+        totals += [
+            ["positive class", result.positive_class],
+            ["threshold", f"{result.threshold:.4g}"],
+        ]
+    totals += [[name, f"{x:.4f}"] for name, x in numbers.items() if x is not None]
+    totals.append(["rows", f"{result.n_samples:,}"])
     write_aligned(totals, "<>")

@@ -52,6 +52,7 @@ def _joinable(classes: list[str]) -> dict[str, str]:
     metavar="P",
     help="Leave out a label if its probability is below P.",
 )
+@click.option("--novelty", is_flag=True, help="Add how unlike the training rows each is, 0 to 1.")
 @batch_size_option
 @model_and_data
 def predict(
@@ -61,12 +62,14 @@ def predict(
     proba: bool,
     top: int | None,
     threshold: float | None,
+    novelty: bool,
     reading: dict[str, Any],
 ) -> None:
     """Write each row's class as CSV, with its id if it has one.
 
     It streams, and reads standard input if there is no DATA. For a mixture, the classes are its
-    components, from 0. Several labels of a row are joined by '|'.
+    components, from 0. Several labels of a row are joined by '|'. Where the model abstains, the
+    label is empty.
 
     \b
     Examples:
@@ -74,6 +77,7 @@ def predict(
       djcore predict reviews.djc new.csv --id order --top 3
       echo "arrived broken" | djcore predict reviews.djc --proba
     """
+    from .._inference import rule_of
     from ..auto import Model
 
     model = Model._load_for_prediction(model_path, reading["max_memory"])
@@ -81,8 +85,8 @@ def predict(
     k, is_ranked = min(top or 1, len(classes)), bool(top) or threshold is not None
     fields = ["label", "probability"] if is_ranked else ["label"]
     header = fields + [f"{name}_{rank}" for rank in range(2, k + 1) for name in fields]
-    header += [csv_cell(f"p_{name}") for name in classes if proba]
-    is_joined = model.multilabel and not top
+    header += ["novelty"] * novelty + [csv_cell(f"p_{name}") for name in classes if proba]
+    rule, is_joined = rule_of(model._final_step), model.multilabel and not top
     parts = _joinable(classes) if is_joined else {}
 
     def joined(names: Iterable[str]) -> str:
@@ -90,11 +94,17 @@ def predict(
 
     def label_cells(batch: Data) -> Iterator[list[str]]:
         if not is_ranked:
-            yield from ([(joined if is_joined else csv_cell)(y)] for y in model.predict(batch))
+            yield from (
+                [joined(y) if is_joined else csv_cell(y or "")] for y in model.predict(batch)
+            )
         elif is_joined:
             for row in model.probabilities(batch):
                 kept = (row >= min_probability).nonzero()[0].tolist()
                 yield [joined(classes[j] for j in kept), "|".join(f"{p:.6g}" for p in row[kept])]
+        elif rule.threshold is not None and not top:
+            rows = model.probabilities(batch)
+            for j, row in zip(rule.choose(rows).tolist(), rows.tolist(), strict=True):
+                yield [csv_cell(classes[j]) if row[j] >= min_probability else "", f"{row[j]:.6g}"]
         else:
             for names, row in zip(*(a.tolist() for a in model.predict_top(batch, k)), strict=True):
                 cells = []
@@ -103,10 +113,10 @@ def predict(
                 yield cells
 
     def rows_of(batch: Data) -> Iterable[list[str]]:
-        if not proba:
-            return label_cells(batch)
-        both = zip(label_cells(batch), model.probabilities(batch), strict=True)
-        return (cells + [f"{p:.6g}" for p in row.tolist()] for cells, row in both)
+        numbers = [model.novelty_score(batch)[:, None]] if novelty else []
+        numbers += [model.probabilities(batch)] if proba else []
+        for cells, *rows in zip(label_cells(batch), *numbers, strict=True):
+            yield cells + [f"{number:.6g}" for row in rows for number in row.tolist()]
 
     _stream(batches(model, paths, batch_size, reading, labelled=False), header, rows_of)
 
@@ -115,20 +125,27 @@ def predict(
 @click.option(
     "--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="Reasons.  [default: 5]"
 )
+@click.option("--against", metavar="CLASS", help="Say why each row is not this class.")
 @batch_size_option
 @model_and_data
 def explain(
-    model_path: str, paths: tuple[str, ...], batch_size: int, top: int, reading: dict[str, Any]
+    model_path: str,
+    paths: tuple[str, ...],
+    batch_size: int,
+    top: int,
+    against: str | None,
+    reading: dict[str, Any],
 ) -> None:
     """Write the words or columns that decided each row, as CSV.
 
-    A share is a part of the log-odds of the label over the next likeliest class; with several
-    labels a row, of the likeliest label's score. A negative one speaks against the label.
+    A share is a part of the log-odds of the label over the next likeliest class, or over
+    --against. With several labels a row, it is a part of the score of the likeliest label, or of
+    --against. A negative one speaks against the label.
 
     \b
     Examples:
       djcore explain reviews.djc new.csv --top 10
-      echo "arrived broken" | djcore explain reviews.djc
+      echo "arrived broken" | djcore explain reviews.djc --against praise
     """
     from ..auto import Model
 
@@ -137,8 +154,8 @@ def explain(
     header += [f"{name}_{rank + 1}" for rank in range(top) for name in ("feature", "share")]
 
     def rows_of(batch: Data) -> Iterator[list[str]]:
-        for label, against, reasons in model.reasons(batch, top):
-            row = [csv_cell(label), csv_cell(against)]
+        for label, other, reasons in model.reasons(batch, top, against):
+            row = [csv_cell(label), csv_cell(other)]
             for name, contribution in reasons:
                 row += [csv_cell(name), f"{contribution:.4g}"]
             yield row + [""] * (len(header) - len(row))

@@ -16,6 +16,7 @@ import click
 from .._choices import MODELS, SOURCES, either
 from ._output import check_writable, log
 from ._reading import ReadingCommand, read_options
+from ._threshold import decision_options, take_decision_flags
 
 if TYPE_CHECKING:
     from ..auto import Corpus, Model
@@ -122,6 +123,7 @@ def _parse_class_weight(ctx: click.Context, _: click.Parameter, given: tuple[str
     metavar="NAME=VALUE",
     help="Any argument of the estimator, such as tol=1e-5. Repeatable.",
 )
+@decision_options
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="[default: 0]")
 @click.option("--threads", **_COUNT, help="[default: every core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Read and train on this Dask cluster.")
@@ -147,6 +149,7 @@ def train(
     Examples:
       djcore train reviews.csv -o reviews.djc
       djcore train news.jsonl.gz -o news.djc --fast --compact
+      djcore train mail.csv -o spam.djc --positive spam --target-precision 0.99
       djcore train people.tsv -o people.djc --label income --time 60
       djcore train sites.fasta -o sites.djc --fisher poly
       djcore train notes.txt -o notes.djc --components 12
@@ -157,6 +160,7 @@ def train(
     check_writable(output, (*paths, reading["labels"]))
     if checkpoint is not None:
         _check_checkpoint(checkpoint, output, (*paths, reading["labels"]), flags, seconds)
+    decisions = take_decision_flags(flags)
     from ..auto import Corpus, fit_rows
 
     with _open_rows(paths, reading, flags, seconds, scheduler) as rows:
@@ -164,6 +168,8 @@ def train(
         progress(*lines)
         model = _choose(sample, flags, seconds, reading["max_memory"])
         del sample
+        if decisions.is_given:
+            decisions.check(model, _classes(rows))
         params = model.estimator.get_params().keys()
         if seconds and not {"C", "time_budget"} & params:
             raise click.UsageError("--time bounds tuning, and this model is not tuned.")
@@ -181,10 +187,21 @@ def train(
         )
     progress(*model.notes[n_shown:])
     progress(*_describe_accuracy(model, "time_budget" in params, isinstance(rows, Corpus)))
+    if decisions.is_given:
+        is_sample = isinstance(rows, Corpus)
+        data = rows.reservoir.sample() if isinstance(rows, Corpus) else rows
+        progress(*decisions.after_training(model, data, is_sample))
     model.save(output, compact=compact)
     kB = os.path.getsize(output) / 1e3
     size = f"{kB:.0f} kB" if kB < 1000 else f"{kB / 1e3:,.1f} MB"
     progress(f"Saved {output} ({size}) after {time.perf_counter() - start:.1f} s.")
+
+
+def _classes(rows: Data | Corpus) -> set[str]:
+    from ..auto import Corpus, label_counts
+
+    labels = rows.reservoir.labels if isinstance(rows, Corpus) else label_counts(rows)
+    return {label for label in labels if label is not None}
 
 
 def _check_checkpoint(

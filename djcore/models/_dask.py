@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import is_marked, row_weights
-from .._inference import LIKELIEST
+from .._inference import rule_of
 from .._kernels import Array, ThreadPool
 from .._linalg import float_type
 from .._settings import check_count
@@ -84,8 +84,7 @@ def numbers(model: Any, rows: Any) -> Array:
 
 
 def labels(model: Any, rows: Any) -> Array:
-    rule = getattr(getattr(model, "_fitted", None), "rule", LIKELIEST)
-    return rule.labels(model.classes_, np.zeros(0, np.intp))
+    return rule_of(model).labels(model.classes_, np.zeros(0, np.intp))
 
 
 def label_sets(model: Any, rows: Any) -> Any:

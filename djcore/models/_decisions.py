@@ -111,7 +111,12 @@ class DecidingClassifier(Classifier):
         label = self.pos_label_ if pos_label is None else pos_label
         positive = int(self._positions("pos_label", label, 1)[0])
         rows = self._held_out_predictions(X, y, cv, sample_weight)
-        found = choose_threshold(rows, positive, target, float(value or 0))
+        return self._tune_threshold(rows, positive, target, value)
+
+    def _tune_threshold(
+        self, rows: HeldOutPredictions, positive: int, target: str, value: Any
+    ) -> dict[str, Any]:
+        found = choose_threshold(rows, positive, target, float(value))
         self._set_rule(positive=positive, threshold=found["threshold"])
         return found
 
@@ -134,24 +139,29 @@ class DecidingClassifier(Classifier):
             The "min_confidence", the share of the "n_samples" held-out rows that it answers
             ("coverage"), the "accuracy" on those, and whether the target was "reached".
         """
-        rule = self._model().rule
+        self._model()
         check_number("accuracy", accuracy, "(0, 1]")
-        rows = self._held_out_predictions(X, y, cv, sample_weight)
-        found = choose_min_confidence(rows, rule, float(accuracy))
+        return self._tune_abstention(self._held_out_predictions(X, y, cv, sample_weight), accuracy)
+
+    def _tune_abstention(self, rows: HeldOutPredictions, accuracy: float) -> dict[str, Any]:
+        found = choose_min_confidence(rows, self._fitted.rule, float(accuracy))
         self._set_rule(min_confidence=found["min_confidence"])
         return found
+
+    def _kept_held_out(self) -> HeldOutPredictions | None:
+        # A calibration that was given is not the one that those rows were scored with.
+        return self._held_out if is_auto(self.calibration) else None
 
     def _held_out_predictions(self, X: Any, y: Any, cv: Any, weights: Any) -> HeldOutPredictions:
         if X is None:
             if not (y is None and cv is None and weights is None):
                 raise ValueError("y, cv and sample_weight need X.")
-            # A calibration that was given is not the one that those rows were scored with.
-            if self._held_out is None or not is_auto(self.calibration):
+            if (rows := self._kept_held_out()) is None:
                 raise ValueError(
                     "This model keeps no held-out rows. Pass X and y that it was not fitted to, or "
                     "its training rows and cv=5."
                 )
-            return self._held_out
+            return rows
         with self._thread_pool():
             if cv is not None:
                 return self._cross_validated(X, y, cv, weights)

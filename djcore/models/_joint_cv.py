@@ -238,8 +238,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
                     raise error from None
             if np.isnan(result):
                 warnings.warn(
-                    "The scoring gave NaN on a held-out fold, so it cannot tell those settings from "
-                    "others. Fewer folds in cv may help.",
+                    "The scoring gave NaN on a held-out fold, so it cannot tell those settings "
+                    "from others. Fewer folds in cv may help.",
                     stacklevel=2,
                 )
             return float(result)

@@ -1,6 +1,7 @@
 """Attributes a wrong prediction to the words and the columns of its row."""
 
 import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,13 +39,30 @@ def _spans(vectorizer: Any, text: str) -> Array:
     return np.array([match.span() for match in re.finditer(r"\w+", text)], int).reshape(-1, 2)
 
 
-def word_contributions(vectorizer: Any, text: str, term_values: Any) -> tuple[Array, Array]:
-    """Spans (n_words, 2) and contributions (n_words,). `term_values` is a CSR row over the terms.
-
-    A term's value is split evenly over the shortest runs of words that contain it. So a character
-    n-gram counts for the words that it is in, and a pair for both of its words.
-    """
+def word_contributions(
+    vectorizer: Any, text: str, term_values: Any, names: Array
+) -> tuple[Array, Array]:
+    """Spans (n_words, 2) and contributions (n_words,), from a CSR row of `explain`'s shares."""
     spans = _spans(vectorizer, text)
+    if not (isinstance(vectorizer, Vectorizer) and (encoder := vectorizer._fitted).n_fragments):
+        return spans, _split_terms(vectorizer, text, spans, term_values)
+    # The other names are words that only their fragments speak for, and marks such as "?".
+    n_terms = sum(encoder.group_sizes) - encoder.n_fragments
+    contributions = _split_terms(vectorizer, text, spans, term_values[:, :n_terms])
+    tokens = np.array([match.span() for match in re.finditer(r"\S+", text)], int).reshape(-1, 2)
+    marks = tokens[np.diff(np.searchsorted(spans[:, 0], tokens))[:, 0] == 0]
+    spans, others = np.vstack([spans, marks]), term_values[:, n_terms:]
+    words = [encoder.normalized(text[start:stop]) for start, stop in spans.tolist()]
+    shares = dict(zip(names[n_terms + others.indices], others.data, strict=True))
+    counts, order = Counter(words), np.argsort(spans[:, 0], kind="stable")
+    contributions = np.pad(contributions, (0, len(marks)))
+    contributions += [shares.get(word, 0) / counts[word] for word in words]
+    return spans[order], contributions[order]
+
+
+def _split_terms(vectorizer: Any, text: str, spans: Array, term_values: Any) -> Array:
+    """A term's value is split evenly over the shortest runs of words that contain it. So a pair
+    counts for both of its words."""
     contributions, unassigned = np.zeros(len(spans)), term_values.data.astype(float)
     longest = getattr(vectorizer, "ngram_range", (1, 1))[1]
     if longest > 1 and getattr(vectorizer, "stop_words", None):
@@ -56,7 +74,7 @@ def word_contributions(vectorizer: Any, text: str, term_values: Any) -> tuple[Ar
         per_ngram = contains @ (unassigned / np.maximum(counts, 1))
         contributions += np.convolve(per_ngram, np.full(n, 1 / n))
         unassigned[counts > 0] = 0
-    return spans, contributions
+    return contributions
 
 
 def _passage(vectorizer: Any, document: str, term_values: Any, names: Array) -> Passage:
@@ -67,27 +85,23 @@ def _passage(vectorizer: Any, document: str, term_values: Any, names: Array) -> 
                 start = max(min(match.start() - _WINDOW // 2, len(document) - _WINDOW), 0)
                 break
     window = document[start : start + _WINDOW]
-    spans, contributions = word_contributions(vectorizer, window, term_values)
+    spans, contributions = word_contributions(vectorizer, window, term_values, names)
     return Passage(document, spans + start, contributions)
 
 
-def _explain_against_true(model: Any, X: Any, y_pred: Array, y_true: Array) -> tuple[Any, Any]:
+def _explain_against_true(model: Any, X: Any, y_true: Array) -> tuple[Any, Any]:
     """As `model.explain`, but against the true class wherever the model knows it."""
-    classes = np.arange(len(model.classes_))
-    unseen = y_true >= len(classes)
-    among = (classes == y_pred[:, None]) | (classes == y_true[:, None]) | unseen[:, None]
+    against = np.where(y_true < len(model.classes_), y_true, -1)
     with model._thread_pool():
         dataset = model._fitted.read(X)
-        return explain(model._fitted, dataset, among), dataset
+        return explain(model._fitted, dataset, against), dataset
 
 
-def attribute_rows(
-    model: Any, X: Any, y_pred: Array, y_true: Array, n_cells: int
-) -> list[Attribution] | None:
+def attribute_rows(model: Any, X: Any, y_true: Array, n_cells: int) -> list[Attribution] | None:
     """An attribution for each row of X, or None if the model has no `explain`."""
     if not hasattr(model, "explain"):
         return None
-    return _attributions(model, *_explain_against_true(model, X, y_pred, y_true), n_cells)
+    return _attributions(model, *_explain_against_true(model, X, y_true), n_cells)
 
 
 def attribute_labels(model: Any, X: Any, labels: Array, n_cells: int) -> list[Attribution] | None:
@@ -108,8 +122,8 @@ def _attributions(model: Any, explanation: Any, dataset: Any, n_cells: int) -> l
     column_of = np.arange(len(names))
     if any(isinstance(source, Text) for source in model.sources_):
         start = 0
-        for source in model.sources_:
-            part = slice(start, start := start + len(source._fitted.encoder.feature_names(None)))
+        for source, width in zip(model.sources_, explanation._widths, strict=True):
+            part = slice(start, start := start + width)
             column_of[part] = -1 if isinstance(source, Text) else source.columns_
             if not isinstance(encoder := source._fitted.encoder, DocumentEncoder):
                 continue

@@ -146,7 +146,7 @@ def _wrong_classes(model: Any, X: Any, ids: Any, results: Results) -> str:
     worst = np.lexsort((true.proba, -predicted.proba, unseen))[:_N_CARDS]
     X = take_rows(X, rows := results.rows[true.rows[worst]])
     y_pred, y_true = predicted.labels[worst], true.labels[worst]
-    attributions = attribute_rows(model, X, y_pred, y_true, _MAX_FEATURES)
+    attributions = attribute_rows(model, X, y_true, _MAX_FEATURES)
     note = f"The model's surest mistakes: {len(worst)} of {len(true.rows):,}."
     if attributions:
         note += (

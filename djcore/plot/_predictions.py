@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._data import read_label_sets
+from .._inference import rule_of
 from .._kernels import Array
-from .._metrics import Predictions, PredictionTotals, compare
+from .._metrics import Predictions, PredictionTotals
 from ..fisher import count_rows, take_rows
 
 
@@ -67,7 +68,8 @@ def _encode_label_sets(model: Any, y: Any, n_samples: int) -> tuple[list[list[in
 
 def predict_labelled(model: Any, X: Any, y: Any) -> Results:
     """Predict the rows of X that have a label; with several labels a row, all of them."""
-    thresholds = getattr(getattr(model, "_final_estimator", model), "thresholds_", None)
+    last = getattr(model, "_final_estimator", model)
+    thresholds = getattr(last, "thresholds_", None)
     if thresholds is None:
         codes, labels = encode_labels(model, y, count_rows(X))
         rows = np.flatnonzero(codes >= 0)
@@ -78,8 +80,8 @@ def predict_labelled(model: Any, X: Any, y: Any) -> Results:
     if not any(true):
         raise ValueError("No row has a label, so there is nothing to score.")
     n_classes = len(model.classes_)
-    predictions = compare(
-        lambda block: model.predict_proba(take_rows(X, rows[block])), true, n_classes, thresholds
+    totals = PredictionTotals(n_classes, thresholds, rule_of(last))
+    predictions = totals.add(
+        lambda block: model.predict_proba(take_rows(X, rows[block])), true, len(labels)
     )
-    totals = PredictionTotals().add(predictions, len(labels))
     return Results(labels, n_classes, thresholds is not None, rows, predictions, totals)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._metrics import MANY_CLASSES
 from ..fisher import count_rows, indexable
-from . import _classes, _scores
+from . import _classes, _curves, _scores
 from ._mistakes import mistakes
 from ._predictions import Results, predict_labelled
 from ._strings import escaped, escaped_whole
@@ -45,7 +45,12 @@ def _sections(results: Results, topics: str, worst_mistakes: str) -> list[str]:
     """Those after the scores. With many classes, the worst come first and the full list last."""
     used, plural = results.totals.used, "labels" if results.multilabel else "classes"
     pairs = _section("Most confused", _classes.confused_pairs(results))
-    calibration = _section("Calibration", _scores.calibration(results))
+    charts = _halves(
+        _section("Calibration", _curves.calibration(results)),
+        _section("Accuracy and coverage", _curves.coverage(results)),
+    )
+    if both := _curves.ranking(results):
+        charts = _halves(*map(_section, ("ROC curve", "Precision and recall"), both)) + charts
     matrix = ""
     if not results.multilabel:
         matrix = _section("Confusion matrix", _classes.confusion_matrix(results))
@@ -53,11 +58,11 @@ def _sections(results: Results, topics: str, worst_mistakes: str) -> list[str]:
     if len(used) > MANY_CLASSES:
         worst = _section(f"Worst {plural}", _classes.worst_classes(results))
         every = _section(f"All {plural}", _classes.class_list(results))
-        return [worst, pairs, matrix, calibration, worst_mistakes, topics, every]
+        return [worst, pairs, matrix, charts, worst_mistakes, topics, every]
     table = _section(plural.title(), _classes.class_table(results, used))
     if matrix and len(results.labels) <= 3:
-        return [table, _halves(matrix, calibration), topics, worst_mistakes]
-    return [table, matrix, _halves(pairs, calibration), topics, worst_mistakes]
+        return [table, matrix, charts, topics, worst_mistakes]
+    return [table, matrix, pairs, charts, topics, worst_mistakes]
 
 
 def _halves(left: str, right: str) -> str:
@@ -67,8 +72,9 @@ def _halves(left: str, right: str) -> str:
 def report(model: Any, X: Any, y: Any, *, title: str | None = None, ids: Any = None) -> str:
     """One HTML page on how a classifier does on labelled rows. Save it as UTF-8.
 
-    It has the scores, each class's too, the confusions, calibration and the worst mistakes. With
-    many classes it leads with the worst. A `JointDensityClassifier` or `MultiLabelClassifier` adds
+    It has the scores, each class's too, the confusions, charts of calibration and coverage, and the
+    worst mistakes. With many classes it leads with the worst, and two have their ROC curve.
+    A `JointDensityClassifier` or `MultiLabelClassifier` adds
     its topics, and the words or columns behind each mistake. The page quotes rows of X. It loads
     nothing and runs no script.
 

@@ -13,6 +13,7 @@ from .._linalg import SparseMatrix
 from ._input import batches
 from ._rows import CountChunk, TermCounter, Tokenizer
 from ._settings import Settings, check_settings
+from ._unicode import normalize
 from ._vocabulary import PackedStrings, SortedTerms, select_terms
 
 # No word or run of words holds a colon.
@@ -124,6 +125,15 @@ class TextEncoder:
         names[:] = documents.unpack(*self.terms)
         names[n_words:] = _CHARACTER_PREFIX + names[n_words:]
         return names
+
+    @property
+    def n_fragments(self) -> int:
+        """The number of n-grams of characters within words, which are the last columns."""
+        return self.group_sizes[-1] if self.settings.groups[-1][0] == "char_wb" else 0
+
+    def normalized(self, text: str) -> str:
+        """As the terms are spelled."""
+        return normalize(text, self.settings.lowercase)
 
     def spans(self, text: str) -> Array:
         """A row (column, start, stop) for each word, which is `text[start:stop]`.

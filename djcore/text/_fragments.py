@@ -21,10 +21,10 @@ def sum_into_words(encoder: TextEncoder, texts: list[str], values: Any) -> tuple
     The names are the encoder's words and runs of words, and then the texts' other words. Values
     come back as they are unless the encoder has n-grams of characters within words.
     """
-    names, groups = encoder.feature_names(), encoder.settings.groups
-    if groups[-1][0] != "char_wb":
+    names = encoder.feature_names()
+    if not encoder.n_fragments:
         return values, names
-    n_words = encoder.group_sizes[0] if len(groups) > 1 else 0
+    n_words = len(names) - encoder.n_fragments
     index, fragments = _FragmentIndex(encoder, n_words), values[:, n_words:]
     fragments.sort_indices()
     chunk = np.cumsum([len(text) + 1 for text in texts]) // _CHUNK_CHARACTERS

@@ -77,6 +77,8 @@ def test_numbers_match_scikit_learn(make, monkeypatch):
         "Accuracy": 100 * metrics.accuracy_score(y, guess),
         "Macro F1": 100 * metrics.f1_score(y, guess, average="macro"),
         "Log loss": metrics.log_loss(y, P),
+        "ROC AUC": metrics.roc_auc_score(y, P, multi_class="ovr"),
+        "Average precision": metrics.average_precision_score(y, P),
         "Calibration error": 100 * bins.sum().abs().sum() / len(y),
         "Mistakes": (guess != y).sum(),
     }
@@ -127,18 +129,16 @@ def test_contributions_add_up_to_the_log_odds_against_the_truth(kind):
     model = kind(n_components=2, random_state=0).fit(X, y)
     logs, rows = model.predict_log_proba(X), np.arange(len(y))
     best, worst = logs.argmax(axis=1), logs.argmin(axis=1)
-    explanation, _ = _attribution._explain_against_true(model, X, best, worst)
+    explanation, _ = _attribution._explain_against_true(model, X, worst)
     assert (explanation.label == best).all() and (explanation.against == worst).all()
     second = np.argsort(logs)[:, -2]
-    usual = _attribution._explain_against_true(model, X, best, second)[0].shares.toarray()
+    usual = _attribution._explain_against_true(model, X, second)[0].shares.toarray()
     np.testing.assert_allclose(usual, model.explain(X).shares.toarray(), atol=1e-9)
     # With one component a class, the shares are all of the log-odds but a constant.
     model = kind(n_components=1).fit(X, y)
     logs = model.predict_log_proba(X)
     best = logs.argmax(axis=1)
-    shares = _attribution._explain_against_true(model, X, best, (best + 1) % 4)[0].shares.sum(
-        axis=1
-    )
+    shares = _attribution._explain_against_true(model, X, (best + 1) % 4)[0].shares.sum(axis=1)
     rest = pd.Series(logs[rows, best] - logs[rows, (best + 1) % 4] - shares)
     assert rest.groupby(best).std().max() < 1e-5
 
@@ -158,10 +158,10 @@ def test_words_get_all_the_contributions_of_their_terms(vectorizer):
     model = JointDensityClassifier(Text(vectorizer=vectorizer)).fit(
         [*TEXTS, "天气很好"], [*LABELS, "x"]
     )
-    document = "plum the apple pear apples 天气很好 car bus bus"
-    shares = model.explain([document]).shares
+    document = "plum the apple pear Apples, a 天气很好 ? car bus bus"
+    shares, names = (why := model.explain([document])).shares, why.names
     _, contributions = _attribution.word_contributions(
-        model.sources_[0].vectorizer_, document, shares
+        model.sources_[0].vectorizer_, document, shares, names
     )
     assert contributions.sum() == pytest.approx(shares.sum(), abs=1e-6)
 
@@ -170,7 +170,10 @@ def test_a_pair_is_split_between_its_words():
     vectorizer = Vectorizer(ngram_range=(1, 2)).fit(["not good"])
     shares = sparse.csr_array([[1.0, 0.5, -4.0]])
     assert vectorizer.get_feature_names_out().tolist() == ["good", "not", "not good"]
-    _, contributions = _attribution.word_contributions(vectorizer, "good but not good", shares)
+    names = vectorizer.get_feature_names_out()
+    _, contributions = _attribution.word_contributions(
+        vectorizer, "good but not good", shares, names
+    )
     assert contributions.tolist() == [0.5, 0, -1.5, -1.5]
 
 
