@@ -21,6 +21,8 @@ class RankingCurve(NamedTuple):
     thresholds: Array
     positives: Array
     totals: Array
+    #: Whether the rows at one threshold have different scores, in an order that is not known.
+    is_binned: bool = False
 
     @classmethod
     def of(cls, scores: Array, positives: Array, totals: Array | None = None) -> Self:
@@ -61,7 +63,11 @@ class RankingCurve(NamedTuple):
 
     @property
     def average_precision(self) -> float:
-        return float(self.precision @ np.diff(self.recall, prepend=0))
+        positives, totals = self.positives, self.totals
+        if self.is_binned:
+            # The precision at the middle row of each bin.
+            positives, totals = (s - (np.diff(s, prepend=0) - 1) / 2 for s in (positives, totals))
+        return float((positives / totals) @ np.diff(self.recall, prepend=0))
 
 
 class RankingCounts:
@@ -103,4 +109,4 @@ class RankingCounts:
         lowest = np.exp(-np.logaddexp(0, -_SPREAD * edges / (1 - np.abs(edges)).clip(_TINY)))
         for positives, totals in zip(*self._counts, strict=True):
             used = np.flatnonzero(totals)[::-1]
-            yield RankingCurve(lowest[used], positives[used].cumsum(), totals[used].cumsum())
+            yield RankingCurve(lowest[used], positives[used].cumsum(), totals[used].cumsum(), True)

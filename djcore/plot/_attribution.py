@@ -81,7 +81,8 @@ def _passage(vectorizer: Any, document: str, term_values: Any, names: Array) -> 
     start = 0
     if len(document) > _WINDOW:
         for column in term_values.indices[np.argsort(-term_values.data)[:3]]:
-            if match := re.search(rf"\b{re.escape(names[column])}\b", document, re.IGNORECASE):
+            word = re.escape(names[column][:_WINDOW])
+            if match := re.search(rf"\b{word}\b", document, re.IGNORECASE):
                 start = max(min(match.start() - _WINDOW // 2, len(document) - _WINDOW), 0)
                 break
     window = document[start : start + _WINDOW]

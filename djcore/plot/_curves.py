@@ -94,7 +94,7 @@ def ranking(results: Results) -> tuple[str, str] | None:
         return None
     curve, name, n_true, n_false = found
     threshold, n_positive = results.totals.rule.threshold, curve.positives[-1]
-    note = f"For <b>{name}</b>, at every threshold. The dot is the model's own, "
+    note = f"For <b>{name}</b>, at each threshold. The dot is at "
     note += f"{0.5 if threshold is None else threshold:.4g}."
     recall, rate = n_true / n_positive, n_false / (curve.totals[-1] - n_positive)
     precision = n_true / max(n_true + n_false, 1)

@@ -78,6 +78,10 @@ class _FragmentIndex:
         spans = ngrams.word_spans(text + bytes(8), len(text), _unicode.CHAR_CLASSES).tolist()
         spans = spans or [[1, len(text) - 1]]
         columns = [self._column(text[start:stop]) for start, stop in spans]
+        if len(columns) == 1:
+            indptr, entries = self._encoder.tokenizer.count([token], False)[-1]
+            fragments = (entries[: indptr[-1]] >> np.uint64(32)).astype(np.int64)
+            return np.column_stack([fragments, np.full(len(fragments), columns[0])])
         starts, stops = zip(*spans, strict=True)
         edges = [k for k, byte in enumerate(text) if byte & 0xC0 != 0x80] + [len(text)]
         (_, low, high), length, links = self._encoder.settings.groups[-1], len(edges) - 1, []
