@@ -97,6 +97,7 @@ CASES = {
     "table": ("table", 3, _joint(every_source())),
     "text": ("texts", 3, _joint("text")),
     "compact": ("texts", 3, _joint("text")),
+    "decision": ("reals", 2, _joint("gaussian")),
     "tuned": ("counts", 3, lambda X, y: JointDensityClassifierCV()),
     "loglinear": ("counts", 3, lambda X, y: LogLinearClassifier()),
     "mixture": ("reals", 2, lambda X, y: _two("gaussian")),
@@ -158,7 +159,10 @@ def fitted(name, seed=0):
     # Only a vast model keeps its coefficients merged.
     with warnings.catch_warnings(), mock.patch("djcore._fitting.linear._MAX_EXPANDED", 0):
         warnings.simplefilter("ignore", UserWarning)
-        return make(X, y).fit(X, y), rows(form, rng, 4, n_classes)[0]
+        model = make(X, y).fit(X, y)
+    if name == "decision":
+        model.pos_label_, model.threshold_, model.min_confidence_ = 0, 0.3, 0.2
+    return model, rows(form, rng, 4, n_classes)[0]
 
 
 def answers(model, X, methods=ANSWERS):

@@ -96,7 +96,7 @@ def results():
         yield from (f"{home.__name__}.{type(model).__name__} .{k}" for k in keys if k[0] != "_")
     why = joint.explain(X)
     yield from members("explain()", type(why))
-    yield from (f"explain() .{key}" for key in vars(why))
+    yield from (f"explain() .{key}" for key in vars(why) if key[0] != "_")
     yield from (f"explain() {k}:{key}" for k, key in enumerate(why._fields))
     yield from members("fisher_scores()", type(djcore.fisher_scores(joint, X)))
 
