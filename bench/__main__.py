@@ -30,6 +30,7 @@ PARTS += (
     "many",
     "accuracy",
     "robustness",
+    "novelty",
 )
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")

@@ -87,6 +87,8 @@ def texts(corpus: str) -> Split:
             ("train10" if few else "train", "test"),
         )
         train, test = (_records(f"{name}-{part}.{kind}.gz") for part in parts)
+    y_train: Any
+    y_test: Any
     if "labels" in train[0]:
         y_train, y_test = ([row["labels"] for row in part] for part in (train, test))
     else:

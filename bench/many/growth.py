@@ -19,7 +19,7 @@ _N_WORDS, _WORDS_PER_LABEL, _N_TEST = 200_000, 30, 2000
 
 
 def corpus(n_rows: int, n_labels: int, per_row: int) -> tuple[Any, Any]:
-    """Rows of ten words: four from their labels' own, and six from Zipf's law. Labels are skewed."""
+    """Ten words a row: four of its labels' own, and six by Zipf's law. Labels are skewed."""
     rng = np.random.default_rng(0)
     own_words = rng.integers(100, _N_WORDS, (n_labels, _WORDS_PER_LABEL))
     frequencies = 1 / np.arange(1, n_labels + 1) ** 0.5

@@ -107,7 +107,7 @@ def _label_rows() -> Iterator[list[str]]:
     for corpus in ("cooking", "reuters90", "goemotions", "bibtex", "delicious"):
         X, Y, X_test, Y_test = datasets.multilabel(corpus)
         C = _best_C(_svc_ranker, _SVC_GRID, X, Y)
-        jobs = {
+        jobs: dict[str, Any] = {
             "MultiLabelClassifier": partial(MultiLabelClassifier().fit, X, Y),
             f"A LinearSVC a label, C={C:g}": partial(peers.linear_svc, X, Y, C),
         }
