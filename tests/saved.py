@@ -106,7 +106,7 @@ CASES = {
     "fixed": ("reals", 2, _joint(Gaussian(covariance=np.eye(3) + 0.5))),
     "table": ("table", 3, _joint(every_source())),
     "text": ("texts", 3, _joint("text")),
-    "compact": ("texts", 3, _joint("text")),
+    "compact": ("texts", 3, _joint("text", loss="log")),
     "decision": ("reals", 2, _joint("gaussian")),
     "tuned": ("counts", 3, lambda X, y: JointDensityClassifierCV()),
     "loglinear": ("counts", 3, lambda X, y: LogLinearClassifier()),

@@ -58,14 +58,13 @@ class SparseParams:
 class SparseMultinomialFamily(MultinomialFamily):
     """theta has only the entries of `pattern` (n_groups, n_components); the others are zero."""
 
-    #: In a compact model, every weight is a whole multiple of this.
-    step: float | None = None
-
     def __init__(
         self, groups: ColumnGroups, pooled: Array, pattern: SparsityPattern, dtype: Any
     ) -> None:
         super().__init__(groups, pooled, pattern.n_outputs, dtype)
         self.pattern, self.size, self.n_shared = pattern, pattern.size, 0
+        #: In a compact model, every weight is a whole multiple of this.
+        self.step: float | None = None
 
     @property
     def n_free(self) -> int:

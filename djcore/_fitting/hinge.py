@@ -189,7 +189,7 @@ def _without(sums: LabelSums, rows: HingeRows) -> LabelSums:
     # What only these rows have must not be left with their rounding.
     rest = counts[positions] - taken
     counts[positions] = np.where(abs(rest) > 1e-4 * abs(taken), rest, 0)
-    n_entries = sums.n_entries - rows.weights @ np.diff(rows.X.indptr)
+    n_entries = sums.n_entries - rows.weights @ rows.X.row_nonzeros()
     return LabelSums(sums.counts.with_values(counts), sums.weight - rows.weights.sum(), n_entries)
 
 

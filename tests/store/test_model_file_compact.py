@@ -33,6 +33,7 @@ def compact(model, path):
     "model",
     [
         JointDensityClassifier("text"),
+        JointDensityClassifier("text", loss="log"),
         JointDensityClassifier("text", n_components=2, random_state=0),
         JointDensityClassifier(Text(vectorizer=Vectorizer(analyzer="word+char"))),
         JointDensityClassifierCV(Text(vectorizer=Vectorizer()), C=10, alpha=0.1),
@@ -51,7 +52,7 @@ def test_it_is_smaller_and_predicts_almost_alike(model, corpus, tmp_path):
 
 def test_topics_and_explanations_hold(corpus, tmp_path):
     X, y, new = corpus
-    model = JointDensityClassifier("text").fit(X, y)
+    model = JointDensityClassifier("text", loss="log").fit(X, y)
     small = compact(model, tmp_path / "model")
     pairs = zip(model.top_features(), small.top_features(), strict=True)
     assert np.mean([len(set(a) & set(b)) for a, b in pairs]) >= 9
@@ -77,7 +78,7 @@ def test_it_has_no_density_and_says_so(tmp_path):
         lambda: small.with_parameters(model.parameters_),
         lambda: fisher_scores(small, X),
         lambda: fisher_kernel(small, X, information="diagonal"),
-        lambda: compact(fitted("text")[0], tmp_path / "text").sample(),
+        lambda: compact(fitted("compact")[0], tmp_path / "text").sample(),
     ]:
         with pytest.raises(ValueError, match="saved with compact=True"):
             ask()
