@@ -179,7 +179,7 @@ def fitted(name, seed=0):
         warnings.simplefilter("ignore", UserWarning)
         model = make(X, y).fit(X, y)
     if name == "decision":
-        model.pos_label_, model.threshold_, model.min_confidence_ = 0, 0.3, 0.2
+        model.pos_label_, model.threshold_ = 0, 0.3
     return model, rows(form, rng, 4, n_classes)[0]
 
 

@@ -177,6 +177,7 @@ def _read_joint(fields: Fields, _: Any, name: str = "JointDensityClassifier") ->
         ),
         "generative_weight_": fields.number("generative_weight", 0),
         "loss_": fields.choice("loss", ("log", "squared_hinge")) if "loss" in fields else "log",
+        "_held_out": None,
         "unlabeled_used_": fields.get("unlabeled_used", bool),
         "_held_out_accuracy": None,
     }

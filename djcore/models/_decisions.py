@@ -35,6 +35,7 @@ class DecidingClassifier(Classifier):
 
     @property
     def pos_label_(self) -> Any:
+        """The positive one of two classes; at first, the second. It can be assigned to."""
         self._require_two_classes(AttributeError)
         return self.classes_[self._fitted.rule.positive]
 
@@ -45,6 +46,10 @@ class DecidingClassifier(Classifier):
 
     @property
     def threshold_(self) -> float:
+        """For two classes, `predict` gives `pos_label_` where its probability is at least this.
+
+        Assign to it, or see `tune_threshold`. None, or a new fit, restores the likelier class.
+        """
         self._require_two_classes(AttributeError)
         return 0.5 if (threshold := self._fitted.rule.threshold) is None else threshold
 
@@ -57,6 +62,10 @@ class DecidingClassifier(Classifier):
 
     @property
     def min_confidence_(self) -> float:
+        """Above 0, `predict` gives objects, with None where the class is less probable than this.
+
+        Assign to it, or see `tune_abstention`. A new fit sets it to 0.
+        """
         return self._model().rule.min_confidence
 
     @min_confidence_.setter

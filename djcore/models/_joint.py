@@ -104,14 +104,6 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     loss_ : {"log", "squared_hinge"}
     unlabeled_used_ : bool
         Whether unlabelled rows took part in the fit.
-    threshold_ : float
-        For two classes, `predict` gives `pos_label_` where its probability is at least this. Assign
-        to it, or see `tune_threshold`. None, or a new fit, restores the likelier class.
-    pos_label_ : label
-        For two classes; at first, the second of `classes_`. It can be assigned to.
-    min_confidence_ : float
-        If it is above 0, `predict` gives an array of objects, with None where the class is less
-        probable than this. Assign to it, or see `tune_abstention`. A new fit sets it to 0.
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)

@@ -16,7 +16,8 @@ h1, article, .words, .topics, .pairs td:not(:last-child), .numbers td:first-chil
 small, .note, dt { color: var(--soft) }
 .note { margin: 4px 0 12px; font-size: 14px }
 dl { display: flex; flex-wrap: wrap; gap: 12px; margin: 20px 0 10px }
-dl div { flex: 1 1 100px; white-space: nowrap; padding: 12px 16px; background: var(--card); border-radius: 8px }
+dl div { flex: 1 1 100px; padding: 12px 16px; background: var(--card); border-radius: 8px;
+  white-space: nowrap }
 dt { font-size: 13px }
 dd { margin: 0; font-size: 26px; font-weight: 600 }
 .wide { overflow-x: auto }

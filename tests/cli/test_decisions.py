@@ -184,3 +184,15 @@ def test_areas_from_bins_are_close_and_take_little_memory(n_rows, n_classes):
     auc = 1 - np.mean([(rank - own).mean() for rank in ranks]) / (n_rows - len(own))
     assert areas[0] == pytest.approx(auc, abs=1e-4)
     assert areas[1] == pytest.approx(np.mean([(own / rank).mean() for rank in ranks]), abs=3e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["-C", 3]])
+def test_rows_on_the_disk(flags):
+    rows = documents(60_000, noise=0.9)
+    rows[:57_000].to_csv("train.csv", index=False)
+    rows[57_000:].to_csv("held.csv", index=False)
+    options = "--fast", "--memory", "270M", "--target-accuracy", 0.95
+    said = run("train", "train.csv", "-o", "m", *options, *flags).stderr
+    assert "The rows are kept in" in said and "It abstains below" in said
+    assert figures("m", "held.csv")["answered_accuracy"] == pytest.approx(0.95, abs=0.025)

@@ -43,11 +43,12 @@ def test_ranked_figures_and_confusions_are_scikit_learns():
     counts = [wrong[c["true"], c["predicted"]] for c in ours["confusions"]]
     assert counts == [c["n_samples"] for c in ours["confusions"]] == wrong[:20].tolist()
 
-    worst, confusions, every, totals = run("evaluate", "m", "b.csv").stdout.split("\n\n")
+    worst, confusions, every, surest, totals = run("evaluate", "m", "b.csv").stdout.split("\n\n")
     f1 = np.sort(metrics.f1_score(y, guess, average=None))
     assert [line.split()[3] for line in worst.splitlines()[2:]] == [f"{x:.1%}" for x in f1[:10]]
     assert confusions.splitlines()[2].split() == list(map(str, ours["confusions"][0].values()))
     assert [line.split()[0] for line in every.splitlines()[2:]] == model.classes_.tolist()
+    assert surest.splitlines()[-1].split()[:2] == ["100%", f"{ours['accuracy']:.2%}"]
     assert re.search(rf"R@3 +{ours['recall_at_3']:.2%}", totals)
 
 
