@@ -59,11 +59,13 @@ def fit_score_weights(
         hessian = moments - (means.T * weights) @ means + np.diag(_PENALTY * slopes**2)
         gradient = weights @ means - observed + _PENALTY * slopes * distance(x)
         step = -np.linalg.solve(hessian, gradient)
-        if -gradient @ step < 1e-5 * max(value, 1):
+        if -gradient @ step < (least_gain := 1e-5 * max(value, 1)):
             return (x + step, evaluate(x + step)[1]) if x[0] + step[0] > 0 else (x, P)
         step /= max(1, -1.25 * step[0] / x[0])
-        while (trial := evaluate(x + step))[0] > value and np.abs(step).max() > 1e-9:
+        while (trial := evaluate(x + step))[0] >= value and -gradient @ step > least_gain:
             step /= 2
+        if trial[0] >= value:
+            break  # Rounding hides any further gain.
         x, (value, P) = x + step, trial
         if x[0] < _MIN_SCALE:
             break

@@ -34,7 +34,7 @@ _PRIOR_SCALE, _PRIOR_BLEND = 3.5, 0.6
 # C falls from the first to the second as naive Bayes goes from no errors to those of chance.
 _CLEAN_C, _NOISY_C = 2.0, 0.08
 # With more classes, each has fewer of the rows to learn from, so C rises by this power of them.
-_POWER = 0.15
+_POWER = 0.1
 # Unless the classes are many, "auto" takes the hinge for counts only up to this share of non-zeros.
 _MAX_DENSITY = 0.05
 # Beyond these values, a row's squared norm is past single precision.
@@ -98,8 +98,7 @@ class HingeDensityProblem(NamedTuple):
         linear, held_out = self.linear, self._held_out()
         C = self.default_C(held_out) if is_auto(C) else float(C)
         (weights, intercepts), without_held_out = linear.solve(C, monitor)
-        log_prior = np.log(np.maximum(linear.frequencies, 1e-15))
-        (scale, blend, cosine, shift), predictions = _blend(held_out, without_held_out, log_prior)
+        (scale, blend, cosine), predictions = _blend(held_out, without_held_out)
         del without_held_out, held_out
         weights.values *= scale
         weights.values += blend * linear.sums.naive_bayes().values
@@ -107,14 +106,14 @@ class HingeDensityProblem(NamedTuple):
         parts = linear.by_source(weights)
         largest = max(float(np.abs(part.values).max(initial=1e-30)) for part in parts)
         softening = min(1, _DENSITY_SCALE * min(linear.row_norms), _MAX_WEIGHT / largest)
-        logits, fitted, sources = softening * (scale * intercepts + shift * log_prior), [], []
+        logits, fitted, sources = softening * scale * intercepts, [], []
         for k, part in enumerate(parts):
             part.values *= softening
             source, alpha, offsets = self._density(k, part)
             logits += offsets
             fitted.append(source)
             sources.append(self.sources[k]._fitted_copy(source, Regularizer(0, alpha, C, 0.0)))
-        # The fitted factor of the log prior may be negative, and a class of no weight must lose.
+        # A class of no weight must lose.
         logits[linear.frequencies == 0] = logits.min() + np.log(1e-15)
         model = FittedModel(
             name,
@@ -129,10 +128,8 @@ class HingeDensityProblem(NamedTuple):
 
     def _held_out(self) -> _HeldOut:
         X, labels, weights = self.linear.distinct_held_out()
-        sums, scores = (
-            self.linear.other_sums,
-            np.zeros((2, len(weights), len(self.classes)), np.float32),
-        )
+        sums = self.linear.other_sums
+        scores = np.zeros((2, len(weights), len(self.classes)), np.float32)
         sums.naive_bayes().add_scores(X, scores[0])
         sums.centroids(self.linear.row_norm).add_scores(X, scores[1])
         return _HeldOut(X, labels.T.tocsr().indices, weights, *scores)
@@ -145,9 +142,12 @@ class HingeDensityProblem(NamedTuple):
             log_prior = np.log(np.maximum(frequencies, 1e-15))
             _, P = fit_score_weights(_PRIOR_SCALE * scores, [log_prior], codes, weights)
             brier = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
-            error = weights @ brier / max(1 - frequencies @ frequencies, 1e-12)
+            error = float(weights @ brier) / max(1 - float(frequencies @ frequencies), 1e-12)
         # As if five more rows had shown an ordinary task.
-        error = min(float((error + 5 * 0.3) / (weights.sum() + 5)), 1.0)
+        error = float((error + 5 * 0.3) / (weights.sum() + 5))
+        # With few rows a class, errors show a lack of rows rather than noise.
+        per_class = self.linear.sums.weight / len(frequencies)
+        error = min(error * per_class / (per_class + 5), 1.0)
         return float(_CLEAN_C ** (1 - error) * _NOISY_C**error * (len(frequencies) / 2) ** _POWER)
 
     def _density(self, k: int, weights: SparseWeights) -> tuple[FittedSource, float, Array]:
@@ -169,19 +169,21 @@ class HingeDensityProblem(NamedTuple):
 
 
 def _blend(
-    held_out: _HeldOut, solution: LinearSolution, log_prior: Array
+    held_out: _HeldOut, solution: LinearSolution
 ) -> tuple[Sequence[float], HeldOutPredictions | None]:
-    """The factors of the scores, naive Bayes, the cosines and the log prior; and the result."""
+    """The factors of the hinge's scores, naive Bayes and the cosines; and what they predict.
+
+    The class frequencies get no factor: wrong labels would make it favour the large classes.
+    """
     X, codes, weights, naive_bayes, cosines = held_out
     if not len(weights):
-        return (_PRIOR_SCALE, _PRIOR_SCALE * _PRIOR_BLEND, 0.0, 0.0), None
+        return (_PRIOR_SCALE, _PRIOR_SCALE * _PRIOR_BLEND, 0.0), None
     scores = solution.intercepts.astype(np.float32) + _PRIOR_BLEND * naive_bayes
     solution.weights.add_scores(X, scores)
-    prior = (log_prior - log_prior.max()).clip(-20)
-    x, P = fit_score_weights(_PRIOR_SCALE * scores, [naive_bayes, cosines, prior], codes, weights)
-    scale = _PRIOR_SCALE * float(x[0])
-    predictions = HeldOutPredictions.of(P, codes, weights)
-    return (scale, scale * _PRIOR_BLEND + float(x[1]), *x[2:].tolist()), predictions
+    x, P = fit_score_weights(_PRIOR_SCALE * scores, [naive_bayes, cosines], codes, weights)
+    scale, blend, cosine = x.tolist()
+    factors = _PRIOR_SCALE * scale, _PRIOR_SCALE * _PRIOR_BLEND * scale + blend, cosine
+    return factors, HeldOutPredictions.of(P, codes, weights)
 
 
 def suits_hinge(sources: list[Source], rows: TrainingSet, *, any_density: bool = False) -> bool:

@@ -178,7 +178,9 @@ def score_function(model: Any, *, warn: bool = False) -> ScoreFunction:
     for hook, kind in (("_score_parts", _MixtureScores), ("_score_rows", _SequenceScores)):
         if hasattr(model, hook):
             check_is_fitted(model)
-            if warn and getattr(model, "generative_weight_", None) == 0:
+            # Under the squared hinge, the words' likelihood settles what the decisions leave open.
+            is_log_loss = getattr(model, "loss_", "log") == "log"
+            if warn and is_log_loss and getattr(model, "generative_weight_", None) == 0:
                 warnings.warn(
                     "With generative_weight=0 the density is not identified, and so neither is "
                     "its Fisher kernel. Give the model a generative weight above 0.",
