@@ -24,6 +24,69 @@ from .options import options
 
 class Split(NamedTuple):
     X_train: Any
+    y_train: Any
+    X_test: Any
+    y_test: Any
+
+
+def data_file(name: str) -> Path:
+    default = Path(__file__).resolve().parents[2] / "shared" / "data"
+    path = Path(os.environ.get("DJCORE_DATA", default)) / name
+    if not path.exists():
+        raise FileNotFoundError(f"{name} was not found: set DJCORE_DATA to the folder with it.")
+    return path
+
+
+def _needs_download(name: str) -> bool:
+    try:
+        data_file(name)
+    except FileNotFoundError:
+        return options.download
+    return False
+
+
+def _records(name: str) -> list[dict[str, str]]:
+    if name.startswith("20news") and _needs_download(name):
+        return downloads.newsgroups("train" if "train" in name else "test")
+    with gzip.open(data_file(name), "rt", encoding="utf-8", newline="\n") as lines:
+        if ".jsonl" in name:
+            return [json.loads(line) for line in lines]
+        return [dict(zip(("label", "text"), line.split("\t", 1), strict=True)) for line in lines]
+
+
+@functools.cache
+def texts(corpus: str) -> Split:
+    """`corpus` is reuters, tweets, the synthetic "toy", or the name of a train and a test file.
+
+    With "-10" after it, it has ten training rows a class.
+    With "-halves" after it, the first half of its classes by name is one class, and the rest are
+    the other.
+    """
+    if corpus.endswith("-halves"):
+        whole = texts(corpus.removesuffix("-halves"))
+        classes = np.unique(whole.y_train)
+        middle = classes[len(classes) // 2]
+        halves = [np.where(y < middle, "first", "second") for y in (whole.y_train, whole.y_test)]
+        return whole._replace(y_train=halves[0], y_test=halves[1])
+    if corpus == "toy":
+        train, test = train_test_split(toys.documents(), test_size=0.5, random_state=0)
+    elif corpus == "tweets":
+        rows = _records("tweeteval-emoji.jsonl.gz")
+        for row in rows:
+            # This variation selector gives the red_heart label away.
+            row["text"] = row["text"].replace("\ufe0f", "")
+        train, test = ([r for r in rows if r["split"] == part] for part in ("train", "test"))
+    elif corpus == "reuters":
+        rows = _records("rcv1-4class-small.tsv.gz")
+        labels = [row["label"] for row in rows]
+        train, test = train_test_split(rows, test_size=0.5, stratify=labels, random_state=0)
+    else:
+        name, few, _ = corpus.partition("-10")
+        kind, parts = (
+            "tsv" if corpus in ("r8", "r52") else "jsonl",
+            ("train10" if few else "train", "test"),
+        )
+        train, test = (_records(f"{name}-{part}.{kind}.gz") for part in parts)
     labels = [[row.get("label", row.get("labels")) for row in part] for part in (train, test)]
     y_train, y_test = map(np.array, labels) if "label" in train[0] else labels
     return Split([r["text"] for r in train], y_train, [r["text"] for r in test], y_test)

@@ -72,7 +72,8 @@ def _encode_label_sets(model: Any, y: Any, n_samples: int) -> tuple[list[list[in
 
 def predict_labelled(model: Any, X: Any, y: Any) -> Results:
     """Predict the rows of X that have a label; with several labels a row, all of them."""
-    thresholds = getattr(_last_step(model), "thresholds_", None)
+    last = _last_step(model)
+    thresholds = getattr(last, "thresholds_", None)
     if thresholds is None:
         codes, labels = encode_labels(model, y, count_rows(X))
         rows = np.flatnonzero(codes >= 0)
