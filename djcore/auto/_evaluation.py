@@ -96,6 +96,10 @@ class Evaluation:
     coverage: float = 1.0
     answered_accuracy: float | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release's pickles lack these, and a list has no default on the class.
+        vars(self).update({"confusions": [], "calibration": [], "accuracy_by_coverage": []} | state)
+
 
 def _scored_mask(model: Model, data: Data) -> Array:
     return np.full(len(data), data.y is not None) if model.multilabel else labelled_mask(data)

@@ -188,11 +188,14 @@ def test_areas_from_bins_are_close_and_take_little_memory(n_rows, n_classes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["-C", 3]])
-def test_rows_on_the_disk(flags):
-    rows = documents(60_000, noise=0.9)
-    rows[:57_000].to_csv("train.csv", index=False)
-    rows[57_000:].to_csv("held.csv", index=False)
-    options = "--fast", "--memory", "270M", "--target-accuracy", 0.95
+def test_rows_on_the_disk(flags, monkeypatch):
+    monkeypatch.setattr("djcore.io._streams.BLOCK", 4096)
+    rows = documents(23_000, noise=0.9)
+    rows[:20_000].to_csv("train.csv", index=False)
+    rows[20_000:].to_csv("held.csv", index=False)
+    options = "--fast", "--memory", "8M", "--target-accuracy", 0.95
     said = run("train", "train.csv", "-o", "m", *options, *flags).stderr
     assert "The rows are kept in" in said and "It abstains below" in said
-    assert figures("m", "held.csv")["answered_accuracy"] == pytest.approx(0.95, abs=0.025)
+    # A row has no word of its class with a probability of 0.35, and can then only be guessed.
+    found = figures("m", "held.csv")
+    assert found["answered_accuracy"] > 0.93 and 0.6 < found["coverage"] < 0.75
