@@ -87,8 +87,8 @@ def texts(corpus: str) -> Split:
             ("train10" if few else "train", "test"),
         )
         train, test = (_records(f"{name}-{part}.{kind}.gz") for part in parts)
-    labels = [[row.get("label", row.get("labels")) for row in part] for part in (train, test)]
-    y_train, y_test = map(np.array, labels) if "label" in train[0] else labels
+    found = [[row.get("label", row.get("labels")) for row in part] for part in (train, test)]
+    y_train, y_test = map(np.array, found) if "label" in train[0] else found
     return Split([r["text"] for r in train], y_train, [r["text"] for r in test], y_test)
 
 

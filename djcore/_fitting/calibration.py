@@ -21,12 +21,13 @@ _SLOPE_PRECISION = 2.0
 
 
 def fit_score_weights(
-    scores: Array, others: Sequence[Array], codes: Array, weights: Array
+    scores: Array, others: Sequence[Array], codes: Array, weights: Array, *, precise: bool = True
 ) -> tuple[Array, Array]:
     """The x for which `x[0] * scores + x[1:] @ others` has the least log-loss, and its softmax.
 
     The scores are (n_samples, n_classes), as is each of the others, or (n_classes,). `codes` has
-    each row's class. Newton's method, with a weak pull towards x = (1, 0, ...).
+    each row's class. Newton's method, with a weak pull towards x = (1, 0, ...). If `precise`,
+    it also takes the step that is too small to check, so that x does not jump with the scores.
     """
     # An unbounded loss in one row would decide the scale alone.
     scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -1e4)
@@ -60,7 +61,7 @@ def fit_score_weights(
         gradient = weights @ means - observed + _PENALTY * slopes * distance(x)
         step = -np.linalg.solve(hessian, gradient)
         if -gradient @ step < (least_gain := 1e-5 * max(value, 1)):
-            return (x + step, evaluate(x + step)[1]) if x[0] + step[0] > 0 else (x, P)
+            return (x + step, evaluate(x + step)[1]) if precise and x[0] + step[0] > 0 else (x, P)
         step /= max(1, -1.25 * step[0] / x[0])
         while (trial := evaluate(x + step))[0] >= value and -gradient @ step > least_gain:
             step /= 2

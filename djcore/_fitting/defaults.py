@@ -18,7 +18,7 @@ class DefaultSettings(NamedTuple):
 
 def _ramp(x: float, low: float, high: float) -> float:
     """From 0 at `low` to 1 at `high`, by ratios."""
-    return float(np.clip(np.log(x / low) / np.log(high / low), 0, 1))
+    return float(np.clip(np.log(max(x, low) / low) / np.log(high / low), 0, 1))
 
 
 def _unused_column_factor(scale: DataScale) -> float:

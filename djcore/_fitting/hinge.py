@@ -159,10 +159,9 @@ class HingeProblem(NamedTuple):
         rows, hashes = self.held_out
         return rows.weights / max(rows.weights.sum() / (len(np.unique(hashes)) or 1), 1)
 
-    def distinct_held_out(self) -> HingeRows:
+    def distinct(self, rows: HingeRows) -> HingeRows:
         """For one label a row: the held-out rows, with the weights of copies added up."""
-        rows, hashes = self.held_out_as_new(), self.held_out.hashes
-        keys = hashes + rows.labels.T.tocsr().indices.astype(np.uint64)
+        keys = self.held_out.hashes + rows.labels.T.tocsr().indices.astype(np.uint64)
         _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.bincount(copy_of, self.held_out_weights(), len(first))
         return rows.take(first)._replace(weights=weights)

@@ -18,7 +18,7 @@ from .._kernels import Array
 from .._linalg import ColumnGroups, QuantileSketch, SparseMatrix, SparseWeights, as_sparse
 from .._settings import is_auto
 from .._solvers import Monitor
-from ..sources import Source, Text, typical_lengths, warn_of_dominant_column
+from ..sources import Source, Text, typical_lengths, used_groups, warn_of_dominant_column
 from ..training import LinearSolution
 from .calibration import fit_score_weights
 from .held_out import HeldOutPredictions
@@ -35,8 +35,8 @@ _PRIOR_SCALE, _PRIOR_BLEND = 3.5, 0.6
 _CLEAN_C, _NOISY_C = 2.0, 0.08
 # With more classes, each has fewer of the rows to learn from, so C rises by this power of them.
 _POWER = 0.1
-# Unless the classes are many, "auto" takes the hinge for counts only up to this share of non-zeros.
-_MAX_DENSITY = 0.05
+# Rows like tf-idf have at most this share of non-zeros, and this standard deviation of log norms.
+_MAX_DENSITY, _MAX_NORM_SPREAD = 0.05, 0.15
 # Beyond these values, a row's squared norm is past single precision.
 _MIN_VALUE, _MAX_VALUE = 1e-12, 1e12
 # A row of unit length has entries of about this size. Held-out words are likeliest if the weights
@@ -56,6 +56,15 @@ class _HeldOut(NamedTuple):
     naive_bayes: Array
     cosines: Array
 
+    @classmethod
+    def of(cls, linear: HingeProblem, *, as_new: bool) -> _HeldOut:
+        rows = linear.held_out_as_new() if as_new else linear.held_out.rows
+        (X, labels, weights), sums = linear.distinct(rows), linear.other_sums
+        scores = np.zeros((2, len(weights), labels.shape[0]), np.float32)
+        sums.naive_bayes().add_scores(X, scores[0])
+        sums.centroids(linear.row_norm).add_scores(X, scores[1])
+        return cls(X, labels.T.tocsr().indices, weights, *scores)
+
 
 class HingeDensityProblem(NamedTuple):
     """Training rows, encoded by multinomial sources. It serves any C."""
@@ -66,7 +75,12 @@ class HingeDensityProblem(NamedTuple):
     encoders: list[Encoder]
     #: For each source, typical totals of a row.
     lengths: list[Array]
+    #: For each source, its columns with the unused ones merged, if it is very wide.
+    groups: list[ColumnGroups]
     linear: HingeProblem
+    held_out: _HeldOut
+    #: The C that "auto" stands for.
+    default_C: float
 
     @classmethod
     def of(cls, sources: list[Source], rows: TrainingSet) -> HingeDensityProblem:
@@ -80,13 +94,19 @@ class HingeDensityProblem(NamedTuple):
             ),
             strict=True,
         )
+        groups = list(map(used_groups, encoded))
         linear = HingeProblem.of(
-            [shards.map(_sparse_rows) for shards in encoded],
+            [shards.map(_sparse_rows, g) for shards, g in zip(encoded, groups, strict=True)],
             rows.targets(np.arange(n_classes + 1)).map(_labels),
             int(np.clip(_HELD_OUT_SCORES // n_classes, _MIN_HELD_OUT, _MAX_HELD_OUT)),
         )
         lengths = [typical_lengths(shards.total(_row_totals)) for shards in encoded]
-        return cls(rows.header, rows.classes, sources, list(encoders), lengths, linear)
+        # Hashed rows keep their new words, which a fitted vectoriser would drop.
+        held_out = _HeldOut.of(linear, as_new=not any(g.merges for g in groups))
+        C = _default_C(linear, held_out)
+        return cls(
+            rows.header, rows.classes, sources, list(encoders), lengths, groups, linear, held_out, C
+        )
 
     @property
     def row_entries(self) -> list[float]:
@@ -95,11 +115,11 @@ class HingeDensityProblem(NamedTuple):
 
     def fit(self, C: Any, monitor: Monitor, name: str = "") -> FittedDensity:
         """`name` is the estimator's."""
-        linear, held_out = self.linear, self._held_out()
-        C = self.default_C(held_out) if is_auto(C) else float(C)
+        linear, held_out = self.linear, self.held_out
+        C = self.default_C if is_auto(C) else float(C)
         (weights, intercepts), without_held_out = linear.solve(C, monitor)
         (scale, blend, cosine), predictions = _blend(held_out, without_held_out)
-        del without_held_out, held_out
+        del without_held_out
         weights.values *= scale
         weights.values += blend * linear.sums.naive_bayes().values
         weights.values += cosine * linear.sums.centroids(linear.row_norm).values
@@ -126,30 +146,6 @@ class HingeDensityProblem(NamedTuple):
         )
         return FittedDensity(model, sources, 0.0, "squared_hinge", False, predictions)
 
-    def _held_out(self) -> _HeldOut:
-        X, labels, weights = self.linear.distinct_held_out()
-        sums = self.linear.other_sums
-        scores = np.zeros((2, len(weights), len(self.classes)), np.float32)
-        sums.naive_bayes().add_scores(X, scores[0])
-        sums.centroids(self.linear.row_norm).add_scores(X, scores[1])
-        return _HeldOut(X, labels.T.tocsr().indices, weights, *scores)
-
-    def default_C(self, held_out: _HeldOut | None = None) -> float:
-        """Smaller the noisier the labels are, as naive Bayes shows on the held-out rows."""
-        _, codes, weights, scores, _ = held_out or self._held_out()
-        frequencies, error = self.linear.frequencies, 0.0
-        if len(codes):
-            log_prior = np.log(np.maximum(frequencies, 1e-15))
-            _, P = fit_score_weights(_PRIOR_SCALE * scores, [log_prior], codes, weights)
-            brier = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
-            error = float(weights @ brier) / max(1 - float(frequencies @ frequencies), 1e-12)
-        # As if five more rows had shown an ordinary task.
-        error = float((error + 5 * 0.3) / (weights.sum() + 5))
-        # With few rows a class, errors show a lack of rows rather than noise.
-        per_class = self.linear.sums.weight / len(frequencies)
-        error = min(error * per_class / (per_class + 5), 1.0)
-        return float(_CLEAN_C ** (1 - error) * _NOISY_C**error * (len(frequencies) / 2) ** _POWER)
-
     def _density(self, k: int, weights: SparseWeights) -> tuple[FittedSource, float, Array]:
         """Source k with these weights, its pseudo-count, and what the classes' logits must gain.
 
@@ -157,15 +153,33 @@ class HingeDensityProblem(NamedTuple):
         and the logits make up for the rest at the mean total.
         """
         by_word, by_class = self.linear.source_sums(k).totals()
-        warn_of_dominant_column(by_word, self.encoders[k])
-        unit = by_word.sum() / self.linear.n_entries[k] if by_word.any() else 1.0
-        alpha = _PSEUDO_COUNT * unit * max(np.mean(by_word > 0), 1e-3)
-        pooled = equal_normalizers(weights, by_word + alpha, by_class + alpha)
-        groups = ColumnGroups.singletons(len(pooled))
+        groups, n_used = self.groups[k], np.count_nonzero(by_word)
+        if by_word.max() > by_word.sum() / 2:
+            warn_of_dominant_column(groups.expand(by_word), self.encoders[k])
+        unit = float(by_word.sum()) / self.linear.n_entries[k] if n_used else 1.0
+        alpha = _PSEUDO_COUNT * unit * max(int(n_used), 1) / len(groups.group_of)
+        pooled = equal_normalizers(weights, by_word + alpha * groups.group_sizes, by_class + alpha)
         family = SparseMultinomialFamily(groups, pooled, weights.pattern, np.dtype(np.float32))
         family.lengths = self.lengths[k]
         source = FittedSource.of(self.encoders[k], family, weights.values)
         return source, alpha, by_word.sum() / self.linear.sums.weight * source.params.log_norm
+
+
+def _default_C(linear: HingeProblem, held_out: _HeldOut) -> float:
+    """Smaller the noisier the labels are, as naive Bayes shows on the held-out rows."""
+    _, codes, weights, scores, _ = held_out
+    frequencies, error = linear.frequencies, 0.0
+    if len(codes):
+        log_prior = np.log(np.maximum(frequencies, 1e-15))
+        _, P = fit_score_weights(_PRIOR_SCALE * scores, [log_prior], codes, weights)
+        brier = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
+        error = float(weights @ brier) / max(1 - float(frequencies @ frequencies), 1e-12)
+    # As if five more rows had shown an ordinary task.
+    error = float((error + 5 * 0.3) / (weights.sum() + 5))
+    # With few rows a class, errors show a lack of rows rather than noise.
+    per_class = float(linear.sums.weight) / len(frequencies)
+    error = min(error * per_class / (per_class + 5), 1.0)
+    return float(_CLEAN_C ** (1 - error) * _NOISY_C**error * (len(frequencies) / 2) ** _POWER)
 
 
 def _blend(
@@ -186,34 +200,47 @@ def _blend(
     return factors, HeldOutPredictions.of(P, codes, weights)
 
 
-def suits_hinge(sources: list[Source], rows: TrainingSet, *, any_density: bool = False) -> bool:
-    """Whether the counts are complete and of ordinary size; and sparse, or of many classes."""
+def suits_hinge(sources: list[Source], rows: TrainingSet, *, asked: bool = False) -> bool:
+    """Whether the counts are complete and of ordinary size. Unless the hinge was `asked` for, or
+    the classes are many, the rows must also be sparse and of one length, as tf-idf's are."""
+    anything = asked or prefers_sparse_weights(len(rows.classes))
     for source, columns in zip(sources, selected_columns(sources, rows.header), strict=True):
-        if not isinstance(source, Text):
-            encoder = source._fit_encoder(columns, rows.rows())
-            found = rows.rows().collect(_count_entries, encoder)
-            n_entries, n_cells, largest = np.array(found).T
-            dense = n_entries.sum() > _MAX_DENSITY * n_cells.sum()
-            if dense and not (any_density or prefers_sparse_weights(len(rows.classes))):
+        if isinstance(source, Text):
+            if not (anything or source._is_normalized()):
                 return False
-            if not (largest.max() == 0 or _MIN_VALUE <= largest.max() <= _MAX_VALUE):
-                return False
+            continue
+        found = np.array(rows.rows().collect(_row_sizes, source._fit_encoder(columns, rows.rows())))
+        largest, (n_entries, n_cells, weight, logs, squares) = (
+            found[:, 0].max(),
+            found[:, 1:].sum(0),
+        )
+        if not (largest == 0 or _MIN_VALUE <= largest <= _MAX_VALUE):
+            return False
+        is_even = weight * squares - logs**2 <= (_MAX_NORM_SPREAD * weight) ** 2
+        if not (anything or (is_even and n_entries <= _MAX_DENSITY * n_cells)):
+            return False
     return True
 
 
-def _count_entries(shard: WeightedRows, encoder: Encoder) -> tuple[Any, ...]:
-    """The weighted numbers of non-zeros and of cells; and the largest value, or NaN."""
+def _row_sizes(shard: WeightedRows, encoder: Encoder) -> list[Any]:
+    """The largest value, or NaN. Then weighted sums: of the non-zeros, the cells, the rows that
+    are not empty, and their log norms and the squares of those."""
     X, weights = encoder.encode_shard(shard)
-    entries = X.row_nonzeros() if isinstance(X, SparseMatrix) else np.count_nonzero(X.values, 1)
-    return weights @ entries, weights.sum() * X.shape[1], X.values.max(initial=0)
+    if not _MIN_VALUE <= (largest := X.values.max(initial=0)) <= _MAX_VALUE:
+        return [largest, 0, weights.sum() * X.shape[1], 0, 0, 0]
+    entries = np.diff(X.indptr) if isinstance(X, SparseMatrix) else np.count_nonzero(X.values, 1)
+    squares = X.row_sums(squared=True)
+    logs = np.log(np.where(squares > 0, squares, 1)) / 2
+    sums = (weights @ x for x in (squares > 0, logs, logs**2))
+    return [largest, weights @ entries, weights.sum() * X.shape[1], *sums]
 
 
 def _row_totals(shard: WeightedRows) -> QuantileSketch:
     return QuantileSketch(shard.rows.row_sums(), shard.weights).compressed()
 
 
-def _sparse_rows(shard: WeightedRows) -> WeightedRows:
-    return shard._replace(rows=as_sparse(shard.rows))
+def _sparse_rows(shard: WeightedRows, groups: ColumnGroups) -> WeightedRows:
+    return shard._replace(rows=groups.merge(as_sparse(shard.rows)))
 
 
 def _labels(targets: Targets) -> sparse.csr_array:

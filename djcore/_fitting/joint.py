@@ -149,7 +149,7 @@ class JointSettings:
     def _hinge_problem(
         self, sources: list[Source], rows: TrainingSet
     ) -> HingeDensityProblem | None:
-        if not suits_hinge(sources, rows, any_density=self.loss != "auto"):
+        if not suits_hinge(sources, rows, asked=self.loss != "auto"):
             if self.loss == "auto":
                 return None
             raise ValueError('loss="squared_hinge" takes no missing or extreme values in training.')

@@ -14,5 +14,5 @@ def calibrate(
 ) -> tuple[Calibration, Array]:
     """The best `scale * scores + shift * log_prior` by log-loss, and its probabilities."""
     prior = log_prior - log_prior.mean()
-    (scale, shift), P = fit_score_weights(scores, [prior], codes, weights)
+    (scale, shift), P = fit_score_weights(scores, [prior], codes, weights, precise=False)
     return Calibration(float(scale), shift * prior), P

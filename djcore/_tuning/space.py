@@ -185,10 +185,7 @@ class Space:
             params["class_weight"] = dict(zip(self._classes.tolist(), factors, strict=True))
         if isinstance(problem, HingeDensityProblem):
             listed = self._listed.get("C")
-            if listed is not None:
-                C = listed[int(candidate.C)]
-            else:
-                C = "auto" if candidate.C == 1 else candidate.C * problem.default_C()
+            C = candidate.C * problem.default_C if listed is None else listed[int(candidate.C)]
             return UNTUNED | params | {"loss": "squared_hinge", "C": C}
         if candidate.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.

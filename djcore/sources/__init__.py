@@ -2,6 +2,7 @@
 
 from ._bernoulli import Bernoulli
 from ._categorical import Categorical
+from ._column_stats import used_groups
 from ._dirichlet import Dirichlet
 from ._gaussian import Gaussian
 from ._infer import gaussian_candidates, infer, infer_sources

@@ -96,9 +96,14 @@ def arrange_shards(
             missing_mask.arrange(X.values.dtype)
         shard = _table_rows(X, missing_mask, single.weights, by_length)
         return single_shard(shard), groups
-    width, wide = shards.select([0]).collect(_shape)[0]
-    groups = ColumnGroups.of_used(shards.total(_used)) if wide else ColumnGroups.singletons(width)
+    groups = used_groups(shards)
     return shards.map(_arrange_shard, groups, by_length), groups
+
+
+def used_groups(shards: Shards[WeightedRows]) -> ColumnGroups:
+    """From shards of matrices. If they are very wide, the columns that no row has are merged."""
+    width, wide = shards.select([0]).collect(_shape)[0]
+    return ColumnGroups.of_used(shards.total(_used)) if wide else ColumnGroups.singletons(width)
 
 
 def _shape(shard: WeightedRows) -> tuple[int, bool]:

@@ -66,6 +66,13 @@ class Text(Multinomial):
     def vectorizer_(self) -> Any:
         return vars(self._fitted.encoder)["vectorizer"]
 
+    def _is_normalized(self) -> bool:
+        """Whether the vectoriser gives rows of unit length."""
+        vectorizer = Vectorizer() if self.vectorizer is None else self.vectorizer
+        return getattr(vectorizer, "norm", None) == "l2" and not getattr(
+            vectorizer, "counts", False
+        )
+
     def _encode_for_hinge(
         self, columns: Columns, shards: Shards[WeightedRows], n_labels: int
     ) -> tuple[Encoder, Shards[WeightedRows]]:

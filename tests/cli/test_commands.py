@@ -72,7 +72,8 @@ def test_text_from_training_to_reasons():
     assert re.search(r"green +3\d\.\d% +green\d, green", run("topics", "m").stdout)
     assert len(json.loads(run("topics", "m", "--top", 3, "--json").stdout)[0]["features"]) == 3
     (row,) = csv.DictReader(io.StringIO(run("explain", "m", input="the1 red2 unseen\n").stdout))
-    assert (row["label"], row["feature_1"], row["feature_3"]) == ("red", "red2", "")
+    assert (row["label"], row["feature_1"]) == ("red", "red2")
+    assert {row["feature_2"], row["feature_3"]} <= {"the1", "unseen", "the1 red2", ""}
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from importlib.metadata import version
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -32,6 +33,7 @@ from djcore import (
     auto,
     io,
 )
+from djcore._fitting import JointSettings
 from djcore.sources import Gaussian, Multinomial, Text
 
 from .. import saved
@@ -126,6 +128,7 @@ CASES = {
     "evaluation": lambda: (auto.evaluate(*_trained()), None),
     "error": lambda: (io.DataError("a.csv, line 2: no label."), None),
 }
+FIRST_CASES = [name for name in CASES if (saved.FIXTURES / f"v1/pickles/{name}.json").exists()]
 #: Some cases are also stored by other means.
 WRITERS = {
     "pickle": lambda value, path: path.write_bytes(pickle.dumps(value)),
@@ -184,6 +187,12 @@ def made(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         return CASES[name]()
+
+
+def made_with_log_loss(name):
+    """As the first release made it, whose "auto" never took the squared hinge."""
+    with mock.patch.object(JointSettings, "takes_hinge", return_value=False):
+        return made(name)
 
 
 def main():

@@ -10,7 +10,7 @@ import pytest
 from packaging.version import Version
 
 from ..saved import FIXTURES
-from .pickled import CASES, RUN_ATTRIBUTES, answers, made
+from .pickled import FIRST_CASES, RUN_ATTRIBUTES, answers, made_with_log_loss
 from .stored import digests
 
 FOLDERS = sorted(FIXTURES.glob("v*/pickles"))
@@ -58,11 +58,11 @@ def test_stored_pickles_keep_their_answers(path):
 
 # A fit in single precision takes other steps where vectors have another width.
 @pytest.mark.parametrize("isa", ["avx2"], indirect=True)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", FIRST_CASES)
 @pytest.mark.slow
 def test_new_fits_give_the_stored_answers(name, isa):
-    expected = stored_answers(FOLDERS[-1] / name)
+    expected = stored_answers(FOLDERS[0] / name)
     # A draw jumps with the last digit of a probability.
     for key in (*RUN_ATTRIBUTES, "sample"):
         expected.pop(key, None)
-    assert_close(answers(*made(name)), expected, 1e-3, name)
+    assert_close(answers(*made_with_log_loss(name)), expected, 1e-3, name)

@@ -1,5 +1,7 @@
 """Dual coordinate ascent, against the objective itself, L-BFGS and scikit-learn."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -92,7 +94,9 @@ def test_logistic_regression_agrees_with_scikit_learn(n_classes, C, finished):
 
 def test_documents_take_few_iterations(finished):
     X, y = text(10, 1000, dtype=np.float32)
-    by_dual, native = (JointDensityClassifier(solver=s).fit(X, y) for s in ("auto", "native"))
+    by_dual, native = (
+        JointDensityClassifier(loss="log", solver=s).fit(X, y) for s in ("auto", "native")
+    )
     assert finished[0] and by_dual.converged_ and 2 * by_dual.n_iter_ < native.n_iter_
     assert np.mean(by_dual.predict(X) == native.predict(X)) > 0.99
 
@@ -121,7 +125,7 @@ def test_a_fit_resumes_after_the_handover(tmp_path, monkeypatch):
     assert_array_equal(model.fit(*alike()).coef_, whole)
 
 
-@pytest.mark.parametrize("make", [JointDensityClassifier, LogLinearClassifier])
+@pytest.mark.parametrize("make", [partial(JointDensityClassifier, loss="log"), LogLinearClassifier])
 def test_threads_change_nothing(make, finished):
     X, y = text(20, 6000, dtype=np.float32)
     one, three = (make(n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 3))
@@ -131,7 +135,7 @@ def test_threads_change_nothing(make, finished):
 
 def test_max_iter_holds(finished):
     with pytest.warns(ConvergenceWarning):
-        model = JointDensityClassifier(max_iter=1).fit(*text(10))
+        model = JointDensityClassifier(loss="log", max_iter=1).fit(*text(10))
     assert finished[0] and model.n_iter_ == 1 and not model.converged_
 
 

@@ -32,8 +32,8 @@ def frame():
 )
 def test_it_is_a_multinomial_on_the_vectorisers_columns(vectorizer):
     X = (vectorizer or Vectorizer()).fit_transform(TEXTS)
-    plain = JointDensityClassifier(tol=1e-9).fit(X, Y)
-    model = JointDensityClassifier(Text(vectorizer=vectorizer), tol=1e-9).fit(TEXTS, Y)
+    plain = JointDensityClassifier(loss="log", tol=1e-9).fit(X, Y)
+    model = JointDensityClassifier(Text(vectorizer=vectorizer), loss="log", tol=1e-9).fit(TEXTS, Y)
     assert_allclose(
         model.predict_joint_log_proba(TEXTS), plain.predict_joint_log_proba(X), atol=0.02
     )
@@ -60,8 +60,11 @@ def test_any_column_of_strings(form):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(TEXTS), expected)
 
 
-def test_nothing_to_read_gives_the_prior():
-    model = JointDensityClassifier("text").fit([None, *TEXTS[1:]], Y)
+@pytest.mark.parametrize("settings", [{"loss": "log"}, {"calibration": None}])
+def test_nothing_to_read_gives_the_prior(settings):
+    model = JointDensityClassifier(Text(vectorizer=Vectorizer()), **settings).fit(
+        [None, *TEXTS[1:]], Y
+    )
     for empty in ([None, np.nan, "", "unheard of", pd.NA], [None], pd.Series([np.nan])):
         assert_allclose(model.predict_proba(empty), [model.weights_] * len(empty))
 

@@ -165,7 +165,10 @@ def test_a_users_density_gets_its_support_rows_in_their_first_form():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", pickled.CASES)
+# An evaluation has more figures than it had.
+@pytest.mark.parametrize("name", [name for name in pickled.FIRST_CASES if name != "evaluation"])
 def test_a_pickle_is_at_most_its_field_names_larger_than_the_first_releases(name):
     stored = (FIXTURES / "v1" / "pickles" / f"{name}.pickle").read_bytes()
-    assert len(pickle.dumps(pickled.made(name), protocol=stored[1])) <= len(stored) + 256
+    assert (
+        len(pickle.dumps(pickled.made_with_log_loss(name), protocol=stored[1])) <= len(stored) + 256
+    )
