@@ -14,7 +14,7 @@ from scipy import sparse
 from .._data import ColumnInfo, InputFormat, Targets, TrainingSet, WeightedRows
 from .._families import Regularizer, SparseMultinomialFamily, equal_normalizers
 from .._inference import Calibration, Encoder, FittedModel, FittedSource, log_softmax
-from .._kernels import Array
+from .._kernels import Array, parallel_map
 from .._linalg import ColumnGroups, QuantileSketch, SparseMatrix, SparseWeights, as_sparse
 from .._settings import is_auto
 from .._solvers import Monitor
@@ -26,8 +26,6 @@ from .hinge import HingeProblem, indicator_matrix
 from .problem import FittedDensity, selected_columns
 from .sparsity import prefers_sparse_weights
 
-# The held-out rows have about this many scores, within these numbers of rows.
-_HELD_OUT_SCORES, _MIN_HELD_OUT, _MAX_HELD_OUT = 1 << 21, 200, 4000
 # What few held-out rows leave nearly as it is: the factor from the hinge's scores to log-odds, and
 # the weight of naive Bayes beside them.
 _PRIOR_SCALE, _PRIOR_BLEND = 3.5, 0.6
@@ -61,8 +59,8 @@ class _HeldOut(NamedTuple):
         rows = linear.held_out_as_new() if as_new else linear.held_out.rows
         (X, labels, weights), sums = linear.distinct(rows), linear.other_sums
         scores = np.zeros((2, len(weights), labels.shape[0]), np.float32)
-        sums.naive_bayes().add_scores(X, scores[0])
-        sums.centroids(linear.row_norm).add_scores(X, scores[1])
+        classifiers = sums.classifiers(linear.row_norm)
+        parallel_map(lambda k: classifiers[k].add_scores(X, scores[k]), range(2))
         return cls(X, labels.T.tocsr().indices, weights, *scores)
 
 
@@ -98,7 +96,7 @@ class HingeDensityProblem(NamedTuple):
         linear = HingeProblem.of(
             [shards.map(_sparse_rows, g) for shards, g in zip(encoded, groups, strict=True)],
             rows.targets(np.arange(n_classes + 1)).map(_labels),
-            int(np.clip(_HELD_OUT_SCORES // n_classes, _MIN_HELD_OUT, _MAX_HELD_OUT)),
+            _max_held_out(n_classes),
         )
         lengths = [typical_lengths(shards.total(_row_totals)) for shards in encoded]
         # Hashed rows keep their new words, which a fitted vectoriser would drop.
@@ -118,11 +116,11 @@ class HingeDensityProblem(NamedTuple):
         linear, held_out = self.linear, self.held_out
         C = self.default_C if is_auto(C) else float(C)
         (weights, intercepts), without_held_out = linear.solve(C, monitor)
-        (scale, blend, cosine), predictions = _blend(held_out, without_held_out)
+        (scale, *factors), predictions = _blend(held_out, without_held_out)
         del without_held_out
         weights.values *= scale
-        weights.values += blend * linear.sums.naive_bayes().values
-        weights.values += cosine * linear.sums.centroids(linear.row_norm).values
+        for factor, other in zip(factors, linear.sums.classifiers(linear.row_norm), strict=True):
+            weights.values += factor * other.values
         parts = linear.by_source(weights)
         largest = max(float(np.abs(part.values).max(initial=1e-30)) for part in parts)
         softening = min(1, _DENSITY_SCALE * min(linear.row_norms), _MAX_WEIGHT / largest)
@@ -163,6 +161,12 @@ class HingeDensityProblem(NamedTuple):
         family.lengths = self.lengths[k]
         source = FittedSource.of(self.encoders[k], family, weights.values)
         return source, alpha, by_word.sum() / self.linear.sums.weight * source.params.log_norm
+
+
+def _max_held_out(n_classes: int) -> int:
+    """A thousand rows settle three numbers. A threshold for two classes needs more, and with
+    thousands of classes the rows' scores must stay small."""
+    return 4000 if n_classes == 2 else int(np.clip((1 << 21) // n_classes, 200, 1000))
 
 
 def _default_C(linear: HingeProblem, held_out: _HeldOut) -> float:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Array
+from .._kernels import Array, parallel_map
 from .._linalg import SparseWeights
 
 # Naive Bayes adds this much of the pooled density, and of one entry in a mean label.
@@ -33,14 +34,23 @@ class LabelSums(NamedTuple):
         values = self.counts.pattern.expand(*factors)
         return np.multiply(values, self.counts.values, out=values)
 
-    def naive_bayes(self) -> SparseWeights:
+    def classifiers(self, row_norm: float) -> list[SparseWeights]:
+        """Naive Bayes, and the centroids for rows of this length."""
+        by_word, by_label = self.totals()
+        jobs = (
+            partial(self._naive_bayes, by_word, by_label),
+            partial(self._centroids, by_label, row_norm),
+        )
+        return parallel_map(lambda job: job(), jobs)
+
+    def _naive_bayes(self, by_word: Array, by_label: Array) -> SparseWeights:
         """Naive Bayes' log probabilities, less those of a label that has no row with the word.
 
         A label's share of a word is smoothed by adding a part of the word's share in all the rows,
         as by Jelinek and Mercer, so a row's length favours no label. The weights are scaled to give
         a training row's own label 1 more than the mean label.
         """
-        (by_word, by_label), n_labels = self.totals(), self.counts.shape[1]
+        n_labels = len(by_label)
         floor = _SMOOTHING * (by_word / (by_word.sum() or 1) + n_labels / (self.n_entries or 1))
         values = self._scaled(1 / floor, _reciprocal(by_label))
         logs = self.counts.with_values(np.log1p(values, out=values))
@@ -49,10 +59,10 @@ class LabelSums(NamedTuple):
         values *= self.weight / max(lead, _MIN_LEAD * own) if own else 0
         return logs
 
-    def centroids(self, row_norm: float) -> SparseWeights:
+    def _centroids(self, by_label: Array, row_norm: float) -> SparseWeights:
         """Weights that give a row of this length its cosine with each label's mean row."""
         ones = np.ones(self.counts.shape[0])
-        shares = self.counts.with_values(self._scaled(ones, _reciprocal(self.totals()[1])))
+        shares = self.counts.with_values(self._scaled(ones, _reciprocal(by_label)))
         norms = np.sqrt(shares.with_values(shares.values**2).output_sums(ones))
         return shares.with_values(
             self._replace(counts=shares)._scaled(ones, _reciprocal(row_norm * norms))

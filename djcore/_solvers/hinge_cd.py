@@ -191,19 +191,8 @@ def _label_blocks(frequencies: Array) -> list[Array]:
     """Labels of like frequency converge together. The commonest take longest, so they go first."""
     order, n_labels = np.argsort(-frequencies, kind="stable"), len(frequencies)
     # A few labels make two narrower blocks, so that two threads have work.
-    width = min(hinge.MAX_LABELS, 16 * -(-n_labels // 32))
+    width = min(hinge.MAX_LABELS, n_labels if n_labels <= 16 else -(-n_labels // 2))
     return [np.sort(order[first : first + width]) for first in range(0, n_labels, width)]
-
-
-def _identity(objective: HingeObjective, blocks: list[Array], monitor: Monitor) -> list[float]:
-    """Numbers that tell one fit from another, and that other shards change only by rounding."""
-    sums, rng = objective.label_sums, np.random.default_rng(0)
-    # Squares, since signed features may sum to nothing but their rounding.
-    projections = sums.power(2) @ rng.lognormal(size=(sums.shape[1], 2))
-    by_label = np.column_stack([projections, objective.frequencies])
-    layout = zlib.crc32(np.concatenate([*blocks, objective.pattern.common]).tobytes())
-    summary = rng.lognormal(size=len(by_label)) @ by_label
-    return [objective.C, monitor.tol, *divmod(layout, 1 << 16), *summary]
 
 
 def _no_duals(shard: SolverRows) -> dict[int, Duals]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, parallel_map, slices
+from .._kernels import Array, parallel_map, slices, split
 from .._linalg import SparseMatrix, SparseWeights, SparsityPattern
 from .._shards import Shards, tree_reduce
 
@@ -41,9 +41,16 @@ class HingeRows(NamedTuple):
 
         def multiply(rows: slice) -> sparse.csr_array:
             X, labels, weights = self.take(rows) if count > 1 else self
-            dtype = np.result_type(X.values, np.float32)
-            weighted = weights[labels.indices].astype(dtype), labels.indices, labels.indptr
-            return sparse.csr_array(weighted, labels.shape) @ X.unwrap()
+            dtype, matrix = np.result_type(X.values, np.float32), X.unwrap()
+            # With indices of another type, SciPy would copy the matrix's.
+            structure = (a.astype(matrix.indices.dtype) for a in (labels.indices, labels.indptr))
+            weighted = sparse.csr_array(
+                (weights[labels.indices].astype(dtype), *structure), labels.shape
+            )
+            groups = split(labels.shape[0], 5 * X.values.size / labels.shape[0], max_chunks=4)
+            return sparse.vstack(
+                parallel_map(lambda group: weighted[group] @ matrix, groups), "csr"
+            )
 
         parts = slices([n_samples * k // count for k in range(count + 1)]) or [slice(0, 0)]
         return tree_reduce(parallel_map(multiply, parts))
