@@ -164,9 +164,9 @@ class HingeDensityProblem(NamedTuple):
 
 
 def _max_held_out(n_classes: int) -> int:
-    """A thousand rows settle three numbers. A threshold for two classes needs more, and with
+    """Two thousand rows settle three numbers. A threshold for two classes needs more, and with
     thousands of classes the rows' scores must stay small."""
-    return 4000 if n_classes == 2 else int(np.clip((1 << 21) // n_classes, 200, 1000))
+    return 4000 if n_classes == 2 else int(np.clip((1 << 21) // n_classes, 200, 2000))
 
 
 def _default_C(linear: HingeProblem, held_out: _HeldOut) -> float:
