@@ -92,8 +92,9 @@ class _Trained:
 
 
 def _cases() -> Iterator[Case]:
-    joint, native = JointDensityClassifier(), JointDensityClassifier(solver="native")
+    joint, native = JointDensityClassifier(loss="log"), JointDensityClassifier(solver="native")
     news, r52 = partial(datasets.vectors, "20news"), partial(datasets.vectors, "r52")
+    yield Case("The squared hinge", "r52", r52, JointDensityClassifier(), "The log loss", joint)
     yield Case("Dual coordinate descent", "20news", news, joint, "L-BFGS", native)
     yield Case(
         "Compiled L-BFGS", "20news", news, native, "SciPy's", JointDensityClassifier(solver="scipy")
@@ -131,7 +132,14 @@ def _cases() -> Iterator[Case]:
         "Dual Newton alone",
         patch=_without("PrimalNewton"),
     )
-    yield Case("The search", "r52", r52, JointDensityClassifierCV(), '"auto"', joint)
+    yield Case(
+        "The search, on the log loss",
+        "r52",
+        r52,
+        JointDensityClassifierCV(loss="log"),
+        '"auto"',
+        joint,
+    )
     yield Case(
         "The choice of C",
         "trec6",

@@ -18,7 +18,7 @@ def _rows() -> Iterator[list[str]]:
     for corpus, counts in itertools.product(("20news", "r8", "r52", "reuters", "tweets"), (0, 1)):
         X, y, _, _ = datasets.vectors(corpus, bool(counts))
         X, X_held, y, y_held = train_test_split(X, y, test_size=1 / 3, random_state=0)
-        auto = JointDensityClassifier().fit(X, y)
+        auto = JointDensityClassifier(loss="log").fit(X, y)
         g, (source,) = auto.generative_weight_, auto.sources_
         assert isinstance(source, Multinomial)
         best = max(

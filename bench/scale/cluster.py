@@ -41,7 +41,9 @@ def _on_workers(folder: Path) -> Any:
 
 
 def _model(folder: Path) -> Any:
-    return JointDensityClassifier(tol=_TIGHT, checkpoint=folder / "state", checkpoint_every=0)
+    return JointDensityClassifier(
+        loss="log", tol=_TIGHT, checkpoint=folder / "state", checkpoint_every=0
+    )
 
 
 def _kill_in_mid_fit(folder: Path, pid: int) -> None:
@@ -80,7 +82,7 @@ def _failures(client: Client, folder: Path, blocks: Any, y: Any) -> Iterator[tup
 
 def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
     """The seconds of an evaluation, and the bytes that go out and come back."""
-    model = JointDensityClassifier()
+    model = JointDensityClassifier(loss="log")
     with ThreadPool(n_jobs):
         settings = JointSettings.of(model)
         objective = settings.objective(settings.problem(read_training_set(X, y, None)))
@@ -94,14 +96,14 @@ def _iteration(X: Any, y: Any, n_jobs: int) -> tuple[float, int, int]:
 def _one_machine(folder: Path, y: Any, tol: float) -> tuple[float, Any]:
     X = sparse.vstack([sparse.load_npz(folder / f"{k}.npz") for k in range(_BLOCKS)])
     # Starting a LocalCluster sets OMP_NUM_THREADS=1 here, which n_jobs=-1 would obey.
-    model = JointDensityClassifier(tol=tol, n_jobs=2)
+    model = JointDensityClassifier(loss="log", tol=tol, n_jobs=2)
     return seconds(lambda: model.fit(X, y)), model
 
 
 def _by_turns(folder: Path, blocks: Any, y: Any, tol: float) -> dict[str, Laps]:
     """One machine gets a process of its own, since the scheduler's threads would slow it here."""
     times: tuple[list[float], list[float]] = [], []
-    shared = JointDensityClassifier(tol=tol)
+    shared = JointDensityClassifier(loss="log", tol=tol)
     for _ in range(options.repeats):
         taken, alone = in_fresh_process(_one_machine, folder, y, tol)[0]
         times[0].append(taken)
@@ -123,7 +125,7 @@ def run() -> None:
             sparse.save_npz(folder / f"{k}.npz", X[k * step : (k + 1) * step], compressed=False)
         wait(blocks := _on_workers(folder).persist())
         # The workers' imports are no part of a fit.
-        JointDensityClassifier(tol=1).fit(blocks, y)
+        JointDensityClassifier(loss="log", tol=1).fit(blocks, y)
 
         def rows() -> Iterator[list[Any]]:
             for tol in (1e-4, _TIGHT):

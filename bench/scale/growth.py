@@ -65,7 +65,7 @@ def _fit_from_disk(folder: Path, cap: float) -> tuple[float, Any, float]:
     X, y = synthetic.mapped(folder)
     with _capped(folder, X, cap):
         start = time.perf_counter()
-        model = JointDensityClassifier().fit(X, y)
+        model = JointDensityClassifier(loss="log").fit(X, y)
         seconds = time.perf_counter() - start
     return seconds, model, resource.getrusage(resource.RUSAGE_SELF).ru_inblock / 2048
 
@@ -81,7 +81,7 @@ def _read_seconds(folder: Path) -> float:
 
 
 def _timed(X: Any, y: Any) -> tuple[list[float], Any]:
-    model, times = JointDensityClassifier(), []
+    model, times = JointDensityClassifier(loss="log"), []
     for _ in range(options.repeats):
         start = time.perf_counter()
         model.fit(X, y)
