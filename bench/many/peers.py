@@ -71,9 +71,12 @@ def omikuji(X: Any, Y: Any, folder: str) -> Ranker:
 
 
 def pecos(X: Any, Y: Any, folder: str) -> Ranker:
+    from pecos.utils import smat_util
     from pecos.xmc import Indexer, LabelEmbeddingFactory
     from pecos.xmc.xlinear.model import XLinearModel
 
+    # PECOS 1.2 builds its matrices by calls that NumPy 2 and SciPy no longer have.
+    smat_util.cs_matrix = lambda arrays, kind, shape, dtype, **_: kind(arrays, shape, dtype)
     X, Y = (sparse.csr_matrix(matrix, dtype=np.float32) for matrix in (X, Y))
     tree = Indexer.gen(LabelEmbeddingFactory.create(Y, X, method="pifa"), threads=_THREADS)
     model = XLinearModel.train(X, Y, C=tree, threads=_THREADS)

@@ -88,7 +88,8 @@ def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
 
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    if isinstance(y, list | tuple) and any(label != label for label in y if np.isscalar(label)):
+    may_hold_nan = isinstance(y, list | tuple) and not set(map(type, y)) <= {str, int}
+    if may_hold_nan and any(label != label for label in y if np.isscalar(label)):
         y = np.array(y, dtype=object)
     if isinstance(y, pd.Series) and y.hasnans:
         y = y.to_numpy(object, na_value=np.nan)
