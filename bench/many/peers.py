@@ -57,6 +57,9 @@ def omikuji(X: Any, Y: Any, folder: str) -> Ranker:
     import omikuji as library
     from sklearn.datasets import dump_svmlight_file
 
+    # Its reader refuses a row with no feature or no label.
+    kept = (np.diff(X.indptr) > 0) & (np.diff(Y.indptr) > 0)
+    X, Y = X[kept], Y[kept]
     with open(path := Path(folder, "rows.txt"), "wb") as file:
         file.write(f"{X.shape[0]} {X.shape[1]} {Y.shape[1]}\n".encode())
         dump_svmlight_file(X, Y, file, multilabel=True)

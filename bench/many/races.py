@@ -27,9 +27,7 @@ _FASTTEXT: dict[str, dict[str, Any]] = {
     "reuters90": {"loss": "ova", "epoch": 50, "lr": 0.5, "dim": 50},
     "goemotions": {"loss": "ova", "epoch": 5, "lr": 0.3, "dim": 50},
 }
-_SVC_GRID, _PLT_GRID = (0.1, 0.3, 1.0), (1.0, 4.0, 10.0)
-# The best of those on a fifth of reddit50's training rows, where the search takes a minute.
-_REDDIT_PLT_C = 10.0
+_SVC_GRID, _PLT_GRID = (0.1, 0.3, 1.0), (3.0, 10.0)
 
 
 def _precision_at_1(best: Any, Y: Any) -> float:
@@ -53,11 +51,11 @@ def _installed(module: str) -> bool:
     return found
 
 
-def _tree_peers(X: Any, Y: Any, folder: str, C: float | None = None) -> dict[str, Any]:
+def _tree_peers(X: Any, Y: Any, folder: str) -> dict[str, Any]:
     jobs = {}
     if _installed("napkinxc"):
         plt = partial(peers.napkinxc, folder=folder)
-        C = C or _best_C(plt, _PLT_GRID, X, Y)
+        C = _best_C(plt, _PLT_GRID, X, Y)
         jobs[f"napkinXC PLT, C={C:g}"] = partial(plt, X, Y, C=C)
     if _installed("omikuji"):
         jobs["Omikuji"] = partial(peers.omikuji, X, Y, folder)
@@ -81,7 +79,7 @@ def _class_rows() -> Iterator[list[str]]:
     Y, Y_test = one_hot[codes], one_hot[np.searchsorted(names, y_test)]
     with tempfile.TemporaryDirectory() as folder:
         jobs = {"JointDensityClassifier": partial(JointDensityClassifier().fit, X, codes)}
-        laps = interleave(jobs | _tree_peers(X, Y, folder, _REDDIT_PLT_C))
+        laps = interleave(jobs | _tree_peers(X, Y, folder))
         ours = laps["JointDensityClassifier"]
         for name, (seconds, result) in laps.items():
             best = getattr(result, "predict", result)(X_test)
