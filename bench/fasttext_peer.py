@@ -78,9 +78,9 @@ def fit_predict(
 
 def apart(job: Callable[..., Any], *arguments: Any) -> Any:
     # Training can stop with "Encountered NaN" when its matrices get used memory. In a new
-    # process with these settings, glibc gives them fresh pages, or fills them with zeros.
+    # process with this setting, glibc gives them fresh pages.
     with (
-        mock.patch.dict(os.environ, MALLOC_MMAP_THRESHOLD_="65536", MALLOC_PERTURB_="255"),
+        mock.patch.dict(os.environ, MALLOC_MMAP_THRESHOLD_="65536"),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor,
     ):
         return executor.submit(job, *arguments).result()
