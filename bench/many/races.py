@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import tempfile
 from collections.abc import Iterator
@@ -67,9 +68,22 @@ def _tree_peers(X: Any, Y: Any, folder: str) -> dict[str, Any]:
 def _fasttext(corpus: str, Y: Any, Y_test: Any, ours: Laps) -> Iterator[list[str]]:
     if corpus in _FASTTEXT and _installed("fasttext"):
         split = datasets.texts(corpus)
-        seconds, best = peers.fasttext(split.X_train, Y, split.X_test, **_FASTTEXT[corpus])
+        settings = dict(_FASTTEXT[corpus])
+        for _ in range(4):
+            with contextlib.suppress(RuntimeError):
+                seconds, best = peers.fasttext(split.X_train, Y, split.X_test, **settings)
+                break
+            settings["lr"] /= 2
+        else:
+            skip(f"fastText on {corpus}", "it stops with NaN at each learning rate")
+            return
         found = percent(_precision_at_1(best, Y_test))
-        yield ["fastText, from strings", found, spread([seconds]), ratio([seconds], ours.seconds)]
+        yield [
+            f"fastText, {settings['loss']}, lr={settings['lr']:g}",
+            found,
+            spread([seconds]),
+            ratio([seconds], ours.seconds),
+        ]
 
 
 def _class_rows() -> Iterator[list[str]]:

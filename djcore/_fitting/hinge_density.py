@@ -33,6 +33,8 @@ _PRIOR_SCALE, _PRIOR_BLEND = 3.5, 0.6
 _CLEAN_C, _NOISY_C = 2.0, 0.08
 # With more classes, each has fewer of the rows to learn from, so C rises by this power of them.
 _POWER = 0.1
+# With more non-zeros than this for each weight, C falls in proportion, so the penalty still counts.
+_ENTRIES_PER_WEIGHT = 10
 # Rows like tf-idf have at most this share of non-zeros, and this standard deviation of log norms.
 _MAX_DENSITY, _MAX_NORM_SPREAD = 0.05, 0.15
 # Beyond these values, a row's squared norm is past single precision.
@@ -183,7 +185,9 @@ def _default_C(linear: HingeProblem, held_out: _HeldOut) -> float:
     # With few rows a class, errors show a lack of rows rather than noise.
     per_class = float(linear.sums.weight) / len(frequencies)
     error = min(error * per_class / (per_class + 5), 1.0)
-    return float(_CLEAN_C ** (1 - error) * _NOISY_C**error * (len(frequencies) / 2) ** _POWER)
+    C = _CLEAN_C ** (1 - error) * _NOISY_C**error * (len(frequencies) / 2) ** _POWER
+    entries_per_weight = linear.sums.n_entries / max(linear.sums.counts.pattern.size, 1)
+    return float(C / max(entries_per_weight / _ENTRIES_PER_WEIGHT, 1))
 
 
 def _blend(
