@@ -195,6 +195,17 @@ def _label_blocks(frequencies: Array) -> list[Array]:
     return [np.sort(order[first : first + width]) for first in range(0, n_labels, width)]
 
 
+def _identity(objective: HingeObjective, blocks: list[Array], monitor: Monitor) -> list[float]:
+    """Numbers that tell one fit from another, and that other shards change only by rounding."""
+    sums, rng = objective.label_sums, np.random.default_rng(0)
+    # Squares, since signed features may sum to nothing but their rounding.
+    projections = sums.power(2) @ rng.lognormal(size=(sums.shape[1], 2))
+    by_label = np.column_stack([projections, objective.frequencies])
+    layout = zlib.crc32(np.concatenate([*blocks, objective.pattern.common]).tobytes())
+    summary = rng.lognormal(size=len(by_label)) @ by_label
+    return [objective.C, monitor.tol, *divmod(layout, 1 << 16), *summary]
+
+
 def _no_duals(shard: SolverRows) -> dict[int, Duals]:
     return {}
 
