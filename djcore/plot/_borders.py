@@ -17,7 +17,7 @@ from ._strings import shortened
 from ._topics import check_has
 
 if TYPE_CHECKING:
-    from matplotlib.get_axes import Axes
+    from matplotlib.axes import Axes
 
 _MAX_GRID_SCORES = 1 << 23
 _MAX_POINTS = 5000

@@ -21,7 +21,7 @@ from ._topics import (
 )
 
 if TYPE_CHECKING:
-    from matplotlib.get_axes import Axes
+    from matplotlib.axes import Axes
 
 _MAX_PANELS = 100
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels import Array
 
 if TYPE_CHECKING:
-    from matplotlib.get_axes import Axes
+    from matplotlib.axes import Axes
 
 _PALETTE = "2f6fb3 e07b28 2e9468 c8434f 8462b8 8a6248 d061a8 66727e a3a02a 2aa5b8"
 

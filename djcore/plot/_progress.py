@@ -12,7 +12,7 @@ from ._strings import shortened
 from ._topics import check_has
 
 if TYPE_CHECKING:
-    from matplotlib.get_axes import Axes
+    from matplotlib.axes import Axes
 
 _SHORT_NAMES = {"generative_weight": "g", "n_components": "components", "class_weight": "weights"}
 
