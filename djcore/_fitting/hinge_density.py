@@ -57,7 +57,14 @@ class _HeldOut(NamedTuple):
     @classmethod
     def of(cls, linear: HingeProblem, *, as_new: bool) -> _HeldOut:
         rows = linear.held_out_as_new() if as_new else linear.held_out.rows
-        (X, labels, weights), sums = linear.distinct(rows), linear.other_sums
+        totals = linear.frequencies * linear.sums.weight
+        has_others = rows.labels @ rows.weights < (1 - 1e-9) * totals
+        rows, sums = linear.distinct(rows), linear.other_sums
+        is_learnt = has_others[rows.labels.T.tocsr().indices]
+        # A class's only rows score lowest for it. If most are such, the factors would be negative.
+        if 2 * (rows.weights @ is_learnt) < rows.weights.sum():
+            rows = rows.take(np.flatnonzero(is_learnt))
+        X, labels, weights = rows
         scores = np.zeros((2, len(weights), labels.shape[0]), np.float32)
         classifiers = sums.classifiers(linear.row_norm)
         parallel_map(lambda k: classifiers[k].add_scores(X, scores[k]), range(2))

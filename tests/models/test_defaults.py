@@ -154,3 +154,10 @@ def test_hashed_columns_that_no_row_has_are_merged():
     assert_allclose(model.sources_[0].mean_.sum(axis=1), 1, rtol=1e-5)
     assert_array_equal(model.top_features(3) % step, 0)
     assert np.mean(model.predict(H) == JointDensityClassifier().fit(X, y).predict(X)) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.parametrize("n_rows", [120, 130])
+def test_classes_with_a_single_row_are_learnt(n_rows):
+    X, y = tfidf_like(n_rows)[0], np.arange(n_rows) % 120
+    assert JointDensityClassifier().fit(X, y).score(X, y) > 0.95
