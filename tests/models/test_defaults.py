@@ -161,3 +161,12 @@ def test_hashed_columns_that_no_row_has_are_merged():
 def test_classes_with_a_single_row_are_learnt(n_rows):
     X, y = tfidf_like(n_rows)[0], np.arange(n_rows) % 120
     assert JointDensityClassifier().fit(X, y).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize(("name", "values"), [("n_components", [2, 1]), ("margin", [2, 0])])
+def test_the_search_tries_each_listed_value_in_any_order(name, values):
+    X, y = tfidf_like(150)
+    search = JointDensityClassifierCV(**{name: values}).fit(X, y)
+    assert set(search.cv_results_[f"param_{name}"]) == set(values)
+    with pytest.raises(ValueError, match="does not take"):
+        search.set_params(loss="squared_hinge").fit(X, y)
