@@ -158,8 +158,8 @@ class JointSettings:
             if self.loss == "auto" and fits_soft_labels(len(whole.codes), len(rows.classes)):
                 return None
             warnings.warn(
-                "The unlabelled rows are left out, since the squared hinge, which suits so many "
-                "classes, has no use for them. A number for generative_weight lets them train.",
+                "The unlabelled rows are left out, since the squared hinge has no use for them. "
+                "Under the log loss, a number for generative_weight lets them train.",
                 stacklevel=4,
             )
             rows = rows.labelled()

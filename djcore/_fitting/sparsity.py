@@ -18,7 +18,7 @@ _MAX_DENSE_SIZE = 1 << 23
 
 
 def prefers_sparse_weights(n_classes: int) -> bool:
-    """Whether default settings give multinomial sources the squared hinge, and sparse weights."""
+    """Whether the classes are so many that any counts get sparse weights by default."""
     return n_classes >= _MANY_CLASSES
 
 

@@ -258,7 +258,7 @@ class Space:
             sizes = self._sizes[self._sizes > 0]
             if not is_auto(self.template.class_weight) or sizes.max() < 3 * sizes.min():
                 return []
-            # The hinge fits the class prior's weight already, so only another score can gain.
+            # Class weights spoil the hinge's calibration, so only another score can gain.
             powers = [
                 p for p in (0.5, 1.0) if p > current.balance_power and (has_scorer or not is_hinge)
             ]

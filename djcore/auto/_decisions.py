@@ -13,7 +13,7 @@ from ._fitting import targets
 from ._model import Model, locate_errors
 from ._schemas import as_strings
 
-# A plain fit holds out a tenth of the rows. With fewer than this, cross-validation is worth it.
+# A plain fit holds out a fifth of the rows. With fewer than this, cross-validation is worth it.
 _MIN_HELD_OUT, _N_FOLDS = 2000, 5
 
 

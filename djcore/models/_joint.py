@@ -24,6 +24,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
 
     It maximises ``log p(class | x) + generative_weight * log p(x)`` over the training rows,
     with a prior and a penalty. docs/guide/model.md has the whole objective and the "auto" rules.
+    By default, text is trained on the squared hinge instead: see docs/guide/defaults.md.
 
     Parameters
     ----------
@@ -49,8 +50,9 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     loss : {"auto", "log", "squared_hinge"}, default="auto"
         "log" is the objective above. "squared_hinge" trains each class against the rest, as
         `LinearSVC` does, and makes a calibrated density of that; it takes only multinomial and text
-        sources, and only `C` of the settings above. "auto" takes it for texts, sparse counts
-        and 100 classes or more, if all those settings are left as they are.
+        sources, and only `C` of the settings above. "auto" takes it for texts, for sparse rows
+        of one length such as tf-idf, and for 100 classes or more, if all those settings and
+        `solver` are left as they are.
     sparse_weights : bool or "auto", default="auto"
         Whether a multinomial or text source stores weights only for the words that each class has
         in training, and for common words. "auto" does so under the squared hinge, and wherever 100
@@ -67,18 +69,20 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
         rows train on soft labels if held-out labelled rows show a gain, and are left out if
         not. With a number, they train the density alone. See docs/guide/unlabeled.md.
     solver : {"auto", "scipy", "native"}, default="auto"
-        "auto" takes SciPy's L-BFGS for small problems and the native one for the rest. On sparse
-        text it first tries dual coordinate ascent. With ``generative_weight=1`` and ``C=inf``, EM
-        does the job.
+        Of the log loss. "auto" takes SciPy's L-BFGS for small problems and the native one for the
+        rest. On sparse text it first tries dual coordinate ascent. With ``generative_weight=1`` and
+        ``C=inf``, EM does the job.
     tol : float, default=1e-4
         Stop when the last four iterations gained, on average, less than this many nats a row.
-        docs/guide/model.md has the rules for ``generative_weight=0``, the dual solver and EM.
+        docs/guide/model.md has the rules for ``generative_weight=0``, the dual solver and EM,
+        and docs/internals/solvers.md that for the squared hinge.
     max_iter : int, default=500
     n_init : int, default=1
         Starts to try when a class has several components. The lowest loss is kept.
     class_weight : dict, "balanced" or None, default=None
     warm_start : bool, default=False
-        Start from the last fit, if it had the same classes, components and sources.
+        Start from the last fit, if it had the same classes, components and sources. The squared
+        hinge always starts afresh, so for text give ``loss="log"`` too.
     n_jobs : int or None, default=-1
         Threads; -1 is every core. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -97,10 +101,11 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     component_class_ : ndarray of shape (components,)
         The label of the class that owns each component.
     weights_ : ndarray of shape (components,)
-        Each component's prior probability.
+        Each component's prior probability. It is trained, and is not the class's frequency.
     sources_ : list of fitted sources
         Each has its parameters in `mean_`, and the settings it was given in `C_` and `alpha_`.
     generative_weight_ : float
+        0 under the squared hinge.
     loss_ : {"log", "squared_hinge"}
     unlabeled_used_ : bool
         Whether unlabelled rows took part in the fit.

@@ -44,7 +44,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
         Seconds for the whole fit. The search then goes further, and stops in time to refit; the
         refit itself is never cut short. With None it costs a few fits, and is reproducible.
     tol : float, default=1e-4
-        Of the refit. The folds are fitted no more finely than 2e-4.
+        Of the refit. Under the log loss, the folds are fitted no more finely than 2e-4.
     loss, sparse_weights
         As for `JointDensityClassifier`. Under the squared hinge, C and the n-grams are searched.
     calibration : "auto", None or dict, default="auto"
