@@ -120,7 +120,8 @@ class Space:
         settings, n_classes = replace(self.template, **(UNTUNED | given)), len(self._classes)
         # Unlabelled rows are of use only to the log loss.
         self_trains = self._has_unlabeled and fits_soft_labels(self._n_rows, n_classes)
-        if not settings.takes_hinge(self._sources, self._classes):
+        listed = [replace(settings, **{k: v}) for k, vs in self._listed.items() for v in vs]
+        if not all(each.takes_hinge(self._sources, self._classes) for each in (settings, *listed)):
             return Candidate(**middle)
         if settings.loss == "auto" and (self_trains or not suits_hinge(self._sources, rows)):
             return Candidate(**middle)
@@ -257,7 +258,7 @@ class Space:
             sizes = self._sizes[self._sizes > 0]
             if not is_auto(self.template.class_weight) or sizes.max() < 3 * sizes.min():
                 return []
-            # The hinge fits the class prior's weight already, so only another score can gain.
+            # Class weights spoil the hinge's calibration, so only another score can gain.
             powers = [
                 p for p in (0.5, 1.0) if p > current.balance_power and (has_scorer or not is_hinge)
             ]
