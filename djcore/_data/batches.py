@@ -88,7 +88,8 @@ def _from_batches(
         raise ValueError("sample_weight must not be all zero: at least one weight must count.")
     factors = np.ones(len(classes) + 1)
     if labelled:
-        factors[:-1] = class_factors(class_weight, classes, weight_sums.sum(axis=0)[:-1])
+        totals = weight_sums.sum(axis=0)[:-1]
+        factors[:-1] = class_factors(class_weight, classes, totals, rescale_weights)
         factors *= weight_factor([summary.weights for summary in summaries], rescale_weights)
     if not keep_unlabeled and weight_sums[:, -1].any():
         factors[-1] = 0

@@ -150,8 +150,11 @@ def _given_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     return factors
 
 
-def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
-    """What to multiply each class's weights by, given their totals. Two classes must remain."""
+def class_factors(class_weight: Any, classes: Array, totals: Array, rescale: bool) -> Array:
+    """What to multiply each class's weights by, given their totals. Two classes must remain.
+
+    With `rescale`, fractions keep the total weight, as "balanced" does.
+    """
     factors = np.ones(len(classes))
     if class_weight is not None and len(classes):
         factors = _given_factors(class_weight, classes, totals)
@@ -160,6 +163,8 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
         found = f"one class ({present[0]!r})" if present else "no class"
         proviso = "" if len(present) == len(classes) else " with a weight above zero"
         raise ValueError(f"Training needs at least two classes, but y has {found}{proviso}.")
+    if rescale and isinstance(class_weight, Mapping) and (factors % 1).any():
+        factors *= totals[factors > 0].sum() / (factors @ totals)
     return factors
 
 
@@ -177,7 +182,7 @@ def read_labels(
     if sample_weight is not None:
         weights *= weight_factor([WeightSummary.of(weights)], rescale_weights)
     totals = np.bincount(codes + 1, weights, len(classes) + 1)[1:]
-    factors = class_factors(class_weight, classes, totals)
+    factors = class_factors(class_weight, classes, totals, rescale_weights)
     if class_weight is not None:
         weights *= np.append(factors, 1)[codes]
     return Labels(classes, codes, weights)

@@ -2,7 +2,7 @@ import inspect
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -193,8 +193,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
                     # Unused components call for no warning where the search chose their number.
                     if not is_auto(self.n_components):
                         warn_of_unused(fit.unused)
-        if given is not None and template.is_automatic and not is_auto(best_params["C"]):
+        if template.is_automatic and not is_auto(best_params["C"]):
             # A classifier that is given C takes the weights as they are, and this search did not.
+            given = row_weights(given, dataset.n_rows)
             best_params["class_weight"] = _class_weight(
                 labels, given, space.class_factors(best), best_params["class_weight"]
             )
@@ -262,7 +263,8 @@ class JointDensityClassifierCV(JointDensityClassifier):
 
 def _class_weight(labels: Labels, given: Array, factors: Array, unscaled: Any) -> Any:
     """The `class_weight` that turns the `given` weights into those that were fitted."""
-    if (given == np.floor(given)).all():
+    by_class = list(unscaled.values()) if isinstance(unscaled, Mapping) else []
+    if not (np.append(given, by_class) % 1).any():
         return unscaled
     sums = (np.bincount(labels.codes + 1, w, len(factors) + 1)[1:] for w in (labels.weights, given))
     ratios = factors * next(sums) / np.maximum(next(sums), 1e-300)

@@ -170,3 +170,15 @@ def test_the_search_tries_each_listed_value_in_any_order(name, values):
     assert set(search.cv_results_[f"param_{name}"]) == set(values)
     with pytest.raises(ValueError, match="does not take"):
         search.set_params(loss="squared_hinge").fit(X, y)
+
+
+@pytest.mark.parametrize("data", [tfidf_like, corpus])
+def test_fractional_class_weights_act_as_sample_weights_do(data):
+    X, y = data(n_rows=150)
+    by_class = {k: 1e-4 * 2**k for k in range(y.max() + 1)}
+    expected = JointDensityClassifier().fit(X, y, 1e-4 * 2**y).predict_proba(X)
+    found = JointDensityClassifier(class_weight=by_class).fit(X, y).predict_proba(X)
+    assert_allclose(found, expected, atol=1e-4)
+    search = JointDensityClassifierCV(class_weight=by_class).fit(X, y)
+    plain = JointDensityClassifier(**search.best_params_).fit(X, y)
+    assert_allclose(plain.predict_proba(X), search.predict_proba(X), atol=2e-3)
