@@ -43,6 +43,10 @@ class LabelSums(NamedTuple):
         )
         return parallel_map(lambda job: job(), jobs)
 
+    def centroids(self, row_norm: float) -> SparseWeights:
+        """Weights that give a row of this length its cosine with each label's mean row."""
+        return self._centroids(self.counts.output_sums(np.ones(self.counts.shape[0])), row_norm)
+
     def _naive_bayes(self, by_word: Array, by_label: Array) -> SparseWeights:
         """Naive Bayes' log probabilities, less those of a label that has no row with the word.
 
@@ -60,7 +64,6 @@ class LabelSums(NamedTuple):
         return logs
 
     def _centroids(self, by_label: Array, row_norm: float) -> SparseWeights:
-        """Weights that give a row of this length its cosine with each label's mean row."""
         ones = np.ones(self.counts.shape[0])
         shares = self.counts.with_values(self._scaled(ones, _reciprocal(by_label)))
         norms = np.sqrt(shares.with_values(shares.values**2).output_sums(ones))

@@ -12,7 +12,7 @@ from .._inference import FittedSource, MultiLabelModel
 from .._kernels import Array, parallel_map, slices
 from .._solvers import Monitor
 from ..sources import Source
-from ..training import LinearSolution
+from ..training import HingeRows, LinearSolution
 from .calibration import SCORE_BINS, count_scores, f1_threshold, fit_curve
 from .hinge import HingeProblem
 from .problem import new_sources, selected_columns
@@ -20,6 +20,9 @@ from .problem import new_sources, selected_columns
 # The held-out rows have about this many scores, within these numbers of rows.
 _HELD_OUT_SCORES, _MIN_HELD_OUT, _MAX_HELD_OUT = 1 << 23, 500, 5000
 _SCORES_PER_BLOCK = 1 << 17
+# C rises from the first to the second with the square of the centroids' held-out P@1.
+_NOISY_C, _CLEAN_C = 0.2, 1.5
+# Where there are no centroids to judge by.
 _DEFAULT_C = 0.4
 
 
@@ -36,7 +39,7 @@ def fit_multilabel(
 ) -> MultiLabelFit:
     """`sources` is the estimator's argument. Each shard's `codes` is its 0/1 matrix of labels."""
     sources, n_labels = new_sources(sources, rows.sample), len(rows.classes)
-    selections, C = selected_columns(sources, rows.header), _DEFAULT_C if C is None else C
+    selections = selected_columns(sources, rows.header)
     pairs = zip(sources, selections, strict=True)
     encoders, encoded = zip(
         *(s._encode_for_hinge(c, rows.rows(), n_labels) for s, c in pairs), strict=True
@@ -48,8 +51,12 @@ def fit_multilabel(
         int(np.clip(_HELD_OUT_SCORES // n_labels, _MIN_HELD_OUT, _MAX_HELD_OUT)),
         [f.dense for f in features],
     )
+    held_out = problem.held_out_as_new()
+    C = _default_C(problem, held_out, features) if C is None else C
     (weights, intercepts), without_held_out = problem.solve(C, monitor)
-    totals, positives, accuracy = _held_out_counts(problem, without_held_out)
+    totals, positives, accuracy = _held_out_counts(
+        problem, held_out, without_held_out, in_bins=True
+    )
     curve = fit_curve(totals, positives)
     fitted = []
     for encoder, of_source, part in zip(
@@ -72,18 +79,30 @@ def fit_multilabel(
     return MultiLabelFit(model, copies, problem.frequencies, accuracy)
 
 
+def _default_C(problem: HingeProblem, held_out: HingeRows, features: list[Features]) -> float:
+    """Smaller the noisier the labels are."""
+    # A standardised column's mean is no direction to compare a row with.
+    if not len(held_out.weights) or any(of_source.dense for of_source in features):
+        return _DEFAULT_C
+    centroids = problem.other_sums.centroids(problem.row_norm)
+    nearest = LinearSolution(centroids, np.zeros(centroids.shape[1]))
+    precision = _held_out_counts(problem, held_out, nearest, in_bins=False)[2] or 0.0
+    return float(_NOISY_C * (_CLEAN_C / _NOISY_C) ** precision**2)
+
+
 def _held_out_counts(
-    problem: HingeProblem, solution: LinearSolution
+    problem: HingeProblem, held_out: HingeRows, solution: LinearSolution, *, in_bins: bool
 ) -> tuple[Array, Array, float | None]:
     """The weight in each of `SCORE_BINS` of all the scores and of the true labels'; and P@1."""
-    (X, labels, _), weights = problem.held_out_as_new(), problem.held_out_weights()
+    (X, labels, _), weights = held_out, problem.held_out_weights()
     labels, intercepts = labels.T.tocsr(), solution.intercepts.astype(np.float32)
 
     def count(rows: slice) -> Array:
         part, truth = weights[rows], labels[rows].tocoo()
         scores = np.tile(intercepts, (len(part), 1))
         solution.weights.add_scores(X.take(rows=rows), scores)
-        totals = count_scores(scores, np.broadcast_to(part[:, None], scores.shape))
+        binned = slice(None if in_bins else 0)
+        totals = count_scores(scores[binned], np.broadcast_to(part[:, None], scores.shape)[binned])
         positives = count_scores(scores[truth.row, truth.col], part[truth.row])
         hits = part[truth.row] @ (scores.argmax(axis=1)[truth.row] == truth.col)
         return np.concatenate([totals, positives, [hits]])
