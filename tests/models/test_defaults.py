@@ -157,9 +157,9 @@ def test_hashed_columns_that_no_row_has_are_merged():
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
-@pytest.mark.parametrize("n_rows", [120, 130])
+@pytest.mark.parametrize("n_rows", [300, 310])
 def test_classes_with_a_single_row_are_learnt(n_rows):
-    X, y = tfidf_like(n_rows)[0], np.arange(n_rows) % 120
+    X, y = tfidf_like(n_rows)[0], np.arange(n_rows) % 300
     assert JointDensityClassifier().fit(X, y).score(X, y) > 0.95
 
 
