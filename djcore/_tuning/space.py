@@ -120,7 +120,8 @@ class Space:
         settings, n_classes = replace(self.template, **(UNTUNED | given)), len(self._classes)
         # Unlabelled rows are of use only to the log loss.
         self_trains = self._has_unlabeled and fits_soft_labels(self._n_rows, n_classes)
-        listed = [replace(settings, **{k: v}) for k, vs in self._listed.items() for v in vs]
+        changes: list[Any] = [{k: v} for k, values in self._listed.items() for v in values]
+        listed = [replace(settings, **change) for change in changes]
         if not all(each.takes_hinge(self._sources, self._classes) for each in (settings, *listed)):
             return Candidate(**middle)
         if settings.loss == "auto" and (self_trains or not suits_hinge(self._sources, rows)):
