@@ -4,7 +4,7 @@ from .calibration import fit_score_weights
 from .defaults import DefaultSettings, default_settings, density_alpha, self_training_alpha
 from .density import DensityFit, fit_density, resume_mixture
 from .held_out import HeldOutPredictions
-from .hinge_density import HingeDensityProblem, suits_hinge
+from .hinge_density import DEFAULT_ALPHA, HingeDensityProblem, suits_hinge
 from .joint import AnyProblem, JointSettings, fits_soft_labels
 from .linear import fit_linear
 from .multilabel import fit_multilabel

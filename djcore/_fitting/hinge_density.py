@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import ColumnInfo, InputFormat, Targets, TrainingSet, WeightedRows
-from .._families import Regularizer, SparseMultinomialFamily, equal_normalizers
+from .._families import MIN_PSEUDO_COUNT, Regularizer, SparseMultinomialFamily, equal_normalizers
 from .._inference import Calibration, Encoder, FittedModel, FittedSource, log_softmax
 from .._kernels import Array, parallel_map
 from .._linalg import ColumnGroups, QuantileSketch, SparseMatrix, SparseWeights, as_sparse
@@ -44,8 +44,8 @@ _MIN_VALUE, _MAX_VALUE = 1e-12, 1e12
 _DENSITY_SCALE = 0.3
 # The exponential of twice a weight must stay within single precision.
 _MAX_WEIGHT = 30.0
-# A word that no row has gets this many typical entries.
-_PSEUDO_COUNT = 0.1
+#: The pooled density gives each word this many typical entries more than it has.
+DEFAULT_ALPHA = 0.1
 
 
 class _HeldOut(NamedTuple):
@@ -120,7 +120,7 @@ class HingeDensityProblem(NamedTuple):
         """Each source's number of non-zeros in a mean row."""
         return [n / self.linear.sums.weight for n in self.linear.n_entries]
 
-    def fit(self, C: Any, monitor: Monitor, name: str = "") -> FittedDensity:
+    def fit(self, C: Any, monitor: Monitor, name: str = "", alpha: Any = "auto") -> FittedDensity:
         """`name` is the estimator's."""
         linear, held_out = self.linear, self.held_out
         C = self.default_C if is_auto(C) else float(C)
@@ -136,10 +136,14 @@ class HingeDensityProblem(NamedTuple):
         logits, fitted, sources = softening * scale * intercepts, [], []
         for k, part in enumerate(parts):
             part.values *= softening
-            source, alpha, offsets = self._density(k, part)
+            source, pseudo_count, offsets = self._density(
+                k, part, DEFAULT_ALPHA if is_auto(alpha) else alpha
+            )
             logits += offsets
             fitted.append(source)
-            sources.append(self.sources[k]._fitted_copy(source, Regularizer(0, alpha, C, 0.0)))
+            sources.append(
+                self.sources[k]._fitted_copy(source, Regularizer(0, pseudo_count, C, 0.0))
+            )
         # A class of no weight must lose.
         logits[linear.frequencies == 0] = logits.min() + np.log(1e-15)
         model = FittedModel(
@@ -153,7 +157,9 @@ class HingeDensityProblem(NamedTuple):
         )
         return FittedDensity(model, sources, 0.0, "squared_hinge", False, predictions)
 
-    def _density(self, k: int, weights: SparseWeights) -> tuple[FittedSource, float, Array]:
+    def _density(
+        self, k: int, weights: SparseWeights, alpha: float
+    ) -> tuple[FittedSource, float, Array]:
         """Source k with these weights, its pseudo-count, and what the classes' logits must gain.
 
         A row's score loses its total times the class's log-normaliser. Those are nearly equal,
@@ -164,7 +170,7 @@ class HingeDensityProblem(NamedTuple):
         if by_word.max() > by_word.sum() / 2:
             warn_of_dominant_column(groups.expand(by_word), self.encoders[k])
         unit = float(by_word.sum()) / self.linear.n_entries[k] if n_used else 1.0
-        alpha = _PSEUDO_COUNT * unit * max(int(n_used), 1) / len(groups.group_of)
+        alpha = max(alpha, MIN_PSEUDO_COUNT) * unit * max(int(n_used), 1) / len(groups.group_of)
         pooled = equal_normalizers(weights, by_word + alpha * groups.group_sizes, by_class + alpha)
         family = SparseMultinomialFamily(groups, pooled, weights.pattern, np.dtype(np.float32))
         family.lengths = self.lengths[k]

@@ -112,13 +112,16 @@ class JointSettings:
 
     def _hinge_obstacle(self, sources: list[Source], classes: Array) -> str | None:
         """What the squared hinge cannot be given, if anything."""
+        asked = self.loss == "squared_hinge"
         obstacles = {
             "sources other than Multinomial and Text": not all(
                 isinstance(source, Multinomial) for source in sources
             ),
             "several components a class": max(self.component_counts(classes)) > 1,
-            "generative_weight": not is_auto(self.generative_weight),
-            "alpha": not is_auto(self.alpha),
+            "generative_weight": not (
+                is_auto(self.generative_weight) or (asked and self.generative_weight == 0)
+            ),
+            "alpha": not (is_auto(self.alpha) or (asked and np.isscalar(self.alpha))),
             "a list for C": isinstance(self.C, list | tuple),
             "an infinite C": np.inf == self.C,
             "margin": self.margin != 0,

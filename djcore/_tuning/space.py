@@ -10,6 +10,7 @@ from sklearn.base import clone
 from .._data import Dataset, Labels, Targets, TrainingSet
 from .._families import SparseMultinomialFamily
 from .._fitting import (
+    DEFAULT_ALPHA,
     AnyProblem,
     DefaultSettings,
     DensityProblem,
@@ -188,7 +189,13 @@ class Space:
         if isinstance(problem, HingeDensityProblem):
             listed = self._listed.get("C")
             C = candidate.C * problem.default_C if listed is None else listed[int(candidate.C)]
-            return UNTUNED | params | {"loss": "squared_hinge", "C": C}
+            alpha = (
+                self._listed["alpha"][int(candidate.alpha)]
+                if "alpha" in self._listed
+                else DEFAULT_ALPHA
+            )
+            hinge = {"loss": "squared_hinge", "generative_weight": 0.0, "C": C, "alpha": alpha}
+            return UNTUNED | params | hinge
         if candidate.n_components not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
             scales = [bound.scale for bound in problem.bound]

@@ -111,7 +111,8 @@ class Trials:
 
         if isinstance(problem := fold_data.problem, HingeDensityProblem):
             self.work += _HINGE_FIT_COST * iteration_work(problem)
-            return problem.fit(self.space.params(candidate, problem)["C"], new_monitor(), name)
+            params = self.space.params(candidate, problem)
+            return problem.fit(params["C"], new_monitor(), name, params["alpha"])
         settings, problem = self.space.settings(candidate, problem)
         objective = settings.objective(problem)
         # From a fit with another margin, progress is so slow at first that it looks like the end.

@@ -50,7 +50,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     loss : {"auto", "log", "squared_hinge"}, default="auto"
         "log" is the objective above. "squared_hinge" trains each class against the rest, as
         `LinearSVC` does, and makes a calibrated density of that; it takes only multinomial and text
-        sources, and only `C` of the settings above. "auto" takes it for texts, for sparse rows
+        sources, and of the settings above only `C` and `alpha`. "auto" takes it for texts, for sparse rows
         of one length such as tf-idf, and for 100 classes or more, if all those settings and
         `solver` are left as they are.
     sparse_weights : bool or "auto", default="auto"
@@ -192,7 +192,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
                 class_weight=self.class_weight,
                 unlabeled=self.unlabeled,
                 rescale_weights=settings.is_automatic,
-                keep_unlabeled=not is_auto(self.generative_weight),
+                keep_unlabeled=not is_auto(self.generative_weight) and self.loss != "squared_hinge",
             )
             if settings.is_automatic:
                 rows = rows.without(outlier_rows(self.sources, rows))
@@ -200,7 +200,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
             name = type(self).__name__
             if isinstance(problem, HingeDensityProblem):
                 monitor = new_monitor()
-                fitted = problem.fit(self.C, monitor, name)
+                fitted = problem.fit(self.C, monitor, name, self.alpha)
             else:
                 objective = settings.objective(problem)
                 component_class = np.repeat(rows.classes, problem.class_counts.sizes)

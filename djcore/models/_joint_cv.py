@@ -183,7 +183,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
             with self._monitors() as new_monitor:
                 if isinstance(problem, HingeDensityProblem):
                     monitor = new_monitor()
-                    fitted = problem.fit(best_params["C"], monitor, type(self).__name__)
+                    fitted = problem.fit(
+                        best_params["C"], monitor, type(self).__name__, best_params["alpha"]
+                    )
                 else:
                     settings, problem = space.settings(best, problem)
                     objective = settings.objective(problem)

@@ -91,6 +91,9 @@ def test_the_best_parameters_answer_as_the_search_does(sources, data, weighted):
     X, y = data(n_rows=150)
     weights = np.random.default_rng(0).uniform(0.001, 0.01, 150) if weighted else None
     search = JointDensityClassifierCV(sources).fit(X, y, weights)
+    assert all(
+        float(search.best_params_[name]) >= 0 for name in ("C", "alpha", "generative_weight")
+    )
     plain = JointDensityClassifier(**search.best_params_).fit(X, y, weights)
     assert_allclose(plain.predict_proba(X), search.predict_proba(X), atol=2e-3)
 
