@@ -11,7 +11,7 @@ from .._kernels import Array
 
 # With fewer distinct rows, or more copies of each, repeats are the data's nature.
 _MIN_DISTINCT, _MAX_COPIES = 30, 20
-_MAX_SCORES, _MIN_SCORED_ROWS = 1 << 22, 1000
+_MAX_SCORES, _MIN_SCORED_ROWS = 1 << 21, 1000
 
 
 def _stratified_folds(

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._data import Dataset, Labels
 from .._fitting import AnyProblem, FittedDensity, HeldOutPredictions, HingeDensityProblem
-from .._inference import Calibration, softmax
-from .._kernels import Array
+from .._inference import Calibration
+from .._kernels import Array, passes
 from .._solvers import Monitor
 from .calibration import calibrate
 from .space import Candidate, Space
@@ -140,7 +140,8 @@ class Trials:
             fit = fit.calibrated(calibration)
         else:
             # Only the log loss is calibrated later, on these scores.
-            P, scores = softmax(model.calibration.apply(scores)), np.zeros(0)
+            scores = model.calibration.apply(scores)
+            P, scores = passes.softmax(scores), np.zeros(0)
         codes, weights = self.labels.codes[held_out], self.labels.weights[held_out]
         losses = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
         accuracy = float(np.average(P.argmax(axis=1) == codes, weights=weights))
