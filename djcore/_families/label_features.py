@@ -24,7 +24,7 @@ from .._linalg import (
 from .base import Scorer
 from .gaussian import as_array
 
-# A score is linear in z and its square, so one wild value would otherwise decide every label.
+# A score is linear in z and its square, so one outlier would otherwise decide every label.
 _MAX_ABS_Z = 5.0
 _MIN_PROPORTION = 1e-6
 
@@ -141,7 +141,7 @@ class LabelScorer(Scorer[Any, SparseWeights]):
         return SparseMatrix.of(shares)
 
     def salience(self, params: SparseWeights) -> SparseWeights:
-        """How far each column can speak for each label: (n_columns, n_labels).
+        """How far each column can raise each label's score: (n_columns, n_labels).
 
         It is the weight of a count, or else the root sum of squares of the column's weights.
         """

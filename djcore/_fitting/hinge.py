@@ -128,7 +128,7 @@ class HingeProblem(NamedTuple):
             _INTERCEPT_GRAM * self.row_norm**2,
         )
         solution: HingeSolution = minimize(Problem(objective), lambda: None, monitor).theta
-        # A weight that exists only because of a held-out row would speak against that row's label.
+        # A weight that exists only because of a held-out row would bias that row's score down.
         weights, others = solution.without_held_out.weights, self.other_sums.counts
         is_seen = others.dense != 0
         is_common = SparsityPattern.is_common(is_seen.sum(axis=1), is_seen.shape[1])

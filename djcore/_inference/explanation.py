@@ -37,7 +37,7 @@ class Explanation(_ExplanationFields):
     Attributes
     ----------
     shares : ndarray, CSR array or data frame of shape (rows, columns), as X is
-        Positive where a column speaks for `label`. A missing value has no share. With a `Text`
+        Positive where a column favours `label`. A missing value has no share. With a `Text`
         source it is CSR, with a column for each of `names`.
     baseline : ndarray of shape (rows,)
         What no column of `shares` accounts for: the classes' prior odds and, in sparse input,

@@ -30,7 +30,7 @@ def novelty_score(model: FittedModel, X: Any, n_jobs: Any = -1) -> Array:
 
 
 def _of_terms(model: FittedModel, rows: Dataset) -> Array:
-    """Low where one class stands out, and much of the text speaks for it."""
+    """Low where one class stands out, and much of the text supports it."""
     scores = model.component_scores(prepared := model.prepare(rows), rows.n_rows)
     by_class = model.calibration.apply(model.by_class(scores)).copy()
     best = np.arange(rows.n_rows), by_class.argmax(axis=1)

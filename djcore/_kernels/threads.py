@@ -19,7 +19,7 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 U = TypeVar("U")
 
-# A thread takes tens of microseconds to wake, so smaller chunks do not pay.
+# A thread takes tens of microseconds to wake, so smaller chunks save no time.
 _MIN_CHUNK_NS = 300_000
 # Python handles Ctrl-C between chunks.
 _MAX_CHUNK_NS = 30_000_000

@@ -137,8 +137,8 @@ class Matrix(ABC):
         count = n_chunks(self._cost_ns(cost_width))
         # A buffer must be small beside the matrix. The second may be larger, as it allows threads.
         size = max(n_columns * width, 1)
-        affordable = max(self.values.size // (32 * size), 1 + (self.values.size > 8 * size))
-        n_buffers = 1 << min(count, _MAX_BUFFERS, affordable).bit_length() - 1
+        max_by_size = max(self.values.size // (32 * size), 1 + (self.values.size > 8 * size))
+        n_buffers = 1 << min(count, _MAX_BUFFERS, max_by_size).bit_length() - 1
         partitions = self._split(slice(0, n_rows), n_buffers)
         buffers = np.zeros((max(len(partitions), 1), n_columns, width), R.dtype)
         chunks = [self._split(rows, -(-count // len(partitions))) for rows in partitions]

@@ -100,7 +100,7 @@ class SparseMinusRankOne(LazyMatrix):
     def _component(self, k: int) -> _Component:
         if not self._subsets:
             for j, is_active in enumerate((self.relative_weights() > _NEGLIGIBLE).T):
-                # Copying few rows pays. Copying many, for each component, takes too much memory.
+                # Copying few rows is quicker. Many, for each component, take too much memory.
                 if 4 * is_active.sum() < len(is_active):
                     rows = np.flatnonzero(is_active)
                     self._subsets[j] = rows, SparseMatrix.of(self.matrix.unwrap()[rows])

@@ -34,7 +34,7 @@ class Weights(ABC):
         """`out += X @ weights + np.outer(*outer)`, where `out` is (n_samples, n_outputs)."""
         features: Array | slice = slice(None)
         if isinstance(X, SparseMatrix) and X.values.size < self.shape[0] // 8:
-            # A few rows should not pay for converting all the weights.
+            # For a few rows, convert only the weights that they use.
             features, indices = np.unique(np.append(X.indices, 0), return_inverse=True)
             X = SparseMatrix(X.indptr, indices[:-1], X.values, (X.shape[0], len(features)))
         rows = np.ascontiguousarray(self.rows(features), out.dtype)

@@ -22,7 +22,7 @@ from .._fitting import (
 )
 from .._kernels import Array
 from .._settings import is_auto
-from ..sources import CHARACTER_FEATURES, Source, Text, affords_characters
+from ..sources import CHARACTER_FEATURES, Source, Text, characters_are_fast
 from ..text import Vectorizer
 from .unlabeled import with_soft_labels
 
@@ -71,7 +71,7 @@ class Direction(NamedTuple):
     """Candidates to try in turn, for as long as each beats the last."""
 
     candidates: list[Candidate]
-    #: Whether they make a larger model, which must then clearly earn its cost.
+    #: Whether they make a larger model, which must then score clearly better.
     larger: bool = False
 
 
@@ -253,7 +253,7 @@ class Space:
         has_time_budget: bool,
         has_scorer: bool,
     ) -> list[Direction]:
-        """The ways to go from a candidate along one axis; the search takes the first that pays."""
+        """The ways to go from a candidate along one axis; the search takes the first that helps."""
         if axis in self._listed:
             return []
         if axis == "features":
@@ -291,7 +291,7 @@ class Space:
             if any(isinstance(bound.family, SparseMultinomialFamily) for bound in problem.bound):
                 return []
             rows = problem.class_counts.n_rows
-            # Components pay where each column is seen often, which words are not.
+            # Components help where each column is seen often, which words are not.
             dense = all(rows * s.entries >= 100 * s.width for *_, s in problem.bound)
             counts = [k for k in (2, 5, 10) if self._counts.max() >= k * _MIN_ROWS_PER_COMPONENT]
             counts = [k for k in counts if k > current.n_components and (dense or has_time_budget)]
@@ -331,8 +331,8 @@ class Space:
             if any(getattr(found, "analyzer", None) == "word+char" for found in vectorizers):
                 return ["pairs"] if has_time_budget else []
             n_characters = _CHARACTERS_PER_TERM * sum(lengths) * self._n_rows
-            cheap = affords_characters(n_characters, len(self._classes))
-            return ["characters", "pairs"] if has_time_budget else ["characters"] if cheap else []
+            fast = characters_are_fast(n_characters, len(self._classes))
+            return ["characters", "pairs"] if has_time_budget else ["characters"] if fast else []
         if has_time_budget or max(lengths) < _SHORT_TEXT_TERMS:
             return ["characters", "pairs"]
         # On long texts, pairs of words multiply the cost. They help sentiment more than topics.

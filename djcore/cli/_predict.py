@@ -140,7 +140,7 @@ def explain(
 
     A share is a part of the log-odds of the label over the next likeliest class, or over
     --against. With several labels a row, it is a part of the score of the likeliest label, or of
-    --against. A negative one speaks against the label.
+    --against. A negative one lowers the label's score.
 
     \b
     Examples:

@@ -46,7 +46,7 @@ def word_contributions(
     spans = _spans(vectorizer, text)
     if not (isinstance(vectorizer, Vectorizer) and (encoder := vectorizer._fitted).n_fragments):
         return spans, _split_terms(vectorizer, text, spans, term_values)
-    # The other names are words that only their fragments speak for, and marks such as "?".
+    # The other names are words known only by their fragments, and marks such as "?".
     n_terms = sum(encoder.group_sizes) - encoder.n_fragments
     contributions = _split_terms(vectorizer, text, spans, term_values[:, :n_terms])
     tokens = np.array([match.span() for match in re.finditer(r"\S+", text)], int).reshape(-1, 2)

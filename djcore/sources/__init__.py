@@ -11,7 +11,7 @@ from ._multinomial import Multinomial, typical_lengths, warn_of_dominant_column
 from ._poisson import Poisson
 from ._selection import select_columns
 from ._source import BoundSource, DataScale, Source
-from ._text import CHARACTER_FEATURES, Text, adds_characters, affords_characters
+from ._text import CHARACTER_FEATURES, Text, adds_characters, characters_are_fast
 
 __all__ = [
     "Bernoulli",

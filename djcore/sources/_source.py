@@ -77,7 +77,7 @@ class Source(PicklesByFields, BaseEstimator, ABC):
     def _encode_for_hinge(
         self, columns: Columns, shards: Shards[WeightedRows], n_labels: int
     ) -> tuple[Encoder, Shards[WeightedRows]]:
-        """As `_encode`, for a solver that can afford more features."""
+        """As `_encode`, for a solver that is fast enough for more features."""
         return self._encode(columns, shards)
 
     @abstractmethod

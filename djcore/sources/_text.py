@@ -23,14 +23,15 @@ CHARACTER_FEATURES = {"analyzer": "word+char", "ngram_range": (1, 2), "char_rang
 _MAX_SHORT_TEXT = 400
 
 
-def affords_characters(n_characters: float, n_labels: int) -> bool:
+def characters_are_fast(n_characters: float, n_labels: int) -> bool:
     """Whether n-grams of characters take a few seconds at most. A pass serves 64 labels."""
     return n_characters * -(-n_labels // 64) <= 1 << 24
 
 
 def adds_characters(n_texts: int, n_characters: float, n_labels: int) -> bool:
     """Whether the squared hinge gives texts without a vectoriser `CHARACTER_FEATURES`."""
-    return n_characters <= _MAX_SHORT_TEXT * n_texts and affords_characters(n_characters, n_labels)
+    short = n_characters <= _MAX_SHORT_TEXT * n_texts
+    return short and characters_are_fast(n_characters, n_labels)
 
 
 class Text(Multinomial):

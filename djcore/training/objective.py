@@ -74,10 +74,10 @@ class Objective:
         """With tall data in several shards, so that the scores of them all are never held at
         once."""
         if any(isinstance(term.family, SparseMultinomialFamily) for term in self.terms):
-            # Each shard pays for a vector of statistics, so it may have as many scores.
+            # Each shard holds a vector of statistics, so it may have as many scores.
             return self._cut(max(self.size, _MIN_SCORES_PER_SHARD) // self.n_components)
         whole, n = self.shards.single_item, self.class_counts.n_rows
-        # Each shard pays for a table of statistics.
+        # Each shard holds a table of statistics.
         count = n // max(_MIN_ROWS_PER_SHARD, 2 * self.size // self.n_components)
         if whole is None or count < 4:
             return self

@@ -18,7 +18,7 @@ _SEED = 0x5EED_7417
 def subsample(objective: Objective) -> tuple[Objective, float]:
     """An estimate of the objective from a fraction of each shard's rows, and that fraction.
 
-    The rows stay with their shard. Where sampling would not pay, the fraction is 1.
+    The rows stay with their shard. Where sampling would save no time, the fraction is 1.
     """
     class_counts, per_component = objective.class_counts, objective.size // objective.n_components
     if class_counts.n_rows < max(MANY_ROWS, _ROWS_PER_PARAMETER * per_component):
