@@ -18,3 +18,4 @@ from .label_sets import LABEL_FORMS, LabelFormat, LabelSets, read_label_sets, sa
 from .labels import Labels, by_class, encode_labels, is_marked, read_labels, row_weights
 from .targets import ClassCounts, Targets
 from .training_set import LabeledRows, TrainingSet, WeightedRows, rows_of, weights_of, zeroed
+from .vectors import check_vectors, holds_vectors, stacked_vectors

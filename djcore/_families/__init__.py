@@ -15,6 +15,7 @@ from .base import (
 from .bernoulli import BernoulliFamily
 from .categorical import CategoricalFamily, OneHot
 from .dirichlet import DirichletFamily, LogProportions, fit_concentrations
+from .embedding import CenteredVectors, EmbeddingFamily, LowRankCovariance, VectorFeatures
 from .gaussian import FLOOR, GaussianFamily, Moments, StandardizedRows, Standardizer, as_array
 from .gaussian_correlated import CorrelatedFamily
 from .gaussian_diagonal import DiagonalFamily

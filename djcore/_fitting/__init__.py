@@ -5,7 +5,7 @@ from .defaults import DefaultSettings, default_settings, density_alpha, self_tra
 from .density import DensityFit, fit_density, resume_mixture
 from .held_out import HeldOutPredictions
 from .hinge_density import DEFAULT_ALPHA, HingeDensityProblem, suits_hinge
-from .joint import AnyProblem, JointSettings, fits_soft_labels
+from .joint import AnyProblem, CalibratedProblem, JointSettings, fits_soft_labels
 from .linear import fit_linear
 from .multilabel import fit_multilabel
 from .outliers import outlier_rows
@@ -18,3 +18,4 @@ from .problem import (
     warm_theta,
 )
 from .sparsity import prefers_sparse_weights
+from .weighted import WeightedProblem

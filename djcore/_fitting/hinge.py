@@ -10,17 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from .._data import WeightedRows
-from .._kernels import Array, csr_structure, parallel_map
+from .._kernels import Array
 from .._limits import check_memory
 from .._linalg import SparseMatrix, SparseWeights, SparsityPattern
 from .._shards import Shards
 from .._solvers import Monitor, Problem, minimize
 from ..training import HingeObjective, HingeRows, HingeSolution
 from .label_sums import LabelSums
+from .row_hashes import capped_weights, distinct_rows, highest_held_out, is_held_out, row_hashes
 
-_HELD_OUT_FRACTION = 0.2
-# Fewer distinct rows than this would mislead the calibration, so then none is held out.
-_MIN_HELD_OUT = 10
 # The intercept's feature, squared, beside a typical row's squared norm.
 _INTERCEPT_GRAM = 0.03
 # Two solutions and the vectors that are made from them, in single precision.
@@ -62,11 +60,12 @@ class HingeProblem(NamedTuple):
         labels: Shards[sparse.csr_array],
         max_held_out: int,
         dense: Sequence[bool] = (),
+        other_hashes: Shards[Array] | None = None,
     ) -> HingeProblem:
         """From each source's sparse rows, and each shard's (n_labels, n_samples) matrix.
 
         `dense` says which sources give every label every weight. Rows are held out by their hash,
-        so that neither their order, the shards nor the weights bear on the choice.
+        to which `other_hashes` adds that of their columns in other sources.
         """
         summed_widths, used, logs, n_entries = zip(
             *(f.total(_norms) for f in features), strict=True
@@ -78,10 +77,9 @@ class HingeProblem(NamedTuple):
         ]
         factors = [norms[0] / norm for norm in norms]
         shards = labels.zip(*features).map(_side_by_side, factors)
-        n_wanted = int(max_held_out / _HELD_OUT_FRACTION)
-        lowest = np.unique(np.concatenate(shards.collect(_lowest_hashes, n_wanted)))[:n_wanted]
-        n_held_out = int(len(lowest) * _HELD_OUT_FRACTION)
-        highest = lowest[n_held_out - 1] if n_held_out >= _MIN_HELD_OUT else np.uint64(0)
+        if other_hashes is not None:
+            shards = shards.zip(other_hashes).map(_with_hashes)
+        highest = highest_held_out(shards.map(_hashes_of), max_held_out)
         held_out = _stacked(shards.collect(_held_out, highest))
         weight, label_weights, seen = shards.total(_label_sums)
         always_common = np.repeat(dense or [False] * len(widths), widths)
@@ -155,15 +153,13 @@ class HingeProblem(NamedTuple):
         return rows._replace(X=X)
 
     def held_out_weights(self) -> Array:
-        """At most 1 a distinct row on average: copies of a row say no more of new rows than it."""
-        rows, hashes = self.held_out
-        return rows.weights / max(rows.weights.sum() / (len(np.unique(hashes)) or 1), 1)
+        """As `capped_weights`."""
+        return capped_weights(self.held_out.hashes, self.held_out.rows.weights)
 
     def distinct(self, rows: HingeRows) -> HingeRows:
         """For one label a row: the held-out rows, with the weights of copies added up."""
-        keys = self.held_out.hashes + rows.labels.T.tocsr().indices.astype(np.uint64)
-        _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
-        weights = np.bincount(copy_of, self.held_out_weights(), len(first))
+        codes = rows.labels.T.tocsr().indices
+        first, weights = distinct_rows(self.held_out.hashes, codes, rows.weights)
         return rows.take(first)._replace(weights=weights)
 
     def by_source(self, weights: SparseWeights) -> list[SparseWeights]:
@@ -211,7 +207,7 @@ def _side_by_side(shard: tuple[Any, ...], factors: list[float]) -> HashedRows:
     labels, *sources = shard
     hashes = np.zeros(labels.shape[1], np.uint64)
     for k, (X, _) in enumerate(sources):
-        hashes += _row_hashes(X) * np.uint64(2 * k + 1)
+        hashes += row_hashes(X) * np.uint64(2 * k + 1)
     X = sources[0].rows
     if len(sources) > 1:
         pairs = zip(sources, factors, strict=True)
@@ -220,13 +216,12 @@ def _side_by_side(shard: tuple[Any, ...], factors: list[float]) -> HashedRows:
     return HashedRows(HingeRows(X, labels, sources[0].weights), hashes)
 
 
-def _row_hashes(X: SparseMatrix) -> Array:
-    out = np.zeros(X.shape[0], np.uint64)
-    parallel_map(
-        lambda rows: csr_structure.hash_rows(X.indptr_of(rows), X.indices, X.values, out[rows]),
-        X.row_chunks(20),
-    )
-    return out
+def _with_hashes(shard: tuple[HashedRows, Array]) -> HashedRows:
+    return shard[0]._replace(hashes=shard[0].hashes - shard[1])
+
+
+def _hashes_of(shard: HashedRows) -> Array:
+    return shard.hashes
 
 
 def _label_sums(shard: HashedRows) -> tuple[float, Array, sparse.csr_array]:
@@ -238,22 +233,13 @@ def _column_squares(shard: HashedRows) -> Array:
     return shard.rows.X.column_sums(shard.rows.weights, squared=True)
 
 
-def _lowest_hashes(shard: HashedRows, n: int) -> Array:
-    hashes = np.sort(shard.hashes)
-    return hashes[np.diff(hashes, prepend=np.uint64(0)) > 0][:n]
-
-
-def _is_held_out(shard: HashedRows, highest: Any) -> Array:
-    return (shard.hashes > 0) & (shard.hashes <= highest)
-
-
 def _held_out(shard: HashedRows, highest: Any) -> HashedRows:
-    rows = np.flatnonzero(_is_held_out(shard, highest))
+    rows = np.flatnonzero(is_held_out(shard.hashes, highest))
     return HashedRows(shard.rows.take(rows), shard.hashes[rows])
 
 
 def _without_held_out(shard: HashedRows, highest: Any) -> HingeRows:
-    return shard.rows._replace(weights=shard.rows.weights * ~_is_held_out(shard, highest))
+    return shard.rows._replace(weights=shard.rows.weights * ~is_held_out(shard.hashes, highest))
 
 
 def _stacked(parts: list[HashedRows]) -> HashedRows:

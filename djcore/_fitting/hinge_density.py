@@ -5,7 +5,7 @@ docs/guide/many-classes.md has the method.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +17,27 @@ from .._inference import Calibration, Encoder, FittedModel, FittedSource, log_so
 from .._kernels import Array, parallel_map
 from .._linalg import ColumnGroups, QuantileSketch, SparseMatrix, SparseWeights, as_sparse
 from .._settings import is_auto
+from .._shards import Shards
 from .._solvers import Monitor
-from ..sources import Source, Text, typical_lengths, used_groups, warn_of_dominant_column
-from ..training import LinearSolution
+from ..sources import (
+    Multinomial,
+    Source,
+    Text,
+    typical_lengths,
+    used_groups,
+    warn_of_dominant_column,
+)
+from ..training import HingeRows, LinearSolution
 from .calibration import fit_score_weights
 from .held_out import HeldOutPredictions
 from .hinge import HingeProblem, indicator_matrix
+from .label_sums import LabelSums
 from .problem import FittedDensity, selected_columns
 from .sparsity import prefers_sparse_weights
 
 # What few held-out rows leave nearly as it is: the factor from the hinge's scores to log-odds, and
 # the weight of naive Bayes beside them.
-_PRIOR_SCALE, _PRIOR_BLEND = 3.5, 0.6
+LOG_ODDS_SCALE, _PRIOR_BLEND = 3.5, 0.6
 # C falls from the first to the second as naive Bayes goes from no errors to those of chance.
 _CLEAN_C, _NOISY_C = 2.0, 0.08
 # With more classes, each has fewer of the rows to learn from, so C rises by this power of them.
@@ -57,8 +66,7 @@ class _HeldOut(NamedTuple):
     cosines: Array
 
     @classmethod
-    def of(cls, linear: HingeProblem, *, as_new: bool) -> _HeldOut:
-        rows = linear.held_out_as_new() if as_new else linear.held_out.rows
+    def of(cls, linear: HingeProblem, rows: HingeRows) -> _HeldOut:
         totals = linear.frequencies * linear.sums.weight
         has_others = rows.labels @ rows.weights < (1 - 1e-9) * totals
         rows, sums = linear.distinct(rows), linear.other_sums
@@ -90,8 +98,10 @@ class HingeDensityProblem(NamedTuple):
     default_C: float
 
     @classmethod
-    def of(cls, sources: list[Source], rows: TrainingSet) -> HingeDensityProblem:
-        """The rows must pass `suits_hinge`."""
+    def of(
+        cls, sources: list[Source], rows: TrainingSet, other_hashes: Shards[Array] | None = None
+    ) -> HingeDensityProblem:
+        """The rows must pass `suits_hinge`. `other_hashes` is as for `HingeProblem`."""
         rows, n_classes = rows.joined(), len(rows.classes)
         pairs = zip(sources, selected_columns(sources, rows.header), strict=True)
         encoders, encoded = zip(
@@ -105,11 +115,11 @@ class HingeDensityProblem(NamedTuple):
         linear = HingeProblem.of(
             [shards.map(_sparse_rows, g) for shards, g in zip(encoded, groups, strict=True)],
             rows.targets(np.arange(n_classes + 1)).map(_labels),
-            _max_held_out(n_classes),
+            max_held_out(n_classes),
+            other_hashes=other_hashes,
         )
         lengths = [typical_lengths(shards.total(_row_totals)) for shards in encoded]
-        # Hashed rows keep their new words, which a fitted vectoriser would drop.
-        held_out = _HeldOut.of(linear, as_new=not any(g.merges for g in groups))
+        held_out = _HeldOut.of(linear, _held_out_rows(linear, groups))
         C = _default_C(linear, held_out)
         return cls(
             rows.header, rows.classes, sources, list(encoders), lengths, groups, linear, held_out, C
@@ -120,36 +130,57 @@ class HingeDensityProblem(NamedTuple):
         """Each source's number of non-zeros in a mean row."""
         return [n / self.linear.sums.weight for n in self.linear.n_entries]
 
-    def fit(self, C: Any, monitor: Monitor, name: str = "", alpha: Any = "auto") -> FittedDensity:
-        """`name` is the estimator's."""
-        linear, held_out = self.linear, self.held_out
-        C = self.default_C if is_auto(C) else float(C)
-        (weights, intercepts), without_held_out = linear.solve(C, monitor)
-        (scale, *factors), predictions = _blend(held_out, without_held_out)
-        del without_held_out
-        weights.values *= scale
-        for factor, other in zip(factors, linear.sums.classifiers(linear.row_norm), strict=True):
-            weights.values += factor * other.values
-        parts = linear.by_source(weights)
+    def held_out_features(self) -> SparseMatrix:
+        return _held_out_rows(self.linear, self.groups).X
+
+    def solve(self, C: float, monitor: Monitor) -> tuple[LinearSolution, LinearSolution]:
+        """The calibrated log-odds: from all the rows, and without the held-out ones."""
+        linear = self.linear
+        final, without = linear.solve(C, monitor)
+        factors, _ = _blend(self.held_out, without)
+        pairs = (final, linear.sums), (without, linear.other_sums)
+        final, without = (_blended(*pair, factors, linear.row_norm) for pair in pairs)
+        return final, without
+
+    def softening(self, parts: list[SparseWeights], *, for_words: bool = True) -> float:
+        """The factor from the log-odds to the densities: the best `for_words`, or the highest."""
         largest = max(float(np.abs(part.values).max(initial=1e-30)) for part in parts)
-        softening = min(1, _DENSITY_SCALE * min(linear.row_norms), _MAX_WEIGHT / largest)
-        logits, fitted, sources = softening * scale * intercepts, [], []
-        for k, part in enumerate(parts):
-            part.values *= softening
+        best = _DENSITY_SCALE * min(self.linear.row_norms) if for_words else 1
+        return min(1, best, _MAX_WEIGHT / largest)
+
+    def densities(
+        self, parts: list[SparseWeights], factors: Iterable[float], C: float, alpha: Any
+    ) -> tuple[list[tuple[FittedSource, Regularizer]], Array]:
+        """The sources whose scores are the parts', which are multiplied in place; and what the
+        classes' logits must gain."""
+        sources, logits = [], np.zeros(len(self.classes))
+        for k, (part, factor) in enumerate(zip(parts, factors, strict=True)):
+            part.values *= float(factor)
+            part.values.clip(-_MAX_WEIGHT, _MAX_WEIGHT, out=part.values)
             source, pseudo_count, offsets = self._density(
                 k, part, DEFAULT_ALPHA if is_auto(alpha) else alpha
             )
             logits += offsets
-            fitted.append(source)
-            sources.append(
-                self.sources[k]._fitted_copy(source, Regularizer(0, pseudo_count, C, 0.0))
-            )
+            sources.append((source, Regularizer(0, pseudo_count, C, 0.0)))
+        return sources, logits
+
+    def fit(self, C: Any, monitor: Monitor, name: str = "", alpha: Any = "auto") -> FittedDensity:
+        """`name` is the estimator's."""
+        linear, C = self.linear, self.default_C if is_auto(C) else float(C)
+        final, without_held_out = linear.solve(C, monitor)
+        factors, predictions = _blend(self.held_out, without_held_out)
+        del without_held_out
+        weights, intercepts = _blended(final, linear.sums, factors, linear.row_norm)
+        softening = self.softening(parts := linear.by_source(weights))
+        pairs, logits = self.densities(parts, [softening] * len(parts), C, alpha)
+        logits += softening * intercepts
+        sources = [s._fitted_copy(*pair) for s, pair in zip(self.sources, pairs, strict=True)]
         # A class of no weight must lose.
         logits[linear.frequencies == 0] = logits.min() + np.log(1e-15)
         model = FittedModel(
             name,
             InputFormat.of(self.header),
-            fitted,
+            [fitted for fitted, _ in pairs],
             log_softmax(logits[None])[0],
             self.classes,
             np.arange(len(self.classes) + 1),
@@ -178,29 +209,52 @@ class HingeDensityProblem(NamedTuple):
         return source, alpha, by_word.sum() / self.linear.sums.weight * source.params.log_norm
 
 
-def _max_held_out(n_classes: int) -> int:
+def max_held_out(n_classes: int) -> int:
     """Two thousand rows settle three numbers. A threshold for two classes needs more, and with
     thousands of classes the rows' scores must stay small."""
     return 4000 if n_classes == 2 else int(np.clip((1 << 21) // n_classes, 200, 2000))
 
 
-def _default_C(linear: HingeProblem, held_out: _HeldOut) -> float:
-    """Smaller the noisier the labels are, as naive Bayes shows on the held-out rows."""
-    _, codes, weights, scores, _ = held_out
-    frequencies, error = linear.frequencies, 0.0
+def _held_out_rows(linear: HingeProblem, groups: list[ColumnGroups]) -> HingeRows:
+    # Hashed rows keep their new words, which a fitted vectoriser would drop.
+    return linear.held_out.rows if any(g.merges for g in groups) else linear.held_out_as_new()
+
+
+def noise_C(scores: Array, codes: Array, weights: Array, class_weights: Array) -> float:
+    """Smaller the noisier the labels are, as a generative classifier shows on held-out rows.
+
+    Its scores (n_samples, n_classes) give a training row's own class 1 more than the mean class.
+    """
+    frequencies, error = class_weights / class_weights.sum(), 0.0
     if len(codes):
         log_prior = np.log(np.maximum(frequencies, 1e-15))
-        _, P = fit_score_weights(_PRIOR_SCALE * scores, [log_prior], codes, weights)
+        _, P = fit_score_weights(LOG_ODDS_SCALE * scores, [log_prior], codes, weights)
         brier = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
         error = float(weights @ brier) / max(1 - float(frequencies @ frequencies), 1e-12)
     # As if five more rows had shown an ordinary task.
     error = float((error + 5 * 0.3) / (weights.sum() + 5))
     # With few rows a class, errors show a lack of rows rather than noise.
-    per_class = float(linear.sums.weight) / len(frequencies)
+    per_class = float(class_weights.mean())
     error = min(error * per_class / (per_class + 5), 1.0)
-    C = _CLEAN_C ** (1 - error) * _NOISY_C**error * (len(frequencies) / 2) ** _POWER
+    return float(_CLEAN_C ** (1 - error) * _NOISY_C**error * (len(frequencies) / 2) ** _POWER)
+
+
+def _default_C(linear: HingeProblem, held_out: _HeldOut) -> float:
+    _, codes, weights, scores, _ = held_out
+    C = noise_C(scores, codes, weights, linear.frequencies * linear.sums.weight)
     entries_per_weight = linear.sums.n_entries / max(linear.sums.counts.pattern.size, 1)
     return float(C / max(entries_per_weight / _ENTRIES_PER_WEIGHT, 1))
+
+
+def _blended(
+    solution: LinearSolution, sums: LabelSums, factors: Sequence[float], row_norm: float
+) -> LinearSolution:
+    """With the factors of `_blend`. The weights are changed in place."""
+    (weights, intercepts), (scale, *others) = solution, factors
+    weights.values *= scale
+    for factor, other in zip(others, sums.classifiers(row_norm), strict=True):
+        weights.values += factor * other.values
+    return LinearSolution(weights, scale * intercepts)
 
 
 def _blend(
@@ -212,12 +266,12 @@ def _blend(
     """
     X, codes, weights, naive_bayes, cosines = held_out
     if not len(weights):
-        return (_PRIOR_SCALE, _PRIOR_SCALE * _PRIOR_BLEND, 0.0), None
+        return (LOG_ODDS_SCALE, LOG_ODDS_SCALE * _PRIOR_BLEND, 0.0), None
     scores = solution.intercepts.astype(np.float32) + _PRIOR_BLEND * naive_bayes
     solution.weights.add_scores(X, scores)
-    x, P = fit_score_weights(_PRIOR_SCALE * scores, [naive_bayes, cosines], codes, weights)
+    x, P = fit_score_weights(LOG_ODDS_SCALE * scores, [naive_bayes, cosines], codes, weights)
     scale, blend, cosine = x.tolist()
-    factors = _PRIOR_SCALE * scale, _PRIOR_SCALE * _PRIOR_BLEND * scale + blend, cosine
+    factors = LOG_ODDS_SCALE * scale, LOG_ODDS_SCALE * _PRIOR_BLEND * scale + blend, cosine
     return factors, HeldOutPredictions.of(P, codes, weights)
 
 
@@ -226,6 +280,8 @@ def suits_hinge(sources: list[Source], rows: TrainingSet, *, asked: bool = False
     the classes are many, the rows must also be sparse and of one length, as tf-idf's are."""
     anything = asked or prefers_sparse_weights(len(rows.classes))
     for source, columns in zip(sources, selected_columns(sources, rows.header), strict=True):
+        if not isinstance(source, Multinomial):
+            continue
         if isinstance(source, Text):
             if not (anything or source._is_normalized()):
                 return False

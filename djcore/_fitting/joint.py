@@ -16,15 +16,18 @@ from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._settings import check_choice, check_count, check_number, check_rng, is_auto
 from .._solvers import Monitor
-from ..sources import Multinomial, Source
+from ..sources import Embedding, Multinomial, Source
 from ..training import Objective, Term
 from .defaults import default_settings
 from .density import DensityFit, fit_density
 from .hinge_density import HingeDensityProblem, suits_hinge
 from .problem import DensityProblem, FittedDensity, build_problem, new_sources
 from .sparsity import prefers_sparse_weights, with_sparse_weights
+from .weighted import WeightedProblem
 
-AnyProblem = DensityProblem | HingeDensityProblem
+#: Those that calibrate themselves on held-out rows, and whose `fit` does it all.
+CalibratedProblem = HingeDensityProblem | WeightedProblem
+AnyProblem = DensityProblem | CalibratedProblem
 
 
 def fits_soft_labels(n_rows: int, n_classes: int) -> bool:
@@ -112,11 +115,14 @@ class JointSettings:
 
     def _hinge_obstacle(self, sources: list[Source], classes: Array) -> str | None:
         """What the squared hinge cannot be given, if anything."""
+        if not any(isinstance(source, Multinomial) for source in sources):
+            return "sources with no Multinomial or Text among them"
+        return self._given_setting(sources, classes)
+
+    def _given_setting(self, sources: list[Source], classes: Array) -> str | None:
+        """A setting that only the log loss over all the sources can obey, if any."""
         asked = self.loss == "squared_hinge"
         obstacles = {
-            "sources other than Multinomial and Text": not all(
-                isinstance(source, Multinomial) for source in sources
-            ),
             "several components a class": max(self.component_counts(classes)) > 1,
             "generative_weight": not (
                 is_auto(self.generative_weight) or (asked and self.generative_weight == 0)
@@ -144,18 +150,23 @@ class JointSettings:
     def any_problem(self, rows: TrainingSet) -> AnyProblem:
         """For whichever loss the settings and the rows call for."""
         sources = new_sources(self.sources, rows.sample)
-        hinge = (
-            self._hinge_problem(sources, rows) if self.takes_hinge(sources, rows.classes) else None
-        )
-        return hinge or replace(self, sources=sources).problem(rows)
-
-    def _hinge_problem(
-        self, sources: list[Source], rows: TrainingSet
-    ) -> HingeDensityProblem | None:
-        if not suits_hinge(sources, rows, asked=self.loss != "auto"):
-            if self.loss == "auto":
-                return None
+        hinge = self.takes_hinge(sources, rows.classes)
+        hinge = hinge and suits_hinge(sources, rows, asked=self.loss != "auto")
+        if self.loss == "squared_hinge" and not hinge:
             raise ValueError('loss="squared_hinge" takes no missing or extreme values in training.')
+        calibrated = None
+        if hinge or self._weighs_without_hinge(sources, rows.classes):
+            calibrated = self._calibrated_problem(sources, rows, hinge)
+        return calibrated or self.problem_of(sources, rows)
+
+    def _weighs_without_hinge(self, sources: list[Source], classes: Array) -> bool:
+        untouched = self.loss == "auto" and is_auto(self.C)
+        has_embedding = any(isinstance(source, Embedding) for source in sources)
+        return untouched and has_embedding and not self._given_setting(sources, classes)
+
+    def _calibrated_problem(
+        self, sources: list[Source], rows: TrainingSet, hinge: bool
+    ) -> CalibratedProblem | None:
         whole = rows.shards.single_item
         if whole is not None and whole.codes.min() < 0:
             if self.loss == "auto" and fits_soft_labels(len(whole.codes), len(rows.classes)):
@@ -166,7 +177,14 @@ class JointSettings:
                 stacklevel=4,
             )
             rows = rows.labelled()
-        return HingeDensityProblem.of(sources, rows)
+        if hinge and len(sources) == 1:
+            return HingeDensityProblem.of(sources, rows)
+        # The settings that were given are the squared hinge's.
+        automatic = replace(self, C="auto", alpha="auto", generative_weight="auto")
+        return WeightedProblem.of(sources, rows, automatic, hinge)
+
+    def problem_of(self, sources: list[Source], rows: TrainingSet) -> DensityProblem:
+        return replace(self, sources=sources).problem(rows)
 
     def problem(self, rows: TrainingSet) -> DensityProblem:
         problem = build_problem(self.sources, rows, self.component_counts(rows.classes))

@@ -118,10 +118,13 @@ def _kept(family: Any, theta: Array) -> Array:
 
 
 def selected_columns(sources: list[Source], header: ColumnInfo) -> list[Columns]:
-    """Each source's columns. No two may share one."""
+    """Each source's columns. No two may model the same one."""
     selections = [select_columns(source, header) for source in sources]
-    if len(sources) > 1 or selections[0].selected is not None:
-        uses = np.bincount(np.concatenate([columns.positions for columns in selections]))
+    modeled = [
+        c for c, source in zip(selections, sources, strict=True) if not source._shares_columns
+    ]
+    if len(modeled) > 1 or (modeled and modeled[0].selected is not None):
+        uses = np.bincount(np.concatenate([columns.positions for columns in modeled]))
         if uses.max() > 1:
             raise ValueError(
                 f"The sources model {header.label(int(uses.argmax()))} more than once; "

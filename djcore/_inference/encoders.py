@@ -35,6 +35,11 @@ class Columns(NamedTuple):
 class Encoder(ABC):
     columns: Columns
 
+    @property
+    def shares_columns(self) -> bool:
+        """Whether it gives a function of its columns, which another source may model too."""
+        return False
+
     @abstractmethod
     def encode(self, dataset: Dataset) -> Any:
         """The argument of the family's `prepare`, with a row for each of the dataset's."""

@@ -165,7 +165,10 @@ def _split(
         shares.eliminate_zeros()
     else:
         shares = np.zeros(shape)
-        shares[:, columns] = np.hstack([p.toarray() if issparse(p) else p for p in parts])
+        for source, part in zip(model.sources, parts, strict=True):
+            shares[:, source.encoder.columns.positions] += (
+                part.toarray() if issparse(part) else part
+            )
     baseline = decisions - shares.sum(axis=1)
     if dataset.labels is not None and not issparse(shares):
         shares = pd.DataFrame(shares, dataset.index, pd.Index(dataset.labels.tolist()))

@@ -116,8 +116,9 @@ def _read_sources(fields: Fields, input_format: InputFormat, n_outputs: int) -> 
         fields.require(source.family.n_components == n_outputs, "sources")
     # Prediction lists the columns, even those that it does not read.
     fields.reserve(8 * input_format.n_features * len(sources))
-    if len(sources) > 1:
-        fields.distinct("sources", np.concatenate([s.encoder.columns.positions for s in fitted]))
+    modeled = [s.encoder.columns.positions for s in fitted if not s.encoder.shares_columns]
+    if len(modeled) > 1:
+        fields.distinct("sources", np.concatenate(modeled))
     return sources
 
 

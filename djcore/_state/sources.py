@@ -30,10 +30,12 @@ from .._inference import (
     FittedSource,
     NumberEncoder,
     ProportionEncoder,
+    VectorEncoder,
 )
 from .._kernels import Array, ThreadPool
 from .._linalg import ColumnGroups
 from ..text import TextEncoder
+from .embedding import read_embedding, read_vector_encoder, write_embedding, write_vector_encoder
 from .sparse import read_label_scorer, read_sparse_weights, write_label_scorer, write_sparse_weights
 
 #: From the fields, the source's settings and its columns: its encoder, and the number of columns
@@ -61,6 +63,7 @@ def _codec(
             "C": float(source.C_),
             "alpha": float(source.alpha_),
             **({"damping": source.damping_} if hasattr(source, "damping_") else {}),
+            **({} if source.weight_ == 1 else {"weight": float(source.weight_)}),
             **_write_encoder(encoder),
             **(
                 write_family(fitted)
@@ -90,6 +93,7 @@ def _codec(
             "_fitted": fitted,
             "C_": fields.number("C", 0, finite=False),
             "alpha_": fields.number("alpha", 0),
+            "weight_": fields.number("weight", 0) if "weight" in fields else 1.0,
             **({"damping_": fields.number("damping", 0)} if damped and "damping" in fields else {}),
         }
 
@@ -102,6 +106,8 @@ def _write_encoder(encoder: Encoder) -> dict[str, Any]:
         return {
             "variables": [{"categories": values, "bin_edges": edges} for values, edges in pairs]
         }
+    if isinstance(encoder, VectorEncoder):
+        return write_vector_encoder(encoder)
     return {"vectorizer": encoder.vectorizer} if isinstance(encoder, DocumentEncoder) else {}
 
 
@@ -277,6 +283,7 @@ SOURCE_STATES: dict[str, StateCodec] = {
     "text": _codec(
         _read_documents, _write_table, partial(_read_table, MultinomialFamily), damped=True
     ),
+    "embedding": _codec(read_vector_encoder, write_embedding, read_embedding),
     "categorical": _codec(_read_categories, _write_categorical, _read_categorical),
     "gaussian": _codec(partial(_read_numbers, "Gaussian", True), _write_gaussian, _read_gaussian),
     "dirichlet": _codec(_read_proportions, _write_dirichlet, _read_dirichlet),

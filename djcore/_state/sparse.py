@@ -4,11 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from .._families import CountFeatures, Features, LabelScorer, OneHotFeatures, StandardFeatures
+from .._families import (
+    CountFeatures,
+    Features,
+    LabelScorer,
+    OneHotFeatures,
+    StandardFeatures,
+    VectorFeatures,
+)
 from .._fields import Fields, downcast
-from .._inference import CategoryEncoder, Encoder
+from .._inference import CategoryEncoder, Encoder, VectorEncoder
 from .._kernels import Array
 from .._linalg import SparseWeights, SparsityPattern, indptr_from_lengths
+from .embedding import read_vector_features, write_vector_features
 
 
 def write_sparse_weights(
@@ -50,6 +58,8 @@ def read_sparse_weights(
 
 def write_label_scorer(scorer: LabelScorer, theta: Array) -> dict[str, Any]:
     features = {} if isinstance(scorer.features, OneHotFeatures) else dict(vars(scorer.features))
+    if isinstance(scorer.features, VectorFeatures):
+        features = write_vector_features(scorer.features)
     return {"features": features, **write_sparse_weights(scorer.pattern, theta, scorer.step)}
 
 
@@ -61,6 +71,8 @@ def read_label_scorer(
     features: Features
     if isinstance(encoder, CategoryEncoder):
         features = OneHotFeatures(np.array([len(values) for values in encoder.categories]))
+    elif isinstance(encoder, VectorEncoder):
+        features, n_columns = read_vector_features(given, encoder), encoder.columns.size
     elif "means" in given:
         features = CountFeatures(given.floats("means", (n_columns,), np.float32))
         n_columns = len(features.means)

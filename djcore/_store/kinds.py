@@ -54,6 +54,7 @@ _SETTINGS = {
     "multinomial": "columns damping",
     "bernoulli": "columns binarize damping",
     "poisson": "columns",
+    "embedding": "columns encoder",
     "text": "columns vectorizer damping",
     "categorical": "columns categories bins",
     "gaussian": "columns covariance",

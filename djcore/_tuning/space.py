@@ -12,9 +12,9 @@ from .._families import SparseMultinomialFamily
 from .._fitting import (
     DEFAULT_ALPHA,
     AnyProblem,
+    CalibratedProblem,
     DefaultSettings,
     DensityProblem,
-    HingeDensityProblem,
     JointSettings,
     default_settings,
     fits_soft_labels,
@@ -186,7 +186,7 @@ class Space:
         if candidate.balance_power:
             factors = self.class_factors(candidate).tolist()
             params["class_weight"] = dict(zip(self._classes.tolist(), factors, strict=True))
-        if isinstance(problem, HingeDensityProblem):
+        if isinstance(problem, CalibratedProblem):
             listed = self._listed.get("C")
             C = candidate.C * problem.default_C if listed is None else listed[int(candidate.C)]
             alpha = (
@@ -261,7 +261,7 @@ class Space:
                 Direction([replace(current, features=name)], True)
                 for name in self._features(problem, has_time_budget)
             ]
-        is_hinge = isinstance(problem, HingeDensityProblem)
+        is_hinge = isinstance(problem, CalibratedProblem)
         if axis == "class_weight":
             sizes = self._sizes[self._sizes > 0]
             if not is_auto(self.template.class_weight) or sizes.max() < 3 * sizes.min():
@@ -271,7 +271,7 @@ class Space:
                 p for p in (0.5, 1.0) if p > current.balance_power and (has_scorer or not is_hinge)
             ]
             return [Direction([replace(current, balance_power=p) for p in powers])]
-        if isinstance(problem, HingeDensityProblem):
+        if isinstance(problem, CalibratedProblem):
             steps = [[replace(current, C=current.C * f**k) for k in (1, 2, 3)] for f in (2.5, 0.4)]
             return list(map(Direction, steps)) if axis == "C" else []
         if axis in ("C", "alpha"):
@@ -326,7 +326,7 @@ class Space:
         lengths = [entries for source, entries in pairs if _has_default_vectorizer(source)]
         if not lengths:
             return []
-        if isinstance(problem, HingeDensityProblem):
+        if isinstance(problem, CalibratedProblem):
             vectorizers = (getattr(encoder, "vectorizer", None) for encoder in problem.encoders)
             if any(getattr(found, "analyzer", None) == "word+char" for found in vectorizers):
                 return ["pairs"] if has_time_budget else []

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Dataset, Labels
-from .._fitting import AnyProblem, FittedDensity, HeldOutPredictions, HingeDensityProblem
+from .._fitting import (
+    AnyProblem,
+    CalibratedProblem,
+    FittedDensity,
+    HeldOutPredictions,
+    HingeDensityProblem,
+    WeightedProblem,
+)
 from .._inference import Calibration
 from .._kernels import Array, passes
 from .._solvers import Monitor
@@ -109,7 +116,7 @@ class Trials:
             monitors.append(Monitor(tol, template.max_iter, self._check_time))
             return monitors[-1]
 
-        if isinstance(problem := fold_data.problem, HingeDensityProblem):
+        if isinstance(problem := fold_data.problem, CalibratedProblem):
             self.work += _HINGE_FIT_COST * iteration_work(problem)
             params = self.space.params(candidate, problem)
             return problem.fit(params["C"], new_monitor(), name, params["alpha"])
@@ -175,6 +182,8 @@ class Trials:
 
 def iteration_work(problem: AnyProblem) -> float:
     """About the nanoseconds of one iteration, on one core."""
+    if isinstance(problem, WeightedProblem):
+        return sum(iteration_work(part) for part in (problem.text, *problem.others) if part)
     if isinstance(problem, HingeDensityProblem):
         return 5e5 + sum(problem.linear.n_entries) * (5 + 0.15 * len(problem.classes))
     n, width = problem.class_counts.n_rows, problem.class_counts.component_offsets[-1]

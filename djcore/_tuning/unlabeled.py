@@ -9,8 +9,8 @@ import numpy as np
 from .._data import Dataset, Labels, Targets, TrainingSet, WeightedRows
 from .._fitting import (
     AnyProblem,
+    CalibratedProblem,
     DensityProblem,
-    HingeDensityProblem,
     JointSettings,
     new_sources,
     self_training_alpha,
@@ -29,7 +29,7 @@ _TOL, _MAX_ITER = 1e-4, 100
 def with_soft_labels(settings: JointSettings, problem: AnyProblem, rows: TrainingSet) -> AnyProblem:
     """The problem with estimates of the unlabelled rows' classes, or without those rows if that
     would not help. With a given generative weight, the estimates serve the start alone."""
-    if isinstance(problem, HingeDensityProblem):
+    if isinstance(problem, CalibratedProblem):
         return problem
     whole, targets = rows.shards.single_item, problem.targets.single_item
     if (
@@ -67,7 +67,7 @@ def _hinge_scores(settings: JointSettings, sources: list[Source], rows: Training
     def scores(weights: Array, held_out: Array) -> Array | None:
         train = TrainingSet.whole(whole.dataset, Labels(rows.classes, whole.codes, weights))
         problem = settings.takes_hinge(sources, rows.classes) and settings.any_problem(train)
-        if not isinstance(problem, HingeDensityProblem):
+        if not isinstance(problem, CalibratedProblem):
             return None
         model = problem.fit(settings.C, Monitor(_TOL, _MAX_ITER)).model
         prepared = model.prepare(whole.dataset.take_rows(held_out))

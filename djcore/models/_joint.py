@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data import is_marked, read_training_set, row_weights
 from .._families import SparseMultinomialFamily
-from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, outlier_rows
+from .._fitting import CalibratedProblem, FittedDensity, JointSettings, outlier_rows
 from .._inference import Explanation, explain, novelty_score
 from .._kernels import Array, passes
 from .._settings import is_auto
@@ -198,7 +198,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
                 rows = rows.without(outlier_rows(self.sources, rows))
             problem = with_soft_labels(settings, settings.any_problem(rows), rows)
             name = type(self).__name__
-            if isinstance(problem, HingeDensityProblem):
+            if isinstance(problem, CalibratedProblem):
                 monitor = new_monitor()
                 fitted = problem.fit(self.C, monitor, name, self.alpha)
             else:

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from .._data import Labels, TrainingSet, as_dataset, read_labels, row_weights, zeroed
-from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, new_sources, outlier_rows
+from .._fitting import CalibratedProblem, FittedDensity, JointSettings, new_sources, outlier_rows
 from .._inference import NO_CALIBRATION, log_softmax
 from .._kernels import Array
 from .._settings import check_count, check_number, check_rng, is_auto
@@ -181,7 +181,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             problem = space.problem(best, dataset, labels)
             best_params = {**space.params(best, problem), "random_state": template.random_state}
             with self._monitors() as new_monitor:
-                if isinstance(problem, HingeDensityProblem):
+                if isinstance(problem, CalibratedProblem):
                     monitor = new_monitor()
                     fitted = problem.fit(
                         best_params["C"], monitor, type(self).__name__, best_params["alpha"]

@@ -4,6 +4,7 @@ from ._bernoulli import Bernoulli
 from ._categorical import Categorical
 from ._column_stats import used_groups
 from ._dirichlet import Dirichlet
+from ._embedding import Embedding
 from ._gaussian import Gaussian
 from ._infer import gaussian_candidates, infer, infer_sources
 from ._linear import bind_linear
@@ -17,6 +18,7 @@ __all__ = [
     "Bernoulli",
     "Categorical",
     "Dirichlet",
+    "Embedding",
     "Gaussian",
     "Multinomial",
     "Poisson",

@@ -48,15 +48,24 @@ class Source(PicklesByFields, BaseEstimator, ABC):
     ----------
     C_, alpha_ : float
         The settings that it was trained with.
+    weight_ : float
+        The factor that held-out rows chose for its scores, or else 1. Its parameters include it.
     """
 
     columns: Any
     C_: float
     alpha_: float
+    #: Older pickles lack it.
+    weight_: float = 1.0
     _fitted: FittedSource
 
     #: Whether negative numbers make sense.
     _signed: ClassVar[bool] = False
+
+    @property
+    def _shares_columns(self) -> bool:
+        """As `Encoder.shares_columns`."""
+        return False
 
     @abstractmethod
     def _bind(
@@ -88,10 +97,11 @@ class Source(PicklesByFields, BaseEstimator, ABC):
         """Weight the penalty by column, in the sources that can. Returns the exponent used."""
         return None
 
-    def _fitted_copy(self, fitted: FittedSource, reg: Regularizer) -> Self:
+    def _fitted_copy(self, fitted: FittedSource, reg: Regularizer, weight: float = 1.0) -> Self:
         """A copy that holds the fitted state."""
         source = copy.copy(self)
         source._fitted, source.C_, source.alpha_ = fitted, reg.C, reg.alpha
+        source.weight_ = weight
         if reg.damping is not None:
             source.__dict__["damping_"] = reg.damping
         return source

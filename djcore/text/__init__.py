@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .._lazy import lazy_exports
+from ._embedder import Embedder, ModelVersion
 from ._encoder import EncodedTexts, TextEncoder
 from ._fragments import sum_into_words
 from ._free_text import TEXT_COLUMN_NAMES, is_free_text
