@@ -46,10 +46,9 @@ class HingeProblem(NamedTuple):
     frequencies: Array
     #: A mask of the features for which every label has a weight, whatever its rows hold.
     always_common: Array
-    #: For each source: its features, a typical row's norm, and the weighted number of entries.
+    #: For each source: its features, and a typical row's norm.
     ranges: list[slice]
     row_norms: list[float]
-    n_entries: list[float]
     #: What each source's features were multiplied by, so that all have rows of one length.
     factors: list[float]
 
@@ -60,12 +59,12 @@ class HingeProblem(NamedTuple):
         labels: Shards[sparse.csr_array],
         max_held_out: int,
         dense: Sequence[bool] = (),
-        other_hashes: Shards[Array] | None = None,
+        hashes: Shards[Array] | None = None,
     ) -> HingeProblem:
         """From each source's sparse rows, and each shard's (n_labels, n_samples) matrix.
 
-        `dense` says which sources give every label every weight. Rows are held out by their hash,
-        to which `other_hashes` adds that of their columns in other sources.
+        `dense` says which sources give every label every weight. Rows are held out by their
+        `hashes`, which by default are those of these features.
         """
         summed_widths, used, logs, n_entries = zip(
             *(f.total(_norms) for f in features), strict=True
@@ -77,8 +76,8 @@ class HingeProblem(NamedTuple):
         ]
         factors = [norms[0] / norm for norm in norms]
         shards = labels.zip(*features).map(_side_by_side, factors)
-        if other_hashes is not None:
-            shards = shards.zip(other_hashes).map(_with_hashes)
+        if hashes is not None:
+            shards = shards.zip(hashes).map(_with_hashes)
         highest = highest_held_out(shards.map(_hashes_of), max_held_out)
         held_out = _stacked(shards.collect(_held_out, highest))
         weight, label_weights, seen = shards.total(_label_sums)
@@ -105,7 +104,6 @@ class HingeProblem(NamedTuple):
             always_common,
             [slice(*ends) for ends in pairwise(np.cumsum([0, *widths]).tolist())],
             norms,
-            list(n_entries),
             factors,
         )
 
@@ -168,14 +166,6 @@ class HingeProblem(NamedTuple):
         pairs = zip(parts, self.factors, strict=True)
         return [part.with_values(part.values * np.float32(factor)) for part, factor in pairs]
 
-    def source_sums(self, k: int) -> LabelSums:
-        """Those of source k, as its features were given."""
-        counts = self.sums.counts.take_features(self.ranges[k])
-        counts = (
-            counts if self.factors[k] == 1 else counts.with_values(counts.values / self.factors[k])
-        )
-        return LabelSums(counts, self.sums.weight, self.n_entries[k])
-
 
 def _without(sums: LabelSums, rows: HingeRows) -> LabelSums:
     counts, entries = sums.counts.values.copy(), rows.label_sums().tocoo()
@@ -217,7 +207,7 @@ def _side_by_side(shard: tuple[Any, ...], factors: list[float]) -> HashedRows:
 
 
 def _with_hashes(shard: tuple[HashedRows, Array]) -> HashedRows:
-    return shard[0]._replace(hashes=shard[0].hashes - shard[1])
+    return shard[0]._replace(hashes=shard[1])
 
 
 def _hashes_of(shard: HashedRows) -> Array:

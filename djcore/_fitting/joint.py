@@ -20,7 +20,7 @@ from ..sources import Embedding, Multinomial, Source
 from ..training import Objective, Term
 from .defaults import default_settings
 from .density import DensityFit, fit_density
-from .hinge_density import HingeDensityProblem, suits_hinge
+from .hinge_density import EncodedCounts, HingeDensityProblem, suits_hinge
 from .problem import DensityProblem, FittedDensity, build_problem, new_sources
 from .sparsity import prefers_sparse_weights, with_sparse_weights
 from .weighted import WeightedProblem
@@ -162,7 +162,11 @@ class JointSettings:
     def _weighs_without_hinge(self, sources: list[Source], classes: Array) -> bool:
         untouched = self.loss == "auto" and is_auto(self.C)
         has_embedding = any(isinstance(source, Embedding) for source in sources)
-        return untouched and has_embedding and not self._given_setting(sources, classes)
+        return (
+            untouched
+            and (has_embedding or len(sources) > 1)
+            and not self._given_setting(sources, classes)
+        )
 
     def _calibrated_problem(
         self, sources: list[Source], rows: TrainingSet, hinge: bool
@@ -178,7 +182,8 @@ class JointSettings:
             )
             rows = rows.labelled()
         if hinge and len(sources) == 1:
-            return HingeDensityProblem.of(sources, rows)
+            rows = rows.joined()
+            return HingeDensityProblem.of(EncodedCounts.of(sources[0], rows), rows)
         # The settings that were given are the squared hinge's.
         automatic = replace(self, C="auto", alpha="auto", generative_weight="auto")
         return WeightedProblem.of(sources, rows, automatic, hinge)

@@ -84,13 +84,14 @@ class GroupFit(NamedTuple):
     terms: list[ScoreTerm]
     #: From the terms' weights to the sources that score so, and what the classes' logits gain.
     fold: Callable[[Array], tuple[list[tuple[FittedSource, Regularizer]], Array]]
+    #: The most that the log-odds may be multiplied by in the densities.
+    softening: float = 1.0
 
 
 def centered_terms(
     rows: HeldOutRows,
     without: tuple[list[Array], Array],
     final: tuple[list[Array], Array],
-    prior: float = 1.0,
 ) -> list[ScoreTerm]:
     """A term for each source. Each fit is given as the sources' scores and their one intercept.
 
@@ -100,13 +101,13 @@ def centered_terms(
     (scores, bias), (final_scores, final_bias) = without, final
     bias, final_bias = bias - rows.log_prior, final_bias - rows.log_prior
     if len(scores) == 1:
-        return [ScoreTerm(scores[0] + bias, final_bias, prior, 0)]
+        return [ScoreTerm(scores[0] + bias, final_bias, 1.0, 0)]
     terms = [
-        ScoreTerm(part - rows.mean(part), -rows.mean(final_part), prior, k)
+        ScoreTerm(part - rows.mean(part), -rows.mean(final_part), 1.0, k)
         for k, (part, final_part) in enumerate(zip(scores, final_scores, strict=True))
     ]
     bias = np.broadcast_to(bias + rows.mean(sum(scores[1:], scores[0])), scores[0].shape)
-    return [*terms, ScoreTerm(bias, final_bias - sum(t.offsets for t in terms), prior, None)]
+    return [*terms, ScoreTerm(bias, final_bias - sum(t.offsets for t in terms), 1.0, None)]
 
 
 def weighted_offsets(terms: Sequence[ScoreTerm], weights: Array) -> Array:

@@ -1,36 +1,38 @@
 """Sources of unlike kinds in one model: each kind is trained its own way, and then weighted.
 
-Texts take the squared hinge, each embedding a logistic regression, and the other sources the log
-loss together. docs/guide/defaults.md has the method.
+Each text takes the squared hinge, each embedding a logistic regression, and the other sources the
+log loss together. docs/guide/defaults.md has the method.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._data import ColumnInfo, InputFormat, Targets, TrainingSet
+from .._data import ColumnInfo, Targets, TrainingSet
 from .._families import Regularizer
-from .._inference import Calibration, Encoder, FittedModel, FittedSource, log_softmax
+from .._inference import Encoder, FittedSource
 from .._kernels import Array
 from .._linalg import as_sparse
 from .._settings import is_auto
 from .._shards import Shards
 from .._solvers import Monitor
 from ..sources import Embedding, Multinomial, Source
-from ..training import HingeRows, LinearSolution, Objective
+from ..training import Objective
 from .density import DensityFit
 from .embedding import fit_embedding
 from .held_out import HeldOutPredictions
-from .hinge_density import HingeDensityProblem, max_held_out
+from .hinge_density import EncodedCounts, HingeDensityProblem, calibrated_model, max_held_out
 from .problem import DensityProblem, FittedDensity, selected_columns
 from .row_hashes import highest_held_out, is_held_out, row_hashes
 from .source_weights import (
     GroupFit,
     HeldOutRows,
+    ScoreTerm,
     centered_terms,
     fit_source_weights,
     weighted_offsets,
@@ -56,10 +58,10 @@ class WeightedProblem(NamedTuple):
 
     header: ColumnInfo
     classes: Array
-    text: HingeDensityProblem | None
-    #: One for each embedding, and then one for all the other sources.
-    others: list[DensityProblem]
-    #: For each source as it was given, its position among those of `others` and then `text`.
+    #: One for each embedding, one for all the other sources that take the log loss, and then one
+    #: for each text.
+    groups: list[DensityProblem | HingeDensityProblem]
+    #: For each source as it was given, its position among those of the groups.
     order: Array
     held_out: HeldOutRows
     settings: LogLossSettings
@@ -76,20 +78,23 @@ class WeightedProblem(NamedTuple):
         rows, n_classes = rows.joined() if texts else rows, len(rows.classes)
         groups = [group for group in (*([k] for k in embeddings), rest) if group]
         others = [settings.problem_of([sources[k] for k in group], rows) for group in groups]
-        hashes, text = _hashes(others), None
-        if texts:
-            text = HingeDensityProblem.of([sources[k] for k in texts], rows, hashes)
-            masks, masked = text.linear.shards.map(_has_no_weight), text.linear.held_out.hashes
-        else:
-            assert hashes is not None
-            masks = hashes.map(is_held_out, highest_held_out(hashes, max_held_out(n_classes)))
-            masked = np.concatenate(hashes.zip(masks).collect(_masked))
-        held_out = HeldOutRows.of(masks, masked, rows.targets(np.arange(n_classes + 1)))
-        order = np.argsort([*embeddings, *rest, *texts])
-        return cls(rows.header, rows.classes, text, others, order, held_out, settings)
+        counts = [EncodedCounts.of(sources[k], rows) for k in texts]
+        bound = [bound for problem in others for bound in problem.bound]
+        first, *data = [source.data for source in bound] + [source.rows for source in counts]
+        hashes = first.zip(*data).map(_hashes, [source.family for source in bound])
+        masks = hashes.map(is_held_out, highest_held_out(hashes, max_held_out(n_classes)))
+        masked = np.concatenate(hashes.zip(masks).collect(_masked))
+        return cls(
+            rows.header,
+            rows.classes,
+            [*others, *(HingeDensityProblem.of(source, rows, hashes) for source in counts)],
+            np.argsort([*embeddings, *rest, *texts]),
+            HeldOutRows.of(masks, masked, rows.targets(np.arange(n_classes + 1))),
+            settings,
+        )
 
     def _in_order(self, values: Callable[[Any], list[Any]]) -> list[Any]:
-        found = [x for problem in (*self.others, self.text) if problem for x in values(problem)]
+        found = [value for group in self.groups for value in values(group)]
         return [found[k] for k in self.order]
 
     @property
@@ -106,12 +111,12 @@ class WeightedProblem(NamedTuple):
 
     @property
     def default_C(self) -> float:
-        """The texts'. An embedding's own is multiplied as this is."""
-        return 1.0 if self.text is None else self.text.default_C
+        """The last text's. Each other text's and embedding's own is multiplied as this is."""
+        return last.default_C if isinstance(last := self.groups[-1], HingeDensityProblem) else 1.0
 
     def fit(self, C: Any, monitor: Monitor, name: str = "", alpha: Any = "auto") -> FittedDensity:
         """`monitor` records the last solver's run, and whether any ran out of iterations."""
-        C, rows = self.default_C if is_auto(C) else float(C), self.held_out
+        C_factor, rows = 1.0 if is_auto(C) else C / self.default_C, self.held_out
         monitors: list[Monitor] = []
 
         def new_monitor(is_final: bool) -> Monitor:
@@ -119,35 +124,26 @@ class WeightedProblem(NamedTuple):
             monitors.append(replace(monitor, tol=factor * monitor.tol, history=[]))
             return monitors[-1]
 
-        groups = [
-            fit_embedding(other.bound[0], other.targets, rows, C / self.default_C, new_monitor)
-            if isinstance(other.sources[0], Embedding)
-            else self._fit_log_loss(other, new_monitor)
-            for other in self.others
-        ]
-        scale = 1.0
-        if self.text is not None:
-            text, scale = self._fit_text(self.text, C, alpha, new_monitor(True))
-            groups.append(text)
+        groups = []
+        for group in self.groups:
+            if isinstance(group, HingeDensityProblem):
+                groups.append(self._fit_text(group, C_factor, alpha, new_monitor(True)))
+            elif isinstance(group.sources[0], Embedding):
+                bound, targets = group.bound[0], group.targets
+                groups.append(fit_embedding(bound, targets, rows, C_factor, new_monitor))
+            else:
+                groups.append(self._fit_log_loss(group, new_monitor))
         monitor.history = monitors[-1].history
         monitor.reason = next((m for m in monitors if m.reason == "max_iter"), monitors[-1]).reason
 
         weights, P = fit_source_weights(groups, rows)
+        scale = 1 / min(group.softening for group in groups)
         folded = [group.fold(part / scale) for group, part in zip(groups, weights, strict=True)]
         logits = rows.log_prior / scale + sum(offsets for _, offsets in folded)
-        # A class of no weight must lose.
-        logits[rows.class_weights == 0] = logits.min() + np.log(1e-15)
         pairs = [pair for sources, _ in folded for pair in sources]
         pairs = [pairs[k] for k in self.order]
-        model = FittedModel(
-            name,
-            InputFormat.of(self.header),
-            [fitted for fitted, _ in pairs],
-            log_softmax(logits[None])[0],
-            self.classes,
-            np.arange(len(self.classes) + 1),
-            Calibration(scale, np.zeros(len(self.classes))),
-        )
+        fitted = [source for source, _ in pairs]
+        model = calibrated_model(name, self, fitted, logits, rows.class_weights, scale)
         by_source = [
             sum(w for w, term in zip(part.tolist(), group.terms, strict=True) if term.source == k)
             for group, part, (sources, _) in zip(groups, weights, folded, strict=True)
@@ -158,8 +154,9 @@ class WeightedProblem(NamedTuple):
             for source, pair, k in zip(self.sources, pairs, self.order, strict=True)
         ]
         predictions = HeldOutPredictions.of(P, rows.codes, rows.weights) if len(P) else None
-        loss = "log" if self.text is None else "squared_hinge"
-        return FittedDensity(model, sources, 0.0, loss, False, predictions)
+        loss = "squared_hinge" if isinstance(self.groups[-1], HingeDensityProblem) else "log"
+        g = min(reg.g for _, reg in pairs)
+        return FittedDensity(model, sources, g, loss, False, predictions)
 
     def _fit_log_loss(
         self, problem: DensityProblem, new_monitor: Callable[[bool], Monitor]
@@ -198,53 +195,33 @@ class WeightedProblem(NamedTuple):
         return GroupFit(terms, fold)
 
     def _fit_text(
-        self, text: HingeDensityProblem, C: float, alpha: Any, monitor: Monitor
-    ) -> tuple[GroupFit, float]:
-        """Also the calibration's scale. Beside other sources it is as low as can be, since it
-        softens their densities too."""
-        rows, linear = self.held_out, text.linear
-        X = text.held_out_features().take(rows=rows.positions)
-
-        def scores(solution: LinearSolution) -> tuple[list[Array], Array]:
-            found = np.zeros((len(linear.ranges), X.shape[0], len(self.classes)))
-            for features, out in zip(linear.ranges, found, strict=True):
-                inside = (features.start <= X.indices) & (X.indices < features.stop)
-                solution.weights.add_scores(X.with_values(X.values * inside), out)
-            return list(found), solution.intercepts
-
-        final, without = text.solve(C, monitor)
+        self, text: HingeDensityProblem, C_factor: float, alpha: Any, monitor: Monitor
+    ) -> GroupFit:
+        rows, C = self.held_out, C_factor * text.default_C
+        (weights, intercepts), scores = text.solve(C, monitor)
         has_embedding = any(isinstance(source, Embedding) for source in self.sources)
         prior = _PRIOR_BESIDE_EMBEDDING if has_embedding else 1.0
-        terms = centered_terms(rows, scores(without), scores(final), prior)
-        parts = linear.by_source(final.weights)
+        offsets = intercepts - rows.log_prior
+        term = ScoreTerm(scores[rows.positions] - rows.log_prior, offsets, prior, 0)
 
-        def fold(weights: Array) -> tuple[list[tuple[FittedSource, Regularizer]], Array]:
-            sources, offsets = text.densities(parts, weights[: len(parts)], C, alpha)
-            return sources, offsets + weighted_offsets(terms, weights)
+        def fold(factors: Array) -> tuple[list[tuple[FittedSource, Regularizer]], Array]:
+            source, reg, logits = text.density(weights, factors[0], C, alpha)
+            return [(source, reg)], logits + factors[0] * offsets
 
-        return GroupFit(terms, fold), 1 / text.softening(parts, for_words=not self.others)
-
-
-def _hashes(problems: list[DensityProblem]) -> Shards[Array] | None:
-    """Of the rows as these problems' sources see them."""
-    if not (bound := [bound for problem in problems for bound in problem.bound]):
-        return None
-    data = bound[0].data.zip(*(other.data for other in bound[1:]))
-    return data.map(_shard_hashes, [source.family for source in bound])
+        # What suits the words would leave the densities of a table's columns too much alike.
+        only_texts = isinstance(self.groups[0], HingeDensityProblem)
+        return GroupFit([term], fold, text.softening(weights, for_words=only_texts))
 
 
-def _shard_hashes(shard: tuple[Any, ...], families: list[Any]) -> Array:
-    hashes: Any = np.uint64(0)
-    for family, data in zip(families, shard, strict=True):
+def _hashes(shard: tuple[Any, ...], families: list[Any]) -> Array:
+    """From each of these families' prepared rows, and then from each text's counts."""
+    matrices = [counts.rows for counts in shard[len(families) :]]
+    for family, data in zip(families, shard, strict=False):
         X = family.kmeans_features(data).matrix
         # Rounded, since the features' last bits depend on the order of sums over the rows.
         rounded = X.values.clip(-1e4, 1e4).astype(np.float16).astype(np.float32)
-        hashes = hashes * np.uint64(3) + row_hashes(as_sparse(X.with_values(rounded)))
-    return hashes
-
-
-def _has_no_weight(shard: HingeRows) -> Array:
-    return shard.weights == 0
+        matrices.append(as_sparse(X.with_values(rounded)))
+    return reduce(lambda first, second: first * np.uint64(3) + second, map(row_hashes, matrices))
 
 
 def _masked(shard: tuple[Array, Array]) -> Array:
