@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -14,6 +15,8 @@ from setuptools.errors import PlatformError
 CHECKED = os.environ.get("DJCORE_BOUNDS_CHECKS") == "1"
 # A checked build is for the sanitizers, which make optimised code very slow to compile.
 CHECKED_FLAGS = ["-O1", "-DDJ_CHECKED"]
+# Free-threaded Python has no limited API before 3.15, so each release of it gets its own wheel.
+ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 C_SOURCES = sorted(path.as_posix() for path in Path("src_c").rglob("*.c"))
 C_HEADERS = sorted(path.as_posix() for path in Path("src_c").rglob("*.h"))
 # Cython's code for memoryviews, which would otherwise be most of every module.
@@ -35,9 +38,9 @@ def extension(path: Path) -> Extension:
         [path.as_posix(), *(C_SOURCES if links else [])],
         depends=C_HEADERS if links else ["src_c/primitives.h"],
         include_dirs=["src_c"],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
         extra_compile_args=["-ffp-contract=fast", *(CHECKED_FLAGS if CHECKED else [level])],
-        py_limited_api=True,
+        py_limited_api=ABI3,
     )
 
 
@@ -92,11 +95,13 @@ setup(
             "wraparound": False,
             "initializedcheck": False,
             "cdivision": True,
+            # Kernels run without the GIL anyway, so none may rely on it to guard shared state.
+            "freethreading_compatible": True,
         },
     ),
     cmdclass={"build_ext": Build},
     options={
         "build_ext": {"parallel": os.cpu_count()},
-        "bdist_wheel": {"py_limited_api": "cp311"},
+        "bdist_wheel": {"py_limited_api": "cp311"} if ABI3 else {},
     },
 )

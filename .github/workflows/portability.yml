@@ -24,10 +24,10 @@ jobs:
           - command: .ci/primitives native emulated older arm
             packages: gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - if: matrix.packages
