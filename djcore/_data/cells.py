@@ -13,6 +13,7 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import pd
+from .frames import native_column, native_dtype, restored_column
 
 # What people type for "no value" among numbers.
 BLANKS = {
@@ -54,6 +55,13 @@ def distinct_values(column: pd.Series) -> tuple[Array, Array]:
     except TypeError as error:
         raise TypeError(f"a cell's argument must be a string or a number ({error})") from None
     return codes, np.asarray(values, dtype=object if column.dtype.kind not in "biuf" else None)
+
+
+def equal_cell_codes(column: pd.Series) -> Array:
+    """Whole numbers, from -1, that are equal for equal cells. The cells may be vectors."""
+    if column.dtype == object and any(isinstance(cell, list | np.ndarray) for cell in column):
+        column = pd.Series([np.asarray(cell, float).tobytes() for cell in column.fillna(np.nan)])
+    return distinct_values(column)[0]
 
 
 def _as_strings(values: Any) -> pd.Series:
@@ -142,9 +150,10 @@ def filled(column: pd.Series, rows: Array, values: Array, train_dtype: Any = Non
     """
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
+    given, column = column.dtype, native_column(column)
     known, dtype = column.dropna(), column.dtype
     if known.empty and train_dtype is not None and not isinstance(train_dtype, pd.SparseDtype):
-        dtype = train_dtype
+        given, dtype = train_dtype, native_dtype(train_dtype)
     if values.dtype.kind == "f":
         numeric = dtype if dtype.kind in "biufMm" else number_dtype(column)
         values = from_numbers(_rounded(values, numeric), numeric).to_numpy(object)
@@ -158,9 +167,10 @@ def filled(column: pd.Series, rows: Array, values: Array, train_dtype: Any = Non
         if len(new):
             dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered)
     try:
-        return result.astype(dtype)
+        result = result.astype(dtype)
     except (TypeError, ValueError):
-        return result.infer_objects()
+        result = result.infer_objects()
+    return restored_column(result, given)
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -210,6 +220,10 @@ def spelling(value: Any) -> Any:
 
 def cast_lossless(values: Array, dtype: Any) -> pd.Series:
     """Sampled values as a column of this type, if it can hold them without loss."""
+    return restored_column(_cast_native(values, native_dtype(dtype)), dtype)
+
+
+def _cast_native(values: Array, dtype: Any) -> pd.Series:
     column = pd.Series(values).infer_objects()
     if dtype.kind in "Mm" and column.dtype.kind == "f":
         return from_numbers(column.to_numpy(), dtype)

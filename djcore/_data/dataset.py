@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from .._linalg import (
 )
 from .._shards import refuse_dask
 from . import cells as _cells
+from .frames import as_frame, is_converted, native_column, native_frame, records_frame
 
 # Training squares and sums the values, which must not overflow.
 _MAX_FLOAT32 = 1e12
@@ -64,6 +66,8 @@ class Dataset(ColumnInfo, ABC):
 
     n_rows: int
     index: pd.Index | None = None
+    #: Whether X is a list of dicts, in which an absent key is a missing value.
+    is_records = False
     #: The caller's number for each row, if these are not all of them.
     _row_numbers: Array | range | None = None
 
@@ -97,8 +101,8 @@ class Dataset(ColumnInfo, ABC):
         """Whole numbers, below the number of rows, that are equal for equal rows."""
         keys = np.zeros(self.n_rows, np.int64)
         for position in range(self.n_columns):
-            codes, values = _cells.distinct_values(self.column(position))
-            keys = pd.factorize(keys * (len(values) + 1) + codes)[0]
+            codes = _cells.equal_cell_codes(self.column(position))
+            keys = pd.factorize(keys * (codes.max() + 2) + codes)[0]
         return keys
 
     def strings(self, position: int) -> list[str]:
@@ -234,7 +238,7 @@ class _FrameDataset(Dataset):
     """A data frame, or an array of mixed cells. `order` maps the columns to the frame's."""
 
     def __init__(self, frame: pd.DataFrame, is_frame: bool = True) -> None:
-        self._frame, self._is_frame = frame, is_frame
+        self._given, self._frame, self._is_frame = frame, native_frame(frame), is_frame
         self.n_rows, self.n_columns = frame.shape
         self.order = np.arange(self.n_columns)
         if is_frame:
@@ -254,19 +258,19 @@ class _FrameDataset(Dataset):
         return super().fingerprints()
 
     def dtypes(self) -> list[Any]:
-        dtypes = list(self._frame.dtypes)
-        for k, dtype in enumerate(dtypes):
+        dtypes = list(self._given.dtypes)
+        for k, dtype in enumerate(self._frame.dtypes):
             if dtype.kind == "O" and (as_number := _cells.number_dtype(self.column(k))).kind == "M":
                 dtypes[k] = as_number
         return dtypes
 
     def filled(self, cells: Sequence[CooEntries], dtypes: Sequence[Any]) -> Any:
-        frame = self._frame.copy()
+        frame = self._given.copy()
         for rows, columns, values in cells:
             for position, part in pd.Series(columns).groupby(columns).indices.items():
                 dtype = dtypes[position] if dtypes else None
-                column = _cells.filled(self.column(position), rows[part], values[part], dtype)
-                frame.isetitem(int(self.order[position]), column)
+                k = int(self.order[position])
+                frame.isetitem(k, _cells.filled(frame.iloc[:, k], rows[part], values[part], dtype))
         return frame if self._is_frame else frame.to_numpy(object)
 
     def _matrix(self, positions: Array | None) -> Matrix:
@@ -340,7 +344,15 @@ def reorder(dataset: Dataset, labels: Array, needed: Array) -> None:
     assert isinstance(dataset, _FrameDataset) and dataset.labels is not None
     positions = {label: k for k, label in enumerate(dataset.labels)}
     if lacking := [label for label in labels[needed] if label not in positions]:
-        raise ValueError(f"X lacks {len(lacking)} of the columns seen in fit: {lacking[:5]}.")
+        problem = f"X lacks {len(lacking)} of the columns seen in fit: {lacking[:5]}."
+        unknown = [label for label in positions if label not in labels.tolist()]
+        if not dataset.is_records or len(unknown) == len(positions):
+            raise ValueError(problem)
+        if unknown:
+            warnings.warn(f"{problem} They count as missing. It has {unknown[:5]}.", stacklevel=2)
+        frame = dataset._frame.reindex(columns=[*positions, *lacking])
+        dataset._given = dataset._frame = frame
+        positions = {label: k for k, label in enumerate(frame.columns)}
     if len(positions) < dataset.n_columns or len(set(labels)) < len(labels):
         raise ValueError("X's columns differ from those seen in fit, and some share a name.")
     dataset.order = np.array([positions.get(label, -1) for label in labels])
@@ -359,18 +371,27 @@ def _check_shape(shape: tuple[int, ...], dtypes: set[Any]) -> None:
         raise ValueError(f"X has {shape[1]} columns; the limit is {_MAX_COLUMNS}.")
 
 
-def _documents(X: Any) -> list[Any] | None:
-    """The items of a flat sequence that holds strings, or only missing values."""
+def _items(X: Any) -> list[Any]:
+    """Those of a flat sequence that may hold texts or dicts. Of anything else, none."""
     if isinstance(X, str):
         raise ValueError("X is one string. Pass a single document as [text].")
-    if isinstance(X, bytes | Mapping) or not isinstance(X, Iterable) or hasattr(X, "columns"):
-        return None
+    if isinstance(X, Mapping):
+        raise ValueError("X is one dict. Pass one row as [row], or columns as pandas.DataFrame(X).")
+    if isinstance(X, bytes) or not isinstance(X, Iterable) or hasattr(X, "columns"):
+        return []
     if len(getattr(X, "shape", [0])) != 1 or getattr(getattr(X, "dtype", 0), "kind", "O") in "biuc":
-        return None
+        return []
+    if is_converted(getattr(X, "dtype", None)):
+        return native_column(pd.Series(X)).tolist()
     items = X.to_pylist() if hasattr(X, "to_pylist") else X.tolist() if hasattr(X, "tolist") else X
-    items = items if isinstance(items, list) else list(items)
-    first = next((item for item in items if isinstance(item, str) or pd.isna(item) is not True), "")
-    return items if items and isinstance(first, str | bytes) else None
+    return items if isinstance(items, list) else list(items)
+
+
+def _frame_dataset(frame: pd.DataFrame, *, is_records: bool = False) -> Dataset:
+    _check_shape(frame.shape, set(frame.dtypes))
+    dataset = _FrameDataset(frame)
+    dataset.is_records = is_records
+    return dataset
 
 
 def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
@@ -380,28 +401,32 @@ def _plain_numbers(X: SparseMatrix) -> SparseMatrix:
 
 
 def as_dataset(X: Any) -> Dataset:
-    """Check and wrap an array, a sparse matrix, a data frame or a list of texts."""
+    """Check and wrap an array, a sparse matrix, a data frame, or a list of texts or of dicts."""
+    if type(X) is list and X and type(X[0]) is str:
+        return Documents(X)
     refuse_dask(X)
     if isinstance(X, Iterator):
         X = list(X)
-    if (documents := _documents(X)) is not None:
-        return Documents(documents)
+    if getattr(getattr(X, "dtype", None), "names", None):
+        X = pd.DataFrame(X)
+    if items := _items(X):
+        first = next((x for x in items if isinstance(x, str) or pd.isna(x) is not True), "")
+        if isinstance(first, str | bytes):
+            return Documents(items)
+        if isinstance(first, Mapping):
+            return _frame_dataset(records_frame(items), is_records=True)
     if issparse(X):
         _check_shape(X.shape, {X.dtype})
         dtype = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
         return _ArrayDataset(_plain_numbers(checked_csr_any_dtype(X)), dtype)
     if hasattr(X, "columns"):
-        if not isinstance(X, pd.DataFrame):
-            names = getattr(X, "column_names", X.columns)
-            X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
-        _check_shape(X.shape, set(X.dtypes))
-        return _FrameDataset(X)
+        return _frame_dataset(as_frame(X))
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     array = np.asarray(X)
-    if array.dtype.kind in "OUSMm":
+    if array.dtype.kind in "OUSTMm":
         # NumPy makes strings of a list's numbers, so go back to the list.
-        array = np.array(X, dtype=object) if array.dtype.kind in "US" else array
+        array = np.array(X, dtype=object) if array.dtype.kind in "UST" else array
         _check_shape(array.shape, set())
         return _FrameDataset(pd.DataFrame(array).infer_objects(), is_frame=False)
     from sklearn.utils import check_array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -61,6 +62,15 @@ class InputFormat(ColumnInfo):
             raise ValueError(
                 f"X has {dataset.n_columns} features, but {caller} is expecting "
                 f"{self.n_features} features as input."
+            )
+        # The words are scikit-learn's, so that filters for its warnings apply.
+        if fitted is not given and (self.names is None) != (dataset.names is None):
+            warnings.warn(
+                f"X has feature names, but {caller} was fitted without feature names"
+                if self.names is None
+                else f"X does not have valid feature names, but {caller} was fitted with feature "
+                "names",
+                stacklevel=2,
             )
         return dataset
 

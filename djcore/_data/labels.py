@@ -8,6 +8,7 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import pd
+from .frames import as_frame, foreign_column, native_column
 
 # Among fewer rows, one may well have most of the weight.
 _MANY_ROWS = 30
@@ -81,6 +82,24 @@ def is_marked(y: Array, marker: Any) -> Array:
     return np.asarray(pd.Series(y, dtype=object).isin(spellings))
 
 
+def numpy_labels(y: Any) -> Any:
+    """A column of labels as an array. scikit-learn would make floats of nullable integers."""
+    if isinstance(y, np.ndarray):
+        return y.astype(object) if y.dtype.kind == "T" else y
+    if hasattr(y, "columns"):
+        frame = as_frame(y)
+        return numpy_labels(frame.iloc[:, 0])[:, None] if frame.shape[1] == 1 else y
+    if hasattr(y, "null_count"):
+        y = pd.Series(foreign_column(y))
+    if not isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return y
+    column = native_column(pd.Series(y))
+    if column.hasnans:
+        return column.astype(object).to_numpy(na_value=np.nan)
+    is_nullable = column.dtype.kind in "biuf" and hasattr(column.dtype, "numpy_dtype")
+    return column.to_numpy(column.dtype.numpy_dtype if is_nullable else None)
+
+
 def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
     """The sorted classes, and each row's index among them, or -1 where y is `unlabeled`."""
     from sklearn.utils import assert_all_finite, column_or_1d
@@ -91,9 +110,7 @@ def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
     may_hold_nan = isinstance(y, list | tuple) and not set(map(type, y)) <= {str, int}
     if may_hold_nan and any(label != label for label in y if np.isscalar(label)):
         y = np.array(y, dtype=object)
-    if isinstance(y, pd.Series) and y.hasnans:
-        y = y.to_numpy(object, na_value=np.nan)
-    y = column_or_1d(y, warn=True)
+    y = column_or_1d(numpy_labels(y), warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     labelled = np.ones(n_rows, bool) if unlabeled is None else ~is_marked(y, unlabeled)
