@@ -8,6 +8,7 @@ import functools
 import os
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ from contextlib import ExitStack
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self, TypeVar
+
+from .blas import serial_blas
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -64,62 +67,17 @@ def thread_count(n_jobs: int | None) -> int:
     """Negative values count back from all the cores, or from OMP_NUM_THREADS if that is less.
 
     joblib sets that variable in its workers, so a parallel search does not oversubscribe.
+    None is 1, unless `joblib.parallel_config` says otherwise.
     """
-    if n_jobs is None or n_jobs > 0:
-        return int(n_jobs or 1)
+    if n_jobs is None:
+        # Nothing can be configured before joblib is imported.
+        joblib = sys.modules.get("joblib")
+        return int(joblib.effective_n_jobs(None)) if joblib else 1
+    if n_jobs > 0:
+        return int(n_jobs)
     limit = os.environ.get("OMP_NUM_THREADS", "")
     cores = min(_cores(), int(limit)) if limit.isdecimal() and int(limit) else _cores()
     return max(cores + 1 + int(n_jobs), 1)
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any pool is open.
-
-    Its own threads would change the bits with their number. The setting is global to the
-    process, so only the last pool to close restores it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._n_pools = 0
-        self._libraries: list[Any] = []
-        self._n_modules_at_search = 0
-        #: For each library that is limited, by its path: its controller and its former threads.
-        self._saved: dict[str, tuple[Any, int]] = {}
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew_lock)
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.Lock()
-
-    def _find_libraries(self) -> list[Any]:
-        """The search is slow, so it is repeated only after an import, which may load a BLAS."""
-        if len(sys.modules) != self._n_modules_at_search:
-            from threadpoolctl import ThreadpoolController
-
-            self._n_modules_at_search = len(sys.modules)
-            self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        return self._libraries
-
-    def acquire(self) -> None:
-        with self._lock:
-            # threadpoolctl's `limit` describes every library, which is slow beside one prediction.
-            for library in self._find_libraries():
-                if library.filepath not in self._saved:
-                    self._saved[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
-            self._n_pools += 1
-
-    def release(self) -> None:
-        with self._lock:
-            self._n_pools -= 1
-            if not self._n_pools:
-                for library, count in self._saved.values():
-                    library.set_num_threads(count)
-                self._saved.clear()
-
-
-_serial_blas = _SerialBlas()
 
 
 class ThreadPool:
@@ -133,8 +91,13 @@ class ThreadPool:
         self.resources = ExitStack()
 
     def __enter__(self) -> Self:
-        _serial_blas.acquire()
-        self._outer, _state.pool = _state.pool, self
+        self._outer = _state.pool
+        try:
+            serial_blas.acquire(self)
+            _state.pool = weakref.ref(self)
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -142,9 +105,11 @@ class ThreadPool:
             if self._executor is not None:
                 self._executor.shutdown(cancel_futures=True)
                 self._executor = None
+            serial_blas.release(weakref.ref(self))
         finally:
-            _serial_blas.release()
             try:
+                # Ctrl-C may have cut the first call short.
+                serial_blas.release(weakref.ref(self))
                 self.resources.close()
             finally:
                 _state.pool = self._outer
@@ -154,7 +119,7 @@ class ThreadPool:
         if n_workers < 1:
             return [function(chunk) for chunk in chunks]
         if self._executor is None:
-            self._executor = ThreadPoolExecutor(self.size - 1, thread_name_prefix="djcore")
+            self._executor = ThreadPoolExecutor(self.size - 1, "djcore", serial_blas.limit_worker)
         waiting = deque(enumerate(chunks))
         results: list[Any] = [None] * len(chunks)
 
@@ -168,11 +133,11 @@ class ThreadPool:
 
         try:
             # All the threads are at work, so a chunk's own `parallel_map` is serial.
-            _state.pool = _SERIAL
+            _state.pool = weakref.ref(_SERIAL)
             futures = [self._executor.submit(work) for _ in range(n_workers)]
             work()
         finally:
-            _state.pool = self
+            _state.pool = weakref.ref(self)
             waiting.clear()
         for future in futures:
             if not future.cancel():
@@ -184,7 +149,8 @@ _SERIAL = ThreadPool()
 
 
 class _ThreadState(threading.local):
-    pool = _SERIAL
+    #: Weak, so that a pool whose `__exit__` Ctrl-C prevented can be collected.
+    pool = weakref.ref(_SERIAL)
 
 
 _state = _ThreadState()
@@ -192,12 +158,12 @@ _state = _ThreadState()
 
 def current_pool() -> ThreadPool:
     """That of this thread's innermost `with` block. Outside any, it has one thread."""
-    return _state.pool
+    return _state.pool() or _SERIAL
 
 
 def parallel_map(function: Callable[[T], U], chunks: Sequence[T]) -> list[U]:
     """Each chunk's result, in order. An error or Ctrl-C in the caller cancels the rest."""
-    return _state.pool.map(function, chunks)
+    return current_pool().map(function, chunks)
 
 
 def parallel_partitions(

@@ -3,6 +3,7 @@ import signal
 import sys
 import threading
 
+import joblib
 import numpy as np
 import pytest
 import threadpoolctl
@@ -152,6 +153,15 @@ def test_all_cores_respects_the_limit_that_joblib_sets(monkeypatch):
     assert [threads.thread_count(n) for n in (-1, -2, -99, 3, None)] == [8, 7, 1, 3, 1]
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert [threads.thread_count(n) for n in (-1, 3)] == [2, 3]
+
+
+def test_none_takes_joblibs_setting():
+    with joblib.parallel_config(n_jobs=3):
+        assert [ThreadPool(n).size for n in (None, 1, 2)] == [3, 1, 2]
+    with joblib.parallel_config("threading", n_jobs=2):
+        assert ThreadPool(None).size == 2
+        inner = joblib.Parallel()(joblib.delayed(threads.thread_count)(None) for _ in range(2))
+    assert inner == [1, 1] and ThreadPool(None).size == 1
 
 
 @pytest.mark.slow
