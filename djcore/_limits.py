@@ -26,17 +26,32 @@ def parse_size(value: Any) -> Any:
     return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else value
 
 
+def _cgroup_limit_files(process: Path) -> Iterator[Path]:
+    """Those of the process's control group, in version 1 or 2, and of each group above it."""
+    groups, mounts = (os.fsdecode((process / n).read_bytes()) for n in ("cgroup", "mountinfo"))
+    for kind, controllers, name in (
+        ("cgroup2 ", "", "memory.max"),
+        (r"cgroup .*\bmemory\b", r"[^:]*\bmemory\b[^:]*", "memory.limit_in_bytes"),
+    ):
+        for group in map(Path, re.findall(rf"(?m)^\d+:{controllers}:(.*)", groups)):
+            for root, mount in re.findall(rf"(?m)^\S+ \S+ \S+ (\S+) (\S+) .*- {kind}", mounts):
+                # A container's mount shows only its own part of the tree.
+                inner = group.relative_to(root) if group.is_relative_to(root) else Path()
+                yield from (Path(mount, part, name) for part in (inner, *inner.parents))
+
+
 def _machine_memory() -> int:
-    """The least of the machine's memory, its container's and this process's."""
+    """The least of the machine's memory, its control groups' and this process's."""
     limits = []
     with contextlib.suppress(AttributeError, ImportError, OSError, ValueError):
         import resource
 
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    with contextlib.suppress(OSError, ValueError):
+        for path in _cgroup_limit_files(Path("/proc/self")):
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int(path.read_text()))
     return min((limit for limit in limits if limit > 0), default=16 << 30)
 
 
