@@ -1,14 +1,57 @@
-"""Replaces a file all at once, or not at all."""
+"""Temporary files: replacing a file all at once, and removing what a killed process left."""
 
 import contextlib
 import errno
 import os
+import platform
+import re
 import secrets
 import stat
-from collections.abc import Iterator
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# A draft changes all the time while it is being written.
+_MAX_DRAFT_IDLE_SECONDS = 3600
+
+
+def _pid_scope() -> str:
+    """Equal among processes that see each other's ids. Machines and containers may share a disk."""
+    scope = platform.node()
+    with contextlib.suppress(OSError):
+        scope += Path("/proc/sys/kernel/random/boot_id").read_text()
+        scope += os.readlink("/proc/self/ns/pid")
+    return f"{zlib.crc32(os.fsencode(scope)):08x}"
+
+
+def temporary_name() -> str:
+    """A new name that says which process it belongs to."""
+    return f"djcore-{_pid_scope()}-{os.getpid()}-{secrets.token_hex(8)}"
+
+
+def remove_abandoned(
+    folder: str, form: str, max_idle_seconds: float, remove: Callable[[str], None]
+) -> None:
+    """Remove each entry whose process is gone. Its name is `form` with a `temporary_name` for {}.
+
+    Where the process cannot be looked up, the entry must be unchanged for `max_idle_seconds`.
+    """
+    prefix, suffix = map(re.escape, form.split("{}"))
+    pattern = re.compile(rf"{prefix}djcore-(?:([0-9a-f]{{8}})-(\d{{1,9}})-)?[0-9a-f]{{16}}{suffix}")
+    with contextlib.suppress(OSError):
+        for found in filter(None, map(pattern.fullmatch, os.listdir(folder))):
+            path = os.path.join(folder, found[0])
+            with contextlib.suppress(OSError):
+                if os.name == "posix" and found[1] == _pid_scope():
+                    try:
+                        os.kill(int(found[2]), 0)
+                    except ProcessLookupError:
+                        remove(path)
+                elif time.time() - os.lstat(path).st_mtime > max_idle_seconds:
+                    remove(path)
 
 
 @contextlib.contextmanager
@@ -30,7 +73,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
     target = os.path.realpath(name)
     folder = os.path.dirname(target)
-    temporary = os.path.join(folder, f".djcore-{secrets.token_hex(8)}.tmp")
+    remove_abandoned(folder, ".{}.tmp", _MAX_DRAFT_IDLE_SECONDS, os.unlink)
+    temporary = os.path.join(folder, f".{temporary_name()}.tmp")
     try:
         with open(temporary, "xb") as file:
             if old is not None:

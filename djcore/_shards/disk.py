@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
+from .._atomic import remove_abandoned, temporary_name
 from .._kernels import ThreadPool, current_pool, parallel_map
 from .base import Shards, TreeSum, leaves, map_leaves
 from .memory import allocations, arrays_in, reachable
@@ -25,6 +26,8 @@ U = TypeVar("U")
 
 # A call is assumed to need the memory of this many copies of its item and arguments.
 _COPIES_PER_CALL = 4
+# A long fit on another machine may only read its folder for days.
+_MAX_IDLE_SECONDS = 14 * 86_400
 
 
 class Disk:
@@ -46,7 +49,10 @@ class Disk:
             # The threads end first, so that none writes into the folder while it is deleted.
             stack.callback(self._remove_folder)
             stack.enter_context(self._threads)
-            self.folder = tempfile.mkdtemp(prefix="djcore-", dir=self._parent)
+            parent = os.path.abspath(self._parent or tempfile.gettempdir())
+            remove_abandoned(parent, "{}", _MAX_IDLE_SECONDS, shutil.rmtree)
+            self.folder = os.path.join(parent, temporary_name())
+            os.mkdir(self.folder, 0o700)
             self._cleanup = stack.pop_all()
         return self
 
