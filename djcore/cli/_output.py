@@ -1,6 +1,5 @@
 """Writes output, with users' text escaped for terminals and spreadsheets."""
 
-import csv
 import errno
 import functools
 import os
@@ -13,6 +12,7 @@ import click
 # Control characters, the marks that reorder a line, and halves of surrogate pairs.
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_FORMULA_AFTER_SEMICOLON = re.compile(rf';(?=["\s]*{_FORMULA.pattern})')
 _SIGNED_NUMBER = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
 
 
@@ -33,8 +33,22 @@ def log(*lines: str) -> None:
         click.echo(escape_controls(line), err=True)
 
 
+def _csv_line(row: Sequence[str]) -> str:
+    """In much of the world a spreadsheet splits at semicolons, and `csv` would not quote them."""
+    line = ",".join(row)
+    if ";" in line or '"' in line or line.count(",") >= len(row):
+        # To such a spreadsheet, only the first cell's quote opens a field.
+        cells = [row[0], *(_FORMULA_AFTER_SEMICOLON.sub(";'", cell) for cell in row[1:])]
+        line = ",".join(
+            '"' + cell.replace('"', '""') + '"' if re.search('[",;]', cell) else cell
+            for cell in cells
+        )
+    return (line or '""') + "\n"
+
+
 def write_csv(rows: Iterable[Sequence[str]]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    """Users' text must have been through `csv_cell`."""
+    sys.stdout.write("".join(map(_csv_line, rows)))
     sys.stdout.flush()
 
 

@@ -1,5 +1,6 @@
 """Bad input, awkward text, and what may happen to a running command."""
 
+import csv
 import functools
 import os
 import signal
@@ -9,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from djcore.cli._output import csv_cell
+from djcore.cli._output import csv_cell, write_csv
 
 from ..commands import documents, folder, predicted, run, sequences  # noqa: F401
 from ..helpers import ROOT
@@ -96,6 +97,21 @@ def test_formulas_are_neutralised_and_numbers_are_not():
         assert csv_cell(text)[0] == "'"
     for text in ("-1", "+2.5", "-1e-3", "<=50K", "-", "a=b", "caf\xe9", "a\u200cb"):
         assert csv_cell(text) == text
+
+
+def test_no_formula_appears_when_cells_are_split_at_semicolons(capsys):
+    rng = np.random.default_rng(0)
+    rows = [
+        [csv_cell("".join(rng.choice(list('a;=@", \t'), rng.integers(6)))) for _ in range(width)]
+        for width in rng.integers(1, 4, 3000)
+    ]
+    write_csv([["a;=2+2", "a;=2+2", "a;b"], *rows])
+    first, *lines = capsys.readouterr().out.splitlines()
+    assert first == '"a;=2+2","a;\'=2+2","a;b"'
+    for row, line in zip(rows, lines, strict=True):
+        cells, split = (next(csv.reader([line], delimiter=mark)) for mark in ",;")
+        assert [cells[0], *(cell.replace(";'", ";") for cell in cells[1:])] == row
+        assert not any(cell.lstrip().startswith(("=", "@")) for cell in split)
 
 
 def test_users_text_stays_text():
