@@ -370,8 +370,13 @@ def test_nothing_is_left_after_an_error_or_an_interruption(cluster, client, monk
     with pytest.raises(ValueError, match="column 3 holds -1 in row 200") as error:
         JointDensityClassifier().fit(blocks(corrupt), y)
     in_mid_fit(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt) as interruption:
-        JointDensityClassifier().fit(blocks(X), y)
+    # A background job inherits a Ctrl-C that is ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt) as interruption:
+            JointDensityClassifier().fit(blocks(X), y)
+    finally:
+        signal.signal(signal.SIGINT, handler)
     assert error.tb and interruption.tb and soon(lambda: not cluster[0].scheduler.tasks)
 
 
@@ -382,6 +387,18 @@ def test_a_cluster_without_workers_does_not_hang(monkeypatch):
         distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty,
         distributed.Client(empty),
         pytest.raises(RuntimeError, match="no running worker"),
+    ):
+        Mixture().fit(blocks(counts()[0]))
+
+
+@pytest.mark.slow
+def test_the_schedulers_own_timeout_gives_the_same_error(monkeypatch):
+    monkeypatch.setattr("djcore._shards.cluster.session._POLL_SECONDS", 60)
+    with (
+        dask.config.set({"distributed.scheduler.no-workers-timeout": "0.1s"}),
+        distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty,
+        distributed.Client(empty),
+        pytest.raises(RuntimeError, match=r"no running worker for 0\.1 s"),
     ):
         Mixture().fit(blocks(counts()[0]))
 

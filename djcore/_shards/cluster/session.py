@@ -120,6 +120,7 @@ class Session:
 
     def _gather(self, futures: Sequence[Any]) -> Any:
         from distributed import KilledWorker
+        from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
         async def gather() -> Any:
             try:
@@ -135,6 +136,8 @@ class Session:
                     "Several workers died on the same rows, most often for lack of memory. Use "
                     f"smaller blocks or larger workers. Dask says: {error}"
                 ) from None
+            except (NoWorkerError, NoValidWorkerError) as error:
+                raise _no_worker_error(error.timeout) from None
 
         waiting = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
         setting = dask.config.get("distributed.scheduler.no-workers-timeout", None)
@@ -144,12 +147,15 @@ class Session:
             if self.client.sync(self.client.scheduler.ncores_running):
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > timeout:
-                raise RuntimeError(
-                    f"The cluster has had no running worker for {timeout:g} s: they are gone, "
-                    "or paused for lack of memory. Dask's setting "
-                    "distributed.scheduler.no-workers-timeout sets the wait."
-                )
+                raise _no_worker_error(timeout)
         return waiting.result()
+
+
+def _no_worker_error(seconds: float) -> RuntimeError:
+    return RuntimeError(
+        f"The cluster has had no running worker for {seconds:g} s: they are gone, or paused for "
+        "lack of memory. Dask's setting distributed.scheduler.no-workers-timeout sets the wait."
+    )
 
 
 def balance(preferred: Sequence[str | None], threads: dict[str, int]) -> list[str | None]:
