@@ -14,6 +14,8 @@ import click
 
 from ._output import log
 
+_ENDING_SIGNALS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")]
+
 
 class CommandGroup(click.Group):
     """Lists its commands in the given order, and reports their errors and warnings."""
@@ -49,14 +51,23 @@ class CommandGroup(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             encoding = None if sys.stdout.isatty() else "utf-8"
             sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-        with contextlib.suppress(ValueError):
-            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        for number in _ENDING_SIGNALS:
+            # One that is ignored, as under nohup, stays so.
+            if signal.getsignal(number) != signal.SIG_IGN:
+                with contextlib.suppress(ValueError):
+                    signal.signal(number, _exit_cleanly)
         # Imports and rows make millions of objects and few cycles, so collecting them is slow.
         gc.set_threshold(200_000, 20, 20)
         try:
             return super().__call__(*args, **kwargs)
         finally:
             gc.freeze()
+
+
+def _exit_cleanly(number: int, _: Any) -> None:
+    # A closing terminal sends SIGHUP twice, and the second would interrupt the cleaning up.
+    signal.signal(getattr(signal, "SIGHUP", number), signal.SIG_IGN)
+    sys.exit(128 + number)
 
 
 def _error_message(error: Exception) -> str:

@@ -274,15 +274,21 @@ def test_refusals(arguments, cause, monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It needs POSIX signals.")
 @pytest.mark.slow
-def test_sigterm_removes_the_folder():
+@pytest.mark.parametrize("names", [["SIGTERM"], ["SIGHUP", "SIGHUP"], ["nohup", "SIGTERM"]])
+def test_a_signal_to_end_removes_the_folder(names):
+    numbers = [getattr(signal, name, signal.SIGHUP) for name in names]
+    inherited = signal.SIG_IGN if "nohup" in names else signal.SIG_DFL
     command = [sys.executable, "-m", "djcore", "train", "-", "-o", "m", "--fast", "--memory", "1M"]
     home = os.path.dirname(os.path.dirname(auto.__path__[0]))
     with subprocess.Popen(
         [*command, "--temp-dir", "scratch"],
         stdin=subprocess.PIPE,
         env=os.environ | {"PYTHONPATH": home},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, inherited),
     ) as process:
         while not os.listdir("scratch"):
             process.stdin.write(b"__label__a some words to fill the memory with\n" * 20_000)
-        process.send_signal(signal.SIGTERM)
-        assert process.wait(60) == 128 + signal.SIGTERM
+        for number in numbers:
+            process.send_signal(number)
+        assert process.wait(60) == 128 + numbers[-1]
+    assert not os.listdir("scratch")
