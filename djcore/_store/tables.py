@@ -73,8 +73,10 @@ def _read_arrow(fields: Fields) -> Any:
 
         if found := re.fullmatch(r"decimal128\((\d\d?), (\d\d?)\)", name):
             return pd.ArrowDtype(pyarrow.decimal128(int(found[1]), int(found[2])))
+        if found := re.fullmatch(r"dictionary<values=(\w+), indices=(\w+), ordered=(\d)>", name):
+            return pd.ArrowDtype(pyarrow.dictionary(found[2], found[1], found[3] == "1"))
         return pd.ArrowDtype(pyarrow.type_for_alias(re.sub(r"^(date\d\d)\[.*", r"\1", name)))
-    except (ImportError, ValueError):
+    except (ImportError, TypeError, ValueError):
         return plain
 
 
