@@ -1,4 +1,5 @@
 import warnings
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -127,6 +128,10 @@ class FisherFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseFish
                     )
         self._set(_trees=trees, min_posterior_=threshold, _n_features_out=first.shape[1], **fitted)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """`fit`, then `transform`. X may be a generator."""
+        return super().fit_transform(list(X) if isinstance(X, Iterator) else X, y, **fit_params)
 
     def _empty_output(self, rows: Any) -> Any:
         shape, dtype = (0, self._n_features_out), _output_dtype(rows)

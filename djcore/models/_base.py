@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .._data import numpy_labels
 from .._fields import PicklesByFields
 from .._inference import FittedModel
 from .._kernels import Array, ThreadPool, check_jobs
@@ -156,4 +157,4 @@ class Classifier(BaseClassifier):
     @_dask.summed(_dask.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
-        return float(super().score(X, y, sample_weight))
+        return float(super().score(X, numpy_labels(y), sample_weight))

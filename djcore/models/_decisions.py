@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import as_dataset, encode_labels, read_labels, row_weights
+from .._data import as_dataset, encode_labels, numpy_labels, read_labels, row_weights
 from .._fitting import HeldOutPredictions
 from .._kernels import Array
 from .._settings import check_number, is_auto
@@ -196,7 +196,7 @@ class DecidingClassifier(Classifier):
         if (self._find(labels.classes) < 0).any():
             raise ValueError("With cv, y must be the labels that the model was fitted to.")
         y, true = (
-            np.ravel(np.asarray(y, object if (labels.codes < 0).any() else None)),
+            np.ravel(np.asarray(numpy_labels(y), object if (labels.codes < 0).any() else None)),
             labels.codes,
         )
         parts = []

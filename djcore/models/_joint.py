@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import is_marked, read_training_set, row_weights
+from .._data import is_marked, numpy_labels, read_training_set, row_weights
 from .._families import SparseMultinomialFamily
 from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, outlier_rows
 from .._inference import Explanation, explain, novelty_score
@@ -252,7 +252,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
             return float(super().score(X, y, sample_weight))
         predicted, y = (
             self.predict(X),
-            np.ravel(np.asarray(y, object) if isinstance(y, list) else y),
+            np.ravel(np.asarray(y, object) if isinstance(y, list) else numpy_labels(y)),
         )
         weights = row_weights(sample_weight, len(predicted))
         if len(y) != len(predicted) or (marked := self._is_unlabeled(y)).all():

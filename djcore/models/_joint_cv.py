@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._data import Labels, TrainingSet, as_dataset, read_labels, row_weights, zeroed
 from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, new_sources, outlier_rows
@@ -207,6 +208,14 @@ class JointDensityClassifierCV(JointDensityClassifier):
             best_params["calibration"] = calibration.as_setting(labels.classes)
         self._finish(monitor, best_params_=best_params, **self._attributes(fitted) | search_results)
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """Unless `set_fit_request` says otherwise, `fit` requests `groups` if the splitter does."""
+        request = super().get_metadata_routing()
+        if request.fit.requests["groups"] is None:
+            alias = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            request.fit.add_request(param="groups", alias=alias)
+        return request
 
     def _fold_estimator(self) -> Any:
         return JointDensityClassifier(**self.best_params_, n_jobs=self.n_jobs)

@@ -2,14 +2,21 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from djcore import JointDensityClassifier, LogLinearClassifier, Mixture, MultiLabelClassifier
+from djcore import (
+    JointDensityClassifier,
+    JointDensityClassifierCV,
+    LogLinearClassifier,
+    Mixture,
+    MultiLabelClassifier,
+)
 from djcore.sources import Bernoulli, Gaussian
 
 from ..helpers import corpus, documents
@@ -72,6 +79,30 @@ def test_pipeline_in_a_parallel_search(make):
     assert_array_equal(
         parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"]
     )
+
+
+@pytest.mark.parametrize("inner", ["groups", "alias", "requested", "no groups"])
+def test_groups_are_routed_to_the_splitter_that_requests_them(inner):
+    (X, y), groups, seen = corpus(n_rows=48, n_words=20), np.arange(48) // 4, []
+
+    class Splitter(GroupKFold if inner in ("groups", "alias") else KFold):
+        def split(self, X, y=None, groups=None):
+            seen.append(groups)
+            return KFold(2).split(X)
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = JointDensityClassifierCV(cv=Splitter(), C=1, alpha=1, n_components=1, n_jobs=1)
+        params = {"groups": groups}
+        if inner == "alias":
+            model.cv.set_split_request(groups="site")
+            params["site"] = groups = -groups
+        elif inner == "requested":
+            model.set_fit_request(groups=True)
+        found = cross_validate(
+            model, X, y, cv=GroupKFold(2), params=params, return_indices=True, error_score="raise"
+        )
+    for given, train in zip(seen, found["indices"]["train"], strict=True):
+        assert_array_equal(given, None if inner == "no groups" else groups[train])
 
 
 def test_a_sources_settings_can_be_searched():
