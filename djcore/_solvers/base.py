@@ -17,7 +17,7 @@ class Problem:
     """An objective, and what a solver may do with it."""
 
     objective: Any
-    #: Whether the start is worth nothing: it is neither a warm start nor a checkpoint's.
+    #: Whether the start is worth nothing: it is neither a warm start nor a saved point.
     #: `minimize` keeps it up to date.
     cold: bool = False
     may_subsample: bool = True

@@ -1,9 +1,11 @@
 """Keeps the state of a fit in a file, so that a fit that was killed can go on."""
 
 import contextlib
+import json
 import os
 import time
 import zipfile
+import zlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -13,7 +15,23 @@ from .._atomic import atomic_write
 
 State: TypeAlias = dict[str, Any]
 
-_FORMAT = "djcore checkpoint 1"
+_FORMAT = "djcore checkpoint 2"
+
+
+def rng_state(rng: np.random.Generator) -> str:
+    return json.dumps(rng.bit_generator.state)
+
+
+def restore_rng(rng: np.random.Generator, state: Any) -> None:
+    rng.bit_generator.state = json.loads(str(state))
+
+
+def checksum(*arrays: Any) -> int:
+    """Of arrays of integers, such as those that give the order of a matrix's rows."""
+    total = 0
+    for array in arrays:
+        total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
 
 
 class Checkpoint:
@@ -23,7 +41,7 @@ class Checkpoint:
         self.path, self._every = os.fspath(path), every
         self._saved: list[State] = self._read()
         self._finished: list[State] = []
-        self._due = time.monotonic() + every
+        self._due, self.n_saves = time.monotonic() + every, 0
         if not self._saved:
             # A path that cannot be written should fail now, and not an hour from now.
             self._write([])
@@ -58,10 +76,18 @@ class Checkpoint:
         position = len(self._finished)
         return self._saved[position] if position < len(self._saved) else None
 
+    def forget_resumed(self) -> None:
+        """So that a solver that takes over in this run finds nothing saved."""
+        del self._saved[len(self._finished) :]
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
     def save_if_due(self, state: Callable[[], State]) -> None:
-        if time.monotonic() >= self._due:
+        if self.is_due:
             self._write([*self._finished, state()])
-            self._due = time.monotonic() + self._every
+            self._due, self.n_saves = time.monotonic() + self._every, self.n_saves + 1
 
     def finish(self, state: State) -> None:
         self._finished.append(state)

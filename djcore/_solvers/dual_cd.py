@@ -8,7 +8,7 @@ docs/internals/derivation.md has the dual.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from .._linalg import SparseMatrix
 from .._losses import DualLoss
 from ..training import Objective, ObjectiveValue, log_proportions
 from .base import Problem, Result
+from .checkpoint import State, checksum, restore_rng, rng_state
 from .monitor import Monitor
 from .primal_state import LinearPrimalState, MultinomialPrimalState, PrimalState
 
@@ -44,6 +45,10 @@ class DualCD:
     #: After fewer iterations, L-BFGS does better from its own start, even at a higher loss.
     min_iterations: int = 3
     seed: int = 0x5EED_D0A1
+
+    @staticmethod
+    def wrote(saved: State) -> bool:
+        return "dual_identity" in saved
 
     def supports(self, problem: Problem) -> bool:
         objective = problem.objective
@@ -77,15 +82,21 @@ class DualCD:
             state = _DualState(objective, self)
             theta = np.zeros(objective.size, objective.dtype)
             table, logits = objective.split(theta)
-            logits[:], last = state.intercepts, state.initial_value()
-            monitor.record(last)
-            suboptimality, passes_made = [np.inf, np.inf], [0.0]
+            if monitor.saved:
+                state.resume(monitor, theta)
+            else:
+                logits[:] = state.intercepts
+                monitor.record(state.initial_value())
+                state.losses.append(monitor.history[-1])
+            suboptimality, passes_made = state.suboptimality, state.passes_made
             while not monitor.reason:
+                if len(state.losses) > 1:
+                    monitor.save_if_due(theta, state.state)
                 passes_made.append(state.iterate() + 1)
                 new_logits, loss, gap = state.evaluate()
                 # The table's part of the gap shows in the loss, whose gains fall about threefold.
-                suboptimality.append(max(gap, abs(last.value - loss.value) / 2))
-                last = loss
+                suboptimality.append(max(gap, abs(state.losses[-1] - loss.value) / 2))
+                state.losses.append(loss.value)
                 if loss.value < monitor.history[-1]:
                     table[:], logits[:] = state.primal.theta.ravel(), new_logits
                     # The gap decides when to stop, and not the monitor's rule.
@@ -98,7 +109,7 @@ class DualCD:
                 ):
                     break
         if monitor.reason:
-            return Result(monitor.end(theta), monitor, self)
+            return Result(monitor.end(theta, lambda: state.identity), monitor, self)
         if monitor.n_iter >= self.min_iterations:
             return Result(theta, monitor, self)
         monitor.history.clear()
@@ -106,6 +117,9 @@ class DualCD:
 
 
 class _DualState:
+    _SAVED = "intercepts", "_dual", "_duality_gaps"
+    _SAVED_LISTS = "losses", "suboptimality", "passes_made"
+
     def __init__(self, objective: Objective, settings: DualCD) -> None:
         shard, (family, _, reg) = objective.shards.single_item, objective.terms[0]
         assert shard is not None and isinstance(objective.loss, DualLoss)
@@ -137,6 +151,43 @@ class _DualState:
         )
         curvature = settings.relaxation * self._dual_weights * (gram_diag + self._intercept_gram)
         self._dual_curvature = np.maximum(curvature, 1e-20).astype(objective.dtype)
+        #: For each iteration, whether or not it lowered the loss.
+        self.losses: list[float] = []
+        self.suboptimality, self.passes_made = [np.inf, np.inf], [0.0]
+
+    @cached_property
+    def identity(self) -> State:
+        """Numbers that tell one fit from another. The dual variables need the rows in one order."""
+        X, targets, reg = self._X, self._shard.targets, self._objective.terms[0].reg
+        numbers = [*divmod(checksum(X.indptr, X.indices, targets.classes), 1 << 16)]
+        numbers += [reg.g, reg.alpha, reg.C, reg.damping or 0]
+        numbers += [self.initial_value().value, np.abs(X.values).sum(dtype=np.float64)]
+        numbers += [targets.weights @ np.arange(X.shape[0]), X.values.itemsize]
+        return {"dual_identity": np.array(numbers)}
+
+    def state(self) -> State:
+        state = {name: getattr(self, name) for name in (*self._SAVED, *self._SAVED_LISTS)}
+        primal = {f"primal_{name}": getattr(self.primal, name) for name in self.primal.saved}
+        return state | primal | self.identity | {"rng": rng_state(self._rng)}
+
+    def resume(self, monitor: Monitor, theta: Array) -> None:
+        """Set this state, the monitor's and the best point from the checkpoint."""
+        saved, checkpoint = monitor.saved, monitor.checkpoint
+        assert saved is not None and checkpoint is not None
+        is_same = np.allclose(saved["dual_identity"], self.identity["dual_identity"], 1e-6, 0)
+        if not is_same or saved["theta"].shape != theta.shape:
+            raise checkpoint.error("is the checkpoint of a fit to other data or settings")
+        monitor.resume(saved)
+        theta[:] = saved["theta"]
+        if "rng" not in saved:
+            # The run had ended, so only its result was kept.
+            monitor.reason = monitor.reason or "max_iter"
+            return
+        vars(self).update({name: saved[name] for name in self._SAVED})
+        vars(self).update({name: saved[name].tolist() for name in self._SAVED_LISTS})
+        vars(self.primal).update({name: saved[f"primal_{name}"] for name in self.primal.saved})
+        restore_rng(self._rng, saved["rng"])
+        checkpoint.forget_resumed()
 
     def initial_value(self) -> ObjectiveValue:
         """With weights of zero all of a class's rows have the same scores, so one stands for

@@ -12,7 +12,7 @@ from .checkpoint import State
 from .monitor import Monitor
 from .preconditioning import solve_preconditioned
 
-_SAVED = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened"
+_SAVED = "scaling", "_sy", "_yy", "_sg", "_yg", "_gg", "n_shortened", "n_estimated"
 
 
 class _History:
@@ -33,6 +33,8 @@ class _History:
         self._gg = 0.0
         #: How often steps were cut back of late. It halves with each iteration.
         self.n_shortened = 0.0
+        #: How many steps were judged by `estimated_change`.
+        self.n_estimated = 0
 
     def state(self) -> State:
         state = {name: getattr(self, name) for name in _SAVED}
@@ -105,6 +107,12 @@ class _History:
         self.n_shortened = self.n_shortened + 1
         np.add(x, step, out=trial)
 
+    def estimated_change(self, slope: float, gradient: Array) -> float:
+        """The loss's change over the step, by the trapezoid rule, from the gradient at its end."""
+        step, self.n_estimated = self._pairs[self._slot, 0], self.n_estimated + 1
+        parts = parallel_map(lambda part: float(step[part] @ gradient[part]), self._pieces)
+        return (slope + sum(parts)) / 2
+
     def accept(self, gradient: Array, previous: Array) -> None:
         k, self.n_shortened = self._slot, self.n_shortened / 2
         n = self._filled = max(self._filled, k + 1)
@@ -129,6 +137,11 @@ class LBFGS:
     #: gain is no sign of convergence.
     rescale_above: float = 0.7
     unhindered_below: float = 0.3
+    #: In float32, rounding can hide this fraction of the loss. A smaller change is estimated from
+    #: gradients, which are more exact (as by Hager and Zhang, 2005).
+    float32_noise: float = 3e-6
+    #: Rounding in the gradients always looks like a gain, so such steps are limited.
+    max_estimated_fraction: float = 0.8
 
     def supports(self, problem: Problem) -> bool:
         return isinstance(problem.objective, Objective)
@@ -162,7 +175,10 @@ class LBFGS:
             rescale_at = next_rescaling(rescale_at)
         noise = np.finfo(theta.dtype).eps
 
-        def line_search() -> ObjectiveValue | None:
+        def line_search() -> tuple[ObjectiveValue, float] | None:
+            """The loss after a step, and the value to record for it."""
+            hidden = self.float32_noise * max(loss.scale, loss.min_scale)
+            may_estimate = theta.dtype == np.float32 and monitor.threshold(loss) < hidden / 10
             coefficients, c, slope = history.direction()
             if not -np.inf < slope < 0:
                 return None
@@ -172,10 +188,15 @@ class LBFGS:
             slope *= length
             for _ in range(self.max_line_search):
                 new = function(trial, trial_gradient)
-                change = new.value - loss.value
+                value, change = new.value, new.value - loss.value
+                if is_estimated := may_estimate and max(-slope, abs(change)) < hidden:
+                    if history.n_estimated > self.max_estimated_fraction * (monitor.n_iter + 25):
+                        break
+                    change = history.estimated_change(slope, trial_gradient)
+                    value = monitor.history[-1] + change
                 if change <= self.sufficient_decrease * slope:
-                    return new
-                if -slope < noise * loss.scale:
+                    return new, value
+                if -slope < noise * loss.scale and not is_estimated:
                     break
                 factor = min(max(slope / (2 * (slope - change)), 0.1), 0.5)
                 history.shorten(factor, theta, trial)
@@ -189,15 +210,14 @@ class LBFGS:
             if monitor.n_iter == rescale_at:
                 rescale_at = next_rescaling(rescale_at)
             had_history = bool(history.order)
-            if (new := line_search()) is not None:
+            if (found := line_search()) is not None:
                 history.accept(trial_gradient, gradient)
                 theta, trial, gradient, trial_gradient = trial, theta, trial_gradient, gradient
-                loss = new
+                loss, value = found
                 # Small gains from steps that were cut short are no sign of the end.
+                is_hindered = history.n_shortened > self.unhindered_below
                 monitor.record(
-                    loss._replace(min_scale=0)
-                    if history.n_shortened > self.unhindered_below
-                    else loss
+                    ObjectiveValue(value, loss.scale, 0 if is_hindered else loss.min_scale)
                 )
                 monitor.save_if_due(theta, history.state)
             elif had_history:

@@ -16,6 +16,9 @@ _CONVERGED: tuple[Reason, ...] = "tolerance", "precision"
 
 # One iteration's gain is too erratic to judge by.
 _WINDOW = 4
+# The loss is a sum over the rows, so it hides one row's error. For the probabilities to settle
+# within 0.001 at tol=1e-7, a `tol` between these falls with its fourth power, down to the last.
+_STRICT_BELOW, _STRICT_FLOOR = 1e-6, 1e-10
 
 
 @dataclass
@@ -35,6 +38,8 @@ class Monitor:
     reason: Reason | None = None
     #: The iteration at which the present solver took over from another.
     first_iteration: int = 0
+    #: Whether a small `tol` should settle each row's probabilities, and not only the loss.
+    strict: bool = False
 
     @property
     def n_iter(self) -> int:
@@ -65,12 +70,15 @@ class Monitor:
             <= tolerance * loss.scale
             < np.inf
         ):
-            self.history, reason = history, str(saved["reason"])
-            self.first_iteration = int(saved.get("since", 0))
-            self.reason = "max_iter" if self.n_iter >= self.max_iter else None
-            self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
+            self.resume(saved)
             return point, loss
         raise self.checkpoint.error("is the checkpoint of a fit to other data or settings")
+
+    def resume(self, saved: State) -> None:
+        self.history, reason = saved["history"].tolist(), str(saved["reason"])
+        self.first_iteration = int(saved["since"])
+        self.reason = "max_iter" if self.n_iter >= self.max_iter else None
+        self.reason = next((r for r in _CONVERGED if r == reason), self.reason)
 
     def _state(self, theta: Array) -> State:
         return {
@@ -85,15 +93,18 @@ class Monitor:
         if self.checkpoint:
             self.checkpoint.save_if_due(lambda: {**self._state(theta), **solver()})
 
-    def end(self, theta: Array) -> Array:
+    def end(self, theta: Array, solver: Callable[[], State] = dict) -> Array:
         """Note the run's result in the checkpoint, and return it."""
         if self.checkpoint:
-            self.checkpoint.finish(self._state(theta))
+            self.checkpoint.finish(self._state(theta) | solver())
         return theta
 
     def threshold(self, loss: ObjectiveValue) -> float:
         """A smaller gain than this counts as convergence."""
-        return self.tol * max(loss.scale, loss.min_scale)
+        tol = self.tol
+        if self.strict and _STRICT_FLOOR < tol < _STRICT_BELOW:
+            tol = max(tol * (tol / _STRICT_BELOW) ** 3, _STRICT_FLOOR)
+        return tol * max(loss.scale, loss.min_scale)
 
     def record(self, loss: ObjectiveValue) -> None:
         """Add an iteration, and set `reason` if the fit should stop."""
@@ -112,7 +123,9 @@ class Monitor:
         ):
             self.reason = "tolerance"
         elif self.n_iter >= self.max_iter:
-            self.reason = "max_iter"
+            is_within_tol = gain <= self.tol * max(loss.scale, loss.min_scale)
+            is_judged = self.n_iter >= self.first_iteration + _WINDOW
+            self.reason = "tolerance" if is_within_tol and is_judged else "max_iter"
 
     def finish(self, reason: Reason) -> None:
         """End from inside an iteration that could gain nothing."""

@@ -31,6 +31,8 @@ class PrimalState(Protocol):
     #: count: at most C over its penalty factor.
     theta: Array
     inv_hessian_diag: Array
+    #: The attributes that a checkpoint needs.
+    saved: tuple[str, ...] = ("theta",)
 
     def before_epoch(self) -> None:
         """Correct theta and `inv_hessian_diag`."""
@@ -68,6 +70,8 @@ class MultinomialPrimalState(PrimalState):
     """A component's probabilities must sum to 1, so it has a Lagrange multiplier: its expected
     number of words. Given those, the table's rows are independent, and each is a small softmax
     regression."""
+
+    saved = ("theta", "inv_hessian_diag", "_counts", "_multipliers")
 
     def __init__(
         self, family: TableScorer, X: SparseMatrix, targets: Targets, reg: Regularizer

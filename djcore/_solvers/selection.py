@@ -50,7 +50,11 @@ def minimize(
     problem: Problem, start: Callable[[], Any], monitor: Monitor, name: str = "auto"
 ) -> Result:
     """Run the selected solvers in turn, until one has a reason to stop."""
-    problem.cold &= not monitor.saved
+    objective, saved = problem.objective, monitor.saved
+    problem.cold &= not saved or DualCD.wrote(saved)
+    if isinstance(objective, Objective) and not objective.is_generative:
+        # With several components a class there is no one optimum to agree on.
+        monitor.strict = objective.class_counts.sizes.max() == 1
     for solver in select_solvers(problem, name):
         result = solver.solve(problem, start, monitor)
         if monitor.reason:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
@@ -14,7 +15,7 @@ from djcore import JointDensityClassifier, LogLinearClassifier
 from djcore._data.targets import Targets
 from djcore._solvers import lbfgs
 from djcore._solvers.base import Problem
-from djcore._solvers.dual_cd import DualCD
+from djcore._solvers.dual_cd import DualCD, _DualState
 from djcore._solvers.lbfgs import LBFGS
 from djcore._solvers.monitor import Monitor
 from djcore._solvers.selection import SOLVERS
@@ -123,6 +124,58 @@ def test_a_fit_resumes_after_the_handover(tmp_path, monkeypatch):
         model.fit(*alike())
     monkeypatch.setattr(DualCD, "solve", None)
     assert_array_equal(model.fit(*alike()).coef_, whole)
+
+
+def stopped_in_iteration(n, model, X, y):
+    iterate, left = _DualState.iterate, list(range(n - 1))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(IndexError, match="pop from empty"):
+        patch.setattr(_DualState, "iterate", lambda state: (left.pop(), iterate(state))[1])
+        model.fit(X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (JointDensityClassifier(loss="log", margin=1), text),
+        (LogLinearClassifier(10), text),
+        (LogLinearClassifier(10), alike),
+    ],
+)
+def test_a_fit_resumes_with_the_same_bits(model, rows, dtype, tmp_path, monkeypatch):
+    (X, y), path, calls, iterate = rows(), tmp_path / "state", [], _DualState.iterate
+    monkeypatch.setattr(_DualState, "iterate", lambda state: calls.append(1) or iterate(state))
+    X, model = X.astype(dtype), clone(model).set_params(tol=1e-7)
+    whole, needed = clone(model).fit(X, y), len(calls)
+    model.set_params(checkpoint=path, checkpoint_every=0)
+    stopped_in_iteration(needed, model, X, y)
+    before, calls[:] = path.read_bytes(), []
+    for other, rows in (model, slice(None, None, -1)), (clone(model).set_params(C=3), slice(None)):
+        with pytest.raises(ValueError, match="checkpoint of a fit to other data or settings"):
+            other.fit(X[rows], y[rows])
+    assert path.read_bytes() == before
+    assert_array_equal(model.fit(X, y).history_, whole.history_)
+    assert_array_equal(model.predict_proba(X), whole.predict_proba(X))
+    assert len(calls) == 1 and not path.exists()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "model",
+    [
+        JointDensityClassifier(loss="log"),
+        JointDensityClassifier(C=10, generative_weight=0.05),
+        LogLinearClassifier(10),
+    ],
+)
+def test_at_a_small_tol_the_probabilities_are_those_of_lbfgs(model, dtype, finished):
+    X, y = corpus(2000, 2000, 5, 30)
+    by_dual, native = (
+        clone(model).set_params(tol=1e-7, solver=solver).fit(X[:1600].astype(dtype), y[:1600])
+        for solver in ("auto", "native")
+    )
+    assert finished and by_dual.converged_ and native.converged_
+    assert_allclose(by_dual.predict_proba(X), native.predict_proba(X), rtol=0, atol=2e-4)
 
 
 @pytest.mark.parametrize("make", [partial(JointDensityClassifier, loss="log"), LogLinearClassifier])
