@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import threading
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass, field
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .._linalg import SparseWeights
 from .._shards import Shards
 from ..training import HingeObjective, HingeSolution, LinearSolution
 from .base import Problem, Result
+from .checkpoint import State, checksum
 from .label_block import BlockWeights, Duals, LabelBlock, SolverRows
 from .monitor import Monitor
 
@@ -36,6 +38,8 @@ class HingeCD:
     min_relative_gap: float = 1e-11
     #: This many blocks visit a shard together. Their dual variables take a few times its memory.
     blocks_per_visit: int = 8
+    #: From shards, a checkpoint gathers unfinished blocks' dual variables up to this size.
+    max_gathered_bytes: int = 1 << 30
     seed: int = 0x5EED_417E
 
     def supports(self, problem: Problem) -> bool:
@@ -51,8 +55,8 @@ class HingeCD:
         else:
             n_groups = len(run.shards) if run.shards.is_remote else 1
             step = n_groups * self.blocks_per_visit
-            for first in range(0, len(run.waiting), step):
-                run.solve_on_shards(run.waiting[first : first + step], n_groups)
+            for _, positions in groupby(run.waiting, lambda position: position // step):
+                run.solve_on_shards(list(positions), n_groups)
         return Result(run.finish(), monitor, self)
 
 
@@ -67,6 +71,43 @@ class _Progress:
     held_out_duals: Duals | None = None
     done: bool = False
     converged: bool = False
+    #: The checkpoint's `n_saves` when the block last entered its state there.
+    n_saves: int = 0
+
+    def state(self, duals: list[Duals]) -> State:
+        """A copy, with the dual variables of each shard. The keys start with `_running`'s."""
+        parts = {"block": self.block.state(), "losses": [np.array(self.losses)]}
+        parts |= {f"duals{k}": astuple(part) for k, part in enumerate(duals)}
+        if self.without_held_out and self.held_out_duals:
+            parts |= {"before": self.without_held_out, "held": astuple(self.held_out_duals)}
+        return {
+            f"{_running(self.position)}{name}_{k}": value
+            for name, values in parts.items()
+            for k, value in enumerate(values)
+        }
+
+    def restore(self, state: State, n_shards: int) -> list[Duals]:
+        """Undo `state`. If it has none of this block, there are no dual variables to return."""
+
+        def part(name: str) -> list[Any]:
+            keys = (f"{_running(self.position)}{name}_{k}" for k in range(4))
+            return [np.array(state[key]) for key in keys if key in state]
+
+        def duals(name: str) -> Duals:
+            run_length, *arrays = part(name)
+            return Duals(int(run_length), *arrays)
+
+        if not part("losses"):
+            return []
+        self.block.restore(*part("block"))
+        self.losses = part("losses")[0].tolist()
+        if before := part("before"):
+            self.without_held_out, self.held_out_duals = BlockWeights(*before), duals("held")
+        return [duals(f"duals{k}") for k in range(n_shards)]
+
+
+def _running(position: int) -> str:
+    return f"running{position}_"
 
 
 class _Run:
@@ -95,11 +136,27 @@ class _Run:
                     "is the checkpoint of a fit to other data or settings"
                 )
             self._state = saved
+        if monitor.checkpoint:
+            # Dual variables are for rows in one order, and in the same shards.
+            rows = np.array([monitor.max_iter, *self.shards.collect(_row_checksum)])
+            if not np.array_equal(self._state.get("rows", rows), rows):
+                self._drop_state("running")
+            self._state["rows"] = rows
         pairs = zip(self._state["values"], self._state["intercepts"], strict=True)
         self._solution = HingeSolution(
             *(LinearSolution(SparseWeights(pattern, values), b) for values, b in pairs)
         )
         self.waiting = [k for k in range(n_blocks) if f"losses{k}" not in self._state]
+
+    def _drop_state(self, prefix: str) -> None:
+        self._state = {k: v for k, v in self._state.items() if not k.startswith(prefix)}
+
+    def _save_unfinished(self, states: Iterable[State]) -> None:
+        assert self._monitor.checkpoint is not None
+        with self._lock:
+            for state in states:
+                self._state = self._state | state
+            self._monitor.checkpoint.save_if_due(lambda: self._state)
 
     def _check_stopped(self) -> None:
         if self.stopped.is_set():
@@ -107,7 +164,11 @@ class _Run:
 
     def _begin(self, position: int) -> _Progress:
         seed = [self._settings.seed, position]
-        return _Progress(LabelBlock(self._objective, self._blocks[position], seed), position)
+        block, checkpoint = (
+            LabelBlock(self._objective, self._blocks[position], seed),
+            self._monitor.checkpoint,
+        )
+        return _Progress(block, position, n_saves=checkpoint.n_saves if checkpoint else 0)
 
     def _begin_epoch(self, progress: _Progress) -> Array:
         """Visit the held-out rows, once they are let in. Returns their loss and their gap."""
@@ -140,17 +201,25 @@ class _Run:
             self._state["converged"][progress.position] = progress.converged
             self._state[f"losses{progress.position}"] = np.array(progress.losses)
             if self._monitor.checkpoint:
+                self._drop_state(_running(progress.position))
                 self._monitor.checkpoint.save_if_due(lambda: self._state)
             if self._monitor.report:
                 self._monitor.report(progress.losses[-1])
 
     def solve_in_memory(self, position: int, shard: SolverRows) -> None:
-        progress = self._begin(position)
-        duals = Duals.zeros(shard.rows, progress.block.labels)
+        progress, checkpoint = self._begin(position), self._monitor.checkpoint
+        [duals] = progress.restore(self._state, 1) or [
+            Duals.zeros(shard.rows, progress.block.labels)
+        ]
         while not progress.done:
             sums = self._begin_epoch(progress)
             sums += progress.block.visit(shard, duals, self._check_stopped)
             self._end_epoch(progress, sums)
+            # After another thread's save, this block's state is entered for the next one.
+            is_stale = checkpoint and (checkpoint.is_due or checkpoint.n_saves > progress.n_saves)
+            if checkpoint and is_stale and not progress.done:
+                self._save_unfinished([progress.state([duals])])
+                progress.n_saves = checkpoint.n_saves
 
     def solve_on_shards(self, positions: list[int], n_groups: int) -> None:
         """In round r of an epoch, group g of the blocks visits shard g + r, so all work at once."""
@@ -158,8 +227,17 @@ class _Run:
         groups = [[self._begin(k) for k in positions[g::n_groups]] for g in range(n_groups)]
         offsets = np.arange(n_groups) * n_shards // n_groups
         rounds = [self.shards.select((offsets + r) % n_shards) for r in range(n_shards)]
-        duals: list[Shards[Any]] = [shards.map(_no_duals) for shards in rounds]
+        saved = {p.position: p.restore(self._state, n_shards) for group in groups for p in group}
+        duals: list[Shards[Any]] = []
+        for r, shards in enumerate(rounds):
+            pairs = zip(groups, (offsets + r) % n_shards, strict=True)
+            given = [
+                {p.position: saved[p.position][k] for p in group if p.losses} for group, k in pairs
+            ]
+            duals.append(shards.map(_given_duals, per_shard=given))
         rng = np.random.default_rng(self._settings.seed)
+        for _ in range(max(len(p.losses) for group in groups for p in group)):
+            rng.permutation(n_shards)
         while active := [p for group in groups for p in group if not p.done]:
             sums = {}
             for progress in active:
@@ -176,6 +254,21 @@ class _Run:
             for progress in active:
                 self._end_epoch(progress, sums[progress.position])
                 progress.block.close()
+            if self._monitor.checkpoint and self._monitor.checkpoint.is_due:
+                self._gather_and_save(groups, offsets, duals)
+
+    def _gather_and_save(
+        self, groups: list[list[_Progress]], offsets: Array, duals: list[Shards[Any]]
+    ) -> None:
+        if sum(part.total(_duals_bytes) for part in duals) > self._settings.max_gathered_bytes:
+            return
+        by_round = [part.collect(dict) for part in duals]
+        self._save_unfinished(
+            p.state([by_round[k - offsets[g]][g][p.position] for k in range(len(duals))])
+            for g, group in enumerate(groups)
+            for p in group
+            if not p.done
+        )
 
     def finish(self) -> HingeSolution:
         """The history is the loss that each epoch met, or a block's last once it has ended."""
@@ -206,8 +299,17 @@ def _identity(objective: HingeObjective, blocks: list[Array], monitor: Monitor) 
     return [objective.C, monitor.tol, *divmod(layout, 1 << 16), *summary]
 
 
-def _no_duals(shard: SolverRows) -> dict[int, Duals]:
-    return {}
+def _row_checksum(shard: SolverRows) -> int:
+    X, labels = shard.rows.X, shard.rows.labels
+    return checksum(X.indptr, X.indices[X.indptr[0] : X.indptr[-1]], labels.indices)
+
+
+def _given_duals(shard: SolverRows, duals: dict[int, Duals]) -> dict[int, Duals]:
+    return duals
+
+
+def _duals_bytes(duals: dict[int, Duals]) -> int:
+    return sum(part.records.nbytes + part.values.nbytes for part in duals.values())
 
 
 def _visit(

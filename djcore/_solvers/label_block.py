@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import Array, hinge, split
 from ..training import HingeObjective, HingeRows, LinearSolution
+from .checkpoint import restore_rng, rng_state
 
 # Rows are shuffled in runs of consecutive ones, so that memory is read in whole cache lines.
 _MAX_RUN_LENGTH, _MIN_RUNS = 128, 1 << 14
@@ -113,6 +114,16 @@ class LabelBlock:
         other = copy.copy(self)
         other._rng, other._intercepts = copy.deepcopy(self._rng), self._intercepts.copy()
         return other
+
+    def state(self) -> tuple[Any, ...]:
+        """A copy of all that visits have changed."""
+        return rng_state(self._rng), *self.weights()
+
+    def restore(self, rng: Any, *weights: Array) -> None:
+        """Give a new block another's `state`."""
+        restore_rng(self._rng, rng)
+        self._packed = BlockWeights(*weights)
+        self._intercepts[: len(self.labels)] = self._packed.intercepts
 
     def write(self, *pairs: tuple[BlockWeights, LinearSolution]) -> None:
         """Copy each of these weights of the block into a solution for all the labels."""

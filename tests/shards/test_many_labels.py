@@ -12,6 +12,7 @@ from sklearn.base import clone
 from djcore import JointDensityClassifier, MultiLabelClassifier
 from djcore._shards import Batch
 from djcore._shards.disk import Disk
+from djcore._solvers.checkpoint import Checkpoint
 
 from ..helpers import as_texts, tagged
 from ..models.test_multilabel import FORMS, assert_same_labels, table
@@ -121,6 +122,23 @@ def test_on_a_cluster_with_rows_sorted_by_class(name):
     model, new = clone(MODELS[name]).set_params(C=0.01), data(name, 1)[0]
     found = model.fit(*map(on_dask, taken(name, by_class(name)))).predict_proba(new)
     assert_allclose(found, model.fit(*data(name)).predict_proba(new), atol=0.002)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("client")
+def test_unfinished_blocks_resume_on_a_cluster(tmp_path, monkeypatch):
+    arguments, path = list(map(on_dask, data("classes"))), tmp_path / "state"
+    model = JointDensityClassifier(
+        loss="squared_hinge", C=0.01, checkpoint=path, checkpoint_every=0
+    )
+    states, save = [], Checkpoint.save_if_due
+    monkeypatch.setattr(
+        Checkpoint, "save_if_due", lambda *args: save(*args) or states.append(path.read_bytes())
+    )
+    whole, n_saves = clone(model).fit(*arguments), len(states)
+    path.write_bytes(states[1])
+    assert_array_equal(model.fit(*arguments).history_, whole.history_)
+    assert len(states) == 2 * n_saves - 2
 
 
 def assert_top_and_score(model, X, y, weights, lazy_y):

@@ -16,7 +16,8 @@ from sklearn.svm import LinearSVC
 
 from djcore import JointDensityClassifier, MultiLabelClassifier
 from djcore._linalg import SparseMatrix, SparsityPattern
-from djcore._shards import LocalShards
+from djcore._shards import Batch, LocalShards
+from djcore._shards.disk import Disk
 from djcore._solvers import Monitor, Problem, minimize
 from djcore._solvers.label_block import LabelBlock
 from djcore.training import HingeObjective, HingeRows
@@ -173,6 +174,35 @@ def test_a_resumed_fit_has_the_same_bits(model, y, visits, tmp_path):
     assert_array_equal(resumed.history_, whole.history_)
     assert_array_equal(resumed.predict_proba(X), whole.predict_proba(X))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("share", [0.2, 0.9])
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_lone_block_resumes_where_it_was(on_disk, share, visits, tmp_path):
+    y, path = Y.argmax(axis=1) % 3, tmp_path / "state"
+    model = JointDensityClassifier(loss="squared_hinge", tol=1e-6, n_jobs=1)
+
+    def fit(step=1):
+        if not on_disk:
+            return clone(model).fit(X[::step], y[::step])
+        with Disk(1 << 20, 1) as disk:
+            parts = np.array_split(np.arange(len(y))[::step], 3)
+            return clone(model).fit(disk.shards(Batch(X[rows], y[rows]) for rows in parts), None)
+
+    whole, needed = fit(), visits[0]
+    reversed_rows = fit(-1)
+    model.set_params(checkpoint=path, checkpoint_every=0)
+    visits[:] = 0, int(share * needed), interrupt
+    with pytest.raises(KeyboardInterrupt):
+        fit()
+    saved, visits[:2] = path.read_bytes(), (0, None)
+    resumed = fit()
+    assert visits[0] <= (1 - share) * needed + 5
+    assert_array_equal(resumed.history_, whole.history_)
+    assert_array_equal(resumed.predict_proba(X), whole.predict_proba(X))
+    # The dual variables are of no use for the same rows in another order.
+    path.write_bytes(saved)
+    assert_array_equal(fit(-1).predict_proba(X), reversed_rows.predict_proba(X))
 
 
 @each
