@@ -6,6 +6,7 @@ from .cells import (
     BLANKS,
     ISO_DATE,
     distinct_values,
+    holds_vectors,
     is_identifier,
     is_numeric,
     parse_number,
@@ -26,4 +27,4 @@ from .labels import (
 )
 from .targets import ClassCounts, Targets
 from .training_set import LabeledRows, TrainingSet, WeightedRows, rows_of, weights_of, zeroed
-from .vectors import check_vectors, holds_vectors, stacked_vectors
+from .vectors import check_vectors, stacked_vectors

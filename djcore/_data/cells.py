@@ -57,9 +57,21 @@ def distinct_values(column: pd.Series) -> tuple[Array, Array]:
     return codes, np.asarray(values, dtype=object if column.dtype.kind not in "biuf" else None)
 
 
+def is_vector(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def holds_vectors(column: pd.Series) -> bool:
+    """Whether its first cells that are not missing hold lists or arrays of numbers."""
+    if column.dtype != object:
+        return False
+    cells = [cell for cell in column.dropna().head(10).tolist() if is_vector(cell) and len(cell)]
+    return bool(cells) and not any(isinstance(cell[0], str | bytes | dict) for cell in cells)
+
+
 def equal_cell_codes(column: pd.Series) -> Array:
     """Whole numbers, from -1, that are equal for equal cells. The cells may be vectors."""
-    if column.dtype == object and any(isinstance(cell, list | np.ndarray) for cell in column):
+    if holds_vectors(column):
         column = pd.Series([np.asarray(cell, float).tobytes() for cell in column.fillna(np.nan)])
     return distinct_values(column)[0]
 
@@ -107,6 +119,8 @@ def number_dtype(column: pd.Series) -> Any:
     """The type that a column's numbers should be written back in."""
     if is_dated(column) or column.dtype.kind in "biuf":
         return column.dtype
+    if holds_vectors(column):
+        return np.dtype(float)
     known = _as_strings(column.dropna().head(100)).str.strip()
     return np.dtype("M8[us]") if known.str.fullmatch(ISO_DATE).any() else np.dtype(float)
 
@@ -179,6 +193,8 @@ def is_numeric(column: pd.Series) -> bool:
         return False
     if column.dtype.kind in "iufMm":
         return True
+    if holds_vectors(column):
+        return False
     numbers, bad = parse(column)
     numbers = numbers[~np.isnan(numbers)]
     inferred = pd.api.types.infer_dtype(pd.Series(distinct_values(column)[1], dtype=object))

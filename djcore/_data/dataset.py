@@ -6,6 +6,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -415,6 +416,10 @@ def as_dataset(X: Any) -> Dataset:
             return Documents(items)
         if isinstance(first, Mapping):
             return _frame_dataset(records_frame(items), is_records=True)
+        if _cells.is_vector(first) and len(first) and isinstance(first[0], Real):
+            # A vector a row, some of which may be missing.
+            missing = np.full(len(first), np.nan, np.float32)
+            X = [missing if row is None or row is pd.NA or row is np.nan else row for row in items]
     if issparse(X):
         _check_shape(X.shape, {X.dtype})
         dtype = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array

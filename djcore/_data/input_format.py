@@ -85,7 +85,7 @@ class InputFormat(ColumnInfo):
                 dtype = np.result_type(*(values for _, values in parts))
                 block = np.full((count, self.n_features), 0 if self.is_sparse else np.nan, dtype)
                 for columns, values in parts:
-                    block[:, columns[: values.shape[1]]] = values
+                    block[:, columns] = values
                 blocks.append(sparse.csr_array(block.astype(float)) if self.is_sparse else block)
         order = np.argsort(np.argsort(components, kind="stable"))
         if self.is_sparse:

@@ -9,32 +9,21 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import pd
+from .cells import is_vector
 from .dataset import Dataset
 
 # Squares of the values must stay within single precision.
 _MAX_VALUE = 1e15
 
 
-def _is_vector(cell: Any) -> bool:
-    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
-
-
-def holds_vectors(column: pd.Series) -> bool:
-    """By its first cells that are not missing."""
-    if column.dtype.kind in "biufMm":
-        return False
-    cells = [cell for cell in column.dropna().head(10).tolist() if _is_vector(cell) and len(cell)]
-    return bool(cells) and not any(isinstance(cell[0], str | bytes | dict) for cell in cells)
-
-
 def stacked_vectors(dataset: Dataset, position: int, cells: Sequence[Any], width: int) -> Array:
     """A column's cells as float32 (n_samples, width), with a row of NaN for a missing one."""
     out = np.full((len(cells), width), np.nan, np.float32)
     for row, cell in enumerate(cells):
-        if cell is None or (not _is_vector(cell) and pd.isna(cell) is True):
+        if cell is None or (not is_vector(cell) and pd.isna(cell) is True):
             continue
         try:
-            vector = np.ravel(np.asarray(cell, np.float64)) if _is_vector(cell) else None
+            vector = np.ravel(np.asarray(cell, np.float64)) if is_vector(cell) else None
         except (TypeError, ValueError):
             vector = None
         if vector is None:

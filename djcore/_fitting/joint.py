@@ -22,6 +22,7 @@ from .defaults import default_settings
 from .density import DensityFit, fit_density
 from .hinge_density import EncodedCounts, HingeDensityProblem, suits_hinge
 from .problem import DensityProblem, FittedDensity, build_problem, new_sources
+from .source_groups import may_overfit
 from .sparsity import prefers_sparse_weights, with_sparse_weights
 from .weighted import WeightedProblem
 
@@ -154,19 +155,23 @@ class JointSettings:
         hinge = hinge and suits_hinge(sources, rows, asked=self.loss != "auto")
         if self.loss == "squared_hinge" and not hinge:
             raise ValueError('loss="squared_hinge" takes no missing or extreme values in training.')
-        calibrated = None
-        if hinge or self._weighs_without_hinge(sources, rows.classes):
-            calibrated = self._calibrated_problem(sources, rows, hinge)
-        return calibrated or self.problem_of(sources, rows)
-
-    def _weighs_without_hinge(self, sources: list[Source], classes: Array) -> bool:
-        untouched = self.loss == "auto" and is_auto(self.C)
-        has_embedding = any(isinstance(source, Embedding) for source in sources)
-        return (
-            untouched
-            and (has_embedding or len(sources) > 1)
-            and not self._given_setting(sources, classes)
+        may_weigh = (
+            self.loss == "auto"
+            and is_auto(self.C)
+            and not self._given_setting(sources, rows.classes)
         )
+        if hinge or (may_weigh and any(isinstance(source, Embedding) for source in sources)):
+            return self._calibrated_problem(sources, rows, hinge) or self.problem_of(sources, rows)
+        problem = self.problem_of(sources, rows)
+        all_labelled = not problem.class_counts.counts[-1]
+        if may_weigh and all_labelled and len(sources) > 1 and may_overfit(problem):
+            weighted = WeightedProblem.of(sources, rows, self, False, problem)
+            # Weights distort a table's density, so they serve only to turn a useless source off.
+            return weighted if len(weighted.groups) > 1 else problem
+        return problem
+
+    def naive_bayes(self) -> JointSettings:
+        return replace(self, generative_weight=1.0, C=np.inf, alpha=1.0, missing="marginalize")
 
     def _calibrated_problem(
         self, sources: list[Source], rows: TrainingSet, hinge: bool

@@ -84,6 +84,11 @@ class DensityProblem(NamedTuple):
         """Each source's number of non-zero statistics in a mean row."""
         return [bound.scale.entries for bound in self.bound]
 
+    def only(self, positions: list[int]) -> DensityProblem:
+        """With these sources alone."""
+        sources, bound = [self.sources[k] for k in positions], [self.bound[k] for k in positions]
+        return self._replace(sources=sources, bound=bound)
+
     def with_targets(self, targets: Shards[Targets]) -> DensityProblem:
         return self._replace(targets=targets, class_counts=ClassCounts.of(targets))
 

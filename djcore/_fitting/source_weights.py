@@ -13,7 +13,7 @@ from .._families import Regularizer
 from .._inference import FittedSource
 from .._kernels import Array, passes
 from .._shards import Shards
-from ..training import log_proportions
+from ..training import Objective, log_proportions
 from .row_hashes import distinct_rows
 
 # The precision of the weights around their priors: in their ratios, and in their common scale.
@@ -48,6 +48,11 @@ class HeldOutRows(NamedTuple):
     @property
     def log_prior(self) -> Array:
         return log_proportions(self.class_weights)
+
+    def left_out_of(self, objective: Objective, targets: Shards[Targets]) -> Objective:
+        """The objective, whose targets these are, on the other rows."""
+        targets = targets.zip(self.masks).map(without_held_out)
+        return Objective(objective.terms, targets, objective.loss, bound=objective.bound)
 
     def take(self, data: Shards[Any]) -> list[Any]:
         """Each shard's masked rows, if it has any, as a family has prepared them."""
@@ -127,6 +132,12 @@ def fit_source_weights(groups: list[GroupFit], rows: HeldOutRows) -> tuple[list[
         priors.append([term.prior * factors[term.source] for term in group.terms])
     weights, P = _fit(terms, np.concatenate(priors), rows)
     return np.split(weights, np.cumsum(list(map(len, priors)))[:-1]), P
+
+
+def log_loss_gain(scores: Array, rows: HeldOutRows) -> float:
+    """What scores (n_samples, n_classes), best weighted, gain over the classes' frequencies."""
+    P = _fit([scores], np.zeros(1), rows)[1][np.arange(len(scores)), rows.codes]
+    return float(rows.weights @ (np.log(np.maximum(P, 1e-300)) - rows.log_prior[rows.codes]))
 
 
 def _fit(terms: list[Array], prior: Array, rows: HeldOutRows) -> tuple[Array, Array]:

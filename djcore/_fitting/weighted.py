@@ -9,26 +9,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import ColumnInfo, Targets, TrainingSet
+from .._data import ColumnInfo, TrainingSet
 from .._families import Regularizer
 from .._inference import Encoder, FittedSource
 from .._kernels import Array
 from .._linalg import as_sparse
 from .._settings import is_auto
-from .._shards import Shards
 from .._solvers import Monitor
 from ..sources import Embedding, Multinomial, Source
-from ..training import Objective
-from .density import DensityFit
 from .embedding import fit_embedding
 from .held_out import HeldOutPredictions
 from .hinge_density import EncodedCounts, HingeDensityProblem, calibrated_model, max_held_out
 from .problem import DensityProblem, FittedDensity, selected_columns
 from .row_hashes import highest_held_out, is_held_out, row_hashes
+from .source_groups import LogLossSettings, source_groups
 from .source_weights import (
     GroupFit,
     HeldOutRows,
@@ -36,7 +34,6 @@ from .source_weights import (
     centered_terms,
     fit_source_weights,
     weighted_offsets,
-    without_held_out,
 )
 
 # Words say much of what an embedding says, so beside one their prior weight is this.
@@ -45,21 +42,12 @@ _PRIOR_BESIDE_EMBEDDING = 0.35
 _ROUGH_TOL_FACTOR = 3
 
 
-class LogLossSettings(Protocol):
-    def problem_of(self, sources: list[Source], rows: TrainingSet) -> DensityProblem: ...
-    def objective(self, problem: DensityProblem) -> Objective: ...
-    def solve(
-        self, objective: Objective, warm: Array | None, new_monitor: Callable[[], Monitor]
-    ) -> DensityFit: ...
-
-
 class WeightedProblem(NamedTuple):
     """Labelled rows, bound to sources with one component a class. It serves any C."""
 
     header: ColumnInfo
     classes: Array
-    #: One for each embedding, one for all the other sources that take the log loss, and then one
-    #: for each text.
+    #: Those of `source_groups`, and then one for each text.
     groups: list[DensityProblem | HingeDensityProblem]
     #: For each source as it was given, its position among those of the groups.
     order: Array
@@ -68,28 +56,38 @@ class WeightedProblem(NamedTuple):
 
     @classmethod
     def of(
-        cls, sources: list[Source], rows: TrainingSet, settings: LogLossSettings, hinge: bool
+        cls,
+        sources: list[Source],
+        rows: TrainingSet,
+        settings: LogLossSettings,
+        hinge: bool,
+        density: DensityProblem | None = None,
     ) -> WeightedProblem:
-        """With `hinge` the multinomial sources take that loss, and must pass `suits_hinge`."""
+        """With `hinge` the multinomial sources take that loss, and must pass `suits_hinge`.
+
+        `density` is the other sources' problem, if the caller has it.
+        """
         selected_columns(sources, rows.header)
         texts = [k for k, source in enumerate(sources) if hinge and isinstance(source, Multinomial)]
-        embeddings = [k for k, source in enumerate(sources) if isinstance(source, Embedding)]
-        rest = [k for k in range(len(sources)) if k not in texts + embeddings]
+        others = [k for k in range(len(sources)) if k not in texts]
         rows, n_classes = rows.joined() if texts else rows, len(rows.classes)
-        groups = [group for group in (*([k] for k in embeddings), rest) if group]
-        others = [settings.problem_of([sources[k] for k in group], rows) for group in groups]
+        if others and density is None:
+            density = settings.problem_of([sources[k] for k in others], rows)
         counts = [EncodedCounts.of(sources[k], rows) for k in texts]
-        bound = [bound for problem in others for bound in problem.bound]
+        bound = [] if density is None else density.bound
         first, *data = [source.data for source in bound] + [source.rows for source in counts]
         hashes = first.zip(*data).map(_hashes, [source.family for source in bound])
         masks = hashes.map(is_held_out, highest_held_out(hashes, max_held_out(n_classes)))
         masked = np.concatenate(hashes.zip(masks).collect(_masked))
+        held_out = HeldOutRows.of(masks, masked, rows.targets(np.arange(n_classes + 1)))
+        groups = [] if density is None else source_groups(density, held_out, settings)
         return cls(
             rows.header,
             rows.classes,
-            [*others, *(HingeDensityProblem.of(source, rows, hashes) for source in counts)],
-            np.argsort([*embeddings, *rest, *texts]),
-            HeldOutRows.of(masks, masked, rows.targets(np.arange(n_classes + 1))),
+            [density.only(group) for group in groups if density is not None]
+            + [HingeDensityProblem.of(source, rows, hashes) for source in counts],
+            np.argsort([*(others[k] for group in groups for k in group), *texts]),
+            held_out,
             settings,
         )
 
@@ -173,8 +171,7 @@ class WeightedProblem(NamedTuple):
 
         rough = None
         if len(rows.codes):
-            targets: Shards[Targets] = problem.targets.zip(rows.masks).map(without_held_out)
-            without = Objective(objective.terms, targets, objective.loss, bound=objective.bound)
+            without = rows.left_out_of(objective, problem.targets)
             rough = self.settings.solve(without, None, lambda: new_monitor(False)).theta
         warm = None if rough is None else rough.copy()
         theta = self.settings.solve(objective, warm, lambda: new_monitor(True)).theta

@@ -1,5 +1,6 @@
 """How unlike the training rows a row is. docs/guide/decisions.md has the rule."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._data import Dataset
-from .._families import GaussianFamily, MultinomialFamily
+from .._families import EmbeddingFamily, GaussianFamily, MultinomialFamily
 from .._kernels import Array, passes
 from .encoders import CategoryEncoder, DocumentEncoder, column_categories, column_numbers
-from .model import FittedModel
+from .model import FittedModel, FittedSource
 from .scores import log_softmax
 
 # In nats: a category that training never saw counts as one in 100,000.
@@ -18,27 +19,46 @@ _UNSEEN_CATEGORY = 11.5
 
 
 def novelty_score(model: FittedModel, X: Any, n_jobs: Any = -1) -> Array:
-    """Of shape (n_samples,), from 0 to 1: the mean of the terms' and the other columns' scores."""
-    terms = [source for source in model.sources if isinstance(source.family, MultinomialFamily)]
-    columns = [s for s in model.sources if not isinstance(s.family, MultinomialFamily)]
-    parts = [
-        partial(function, replace(model, sources=sources))
-        for function, sources in ((_of_terms, terms), (_of_columns, columns))
-        if sources
-    ]
+    """Of shape (n_samples,), from 0 to 1: the mean of a score for each kind of source."""
+    groups: dict[Callable[[FittedModel, Dataset], Array], list[FittedSource]] = {}
+    for source in model.sources:
+        groups.setdefault(_rule_for(source.family), []).append(source)
+    parts = [partial(rule, replace(model, sources=sources)) for rule, sources in groups.items()]
     return model.map_rows(X, n_jobs, lambda rows: np.mean([part(rows) for part in parts], axis=0))
+
+
+def _rule_for(family: Any) -> Callable[[FittedModel, Dataset], Array]:
+    if isinstance(family, MultinomialFamily):
+        return _of_terms
+    return _of_vectors if isinstance(family, EmbeddingFamily) else _of_columns
+
+
+def _top_log_odds(model: FittedModel, scores: Array) -> tuple[Array, Array]:
+    """Each row's likeliest class, and its log-odds over the mean of the others."""
+    by_class = model.calibration.apply(model.by_class(scores)).copy()
+    best = np.arange(len(scores)), by_class.argmax(axis=1)
+    log_odds, by_class[best] = by_class[best], -np.inf
+    return best[1], log_odds + np.log(by_class.shape[1] - 1) - passes.logsumexp(by_class)
+
+
+def _of_vectors(model: FittedModel, rows: Dataset) -> Array:
+    """Low where one class stands out, and the vectors lie among the training rows'."""
+    prepared = model.prepare(rows)
+    _, log_odds = _top_log_odds(model, model.component_scores(prepared, rows.n_rows))
+    distances, n_dimensions = np.zeros((2, rows.n_rows))
+    for source, data in zip(model.sources, prepared, strict=True):
+        distances += source.family.squared_distances(data)
+        n_dimensions += source.family.n_dimensions * data.present
+    return 1 / (1 + log_odds.clip(0) * n_dimensions / np.maximum(distances + n_dimensions, 1))
 
 
 def _of_terms(model: FittedModel, rows: Dataset) -> Array:
     """Low where one class stands out, and much of the text supports it."""
     scores = model.component_scores(prepared := model.prepare(rows), rows.n_rows)
-    by_class = model.calibration.apply(model.by_class(scores)).copy()
-    best = np.arange(rows.n_rows), by_class.argmax(axis=1)
-    log_odds, by_class[best] = by_class[best], -np.inf
-    log_odds += np.log(by_class.shape[1] - 1) - passes.logsumexp(by_class)
+    best, log_odds = _top_log_odds(model, scores)
     assert model.component_offsets is not None
-    owner = np.repeat(np.arange(by_class.shape[1]), np.diff(model.component_offsets))
-    components = np.where(owner == best[1][:, None], scores, -np.inf).argmax(axis=1)
+    owner = np.repeat(np.arange(len(sizes := np.diff(model.component_offsets))), sizes)
+    components = np.where(owner == best[:, None], scores, -np.inf).argmax(axis=1)
     support, totals, squares = np.zeros((3, rows.n_rows))
     for source, data in zip(model.sources, prepared, strict=True):
         X, is_for = data.original, source.family.speaks_for(source.params, data, components)

@@ -70,9 +70,8 @@ def _column_types(estimator: Any, columns: InputFormat) -> dict[int, str]:
     for encoder in encoders:
         for position in encoder.columns.positions.tolist():
             dated = bool(columns.dtypes) and getattr(columns.dtypes[position], "kind", "") == "M"
-            types[position] = (
-                "text" if isinstance(encoder, DocumentEncoder) else "date" if dated else "number"
-            )
+            is_text = isinstance(encoder, DocumentEncoder) or encoder.shares_columns
+            types[position] = "text" if is_text else "date" if dated else "number"
     return types | {position: "category" for position, _ in string_categories(estimator)}
 
 

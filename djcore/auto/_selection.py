@@ -14,7 +14,13 @@ from ..sources import Text
 from ._budget import is_slow_to_tune, scores_in_memory, weights_per_column
 from ._model import Model, locate_errors
 from ._schemas import as_strings
-from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
+from ._sources import (
+    SourceChoice,
+    column_sources,
+    infer_alphabet,
+    sequence_sources,
+    with_embeddings,
+)
 from ._splits import label_counts
 
 #: In y, the mark of a row with no label. The readers never give it as a label.
@@ -31,6 +37,7 @@ def choose(
     components: int | None = None,
     class_weight: Any = None,
     vectorizer: Mapping[str, Any] | None = None,
+    embed: Any = None,
     kmers: int | None = None,
     alphabet: str | None = None,
     fisher: str | None = None,
@@ -58,6 +65,8 @@ def choose(
     class_weight : dict or "balanced", optional
     vectorizer : dict, optional
         Arguments of the `Vectorizer` for text.
+    embed : as `Embedding`'s encoder, optional
+        Add the vectors of the texts as a source.
     kmers : int, optional
         Take sequences as k-mers of up to this length; 0 takes them by position.
     alphabet : str, optional
@@ -113,6 +122,8 @@ def choose(
             choice = column_sources(data, text)
     if sources not in (None, "text"):
         choice = choice._replace(sources=sources, description=f"{choice.description}, as {sources}")
+    if embed is not None:
+        choice = with_embeddings(choice, data, embed)
     if model is None:
         model = "joint" if classes and not fisher else "mixture"
         if fisher and alphabet == "protein" and not choice.alphabet and not kmers:

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import as_dataset
+from .._errors import DataError
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse
 from ..io import Data
 from ..sequences import _NAMED_ALPHABETS, encode
-from ..sources import Categorical, Gaussian, Multinomial, Source, Text, infer_sources
+from ..sources import Categorical, Embedding, Gaussian, Multinomial, Source, Text, infer_sources
 from ..text import Vectorizer
 
 # Up to this many columns of numbers each get their own inferred source.
@@ -89,6 +90,16 @@ def column_sources(data: Data, text: dict[str, Any]) -> SourceChoice:
     sources = _infer(others, n_samples, not data.text_columns) if others.shape[1] else []
     sources += [Text([name], Vectorizer(**text) if text else None) for name in data.text_columns]
     return SourceChoice(sources, "a table, column by column")
+
+
+def with_embeddings(choice: SourceChoice, data: Data, encoder: Any) -> SourceChoice:
+    """With an `Embedding` of each column of text."""
+    sources = choice.sources if isinstance(choice.sources, list) else [choice.sources]
+    texts = [source for source in sources if isinstance(source, Text)]
+    if not (texts and data.text_columns):
+        raise DataError(f"{', '.join(data._files)}: --embed needs a column of text; see --text.")
+    sources = [*sources, *(Embedding(text.columns, encoder) for text in texts)]
+    return choice._replace(sources=sources, description=f"{choice.description}, with embeddings")
 
 
 def _infer(X: Any, n_samples: int, alone: bool = True) -> list[Source]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._choices import MODELS, SOURCES, either
+from .._progress import showing_progress
 from ._output import check_writable, log
 from ._reading import ReadingCommand, read_options
 from ._threshold import decision_options, take_decision_flags
@@ -100,6 +101,7 @@ def _parse_class_weight(ctx: click.Context, _: click.Parameter, given: tuple[str
 @click.option("--analyzer", metavar="NAME", help="Their units: word, char, char_wb or word+char.")
 @click.option("--min-df", **_COUNT, help="Keep the terms in at least N documents.")
 @click.option("--max-features", **_COUNT, help="Keep the N commonest terms.")
+@click.option("--embed", metavar="NAME", help="Add the texts' vectors by this model or folder.")
 @click.option(
     "--kmers",
     type=click.IntRange(0),
@@ -149,6 +151,7 @@ def train(
     Examples:
       djcore train reviews.csv -o reviews.djc
       djcore train news.jsonl.gz -o news.djc --fast --compact
+      djcore train tickets.csv -o tickets.djc --embed Xenova/all-MiniLM-L6-v2
       djcore train mail.csv -o spam.djc --positive spam --target-precision 0.99
       djcore train people.tsv -o people.djc --label income --time 60
       djcore train sites.fasta -o sites.djc --fisher poly
@@ -163,7 +166,8 @@ def train(
     decisions = take_decision_flags(flags)
     from ..auto import Corpus, fit_rows
 
-    with _open_rows(paths, reading, flags, seconds, scheduler) as rows:
+    bars = showing_progress(not quiet and sys.stderr.isatty())
+    with bars, _open_rows(paths, reading, flags, seconds, scheduler) as rows:
         rows, sample, lines = _summarize(rows, bool(reading["split"]))
         progress(*lines)
         model = _choose(sample, flags, seconds, reading["max_memory"])

@@ -15,6 +15,7 @@ from .._data import numpy_labels
 from .._fields import PicklesByFields
 from .._inference import FittedModel
 from .._kernels import Array, ThreadPool, check_jobs
+from .._progress import showing_progress
 from .._settings import check_count, check_number
 from .._shards import is_dask
 from .._solvers import Checkpoint, Monitor
@@ -56,7 +57,7 @@ class IterativeEstimator(Threaded):
                 return
             from tqdm.auto import tqdm
 
-            with tqdm(total=max_iter, desc=type(self).__name__) as bar:
+            with showing_progress(True), tqdm(total=max_iter, desc=type(self).__name__) as bar:
 
                 def report(loss: float) -> None:
                     bar.set_postfix_str(f"loss={loss:.6g}", refresh=False)

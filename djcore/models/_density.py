@@ -80,10 +80,13 @@ class DensityEstimator(ColumnEstimator):
     def _sample(self, n: int, random_state: Any) -> tuple[Any, Array]:
         check_is_fitted(self)
         rng = check_rng(self.random_state if random_state is None else random_state)
+        sources = [source for source in self.sources_ if not source._shares_columns]
+        if not sources:
+            raise ValueError("A vector cannot be turned back into a text. To sample, add a Text.")
         components = rng.choice(len(self.weights_), check_count("n", n), p=self.weights_)
 
         def draw(component: int, count: int) -> list[tuple[Array, Array]]:
-            return [(s.columns_, s._draw(component, count, rng)) for s in self.sources_]
+            return [(s.columns_, s._draw(component, count, rng)) for s in sources]
 
         with self._thread_pool():
             return self._fitted.input_format.build(components, draw), components
@@ -117,7 +120,7 @@ def with_source_tags(tags: Any, given: Any) -> Any:
         sources = listed_sources(given)
     except ValueError:
         return tags
-    if any(isinstance(source, Text) for source in sources):
+    if any(isinstance(source, Text) or source._shares_columns for source in sources):
         tags.input_tags.string, tags.input_tags.sparse = True, False
     tags.input_tags.positive_only = not all(source._signed for source in sources)
     tags.input_tags.categorical = all(

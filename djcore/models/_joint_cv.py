@@ -15,6 +15,7 @@ from .._data import Labels, TrainingSet, as_dataset, read_labels, row_weights, z
 from .._fitting import CalibratedProblem, FittedDensity, JointSettings, new_sources, outlier_rows
 from .._inference import NO_CALIBRATION, log_softmax
 from .._kernels import Array
+from .._progress import showing_progress
 from .._settings import check_count, check_number, check_rng, is_auto
 from .._state import TUNED_STATE
 from .._tuning import UNTUNED, Search, Space, Trials, cv_results, make_folds, thinned
@@ -268,7 +269,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             return
         from tqdm.auto import tqdm
 
-        with tqdm(desc="Tuning", unit=" fits") as bar:
+        with showing_progress(True), tqdm(desc="Tuning", unit=" fits") as bar:
             yield bar.update
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._inference import DocumentEncoder, explain, explain_labels
 from .._kernels import Array
-from ..sources import Text
+from ..sources import Embedding, Text
 from ..text import Vectorizer
 
 # Only a window of this many characters of a document is attributed.
@@ -133,12 +133,14 @@ def _attributions(model: Any, explanation: Any, dataset: Any, n_cells: int) -> l
                     source.vectorizer_, document, values[[row]][:, part], names[part]
                 )
                 attributions[row].passages.append(passage)
+    embeddings = [s for s in model.sources_ if isinstance(s, Embedding) and s._encoder.width]
+    embedded = {position for source in embeddings for position in source.columns_.tolist()}
     for row, attribution in enumerate(attributions):
         row_values = values[[row]]
         cells = np.flatnonzero(column_of[row_values.indices] >= 0)
         for k in cells[np.argsort(-np.abs(row_values.data[cells]), kind="stable")[:n_cells]]:
             position = int(column_of[row_values.indices[k]])
             name = f"column {position}" if dataset.labels is None else dataset.labels[position]
-            cell = dataset.column(position).iloc[row]
+            cell = "its embedding" if position in embedded else dataset.column(position).iloc[row]
             attribution.cells.append((name, cell, float(row_values.data[k])))
     return attributions

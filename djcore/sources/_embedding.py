@@ -110,9 +110,6 @@ class Embedding(Source):
         return [CooEntries(rows, self.columns_[0 * rows], _as_cells(R[rows] @ self.mean_))]
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
-        """A vector cannot be turned back into a text, so then no column is drawn."""
-        if self._encoder.embedder is not None:
-            return np.empty((n, 0), object)
         vectors = super()._draw(component, n, rng)
         return vectors if self._encoder.width is None else _as_cells(vectors)[:, None]
 

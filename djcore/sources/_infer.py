@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Dataset, Documents, as_dataset, is_identifier, is_numeric, stray_word
+from .._data import (
+    Dataset,
+    Documents,
+    as_dataset,
+    holds_vectors,
+    is_identifier,
+    is_numeric,
+    stray_word,
+)
 from .._kernels import Array, ThreadPool
 from ..text import TEXT_COLUMN_NAMES, is_free_text
 from ._categorical import Categorical
+from ._embedding import Embedding
 from ._gaussian import Gaussian
 from ._multinomial import Multinomial
 from ._source import Source
@@ -50,11 +59,14 @@ def infer_sources(dataset: Dataset, sample_weight: Array, *, alone: bool = True)
         return [Gaussian() if (values < 0).any() else Multinomial()]
     names = dataset.names
     unique_names = names is not None and len(set(names)) == len(names)
-    categories, binned, reals, texts = [], [], [], []
+    categories, binned, reals, texts, vectors = [], [], [], [], []
     for position in range(dataset.n_columns):
         column = dataset.column(position)
         key = names[position] if names is not None and unique_names else position
         numbers = None
+        if holds_vectors(column):
+            vectors.append(key)
+            continue
         if is_numeric(column):
             numbers = dataset.numbers(np.array([position]), "infer").dense()[:, 0]
         elif _is_text(column, key):
@@ -83,8 +95,9 @@ def infer_sources(dataset: Dataset, sample_weight: Array, *, alone: bool = True)
         Categorical(binned, bins=int(np.clip(sample_weight.sum() / 150, 4, 32))),
         Gaussian(reals, "tied" if len(reals) <= _MAX_TIED_COLUMNS else "diag"),
         *(Text([key]) for key in texts),
+        *(Embedding([key]) for key in vectors),
     ]
-    if alone and not (categories or binned or reals or texts):
+    if alone and not (categories or binned or reals or texts or vectors):
         raise ValueError("X has no column to learn from: each only numbers or names the rows.")
     return [source for source in sources if source.columns]
 

@@ -17,7 +17,8 @@ from .._progress import progress_bar
 _BATCH_SIZE = 256
 # A pretrained model sorts a batch by length, and shares it among the threads.
 _PRETRAINED_BATCH_SIZE = 1024
-# Up to this many bytes of a pretrained model's vectors outlive the fit, for an outer loop of folds.
+# Vectors are kept up to this many bytes, beside those of training rows that are in memory anyway.
+# A pretrained model's outlive the fit, for an outer loop of folds.
 _MAX_KEPT_BYTES = 1 << 28
 
 
@@ -35,6 +36,12 @@ class ModelVersion(NamedTuple):
 
 class _VectorCache(dict[str, Array]):
     """Vectors by text. Unlike a plain dict, it can be referred to weakly."""
+
+    n_bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.n_bytes > _MAX_KEPT_BYTES
 
 
 _caches: WeakValueDictionary[Any, _VectorCache] = WeakValueDictionary()
@@ -71,11 +78,10 @@ class Embedder:
         cache = _caches.setdefault(self._key, _VectorCache())
         yield
         if self.version is not None:
-            n_bytes = len(cache) * next(iter(cache.values()), np.zeros(0)).nbytes
-            _kept[:] = [cache] if n_bytes <= _MAX_KEPT_BYTES else []
+            _kept[:] = [] if cache.is_full else [cache]
 
     def embed(self, texts: list[str], *, store: bool = False) -> list[Array | None]:
-        """Each text's vector, or None for a blank text. `store` adds the new ones to the cache."""
+        """Each text's vector, or None for a blank text. `store` keeps them past the limit."""
         if self.version is None:
             encode, size = getattr(self.function, "encode", self.function), _BATCH_SIZE
         else:
@@ -83,14 +89,16 @@ class Embedder:
 
             encode, size = open_version(self.version).encode, _PRETRAINED_BATCH_SIZE
         cache = _caches.get(self._key, _VectorCache())
-        found = cache if store else {}
+        found = {} if cache.is_full and not store else cache
         new = [text for text in dict.fromkeys(texts) if text not in cache and text.strip()]
         # Texts of like length need less padding.
         new.sort(key=len, reverse=True)
         with progress_bar(len(new), "Encoding", " texts") as advance:
             for first in range(0, len(new), size):
                 batch = new[first : first + size]
-                found.update(zip(batch, _checked(encode(list(batch)), len(batch)), strict=True))
+                vectors = _checked(encode(list(batch)), len(batch))
+                found.update(zip(batch, vectors, strict=True))
+                cache.n_bytes += vectors.nbytes + sum(map(len, batch))
                 advance(len(batch))
         return [found.get(text, cache.get(text)) for text in texts]
 
