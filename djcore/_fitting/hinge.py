@@ -46,9 +46,10 @@ class HingeProblem(NamedTuple):
     frequencies: Array
     #: A mask of the features for which every label has a weight, whatever its rows hold.
     always_common: Array
-    #: For each source: its features, and a typical row's norm.
+    #: For each source: its features, a typical row's norm, and the weighted number of entries.
     ranges: list[slice]
     row_norms: list[float]
+    n_entries: list[float]
     #: What each source's features were multiplied by, so that all have rows of one length.
     factors: list[float]
 
@@ -104,6 +105,7 @@ class HingeProblem(NamedTuple):
             always_common,
             [slice(*ends) for ends in pairwise(np.cumsum([0, *widths]).tolist())],
             norms,
+            list(n_entries),
             factors,
         )
 
@@ -165,6 +167,22 @@ class HingeProblem(NamedTuple):
         parts = [weights.take_features(features) for features in self.ranges]
         pairs = zip(parts, self.factors, strict=True)
         return [part.with_values(part.values * np.float32(factor)) for part, factor in pairs]
+
+    def source_scores(self, X: SparseMatrix, weights: SparseWeights) -> list[Array]:
+        """Each source's part (n_samples, n_labels) of the scores of these rows."""
+        found = np.zeros((len(self.ranges), X.shape[0], weights.shape[1]), np.float32)
+        for features, out in zip(self.ranges, found, strict=True):
+            inside = (features.start <= X.indices) & (X.indices < features.stop)
+            weights.add_scores(X.with_values(X.values * inside), out)
+        return list(found)
+
+    def source_sums(self, k: int) -> LabelSums:
+        """Those of source k, as its features were given."""
+        counts = self.sums.counts.take_features(self.ranges[k])
+        counts = (
+            counts if self.factors[k] == 1 else counts.with_values(counts.values / self.factors[k])
+        )
+        return LabelSums(counts, self.sums.weight, self.n_entries[k])
 
 
 def _without(sums: LabelSums, rows: HingeRows) -> LabelSums:

@@ -5,7 +5,7 @@ docs/guide/many-classes.md has the method.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,11 +103,15 @@ class EncodedCounts(NamedTuple):
 
 
 class HingeDensityProblem(NamedTuple):
-    """Training rows, encoded by one multinomial source. It serves any C."""
+    """Training rows, encoded by multinomial sources. It serves any C."""
 
     header: ColumnInfo
     classes: Array
-    counts: EncodedCounts
+    sources: list[Source]
+    encoders: list[Encoder]
+    #: For each source, as in `EncodedCounts`.
+    lengths: list[Array]
+    groups: list[ColumnGroups]
     linear: HingeProblem
     held_out: _HeldOut
     #: The C that "auto" stands for.
@@ -115,45 +119,57 @@ class HingeDensityProblem(NamedTuple):
 
     @classmethod
     def of(
-        cls, counts: EncodedCounts, rows: TrainingSet, hashes: Shards[Array] | None = None
+        cls, counts: list[EncodedCounts], rows: TrainingSet, hashes: Shards[Array] | None = None
     ) -> HingeDensityProblem:
         """`hashes` is as for `HingeProblem`."""
+        sources, encoders, groups, features, lengths = map(list, zip(*counts, strict=True))
         n_classes = len(rows.classes)
         labels = rows.targets(np.arange(n_classes + 1)).map(_labels)
-        linear = HingeProblem.of([counts.rows], labels, max_held_out(n_classes), hashes=hashes)
-        held_out = _HeldOut.of(linear, _held_out_rows(linear, counts.groups))
+        linear = HingeProblem.of(features, labels, max_held_out(n_classes), hashes=hashes)
+        held_out = _HeldOut.of(linear, _held_out_rows(linear, groups))
+        C = _default_C(linear, held_out)
         return cls(
-            rows.header, rows.classes, counts, linear, held_out, _default_C(linear, held_out)
+            rows.header, rows.classes, sources, encoders, lengths, groups, linear, held_out, C
         )
 
     @property
-    def sources(self) -> list[Source]:
-        return [self.counts.source]
-
-    @property
-    def encoders(self) -> list[Encoder]:
-        return [self.counts.encoder]
-
-    @property
     def row_entries(self) -> list[float]:
-        """The number of non-zeros in a mean row."""
-        return [self.linear.sums.n_entries / self.linear.sums.weight]
+        """Each source's number of non-zeros in a mean row."""
+        return [n / self.linear.sums.weight for n in self.linear.n_entries]
 
-    def solve(self, C: float, monitor: Monitor) -> tuple[LinearSolution, Array]:
-        """The calibrated log-odds; and those of all the held-out rows, from the fit without them."""
+    def held_out_features(self) -> SparseMatrix:
+        return _held_out_rows(self.linear, self.groups).X
+
+    def solve(self, C: float, monitor: Monitor) -> tuple[LinearSolution, LinearSolution]:
+        """The calibrated log-odds: from all the rows, and without the held-out ones."""
         linear = self.linear
         final, without = linear.solve(C, monitor)
         factors, _ = _blend(self.held_out, without)
-        without = _blended(without, linear.other_sums, factors, linear.row_norm)
-        X = _held_out_rows(linear, self.counts.groups).X
-        scores = np.tile(without.intercepts.astype(np.float32), (X.shape[0], 1))
-        without.weights.add_scores(X, scores)
-        return _blended(final, linear.sums, factors, linear.row_norm), scores
+        pairs = (final, linear.sums), (without, linear.other_sums)
+        final, without = (_blended(*pair, factors, linear.row_norm) for pair in pairs)
+        return final, without
 
-    def softening(self, weights: SparseWeights, *, for_words: bool = True) -> float:
+    def softening(self, parts: list[SparseWeights], *, for_words: bool = True) -> float:
         """The factor from the log-odds to the densities: the best `for_words`, or the highest."""
-        best = _DENSITY_SCALE * self.linear.row_norm if for_words else 1
-        return min(1, best, _MAX_WEIGHT / float(np.abs(weights.values).max(initial=1e-30)))
+        largest = max(float(np.abs(part.values).max(initial=1e-30)) for part in parts)
+        best = _DENSITY_SCALE * min(self.linear.row_norms) if for_words else 1
+        return min(1, best, _MAX_WEIGHT / largest)
+
+    def densities(
+        self, parts: list[SparseWeights], factors: Iterable[float], C: float, alpha: Any
+    ) -> tuple[list[tuple[FittedSource, Regularizer]], Array]:
+        """The sources whose scores are the parts', which are multiplied in place; and what the
+        classes' logits must gain."""
+        sources, logits = [], np.zeros(len(self.classes))
+        for k, (part, factor) in enumerate(zip(parts, factors, strict=True)):
+            part.values *= float(factor)
+            part.values.clip(-_MAX_WEIGHT, _MAX_WEIGHT, out=part.values)
+            source, pseudo_count, offsets = self._density(
+                k, part, DEFAULT_ALPHA if is_auto(alpha) else alpha
+            )
+            logits += offsets
+            sources.append((source, Regularizer(0, pseudo_count, C, 0.0)))
+        return sources, logits
 
     def fit(self, C: Any, monitor: Monitor, name: str = "", alpha: Any = "auto") -> FittedDensity:
         """`name` is the estimator's."""
@@ -162,37 +178,33 @@ class HingeDensityProblem(NamedTuple):
         factors, predictions = _blend(self.held_out, without_held_out)
         del without_held_out
         weights, intercepts = _blended(final, linear.sums, factors, linear.row_norm)
-        softening = self.softening(weights)
-        fitted, reg, logits = self.density(weights, softening, C, alpha)
+        softening = self.softening(parts := linear.by_source(weights))
+        pairs, logits = self.densities(parts, [softening] * len(parts), C, alpha)
         logits += softening * intercepts
-        model = calibrated_model(name, self, [fitted], logits, linear.frequencies, 1 / softening)
-        source = self.counts.source._fitted_copy(fitted, reg)
-        return FittedDensity(model, [source], 0.0, "squared_hinge", False, predictions)
+        sources = [s._fitted_copy(*pair) for s, pair in zip(self.sources, pairs, strict=True)]
+        fitted = [source for source, _ in pairs]
+        model = calibrated_model(name, self, fitted, logits, linear.frequencies, 1 / softening)
+        return FittedDensity(model, sources, 0.0, "squared_hinge", False, predictions)
 
-    def density(
-        self, weights: SparseWeights, factor: float, C: float, alpha: Any
-    ) -> tuple[FittedSource, Regularizer, Array]:
-        """The source whose scores are `factor` times these; and what the classes' logits must gain.
+    def _density(
+        self, k: int, weights: SparseWeights, alpha: float
+    ) -> tuple[FittedSource, float, Array]:
+        """Source k with these weights, its pseudo-count, and what the classes' logits must gain.
 
         A row's score loses its total times the class's log-normaliser. Those are nearly equal,
         and the logits make up for the rest at the mean total.
         """
-        (_, encoder, groups, _, lengths), sums = self.counts, self.linear.sums
-        weights = weights.with_values(weights.values * np.float32(factor))
-        weights.values.clip(-_MAX_WEIGHT, _MAX_WEIGHT, out=weights.values)
-        by_word, by_class = sums.totals()
-        n_used = np.count_nonzero(by_word)
+        by_word, by_class = self.linear.source_sums(k).totals()
+        groups, n_used = self.groups[k], np.count_nonzero(by_word)
         if by_word.max() > by_word.sum() / 2:
-            warn_of_dominant_column(groups.expand(by_word), encoder)
-        unit = float(by_word.sum()) / sums.n_entries if n_used else 1.0
-        alpha = max(DEFAULT_ALPHA if is_auto(alpha) else alpha, MIN_PSEUDO_COUNT)
-        alpha = alpha * unit * max(int(n_used), 1) / len(groups.group_of)
+            warn_of_dominant_column(groups.expand(by_word), self.encoders[k])
+        unit = float(by_word.sum()) / self.linear.n_entries[k] if n_used else 1.0
+        alpha = max(alpha, MIN_PSEUDO_COUNT) * unit * max(int(n_used), 1) / len(groups.group_of)
         pooled = equal_normalizers(weights, by_word + alpha * groups.group_sizes, by_class + alpha)
         family = SparseMultinomialFamily(groups, pooled, weights.pattern, np.dtype(np.float32))
-        family.lengths = lengths
-        source = FittedSource.of(encoder, family, weights.values)
-        offsets = by_word.sum() / sums.weight * source.params.log_norm
-        return source, Regularizer(0, alpha, C, 0.0), offsets
+        family.lengths = self.lengths[k]
+        source = FittedSource.of(self.encoders[k], family, weights.values)
+        return source, alpha, by_word.sum() / self.linear.sums.weight * source.params.log_norm
 
 
 def calibrated_model(
@@ -223,9 +235,9 @@ def max_held_out(n_classes: int) -> int:
     return 4000 if n_classes == 2 else int(np.clip((1 << 21) // n_classes, 200, 2000))
 
 
-def _held_out_rows(linear: HingeProblem, groups: ColumnGroups) -> HingeRows:
+def _held_out_rows(linear: HingeProblem, groups: list[ColumnGroups]) -> HingeRows:
     # Hashed rows keep their new words, which a fitted vectoriser would drop.
-    return linear.held_out.rows if groups.merges else linear.held_out_as_new()
+    return linear.held_out.rows if any(g.merges for g in groups) else linear.held_out_as_new()
 
 
 def noise_C(scores: Array, codes: Array, weights: Array, class_weights: Array) -> float:

@@ -188,7 +188,7 @@ class JointSettings:
             rows = rows.labelled()
         if hinge and len(sources) == 1:
             rows = rows.joined()
-            return HingeDensityProblem.of(EncodedCounts.of(sources[0], rows), rows)
+            return HingeDensityProblem.of([EncodedCounts.of(sources[0], rows)], rows)
         # The settings that were given are the squared hinge's.
         automatic = replace(self, C="auto", alpha="auto", generative_weight="auto")
         return WeightedProblem.of(sources, rows, automatic, hinge)

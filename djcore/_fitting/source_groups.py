@@ -1,4 +1,8 @@
-"""Which of a model's sources are trained together."""
+"""Which of a model's sources are trained together.
+
+A useless source is trained apart. With the rest, it would fit noise in their place, and leave them
+weaker even once its own weight is 0.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +13,12 @@ import numpy as np
 
 from .._data import TrainingSet
 from .._kernels import Array
+from .._shards import Shards
 from .._solvers import Monitor
 from ..sources import Embedding, Source
 from ..training import Objective
 from .density import DensityFit
+from .hinge_density import EncodedCounts, HingeDensityProblem
 from .problem import DensityProblem
 from .source_weights import HeldOutRows, log_loss_gain
 
@@ -39,13 +45,10 @@ def may_overfit(problem: DensityProblem) -> list[int]:
     return [k for k, bound in enumerate(problem.bound) if bound.family.size > limit]
 
 
-def source_groups(
+def density_groups(
     problem: DensityProblem, rows: HeldOutRows, settings: LogLossSettings
 ) -> list[list[int]]:
-    """The sources' positions: each embedding alone, then the useless sources, then the rest.
-
-    Trained with the rest, a useless source would fit noise in their place, and leave them weaker.
-    """
+    """The sources' positions: each embedding alone, then the useless sources, then the rest."""
     alone = [k for k, source in enumerate(problem.sources) if isinstance(source, Embedding)]
     rest, useless = [k for k in range(len(problem.sources)) if k not in alone], []
     if len(rest) > 1 and len(rows.codes) >= _MIN_HELD_OUT:
@@ -53,6 +56,26 @@ def source_groups(
         useless = [k for k in suspects if _gain(problem.only([k]), rows, settings) < _MIN_GAIN]
     groups = *([k] for k in alone), useless, [k for k in rest if k not in useless]
     return [group for group in groups if group]
+
+
+def text_groups(
+    counts: list[EncodedCounts], rows: TrainingSet, hashes: Shards[Array], held_out: HeldOutRows
+) -> list[tuple[list[int], HingeDensityProblem]]:
+    """The positions and the problem of the useless sources, and then of the rest."""
+
+    def problem_of(group: list[int]) -> tuple[list[int], HingeDensityProblem]:
+        return group, HingeDensityProblem.of([counts[k] for k in group], rows, hashes)
+
+    if not counts:
+        return []
+    every, text = problem_of(list(range(len(counts))))
+    if len(counts) > 1 and len(held_out.codes) >= _MIN_HELD_OUT:
+        linear, X = text.linear, text.held_out_features().take(rows=held_out.positions)
+        scores = linear.source_scores(X, linear.other_sums.classifiers(linear.row_norm)[0])
+        useless = [k for k in every if log_loss_gain(scores[k], held_out) < _MIN_GAIN]
+        if 0 < len(useless) < len(counts):
+            return [problem_of(useless), problem_of([k for k in every if k not in useless])]
+    return [(every, text)]
 
 
 def _gain(problem: DensityProblem, rows: HeldOutRows, settings: LogLossSettings) -> float:

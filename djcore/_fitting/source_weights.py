@@ -97,6 +97,7 @@ def centered_terms(
     rows: HeldOutRows,
     without: tuple[list[Array], Array],
     final: tuple[list[Array], Array],
+    prior: float = 1.0,
 ) -> list[ScoreTerm]:
     """A term for each source. Each fit is given as the sources' scores and their one intercept.
 
@@ -106,13 +107,13 @@ def centered_terms(
     (scores, bias), (final_scores, final_bias) = without, final
     bias, final_bias = bias - rows.log_prior, final_bias - rows.log_prior
     if len(scores) == 1:
-        return [ScoreTerm(scores[0] + bias, final_bias, 1.0, 0)]
+        return [ScoreTerm(scores[0] + bias, final_bias, prior, 0)]
     terms = [
-        ScoreTerm(part - rows.mean(part), -rows.mean(final_part), 1.0, k)
+        ScoreTerm(part - rows.mean(part), -rows.mean(final_part), prior, k)
         for k, (part, final_part) in enumerate(zip(scores, final_scores, strict=True))
     ]
     bias = np.broadcast_to(bias + rows.mean(sum(scores[1:], scores[0])), scores[0].shape)
-    return [*terms, ScoreTerm(bias, final_bias - sum(t.offsets for t in terms), 1.0, None)]
+    return [*terms, ScoreTerm(bias, final_bias - sum(t.offsets for t in terms), prior, None)]
 
 
 def weighted_offsets(terms: Sequence[ScoreTerm], weights: Array) -> Array:
@@ -144,7 +145,7 @@ def _fit(terms: list[Array], prior: Array, rows: HeldOutRows) -> tuple[Array, Ar
     n_samples, n_classes = terms[0].shape
     if not n_samples:
         return prior, terms[0]
-    scores = np.array([term - term.max(axis=1, keepdims=True) for term in terms])
+    scores = np.array([term - term.max(axis=1, keepdims=True) for term in terms], np.float64)
     scores = np.maximum(scores, -_MAX_SCORE_RANGE, out=scores)
     observed = scores[:, np.arange(n_samples), rows.codes] @ rows.weights
     flat, direction = scores.reshape(len(terms), -1), (prior + 1e-3) / np.linalg.norm(prior + 1e-3)

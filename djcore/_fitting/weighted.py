@@ -1,7 +1,7 @@
 """Sources of unlike kinds in one model: each kind is trained its own way, and then weighted.
 
-Each text takes the squared hinge, each embedding a logistic regression, and the other sources the
-log loss together. docs/guide/defaults.md has the method.
+Texts take the squared hinge, each embedding a logistic regression, and the other sources the log
+loss. docs/guide/defaults.md has the method.
 """
 
 from __future__ import annotations
@@ -26,11 +26,10 @@ from .held_out import HeldOutPredictions
 from .hinge_density import EncodedCounts, HingeDensityProblem, calibrated_model, max_held_out
 from .problem import DensityProblem, FittedDensity, selected_columns
 from .row_hashes import highest_held_out, is_held_out, row_hashes
-from .source_groups import LogLossSettings, source_groups
+from .source_groups import LogLossSettings, density_groups, text_groups
 from .source_weights import (
     GroupFit,
     HeldOutRows,
-    ScoreTerm,
     centered_terms,
     fit_source_weights,
     weighted_offsets,
@@ -47,7 +46,7 @@ class WeightedProblem(NamedTuple):
 
     header: ColumnInfo
     classes: Array
-    #: Those of `source_groups`, and then one for each text.
+    #: Those of `density_groups`, and then those of `text_groups`.
     groups: list[DensityProblem | HingeDensityProblem]
     #: For each source as it was given, its position among those of the groups.
     order: Array
@@ -80,16 +79,16 @@ class WeightedProblem(NamedTuple):
         masks = hashes.map(is_held_out, highest_held_out(hashes, max_held_out(n_classes)))
         masked = np.concatenate(hashes.zip(masks).collect(_masked))
         held_out = HeldOutRows.of(masks, masked, rows.targets(np.arange(n_classes + 1)))
-        groups = [] if density is None else source_groups(density, held_out, settings)
-        return cls(
-            rows.header,
-            rows.classes,
-            [density.only(group) for group in groups if density is not None]
-            + [HingeDensityProblem.of(source, rows, hashes) for source in counts],
-            np.argsort([*(others[k] for group in groups for k in group), *texts]),
-            held_out,
-            settings,
-        )
+        groups: list[Any] = []
+        positions: list[int] = []
+        if density is not None:
+            for group in density_groups(density, held_out, settings):
+                groups.append(density.only(group))
+                positions += [others[k] for k in group]
+        for group, problem in text_groups(counts, rows, hashes, held_out):
+            groups.append(problem)
+            positions += [texts[k] for k in group]
+        return cls(rows.header, rows.classes, groups, np.argsort(positions), held_out, settings)
 
     def _in_order(self, values: Callable[[Any], list[Any]]) -> list[Any]:
         found = [value for group in self.groups for value in values(group)]
@@ -109,7 +108,7 @@ class WeightedProblem(NamedTuple):
 
     @property
     def default_C(self) -> float:
-        """The last text's. Each other text's and embedding's own is multiplied as this is."""
+        """The last group's. Any other texts' or embedding's own is multiplied as this is."""
         return last.default_C if isinstance(last := self.groups[-1], HingeDensityProblem) else 1.0
 
     def fit(self, C: Any, monitor: Monitor, name: str = "", alpha: Any = "auto") -> FittedDensity:
@@ -195,19 +194,25 @@ class WeightedProblem(NamedTuple):
         self, text: HingeDensityProblem, C_factor: float, alpha: Any, monitor: Monitor
     ) -> GroupFit:
         rows, C = self.held_out, C_factor * text.default_C
-        (weights, intercepts), scores = text.solve(C, monitor)
+        X = text.held_out_features().take(rows=rows.positions)
+        final, without = text.solve(C, monitor)
+        scores = [
+            (text.linear.source_scores(X, weights), bias) for weights, bias in (without, final)
+        ]
         has_embedding = any(isinstance(source, Embedding) for source in self.sources)
         prior = _PRIOR_BESIDE_EMBEDDING if has_embedding else 1.0
-        offsets = intercepts - rows.log_prior
-        term = ScoreTerm(scores[rows.positions] - rows.log_prior, offsets, prior, 0)
+        terms, parts = (
+            centered_terms(rows, scores[0], scores[1], prior),
+            text.linear.by_source(final.weights),
+        )
 
-        def fold(factors: Array) -> tuple[list[tuple[FittedSource, Regularizer]], Array]:
-            source, reg, logits = text.density(weights, factors[0], C, alpha)
-            return [(source, reg)], logits + factors[0] * offsets
+        def fold(weights: Array) -> tuple[list[tuple[FittedSource, Regularizer]], Array]:
+            sources, offsets = text.densities(parts, weights[: len(parts)], C, alpha)
+            return sources, offsets + weighted_offsets(terms, weights)
 
         # What suits the words would leave the densities of a table's columns too much alike.
         only_texts = isinstance(self.groups[0], HingeDensityProblem)
-        return GroupFit([term], fold, text.softening(weights, for_words=only_texts))
+        return GroupFit(terms, fold, text.softening(parts, for_words=only_texts))
 
 
 def _hashes(shard: tuple[Any, ...], families: list[Any]) -> Array:

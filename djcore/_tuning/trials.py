@@ -185,7 +185,7 @@ def iteration_work(problem: AnyProblem) -> float:
     if isinstance(problem, WeightedProblem):
         return sum(map(iteration_work, problem.groups))
     if isinstance(problem, HingeDensityProblem):
-        return 5e5 + problem.linear.sums.n_entries * (5 + 0.15 * len(problem.classes))
+        return 5e5 + sum(problem.linear.n_entries) * (5 + 0.15 * len(problem.classes))
     n, width = problem.class_counts.n_rows, problem.class_counts.component_offsets[-1]
     products = sum(n * scale.entries * (1.5 + 0.2 * width) for *_, scale in problem.bound)
     return 5e5 + products + 8 * sum(bound.family.size for bound in problem.bound) + 5 * n * width

@@ -42,7 +42,7 @@ def open_version(version: ModelVersion) -> PretrainedModel:
     """That very model, or an error."""
     name, revision, absolute, fingerprint = version
     if absolute is None:
-        folder = _download_revision(name, revision)
+        folder = _download(name, revision)
     elif not ((folder := Path(absolute)).is_dir() or (folder := Path(name).resolve()).is_dir()):
         raise FileNotFoundError(
             printable(f"The encoder's folder {absolute} is gone. Copy it there, or to {name}.")
@@ -68,11 +68,19 @@ def _require_extra(name: str) -> tuple[Any, Any, Any]:
     return huggingface_hub, onnxruntime, tokenizers
 
 
+@functools.cache
 def _download(name: str, revision: str | None) -> Path:
     hub = _require_extra(name)[0]
     patterns = [*_SETTINGS, *(f"{graph}{end}" for graph in _GRAPHS for end in ("", "_data"))]
+
+    # A model that is in the cache then shows no bar.
+    class Bar(hub.utils.tqdm):  # type: ignore[name-defined]
+        __init__ = functools.partialmethod(hub.utils.tqdm.__init__, delay=2)
+
     try:
-        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=patterns))
+        return Path(
+            hub.snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=Bar)
+        )
     # The Hub's client raises errors of its own, of its HTTP library's and of Python's.
     except Exception as error:
         raise OSError(
@@ -81,9 +89,6 @@ def _download(name: str, revision: str | None) -> Path:
             "network, download the model elsewhere, and copy it to that machine's Hugging Face "
             "cache, or train with its folder."
         ) from error
-
-
-_download_revision = functools.cache(_download)
 
 
 def _open(name: str, folder: Path) -> PretrainedModel:
