@@ -50,7 +50,7 @@ class HingeProblem(NamedTuple):
     ranges: list[slice]
     row_norms: list[float]
     n_entries: list[float]
-    #: What each source's features were multiplied by, so that all have rows of one length.
+    #: What each source's features were multiplied by.
     factors: list[float]
 
     @classmethod
@@ -61,11 +61,13 @@ class HingeProblem(NamedTuple):
         max_held_out: int,
         dense: Sequence[bool] = (),
         hashes: Shards[Array] | None = None,
+        source_weights: Sequence[float] = (),
     ) -> HingeProblem:
         """From each source's sparse rows, and each shard's (n_labels, n_samples) matrix.
 
         `dense` says which sources give every label every weight. Rows are held out by their
-        `hashes`, which by default are those of these features.
+        `hashes`, which by default are those of these features. The sources' rows get lengths in
+        the ratios of `source_weights`, or one length.
         """
         summed_widths, used, logs, n_entries = zip(
             *(f.total(_norms) for f in features), strict=True
@@ -75,7 +77,8 @@ class HingeProblem(NamedTuple):
         norms = [
             float(np.exp(total / (weight or 1))) for total, weight in zip(logs, used, strict=True)
         ]
-        factors = [norms[0] / norm for norm in norms]
+        pairs = zip(source_weights or [1.0] * len(norms), norms, strict=True)
+        factors = [weight * (norms[0] / norm) for weight, norm in pairs]
         shards = labels.zip(*features).map(_side_by_side, factors)
         if hashes is not None:
             shards = shards.zip(hashes).map(_with_hashes)
@@ -112,7 +115,7 @@ class HingeProblem(NamedTuple):
     @property
     def row_norm(self) -> float:
         """A typical row's, over all the sources."""
-        return float(np.sqrt(len(self.ranges)) * self.row_norms[0])
+        return float(np.linalg.norm(np.multiply(self.factors, self.row_norms)))
 
     def solve(self, C: float, monitor: Monitor) -> HingeSolution:
         """C is as for rows of unit length."""

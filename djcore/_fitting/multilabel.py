@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..sources import Source
 from ..training import HingeRows, LinearSolution
 from .calibration import SCORE_BINS, count_scores, f1_threshold, fit_curve
 from .hinge import HingeProblem
+from .label_source_weights import label_source_weights
 from .problem import new_sources, selected_columns
 
 # The held-out rows have about this many scores, within these numbers of rows.
@@ -24,6 +26,10 @@ _SCORES_PER_BLOCK = 1 << 17
 _NOISY_C, _CLEAN_C = 0.2, 1.5
 # Where there are no centroids to judge by.
 _DEFAULT_C = 0.4
+# A source of less weight has no say in C.
+_MIN_USED = 0.2
+# The fit that only chooses the sources' weights stops at this many times `tol`.
+_ROUGH_TOL_FACTOR = 3
 
 
 class MultiLabelFit(NamedTuple):
@@ -45,14 +51,21 @@ def fit_multilabel(
         *(s._encode_for_hinge(c, rows.rows(), n_labels) for s, c in pairs), strict=True
     )
     features = [s._features(*both) for s, *both in zip(sources, encoders, encoded, strict=True)]
-    problem = HingeProblem.of(
+    build = partial(
+        HingeProblem.of,
         [shards.map(_transformed, f) for shards, f in zip(encoded, features, strict=True)],
         rows.shards.map(_labels),
         int(np.clip(_HELD_OUT_SCORES // n_labels, _MIN_HELD_OUT, _MAX_HELD_OUT)),
         [f.dense for f in features],
     )
+    source_weights = [1.0] * len(sources)
+    if C is None and len(sources) > 1:
+        rough = Monitor(_ROUGH_TOL_FACTOR * monitor.tol, monitor.max_iter)
+        source_weights = label_source_weights(build(), _DEFAULT_C, rough)
+    problem = build(source_weights=source_weights)
     held_out = problem.held_out_as_new()
-    C = _default_C(problem, held_out, features) if C is None else C
+    used = [f for f, weight in zip(features, source_weights, strict=True) if weight > _MIN_USED]
+    C = _default_C(problem, held_out, used) if C is None else C
     (weights, intercepts), without_held_out = problem.solve(C, monitor)
     totals, positives, accuracy = _held_out_counts(
         problem, held_out, without_held_out, in_bins=True
@@ -75,7 +88,8 @@ def fit_multilabel(
         thresholds=np.full(n_labels, f1_threshold(curve.apply(SCORE_BINS), totals)),
         label_format=label_format,
     )
-    copies = [s._fitted_copy(f, Regularizer(0, 0, C)) for s, f in zip(sources, fitted, strict=True)]
+    parts = zip(sources, fitted, source_weights, strict=True)
+    copies = [s._fitted_copy(f, Regularizer(0, 0, C), weight) for s, f, weight in parts]
     return MultiLabelFit(model, copies, problem.frequencies, accuracy)
 
 

@@ -71,11 +71,13 @@ def _require_extra(name: str) -> tuple[Any, Any, Any]:
 @functools.cache
 def _download(name: str, revision: str | None) -> Path:
     hub = _require_extra(name)[0]
+    from tqdm.auto import tqdm
+
     patterns = [*_SETTINGS, *(f"{graph}{end}" for graph in _GRAPHS for end in ("", "_data"))]
 
     # A model that is in the cache then shows no bar.
-    class Bar(hub.utils.tqdm):  # type: ignore[name-defined]
-        __init__ = functools.partialmethod(hub.utils.tqdm.__init__, delay=2)
+    class Bar(tqdm):
+        __init__ = functools.partialmethod(tqdm.__init__, delay=2)
 
     try:
         return Path(
