@@ -31,6 +31,7 @@ PARTS += (
     "accuracy",
     "robustness",
     "novelty",
+    "sources",
 )
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")

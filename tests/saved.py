@@ -22,7 +22,16 @@ from djcore import (
     MultiLabelClassifier,
     ProfileHMM,
 )
-from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Text
+from djcore.sources import (
+    Bernoulli,
+    Categorical,
+    Dirichlet,
+    Embedding,
+    Gaussian,
+    Multinomial,
+    Poisson,
+    Text,
+)
 from djcore.text import Vectorizer
 
 from .helpers import tagged
@@ -105,6 +114,8 @@ CASES = {
     "tied": ("reals", 3, _joint(Gaussian(covariance="tied"), generative_weight=1, C=np.inf)),
     "fixed": ("reals", 2, _joint(Gaussian(covariance=np.eye(3) + 0.5))),
     "table": ("table", 3, _joint(every_source())),
+    "embedding": ("table", 3, _joint([Embedding(["b", "c"]), Text("note")])),
+    "embedding-labels": ("table", 3, _labels([Embedding(["b", "c"]), Text("note")])),
     "text": ("texts", 3, _joint("text")),
     "compact": ("texts", 3, _joint("text", loss="log")),
     "decision": ("reals", 2, _joint("gaussian")),

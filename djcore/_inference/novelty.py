@@ -49,7 +49,9 @@ def _of_vectors(model: FittedModel, rows: Dataset) -> Array:
     for source, data in zip(model.sources, prepared, strict=True):
         distances += source.family.squared_distances(data)
         n_dimensions += source.family.n_dimensions * data.present
-    return 1 / (1 + log_odds.clip(0) * n_dimensions / np.maximum(distances + n_dimensions, 1))
+    # The log-odds grow with the distance, which counts from twice that of a mean training row.
+    nearness = n_dimensions / np.maximum(distances / 2, np.maximum(n_dimensions, 1))
+    return 1 / (1 + log_odds.clip(0) * nearness)
 
 
 def _of_terms(model: FittedModel, rows: Dataset) -> Array:

@@ -17,7 +17,7 @@ from djcore._families import Regularizer, base
 from djcore._inference import Columns
 from djcore._linalg import DenseMatrix, SparseWeights, SparsityPattern
 from djcore._shards import single_shard
-from djcore.sources import bind_linear
+from djcore.sources import Embedding, bind_linear
 
 from ..helpers import blanked, build, check_gradient, numerical_gradient
 from ..sources.test_sources import CASES, fitted, generative, rows
@@ -32,6 +32,7 @@ FAMILIES = {
     "tied": _families.CorrelatedFamily,
     "full": _families.CorrelatedFamily,
     "fixed": _families.CorrelatedFamily,
+    "embedding": _families.EmbeddingFamily,
     "linear": _families.CenteredLinear,
     "sparse": _families.SparseMultinomialFamily,
 }
@@ -67,6 +68,8 @@ def each_in_training(protocol):
 
 
 def case_of(name):
+    if name == "embedding":
+        return CASES["diag"]._replace(source=Embedding())
     return CASES[{"sparse": "multinomial", "linear": "diag"}.get(name, name)]
 
 
@@ -91,6 +94,8 @@ class Example(NamedTuple):
             family = bind_linear(shards, N_COMPONENTS)[0]
         else:
             X = blanked(X, missing, seed + 1)
+            if name == "embedding":
+                X = np.where(np.isnan(X[:, :1]), np.nan, np.nan_to_num(X))
             shards = single_shard(WeightedRows(as_dataset(X), weights))
             encoder, family, *_ = case_of(name).source._bind(Columns(3), shards, N_COMPONENTS)
         if name == "sparse":

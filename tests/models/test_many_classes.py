@@ -53,7 +53,7 @@ def test_many_classes_take_the_hinge_unless_a_setting_is_given():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"sources": "bernoulli"}, "sources other than"),
+        ({"sources": "bernoulli"}, "no Multinomial or Text"),
         ({"n_components": 2}, "several components"),
         ({"generative_weight": 0.5}, "generative_weight"),
         ({"C": np.inf}, "infinite C"),

@@ -1,4 +1,5 @@
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,9 @@ def test_explanations_are_words():
     logs = np.sort(model.predict_log_proba(X[:12]), axis=1)
     assert_allclose(why.shares.sum(axis=1) + why.baseline, logs[:, -1] - logs[:, -2], atol=1e-9)
     top = why.top(1000)[0]
-    assert {name for name, _ in top} == {*TEXTS[0].split(), "age", "job"}
+    words = TEXTS[0].split()
+    pairs = map(" ".join, pairwise(words))
+    assert {name for name, _ in top} == {*words, *pairs, "age", "job"}
     assert abs(top[0][1]) == abs(why.shares[[0]]).max() and repr(top[0][0]) in repr(why)
 
 
