@@ -9,7 +9,6 @@ from urllib.error import URLError
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.mixture import GaussianMixture
 
@@ -19,6 +18,7 @@ from bench.objectives import Logistic, gaussian_log_likelihood
 from bench.options import Options, options
 from bench.roofline.model import Work, floor, traffic
 from bench.solvers import Estimator, Liblinear, ours
+from djcore._sklearn import logistic_regression
 
 from .helpers import ROOT, corpus
 
@@ -148,7 +148,7 @@ def test_the_objective_is_scikit_learns_and_its_bound_is_tight(n_classes):
     X, y = corpus(n_classes=n_classes)
     objective = Logistic(X, y, 0.5)
     best, other = (
-        LogisticRegression(C=C, solver="newton-cg", tol=1e-10).fit(X, y) for C in (0.5, 0.1)
+        logistic_regression(C=C, solver="newton-cg", tol=1e-10).fit(X, y) for C in (0.5, 0.1)
     )
     loss = log_loss(y, best.predict_proba(X), normalize=False)
     assert objective(best) == pytest.approx(loss + (best.coef_**2).sum())

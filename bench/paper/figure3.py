@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.impute import KNNImputer
-from sklearn.linear_model import LogisticRegression
 
 from djcore import JointDensityClassifier
+from djcore._sklearn import logistic_regression
 
 from .. import datasets
 from ..report import table
@@ -33,7 +33,7 @@ def _fit(method: str, X: Any, y: Any, seed: int) -> Any:
         whole = (
             _class_means(X, y) if method == MEANS else KNNImputer(n_neighbors=10).fit_transform(X)
         )
-        return LogisticRegression(C=0.1, max_iter=1000).fit(whole, y)
+        return logistic_regression(C=0.1, max_iter=1000).fit(whole, y)
     return JointDensityClassifier(
         "bernoulli",
         n_components=5 if method == FIVE else 1,

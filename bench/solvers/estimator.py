@@ -18,7 +18,7 @@ from .base import Solver
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator(Solver):
-    #: The class, with its module.
+    #: The class, or a function that makes the estimator, with its module.
     path: str
     dtype: str = "float32"
     csr: bool = False

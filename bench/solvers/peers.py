@@ -19,7 +19,7 @@ SGD = Estimator(
 LOGISTIC = Estimator(
     "LogisticRegression",
     {"max_iter": 10_000, "random_state": 0},
-    path="sklearn.linear_model.LogisticRegression",
+    path="djcore._sklearn.logistic_regression",
 )
 COMPLEMENT_NB = Estimator("ComplementNB", path="sklearn.naive_bayes.ComplementNB")
 MULTINOMIAL_NB = Estimator("MultinomialNB", path="sklearn.naive_bayes.MultinomialNB")

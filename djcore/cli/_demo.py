@@ -8,10 +8,10 @@ import warnings
 import click
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import MultinomialNB
 
+from .._sklearn import logistic_regression
 from ..models import JointDensityClassifier
 
 _SUBPACKAGES = "integrate interpolate linalg ndimage optimize signal spatial special stats".split()  # noqa: SIM905
@@ -49,13 +49,11 @@ def run() -> None:
         f"{len(_SUBPACKAGES)} classes, {X_train.shape[1]:,} words; {len(test)} held out.\n"
     )
 
-    # scikit-learn 1.10 replaces C by its inverse.
-    penalty = {"alpha": 0.01} if "alpha" in LogisticRegression().get_params() else {"C": 100}
     classifier = JointDensityClassifier()
     models = {
         "djcore (defaults)": classifier,
         "naive Bayes (alpha=0.01)": MultinomialNB(alpha=0.01),
-        "logistic regression (C=100)": LogisticRegression(max_iter=1000, **penalty),
+        "logistic regression (C=100)": logistic_regression(C=100, max_iter=1000),
     }
     click.echo(f"{'':28} {'accuracy':>8} {'fit time':>10}")
     for name, model in models.items():

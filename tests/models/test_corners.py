@@ -7,11 +7,11 @@ from scipy import stats
 from scipy.special import log_softmax
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 from sklearn.preprocessing import normalize, scale
 
 from djcore import JointDensityClassifier, LogLinearClassifier
+from djcore._sklearn import logistic_regression
 from djcore.sources import Gaussian
 
 from ..helpers import corpus
@@ -21,7 +21,7 @@ both_solvers = pytest.mark.parametrize("solver", ["scipy", "native"])
 
 
 def exact_logistic(C, **settings):
-    return LogisticRegression(C=C, solver="newton-cg", tol=1e-10, max_iter=1000, **settings)
+    return logistic_regression(C=C, solver="newton-cg", tol=1e-10, max_iter=1000, **settings)
 
 
 def weights_for(y):

@@ -9,13 +9,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
 from djcore._data import training_set as _examples
 from djcore._kernels import csr_structure
 from djcore._linalg.matrix import SparseMatrix
+from djcore._sklearn import logistic_regression
 
 from ..helpers import corpus, peak
 
@@ -63,7 +63,7 @@ def test_columns_that_the_sample_lacks_are_still_fitted(C, value):
         X[6 * k : 6 * k + 6, 2 + k], y[6 * k : 6 * k + 6] = value, [1, 1, 1, 1, 1, 0]
     ours = LogLinearClassifier(C, tol=1e-7).fit(X, y).predict_proba(X[:100])
     X[:, 2:] /= value
-    peer = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    peer = logistic_regression(C=1e9, solver="newton-cholesky", tol=1e-10).fit(X, y)
     assert_allclose(ours, peer.predict_proba(X[:100]), atol=0.02)
 
 

@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LogisticRegression
 
 from djcore import JointDensityClassifier, LogLinearClassifier
 from djcore._data.targets import Targets
+from djcore._sklearn import logistic_regression
 from djcore._solvers import lbfgs
 from djcore._solvers.base import Problem
 from djcore._solvers.dual_cd import DualCD, _DualState
@@ -87,7 +87,7 @@ def test_logistic_regression_agrees_with_scikit_learn(n_classes, C, finished):
     X, y = text(n_classes)
     X = X.multiply(np.resize([1, -1, 2], X.shape[1])).tocsr()
     ours = LogLinearClassifier(C, tol=1e-9).fit(X, y)
-    theirs = LogisticRegression(C=C, solver="newton-cg", tol=1e-10).fit(X, y)
+    theirs = logistic_regression(C=C, solver="newton-cg", tol=1e-10).fit(X, y)
     assert finished[0]
     assert_allclose(ours.coef_, theirs.coef_, atol=2e-3)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from djcore import JointDensityClassifier, LogLinearClassifier
+from djcore._sklearn import logistic_regression
 from djcore._solvers.lbfgs import _History
 
 from ..helpers import corpus
@@ -105,7 +105,7 @@ def test_log_linear_with_one_badly_scaled_column(solver, dtype, container, facto
     X = rng.normal(size=(2000, 12))
     y = (X @ rng.normal(size=(12, 3)) + rng.gumbel(size=(2000, 3))).argmax(axis=1)
     # The same problem, but for one column's penalty, which is slight among 2,000 rows.
-    expected = LogisticRegression(C=10, tol=1e-8, max_iter=1000).fit(X, y).predict_proba(X)
+    expected = logistic_regression(C=10, tol=1e-8, max_iter=1000).fit(X, y).predict_proba(X)
     X[:, 0] = X[:, 0] * factor + shift
     X = container(X.astype(dtype))
     model = LogLinearClassifier(10, solver=solver).fit(X, y)
@@ -132,7 +132,7 @@ def test_log_linear_with_one_outlying_cell(solver, side, outlier):
     y = (3 * X[:, 0] + X[:, 1] + rng.logistic(size=500) > 0).astype(int)
     X[np.argmax(y == side), 0] = outlier
     model = LogLinearClassifier(solver=solver).fit(X, y)
-    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12, max_iter=1000).fit(X, y)
+    peer = logistic_regression(solver="newton-cholesky", tol=1e-12, max_iter=1000).fit(X, y)
     margins = peer.decision_function(X) * (2 * y - 1)
     assert model.history_[-1] < 1.01 * (np.logaddexp(0, -margins).sum() + (peer.coef_**2).sum() / 2)
 
