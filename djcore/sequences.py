@@ -87,7 +87,7 @@ def _as_strings(X: Any) -> list[str]:
         raise TypeError("X must be a list of sequences, not one string: put it in a list.")
     if isinstance(X, Mapping | Set) or issparse(X) or not isinstance(X, Iterable):
         raise TypeError(f"X must be a list, array or column of strings; got {type(X).__name__}.")
-    if hasattr(X, "shape"):
+    if hasattr(X, "__array__"):
         X = np.asarray(X)
         if X.ndim == 0 or X.shape[1:] not in ((), (1,)):
             raise ValueError(f"X must have one column, of strings; its shape is {X.shape}.")

@@ -29,9 +29,10 @@ def row_weights(sample_weight: Any, n_rows: int, *, require_nonzero: bool = True
         sample_weight = np.full(n_rows, sample_weight)
     from sklearn.utils import check_array
 
+    # Its own `copy=True` can return a read-only view of an Arrow array.
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
-    )
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    ).copy()
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     if weights.min() < 0:

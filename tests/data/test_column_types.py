@@ -278,6 +278,14 @@ def test_labels_keep_their_type(names, dtype):
         LogLinearClassifier().fit(X, partly)
 
 
+@pytest.mark.parametrize("dtype", ["Float64", pa.float64(), pa.int8(), pl.Float64], ids=str)
+def test_weights_in_every_type(dtype):
+    X, weights = np.c_[LEVEL, GROUP], series(GROUP, dtype)
+    expected = JointDensityClassifier().fit(X, y, GROUP).predict_proba(X)
+    for form in weights, pa.array(weights), pa.chunked_array([pa.array(weights)]):
+        assert_array_equal(JointDensityClassifier().fit(X, y, form).predict_proba(X), expected)
+
+
 def test_a_list_of_dicts_is_a_table():
     frame = pd.DataFrame({"kind": with_missing(KINDS["words"][0]), "size": NOISE + y})
     rows = [row.dropna().to_dict() for _, row in frame.iterrows()]
@@ -337,6 +345,14 @@ def test_texts_in_any_container(model, labels, form):
     expected = predict(texts)
     model.fit(given(texts), labels)
     assert_array_equal(predict(given(texts)), expected)
+
+
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_sequences_in_any_container(form):
+    sequences = ["ACGT"[g:] * (1 + k % 3) for k, g in zip(LEVEL, GROUP, strict=True)]
+    model = djcore.HMM(n_states=1, random_state=0).fit(sequences)
+    scores = model.score_samples(TEXT_FORMS[form](sequences))
+    assert_array_equal(scores, model.score_samples(sequences))
 
 
 def test_fisher_features_read_a_generator_once():
