@@ -57,7 +57,9 @@ def fit_density(
         def start() -> Array:
             if given is not None:
                 return given
-            sample = problem.subsample[0]
+            # Naive Bayes on all the rows is the optimum. A sample would only add passes.
+            is_naive_bayes = objective.is_generative and not shares_class.any()
+            sample = objective if is_naive_bayes else problem.subsample[0]
             theta = generative_start(sample, rng)
             return (
                 shrunk_start(sample, theta)

@@ -3,12 +3,14 @@
 import mmap
 import os
 import sys
+import tempfile
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.naive_bayes import MultinomialNB
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
@@ -51,6 +53,13 @@ def test_shards_subsamples_and_variance_reduction_find_the_plain_optimum(
     assert_allclose(quick.predict_proba(X), blockwise, atol=1e-6)
     assert_allclose(blockwise, model.fit(X, y).predict_proba(X), atol=5e-3)
     assert quick.n_iter_ < model.n_iter_
+
+
+def test_naive_bayes_is_one_step_on_tall_rows_too(tall, small_blocks):
+    model = JointDensityClassifier(generative_weight=1, C=np.inf, alpha=1).fit(*tall)
+    assert model.n_iter_ == 1
+    expected = np.exp(MultinomialNB().fit(*tall).feature_log_prob_)
+    assert_allclose(model.sources_[0].mean_, expected, 1e-4)
 
 
 @pytest.mark.parametrize("C", [1e6, np.inf])
@@ -173,11 +182,12 @@ def test_a_whole_fit_past_two_to_the_31_entries(tmp_path):
     X, y = corpus(n_rows=3000, n_words=2000, length=3000)
     X.data, copies = np.minimum(X.data, 100), (1 << 31) // X.nnz + 2
     arrays = []
-    for name, array in (("data", X.data.astype(np.uint8)), ("indices", X.indices.astype("i8"))):
-        with open(tmp_path / name, "wb") as file:
+    for array in X.data.astype(np.uint8), X.indices.astype(np.int64):
+        # pytest would keep a named file after the run.
+        with tempfile.TemporaryFile(dir=tmp_path) as file:
             for _ in range(copies):
                 array.tofile(file)
-        arrays.append(np.memmap(tmp_path / name, array.dtype, "r"))
+            arrays.append(np.memmap(file, array.dtype, "r"))
     indptr = np.append(0, np.tile(np.diff(X.indptr), copies).cumsum(dtype=np.int64))
     huge = sparse.csr_array((*arrays, indptr), shape=(3000 * copies, 2000))
     labels = np.append(np.tile(y, copies - 1), y + 3)
