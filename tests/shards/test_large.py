@@ -3,19 +3,21 @@
 import mmap
 import os
 import sys
+import tempfile
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
 
 import djcore
 from djcore import JointDensityClassifier, LogLinearClassifier, Mixture
 from djcore._data import training_set as _examples
 from djcore._kernels import csr_structure
 from djcore._linalg.matrix import SparseMatrix
+from djcore._sklearn import logistic_regression
 
 from ..helpers import corpus, peak
 
@@ -53,6 +55,13 @@ def test_shards_subsamples_and_variance_reduction_find_the_plain_optimum(
     assert quick.n_iter_ < model.n_iter_
 
 
+def test_naive_bayes_is_one_step_on_tall_rows_too(tall, small_blocks):
+    model = JointDensityClassifier(generative_weight=1, C=np.inf, alpha=1).fit(*tall)
+    assert model.n_iter_ == 1
+    expected = np.exp(MultinomialNB().fit(*tall).feature_log_prob_)
+    assert_allclose(model.sources_[0].mean_, expected, 1e-4)
+
+
 @pytest.mark.parametrize("C", [1e6, np.inf])
 @pytest.mark.parametrize("value", [1, 1000])
 def test_columns_that_the_sample_lacks_are_still_fitted(C, value):
@@ -63,7 +72,7 @@ def test_columns_that_the_sample_lacks_are_still_fitted(C, value):
         X[6 * k : 6 * k + 6, 2 + k], y[6 * k : 6 * k + 6] = value, [1, 1, 1, 1, 1, 0]
     ours = LogLinearClassifier(C, tol=1e-7).fit(X, y).predict_proba(X[:100])
     X[:, 2:] /= value
-    peer = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    peer = logistic_regression(C=1e9, solver="newton-cholesky", tol=1e-10).fit(X, y)
     assert_allclose(ours, peer.predict_proba(X[:100]), atol=0.02)
 
 
@@ -173,11 +182,12 @@ def test_a_whole_fit_past_two_to_the_31_entries(tmp_path):
     X, y = corpus(n_rows=3000, n_words=2000, length=3000)
     X.data, copies = np.minimum(X.data, 100), (1 << 31) // X.nnz + 2
     arrays = []
-    for name, array in (("data", X.data.astype(np.uint8)), ("indices", X.indices.astype("i8"))):
-        with open(tmp_path / name, "wb") as file:
+    for array in X.data.astype(np.uint8), X.indices.astype(np.int64):
+        # pytest would keep a named file after the run.
+        with tempfile.TemporaryFile(dir=tmp_path) as file:
             for _ in range(copies):
                 array.tofile(file)
-        arrays.append(np.memmap(tmp_path / name, array.dtype, "r"))
+            arrays.append(np.memmap(file, array.dtype, "r"))
     indptr = np.append(0, np.tile(np.diff(X.indptr), copies).cumsum(dtype=np.int64))
     huge = sparse.csr_array((*arrays, indptr), shape=(3000 * copies, 2000))
     labels = np.append(np.tile(y, copies - 1), y + 3)
