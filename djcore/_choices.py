@@ -4,7 +4,7 @@
 SOURCES = ("multinomial", "bernoulli", "categorical", "gaussian", "poisson", "dirichlet", "text")
 MODELS = ("joint", "loglinear", "mixture", "hmm", "profile")
 FORMATS = (
-    *("csv", "tsv", "jsonl", "parquet", "fasttext", "lines"),
+    *("csv", "tsv", "jsonl", "parquet", "excel", "arff", "fasttext", "label-text", "lines"),
     *("svmlight", "mtx", "npz", "npy", "fasta"),
 )
 

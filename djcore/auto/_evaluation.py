@@ -130,7 +130,7 @@ def evaluate(model: Model, data: Data | Iterable[Data], *, all_splits: bool = Fa
     rule = rule_of(model._final_step)
     new_totals = partial(PredictionTotals, model._n_classes, thresholds_of(model._final_step), rule)
     totals, n_read, n_taken, only_test = new_totals(), 0, 0, False
-    for batch in [data] if isinstance(data, Data) else data:
+    for batch in map(model._with_known_labels, [data] if isinstance(data, Data) else data):
         files |= batch._files
         n_read, is_test = n_read + len(batch), split_mask(batch, "test")
         if is_test.any() and not (all_splits or only_test):
@@ -221,6 +221,7 @@ def scored_data(model: Model, data: Data, all_splits: bool) -> tuple[Data, Array
     """The rows that `evaluate` scores, and their labels as the estimator has them."""
     kept, is_test = _scored_mask(model, data), split_mask(data, "test")
     data = data.subset(kept & is_test if is_test.any() and not all_splits else kept)
+    data = model._with_known_labels(data)
     by_string = dict(zip(model.classes, model.estimator.classes_.tolist(), strict=True))
     rows = [[by_string.get(label, label) for label in row] for row in label_sets(data)]
     # As strings, which the report matches too: tuples of 0s and 1s would be read as a matrix.

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -12,14 +13,14 @@ import numpy as np
 
 from .. import io
 from .._data import LabelFormat
-from .._errors import DataError, RowError, quoted, warn
+from .._errors import DataError, RowError, listed, quoted, warn
 from .._fields import unwrapped
 from .._inference import FittedModel, novelty_score, top_indices
 from .._kernels import Array
 from .._lazy import issparse, sparse
 from .._settings import check_count
 from .._store import load_fitted_model
-from ..io import Data, Schema, fold, is_schema
+from ..io import Data, Schema, fold, is_schema, loose_spelling, objects
 from ..sequences import encode
 from ._schemas import (
     as_strings,
@@ -31,6 +32,7 @@ from ._schemas import (
     string_categories,
     thresholds_of,
 )
+from ._splits import label_counts, label_sets
 
 
 @contextlib.contextmanager
@@ -232,6 +234,33 @@ class Model:
             )
         with locate_errors(data):
             return novelty_score(fitted, self._final_input(data))
+
+    def _with_known_labels(self, data: Data) -> Data:
+        """The rows, with each label that the model has in another spelling changed to that one.
+
+        It may differ in case or in a final point, or be the number of a class that a file named.
+        """
+        if data.y is None or not self._n_classes:
+            return data
+        classes, names = set(self.classes), as_strings(data.schema.get("class_names", ()))
+        if not (unknown := set(label_counts(data)) - classes - {None}):
+            return data
+        others = {name: str(k) for k, name in enumerate(names)}
+        others |= {number: name for name, number in others.items()}
+        counts = Counter(map(loose_spelling, classes))
+        known = {loose_spelling(name): name for name in classes}
+        spellings = {}
+        for label in sorted(map(str, unknown)):
+            if counts[key := loose_spelling(others.get(label, label))] == 1:
+                spellings[label] = known[key]
+        if not spellings:
+            return data
+        warn(
+            f"{', '.join(data._files)}: the labels {listed(spellings, 3)} are taken as the model's "
+            f"{listed(spellings.values(), 3)}."
+        )
+        rows = (tuple(dict.fromkeys(spellings.get(y, y) for y in row)) for row in label_sets(data))
+        return replace(data, y=objects([r if data.multilabel else (*r, None)[0] for r in rows]))
 
     def _class_named(self, name: str, flag: str) -> Any:
         """The estimator's class that the readers spell so."""

@@ -12,6 +12,7 @@ from .._settings import check_choice
 from ..io import Data
 from ..sources import Text
 from ._budget import is_slow_to_tune, scores_in_memory, weights_per_column
+from ._leaks import warn_of_leaks
 from ._model import Model, locate_errors
 from ._schemas import as_strings
 from ._sources import SourceChoice, column_sources, infer_alphabet, sequence_sources
@@ -76,9 +77,11 @@ def choose(
         check_choice("--model", model, MODELS)
     supervised = fisher is not None or model in ("joint", "loglinear")
     if not classes and (supervised or (model is None and components is None)):
+        lines = " If each line starts with its label, pass --format label-text."
         raise DataError(
             f"{', '.join(data._files)}: no row has a label. Name the labels with --label or "
             "--labels, or pass --components K to sort the rows into K clusters."
+            + lines * ("lines" in data._files.values())
         )
     _check_flags(data, model, sources, text, kmers, alphabet)
     if model == "loglinear" and components is not None:
@@ -101,6 +104,8 @@ def choose(
                 f"{', '.join(data._files)}: it has several labels a row, and the model for that "
                 f"takes no {flag}."
             )
+    if classes and not data.multilabel:
+        warn_of_leaks(data)
     with locate_errors(data):
         if data.kind == "sequences":
             alphabet = alphabet or infer_alphabet(data.X)

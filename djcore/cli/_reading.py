@@ -53,6 +53,8 @@ def _flags() -> list[click.Parameter]:
         _Flag("--encoding", metavar="NAME", help="Such as cp1251."),
         _Flag("--delimiter", metavar="CHAR", help="What parts the cells; 'tab' for a tab."),
         _Flag("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
+        _Flag("--date-order", metavar="ORDER", help="Of dates like 01/02/24: dmy, mdy or ymd."),
+        _Flag("--sheet", metavar="NAME", help="A workbook's sheet: a name, or a position from 1."),
         _Flag("--header/--no-header", default=None, help="Whether the first row holds names."),
         _Flag("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
         _Flag("--skip-lines", **count, help="Lines to pass over at the top."),

@@ -9,7 +9,7 @@ from ._joining import concat_batches, data_bytes, text_bytes
 from ._names import fold
 from ._partitions import InputFile, ReadPlan
 from ._read import read, read_batches, sized_batches
-from ._values import canonical, strings
+from ._values import canonical, loose_spelling, strings
 
 __all__ = [
     "Data",

@@ -22,8 +22,12 @@ from ._streams import ByteStream
 
 _FEATURES = ("x", "data", "features", "images", "texts", "text", "arr0")
 _TARGETS = (*LABELS, "targets", "arr1")
-_REAL = r"[+-]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?|(?i:nan))"
-_FIELDS = {"real": _REAL, "double": _REAL, "integer": r"[+-]?+\d++", "pattern": ""}
+_REAL = r"[+-]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eEdD][+-]?+\d++)?|(?i:nan))"
+_FIELDS = {
+    **dict.fromkeys(("real", "double"), _REAL),
+    **dict.fromkeys(("integer", "unsigned-integer"), r"[+-]?+\d++"),
+    "pattern": "",
+}
 _BANNER = re.compile(
     rf"%%matrixmarket matrix (coordinate|array(?! pattern)) ({'|'.join(_FIELDS)}) "
     "(general|symmetric|skew-symmetric)"
@@ -35,7 +39,8 @@ _DAMAGE_ERRORS = (
 
 
 @contextlib.contextmanager
-def _report_damage(file: FileState) -> Iterator[None]:
+def report_damage(file: FileState) -> Iterator[None]:
+    """A library's error within the block becomes a DataError."""
     try:
         yield
     except DataError:
@@ -56,6 +61,8 @@ def read_matrix_market(lines: LineReader) -> Iterator[Chunk]:
     # SciPy would read 1,5 as 1, so each line is checked first.
     fields = [*([] if dense else [r"\d++"] * 2), *filter(None, [_FIELDS[banner[3]]])]
     entry = re.compile(r"[ \t]*+(?:" + r"[ \t]++".join(fields) + r"[ \t]*+)?", re.ASCII)
+    # SciPy takes neither every integer field, nor a plus sign, nor Fortran's exponent.
+    plain = " ".join([*banner[1:3], "pattern" if banner[3] == "pattern" else "real", banner[4]])
     content, sizes, n_found = io.BytesIO(), None, 0
     for start, block in lines:
         for k, line in enumerate(block):
@@ -63,12 +70,13 @@ def read_matrix_market(lines: LineReader) -> Iterator[Chunk]:
                 if line.strip() and not line.lstrip().startswith("%"):
                     sizes = _parse_size_line(line, dense, file, start + k)
                 else:
-                    block[k] = "%%MatrixMarket " + " ".join(banner[1:]) if start + k == 1 else "%"
+                    block[k] = "%%MatrixMarket " + plain if start + k == 1 else "%"
             elif not entry.fullmatch(line):
                 cause = f"{quoted(line)} is no entry of a {banner[3]} matrix."
                 raise file.error(cause, start + k)
             elif line.strip():
                 n_found += 1
+                block[k] = line.replace("+", "").replace("D", "e").replace("d", "e")
         content.write("\n".join([*block, ""]).encode())
     if sizes is not None and banner[4] != "general":
         if sizes[0] != sizes[1]:
@@ -82,7 +90,7 @@ def read_matrix_market(lines: LineReader) -> Iterator[Chunk]:
     if not sizes[0]:
         return
     content.seek(0)
-    with _report_damage(file):
+    with report_damage(file):
         X = scipy_io.mmread(content)
     del content
     yield from _array_chunks(X if dense else sparse.csr_matrix(X, dtype=np.float64), None, file)
@@ -118,7 +126,7 @@ def _load(handle: IO[bytes], n_bytes: int, file: FileState) -> Array:
 
 def load_npy(stream: ByteStream) -> Array:
     """The array of a .npy file."""
-    with stream.as_seekable() as handle, _report_damage(stream.file):
+    with stream.as_seekable() as handle, report_damage(stream.file):
         n_bytes = handle.seek(0, io.SEEK_END)
         handle.seek(0)
         return _load(handle, n_bytes, stream.file)
@@ -132,12 +140,12 @@ def read_npy(stream: ByteStream) -> Iterator[Chunk]:
 def read_npz(stream: ByteStream) -> Iterator[Chunk]:
     """A sparse matrix from `save_npz`, or arrays that are chosen by their names."""
     file = stream.file
-    with stream.as_seekable() as handle, _report_damage(file), zipfile.ZipFile(handle) as archive:
+    with stream.as_seekable() as handle, report_damage(file), zipfile.ZipFile(handle) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
         if not members:
             raise file.error(
-                "this zip file holds no NumPy arrays. Unpack it; or, if it is a spreadsheet, "
-                "save it as CSV."
+                "this zip file is no workbook, and holds no NumPy arrays. Unpack it; or, if it is "
+                "another kind of spreadsheet, save it as CSV."
             )
         total = 0
 

@@ -36,8 +36,12 @@ class FileState:
     quotes: bool | None = None
     decimal: str | None = None
     index_base: int | None = None
-    #: Columns that are wanted only as numbers, which a reader may therefore give as such.
-    numeric: frozenset[str] = frozenset()
+    #: The type of each column whose format declares one, as ARFF does.
+    types: dict[str, str] = field(default_factory=dict)
+    #: As in `Schema`, for the columns whose unit or order only this file has shown.
+    formats: dict[str, str] = field(default_factory=dict)
+    #: Keys of `Schema` that the reader has set.
+    layout: dict[str, Any] = field(default_factory=dict)
     #: Whether the reader itself has applied `split`.
     split_done: bool = False
     #: In prediction: whether the last read emptied a pipe, so that the next may block.

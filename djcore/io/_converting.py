@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -96,11 +95,8 @@ class Converter:
                 kept = [b if b in chunk.columns else a for a, b in zip(new, old, strict=True)]
                 found = ColumnMatch(kept[0], kept[1], kept[2:], found.label_columns)
         self._file, self._match = file, found
-        column_types = zip(found.features, self.schema["columns"], strict=False)
-        numeric = {name for name, (_, dtype) in column_types if name and dtype == "number"}
-        # `--split` reads its column before anything is converted.
-        split = ColumnNames(chunk.columns).first(SPLITS)
-        file.numeric = frozenset(numeric - {found.label, found.id, split})
+        if "class_names" in file.layout:
+            self.schema["class_names"] = file.layout["class_names"]
         absent = range(len(found.features)) if first else self._absent
         self._absent = [k for k in absent if k < len(found.features) and found.features[k] is None]
         if file.options.like is None and file.header and chunk.matrix is None:
@@ -153,10 +149,11 @@ class Converter:
             column_types = [[name or "", "number"] for name in self._match.features]
         typed = list(zip(columns, column_types, strict=True))
         infer_decimal_mark([(chunk, [cells for cells, (_, dtype) in typed if dtype == "number"])])
-        X = []
+        X, formats = [], self.schema.get("formats", {})
         for cells, (name, dtype) in typed:
             if dtype in ("number", "date"):
-                X.append((parse_numbers if dtype == "number" else parse_dates)(chunk, cells, name))
+                parse = parse_numbers if dtype == "number" else parse_dates
+                X.append(parse(chunk, cells, name, formats.get(name, "")))
             elif dtype == "category":
                 X.append(_values.categories(chunk, cells))
             else:
@@ -226,10 +223,9 @@ def warn_about_labels(file: FileState, classes: set[str], n_labelled: int) -> No
 
 
 def _lookalikes(classes: set[str]) -> list[str]:
-    """Two labels that differ only in case, width or a final point. Single letters may well."""
+    """Two labels that differ only in case, width or a final point."""
     seen: dict[str, str] = {}
     for label in sorted(classes):
-        key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
-        if len(key) > 1 and seen.setdefault(key, label) != label:
+        if seen.setdefault(key := _values.loose_spelling(label), label) != label:
             return [seen[key], label]
     return []

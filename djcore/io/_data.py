@@ -35,6 +35,15 @@ class Schema(TypedDict):
     label_format: NotRequired[str]
     #: The labels' columns, if there are several. `label` is then None.
     label_columns: NotRequired[list[str]]
+    #: By column: a number's unit, such as "$" or "h:mm", or a date's order, such as "dmy".
+    formats: NotRequired[dict[str, str]]
+    #: The rows that were skipped under the header, such as a survey's questions.
+    subheaders: NotRequired[list[list[str]]]
+    #: The labels, if each line started with one.
+    first_words: NotRequired[list[str]]
+    #: The names for the labels 0, 1, 2..., if the file gave them.
+    class_names: NotRequired[list[str]]
+    sheet: NotRequired[str]
 
 
 def blank_schema() -> Schema:
@@ -175,6 +184,8 @@ class Data:
         for kind, title in _TITLES.items():
             if names := [name for name, dtype in self.schema["columns"] if dtype == kind]:
                 lines.append(f"{title}: {listed(names, 12)}.")
+        if formats := [f"{n}: {form}" for n, form in self.schema.get("formats", {}).items()]:
+            lines.append(f"Units and orders: {listed(formats, 12)}.")
         if self.ids is not None and self.schema["id"] is not None:
             lines.append(f"Id: {quoted(self.schema['id'])}.")
         return "\n".join(map(printable, lines + self._notes))

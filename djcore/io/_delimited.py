@@ -7,37 +7,55 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._errors import plural, quoted, warn
-from .._kernels import Array
-from ._bulk import parse_in_bulk
-from ._chunks import Chunk, FileState
+from .._kernels.cells import split_cells
+from ._chunks import Chunk, FileState, objects
+from ._extra_rows import count_subheaders, without_totals
 from ._header import find_header, trimmed_length
 from ._lines import LineReader
-from ._records import DELIMITERS, QuotedEmpty, Records, find_delimiter, modal_width, split_records
+from ._records import (
+    DELIMITERS,
+    QuotedEmpty,
+    Records,
+    find_delimiter,
+    has_single_quotes,
+    modal_width,
+    requoted,
+    split_records,
+)
 
 _SAMPLE_ROWS = 1000
-_BYTES_PER_COLUMN = 2000
+_SAMPLE_CELLS = 1 << 15
+BYTES_PER_COLUMN = 2000
 
 
 def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
     """Detects the delimiter and the header. `known` are folded column names to expect."""
+    return without_totals(_read(lines, known))
+
+
+def _read(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
     file = lines.file
-    file.delimiter = _delimiter(lines)
-    blocks = _without_empty(split_records(lines, file.delimiter), file)
+    file.delimiter = delimiter = file.delimiter or _delimiter(lines)
+    if file.options.quotes is not False and has_single_quotes(lines.sample(), delimiter):
+        lines.rewrite(lambda line: requoted(line, delimiter))
+    blocks = _without_empty(split_records(lines, delimiter), file)
     rows: list[list[str]] = []
     linenos: list[int] = []
+    lines.shorten(50)
     for block in blocks:
         rows += block[0]
         linenos += block[1]
+        n_sampled = max(25, min(_SAMPLE_ROWS, _SAMPLE_CELLS // modal_width(rows)[0]))
         waiting = lines.interactive and file.pipe_empty and len(linenos) and not lines.has_more()
-        if len(rows) >= _SAMPLE_ROWS or len(rows) * modal_width(rows)[0] > 1 << 18:
+        if len(rows) >= n_sampled:
             break
         if waiting and (len(rows[-1]) > 1 or not _expects_columns(file)):
             break
+        lines.shorten(n_sampled - len(rows) + 25)
     if not rows:
         return
     width = max(map(len, rows))
-    file.check_memory(_BYTES_PER_COLUMN * width, f"a table of {width:,} columns")
-    n_sampled = max(25, min(_SAMPLE_ROWS, (1 << 17) // len(rows[-1])))
+    file.check_memory(BYTES_PER_COLUMN * width, f"a table of {width:,} columns")
     position = find_header(rows[:n_sampled], linenos, file, known)
     file.header = position is not None
     header = None
@@ -51,6 +69,8 @@ def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
         if position:
             file.notes.append(f"The header is on line {linenos[position]}, under a title.")
         header, rows, linenos = rows[position], rows[position + 1 :], linenos[position + 1 :]
+        n_skipped = count_subheaders(rows[:200], linenos, file)
+        rows, linenos = rows[n_skipped:], linenos[n_skipped:]
         names = _names(header, rows[:_SAMPLE_ROWS], file)
     n_needed = len(names)
     if header and len(header) == len(names):  # Rows may omit unnamed columns at the end.
@@ -68,24 +88,33 @@ def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
                     raise _wrong_width(len(row), len(names), file, linenos[k])
                 rows[k] = (row + [""] * len(names))[: len(names)]
         if rows:
-            cells, n_bytes = _by_column(rows)
-            columns = dict(zip(names, cells, strict=True))
-            yield Chunk(file, np.array(linenos), columns, n_bytes=n_bytes)
-        for next_block in lines:
-            if (chunk := parse_in_bulk(*next_block, names, header, file)) is None:
-                lines.put_back(*next_block)
-                break
-            yield chunk
+            flat = list(itertools.chain.from_iterable(rows))
+            columns = dict(zip(names, objects(flat).reshape(len(rows), -1).T, strict=True))
+            yield Chunk(file, np.array(linenos), columns, None, len("".join(flat)) + len(flat))
+        yield from _regular_rows(lines, names, header)
         pending = next(blocks, None)
 
 
-def _by_column(rows: list[list[str]]) -> tuple[Array, int]:
-    """Where cells repeat they share one object, which keeps every later pass in the cache."""
-    flat = list(itertools.chain.from_iterable(rows))
-    start, n_bytes = flat[:5000], len("".join(flat)) + len(flat)
-    repeats = 4 * len(set(start)) < 3 * len(start)
-    shared = map(dict[str, str]().setdefault, flat, flat) if repeats else flat
-    return np.fromiter(shared, object, len(flat)).reshape(len(rows), -1).T.copy(), n_bytes
+def _regular_rows(lines: LineReader, names: list[str], header: list[str] | None) -> Iterator[Chunk]:
+    """The compiled path. It stops before the first record that needs a repair or a message."""
+    file, delimiter = lines.file, lines.file.delimiter or " "
+    for lineno, block in lines if len(names) > 1 and delimiter in DELIMITERS else ():
+        text = "\n".join([*block, ""]).encode("utf-8", "surrogatepass")
+        capacity = min(len(block), len(text) // len(names))
+        cells, starts = np.empty((len(names), capacity), object), np.empty(capacity, np.int64)
+        n_rows = n_lines = 0
+        if len(text) <= file.options.max_record_size:
+            n_rows, n_lines = split_cells(text, ord(delimiter), file.quotes, cells, starts)
+        if header and len(header) == len(names):
+            for k in np.flatnonzero(cells[0, :n_rows] == header[0].lstrip(" ")):
+                if cells[:, k].tolist() == [name.lstrip(" ") for name in header]:
+                    n_rows, n_lines = k, int(starts[k])
+                    break
+        lines.put_back(lineno + n_lines, block[n_lines:])
+        columns = dict(zip(names, cells[:, :n_rows], strict=True))
+        yield Chunk(file, lineno + starts[:n_rows], columns, None, len(text) * n_lines // len(block))
+        if n_lines < len(block):
+            return
 
 
 def _expects_columns(file: FileState) -> bool:
@@ -106,9 +135,11 @@ def _delimiter(lines: LineReader) -> str:
     default = "\t" if file.format == "tsv" else ","
     if default == "\t" and any("\t" in line for line in sample):
         return default
-    found = find_delimiter(sample, 0.5 if default == "," else 1.0)
+    trained = file.options.like and file.options.like["delimiter"]
+    found = find_delimiter(sample, 0.5 if default == "," else 1.0, trained)
     if found is None and default == "," and not any("," in line for line in sample):
         found = next((char for char in DELIMITERS if char in sample[0]), None)
+        found = found or (" " if trained == " " and _expects_columns(file) else None)
     return found or default
 
 
@@ -135,13 +166,10 @@ def _without_empty(blocks: Iterator[Records], file: FileState) -> Iterator[Recor
 def _without_header(block: Records, header: list[str] | None, file: FileState) -> Records:
     """Drops repeats of the header, which concatenated files have."""
     rows, linenos = block
-    if header is None or len(header) == 1:
+    if header is None or len(header) == 1 or header not in rows:
         return block
-    repeats = (header, ["\ufeff" + header[0], *header[1:]])
-    if not any(repeat in rows for repeat in repeats):
-        return block
-    kept = [k for k, row in enumerate(rows) if row not in repeats]
-    first = next(n for n, row in zip(linenos, rows, strict=True) if row in repeats)
+    kept = [k for k, row in enumerate(rows) if row != header]
+    first = linenos[rows.index(header)]
     warn(f"{file.name}, line {first}: the header comes again, and is skipped.")
     return [rows[k] for k in kept], [linenos[k] for k in kept]
 

@@ -29,25 +29,39 @@ def read_lines(lines: LineReader) -> Iterator[Chunk]:
         yield _chunk(lines.file, range(lineno, lineno + len(block)), text=block)
 
 
+def read_label_text(lines: LineReader) -> Iterator[Chunk]:
+    """Lines whose first word is the label."""
+    file = lines.file
+    file.layout["first_words"] = sorted({line.split()[0] for line in lines.sample() if line.strip()})
+    for start, block in lines:
+        rows = {k: [*line.split(None, 1), ""] for k, line in enumerate(block, start) if line.strip()}
+        labels = [row[0].rstrip(":,") or row[0] for row in rows.values()]
+        yield _chunk(file, list(rows), label=labels, text=[row[1] for row in rows.values()])
+
+
 def split_fasttext(line: str) -> tuple[list[str], str]:
-    """A line's labels and its text. A label may end in a comma, or run into the next."""
+    """A line's labels and its text. A label may end in a separator, or run into the next."""
     if line.startswith("__label__") and line.count("__label__") == 1:
         label, *rest = line.split(None, 1)
         found, text = [label.removeprefix("__label__")], "".join(rest)
     else:
         words, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
         found = [name for word in words for name in word.split("__label__")]
-    return [name.removesuffix(",") or name for name in found], text
+    return [name.rstrip(",;|") or name for name in found], text.removeprefix(", ")
 
 
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
     """Lines such as `__label__NAME text`, as the columns label and text. Several make a list."""
+    # In `__label__a,some text`, the comma ends the label: what follows it varies far more.
+    firsts = [line.split()[0].partition(",") for line in lines.sample() if line.strip()]
+    by_comma = all(rest and "__label__" not in rest for _, _, rest in firsts)
+    by_comma = by_comma and len(set(firsts)) > 2 * len({label for label, _, _ in firsts})
     for start, block in lines:
         rows, labels, texts = [], [], []
         for lineno, line in enumerate(block, start):
             if not line.strip():
                 continue
-            found, text = split_fasttext(line.removeprefix("\ufeff"))
+            found, text = split_fasttext(line.replace(",", " ", 1) if by_comma else line)
             if "" in found:
                 raise lines.file.error("__label__ has no name after it.", lineno)
             rows.append(lineno)
@@ -60,6 +74,7 @@ def read_fasta(lines: LineReader) -> Iterator[Chunk]:
     """Records such as `>id label`, as the columns id, label and sequence."""
     file, n_bytes = lines.file, 0
     entries: list[tuple[int, str, list[str]]] = []
+    labelled = not _are_descriptions([line for line in lines.sample() if line[:1] == ">"], file)
     for start, block in lines:
         for lineno, line in enumerate(block, start):
             line = line.strip()
@@ -77,12 +92,21 @@ def read_fasta(lines: LineReader) -> Iterator[Chunk]:
                 n_bytes += len(line)
                 file.check_record(n_bytes, entries[-1][0])
         # The last one may go on in the next block.
-        yield _sequences(entries[:-1], file)
+        yield _sequences(entries[:-1], labelled, file)
         entries = entries[-1:]
-    yield _sequences(entries, file)
+    yield _sequences(entries, labelled, file)
 
 
-def _sequences(entries: list[tuple[int, str, list[str]]], file: FileState) -> Chunk:
+def _are_descriptions(titles: list[str], file: FileState) -> bool:
+    """Whether the words after the ids describe each record, as in UniProt and GenBank."""
+    if file.options.label or (file.options.like and file.options.like["label"]):
+        return False
+    rests = [words[1].strip() for title in titles if (words := title.split(None, 1))[1:]]
+    n_phrases = len({rest for rest in rests if " " in rest or "=" in rest})
+    return 2 * n_phrases > max(len(rests), 7) or any(" OS=" in rest for rest in rests)
+
+
+def _sequences(entries: list[tuple[int, str, list[str]]], labelled: bool, file: FileState) -> Chunk:
     for lineno, title, parts in entries:
         if not parts:
             raise file.error(f"{quoted(title)} has no sequence. The file may be cut off.", lineno)
@@ -91,7 +115,7 @@ def _sequences(entries: list[tuple[int, str, list[str]]], file: FileState) -> Ch
         file,
         [lineno for lineno, _, _ in entries],
         id=[title[0] for title in titles],
-        label=[title[1] for title in titles],
+        **({"label": [title[1] for title in titles]} if labelled else {}),
         sequence=["".join(parts) for _, _, parts in entries],
     )
 
@@ -101,10 +125,11 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if not p.name.startswith(".") and p.name not in junk)
 
 
-def _files(folder: Path) -> Iterator[Path]:
+def visible_files(folder: Path) -> Iterator[Path]:
+    """In order, with those of its subfolders."""
     for path in _visible(folder):
         if path.is_dir() and not path.is_symlink():
-            yield from _files(path)
+            yield from visible_files(path)
         elif path.is_file():
             yield path
 
@@ -125,7 +150,7 @@ def read_folder(folder: Path, file: FileState) -> Iterator[Chunk]:
 
     for subfolder in classes or [folder]:
         texts, n_bytes = dict[Path, str](), 0
-        for path in _files(subfolder):
+        for path in visible_files(subfolder):
             with path.open("rb") as handle:
                 stream = ByteStream(handle, FileState(str(path), file.options, "fasta"))
                 if file.options.format == "fasta" or _FASTA_NAME.fullmatch(path.name):

@@ -4,15 +4,30 @@ import contextlib
 import os
 import re
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
+
+from .._errors import quoted
 from ..text import TEXT_COLUMN_NAMES
-from ._arrays import read_matrix_market, read_npy, read_npz
+from ._arff import read_arff
+from ._arrays import read_matrix_market, read_npy, read_npz, report_damage
 from ._chunks import Chunk, FileState
 from ._delimited import read_delimited
-from ._documents import FASTTEXT_LABEL, read_fasta, read_fasttext, read_folder, read_lines
+from ._documents import (
+    FASTTEXT_LABEL,
+    read_fasta,
+    read_fasttext,
+    read_folder,
+    read_label_text,
+    read_lines,
+    visible_files,
+)
+from ._excel import WORKBOOK_MEMBERS, read_excel
 from ._json import read_json
 from ._lines import LineReader
 from ._names import LABELS, SEQUENCES, fold
@@ -22,19 +37,32 @@ from ._records import DELIMITERS, find_delimiter, modal_width, sample_rows
 from ._streams import ByteStream
 from ._svmlight import looks_like_svmlight, read_svmlight
 
-_BY_MAGIC = {b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"\x93NUMPY": "npy"}
+_BY_MAGIC = {
+    rb"PK(\x03\x04|\x05\x06)": "zip",
+    rb"\x93NUMPY": "npy",
+    # A table's first column could be named PAR1.
+    rb"PAR1[\0-\x08\x10-\x1f]": "parquet",
+    rb"\xd0\xcf\x11\xe0": "excel",
+}
 _BY_SUFFIX = {
     **{name: name for name in ("csv", "tsv", "jsonl", "mtx", "fasta", "svmlight", "fasttext")},
+    "arff": "arff",
     **{"tab": "tsv", "ndjson": "jsonl", "json": "jsonl", "svm": "svmlight", "libsvm": "svmlight"},
     **dict.fromkeys(("fa", "fna", "faa", "fas"), "fasta"),
 }
 _UNSUPPORTED = {
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded, since that could run code",
     rb"\x28\xb5\x2f\xfd": "packed with Zstandard. Unpack it first",
-    rb"\xd0\xcf\x11\xe0": "an Excel or Word file. Save it as CSV",
     rb"(?s:.{257})ustar[\0 ]": "a tar archive. Unpack it first",
     rb"%PDF-|\x89PNG|\xff\xd8\xff|\x89HDF|SQLite format|ARROW1": "in no format that djcore reads",
 }
+# A label, perhaps a weight and a tag, and then a namespace or a feature with a value.
+_VOWPAL_WABBIT = re.compile(
+    r"[-+.,:\d]++(?: [.\d]++(?= |\|)){0,2}(?:(?: '?[^\s|]*+)\|([A-Za-z]\w*)[ :].*"
+    r"| ?[^\s|]*+\|(?:.* )?[^\s:]*[A-Za-z_][^\s:]*:-?[.\d]+\s*)"
+)
+_JSON_START = r"""\s*((\[\s*)?\{\s*("[^"]*"\s*:|\}\s*(\{|,|$))|\[\s*\[\s*["\d-].*,|[\[{]\s*$)"""
+_SPLIT_NAME = re.compile(r"(?:^|/)(train|test|validation|valid|val|dev)(?:[-./]|_\d)")
 
 
 def file_state_of(source: Any, options: Options) -> FileState:
@@ -79,18 +107,64 @@ def read_chunks(source: Any, file: FileState, known: set[str]) -> Iterator[Chunk
 def _read(source: Any, file: FileState, known: set[str]) -> Iterator[Chunk]:
     if not hasattr(source, "read") and source != "-" and os.path.isdir(source):
         with _report_os_errors(file):
-            yield from read_folder(Path(source), file)
+            parts = _table_parts(Path(source), file)
+            yield from _read_parts(parts, file, known) if parts else read_folder(Path(source), file)
         return
     with open_stream(source, file) as stream:
         if not stream.head:
             raise file.error("the file is empty.")
         file.format = file.options.format or _binary_format(stream)
-        if file.format == "parquet":
-            yield from read_parquet(stream)
-        elif file.format in ("npz", "npy"):
-            yield from (read_npz if file.format == "npz" else read_npy)(stream)
+        if file.format == "zip":
+            with stream.as_seekable() as handle:
+                with report_damage(file), zipfile.ZipFile(handle) as archive:
+                    is_workbook = not set(archive.namelist()).isdisjoint(WORKBOOK_MEMBERS)
+                file.format = "excel" if is_workbook else "npz"
+                handle.seek(0)
+                yield from _read_stream(ByteStream(handle, file), known)
         else:
-            yield from _read_text(LineReader(stream, file.options.skip_lines), known)
+            yield from _read_stream(stream, known)
+
+
+def _read_stream(stream: ByteStream, known: set[str]) -> Iterator[Chunk]:
+    file, readers = stream.file, {"parquet": read_parquet, "npz": read_npz, "npy": read_npy}
+    if file.format in readers:
+        return readers[file.format](stream)
+    if file.format == "excel":
+        return read_excel(stream, known)
+    return _read_text(LineReader(stream, file.options.skip_lines), known)
+
+
+def _table_parts(folder: Path, file: FileState) -> dict[Path, str]:
+    """The files and their relative names, if the folder is one table as Spark and Arrow write it."""
+    parts = {}
+    for path in visible_files(folder):
+        name = path.relative_to(folder).as_posix()
+        if name.startswith("_delta_log/"):
+            raise file.error("this is a Delta table, whose files include old rows. Export it first.")
+        if not re.search(r"(^|/)_[^=/]*(/|$)|^(README.md|\w*(info|state)s?.json)$", name):
+            with path.open("rb") as handle:
+                is_parquet = handle.read(4) == b"PAR1"
+            if not (is_parquet or re.fullmatch(r"(.*/)?part-\d+\b.*\.(csv|json)\b.*|.*\.parquet", name)):
+                if parts:
+                    raise file.error(f"it holds the parts of a table, but also {quoted(name)}.")
+                return {}
+            parts[path] = name
+    return parts
+
+
+def _read_parts(parts: dict[Path, str], file: FileState, known: set[str]) -> Iterator[Chunk]:
+    """A folder named `key=value` gives a column, and a name such as `train-0` the split."""
+    for path, name in parts.items():
+        keys = dict(map(unquote, key.split("=", 1)) for key in name.split("/")[:-1] if "=" in key)
+        if split := _SPLIT_NAME.search(name):
+            keys.setdefault("split", split[1])
+        # Spark writes empty parts.
+        part = FileState(str(path), file.options)
+        for chunk in _read(path, part, known) if path.stat().st_size else ():
+            for key, value in keys.items():
+                cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
+                chunk.columns.setdefault(key, np.full(len(chunk), cell, object))
+            yield chunk
 
 
 def _read_text(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
@@ -108,6 +182,8 @@ def _read_text(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
         "mtx": read_matrix_market,
         "jsonl": read_json,
         "fasttext": read_fasttext,
+        "arff": read_arff,
+        "label-text": read_label_text,
         "lines": read_lines,
         "fasta": read_fasta,
         "svmlight": read_svmlight,
@@ -121,11 +197,8 @@ def _suffix(file: FileState) -> str:
 
 def _binary_format(stream: ByteStream) -> str:
     for magic, name in _BY_MAGIC.items():
-        if stream.head.startswith(magic):
+        if re.match(magic, stream.head):
             return name
-    # A table's first column could be named PAR1.
-    if re.match(rb"PAR1[\0-\x08\x10-\x1f]", stream.head):
-        return "parquet"
     for magic, what in _UNSUPPORTED.items():
         if re.match(magic, stream.head):
             raise stream.file.error(f"this is {what}.")
@@ -135,7 +208,7 @@ def _binary_format(stream: ByteStream) -> str:
 
 def _is_json(nonblank: list[str]) -> bool:
     start = "".join(line[:200] for line in nonblank[:3])
-    return bool(re.match(r'\s*(\[\s*)?\{\s*("[^"]*"\s*:|\}\s*(\{|,|$))|\s*[\[{]\s*$', start))
+    return bool(re.match(_JSON_START, start))
 
 
 def _text_format(sample: list[str], nonblank: list[str], file: FileState, known: set[str]) -> str:
@@ -146,10 +219,20 @@ def _text_format(sample: list[str], nonblank: list[str], file: FileState, known:
         return "mtx"
     if _is_json(nonblank):
         return "jsonl"
+    code = (line.lstrip() for line in nonblank if not line.lstrip().startswith("%"))
+    if re.match(r"(?i)@relation\s", next(code, "")) and any("@attr" in s.lower() for s in sample):
+        return "arff"
     if named not in (None, "csv", "tsv"):
         return str(named)
     if options.delimiter:
         return named or "csv"
+    examples = [_VOWPAL_WABBIT.fullmatch(line[:2000]) for line in nonblank[:20]]
+    namespaces = {found[1] if found else "|" for found in examples}
+    if _suffix(file) == "vw" or ("|" not in namespaces and len(examples) > 2 * len(namespaces)):
+        raise file.error(
+            "this is Vowpal Wabbit's format, which djcore does not read. Save it as CSV or svmlight; "
+            "or, if bars part its cells, pass --delimiter '|'."
+        )
     if first.startswith("__label__") and (named != "csv" or "," not in first.split()[0]):
         return "fasttext"
     if named:
@@ -160,6 +243,9 @@ def _text_format(sample: list[str], nonblank: list[str], file: FileState, known:
     residues = not letters or re.fullmatch(r"[A-Za-z*.\-\s]+", letters[0])
     if first.startswith((">", ";")) and residues and kind in (None, "sequences"):
         return "fasta"
+    if words := set(options.like.get("first_words", ()) if options.like else ()):
+        if 2 * sum(line.split()[0] in words for line in nonblank if line) > len(nonblank):
+            return "label-text"
     if kind not in ("text", "sequences") and looks_like_svmlight(sample):
         return "svmlight"
     if kind in ("text", "sequences"):

@@ -3,7 +3,7 @@
 import itertools
 import pickle
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ._chunks import Chunk, FileState, drained
 from ._data import Schema, blank_schema
 from ._labels import infer_label_columns, infer_label_format
 from ._names import ColumnNames
-from ._numbers import infer_decimal_mark
+from ._numbers import infer_decimal_mark, infer_formats
 from ._roles import choose_roles
 
 # The same rows decide, however the data is read and whatever its format.
@@ -77,6 +77,9 @@ def _of_table(chunks: Iterator[Chunk], schema: Schema) -> _Inferred:
     schema["label"], schema["id"], schema["names"] = roles.label, roles.id, list(sample)
     schema["columns"] = [[name, kind] for name, kind in roles.types.items()]
     schema["width"] = len(kinds)
+    schema.update(cast(Schema, file.layout))
+    if formats := infer_formats(sample, roles.types, file):
+        schema["formats"] = formats
     if numeric := [name for name, kind in roles.types.items() if kind == "number"]:
         infer_decimal_mark(
             (chunk, [chunk.columns[name] for name in numeric if name in chunk.columns])

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels import Array
 from .._lazy import issparse, pd, sparse
+from ._chunks import objects
 from ._converting import ConvertedChunk
 from ._data import Data, Schema, as_tuples
+from ._values import factorize
 
 # The memory for a row's label and line number, and for its id.
 _ROW_BYTES, _ID_BYTES = 24, 64
@@ -62,9 +65,8 @@ def assemble(chunks: list[ConvertedChunk], schema: Schema, notes: list[str]) -> 
     if schema["kind"] == "matrix":
         X = _stack(X)
     elif schema["kind"] == "table":
-        dtypes = {"category": "category", "text": object}
         columns = zip(schema["columns"], map(np.concatenate, zip(*X, strict=True)), strict=True)
-        X = pd.DataFrame({n: pd.Series(c, dtype=dtypes.get(kind)) for (n, kind), c in columns})
+        X = pd.DataFrame({name: _series(cells, kind) for (name, kind), cells in columns})
     else:
         X = np.concatenate([texts for [texts] in X]).tolist()
     y, ids, splits = _join_row_fields(chunks, [len(chunk.rows) for chunk in chunks])
@@ -72,6 +74,13 @@ def assemble(chunks: list[ConvertedChunk], schema: Schema, notes: list[str]) -> 
     formats = {file.name: "tsv" if file.delimiter == "\t" else file.format for file in files}
     data = Data(X, y, ids, schema, splits, places, formats, list(dict.fromkeys(notes)))
     return data.as_multilabel() if any(chunk.multilabel for chunk in chunks) else data
+
+
+def _series(cells: Array, kind: str) -> Any:
+    if kind != "category":
+        return pd.Series(cells, dtype=cells.dtype, copy=False)
+    codes, values = factorize(cells)
+    return pd.Categorical(objects([value or None for value in values]))[codes]
 
 
 def concat_batches(batches: Sequence[Data]) -> Data:
@@ -112,7 +121,7 @@ def _stack(parts: list[Any]) -> Any:
     for name, dtype in parts[0].dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype):
             cells = np.concatenate([part[name].to_numpy(object, na_value=None) for part in parts])
-            columns[name] = pd.Series(cells, dtype="category")
+            columns[name] = _series(cells, "category")
         else:
             columns[name] = pd.Series(np.concatenate([part[name] for part in parts]), dtype=dtype)
     return pd.DataFrame(columns)

@@ -21,20 +21,34 @@ from ._options import Options
 _Block = tuple[list[Any], list[int], int]
 
 _DECODER = json.JSONDecoder(strict=False)
-_WHITESPACE = re.compile(r"[\s\ufeff]*")
+_WHITESPACE = re.compile(r"\s*")
 _MAX_CELLS = 1 << 21
 
 
 def read_json(lines: LineReader) -> Iterator[Chunk]:
-    """Each object is a row. The first line shows whether objects span lines."""
+    """Each object or array is a row. The first line shows whether they span lines."""
     file = lines.file
     file.ragged = True
     first = next((line.strip() for line in lines.sample() if line.strip()), "")
-    in_array = first.startswith("[")
-    parse = _multiline if in_array or first == "{" else _json_lines
+    in_array = bool(re.match(r"\[\s*([\[{\]]|$)", first))
+    parse = _multiline if in_array or first.endswith(("{", "[", ",", ":")) else _json_lines
+    names: list[str] = []
     blocks = (block for block in parse(lines) if block[0])
     for records, linenos, n_bytes in blocks if in_array else _unwrap_table(blocks, file):
+        if type(records[0]) is list and not names:
+            names = [str(k + 1) for k in range(len(records[0]))]
+            file.header = any(fold(str(cell)) in LABELS[:-1] for cell in records[0])
+            if file.header:
+                names, records, linenos = list(map(str, records[0])), records[1:], linenos[1:]
+        if names:
+            records = [_named(names, *pair, file) for pair in zip(records, linenos, strict=True)]
         yield records_to_chunk(records, np.array(linenos), file, n_bytes)
+
+
+def _named(names: list[str], row: Any, lineno: int, file: FileState) -> dict[str, Any]:
+    if type(row) is not list or len(row) != len(names):
+        raise file.error(f"expected an array of {len(names):,} values, as the first is.", lineno)
+    return dict(zip(names, row, strict=True))
 
 
 def _unwrap_table(blocks: Iterator[_Block], file: FileState) -> Iterator[_Block]:
@@ -42,7 +56,7 @@ def _unwrap_table(blocks: Iterator[_Block], file: FileState) -> Iterator[_Block]
     head = list(islice(blocks, 1))
     single = head[0][0][0] if head and len(head[0][0]) == 1 else None
     # Only then must a pipe's first row wait for a second.
-    if rows := _embedded_rows(single, file.options.like):
+    if rows := _rows_by_split(single, file) or _embedded_rows(single, file.options.like):
         head += islice(blocks, 1)
         if len(head) == 1:
             file.unit, file.pipe_empty = "row", False
@@ -62,7 +76,7 @@ def _json_lines(lines: LineReader) -> Iterator[_Block]:
     for start, block in lines:
         records, linenos = [], []
         for lineno, line in enumerate(block, start):
-            if line := line.strip().removeprefix("\ufeff"):
+            if line := line.strip():
                 try:
                     record, end = _DECODER.raw_decode(line)
                     if end < len(line):
@@ -187,8 +201,19 @@ def _flatten(record: dict[str, Any], prefix: str, file: FileState) -> Iterator[t
             yield name, [str(v) if type(v) in (dict, list) else v for v in value]
         elif value and all(v is None or type(v) in (int, float) for v in value):
             yield from ((f"{name}.{k}", v) for k, v in enumerate(value, 1))
+        elif _is_tensor(value):
+            yield from _flatten({str(k): v for k, v in enumerate(value, 1)}, name + ".", file)
         else:
             yield name, [v if type(v) is str else json.dumps(v, default=str) for v in value]
+
+
+def _is_tensor(value: list[Any]) -> bool:
+    """Lists of floats of one length. Pairs of integers are more often offsets into a text."""
+    if not _all(list, value) or len(set(map(len, value))) > 1:
+        return False
+    inner = list(chain.from_iterable(value))
+    kinds = set(map(type, inner))
+    return _is_tensor(inner) or (float in kinds and kinds <= {int, float, type(None)})
 
 
 def _may_be_labels(name: str, value: list[Any], options: Options) -> bool:
@@ -198,6 +223,20 @@ def _may_be_labels(name: str, value: list[Any], options: Options) -> bool:
     if like is not None and (like["label"] == name or f"{name}.1" in like["names"]):
         return like["label"] == name
     return folded in LABEL_LISTS and all(type(v) is int for v in value)
+
+
+def _rows_by_split(record: Any, file: FileState) -> list[Any] | None:
+    """The rows of an object such as {"train": [...], "test": [...]}, with the column `split`."""
+    parts = record.items() if type(record) is dict else ()
+    parts = [(key, rows) for key, rows in parts if _all(dict, rows) or _all(list, rows)]
+    if not any(fold(key) in ("train", "test", "training", "testing") for key, _ in parts):
+        return None
+    file.header = type(parts[0][1][0]) is dict
+    return [
+        (row if type(row) is dict else {str(k): v for k, v in enumerate(row, 1)}) | {"split": key}
+        for key, rows in parts
+        for row in rows
+    ]
 
 
 def _embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:
@@ -222,6 +261,8 @@ def _embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:
         if like and like["kind"] == "text" and all(words):
             return None  # One document's tokens, and their tags.
         return [dict(zip(record, row, strict=True)) for row in zip(*values, strict=True)] or None
+    if _all(list, rows := record.get("data", record.get("rows"))) and not wanted & {"data", "rows"}:
+        return list(rows)
     lists = [value for value in values if _all(dict, value)]
     if len(lists) != 1 or (wanted | {"text"}) & set(map(fold, record)):
         return None

@@ -21,7 +21,7 @@ _NAME_IN_BRACKETS = re.compile(r"""[\[({](?=.*[^\W\d])[^'"]*+""")
 _TRUE, _FALSE = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n", ""}
 _BITS = {"0", "1", "true", "false"}
 # The other formats have their own way to write several labels.
-_CELL_FORMATS = ("csv", "tsv", "jsonl", "parquet")
+_CELL_FORMATS = ("csv", "tsv", "jsonl", "parquet", "excel", "arff")
 
 
 def infer_label_format(cells: Array, schema: Schema, chunk: Chunk) -> list[str]:
@@ -186,7 +186,8 @@ def is_indicator(cells: Array) -> bool:
 
 def label_prefix(name: str) -> str:
     """The `label_` of `label_toxic` or the `cats.` of `cats.toxic`, or else ""."""
-    found = re.match(r"(?i)(labels?|tags?|cats|targets?|class(es)?)([._: -]+(?=.)|(?=\d))", name)
+    usual = r"(labels?|tags?|cats|targets?|class(es)?)([._: -]+(?=.)|(?=\d))"
+    found = re.match(rf"(?i){usual}|(\w+\.)*(cats|{'|'.join(LABEL_LISTS)})\.(?=.)", name)
     return found[0] if found else ""
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import codecs
 import collections
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .._errors import warn
 from ._streams import ByteStream
@@ -102,6 +103,19 @@ class LineReader:
         if lines:
             self._buffered.appendleft((lineno, lines))
 
+    def shorten(self, n_lines: int) -> None:
+        """Makes the next block, if it is buffered, at most this long."""
+        if self._buffered:
+            lineno, lines = self._buffered.popleft()
+            self.put_back(lineno + n_lines, lines[n_lines:])
+            self.put_back(lineno, lines[:n_lines])
+
+    def rewrite(self, change: Callable[[str], str]) -> None:
+        """Applies `change` to every line that is still unread."""
+        blocks = itertools.chain(self._buffered, self._blocks)
+        self._blocks = ((lineno, list(map(change, lines))) for lineno, lines in blocks)
+        self._buffered = collections.deque()
+
     def sample(self, at_least: int = 1) -> list[str]:
         """The next lines, which stay unread."""
         lines = [line for _, block in self._buffered for line in block[:_SAMPLE_LINES]]
@@ -135,11 +149,14 @@ class LineReader:
                 n_bytes = utf8_size(partial[0])
                 if "\r" in text or lines[0].endswith("\r"):
                     lines = [line.rstrip("\r") for line in lines]
+                # Files that were joined, or written a line at a time, have more byte-order marks.
+                if "\ufeff" in text or lines[0].startswith("\ufeff"):
+                    lines = [line.lstrip("\ufeff") for line in lines]
                 if kept := lines[max(0, skip + 1 - lineno) :]:
                     yield max(lineno, skip + 1), kept
                 lineno += len(lines)
         # DOS ended files with Ctrl-Z.
-        if (last := "".join(partial).rstrip("\r\x1a")) and lineno > skip:
+        if (last := "".join(partial).rstrip("\r\x1a").lstrip("\ufeff")) and lineno > skip:
             yield lineno, [last]
 
 

@@ -112,6 +112,7 @@ def _by_position(names: list[str], schema: Schema, id_: str | None) -> dict[str,
     layouts = (
         all_names,
         [name for name in all_names if name not in labels],
+        *([name for name in all_names if name not in ("split", *more)] for more in ((), labels)),
         [name for name, _ in schema["columns"]],
     )
     if id_ is not None and schema["id"] is None:

@@ -1,45 +1,51 @@
 """Reads columns of numbers and dates, and decides which columns are such."""
 
-import itertools
 import re
 from collections.abc import Iterable
 
 import numpy as np
 
-from .._data import BLANKS, ISO_DATE, is_identifier, is_numeric, parse_number
-from .._errors import quoted
+from .._data import BLANKS, is_identifier, is_numeric, parse_number
+from .._errors import quoted, warn
 from .._kernels import Array
 from .._lazy import pd
 from ._chunks import Chunk, FileState
-from ._values import NUMBER, distinct, strings
+from ._dates import looks_like_date, possible_orders, to_dates
+from ._units import HOURS, MINUTES, infer_unit, is_currency, parse_time, split_unit
+from ._values import NUMBER, distinct, factorize, plain_floats, strings
 
 _GROUPED = {
-    ".": re.compile(r"[+-]?[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.\d*)?"),
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d\d)*([,' \xa0\u202f]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' \xa0\u202f]\d{3})+(,\d*)?"),
 }
 _AMBIGUOUS = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
-_PLAIN = re.compile(r"-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][+-]\d++)?")
-_ZERO_PADDED = re.compile(r"0\d+")
-_DATE = re.compile(ISO_DATE)
-_YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(?=\d\d)")
-_OTHER_DATE = re.compile(r"\d{1,4}[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{2,4}([ T]\d.*)?")
-_WITH_UNIT = re.compile(r"[(+\-$€£]*\s?\d[\d.,]*\s?([%€$)\-]|\s[^\W\d]{1,3})")
+_CODE = re.compile(r"0\d+|\d+E\d{3,}")
+_VERSION = re.compile(r"\d\d?\.\d\.\d\d|\d\.\d\d\.\d\d|[\d ]+")
+_DIGIT = re.compile(r"\d")
 _ERRORS = ("inf", "-inf", "+inf", "infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!")
+_N_SAMPLED = 500
 
 
-def _is_blank(text: str) -> bool:
+def is_blank(text: str) -> bool:
+    """Whether it is what people type for "no value"."""
     return text.lower() in BLANKS
 
 
-def _string_cells(cells: Array) -> list[str]:
-    return [cell for cell in cells.tolist() if type(cell) is str] if cells.dtype == object else []
+def is_quantity(text: str) -> bool:
+    """Whether one cell is a number, perhaps with a unit, a time or a date."""
+    if len(text) > 60 or not _DIGIT.search(text):
+        return False
+    if NUMBER.fullmatch(text) or looks_like_date(text) or not np.isnan(parse_time(text)):
+        return True
+    # Not `1st` or `3d`, which are names as often.
+    return split_unit(text) is not None and not re.fullmatch(r"\d+[A-Za-z]+", text)
 
 
 def _concatenated(cells: Array) -> str:
     try:
-        return "".join(cells.tolist())
+        return "".join(cells.tolist()) if cells.dtype == object else ""
     except TypeError:
-        return "".join(_string_cells(cells))
+        return "".join(cell for cell in cells.tolist() if type(cell) is str)
 
 
 def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
@@ -49,22 +55,25 @@ def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
         file, like = chunk.file, chunk.file.options.like
         file.decimal = file.decimal or file.options.decimal
         # With commas as the delimiter, or in a typed format, 1.234 has a decimal point.
-        point_groups = file.delimiter == ";" or (
-            like and like["decimal"] == "," and file.delimiter == "\t"
-        )
+        point_groups = file.delimiter == ";" or (like and like["decimal"] == ",")
         for cells in columns:
             if file.decimal is not None:
                 break
             all_text = _concatenated(cells)
             if "," not in all_text and "." not in all_text:
                 continue
-            for position, cell in enumerate(cells.tolist()):
-                cell = cell.strip() if type(cell) is str else ""
-                marks = re.findall("[.,]", cell) if NUMBER.fullmatch(cell) else []
-                if marks and _AMBIGUOUS.fullmatch(cell):
-                    if point_groups or marks == [","]:
-                        ambiguous.setdefault(file, (chunk, position, cell))
-                elif marks:
+            searched = cells if point_groups or "," in all_text else cells[:_N_SAMPLED]
+            for position, cell in enumerate(searched.tolist()):
+                numeral, unit = (type(cell) is str and split_unit(cell.strip())) or ("", "")
+                marks = re.findall("[.,]", numeral)
+                if marks == [","] and unit in ("$", "£", "¥", "₹", "₩") and not point_groups:
+                    marks = ["."] if _AMBIGUOUS.fullmatch(numeral) else marks
+                elif marks and _AMBIGUOUS.fullmatch(numeral):
+                    grouped = point_groups and file.delimiter in (";", "\t")
+                    if grouped or marks == [","] or (unit not in "$£" and is_currency(unit)):
+                        ambiguous.setdefault(file, (chunk, position, cell.strip()))
+                    continue
+                if marks:
                     repeated = marks.count(marks[-1]) > 1
                     file.decimal = ",."[marks[-1] == ","] if repeated else marks[-1]
                     break
@@ -80,8 +89,8 @@ def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
             )
 
 
-def _parse_cell(text: str, decimal: str) -> float:
-    text = text.replace("\u2212", "-")
+def parse_numeral(text: str, decimal: str) -> float:
+    """A number without a unit, as `split_unit` gives it. NaN if it is none."""
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^\d+\-{decimal}]", "", text)
     if decimal == ",":
@@ -89,34 +98,31 @@ def _parse_cell(text: str, decimal: str) -> float:
     return parse_number(text)
 
 
-def _cast_to_float(cells: Array) -> Array | None:
-    """The fast path: None unless NumPy can parse every cell."""
-    if cells.dtype.kind in "biuf":
-        return cells.astype(np.float64)
-    try:
-        return None if "_" in _concatenated(cells) else cells.astype(np.float64)
-    except (TypeError, ValueError, OverflowError):
-        return None
-
-
-def parse_numbers(chunk: Chunk, cells: Array, name: str) -> Array:
+def parse_numbers(chunk: Chunk, cells: Array, name: str, unit: str) -> Array:
     """A column as float64, with NaN for missing values. Any other cell is an error."""
-    decimal = chunk.file.decimal or "."
-    values = _cast_to_float(cells) if decimal == "." or not _string_cells(cells) else None
-    if values is not None and not np.isinf(values).any():
-        return values
-    texts = strings(cells)
-    table = {text: _parse_cell(text, decimal) for text in set(texts)}
-    values = np.array([table[text] for text in texts])
-    for position in np.flatnonzero(~np.isfinite(values)):
-        if type(cells[position]) is float and np.isfinite(cells[position]):
-            values[position] = cells[position]
-        elif not _is_blank(text := texts[position]):
-            advice = _advice(chunk, name)
-            if NUMBER.fullmatch(text) and np.isnan(values[position]):
+    file, decimal, is_time = chunk.file, chunk.file.decimal or ".", unit in (HOURS, MINUTES)
+    values = np.full(len(cells), np.nan) if is_time else plain_floats(cells, decimal)
+    if unit == "%" and ((abs(values) < 1) & (values != 0)).any():
+        warn(f"{file.name}: in {quoted(name)}, a number like 0.5 with no % is taken as 0.5%.")
+    rest = np.flatnonzero(~np.isfinite(values))
+    codes, texts = factorize(cells[rest])
+    parsed = np.full(len(texts), np.nan)
+    for k, text in enumerate(texts):
+        if is_blank(text):
+            continue
+        numeral, found = ("", "") if is_time else split_unit(text) or (text, "")
+        if found and not unit and is_currency(found):
+            unit = file.formats.setdefault(name, found)
+        parsed[k] = parse_time(text, unit) if is_time else parse_numeral(numeral, decimal)
+        if found not in ("", unit) or not np.isfinite(parsed[k]):
+            expected, advice = "finite number", _advice(chunk, name)
+            if is_time or (found and unit not in ("", found)):
+                expected = "time like 21:30" if is_time else f"number of {quoted(unit)} as others are"
+            elif NUMBER.fullmatch(numeral) and np.isnan(parsed[k]):
                 advice = f"The decimal mark was taken to be '{decimal}'; --decimal sets it"
-            cause = f"{quoted(text)} is no finite number, in the column {quoted(name)}. {advice}."
-            raise chunk.error(cause, int(position))
+            cause = f"{quoted(text)} is no {expected}, in the column {quoted(name)}. {advice}."
+            raise chunk.error(cause, int(rest[np.argmax(codes == k)]))
+    values[rest] = parsed[codes]
     return values
 
 
@@ -126,39 +132,55 @@ def _advice(chunk: Chunk, name: str) -> str:
     return f"Correct it, or pass --categories {quoted(name)} or --ignore {quoted(name)}"
 
 
-def parse_dates(chunk: Chunk, cells: Array, name: str) -> Array:
-    """A column as datetime64 in UTC, with NaT for missing values."""
-    texts = [_YEAR_FIRST.sub(r"\1-\2-", text) for text in strings(cells)]
-    column = pd.Series([text if _DATE.fullmatch(text) else None for text in texts], dtype=object)
-    timestamps = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
-    values = np.asarray(timestamps.dt.tz_localize(None).to_numpy("M8[us]"))
-    for position in np.flatnonzero(np.isnat(values)):
-        if not _is_blank(texts[position]):
-            cause = f"{quoted(texts[position])} is no date like 2024-01-31, in the column"
-            raise chunk.error(f"{cause} {quoted(name)}. {_advice(chunk, name)}.", int(position))
-    return values
+def parse_dates(chunk: Chunk, cells: Array, name: str, order: str) -> Array:
+    """A column as datetime64 in UTC, with NaT for missing values. `order` may be empty."""
+    file, (codes, texts) = chunk.file, factorize(cells)
+    order = file.options.date_order or order or file.formats.get(name, "")
+    values = to_dates(texts, order)
+    orders = [] if order else possible_orders(texts[k] for k in np.flatnonzero(np.isnat(values)))
+    if len(orders) == 1:
+        order = file.formats[name] = orders[0]
+        values = to_dates(texts, order)
+    for k in np.flatnonzero(np.isnat(values)):
+        if not is_blank(text := texts[k]):
+            problem, advice = "is no date like 2024-01-31", _advice(chunk, name)
+            if possible_orders([text]) and order:
+                problem, advice = f"is no date in the order {order}", advice + "; see --date-order"
+            elif possible_orders([text]):
+                problem = "does not show which part is the day"
+                advice = "Pass " + " or ".join(f"--date-order {order}" for order in orders)
+            cause = f"{quoted(text)} {problem}, in the column {quoted(name)}. {advice}."
+            raise chunk.error(cause, int(np.argmax(codes == k)))
+    return np.asarray(values[codes])
+
+
+def _spread(values: list[str]) -> list[str]:
+    return values[:: 1 + len(values) // _N_SAMPLED]
 
 
 def infer_numeric_type(cells: Array) -> str | None:
     """Whether the column is meant as "number" or "date", even if some cells must be refused."""
     if cells.dtype.kind in "iuf":
         return "number"
-    texts = distinct(cells)
-    irregular = list(itertools.filterfalse(_PLAIN.fullmatch, texts))
-    if all(map(_is_blank, irregular)):
-        return None if len(irregular) == len(texts) and any(texts) else "number"
-    values = [text for text in texts if not _is_blank(text)]
-    n_iso = sum(bool(_DATE.fullmatch(v) or _YEAR_FIRST.match(v)) for v in values)
-    n_other = sum(bool(_OTHER_DATE.fullmatch(v) and not NUMBER.fullmatch(v)) for v in values)
-    if 2 * max(n_iso, n_other) > len(values) and (n_iso or n_other > 10):
-        return "date"
-    numerals = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _ERRORS]
-    if any(_ZERO_PADDED.fullmatch(v) or re.fullmatch(r"\d+E\d{3,}", v) for v in numerals):
+    irregular = cells[np.isnan(plain_floats(cells))]
+    if all(map(is_blank, texts := factorize(irregular)[1])):
+        return None if len(irregular) == len(cells) and any(texts) else "number"
+    texts = texts if len(irregular) == len(cells) else factorize(cells)[1]
+    some = [text for text in _spread(texts) if not is_blank(text)]
+    if 4 * sum(len(text) < 60 and bool(_DIGIT.search(text)) for text in some) < len(some):
         return None
-    if len(numerals) == len(values):
-        return "number"
-    n_with_unit = sum(bool(_WITH_UNIT.fullmatch(v)) for v in values)
-    if len(values) > 10 and len(numerals) + n_with_unit >= 0.9 * len(values):
+    dates = [text for text in some if looks_like_date(text) and not NUMBER.fullmatch(text)]
+    if 2 * len(dates) > len(some):
+        # A few cells that are not all valid may be versions or codes.
+        if len(dates) > 10 or all(re.match(r"\d{4}[/-]\d\d[/-]\d\d", text) for text in dates):
+            return "date"
+        invalid = np.isnat(to_dates(some, next(iter(possible_orders(dates)), None)))
+        return None if invalid.any() or any(map(_VERSION.fullmatch, dates)) else "date"
+    values = [text for text in texts if not is_blank(text)]
+    numerals = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _ERRORS]
+    if any(map(_CODE.fullmatch, numerals)):
+        return None
+    if len(numerals) == len(values) or infer_unit(some) is not None:
         return "number"
     # A word among measurements is a typo. Among a few integers it is one more category.
     continuous = len(numerals) >= 3 * (len(values) - len(numerals)) and not all(
@@ -169,19 +191,36 @@ def infer_numeric_type(cells: Array) -> str | None:
     return None
 
 
+def infer_formats(sample: dict[str, Array], types: dict[str, str], file: FileState) -> dict[str, str]:
+    """The unit of each column of numbers that has one, and the order of each of dates."""
+    formats, orders = {}, {}
+    for name, kind in types.items():
+        cells = sample[name]
+        if kind == "date":
+            orders[name] = possible_orders(factorize(cells)[1])
+        elif kind == "number" and not all(map(is_blank, distinct(cells[np.isnan(plain_floats(cells))]))):
+            values = [text for text in _spread(factorize(cells)[1]) if not is_blank(text)]
+            formats[name] = infer_unit(values) if values else None
+    # A column that leaves its order open has that of the others.
+    shown = {found[0] for found in orders.values() if len(found) == 1}
+    for name, found in orders.items():
+        settled = found if len(found) == 1 else list(shown.intersection(found))
+        formats[name] = file.options.date_order or (settled[0] if len(settled) == 1 else None)
+    return {name: form for name, form in formats.items() if form}
+
+
 def is_id_column(cells: Array, name: str, kind: str) -> bool:
     """Whether the column is a serial number or a name for each row."""
     if kind in ("text", "sequence"):
         return False
     if name in ("Unnamed: 0", "__index_level_0__"):
         return True
-    if kind == "date":
+    if kind == "date" or (kind == "number" and (plain_floats(cells[:100]) % 1 > 0).any()):
         return False
-    texts = cells.tolist()
-    found = set(texts)
-    if 2 * len(found) < len(texts) - (texts.count("") if "" in found else 0):
+    codes, texts = factorize(cells)
+    if 2 * len(texts) < len(cells) - (np.sum(codes == texts.index("")) if "" in texts else 0):
         return False  # The fast path, for most columns.
-    if kind == "number" and (values := _cast_to_float(cells)) is not None:
+    if kind == "number":
+        values = plain_floats(cells)
         return bool(np.isfinite(values).all()) and is_identifier(pd.Series(values), values, name)
-    column = pd.Series([text or None for text in strings(cells)], dtype=object)
-    return kind != "number" and is_identifier(column, None, name)
+    return is_identifier(pd.Series([text or None for text in texts], dtype=object)[codes], None, name)

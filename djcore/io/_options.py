@@ -17,6 +17,7 @@ _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space"
 _CHOICES: dict[str, Sequence[Any]] = {
     "format": FORMATS,
     "decimal": (".", ","),
+    "date_order": ("dmy", "mdy", "ymd"),
     "index_base": (0, 1),
     **dict.fromkeys(("header", "quotes"), (True, False)),
 }
@@ -49,6 +50,8 @@ class Options:
     max_expansion: int = MAX_EXPANSION
     max_memory: int = 0
     temp_dir: Any = None
+    date_order: str | None = None
+    sheet: str | None = None
 
     @classmethod
     def of(cls, **given: Any) -> Options:
@@ -74,7 +77,7 @@ class Options:
                     "--label-separator must be punctuation such as '|', or 'space' or 'none'; "
                     f"got {separator!r}."
                 )
-        self.id = None if self.id is None else str(self.id)
+        self.id, self.sheet = (None if v is None else str(v) for v in (self.id, self.sheet))
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) is not None and value not in choices:
                 allowed = ", ".join(map(repr, choices))

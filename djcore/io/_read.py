@@ -25,12 +25,12 @@ def read(paths: Any, **options: Any) -> Data:
     Parameters
     ----------
     paths : path, "-" for standard input, binary file, or a list of those
-        A folder holds a folder of documents for each class.
+        A folder holds a folder of documents for each class, or the parts of a table.
     like : dict
         The `schema` of the training data, to read these files the same way.
     format : str
-        "csv", "tsv", "jsonl", "parquet", "fasttext", "lines", "svmlight", "mtx", "npz", "npy" or
-        "fasta".
+        "csv", "tsv", "jsonl", "parquet", "excel", "arff", "fasttext", "label-text", "lines",
+        "svmlight", "mtx", "npz", "npy" or "fasta".
     label, id : a column's name, or its position from 1
         ``label=False`` reads no labels. Several label columns are a list, "a,b,c" or "a..c".
     label_separator : str
@@ -43,6 +43,9 @@ def read(paths: Any, **options: Any) -> Data:
         Keep the rows with this value in the column `split`, or take this part of an .npz file.
     encoding, delimiter : str
     decimal : "." or ","
+    date_order : "dmy", "mdy" or "ymd"
+        For dates like 01/02/2024.
+    sheet : a workbook's sheet, by its name or its position from 1
     header, quotes : bool
         Whether the columns are named, and whether quotes enclose cells.
     skip_lines : int

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ._lines import LineReader, utf8_size
-from ._values import NUMBER
+from ._numbers import is_blank, is_quantity
 
 #: The records of one block, and the line on which each starts.
 Records = tuple[list[list[str]], list[int]]
@@ -32,8 +32,37 @@ def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterat
 def sample_rows(sample: list[str], delimiter: str) -> list[list[str]]:
     """The sample's first records that are not empty, parsed leniently."""
     lines = (line.replace("\r", " ") for line in sample)
+    if has_single_quotes(sample, delimiter):
+        lines = (requoted(line, delimiter) for line in lines)
     rows = (row for row in _reader(lines, delimiter, strict=False) if "".join(row).strip())
     return list(itertools.islice(rows, 200))
+
+
+def requoted(line: str, delimiter: str) -> str:
+    """The line with double quotes round each cell that has single ones."""
+
+    def doubled(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        return '"' + re.sub(r"['\\](')", r"\1", found[1]).replace('"', '""') + '"'
+
+    mark = re.escape(delimiter)
+    # The second branch passes over an unquoted cell, so that a match starts only where a cell does.
+    cell = rf"(?<![^{mark}]) *+'((?:\\'|''|[^']|'(?! *(?:{mark}|$)))*+)' *(?={mark}|$)|[^{mark}]+"
+    return re.sub(cell, doubled, line) if "'" in line and len(line) < 1 << 16 else line
+
+
+def has_single_quotes(sample: list[str], delimiter: str) -> bool:
+    """Whether single quotes enclose a cell in most lines, or else give the lines one width."""
+    lines = [line for line in sample[:200] if line.strip()]
+    changed = [new for line in lines if "'" in line and (new := requoted(line, delimiter)) != line]
+    opening = re.compile(rf'(^|{re.escape(delimiter)}) *"')
+    if not changed or any(opening.search(line) for line in lines):
+        return False
+    if 2 * len(changed) >= len(lines):
+        return True
+    rows = _reader((requoted(line, delimiter).replace("\r", " ") for line in lines), delimiter, False)
+    return len(set(map(len, rows))) == 1 < len({line.count(delimiter) for line in lines})
 
 
 def modal_width(rows: list[list[str]]) -> tuple[int, float]:
@@ -45,30 +74,55 @@ def modal_width(rows: list[list[str]]) -> tuple[int, float]:
     return width, counts[width] / len(rows)
 
 
-def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
+def find_delimiter(sample: list[str], min_fraction: float, likely: str | None = None) -> str | None:
     """The delimiter that gives most rows one width, if at least this fraction of them."""
-    scores, from_top = {}, set()
+    scores: dict[str, tuple[float, bool]] = {}
+    tables: dict[str, list[list[str]]] = {}
+    nonblank = [line for line in sample[:200] if line.strip()]
     for delimiter in DELIMITERS:
         if any(delimiter in line for line in sample):
             rows = sample_rows(sample, delimiter)
             # Skip a title's lines.
             width = modal_width(rows)[0]
             title = next((k for k, row in enumerate(rows[:20]) if len(row) == width), 0)
-            scores[delimiter] = modal_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
-            if not title:
-                from_top.add(delimiter)
-    nonblank = [line for line in sample[:200] if line.strip()]
+            tables[delimiter] = rows[title if 2 * title <= len(rows) + 1 else 0 :]
+            # Under the header `text,labels`, every row may have a cell like `a|b`.
+            scores[delimiter] = modal_width(tables[delimiter])[1], not title
     if "\t" in scores and nonblank:
-        scores["\t"] = max(scores["\t"], sum("\t" in line for line in nonblank) / len(nonblank))
-    # Under the header `text,labels`, every row may have a cell like `a|b`.
-    best = max(scores, key=lambda d: (scores[d], d == "\t" or d in from_top), default=None)
-    if best is not None and scores[best] >= min_fraction:
-        return best
-    words = [line.split() for line in nonblank]
-    if modal_width(words)[1] == 1:
-        numeric = [bool(NUMBER.fullmatch(word)) for word in words[-1]]
-        return " " if numeric.count(False) <= 1 and sum(numeric) >= 2 else None
-    return None
+        with_tabs = sum("\t" in line for line in nonblank) / len(nonblank)
+        scores["\t"] = max(scores["\t"][0], with_tabs), True
+    if "\t" not in scores and _is_spaced(nonblank):
+        scores[" "], tables[" "] = (1, True), [line.split() for line in nonblank]
+    top = max(scores.values(), default=(-1, False))
+    tied = [delimiter for delimiter, score in scores.items() if score == top]
+    if len(tied) > 1:
+        tied.sort(key=lambda d: (d != likely, -_tidiness(tables[d])))
+    return tied[0] if top[0] >= min_fraction else None
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether the lines are a table of mostly numbers, or one with aligned columns."""
+    if modal_width(words := [line.split() for line in lines[:50]])[1] < 1:
+        return False
+    # A line such as `1, 2, a` has another delimiter.
+    columns = [{w for w in column[-10:] if not is_blank(w)} for column in zip(*words, strict=True)]
+    n_numeric = sum(all(is_quantity(w) and w[-1] != "," for w in column) for column in columns)
+    aligned = len(lines) > 2 and 2 * sum("  " in line.strip() for line in lines) > len(lines)
+    enough = n_numeric >= (1 if aligned else max(2, len(columns) / 2))
+    return enough and all(len(line.split()) == len(columns) for line in lines[50:])
+
+
+def _tidiness(rows: list[list[str]]) -> float:
+    """The fraction of columns that hold numbers or few values. A wrong delimiter merges those."""
+    width = modal_width(rows)[0]
+    columns = list(zip(*(row for row in rows[1:50] if len(row) == width), strict=True))
+    values = [{cell.strip() for cell in column} for column in columns]
+    n_tidy = sum(
+        2 * len(cells) <= len(columns[0])
+        or all(is_blank(cell) or is_quantity(cell) or cell.isalpha() for cell in cells)
+        for cells in values
+    )
+    return n_tidy / width
 
 
 def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:

@@ -2,7 +2,10 @@
 
 import itertools
 import re
+from collections import Counter
 from typing import NamedTuple
+
+import numpy as np
 
 from .._errors import listed, quoted, warn
 from .._kernels import Array
@@ -11,13 +14,17 @@ from ._chunks import FileState, objects
 from ._labels import detect_format, is_indicator, label_prefix
 from ._names import LABEL_LISTS, LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
 from ._numbers import infer_numeric_type, is_id_column
-from ._values import NUMBER, canonical, distinct, is_stripped, strings
+from ._values import NUMBER, canonical, distinct, factorize, plain_floats, strings
 
 _SPLIT_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
 _BASES = re.compile(r"[ACGTUN\-]", re.IGNORECASE)
 # As in `label` and `label_text`.
 _ALIASES = ("text", "name", "id", "str")
+_ID_NAME = re.compile(
+    r"(?i)(\b|_|(?-i:(?=[A-Z])))([ug]*id|idx|key|no|nr|num|ref|row|url)s?\W*$|^(id[\W_]|unnamed: |__)"
+    r"|(index|number|name|code|path|file|mail|phone)s?$"
+)
 _MAX_NUMERIC_CLASSES = 100
 _MIN_ROWS_FOR_CONSTANT = 8
 # With more values than this, as ages have, a first column is unlikely to be the label.
@@ -41,7 +48,7 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     row."""
     options, names, columns = file.options, list(sample), ColumnNames(sample)
     raw = sample
-    sample = {n: cells if fold(n) == "text" else _interned(cells) for n, cells in sample.items()}
+    sample = {n: cells if fold(n) == "text" else _as_strings(cells) for n, cells in sample.items()}
     labels = columns.find_labels(file)
     label = labels[0] if labels else None
     id_ = columns.require(options.id, "--id", file) if options.id else None
@@ -78,6 +85,8 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
             left_out[name] = "it marks the split" + hint
         elif len(names) > 1 and (complete or name.startswith("Unnamed: ")) and _is_empty(cells):
             left_out[name] = "empty"
+        elif name.startswith("Unnamed: ") and _filled(cells) < 0.25:
+            left_out[name] = "unnamed and mostly empty"
         else:
             types[name] = _type(cells, name, file)
     types = {name: types[name] for name in names if name in types}
@@ -90,6 +99,9 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
         others = [n for n in unflagged if n not in id_like and types[n] in ("number", "category")]
         labels = _guess_label_columns(sample, types, others, left_out)
         others = [name for name in others if name not in constant] or others
+        others = [name for name in others if _filled(sample[name]) > 0.1]
+        if file.format == "arff" and file.types[names[-1]] == "category" and names[-1] in others:
+            others = names[-1:]  # Weka's convention.
         if not labels and len(types) > 1:
             lists = _label_lists({name: raw[name] for name in unflagged}, file)
             if (label := _guess_label(sample, types, others, lists, file)) is not None:
@@ -98,6 +110,11 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
         types = {name: kind for name, kind in types.items() if name not in labels}
         left_out = {name: reason for name, reason in left_out.items() if name not in labels}
         id_like = [name for name in id_like if name not in labels]
+    if len(labels) == 1 and is_indicator(sample[labels[0]]):
+        for name in [name for name in unflagged if name in types and name not in id_like]:
+            if len(types) > 1 and _is_twin(sample, labels[0], name):
+                del types[name]
+                left_out[name] = "the label again"
     for name in constant:
         if name in types and len(types) > 1:
             del types[name]
@@ -105,6 +122,13 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     if id_like and len(id_like) == len(types):
         id_like.pop()  # Something must be left to learn from.
     for name in id_like:
+        if options.like is None and _has_pattern(sample[name], name, types[name]):
+            warn(
+                f"{file.name}: {quoted(name)} only names the rows, so it is not learnt from; but its "
+                f"cells have a pattern, as in {listed(strings(sample[name][:2]))}. If they mean "
+                "something, write them as numbers, or pass --text or --categories; if not, --id or "
+                "--ignore."
+            )
         del types[name]
         if id_ is None:
             id_ = name
@@ -116,7 +140,7 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
         types = {name: "text" if kind == "sequence" else kind for name, kind in types.items()}
     elif types[only := next(iter(types))] == "category" and only in unflagged:
         # Mostly unique strings are useless as categories.
-        types[only] = "text" if 2 * len(set(sample[only])) > len(sample[only]) else "category"
+        types[only] = "text" if 2 * len(distinct(sample[only])) > len(sample[only]) else "category"
     for reason in dict.fromkeys(left_out.values()):
         dropped = [name for name in left_out if left_out[name] == reason]
         notes.append(f"Left out: {listed(dropped)} ({reason}).")
@@ -126,7 +150,8 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
             f"{listed(rivals)} {'hold' if rivals[1:] else 'holds'} 0 or 1 like the label, but will "
             "be learnt from. For several label columns, pass --label A,B,C or --label A..C."
         )
-        if seeks_label or "text" in types.values():
+        one_hot = (sum(plain_floats(sample[name]) for name in (*labels, *rivals)) == 1).all()
+        if seeks_label or one_hot or "text" in types.values():
             warn(f"{file.name}: {message}")
         else:
             notes.append(message)
@@ -135,12 +160,43 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     return ColumnRoles(label, id_, types, notes, [])
 
 
-def _interned(cells: Array) -> Array:
-    """As strings, with one object for each value, which makes every later pass much quicker."""
-    if cells.dtype.kind in "iuf" or is_stripped(cells):
+def _as_strings(cells: Array) -> Array:
+    if cells.dtype.kind in "iuf" or set(map(type, cells[:: 1 + len(cells) // 1000])) == {str}:
         return cells
-    texts = strings(cells)
-    return objects(list(map(dict[str, str]().setdefault, texts, texts)))
+    codes, values = factorize(cells)
+    return np.asarray(objects(values)[codes])
+
+
+def _filled(cells: Array) -> float:
+    """The fraction of the cells that are not empty."""
+    codes, values = factorize(cells)
+    return 1 - float(np.mean(codes == values.index(""))) if "" in values else 1
+
+
+def _is_twin(sample: dict[str, Array], label: str, name: str) -> bool:
+    """Whether it is the other of two dummy columns, as `spam_no` is beside `spam_yes`."""
+    stems = {re.sub(r"[^._: -]+$", "", column) for column in (label, name)}
+    if len(stems) > 1 or "" in stems or not is_indicator(sample[name]):
+        return False
+    (one, values), (other, _) = factorize(sample[label]), factorize(sample[name])
+    return len(values) == 2 and bool((one == other).all())
+
+
+def _has_pattern(cells: Array, name: str, kind: str) -> bool:
+    """Whether a column that looks like ids may be a quantity, in a form that is not read as one."""
+    if _ID_NAME.search(name):
+        return False
+    texts = [text for text in factorize(cells)[1] if text]
+    shapes = Counter(re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", t[:100])) for t in texts[:1000])
+    if sum(n for shape, n in shapes.most_common(4) if "9" in shape) < 0.9 * shapes.total():
+        return False
+    if kind == "number":  # Years and doses are evenly spaced too.
+        steps = np.diff(values := np.unique(plain_floats(cells)))
+        return bool(np.ptp(steps) == 0 and (steps[0] > 1 or 1800 < values[0] < values[-1] < 2100))
+    # Serial numbers such as `doc17` have one stem.
+    return len(stems := {re.sub(r"\d+", "9", t) for t in texts[:1000]}) > 1 or not re.fullmatch(
+        r"[^\W\d]+[-_ #]?9(\.[A-Za-z]+)?", stems.pop()
+    )
 
 
 def _is_empty(cells: Array) -> bool:
@@ -156,10 +212,12 @@ def _type(cells: Array, name: str, file: FileState) -> str:
         return "sequence" if name == "sequence" else "text"
     if fold(name) == "text":
         return "text"
+    declared = file.types.get(name)
+    if declared in ("number", "date") or (declared and file.format == "arff"):
+        return declared
     if kind := infer_numeric_type(cells):
-        return kind
-    values = list(filter(None, strings(cells)))
-    unique = list(dict.fromkeys(values))
+        return declared or kind
+    unique = list(filter(None, factorize(cells)[1]))
     subsample = [text[:500] for text in unique[:: max(1, len(unique) // 1000)]]
     length = sum(map(len, subsample)) / len(subsample)
     if all(map(_RESIDUES.fullmatch, subsample)):
@@ -168,18 +226,23 @@ def _type(cells: Array, name: str, file: FileState) -> str:
         bases = len(_BASES.findall("".join(subsample))) >= 0.9 * length * len(subsample)
         if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and (one_case or bases)):
             return "sequence"
+    # `is_free_text` asks only whether there are twice as many cells as values.
+    n_repeats = min(round(len(cells) * _filled(cells)) - len(unique), len(unique))
+    values = unique + unique[:n_repeats]
     return "text" if is_free_text(values, fold(name) in TEXT_COLUMN_NAMES) else "category"
 
 
 def _n_classes(cells: Array, kind: str) -> int:
     """How many classes the column would make, or 0 if it does not look like classes."""
-    texts = [text for text in strings(cells) if text]
-    values = {canonical(text, comma=True) or "" for text in set(texts)}
+    if kind == "number" and (plain_floats(cells[:100]) % 1 > 0).any():
+        return 0
+    n_filled = round(len(cells) * _filled(cells))
+    values = {canonical(text, comma=True) or "" for text in distinct(cells) if text}
     if kind == "number":
         integral = all(v.lstrip("-").isdigit() for v in values if NUMBER.fullmatch(v))
         if not integral or len(values) > _MAX_NUMERIC_CLASSES:
             return 0
-    few = len(values) <= max(2, len(texts) / 2) or (kind != "number" and len(texts) < 8)
+    few = len(values) <= max(2, n_filled / 2) or (kind != "number" and n_filled < 8)
     return len(values) if few and len(values) > 1 else 0
 
 
@@ -247,7 +310,7 @@ def _guess_label(
     n_first, n_last = (_n_classes(sample[name], types[name]) for name in (first, last))
     # In a handful of rows any words could be classes, but not beside some that repeat.
     if n_first and n_last == len(sample[last]) and types[last] == "category":
-        longer = len("".join(sample[last])) > len("".join(strings(sample[first])))
+        longer = len("".join(strings(sample[last]))) > len("".join(strings(sample[first])))
         if n_first < n_last or (longer and not file.header and len(others) == 2):
             n_last = 0
     named = ColumnNames(others).first(("y", *LIKELY_LABELS))

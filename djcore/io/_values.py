@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Array
-from ._chunks import Chunk
+from .._kernels import cells as kernels
+from ._chunks import Chunk, objects
 
 # Not 007, 1.10 or 2E101: those are codes.
 _INTEGER = re.compile(r"([+-]?)(0|[1-9][0-9]*)(\.0*)?")
@@ -17,8 +18,8 @@ _COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
 _NO_BREAK = re.compile("[\xa0\u202f]")
 #: A number with either decimal mark, and perhaps marks between its thousands.
 NUMBER = re.compile(
-    r"[+\-\u2212]?(\d++[.,]?\d*+|[.,]\d+|[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(\2\d{3})*([.,]\d+)?)"
-    r"([eE][+-]?\d+)?"
+    r"[+\-\u2212]?(?:[1-9]\d{0,2}(?P<mark>[.,' \xa0\u202f])(?:(?<=,)(?:\d\d,)+)?\d{3}"
+    r"(?:(?P=mark)\d{3})*(?:[.,]\d+)?(?!\d)|\d++[.,]?\d*+|[.,]\d+)(?:[eE][+-]?\d+)?"
 )
 
 
@@ -42,25 +43,30 @@ def strings(cells: Array) -> list[str]:
         return [_string(cell).strip() for cell in cells.tolist()]
 
 
-def _string_set(cells: Array) -> set[str] | None:
-    """The distinct cells, if all are strings."""
-    try:
-        found = set(cells.tolist())
-    except TypeError:
-        return None
-    return found if set(map(type, found)) == {str} else None
+def factorize(cells: Array) -> tuple[Array, list[str]]:
+    """Each cell's position among the distinct `strings`, and those in their first order."""
+    codes = np.empty(len(cells), np.int64)
+    found = kernels.factorize(cells, codes) if cells.dtype == object else None
+    if found is None:
+        return factorize(objects(strings(cells)))
+    if (stripped := strings(objects(found))) == found:
+        return codes, stripped
+    merged, values = factorize(objects(stripped))
+    return merged[codes], values
 
 
 def distinct(cells: Array) -> set[str]:
     """The set of `strings`."""
-    found = _string_set(cells)
-    return set(strings(cells) if found is None else map(str.strip, found))
+    return set(factorize(cells)[1])
 
 
-def is_stripped(cells: Array) -> bool:
-    """Whether every cell is a string with no spaces round it."""
-    found = _string_set(cells)
-    return found is not None and found == set(map(str.strip, found))
+def plain_floats(cells: Array, decimal: str = ".") -> Array:
+    """(n,) float64, with NaN for each string that is not written like 7, -0.5 or 1.5e+10."""
+    if cells.dtype.kind in "biuf":
+        return cells.astype(np.float64)
+    values = np.empty(len(cells))
+    kernels.parse_floats(cells.astype(object, copy=False), ord(decimal), values)
+    return values
 
 
 def texts(cells: Array) -> list[str]:
@@ -87,9 +93,14 @@ def canonical(text: str, comma: bool = False) -> str | None:
     return text.replace("\r\n", "\n") or None
 
 
+def loose_spelling(label: str) -> str:
+    """Without case, width or a final point. Single letters may well differ in those alone."""
+    key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+    return key if len(key) > 1 else label
+
+
 def categories(chunk: Chunk, cells: Array) -> Array:
     """The `canonical` spelling of each cell, as an object array with None for missing values."""
-    comma, found = chunk.file.has_decimal_commas, _string_set(cells)
-    raw = strings(cells) if found is None else cells.tolist()
-    spelling = {text: canonical(text.strip(), comma) for text in found or set(raw)}
-    return np.fromiter(map(spelling.__getitem__, raw), object, len(raw))
+    codes, values = factorize(cells)
+    comma = chunk.file.has_decimal_commas
+    return np.asarray(objects([canonical(text, comma) for text in values])[codes])
