@@ -1,20 +1,26 @@
 from .arrays import Array
 
 def split_cells(
-    text: bytes, delimiter: int, quotes: bool | None, cells: Array, lines: Array
-) -> tuple[int, int]:
-    """Fills `cells` (width, capacity) with the records of UTF-8 text, and `lines` (capacity,) with
-    the line on which each starts. Returns the numbers of records and of lines that were read.
+    text: bytes, delimiter: int, quotes: bool | None, width: int
+) -> tuple[list[Array], Array, int, int]:
+    """The columns, the line on which each record starts, and the lines and bytes that were read.
 
-    It skips empty lines. It stops before a record of another width, of blank cells, or with a stray
-    quote; and before any quoted cell if `quotes` is None.
+    A column of short cells is UTF-8 of a fixed width, in whole words of which the last byte is
+    zero. Any other holds strings. It skips empty lines. It stops before a record of another width,
+    of blank cells, or with a stray quote; and before any quoted cell if `quotes` is None.
     """
 
-def parse_floats(cells: Array, decimal: int, out: Array) -> None:
-    """Objects (n,) as float64 (n,). A string gives NaN unless it is like 7, -0.5 or 1.5e+10."""
+def parse_bytes(cells: Array, decimal: int, out: Array) -> None:
+    """Fixed-width cells as (n, n_words) uint64. Each gives NaN unless it is like -0.5 or 2e+10."""
 
-def factorize(cells: Array, codes: Array) -> list[str | None] | None:
-    """The distinct cells in order, with each cell's position among them in `codes` (n,).
+def parse_objects(cells: Array, decimal: int, out: Array) -> None:
+    """The same for (n,) objects, of which numbers stay as they are."""
 
-    None if a cell is neither a string nor None.
-    """
+def decode_bytes(cells: Array) -> list[str]:
+    """Fixed-width cells as strings."""
+
+def factorize_bytes(cells: Array, codes: Array) -> list[str]:
+    """The distinct cells in order, with each cell's position among them in `codes` (n,)."""
+
+def factorize_objects(cells: Array, codes: Array) -> list[str] | None:
+    """The same, with None as a value. None if a cell is neither that nor a string."""

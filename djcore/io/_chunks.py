@@ -112,7 +112,10 @@ class FileState:
 
 @dataclass
 class Chunk:
-    """Consecutive rows of one file. Each column is an (n_rows,) array of unconverted cells."""
+    """Consecutive rows of one file. Each column is an (n_rows,) array of unconverted cells.
+
+    They are objects, numbers, or UTF-8 as `split_cells` gives it; `_values.py` reads all three.
+    """
 
     file: FileState
     #: (n_rows,) Where each row is in the file, in `file.unit`.

@@ -64,7 +64,7 @@ def _whole_year(year: str) -> str:
 
 def to_dates(texts: list[str], order: str | None) -> Array:
     """(n,) datetime64 in UTC, with NaT for what is no date. `order` is such as "dmy"."""
-    values = _parse([text if _ISO.fullmatch(text) else None for text in texts], "ISO8601")
+    values = _parse([text if text[4:8:3] == "--" else None for text in texts], "ISO8601")
     rest = np.flatnonzero(np.isnat(values))
     rewritten = (_rewritten(texts[k], order) if len(texts[k]) < 60 else None for k in rest)
     pending = {k: _ZONE_NAME.sub(" ", t) for k, t in zip(rest, rewritten, strict=True) if t}

@@ -24,7 +24,7 @@ from ._records import (
 )
 
 _SAMPLE_ROWS = 1000
-_SAMPLE_CELLS = 1 << 15
+_SAMPLE_CELLS = 1 << 12
 BYTES_PER_COLUMN = 2000
 
 
@@ -45,13 +45,13 @@ def _read(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
     for block in blocks:
         rows += block[0]
         linenos += block[1]
-        n_sampled = max(25, min(_SAMPLE_ROWS, _SAMPLE_CELLS // modal_width(rows)[0]))
+        n_sampled = max(50, min(_SAMPLE_ROWS, _SAMPLE_CELLS // modal_width(rows[:100])[0]))
         waiting = lines.interactive and file.pipe_empty and len(linenos) and not lines.has_more()
-        if len(rows) >= n_sampled:
+        if len(rows) >= n_sampled or (len(rows) >= 100 and linenos[-1] > 5 * _SAMPLE_ROWS):
             break
         if waiting and (len(rows[-1]) > 1 or not _expects_columns(file)):
             break
-        lines.shorten(n_sampled - len(rows) + 25)
+        lines.shorten(n_sampled - len(rows) + 10)
     if not rows:
         return
     width = max(map(len, rows))
@@ -98,22 +98,24 @@ def _read(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
 def _regular_rows(lines: LineReader, names: list[str], header: list[str] | None) -> Iterator[Chunk]:
     """The compiled path. It stops before the first record that needs a repair or a message."""
     file, delimiter = lines.file, lines.file.delimiter or " "
-    for lineno, block in lines if len(names) > 1 and delimiter in DELIMITERS else ():
-        text = "\n".join([*block, ""]).encode("utf-8", "surrogatepass")
-        capacity = min(len(block), len(text) // len(names))
-        cells, starts = np.empty((len(names), capacity), object), np.empty(capacity, np.int64)
-        n_rows = n_lines = 0
-        if len(text) <= file.options.max_record_size:
-            n_rows, n_lines = split_cells(text, ord(delimiter), file.quotes, cells, starts)
-        if header and len(header) == len(names):
-            for k in np.flatnonzero(cells[0, :n_rows] == header[0].lstrip(" ")):
-                if cells[:, k].tolist() == [name.lstrip(" ") for name in header]:
-                    n_rows, n_lines = k, int(starts[k])
-                    break
-        lines.put_back(lineno + n_lines, block[n_lines:])
-        columns = dict(zip(names, cells[:, :n_rows], strict=True))
-        yield Chunk(file, lineno + starts[:n_rows], columns, None, len(text) * n_lines // len(block))
-        if n_lines < len(block):
+    for lineno, block in lines.texts() if len(names) > 1 and delimiter in DELIMITERS else ():
+        text = (block + "\n").encode("utf-8", "surrogatepass")
+        if len(text) > min(file.options.max_record_size, 1 << 30):
+            lines.put_back(lineno, block.split("\n"))
+            return
+        cells, starts, n_lines, n_bytes = split_cells(text, ord(delimiter), file.quotes, len(names))
+        repeats = np.arange(len(starts) if header and len(header) == len(names) else 0)
+        for name, column in zip(header or (), cells, strict=False):
+            name = name.lstrip(" ")
+            as_stored = name.encode("utf-8", "surrogatepass") if column.dtype.kind == "S" else name
+            if not len(repeats := repeats[column[repeats] == as_stored]):
+                break
+        n_rows, n_lines = (repeats[0], int(starts[repeats[0]])) if len(repeats) else (None, n_lines)
+        if stopped := len(repeats) or n_bytes < len(text):
+            lines.put_back(lineno + n_lines, block.split("\n")[n_lines:])
+        columns = {name: column[:n_rows] for name, column in zip(names, cells, strict=True)}
+        yield Chunk(file, lineno + starts[:n_rows], columns, None, n_bytes)
+        if stopped:
             return
 
 

@@ -16,6 +16,7 @@ from ._values import factorize, plain_floats, strings
 
 _MAX_EXTRA_ROWS = 3
 _MIN_TO_COMPARE = 4
+_MAX_COMPARED_COLUMNS = 50
 # Sums are checked over about this many of the cells above.
 _MAX_SUMMED_CELLS = 1 << 18
 _TOTAL = re.compile(
@@ -80,25 +81,26 @@ def without_totals(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
 
 def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
     """Its numbers are the sums of those above; or it says so, and one of them bears that out."""
-    is_named, matches = False, []
-    row = {name: cells[k].strip() for name, cells in chunk.columns.items()}
-    words = {name: t for name, t in row.items() if not is_blank(t) and not split_unit(t)}
-    if len(words) > 2 or any(len(text) > 30 for text in words.values()):
-        return False
 
-    def above(name: str) -> Array:
-        return np.concatenate([*(c.columns[name] for c in earlier), chunk.columns[name][:k]])
+    def above(name: str) -> list[Array]:
+        return [*(other.columns[name] for other in earlier), chunk.columns[name][:k]]
 
-    for name, text in words.items():
-        if text in strings(above(name)[-200:]):
-            return False
-        is_named = is_named or bool(_TOTAL.search(text))
+    row, words, matches = {}, [], []
+    # From the right, where the label most often is.
+    for name in list(chunk.columns)[_MAX_COMPARED_COLUMNS - 1 :: -1]:
+        [text] = strings(chunk.columns[name][k : k + 1])
+        if split_unit(text):
+            row[name] = text
+        elif not is_blank(text):
+            words.append(text)
+            if words[2:] or len(text) > 30 or any(text in strings(c[-100:]) for c in above(name)[-2:]):
+                return False
+    is_named = any(map(_TOTAL.search, words))
     for name, text in row.items():
-        if name in words or is_blank(text):
-            continue
         found = False
         for decimal in ".," if "," in text or chunk.file.delimiter == ";" else ".":
-            value, values = _amount(text, decimal), _amounts(above(name), decimal)
+            value = _amount(text, decimal)
+            values = np.concatenate([_amounts(cells, decimal) for cells in above(name)])
             if np.count_nonzero(values) >= (2 if is_named else _MIN_TO_COMPARE):
                 # Without the word, a sum must stand out: small numbers of both signs add up to any.
                 is_largest = abs(value) > 1.5 * abs(values).max()

@@ -14,6 +14,7 @@ from ._labels import infer_label_columns, infer_label_format
 from ._names import ColumnNames
 from ._numbers import infer_decimal_mark, infer_formats
 from ._roles import choose_roles
+from ._values import concatenate
 
 # The same rows decide, however the data is read and whatever its format.
 _HEAD_ROWS = 50_000
@@ -104,10 +105,7 @@ def _sample(head: list[Chunk], limit: int) -> dict[str, Array]:
             if (found := earlier.find(name)) is not None or chunk.file is head[0].file:
                 parts.setdefault(found or name, []).append(cells[:limit])
         limit -= len(chunk)
-    return {
-        name: np.concatenate(cells, dtype=None if len({c.dtype for c in cells}) == 1 else object)
-        for name, cells in parts.items()
-    }
+    return {name: concatenate(cells) for name, cells in parts.items()}
 
 
 def with_svmlight_shape(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:

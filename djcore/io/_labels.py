@@ -8,12 +8,14 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from .._errors import listed, quoted, warn
 from .._kernels import Array
 from ._chunks import Chunk, FileState, objects
 from ._data import Schema
 from ._names import LABEL_LISTS, ColumnNames, fold
-from ._values import NUMBER, canonical, categories, distinct, strings
+from ._values import NUMBER, canonical, categories, distinct, factorize, list_cells, strings
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _BRACKETS = re.compile(r"\[(.*)\]|\((.*)\)|\{(.*)\}|set\(()\)", re.DOTALL)
@@ -30,13 +32,13 @@ def infer_label_format(cells: Array, schema: Schema, chunk: Chunk) -> list[str]:
     found = file.options.label_separator
     if found is None and _has_cells(chunk):
         found = detect_format(cells, schema["label"], file)
-        texts = sorted(distinct(objects([cell for cell in cells if type(cell) is str])))
+        texts = sorted(distinct(cells[~list_cells(cells)]))
         if found == "indicators":
             notes.append("Lists of 0 and 1 mark the labels, which are numbered from 0.")
         elif found:
             how = "read as lists" if found == "list" else f"split at {quoted(found)}"
             notes.append(f"The labels' cells are {how}; --label-separator none keeps them whole.")
-        elif example := next(((t, s) for s in "|;,/" for t in texts if _parts(t, s)[1:]), None):
+        elif example := next(((t, s) for s in "|;,/" for t in texts if s in t and _parts(t, s)[1:]), None):
             text, separator = example
             found = "none" if separator == "|" else None
             notes.append(
@@ -52,8 +54,9 @@ def infer_label_format(cells: Array, schema: Schema, chunk: Chunk) -> list[str]:
 
 def detect_format(cells: Array, name: str | None, file: FileState) -> str | None:
     """A column's `label_format`, or None if nothing shows that its cells need to be split."""
-    values = distinct(objects([cell for cell in cells if type(cell) is not list])) - {""}
-    lists = [strings(objects(cell)) for cell in cells if type(cell) is list]
+    is_list = list_cells(cells)
+    values = distinct(cells[~is_list]) - {""}
+    lists = [strings(objects(cell)) for cell in cells[is_list]]
     parsed = {text: items for text in values if (items := _parse_list(text)) is not None}
     lengths, plural_name = (
         set(map(len, [*lists, *parsed.values()])),
@@ -149,8 +152,12 @@ def row_labels(chunk: Chunk, cells: Array, schema: Schema) -> Array:
     # `djcore predict` joins labels with bars.
     learnt = schema.get("label_format", "|" if schema.get("multilabel") else "none")
     form = chunk.file.options.label_separator or (learnt if _has_cells(chunk) else "none")
-    if form == "none" and list not in set(map(type, cells.tolist())):
-        return categories(chunk, cells)
+    if not list_cells(cells).any():
+        if form == "none":
+            return categories(chunk, cells)
+        codes, values = factorize(cells)
+        labels = [_labels_of(text, form, chunk.file.has_decimal_commas) for text in values]
+        return np.asarray(objects(labels)[codes])
     keys = [tuple(cell) if type(cell) is list else cell for cell in cells.tolist()]
     found = {key: _labels_of(key, form, chunk.file.has_decimal_commas) for key in set(keys)}
     return objects([found[key] for key in keys])

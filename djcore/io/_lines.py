@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import collections
-import itertools
 import re
 from collections.abc import Callable, Iterator
 
@@ -92,7 +91,19 @@ class LineReader:
         return self
 
     def __next__(self) -> tuple[int, list[str]]:
-        return self._buffered.popleft() if self._buffered else next(self._blocks)
+        if self._buffered:
+            return self._buffered.popleft()
+        lineno, text = next(self._blocks)
+        return lineno, text.split("\n")
+
+    def texts(self) -> Iterator[tuple[int, str]]:
+        """The same blocks, each as one string, which is quicker."""
+        while self._buffered:
+            lineno, lines = self._buffered.popleft()
+            yield lineno, "\n".join(lines)
+        # `yield from` would close the blocks along with this generator.
+        while block := next(self._blocks, None):
+            yield block
 
     def has_more(self) -> bool:
         """Whether lines are buffered, so that the next block needs no read."""
@@ -112,9 +123,8 @@ class LineReader:
 
     def rewrite(self, change: Callable[[str], str]) -> None:
         """Applies `change` to every line that is still unread."""
-        blocks = itertools.chain(self._buffered, self._blocks)
-        self._blocks = ((lineno, list(map(change, lines))) for lineno, lines in blocks)
-        self._buffered = collections.deque()
+        self._buffered = collections.deque((n, [*map(change, old)]) for n, old in self._buffered)
+        self._blocks = ((n, "\n".join(map(change, old.split("\n")))) for n, old in self._blocks)
 
     def sample(self, at_least: int = 1) -> list[str]:
         """The next lines, which stay unread."""
@@ -125,39 +135,41 @@ class LineReader:
                 break
             if (block := next(self._blocks, None)) is None:
                 break
-            self._buffered.append(block)
-            lines += block[1][:_SAMPLE_LINES]
-            n_bytes += sum(map(len, block[1]))
+            self._buffered.append((block[0], block[1].split("\n")))
+            lines += self._buffered[-1][1][:_SAMPLE_LINES]
+            n_bytes += len(block[1])
         return lines[:_SAMPLE_LINES]
 
-    def _split(self, pieces: Iterator[str], skip: int) -> Iterator[tuple[int, list[str]]]:
+    def _split(self, pieces: Iterator[str], skip: int) -> Iterator[tuple[int, str]]:
         limit = self.file.options.max_record_size
         partial: list[str] = []
         lineno, n_bytes, end = 1, 0, ""
         for text in pieces:
             # A lone CR ends lines only in a file that starts without any LF.
             end = end or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else "")
-            lines = (text.replace("\r\n", "\r") if end == "\r" else text).split(end or "\n")
-            n_bytes += utf8_size(lines[0])
+            text = text.replace("\r\n", "\n").replace("\r", "\n") if end == "\r" else text
+            first, last = text.find("\n"), text.rfind("\n")
+            n_bytes += utf8_size(text[:first] if first >= 0 else text)
             self.file.check_record(n_bytes, lineno)
             if 4 * len(text) > limit:
-                for k, line in enumerate(lines):
+                for k, line in enumerate(text.split("\n")):
                     self.file.check_record(utf8_size(line), lineno + k)
-            partial.append(lines[0])
-            if len(lines) > 1:
-                lines[0], partial = "".join(partial), [lines.pop()]
-                n_bytes = utf8_size(partial[0])
-                if "\r" in text or lines[0].endswith("\r"):
-                    lines = [line.rstrip("\r") for line in lines]
-                # Files that were joined, or written a line at a time, have more byte-order marks.
-                if "\ufeff" in text or lines[0].startswith("\ufeff"):
-                    lines = [line.lstrip("\ufeff") for line in lines]
-                if kept := lines[max(0, skip + 1 - lineno) :]:
-                    yield max(lineno, skip + 1), kept
-                lineno += len(lines)
+            if last < 0:
+                partial.append(text)
+                continue
+            text, partial = "".join([*partial, text[:last]]), [text[last + 1 :]]
+            n_bytes, n_lines = utf8_size(partial[0]), text.count("\n") + 1
+            if "\r" in text and "\r" in (text := text.replace("\r\n", "\n").rstrip("\r")):
+                text = "\n".join(line.rstrip("\r") for line in text.split("\n"))
+            # Files that were joined, or written a line at a time, have more byte-order marks.
+            if "\ufeff" in text:
+                text = re.sub("\n\ufeff+", "\n", text.lstrip("\ufeff"))
+            if (n_skipped := max(0, skip + 1 - lineno)) < n_lines:
+                yield lineno + n_skipped, text.split("\n", n_skipped)[-1]
+            lineno += n_lines
         # DOS ended files with Ctrl-Z.
-        if (last := "".join(partial).rstrip("\r\x1a").lstrip("\ufeff")) and lineno > skip:
-            yield lineno, [last]
+        if (rest := "".join(partial).rstrip("\r\x1a").lstrip("\ufeff")) and lineno > skip:
+            yield lineno, rest
 
 
 def utf8_size(text: str) -> int:

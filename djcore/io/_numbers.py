@@ -1,18 +1,18 @@
 """Reads columns of numbers and dates, and decides which columns are such."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .._data import BLANKS, is_identifier, is_numeric, parse_number
+from .._data import BLANKS, ISO_DATE, is_identifier, is_numeric, parse_number
 from .._errors import quoted, warn
 from .._kernels import Array
 from .._lazy import pd
-from ._chunks import Chunk, FileState
+from ._chunks import Chunk, FileState, objects
 from ._dates import looks_like_date, possible_orders, to_dates
 from ._units import HOURS, MINUTES, infer_unit, is_currency, parse_time, split_unit
-from ._values import NUMBER, distinct, factorize, plain_floats, strings
+from ._values import NUMBER, distinct, factorize, plain_floats, spread, strings
 
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d\d)*([,' \xa0\u202f]\d{3})+(\.\d*)?"),
@@ -23,7 +23,6 @@ _CODE = re.compile(r"0\d+|\d+E\d{3,}")
 _VERSION = re.compile(r"\d\d?\.\d\.\d\d|\d\.\d\d\.\d\d|[\d ]+")
 _DIGIT = re.compile(r"\d")
 _ERRORS = ("inf", "-inf", "+inf", "infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!")
-_N_SAMPLED = 500
 
 
 def is_blank(text: str) -> bool:
@@ -41,11 +40,20 @@ def is_quantity(text: str) -> bool:
     return split_unit(text) is not None and not re.fullmatch(r"\d+[A-Za-z]+", text)
 
 
-def _concatenated(cells: Array) -> str:
-    try:
-        return "".join(cells.tolist()) if cells.dtype == object else ""
-    except TypeError:
-        return "".join(cell for cell in cells.tolist() if type(cell) is str)
+def _marks(cells: Array) -> str:
+    """Which of the point and the comma the column's strings have."""
+    if cells.dtype.kind == "S":
+        content = cells.tobytes()
+        return "".join(mark for mark in ".," if mark.encode() in content)
+    text = "".join(cell for cell in cells.tolist() if type(cell) is str)
+    return "".join(mark for mark in ".," if mark in text)
+
+
+def _cells_with_marks(cells: Array) -> Iterator[tuple[int, str]]:
+    for position, cell in enumerate(cells):
+        cell = cell.decode("utf-8", "replace") if isinstance(cell, bytes) else cell
+        if type(cell) is str and ("." in cell or "," in cell):
+            yield position, cell.strip()
 
 
 def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
@@ -59,19 +67,19 @@ def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
         for cells in columns:
             if file.decimal is not None:
                 break
-            all_text = _concatenated(cells)
-            if "," not in all_text and "." not in all_text:
+            if cells.dtype.kind not in "OS" or not (present := _marks(cells)):
                 continue
-            searched = cells if point_groups or "," in all_text else cells[:_N_SAMPLED]
-            for position, cell in enumerate(searched.tolist()):
-                numeral, unit = (type(cell) is str and split_unit(cell.strip())) or ("", "")
+            if not point_groups and "," not in present:
+                cells = cells[:500]
+            for position, cell in _cells_with_marks(cells):
+                numeral, unit = split_unit(cell) or ("", "")
                 marks = re.findall("[.,]", numeral)
                 if marks == [","] and unit in ("$", "£", "¥", "₹", "₩") and not point_groups:
                     marks = ["."] if _AMBIGUOUS.fullmatch(numeral) else marks
                 elif marks and _AMBIGUOUS.fullmatch(numeral):
                     grouped = point_groups and file.delimiter in (";", "\t")
                     if grouped or marks == [","] or (unit not in "$£" and is_currency(unit)):
-                        ambiguous.setdefault(file, (chunk, position, cell.strip()))
+                        ambiguous.setdefault(file, (chunk, position, cell))
                     continue
                 if marks:
                     repeated = marks.count(marks[-1]) > 1
@@ -104,7 +112,8 @@ def parse_numbers(chunk: Chunk, cells: Array, name: str, unit: str) -> Array:
     values = np.full(len(cells), np.nan) if is_time else plain_floats(cells, decimal)
     if unit == "%" and ((abs(values) < 1) & (values != 0)).any():
         warn(f"{file.name}: in {quoted(name)}, a number like 0.5 with no % is taken as 0.5%.")
-    rest = np.flatnonzero(~np.isfinite(values))
+    if not len(rest := np.flatnonzero(~np.isfinite(values))):
+        return values
     codes, texts = factorize(cells[rest])
     parsed = np.full(len(texts), np.nan)
     for k, text in enumerate(texts):
@@ -134,7 +143,8 @@ def _advice(chunk: Chunk, name: str) -> str:
 
 def parse_dates(chunk: Chunk, cells: Array, name: str, order: str) -> Array:
     """A column as datetime64 in UTC, with NaT for missing values. `order` may be empty."""
-    file, (codes, texts) = chunk.file, factorize(cells)
+    file, repeats = chunk.file, len(distinct(spread(cells))) < 0.98 * len(spread(cells))
+    codes, texts = factorize(cells) if repeats else (np.arange(len(cells)), strings(cells))
     order = file.options.date_order or order or file.formats.get(name, "")
     values = to_dates(texts, order)
     orders = [] if order else possible_orders(texts[k] for k in np.flatnonzero(np.isnat(values)))
@@ -154,28 +164,41 @@ def parse_dates(chunk: Chunk, cells: Array, name: str, order: str) -> Array:
     return np.asarray(values[codes])
 
 
-def _spread(values: list[str]) -> list[str]:
-    return values[:: 1 + len(values) // _N_SAMPLED]
+def _are_iso(cells: Array) -> bool:
+    """The fast path for dates, which looks at some of the cells."""
+    return all(re.fullmatch(ISO_DATE, text) for text in distinct(spread(cells)))
+
+
+def _irregular(cells: Array) -> Array:
+    """The cells that are no plain number under either decimal mark."""
+    for decimal in ".,":
+        is_plain = ~np.isnan(plain_floats(cells, decimal))
+        cells = cells[~is_plain] if is_plain.any() else cells
+    return cells
 
 
 def infer_numeric_type(cells: Array) -> str | None:
     """Whether the column is meant as "number" or "date", even if some cells must be refused."""
     if cells.dtype.kind in "iuf":
         return "number"
-    irregular = cells[np.isnan(plain_floats(cells))]
+    if _are_iso(cells):
+        return "date"
+    irregular = _irregular(cells)
     if all(map(is_blank, texts := factorize(irregular)[1])):
         return None if len(irregular) == len(cells) and any(texts) else "number"
     texts = texts if len(irregular) == len(cells) else factorize(cells)[1]
-    some = [text for text in _spread(texts) if not is_blank(text)]
+    some = [text for text in spread(texts) if not is_blank(text)]
     if 4 * sum(len(text) < 60 and bool(_DIGIT.search(text)) for text in some) < len(some):
         return None
-    dates = [text for text in some if looks_like_date(text) and not NUMBER.fullmatch(text)]
-    if 2 * len(dates) > len(some):
+    dated = [text for text in some if looks_like_date(text) and not NUMBER.fullmatch(text)]
+    if 2 * len(dated) > len(some):
         # A few cells that are not all valid may be versions or codes.
-        if len(dates) > 10 or all(re.match(r"\d{4}[/-]\d\d[/-]\d\d", text) for text in dates):
+        if len(dated) > 10 or all(re.match(r"\d{4}[/-]\d\d[/-]\d\d", text) for text in dated):
             return "date"
-        invalid = np.isnat(to_dates(some, next(iter(possible_orders(dates)), None)))
-        return None if invalid.any() or any(map(_VERSION.fullmatch, dates)) else "date"
+        invalid = np.isnat(to_dates(some, next(iter(possible_orders(dated)), None)))
+        return None if invalid.any() or any(map(_VERSION.fullmatch, dated)) else "date"
+    if sum(map(is_quantity, some)) < len(some) / 4 and not any(text[0].isdigit() for text in some):
+        return None
     values = [text for text in texts if not is_blank(text)]
     numerals = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _ERRORS]
     if any(map(_CODE.fullmatch, numerals)):
@@ -196,11 +219,12 @@ def infer_formats(sample: dict[str, Array], types: dict[str, str], file: FileSta
     formats, orders = {}, {}
     for name, kind in types.items():
         cells = sample[name]
-        if kind == "date":
-            orders[name] = possible_orders(factorize(cells)[1])
-        elif kind == "number" and not all(map(is_blank, distinct(cells[np.isnan(plain_floats(cells))]))):
-            values = [text for text in _spread(factorize(cells)[1]) if not is_blank(text)]
-            formats[name] = infer_unit(values) if values else None
+        if kind == "date" and not _are_iso(cells):
+            texts = factorize(cells)[1]
+            orders[name] = possible_orders(text for text in texts if not text[:4].isdigit())
+        elif kind == "number" and len(_irregular(spread(cells))) > len(spread(cells)) / 10:
+            values = [text for text in spread(factorize(cells)[1]) if not is_blank(text)]
+            formats[name] = infer_unit(values) if len(_irregular(objects(values))) else None
     # A column that leaves its order open has that of the others.
     shown = {found[0] for found in orders.values() if len(found) == 1}
     for name, found in orders.items():
@@ -217,10 +241,11 @@ def is_id_column(cells: Array, name: str, kind: str) -> bool:
         return True
     if kind == "date" or (kind == "number" and (plain_floats(cells[:100]) % 1 > 0).any()):
         return False
-    codes, texts = factorize(cells)
-    if 2 * len(texts) < len(cells) - (np.sum(codes == texts.index("")) if "" in texts else 0):
+    some = list(filter(None, strings(spread(cells))))
+    if 3 * len(set(some)) < len(some):
         return False  # The fast path, for most columns.
     if kind == "number":
         values = plain_floats(cells)
         return bool(np.isfinite(values).all()) and is_identifier(pd.Series(values), values, name)
-    return is_identifier(pd.Series([text or None for text in texts], dtype=object)[codes], None, name)
+    column = pd.Series([text or None for text in strings(cells)], dtype=object)
+    return is_identifier(column, None, name)

@@ -14,7 +14,7 @@ from ._chunks import FileState, objects
 from ._labels import detect_format, is_indicator, label_prefix
 from ._names import LABEL_LISTS, LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
 from ._numbers import infer_numeric_type, is_id_column
-from ._values import NUMBER, canonical, distinct, factorize, plain_floats, strings
+from ._values import NUMBER, canonical, distinct, factorize, list_cells, plain_floats, spread, strings
 
 _SPLIT_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
@@ -99,7 +99,7 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
         others = [n for n in unflagged if n not in id_like and types[n] in ("number", "category")]
         labels = _guess_label_columns(sample, types, others, left_out)
         others = [name for name in others if name not in constant] or others
-        others = [name for name in others if _filled(sample[name]) > 0.1]
+        others = [name for name in others if _filled(spread(sample[name])) > 0.1]
         if file.format == "arff" and file.types[names[-1]] == "category" and names[-1] in others:
             others = names[-1:]  # Weka's convention.
         if not labels and len(types) > 1:
@@ -161,7 +161,7 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
 
 
 def _as_strings(cells: Array) -> Array:
-    if cells.dtype.kind in "iuf" or set(map(type, cells[:: 1 + len(cells) // 1000])) == {str}:
+    if cells.dtype.kind in "iufS" or set(map(type, spread(cells))) == {str}:
         return cells
     codes, values = factorize(cells)
     return np.asarray(objects(values)[codes])
@@ -204,7 +204,9 @@ def _is_empty(cells: Array) -> bool:
 
 
 def _is_constant(cells: Array) -> bool:
-    return len(cells) >= _MIN_ROWS_FOR_CONSTANT and len(distinct(cells)) == 1
+    return len(cells) >= _MIN_ROWS_FOR_CONSTANT and all(
+        len(distinct(some)) == 1 for some in (spread(cells), cells)
+    )
 
 
 def _type(cells: Array, name: str, file: FileState) -> str:
@@ -217,7 +219,8 @@ def _type(cells: Array, name: str, file: FileState) -> str:
         return declared
     if kind := infer_numeric_type(cells):
         return declared or kind
-    unique = list(filter(None, factorize(cells)[1]))
+    codes, found = factorize(cells)
+    unique = list(filter(None, found))
     subsample = [text[:500] for text in unique[:: max(1, len(unique) // 1000)]]
     length = sum(map(len, subsample)) / len(subsample)
     if all(map(_RESIDUES.fullmatch, subsample)):
@@ -227,8 +230,8 @@ def _type(cells: Array, name: str, file: FileState) -> str:
         if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and (one_case or bases)):
             return "sequence"
     # `is_free_text` asks only whether there are twice as many cells as values.
-    n_repeats = min(round(len(cells) * _filled(cells)) - len(unique), len(unique))
-    values = unique + unique[:n_repeats]
+    n_repeats = min(np.count_nonzero(codes != [*found, ""].index("")) - len(unique), len(unique))
+    values = unique + unique[: n_repeats]
     return "text" if is_free_text(values, fold(name) in TEXT_COLUMN_NAMES) else "category"
 
 
@@ -282,7 +285,7 @@ def _label_lists(cells: dict[str, Array], file: FileState) -> str | None:
     name = ColumnNames(cells).first((*LABEL_LISTS, *LIKELY_LABELS, "tag", "genre"))
     if name is None:
         return None
-    has_lists = any(type(cell) is list for cell in cells[name])
+    has_lists = list_cells(cells[name]).any()
     return name if has_lists or detect_format(cells[name], name, file) else None
 
 

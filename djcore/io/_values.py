@@ -37,6 +37,8 @@ def _string(value: Any) -> str:
 
 def strings(cells: Array) -> list[str]:
     """Without the spaces round them, and empty for a missing value."""
+    if cells.dtype.kind == "S":
+        return list(map(str.strip, kernels.decode_bytes(_words(cells))))
     try:
         return list(map(str.strip, cells.tolist()))
     except TypeError:
@@ -46,7 +48,9 @@ def strings(cells: Array) -> list[str]:
 def factorize(cells: Array) -> tuple[Array, list[str]]:
     """Each cell's position among the distinct `strings`, and those in their first order."""
     codes = np.empty(len(cells), np.int64)
-    found = kernels.factorize(cells, codes) if cells.dtype == object else None
+    found = kernels.factorize_objects(cells, codes) if cells.dtype == object else None
+    if cells.dtype.kind == "S":
+        found = kernels.factorize_bytes(_words(cells), codes)
     if found is None:
         return factorize(objects(strings(cells)))
     if (stripped := strings(objects(found))) == found:
@@ -65,8 +69,44 @@ def plain_floats(cells: Array, decimal: str = ".") -> Array:
     if cells.dtype.kind in "biuf":
         return cells.astype(np.float64)
     values = np.empty(len(cells))
-    kernels.parse_floats(cells.astype(object, copy=False), ord(decimal), values)
+    if cells.dtype.kind == "S":
+        kernels.parse_bytes(_words(cells), ord(decimal), values)
+    else:
+        kernels.parse_objects(cells.astype(object, copy=False), ord(decimal), values)
     return values
+
+
+def _words(cells: Array) -> Array:
+    return np.ascontiguousarray(cells).view(np.uint64).reshape(-1, cells.itemsize // 8)
+
+
+def spread(cells: Any) -> Any:
+    """Up to 500 items of an array or a list, from all over it."""
+    return cells[:: 1 + len(cells) // 500]
+
+
+def list_cells(cells: Array) -> Array:
+    """(n,) Whether each cell is a list."""
+    if cells.dtype != object or list not in set(map(type, cells.tolist())):
+        return np.zeros(len(cells), bool)
+    return np.array([type(cell) is list for cell in cells.tolist()])
+
+
+def concatenate(parts: list[Array]) -> Array:
+    """Parts of a column as one array, which is of bytes if some of them are and the rest can be."""
+    fixed = [part for part in parts if part.dtype.kind == "S"]
+    if not fixed:
+        return np.concatenate(parts, dtype=None if len({p.dtype for p in parts}) == 1 else object)
+    others = [cell for part in parts if part.dtype.kind != "S" for cell in part.tolist()]
+    is_short = set(map(type, others)) <= {str} and max(map(len, others), default=0) <= 40
+    if is_short and "\0" not in "".join(others):
+        return np.concatenate([part if part.dtype.kind == "S" else _fixed(part) for part in parts])
+    return concatenate([objects(strings(p)) if p.dtype.kind == "S" else p for p in parts])
+
+
+def _fixed(cells: Array) -> Array:
+    encoded = [cell.encode("utf-8", "surrogatepass") for cell in cells.tolist()]
+    return np.array(encoded, f"S{max(map(len, encoded), default=0) // 8 * 8 + 8}")
 
 
 def texts(cells: Array) -> list[str]:
