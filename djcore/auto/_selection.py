@@ -81,7 +81,8 @@ def choose(
         raise DataError(
             f"{', '.join(data._files)}: no row has a label. Name the labels with --label or "
             "--labels, or pass --components K to sort the rows into K clusters."
-            + lines * ("lines" in data._files.values())
+            + lines
+            * ("lines" in data._files.values())
         )
     _check_flags(data, model, sources, text, kmers, alphabet)
     if model == "loglinear" and components is not None:

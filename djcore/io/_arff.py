@@ -13,7 +13,9 @@ from ._delimited import BYTES_PER_COLUMN
 from ._lines import LineReader
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w+).*?)\s*(%.*)?")
+_ATTRIBUTE = re.compile(
+    rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w+).*?)\s*(%.*)?"
+)
 _VALUE = re.compile(rf"{_QUOTED}|[^,\s][^,]*")
 _TYPES = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": ""}
 

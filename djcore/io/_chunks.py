@@ -28,6 +28,8 @@ class FileState:
     format: str = ""
     #: What `Chunk.rows` counts. Empty if they are names, as in a folder.
     unit: str = "line"
+    #: The line that decoding has reached.
+    lineno: int = 1
     header: bool = True
     #: Whether rows may lack a column, as in JSON.
     ragged: bool = False

@@ -10,18 +10,25 @@ from .._data import ISO_DATE
 from .._kernels import Array
 from .._lazy import pd
 
-_NAME = r"[^\W\d]{3,9}\.?"
+_NAME = r"[^\W\d]{3,10}\.?"
+# How the months start in English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTHS = (
+    *("j[aä]n|ene|gen", "f[eé][bv]", "m[aä]r|maa|mr[tz]", "a[bpv]r", "ma[giy]|mei", "jui?n|giu"),
+    *("jui?l|lug", "a[ug][go]|ao[uû]", "se[pt]", "o[cktu]t", "nov", "d[eéi][cz]"),
+)
+_MONTH = re.compile(r"(?i)(?<![^\W\d])(?:" + "|".join(f"({start})" for start in _MONTHS) + ")")
+_YEAR_MONTH = re.compile(r"((?:19|20)\d\d)[/-](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/((?:19|20)\d\d)")
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_CLOCK = r"(?:(?:[T:_]|,? +(?:at |- )?)\d\d?(?::\d\d| ?[ap]\.?m).*)?"
+_CLOCK = r"(?:(?:[T:_]|,? +(?:at |- )?)\d\d?(?:[:.]\d\d| ?[ap]\.?m).*)?"
 _ISO = re.compile(ISO_DATE)
 _YEAR_FIRST = re.compile(r"(\d{4})[./年년-] ?(\d\d?)[./月월-] ?(\d\d?)[日일.]?(" + _CLOCK + ")")
 _NUMERIC = re.compile(
     rf"{_WEEKDAY}(\d\d?)(?:([./-]) ?| )(\d\d?)(?:\2 ?| )(\d{{4}}|\d\d)({_CLOCK})", re.IGNORECASE
 )
 _NAMED = re.compile(
-    rf"{_WEEKDAY}((?:{_DAY}(?: of)?[./ -]*{_NAME}|{_NAME}[/ -]+{_DAY}(?= |,|/|-))[,/ -]*)"
-    rf"(\d{{4}}|\d\d)({_CLOCK})",
+    rf"{_WEEKDAY}((?:{_DAY}(?: of| de)?[./ -]*{_NAME}|{_NAME}[/ -]+{_DAY}(?= |,|/|-))[,/ -]*)"
+    rf"(?:de )?(\d{{4}}|\d\d(?!:))({_CLOCK})",
     re.IGNORECASE,
 )
 # 2024-Jan-31, January 2024, and C's Wed Jan 31 12:00:00 2024.
@@ -36,30 +43,32 @@ _ZONE_NAME = re.compile(r"(?:(?<=:\d\d)|(?<=[AP]M)) (?:GMT|UTC|[A-Z]{2,4}T\b)")
 
 def looks_like_date(text: str) -> bool:
     """By its shape alone."""
-    shapes = (_ISO, _YEAR_FIRST, _NUMERIC, _NAMED, _OTHER)
+    shapes = (_ISO, _YEAR_FIRST, _NUMERIC, _NAMED, _YEAR_MONTH, _OTHER)
     return len(text) < 60 and any(shape.fullmatch(text) for shape in shapes)
 
 
 def _rewritten(text: str, order: str | None) -> str | None:
-    """With a whole year, which comes first unless the month is named. None if it is no date."""
+    """With the whole year first, as far as its shape allows. None if it is no date."""
     if found := _YEAR_FIRST.fullmatch(text):
         year, month, day, clock = found.groups()
     elif order and (found := _NUMERIC.fullmatch(text)):
         parts = dict(zip(order, found.group(1, 3, 4), strict=True))
         year, month, day, clock = parts["y"], parts["m"], parts["d"], found[5]
-    elif found := _NAMED.fullmatch(text):
-        day_and_month = re.sub(r"[,./ -]+", " ", found[1]).strip()
-        return f"{day_and_month} {_whole_year(found[2])} {found[3].lstrip('T:_, -')}".rstrip()
+    elif (found := _NAMED.fullmatch(text)) and (named := _MONTH.search(found[1])):
+        day = re.sub(r"\D", "", found[1])
+        year, month, clock = found[2], str(named.lastindex), found[3]
+    elif found := _YEAR_MONTH.fullmatch(text):
+        year, month, day, clock = found[1] or found[4], found[2] or found[3], "1", ""
     else:
         return text if _ISO.fullmatch(text) or _OTHER.fullmatch(text) else None
     if int(month) > 12 or int(day) > 31:
         return None  # dateutil would swap them.
-    return f"{_whole_year(year)}-{month:0>2}-{day:0>2} {clock.lstrip('T:_, -')}".rstrip()
-
-
-def _whole_year(year: str) -> str:
-    """As strptime does. dateutil's century depends on today's date."""
-    return year if len(year) == 4 else ("19" if int(year) >= 69 else "20") + year
+    if len(year) < 4:  # As strptime does. dateutil's century depends on today's date.
+        year = ("19" if int(year) >= 69 else "20") + year
+    clock = re.sub(
+        r"^(\d\d?)\.(\d\d)(?:\.(?=\d))?", lambda m: m[0].replace(".", ":"), clock.lstrip("T:_, -")
+    )
+    return f"{year}-{month:0>2}-{day:0>2} {clock.removeprefix('at ')}".rstrip()
 
 
 def to_dates(texts: list[str], order: str | None) -> Array:

@@ -12,8 +12,10 @@ from ._chunks import Chunk, FileState, objects
 from ._extra_rows import count_subheaders, without_totals
 from ._header import find_header, trimmed_length
 from ._lines import LineReader
+from ._names import fold
 from ._records import (
     DELIMITERS,
+    WIDE_GAP,
     QuotedEmpty,
     Records,
     find_delimiter,
@@ -21,6 +23,7 @@ from ._records import (
     modal_width,
     requoted,
     split_records,
+    wide_gaps,
 )
 
 _SAMPLE_ROWS = 1000
@@ -38,6 +41,8 @@ def _read(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
     file.delimiter = delimiter = file.delimiter or _delimiter(lines)
     if file.options.quotes is not False and has_single_quotes(lines.sample(), delimiter):
         lines.rewrite(lambda line: requoted(line, delimiter))
+    elif delimiter == " " and wide_gaps(lines.sample()) and '"' not in "".join(lines.sample()):
+        lines.rewrite(lambda line: WIDE_GAP.sub('" "', f'"{line.strip()}"') if line.strip() else "")
     blocks = _without_empty(split_records(lines, delimiter), file)
     rows: list[list[str]] = []
     linenos: list[int] = []
@@ -69,7 +74,7 @@ def _read(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
         if position:
             file.notes.append(f"The header is on line {linenos[position]}, under a title.")
         header, rows, linenos = rows[position], rows[position + 1 :], linenos[position + 1 :]
-        n_skipped = count_subheaders(rows[:200], linenos, file)
+        n_skipped = count_subheaders(rows[:n_sampled], linenos, file)
         rows, linenos = rows[n_skipped:], linenos[n_skipped:]
         names = _names(header, rows[:_SAMPLE_ROWS], file)
     n_needed = len(names)
@@ -130,6 +135,9 @@ def _delimiter(lines: LineReader) -> str:
         lines.put_back(lineno + 1, block[1:])
     if given := file.options.delimiter or (hint and hint[1]):
         return given
+    like = file.options.like
+    if like and like["width"] == 1 and fold(sample[0].strip('" ')) == fold(like["columns"][0][0]):
+        return "\t" if file.format == "tsv" else ","  # One column, whatever its cells hold.
     for n_lines in range(2, 20 if lines.interactive and _expects_columns(file) else 0):
         if find_delimiter(sample, 0.5):
             break
@@ -137,7 +145,7 @@ def _delimiter(lines: LineReader) -> str:
     default = "\t" if file.format == "tsv" else ","
     if default == "\t" and any("\t" in line for line in sample):
         return default
-    trained = file.options.like and file.options.like["delimiter"]
+    trained = like["delimiter"] if like else None
     found = find_delimiter(sample, 0.5 if default == "," else 1.0, trained)
     if found is None and default == "," and not any("," in line for line in sample):
         found = next((char for char in DELIMITERS if char in sample[0]), None)

@@ -14,6 +14,7 @@ from ._streams import ByteStream
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s?")
 _NOT_RESIDUE = re.compile(r"[^A-Za-z*.\-]")
+_ORGANISM = re.compile(r" OS=| \[[A-Z][a-z]+ [^][]+\]$")
 _FASTA_NAME = re.compile(r".*\.(fasta|fa|fna|faa|fas)(\.(gz|bz2|xz))?", re.IGNORECASE)
 
 
@@ -32,9 +33,13 @@ def read_lines(lines: LineReader) -> Iterator[Chunk]:
 def read_label_text(lines: LineReader) -> Iterator[Chunk]:
     """Lines whose first word is the label."""
     file = lines.file
-    file.layout["first_words"] = sorted({line.split()[0] for line in lines.sample() if line.strip()})
+    file.layout["first_words"] = sorted(
+        {line.split()[0] for line in lines.sample() if line.strip()}
+    )
     for start, block in lines:
-        rows = {k: [*line.split(None, 1), ""] for k, line in enumerate(block, start) if line.strip()}
+        rows = {
+            k: [*line.split(None, 1), ""] for k, line in enumerate(block, start) if line.strip()
+        }
         labels = [row[0].rstrip(":,") or row[0] for row in rows.values()]
         yield _chunk(file, list(rows), label=labels, text=[row[1] for row in rows.values()])
 
@@ -47,7 +52,7 @@ def split_fasttext(line: str) -> tuple[list[str], str]:
     else:
         words, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
         found = [name for word in words for name in word.split("__label__")]
-    return [name.rstrip(",;|") or name for name in found], text.removeprefix(", ")
+    return [name.rstrip(",;:|") or name for name in found], text.removeprefix(", ")
 
 
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
@@ -103,7 +108,7 @@ def _are_descriptions(titles: list[str], file: FileState) -> bool:
         return False
     rests = [words[1].strip() for title in titles if (words := title.split(None, 1))[1:]]
     n_phrases = len({rest for rest in rests if " " in rest or "=" in rest})
-    return 2 * n_phrases > max(len(rests), 7) or any(" OS=" in rest for rest in rests)
+    return 2 * n_phrases > max(len(rests), 7) or any(map(_ORGANISM.search, rests))
 
 
 def _sequences(entries: list[tuple[int, str, list[str]]], labelled: bool, file: FileState) -> Chunk:
@@ -171,6 +176,7 @@ def _document(stream: ByteStream) -> str:
     pieces, n_bytes = [], 0
     for piece in decode_stream(stream):
         pieces.append(piece)
+        stream.file.lineno += piece.count("\n")
         n_bytes += utf8_size(piece)
         stream.file.check_record(n_bytes, None)
     return "".join(pieces)

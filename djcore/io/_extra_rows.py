@@ -1,13 +1,12 @@
 """Rows of a table that are no data: more headers under the first, and totals at the end."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from .._errors import warn
+from .._errors import plural, warn
 from .._kernels import Array
 from ._chunks import Chunk, FileState
 from ._numbers import is_blank, is_quantity, parse_numeral
@@ -31,50 +30,69 @@ def count_subheaders(rows: list[list[str]], linenos: list[int], file: FileState)
     rows = [list(map(str.strip, row)) for row in rows]
     for row, lineno in zip(rows[:_MAX_EXTRA_ROWS], linenos, strict=False):
         seen = like and any(set(row) <= set(other) for other in like.get("subheaders", ()))
-        if not (seen or _is_subheader(row, rows[_MAX_EXTRA_ROWS:])):
+        n_unlike = _n_unlike(row, rows[_MAX_EXTRA_ROWS:])
+        if not (seen or n_unlike or (like is None and set(row) <= {"", "-"})):
             break
-        skipped.append(row)
+        skipped += [row]
         message = f"line {lineno} describes the columns, and is skipped."
-        if like is None or seen:
+        if seen or (like is None and n_unlike != 1):
             file.notes.append(message.capitalize())
         else:
             warn(f"{file.name}, {message}")
-    if skipped:
-        file.layout["subheaders"] = skipped
+    if described := [row for row in skipped if set(row) - {"", "-"}]:
+        file.layout["subheaders"] = described
     return len(skipped)
 
 
-def _is_subheader(row: list[str], below: list[list[str]]) -> bool:
-    """No cell is like those under it, and two are clearly unlike them."""
-    n_unlike = 0.0
-    for top, *cells in itertools.zip_longest(row, *below, fillvalue=""):
-        cells = [cell for cell in cells if not is_blank(cell)]
+def _n_unlike(row: list[str], below: list[list[str]]) -> int:
+    """The cells that are unlike those under them. 0 if one is alike, or if a typo may explain it."""
+    unlike, is_clear = [], False
+    for k, top in enumerate(row):
+        cells = [other[k] for other in below if len(other) > k and not is_blank(other[k])]
         if is_blank(top) or len(cells) < _MIN_TO_COMPARE:
             continue
         if top in cells or is_quantity(top):
-            return False
-        counts = Counter(cells)
+            return 0
+        counts, is_phrase = Counter(cells), len(top.split()) > 2
         if all(map(is_quantity, cells[:10])):
-            n_unlike += 1 + (top[0] in "([" or top[-1] == "?")
+            unlike.append(top)
+            # A row of units leaves the other columns empty.
+            is_clear |= is_phrase or top[0] in "([" or row.count("") == len(row) - 1 > 1
         elif 2 * len(counts) <= len(cells):
-            is_long = len(top.split()) > 2 and len(top) > max(map(len, counts))
-            n_unlike += (is_long or 1 not in counts.values()) + (is_long and top[-1] == "?")
-    # A row of units leaves the other columns empty.
-    return n_unlike >= 2 or n_unlike == sum(not is_blank(top) for top in row) == 1 < len(row) - 1
+            is_long, all_recur = (
+                is_phrase and len(top) > max(map(len, counts)),
+                1 not in counts.values(),
+            )
+            unlike += [top] * (is_long or all_recur)
+            is_clear |= is_long and (top[-1] == "?" or (all_recur and len(counts) <= 10))
+    return len(unlike) if is_clear or len(unlike) > 1 else 0
 
 
 def without_totals(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """Looks at the end of each chunk, so that no row of a pipe waits for the next."""
     earlier: list[Chunk] = []
     for chunk in filter(len, chunks):
-        end = len(chunk)
-        for k in reversed(range(max(0, end - _MAX_EXTRA_ROWS), end)):
-            if end - k <= 2 and _is_total(chunk, k, earlier):
-                warn(f"{chunk.file.name}, line {chunk.rows[k]} sums up the others, and is skipped.")
-                chunk, end = chunk.take(np.delete(np.arange(len(chunk)), k)), k
+        last = range(max(0, len(chunk) - _MAX_EXTRA_ROWS), len(chunk))
+        if (first := next((k for k in last if _is_total(chunk, k, earlier)), None)) is not None:
+            # An average or a footnote may follow.
+            after = {
+                k: [strings(c[k : k + 1])[0] for c in chunk.columns.values()]
+                for k in last
+                if k > first
+            }
+            extra = [
+                k for k, row in after.items() if not any(row[1:]) or any(map(_TOTAL.match, row))
+            ]
+            also = f", with {plural(len(extra), 'line')} after it" * bool(extra)
+            warn(
+                f"{chunk.file.name}, line {chunk.rows[first]} sums up the others, and is skipped{also}."
+            )
+            chunk = chunk.take(np.delete(np.arange(len(chunk)), [first, *extra]))
         yield chunk
         earlier.append(chunk)
-        while len(earlier) > 1 and len(chunk.columns) * sum(map(len, earlier[1:])) > _MAX_SUMMED_CELLS:
+        while (
+            len(earlier) > 1 and len(chunk.columns) * sum(map(len, earlier[1:])) > _MAX_SUMMED_CELLS
+        ):
             del earlier[0]
         del earlier[:-100]
 
@@ -93,7 +111,11 @@ def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
             row[name] = text
         elif not is_blank(text):
             words.append(text)
-            if words[2:] or len(text) > 30 or any(text in strings(c[-100:]) for c in above(name)[-2:]):
+            if (
+                words[2:]
+                or len(text) > 30
+                or any(text in strings(c[-100:]) for c in above(name)[-2:])
+            ):
                 return False
     is_named = any(map(_TOTAL.search, words))
     for name, text in row.items():

@@ -58,8 +58,8 @@ _UNSUPPORTED = {
 }
 # A label, perhaps a weight and a tag, and then a namespace or a feature with a value.
 _VOWPAL_WABBIT = re.compile(
-    r"[-+.,:\d]++(?: [.\d]++(?= |\|)){0,2}(?:(?: '?[^\s|]*+)\|([A-Za-z]\w*)[ :].*"
-    r"| ?[^\s|]*+\|(?:.* )?[^\s:]*[A-Za-z_][^\s:]*:-?[.\d]+\s*)"
+    r"[-+.,:\d]++(?: [.:\d]++(?= |\|))*+(?:(?: '\S++)? [^\s|]*+\|([A-Za-z]\w*)[ :].*"
+    r"| '[^\s|]*+\|.*| ?[^\s|]*+ ?\|(?:.* )?[^\s:]*[A-Za-z_][^\s:]*:-?[.\d]+\s*)"
 )
 _JSON_START = r"""\s*((\[\s*)?\{\s*("[^"]*"\s*:|\}\s*(\{|,|$))|\[\s*\[\s*["\d-].*,|[\[{]\s*$)"""
 _SPLIT_NAME = re.compile(r"(?:^|/)(train|test|validation|valid|val|dev)(?:[-./]|_\d)")
@@ -140,11 +140,15 @@ def _table_parts(folder: Path, file: FileState) -> dict[Path, str]:
     for path in visible_files(folder):
         name = path.relative_to(folder).as_posix()
         if name.startswith("_delta_log/"):
-            raise file.error("this is a Delta table, whose files include old rows. Export it first.")
+            raise file.error(
+                "this is a Delta table, whose files include old rows. Export it first."
+            )
         if not re.search(r"(^|/)_[^=/]*(/|$)|^(README.md|\w*(info|state)s?.json)$", name):
             with path.open("rb") as handle:
                 is_parquet = handle.read(4) == b"PAR1"
-            if not (is_parquet or re.fullmatch(r"(.*/)?part-\d+\b.*\.(csv|json)\b.*|.*\.parquet", name)):
+            if not (
+                is_parquet or re.fullmatch(r"(.*/)?part-\d+\b.*\.(csv|json)\b.*|.*\.parquet", name)
+            ):
                 if parts:
                     raise file.error(f"it holds the parts of a table, but also {quoted(name)}.")
                 return {}

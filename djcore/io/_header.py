@@ -11,6 +11,7 @@ from ._chunks import FileState
 from ._names import COMMON_NAMES, LABELS, fold
 from ._numbers import is_quantity
 from ._records import modal_width
+from ._values import NUMBER
 
 _MAX_TITLE_ROWS = 20
 _MAX_WIDE_TITLE_ROWS = 3
@@ -18,6 +19,11 @@ _MIN_TO_COMPARE = 5
 # These give a column no role, but are far likelier as its name than as a class or a document.
 _OTHER_NAMES = {"post", "title", "description", "feedback", "words", "tag", "tags", "kind", "type"}
 _NAME_WORDS = COMMON_NAMES | _OTHER_NAMES
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
+
+
+class _Quantity(str):
+    """An amount, a time or a date in a column of such. A name like `1/2/20` over counts is none."""
 
 
 def find_header(
@@ -27,6 +33,7 @@ def find_header(
     if file.options.header is False:
         return None
     rows = [list(map(str.strip, row)) for row in rows]
+    _mark_quantities(rows)
     filled = [len(row) - row.count("") for row in rows[: 2 * _MAX_TITLE_ROWS]]
     width = modal_width([row[: trimmed_length(row)] for row in rows])[0]
     first = next((k for k, n in enumerate(filled[:_MAX_TITLE_ROWS]) if n > width / 2), 0)
@@ -44,7 +51,7 @@ def find_header(
     for k in range(first + 1, min(len(rows) - 1, _MAX_TITLE_ROWS)):
         if linenos[k] > linenos[k - 1] + 1 and "\n" not in "".join(rows[k - 1]):
             tops = _over_numbers(rows[k], rows[k + 1 :])
-            if len(tops) > 1 and not any(map(is_quantity, tops)):
+            if len(tops) > 1 and not any(map(_is_number, tops)):
                 return k
             if max(map(len, rows[:k])) < width <= len(rows[k]) and k > 1:
                 first = k
@@ -53,7 +60,7 @@ def find_header(
         return first
     top, *rest = rows[0]
     alone = first and rest and not any(rest) and all(row[0] != top for row in rows[1:])
-    if alone and not (is_quantity(top) or _is_prose(top)):
+    if alone and not (_is_number(top) or _is_prose(top)):
         warn(f"{file.name}, line {linenos[0]} is read as a row. For a title, see --skip-lines.")
     return None
 
@@ -68,6 +75,17 @@ def _columns(row: list[str], below: list[list[str]]) -> list[tuple[str, list[str
     body = [other for other in below if other != row]
     columns = itertools.zip_longest(row, *body, fillvalue="")
     return [(top, list(filter(None, cells))) for top, *cells in columns][: len(row)]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(type(cell) is _Quantity or NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+
+
+def _mark_quantities(rows: list[list[str]]) -> None:
+    for k, cells in enumerate(itertools.zip_longest(*rows[-5:], fillvalue="")):
+        if 2 * sum(is_quantity(cell) and not _is_number(cell) for cell in cells) >= len(cells):
+            for row in rows:
+                row[k : k + 1] = [_Quantity(c) if is_quantity(c) else c for c in row[k : k + 1]]
 
 
 def _is_prose(cell: str) -> bool:
@@ -85,7 +103,7 @@ def _is_under_title(
     names = known | ({"text"} if len(row) == 1 else _NAME_WORDS)
 
     def n_names(cells: list[str], among: set[str]) -> int:
-        return sum(fold(cell) in among and not is_quantity(cell) for cell in cells)
+        return sum(fold(cell) in among and not _is_number(cell) for cell in cells)
 
     n_named = n_names(row, names)
     if n_named <= max(n_names(other, known | _NAME_WORDS) for other in above):
@@ -96,9 +114,9 @@ def _is_under_title(
         if any(top in cells for top, cells in _columns(other, below)):
             return False
     numeric = (_over_numbers(other, below) for other in above)
-    if any(tops and all(map(is_quantity, tops)) for tops in numeric):
+    if any(tops and all(map(_is_number, tops)) for tops in numeric):
         return False
-    titled = any(" " in cell or is_quantity(cell) for other in above for cell in other)
+    titled = any(" " in cell or _is_number(cell) for other in above for cell in other)
     return 2 * n_named > len(row) or (titled and len(below) >= _MIN_TO_COMPARE)
 
 
@@ -108,7 +126,7 @@ def _has_known_names(row: list[str], below: list[list[str]], known: set[str]) ->
     digits = [int(name) for name in found if name.isdecimal() and len(name) < 3]
     if digits and len(digits) == len(found):
         # Where columns are numbered, `1,0,yes` is still a row of data.
-        words = ((top, cells) for top, cells in _columns(row, below) if not is_quantity(top))
+        words = ((top, cells) for top, cells in _columns(row, below) if not _is_number(top))
         if digits != sorted(set(digits)) or any(top in cells for top, cells in words):
             return False
     return len(found) > len(named) / 2
@@ -119,26 +137,26 @@ def _has_names(row: list[str], below: list[list[str]], known: set[str], certain:
     named = [fold(cell) for cell in row if cell]
     if _has_known_names(row, below, known):
         return True
-    if any(_is_prose(cell) or (is_quantity(cell) and not certain) for cell in row):
+    if any(_is_prose(cell) or (_is_number(cell) and not certain) for cell in row):
         return False
     columns = _columns(row, below)
-    if any(top in cells for top, cells in columns if not is_quantity(top)):
+    if any(top in cells for top, cells in columns if not _is_number(top)):
         return False
     # `review,4.5` is a row of data whose class happens to be a usual name.
-    has_decimal = any(is_quantity(cell) and not cell.isdigit() for cell in row)
+    has_decimal = any(_is_number(cell) and not cell.isdigit() for cell in row)
     names = known | ({*LABELS[:-1]} if has_decimal else COMMON_NAMES)
-    return any(name in names and not is_quantity(name) for name in named)
+    return any(name in names and not _is_number(name) for name in named)
 
 
 def _over_numbers(row: list[str], below: list[list[str]]) -> list[str]:
     """The row's cells, missing values aside, that stand over columns of numbers."""
     columns = _columns(row, below[:50])
-    if not any(is_quantity(cell) for _, cells in columns for cell in cells[:5]):
+    if not any(_is_number(cell) for _, cells in columns for cell in cells[:5]):
         return []
     tops = []
     for top, cells in columns:
         cells = [cell for cell in cells if cell.lower() not in BLANKS]
-        numeric = cells and sum(map(is_quantity, cells)) >= 0.9 * len(cells)
+        numeric = cells and sum(map(_is_number, cells)) >= 0.9 * len(cells)
         if numeric and top.lower() not in BLANKS:
             tops.append(top)
     return tops
@@ -168,7 +186,7 @@ def _is_range_header(row: list[str], below: list[list[str]]) -> bool:
     for top, cells in columns:
         if len(cells) >= _MIN_TO_COMPARE and top not in {c.removesuffix(".0") for c in cells}:
             integers = sum(cell.removesuffix(".0").lstrip("-").isdecimal() for cell in cells)
-            unlike = integers <= 0.1 * len(cells) and (len(row) > 2 or not is_quantity(cells[0]))
+            unlike = integers <= 0.1 * len(cells) and (len(row) > 2 or not _is_number(cells[0]))
             if unlike or _is_categorical(cells) or (len(row) > 2 and _is_outlier(top, cells)):
                 return True
     return False
@@ -194,13 +212,13 @@ def _warn_of_guess(header: bool, row: list[str], file: FileState, lineno: int) -
 
 def _is_header(row: list[str], below: list[list[str]], file: FileState, lineno: int) -> bool:
     like, tops = file.options.like, _over_numbers(row, below)
-    columns = [(top, cells) for top, cells in _columns(row, below) if top and not is_quantity(top)]
+    columns = [(top, cells) for top, cells in _columns(row, below) if top and not _is_number(top)]
     recurs = any(top in cells for top, cells in columns)
     # After training without a header, it takes a lone word over a column of prose to make one.
     over_prose = (top for top, cells in columns if len(cells) >= 5 and all(map(_is_prose, cells)))
     headless = like is not None and not like["header"]
     unnamed = headless and not any(len(top.split()) == 1 for top in over_prose)
-    numerals = [top for top in tops if is_quantity(top)]
+    numerals = [top for top in tops if _is_number(top)]
     n_categorical = sum(_is_categorical(cells) for _, cells in columns)
     if (tops and not numerals) or _is_range_header(row, below):
         return True
@@ -223,7 +241,7 @@ def _is_header(row: list[str], below: list[list[str]], file: FileState, lineno: 
                 return True
             rare = any(1 in Counter(cells).values() for _, cells in columns)
             return not rare and _warn_of_guess(False, row, file, lineno)
-    elif recurs or unnamed or any(_is_prose(cell) or is_quantity(cell) for cell in row):
+    elif recurs or unnamed or any(_is_prose(cell) or _is_number(cell) for cell in row):
         return False
     else:
         n_words, tabs = max(len(cell.split()) for cell in row), file.delimiter == "\t"

@@ -78,7 +78,7 @@ def assemble(chunks: list[ConvertedChunk], schema: Schema, notes: list[str]) -> 
 
 def _series(cells: Array, kind: str) -> Any:
     if kind != "category":
-        return pd.Series(cells, dtype=cells.dtype, copy=False)
+        return pd.Series(cells, dtype=object, copy=False) if kind == "text" else cells
     codes, values = factorize(cells)
     return pd.Categorical(objects([value or None for value in values]))[codes]
 

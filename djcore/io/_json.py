@@ -22,6 +22,7 @@ _Block = tuple[list[Any], list[int], int]
 
 _DECODER = json.JSONDecoder(strict=False)
 _WHITESPACE = re.compile(r"\s*")
+_WRAPPERS = ("data", "dataset", "result", "results", "response")
 _MAX_CELLS = 1 << 21
 
 
@@ -31,7 +32,7 @@ def read_json(lines: LineReader) -> Iterator[Chunk]:
     file.ragged = True
     first = next((line.strip() for line in lines.sample() if line.strip()), "")
     in_array = bool(re.match(r"\[\s*([\[{\]]|$)", first))
-    parse = _multiline if in_array or first.endswith(("{", "[", ",", ":")) else _json_lines
+    parse = _multiline if in_array or _is_unfinished(first) else _json_lines
     names: list[str] = []
     blocks = (block for block in parse(lines) if block[0])
     for records, linenos, n_bytes in blocks if in_array else _unwrap_table(blocks, file):
@@ -45,6 +46,12 @@ def read_json(lines: LineReader) -> Iterator[Chunk]:
         yield records_to_chunk(records, np.array(linenos), file, n_bytes)
 
 
+def _is_unfinished(line: str) -> bool:
+    """Whether an array or an object stays open, which in JSON Lines would be an error."""
+    outside = re.sub(r'"(?:[^"\\]|\\.)*+"?', "", line)
+    return outside.endswith(("{", ",", ":")) or outside.count("[") > outside.count("]")
+
+
 def _named(names: list[str], row: Any, lineno: int, file: FileState) -> dict[str, Any]:
     if type(row) is not list or len(row) != len(names):
         raise file.error(f"expected an array of {len(names):,} values, as the first is.", lineno)
@@ -56,7 +63,7 @@ def _unwrap_table(blocks: Iterator[_Block], file: FileState) -> Iterator[_Block]
     head = list(islice(blocks, 1))
     single = head[0][0][0] if head and len(head[0][0]) == 1 else None
     # Only then must a pipe's first row wait for a second.
-    if rows := _rows_by_split(single, file) or _embedded_rows(single, file.options.like):
+    if rows := _all_rows(single, file):
         head += islice(blocks, 1)
         if len(head) == 1:
             file.unit, file.pipe_empty = "row", False
@@ -225,9 +232,19 @@ def _may_be_labels(name: str, value: list[Any], options: Options) -> bool:
     return folded in LABEL_LISTS and all(type(v) is int for v in value)
 
 
+def _all_rows(record: Any, file: FileState, depth: int = 0) -> list[Any] | None:
+    """As `_embedded_rows`, also by split or within a wrapper such as {"result": {...}}."""
+    rows = _rows_by_split(record, file) or _embedded_rows(record, file.options.like)
+    if not rows and type(record) is dict and depth < 3:
+        inner = [value for key, value in record.items() if fold(key) in _WRAPPERS]
+        return _all_rows(inner[0], file, depth + 1) if inner and "text" not in record else None
+    return rows
+
+
 def _rows_by_split(record: Any, file: FileState) -> list[Any] | None:
     """The rows of an object such as {"train": [...], "test": [...]}, with the column `split`."""
-    parts = record.items() if type(record) is dict else ()
+    items = record.items() if type(record) is dict else ()
+    parts = [(key, _embedded_rows(rows, None) or rows) for key, rows in items]
     parts = [(key, rows) for key, rows in parts if _all(dict, rows) or _all(list, rows)]
     if not any(fold(key) in ("train", "test", "training", "testing") for key, _ in parts):
         return None

@@ -38,7 +38,9 @@ def infer_label_format(cells: Array, schema: Schema, chunk: Chunk) -> list[str]:
         elif found:
             how = "read as lists" if found == "list" else f"split at {quoted(found)}"
             notes.append(f"The labels' cells are {how}; --label-separator none keeps them whole.")
-        elif example := next(((t, s) for s in "|;,/" for t in texts if s in t and _parts(t, s)[1:]), None):
+        elif example := next(
+            ((t, s) for s in "|;,/" for t in texts if s in t and _parts(t, s)[1:]), None
+        ):
             text, separator = example
             found = "none" if separator == "|" else None
             notes.append(

@@ -37,14 +37,17 @@ def _initial_encoding(head: bytes, given: str | None) -> str:
 
 
 def decode_stream(stream: ByteStream) -> Iterator[str]:
-    """The text in pieces, without a byte-order mark. Its line ends are as they were."""
+    """The text in pieces, without a byte-order mark. Its line ends are as they were.
+
+    For messages, the caller keeps `file.lineno` at the line on which the last piece ended.
+    """
     file, blocks = stream.file, iter(stream)
     block = next(blocks, b"")
     while len(block) < 4 and b"\n" not in block and (more := next(blocks, b"")):
         block += more
     encoding = _initial_encoding(block[:4096], file.options.encoding)
     decoder = codecs.getincrementaldecoder(encoding)()
-    undecided, lineno, first = encoding == "utf-8" and not file.options.encoding, 1, True
+    undecided, first = encoding == "utf-8" and not file.options.encoding, True
     while True:
         try:
             text = decoder.decode(block, final=not block)
@@ -56,7 +59,7 @@ def decode_stream(stream: ByteStream) -> Iterator[str]:
             # None means control characters, which may be the delimiters.
             latin = undecided and _detect(data[error.start :][:4096]) in ("cp1252", None)
             if not latin or "\ufffd" in text:
-                lineno += data[: error.start].decode(encoding, "ignore").count("\n")
+                lineno = file.lineno + data[: error.start].decode(encoding, "ignore").count("\n")
                 cause = (
                     f"this is not {encoding.upper()} text. Name its encoding with --encoding, "
                     "such as cp1252, cp1251 or shift_jis."
@@ -73,7 +76,6 @@ def decode_stream(stream: ByteStream) -> Iterator[str]:
             yield text.removeprefix("\ufeff") if first else text
             first = False
         undecided = undecided and text.isascii()
-        lineno += text.count("\n")
         block = next(blocks, b"")
 
 
@@ -166,7 +168,7 @@ class LineReader:
                 text = re.sub("\n\ufeff+", "\n", text.lstrip("\ufeff"))
             if (n_skipped := max(0, skip + 1 - lineno)) < n_lines:
                 yield lineno + n_skipped, text.split("\n", n_skipped)[-1]
-            lineno += n_lines
+            self.file.lineno = lineno = lineno + n_lines
         # DOS ended files with Ctrl-Z.
         if (rest := "".join(partial).rstrip("\r\x1a").lstrip("\ufeff")) and lineno > skip:
             yield lineno, rest

@@ -36,8 +36,9 @@ def is_quantity(text: str) -> bool:
         return False
     if NUMBER.fullmatch(text) or looks_like_date(text) or not np.isnan(parse_time(text)):
         return True
-    # Not `1st` or `3d`, which are names as often.
-    return split_unit(text) is not None and not re.fullmatch(r"\d+[A-Za-z]+", text)
+    # Not `1st` or `2020 sales`, which are names as often.
+    numeral, unit = split_unit(text) or ("", "")
+    return bool(numeral) and (unit in ("", "%") or is_currency(unit) or not numeral.isdigit())
 
 
 def _marks(cells: Array) -> str:
@@ -58,7 +59,7 @@ def _cells_with_marks(cells: Array) -> Iterator[tuple[int, str]]:
 
 def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
     """Takes each file's decimal mark from the first of its numbers that is unambiguous."""
-    ambiguous: dict[FileState, tuple[Chunk, int, str]] = {}
+    ambiguous: dict[FileState, tuple[Chunk, Array, int, str]] = {}
     for chunk, columns in chunks:
         file, like = chunk.file, chunk.file.options.like
         file.decimal = file.decimal or file.options.decimal
@@ -74,27 +75,36 @@ def infer_decimal_mark(chunks: Iterable[tuple[Chunk, list[Array]]]) -> None:
             for position, cell in _cells_with_marks(cells):
                 numeral, unit = split_unit(cell) or ("", "")
                 marks = re.findall("[.,]", numeral)
-                if marks == [","] and unit in ("$", "£", "¥", "₹", "₩") and not point_groups:
-                    marks = ["."] if _AMBIGUOUS.fullmatch(numeral) else marks
-                elif marks and _AMBIGUOUS.fullmatch(numeral):
+                if marks and _AMBIGUOUS.fullmatch(numeral):
                     grouped = point_groups and file.delimiter in (";", "\t")
                     if grouped or marks == [","] or (unit not in "$£" and is_currency(unit)):
-                        ambiguous.setdefault(file, (chunk, position, cell))
+                        ambiguous.setdefault(file, (chunk, cells, position, cell))
                     continue
                 if marks:
                     repeated = marks.count(marks[-1]) > 1
                     file.decimal = ",."[marks[-1] == ","] if repeated else marks[-1]
                     break
-    for file, (chunk, position, cell) in ambiguous.items():
+    for file, (chunk, cells, position, cell) in ambiguous.items():
         like = file.options.like
         if file.decimal is None and like and like["delimiter"] == file.delimiter:
             file.decimal = like["decimal"]
+        file.decimal = file.decimal or _mark_of_money(cell, cells)
         if file.decimal is None:
             raise chunk.error(
                 f"{quoted(cell)} may have three decimals, or be in the thousands. Name the decimal "
                 "mark with --decimal ',' or --decimal '.'.",
                 position,
             )
+
+
+def _mark_of_money(cell: str, cells: Array) -> str | None:
+    """Only prices under ten, as of fuel, have three decimals; and then every one of them has."""
+    numeral, unit = split_unit(cell) or ("", "")
+    amounts = [found[0] for text in distinct(cells[:500]) if (found := split_unit(text))]
+    is_small = all(re.fullmatch(r"-?\d[.,]\d{3}", amount) for amount in amounts)
+    if not is_currency(unit) or (is_small and not (unit in "$£¥₹₩" and "," in numeral)):
+        return None
+    return "." if "," in numeral else ","
 
 
 def parse_numeral(text: str, decimal: str) -> float:
@@ -126,7 +136,7 @@ def parse_numbers(chunk: Chunk, cells: Array, name: str, unit: str) -> Array:
         if found not in ("", unit) or not np.isfinite(parsed[k]):
             expected, advice = "finite number", _advice(chunk, name)
             if is_time or (found and unit not in ("", found)):
-                expected = "time like 21:30" if is_time else f"number of {quoted(unit)} as others are"
+                expected = "time like 21:30" if is_time else f"amount in {quoted(unit)}"
             elif NUMBER.fullmatch(numeral) and np.isnan(parsed[k]):
                 advice = f"The decimal mark was taken to be '{decimal}'; --decimal sets it"
             cause = f"{quoted(text)} is no {expected}, in the column {quoted(name)}. {advice}."
@@ -183,6 +193,9 @@ def infer_numeric_type(cells: Array) -> str | None:
         return "number"
     if _are_iso(cells):
         return "date"
+    some = [text for text in distinct(spread(cells)) if not is_blank(text)]
+    if some and not _DIGIT.search("".join(some)) and len(cells) > 1000:
+        return None  # The fast path, for most categories.
     irregular = _irregular(cells)
     if all(map(is_blank, texts := factorize(irregular)[1])):
         return None if len(irregular) == len(cells) and any(texts) else "number"
@@ -214,7 +227,9 @@ def infer_numeric_type(cells: Array) -> str | None:
     return None
 
 
-def infer_formats(sample: dict[str, Array], types: dict[str, str], file: FileState) -> dict[str, str]:
+def infer_formats(
+    sample: dict[str, Array], types: dict[str, str], file: FileState
+) -> dict[str, str]:
     """The unit of each column of numbers that has one, and the order of each of dates."""
     formats, orders = {}, {}
     for name, kind in types.items():

@@ -60,7 +60,9 @@ def _declared(schema: Any, file: FileState) -> dict[str, list[str]]:
     with contextlib.suppress(*errors):
         for name, kind in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
             kind = kind[0] if type(kind) is list else kind.get("feature", kind)
-            if kind.get("_type") == "ClassLabel" and not (like and [name, "number"] in like["columns"]):
+            if kind.get("_type") == "ClassLabel" and not (
+                like and [name, "number"] in like["columns"]
+            ):
                 classes[name], file.types[name] = list(map(str, kind["names"])), "category"
                 if len(classes) == 1 or fold(name) in LABELS:
                     file.layout["class_names"] = classes[name]
@@ -71,7 +73,9 @@ def _class_name(code: Any, names: list[str]) -> Any:
     """-1 marks a row with no label."""
     if type(code) is list:
         return [_class_name(item, names) for item in code]
-    return code if type(code) is not int or code >= len(names) else names[code] if code >= 0 else None
+    return (
+        code if type(code) is not int or code >= len(names) else names[code] if code >= 0 else None
+    )
 
 
 def _chunk(batch: Any, rows: Array, classes: dict[str, list[str]], file: FileState) -> Chunk:
@@ -89,7 +93,9 @@ def _chunk(batch: Any, rows: Array, classes: dict[str, list[str]], file: FileSta
         for cells in texts:
             sizes += [len(cell) if isinstance(cell, str) else 0 for cell in cells]
         file.check_record(int(sizes.max()), rows[np.argmax(sizes)])
-    if any(types.is_nested(getattr(field.type, "storage_type", field.type)) for field in batch.schema):
+    if any(
+        types.is_nested(getattr(field.type, "storage_type", field.type)) for field in batch.schema
+    ):
         file.ragged = True
         values = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         records = [dict(zip(names, row, strict=True)) for row in values]

@@ -15,6 +15,7 @@ Records = tuple[list[list[str]], list[int]]
 
 # In a tie the earlier wins: commas are also decimal marks, and common in text.
 DELIMITERS = "\t;|,"
+WIDE_GAP = re.compile(r"\s{2,}")
 _QUOTES_HINT = "If quotes are ordinary characters in this file, pass --no-quotes."
 
 
@@ -61,7 +62,9 @@ def has_single_quotes(sample: list[str], delimiter: str) -> bool:
         return False
     if 2 * len(changed) >= len(lines):
         return True
-    rows = _reader((requoted(line, delimiter).replace("\r", " ") for line in lines), delimiter, False)
+    rows = _reader(
+        (requoted(line, delimiter).replace("\r", " ") for line in lines), delimiter, False
+    )
     return len(set(map(len, rows))) == 1 < len({line.count(delimiter) for line in lines})
 
 
@@ -91,25 +94,38 @@ def find_delimiter(sample: list[str], min_fraction: float, likely: str | None = 
     if "\t" in scores and nonblank:
         with_tabs = sum("\t" in line for line in nonblank) / len(nonblank)
         scores["\t"] = max(scores["\t"][0], with_tabs), True
-    if "\t" not in scores and _is_spaced(nonblank):
-        scores[" "], tables[" "] = (1, True), [line.split() for line in nonblank]
+    may_be_spaced = "\t" not in scores or re.search(r"\d  +[-\d]", nonblank[-1] if nonblank else "")
+    if may_be_spaced and (rows := _spaced_rows(nonblank[3 * (len(nonblank) > 10) :])):
+        scores[" "], tables[" "] = (1, True), rows
     top = max(scores.values(), default=(-1, False))
     tied = [delimiter for delimiter, score in scores.items() if score == top]
     if len(tied) > 1:
-        tied.sort(key=lambda d: (d != likely, -_tidiness(tables[d])))
+        tied.sort(
+            key=lambda d: (d != likely, not has_single_quotes(sample, d), -_tidiness(tables[d]))
+        )
     return tied[0] if top[0] >= min_fraction else None
 
 
-def _is_spaced(lines: list[str]) -> bool:
-    """Whether the lines are a table of mostly numbers, or one with aligned columns."""
-    if modal_width(words := [line.split() for line in lines[:50]])[1] < 1:
-        return False
+def wide_gaps(lines: list[str]) -> bool:
+    """Whether only two spaces or more part the cells, so that `New York` is one."""
+    lines = [line.strip() for line in lines[:200] if line.strip()]
+    widths = {len(WIDE_GAP.split(line)) for line in lines}
+    return len(widths) == 1 < min(widths) and len({len(line.split()) for line in lines}) > 1
+
+
+def _spaced_rows(lines: list[str]) -> list[list[str]]:
+    """Empty, unless the lines are a table of mostly numbers, or one with aligned columns."""
+    split = WIDE_GAP.split if wide_gaps(lines) else str.split
+    if modal_width(rows := [split(line.strip()) for line in lines])[1] < 1:
+        return []
     # A line such as `1, 2, a` has another delimiter.
-    columns = [{w for w in column[-10:] if not is_blank(w)} for column in zip(*words, strict=True)]
-    n_numeric = sum(all(is_quantity(w) and w[-1] != "," for w in column) for column in columns)
+    last = rows[len(rows) > 1 :][-10:]
+    columns = [
+        {cell for cell in column if not is_blank(cell)} for column in zip(*last, strict=True)
+    ]
+    n_numeric = sum(all(is_quantity(c) and c[-1] != "," for c in column) for column in columns)
     aligned = len(lines) > 2 and 2 * sum("  " in line.strip() for line in lines) > len(lines)
-    enough = n_numeric >= (1 if aligned else max(2, len(columns) / 2))
-    return enough and all(len(line.split()) == len(columns) for line in lines[50:])
+    return rows if n_numeric >= (1 if aligned else max(2, len(columns) / 2)) else []
 
 
 def _tidiness(rows: list[list[str]]) -> float:
@@ -118,7 +134,7 @@ def _tidiness(rows: list[list[str]]) -> float:
     columns = list(zip(*(row for row in rows[1:50] if len(row) == width), strict=True))
     values = [{cell.strip() for cell in column} for column in columns]
     n_tidy = sum(
-        2 * len(cells) <= len(columns[0])
+        (2 * len(cells) <= len(columns[0]) and not any("  " in cell for cell in cells))
         or all(is_blank(cell) or is_quantity(cell) or cell.isalpha() for cell in cells)
         for cells in values
     )

@@ -14,7 +14,16 @@ from ._chunks import FileState, objects
 from ._labels import detect_format, is_indicator, label_prefix
 from ._names import LABEL_LISTS, LABELS, LIKELY_LABELS, SEQUENCES, SPLITS, ColumnNames, fold
 from ._numbers import infer_numeric_type, is_id_column
-from ._values import NUMBER, canonical, distinct, factorize, list_cells, plain_floats, spread, strings
+from ._values import (
+    NUMBER,
+    canonical,
+    distinct,
+    factorize,
+    list_cells,
+    plain_floats,
+    spread,
+    strings,
+)
 
 _SPLIT_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", ""}
 _RESIDUES = re.compile(r"[A-Za-z*.\-]*")
@@ -99,7 +108,9 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
         others = [n for n in unflagged if n not in id_like and types[n] in ("number", "category")]
         labels = _guess_label_columns(sample, types, others, left_out)
         others = [name for name in others if name not in constant] or others
-        others = [name for name in others if _filled(spread(sample[name])) > 0.1]
+        # Few rows may have a label, but a nearly empty column is none.
+        filled = [name for name in others if _filled(spread(sample[name])) > 0.15]
+        others = filled or [n for n in others if _filled(sample[n]) * len(sample[n]) >= 20]
         if file.format == "arff" and file.types[names[-1]] == "category" and names[-1] in others:
             others = names[-1:]  # Weka's convention.
         if not labels and len(types) > 1:
@@ -193,10 +204,16 @@ def _has_pattern(cells: Array, name: str, kind: str) -> bool:
     if kind == "number":  # Years and doses are evenly spaced too.
         steps = np.diff(values := np.unique(plain_floats(cells)))
         return bool(np.ptp(steps) == 0 and (steps[0] > 1 or 1800 < values[0] < values[-1] < 2100))
-    # Serial numbers such as `doc17` have one stem.
-    return len(stems := {re.sub(r"\d+", "9", t) for t in texts[:1000]}) > 1 or not re.fullmatch(
-        r"[^\W\d]+[-_ #]?9(\.[A-Za-z]+)?", stems.pop()
-    )
+    # Serial numbers such as `doc17` have one stem, and are in order, dense or long.
+    parts = [
+        re.fullmatch(r"([^\W\d]+[-_ #]{0,2}|#)(\d{1,18})(\.[A-Za-z]+)?", text) for text in texts
+    ]
+    if len({found and found[1] for found in parts}) > 1 or not parts[0]:
+        return True
+    digits = [found[2] for found in parts if found]
+    numbers = list(map(int, digits))
+    is_dense = max(numbers) - min(numbers) < 2 * len(numbers)
+    return not (is_dense or numbers == sorted(numbers) or min(map(len, digits)) > 3)
 
 
 def _is_empty(cells: Array) -> bool:
@@ -231,7 +248,7 @@ def _type(cells: Array, name: str, file: FileState) -> str:
             return "sequence"
     # `is_free_text` asks only whether there are twice as many cells as values.
     n_repeats = min(np.count_nonzero(codes != [*found, ""].index("")) - len(unique), len(unique))
-    values = unique + unique[: n_repeats]
+    values = unique + unique[:n_repeats]
     return "text" if is_free_text(values, fold(name) in TEXT_COLUMN_NAMES) else "category"
 
 

@@ -25,7 +25,7 @@ _LARGEST_INDEX = 2**53
 def looks_like_svmlight(sample: list[str]) -> bool:
     """Whether at least half of the first lines hold `index:value` pairs."""
     rows = [_split_label(line)[1] for line in sample[:100] if line.partition("#")[0].strip()]
-    valid = [bool(_PAIRS.fullmatch(row)) for row in rows if row]
+    valid = [bool(_PAIRS.fullmatch(row)) and not re.search("[,;|]", row) for row in rows if row]
     return bool(valid) and 2 * sum(valid) >= len(valid) and "," not in rows[0]
 
 

@@ -15,15 +15,16 @@ _ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _ASCII |= str.maketrans("\u2212\u2019\uffe5\uffe1", "-'¥£")
 _AMOUNT = re.compile(
     r"(?P<open>\()?(?P<sign>[+-]?)\s?(?P<prefix>[^\d\s.,()+-]{1,4}+\.?)?\s*+(?P<bracket>\()?"
-    rf"(?P<numeral>{NUMBER.pattern}|-(?=\s*+(?:$|\w*+[^\w\s]|[^\W\d])))(?:[.,]-)?(?P<minus>-)?\)?"
-    r"(?P<space>\s?)(?P<suffix>(?![_(+,.:-])[^\d\s][^\d\s(),]{0,11}[23]?(?: ?[^\W\d]{1,3}\.?)?)?\)?"
+    rf"(?P<numeral>{NUMBER.pattern}|-(?=\s*+(?:$|\w*+[^\w\s]|[^\W\d])))(?:[.,]?(?<=[.,])-+|(?P<minus>-))?\)?"
+    r"\s?(?P<suffix>(?![_(+,.:-])(?:[^\d\s(),]{1,12}+(?:[23]|(?<=/)\d+\w+)?(?: (?=\w))?){1,3}+)?\)?"
 )
 _TIME = re.compile(
     r"(\d{1,4})(?::|h|(?=\s?[ap])|\.(?=\d\d\s?[ap]))(\d\d)?(?<!:)(?::([0-5]\d))?([.,]\d+)?"
-    r"\s?(?:([ap])\.?m\.?|h|hrs|uhr|z)?",
+    r"\s?(?:([ap])\.?m\.?|h|hrs|uhr|z|(?<=:\d\d:\d\d)[+-]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
 _SYMBOLS = {"usd": "$", "us$": "$", "eur": "€", "euro": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
+_SYMBOLS |= {"円": "¥", "元": "¥", "원": "₩"}
 
 
 @functools.lru_cache(1 << 10)
@@ -46,8 +47,10 @@ def split_unit(text: str) -> tuple[str, str] | None:
     if not found or text.count("(") != text.count(")"):
         return None
     prefix, numeral, suffix = found["prefix"] or "", found["numeral"], found["suffix"] or ""
-    if prefix and not is_currency(prefix):
+    if prefix not in ("", "%", "R") and not is_currency(prefix):
         return None
+    if prefix == "R" and "R " not in text and not re.search(r"[.,]\d\d$", text):
+        return None  # Not rand, but a name such as R12.
     if numeral == "-":  # A spreadsheet's accounting format writes zero so.
         if not is_currency(prefix or suffix):
             return None
