@@ -1,5 +1,6 @@
-"""Reads dates. pandas parses them, once the order of day and month and the century are settled."""
+"""Reads dates. pandas parses them, once the order of their parts and the century are settled."""
 
+import functools
 import re
 import warnings
 from collections.abc import Iterable
@@ -10,65 +11,84 @@ from .._data import ISO_DATE
 from .._kernels import Array
 from .._lazy import pd
 
-_NAME = r"[^\W\d]{3,10}\.?"
-# How the months start in English, German, French, Spanish, Italian, Portuguese and Dutch.
-_MONTHS = (
-    *("j[aä]n|ene|gen", "f[eé][bv]", "m[aä]r|maa|mr[tz]", "a[bpv]r", "ma[giy]|mei", "jui?n|giu"),
-    *("jui?l|lug", "a[ug][go]|ao[uû]", "se[pt]", "o[cktu]t", "nov", "d[eéi][cz]"),
-)
-_MONTH = re.compile(r"(?i)(?<![^\W\d])(?:" + "|".join(f"({start})" for start in _MONTHS) + ")")
+# No two of these give one name to different months, as Croatian and Polish would.
+_LANGUAGES = "en de de_AT fr es it pt nl ca sv da nb fi pl cs sk ro hu tr id el bg ru uk"
+_NAME = r"[^\W\d]{3,13}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th|er|º)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |[^\W\d]{2,13}\.?, )?"
+_CLOCK = r"(?: ?[гrр]?\.)?((?:(?:[T:_]|,? +(?:\w\w? |- )?)\d\d?(?:[:.h]\d\d| ?[ap]\.?m).*)?)"
+_CLOCK_FIRST = re.compile(r"(?i)(\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?),? (?:- )?(\S.*)")
 _YEAR_MONTH = re.compile(r"((?:19|20)\d\d)[/-](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/((?:19|20)\d\d)")
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_CLOCK = r"(?:(?:[T:_]|,? +(?:at |- )?)\d\d?(?:[:.]\d\d| ?[ap]\.?m).*)?"
-_ISO = re.compile(ISO_DATE)
-_YEAR_FIRST = re.compile(r"(\d{4})[./年년-] ?(\d\d?)[./月월-] ?(\d\d?)[日일.]?(" + _CLOCK + ")")
-_NUMERIC = re.compile(
-    rf"{_WEEKDAY}(\d\d?)(?:([./-]) ?| )(\d\d?)(?:\2 ?| )(\d{{4}}|\d\d)({_CLOCK})", re.IGNORECASE
-)
+_YEAR_FIRST = re.compile(r"(\d{4})[.:/年년-] ?(\d\d?)[.:/月월-] ?(\d\d?)[日일]?" + _CLOCK)
+_NUMERIC = re.compile(rf"(?i){_WEEKDAY}(\d\d?)(?:([./-]) ?| )(\d\d?)(?:\2 ?| )(\d{{4}}|\d\d){_CLOCK}")
 _NAMED = re.compile(
-    rf"{_WEEKDAY}((?:{_DAY}(?: of| de)?[./ -]*{_NAME}|{_NAME}[/ -]+{_DAY}(?= |,|/|-))[,/ -]*)"
-    rf"(?:de )?(\d{{4}}|\d\d(?!:))({_CLOCK})",
-    re.IGNORECASE,
+    rf"(?i){_WEEKDAY}(?:({_DAY})(?: of | de )?[./ -]*({_NAME})|({_NAME})[/ -]+({_DAY})(?=[ ,/-]))"
+    rf"[,/ -]*(?:del? )?(\d{{4}}|\d\d(?!:)){_CLOCK}"
 )
-# 2024-Jan-31, January 2024, and C's Wed Jan 31 12:00:00 2024.
-_OTHER = re.compile(
-    rf"\d{{4}}[/ -]{_NAME}[/ -]\d\d?{_CLOCK}|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)"
-    rf"[a-z]*[ -]\d{{4}}|{_WEEKDAY}{_NAME} +\d\d? \d\d:\d\d.* \d{{4}}",
-    re.IGNORECASE,
+# pandas takes these as they are: 2024-Jan-31, January 2024, and C's Wed Jan 31 12:00:00 2024.
+_PLAIN = re.compile(
+    rf"(?i){ISO_DATE}|\d{{8}}T\d{{4}}.*|\d{{4}}[/ -]{_NAME}[/ -]\d\d?{_CLOCK}"
+    r"|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\.?,?[ /-]\d{4}"
+    rf"|{_WEEKDAY}{_NAME} +\d\d? \d\d:\d\d.* \d{{4}}"
 )
 # Such names are ambiguous, so the clock is taken as it stands. dateutil reads GMT+2 as -2.
-_ZONE_NAME = re.compile(r"(?:(?<=:\d\d)|(?<=[AP]M)) (?:GMT|UTC|[A-Z]{2,4}T\b)")
+_ZONE_NAME = re.compile(r"(?i)(?:(?<=:\d\d)|(?<=[AP]M)) (?:GMT|UTC|(?:[A-Z]{2,4}T|Uhr|h)\b)")
+
+
+@functools.cache
+def _months(language: str) -> dict[str, int]:
+    from babel.dates import get_month_names
+
+    return {
+        name.upper().casefold().rstrip(".").removeprefix("de "): number
+        for context in ("format", "stand-alone")
+        for width in ("wide", "abbreviated")
+        for number, name in get_month_names(width, context, language).items()
+    }
+
+
+@functools.lru_cache(1 << 10)
+def _month(word: str) -> int | None:
+    """From 1, for a month's name or for a start that only one month's name has in a language."""
+    word = word.upper().casefold().rstrip(".")
+    for language in _LANGUAGES.split():
+        found = {number for name, number in _months(language).items() if name.startswith(word)}
+        if len(found) == 1:
+            return found.pop()
+    return None
+
+
+def _clock_last(text: str) -> str:
+    return f"{found[2]} {found[1]}" if (found := _CLOCK_FIRST.fullmatch(text)) else text
 
 
 def looks_like_date(text: str) -> bool:
     """By its shape alone."""
-    shapes = (_ISO, _YEAR_FIRST, _NUMERIC, _NAMED, _YEAR_MONTH, _OTHER)
-    return len(text) < 60 and any(shape.fullmatch(text) for shape in shapes)
+    shapes = (_PLAIN, _YEAR_FIRST, _NUMERIC, _NAMED, _YEAR_MONTH)
+    return len(text) < 60 and any(shape.fullmatch(_clock_last(text)) for shape in shapes)
 
 
 def _rewritten(text: str, order: str | None) -> str | None:
     """With the whole year first, as far as its shape allows. None if it is no date."""
-    if found := _YEAR_FIRST.fullmatch(text):
+    if found := _YEAR_FIRST.fullmatch(text := _clock_last(text)):
         year, month, day, clock = found.groups()
     elif order and (found := _NUMERIC.fullmatch(text)):
         parts = dict(zip(order, found.group(1, 3, 4), strict=True))
         year, month, day, clock = parts["y"], parts["m"], parts["d"], found[5]
-    elif (found := _NAMED.fullmatch(text)) and (named := _MONTH.search(found[1])):
-        day = re.sub(r"\D", "", found[1])
-        year, month, clock = found[2], str(named.lastindex), found[3]
+    elif (found := _NAMED.fullmatch(text)) and (number := _month(found[2] or found[3])):
+        day = re.sub(r"\D", "", found[1] or found[4])
+        year, month, clock = found[5], str(number), found[6]
     elif found := _YEAR_MONTH.fullmatch(text):
         year, month, day, clock = found[1] or found[4], found[2] or found[3], "1", ""
     else:
-        return text if _ISO.fullmatch(text) or _OTHER.fullmatch(text) else None
+        return text if _PLAIN.fullmatch(text) else None
     if int(month) > 12 or int(day) > 31:
         return None  # dateutil would swap them.
     if len(year) < 4:  # As strptime does. dateutil's century depends on today's date.
         year = ("19" if int(year) >= 69 else "20") + year
-    clock = re.sub(
-        r"^(\d\d?)\.(\d\d)(?:\.(?=\d))?", lambda m: m[0].replace(".", ":"), clock.lstrip("T:_, -")
-    )
-    return f"{year}-{month:0>2}-{day:0>2} {clock.removeprefix('at ')}".rstrip()
+    clock = re.sub(r"(?i)(?<=^\d\d)[.h]|(?<=^\d)[.h]", ":", re.sub(r"^\D+", "", clock))
+    clock = re.sub(r"^(\d+:\d\d)\.(?=\d)", r"\1:", clock)
+    return f"{year}-{month:0>2}-{day:0>2} {clock}".rstrip()
 
 
 def to_dates(texts: list[str], order: str | None) -> Array:
@@ -93,7 +113,8 @@ def _parse(texts: Iterable[str | None], form: str | None) -> Array:
 
 def possible_orders(texts: Iterable[str]) -> list[str]:
     """Of "dmy", "mdy" and "ymd", those that the cells leave open; none if no cell needs one."""
-    rows = {found.group(1, 3, 4) for text in texts if (found := _NUMERIC.fullmatch(text))}
+    matches = (_NUMERIC.fullmatch(_clock_last(text)) for text in texts if len(text) < 60)
+    rows = {found.group(1, 3, 4) for found in matches if found}
     if not rows:
         return []
     first, second, third = np.array([list(map(int, row)) for row in rows]).T
@@ -104,4 +125,6 @@ def possible_orders(texts: Iterable[str]) -> list[str]:
     # A year of two digits is last, unless that part varies more than the first, as days do.
     if first.max() > 31 or len(set(third)) > len(set(first)):
         n_invalid["ymd"] = np.sum((second > 12) | (third > 31) | (third == 0))
-    return [order for order, n in n_invalid.items() if n == min(n_invalid.values())]
+    # If no order fits every cell, the misfits are refused under the best one.
+    valid = [order for order, n in n_invalid.items() if not n]
+    return valid or [min(n_invalid, key=n_invalid.__getitem__)]

@@ -209,6 +209,8 @@ def _wrong_width(found: int, expected: int, file: FileState, lineno: int) -> Exc
     cause = "The file may be cut off" if found < expected else "A cell may lack its quotes"
     if lineno == file.options.skip_lines + 1:
         cause = "It may be a title"
+    elif found == 1:
+        cause = "It may be a note, which must be deleted, or the file may be cut off"
     return file.error(
         f"the row has {plural(found, 'cell')}, not {expected:,}. {cause}; see --delimiter "
         f"(now {quoted(file.delimiter)}), --quotes and --skip-lines.",

@@ -60,6 +60,7 @@ _UNSUPPORTED = {
 _VOWPAL_WABBIT = re.compile(
     r"[-+.,:\d]++(?: [.:\d]++(?= |\|))*+(?:(?: '\S++)? [^\s|]*+\|([A-Za-z]\w*)[ :].*"
     r"| '[^\s|]*+\|.*| ?[^\s|]*+ ?\|(?:.* )?[^\s:]*[A-Za-z_][^\s:]*:-?[.\d]+\s*)"
+    r"|(?:\w++ )?\|[A-Za-z]\w*+ [^|]*+\|[A-Za-z]\w*+ [^|]*:-?[.\d]++\s*"
 )
 _JSON_START = r"""\s*((\[\s*)?\{\s*("[^"]*"\s*:|\}\s*(\{|,|$))|\[\s*\[\s*["\d-].*,|[\[{]\s*$)"""
 _SPLIT_NAME = re.compile(r"(?:^|/)(train|test|validation|valid|val|dev)(?:[-./]|_\d)")

@@ -198,6 +198,8 @@ def _look_like_names(row: list[str]) -> bool:
     stems = {cell.rstrip("0123456789") for cell in cells if cell[-1].isdigit()}
     if len(cells) > 1 and len(stems) == 1 and all(cell[-1].isdigit() for cell in cells):
         return True
+    if any(cell.startswith("unnamed: ") for cell in cells):
+        return True
     return any(" " not in cell and _NAME_WORDS & {*re.split(r"[_\d]+", cell)} for cell in cells)
 
 

@@ -100,9 +100,10 @@ def find_delimiter(sample: list[str], min_fraction: float, likely: str | None = 
     top = max(scores.values(), default=(-1, False))
     tied = [delimiter for delimiter, score in scores.items() if score == top]
     if len(tied) > 1:
-        tied.sort(
-            key=lambda d: (d != likely, not has_single_quotes(sample, d), -_tidiness(tables[d]))
-        )
+        # A mark that a space always follows is more likely the text's own.
+        in_prose = {d: all(d + " " in line for line in nonblank[-20:]) for d in tied}
+        tied.sort(key=lambda d: (-_tidiness(tables[d]), in_prose[d]))
+        tied.sort(key=lambda d: (d != likely, not has_single_quotes(sample, d)))
     return tied[0] if top[0] >= min_fraction else None
 
 

@@ -185,12 +185,14 @@ def _filled(cells: Array) -> float:
 
 
 def _is_twin(sample: dict[str, Array], label: str, name: str) -> bool:
-    """Whether it is the other of two dummy columns, as `spam_no` is beside `spam_yes`."""
-    stems = {re.sub(r"[^._: -]+$", "", column) for column in (label, name)}
-    if len(stems) > 1 or "" in stems or not is_indicator(sample[name]):
+    """Whether it is the other of two dummy columns, as `ham` is beside `spam`."""
+    if not is_indicator(sample[name]):
         return False
-    (one, values), (other, _) = factorize(sample[label]), factorize(sample[name])
-    return len(values) == 2 and bool((one == other).all())
+    (one, values), (other, others) = factorize(sample[label]), factorize(sample[name])
+    stems = {re.sub(r"[^._: -]+$", "", column) for column in (label, name)}
+    opposite = others == values[::-1] and len(one) >= 20 and fold(label) not in LABELS
+    is_pair = opposite or (len(stems) == 1 and "" not in stems)
+    return is_pair and len(values) == 2 and bool((one == other).all())
 
 
 def _has_pattern(cells: Array, name: str, kind: str) -> bool:

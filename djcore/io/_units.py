@@ -14,13 +14,14 @@ HOURS, MINUTES = "h:mm", "m:ss"
 _ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _ASCII |= str.maketrans("\u2212\u2019\uffe5\uffe1", "-'¥£")
 _AMOUNT = re.compile(
-    r"(?P<open>\()?(?P<sign>[+-]?)\s?(?P<prefix>[^\d\s.,()+-]{1,4}+\.?)?\s*+(?P<bracket>\()?"
+    r"(?P<open>\()?(?P<sign>[+-]?)\s?(?P<prefix>[^\d\s.,()+-]{1,4}+(?:(?<=[\w/])\.)?)?"
+    r"\s*+(?P<bracket>\()?"
     rf"(?P<numeral>{NUMBER.pattern}|-(?=\s*+(?:$|\w*+[^\w\s]|[^\W\d])))(?:[.,]?(?<=[.,])-+|(?P<minus>-))?\)?"
     r"\s?(?P<suffix>(?![_(+,.:-])(?:[^\d\s(),]{1,12}+(?:[23]|(?<=/)\d+\w+)?(?: (?=\w))?){1,3}+)?\)?"
 )
 _TIME = re.compile(
-    r"(\d{1,4})(?::|h|(?=\s?[ap])|\.(?=\d\d\s?[ap]))(\d\d)?(?<!:)(?::([0-5]\d))?([.,]\d+)?"
-    r"\s?(?:([ap])\.?m\.?|h|hrs|uhr|z|(?<=:\d\d:\d\d)[+-]\d\d(?::?\d\d)?)?",
+    r"(\d{1,4})(?::| ?h ?|[時时]|(?=\s?[ap])|\.(?=\d\d\s?[ap]))(\d\d)?(?<!:)(?::([0-5]\d))?([.,]\d+)?"
+    r"\s?(?:([ap])\.?m\.?|h|hrs|uhr|分|z|(?<=:\d\d:\d\d)[+-]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
 _SYMBOLS = {"usd": "$", "us$": "$", "eur": "€", "euro": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
@@ -37,7 +38,7 @@ def is_currency(text: str) -> bool:
     # Its amounts are not used: it drops signs, and guesses the decimal mark cell by cell.
     from price_parser import Price
 
-    names = (text, text.upper(), text.title(), text.rstrip("."))
+    names = (text, text.upper(), text.title(), text.rstrip("."), text + ".")
     return any(Price.fromstring(f"{name} 1").currency == name for name in names)
 
 

@@ -1,4 +1,4 @@
-"""The bulk parser agrees with the row-by-row parser: rows, warnings and errors."""
+"""The compiled parser agrees with the row-by-row parser: rows, warnings and errors."""
 
 import io
 import warnings
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from djcore._errors import DataError
-from djcore.io import _bulk, _delimited, read
+from djcore.io import _delimited, read
 
 ODD_CELLS = [
     *("", " ", "?", "NA", "nan", "inf", "1e999", "1_0", "0x10", "True", " 7 ", "+3", "-0", "1e-3"),
@@ -41,23 +41,21 @@ def outcome(content, **options):
     return cells, data.y.tolist(), data.ids, data.schema, rows, [str(w.message) for w in caught]
 
 
-@pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("mark", ",;\t")
-def test_agrees_with_the_row_by_row_parser(mark, narrow, monkeypatch):
+def test_agrees_with_the_row_by_row_parser(mark, monkeypatch):
     for name, value in {
         "_streams.BLOCK": 256,
         "_infer_schema._HEAD_ROWS": 25,
         "_delimited._SAMPLE_ROWS": 20,
-        "_bulk._MIN_ROWS": 1,
-        "_bulk._MIN_COLUMNS": 6 if narrow else 4,
     }.items():
         monkeypatch.setattr(f"djcore.io.{name}", value)
     rng, header, kinds = np.random.default_rng(ord(mark)), ["id", "n", "x", "job", "label"], set()
+    regular_rows = _delimited._regular_rows
 
     def noted(*arguments):
-        chunk = _bulk.parse_in_bulk(*arguments)
-        kinds.add(chunk and chunk.columns["n"].dtype.kind)
-        return chunk
+        for chunk in regular_rows(*arguments):
+            kinds.add(chunk.columns["n"].dtype.kind)
+            yield chunk
 
     changes = [(column, cell) for cell in ODD_CELLS for column in (rng.choice([0, 3, 4]), 2)]
     changes += [(slice(None), row) for row in (header, [" "] * 5, [], ["1"] * 4, ["1"] * 6)]
@@ -66,11 +64,11 @@ def test_agrees_with_the_row_by_row_parser(mark, narrow, monkeypatch):
         rows = [[f"0{k}", str(k % 7), f"{k % 9}{half}", "ab"[k % 2], str(k % 3)] for k in range(90)]
         rows[rng.integers(60, 90)][column] = cell
         content = "\n".join(map(mark.join, [header, *rows])).encode()
-        monkeypatch.setattr(_delimited, "parse_in_bulk", noted)
+        monkeypatch.setattr(_delimited, "_regular_rows", noted)
         found = outcome(content)
-        monkeypatch.setattr(_delimited, "parse_in_bulk", lambda *_: None)
+        monkeypatch.setattr(_delimited, "_regular_rows", lambda *_: ())
         assert found == outcome(content), (column, cell)
-    assert kinds == ({None, "O"} if narrow else {None, "f", "O"})
+    assert kinds == {"S", "O"}
 
 
 def test_quotes_that_are_text_in_a_long_file():
