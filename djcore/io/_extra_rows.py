@@ -57,7 +57,8 @@ def _n_unlike(row: list[str], below: list[list[str]]) -> int:
         if all(map(is_quantity, cells[:10])):
             unlike.append(top)
             # A row of units leaves the other columns empty.
-            is_clear |= is_phrase or top[0] in "([" or row.count("") == len(row) - 1 > 1
+            is_alone = sum(map(is_blank, row)) == len(row) - 1 > 1
+            is_clear |= is_phrase or top[0] in "([" or is_alone
         elif 2 * len(counts) <= len(cells):
             is_long, all_recur = (
                 is_phrase and len(top) > max(map(len, counts)),

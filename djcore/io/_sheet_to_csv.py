@@ -24,7 +24,7 @@ def _cell(value: Any) -> Any:
 
 
 def main(max_bytes: int, given: str | None, preferred: list[str]) -> None:
-    """The sheet is the given one, or else the first preferred one, or the first with any cells."""
+    """The sheet is the given one, or the first preferred one, or else the first that is large."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with contextlib.suppress(ImportError, OSError, ValueError):
@@ -37,8 +37,10 @@ def main(max_bytes: int, given: str | None, preferred: list[str]) -> None:
     wanted = {str(k): name for k, name in enumerate(names, 1)} if given else {}
     wanted |= {name.casefold(): name for name in book.sheet_names}
     chosen = [wanted[name.casefold()] for name in preferred if name.casefold() in wanted]
-    sheets = map(book.get_sheet_by_name, chosen if given else chosen + names)
-    sheet = next((sheet for sheet in sheets if sheet.start or given), None)
+    sheets = list(map(book.get_sheet_by_name, chosen[:1] or ([] if given else names)))
+    # A cover sheet or a note may come before the table.
+    most = max((sheet.height * sheet.width for sheet in sheets), default=0)
+    sheet = next((sheet for sheet in sheets if 4 * sheet.height * sheet.width >= most), None)
     if sheet is not None and sheet.start:
         (top, left), rows = sheet.start, sheet.to_python()
         # Cells that are merged down a column have their value only in the first.

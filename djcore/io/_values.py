@@ -130,7 +130,7 @@ def canonical(text: str, comma: bool = False) -> str | None:
         # JSON can hold half of a surrogate pair, which could not be written out again.
         text = unicodedata.normalize("NFC", text.encode("utf-8", "replace").decode())
         text = _NO_BREAK.sub(" ", text)
-    return text.replace("\r\n", "\n") or None
+    return text.replace("\r\n", "\n").replace("\r", "\n") or None
 
 
 def loose_spelling(label: str) -> str:
