@@ -200,11 +200,30 @@ cdef double plain_number(const char *p, const char *stop, char decimal) except? 
     return PyOS_string_to_double(start, &unread, NULL)
 
 
+cdef inline double short_integer(const unsigned char *text) noexcept:
+    """Up to seven digits and zero bytes after them, with no branch on their number; or else -1."""
+    cdef int k
+    cdef unsigned int digit, value = 0
+    cdef bint invalid = text[0] == 0 or text[WORD - 1] or ((text[0] == 48) & (text[1] != 0))
+    if invalid:
+        return -1
+    for k in range(WORD - 1):
+        digit = text[k] - 48
+        invalid |= (digit > 9) & (text[k] != 0)
+        value += (9 * value + digit) * (text[k] != 0)
+    return -1 if invalid else <double>value
+
+
 def parse_bytes(const uint64_t[:, ::1] cells, char decimal, double[::1] out):
     cdef Py_ssize_t i
     cdef const char *text
+    cdef double value
     for i in range(cells.shape[0]):
         text = <const char *>&cells[i, 0]
+        value = short_integer(<const unsigned char *>text)
+        if value >= 0:
+            out[i] = value
+            continue
         out[i] = NAN if text[WORD * cells.shape[1] - 1] else plain_number(text, NULL, decimal)
 
 

@@ -11,7 +11,7 @@ from ._splits import labelled_mask
 _MAX_ROWS, _MAX_COLUMNS = 5000, 500
 # A column is reported if it leaves under this fraction of the errors that guessing would make,
 # and guessing would make at least this many.
-_MAX_ERROR_RATIO, _MIN_CHANCE_ERRORS = 0.02, 8
+_MAX_ERROR_RATIO, _MIN_CHANCE_ERRORS = 0.03, 8
 
 
 def warn_of_leaks(data: Data) -> None:

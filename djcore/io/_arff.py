@@ -14,7 +14,7 @@ from ._lines import LineReader
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(
-    rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w+).*?)\s*(%.*)?"
+    rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w+)(.*?))\s*(%.*)?"
 )
 _VALUE = re.compile(rf"{_QUOTED}|[^,\s][^,]*")
 _TYPES = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": ""}
@@ -29,13 +29,16 @@ def read_arff(lines: LineReader) -> Iterator[Chunk]:
 
     def normalised() -> Iterator[str]:
         nonlocal lineno, n_read, is_last
-        in_data = False
+        in_data, n_bytes = False, 0
         yield "@relation any"
         for start, block in lines:
             last = max((k for k, line in enumerate(block, start) if line.strip()), default=0)
+            n_bytes, n_lines = n_bytes + sum(map(len, block)), start + len(block)
             for lineno, line in enumerate(block, start):
                 line, n_read, is_last = line.strip(), n_read + len(line) + 1, lineno == last
                 if in_data or line.lower().startswith("@data"):
+                    # A sparse row of a few bytes gives a cell in every column.
+                    file.check_expansion(n_bytes, 16 * len(names) * (n_lines - len(names)))
                     in_data = True
                     yield line
                 elif line and not line.lower().startswith(("%", "@relation")):
@@ -43,7 +46,7 @@ def read_arff(lines: LineReader) -> Iterator[Chunk]:
 
     rows: list[Any] = []
     linenos: list[int] = []
-    n_cells = n_before = 0
+    n_before = 0
 
     def chunk() -> Chunk:
         columns = dict(zip(names, map(objects, zip(*rows, strict=True)), strict=False))
@@ -55,8 +58,6 @@ def read_arff(lines: LineReader) -> Iterator[Chunk]:
             rows.append(row)
             linenos.append(lineno)
             if is_last or len(rows) * len(names) >= BLOCK:
-                n_cells += len(rows) * len(names)
-                file.check_expansion(n_read, 8 * n_cells)
                 yield chunk()
                 rows, linenos, n_before = [], [], n_read
     except (arff.ArffException, csv.Error, OverflowError, ValueError) as error:
@@ -83,6 +84,8 @@ def _declaration(line: str, names: list[str], file: FileState, lineno: int) -> s
         raise file.error(f"two attributes are named {quoted(name)}.", lineno)
     names.append(name)
     file.types[name] = kind
+    if kind == "date" and (order := re.match(r"\W*(?:(d)+\W+M|M+\W+d)", found[4])):
+        file.formats[name] = "dmy" if order[1] else "mdy"
     file.check_memory(BYTES_PER_COLUMN * len(names), f"a table of {len(names):,} columns", lineno)
     values = [value.strip() for value in _VALUE.findall(found[2] or "")]
     # Other characters are escaped, as the library's patterns backtrack on quotes and commas.

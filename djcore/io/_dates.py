@@ -10,6 +10,7 @@ import numpy as np
 from .._data import ISO_DATE
 from .._kernels import Array
 from .._lazy import pd
+from ._chunks import objects
 
 # No two of these give one name to different months, as Croatian and Polish would.
 _LANGUAGES = "en de de_AT fr es it pt nl ca sv da nb fi pl cs sk ro hu tr id el bg ru uk"
@@ -68,6 +69,7 @@ def looks_like_date(text: str) -> bool:
     return len(text) < 60 and any(shape.fullmatch(_clock_last(text)) for shape in shapes)
 
 
+@functools.lru_cache(1 << 15)
 def _rewritten(text: str, order: str | None) -> str | None:
     """With the whole year first, as far as its shape allows. None if it is no date."""
     if found := _YEAR_FIRST.fullmatch(text := _clock_last(text)):
@@ -81,33 +83,36 @@ def _rewritten(text: str, order: str | None) -> str | None:
     elif found := _YEAR_MONTH.fullmatch(text):
         year, month, day, clock = found[1] or found[4], found[2] or found[3], "1", ""
     else:
-        return text if _PLAIN.fullmatch(text) else None
+        return _ZONE_NAME.sub(" ", text) if _PLAIN.fullmatch(text) else None
     if int(month) > 12 or int(day) > 31:
         return None  # dateutil would swap them.
     if len(year) < 4:  # As strptime does. dateutil's century depends on today's date.
         year = ("19" if int(year) >= 69 else "20") + year
     clock = re.sub(r"(?i)(?<=^\d\d)[.h]|(?<=^\d)[.h]", ":", re.sub(r"^\D+", "", clock))
     clock = re.sub(r"^(\d+:\d\d)\.(?=\d)", r"\1:", clock)
-    return f"{year}-{month:0>2}-{day:0>2} {clock}".rstrip()
+    return f"{year}-{month:0>2}-{day:0>2} {_ZONE_NAME.sub(' ', clock)}".rstrip()
 
 
 def to_dates(texts: list[str], order: str | None) -> Array:
     """(n,) datetime64 in UTC, with NaT for what is no date. `order` is such as "dmy"."""
     values = _parse([text if text[4:8:3] == "--" else None for text in texts], "ISO8601")
     rest = np.flatnonzero(np.isnat(values))
-    rewritten = (_rewritten(texts[k], order) if len(texts[k]) < 60 else None for k in rest)
-    pending = {k: _ZONE_NAME.sub(" ", t) for k, t in zip(rest, rewritten, strict=True) if t}
+    rewritten = objects([len(texts[k]) < 60 and _rewritten(texts[k], order) for k in rest.tolist()])
+    rest, rewritten = (array[rewritten.astype(bool)] for array in (rest, rewritten))
     # From the quickest to the most lenient. None takes the first cell's format for all.
     for form in ("ISO8601", None, "mixed"):
-        if pending:
-            values[list(pending)] = _parse(list(pending.values()), form)
-            pending = {k: text for k, text in pending.items() if np.isnat(values[k])}
+        if len(rest):
+            values[rest] = _parse(rewritten, form)
+            failed = np.isnat(values[rest])
+            rest, rewritten = rest[failed], rewritten[failed]
     return values
 
 
 def _parse(texts: Iterable[str | None], form: str | None) -> Array:
     with warnings.catch_warnings(action="ignore"):
-        dates = pd.to_datetime(pd.Index(texts, object), format=form, utc=True, errors="coerce")
+        dates = pd.to_datetime(
+            pd.Index(texts, object), format=form, utc=True, errors="coerce", cache=False
+        )
     return np.array(dates.tz_localize(None), "M8[us]")
 
 

@@ -27,7 +27,7 @@ from ._records import (
 )
 
 _SAMPLE_ROWS = 1000
-_SAMPLE_CELLS = 1 << 12
+_SAMPLE_CELLS = 1 << 11
 BYTES_PER_COLUMN = 2000
 
 
@@ -136,7 +136,7 @@ def _delimiter(lines: LineReader) -> str:
     if given := file.options.delimiter or (hint and hint[1]):
         return given
     like = file.options.like
-    if like and like["width"] == 1 and fold(sample[0].strip('" ')) == fold(like["columns"][0][0]):
+    if like and [fold(sample[0].strip('" '))] == [fold(name) for name, _ in like["columns"]]:
         return "\t" if file.format == "tsv" else ","  # One column, whatever its cells hold.
     for n_lines in range(2, 20 if lines.interactive and _expects_columns(file) else 0):
         if find_delimiter(sample, 0.5):

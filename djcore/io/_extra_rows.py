@@ -11,7 +11,7 @@ from .._kernels import Array
 from ._chunks import Chunk, FileState
 from ._numbers import is_blank, is_quantity, parse_numeral
 from ._units import split_unit
-from ._values import factorize, plain_floats, strings
+from ._values import NUMBER, factorize, plain_floats, strings
 
 _MAX_EXTRA_ROWS = 3
 _MIN_TO_COMPARE = 4
@@ -108,7 +108,7 @@ def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
     # From the right, where the label most often is.
     for name in list(chunk.columns)[_MAX_COMPARED_COLUMNS - 1 :: -1]:
         [text] = strings(chunk.columns[name][k : k + 1])
-        if split_unit(text):
+        if NUMBER.fullmatch(text) or split_unit(text):
             row[name] = text
         elif not is_blank(text):
             words.append(text)
@@ -123,6 +123,8 @@ def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
         found = False
         for decimal in ".," if "," in text or chunk.file.delimiter == ";" else ".":
             value = _amount(text, decimal)
+            if not is_named and (abs(plain_floats(above(name)[-1][-99:], decimal)) > abs(value)).any():
+                continue  # The fast path, for most rows.
             values = np.concatenate([_amounts(cells, decimal) for cells in above(name)])
             if np.count_nonzero(values) >= (2 if is_named else _MIN_TO_COMPARE):
                 # Without the word, a sum must stand out: small numbers of both signs add up to any.

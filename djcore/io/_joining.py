@@ -8,7 +8,6 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import issparse, pd, sparse
-from ._chunks import objects
 from ._converting import ConvertedChunk
 from ._data import Data, Schema, as_tuples
 from ._values import factorize
@@ -80,7 +79,9 @@ def _series(cells: Array, kind: str) -> Any:
     if kind != "category":
         return pd.Series(cells, dtype=object, copy=False) if kind == "text" else cells
     codes, values = factorize(cells)
-    return pd.Categorical(objects([value or None for value in values]))[codes]
+    ranks = {value: k for k, value in enumerate(sorted(filter(None, values)))}
+    positions = np.array([ranks.get(value, -1) for value in values], np.int32)
+    return pd.Categorical.from_codes(positions[codes], list(ranks), validate=False)
 
 
 def concat_batches(batches: Sequence[Data]) -> Data:

@@ -7,6 +7,8 @@ import collections
 import re
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from .._errors import warn
 from ._streams import ByteStream
 
@@ -160,7 +162,7 @@ class LineReader:
                 partial.append(text)
                 continue
             text, partial = "".join([*partial, text[:last]]), [text[last + 1 :]]
-            n_bytes, n_lines = utf8_size(partial[0]), text.count("\n") + 1
+            n_bytes, n_lines = utf8_size(partial[0]), _count_breaks(text) + 1
             if "\r" in text and "\r" in (text := text.replace("\r\n", "\n").rstrip("\r")):
                 text = "\n".join(line.rstrip("\r") for line in text.split("\n"))
             # Files that were joined, or written a line at a time, have more byte-order marks.
@@ -172,6 +174,13 @@ class LineReader:
         # DOS ended files with Ctrl-Z.
         if (rest := "".join(partial).rstrip("\r\x1a").lstrip("\ufeff")) and lineno > skip:
             yield lineno, rest
+
+
+def _count_breaks(text: str) -> int:
+    """Several times as fast as `str.count`."""
+    if not text.isascii():
+        return text.count("\n")
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == 10))
 
 
 def utf8_size(text: str) -> int:

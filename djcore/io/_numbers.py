@@ -125,9 +125,9 @@ def parse_numbers(chunk: Chunk, cells: Array, name: str, unit: str) -> Array:
     if not len(rest := np.flatnonzero(~np.isfinite(values))):
         return values
     codes, texts = factorize(cells[rest])
-    parsed = np.full(len(texts), np.nan)
-    for k, text in enumerate(texts):
-        if is_blank(text):
+    parsed = _without_unit(texts, unit, decimal)
+    for k in np.flatnonzero(~np.isfinite(parsed)).tolist():
+        if is_blank(text := texts[k]):
             continue
         numeral, found = ("", "") if is_time else split_unit(text) or (text, "")
         if found and not unit and is_currency(found):
@@ -143,6 +143,17 @@ def parse_numbers(chunk: Chunk, cells: Array, name: str, unit: str) -> Array:
             raise chunk.error(cause, int(rest[np.argmax(codes == k)]))
     values[rest] = parsed[codes]
     return values
+
+
+def _without_unit(texts: list[str], unit: str, decimal: str) -> Array:
+    """The fast path, for plain numbers with the same text round them. NaN for the others."""
+    for text in texts[:5] if unit else ():
+        found = re.fullmatch(r"([^\d(.,-]*)([\d.,]+)([^\d).,-]*)", text)
+        if found and split_unit(text) == (found[2], unit):
+            before, _, after = found.groups()
+            numerals = [text.removeprefix(before).removesuffix(after) for text in texts]
+            return plain_floats(objects(numerals), decimal)
+    return np.full(len(texts), np.nan)
 
 
 def _advice(chunk: Chunk, name: str) -> str:
@@ -176,12 +187,14 @@ def parse_dates(chunk: Chunk, cells: Array, name: str, order: str) -> Array:
 
 def _are_iso(cells: Array) -> bool:
     """The fast path for dates, which looks at some of the cells."""
-    return all(re.fullmatch(ISO_DATE, text) for text in distinct(spread(cells)))
+    return all(map(re.compile(ISO_DATE).fullmatch, strings(spread(cells)[::5])))
 
 
 def _irregular(cells: Array) -> Array:
     """The cells that are no plain number under either decimal mark."""
     for decimal in ".,":
+        if not len(cells):
+            break
         is_plain = ~np.isnan(plain_floats(cells, decimal))
         cells = cells[~is_plain] if is_plain.any() else cells
     return cells
@@ -191,7 +204,12 @@ def infer_numeric_type(cells: Array) -> str | None:
     """Whether the column is meant as "number" or "date", even if some cells must be refused."""
     if cells.dtype.kind in "iuf":
         return "number"
-    if _are_iso(cells):
+    # The fast paths, for measurements and for other plain numbers.
+    values = plain_floats(spread(cells))
+    if not np.isnan(values).any():
+        if len(set((values % 1).tolist())) > 100 or not np.isnan(plain_floats(cells)).any():
+            return "number"
+    elif _are_iso(cells):
         return "date"
     some = [text for text in distinct(spread(cells)) if not is_blank(text)]
     if some and not _DIGIT.search("".join(some)) and len(cells) > 1000:
@@ -212,14 +230,14 @@ def infer_numeric_type(cells: Array) -> str | None:
         return None if invalid.any() or any(map(_VERSION.fullmatch, dated)) else "date"
     if sum(map(is_quantity, some)) < len(some) / 4 and not any(text[0].isdigit() for text in some):
         return None
-    values = [text for text in texts if not is_blank(text)]
-    numerals = [v for v in values if NUMBER.fullmatch(v) or v.lower() in _ERRORS]
+    filled = [text for text in texts if not is_blank(text)]
+    numerals = [v for v in filled if NUMBER.fullmatch(v) or v.lower() in _ERRORS]
     if any(map(_CODE.fullmatch, numerals)):
         return None
-    if len(numerals) == len(values) or infer_unit(some) is not None:
+    if len(numerals) == len(filled) or infer_unit(some) is not None:
         return "number"
     # A word among measurements is a typo. Among a few integers it is one more category.
-    continuous = len(numerals) >= 3 * (len(values) - len(numerals)) and not all(
+    continuous = len(numerals) >= 3 * (len(filled) - len(numerals)) and not all(
         re.fullmatch(r"[+-]?\d+(\.0)?", v) for v in numerals
     )
     if continuous or (len(numerals) > 10 and is_numeric(pd.Series(strings(cells), dtype=object))):
@@ -237,7 +255,7 @@ def infer_formats(
         if kind == "date" and not _are_iso(cells):
             texts = factorize(cells)[1]
             orders[name] = possible_orders(text for text in texts if not text[:4].isdigit())
-        elif kind == "number" and len(_irregular(spread(cells))) > len(spread(cells)) / 10:
+        elif kind == "number" and len(_irregular(some := spread(cells))) > len(some) / 10:
             values = [text for text in spread(factorize(cells)[1]) if not is_blank(text)]
             formats[name] = infer_unit(values) if len(_irregular(objects(values))) else None
     # A column that leaves its order open has that of the others.
@@ -245,6 +263,7 @@ def infer_formats(
     for name, found in orders.items():
         settled = found if len(found) == 1 else list(shown.intersection(found))
         formats[name] = file.options.date_order or (settled[0] if len(settled) == 1 else None)
+        formats[name] = formats[name] or file.formats.get(name)
     return {name: form for name, form in formats.items() if form}
 
 
@@ -256,8 +275,8 @@ def is_id_column(cells: Array, name: str, kind: str) -> bool:
         return True
     if kind == "date" or (kind == "number" and (plain_floats(cells[:100]) % 1 > 0).any()):
         return False
-    some = list(filter(None, strings(spread(cells))))
-    if 3 * len(set(some)) < len(some):
+    codes, some = factorize(spread(cells))
+    if 3 * len(some) < np.count_nonzero(codes != [*some, ""].index("")):
         return False  # The fast path, for most columns.
     if kind == "number":
         values = plain_floats(cells)

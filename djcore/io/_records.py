@@ -56,9 +56,10 @@ def requoted(line: str, delimiter: str) -> str:
 def has_single_quotes(sample: list[str], delimiter: str) -> bool:
     """Whether single quotes enclose a cell in most lines, or else give the lines one width."""
     lines = [line for line in sample[:200] if line.strip()]
-    changed = [new for line in lines if "'" in line and (new := requoted(line, delimiter)) != line]
-    opening = re.compile(rf'(^|{re.escape(delimiter)}) *"')
-    if not changed or any(opening.search(line) for line in lines):
+    starts = "\n".join(["", *lines]).replace(delimiter, "\n").replace(" ", "")
+    if "\n'" not in starts or '\n"' in starts:
+        return False
+    if not (changed := [line for line in lines if requoted(line, delimiter) != line]):
         return False
     if 2 * len(changed) >= len(lines):
         return True
@@ -83,7 +84,7 @@ def find_delimiter(sample: list[str], min_fraction: float, likely: str | None = 
     tables: dict[str, list[list[str]]] = {}
     nonblank = [line for line in sample[:200] if line.strip()]
     for delimiter in DELIMITERS:
-        if any(delimiter in line for line in sample):
+        if delimiter in "".join(sample):
             rows = sample_rows(sample, delimiter)
             # Skip a title's lines.
             width = modal_width(rows)[0]
@@ -110,7 +111,7 @@ def find_delimiter(sample: list[str], min_fraction: float, likely: str | None = 
 def wide_gaps(lines: list[str]) -> bool:
     """Whether only two spaces or more part the cells, so that `New York` is one."""
     lines = [line.strip() for line in lines[:200] if line.strip()]
-    widths = {len(WIDE_GAP.split(line)) for line in lines}
+    widths = {len(WIDE_GAP.split(line)) if "  " in line else 1 for line in lines}
     return len(widths) == 1 < min(widths) and len({len(line.split()) for line in lines}) > 1
 
 

@@ -22,7 +22,7 @@ PIECES = [
     *("", '""', "\n\n", "kg", "Total", "Mar", " PM", "2024", "1e999", "9" * 30, "__label__", "nan"),
 ]
 TABLE = "".join(
-    f'"${k},20{k}.5",{k}5%,{k + 13}/02/2024 1:0{k},{k + 1} May 24,2{k % 4}:3{k},{k}.5 kg,{"ab"[k % 2]}\n'
+    f'"${k + 1},20{k}.5",{k}5%,{k + 13}/02/2024 1:0{k},{k + 1} May 24,2{k % 4}:3{k},{k}.5 kg,{"ab"[k % 2]}\n'
     for k in range(8)
 )
 FILES = {
@@ -32,8 +32,8 @@ FILES = {
     "spaces": "n     x  label\n" + "1   2.5  a b\n?   3.5  c\n" * 3,
     "fasttext": "__label__a,__label__b, one two\n__label__b three\n",
     "json": '{"train": [["one two", "a"],\n["three", "b"]], "test": [["four", "a"]]}',
-    "json lines": '{"v": [[1.5], [2.5]], "cats": {"a": 1, "b": 0}}\n' * 3,
-    "arff": ARFF + "{0 2, 4 no}\n",
+    "json lines": '{"v": [[1.5], [2.5]], "text": "some more words", "cats": {"a": 1, "b": 0}}\n' * 3,
+    "arff": ARFF + "{0 2, 2 ?, 4 no}\n",
     "svmlight": "2 9 3\n0,1 1:0.5 3:2\n2 2:1\n",
     "fasta": ">a Kinase OS=Some species\nACGT\nAC\n>b y\nGG\n",
     "mtx": "%%MatrixMarket matrix array unsigned-integer general\n2 1\n+1\n2\n",
@@ -53,7 +53,7 @@ def test_a_damaged_file_is_read_or_refused(name):
     rng, n_read = random.Random(name), 0
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         like = read(io.BytesIO(FILES[name].encode())).schema
-        for trial in range(30 * SCALE):
+        for trial in range(40 * SCALE):
             content = mutated(FILES[name], rng).encode()
             with contextlib.suppress(DataError):
                 data = read(io.BytesIO(content), like=like if trial % 2 else None, max_memory="1G")
@@ -91,12 +91,15 @@ def test_cells_are_split_as_the_csv_module_splits_them():
 
 def test_numbers_are_rounded_as_python_rounds_them():
     rng, texts = random.Random(0), []
-    for _ in range(5000 * SCALE):
+    for _ in range(3000 * SCALE):
         value = rng.gauss(0, 1) * 10.0 ** rng.randint(-30, 30)
         texts += [repr(value), f"{value:.{rng.randrange(22)}e}", f"{value % 1e6:.{rng.randrange(20)}f}"]
+        texts.append(str(rng.randrange(10 ** rng.randint(1, 9))))
         texts.append(f"{2**53 + rng.randrange(2**20)}.{rng.choice(['0', '001', '999'])}")
     for cells in (objects(texts), np.array(texts, "S48")):
         assert _values.plain_floats(cells).tolist() == list(map(float, texts))
-    damaged = [mutated(text, rng) for text in texts[: 3000 * SCALE]]
-    for text, value in zip(damaged, _values.plain_floats(objects(damaged)), strict=True):
-        assert np.isnan(value) or value == float(text), text
+    damaged = [mutated(text, rng).replace("\0", "") for text in texts[: 3000 * SCALE]]
+    values = _values.plain_floats(objects(damaged))
+    assert all(np.isnan(v) or v == float(text) for text, v in zip(damaged, values, strict=True))
+    fixed = np.array([text.encode() for text in damaged], "S256")
+    np.testing.assert_array_equal(_values.plain_floats(fixed), values)

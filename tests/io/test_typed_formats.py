@@ -187,8 +187,8 @@ def test_the_splits_of_a_folder(arrow, tmp_path):
         (tmp_path / "data").mkdir(exist_ok=True)
         arrow.parquet.write_table(arrow.table(COLUMNS)[rows], tmp_path / f"data/{name}.parquet")
     assert read(tmp_path, split="train").y.tolist() == CLEAN.y[:15].tolist()
-    write(tmp_path, "data/notes.txt", "Some.")
-    with pytest.raises(DataError, match="parts of a table, but also 'data/notes.txt'"):
+    write(tmp_path, "data/words.txt", "Some.")
+    with pytest.raises(DataError, match="parts of a table, but also 'data/words.txt'"):
         read(tmp_path)
 
 
