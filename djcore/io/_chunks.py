@@ -28,6 +28,8 @@ class FileState:
     format: str = ""
     #: What `Chunk.rows` counts. Empty if they are names, as in a folder.
     unit: str = "line"
+    #: The line that decoding has reached.
+    lineno: int = 1
     header: bool = True
     #: Whether rows may lack a column, as in JSON.
     ragged: bool = False
@@ -36,8 +38,12 @@ class FileState:
     quotes: bool | None = None
     decimal: str | None = None
     index_base: int | None = None
-    #: Columns that are wanted only as numbers, which a reader may therefore give as such.
-    numeric: frozenset[str] = frozenset()
+    #: The type of each column whose format declares one, as ARFF does.
+    types: dict[str, str] = field(default_factory=dict)
+    #: As in `Schema`, for the columns whose unit or order only this file has shown.
+    formats: dict[str, str] = field(default_factory=dict)
+    #: Keys of `Schema` that the reader has set.
+    layout: dict[str, Any] = field(default_factory=dict)
     #: Whether the reader itself has applied `split`.
     split_done: bool = False
     #: In prediction: whether the last read emptied a pipe, so that the next may block.
@@ -108,7 +114,10 @@ class FileState:
 
 @dataclass
 class Chunk:
-    """Consecutive rows of one file. Each column is an (n_rows,) array of unconverted cells."""
+    """Consecutive rows of one file. Each column is an (n_rows,) array of unconverted cells.
+
+    They are objects, numbers, or UTF-8 as `split_cells` gives it; `_values.py` reads all three.
+    """
 
     file: FileState
     #: (n_rows,) Where each row is in the file, in `file.unit`.

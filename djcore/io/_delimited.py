@@ -7,37 +7,60 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._errors import plural, quoted, warn
-from .._kernels import Array
-from ._bulk import parse_in_bulk
-from ._chunks import Chunk, FileState
+from .._kernels.cells import split_cells
+from ._chunks import Chunk, FileState, objects
+from ._extra_rows import count_subheaders, without_totals
 from ._header import find_header, trimmed_length
 from ._lines import LineReader
-from ._records import DELIMITERS, QuotedEmpty, Records, find_delimiter, modal_width, split_records
+from ._names import fold
+from ._records import (
+    DELIMITERS,
+    WIDE_GAP,
+    QuotedEmpty,
+    Records,
+    find_delimiter,
+    has_single_quotes,
+    modal_width,
+    requoted,
+    split_records,
+    wide_gaps,
+)
 
 _SAMPLE_ROWS = 1000
-_BYTES_PER_COLUMN = 2000
+_SAMPLE_CELLS = 1 << 11
+BYTES_PER_COLUMN = 2000
 
 
 def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
     """Detects the delimiter and the header. `known` are folded column names to expect."""
+    return without_totals(_read(lines, known))
+
+
+def _read(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
     file = lines.file
-    file.delimiter = _delimiter(lines)
-    blocks = _without_empty(split_records(lines, file.delimiter), file)
+    file.delimiter = delimiter = file.delimiter or _delimiter(lines)
+    if file.options.quotes is not False and has_single_quotes(lines.sample(), delimiter):
+        lines.rewrite(lambda line: requoted(line, delimiter))
+    elif delimiter == " " and wide_gaps(lines.sample()) and '"' not in "".join(lines.sample()):
+        lines.rewrite(lambda line: WIDE_GAP.sub('" "', f'"{line.strip()}"') if line.strip() else "")
+    blocks = _without_empty(split_records(lines, delimiter), file)
     rows: list[list[str]] = []
     linenos: list[int] = []
+    lines.shorten(50)
     for block in blocks:
         rows += block[0]
         linenos += block[1]
+        n_sampled = max(50, min(_SAMPLE_ROWS, _SAMPLE_CELLS // modal_width(rows[:100])[0]))
         waiting = lines.interactive and file.pipe_empty and len(linenos) and not lines.has_more()
-        if len(rows) >= _SAMPLE_ROWS or len(rows) * modal_width(rows)[0] > 1 << 18:
+        if len(rows) >= n_sampled or (len(rows) >= 100 and linenos[-1] > 5 * _SAMPLE_ROWS):
             break
         if waiting and (len(rows[-1]) > 1 or not _expects_columns(file)):
             break
+        lines.shorten(n_sampled - len(rows) + 10)
     if not rows:
         return
     width = max(map(len, rows))
-    file.check_memory(_BYTES_PER_COLUMN * width, f"a table of {width:,} columns")
-    n_sampled = max(25, min(_SAMPLE_ROWS, (1 << 17) // len(rows[-1])))
+    file.check_memory(BYTES_PER_COLUMN * width, f"a table of {width:,} columns")
     position = find_header(rows[:n_sampled], linenos, file, known)
     file.header = position is not None
     header = None
@@ -51,6 +74,8 @@ def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
         if position:
             file.notes.append(f"The header is on line {linenos[position]}, under a title.")
         header, rows, linenos = rows[position], rows[position + 1 :], linenos[position + 1 :]
+        n_skipped = count_subheaders(rows[:n_sampled], linenos, file)
+        rows, linenos = rows[n_skipped:], linenos[n_skipped:]
         names = _names(header, rows[:_SAMPLE_ROWS], file)
     n_needed = len(names)
     if header and len(header) == len(names):  # Rows may omit unnamed columns at the end.
@@ -68,24 +93,35 @@ def read_delimited(lines: LineReader, known: set[str]) -> Iterator[Chunk]:
                     raise _wrong_width(len(row), len(names), file, linenos[k])
                 rows[k] = (row + [""] * len(names))[: len(names)]
         if rows:
-            cells, n_bytes = _by_column(rows)
-            columns = dict(zip(names, cells, strict=True))
-            yield Chunk(file, np.array(linenos), columns, n_bytes=n_bytes)
-        for next_block in lines:
-            if (chunk := parse_in_bulk(*next_block, names, header, file)) is None:
-                lines.put_back(*next_block)
-                break
-            yield chunk
+            flat = list(itertools.chain.from_iterable(rows))
+            columns = dict(zip(names, objects(flat).reshape(len(rows), -1).T, strict=True))
+            yield Chunk(file, np.array(linenos), columns, None, len("".join(flat)) + len(flat))
+        yield from _regular_rows(lines, names, header)
         pending = next(blocks, None)
 
 
-def _by_column(rows: list[list[str]]) -> tuple[Array, int]:
-    """Where cells repeat they share one object, which keeps every later pass in the cache."""
-    flat = list(itertools.chain.from_iterable(rows))
-    start, n_bytes = flat[:5000], len("".join(flat)) + len(flat)
-    repeats = 4 * len(set(start)) < 3 * len(start)
-    shared = map(dict[str, str]().setdefault, flat, flat) if repeats else flat
-    return np.fromiter(shared, object, len(flat)).reshape(len(rows), -1).T.copy(), n_bytes
+def _regular_rows(lines: LineReader, names: list[str], header: list[str] | None) -> Iterator[Chunk]:
+    """The compiled path. It stops before the first record that needs a repair or a message."""
+    file, delimiter = lines.file, lines.file.delimiter or " "
+    for lineno, block in lines.texts() if len(names) > 1 and delimiter in DELIMITERS else ():
+        text = (block + "\n").encode("utf-8", "surrogatepass")
+        if len(text) > min(file.options.max_record_size, 1 << 30):
+            lines.put_back(lineno, block.split("\n"))
+            return
+        cells, starts, n_lines, n_bytes = split_cells(text, ord(delimiter), file.quotes, len(names))
+        repeats = np.arange(len(starts) if header and len(header) == len(names) else 0)
+        for name, column in zip(header or (), cells, strict=False):
+            name = name.lstrip(" ")
+            as_stored = name.encode("utf-8", "surrogatepass") if column.dtype.kind == "S" else name
+            if not len(repeats := repeats[column[repeats] == as_stored]):
+                break
+        n_rows, n_lines = (repeats[0], int(starts[repeats[0]])) if len(repeats) else (None, n_lines)
+        if stopped := len(repeats) or n_bytes < len(text):
+            lines.put_back(lineno + n_lines, block.split("\n")[n_lines:])
+        columns = {name: column[:n_rows] for name, column in zip(names, cells, strict=True)}
+        yield Chunk(file, lineno + starts[:n_rows], columns, None, n_bytes)
+        if stopped:
+            return
 
 
 def _expects_columns(file: FileState) -> bool:
@@ -99,6 +135,9 @@ def _delimiter(lines: LineReader) -> str:
         lines.put_back(lineno + 1, block[1:])
     if given := file.options.delimiter or (hint and hint[1]):
         return given
+    like = file.options.like
+    if like and [fold(sample[0].strip('" '))] == [fold(name) for name, _ in like["columns"]]:
+        return "\t" if file.format == "tsv" else ","  # One column, whatever its cells hold.
     for n_lines in range(2, 20 if lines.interactive and _expects_columns(file) else 0):
         if find_delimiter(sample, 0.5):
             break
@@ -106,9 +145,11 @@ def _delimiter(lines: LineReader) -> str:
     default = "\t" if file.format == "tsv" else ","
     if default == "\t" and any("\t" in line for line in sample):
         return default
-    found = find_delimiter(sample, 0.5 if default == "," else 1.0)
+    trained = like["delimiter"] if like else None
+    found = find_delimiter(sample, 0.5 if default == "," else 1.0, trained)
     if found is None and default == "," and not any("," in line for line in sample):
         found = next((char for char in DELIMITERS if char in sample[0]), None)
+        found = found or (" " if trained == " " and _expects_columns(file) else None)
     return found or default
 
 
@@ -135,13 +176,10 @@ def _without_empty(blocks: Iterator[Records], file: FileState) -> Iterator[Recor
 def _without_header(block: Records, header: list[str] | None, file: FileState) -> Records:
     """Drops repeats of the header, which concatenated files have."""
     rows, linenos = block
-    if header is None or len(header) == 1:
+    if header is None or len(header) == 1 or header not in rows:
         return block
-    repeats = (header, ["\ufeff" + header[0], *header[1:]])
-    if not any(repeat in rows for repeat in repeats):
-        return block
-    kept = [k for k, row in enumerate(rows) if row not in repeats]
-    first = next(n for n, row in zip(linenos, rows, strict=True) if row in repeats)
+    kept = [k for k, row in enumerate(rows) if row != header]
+    first = linenos[rows.index(header)]
     warn(f"{file.name}, line {first}: the header comes again, and is skipped.")
     return [rows[k] for k in kept], [linenos[k] for k in kept]
 
@@ -171,6 +209,8 @@ def _wrong_width(found: int, expected: int, file: FileState, lineno: int) -> Exc
     cause = "The file may be cut off" if found < expected else "A cell may lack its quotes"
     if lineno == file.options.skip_lines + 1:
         cause = "It may be a title"
+    elif found == 1:
+        cause = "It may be a note, which must be deleted, or the file may be cut off"
     return file.error(
         f"the row has {plural(found, 'cell')}, not {expected:,}. {cause}; see --delimiter "
         f"(now {quoted(file.delimiter)}), --quotes and --skip-lines.",

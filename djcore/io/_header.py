@@ -9,6 +9,7 @@ from .._data import BLANKS
 from .._errors import listed, warn
 from ._chunks import FileState
 from ._names import COMMON_NAMES, LABELS, fold
+from ._numbers import is_quantity
 from ._records import modal_width
 from ._values import NUMBER
 
@@ -21,14 +22,19 @@ _NAME_WORDS = COMMON_NAMES | _OTHER_NAMES
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
+class _Quantity(str):
+    """An amount, a time or a date in a column of such. A name like `1/2/20` over counts is none."""
+
+
 def find_header(
     rows: list[list[str]], linenos: list[int], file: FileState, known: set[str]
 ) -> int | None:
     """The header's position in `rows`, none of which is empty. `known` are names to expect."""
     if file.options.header is False:
         return None
-    rows = [[cell.strip() for cell in row] for row in rows]
-    filled = [sum(map(bool, row)) for row in rows]
+    rows = [list(map(str.strip, row)) for row in rows]
+    _mark_quantities(rows)
+    filled = [len(row) - row.count("") for row in rows[: 2 * _MAX_TITLE_ROWS]]
     width = modal_width([row[: trimmed_length(row)] for row in rows])[0]
     first = next((k for k, n in enumerate(filled[:_MAX_TITLE_ROWS]) if n > width / 2), 0)
     for k in range(first + 1, min(len(rows) - 1, first + 1 + _MAX_WIDE_TITLE_ROWS)):
@@ -61,7 +67,7 @@ def find_header(
 
 def trimmed_length(row: list[str]) -> int:
     """The number of cells, without the empty ones at the end."""
-    return max((k + 1 for k, cell in enumerate(row) if cell), default=0)
+    return next((k for k in range(len(row), 0, -1) if row[k - 1]), 0)
 
 
 def _columns(row: list[str], below: list[list[str]]) -> list[tuple[str, list[str]]]:
@@ -72,7 +78,14 @@ def _columns(row: list[str], below: list[list[str]]) -> list[tuple[str, list[str
 
 
 def _is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+    return bool(type(cell) is _Quantity or NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+
+
+def _mark_quantities(rows: list[list[str]]) -> None:
+    for k, cells in enumerate(itertools.zip_longest(*rows[-5:], fillvalue="")):
+        if 2 * sum(is_quantity(cell) and not _is_number(cell) for cell in cells) >= len(cells):
+            for row in rows:
+                row[k : k + 1] = [_Quantity(c) if is_quantity(c) else c for c in row[k : k + 1]]
 
 
 def _is_prose(cell: str) -> bool:
@@ -184,6 +197,8 @@ def _look_like_names(row: list[str]) -> bool:
     cells = [cell.lower() for cell in row if cell]
     stems = {cell.rstrip("0123456789") for cell in cells if cell[-1].isdigit()}
     if len(cells) > 1 and len(stems) == 1 and all(cell[-1].isdigit() for cell in cells):
+        return True
+    if any(cell.startswith("unnamed: ") for cell in cells):
         return True
     return any(" " not in cell and _NAME_WORDS & {*re.split(r"[_\d]+", cell)} for cell in cells)
 

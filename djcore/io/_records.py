@@ -8,13 +8,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ._lines import LineReader, utf8_size
-from ._values import NUMBER
+from ._numbers import is_blank, is_quantity
 
 #: The records of one block, and the line on which each starts.
 Records = tuple[list[list[str]], list[int]]
 
 # In a tie the earlier wins: commas are also decimal marks, and common in text.
 DELIMITERS = "\t;|,"
+WIDE_GAP = re.compile(r"\s{2,}")
 _QUOTES_HINT = "If quotes are ordinary characters in this file, pass --no-quotes."
 
 
@@ -32,8 +33,40 @@ def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterat
 def sample_rows(sample: list[str], delimiter: str) -> list[list[str]]:
     """The sample's first records that are not empty, parsed leniently."""
     lines = (line.replace("\r", " ") for line in sample)
+    if has_single_quotes(sample, delimiter):
+        lines = (requoted(line, delimiter) for line in lines)
     rows = (row for row in _reader(lines, delimiter, strict=False) if "".join(row).strip())
     return list(itertools.islice(rows, 200))
+
+
+def requoted(line: str, delimiter: str) -> str:
+    """The line with double quotes round each cell that has single ones."""
+
+    def doubled(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        return '"' + re.sub(r"['\\](')", r"\1", found[1]).replace('"', '""') + '"'
+
+    mark = re.escape(delimiter)
+    # The second branch passes over an unquoted cell, so that a match starts only where a cell does.
+    cell = rf"(?<![^{mark}]) *+'((?:\\'|''|[^']|'(?! *(?:{mark}|$)))*+)' *(?={mark}|$)|[^{mark}]+"
+    return re.sub(cell, doubled, line) if "'" in line and len(line) < 1 << 16 else line
+
+
+def has_single_quotes(sample: list[str], delimiter: str) -> bool:
+    """Whether single quotes enclose a cell in most lines, or else give the lines one width."""
+    lines = [line for line in sample[:200] if line.strip()]
+    starts = "\n".join(["", *lines]).replace(delimiter, "\n").replace(" ", "")
+    if "\n'" not in starts or '\n"' in starts:
+        return False
+    if not (changed := [line for line in lines if requoted(line, delimiter) != line]):
+        return False
+    if 2 * len(changed) >= len(lines):
+        return True
+    rows = _reader(
+        (requoted(line, delimiter).replace("\r", " ") for line in lines), delimiter, False
+    )
+    return len(set(map(len, rows))) == 1 < len({line.count(delimiter) for line in lines})
 
 
 def modal_width(rows: list[list[str]]) -> tuple[int, float]:
@@ -45,30 +78,69 @@ def modal_width(rows: list[list[str]]) -> tuple[int, float]:
     return width, counts[width] / len(rows)
 
 
-def find_delimiter(sample: list[str], min_fraction: float) -> str | None:
+def find_delimiter(sample: list[str], min_fraction: float, likely: str | None = None) -> str | None:
     """The delimiter that gives most rows one width, if at least this fraction of them."""
-    scores, from_top = {}, set()
+    scores: dict[str, tuple[float, bool]] = {}
+    tables: dict[str, list[list[str]]] = {}
+    nonblank = [line for line in sample[:200] if line.strip()]
     for delimiter in DELIMITERS:
-        if any(delimiter in line for line in sample):
+        if delimiter in "".join(sample):
             rows = sample_rows(sample, delimiter)
             # Skip a title's lines.
             width = modal_width(rows)[0]
             title = next((k for k, row in enumerate(rows[:20]) if len(row) == width), 0)
-            scores[delimiter] = modal_width(rows[title if 2 * title <= len(rows) + 1 else 0 :])[1]
-            if not title:
-                from_top.add(delimiter)
-    nonblank = [line for line in sample[:200] if line.strip()]
+            tables[delimiter] = rows[title if 2 * title <= len(rows) + 1 else 0 :]
+            # Under the header `text,labels`, every row may have a cell like `a|b`.
+            scores[delimiter] = modal_width(tables[delimiter])[1], not title
     if "\t" in scores and nonblank:
-        scores["\t"] = max(scores["\t"], sum("\t" in line for line in nonblank) / len(nonblank))
-    # Under the header `text,labels`, every row may have a cell like `a|b`.
-    best = max(scores, key=lambda d: (scores[d], d == "\t" or d in from_top), default=None)
-    if best is not None and scores[best] >= min_fraction:
-        return best
-    words = [line.split() for line in nonblank]
-    if modal_width(words)[1] == 1:
-        numeric = [bool(NUMBER.fullmatch(word)) for word in words[-1]]
-        return " " if numeric.count(False) <= 1 and sum(numeric) >= 2 else None
-    return None
+        with_tabs = sum("\t" in line for line in nonblank) / len(nonblank)
+        scores["\t"] = max(scores["\t"][0], with_tabs), True
+    may_be_spaced = "\t" not in scores or re.search(r"\d  +[-\d]", nonblank[-1] if nonblank else "")
+    if may_be_spaced and (rows := _spaced_rows(nonblank[3 * (len(nonblank) > 10) :])):
+        scores[" "], tables[" "] = (1, True), rows
+    top = max(scores.values(), default=(-1, False))
+    tied = [delimiter for delimiter, score in scores.items() if score == top]
+    if len(tied) > 1:
+        # A mark that a space always follows is more likely the text's own.
+        in_prose = {d: all(d + " " in line for line in nonblank[-20:]) for d in tied}
+        tied.sort(key=lambda d: (-_tidiness(tables[d]), in_prose[d]))
+        tied.sort(key=lambda d: (d != likely, not has_single_quotes(sample, d)))
+    return tied[0] if top[0] >= min_fraction else None
+
+
+def wide_gaps(lines: list[str]) -> bool:
+    """Whether only two spaces or more part the cells, so that `New York` is one."""
+    lines = [line.strip() for line in lines[:200] if line.strip()]
+    widths = {len(WIDE_GAP.split(line)) if "  " in line else 1 for line in lines}
+    return len(widths) == 1 < min(widths) and len({len(line.split()) for line in lines}) > 1
+
+
+def _spaced_rows(lines: list[str]) -> list[list[str]]:
+    """Empty, unless the lines are a table of mostly numbers, or one with aligned columns."""
+    split = WIDE_GAP.split if wide_gaps(lines) else str.split
+    if modal_width(rows := [split(line.strip()) for line in lines])[1] < 1:
+        return []
+    # A line such as `1, 2, a` has another delimiter.
+    last = rows[len(rows) > 1 :][-10:]
+    columns = [
+        {cell for cell in column if not is_blank(cell)} for column in zip(*last, strict=True)
+    ]
+    n_numeric = sum(all(is_quantity(c) and c[-1] != "," for c in column) for column in columns)
+    aligned = len(lines) > 2 and 2 * sum("  " in line.strip() for line in lines) > len(lines)
+    return rows if n_numeric >= (1 if aligned else max(2, len(columns) / 2)) else []
+
+
+def _tidiness(rows: list[list[str]]) -> float:
+    """The fraction of columns that hold numbers or few values. A wrong delimiter merges those."""
+    width = modal_width(rows)[0]
+    columns = list(zip(*(row for row in rows[1:50] if len(row) == width), strict=True))
+    values = [{cell.strip() for cell in column} for column in columns]
+    n_tidy = sum(
+        (2 * len(cells) <= len(columns[0]) and not any("  " in cell for cell in cells))
+        or all(is_blank(cell) or is_quantity(cell) or cell.isalpha() for cell in cells)
+        for cells in values
+    )
+    return n_tidy / width
 
 
 def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:
