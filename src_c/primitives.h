@@ -163,6 +163,9 @@ typedef struct {
     /* out += transpose(rows) * block */
     void (*sparse_transposed_product)(const dj_csr *rows, const void *block, ptrdiff_t width,
                                       void *out);
+    /* out[l] += sum over e of values[e] * rows[e][l]. The rows are floats in either precision. */
+    void (*add_float_rows)(const float *const *rows, const void *values, ptrdiff_t n,
+                           ptrdiff_t width, void *out);
 
     /* out[i] = exp(x[i]), and out[i] = log(x[i]) */
     void (*exp)(const void *x, ptrdiff_t n, void *out);

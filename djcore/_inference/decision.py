@@ -34,7 +34,9 @@ class DecisionRule(NamedTuple):
         """The classes at `decide`'s positions. If it may abstain: as objects, with None for -1."""
         if not self.min_confidence:
             return classes[positions]
-        return np.array([*classes.tolist(), None], object)[positions]
+        labels = classes[positions].astype(object)
+        labels[positions < 0] = None
+        return labels
 
 
 LIKELIEST = DecisionRule()

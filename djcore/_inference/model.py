@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from .._settings import check_count
 from .calibration import NO_CALIBRATION, Calibration
 from .decision import LIKELIEST, DecisionRule
 from .encoders import Encoder
-from .scores import class_scores, log_softmax, top_indices
+from .few_texts import FewTexts
+from .scores import class_scores, log_softmax, softmax, top_indices
 
 # Prediction holds about this many scores on each thread at a time.
 _SCORES_PER_BLOCK = 1 << 20
@@ -89,8 +91,20 @@ class FittedModel:
 
     def _probabilities(self, scores: Array, columns: Array | None = None) -> Array:
         """From calibrated scores: all of them, or those in each row's `columns`."""
-        log_p = log_softmax(scores)
-        return passes.exp(log_p if columns is None else np.take_along_axis(log_p, columns, axis=1))
+        return softmax(scores, columns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "few_texts"}
+
+    @cached_property
+    def few_texts(self) -> FewTexts:
+        return FewTexts(self)
+
+    def _map_scores(self, X: Any, n_jobs: Any, function: Callable[[Array], Array]) -> Array:
+        """As `map_rows`, for a function of the calibrated scores."""
+        if (scores := self.few_texts.scores(X, n_jobs)) is not None:
+            return function(scores)
+        return self.map_rows(X, n_jobs, lambda rows: function(self._scores(rows)))
 
     def _log_joint(self, rows: Dataset) -> Array:
         prepared = self.prepare(rows)
@@ -131,47 +145,47 @@ class FittedModel:
     def predict_index(self, X: Any, n_jobs: Any = -1) -> Array:
         """The position of the class that `rule` takes, or -1; without classes, of a component."""
         if self.rule != LIKELIEST:
-            return self.map_rows(
-                X, n_jobs, lambda rows: self.rule.decide(self._probabilities(self._scores(rows)))
-            )
-        return self.map_rows(X, n_jobs, lambda rows: self._scores(rows).argmax(axis=1))
+            return self._map_scores(X, n_jobs, lambda s: self.rule.decide(self._probabilities(s)))
+        return self._map_scores(X, n_jobs, lambda scores: scores.argmax(1))
 
     def predict(self, X: Any, n_jobs: Any = -1) -> Array:
         best = self.predict_index(X, n_jobs)
         return best if self.classes is None else self.rule.labels(self.classes, best)
 
     def predict_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self.map_rows(X, n_jobs, lambda rows: log_softmax(self._scores(rows)))
+        return self._map_scores(X, n_jobs, log_softmax)
 
     def predict_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return self.map_rows(X, n_jobs, lambda rows: self._probabilities(self._scores(rows)))
+        return self._map_scores(X, n_jobs, self._probabilities)
 
     def predict_top(self, X: Any, k: int = 5, n_jobs: Any = -1) -> tuple[Array, Array]:
         """The k likeliest classes, or components, and their probabilities: each (n_samples, k)."""
         k = check_count("k", k)
 
-        def top(rows: Dataset) -> Array:
-            scores = self._scores(rows)
+        def top(scores: Array) -> tuple[Array, Array]:
             best = top_indices(scores, k)
-            return np.stack([best, self._probabilities(scores, best)], axis=1)
+            return best, self._probabilities(scores, best)
 
-        found = self.map_rows(X, n_jobs, top)
-        best = found[:, 0].astype(np.intp)
-        return best if self.classes is None else self.classes[best], found[:, 1].copy()
+        if (scores := self.few_texts.scores(X, n_jobs)) is not None:
+            best, proba = top(scores)
+        else:
+            found = self.map_rows(X, n_jobs, lambda rows: np.stack(top(self._scores(rows)), axis=1))
+            best, proba = found[:, 0].astype(np.intp), found[:, 1].copy()
+        return best if self.classes is None else self.classes[best], proba
 
     def decision_function(self, X: Any, n_jobs: Any = -1) -> Array:
         """For two classes, the log-odds. Else a linear model's scores, or log p(class | row)."""
 
-        def decide(rows: Dataset) -> Array:
-            scores = self._scores(rows)
+        def decide(scores: Array) -> Array:
             if scores.shape[1] == 2:
                 return scores[:, 1] - scores[:, 0]
             return scores if self.component_offsets is None else log_softmax(scores)
 
-        return self.map_rows(X, n_jobs, decide)
+        return self._map_scores(X, n_jobs, decide)
 
     def component_proba(self, X: Any, n_jobs: Any = -1) -> Array:
-        return replace(self, classes=None).predict_proba(X, n_jobs)
+        scores = replace(self, classes=None)._scores
+        return self.map_rows(X, n_jobs, lambda rows: softmax(scores(rows)))
 
     def predict_joint_log_proba(self, X: Any, n_jobs: Any = -1) -> Array:
         """log p(class, row), for families that support a density."""

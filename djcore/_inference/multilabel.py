@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Dataset, LabelFormat, LabelSets, same_labels
+from .._data import LabelFormat, LabelSets, same_labels
 from .._kernels import Array, ThreadPool, check_jobs, parallel_map, passes
 from .._linalg import indptr_from_lengths
 from .model import FittedModel
@@ -67,7 +67,7 @@ class MultiLabelModel(FittedModel):
     def decision_function(self, X: Any, n_jobs: Any = -1) -> Array:
         """Above zero where `predict` gives the label."""
         zero = self.threshold_scores()
-        return self.map_rows(X, n_jobs, lambda rows: self._scores(rows) - zero)
+        return self._map_scores(X, n_jobs, lambda scores: scores - zero)
 
     def predict(self, X: Any, n_jobs: Any = -1) -> Any:
         """Each row's labels, in the form that they had in training."""
@@ -85,12 +85,17 @@ class MultiLabelModel(FittedModel):
     def _chosen(self, X: Any, n_jobs: Any) -> tuple[Array, Array, Any]:
         """The positions of each row's labels, as CSR's indptr and indices; and a frame's index."""
 
-        def chosen(rows: Dataset) -> tuple[Array, Array]:
-            is_chosen = self._probabilities(self._scores(rows)) >= self.thresholds
-            return is_chosen.sum(axis=1), np.nonzero(is_chosen)[1]
+        def chosen(scores: Array) -> tuple[Array, Array]:
+            is_chosen = self._probabilities(scores) >= self.thresholds
+            return is_chosen.sum(axis=1), is_chosen.nonzero()[1]
 
+        if (scores := self.few_texts.scores(X, n_jobs)) is not None:
+            lengths, labels = chosen(scores)
+            return indptr_from_lengths(lengths), labels, None
         with ThreadPool(check_jobs(n_jobs)):
             dataset = self.read(X)
-            found = parallel_map(lambda r: chosen(dataset.take_rows(r)), self.row_blocks(dataset))
+            found = parallel_map(
+                lambda rows: chosen(self._scores(dataset.take_rows(rows))), self.row_blocks(dataset)
+            )
         lengths, labels = map(np.concatenate, zip(*found, strict=True))
         return indptr_from_lengths(lengths), labels, dataset.index

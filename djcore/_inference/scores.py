@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels import Array, dense_ops, passes
+from .._kernels import Array, dense_ops, passes, probabilities
 
 # Past this many, sorting a whole row is quicker than keeping its best in order.
 _MAX_INSERTED = 100
@@ -26,9 +26,13 @@ def log_softmax(scores: Array) -> Array:
     return scores - passes.logsumexp(scores)[:, None]
 
 
-def softmax(scores: Array) -> Array:
-    """The exponential of `log_softmax`, which is accurate for small probabilities too."""
-    return passes.exp(log_softmax(scores))
+def softmax(scores: Array, columns: Array | None = None) -> Array:
+    """The exponential of `log_softmax`, which is accurate for small probabilities too.
+
+    With `columns` (n_samples, k), only those of each row.
+    """
+    columns = None if columns is None else np.ascontiguousarray(columns, np.int64)
+    return probabilities.softmax(np.ascontiguousarray(scores, np.float64), columns)
 
 
 def top_indices(scores: Array, k: int) -> Array:

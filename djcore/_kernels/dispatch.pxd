@@ -118,6 +118,7 @@ cdef extern from "primitives.h" nogil:
     ctypedef struct dj_primitives:
         void (*sparse_product)(const dj_csr *, const void *, ptrdiff_t, int, void *) nogil
         void (*sparse_transposed_product)(const dj_csr *, const void *, ptrdiff_t, void *) nogil
+        void (*add_float_rows)(const float **, const void *, ptrdiff_t, ptrdiff_t, void *) nogil
         void (*exp)(const void *, ptrdiff_t, void *) nogil
         void (*log)(const void *, ptrdiff_t, void *) nogil
         void (*logsumexp)(const void *, ptrdiff_t, ptrdiff_t, void *) nogil

@@ -80,37 +80,46 @@ cdef void lower_ascii(uint8_t *p, Py_ssize_t n) noexcept nogil:
         memcpy(p + i, &word, 8)
 
 
-def pack(list texts, bint lowercase, uint8_t[::1] kinds, classify, normalize):
-    ends = np.empty(len(texts), np.int64)
-    cdef int64_t[::1] end = ends
-    cdef Buffer out = Buffer(NULL, 0)
+cdef Py_ssize_t pack_into(
+    list texts, bint lowercase, uint8_t *kinds, classify, normalize, Buffer *out, int64_t *ends
+) except -1:
     cdef Py_ssize_t i, size, used = 0
     cdef const char *data
     cdef bytes encoded
     cdef int found
+    reserve(out, PADDING)
+    for i, text in enumerate(texts):
+        if is_ascii(text):
+            data = PyUnicode_AsUTF8AndSize(text, &size)
+        else:
+            # The call above would leave a copy inside the caller's string.
+            encoded = PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
+            found = classify_characters(encoded, kinds, classify)
+            if found & (UNSTABLE | VARIANT):
+                encoded = normalize(text, lowercase, found & VARIANT != 0).encode()
+                classify_characters(encoded, kinds, classify)
+            data, size = encoded, len(encoded)
+        if size > MAX_BYTES:
+            raise ValueError(f"A document has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
+        reserve(out, used + size + PADDING)
+        memcpy(<char *>out.data + used, data, size)
+        used += size
+        ends[i] = used
+    memset(<char *>out.data + used, 0, PADDING)
+    if lowercase:
+        lower_ascii(<uint8_t *>out.data, used)
+    return used
+
+
+def pack(list texts, bint lowercase, uint8_t[::1] kinds, classify, normalize):
+    ends = np.empty(len(texts), np.int64)
+    cdef int64_t[::1] end = ends
+    cdef Buffer out = Buffer(NULL, 0)
     try:
-        reserve(&out, PADDING)
-        for i, text in enumerate(texts):
-            if is_ascii(text):
-                data = PyUnicode_AsUTF8AndSize(text, &size)
-            else:
-                # The call above would leave a copy inside the caller's string.
-                encoded = PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
-                found = classify_characters(encoded, &kinds[0], classify)
-                if found & (UNSTABLE | VARIANT):
-                    encoded = normalize(text, lowercase, found & VARIANT != 0).encode()
-                    classify_characters(encoded, &kinds[0], classify)
-                data, size = encoded, len(encoded)
-            if size > MAX_BYTES:
-                raise ValueError(f"A document has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
-            reserve(&out, used + size + PADDING)
-            memcpy(<char *>out.data + used, data, size)
-            used += size
-            end[i] = used
-        memset(<char *>out.data + used, 0, PADDING)
-        if lowercase:
-            lower_ascii(<uint8_t *>out.data, used)
-        return PyBytes_FromStringAndSize(<char *>out.data, used + PADDING), ends
+        size = pack_into(
+            texts, lowercase, &kinds[0], classify, normalize, &out, &end[0] if texts else NULL
+        )
+        return PyBytes_FromStringAndSize(<char *>out.data, size + PADDING), ends
     finally:
         free(out.data)
 

@@ -15,27 +15,6 @@ from djcore._kernels.hash_table cimport (
 from djcore._kernels.utf8 cimport KIND, PADDING, SPACE, Buffer, decode, prefetch, reserve, width
 from djcore._kernels.tokenizer cimport find_words
 
-cdef enum:
-    # Terms wait in a queue this long while their slots are fetched from memory.
-    QUEUE = 64
-
-cdef struct Term:
-    const uint8_t *text
-    Py_ssize_t size
-    uint64_t key
-
-cdef struct Reader:
-    Table *table
-    const Table *stop_words
-    const uint8_t *kinds
-    bint add_new
-    Py_ssize_t min_n, max_n
-    Buffer spans, joined, entries
-    Py_ssize_t row_start, n_entries, n_queued
-    Term queue[QUEUE]
-
-ctypedef int (*Analyzer)(Reader *, const uint8_t *, Py_ssize_t) except -1 nogil
-
 
 cdef int flush(Reader *reader) except -1 nogil:
     """Add the queued terms to the row. Repeats are merged only with `add_new`."""
@@ -169,12 +148,31 @@ cdef int char_wb_ngrams(Reader *reader, const uint8_t *text, Py_ssize_t n) excep
     return 0
 
 
-cdef class TermTable:
-    cdef Table table
-    cdef Buffer counts
-    cdef Py_ssize_t n_counted
-    cdef readonly Py_ssize_t n_counts
+cdef Analyzer analyzer_named(str name) noexcept:
+    return WORD if name == "word" else CHAR if name == "char" else CHAR_WB
 
+
+cdef int read_document(Reader *reader, const uint8_t *text, Py_ssize_t n) except -1 nogil:
+    reader.row_start = reader.n_entries
+    if not n:
+        return 0
+    reserve(&reader.spans, 8 * (n + 2))
+    if reader.analyzer == WORD:
+        word_ngrams(reader, text, n)
+    elif reader.analyzer == CHAR:
+        char_ngrams(reader, text, n)
+    else:
+        char_wb_ngrams(reader, text, n)
+    return flush(reader)
+
+
+cdef void free_reader(Reader *reader) noexcept nogil:
+    free(reader.spans.data)
+    free(reader.joined.data)
+    free(reader.entries.data)
+
+
+cdef class TermTable:
     def __cinit__(self, bint occurrences=False):
         self.n_counts = 1 + occurrences
         reserve_terms(&self.table, 0)
@@ -228,13 +226,10 @@ cdef class TermTable:
         cdef int64_t[::1] row_starts = indptr
         cdef const uint8_t *text = blob
         cdef Py_ssize_t i, start = 0
-        cdef Analyzer analyze = word_ngrams
-        if analyzer != "word":
-            analyze = char_ngrams if analyzer == "char" else char_wb_ngrams
         cdef Reader reader
         memset(&reader, 0, sizeof(Reader))
         reader.table, reader.kinds, reader.add_new = &self.table, &kinds[0], add_new
-        reader.min_n, reader.max_n = min_n, max_n
+        reader.analyzer, reader.min_n, reader.max_n = analyzer_named(analyzer), min_n, max_n
         if stop_words is not None:
             reader.stop_words = &stop_words.table
         cdef uint64_t[::1] out
@@ -242,12 +237,8 @@ cdef class TermTable:
             with nogil:
                 row_starts[0] = 0
                 for i in range(ends.shape[0]):
-                    if ends[i] > start:
-                        reserve(&reader.spans, 8 * (ends[i] - start + 2))
-                        analyze(&reader, text + start, ends[i] - start)
-                        flush(&reader)
-                    row_starts[i + 1] = reader.row_start = reader.n_entries
-                    start = ends[i]
+                    read_document(&reader, text + start, ends[i] - start)
+                    row_starts[i + 1], start = reader.n_entries, ends[i]
                 if add_new:
                     self.add_counts(<uint64_t *>reader.entries.data, reader.n_entries)
             out = entries = np.empty(reader.n_entries, np.uint64)
@@ -255,9 +246,7 @@ cdef class TermTable:
                 memcpy(&out[0], reader.entries.data, 8 * reader.n_entries)
             return indptr, entries
         finally:
-            free(reader.spans.data)
-            free(reader.joined.data)
-            free(reader.entries.data)
+            free_reader(&reader)
 
     cdef int add_counts(self, const uint64_t *entries, Py_ssize_t n) except -1 nogil:
         cdef Py_ssize_t k, step = self.n_counts

@@ -82,40 +82,75 @@ def renumber(int64_t[::1] indptr, uint64_t[::1] entries, const int32_t[::1] colu
             start, indptr[i] = indptr[i], used
 
 
-def sort_rows(int64_t[::1] indptr, uint64_t[::1] entries, Py_ssize_t n_columns):
-    cdef Py_ssize_t i, k, n, start = 0, used = 0
-    cdef Buffer scratch = Buffer(NULL, 0)
-    cdef const uint64_t *row
+cdef Py_ssize_t sort_row(
+    uint64_t *row, Py_ssize_t n, Py_ssize_t n_columns, Buffer *scratch, uint64_t *out
+) except -1 nogil:
+    cdef Py_ssize_t k, last = 0
+    cdef const uint64_t *ordered
     cdef uint64_t entry, same
     cdef int n_bits = 1
-    while n_columns >> n_bits:
-        n_bits += 1
+    if not n:
+        return 0
+    reserve(scratch, 8 * n)
+    if n <= SHORT:
+        ordered = sort_short(row, <uint64_t *>scratch.data, n)
+    else:
+        while n_columns >> n_bits:
+            n_bits += 1
+        ordered = sort_long(row, <uint64_t *>scratch.data, n, n_bits)
+    out[0] = entry = ordered[0]
+    for k in range(1, n):
+        same = (ordered[k] ^ entry) >> 32 == 0
+        entry = ordered[k] + (<uint32_t>entry & -same)
+        last += 1 - same
+        out[last] = entry
+    return last + 1
+
+
+def sort_rows(int64_t[::1] indptr, uint64_t[::1] entries, Py_ssize_t n_columns):
+    cdef Py_ssize_t i, n, start = 0, used = 0
+    cdef Buffer scratch = Buffer(NULL, 0)
     try:
         with nogil:
             for i in range(1, indptr.shape[0]):
                 n = indptr[i] - start
                 if n:
-                    reserve(&scratch, 8 * n)
-                    if n <= SHORT:
-                        row = sort_short(&entries[start], <uint64_t *>scratch.data, n)
-                    else:
-                        row = sort_long(&entries[start], <uint64_t *>scratch.data, n, n_bits)
-                    entries[used] = entry = row[0]
-                    for k in range(1, n):
-                        same = (row[k] ^ entry) >> 32 == 0
-                        entry = row[k] + (<uint32_t>entry & -same)
-                        used += 1 - same
-                        entries[used] = entry
-                    used += 1
+                    used += sort_row(&entries[start], n, n_columns, &scratch, &entries[used])
                 start, indptr[i] = indptr[i], used
     finally:
         free(scratch.data)
 
 
-cdef struct Group:
-    const int64_t *indptr
-    const uint64_t *entries
-    Py_ssize_t first_column
+cdef Py_ssize_t write_row(
+    const Entries *groups, int n_groups, const Weighting *weighting, index *indices, real *values
+) noexcept nogil:
+    cdef const real *idf = <const real *>weighting.idf
+    cdef bint binary = weighting.binary, sublinear = weighting.sublinear
+    cdef int g, norm = weighting.norm, n_present = 0
+    cdef Py_ssize_t k, column, stop, start = 0
+    cdef const uint64_t *entry
+    cdef uint32_t count
+    cdef double value, total
+    for g in range(n_groups):
+        n_present += groups[g].size > 0
+    for g in range(n_groups):
+        entry, total, stop = groups[g].data, 0, start + groups[g].size
+        for k in range(start, stop):
+            column = (entry[0] >> 32) + groups[g].first_column
+            value = count = 1 if binary else <uint32_t>entry[0]
+            if sublinear:
+                value = SUBLINEAR[count] if count < 256 else 1 + log(count)
+            if idf:
+                value *= idf[column]
+            total += value * value if norm == 2 else fabs(value)
+            indices[k], values[k] = column, value
+            entry += 1
+        if norm and total:
+            value = 1 / (sqrt(total * n_present) if norm == 2 else total * n_present)
+            for k in range(start, stop):
+                values[k] = values[k] * value
+        start = stop
+    return start
 
 
 def write_csr(
@@ -130,41 +165,26 @@ def write_csr(
     bint sublinear,
     int norm,
 ):
-    cdef Group groups[2]
+    cdef const int64_t *starts[2]
+    cdef const uint64_t *data[2]
+    cdef Entries groups[2]
     cdef const int64_t[::1] group_indptr
     cdef const uint64_t[::1] entries
-    cdef Py_ssize_t g, i, k, column, n_present, stop, n_groups = len(rows)
-    cdef const uint64_t *entry
-    cdef const real *factors = &idf[0] if idf is not None else NULL
-    cdef uint32_t count
-    cdef double value, total
+    cdef Py_ssize_t g, i, n_groups = len(rows)
+    cdef Weighting weighting = Weighting(NULL, binary, sublinear, norm)
+    if idf is not None:
+        weighting.idf = &idf[0]
     for g in range(n_groups):
         group_indptr = rows[g][0]
         entries = rows[g][1]
-        groups[g].indptr, groups[g].first_column = &group_indptr[0], g * boundary
+        starts[g], groups[g].first_column = &group_indptr[0], g * boundary
         # With no entries any address will do but NULL, to which C may not even add zero.
-        groups[g].entries = &entries[0] if entries.shape[0] else <const uint64_t *>&group_indptr[0]
+        data[g] = &entries[0] if entries.shape[0] else <const uint64_t *>&group_indptr[0]
     with nogil:
         for i in range(indptr.shape[0]):
-            n_present = 0
             for g in range(n_groups):
-                n_present += groups[g].indptr[i + 1] > groups[g].indptr[i]
-            for g in range(n_groups):
-                entry, total = groups[g].entries + groups[g].indptr[i], 0
-                stop = start + groups[g].indptr[i + 1] - groups[g].indptr[i]
-                for k in range(start, stop):
-                    column = (entry[0] >> 32) + groups[g].first_column
-                    value = count = 1 if binary else <uint32_t>entry[0]
-                    if sublinear:
-                        value = SUBLINEAR[count] if count < 256 else 1 + log(count)
-                    if factors:
-                        value *= factors[column]
-                    total += value * value if norm == 2 else fabs(value)
-                    indices[k], values[k] = column, value
-                    entry += 1
-                if norm and total:
-                    value = 1 / (sqrt(total * n_present) if norm == 2 else total * n_present)
-                    for k in range(start, stop):
-                        values[k] = values[k] * value
-                start = stop
+                groups[g].data = data[g] + starts[g][i]
+                groups[g].size = starts[g][i + 1] - starts[g][i]
+            if start < values.shape[0]:
+                start += write_row(groups, n_groups, &weighting, &indices[start], &values[start])
             indptr[i] = start

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, documents, parallel_map, tfidf
+from .._kernels import Array, documents, parallel_map, text_scores, tfidf
 from .._linalg import SparseMatrix
 from ._input import batches
 from ._rows import CountChunk, TermCounter, Tokenizer
 from ._settings import Settings, check_settings
-from ._unicode import normalize
+from ._unicode import CHAR_CLASSES, classify, normalize
 from ._vocabulary import PackedStrings, SortedTerms, select_terms
 
 # No word or run of words holds a colon.
@@ -95,16 +95,11 @@ class TextEncoder:
                 n_entries += indptr.item(-1)
             first_rows.append(first_rows[-1] + len(indptr) - 1)
             first_entries.append(n_entries)
-        settings, idf, shape = self.settings, self.idf, (first_rows[-1], sum(self.group_sizes))
+        settings, shape = self.settings, (first_rows[-1], sum(self.group_sizes))
         index = np.int32 if max(n_entries, *shape) <= _INT32_MAX else np.int64
-        float_dtype = np.float32 if settings.dtype == "float32" else np.float64
         indptr, indices = np.zeros(shape[0] + 1, index), np.empty(n_entries, index)
-        values = np.empty(n_entries, float_dtype)
-        if idf is not None:
-            idf = np.ascontiguousarray(idf, float_dtype)
-            if idf.shape != shape[1:]:
-                raise ValueError(f"idf_ has shape {idf.shape}, but there are {shape[1]} terms.")
-        weighting = idf, settings.binary, settings.sublinear, settings.norm
+        values = np.empty(n_entries, self._float_dtype)
+        weighting = self._checked_idf(), settings.binary, settings.sublinear, settings.norm
 
         def fill(k: int) -> None:
             ends, start = indptr[first_rows[k] + 1 : first_rows[k + 1] + 1], first_entries[k]
@@ -117,6 +112,26 @@ class TextEncoder:
         if settings.dtype.startswith("int"):
             values = values.astype(settings.dtype)
         return EncodedTexts(values, indices, indptr, shape)
+
+    @property
+    def _float_dtype(self) -> type:
+        return np.float32 if self.settings.dtype == "float32" else np.float64
+
+    def _checked_idf(self) -> Array | None:
+        if self.idf is None:
+            return None
+        idf, n_terms = np.ascontiguousarray(self.idf, self._float_dtype), sum(self.group_sizes)
+        if idf.shape != (n_terms,):
+            raise ValueError(f"idf_ has shape {idf.shape}, but there are {n_terms} terms.")
+        return idf
+
+    def scorer(self, *weights: Any) -> text_scores.TextScorer:
+        """What encodes and scores in one call. `weights` are its arguments after `idf`."""
+        tables = self.tokenizer.tables, self.tokenizer.stop_words
+        characters = CHAR_CLASSES, classify, normalize
+        return text_scores.TextScorer(
+            self.settings, *tables, *characters, self._checked_idf(), *weights
+        )
 
     def feature_names(self) -> Array:
         """Each column's term, as objects."""

@@ -25,7 +25,7 @@ class Tokenizer:
         self.settings = settings
         self.tables = tables
         words = settings.stop_words
-        self._stop_words = PackedStrings.of(words).table(0, len(words)) if words else None
+        self.stop_words = PackedStrings.of(words).table(0, len(words)) if words else None
 
     def count(self, texts: list[str], add_terms: bool) -> CountChunk:
         """Unsorted counts. Unknown terms are skipped, or with `add_terms` added to the tables."""
@@ -38,7 +38,7 @@ class Tokenizer:
                 analyzer,
                 low,
                 high,
-                self._stop_words,
+                self.stop_words,
                 add_terms,
             )
             for table, (analyzer, low, high) in zip(self.tables, self.settings.groups, strict=True)

@@ -98,7 +98,7 @@ def _char_class(character: str) -> str:
     return "space" if character.isspace() else "other"
 
 
-def _classify(code: int) -> int:
+def classify(code: int) -> int:
     character = chr(code)
     entry = _KINDS[_char_class(character)]
     if _VARIANT.match(character):
@@ -116,7 +116,7 @@ CHAR_CLASSES[:128] = [_KINDS[_char_class(chr(code))] for code in range(128)]
 
 def pack(texts: list[str], lowercase: bool) -> tuple[bytes, Array]:
     """The normalised texts as one padded buffer of UTF-8, and where each ends."""
-    return documents.pack(texts, lowercase, CHAR_CLASSES, _classify, normalize)
+    return documents.pack(texts, lowercase, CHAR_CLASSES, classify, normalize)
 
 
 def clusters(text: str, lowercase: bool) -> tuple[list[int], list[str]]:

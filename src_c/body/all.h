@@ -38,6 +38,7 @@ DJ_END_TARGET
 const dj_primitives DJ_TABLE = {
     .sparse_product = sparse_product,
     .sparse_transposed_product = sparse_transposed_product,
+    .add_float_rows = add_float_rows,
     .exp = array_exp,
     .log = array_log,
     .logsumexp = logsumexp,

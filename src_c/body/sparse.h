@@ -213,3 +213,47 @@ static void sparse_transposed_product(const dj_csr *rows, const void *block, ptr
 {
     csr_product(rows, block, width, 1, 1, NULL, out);
 }
+
+INLINE vec load_floats(const float *p)
+{
+    vec v = {0};
+    EACH(k, LANES) v[k] = p[k];
+    return v;
+}
+
+/* Columns `first` to `first + span - 1`, in `count` vectors, of which the last may overlap. */
+INLINE void add_float_panel(const float *const *rows, const real *values, ptrdiff_t n,
+                            ptrdiff_t first, ptrdiff_t span, int count, real *out)
+{
+    const panel p = {.span = span};
+    vec sum[PANEL_VECTORS];
+    EACH(j, count) sum[j] = load(out + first + PART(j, LANES), LANES);
+    for (ptrdiff_t e = 0; e < n; e++)
+        EACH(j, count) sum[j] += values[e] * load_floats(rows[e] + first + PART(j, LANES));
+    EACH(j, count) store(out + first + PART(j, LANES), LANES, sum[j]);
+}
+
+static void add_float_rows(const float *const *rows, const void *values, ptrdiff_t n,
+                           ptrdiff_t width, void *out)
+{
+    ptrdiff_t first = 0;
+    if (width < LANES) {
+        for (; first < width; first++) {
+            real sum = ((real *)out)[first];
+            for (ptrdiff_t e = 0; e < n; e++)
+                sum += ((const real *)values)[e] * rows[e][first];
+            ((real *)out)[first] = sum;
+        }
+        return;
+    }
+    for (; width - first > 5 * LANES; first += 4 * LANES)
+        add_float_panel(rows, values, n, first, 4 * LANES, 4, out);
+    const ptrdiff_t span = width - first;
+    switch ((span + LANES - 1) / LANES) {
+    case 1: add_float_panel(rows, values, n, first, span, 1, out); break;
+    case 2: add_float_panel(rows, values, n, first, span, 2, out); break;
+    case 3: add_float_panel(rows, values, n, first, span, 3, out); break;
+    case 4: add_float_panel(rows, values, n, first, span, 4, out); break;
+    default: add_float_panel(rows, values, n, first, span, 5, out);
+    }
+}

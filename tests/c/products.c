@@ -31,4 +31,19 @@ void check_products(ptrdiff_t n, ptrdiff_t width)
         FOR(k, N_COLUMNS * width)
             expect("sparse_transposed_product", get(back, k), get(by_column, k) + sums[k], 10);
     }
+
+    begin(n, width);
+    const float **rows = NEW(const float *, n);
+    FOR(e, n) {
+        float *row = NEW(float, width);
+        FOR(l, width) row[l] = (float)uniform(-1, 1);
+        rows[e] = row;
+    }
+    void *values = reals(n, -1, 1), *before = reals(width, -1, 1), *out = copy(before, width);
+    table->add_float_rows(rows, values, n, width, out);
+    FOR(l, width) {
+        double sum = get(before, l);
+        FOR(e, n) sum += get(values, e) * rows[e][l];
+        expect("add_float_rows", get(out, l), sum, 20);
+    }
 }
