@@ -24,6 +24,7 @@ __all__ = [
     "LogLinearClassifier",
     "Mixture",
     "MultiLabelClassifier",
+    "Predictor",
     "ProfileHMM",
     "__version__",
     "fisher_kernel",
@@ -33,6 +34,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from ._store import Predictor
     from .fisher import (
         FisherFeatures,
         FisherKernelClassifier,
@@ -55,7 +57,7 @@ else:
     def __getattr__(name: str) -> object:
         if name in ("auto", "io", "plot", "sequences", "sources", "text"):
             return _import_module(f".{name}", __name__)
-        for home in ("io", "models", "fisher") if name in __all__ else ():
+        for home in ("_store", "models", "fisher") if name in __all__ else ():
             if name in (module := _import_module(f".{home}", __name__)).__all__:
                 return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

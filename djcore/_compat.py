@@ -8,10 +8,9 @@ those of that release, and never change.
 from collections import namedtuple
 from collections.abc import Callable
 from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ._lazy import np, sparse
 
@@ -54,12 +53,15 @@ def released_classes(module: str) -> Callable[[str], Any]:
     return find
 
 
-class ReleasedModules(MetaPathFinder, Loader):
-    """Supplies the modules that are gone."""
+class ReleasedModules:
+    """Finds and loads the modules that are gone. `importlib.abc` is too slow to import for this."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         gone = name in _MOVED or (name in _RECORDS and name not in _KEPT)
-        return ModuleSpec(name, self, is_package=True) if gone else None
+        return ModuleSpec(name, cast(Any, self), is_package=True) if gone else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """A plain module will do."""
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = released_classes(module.__name__)

@@ -63,6 +63,10 @@ class Fields:
             del self._values[name]
         return name in self._values
 
+    def peek(self, name: str) -> Any:
+        """The value, which stays unread, or None."""
+        return self._values.get(name)
+
     def get(self, name: str, kind: Any = object) -> Any:
         self.require(name in self._values, name, "is missing")
         value = self._values.pop(name)

@@ -5,20 +5,24 @@ SciPy, pandas and scikit-learn take a second to import, which a prediction must 
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 
-class _LazyModule:
-    """Unlike importlib's `LazyLoader`, it is safe among threads and leaves `sys.modules` alone."""
+class _Lazy:
+    """Has the attributes of `make(argument)`, which waits until one is asked for.
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    Unlike importlib's `LazyLoader`, it is safe among threads and leaves `sys.modules` alone.
+    """
+
+    def __init__(self, make: Callable[[str], Any], argument: str) -> None:
+        self._make, self._argument = make, argument
 
     def __getattr__(self, attribute: str) -> Any:
-        value = getattr(import_module(self._name), attribute)
+        value = getattr(self._make(self._argument), attribute)
         setattr(self, attribute, value)
         return value
 
@@ -28,7 +32,14 @@ if TYPE_CHECKING:
     import pandas as pd
     from scipy import sparse, special
 else:
-    np, pd, sparse, special = map(_LazyModule, ("numpy", "pandas", "scipy.sparse", "scipy.special"))
+    np, pd, sparse, special = (
+        _Lazy(import_module, name) for name in ("numpy", "pandas", "scipy.sparse", "scipy.special")
+    )
+
+
+def lazy_pattern(pattern: str) -> re.Pattern[str]:
+    """`re.compile` on first use. A large class of characters takes a millisecond."""
+    return cast("re.Pattern[str]", _Lazy(re.compile, pattern))
 
 
 def issparse(X: Any) -> bool:

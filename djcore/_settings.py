@@ -1,5 +1,7 @@
 """Checks on the estimators' arguments."""
 
+from __future__ import annotations
+
 from numbers import Integral, Real
 from typing import Any
 

@@ -9,6 +9,8 @@ A family keeps no rows. They are in `Data`, from `prepare`, which has `has_missi
 `take(rows)`. What depends on theta alone is in `Params`, from `unpack`.
 """
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """Independent yes-or-no columns."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from .._kernels import Array, dense_ops, passes

@@ -1,5 +1,7 @@
 """A hidden Markov chain in which any state may follow any other."""
 
+from __future__ import annotations
+
 from typing import Self
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Word counts: the mixture of unigrams."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 import numpy as np

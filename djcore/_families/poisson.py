@@ -1,5 +1,7 @@
 """Independent Poisson counts."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Where a mixture of profiles starts, and its prior."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from .._kernels import Array

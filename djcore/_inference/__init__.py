@@ -1,6 +1,7 @@
 """Prediction from fitted parameters, with no training code."""
 
 from .calibration import NO_CALIBRATION, Calibration
+from .coefficients import coef_of, intercept_of
 from .decision import LIKELIEST, DecisionRule, rule_of
 from .encoders import (
     BinaryEncoder,

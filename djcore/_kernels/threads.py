@@ -10,7 +10,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import pairwise
 from numbers import Integral
@@ -128,7 +127,7 @@ class ThreadPool:
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.size = thread_count(n_jobs)
-        self._executor: ThreadPoolExecutor | None = None
+        self._executor: Any = None
         #: Context managers that end with the pool, such as rows on a cluster.
         self.resources = ExitStack()
 
@@ -154,6 +153,9 @@ class ThreadPool:
         if n_workers < 1:
             return [function(chunk) for chunk in chunks]
         if self._executor is None:
+            # It imports `logging`, which a first prediction must not wait for.
+            from concurrent.futures import ThreadPoolExecutor
+
             self._executor = ThreadPoolExecutor(self.size - 1, thread_name_prefix="djcore")
         waiting = deque(enumerate(chunks))
         results: list[Any] = [None] * len(chunks)

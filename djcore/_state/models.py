@@ -71,8 +71,8 @@ def _write_layout(input_format: InputFormat) -> dict[str, Any]:
 
 def _read_layout(fields: Fields, columns: InputFormat) -> InputFormat:
     dtypes = fields.get("dtypes", list)
-    known = (isinstance(dtype, np.dtype | pd.api.extensions.ExtensionDtype) for dtype in dtypes)
-    fields.require(all(known), "dtypes")
+    others = (dtype for dtype in dtypes if not isinstance(dtype, np.dtype))
+    fields.require(all(isinstance(t, pd.api.extensions.ExtensionDtype) for t in others), "dtypes")
     length = columns.n_features if dtypes or columns.labels is not None else 0
     codes = fields.integers("dtype_of_column", (length,), high=len(dtypes) - 1)
     kinds = [dtypes[code] for code in codes.tolist()]

@@ -1,6 +1,7 @@
 """The sources. Each family is made again from the arrays that prediction reads."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -80,7 +81,8 @@ def _codec(
             parts = read_label_scorer(fields.child("labels"), encoder, n_columns, n_components)
         else:
             parts = read_family(fields, encoder, n_columns, n_components)
-        with ThreadPool():
+        # The pool holds BLAS to one thread. Text needs no BLAS, and finding it is slow.
+        with nullcontext() if isinstance(encoder, DocumentEncoder) else ThreadPool():
             fitted = FittedSource.of(encoder, *parts)
         params = fitted.params
         derived = params if isinstance(params, tuple) else [getattr(params, "log_norm", params)]

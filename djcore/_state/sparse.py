@@ -40,7 +40,8 @@ def read_sparse_weights(
         values = fields.floats("values", (pattern.size,), None)
         fields.require(values.itemsize <= 8, "values", f"holds {values.dtype}")
         fields.reserve(values.nbytes)
-        return SparseWeights(pattern, np.array(values, values.dtype.newbyteorder("="))), None
+        values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+        return SparseWeights(pattern, values), None
     step = fields.number("step", 1e-300)
     codes = fields.integers("values", (pattern.size,), -(2**23), 2**23, np.float32)
     values = codes * np.float32(step)

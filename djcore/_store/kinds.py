@@ -87,3 +87,9 @@ def arguments(kind: type) -> dict[str, Any]:
 def setting_names(name: str) -> list[str]:
     """The settings that a file may hold for this kind of estimator."""
     return _SETTINGS[name].split() if name in _SETTINGS else [*arguments(estimator_class(name))]
+
+
+def pipeline_steps(estimator: Any) -> list[Any]:
+    """The steps of nested pipelines, flattened and without passthroughs; or the estimator alone."""
+    steps = [s for _, s in getattr(estimator, "steps", ()) if s not in (None, "passthrough")]
+    return [inner for step in steps for inner in pipeline_steps(step)] or [estimator]

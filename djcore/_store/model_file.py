@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import atomic_write
 from .._fields import UnstorableError
 from .._inference import FittedModel
 from . import archive
-from .compact import compacted
 from .kinds import WITH_FITTED_MODEL, kind_name
-from .values import FittedModelReader, ValueReader, ValueWriter
+from .values import ArraySource, FittedModelReader, ValueReader, ValueWriter
 
 
 def save(
@@ -44,6 +42,8 @@ def save(
         If the model holds something that only a pickle could, such as a class of your own.
     """
     from .. import __version__
+    from .._atomic import atomic_write
+    from .compact import compacted
 
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, and then the path.")
@@ -99,14 +99,19 @@ def load_fitted_model(
 
     For an estimator that has none, such as a pipeline, it gives what `load` does.
     """
-    with archive.open_archive(path, max_memory) as file, np.errstate(all="ignore"):
-        root = file.model()
-        kind = root.get("kind") if isinstance(root, dict) and root.get("fitted") else None
-        reader = FittedModelReader if kind in [*WITH_FITTED_MODEL] else ValueReader
-        model = reader(file).read(root)
-        if not (isinstance(model, FittedModel) or kind_name(model)):
-            raise ValueError("it holds no estimator")
-        return model, file.metadata
+    with archive.open_archive(path, max_memory) as file:
+        return read_for_prediction(file.model(), file), file.metadata
+
+
+def read_for_prediction(root: Any, arrays: ArraySource) -> Any:
+    """What `load_fitted_model` gives, from the file's description of the model."""
+    kind = root.get("kind") if isinstance(root, dict) and root.get("fitted") else None
+    reader = FittedModelReader if kind in [*WITH_FITTED_MODEL] else ValueReader
+    with np.errstate(all="ignore"):
+        model = reader(arrays).read(root)
+    if not (isinstance(model, FittedModel) or kind_name(model)):
+        raise ValueError("it holds no estimator")
+    return model
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -4,25 +4,14 @@ import datetime as dt
 import functools
 import uuid
 import zoneinfo
-from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._fields import Fields, UnstorableError
-from .archive import PLAIN_DTYPE
-
-
-class Tag(NamedTuple):
-    """How one type of value is kept, as a JSON object whose "$" is `name`."""
-
-    name: str
-    type: Any
-    write: Callable[[Any], dict[str, Any]]
-    read: Callable[[Fields], Any]
-
+from .tags import Tag, tag_of_parts, tag_of_text
 
 # Each bit generator, and the end of its buffer. NumPy does not check a position in that.
 _BUFFER_ENDS = {"MT19937": 624, "Philox": 4, "PCG64": 0, "PCG64DXSM": 0, "SFC64": 0}
@@ -88,51 +77,11 @@ def _read_random_state(fields: Fields) -> np.random.RandomState:
     return result
 
 
-def _as_text(name: str, kind: type, write: Any, read: Any) -> Tag:
-    return Tag(name, kind, lambda v: {"value": write(v)}, lambda f: read(f.get("value", str)))
-
-
-def tag_of_parts(name: str, kind: type, *parts: str, types: Any = int) -> Tag:
-    return Tag(
-        name,
-        kind,
-        lambda value: {part: getattr(value, part) for part in parts},
-        lambda fields: kind(*(fields.get(part, types) for part in parts)),
-    )
-
-
-_NUMBER_TYPES = {"float": float, "int": int} | {
-    name: getattr(np, name) for name in ("float32", "float64", "int32", "int64")
-}
-
-
-def _write_type(kind: type) -> dict[str, Any]:
-    if kind not in _NUMBER_TYPES.values():
-        raise UnstorableError(f"the class {kind.__name__}")
-    return {"name": kind.__name__}
-
-
-def dtype_name(dtype: np.dtype[Any]) -> str:
-    if dtype.kind in "OT":
-        return "object"
-    if not PLAIN_DTYPE.fullmatch(name := dtype.newbyteorder("<").str):
-        raise UnstorableError(f"values of the type {dtype}")
-    return name
-
-
-def read_dtype_name(fields: Fields) -> np.dtype[Any]:
-    name = fields.get("dtype", str)
-    fields.require(name == "object" or PLAIN_DTYPE.fullmatch(name), "dtype", "is unknown")
-    return np.dtype(name).newbyteorder("=")
-
-
 TAGS = [
-    Tag("number_type", type, _write_type, lambda f: _NUMBER_TYPES[f.choice("name", _NUMBER_TYPES)]),
-    _as_text("float", float, repr, float),
-    _as_text("bytes", bytes, bytes.hex, bytes.fromhex),
-    _as_text("decimal", Decimal, str, Decimal),
-    _as_text("uuid", uuid.UUID, str, uuid.UUID),
-    _as_text("date", dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    tag_of_text("bytes", bytes, bytes.hex, bytes.fromhex),
+    tag_of_text("decimal", Decimal, str, Decimal),
+    tag_of_text("uuid", uuid.UUID, str, uuid.UUID),
+    tag_of_text("date", dt.date, dt.date.isoformat, dt.date.fromisoformat),
     tag_of_parts("fraction", Fraction, "numerator", "denominator"),
     tag_of_parts("duration", dt.timedelta, "days", "seconds", "microseconds"),
     tag_of_parts("range", range, "start", "stop", "step"),

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from .._fields import Fields, downcast
 from .._linalg import checked_csr
-from .scalars import Tag, dtype_name, read_dtype_name, read_zone, tag_of_parts, write_zone
+from .scalars import read_zone, write_zone
+from .tags import Tag, dtype_name, read_dtype_name, tag_of_parts
 
 DTYPES = (np.dtype, pd.api.extensions.ExtensionDtype)
 _NULLABLE = (

@@ -6,8 +6,8 @@ The file never names code: each "$" and each kind of estimator is a key of a fix
 import json
 import math
 import os
-from collections.abc import KeysView, Mapping, ValuesView
-from typing import Any
+from collections.abc import Iterator, KeysView, Mapping, ValuesView
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,12 +15,9 @@ from .._errors import quoted
 from .._fields import Fields, NewerFormatError, StateCodec, UnstorableError
 from .._kernels import Array
 from .._state import linear_model
-from . import scalars
-from .archive import Archive
 from .kinds import KINDS, PREDICTOR_STATES, arguments, estimator_class, kind_name, setting_names
-from .scalars import Tag, dtype_name, read_dtype_name
+from .tags import TAGS, Tag, dtype_name, read_dtype_name
 
-_PLAIN_TAGS = {tag.name: tag for tag in scalars.TAGS}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 # Prediction ignores these, so one that cannot be stored is replaced by its default.
 _FIT_ONLY_SETTINGS = ("cv", "scoring", "class_weight", "random_state", "stop_words", "memory")
@@ -29,17 +26,22 @@ _OUTPUTS = ("default", "pandas", "polars")
 _MAX_INLINE, _MAX_DEPTH = 32, 64
 
 
-def _table_tags() -> dict[str, Tag]:
-    from .tables import TAGS
+def _tags() -> Iterator[tuple[Tag, bool]]:
+    """Each, and whether it takes subclasses. Slower imports wait until the search gets to them."""
+    yield from ((tag, tag.type is type) for tag in TAGS)
+    from . import scalars
 
-    return {tag.name: tag for tag in TAGS}
+    yield from ((tag, False) for tag in scalars.TAGS)
+    from . import tables
+
+    yield from ((tag, True) for tag in tables.TAGS)
 
 
 def _tag_of(value: Any) -> Tag | None:
-    for tag in scalars.TAGS:
-        if type(value) is tag.type or (tag.type is type and isinstance(value, type)):
+    for tag, takes_subclasses in _tags():
+        if type(value) is tag.type or (takes_subclasses and isinstance(value, tag.type)):
             return tag
-    return next((tag for tag in _table_tags().values() if isinstance(value, tag.type)), None)
+    return None
 
 
 class ValueWriter:
@@ -136,8 +138,15 @@ class ValueWriter:
         return node
 
 
+class ArraySource(Protocol):
+    """An `Archive`, or arrays that are in memory already."""
+
+    def array(self, number: int) -> Array: ...
+    def reserve(self, n_bytes: float, what: str) -> None: ...
+
+
 class ValueReader:
-    def __init__(self, source: Archive | ValueWriter) -> None:
+    def __init__(self, source: ArraySource) -> None:
         self._source = source
 
     def read(self, node: Any, depth: int = 0) -> Any:
@@ -158,8 +167,6 @@ class ValueReader:
         return value
 
     def _tagged(self, name: str, fields: Fields) -> Any:
-        if name in _PLAIN_TAGS:
-            return _PLAIN_TAGS[name].read(fields)
         if name in _COLLECTIONS:
             return _COLLECTIONS[name](fields.get("items", list))
         if name == "dict":
@@ -174,8 +181,9 @@ class ValueReader:
                 class_name = KINDS[kind].rpartition(".")[2]
                 raise NewerFormatError(f"its {class_name} has the setting {quoted(argument)}")
             return self._estimator(kind, settings, fields)
-        if name in (tags := _table_tags()):
-            return tags[name].read(fields)
+        for tag, _ in _tags():
+            if tag.name == name:
+                return tag.read(fields)
         raise NewerFormatError(f"it holds a value of the type {quoted(name)}")
 
     def _array(self, fields: Fields) -> Array:
@@ -219,6 +227,12 @@ class ValueReader:
 
 class FittedModelReader(ValueReader):
     """Reads what predicts in place of each estimator, and so imports none of them."""
+
+    def _tagged(self, name: str, fields: Fields) -> Any:
+        if name != "dtype" or fields.peek("family") not in ("str", "string", "numpy"):
+            return super()._tagged(name, fields)
+        # A frame's column of text must not make a prediction wait for pandas.
+        return read_dtype_name(fields) if fields.get("family") == "numpy" else np.dtype(object)
 
     def _estimator(self, name: str, settings: dict[str, Any], fields: Fields) -> Any:
         if "output" in fields:

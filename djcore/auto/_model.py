@@ -18,7 +18,7 @@ from .._inference import FittedModel, novelty_score, top_indices
 from .._kernels import Array
 from .._lazy import issparse, sparse
 from .._settings import check_count
-from .._store import load_fitted_model
+from .._store import Predictor
 from ..io import Data, Schema, fold, is_schema
 from ..sequences import encode
 from ._schemas import (
@@ -108,7 +108,8 @@ class Model:
 
         That imports no training code, and supports just `classes` and the predictions.
         """
-        return cls._from_metadata(*load_fitted_model(path, max_memory))
+        predictor = Predictor(path, max_memory=max_memory)
+        return cls._from_metadata(predictor._stored, predictor._metadata)
 
     @classmethod
     def _from_metadata(cls, estimator: Any, metadata: dict[str, Any]) -> Self:

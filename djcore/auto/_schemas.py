@@ -7,13 +7,8 @@ from .._data import InputFormat
 from .._fields import unwrapped
 from .._inference import CategoryEncoder, DocumentEncoder, Encoder, FittedModel
 from .._kernels import Array
+from .._store import pipeline_steps
 from ..io import Schema, blank_schema, canonical, objects, strings
-
-
-def pipeline_steps(estimator: Any) -> list[Any]:
-    """The steps of nested pipelines, flattened and without passthroughs; or the estimator alone."""
-    steps = [s for _, s in getattr(estimator, "steps", ()) if s not in (None, "passthrough")]
-    return [inner for step in steps for inner in pipeline_steps(step)] or [estimator]
 
 
 def first_estimator(estimator: Any) -> Any:

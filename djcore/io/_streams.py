@@ -23,6 +23,8 @@ _COMPRESSIONS = {
 _FIRST_BYTES = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1", b"\x93NUMPY")
 # In prediction, the seconds to wait for more of a pipe's rows before passing some on.
 _MAX_WAIT = 0.05
+# After the first rows, which show the format, a pause ends the wait: the writer may want answers.
+_MAX_PAUSE = 0.001
 
 
 class ByteStream:
@@ -52,6 +54,7 @@ class ByteStream:
         read = getattr(self._handle, "read1", self._handle.read)
         # Training waits for full blocks, so that a pipe is chunked exactly as a file is.
         full_blocks = self.seekable or self.file.options.like is None
+        max_pause = _MAX_WAIT
         while True:
             parts, n_bytes, empty, deadline = [], 0, False, 0.0
             while n_bytes < BLOCK and not empty and (part := read(BLOCK - n_bytes)):
@@ -60,8 +63,9 @@ class ByteStream:
                 parts.append(part)
                 n_bytes += len(part)
                 deadline = deadline or time.monotonic() + _MAX_WAIT
-                empty = not (full_blocks or _has_more(self._handle, deadline - time.monotonic()))
-            self.file.pipe_empty = empty
+                wait = min(deadline - time.monotonic(), max_pause)
+                empty = not (full_blocks or _has_more(self._handle, wait))
+            self.file.pipe_empty, max_pause = empty, _MAX_PAUSE
             if parts:
                 yield b"".join(parts)
             if n_bytes < BLOCK and not empty:

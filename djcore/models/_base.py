@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._fields import PicklesByFields
-from .._inference import FittedModel
+from .._inference import FittedModel, coef_of, intercept_of
 from .._kernels import Array, ThreadPool, check_jobs
 from .._settings import check_count, check_number
 from .._shards import is_dask
@@ -134,6 +134,25 @@ class BaseClassifier(ClassifierMixin, ColumnEstimator):
         if is_dask(X):
             return _dask.top(self, X, k)
         return self._model().predict_top(X, k, self.n_jobs)
+
+
+class CoefficientsMixin(BaseClassifier):
+    """Has scikit-learn's attributes of a linear model, if its sources make it one."""
+
+    @property
+    def coef_(self) -> Any:
+        """Of shape (classes, features), or (1, features) for two classes and one label a row.
+
+        ``X @ coef_.T + intercept_`` is `decision_function`; for one of three or more classes, its
+        log-softmax is. It is computed at each use. Where the decision is not linear, an
+        AttributeError says why. docs/guide/serving.md says what the features of texts are.
+        """
+        return coef_of(self._model())
+
+    @property
+    def intercept_(self) -> Array:
+        """One for each row of `coef_`."""
+        return intercept_of(self._model())
 
 
 class Classifier(BaseClassifier):

@@ -12,12 +12,12 @@ from .._fitting import HeldOutPredictions
 from .._kernels import Array
 from .._settings import check_number, is_auto
 from .._tuning import choose_min_confidence, choose_threshold, make_folds
-from ._base import Classifier
+from ._base import Classifier, CoefficientsMixin
 
 _TARGETS = {"precision": "(0, 1]", "recall": "(0, 1]", "cost": "(0, inf)"}
 
 
-class DecidingClassifier(Classifier):
+class DecidingClassifier(Classifier, CoefficientsMixin):
     """One whose `FittedModel` has a `DecisionRule` that can be changed."""
 
     unlabeled: Any

@@ -15,11 +15,11 @@ from .._settings import check_number, is_auto
 from .._state import MULTILABEL_STATE, multilabel_attributes
 from ..sources import Source
 from . import _dask
-from ._base import BaseClassifier
+from ._base import CoefficientsMixin
 from ._density import top_features, with_source_tags
 
 
-class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
+class MultiLabelClassifier(MultiOutputMixin, CoefficientsMixin):
     """Gives each row any number of labels, with a calibrated probability for each.
 
     Each label has a score that is linear in the sources' statistics. It is trained against the

@@ -1,12 +1,12 @@
 """Tells free text from names and categories."""
 
-import re
+from .._lazy import lazy_pattern
 
 TEXT_COLUMN_NAMES = (
     *("text", "body", "content", "document", "sentence"),
     *("message", "review", "comment", "tweet", "abstract"),
 )
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED = lazy_pattern(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 def is_free_text(values: list[str], has_text_name: bool) -> bool:

@@ -8,18 +8,19 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from .._kernels import Array, documents
+from .._lazy import lazy_pattern
 
 _KINDS = documents.KINDS
 
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, the Tai scripts, Han, kana, Bopomofo
 # and Yi. Only their letters count.
-_UNSPACED = re.compile(
+_UNSPACED = lazy_pattern(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf\u3005-\u312f\u31a0-\u31ff"
     "\u3400-\u9fff\ua000-\ua48f\ua9e0-\ua9ff\uaa60-\uaadf\uf900-\ufaff\uff66-\uff9f"
     "\U0001aff0-\U0001b16f\U00020000-\U0003ffff]"
 )
 # Whole blocks where possible, so that emoji newer than Python's tables are found too.
-_EMOJI = re.compile(
+_EMOJI = lazy_pattern(
     "[\xa9\xae\u203c\u2049\u2122\u2139\u2194-\u2199\u21a9\u21aa\u231a\u231b\u2328\u23cf"
     "\u23e9-\u23f3\u23f8-\u23fa\u24c2\u24dc\u25aa\u25ab\u25b6\u25c0\u25fb-\u25fe\u2600-\u2767"
     "\u2795-\u2797\u27a1\u27b0\u27bf\u2934\u2935\u2b05-\u2b07\u2b1b\u2b1c\u2b50\u2b55\u3030\u303d"
@@ -34,8 +35,8 @@ _INVISIBLE = (
 )
 # Full-width digits and letters, and half-width kana.
 _RESIZED = "\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\uff66-\uff9f"
-_VARIANT = re.compile(f"[{_INVISIBLE}{_RESIZED}\ud800-\udfff]")
-_LONG_RUN = re.compile(r"[^\w\s]{256,}")
+_VARIANT = lazy_pattern(f"[{_INVISIBLE}{_RESIZED}\ud800-\udfff]")
+_LONG_RUN = lazy_pattern(r"[^\w\s]{256,}")
 
 
 def _replace_variant(match: re.Match[str]) -> str:
@@ -74,6 +75,12 @@ def combines(character: str) -> bool:
     )
 
 
+def _plain_class(character: str) -> str:
+    if character.isalnum() or character == "_":
+        return "letter"
+    return "space" if character.isspace() else "other"
+
+
 def _char_class(character: str) -> str:
     if character in "\u200c\u200d":
         return "joiner"
@@ -93,9 +100,7 @@ def _char_class(character: str) -> str:
         return "unspaced"
     if "\uac00" <= character <= "\ud7a3":
         return "syllable"
-    if character.isalnum() or character == "_":
-        return "letter"
-    return "space" if character.isspace() else "other"
+    return _plain_class(character)
 
 
 def classify(code: int) -> int:
@@ -111,7 +116,7 @@ def classify(code: int) -> int:
 
 # Filled as characters are met, since classifying them all would take seconds.
 CHAR_CLASSES = np.zeros(sys.maxunicode + 1, np.uint8)
-CHAR_CLASSES[:128] = [_KINDS[_char_class(chr(code))] for code in range(128)]
+CHAR_CLASSES[:128] = [_KINDS[_plain_class(chr(code))] for code in range(128)]
 
 
 def pack(texts: list[str], lowercase: bool) -> tuple[bytes, Array]:

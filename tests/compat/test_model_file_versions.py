@@ -10,7 +10,7 @@ from djcore._store.archive import VERSION
 from djcore._store.kinds import KINDS
 from djcore._store.model_file import load, read_metadata
 from djcore._store.tables import _FAMILIES
-from djcore._store.values import _COLLECTIONS, _PLAIN_TAGS, _table_tags
+from djcore._store.values import _COLLECTIONS, _tags
 
 from ..commands import predicted
 from ..saved import FIXTURES, answers, rows_from_json
@@ -32,7 +32,7 @@ def test_no_file_is_changed_or_lost(version):
 def test_every_kind_and_type_is_in_some_file():
     types = {
         f"{name}:"
-        for name in (*_PLAIN_TAGS, *_table_tags(), *_COLLECTIONS, "dict", "array", "scalar")
+        for name in (*(tag.name for tag, _ in _tags()), *_COLLECTIONS, "dict", "array", "scalar")
     } - {"dtype:"}
     assert not {*KINDS, *types, *(f"dtype:{name}" for name in _FAMILIES)} - stored_vocabulary()
 
