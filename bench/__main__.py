@@ -16,7 +16,7 @@ from .report import skip
 
 #: These read `options`, and so have a quick form.
 QUICK: tuple[str, ...] = ("peers", "loglinear", "training", "strings", "roofline", "threads")
-QUICK += ("mnist", "gaussian", "scale")
+QUICK += ("mnist", "gaussian", "scale", "serving")
 PARTS: tuple[str, ...] = (*QUICK, "text", "vectorizer", "tables", "paper", "defaults", "tuning")
 PARTS += (
     "unlabeled",

@@ -65,6 +65,9 @@ class Classifier:
         found, _ = self._model.predict([line(text) for text in texts])
         return [self._classes[int(best[0].removeprefix("__label__"))] for best in found]
 
+    def save(self, path: Path) -> None:
+        self._model.save_model(str(path))
+
 
 def fit_predict(
     train_texts: Sequence[str],
