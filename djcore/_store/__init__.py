@@ -1,7 +1,7 @@
 """The writers and readers of the model file. docs/reference/model-file.md has the format."""
 
 from .kinds import pipeline_steps
-from .model_file import load, load_fitted_model, read_metadata, save
+from .model_file import load, read_metadata, save
 from .predictor import Predictor
 
 __all__ = ["Predictor", "load", "save"]

@@ -92,19 +92,11 @@ def load(path: str | os.PathLike[str], *, max_memory: int | str | None = None) -
         return model
 
 
-def load_fitted_model(
-    path: str | os.PathLike[str], max_memory: int | str | None = None
-) -> tuple[Any, dict[str, Any]]:
-    """A file's `FittedModel`, which needs no estimator, and its metadata.
+def read_for_prediction(root: Any, arrays: ArraySource) -> Any:
+    """The `FittedModel`, which needs no estimator, from a file's description of the model.
 
     For an estimator that has none, such as a pipeline, it gives what `load` does.
     """
-    with archive.open_archive(path, max_memory) as file:
-        return read_for_prediction(file.model(), file), file.metadata
-
-
-def read_for_prediction(root: Any, arrays: ArraySource) -> Any:
-    """What `load_fitted_model` gives, from the file's description of the model."""
     kind = root.get("kind") if isinstance(root, dict) and root.get("fitted") else None
     reader = FittedModelReader if kind in [*WITH_FITTED_MODEL] else ValueReader
     with np.errstate(all="ignore"):

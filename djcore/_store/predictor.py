@@ -9,6 +9,7 @@ from .._errors import DataError
 from .._inference import FittedModel, top_indices
 from .._kernels import Array, check_jobs
 from .._settings import check_count
+from ..sequences import encode
 from .archive import Archive, open_archive
 from .kinds import pipeline_steps
 from .model_file import read_for_prediction
@@ -55,6 +56,7 @@ class Predictor:
 
     def _prepare(self) -> None:
         model = self._stored
+        self._alphabet = self._metadata.get("alphabet") if "schema" in self._metadata else None
         if isinstance(model, FittedModel):
             # Made now: a cached property takes a lock, which a fork could copy while it is held.
             model.few_texts  # noqa: B018
@@ -70,6 +72,10 @@ class Predictor:
         self._stored = read_for_prediction(self._parts.root, self._parts)
         self._prepare()
 
+    def _rows(self, X: Any) -> Any:
+        """`djcore train` gives aligned sequences to the estimator as codes, so do the same."""
+        return encode(X, self._alphabet) if self._alphabet and np.ndim(X) == 1 else X
+
     @property
     def classes_(self) -> Array:
         """The labels, in the order of `predict_proba`. For a mixture, its components' numbers."""
@@ -82,15 +88,15 @@ class Predictor:
         X is what the estimator takes, such as a list of strings. With several labels a row, the
         result has the form that y had in training.
         """
-        return self._model.predict(X, self._n_jobs)
+        return self._model.predict(self._rows(X), self._n_jobs)
 
     def predict_proba(self, X: Any) -> Array:
         """The probabilities, with a column for each of `classes_`."""
-        return self._model.predict_proba(X, self._n_jobs)
+        return self._model.predict_proba(self._rows(X), self._n_jobs)
 
     def predict_top(self, X: Any, k: int = 5) -> tuple[Array, Array]:
         """Each row's k likeliest classes, best first, and their probabilities: each (rows, k)."""
-        return self._model.predict_top(X, k, self._n_jobs)
+        return self._model.predict_top(self._rows(X), k, self._n_jobs)
 
 
 class _Parts:

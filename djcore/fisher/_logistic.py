@@ -124,6 +124,16 @@ class KernelLogisticRegression(BaseKernelClassifier):
         self._set(_support=None if support is None else rows.take(rows=support), **fitted)
         return self
 
+    @property
+    def coef_(self) -> Array:
+        """For the linear kernel, of shape (classes, features), or (1, features) for two classes."""
+        check_is_fitted(self)
+        kernel, weights = self._expansion.kernel, self._expansion.weights
+        if kernel.name != "linear" or self.kernel == "precomputed":
+            raise AttributeError('coef_ needs kernel="linear".')
+        rows = self._support
+        return (weights if rows is None else rows.transposed_product(weights)).T.copy()
+
     def _gamma(self, rows: Matrix, weights: Array) -> float:
         if self.kernel == "linear":
             return 1

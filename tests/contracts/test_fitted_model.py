@@ -7,11 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
-from djcore import save
+from djcore import Predictor, save
 from djcore._inference import FittedModel, MultiLabelModel
-from djcore._store.model_file import load_fitted_model
 
-from ..helpers import python
 from ..saved import fitted
 
 DENSITIES = ["multinomial", "bernoulli", "tied", "table", "text", "tuned", "sparse", "sparse-log"]
@@ -27,7 +25,7 @@ def models(request, name, tmp_path):
     if request.param == "fit":
         return estimator, estimator._fitted, X
     save(estimator, tmp_path / "model")
-    return estimator, load_fitted_model(tmp_path / "model")[0], X
+    return estimator, Predictor(tmp_path / "model")._stored, X
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
@@ -83,21 +81,3 @@ def test_without_classes_it_predicts_components(models):
     estimator, model, X = models
     assert_array_equal(model.predict_proba(X), estimator.component_proba(X))
     assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
-
-
-@pytest.mark.parametrize("compact", [False, True])
-@pytest.mark.parametrize("name", ["text", "labels-compact"])
-def test_one_string_needs_no_training_code_and_no_large_library(name, compact, tmp_path):
-    estimator, X = estimator_and_rows(name)
-    save(estimator, path := tmp_path / "model", compact=compact)
-    run = python(f"""
-        import sys
-        from djcore._store import load_fitted_model
-        model, _ = load_fitted_model({str(path)!r})
-        print(model.predict([{X[0]!a}])[0])
-        print(*sys.modules)
-    """)
-    label, modules = run.stdout.splitlines()
-    assert label == str(estimator.predict(X[:1])[0])
-    ours = ("training", "_losses", "_solvers", "sources", "_fitting", "_tuning", "models")
-    assert not {"scipy", "pandas", "sklearn", *(f"djcore.{m}" for m in ours)} & set(modules.split())

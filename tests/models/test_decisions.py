@@ -12,7 +12,6 @@ from sklearn.model_selection import FixedThresholdClassifier, KFold, cross_val_p
 
 import djcore
 from djcore import JointDensityClassifier, JointDensityClassifierCV
-from djcore._store import load_fitted_model
 
 from ..helpers import documents
 
@@ -156,7 +155,7 @@ def test_the_rule_is_saved(model, tmp_path, compact):
     X, _ = blobs(seed=1)
     model.pos_label_, model.threshold_, model.min_confidence_ = "ham", 0.9, 0.2
     djcore.save(model, tmp_path / "m", compact=compact)
-    others = djcore.load(tmp_path / "m"), load_fitted_model(tmp_path / "m")[0]
+    others = djcore.load(tmp_path / "m"), djcore.Predictor(tmp_path / "m")
     assert set(model.predict(X)) == {"ham", "spam", None}
     for other in (*others, pickle.loads(pickle.dumps(model))):
         assert_array_equal(other.predict(X), model.predict(X))

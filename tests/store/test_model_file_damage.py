@@ -17,8 +17,9 @@ from djcore import Mixture
 from djcore._atomic import atomic_write
 from djcore._errors import DataError
 from djcore._inference import FittedModel
+from djcore._store import Predictor
 from djcore._store.kinds import PREDICTOR_STATES, arguments, estimator_class, setting_names
-from djcore._store.model_file import load, load_fitted_model, read_metadata, save
+from djcore._store.model_file import load, read_metadata, save
 from djcore.auto import Model
 from djcore.io import read
 
@@ -33,7 +34,7 @@ posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits
 
 
 def load_to_predict(path, **options):
-    return load_fitted_model(path, **options)[0]
+    return Predictor(path, **options)._stored
 
 
 def has_fitted_model(path):
@@ -162,8 +163,8 @@ def test_an_edited_file_is_refused_or_makes_a_whole_model(name, loader, tmp_path
 @pytest.mark.parametrize("name", WITH_FITTED_MODEL)
 def test_a_fitted_model_gives_its_estimators_answers(name):
     path, X = STORED[name], rows_of(name)
-    (model, metadata), estimator = load_fitted_model(path), load(path)
-    assert isinstance(model, FittedModel) and metadata == read_metadata(path)
+    model, estimator = load_to_predict(path), load(path)
+    assert isinstance(model, FittedModel) and Predictor(path)._metadata == read_metadata(path)
     methods = ["predict", "predict_proba", "decision_function"]
     if name != "compact":
         methods += ["score_samples", "predict_joint_log_proba"]
