@@ -51,7 +51,7 @@ def test_a_quick_run_needs_no_peer_and_fills_the_docs_only_when_asked(tmp_path, 
     for module in ("liblinear", "liblinear.liblinearutil", "snapml"):
         monkeypatch.setitem(sys.modules, module, None)
     parts = ["peers", "loglinear", "training", "strings", "roofline", "mnist", "gaussian"]
-    parts.append("scale")
+    parts += ["scale", "serving"]
     before, out = files("docs", "bench/results"), tmp_path / "out"
     arguments = ["--quick", "--repeats", "1", "--no-memory", "--out", str(out), "threads", *parts]
     run = CliRunner().invoke(main, arguments, catch_exceptions=False)

@@ -20,9 +20,20 @@ API = runpy.run_path(str(DOCS / "make_api.py"))
 @pytest.mark.parametrize("page", [name for name in CODE if CODE[name] and name != "plots.md"])
 def test_examples_print_what_they_say(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(code := "\n".join(CODE[page]), {})
+    exec(code := "\n".join(CODE[page]), {"__name__": "__main__"})
     expected = re.findall(r"^ *print\(.*  # (.*)$", code, re.MULTILINE)
     assert capsys.readouterr().out.splitlines() == expected
+
+
+def test_the_examples_that_need_shap_and_mlflow(tmp_path, monkeypatch):
+    """They are marked `py`, since those are too large for the `test` extra."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
+    for module in ("shap", "mlflow", "skops"):
+        pytest.importorskip(module)
+    page = (DOCS / "guide" / "serving.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"```py(?:thon)?\n(.*?)```", page, re.S)), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -109,7 +109,7 @@ class Dataset(ColumnInfo, ABC):
         if set(map(type, cells)) == {str}:
             return cells
         for row, cell in enumerate(cells):
-            if not isinstance(cell, str) and pd.isna(cell) is not True:
+            if not isinstance(cell, str | None) and pd.isna(cell) is not True:
                 raise self.error("Expected text", row, position, _plain(cell))
         return [cell if isinstance(cell, str) else "" for cell in cells]
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -29,6 +30,22 @@ def start(*arguments, **options):
     env.pop("PYTHONUNBUFFERED", None)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
     return subprocess.Popen([sys.executable, "-m", "djcore", *arguments], env=env, **pipes)
+
+
+@posix
+@pytest.mark.parametrize("form", ["{}\n", '{{"text": "{}"}}\n'])
+def test_predict_answers_each_line_before_it_gets_the_next(model, form):
+    with start("predict", model, bufsize=0) as process:
+
+        def answer():
+            assert select.select([process.stdout], [], [], 60)[0]
+            return process.stdout.readline().decode().strip()
+
+        for number, label in enumerate(["red", "blue", "green"]):
+            process.stdin.write(form.format(f"{label}1 {label}2").encode())
+            assert number or answer() == "label"
+            assert answer() == label
+        assert process.communicate() == (b"", b"") and process.returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,9 @@ def exports():
             yield f"{module.__name__} .{key}"
             if inspect.isclass(thing):
                 yield from members(name, thing)
-            made_by_users = inspect.isclass(thing) and issubclass(thing, BaseEstimator)
+            made_by_users = inspect.isclass(thing) and issubclass(
+                thing, BaseEstimator | djcore.Predictor
+            )
             if made_by_users or inspect.isfunction(thing):
                 yield from arguments(name, thing)
     yield from (f"djcore.io.read {field.name}=" for field in dataclasses.fields(Options))
