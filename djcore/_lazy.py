@@ -47,14 +47,18 @@ def issparse(X: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sparse.issparse(X))
 
 
-def lazy_exports(package: str, **modules: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, which imports each given name from its module on first use."""
+def lazy_exports(package: str, *others: str, **modules: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports each given name from its module on first use.
+
+    Any other name is looked for in each of the modules `others` in turn.
+    """
 
     def find(name: str) -> Any:
-        if name not in modules:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        value = getattr(import_module(modules[name], package), name)
-        setattr(sys.modules[package], name, value)
-        return value
+        homes = [modules[name]] if name in modules else () if name.startswith("_") else others
+        for home in homes:
+            if name in vars(module := import_module(home, package)):
+                setattr(sys.modules[package], name, value := vars(module)[name])
+                return value
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find

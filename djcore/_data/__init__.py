@@ -1,7 +1,8 @@
 """Checks and encodes the caller's X, y and weights."""
 
-from .batches import read_multilabel_set, read_training_set
-from .bins import bin_edges
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_exports
 from .cells import (
     BLANKS,
     ISO_DATE,
@@ -14,7 +15,16 @@ from .cells import (
 )
 from .dataset import ColumnInfo, CooEntries, Dataset, Documents, as_dataset
 from .input_format import InputFormat
-from .label_sets import LABEL_FORMS, LabelFormat, LabelSets, read_label_sets, same_labels
-from .labels import Labels, by_class, encode_labels, is_marked, read_labels, row_weights
-from .targets import ClassCounts, Targets
-from .training_set import LabeledRows, TrainingSet, WeightedRows, rows_of, weights_of, zeroed
+
+if TYPE_CHECKING:
+    from .batches import read_multilabel_set, read_training_set
+    from .bins import bin_edges
+    from .label_sets import LABEL_FORMS, LabelFormat, LabelSets, read_label_sets, same_labels
+    from .labels import Labels, by_class, encode_labels, is_marked, read_labels, row_weights
+    from .targets import ClassCounts, Targets
+    from .training_set import LabeledRows, TrainingSet, WeightedRows, rows_of, weights_of, zeroed
+else:
+    # The first prediction of a text does not wait for these.
+    __getattr__ = lazy_exports(
+        __name__, ".labels", ".label_sets", ".bins", ".targets", ".training_set", ".batches"
+    )

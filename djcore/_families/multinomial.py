@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from .. import _linalg as linalg
 from .._data import CooEntries
 from .._kernels import Array, dense_ops, passes
-from .._linalg import LazyMatrix, Matrix, SparseMinusRankOne, as_sparse
+from .._linalg import LazyMatrix, Matrix, as_sparse
 from .base import KMeansFeatures, Regularization, Regularizer, Statistics, no_entries, whitening
 from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, log_factorial, product_at
 
@@ -165,7 +166,7 @@ class MultinomialFamily(TableFamily):
             row_total = row_total / self._observed(params, data)
         # On scores, which sum to zero, diag(1 / p) acts as the inverse of diag(p) - p p'.
         scale = np.ones(1) if mixing is None else whitening(self._expected_total(mixing) * p)
-        return SparseMinusRankOne(as_sparse(rows), R, row_total, p, scale)
+        return linalg.SparseMinusRankOne(as_sparse(rows), R, row_total, p, scale)
 
     def information(self, params: TableParams, mixing: Array) -> Array:
         p = self.mean(params)

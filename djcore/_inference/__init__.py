@@ -1,7 +1,9 @@
 """Prediction from fitted parameters, with no training code."""
 
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_exports
 from .calibration import NO_CALIBRATION, Calibration
-from .coefficients import coef_of, intercept_of
 from .decision import LIKELIEST, DecisionRule, rule_of
 from .encoders import (
     BinaryEncoder,
@@ -15,9 +17,17 @@ from .encoders import (
     column_categories,
     column_numbers,
 )
-from .explanation import Explanation, explain, explain_labels
-from .linear import LinearCoefficients, linear_encoder
 from .model import FittedModel, FittedSource
-from .multilabel import MultiLabelModel, ProbabilityCurve
-from .novelty import novelty_score
 from .scores import class_scores, log_softmax, softmax, top_indices
+
+if TYPE_CHECKING:
+    from .coefficients import coef_of, intercept_of
+    from .explanation import Explanation, explain, explain_labels
+    from .linear import LinearCoefficients, linear_encoder
+    from .multilabel import MultiLabelModel, ProbabilityCurve
+    from .novelty import novelty_score
+else:
+    # The first prediction of a text does not wait for these.
+    __getattr__ = lazy_exports(
+        __name__, ".multilabel", ".linear", ".novelty", ".explanation", ".coefficients"
+    )

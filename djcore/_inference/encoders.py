@@ -1,5 +1,7 @@
 """From a source's columns of X to the rows that its family takes."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Real
@@ -7,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Dataset, WeightedRows, distinct_values, spelling
+from .. import _data as data
+from .._data import Dataset, distinct_values, spelling
 from .._errors import RowError
 from .._fields import unwrapped
 from .._kernels import Array
@@ -39,8 +42,8 @@ class Encoder(ABC):
     def encode(self, dataset: Dataset) -> Any:
         """The argument of the family's `prepare`, with a row for each of the dataset's."""
 
-    def encode_shard(self, shard: WeightedRows) -> WeightedRows:
-        return WeightedRows(self.encode(shard.rows), shard.weights)
+    def encode_shard(self, shard: data.WeightedRows) -> data.WeightedRows:
+        return data.WeightedRows(self.encode(shard.rows), shard.weights)
 
     def feature_names(self, names: Array | None) -> Array:
         """What a decision's contributions are about, given the names of X's columns."""

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .._families import CountFeatures, LabelScorer, MultinomialFamily
+from .. import _families as families
+from .._families import MultinomialFamily
 from .._fields import unwrapped
 from .._kernels import Array, check_jobs
 from .._linalg import DenseWeights, Int8Weights, SparseWeights
@@ -54,7 +55,7 @@ def _weights(family: Any, params: Any) -> tuple[Any, ...]:
     if isinstance(family, MultinomialFamily):
         weights, groups = params.weights, family.groups
         first = params.log_norm, groups.group_of if groups.merges else None
-    elif isinstance(family, LabelScorer) and isinstance(family.features, CountFeatures):
+    elif isinstance(getattr(family, "features", None), families.CountFeatures):
         weights, first = params, (None, None)
     else:
         return ()

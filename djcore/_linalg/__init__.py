@@ -1,6 +1,8 @@
 """Matrices, however they are stored, and their products."""
 
-from .huffman import HuffmanTree, RotatedRows
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_exports
 from .layout import (
     ArrangedMatrix,
     ColumnGroups,
@@ -14,8 +16,14 @@ from .layout import (
 from .lazy_matrix import LazyDense, LazyMatrix, fixed_slices
 from .matrix import DenseMatrix, Matrix, SparseMatrix
 from .missing import MissingMask, split_missing
-from .quantiles import QuantileSketch
-from .sparse_rank_one import SparseMinusRankOne
 from .sparse_weights import SparseWeights, SparsityPattern
 from .validation import as_float, checked_csr, checked_csr_any_dtype, float_type
 from .weights import DenseWeights, Int8Weights, Weights
+
+if TYPE_CHECKING:
+    from .huffman import HuffmanTree, RotatedRows
+    from .quantiles import QuantileSketch
+    from .sparse_rank_one import SparseMinusRankOne
+else:
+    # The first prediction of a text does not wait for these.
+    __getattr__ = lazy_exports(__name__, ".quantiles", ".sparse_rank_one", ".huffman")

@@ -1,12 +1,16 @@
 """The fitted state of `djcore.models`' estimators, as the model file's fields."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._data import LABEL_FORMS, InputFormat, LabelFormat
-from .._families import MAX_PROFILE_COLUMNS, MAX_STATES, LabelScorer
+from .. import _data as data
+from .. import _families as families
+from .. import _inference as inference
+from .._data import InputFormat
 from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import (
     LIKELIEST,
@@ -15,9 +19,6 @@ from .._inference import (
     DecisionRule,
     FittedModel,
     FittedSource,
-    LinearCoefficients,
-    MultiLabelModel,
-    ProbabilityCurve,
 )
 from .._kernels import Array
 from .._lazy import pd
@@ -127,7 +128,7 @@ def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any)
     fields.require(abs(np.exp(log_weights).sum() - 1) < 1e-4, "log_weights", "do not sum to 1")
     sources = _read_sources(fields, input_format, len(log_weights))
     model = FittedModel(name, input_format, list(map(unwrapped, sources)), log_weights, **classes)
-    fields.require(not any(isinstance(s.family, LabelScorer) for s in model.sources), "sources")
+    fields.require(all(hasattr(s.family, "log_pooled") for s in model.sources), "sources")
     if model.component_offsets is not None:
         fields.require(model.component_offsets[-1] == len(log_weights), "components_of_class")
         fields.reserve(classes["classes"].itemsize * len(log_weights))
@@ -208,7 +209,7 @@ def _read_tuned(fields: Fields, _: Any) -> dict[str, Any]:
 
 
 def multilabel_attributes(
-    model: MultiLabelModel, sources: list[Any], frequencies: Array
+    model: inference.MultiLabelModel, sources: list[Any], frequencies: Array
 ) -> dict[str, Any]:
     """The fitted attributes of a `MultiLabelClassifier`."""
     attributes = {"_fitted": model, "sources_": sources, "classes_": model.classes}
@@ -237,22 +238,26 @@ def _read_multilabel(fields: Fields, _: Any) -> dict[str, Any]:
         input_format = _read_layout(fields.child("layout"), input_format)
     sources = _read_sources(fields, input_format, len(classes))
     fitted = list(map(unwrapped, sources))
-    fields.require(all(isinstance(source.family, LabelScorer) for source in fitted), "sources")
+    fields.require(
+        all(isinstance(source.family, families.LabelScorer) for source in fitted), "sources"
+    )
     curve, form = fields.child("curve"), fields.child("label_format")
     knots = curve.floats("knots", (None,))
     log_odds = curve.floats("log_odds", knots.shape)
     curve.require(len(knots) > 1 and (np.diff([knots, log_odds]) > 0).all(), "knots", "do not rise")
     thresholds = fields.array("thresholds", classes.shape, "f").astype(np.float64)
     fields.require(not np.isnan(thresholds).any(), "thresholds", "are not numbers")
-    model = MultiLabelModel(
+    model = inference.MultiLabelModel(
         "MultiLabelClassifier",
         input_format,
         fitted,
         fields.floats("intercepts", classes.shape),
         classes,
-        curve=ProbabilityCurve(knots, log_odds),
+        curve=inference.ProbabilityCurve(knots, log_odds),
         thresholds=thresholds,
-        label_format=LabelFormat(form.choice("form", LABEL_FORMS), form.choice("dtype", _NUMBERS)),
+        label_format=data.LabelFormat(
+            form.choice("form", data.LABEL_FORMS), form.choice("dtype", _NUMBERS)
+        ),
     )
     frequencies = fields.floats("label_frequencies", classes.shape)
     attributes = multilabel_attributes(model, sources, frequencies)
@@ -260,7 +265,7 @@ def _read_multilabel(fields: Fields, _: Any) -> dict[str, Any]:
 
 
 def linear_attributes(
-    coefficients: LinearCoefficients, input_format: InputFormat, classes: Array
+    coefficients: inference.LinearCoefficients, input_format: InputFormat, classes: Array
 ) -> dict[str, Any]:
     """The fitted attributes of a `LogLinearClassifier`. Merged coefficients stand for `coef_`."""
     groups, table, intercept = coefficients
@@ -269,11 +274,13 @@ def linear_attributes(
     return coef | others | input_format.attributes()
 
 
-def linear_coefficients(attributes: dict[str, Any]) -> LinearCoefficients:
+def linear_coefficients(attributes: dict[str, Any]) -> inference.LinearCoefficients:
     """From a `LogLinearClassifier`'s `vars`, where `coef_` may have been assigned."""
     if "coef_" in attributes:
-        return LinearCoefficients(None, np.asarray(attributes["coef_"]).T, attributes["intercept_"])
-    merged: LinearCoefficients = attributes["_merged"]
+        return inference.LinearCoefficients(
+            None, np.asarray(attributes["coef_"]).T, attributes["intercept_"]
+        )
+    merged: inference.LinearCoefficients = attributes["_merged"]
     return merged._replace(intercept=attributes["intercept_"])
 
 
@@ -308,7 +315,7 @@ def _read_linear(fields: Fields, _: Any) -> dict[str, Any]:
     if merged:
         groups, table = read_groups(fields, n_features, len(table)), table.copy()
     intercept = fields.floats("intercept", (n_scores(classes),), None)
-    coefficients = LinearCoefficients(groups, table, intercept)
+    coefficients = inference.LinearCoefficients(groups, table, intercept)
     return linear_attributes(coefficients, input_format, classes) | _read_convergence(fields)
 
 
@@ -333,7 +340,7 @@ def _write_hmm(model: Any) -> dict[str, Any]:
 
 def _read_hmm(fields: Fields, _: Any) -> dict[str, Any]:
     alphabet = _Alphabet(fields.get("alphabet", str))
-    n = fields.count("n_states", high=MAX_STATES)
+    n = fields.count("n_states", high=families.MAX_STATES)
     lengths = fields.integers("lengths", (None,), high=2**53)
     frequencies = fields.floats("length_shares", lengths.shape)
     fields.require((frequencies >= 0).all() and abs(frequencies.sum() - 1) < 1e-6, "length_shares")
@@ -356,7 +363,7 @@ def _write_profiles(model: Any) -> dict[str, Any]:
 
 def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
     alphabet = _Alphabet(fields.get("alphabet", str))
-    lengths = fields.integers("lengths", (None,), 1, MAX_PROFILE_COLUMNS)
+    lengths = fields.integers("lengths", (None,), 1, families.MAX_PROFILE_COLUMNS)
     fields.require(len(lengths), "lengths", "is empty")
     background = fields.floats("background", (len(alphabet),))
     fields.require((background > 0).all() and abs(background.sum() - 1) < 1e-3, "background")

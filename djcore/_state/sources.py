@@ -7,20 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._families import (
-    BernoulliFamily,
-    CategoricalFamily,
-    CorrelatedFamily,
-    DiagonalFamily,
-    DirichletFamily,
-    LabelScorer,
-    MultinomialFamily,
-    PoissonFamily,
-    RoundedFamily,
-    SparseMultinomialFamily,
-    Standardizer,
-    TableFamily,
-)
+from .. import _families as families
+from .._families import MultinomialFamily, RoundedFamily, SparseMultinomialFamily, TableFamily
 from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import (
     BinaryEncoder,
@@ -54,7 +42,7 @@ def _codec(
     def write_source(source: Any) -> dict[str, Any]:
         encoder, family, theta, _ = fitted = source._fitted
         n_features, selected = encoder.columns
-        is_density = not isinstance(family, LabelScorer)
+        is_density = not isinstance(family, families.LabelScorer)
         return {
             "n_features": int(n_features),
             "columns": None if selected is None else downcast(selected),
@@ -171,8 +159,9 @@ def read_groups(fields: Fields, n_columns: int | None, n_rows: int) -> ColumnGro
 
 
 def _read_table(
-    family_type: type[TableFamily], fields: Fields, _: Any, n_columns: int | None, n_components: int
+    family_name: str, fields: Fields, _: Any, n_columns: int | None, n_components: int
 ) -> tuple[Any, Array]:
+    family_type = getattr(families, family_name)
     if family_type is MultinomialFamily and "rounded" in fields:
         rounded = fields.child("rounded")
         codes = rounded.integers("codes", (n_components, None), -127, 127, np.int8)
@@ -204,7 +193,7 @@ def _write_categorical(source: Any) -> dict[str, Any]:
 
 
 def _read_categorical(fields: Fields, encoder: Any, _: Any, n_components: int) -> Any:
-    family = CategoricalFamily(
+    family = families.CategoricalFamily(
         np.array([len(values) for values in encoder.categories]), n_components
     )
     family.pooled = fields.floats("base", family.pooled.shape)
@@ -222,7 +211,7 @@ def _write_gaussian(source: Any) -> dict[str, Any]:
         "varying": np.isin(np.arange(len(scaler.center)), scaler.varying),
         "theta": source.theta,
     }
-    if isinstance(family, DiagonalFamily):
+    if isinstance(family, families.DiagonalFamily):
         return {"covariance": "diag", **fields}
     fields |= {"whitener": family.whitener, "colourer": family.inv_whitener}
     if family.fixed is not None:
@@ -234,16 +223,18 @@ def _read_gaussian(fields: Fields, _: Any, n_columns: int, n_components: int) ->
     center, scale = (fields.floats(name, (n_columns,)) for name in ("centre", "spread"))
     fields.require((scale > 0).all(), "spread", "is not positive")
     empty, varying = (fields.array(name, (n_columns,), "b") for name in ("empty", "varying"))
-    scaler = Standardizer(center, scale, empty, varying)
+    scaler = families.Standardizer(center, scale, empty, varying)
     form = fields.choice("covariance", ("diag", "tied", "full", "fixed"))
     n_features, shared = len(scaler.varying), form != "full"
-    family: Any = DiagonalFamily(scaler, n_components)
+    family: Any = families.DiagonalFamily(scaler, n_components)
     if form != "diag":
         whitener = fields.floats("whitener", (n_features, n_features))
         inv_whitener = fields.floats("colourer", (n_features, n_features))
         fixed = fields.floats("fixed", (n_features, n_features)) if form == "fixed" else None
         fields.reserve(80 * n_features**2 * (1 if shared else n_components))
-        family = CorrelatedFamily(scaler, n_components, shared, whitener, inv_whitener, fixed)
+        family = families.CorrelatedFamily(
+            scaler, n_components, shared, whitener, inv_whitener, fixed
+        )
     fields.reserve(32 * n_components * (n_features + 1))
     theta = fields.floats("theta", (family.size,))
     return family, theta
@@ -259,7 +250,7 @@ def _read_dirichlet(fields: Fields, _: Any, n_columns: int, n_components: int) -
     fields.require((pooled > 0).all(), "base", "is not positive")
     theta = fields.floats("theta", (n_components, n_columns))
     fields.reserve(3 * theta.nbytes)
-    return DirichletFamily(pooled, n_components), theta.ravel()
+    return families.DirichletFamily(pooled, n_components), theta.ravel()
 
 
 #: By the model file's name for each source.
@@ -267,17 +258,19 @@ SOURCE_STATES: dict[str, StateCodec] = {
     "multinomial": _codec(
         partial(_read_numbers, "Multinomial", False),
         _write_table,
-        partial(_read_table, MultinomialFamily),
+        partial(_read_table, "MultinomialFamily"),
         damped=True,
     ),
     "bernoulli": _codec(
-        _read_flags, _write_table, partial(_read_table, BernoulliFamily), damped=True
+        _read_flags, _write_table, partial(_read_table, "BernoulliFamily"), damped=True
     ),
     "poisson": _codec(
-        partial(_read_numbers, "Poisson", False), _write_table, partial(_read_table, PoissonFamily)
+        partial(_read_numbers, "Poisson", False),
+        _write_table,
+        partial(_read_table, "PoissonFamily"),
     ),
     "text": _codec(
-        _read_documents, _write_table, partial(_read_table, MultinomialFamily), damped=True
+        _read_documents, _write_table, partial(_read_table, "MultinomialFamily"), damped=True
     ),
     "categorical": _codec(_read_categories, _write_categorical, _read_categorical),
     "gaussian": _codec(partial(_read_numbers, "Gaussian", True), _write_gaussian, _read_gaussian),

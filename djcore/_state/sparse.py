@@ -1,10 +1,12 @@
 """Sparse weights, and the features of a model with several labels a row, as fields."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
-from .._families import CountFeatures, Features, LabelScorer, OneHotFeatures, StandardFeatures
+from .. import _families as families
 from .._fields import Fields, downcast
 from .._inference import CategoryEncoder, Encoder
 from .._kernels import Array
@@ -49,28 +51,30 @@ def read_sparse_weights(
     return SparseWeights(pattern, values), step
 
 
-def write_label_scorer(scorer: LabelScorer, theta: Array) -> dict[str, Any]:
-    features = {} if isinstance(scorer.features, OneHotFeatures) else dict(vars(scorer.features))
+def write_label_scorer(scorer: families.LabelScorer, theta: Array) -> dict[str, Any]:
+    features = (
+        {} if isinstance(scorer.features, families.OneHotFeatures) else dict(vars(scorer.features))
+    )
     return {"features": features, **write_sparse_weights(scorer.pattern, theta, scorer.step)}
 
 
 def read_label_scorer(
     fields: Fields, encoder: Encoder, n_columns: int | None, n_labels: int
-) -> tuple[LabelScorer, Array]:
+) -> tuple[families.LabelScorer, Array]:
     """The scorer and its theta. `n_columns` is None where only the fields can tell."""
     given = fields.child("features")
-    features: Features
+    features: families.Features
     if isinstance(encoder, CategoryEncoder):
-        features = OneHotFeatures(np.array([len(values) for values in encoder.categories]))
+        features = families.OneHotFeatures(np.array([len(values) for values in encoder.categories]))
     elif "means" in given:
-        features = CountFeatures(given.floats("means", (n_columns,), np.float32))
+        features = families.CountFeatures(given.floats("means", (n_columns,), np.float32))
         n_columns = len(features.means)
     else:
         center, scale = (given.floats(name, (n_columns,)) for name in ("center", "scale"))
         given.require((scale > 0).all(), "scale", "is not positive")
-        features = StandardFeatures(
+        features = families.StandardFeatures(
             center, scale, given.get("logs", bool), given.get("squares", bool)
         )
     assert n_columns is not None
     weights, step = read_sparse_weights(fields, len(features.columns), n_labels)
-    return LabelScorer(features, weights.pattern, n_columns, step), weights.values
+    return families.LabelScorer(features, weights.pattern, n_columns, step), weights.values

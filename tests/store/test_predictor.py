@@ -217,6 +217,8 @@ def test_a_text_model_needs_no_training_code_and_no_large_library(tmp_path):
         import sys
         import numpy as np
         from djcore import Predictor
+        Predictor({str(tmp_path / "default.djc")!a}).predict(["one text"])
+        print(*sys.modules)
         for path in {paths!a}:
             predictor = Predictor(path)
             print(ascii(predictor.predict([{TEXTS[0]!a}])[0]))
@@ -225,7 +227,18 @@ def test_a_text_model_needs_no_training_code_and_no_large_library(tmp_path):
         print(*sys.modules)
     """)
     assert not result.stderr
-    *labels, modules = result.stdout.splitlines()
+    first, *labels, modules = result.stdout.splitlines()
+    # Each module adds a millisecond or more to the start; see `lazy_exports` in the packages.
+    unused = [
+        "gaussian",
+        "markov",
+        "categorical",
+        "label_features",
+        "targets",
+        "explanation",
+        "tables",
+    ]
+    assert not [m for m in first.split() if m.rpartition(".")[2] in unused]
     assert labels == [ascii(djcore.load(path).predict(TEXTS[:1])[0]) for path in paths]
     ours = ("training", "_losses", "_solvers", "sources", "_fitting", "_tuning", "models", "io")
     assert not {"scipy", "pandas", "sklearn", *(f"djcore.{m}" for m in ours)} & set(modules.split())
