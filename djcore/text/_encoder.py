@@ -114,7 +114,7 @@ class TextEncoder:
         return EncodedTexts(values, indices, indptr, shape)
 
     @property
-    def _float_dtype(self) -> type:
+    def _float_dtype(self) -> Any:
         return np.float32 if self.settings.dtype == "float32" else np.float64
 
     def _checked_idf(self) -> Array | None:
@@ -128,9 +128,8 @@ class TextEncoder:
     def scorer(self, *weights: Any) -> text_scores.TextScorer:
         """What encodes and scores in one call. `weights` are its arguments after `idf`."""
         tables = self.tokenizer.tables, self.tokenizer.stop_words
-        characters = CHAR_CLASSES, classify, normalize
         return text_scores.TextScorer(
-            self.settings, *tables, *characters, self._checked_idf(), *weights
+            self.settings, *tables, CHAR_CLASSES, classify, normalize, self._checked_idf(), *weights
         )
 
     def feature_names(self) -> Array:
