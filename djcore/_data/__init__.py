@@ -7,6 +7,7 @@ from .cells import (
     BLANKS,
     ISO_DATE,
     distinct_values,
+    holds_vectors,
     is_identifier,
     is_numeric,
     parse_number,
@@ -20,11 +21,12 @@ if TYPE_CHECKING:
     from .batches import read_multilabel_set, read_training_set
     from .bins import bin_edges
     from .label_sets import LABEL_FORMS, LabelFormat, LabelSets, read_label_sets, same_labels
-    from .labels import Labels, by_class, encode_labels, is_marked, read_labels, row_weights
+    from .labels import Labels, by_class, encode_labels, is_marked, numpy_labels, read_labels, row_weights
     from .targets import ClassCounts, Targets
     from .training_set import LabeledRows, TrainingSet, WeightedRows, rows_of, weights_of, zeroed
+    from .vectors import check_vectors, stacked_vectors
 else:
     # The first prediction of a text does not wait for these.
     __getattr__ = lazy_exports(
-        __name__, ".labels", ".label_sets", ".bins", ".targets", ".training_set", ".batches"
+        __name__, ".labels", ".label_sets", ".vectors", ".bins", ".targets", ".training_set", ".batches"
     )

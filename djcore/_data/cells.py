@@ -13,6 +13,7 @@ import numpy as np
 
 from .._kernels import Array
 from .._lazy import pd
+from .frames import native_column, native_dtype, restored_column
 
 # What people type for "no value" among numbers.
 BLANKS = {
@@ -54,6 +55,25 @@ def distinct_values(column: pd.Series) -> tuple[Array, Array]:
     except TypeError as error:
         raise TypeError(f"a cell's argument must be a string or a number ({error})") from None
     return codes, np.asarray(values, dtype=object if column.dtype.kind not in "biuf" else None)
+
+
+def is_vector(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def holds_vectors(column: pd.Series) -> bool:
+    """Whether its first cells that are not missing hold lists or arrays of numbers."""
+    if column.dtype != object:
+        return False
+    cells = [cell for cell in column.dropna().head(10).tolist() if is_vector(cell) and len(cell)]
+    return bool(cells) and not any(isinstance(cell[0], str | bytes | dict) for cell in cells)
+
+
+def equal_cell_codes(column: pd.Series) -> Array:
+    """Whole numbers, from -1, that are equal for equal cells. The cells may be vectors."""
+    if holds_vectors(column):
+        column = pd.Series([np.asarray(cell, float).tobytes() for cell in column.fillna(np.nan)])
+    return distinct_values(column)[0]
 
 
 def _as_strings(values: Any) -> pd.Series:
@@ -99,6 +119,8 @@ def number_dtype(column: pd.Series) -> Any:
     """The type that a column's numbers should be written back in."""
     if is_dated(column) or column.dtype.kind in "biuf":
         return column.dtype
+    if holds_vectors(column):
+        return np.dtype(float)
     known = _as_strings(column.dropna().head(100)).str.strip()
     return np.dtype("M8[us]") if known.str.fullmatch(ISO_DATE).any() else np.dtype(float)
 
@@ -142,9 +164,10 @@ def filled(column: pd.Series, rows: Array, values: Array, train_dtype: Any = Non
     """
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
+    given, column = column.dtype, native_column(column)
     known, dtype = column.dropna(), column.dtype
     if known.empty and train_dtype is not None and not isinstance(train_dtype, pd.SparseDtype):
-        dtype = train_dtype
+        given, dtype = train_dtype, native_dtype(train_dtype)
     if values.dtype.kind == "f":
         numeric = dtype if dtype.kind in "biufMm" else number_dtype(column)
         values = from_numbers(_rounded(values, numeric), numeric).to_numpy(object)
@@ -158,9 +181,10 @@ def filled(column: pd.Series, rows: Array, values: Array, train_dtype: Any = Non
         if len(new):
             dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered)
     try:
-        return result.astype(dtype)
+        result = result.astype(dtype)
     except (TypeError, ValueError):
-        return result.infer_objects()
+        result = result.infer_objects()
+    return restored_column(result, given)
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -169,6 +193,8 @@ def is_numeric(column: pd.Series) -> bool:
         return False
     if column.dtype.kind in "iufMm":
         return True
+    if holds_vectors(column):
+        return False
     numbers, bad = parse(column)
     numbers = numbers[~np.isnan(numbers)]
     inferred = pd.api.types.infer_dtype(pd.Series(distinct_values(column)[1], dtype=object))
@@ -210,6 +236,10 @@ def spelling(value: Any) -> Any:
 
 def cast_lossless(values: Array, dtype: Any) -> pd.Series:
     """Sampled values as a column of this type, if it can hold them without loss."""
+    return restored_column(_cast_native(values, native_dtype(dtype)), dtype)
+
+
+def _cast_native(values: Array, dtype: Any) -> pd.Series:
     column = pd.Series(values).infer_objects()
     if dtype.kind in "Mm" and column.dtype.kind == "f":
         return from_numbers(column.to_numpy(), dtype)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .bernoulli import BernoulliFamily
     from .categorical import CategoricalFamily, OneHot
     from .dirichlet import DirichletFamily, LogProportions, fit_concentrations
+    from .embedding import CenteredVectors, EmbeddingFamily, LowRankCovariance, VectorFeatures
     from .gaussian import FLOOR, GaussianFamily, Moments, StandardizedRows, Standardizer, as_array
     from .gaussian_correlated import CorrelatedFamily
     from .gaussian_diagonal import DiagonalFamily
@@ -60,7 +61,7 @@ else:
         ".gaussian",
         ".gaussian_diagonal",
         ".gaussian_correlated",
-        ".dirichlet",
+        ".embedding", ".dirichlet",
         ".sequence",
         ".markov",
         ".amino_acids",

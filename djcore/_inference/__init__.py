@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from .linear import LinearCoefficients, linear_encoder
     from .multilabel import MultiLabelModel, ProbabilityCurve
     from .novelty import novelty_score
+    from .vectors import VectorEncoder
 else:
     # The first prediction of a text does not wait for these.
     __getattr__ = lazy_exports(
-        __name__, ".multilabel", ".linear", ".novelty", ".explanation", ".coefficients"
+        __name__, ".multilabel", ".linear", ".vectors", ".novelty", ".explanation", ".coefficients"
     )

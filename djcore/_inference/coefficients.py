@@ -10,9 +10,10 @@ from .._kernels import Array
 from .._lazy import sparse
 from .._limits import check_memory
 from .._linalg import DenseWeights, fixed_slices
-from .encoders import BinaryEncoder, DocumentEncoder, NumberEncoder
+from .encoders import BinaryEncoder, DocumentEncoder, Encoder, NumberEncoder
 from .model import FittedModel, FittedSource
 from .multilabel import MultiLabelModel
+from .vectors import VectorEncoder
 
 # More coefficients than this are given as a sparse array, if most of them are zero.
 _MAX_DENSE = 1 << 25
@@ -31,15 +32,23 @@ class _LinearSource(NamedTuple):
 def _linear_source(source: FittedSource) -> _LinearSource | None:
     encoder, family, _, params = source
     is_binary = isinstance(encoder, BinaryEncoder) and encoder.threshold < 1
-    if not (is_binary or isinstance(encoder, NumberEncoder | DocumentEncoder)):
+    if not (is_binary or isinstance(encoder, NumberEncoder | DocumentEncoder | VectorEncoder)):
         return None
     if isinstance(family, families.MultinomialFamily):
         return _LinearSource(params.weights, family.groups.group_of, shift=params.log_norm)
     if isinstance(family, families.BernoulliFamily | families.PoissonFamily):
         return _LinearSource(params.weights, family.groups.group_of, intercept=-params.log_norm)
+    if isinstance(family, families.EmbeddingFamily):
+        table = params.linear.T / family.features.scale
+        intercept = -family.features.center @ table - params.log_norm
+        return _LinearSource(DenseWeights(table), np.arange(len(table)), intercept=intercept)
     if isinstance(family, families.LabelScorer):
-        is_linear = isinstance(family.features, families.CountFeatures)
-        return _LinearSource(params, family.features.columns) if is_linear else None
+        if isinstance(features := family.features, families.VectorFeatures):
+            weights = params.with_values(params.values.astype(np.float64) / features.scale)
+            intercept = -weights.output_sums(features.center)
+            return _LinearSource(weights, np.arange(len(features.center)), intercept=intercept)
+        is_linear = isinstance(features, families.CountFeatures)
+        return _LinearSource(params, features.columns) if is_linear else None
     if isinstance(family, families.CorrelatedFamily) and family.shared:
         scaler = family.scaler
         table = np.zeros((len(scaler.center), family.n_components))
@@ -58,10 +67,16 @@ def _linear_sources(model: FittedModel) -> list[_LinearSource]:
     if None in found:
         raise AttributeError(
             f"{problem} that of sources_[{found.index(None)}] is not. Those that are: Text, "
-            "Multinomial, Bernoulli on 0 and 1, and for one label a row, Poisson and a Gaussian "
-            "with a tied or fixed covariance. Use explain."
+            "Embedding, Multinomial, Poisson, Bernoulli on 0 and 1, and for one label a row, a "
+            "Gaussian with a tied or fixed covariance. Use explain."
         )
     return [source for source in found if source]
+
+
+def _expands(encoder: Encoder) -> bool:
+    """Whether a cell of X gives many features."""
+    has_vectors = isinstance(encoder, VectorEncoder) and encoder.width is not None
+    return has_vectors or isinstance(encoder, DocumentEncoder)
 
 
 def _is_log_odds(model: FittedModel) -> bool:
@@ -78,11 +93,11 @@ def intercept_of(model: FittedModel) -> Array:
 
 
 def coef_of(model: FittedModel) -> Any:
-    """As `intercept_of`, with a column for each of X's; with text, for each source's features."""
+    """As `intercept_of`, with a column for each of X's; if cells expand, for each feature."""
     sources, n_scores = _linear_sources(model), len(model.intercepts)
     n_features = model.input_format.n_features
     columns = [source.encoder.columns.positions for source in model.sources]
-    if any(isinstance(source.encoder, DocumentEncoder) for source in model.sources):
+    if any(_expands(source.encoder) for source in model.sources):
         sizes = [len(source.row_of_column) for source in sources]
         n_features = sum(sizes)
         columns = np.split(np.arange(n_features), np.cumsum(sizes)[:-1])

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from .. import _families as families
+from .. import _inference as inference
 from .._fields import Fields, downcast
 from .._inference import CategoryEncoder, Encoder
 from .._kernels import Array
 from .._linalg import SparseWeights, SparsityPattern, indptr_from_lengths
+from .embedding import read_vector_features, write_vector_features
 
 
 def write_sparse_weights(
@@ -52,9 +54,9 @@ def read_sparse_weights(
 
 
 def write_label_scorer(scorer: families.LabelScorer, theta: Array) -> dict[str, Any]:
-    features = (
-        {} if isinstance(scorer.features, families.OneHotFeatures) else dict(vars(scorer.features))
-    )
+    features = {} if isinstance(scorer.features, families.OneHotFeatures) else dict(vars(scorer.features))
+    if isinstance(scorer.features, families.VectorFeatures):
+        features = write_vector_features(scorer.features)
     return {"features": features, **write_sparse_weights(scorer.pattern, theta, scorer.step)}
 
 
@@ -66,6 +68,8 @@ def read_label_scorer(
     features: families.Features
     if isinstance(encoder, CategoryEncoder):
         features = families.OneHotFeatures(np.array([len(values) for values in encoder.categories]))
+    elif isinstance(encoder, inference.VectorEncoder):
+        features, n_columns = read_vector_features(given, encoder), encoder.columns.size
     elif "means" in given:
         features = families.CountFeatures(given.floats("means", (n_columns,), np.float32))
         n_columns = len(features.means)

@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .._data import numpy_labels
 from .._fields import PicklesByFields
 from .._inference import FittedModel, coef_of, intercept_of
 from .._kernels import Array, ThreadPool, check_jobs
+from .._progress import showing_progress
 from .._settings import check_count, check_number
 from .._shards import is_dask
 from .._solvers import Checkpoint, Monitor
@@ -55,7 +57,7 @@ class IterativeEstimator(Threaded):
                 return
             from tqdm.auto import tqdm
 
-            with tqdm(total=max_iter, desc=type(self).__name__) as bar:
+            with showing_progress(True), tqdm(total=max_iter, desc=type(self).__name__) as bar:
 
                 def report(loss: float) -> None:
                     bar.set_postfix_str(f"loss={loss:.6g}", refresh=False)
@@ -175,4 +177,4 @@ class Classifier(BaseClassifier):
     @_dask.summed(_dask.accuracy)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
-        return float(super().score(X, y, sample_weight))
+        return float(super().score(X, numpy_labels(y), sample_weight))

@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._data import Labels, TrainingSet, as_dataset, read_labels, row_weights, zeroed
-from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, new_sources, outlier_rows
+from .._fitting import CalibratedProblem, FittedDensity, JointSettings, new_sources, outlier_rows
 from .._inference import NO_CALIBRATION, log_softmax
 from .._kernels import Array
+from .._progress import showing_progress
 from .._settings import check_count, check_number, check_rng, is_auto
 from .._state import TUNED_STATE
 from .._tuning import UNTUNED, Search, Space, Trials, cv_results, make_folds, thinned
@@ -181,7 +183,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             problem = space.problem(best, dataset, labels)
             best_params = {**space.params(best, problem), "random_state": template.random_state}
             with self._monitors() as new_monitor:
-                if isinstance(problem, HingeDensityProblem):
+                if isinstance(problem, CalibratedProblem):
                     monitor = new_monitor()
                     fitted = problem.fit(
                         best_params["C"], monitor, type(self).__name__, best_params["alpha"]
@@ -207,6 +209,14 @@ class JointDensityClassifierCV(JointDensityClassifier):
             best_params["calibration"] = calibration.as_setting(labels.classes)
         self._finish(monitor, best_params_=best_params, **self._attributes(fitted) | search_results)
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """Unless `set_fit_request` says otherwise, `fit` requests `groups` if the splitter does."""
+        request = super().get_metadata_routing()
+        if request.fit.requests["groups"] is None:
+            alias = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            request.fit.add_request(param="groups", alias=alias)
+        return request
 
     def _fold_estimator(self) -> Any:
         return JointDensityClassifier(**self.best_params_, n_jobs=self.n_jobs)
@@ -259,7 +269,7 @@ class JointDensityClassifierCV(JointDensityClassifier):
             return
         from tqdm.auto import tqdm
 
-        with tqdm(desc="Tuning", unit=" fits") as bar:
+        with showing_progress(True), tqdm(desc="Tuning", unit=" fits") as bar:
             yield bar.update
 
 

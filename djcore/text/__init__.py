@@ -12,12 +12,14 @@ from ._vocabulary import EmptyVocabularyError
 __all__ = ["Vectorizer"]
 
 if TYPE_CHECKING:
+    from ._embedder import Embedder, ModelVersion
     from ._sharded import TooManyTermsError, fit_transform_shards, term_limits
     from ._vectorizer import Vectorizer
 else:
     # A prediction needs none of these, and `Vectorizer` imports scikit-learn.
     __getattr__ = lazy_exports(
         __name__,
+        "._embedder",
         TooManyTermsError="._sharded",
         fit_transform_shards="._sharded",
         term_limits="._sharded",

@@ -17,7 +17,7 @@ from djcore import (
     load,
     save,
 )
-from djcore.sources import Bernoulli, Gaussian, Multinomial, Poisson, Text
+from djcore.sources import Bernoulli, Embedding, Gaussian, Multinomial, Poisson, Text
 
 from ..saved import fitted, rows
 
@@ -68,6 +68,21 @@ def test_with_text_the_columns_are_each_sources_in_turn():
     model = JointDensityClassifier([Poisson(["g", "e"]), Text("note")]).fit(X, y)
     terms = model.sources_[1].vectorizer_.transform(X.note).toarray()
     assert_linear(model, X, np.c_[X[["g", "e"]], terms])
+
+
+def letter_counts(texts):
+    return np.array([[text.count(letter) for letter in "abcefghk"] for text in texts], float)
+
+
+@pytest.mark.parametrize("kind", [JointDensityClassifier, MultiLabelClassifier])
+def test_an_embedding_has_a_column_for_each_dimension(kind):
+    texts, y = rows("texts", np.random.default_rng(0), 90)
+    y, vectors = np.eye(3, dtype=int)[y] if kind is MultiLabelClassifier else y, letter_counts(texts)
+    model = kind([Text(), Embedding(encoder=letter_counts)]).fit(texts, y)
+    assert_linear(model, texts, np.c_[features(model, texts).toarray(), vectors])
+    assert model.coef_[:, -8:].any()
+    model = kind(Embedding()).fit(vectors, y)
+    assert_linear(model, vectors, vectors)
 
 
 def test_the_generative_corners_have_scikit_learns_coefficients():

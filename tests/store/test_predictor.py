@@ -222,7 +222,7 @@ def test_a_text_model_needs_no_training_code_and_no_large_library(tmp_path):
         for path in {paths!a}:
             predictor = Predictor(path)
             print(ascii(predictor.predict([{TEXTS[0]!a}])[0]))
-            for X in (["\xe9 \u732b", None], 2000 * ["many texts", None], np.array(["one"])):
+            for X in (["\xe9 \u732b", None], 2000 * [None, "many texts"], np.array(["one"])):
                 predictor.predict(X), predictor.predict_proba(X), predictor.predict_top(X)
         print(*sys.modules)
     """)
