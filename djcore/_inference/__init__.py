@@ -1,5 +1,8 @@
 """Prediction from fitted parameters, with no training code."""
 
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_exports
 from .calibration import NO_CALIBRATION, Calibration
 from .decision import LIKELIEST, DecisionRule, rule_of
 from .encoders import (
@@ -14,10 +17,18 @@ from .encoders import (
     column_categories,
     column_numbers,
 )
-from .explanation import Explanation, explain, explain_labels
-from .linear import LinearCoefficients, linear_encoder
 from .model import FittedModel, FittedSource
-from .multilabel import MultiLabelModel, ProbabilityCurve
-from .novelty import novelty_score
 from .scores import class_scores, log_softmax, softmax, top_indices
-from .vectors import VectorEncoder
+
+if TYPE_CHECKING:
+    from .coefficients import coef_of, intercept_of
+    from .explanation import Explanation, explain, explain_labels
+    from .linear import LinearCoefficients, linear_encoder
+    from .multilabel import MultiLabelModel, ProbabilityCurve
+    from .novelty import novelty_score
+    from .vectors import VectorEncoder
+else:
+    # The first prediction of a text does not wait for these.
+    __getattr__ = lazy_exports(
+        __name__, ".multilabel", ".linear", ".vectors", ".novelty", ".explanation", ".coefficients"
+    )

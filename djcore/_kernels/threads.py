@@ -11,7 +11,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import pairwise
 from numbers import Integral
@@ -86,7 +85,7 @@ class ThreadPool:
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.size = thread_count(n_jobs)
-        self._executor: ThreadPoolExecutor | None = None
+        self._executor: Any = None
         #: Context managers that end with the pool, such as rows on a cluster.
         self.resources = ExitStack()
 
@@ -119,6 +118,9 @@ class ThreadPool:
         if n_workers < 1:
             return [function(chunk) for chunk in chunks]
         if self._executor is None:
+            # It imports `logging`, which a first prediction must not wait for.
+            from concurrent.futures import ThreadPoolExecutor
+
             self._executor = ThreadPoolExecutor(self.size - 1, "djcore", serial_blas.limit_worker)
         waiting = deque(enumerate(chunks))
         results: list[Any] = [None] * len(chunks)
