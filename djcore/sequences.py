@@ -61,6 +61,18 @@ class _Sequences:
             return self
         return self.of(self.letters[np.repeat(kept, self.lengths)], self.lengths[kept])
 
+    def take(self, rows: Array | slice) -> Self:
+        """The sequences at these positions."""
+        lengths = self.lengths[rows]
+        offsets = indptr_from_lengths(lengths)
+        shifts = np.repeat(self.offsets[:-1][rows] - offsets[:-1], lengths)
+        return type(self)(self.letters[shifts + np.arange(len(shifts))], offsets)
+
+    def n_known(self, n_letters: int) -> Array:
+        """How many of each sequence's letters are not unknown: (n_sequences,)."""
+        unknown = np.flatnonzero(self.letters == n_letters)
+        return self.lengths - np.diff(np.searchsorted(unknown, self.offsets))
+
     def offsets_of(self, rows: slice) -> Array:
         """The offsets in `letters` of a range of sequences, with the last one's end."""
         return self.offsets[rows.start : rows.stop + 1]

@@ -18,9 +18,10 @@ from .dirichlet import DirichletFamily, LogProportions, fit_concentrations
 from .gaussian import FLOOR, GaussianFamily, Moments, StandardizedRows, Standardizer, as_array
 from .gaussian_correlated import CorrelatedFamily
 from .gaussian_diagonal import DiagonalFamily
+from .hidden_markov import HiddenMarkovFamily
 from .label_features import CountFeatures, Features, LabelScorer, OneHotFeatures, StandardFeatures
 from .linear import CenteredLinear, LinearScorer, outlier_weights
-from .markov import MAX_STATES, Markov, markov_logits, random_markov_logits
+from .markov import MAX_STATES, Markov, check_states, length_shares, markov_logits, random_markov_logits
 from .multinomial import MultinomialFamily
 from .poisson import PoissonFamily
 from .profile_starts import profile_prior, seed_profiles

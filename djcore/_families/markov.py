@@ -1,14 +1,27 @@
 """A hidden Markov chain in which any state may follow any other."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._kernels import Array, hmm, parallel_map
+from .._settings import check_count
 from ..sequences import _Sequences
 from .sequence import SequenceDensity, floored_log
 
 MAX_STATES = 4096
+
+
+def check_states(n_states: Any) -> int:
+    if check_count("n_states", n_states) > MAX_STATES:
+        raise ValueError(f"n_states may be {MAX_STATES} at most; got {n_states}.")
+    return int(n_states)
+
+
+def length_shares(lengths: Array, weights: Array) -> tuple[Array, Array]:
+    """The distinct lengths, and each one's share of the weight."""
+    distinct, which = np.unique(lengths, return_inverse=True)
+    return distinct, np.bincount(which, weights) / weights.sum()
 
 
 def markov_logits(start: Array, transitions: Array, emissions: Array) -> Array:
@@ -42,6 +55,10 @@ class Markov(SequenceDensity):
     def unpack(self, theta: Array) -> Self:
         n_states, n_letters = self.emissions.shape
         return type(self)(theta, n_states, n_letters, self.lengths, self.length_weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Shards send it to other processes, and the kernel cannot be pickled.
+        return type(self), (self.theta, *self.emissions.shape, self.lengths, self.length_weights)
 
     def _chunks(self, data: _Sequences, passes: float) -> list[slice]:
         # A third of the true cost, since a chunk has buffers to set up.
@@ -102,6 +119,18 @@ class Markov(SequenceDensity):
             occupancy[odd] = occupancy[odd] @ power
             steps, power_sum, power = steps // 2, power_sum + power_sum @ power, power @ power
         return np.concatenate([[nonempty.sum()], departures, departures + occupancy.sum(axis=0)])
+
+    def letter_frequencies(self) -> Array:
+        """Of the letters that it emits, over the training set's lengths: (n_letters,)."""
+        # The start stands in where every sequence is empty.
+        visits = self.expected_visits()[-len(self.start) :]
+        return (visits / visits.sum() if visits.any() else self.start) @ self.emissions
+
+    def scores(self, data: _Sequences, whitened: bool) -> Array:
+        out = super().scores(data, whitened)
+        # Unknown letters alone have probability 1, so their scores are only rounding.
+        out[data.n_known(self.emissions.shape[1]) == 0] = 0
+        return out
 
     def sample(self, lengths: Array, rng: np.random.Generator) -> tuple[_Sequences, Array]:
         """Sequences of these lengths, and the state at each letter."""

@@ -67,16 +67,23 @@ class SequenceDensity(ABC):
             total = sum(parallel_map(count, chunks[first : first + _CHUNKS_PER_BATCH]), total)
         return log_probs, total
 
+    def totals(self, values: Array) -> Array:
+        """For values (..., size), each one's sum over its distribution."""
+        return np.add.reduceat(values, self.offsets[:-1], axis=-1).repeat(self.sizes, axis=-1)
+
     def normalize(self, counts: Array) -> Array:
         """Counts (size,), normalised within each distribution; uniform where all are 0."""
-        totals = np.repeat(np.add.reduceat(counts, self.offsets[:-1]), self.sizes)
-        uniform = np.repeat(1 / self.sizes, self.sizes)
+        totals, uniform = self.totals(counts), np.repeat(1 / self.sizes, self.sizes)
         return np.divide(counts, totals, out=uniform, where=totals > 0)
 
     @cached_property
     def expected_counts(self) -> Array:
         """Of one sequence drawn from this density: (size,)."""
         return np.repeat(self.expected_visits(), self.sizes) * self.p
+
+    def information(self) -> Array:
+        """The diagonal (size,) of the information that a sequence would carry with its path."""
+        return self.expected_counts * (1 - self.p)
 
     def row_counts(self, data: _Sequences) -> Array:
         """Each sequence's expected counts, of shape (n_samples, size)."""

@@ -20,3 +20,4 @@ from .model import FittedModel, FittedSource
 from .multilabel import MultiLabelModel, ProbabilityCurve
 from .novelty import novelty_score
 from .scores import class_scores, log_softmax, softmax, top_indices
+from .sequence_encoder import SequenceEncoder

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data import LABEL_FORMS, InputFormat, LabelFormat
-from .._families import MAX_PROFILE_COLUMNS, MAX_STATES, LabelScorer
+from .._families import MAX_PROFILE_COLUMNS, LabelScorer
 from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import (
     LIKELIEST,
@@ -23,6 +23,7 @@ from .._kernels import Array
 from .._lazy import pd
 from .._linalg import indptr_from_lengths
 from ..sequences import _Alphabet
+from .hidden_markov import read_markov, write_markov
 from .sources import read_groups
 
 _NUMBERS = {np.dtype(code).name for code in "?bBhHiIlLqQefdg"}
@@ -325,18 +326,13 @@ def _read_sequence_model(fields: Fields, alphabet: _Alphabet, n_parameters: int)
 def _write_hmm(model: Any) -> dict[str, Any]:
     return {
         **_write_sequence_model(model),
-        "n_states": int(model._n_states),
-        "lengths": downcast(model._lengths),
-        "length_shares": model._length_shares,
+        **write_markov(model._n_states, model._lengths, model._length_shares),
     }
 
 
 def _read_hmm(fields: Fields, _: Any) -> dict[str, Any]:
     alphabet = _Alphabet(fields.get("alphabet", str))
-    n = fields.count("n_states", high=MAX_STATES)
-    lengths = fields.integers("lengths", (None,), high=2**53)
-    frequencies = fields.floats("length_shares", lengths.shape)
-    fields.require((frequencies >= 0).all() and abs(frequencies.sum() - 1) < 1e-6, "length_shares")
+    n, lengths, frequencies = read_markov(fields)
     return {
         **_read_sequence_model(fields, alphabet, n * (1 + n + len(alphabet))),
         "_n_states": n,

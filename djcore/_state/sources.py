@@ -34,6 +34,7 @@ from .._inference import (
 from .._kernels import Array, ThreadPool
 from .._linalg import ColumnGroups
 from ..text import TextEncoder
+from .hidden_markov import read_hidden_markov, read_sequence_encoder, write_hidden_markov
 from .sparse import read_label_scorer, read_sparse_weights, write_label_scorer, write_sparse_weights
 
 #: From the fields, the source's settings and its columns: its encoder, and the number of columns
@@ -280,4 +281,5 @@ SOURCE_STATES: dict[str, StateCodec] = {
     "categorical": _codec(_read_categories, _write_categorical, _read_categorical),
     "gaussian": _codec(partial(_read_numbers, "Gaussian", True), _write_gaussian, _read_gaussian),
     "dirichlet": _codec(_read_proportions, _write_dirichlet, _read_dirichlet),
+    "hidden_markov": _codec(read_sequence_encoder, write_hidden_markov, read_hidden_markov),
 }

@@ -16,7 +16,7 @@ from ..text import VECTORIZER_STATE
 
 KINDS = {
     "vectorizer": "djcore.text.Vectorizer",
-    **{name: f"djcore.sources.{name.title()}" for name in SOURCE_STATES},
+    **{name: f"djcore.sources.{name.title().replace('_', '')}" for name in SOURCE_STATES},
     "mixture": "djcore.Mixture",
     "joint_density": "djcore.JointDensityClassifier",
     "joint_density_cv": "djcore.JointDensityClassifierCV",
@@ -58,6 +58,7 @@ _SETTINGS = {
     "categorical": "columns categories bins",
     "gaussian": "columns covariance",
     "dirichlet": "columns",
+    "hidden_markov": "columns n_states alphabet",
     "vectorizer": "analyzer ngram_range char_range min_df max_df max_features stop_words lowercase "
     "counts binary sublinear_tf use_idf smooth_idf norm dtype n_jobs",
 }

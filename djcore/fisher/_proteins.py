@@ -13,7 +13,6 @@ from .._families import amino_acid_frequencies, substitution_odds
 from .._kernels import Array
 from .._linalg import LazyDense
 from ..models import ProfileHMM
-from ..sequences import _Sequences
 from ._information import FeatureMap
 from ._vectors import FeatureBlocks
 
@@ -53,8 +52,7 @@ class ProteinMap(FeatureMap):
         background = self.model.background_
 
         def fill_rows(rows: Array, out: Array) -> None:
-            sequences, blocks = [data[i] for i in rows], []
-            subset = _Sequences.of(np.concatenate(sequences), [len(x) for x in sequences])
+            subset, blocks = data.take(rows), []
             for profile in profiles:
                 scores = profile.scores(subset, whitened=True)[:, 1:]
                 matches, transitions = np.split(scores, _N_LETTERS * profile.lengths, axis=1)
@@ -62,7 +60,7 @@ class ProteinMap(FeatureMap):
                 blocks += [pooled.reshape(len(rows), -1), np.sqrt(_TRANSITION_WEIGHT) * transitions]
             profile_features = np.concatenate(blocks, axis=1, out=out[:, :-_N_LETTERS])
             counts = np.array(
-                [np.bincount(x, minlength=_N_LETTERS)[:_N_LETTERS] for x in sequences]
+                [np.bincount(data[i], minlength=_N_LETTERS)[:_N_LETTERS] for i in rows]
             )
             excess = (counts - np.outer(counts.sum(axis=1), background)) / np.sqrt(background)
             ratio = np.sqrt(_COMPOSITION_WEIGHT / (1 - _COMPOSITION_WEIGHT))

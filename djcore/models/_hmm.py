@@ -3,19 +3,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._families import MAX_STATES, Markov, markov_logits, random_markov_logits
+from .._families import Markov, check_states, length_shares, markov_logits, random_markov_logits
 from .._kernels import Array
 from .._settings import check_count, check_number
 from .._state import HMM_STATE
 from ..sequences import _Alphabet
 from ._foreign import hmmlearn_tables
 from ._sequential import SequenceModel
-
-
-def _check_states(n_states: Any) -> int:
-    if check_count("n_states", n_states) > MAX_STATES:
-        raise ValueError(f"n_states may be {MAX_STATES} at most; got {n_states}.")
-    return int(n_states)
 
 
 class HMM(SequenceModel):
@@ -92,10 +86,9 @@ class HMM(SequenceModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the sequences in X. y is ignored."""
         check_number("alpha", self.alpha, "[0, inf)")
-        n_states = _check_states(self.n_states)
+        n_states = check_states(self.n_states)
         alphabet, data, weights = self._training_set(X, sample_weight)
-        lengths, which = np.unique(data.lengths, return_inverse=True)
-        shares = np.bincount(which, weights) / weights.sum()
+        lengths, shares = length_shares(data.lengths, weights)
 
         def start(rng: np.random.Generator) -> Markov:
             theta = random_markov_logits(n_states, data.composition(weights, len(alphabet)), rng)
@@ -129,7 +122,7 @@ class HMM(SequenceModel):
         """
         letters = _Alphabet(alphabet)
         start, transitions, emissions = hmmlearn_tables(model, letters)
-        return cls(_check_states(len(start)), alphabet=alphabet)._adopt(
+        return cls(check_states(len(start)), alphabet=alphabet)._adopt(
             parameters_=markov_logits(start, transitions, emissions),
             _alphabet=letters.name,
             _n_states=len(start),

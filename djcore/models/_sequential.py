@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import row_weights
+from .._data import WeightedRows, row_weights
 from .._families import SequenceDensity, floored_log
 from .._kernels import Array
 from .._settings import check_count, check_rng
+from .._shards import single_shard
 from .._solvers import Monitor, Problem, minimize
 from ..sequences import _Alphabet, _Sequences
 from ..training import SequenceObjective
@@ -67,11 +68,11 @@ class SequenceModel(DensityMixin, IterativeEstimator):
         weights: Array,
     ) -> tuple[D, Monitor]:
         n_init, rng = check_count("n_init", self.n_init), check_rng(self.random_state)
-        runs = []
+        runs, shards = [], single_shard(WeightedRows(data, weights))
         with self._thread_pool(), self._monitors() as new_monitor:
             for _ in range(1 if warm else n_init):
                 density = warm or start(rng)
-                objective = SequenceObjective(density, data, weights, prior(density))
+                objective = SequenceObjective(density, shards, prior(density))
                 theta, monitor, _ = minimize(Problem(objective), density.theta.copy, new_monitor())
                 # Measured from the prior's peak, so that models of different sizes compare.
                 peak = objective.pseudo_counts @ floored_log(
@@ -114,5 +115,4 @@ class SequenceModel(DensityMixin, IterativeEstimator):
 
     def _information_diagonal(self) -> Array:
         """Of the information that a sequence would carry if its path were seen."""
-        density = self._density()
-        return density.expected_counts * (1 - density.p)
+        return self._density().information()
