@@ -35,9 +35,9 @@ class SequenceRows(NamedTuple):
 
 
 class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
-    """p(x | length), by an HMM whose logits are `pooled.theta` plus the component's row of theta.
+    """p(x | length), by an HMM whose logits are `pooled.theta` plus the component's column of theta.
 
-    theta is (n_components, n_logits), and the statistics are expected counts of that shape.
+    theta is (n_logits, n_components), and the statistics are expected counts, transposed.
     `pooled` is an HMM of all the rows. Every component starts from it, so their states correspond,
     and the penalty on the differences between their log probabilities compares like with like.
     """
@@ -46,7 +46,7 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
 
     def __init__(self, pooled: Markov, n_components: int) -> None:
         self.pooled, self.n_components = pooled, n_components
-        self.size = len(pooled.theta) * n_components
+        self.n_shared, self.size = len(pooled.theta), len(pooled.theta) * n_components
 
     @property
     def n_free(self) -> int:
@@ -59,7 +59,10 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
         return list(map(self.pooled.unpack, self._logits(theta)))
 
     def _logits(self, theta: Array) -> Array:
-        return theta.reshape(self.n_components, -1) + self.pooled.theta
+        return np.add(theta.reshape(-1, self.n_components).T, self.pooled.theta, order="C")
+
+    def _theta(self, logits: Array) -> Array:
+        return (logits - self.pooled.theta).T.ravel()
 
     def _log_ratios(self, params: list[Markov], data: SequenceRows) -> Array:
         log_probs = parallel_map(lambda hmm: hmm.log_prob(data.sequences), params)
@@ -87,21 +90,30 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
         logs = np.log(p / self.pooled.p)
         centered = logs - logs.mean(axis=0)
         of_logs = reg.ridge * centered - stats[0] - prior
-        out[:] = (of_logs - p * self.pooled.totals(of_logs)).ravel()
+        out[:] = (of_logs - p * self.pooled.totals(of_logs)).T.ravel()
         return Regularization(-prior * logs.sum(), reg.ridge * np.vdot(centered, centered) / 2)
 
     def hessian_diag(
         self, params: list[Markov], data: SequenceRows, H: Array, resp: Array, reg: Regularizer
     ) -> Array:
-        # The information of seen paths, which is the expected counts, stands in for the scores'
-        # squares.
-        counts = self.statistics(params, data, H + resp)[0] + reg.prior
-        p = np.array([hmm.p for hmm in params])
-        return (p * self.pooled.totals(counts) + reg.ridge + 1e-12).ravel()
+        return (self._information(params, data, H + resp, reg) + reg.ridge).T.ravel()
+
+    def shared_hessian_diag(
+        self, params: list[Markov], data: SequenceRows, resp: Array, reg: Regularizer
+    ) -> Array:
+        # Halved because the paths are hidden, which leaves less information.
+        return self._information(params, data, resp, reg).sum(axis=0) / 2
+
+    def _information(
+        self, params: list[Markov], data: SequenceRows, R: Array, reg: Regularizer
+    ) -> Array:
+        """That of the prior and the weighted rows, had their paths been seen."""
+        totals = self.pooled.totals(self.statistics(params, data, R)[0] + reg.prior)
+        return totals * [hmm.p for hmm in params] + 1e-12
 
     def maximize(self, stats: Statistics, alpha: float) -> Array:
         counts = stats[0] + max(alpha, MIN_PSEUDO_COUNT)
-        return (floored_log(counts / self.pooled.totals(counts)) - self.pooled.theta).ravel()
+        return self._theta(floored_log(counts / self.pooled.totals(counts)))
 
     def kmeans_features(self, data: SequenceRows) -> KMeansFeatures:
         """The counts of each pair of adjacent letters, at unit length."""
@@ -134,13 +146,13 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
     def adopt(self, other: Any, params: list[Markov]) -> Array | None:
         if type(other) is not type(self) or params[0].emissions.shape != self.pooled.emissions.shape:
             return None
-        return (np.log([hmm.p for hmm in params]) - self.pooled.theta).ravel()
+        return self._theta(np.log([hmm.p for hmm in params]))
 
     def parameters(self, theta: Array, params: list[Markov]) -> Array:
         return self._logits(theta).ravel()
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        return self, (parameters.reshape(self.n_components, -1) - self.pooled.theta).ravel()
+        return self, self._theta(parameters.reshape(self.n_components, -1))
 
     def gradients(
         self,

@@ -34,14 +34,14 @@ def write_hidden_markov(source: Any) -> dict[str, Any]:
         "alphabet": source.encoder.alphabet.name,
         **write_markov(len(pooled.start), pooled.lengths, pooled.length_weights),
         "base": pooled.theta,
-        "theta": source.theta.reshape(source.family.n_components, -1),
+        "theta": source.theta.reshape(-1, source.family.n_components),
     }
 
 
 def read_hidden_markov(fields: Fields, encoder: Any, _: Any, n_components: int) -> Any:
     (n_states, *lengths), n_letters = read_markov(fields), len(encoder.alphabet)
     logits = fields.floats("base", (n_states * (1 + n_states + n_letters),))
-    theta = fields.floats("theta", (n_components, len(logits)))
+    theta = fields.floats("theta", (len(logits), n_components))
     fields.require(max(abs(logits).max(), abs(theta).max()) < 1e300, "theta", "gives no density")
     # Each HMM pads its tables to whole vectors.
     fields.reserve((n_components + 1) * 64 * (n_states + 8) * (n_states + n_letters + 8))

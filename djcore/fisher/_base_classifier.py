@@ -11,7 +11,7 @@ from .._data import Labels
 from .._inference import log_softmax, top_indices
 from .._kernels import Array
 from .._linalg import DenseMatrix, LazyDense, fixed_slices
-from .._settings import check_count, check_number
+from .._settings import check_count, check_number, is_auto
 from .._solvers import Monitor, Problem, Result, minimize
 from ..models import Threaded
 from ..training import GramOperator, KernelObjective
@@ -26,9 +26,9 @@ _MAX_LANDMARKS = 4096
 class BaseKernelClassifier(ClassifierMixin, Threaded):
     """The base of `KernelLogisticRegression` and `FisherKernelClassifier`."""
 
-    C: float
+    C: Any
     degree: int
-    tol: float
+    tol: Any
     max_iter: int
     memory: float
     classes_: Array
@@ -37,17 +37,21 @@ class BaseKernelClassifier(ClassifierMixin, Threaded):
         """Of shape (n_samples, n_classes); for two classes, one column of log-odds."""
         raise NotImplementedError
 
-    def _check_solver_settings(self) -> None:
-        check_number("C", self.C, "(0, inf)")
-        check_number("tol", self.tol, "[0, inf)")
+    def _check_solver_settings(self, *, auto: bool = False) -> None:
+        check_number("C", self.C, "(0, inf)", auto=auto)
+        check_number("tol", self.tol, "[0, inf)", auto=auto)
         check_number("memory", self.memory, "(0, inf]")
         check_count("degree", self.degree)
         check_count("max_iter", self.max_iter)
 
+    def _costs(self, labels: Labels) -> Array:
+        """Each row's factor in the log loss."""
+        return (1.0 if is_auto(self.C) else self.C) * labels.weights
+
     def _minimize(self, gram: GramOperator, labels: Labels, intercept: bool) -> Result:
-        costs = self.C * labels.weights
+        costs, tol = self._costs(labels), 1e-6 if is_auto(self.tol) else self.tol
         objective = KernelObjective(gram, labels.codes, costs, len(labels.classes), intercept)
-        return minimize(Problem(objective), lambda: None, Monitor(self.tol, self.max_iter))
+        return minimize(Problem(objective), lambda: None, Monitor(tol, self.max_iter))
 
     def _fit_expansion(
         self, X: FeatureBlocks, kernel: Kernel, labels: Labels, intercept: bool
@@ -93,23 +97,25 @@ class BaseKernelClassifier(ClassifierMixin, Threaded):
     def _fitted_attributes(
         self, result: Result, labels: Labels, expansion: KernelExpansion, rank: int | None = None
     ) -> dict[str, Any]:
-        converged = result.monitor.reason in ("tolerance", "precision")
-        if not converged:
-            warnings.warn(
-                f"{type(self).__name__} did not converge in {result.monitor.n_iter} of "
-                f"max_iter={self.max_iter} iterations. Scale X, lower C, or raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
         return {
             "_expansion": expansion,
             "rank_": rank,
             "classes_": labels.classes,
             "dual_coef_": result.theta.dual_coef.T,
             "intercept_": result.theta.intercept,
-            "n_iter_": result.monitor.n_iter,
-            "converged_": converged,
+            **self._convergence(result.monitor),
         }
+
+    def _convergence(self, monitor: Monitor) -> dict[str, Any]:
+        converged = monitor.reason in ("tolerance", "precision")
+        if not converged:
+            warnings.warn(
+                f"{type(self).__name__} did not converge in {monitor.n_iter} of "
+                f"max_iter={self.max_iter} iterations. Scale X, lower C, or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+        return {"n_iter_": monitor.n_iter, "converged_": converged}
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score; for two classes, the second's log-odds."""

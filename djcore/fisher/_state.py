@@ -4,19 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from .._families import TableFamily
-from .._fields import Fields, StateCodec, downcast
+from .._families import SparseMultinomialFamily, TableFamily
+from .._fields import Fields, StateCodec, downcast, unwrapped
+from .._inference import Calibration
 from .._kernels import ThreadPool, check_jobs
 from .._lazy import issparse, pd, sparse
 from .._linalg import DenseMatrix, HuffmanTree, SparseMatrix
 from .._state import n_scores, read_columns, write_columns
 from ..models import Differentiable, SequenceModel
+from ..sources import Multinomial
 from ._base import classifier_features, map_attributes
 from ._densities import unfrozen
+from ._hinge import HingeRule
 from ._information import INFORMATION_KINDS, FeatureMap
 from ._kernel import Kernel, KernelExpansion
 from ._proteins import ProteinMap, is_protein_hmm
 from ._stacking import StackingWeights
+from ._words import WordMap, WordScaling, is_word_mixture
 
 
 def _score_widths(model: Any) -> list[int]:
@@ -36,6 +40,9 @@ def _check_map(fields: Fields, features: FeatureMap) -> list[tuple[int, int]]:
     model, factor = features.model, features.factor
     known = isinstance(model, Differentiable | SequenceModel)
     fields.require(known and hasattr(model, "n_iter_"), "model", "is no fitted density")
+    if isinstance(features, WordMap):
+        fields.reserve(32 * sum(_score_widths(model)))
+        return [(features.width, 1)]
     widths = _score_widths(model)
     fields.reserve(32 * sum(widths))
     if isinstance(features, ProteinMap):
@@ -54,10 +61,31 @@ def _write_maps(model: Any) -> dict[str, Any]:
         "information": model.information_,
         "target": "log_odds" if model._feature_maps[0].odds else "density",
         "densities": [
-            {"model": None if m.model is given else m.model, "factor": m.factor}
+            {"model": None if m.model is given else m.model, "factor": m.factor, **_write_words(m)}
             for m in model._feature_maps
         ],
     }
+
+
+def _write_words(features: FeatureMap) -> dict[str, Any]:
+    if not isinstance(features, WordMap):
+        return {}
+    scalings = [scaling._asdict() for scaling in features.scalings]
+    return {"scalings": scalings, "pooled_weight": features.pooled_weight}
+
+
+def _read_words(fields: Fields, model: Any) -> WordMap:
+    is_fitted = hasattr(model, "n_iter_")
+    fields.require(is_fitted and is_word_mixture(model), "model", "is no mixture of multinomials")
+    scalings = [
+        WordScaling(part.number("power", 1e-3), part.number("smoothing", 1e-12))
+        for part in fields.children("scalings")
+    ]
+    fields.require(len(scalings) == len(model.sources_), "scalings")
+    fields.require(all(scaling.power <= 1 for scaling in scalings), "scalings", "are out of range")
+    pooled_weight = fields.number("pooled_weight", 0)
+    fields.require(pooled_weight <= 1, "pooled_weight", "is out of range")
+    return WordMap(model, scalings, pooled_weight)
 
 
 def _read_maps(
@@ -66,14 +94,19 @@ def _read_maps(
     """The attributes, and the blocks' sizes, against which a file's other fields are checked."""
     information = fields.choice("information", INFORMATION_KINDS + extra)
     odds = fields.choice("target", ("density", "log_odds")) == "log_odds"
-    fields.require(not (odds and information == "protein"), "target")
+    fields.require(not (odds and information in extra), "target")
     shape = {"diagonal": (None,), "empirical": (None, None)}.get(information)
-    maps, sizes = [], []
+    maps: list[FeatureMap] = []
+    sizes = []
     for part in fields.children("densities"):
         model = part.get("model") if part.has("model") else unfrozen(settings["model"])
         factor = part.floats("factor", shape) if shape else part.get("factor", type(None))
-        protein = information == "protein"
-        maps.append(ProteinMap(model) if protein else FeatureMap(model, information, odds, factor))
+        if information == "words":
+            maps.append(_read_words(part, model))
+        elif information == "protein":
+            maps.append(ProteinMap(model))
+        else:
+            maps.append(FeatureMap(model, information, odds, factor))
         # A pickle may hold a user's density, whose sizes are unknown.
         if not fields.trusted:
             sizes += _check_map(part, maps[-1])
@@ -181,7 +214,34 @@ def _read_logistic(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
     return {"_input_format": columns, **columns.attributes(), **fitted, "_support": rows}
 
 
+def _write_hinge(model: Any) -> dict[str, Any]:
+    source, intercepts, (scale, offsets) = model._hinge
+    return {
+        "classes": model.classes_,
+        "source": source,
+        "intercepts": intercepts,
+        "scale": float(scale),
+        "offsets": offsets,
+        "n_iter": int(model.n_iter_),
+        "converged": bool(model.converged_),
+    }
+
+
+def _read_hinge(fields: Fields, n_features: int) -> dict[str, Any]:
+    classes, source = fields.labels("classes", 1), fields.get("source", Multinomial)
+    family = getattr(unwrapped(source), "family", None)
+    fields.require(isinstance(family, SparseMultinomialFamily), "source", "has no sparse weights")
+    shape = len(source._fitted.family.groups.group_of), source._fitted.family.n_components
+    fields.require(shape == (n_features, len(classes)), "source")
+    calibration = Calibration(fields.number("scale", 0), fields.floats("offsets", classes.shape))
+    rule = HingeRule(source, fields.floats("intercepts", classes.shape), calibration)
+    convergence = {"n_iter_": fields.count("n_iter", 0), "converged_": fields.get("converged", bool)}
+    return rule.attributes(classes) | convergence
+
+
 def _write_classifier(model: Any) -> dict[str, Any]:
+    if model._hinge is not None:
+        return {**_write_maps(model), "hinge": _write_hinge(model)}
     rows = model._support_rows
     # A file holds only pandas' frames. A user's density, in a pickle, must get its own type back.
     known = isinstance(model.models_[0], Differentiable | SequenceModel)
@@ -198,8 +258,11 @@ def _write_classifier(model: Any) -> dict[str, Any]:
 
 
 def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
-    maps, sizes = _read_maps(fields, settings, ("protein",))
+    maps, sizes = _read_maps(fields, settings, ("protein", "words"))
     width = sum(width for width, _ in sizes)
+    if "hinge" in fields:
+        fields.require(maps["information_"] == "words", "hinge")
+        return maps | _read_hinge(fields.child("hinge"), width)
     (fitted, rows), stacking = _read_expansion(fields, width), None
     if fields.has("blend"):
         part = fields.child("blend")
@@ -224,6 +287,7 @@ def _read_classifier(fields: Fields, settings: dict[str, Any]) -> dict[str, Any]
         **fitted,
         "gamma_": fitted["_expansion"].kernel.gamma,
         "odds_weight_": fields.number("odds_weight", 0),
+        "_hinge": None,
         "_normalize": normalize,
         "_stacking": stacking,
         "_support_rows": rows,
@@ -241,6 +305,7 @@ FISHER_CLASSIFIER_STATE = StateCodec(
     (
         "_feature_maps",
         "_expansion",
+        "_hinge",
         "_normalize",
         "_stacking",
         "_support_rows",

@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._families import DiagonalFamily
+from .._families import DiagonalFamily, MultinomialFamily
 from .._inference import FittedSource
 from .._kernels import Array, passes
-from .._linalg import LazyDense, LazyMatrix
+from .._linalg import LazyDense, LazyMatrix, Matrix
 from .._state import density_attributes
+from ..sequences import _Sequences
 from ._density import DensityEstimator
 
 # Keeps the whitened scores of a component with no weight finite.
@@ -61,11 +62,14 @@ class Differentiable(DensityEstimator):
         scores = self._fitted.component_scores(prepared, dataset.n_rows)
         R = self._log_odds_gradient(scores) if odds else passes.softmax(scores)
         component_weights = np.maximum(self.weights_, _MIN_WEIGHT) if whitened else None
+        # An empty row has probability 1 whatever the parameters. Its scores are set to exactly 0,
+        # since normalising would blow their rounding up to unit length.
+        seen = [~_is_empty(s.family, X)[:, None] for s, X in zip(sources, rows, strict=True)]
         parts = [
-            source.family.gradients(source.params, of_source, data, R, component_weights)
-            for source, of_source, data in zip(sources, rows, prepared, strict=True)
+            source.family.gradients(source.params, of_source, data, R * mask, component_weights)
+            for source, of_source, data, mask in zip(sources, rows, prepared, seen, strict=True)
         ]
-        of_weights = R if odds else R - self.weights_
+        of_weights = R if odds else (R - self.weights_) * np.any(seen, axis=0)
         return [
             *parts,
             LazyDense.of(
@@ -107,3 +111,14 @@ class Differentiable(DensityEstimator):
             for source in self._fitted.sources
         ]
         return np.concatenate([*parts, component_weights * (1 - component_weights)])
+
+
+def _is_empty(family: Any, rows: Matrix | _Sequences | Array) -> Array:
+    """Whether nothing is observed in each of a source's encoded rows."""
+    if isinstance(rows, _Sequences):
+        return rows.n_known(family.pooled.emissions.shape[1]) == 0
+    if isinstance(rows, np.ndarray):
+        return (rows < 0).all(axis=1)
+    if isinstance(family, MultinomialFamily):
+        return rows.row_sums_of(lambda values: 1.0 * (values > 0)) == 0
+    return rows.row_sums_of(lambda values: 1.0 * np.isnan(values)) == rows.shape[1]
