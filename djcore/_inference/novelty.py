@@ -12,6 +12,7 @@ from .._kernels import Array, passes
 from .encoders import CategoryEncoder, DocumentEncoder, column_categories, column_numbers
 from .model import FittedModel
 from .scores import log_softmax
+from .sequence_encoder import SequenceEncoder
 
 # In nats: a category that training never saw counts as one in 100,000.
 _UNSEEN_CATEGORY = 11.5
@@ -66,6 +67,8 @@ def _of_columns(model: FittedModel, rows: Dataset) -> Array:
         if isinstance(encoder, CategoryEncoder):
             observed, unseen = _unseen_values(encoder, rows, data.codes)
             surprise += unseen
+        elif isinstance(encoder, SequenceEncoder):
+            observed = data.sequences.n_known(len(encoder.alphabet))
         else:
             n_missing = encoder.encode(rows).row_sums_of(lambda values: 1.0 * np.isnan(values))
             observed = encoder.columns.size - n_missing

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._data import InputFormat
 from .._fields import unwrapped
-from .._inference import CategoryEncoder, DocumentEncoder, Encoder, FittedModel
+from .._inference import CategoryEncoder, DocumentEncoder, Encoder, FittedModel, SequenceEncoder
 from .._kernels import Array
 from ..io import Schema, blank_schema, canonical, objects, strings
 
@@ -70,9 +70,8 @@ def _column_types(estimator: Any, columns: InputFormat) -> dict[int, str]:
     for encoder in encoders:
         for position in encoder.columns.positions.tolist():
             dated = bool(columns.dtypes) and getattr(columns.dtypes[position], "kind", "") == "M"
-            types[position] = (
-                "text" if isinstance(encoder, DocumentEncoder) else "date" if dated else "number"
-            )
+            is_text = isinstance(encoder, DocumentEncoder | SequenceEncoder)
+            types[position] = "text" if is_text else "date" if dated else "number"
     return types | {position: "category" for position, _ in string_categories(estimator)}
 
 
@@ -88,9 +87,10 @@ def infer_schema(estimator: Any) -> Schema:
     schema = blank_schema()
     if thresholds_of(pipeline_steps(estimator)[-1]) is not None:
         schema["multilabel"] = True
-    if hasattr(first, "letters_"):
+    is_flat = getattr(columns, "is_flat", False)
+    if hasattr(first, "letters_") or (is_flat and isinstance(_encoders(first)[0], SequenceEncoder)):
         schema["kind"], schema["columns"] = "sequences", [["sequence", "sequence"]]
-    elif hasattr(first, "analyzer") or getattr(columns, "is_flat", False):
+    elif hasattr(first, "analyzer") or is_flat:
         schema["kind"], schema["columns"] = "text", [["text", "text"]]
     elif columns is None:
         raise ValueError(

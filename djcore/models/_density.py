@@ -13,7 +13,7 @@ from .._inference import FittedModel, softmax
 from .._kernels import Array, parallel_map
 from .._settings import check_count, check_rng
 from .._state import density_attributes
-from ..sources import Categorical, Source, Text
+from ..sources import Categorical, HiddenMarkov, Source, Text
 from ..training import Objective
 from . import _dask
 from ._base import ColumnEstimator
@@ -117,7 +117,7 @@ def with_source_tags(tags: Any, given: Any) -> Any:
         sources = listed_sources(given)
     except ValueError:
         return tags
-    if any(isinstance(source, Text) for source in sources):
+    if any(isinstance(source, Text | HiddenMarkov) for source in sources):
         tags.input_tags.string, tags.input_tags.sparse = True, False
     tags.input_tags.positive_only = not all(source._signed for source in sources)
     tags.input_tags.categorical = all(
