@@ -1,4 +1,4 @@
-"""Fisher vectors beside scikit-image's, and the memory that Fisher features of text take."""
+"""Fisher vectors beside scikit-image's; and on text, the classifier and the features' memory."""
 
 from __future__ import annotations
 
@@ -10,12 +10,16 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.mixture import GaussianMixture
+from sklearn.svm import LinearSVC
 
 from djcore import FisherFeatures, FisherKernelClassifier, Mixture
 from djcore.text import Vectorizer
 
 from . import datasets
-from .report import in_fresh_process, percent, seconds, table
+from .options import options
+from .report import figures, fit_seconds, in_fresh_process, percent, seconds, table
+
+CORPORA = ("20news", "r8", "ohsumed23")
 
 
 def _vectors() -> Iterator[list[str]]:
@@ -52,7 +56,7 @@ def _text(counts: bool, explicit: bool) -> list[str]:
     start = time.perf_counter()
     density = FrozenEstimator(Mixture(n_components=20, random_state=0).fit(X))
     model: Any = FisherKernelClassifier(density)
-    size, train, test = "never built", X[:n], X[n:]
+    size, train, test = "word features", X[:n], X[n:]
     if explicit:
         features = FisherFeatures(density, power=0.5, normalize=True).fit(X)
         train, test = features.transform(train), features.transform(test)
@@ -70,14 +74,36 @@ def _texts() -> Iterator[list[str]]:
             yield ["Counts" if counts else "tf-idf", route, *row, f"{peak:.0f}"]
 
 
+def _classifiers() -> Iterator[list[str]]:
+    def fisher(n_topics: int, **settings: Any) -> Any:
+        density = Mixture(n_components=n_topics, random_state=0, n_jobs=1)
+        return FisherKernelClassifier(density, n_jobs=1, **settings)
+
+    for corpus in CORPORA:
+        tfidf, counts = datasets.vectors(corpus), datasets.vectors(corpus, counts=True)
+        times = []
+        for name, model, split in (
+            ("`LinearSVC`", LinearSVC(random_state=0), tfidf),
+            ("One topic", fisher(1), tfidf),
+            ("One topic, on counts", fisher(1), counts),
+            ("Eight topics", fisher(8), tfidf),
+            ("Eight topics, `pooled_weight=0`", fisher(8, pooled_weight=0), tfidf),
+        ):
+            times.append(fit_seconds(model, *split[:2], repeats=3))
+            accuracy = percent(model.score(*split[2:]))
+            yield [corpus, name, accuracy, figures(times[-1]), f"{times[-1] / times[0]:.2f}"]
+
+
 def run() -> None:
-    header = [
-        "Sets x rows x columns",
-        "djcore, s",
-        "scikit-image, s",
-        "Ratio",
-        "Largest difference",
-    ]
-    table("Improved Fisher vectors of synthetic descriptors", header, _vectors())
-    header = ["Input", "Route", "Features", "Accuracy (%)", "Seconds", "Peak MiB of the process"]
-    table("All of 20 Newsgroups under 20 components", header, _texts())
+    cases = options.pick(("vectors", "classifier", "memory"), ())
+    if "vectors" in cases:
+        header = ["Sets x rows x columns", "djcore, s", "scikit-image, s", "Ratio"]
+        title = "Improved Fisher vectors of synthetic descriptors"
+        table(title, [*header, "Largest difference"], _vectors())
+    if "classifier" in cases:
+        header = ["Corpus", "Model", "Accuracy (%)", "Seconds", "Time over `LinearSVC`'s"]
+        table("FisherKernelClassifier on text", header, _classifiers())
+    if "memory" in cases:
+        header = ["Input", "Route", "Features", "Accuracy (%)", "Seconds"]
+        title = "All of 20 Newsgroups under 20 components"
+        table(title, [*header, "Peak MiB of the process"], _texts())

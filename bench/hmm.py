@@ -1,4 +1,4 @@
-"""A step of EM, beside hmmlearn's faster implementation."""
+"""A step of EM, beside hmmlearn's faster implementation; and HMMs as a classifier's source."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 from threadpoolctl import threadpool_limits
 
-from djcore.models import HMM
+from djcore.models import HMM, JointDensityClassifier
 from djcore.sequences import encode
+from djcore.sources import HiddenMarkov
 
-from .report import seconds, table
+from . import datasets
+from .options import options
+from .report import figures, fit_seconds, percent, seconds, table
 
 STEPS = 10
 
@@ -46,6 +49,33 @@ def _rows() -> Iterator[list[object]]:
             yield _row(n_states, n, length)
 
 
+def structural_classes() -> datasets.Split:
+    """SCOP's classes a to d. Even fold numbers train, and odd ones test."""
+    sequences, labels = datasets.fasta("scop40.fasta.gz")
+    X, y = np.array(sequences, object), np.array([label[0] for label in labels])
+    is_odd = np.array([int(label.split(".")[1]) % 2 == 1 for label in labels])
+    train, test = (np.isin(y, list("abcd")) & part for part in (~is_odd, is_odd))
+    return datasets.Split(X[train], y[train], X[test], y[test])
+
+
+def _classifiers() -> Iterator[list[object]]:
+    X, y, *test = structural_classes()
+    for name, n_states, settings in (
+        ("Default", 6, {}),
+        ("Baum-Welch for each class", 6, {"generative_weight": 1, "C": np.inf}),
+        ("Default", 1, {}),
+    ):
+        source = HiddenMarkov(n_states=n_states, alphabet="protein")
+        model = JointDensityClassifier(source, random_state=0).set_params(**settings)
+        time = fit_seconds(model, X, y)
+        yield [name, n_states, percent(model.score(*test)), model.n_iter_, figures(time)]
+
+
 def run() -> None:
-    header = ["States", "Sequences", "hmmlearn", "HMM, one thread", "All threads", "Ratio on one"]
-    table("HMM: milliseconds for a step of EM", header, _rows())
+    cases = options.pick(("em", "scop"), ())
+    if "em" in cases:
+        header = ["States", "Sequences", "hmmlearn", "HMM, one thread", "All threads"]
+        table("HMM: milliseconds for a step of EM", [*header, "Ratio on one"], _rows())
+    if "scop" in cases:
+        header = ["Training", "States", "Accuracy (%)", "Iterations", "Seconds"]
+        table("HiddenMarkov on SCOP's classes a to d", header, _classifiers())
