@@ -22,7 +22,7 @@ from djcore import (
     MultiLabelClassifier,
     ProfileHMM,
 )
-from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, Multinomial, Poisson, Text
+from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, HiddenMarkov, Multinomial, Poisson, Text
 from djcore.text import Vectorizer
 
 from .helpers import tagged
@@ -130,6 +130,8 @@ CASES = {
         3,
         lambda X, y: FisherKernelClassifier(Mixture("text"), fit_on="each", kernel="poly"),
     ),
+    "fisher-words": ("texts", 3, lambda X, y: FisherKernelClassifier(_two("text"))),
+    "hidden-markov": ("dna", 3, _joint(HiddenMarkov(), tol=1e-2)),
     "fisher-profile": (
         "dna",
         2,

@@ -38,8 +38,9 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
     """p(x | length), by an HMM whose logits are `pooled.theta` plus the component's column of theta.
 
     theta is (n_logits, n_components), and the statistics are expected counts, transposed.
-    `pooled` is an HMM of all the rows. Every component starts from it, so their states correspond,
-    and the penalty on the differences between their log probabilities compares like with like.
+    `pooled` is an HMM of all the rows. Every component starts from it, and the penalty is on the
+    log probabilities' distance from it. Their distance from each other would not do: unlike in an
+    exponential family, moving them all together changes decisions, and so overfits.
     """
 
     dtype = np.dtype(np.float64)
@@ -88,10 +89,9 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
     ) -> Regularization:
         p, prior = np.array([hmm.p for hmm in params]), reg.g * max(reg.alpha, MIN_PSEUDO_COUNT)
         logs = np.log(p / self.pooled.p)
-        centered = logs - logs.mean(axis=0)
-        of_logs = reg.ridge * centered - stats[0] - prior
+        of_logs = reg.ridge * logs - stats[0] - prior
         out[:] = (of_logs - p * self.pooled.totals(of_logs)).T.ravel()
-        return Regularization(-prior * logs.sum(), reg.ridge * np.vdot(centered, centered) / 2)
+        return Regularization(-prior * logs.sum(), reg.ridge * np.vdot(logs, logs) / 2)
 
     def hessian_diag(
         self, params: list[Markov], data: SequenceRows, H: Array, resp: Array, reg: Regularizer
@@ -102,7 +102,7 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
         self, params: list[Markov], data: SequenceRows, resp: Array, reg: Regularizer
     ) -> Array:
         # Halved because the paths are hidden, which leaves less information.
-        return self._information(params, data, resp, reg).sum(axis=0) / 2
+        return (self._information(params, data, resp, reg) / 2 + reg.ridge).sum(axis=0)
 
     def _information(
         self, params: list[Markov], data: SequenceRows, R: Array, reg: Regularizer

@@ -66,7 +66,7 @@ def _for_source(scale: DataScale, n_rows: float, per_class: float) -> DefaultSet
             else DefaultSettings(0.3, 1, 50)
         )
     if scale.kind == "sequences":
-        return DefaultSettings(0.01, 1, 1)
+        return DefaultSettings(0.01, 1, 0.3)
     if scale.kind in ("categories", "reals"):
         return DefaultSettings(0.03, 1, 0.5 * per_class / scale.unit**2)
     return _for_words(scale, n_rows, per_class)

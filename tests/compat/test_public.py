@@ -88,6 +88,7 @@ def results():
         djcore.KernelLogisticRegression("rbf").fit(X, y),
         Vectorizer().fit(letters),
         djcore.JointDensityClassifier("text").fit(letters, y).sources_[0],
+        djcore.Mixture(sources.HiddenMarkov()).fit(letters).sources_[0],
         *(djcore.JointDensityClassifier(kind).fit(X, y).sources_[0] for kind in kinds.split()),
     ]
     for model in fitted:

@@ -17,7 +17,7 @@ from djcore._families import Regularizer, base
 from djcore._inference import Columns
 from djcore._linalg import DenseMatrix, SparseWeights, SparsityPattern
 from djcore._shards import single_shard
-from djcore.sources import bind_linear
+from djcore.sources import HiddenMarkov, bind_linear
 
 from ..helpers import blanked, build, check_gradient, numerical_gradient
 from ..sources.test_sources import CASES, fitted, generative, rows
@@ -34,6 +34,7 @@ FAMILIES = {
     "fixed": _families.CorrelatedFamily,
     "linear": _families.CenteredLinear,
     "sparse": _families.SparseMultinomialFamily,
+    "markov": _families.HiddenMarkovFamily,
 }
 # These only predict, and each has a test of its own.
 PREDICTORS = {_families.LinearScorer, _families.RoundedFamily, _families.LabelScorer}
@@ -67,11 +68,18 @@ def each_in_training(protocol):
 
 
 def case_of(name):
-    return CASES[{"sparse": "multinomial", "linear": "diag"}.get(name, name)]
+    return CASES[{"sparse": "multinomial", "linear": "diag", "markov": "categorical"}.get(name, name)]
 
 
 #: A common word, a word of one component, and a word of two.
 PATTERN = SparsityPattern(3, np.array([1]), np.array([0, 1, 1, 3]), np.array([2, 0, 1], np.int32))
+
+
+def dataset_of(X, as_strings):
+    """As strings, a row's three categories are letters, and a missing one is N."""
+    if as_strings:
+        X = ["".join("N" if np.isnan(code) else "ACG"[int(code)] for code in row) for row in X]
+    return as_dataset(X)
 
 
 class Example(NamedTuple):
@@ -90,9 +98,10 @@ class Example(NamedTuple):
             shards = single_shard(WeightedRows(DenseMatrix(X), weights))
             family = bind_linear(shards, N_COMPONENTS)[0]
         else:
-            X = blanked(X, missing, seed + 1)
-            shards = single_shard(WeightedRows(as_dataset(X), weights))
-            encoder, family, *_ = case_of(name).source._bind(Columns(3), shards, N_COMPONENTS)
+            X, is_markov = blanked(X, missing, seed + 1), name == "markov"
+            source, width = (HiddenMarkov(), 1) if is_markov else (case_of(name).source, 3)
+            shards = single_shard(WeightedRows(dataset_of(X, is_markov), weights))
+            encoder, family, *_ = source._bind(Columns(width), shards, N_COMPONENTS)
         if name == "sparse":
             dense, family = (
                 family,
@@ -110,7 +119,7 @@ class Example(NamedTuple):
     def encoded(self):
         if self.encoder is None:
             return DenseMatrix(self.X)
-        return self.encoder.encode(as_dataset(self.X))
+        return self.encoder.encode(dataset_of(self.X, type(self.family) is FAMILIES["markov"]))
 
     @property
     def data(self):
@@ -164,7 +173,8 @@ def test_scores_are_added_and_do_not_depend_on_the_other_rows(name, missing, poo
     out = R[subset]
     example.family.log_prob(example.params, example.data.take(subset), out, True)
     assert_allclose(out, (R + example.log_prob())[subset], atol=1e-12)
-    assert example.data.has_missing == np.isnan(example.X).any()
+    # An unknown letter is one more letter to an HMM.
+    assert example.data.has_missing == (np.isnan(example.X).any() and name != "markov")
 
 
 @each(base.Scorer)
@@ -306,7 +316,7 @@ def test_the_fused_e_step_is_the_plain_one(name, missing, pool):
 
 @each(base.SupportsDensity)
 def test_free_parameters_are_counted(name, pool):
-    per_component = {"multinomial": 2, "categorical": 6, "diag": 6, "full": 9}.get(name, 3)
+    per_component = {"multinomial": 2, "categorical": 6, "diag": 6, "full": 9, "markov": 9}.get(name, 3)
     per_component = PATTERN.size / N_COMPONENTS if name == "sparse" else per_component
     shared = 6 if name == "tied" else 0
     assert Example.of(name).family.n_free == N_COMPONENTS * per_component + shared
@@ -353,7 +363,7 @@ def test_marginals_agree_with_scipy(case, missing, container):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(claiming(base.SupportsDensity)) - {"multinomial", "sparse", "dirichlet"})
+    "name", sorted(set(claiming(base.SupportsDensity)) & set(CASES) - {"multinomial", "dirichlet"})
 )
 def test_marginals_and_imputation_agree_with_brute_force(name):
     model, (points, volume) = fitted(CASES[name], 0.2), CASES[name].space()
@@ -391,7 +401,8 @@ def test_contributions_add_up_to_the_contrast(name, missing, pool):
     example, D = Example.of(name, missing), R - 1 / N_COMPONENTS
     found = example.family.contributions(example.params, example.data, D).dense()
     assert_allclose(found.sum(axis=1), (D * example.log_prob()).sum(axis=1), atol=1e-10)
-    assert not found[np.isnan(example.X)].any()
+    missing_mask = np.isnan(example.X)
+    assert not found[missing_mask.all(axis=1) if name == "markov" else missing_mask].any()
 
 
 @with_missing
@@ -456,8 +467,9 @@ def test_fisher_gradients_agree_with_finite_differences(name, missing, pool):
 
 
 @pytest.mark.slow
-@each(base.SupportsFisher)
+@pytest.mark.parametrize("name", sorted(set(claiming(base.SupportsFisher)) - {"markov"}))
 def test_information_is_the_mean_squared_gradient(name, pool):
+    """An HMM's is that of the path too, and tests/sources/test_hidden_markov.py checks it."""
     points, volume = case_of(name).space()
     example = Example.of(name)._replace(X=points)
     joint = np.exp(example.log_density()) * volume * MIXING
