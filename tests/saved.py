@@ -22,7 +22,16 @@ from djcore import (
     MultiLabelClassifier,
     ProfileHMM,
 )
-from djcore.sources import Bernoulli, Categorical, Dirichlet, Gaussian, HiddenMarkov, Multinomial, Poisson, Text
+from djcore.sources import (
+    Bernoulli,
+    Categorical,
+    Dirichlet,
+    Gaussian,
+    HiddenMarkov,
+    Multinomial,
+    Poisson,
+    Text,
+)
 from djcore.text import Vectorizer
 
 from .helpers import tagged

@@ -21,7 +21,14 @@ from .gaussian_diagonal import DiagonalFamily
 from .hidden_markov import HiddenMarkovFamily
 from .label_features import CountFeatures, Features, LabelScorer, OneHotFeatures, StandardFeatures
 from .linear import CenteredLinear, LinearScorer, outlier_weights
-from .markov import MAX_STATES, Markov, check_states, length_shares, markov_logits, random_markov_logits
+from .markov import (
+    MAX_STATES,
+    Markov,
+    check_states,
+    length_shares,
+    markov_logits,
+    random_markov_logits,
+)
 from .multinomial import MultinomialFamily
 from .poisson import PoissonFamily
 from .profile_starts import profile_prior, seed_profiles

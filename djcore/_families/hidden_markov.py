@@ -144,7 +144,10 @@ class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
         return DenseMatrix((D * self._log_ratios(params, data)).sum(axis=1, keepdims=True))
 
     def adopt(self, other: Any, params: list[Markov]) -> Array | None:
-        if type(other) is not type(self) or params[0].emissions.shape != self.pooled.emissions.shape:
+        if (
+            type(other) is not type(self)
+            or params[0].emissions.shape != self.pooled.emissions.shape
+        ):
             return None
         return self._theta(np.log([hmm.p for hmm in params]))
 

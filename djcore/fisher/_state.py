@@ -235,7 +235,10 @@ def _read_hinge(fields: Fields, n_features: int) -> dict[str, Any]:
     fields.require(shape == (n_features, len(classes)), "source")
     calibration = Calibration(fields.number("scale", 0), fields.floats("offsets", classes.shape))
     rule = HingeRule(source, fields.floats("intercepts", classes.shape), calibration)
-    convergence = {"n_iter_": fields.count("n_iter", 0), "converged_": fields.get("converged", bool)}
+    convergence = {
+        "n_iter_": fields.count("n_iter", 0),
+        "converged_": fields.get("converged", bool),
+    }
     return rule.attributes(classes) | convergence
 
 

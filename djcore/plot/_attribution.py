@@ -139,6 +139,8 @@ def _attributions(model: Any, explanation: Any, dataset: Any, n_cells: int) -> l
         for k in cells[np.argsort(-np.abs(row_values.data[cells]), kind="stable")[:n_cells]]:
             position = int(column_of[row_values.indices[k]])
             name = f"column {position}" if dataset.labels is None else dataset.labels[position]
-            cell = dataset.strings(0)[row] if dataset.is_flat else dataset.column(position).iloc[row]
+            cell = (
+                dataset.strings(0)[row] if dataset.is_flat else dataset.column(position).iloc[row]
+            )
             attribution.cells.append((name, cell, float(row_values.data[k])))
     return attributions

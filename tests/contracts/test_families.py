@@ -68,7 +68,9 @@ def each_in_training(protocol):
 
 
 def case_of(name):
-    return CASES[{"sparse": "multinomial", "linear": "diag", "markov": "categorical"}.get(name, name)]
+    return CASES[
+        {"sparse": "multinomial", "linear": "diag", "markov": "categorical"}.get(name, name)
+    ]
 
 
 #: A common word, a word of one component, and a word of two.
@@ -277,6 +279,8 @@ def test_kmeans_features_are_finite_and_equal_for_equal_rows(name, pool):
     data = example._replace(X=np.tile(example.X, (2, 1))).data
     matrix, row_scale, column_weight = example.family.kmeans_features(data)
     points = row_scale[:, None] * matrix.dense() * np.sqrt(column_weight)
+    # Some pairs of letters are in no row.
+    points = points[:, points.any(axis=0)] if name == "markov" else points
     assert np.isfinite(points).all() and np.ptp(points, axis=0).all()
     assert_array_equal(points[:N_SAMPLES], points[N_SAMPLES:])
 
@@ -316,7 +320,9 @@ def test_the_fused_e_step_is_the_plain_one(name, missing, pool):
 
 @each(base.SupportsDensity)
 def test_free_parameters_are_counted(name, pool):
-    per_component = {"multinomial": 2, "categorical": 6, "diag": 6, "full": 9, "markov": 9}.get(name, 3)
+    per_component = {"multinomial": 2, "categorical": 6, "diag": 6, "full": 9, "markov": 9}.get(
+        name, 3
+    )
     per_component = PATTERN.size / N_COMPONENTS if name == "sparse" else per_component
     shared = 6 if name == "tied" else 0
     assert Example.of(name).family.n_free == N_COMPONENTS * per_component + shared

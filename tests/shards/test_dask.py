@@ -27,10 +27,11 @@ from djcore import (
 )
 from djcore._kernels.threads import ThreadPool, current_pool
 from djcore.auto import Model
-from djcore.sources import Categorical, Gaussian, Text
+from djcore.sources import Categorical, Gaussian, HiddenMarkov, Text
 from djcore.text import Vectorizer
 
 from ..commands import documents, folder, people, predicted, run, tagged, write_tagged  # noqa: F401
+from ..sources.test_hidden_markov import table as table_of_reads
 
 # ruff: noqa: E402
 dask = pytest.importorskip("dask")
@@ -450,3 +451,14 @@ def test_a_killed_worker_changes_nothing_but_scattered_rows_are_lost(client, mon
     assert_array_equal(model.parameters_, expected.parameters_)
     with pytest.raises(RuntimeError, match="lost rows that it cannot compute again"):
         JointDensityClassifier().fit(scattered, y)
+
+
+def test_hidden_markov_beside_a_column(scheduler):
+    X, y = table_of_reads(12)
+    model = JointDensityClassifier([Gaussian("size"), HiddenMarkov("read")], tol=1e-7)
+    frame = dd.from_pandas(X.assign(label=y), npartitions=3)
+    # EM, since the cluster takes long over each of a gradient method's many iterations.
+    model.set_params(generative_weight=1, C=np.inf, max_iter=5)
+    with warnings.catch_warnings(action="ignore"):
+        found = clone(model).fit(frame[list(X)], frame.label).predict_proba(frame[list(X)])
+        assert_allclose(found.compute(), model.fit(X, y).predict_proba(X), atol=1e-9)

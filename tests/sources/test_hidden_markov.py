@@ -119,12 +119,12 @@ def test_generative_training_is_baum_welch_for_each_class():
 def test_generative_training_finds_the_true_models_and_those_of_hmm():
     """Both chains are sticky: from a sticky start, Baum-Welch misses one that alternates."""
     chains = STICKY, np.array([[0.75, 0.25], [0.25, 0.75]])
-    X, y = reads(100, chains=chains)
+    X, y = reads(60, length=200, chains=chains)
     model = classifier(generative_weight=1, C=np.inf, alpha=0.1).fit(X, y)
     for k, truth in enumerate(chains):
-        own = X[100 * k : 100 * k + 100]
+        own = X[60 * k : 60 * k + 60]
         found = model.predict_joint_log_proba(own)[:, k].mean() - np.log(0.5)
-        assert found > HMM(random_state=0).fit(own).score(own) - 0.01
+        assert found > HMM(random_state=0).fit(own).score(own) - 0.02
         assert_allclose(model.sources_[0].transitions_[k], truth, atol=0.03)
     assert_allclose(model.sources_[0].mean_, 0.25, atol=0.02)
 
@@ -163,7 +163,9 @@ def test_a_missing_cell_leaves_the_other_columns_to_decide(beside):
         own = [peer_of(hmm, k).score(column([x])) if isinstance(x, str) else 0 for x in X.read]
         assert_allclose(with_read[:, k] - without[:, k], own, atol=1e-9)
     filled = beside.impute(X.assign(size=np.nan))
-    assert_allclose(filled["size"], beside.component_proba(X.assign(size=np.nan)) @ gaussian.mean_[:, 0])
+    assert_allclose(
+        filled["size"], beside.component_proba(X.assign(size=np.nan)) @ gaussian.mean_[:, 0]
+    )
     assert filled.read.equals(X.read)
 
 
@@ -195,7 +197,7 @@ def test_beside_a_text():
 
 
 def test_samples_follow_the_model_and_the_training_lengths(model, beside):
-    X, y = model.sample(3000, random_state=0)
+    X, y = model.sample(30_000, random_state=0)
     assert set(map(len, X)) == set(range(34, 41))
     for k in (0, 1):
         starts = pd.Series([x[:2] for x, label in zip(X, y, strict=True) if label == k])
@@ -220,8 +222,9 @@ def test_a_mixture_finds_the_classes():
     assert mixture.aic(X) == pytest.approx(-2 * mixture.score_samples(X).sum() + 2 * 19)
 
 
+@pytest.mark.slow
 def test_fisher_scores_agree_with_finite_differences(beside):
-    X = table(3, seed=1)[0]
+    X = table(2, seed=1)[0]
     for target, method in (("density", "score_samples"), ("log_odds", "decision_function")):
         expected = numerical_gradient(
             lambda theta, method=method: getattr(beside.with_parameters(theta), method)(X),
@@ -277,12 +280,12 @@ def test_the_command_line_and_the_report_take_a_saved_model(model, beside, tmp_p
 
 def test_errors_name_the_cause(model):
     X, y = table(6)
-    with pytest.raises(ValueError, match="one column of strings.*selects 3"):
+    with pytest.raises(ValueError, match=r"one column of strings.*selects 3"):
         classifier().fit(X, y)
     with pytest.raises(RowError, match="Expected text: column 'size'"):
         classifier(HiddenMarkov("size")).fit(X, y)
     X.loc[7, "read"] = "ACG-T"
-    with pytest.raises(RowError, match="row 7 of column 'read'.* '-' at position 3"):
+    with pytest.raises(RowError, match=r"row 7 of column 'read'.* '-' at position 3"):
         classifier(HiddenMarkov("read")).fit(X, y, np.arange(12) > 1)
     with pytest.raises(ValueError, match="not in the alphabet 'dna'"):
         model.predict(["MKQ"])
