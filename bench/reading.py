@@ -71,7 +71,13 @@ def _rows(folder: Path) -> Iterator[list[str]]:
         assert [len(job()) for job in jobs] == [len(frame)] * 2
         peer, ours = np.transpose([list(map(seconds, jobs)) for _ in range(options.repeats)])
         ratio = figures(np.median(ours) / np.median(peer), 2)
-        yield [name, "{:,} x {}".format(*frame.shape), spread(list(peer)), spread(list(ours)), ratio]
+        yield [
+            name,
+            "{:,} x {}".format(*frame.shape),
+            spread(list(peer)),
+            spread(list(ours)),
+            ratio,
+        ]
 
 
 def run() -> None:

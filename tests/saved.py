@@ -28,6 +28,7 @@ from djcore.sources import (
     Dirichlet,
     Embedding,
     Gaussian,
+    HiddenMarkov,
     Multinomial,
     Poisson,
     Text,
@@ -141,6 +142,8 @@ CASES = {
         3,
         lambda X, y: FisherKernelClassifier(Mixture("text"), fit_on="each", kernel="poly"),
     ),
+    "fisher-words": ("texts", 3, lambda X, y: FisherKernelClassifier(_two("text"))),
+    "hidden-markov": ("dna", 3, _joint(HiddenMarkov(), tol=1e-2)),
     "fisher-profile": (
         "dna",
         2,

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .gaussian import FLOOR, GaussianFamily, Moments, StandardizedRows, Standardizer, as_array
     from .gaussian_correlated import CorrelatedFamily
     from .gaussian_diagonal import DiagonalFamily
+    from .hidden_markov import HiddenMarkovFamily
     from .label_features import (
         CountFeatures,
         Features,
@@ -36,7 +37,14 @@ if TYPE_CHECKING:
         StandardFeatures,
     )
     from .linear import CenteredLinear, LinearScorer, outlier_weights
-    from .markov import MAX_STATES, Markov, markov_logits, random_markov_logits
+    from .markov import (
+        MAX_STATES,
+        Markov,
+        check_states,
+        length_shares,
+        markov_logits,
+        random_markov_logits,
+    )
     from .poisson import PoissonFamily
     from .profile_starts import profile_prior, seed_profiles
     from .profiles import (
@@ -61,9 +69,11 @@ else:
         ".gaussian",
         ".gaussian_diagonal",
         ".gaussian_correlated",
-        ".embedding", ".dirichlet",
+        ".embedding",
+        ".dirichlet",
         ".sequence",
         ".markov",
+        ".hidden_markov",
         ".amino_acids",
         ".profiles",
         ".profile_starts",

@@ -20,7 +20,9 @@ def write_vector_encoder(encoder: inference.VectorEncoder) -> dict[str, Any]:
     return {"width": encoder.width, "function": function, "pretrained": pretrained}
 
 
-def read_vector_encoder(fields: Fields, _: Any, columns: Columns) -> tuple[inference.VectorEncoder, int]:
+def read_vector_encoder(
+    fields: Fields, _: Any, columns: Columns
+) -> tuple[inference.VectorEncoder, int]:
     width, embedder = fields.count("width") if fields.has("width") else None, None
     if fields.has("function"):
         # Only a pickle can hold one.
@@ -42,7 +44,9 @@ def write_vector_features(features: families.VectorFeatures) -> dict[str, Any]:
     return {"center": features.center, "scale": features.scale}
 
 
-def read_vector_features(fields: Fields, encoder: inference.VectorEncoder) -> families.VectorFeatures:
+def read_vector_features(
+    fields: Fields, encoder: inference.VectorEncoder
+) -> families.VectorFeatures:
     columns = encoder.dimension_columns
     center, scale = fields.floats("center", columns.shape), fields.number("scale", 1e-31)
     fields.require(scale < 1e30 and abs(center).max() < 1e30, "scale", "is out of range")

@@ -54,7 +54,9 @@ def read_sparse_weights(
 
 
 def write_label_scorer(scorer: families.LabelScorer, theta: Array) -> dict[str, Any]:
-    features = {} if isinstance(scorer.features, families.OneHotFeatures) else dict(vars(scorer.features))
+    features = (
+        {} if isinstance(scorer.features, families.OneHotFeatures) else dict(vars(scorer.features))
+    )
     if isinstance(scorer.features, families.VectorFeatures):
         features = write_vector_features(scorer.features)
     return {"features": features, **write_sparse_weights(scorer.pattern, theta, scorer.step)}

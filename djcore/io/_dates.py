@@ -21,7 +21,9 @@ _CLOCK = r"(?: ?[гrр]?\.)?((?:(?:[T:_]|,? +(?:\w\w? |- )?)\d\d?(?:[:.h]\d\d| ?
 _CLOCK_FIRST = re.compile(r"(?i)(\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?),? (?:- )?(\S.*)")
 _YEAR_MONTH = re.compile(r"((?:19|20)\d\d)[/-](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/((?:19|20)\d\d)")
 _YEAR_FIRST = re.compile(r"(\d{4})[.:/年년-] ?(\d\d?)[.:/月월-] ?(\d\d?)[日일]?" + _CLOCK)
-_NUMERIC = re.compile(rf"(?i){_WEEKDAY}(\d\d?)(?:([./-]) ?| )(\d\d?)(?:\2 ?| )(\d{{4}}|\d\d){_CLOCK}")
+_NUMERIC = re.compile(
+    rf"(?i){_WEEKDAY}(\d\d?)(?:([./-]) ?| )(\d\d?)(?:\2 ?| )(\d{{4}}|\d\d){_CLOCK}"
+)
 _NAMED = re.compile(
     rf"(?i){_WEEKDAY}(?:({_DAY})(?: of | de )?[./ -]*({_NAME})|({_NAME})[/ -]+({_DAY})(?=[ ,/-]))"
     rf"[,/ -]*(?:del? )?(\d{{4}}|\d\d(?!:)){_CLOCK}"

@@ -123,7 +123,10 @@ def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
         found = False
         for decimal in ".," if "," in text or chunk.file.delimiter == ";" else ".":
             value = _amount(text, decimal)
-            if not is_named and (abs(plain_floats(above(name)[-1][-99:], decimal)) > abs(value)).any():
+            if (
+                not is_named
+                and (abs(plain_floats(above(name)[-1][-99:], decimal)) > abs(value)).any()
+            ):
                 continue  # The fast path, for most rows.
             values = np.concatenate([_amounts(cells, decimal) for cells in above(name)])
             if np.count_nonzero(values) >= (2 if is_named else _MIN_TO_COMPARE):

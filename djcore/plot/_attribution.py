@@ -141,6 +141,11 @@ def _attributions(model: Any, explanation: Any, dataset: Any, n_cells: int) -> l
         for k in cells[np.argsort(-np.abs(row_values.data[cells]), kind="stable")[:n_cells]]:
             position = int(column_of[row_values.indices[k]])
             name = f"column {position}" if dataset.labels is None else dataset.labels[position]
-            cell = "its embedding" if position in embedded else dataset.column(position).iloc[row]
+            if position in embedded:
+                cell = "its embedding"
+            elif dataset.is_flat:
+                cell = dataset.strings(0)[row]
+            else:
+                cell = dataset.column(position).iloc[row]
             attribution.cells.append((name, cell, float(row_values.data[k])))
     return attributions

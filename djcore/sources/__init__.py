@@ -6,6 +6,7 @@ from ._column_stats import used_groups
 from ._dirichlet import Dirichlet
 from ._embedding import Embedding
 from ._gaussian import Gaussian
+from ._hidden_markov import HiddenMarkov
 from ._infer import gaussian_candidates, infer, infer_sources
 from ._linear import bind_linear
 from ._multinomial import Multinomial, typical_lengths, warn_of_dominant_column
@@ -20,6 +21,7 @@ __all__ = [
     "Dirichlet",
     "Embedding",
     "Gaussian",
+    "HiddenMarkov",
     "Multinomial",
     "Poisson",
     "Source",

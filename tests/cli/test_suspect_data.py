@@ -32,7 +32,11 @@ def leak_warnings(frame):
         IS_RICH + NOISE,
         np.where(IS_RICH, NOISE, np.nan),
         np.where(IS_RICH, "2024-01-31", ""),
-        np.where(IS_RICH, "this one was found to be rich after all", "this one was found to be poor in the end"),
+        np.where(
+            IS_RICH,
+            "this one was found to be rich after all",
+            "this one was found to be poor in the end",
+        ),
     ],
     ids=["renamed", "finer", "one mistake", "a range", "missing", "a date", "a sentence"],
 )
@@ -57,7 +61,10 @@ def test_train_prints_both_warnings():
 def test_a_file_of_lines_names_the_flag_for_labels():
     documents().apply(" ".join, axis=1).to_csv("a.txt", index=False, header=False)
     assert "--format label-text" in run("train", "a.txt", "-o", "m.djc", status=1).stderr
-    assert "3 classes" in run("train", "a.txt", "-o", "m.djc", "--fast", "--format", "label-text").stderr
+    assert (
+        "3 classes"
+        in run("train", "a.txt", "-o", "m.djc", "--fast", "--format", "label-text").stderr
+    )
 
 
 def test_labels_in_another_spelling_are_scored_as_the_models():

@@ -32,7 +32,8 @@ FILES = {
     "spaces": "n     x  label\n" + "1   2.5  a b\n?   3.5  c\n" * 3,
     "fasttext": "__label__a,__label__b, one two\n__label__b three\n",
     "json": '{"train": [["one two", "a"],\n["three", "b"]], "test": [["four", "a"]]}',
-    "json lines": '{"v": [[1.5], [2.5]], "text": "some more words", "cats": {"a": 1, "b": 0}}\n' * 3,
+    "json lines": '{"v": [[1.5], [2.5]], "text": "some more words", "cats": {"a": 1, "b": 0}}\n'
+    * 3,
     "arff": ARFF + "{0 2, 2 ?, 4 no}\n",
     "svmlight": "2 9 3\n0,1 1:0.5 3:2\n2 2:1\n",
     "fasta": ">a Kinase OS=Some species\nACGT\nAC\n>b y\nGG\n",
@@ -93,7 +94,11 @@ def test_numbers_are_rounded_as_python_rounds_them():
     rng, texts = random.Random(0), []
     for _ in range(3000 * SCALE):
         value = rng.gauss(0, 1) * 10.0 ** rng.randint(-30, 30)
-        texts += [repr(value), f"{value:.{rng.randrange(22)}e}", f"{value % 1e6:.{rng.randrange(20)}f}"]
+        texts += [
+            repr(value),
+            f"{value:.{rng.randrange(22)}e}",
+            f"{value % 1e6:.{rng.randrange(20)}f}",
+        ]
         texts.append(str(rng.randrange(10 ** rng.randint(1, 9))))
         texts.append(f"{2**53 + rng.randrange(2**20)}.{rng.choice(['0', '001', '999'])}")
     for cells in (objects(texts), np.array(texts, "S48")):

@@ -39,7 +39,11 @@ def check(data, texts=TEXTS, labels=LABELS):
     "form",
     [
         *("__label__{}, {}", "__label__{} , {}", "__label__{},{}", "__label__{}: {}"),
-        *("__label__{}; {}", "__label__{}\t{}", "{1} __label__{0}",),
+        *(
+            "__label__{}; {}",
+            "__label__{}\t{}",
+            "{1} __label__{0}",
+        ),
         *(BOM + "__label__{} {}", BOM + "{}\t{}", BOM + '"{}","{}"', BOM + "{1};{0}"),
         *("{};'{}'", "'{}','{}'", "{}, '{}'", "{}\t'{}'", "'{1}'|{0}"),
         BOM + '{{"label": "{}", "text": "{}"}}',
@@ -91,7 +95,10 @@ def test_apostrophes_are_no_quotes():
 @pytest.mark.parametrize("form", ["{:>6} {:>7}  {}", "{:<7}{:<8}{}", "{} {} {}"])
 def test_columns_parted_by_spaces(form, gap):
     sizes = [None if k % 5 == 3 else size for k, size in enumerate(SIZES)]
-    rows = [("count", "size", "label"), *zip(COUNTS, [s or gap for s in sizes], LABELS, strict=True)]
+    rows = [
+        ("count", "size", "label"),
+        *zip(COUNTS, [s or gap for s in sizes], LABELS, strict=True),
+    ]
     data = parse(lines(form, rows))
     assert plain(data.X) == list(map(list, zip(COUNTS, sizes, strict=True)))
     assert data.y.tolist() == LABELS
@@ -132,7 +139,10 @@ def test_totals_of_money_under_dates():
 
 
 def test_a_class_named_total_is_kept():
-    for labels in (["total", "partial"] * 11 + ["partial", "total"], ["a", "b"] * 11 + ["a", "Total"]):
+    for labels in (
+        ["total", "partial"] * 11 + ["partial", "total"],
+        ["a", "b"] * 11 + ["a", "Total"],
+    ):
         data = parse(delimited({"class": labels, "count": COUNTS, "size": SIZES}))
         assert data.y.tolist() == labels
 
@@ -178,7 +188,8 @@ def test_dummies_of_the_label(prefix, dtype):
 
 
 @pytest.mark.parametrize(
-    "names", [("churn_no", "churn_yes"), ("is_ham", "is_spam"), ("spam", "not_spam"), ("ham", "spam")]
+    "names",
+    [("churn_no", "churn_yes"), ("is_ham", "is_spam"), ("spam", "not_spam"), ("ham", "spam")],
 )
 @pytest.mark.parametrize("named", [False, True])
 def test_the_other_of_two_dummies_is_left_out(names, named):
@@ -256,11 +267,19 @@ def test_vowpal_wabbit_is_named(form, tmp_path):
 
 @pytest.mark.parametrize(
     ("field", "cells"),
-    [("unsigned-integer", "2 30"), ("integer", "+2 +30"), ("real", "+2. +3e+1"), ("double", "2 3D1")],
+    [
+        ("unsigned-integer", "2 30"),
+        ("integer", "+2 +30"),
+        ("real", "+2. +3e+1"),
+        ("double", "2 3D1"),
+    ],
 )
 def test_spellings_in_matrix_market(field, cells):
     banner, (a, b) = f"%%MatrixMarket matrix %s {field} general\n"[2:], cells.split()
-    for layout, body in [("coordinate", f"2 2 2\n1 2 {a}\n2 1 {b}"), ("array", f"2 2\n0\n{b}\n{a}\n0")]:
+    for layout, body in [
+        ("coordinate", f"2 2 2\n1 2 {a}\n2 1 {b}"),
+        ("array", f"2 2\n0\n{b}\n{a}\n0"),
+    ]:
         assert plain(parse("%%" + banner % layout + body).X) == [[0, 2], [30, 0]]
 
 

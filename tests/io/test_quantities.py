@@ -39,9 +39,15 @@ def written(value, form, marks):
 
 
 MONEY = [
-    *((form, ",.") for form in ("$#", "$# ", "$ #|$ -#", "$#|($#)", " $# | $(#)", "£#", "¥#", "₹#")),
+    *(
+        (form, ",.")
+        for form in ("$#", "$# ", "$ #|$ -#", "$#|($#)", " $# | $(#)", "£#", "¥#", "₹#")
+    ),
     *((form, ",.") for form in ("USD #|USD -#", "# USD", "#USD", "US$#", "A$#", "HK$#", "C$ #")),
-    *((form, ",.") for form in ("Rs. #", "Rs.#", "RM#", "₩#", "₦#", "₱#", "฿#", "#円", "#元", "￥#")),
+    *(
+        (form, ",.")
+        for form in ("Rs. #", "Rs.#", "RM#", "₩#", "₦#", "₱#", "฿#", "#円", "#元", "￥#")
+    ),
     *((form, ",.") for form in ("$#|$#-", "$#|\u2212$#", "AED #", "KSh #", "S/ #", "S/. #", "R #")),
     *((form, ",.") for form in ("# dollars", "$# USD", "CA$#", "MX$#", "#|(#)", "#|#-", "₪#")),
     *((form, ".,") for form in ("# €", "#€", "€ #|€ -#", "#\xa0€", "EUR #", "# EUR", "R$ #")),
@@ -53,7 +59,10 @@ MONEY = [
 UNITS = [
     *((form, ".") for form in ("#%", "# %", "+#%|-#%", "#％", "#‰", "# kg", "#kg", "# lbs", "#cm")),
     *((form, ".") for form in ("# km/h", "# m²", "# m2", "#°C", "# °F", "#°", "# sq ft", "#x")),
-    *((form, ".") for form in ("# µg/m³", "# mg/dL", '#"', "# l/100km", "# years", "# кг", "#公斤")),
+    *(
+        (form, ".")
+        for form in ("# µg/m³", "# mg/dL", '#"', "# l/100km", "# years", "# кг", "#公斤")
+    ),
     *((form, ",") for form in ("#%", "#\xa0%", "%#", "# kg", "# kWh", "# €/m²")),
 ]
 
@@ -159,7 +168,9 @@ def test_times_of_day(form):
 
 
 def test_durations():
-    np.testing.assert_allclose(column(["59:30", "1:02:00", "7:30"] * 9)[:3], np.r_[59.5, 62, 7.5] / 60)
+    np.testing.assert_allclose(
+        column(["59:30", "1:02:00", "7:30"] * 9)[:3], np.r_[59.5, 62, 7.5] / 60
+    )
     np.testing.assert_allclose(column(["100:30:00", "0:00:36"] * 9)[:2], [100.5, 0.01])
 
 

@@ -108,7 +108,9 @@ def test_arff_as_scipy_reads_it(tmp_path):
     types = {"net weight": "number", "zone": "category", "seen": "date", "colour": "category"}
     assert dict(data.schema["columns"]) == types and data.where(2).endswith("line 14")
     assert data.X.colour[0] == "dark red" and data.X.seen[1] == pd.Timestamp(2024, 2, 1)
-    tidy = ARFF.replace(", ", ",").replace("{ ", "{").replace(" }", "}").replace("'dark red'", "red")
+    tidy = (
+        ARFF.replace(", ", ",").replace("{ ", "{").replace(" }", "}").replace("'dark red'", "red")
+    )
     expected, _ = arff.loadarff(io.StringIO(tidy))
     np.testing.assert_array_equal(data.X["net weight"], expected["net weight"])
     assert data.y.tolist() == expected["play"].astype(str).tolist()
@@ -117,7 +119,10 @@ def test_arff_as_scipy_reads_it(tmp_path):
 def test_arff_with_text_sparse_rows_and_quoted_values():
     top = "@relation r\n@attribute text string\n@attribute class {'a, b','it\\'s',é}\n@data\n"
     data = read(io.BytesIO((top + "'one\\ntwo','a, b'\n\"50%\",'it\\'s'\nx,é\n{0 y}\n").encode()))
-    assert (data.X, data.y.tolist()) == (["one\ntwo", "50%", "x", "y"], ["a, b", "it's", "é", "a, b"])
+    assert (data.X, data.y.tolist()) == (
+        ["one\ntwo", "50%", "x", "y"],
+        ["a, b", "it's", "é", "a, b"],
+    )
     top = "@relation r\n@attribute a real\n@attribute b real\n@attribute c {n,y}\n@data\n"
     data = read(io.BytesIO((top + "{0 1.5, 2 y}\n{1 2}\n{}\n").encode()))
     assert (plain(data.X), data.y.tolist()) == ([[1.5, 0], [0, 2], [0, 0]], ["y", "n", "n"])
@@ -172,8 +177,16 @@ def test_types_in_parquet(arrow, tmp_path):
 @pytest.mark.parametrize("keys", [[], ["label"], ["member", "label"], ["job", "zip"]])
 def test_a_folder_of_parquet(keys, arrow, tmp_path):
     columns = COLUMNS | {"id": list(range(20))}
-    arrow.parquet.write_to_dataset(arrow.table(columns), tmp_path, keys, max_rows_per_file=8, row_group_size=8)
-    for name in ("_SUCCESS", "_metadata", ".part-0.crc", "_temporary/0/part-0.parquet", "part-9.parquet"):
+    arrow.parquet.write_to_dataset(
+        arrow.table(columns), tmp_path, keys, max_rows_per_file=8, row_group_size=8
+    )
+    for name in (
+        "_SUCCESS",
+        "_metadata",
+        ".part-0.crc",
+        "_temporary/0/part-0.parquet",
+        "part-9.parquet",
+    ):
         write(tmp_path, name, "")
     data = read_both(tmp_path)
     order = np.argsort(list(map(int, data.ids)))
@@ -183,7 +196,10 @@ def test_a_folder_of_parquet(keys, arrow, tmp_path):
 
 def test_the_splits_of_a_folder(arrow, tmp_path):
     write(tmp_path, "README.md", "About.")
-    for name, rows in {"train-00000-of-00001": slice(15), "test-00000-of-00001": slice(15, 20)}.items():
+    for name, rows in {
+        "train-00000-of-00001": slice(15),
+        "test-00000-of-00001": slice(15, 20),
+    }.items():
         (tmp_path / "data").mkdir(exist_ok=True)
         arrow.parquet.write_table(arrow.table(COLUMNS)[rows], tmp_path / f"data/{name}.parquet")
     assert read(tmp_path, split="train").y.tolist() == CLEAN.y[:15].tolist()

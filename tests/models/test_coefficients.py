@@ -77,7 +77,10 @@ def letter_counts(texts):
 @pytest.mark.parametrize("kind", [JointDensityClassifier, MultiLabelClassifier])
 def test_an_embedding_has_a_column_for_each_dimension(kind):
     texts, y = rows("texts", np.random.default_rng(0), 90)
-    y, vectors = np.eye(3, dtype=int)[y] if kind is MultiLabelClassifier else y, letter_counts(texts)
+    y, vectors = (
+        np.eye(3, dtype=int)[y] if kind is MultiLabelClassifier else y,
+        letter_counts(texts),
+    )
     model = kind([Text(), Embedding(encoder=letter_counts)]).fit(texts, y)
     assert_linear(model, texts, np.c_[features(model, texts).toarray(), vectors])
     assert model.coef_[:, -8:].any()
