@@ -1,7 +1,7 @@
 """Checks and encodes the caller's X, y and weights."""
 
 from .batches import read_multilabel_set, read_training_set
-from .bins import bin_edges
+from .bins import bin_edges, median_shares
 from .cells import (
     BLANKS,
     ISO_DATE,

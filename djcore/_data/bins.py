@@ -43,3 +43,10 @@ def bin_edges(sketch: QuantileSketch, n_bins: int) -> tuple[Array, Array]:
     # Between neighbouring floats the middle rounds to one of them; it must not be the lower.
     middle = below + (above - below) / 2
     return np.where(middle > below, middle, above), values[medians]
+
+
+def median_shares(sketch: QuantileSketch, edges: Array, medians: Array) -> Array:
+    """The share of each bin's weight that is on its median: near 0 in a continuous column."""
+    values, weights = sketch.values, sketch.weights
+    codes = np.searchsorted(edges, values, "right")
+    return np.bincount(codes, weights * (values == medians[codes])) / np.bincount(codes, weights)

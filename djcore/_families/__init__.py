@@ -27,5 +27,6 @@ from .profile_starts import profile_prior, seed_profiles
 from .profiles import DELETE, INSERT, MATCH, MAX_PROFILE_COLUMNS, Profiles, Tables, flatten_profiles
 from .rounded import RoundedFamily, round_multinomial
 from .sequence import SequenceDensity, floored_log
+from .smooth_categorical import SmoothCategoricalFamily
 from .sparse_multinomial import SparseMultinomialFamily, equal_normalizers
 from .table import MIN_PSEUDO_COUNT, TableFamily, TableParams, TableRows, TableScorer

@@ -55,7 +55,7 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     column's categories. A missing value is an absent entry.
     """
 
-    dtype = np.dtype(np.float64)
+    dtype: np.dtype[Any] = np.dtype(np.float64)
 
     def __init__(self, sizes: Array, n_components: int) -> None:
         self.sizes, self.n_components = sizes, n_components
@@ -83,18 +83,25 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     def _log_table(self, params: Array) -> Array:
         return params + self.pooled[:, None]
 
+    def logits(self, theta: Array) -> Array:
+        """What theta adds to `pooled`, of shape (n_categories, n_components)."""
+        return theta.reshape(-1, self.n_components)
+
+    def _theta(self, logits: Array) -> Array:
+        """The inverse of `logits`, as a table."""
+        return logits
+
     def unpack(self, theta: Array) -> Array:
-        logits = self._log_table(theta.reshape(-1, self.n_components))
-        return self.normalized(logits) - self.pooled[:, None]
+        return self.normalized(self._log_table(self.logits(theta))) - self.pooled[:, None]
 
     def prepare(self, rows: Array) -> OneHot:
         observed = rows >= 0
         indices = (rows + self._offsets.astype(np.int32))[observed]
         indptr, shape = indptr_from_lengths(observed.sum(axis=1)), (len(rows), len(self.pooled))
-        return OneHot(SparseMatrix(indptr, indices, np.ones(len(indices)), shape), rows)
+        return OneHot(SparseMatrix(indptr, indices, np.ones(len(indices), self.dtype), shape), rows)
 
     def log_prob(self, params: Array, data: OneHot, out: Array, add: bool) -> None:
-        data.matrix.product(params, out=out, add=add)
+        data.matrix.product(params.astype(out.dtype, copy=False), out=out, add=add)
 
     def log_pooled(self, data: OneHot) -> Array:
         return data.matrix.product(self.pooled[:, None])[:, 0]
@@ -124,7 +131,7 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
 
     def maximize(self, stats: Statistics, alpha: float) -> Array:
         logs = self.normalized(np.log(stats[0] + max(alpha, MIN_PSEUDO_COUNT)))
-        return (logs - self.pooled[:, None]).ravel()
+        return self._theta(logs - self.pooled[:, None]).ravel()
 
     def mean(self, params: Array) -> Array:
         return np.exp(self._log_table(params)).T
@@ -157,15 +164,16 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         return KMeansFeatures(data.matrix, np.ones(len(data.codes)), np.ones(len(self.pooled)))
 
     def adopt(self, other: Any, params: Array) -> Array | None:
-        if type(other) is not type(self) or not np.array_equal(other.sizes, self.sizes):
+        if not isinstance(other, CategoricalFamily) or not np.array_equal(other.sizes, self.sizes):
             return None
-        return (other._log_table(params) - self.pooled[:, None]).ravel()
+        return self._theta(other._log_table(params) - self.pooled[:, None]).ravel()
 
     def parameters(self, theta: Array, params: Array) -> Array:
-        return self._log_table(theta.reshape(params.shape)).T.ravel()
+        return self._log_table(self.logits(theta)).T.ravel()
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        return self, (parameters.reshape(self.n_components, -1) - self.pooled).T.ravel()
+        logits = (parameters.reshape(self.n_components, -1) - self.pooled).T
+        return self, self._theta(logits).ravel()
 
     def gradients(
         self, params: Array, rows: Array, data: OneHot, R: Array, mixing: Array | None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import ClassCounts
+from .._kernels import Array
 from ..sources import DataScale
 
 
@@ -57,7 +58,8 @@ def _for_words(scale: DataScale, n_rows: float, per_class: float) -> DefaultSett
     )
 
 
-def _for_source(scale: DataScale, n_rows: float, per_class: float) -> DefaultSettings:
+def _for_source(scale: DataScale, n_rows: float, sizes: Array) -> DefaultSettings:
+    per_class = float(sizes.mean())
     if scale.kind == "covariances":
         # The products of columns are too many for the labels alone to weigh.
         return (
@@ -65,6 +67,10 @@ def _for_source(scale: DataScale, n_rows: float, per_class: float) -> DefaultSet
             if n_rows < 2 * scale.width
             else DefaultSettings(0.3, 1, 50)
         )
+    if scale.kind == "smooth":
+        # The noise in a small component's gradient is small too, and the lasso's slope with it.
+        smallness = 200 * int(sizes.sum()) / n_rows
+        return DefaultSettings(0.03, 0.1, 0.15 * min(max(smallness, 1), 8) ** 0.75)
     if scale.kind in ("categories", "reals"):
         return DefaultSettings(0.03, 1, 0.5 * per_class / scale.unit**2)
     return _for_words(scale, n_rows, per_class)
@@ -73,8 +79,7 @@ def _for_source(scale: DataScale, n_rows: float, per_class: float) -> DefaultSet
 def default_settings(scales: list[DataScale], class_counts: ClassCounts) -> list[DefaultSettings]:
     """Settings for each source. The model takes the lowest of their generative weights."""
     return [
-        _for_source(scale, class_counts.conditional_weight, float(class_counts.sizes.mean()))
-        for scale in scales
+        _for_source(scale, class_counts.conditional_weight, class_counts.sizes) for scale in scales
     ]
 
 
@@ -89,5 +94,5 @@ def density_alpha(scale: DataScale, n_components: int) -> float:
     # ones, which lose their rows to the large ones.
     shortness = 1 - _ramp(scale.entries * scale.unit, 4, 6)
     counts = 0.1 * scale.unit * min(5 / n_components, 1) ** shortness
-    alphas = {"counts": counts, "categories": 0.5}
+    alphas = {"counts": counts, "categories": 0.5, "smooth": 0.5}
     return alphas.get(scale.kind, 0.1) * _unused_column_factor(scale)

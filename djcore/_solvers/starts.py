@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._families import Statistics
+from .._families import SmoothCategoricalFamily, Statistics
 from .._kernels import Array, passes
 from .._losses import SoftmaxLoss
 from .._shards import Shards
-from ..training import Objective, ObjectiveParams, ShardObjective
+from ..training import Objective, ObjectiveParams, ShardObjective, Term
 from .kmeans import kmeans_within_classes
 
 # This much of each row goes to all of its class's components, so that none starts empty.
@@ -64,6 +64,19 @@ def _cluster_weights(pair: tuple[ShardObjective, Array]) -> Array:
     return np.bincount(assigned + 1, shard.targets.weights, shard.n_components + 1)[1:]
 
 
+def _is_smoothed(term: Term) -> bool:
+    return isinstance(term.family, SmoothCategoricalFamily) and term.reg.ridge > 0
+
+
+def _m_step(objective: Objective, expected: tuple[list[Statistics], Array]) -> Array:
+    """The M-step, but for the families whose penalty it would be too far from."""
+    theta = objective.m_step(expected)
+    for term, sums, part in zip(objective.terms, expected[0], objective.split(theta), strict=False):
+        if _is_smoothed(term):
+            part[:] = term.family.penalized_start(sums, term.reg)
+    return theta
+
+
 def _fit_to(objective: Objective, assigned: Shards[Array]) -> Array:
     """The best density for the labelled rows, given each one's component."""
     sizes, shards = objective.class_counts.sizes, objective.shards.zip(assigned)
@@ -73,7 +86,7 @@ def _fit_to(objective: Objective, assigned: Shards[Array]) -> Array:
         owner, counts = np.repeat(np.arange(len(sizes)), sizes), shards.total(_cluster_weights)
         totals = np.bincount(owner, counts)[owner]
         smoothing = _SMOOTHING * np.maximum(counts / np.where(totals > 0, totals, 1), 1e-3)
-    return objective.m_step(shards.total(_assigned_sums, objective.pooled_params(), smoothing))
+    return _m_step(objective, shards.total(_assigned_sums, objective.pooled_params(), smoothing))
 
 
 def generative_start(objective: Objective, rng: np.random.Generator) -> Array:
@@ -87,8 +100,9 @@ def generative_start(objective: Objective, rng: np.random.Generator) -> Array:
     theta = _fit_to(
         objective, kmeans_within_classes(shards, classes, class_counts.component_offsets, rng)
     )
-    for _ in range(0 if objective.is_generative else _EM_STEPS):
-        theta = objective.m_step(shards.total(_posterior_sums, objective.unpack(theta)))
+    skips_em = objective.is_generative or any(map(_is_smoothed, objective.terms))
+    for _ in range(0 if skips_em else _EM_STEPS):
+        theta = _m_step(objective, shards.total(_posterior_sums, objective.unpack(theta)))
     return theta
 
 
@@ -153,7 +167,7 @@ def shrunk_start(objective: Objective, theta: Array) -> Array:
     Naive Bayes is overconfident, by a factor that grows with the length of the rows.
     """
     gradient, n = np.empty_like(theta), objective.n_components
-    pooled = objective.m_step(objective.shards.total(_pooled_sums, objective.pooled_params()))
+    pooled = _m_step(objective, objective.shards.total(_pooled_sums, objective.pooled_params()))
     pooled[-n:] = theta[-n:]
     difference = theta - pooled
 

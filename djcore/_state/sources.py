@@ -198,7 +198,7 @@ def _read_table(
 
 def _write_categorical(source: Any) -> dict[str, Any]:
     family = source.family
-    return {"base": family.pooled, "theta": source.theta.reshape(-1, family.n_components)}
+    return {"base": family.pooled, "theta": family.logits(source.theta)}
 
 
 def _read_categorical(fields: Fields, encoder: Any, _: Any, n_components: int) -> Any:

@@ -55,7 +55,7 @@ _SETTINGS = {
     "bernoulli": "columns binarize damping",
     "poisson": "columns",
     "text": "columns vectorizer damping",
-    "categorical": "columns categories bins",
+    "categorical": "columns categories bins penalty",
     "gaussian": "columns covariance",
     "dirichlet": "columns",
     "vectorizer": "analyzer ngram_range char_range min_df max_df max_features stop_words lowercase "

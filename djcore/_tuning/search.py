@@ -12,7 +12,6 @@ from ..text import EmptyVocabularyError
 from .space import Candidate, Direction
 from .trials import TimeBudgetExceeded, Trials, iteration_work
 
-_TUNED_AXES = ("margin", "generative_weight", "C", "alpha", "class_weight")
 # Past this many held-out rows, another fold seldom changes a choice, or a calibration.
 _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 3000, 1000
 # With no time budget, tuning stops after the work of this many iterations on one fold.
@@ -65,12 +64,24 @@ class Search:
     def _search(self) -> None:
         for change in self._space.listed(self.best):
             self._compare(replace(self.best, **change), False)
+        start = self.best
+        for candidate in self._space.variants(start):
+            self._compare(candidate, True)
         self._search_axis("n_components")
+        n_columns, has_time_budget = self._trials.dataset.n_columns, self._end is not None
+        for k, candidate in enumerate(
+            self._space.smooth_mixtures(start, n_columns, has_time_budget)
+        ):
+            # A few components can miss what many find, so the second is tried in any case.
+            if not self._compare(candidate, True) and k:
+                break
         if self._end is None:
             work = iteration_work(self._trials.fold_data(self.best, 0).problem)
             self._max_work = self._trials.work + _BUDGET_ITERATIONS * work + _MIN_BUDGET_NS
         self._coordinate_search()
         self._max_work = np.inf
+        while self._search_axis("sources"):
+            pass
         if self._search_axis("features") and self._end is not None:
             self._coordinate_search()
         self._search_axis("unlabeled")
@@ -78,8 +89,9 @@ class Search:
     def _coordinate_search(self) -> None:
         # Go on until every axis has failed since the last gain.
         n_failed, k = 0, 0
-        while n_failed < len(_TUNED_AXES):
-            n_failed = 1 if self._search_axis(_TUNED_AXES[k % len(_TUNED_AXES)]) else n_failed + 1
+        axes = self._space.tuned_axes(self.best, self._trials.scorer is not None)
+        while n_failed < len(axes):
+            n_failed = 1 if self._search_axis(axes[k % len(axes)]) else n_failed + 1
             k += 1
 
     def _search_axis(self, axis: str) -> bool:

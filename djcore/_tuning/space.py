@@ -22,7 +22,7 @@ from .._fitting import (
 )
 from .._kernels import Array
 from .._settings import is_auto
-from ..sources import CHARACTER_FEATURES, Source, Text, characters_are_fast
+from ..sources import CHARACTER_FEATURES, Categorical, Source, Text, characters_are_fast
 from ..text import Vectorizer
 from .unlabeled import with_soft_labels
 
@@ -43,6 +43,9 @@ _FEATURES: dict[str, dict[str, Any]] = {
 _SHORT_TEXT_TERMS = 40
 _CHARACTERS_PER_TERM = 12
 _MIN_ROWS_PER_COMPONENT = 25
+_AXES = ("margin", "generative_weight", "C", "alpha", "class_weight")
+# Rows x components x columns, past which a mixture is tried only with a time budget.
+_MAX_MIXTURE_WORK = 1e9
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Candidate:
     features: str = "words"
     unlabeled: bool = False
     loss: str = "log"
+    #: The positions of sources whose C is lowered: once for each step.
+    penalized: tuple[int, ...] = ()
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -84,8 +89,13 @@ class Space:
         sources: list[Source],
         labels: Labels,
         sample_weight: Array | None,
+        variants: dict[str, list[Source]],
     ) -> None:
-        """The template holds the user's arguments: "auto", one value or a list for each."""
+        """The template holds the user's arguments: "auto", one value or a list for each.
+
+        `variants` are other sources for the same columns, which `Candidate.features` may name.
+        """
+        self._variants = variants
         self.template, self._sources, self.sample_weight = template, sources, sample_weight
         given = {name: getattr(template, name) for name in SEARCHED}
         self._listed = {
@@ -108,7 +118,7 @@ class Space:
             labels.codes[labelled], labels.weights[labelled], len(self._classes)
         )
         self._counts = np.bincount(labels.codes[labelled], minlength=len(self._classes))
-        self._rules: dict[int, list[DefaultSettings]] = {}
+        self._rules: dict[tuple[int, str | None], list[DefaultSettings]] = {}
         self._n_rows = len(labelled)
         self._has_unlabeled = bool(labels.weights[~labelled].any())
 
@@ -134,10 +144,23 @@ class Space:
         factors = np.where(self._sizes > 0, self._sizes, 1) ** -candidate.balance_power
         return factors * self._sizes.sum() / (factors @ self._sizes)
 
+    def _component_counts(self, limit: int) -> Array:
+        return np.clip(self._counts // _MIN_ROWS_PER_COMPONENT, 1, limit)
+
+    def _given(self, candidate: Candidate) -> list[Source]:
+        return self._variants.get(candidate.features, self._sources)
+
+    def _is_smooth(self, candidate: Candidate) -> bool:
+        """Whether every source has the smooth penalty, which lets a class have many components."""
+        return all(
+            isinstance(source, Categorical) and source.penalty == "smooth"
+            for source in self._given(candidate)
+        )
+
     def _components(self, candidate: Candidate) -> Any:
         if "n_components" in self._listed:
             return self._listed["n_components"][candidate.n_components]
-        sizes = np.clip(self._counts // _MIN_ROWS_PER_COMPONENT, 1, candidate.n_components).tolist()
+        sizes = self._component_counts(candidate.n_components).tolist()
         return (
             sizes[0]
             if len(set(sizes)) == 1
@@ -145,7 +168,7 @@ class Space:
         )
 
     def _unfitted(self, candidate: Candidate) -> list[Source]:
-        sources, features = [clone(source) for source in self._sources], _FEATURES
+        sources, features = [clone(source) for source in self._given(candidate)], _FEATURES
         if candidate.loss != "log":
             features = features | {"characters": CHARACTER_FEATURES}
         for source in sources:
@@ -196,18 +219,22 @@ class Space:
             )
             hinge = {"loss": "squared_hinge", "generative_weight": 0.0, "C": C, "alpha": alpha}
             return UNTUNED | params | hinge
-        if candidate.n_components not in self._rules:
+        variant = candidate.features if candidate.features in self._variants else None
+        if (key := (candidate.n_components, variant)) not in self._rules:
             # The first fold's rules serve for all. They would take n-grams for longer texts.
             scales = [bound.scale for bound in problem.bound]
-            self._rules[candidate.n_components] = default_settings(scales, problem.class_counts)
-        rules = self._rules[candidate.n_components]
+            self._rules[key] = default_settings(scales, problem.class_counts)
+        rules = self._rules[key]
         params |= {
             "loss": "log",
             "n_components": self._components(candidate),
             "generative_weight": min(
                 min(rule.g for rule in rules) * candidate.generative_weight, 1.0
             ),
-            "C": [float(rule.C * candidate.C) for rule in rules],
+            "C": [
+                float(rule.C * candidate.C / 16 ** candidate.penalized.count(k))
+                for k, rule in enumerate(rules)
+            ],
             "alpha": [float(rule.alpha * candidate.alpha) for rule in rules],
         }
         for name in SEARCHED[:3]:
@@ -245,6 +272,33 @@ class Space:
             for k in sorted(range(len(values)), key=lambda k: abs(k - index))[1:]:
                 yield {name: k}
 
+    def tuned_axes(self, current: Candidate, has_scorer: bool) -> tuple[str, ...]:
+        """Those of the coordinate search, in order."""
+        if not self._is_smooth(current):
+            return _AXES
+        # These fits take many iterations, and a margin or alpha seldom changes them.
+        return ("class_weight",) * has_scorer + ("C", "generative_weight")
+
+    def variants(self, current: Candidate) -> list[Candidate]:
+        """With each other choice of sources for a table's numbers."""
+        return [replace(current, features=name) for name in self._variants]
+
+    def smooth_mixtures(
+        self, start: Candidate, n_columns: int, has_time_budget: bool
+    ) -> list[Candidate]:
+        """Ever more components of independent bins and categories, if there are such sources."""
+        start = replace(start, features="bins") if "bins" in self._variants else start
+        if "n_components" in self._listed or not self._is_smooth(start):
+            return []
+        candidates, last = [], len(self._classes)
+        for limit in (4, 16, 48, 128):
+            total = int(self._component_counts(limit).sum())
+            is_fast = self._n_rows * total * (n_columns + 8) <= _MAX_MIXTURE_WORK
+            if total >= 1.5 * last and (is_fast or has_time_budget or not candidates):
+                candidates.append(replace(start, n_components=limit))
+                last = total
+        return candidates
+
     def directions(
         self,
         axis: str,
@@ -275,12 +329,29 @@ class Space:
             steps = [[replace(current, C=current.C * f**k) for k in (1, 2, 3)] for f in (2.5, 0.4)]
             return list(map(Direction, steps)) if axis == "C" else []
         if axis in ("C", "alpha"):
-            value, factors = getattr(current, axis), (1 / 4, 4) if axis == "C" else (1 / 6, 6)
+            step = 6 if axis == "alpha" else 2.5 if self._is_smooth(current) else 4
+            value, factors = getattr(current, axis), (1 / step, step)
             return [
                 Direction([replace(current, **{axis: value * f**k}) for k in (1, 2, 3, 4)])
                 for f in factors
             ]
+        if axis == "sources":
+            count = len(problem.sources)
+            return [
+                Direction(
+                    [
+                        replace(current, penalized=tuple(sorted(current.penalized + (k,) * n)))
+                        for n in (1, 2, 3)
+                    ]
+                )
+                for k in range(
+                    count if count > 1 and "C" not in self._listed and not current.unlabeled else 0
+                )
+            ]
         if axis == "generative_weight":
+            if self._is_smooth(current):
+                # A lower one gains little on complete rows, and loses much on rows with gaps.
+                return [Direction([replace(current, generative_weight=5.0)])]
             return [Direction(self._along_g(current, factor, problem)) for factor in (1 / 5, 5)]
         if axis == "margin":
             # A margin widens the scores, which a stronger penalty makes up for.
@@ -288,7 +359,8 @@ class Space:
             return [] if current.margin else [Direction([moved])]
         if axis == "n_components":
             # Sparse weights take one component a class.
-            if any(isinstance(bound.family, SparseMultinomialFamily) for bound in problem.bound):
+            is_sparse = any(isinstance(b.family, SparseMultinomialFamily) for b in problem.bound)
+            if is_sparse or self._is_smooth(current):
                 return []
             rows = problem.class_counts.n_rows
             # Components help where each column is seen often, which words are not.
@@ -322,6 +394,8 @@ class Space:
         return settings
 
     def _features(self, problem: AnyProblem, has_time_budget: bool) -> list[str]:
+        if self._variants:
+            return []
         pairs = zip(self._sources, problem.row_entries, strict=True)
         lengths = [entries for source, entries in pairs if _has_default_vectorizer(source)]
         if not lengths:

@@ -17,6 +17,7 @@ from .._kernels import Array
 from .._settings import check_count, check_number, check_rng, is_auto
 from .._state import TUNED_STATE
 from .._tuning import UNTUNED, Search, Space, Trials, cv_results, make_folds, thinned
+from ..sources import inferred_variants
 from ._density import warn_of_unused
 from ._joint import JointDensityClassifier
 
@@ -159,7 +160,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
                 labels = labels._replace(weights=zeroed(dataset, labels.weights, outliers))
             given = None if sample_weight is None else row_weights(sample_weight, dataset.n_rows)
             sources = new_sources(self.sources, TrainingSet.whole(dataset, labels).sample)
-            space = Space(template, sources, labels, given)
+            is_inferred = isinstance(self.sources, str) and self.sources == "infer"
+            variants = inferred_variants(sources, dataset, labels.weights) if is_inferred else {}
+            space = Space(template, sources, labels, given, variants)
             splits = make_folds(self.cv, dataset, labels, groups, rng)
             splits = [(train, thinned(held, len(labels.classes))) for train, held in splits]
             if scorer is not None:

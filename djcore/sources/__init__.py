@@ -5,7 +5,7 @@ from ._categorical import Categorical
 from ._column_stats import used_groups
 from ._dirichlet import Dirichlet
 from ._gaussian import Gaussian
-from ._infer import gaussian_candidates, infer, infer_sources
+from ._infer import gaussian_candidates, infer, infer_sources, inferred_variants
 from ._linear import bind_linear
 from ._multinomial import Multinomial, typical_lengths, warn_of_dominant_column
 from ._poisson import Poisson

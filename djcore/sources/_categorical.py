@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import CooEntries, Dataset, WeightedRows, bin_edges, is_numeric, rows_of
-from .._families import CategoricalFamily, Features, OneHot, OneHotFeatures
+from .._data import CooEntries, Dataset, WeightedRows, bin_edges, is_numeric, median_shares, rows_of
+from .._families import CategoricalFamily, Features, OneHot, OneHotFeatures, SmoothCategoricalFamily
 from .._inference import CategoryEncoder, Columns, Encoder, column_categories, column_numbers
 from .._kernels import Array
 from .._linalg import QuantileSketch, arrange
-from .._settings import is_auto
+from .._settings import check_choice, is_auto
 from .._shards import Shards
 from .._state import SOURCE_STATES
 from ._source import BoundSource, DataScale, Source
 
 # Across shards, bins are exact up to this many distinct numbers in a column.
 _MAX_EXACT_VALUES = 1 << 17
+# The smooth penalty holds a square matrix for each column's bins.
+_MAX_SMOOTH_BINS = 1024
+_MIN_WIDE_COMPONENTS, _MIN_FLOAT32_COMPONENTS = 16, 32
 
 
 class Categorical(Source):
@@ -36,6 +39,10 @@ class Categorical(Source):
     bins : int or None, default=None
         Cut each column of numbers or dates into at most this many bins of about equal weight.
         A value that could fill a bin, as zero often does, gets one to itself.
+    penalty : "ridge" or "smooth", default="ridge"
+        What `C` penalises. "ridge" takes each category alone. "smooth" keeps neighbouring bins
+        alike, and shrinks the columns that add little the most (a group lasso). It suits many
+        bins, and many components a class.
 
     Attributes
     ----------
@@ -49,13 +56,21 @@ class Categorical(Source):
 
     _signed = True
     _codec = SOURCE_STATES["categorical"]
+    # For pickles from before this setting.
+    penalty = "ridge"
 
     def __init__(
-        self, columns: Any = None, categories: Any = "auto", bins: int | None = None
+        self,
+        columns: Any = None,
+        categories: Any = "auto",
+        bins: int | None = None,
+        *,
+        penalty: str = "ridge",
     ) -> None:
         self.columns = columns
         self.categories = categories
         self.bins = bins
+        self.penalty = penalty
 
     @property
     def categories_(self) -> list[Array]:
@@ -66,21 +81,33 @@ class Categorical(Source):
         return vars(self._fitted.encoder)["bin_edges"]
 
     def _fit_encoder(self, columns: Columns, shards: Shards[WeightedRows]) -> CategoryEncoder:
+        return self._categorize(columns, shards)[0]
+
+    def _categorize(
+        self, columns: Columns, shards: Shards[WeightedRows]
+    ) -> tuple[CategoryEncoder, list[Array | None]]:
+        """The encoder; and for each column that is cut, its `median_shares`."""
+        check_choice("penalty", self.penalty, ("ridge", "smooth"))
         if self.bins is not None and (not isinstance(self.bins, Integral) or self.bins < 2):
             raise ValueError(f"bins must be a whole number, 2 or more, or None; got {self.bins!r}.")
+        if self.penalty == "smooth" and (self.bins or 0) > _MAX_SMOOTH_BINS:
+            raise ValueError(
+                f'penalty="smooth" takes at most {_MAX_SMOOTH_BINS} bins; got {self.bins!r}.'
+            )
         if not is_auto(self.categories):
-            return CategoryEncoder(columns, self._given(columns.size), [None] * columns.size)
+            uncut: list[Array | None] = [None] * columns.size
+            return CategoryEncoder(columns, self._given(columns.size), uncut), uncut
         n_bins, binned = self.bins or 0, np.zeros(columns.size, bool)
         if n_bins:
             binned = np.any(shards.collect(_are_numbers, columns.positions), axis=0)
         found = [
-            bin_edges(summary, n_bins)
+            (*(bins := bin_edges(summary, n_bins)), median_shares(summary, *bins))
             if isinstance(summary, QuantileSketch)
-            else (None, _sorted(summary.values))
+            else (None, _sorted(summary.values), None)
             for summary in shards.total(_values, columns.positions, binned)
         ]
-        edges, categories = zip(*found, strict=True)
-        return CategoryEncoder(columns, list(categories), list(edges))
+        edges, categories, repeats = zip(*found, strict=True)
+        return CategoryEncoder(columns, list(categories), list(edges)), list(repeats)
 
     def _given(self, n_columns: int) -> list[Array]:
         if self.bins is not None:
@@ -99,12 +126,17 @@ class Categorical(Source):
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
-        encoder = self._fit_encoder(columns, shards)
+        encoder, repeats = self._categorize(columns, shards)
         family = CategoricalFamily(np.array([len(c) for c in encoder.categories]), n_components)
+        is_smooth = self.penalty == "smooth" and family.sizes.any()
+        if is_smooth and n_components >= _MIN_FLOAT32_COMPONENTS:
+            family.dtype = np.dtype(np.float32)
         arranged = shards.map(_one_hot, encoder, family, shards.single_item is not None)
         totals, weight = arranged.total(_totals)
         family.pooled = family.normalized(np.log(totals + 1)[:, None])[:, 0]
         scale = DataScale("categories", totals.sum() / weight, 1, len(totals))
+        if is_smooth:
+            family, scale = SmoothCategoricalFamily(family, repeats), scale._replace(kind="smooth")
         return BoundSource(encoder, family, arranged.map(rows_of), scale)
 
     def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:
@@ -180,7 +212,8 @@ def _one_hot(
     shard: WeightedRows, encoder: Encoder, family: CategoricalFamily, is_single: bool
 ) -> WeightedRows:
     data = family.prepare(encoder.encode(shard.rows))
-    if is_single:
+    # A transposed copy reads the residuals once for each column, which is slow if they are wide.
+    if is_single and family.n_components < _MIN_WIDE_COMPONENTS:
         data = OneHot(arrange(data.matrix, merge=False)[0], data.codes)
     return shard._replace(rows=data)
 

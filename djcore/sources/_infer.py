@@ -7,18 +7,21 @@ import numpy as np
 import pandas as pd
 
 from .._data import Dataset, Documents, as_dataset, is_identifier, is_numeric, stray_word
+from .._inference import column_numbers
 from .._kernels import Array, ThreadPool
 from ..text import TEXT_COLUMN_NAMES, is_free_text
 from ._categorical import Categorical
 from ._gaussian import Gaussian
 from ._multinomial import Multinomial
+from ._selection import select_columns
 from ._source import Source
 from ._text import Text
 
 # With fewer rows, bins lose more to noise than they gain in shape.
-_MIN_ROWS_FOR_BINS = 3000
+_MIN_ROWS_FOR_BINS = 2000
 _MAX_SKEW = 3.0
-_MAX_TIED_COLUMNS = 100
+_MAX_TIED_COLUMNS, _MAX_FULL_COLUMNS = 100, 64
+_MAX_BINS = 64
 
 
 def infer(X: Any) -> list[Source]:
@@ -74,19 +77,56 @@ def infer_sources(dataset: Dataset, sample_weight: Array, *, alone: bool = True)
             )
         elif numbers is None:
             categories.append(key)
-        elif _suits_gaussian(numbers, sample_weight):
+        elif sample_weight.sum() < _MIN_ROWS_FOR_BINS and _suits_gaussian(numbers, sample_weight):
             reals.append(key)
         else:
             binned.append(key)
-    sources: list[Source] = [
-        Categorical(categories),
-        Categorical(binned, bins=int(np.clip(sample_weight.sum() / 150, 4, 32))),
-        Gaussian(reals, "tied" if len(reals) <= _MAX_TIED_COLUMNS else "diag"),
-        *(Text([key]) for key in texts),
-    ]
     if alone and not (categories or binned or reals or texts):
         raise ValueError("X has no column to learn from: each only numbers or names the rows.")
+    form = "tied" if len(reals) <= _MAX_TIED_COLUMNS else "diag"
+    sources = _table_sources(categories, binned, sample_weight.sum() / 100, reals, form)
+    return [*sources, *(Text([key]) for key in texts)]
+
+
+def _table_sources(
+    categories: list[Any], binned: list[Any], n_bins: float, reals: list[Any], covariance: str
+) -> list[Source]:
+    sources: list[Source] = [
+        Categorical(categories, penalty="smooth"),
+        Categorical(binned, bins=int(np.clip(n_bins, 4, _MAX_BINS)), penalty="smooth"),
+        Gaussian(reals, covariance),
+    ]
     return [source for source in sources if source.columns]
+
+
+def inferred_variants(
+    inferred: list[Source], dataset: Dataset, sample_weight: Array
+) -> dict[str, list[Source]]:
+    """Other sources for a table's numbers than those of `infer_sources`, for a search to try:
+    fine "bins" for them all, or a "tied" or "full" Gaussian for those whose shape suits one."""
+    if dataset.is_sparse or any(isinstance(source, Text) for source in inferred):
+        return {}
+    categories, numbers, reals = [], [], []
+    for source in inferred:
+        if isinstance(source, Categorical) and source.bins is None:
+            categories = source.columns
+            continue
+        numbers += source.columns
+        positions = select_columns(source, dataset).positions
+        for key, position in zip(source.columns, positions, strict=True):
+            if _suits_gaussian(column_numbers(dataset, position), sample_weight):
+                reals.append(key)
+    n, others = sample_weight.sum(), [key for key in numbers if key not in reals]
+    variants = {"bins": _table_sources(categories, numbers, max(n / 40, 8), [], "")}
+    for form, limit in (("tied", _MAX_TIED_COLUMNS), ("full", _MAX_FULL_COLUMNS)):
+        if 1 < len(reals) <= limit:
+            variants[form] = _table_sources(categories, others, n / 100, reals, form)
+    given = [source.get_params() for source in inferred]
+    return {
+        name: sources
+        for name, sources in variants.items()
+        if [source.get_params() for source in sources] != given
+    }
 
 
 def gaussian_candidates(dataset: Dataset, sample_weight: Array) -> Array:
@@ -102,7 +142,7 @@ def gaussian_candidates(dataset: Dataset, sample_weight: Array) -> Array:
 def _suits_gaussian(numbers: Array, sample_weight: Array) -> bool:
     known = ~np.isnan(numbers)
     x, w = numbers[known], sample_weight[known]
-    if sample_weight.sum() >= _MIN_ROWS_FOR_BINS or len(np.unique(x)) <= 2:
+    if len(np.unique(x)) <= 2:
         return False
     z = (x - np.average(x, weights=w)) / np.ptp(x)
     return bool(abs(np.average(z**3, weights=w)) <= _MAX_SKEW * np.average(z**2, weights=w) ** 1.5)

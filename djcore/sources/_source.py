@@ -19,7 +19,7 @@ from .._shards import Shards
 class DataScale(NamedTuple):
     """What the "auto" rules know of a source's data. Means are weighted."""
 
-    kind: Literal["counts", "flags", "rates", "categories", "reals", "covariances"]
+    kind: Literal["counts", "flags", "rates", "categories", "smooth", "reals", "covariances"]
     #: The number of non-zero statistics in a mean row.
     entries: float
     #: The typical size of one.

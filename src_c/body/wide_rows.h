@@ -1,7 +1,7 @@
 /* Helpers for rows that fill at least one vector, which are quicker to read in place than as
  * tiles. A row is read in parts of one vector each, and the last part overlaps the one before. */
 
-#define MAX_WIDE 256
+#define MAX_WIDE 512
 #define WIDE_VECTORS (MAX_WIDE / LANES)
 /* Rows summed in the working precision before the sums move to double. */
 #define WIDE_BATCH 64
