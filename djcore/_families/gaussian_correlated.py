@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array
+from .._kernels import Array, slices
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Regularization, Regularizer, Statistics
 from .gaussian import (
@@ -22,6 +22,10 @@ from .gaussian import (
 
 # Keeps the whitening from stretching the penalty much, where columns are almost dependent.
 _WHITENING_RIDGE = 0.02
+# The products of columns are made for this many numbers at a time, which stay in the cache.
+_BLOCK_SIZE = 1 << 16
+# Making them takes as long as a pass for each component, at this many columns to a component.
+_MAX_COLUMNS_PER_COMPONENT = 4
 
 
 class CorrelatedParams(NamedTuple):
@@ -193,6 +197,23 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
                     residual[rows[:, None], missing] = -shift
             yield _Imputed(k, residual, log_det, covariances)
 
+    def _takes_products(self, data: StandardizedRows) -> bool:
+        """Whether one matrix product over the rows' `_products` serves all the components."""
+        is_narrow = self.n_features <= _MAX_COLUMNS_PER_COMPONENT * self.n_components
+        return not self.shared and data.observed is None and is_narrow
+
+    def _products(self, z: Array) -> Iterator[tuple[slice, Array]]:
+        """For each block of rows, the lower triangle of z z', then z, then 1: a row each."""
+        n, n_pairs = self.n_features, len(self._lower[0])
+        step = max(_BLOCK_SIZE // (n_pairs + n + 1), 256)
+        for rows in slices([*range(0, len(z), step), len(z)]):
+            out = np.empty((n_pairs + n + 1, rows.stop - rows.start))
+            columns = out[n_pairs:-1]
+            columns[:], out[-1] = z[rows].T, 1
+            for i in range(n):
+                np.multiply(columns[: i + 1], columns[i], out=out[i * (i + 1) // 2 :][: i + 1])
+            yield rows, out
+
     def log_prob(
         self, params: CorrelatedParams, data: StandardizedRows, out: Array, add: bool
     ) -> None:
@@ -202,6 +223,13 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             outer = np.ones(len(out)), -offsets / 2
             DenseMatrix(data.z).product(params.linear.T, out=out, add=add, outer=outer)
             out -= common[:, None] / 2
+            return
+        if self._takes_products(data):
+            offsets = np.einsum("lj,lj->l", params.linear, params.mean) + params.log_det
+            quadratic = self._triangles(params.precision * (np.eye(self.n_features) / 2 - 1))
+            coefficients = np.column_stack([quadratic, params.linear, -offsets / 2])
+            for rows, products in self._products(data.z):
+                out[rows] = (out[rows] if add else 0) + products.T @ coefficients.T
             return
         for k, residual, log_det, _ in self._impute(params, data):
             precision = self._broadcast(params.precision)[k]
@@ -214,6 +242,13 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         if self.shared and data.observed is None:
             return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], weight_sum
         first, second = np.empty_like(params.mean), np.zeros_like(params.precision)
+        if self._takes_products(data):
+            (i, j), n_pairs = self._lower, len(self._lower[0])
+            sums = np.zeros((n_pairs + self.n_features + 1, self.n_components))
+            for rows, products in self._products(data.z):
+                sums += products @ R[rows]
+            second[:, i, j] = second[:, j, i] = sums[:n_pairs].T
+            return sums[n_pairs:-1].T, second, weight_sum
         for k, residual, _, covariances in self._impute(params, data):
             z, total = residual + params.mean[k], second[0 if self.shared else k]
             first[k] = R[:, k] @ z
