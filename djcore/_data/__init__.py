@@ -19,7 +19,7 @@ from .input_format import InputFormat
 
 if TYPE_CHECKING:
     from .batches import read_multilabel_set, read_training_set
-    from .bins import bin_edges
+    from .bins import bin_edges, median_shares
     from .label_sets import LABEL_FORMS, LabelFormat, LabelSets, read_label_sets, same_labels
     from .labels import (
         Labels,

@@ -57,6 +57,7 @@ if TYPE_CHECKING:
         flatten_profiles,
     )
     from .sequence import SequenceDensity, floored_log
+    from .smooth_categorical import SmoothCategoricalFamily
 else:
     # The first prediction of a text does not wait for these.
     __getattr__ = lazy_exports(
@@ -66,6 +67,7 @@ else:
         ".bernoulli",
         ".poisson",
         ".categorical",
+        ".smooth_categorical",
         ".gaussian",
         ".gaussian_diagonal",
         ".gaussian_correlated",

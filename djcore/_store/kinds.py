@@ -56,7 +56,7 @@ _SETTINGS = {
     "poisson": "columns",
     "embedding": "columns encoder",
     "text": "columns vectorizer damping",
-    "categorical": "columns categories bins",
+    "categorical": "columns categories bins penalty",
     "gaussian": "columns covariance",
     "dirichlet": "columns",
     "hidden_markov": "columns n_states alphabet",
