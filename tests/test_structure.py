@@ -18,6 +18,7 @@ MAY_IMPORT_LIBRARIES = {
     "sources",
     "_fitting",
     "_tuning",
+    "_updating",
     "models",
     "fisher",
     "plot",

@@ -15,8 +15,9 @@ class CenteredLinear(TableScorer):
     """
 
     link = dense_ops.LINK_CONSTANT
-    #: The mean of each merged column.
+    #: The mean and the variance of each merged column.
     center: Array
+    variance: Array
     #: Each merged column's variance over its mean square.
     variance_ratio: Array
     #: Rows beyond this are down-weighted in the centre and the preconditioner.

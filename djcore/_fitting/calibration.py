@@ -21,18 +21,26 @@ _SLOPE_PRECISION = 2.0
 
 
 def fit_score_weights(
-    scores: Array, others: Sequence[Array], codes: Array, weights: Array, *, precise: bool = True
+    scores: Array,
+    others: Sequence[Array],
+    codes: Array,
+    weights: Array,
+    *,
+    precise: bool = True,
+    precision: Array | float = 0.0,
 ) -> tuple[Array, Array]:
     """The x for which `x[0] * scores + x[1:] @ others` has the least log-loss, and its softmax.
 
     The scores are (n_samples, n_classes), as is each of the others, or (n_classes,). `codes` has
     each row's class. Newton's method, with a weak pull towards x = (1, 0, ...). If `precise`,
     it also takes the step that is too small to check, so that x does not jump with the scores.
+    `precision` (len(x),) adds to the pull, for what earlier rows have shown.
     """
     # An unbounded loss in one row would decide the scale alone.
     scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -1e4)
     terms = [scores, *(np.broadcast_to(term.astype(scores.dtype), scores.shape) for term in others)]
     observed = np.array([weights @ term[np.arange(len(codes)), codes] for term in terms])
+    pull = _PENALTY + precision
 
     def distance(x: Array) -> Array:
         # Penalise log(scale), so 0.1 and 10 cost the same.
@@ -44,7 +52,7 @@ def fit_score_weights(
             z += factor * term
         norms = passes.logsumexp(z)
         z -= norms[:, None]
-        penalty = _PENALTY * np.sum(distance(x) ** 2) / 2
+        penalty = np.sum(pull * distance(x) ** 2) / 2
         return weights @ norms - x @ observed + penalty, passes.exp(z)
 
     x = np.eye(len(terms))[0]
@@ -57,8 +65,8 @@ def fit_score_weights(
             for k in range(j + 1):
                 moments[j, k] = moments[k, j] = weights @ np.einsum("ij,ij->i", weighted, terms[k])
         slopes = np.append(1 / x[0], np.ones(len(others)))
-        hessian = moments - (means.T * weights) @ means + np.diag(_PENALTY * slopes**2)
-        gradient = weights @ means - observed + _PENALTY * slopes * distance(x)
+        hessian = moments - (means.T * weights) @ means + np.diag(pull * slopes**2)
+        gradient = weights @ means - observed + pull * slopes * distance(x)
         step = -np.linalg.solve(hessian, gradient)
         if -gradient @ step < (least_gain := 1e-5 * max(value, 1)):
             return (x + step, evaluate(x + step)[1]) if precise and x[0] + step[0] > 0 else (x, P)

@@ -24,6 +24,7 @@ from .calibration import fit_score_weights
 from .held_out import HeldOutPredictions
 from .hinge import HingeProblem, indicator_matrix
 from .problem import FittedDensity, selected_columns
+from .seen import hinge_state
 from .sparsity import prefers_sparse_weights
 
 # What few held-out rows leave nearly as it is: the factor from the hinge's scores to log-odds, and
@@ -124,9 +125,18 @@ class HingeDensityProblem(NamedTuple):
         """`name` is the estimator's."""
         linear, held_out = self.linear, self.held_out
         C = self.default_C if is_auto(C) else float(C)
-        (weights, intercepts), without_held_out = linear.solve(C, monitor)
-        (scale, *factors), predictions = _blend(held_out, without_held_out)
+        solution, without_held_out = linear.solve(C, monitor)
+        blend, predictions = _blend(held_out, without_held_out)
         del without_held_out
+        state = hinge_state(linear, solution, C, np.array([blend]))
+        fit = self.density(solution, blend, C, name, alpha)
+        return fit._replace(held_out=predictions, stream=state)
+
+    def density(
+        self, solution: LinearSolution, blend: Sequence[float], C: float, name: str, alpha: Any
+    ) -> FittedDensity:
+        """From the hinge's solution, which it overwrites, and the factors of `_blend`."""
+        linear, (weights, intercepts), (scale, *factors) = self.linear, solution, blend
         weights.values *= scale
         for factor, other in zip(factors, linear.sums.classifiers(linear.row_norm), strict=True):
             weights.values += factor * other.values
@@ -155,7 +165,7 @@ class HingeDensityProblem(NamedTuple):
             np.arange(len(self.classes) + 1),
             Calibration(1 / softening, np.zeros(len(self.classes))),
         )
-        return FittedDensity(model, sources, 0.0, "squared_hinge", False, predictions)
+        return FittedDensity(model, sources, 0.0, "squared_hinge", False)
 
     def _density(
         self, k: int, weights: SparseWeights, alpha: float

@@ -193,7 +193,9 @@ class JointSettings:
                 g, _or_default(alpha, default.alpha), _or_default(C, default.C), damping
             )
             terms.append(Term(bound.family, bound.data, reg))
-        loss = SoftmaxLoss(g, self.margin * _rarity(problem.class_counts) if self.margin else None)
+        loss = SoftmaxLoss(
+            g, self.margin * class_rarity(problem.class_counts) if self.margin else None
+        )
         use_bound = self.missing == "bound" and _needs_bound(problem.sources, terms)
         return Objective(terms, problem.targets, loss, bound=use_bound)
 
@@ -223,7 +225,7 @@ def _needs_bound(sources: list[Source], terms: list[Term]) -> bool:
     return bool(incomplete)
 
 
-def _rarity(class_counts: ClassCounts) -> Array:
+def class_rarity(class_counts: ClassCounts) -> Array:
     """1 for the largest class, and a half more for each factor of e that a class is smaller."""
     sizes = class_counts.weight_sum[:-1]
     return 1 + np.log(sizes.max() / np.maximum(sizes, 1e-6 * sizes.max())) / 2

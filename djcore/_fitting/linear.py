@@ -5,14 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._data import TrainingSet
+from .._data import TrainingSet, WeightedRows
 from .._families import CenteredLinear, Regularizer
 from .._inference import LinearCoefficients, linear_encoder
 from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._solvers import DualCD, Monitor, Problem, better_start, minimize
+from .._state import LinearState, RowsSeen
 from ..sources import bind_linear
 from ..training import Objective, Term, log_proportions
+from .seen import rows_seen
 
 # Coefficients stay merged where they would otherwise be this many, and mostly repeats.
 _MAX_EXPANDED = 1 << 24
@@ -24,7 +26,7 @@ def fit_linear(
     solver: str,
     warm: LinearCoefficients | None,
     new_monitor: Callable[[], Monitor],
-) -> tuple[LinearCoefficients, Monitor]:
+) -> tuple[LinearCoefficients, LinearState, Monitor]:
     n_classes = len(rows.classes)
     encoder = linear_encoder(rows.header.n_columns)
     family, data = bind_linear(rows.rows().map(encoder.encode_shard), n_classes)
@@ -54,7 +56,23 @@ def fit_linear(
             Problem(objective, may_subsample=False), lambda: start, monitor, solver
         ).theta
         monitor.history[:1] = first.history
-    return _coefficients(family, *objective.split(theta)), monitor
+    state = _state(family, rows_seen(objective.class_counts), rows.rows().total(_n_entries))
+    return linear_coefficients_of(family, *objective.split(theta)), state, monitor
+
+
+def _n_entries(shard: WeightedRows) -> int:
+    stored = shard.rows.stored
+    return shard.rows.n_rows * shard.rows.n_columns if stored is None else stored.values.size
+
+
+def _state(family: CenteredLinear, seen: RowsSeen, n_entries: int) -> LinearState:
+    groups = family.groups
+    columns = np.flatnonzero(groups.expand((family.center != 0) | (family.variance > 0)))
+    moments = family.center / groups.group_sizes, np.sqrt(family.variance) / groups.group_sizes
+    with np.errstate(over="ignore"):
+        dtype = np.float32 if all(np.isfinite(np.float32(a)).all() for a in moments) else np.float64
+    means, deviations = (a.astype(dtype)[groups.group_of[columns]] for a in moments)
+    return LinearState(seen, columns, means, deviations, n_entries / seen.n_rows)
 
 
 def _theta(objective: Objective, family: CenteredLinear, given: LinearCoefficients) -> Array:
@@ -64,7 +82,10 @@ def _theta(objective: Objective, family: CenteredLinear, given: LinearCoefficien
     return objective.join([table.ravel()], intercept + family.center @ table)
 
 
-def _coefficients(family: CenteredLinear, theta: Array, logits: Array) -> LinearCoefficients:
+def linear_coefficients_of(
+    family: CenteredLinear, theta: Array, logits: Array
+) -> LinearCoefficients:
+    """From the two parts of the objective's theta."""
     table, groups = theta.reshape(-1, family.n_components), family.groups
     if family.n_components == 2:
         table, logits = table[:, 1:] - table[:, :1], logits[1:] - logits[:1]

@@ -8,14 +8,17 @@ import numpy as np
 
 from .._data import InputFormat, LabelFormat, TrainingSet, WeightedRows
 from .._families import CountFeatures, Features, LabelScorer, Regularizer
-from .._inference import FittedSource, MultiLabelModel
+from .._inference import Encoder, FittedSource, MultiLabelModel
 from .._kernels import Array, parallel_map, slices
+from .._linalg import SparseWeights
 from .._solvers import Monitor
+from .._state import HingeState
 from ..sources import Source
 from ..training import HingeRows, LinearSolution
 from .calibration import SCORE_BINS, count_scores, f1_threshold, fit_curve
 from .hinge import HingeProblem
 from .problem import new_sources, selected_columns
+from .seen import hinge_state
 
 # The held-out rows have about this many scores, within these numbers of rows.
 _HELD_OUT_SCORES, _MIN_HELD_OUT, _MAX_HELD_OUT = 1 << 23, 500, 5000
@@ -30,8 +33,9 @@ class MultiLabelFit(NamedTuple):
     model: MultiLabelModel
     sources: list[Source]
     frequencies: Array
+    stream: HingeState
     #: The share of the held-out rows that have their likeliest label.
-    held_out_accuracy: float | None
+    held_out_accuracy: float | None = None
 
 
 def fit_multilabel(
@@ -51,32 +55,50 @@ def fit_multilabel(
         int(np.clip(_HELD_OUT_SCORES // n_labels, _MIN_HELD_OUT, _MAX_HELD_OUT)),
         [f.dense for f in features],
     )
-    held_out = problem.held_out_as_new()
+    held_out = problem.held_out_as_new()._replace(weights=problem.held_out_weights())
     C = _default_C(problem, held_out, features) if C is None else C
-    (weights, intercepts), without_held_out = problem.solve(C, monitor)
-    totals, positives, accuracy = _held_out_counts(
-        problem, held_out, without_held_out, in_bins=True
+    solution, without_held_out = problem.solve(C, monitor)
+    counts, accuracy = binned_scores(held_out, without_held_out)
+    fit = multilabel_fit(
+        InputFormat.of(rows.header),
+        rows.classes,
+        label_format,
+        list(zip(sources, encoders, features, problem.by_source(solution.weights), strict=True)),
+        hinge_state(problem, solution, C, counts),
+        C,
     )
-    curve = fit_curve(totals, positives)
-    fitted = []
-    for encoder, of_source, part in zip(
-        encoders, features, problem.by_source(weights), strict=True
-    ):
-        n_columns = part.shape[0] if isinstance(of_source, CountFeatures) else encoder.columns.size
-        scorer = LabelScorer(of_source, part.pattern, n_columns)
-        fitted.append(FittedSource.of(encoder, scorer, part.values))
+    return fit._replace(held_out_accuracy=accuracy)
+
+
+def multilabel_fit(
+    input_format: InputFormat,
+    classes: Array,
+    label_format: LabelFormat,
+    parts: list[tuple[Source, Encoder, Features, SparseWeights]],
+    state: HingeState,
+    C: float,
+) -> MultiLabelFit:
+    """From each source's weights, and the state's intercepts and binned scores."""
+    sources = []
+    for source, encoder, features, weights in parts:
+        is_counts = isinstance(features, CountFeatures)
+        n_columns = weights.shape[0] if is_counts else encoder.columns.size
+        scorer = LabelScorer(features, weights.pattern, n_columns)
+        fitted = FittedSource.of(encoder, scorer, weights.values)
+        sources.append(source._fitted_copy(fitted, Regularizer(0, 0, C)))
+    curve = fit_curve(*state.calibration)
+    threshold = f1_threshold(curve.apply(SCORE_BINS), state.calibration[0])
     model = MultiLabelModel(
         "MultiLabelClassifier",
-        InputFormat.of(rows.header),
-        fitted,
-        intercepts,
-        rows.classes,
+        input_format,
+        [source._fitted for source in sources],
+        state.intercepts,
+        classes,
         curve=curve,
-        thresholds=np.full(n_labels, f1_threshold(curve.apply(SCORE_BINS), totals)),
+        thresholds=np.full(len(classes), threshold),
         label_format=label_format,
     )
-    copies = [s._fitted_copy(f, Regularizer(0, 0, C)) for s, f in zip(sources, fitted, strict=True)]
-    return MultiLabelFit(model, copies, problem.frequencies, accuracy)
+    return MultiLabelFit(model, sources, state.seen.class_weights / state.seen.weight, state)
 
 
 def _default_C(problem: HingeProblem, held_out: HingeRows, features: list[Features]) -> float:
@@ -86,15 +108,15 @@ def _default_C(problem: HingeProblem, held_out: HingeRows, features: list[Featur
         return _DEFAULT_C
     centroids = problem.other_sums.centroids(problem.row_norm)
     nearest = LinearSolution(centroids, np.zeros(centroids.shape[1]))
-    precision = _held_out_counts(problem, held_out, nearest, in_bins=False)[2] or 0.0
+    precision = binned_scores(held_out, nearest, in_bins=False)[1] or 0.0
     return float(_NOISY_C * (_CLEAN_C / _NOISY_C) ** precision**2)
 
 
-def _held_out_counts(
-    problem: HingeProblem, held_out: HingeRows, solution: LinearSolution, *, in_bins: bool
-) -> tuple[Array, Array, float | None]:
-    """The weight in each of `SCORE_BINS` of all the scores and of the true labels'; and P@1."""
-    (X, labels, _), weights = held_out, problem.held_out_weights()
+def binned_scores(
+    held_out: HingeRows, solution: LinearSolution, *, in_bins: bool = True
+) -> tuple[Array, float | None]:
+    """The weights (2, len(SCORE_BINS)) of all the scores and of the true labels'; and P@1."""
+    X, labels, weights = held_out
     labels, intercepts = labels.T.tocsr(), solution.intercepts.astype(np.float32)
 
     def count(rows: slice) -> Array:
@@ -110,8 +132,7 @@ def _held_out_counts(
     step = max(_SCORES_PER_BLOCK // len(intercepts), 1)
     blocks = slices([*range(0, len(weights), step), len(weights)])
     sums = sum(parallel_map(count, blocks), np.zeros(2 * len(SCORE_BINS) + 1))
-    totals, positives = sums[:-1].reshape(2, -1)
-    return totals, positives, float(sums[-1] / weights.sum()) if blocks else None
+    return sums[:-1].reshape(2, -1), float(sums[-1] / weights.sum()) if blocks else None
 
 
 def _transformed(shard: WeightedRows, features: Features) -> WeightedRows:

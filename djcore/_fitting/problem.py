@@ -17,9 +17,11 @@ from .._fields import downcast
 from .._inference import Calibration, Columns, Encoder, FittedModel, FittedSource
 from .._kernels import Array
 from .._shards import Shards
+from .._state import DensityState, HingeState
 from ..sources import BoundSource, Source, infer_sources, select_columns
 from ..training import Objective
 from .held_out import HeldOutPredictions
+from .seen import density_state
 
 _NAMED = {name: getattr(_sources, name.title()) for name in SOURCES}
 
@@ -53,6 +55,8 @@ class FittedDensity(NamedTuple):
     loss: str
     unlabeled_used: bool
     held_out: HeldOutPredictions | None = None
+    #: What `partial_fit` goes on from.
+    stream: HingeState | DensityState | None = None
 
     @property
     def held_out_accuracy(self) -> float | None:
@@ -108,7 +112,8 @@ class DensityProblem(NamedTuple):
         parts = zip(self.sources, model.sources, objective.terms, strict=True)
         sources = [source._fitted_copy(fitted, term.reg) for source, fitted, term in parts]
         unlabeled_used = bool(self.class_counts.counts[-1] and objective.g)
-        return FittedDensity(model, sources, objective.g, "log", unlabeled_used)
+        state = density_state(objective, theta)
+        return FittedDensity(model, sources, objective.g, "log", unlabeled_used, stream=state)
 
 
 def _kept(family: Any, theta: Array) -> Array:

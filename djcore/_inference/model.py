@@ -80,7 +80,8 @@ class FittedModel:
         """From component scores to class scores, before calibration: (n_samples, n_classes)."""
         if self.component_offsets is not None:
             return class_scores(scores, self.component_offsets)
-        return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+        is_odds = self.classes is not None and scores.shape[1] < len(self.classes)
+        return np.hstack([np.zeros_like(scores), scores]) if is_odds else scores
 
     def _scores(self, rows: Dataset) -> Array:
         """The classes' calibrated scores; without classes, the components'."""

@@ -1,5 +1,6 @@
 """Matrices, however they are stored, and their products."""
 
+from .counted_weights import CountedWeights
 from .huffman import HuffmanTree, RotatedRows
 from .layout import (
     ArrangedMatrix,

@@ -15,8 +15,8 @@ from .layout import as_sparse, indptr_from_lengths
 from .matrix import Matrix, SparseMatrix
 from .weights import Weights
 
-# A feature that has over this fraction of the outputs gets them all: a dense row is quicker.
-_MAX_SPARSE_FRACTION = 0.1
+#: A feature that has over this fraction of the outputs gets them all: a dense row is quicker.
+MAX_SPARSE_FRACTION = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class SparsityPattern:
     @staticmethod
     def is_common(n_seen: Any, n_outputs: int) -> Any:
         """Whether a feature that is seen with this many of the outputs gets them all."""
-        return n_seen > _MAX_SPARSE_FRACTION * n_outputs
+        return n_seen > MAX_SPARSE_FRACTION * n_outputs
 
     @property
     def n_features(self) -> int:
@@ -71,13 +71,14 @@ class SparsityPattern:
 
     def split(self, values: Array) -> tuple[Array, Array]:
         """Views of values (size,): the dense rows (n_common, n_outputs), and the other entries."""
-        return values[: self.n_dense].reshape(-1, self.n_outputs), values[self.n_dense :]
+        dense = values[: self.n_dense].reshape(len(self.common), self.n_outputs)
+        return dense, values[self.n_dense :]
 
     def positions(self, features: Array, outputs: Array) -> Array:
         """Where each pair is among the values, or -1."""
         out = np.empty(len(features), np.int64)
         features, outputs = (np.ascontiguousarray(a, np.int64) for a in (features, outputs))
-        sparse_weights.look_up(features, outputs, *self._arrays, self.n_dense, self.n_outputs, out)
+        sparse_weights.look_up(features, outputs, *self.arrays, self.n_dense, self.n_outputs, out)
         return out
 
     def own_values(self, matrix: sparse.csr_array, dtype: Any = np.float32) -> Array:
@@ -103,11 +104,12 @@ class SparsityPattern:
         X, values = as_sparse(X), np.zeros(self.size, R.dtype)
         for rows in X.row_chunks(self.n_outputs // 2):
             entries = _entries(X, rows, R.dtype)
-            sparse_weights.transposed_product(*entries, *self._arrays, R[rows], *self.split(values))
+            sparse_weights.transposed_product(*entries, *self.arrays, R[rows], *self.split(values))
         return values
 
     @property
-    def _arrays(self) -> tuple[Array, Array, Array]:
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """As the kernels take the pattern."""
         return self.dense_row, self.offsets, self.outputs
 
 
@@ -176,7 +178,10 @@ class SparseWeights(Weights):
     def feature_sums(self, by_output: Array) -> Array:
         """`weights @ by_output`, of shape (n_features,), in the weights' precision."""
         by_output = by_output.astype(self.values.dtype, copy=False)
-        out = self.rare @ by_output
+        # SciPy's checks take longer than a small product.
+        out = (
+            self.rare @ by_output if len(self.entries) else np.zeros(self.shape[0], by_output.dtype)
+        )
         out[self.pattern.common] = self.dense @ by_output
         return out
 
@@ -184,7 +189,7 @@ class SparseWeights(Weights):
         """`by_feature @ weights`, of shape (n_outputs,), in float64."""
         n_features, out = self.shape[0], np.zeros((1, self.shape[1]))
         row = np.array([0, n_features]), np.arange(n_features), by_feature.astype(np.float64)
-        sparse_weights.product(*row, *self.pattern._arrays, self.dense, self.entries, out)
+        sparse_weights.product(*row, *self.pattern.arrays, self.dense, self.entries, out)
         return out[0]
 
     def sampled_product(self, X: SparseMatrix, D: Array) -> Array:
@@ -242,7 +247,7 @@ class SparseWeights(Weights):
         outer: tuple[Array, Array] | None = None,
         overwrite: bool = False,
     ) -> None:
-        X, weights = as_sparse(X), (*self.pattern._arrays, self.dense, self.entries)
+        X, weights = as_sparse(X), (*self.pattern.arrays, self.dense, self.entries)
 
         def add(rows: slice) -> None:
             if overwrite:

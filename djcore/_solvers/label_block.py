@@ -59,6 +59,61 @@ class BlockWeights(NamedTuple):
     intercepts: Array
 
 
+class Lanes(NamedTuple):
+    """The weights that an epoch changes, as `dj_hinge` describes them."""
+
+    row_of_column: Array
+    table: Array
+    intercepts: Array
+    intercept_gram: float
+
+    @classmethod
+    def empty(cls, n_columns: int, n_rows: int, intercepts: Array, intercept_gram: float) -> Lanes:
+        """For labels with these intercepts. The table is not filled."""
+        width = -(-len(intercepts) // _LANE_MULTIPLE) * _LANE_MULTIPLE
+        # A lane with no label is far on the right side of every row, so it never moves.
+        padded = np.full(width, -2, np.float32)
+        padded[: len(intercepts)] = intercepts
+        return cls(np.zeros(n_columns, np.int32), _aligned((n_rows, width)), padded, intercept_gram)
+
+    def visit(
+        self, shard: SolverRows, duals: Duals, rng: np.random.Generator, check: Callable[[], None]
+    ) -> Array:
+        """As `LabelBlock.visit`."""
+        X, sums, n_written = shard.rows.X, np.zeros(2), 0
+        order = rng.permutation(len(duals.starts)).astype(np.int32)
+        run_size = duals.run_length * self.table.shape[1]
+        new = np.empty(max(2 * len(duals.values), 4 * X.shape[0]) + run_size, np.float32)
+        run_ns = duals.run_length * (30 + 4 * X.values.size / max(X.shape[0], 1))
+        for piece in split(len(order), run_ns, max_chunks=1):
+            check()
+            first = piece.start
+            while first < piece.stop:
+                n_done, n_written = hinge.epoch(
+                    order[first : piece.stop],
+                    duals.run_length,
+                    X.indptr,
+                    X.indices,
+                    X.values,
+                    shard.costs,
+                    self.row_of_column,
+                    self.table,
+                    self.intercepts,
+                    self.intercept_gram,
+                    duals.records,
+                    duals.starts,
+                    duals.values,
+                    new,
+                    n_written,
+                    sums,
+                )
+                if (first := first + n_done) < piece.stop:
+                    new, full = np.empty(2 * len(new), np.float32), new
+                    new[:n_written] = full[:n_written]
+        duals.values = new[: n_written + 1]
+        return sums
+
+
 class LabelBlock:
     """Up to 64 labels, whose weights are a dense table over the features that any of them has.
 
@@ -129,39 +184,9 @@ class LabelBlock:
 
         Returns the sums of the loss and of the duality gap that each row had when it was visited.
         """
-        X, sums, n_written = shard.rows.X, np.zeros(2), 0
         table = self._open() if self._table is None else self._table
-        order = self._rng.permutation(len(duals.starts)).astype(np.int32)
-        run_size = duals.run_length * self._width
-        new = np.empty(max(2 * len(duals.values), 4 * X.shape[0]) + run_size, np.float32)
-        run_ns = duals.run_length * (30 + 4 * X.values.size / max(X.shape[0], 1))
-        for piece in split(len(order), run_ns, max_chunks=1):
-            check()
-            first = piece.start
-            while first < piece.stop:
-                n_done, n_written = hinge.epoch(
-                    order[first : piece.stop],
-                    duals.run_length,
-                    X.indptr,
-                    X.indices,
-                    X.values,
-                    shard.costs,
-                    self._row_of_column,
-                    table,
-                    self._intercepts,
-                    self._intercept_gram,
-                    duals.records,
-                    duals.starts,
-                    duals.values,
-                    new,
-                    n_written,
-                    sums,
-                )
-                if (first := first + n_done) < piece.stop:
-                    new, full = np.empty(2 * len(new), np.float32), new
-                    new[:n_written] = full[:n_written]
-        duals.values = new[: n_written + 1]
-        return sums
+        lanes = Lanes(self._row_of_column, table, self._intercepts, self._intercept_gram)
+        return lanes.visit(shard, duals, self._rng, check)
 
 
 def _aligned(shape: tuple[int, int]) -> Array:

@@ -9,6 +9,7 @@ from .models import (
     PROFILE_STATE,
     TUNED_STATE,
     density_attributes,
+    is_compact,
     linear_attributes,
     linear_coefficients,
     linear_model,
@@ -18,3 +19,4 @@ from .models import (
     write_columns,
 )
 from .sources import SOURCE_STATES
+from .stream import DensityState, HingeState, LinearState, RowsSeen, shortened, widened

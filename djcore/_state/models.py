@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data import LABEL_FORMS, InputFormat, LabelFormat
-from .._families import MAX_PROFILE_COLUMNS, MAX_STATES, LabelScorer
+from .._families import MAX_PROFILE_COLUMNS, MAX_STATES, LabelScorer, RoundedFamily
 from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import (
     LIKELIEST,
@@ -24,6 +24,13 @@ from .._lazy import pd
 from .._linalg import indptr_from_lengths
 from ..sequences import _Alphabet
 from .sources import read_groups
+from .stream import (
+    HingeState,
+    read_density_state,
+    read_hinge_state,
+    read_linear_state,
+    write_stream,
+)
 
 _NUMBERS = {np.dtype(code).name for code in "?bBhHiIlLqQefdg"}
 
@@ -84,10 +91,38 @@ def _read_layout(fields: Fields, columns: InputFormat) -> InputFormat:
     )
 
 
-def density_attributes(model: FittedModel, sources: list[Any], logits: Array) -> dict[str, Any]:
+def is_compact(model: FittedModel) -> bool:
+    """Whether some source's weights were rounded."""
+    families = (source.family for source in model.sources)
+    return any(isinstance(f, RoundedFamily) or getattr(f, "step", None) for f in families)
+
+
+def _lone_pattern(model: FittedModel) -> Any:
+    return getattr(model.sources[0].family, "pattern", None) if len(model.sources) == 1 else None
+
+
+def _write_stream(model: Any) -> dict[str, Any]:
+    fitted = model._fitted
+    return {} if is_compact(fitted) else write_stream(model._stream, _lone_pattern(fitted))
+
+
+def _read_stream(fields: Fields, model: FittedModel) -> Any:
+    if "stream" not in fields:
+        return None
+    part, n_classes = fields.child("stream"), 1 if model.classes is None else len(model.classes)
+    if "component_weights" in part:
+        return read_density_state(part, n_classes, len(model.sources), len(model.intercepts))
+    part.require(n_classes == len(model.intercepts), "intercepts")
+    return read_hinge_state(part, n_classes, len(model.sources), _lone_pattern(model))
+
+
+def density_attributes(
+    model: FittedModel, sources: list[Any], logits: Array, stream: Any = None
+) -> dict[str, Any]:
     """The fitted attributes of a mixture or a joint density classifier."""
     weights = np.exp(model.intercepts)
     attributes = {"_fitted": model, "_logits": logits, "sources_": sources, "weights_": weights}
+    attributes["_stream"] = stream
     if model.classes is not None and model.component_offsets is not None:
         component_class = np.repeat(model.classes, np.diff(model.component_offsets))
         attributes |= {"classes_": model.classes, "component_class_": component_class}
@@ -102,6 +137,7 @@ def _write_mixture(model: Any) -> dict[str, Any]:
         "sources": model.sources_,
         "log_weights": model._fitted.intercepts,
         "weight_logits": model._logits,
+        **_write_stream(model),
     }
 
 
@@ -132,7 +168,8 @@ def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any)
         fields.require(model.component_offsets[-1] == len(log_weights), "components_of_class")
         fields.reserve(classes["classes"].itemsize * len(log_weights))
     logits = fields.floats("weight_logits", log_weights.shape)
-    return density_attributes(model, sources, logits) | _read_convergence(fields)
+    stream = _read_stream(fields, model)
+    return density_attributes(model, sources, logits, stream) | _read_convergence(fields)
 
 
 def _write_joint(model: Any) -> dict[str, Any]:
@@ -208,11 +245,12 @@ def _read_tuned(fields: Fields, _: Any) -> dict[str, Any]:
 
 
 def multilabel_attributes(
-    model: MultiLabelModel, sources: list[Any], frequencies: Array
+    model: MultiLabelModel, sources: list[Any], frequencies: Array, stream: HingeState | None
 ) -> dict[str, Any]:
     """The fitted attributes of a `MultiLabelClassifier`."""
     attributes = {"_fitted": model, "sources_": sources, "classes_": model.classes}
-    return attributes | {"label_frequencies_": frequencies} | model.input_format.attributes()
+    attributes |= {"label_frequencies_": frequencies, "_stream": stream}
+    return attributes | model.input_format.attributes()
 
 
 def _write_multilabel(model: Any) -> dict[str, Any]:
@@ -228,6 +266,7 @@ def _write_multilabel(model: Any) -> dict[str, Any]:
         "thresholds": fitted.thresholds,
         "label_format": fitted.label_format._asdict(),
         "label_frequencies": model.label_frequencies_,
+        **_write_stream(model),
     }
 
 
@@ -255,18 +294,20 @@ def _read_multilabel(fields: Fields, _: Any) -> dict[str, Any]:
         label_format=LabelFormat(form.choice("form", LABEL_FORMS), form.choice("dtype", _NUMBERS)),
     )
     frequencies = fields.floats("label_frequencies", classes.shape)
-    attributes = multilabel_attributes(model, sources, frequencies)
+    stream = _read_stream(fields, model)
+    fields.require(stream is None or isinstance(stream, HingeState), "stream")
+    attributes = multilabel_attributes(model, sources, frequencies, stream)
     return attributes | _read_convergence(fields) | {"_held_out_accuracy": None}
 
 
 def linear_attributes(
-    coefficients: LinearCoefficients, input_format: InputFormat, classes: Array
+    coefficients: LinearCoefficients, input_format: InputFormat, classes: Array, stream: Any = None
 ) -> dict[str, Any]:
     """The fitted attributes of a `LogLinearClassifier`. Merged coefficients stand for `coef_`."""
     groups, table, intercept = coefficients
     coef = {"coef_": table.T, "_merged": None} if groups is None else {"_merged": coefficients}
     others = {"intercept_": intercept, "classes_": classes, "_input_format": input_format}
-    return coef | others | input_format.attributes()
+    return coef | others | {"_stream": stream} | input_format.attributes()
 
 
 def linear_coefficients(attributes: dict[str, Any]) -> LinearCoefficients:
@@ -292,6 +333,7 @@ def _write_linear(model: Any) -> dict[str, Any]:
         "coef": table.T,
         "row_of_column": None if groups is None else downcast(groups.group_of),
         "intercept": np.asarray(intercept),
+        **write_stream(model._stream),
     }
 
 
@@ -309,7 +351,11 @@ def _read_linear(fields: Fields, _: Any) -> dict[str, Any]:
         groups, table = read_groups(fields, n_features, len(table)), table.copy()
     intercept = fields.floats("intercept", (n_scores(classes),), None)
     coefficients = LinearCoefficients(groups, table, intercept)
-    return linear_attributes(coefficients, input_format, classes) | _read_convergence(fields)
+    stream = None
+    if "stream" in fields:
+        stream = read_linear_state(fields.child("stream"), len(classes), n_features)
+    attributes = linear_attributes(coefficients, input_format, classes, stream)
+    return attributes | _read_convergence(fields)
 
 
 def _write_sequence_model(model: Any) -> dict[str, Any]:
@@ -371,18 +417,18 @@ def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
 
 
 MIXTURE_STATE = StateCodec(
-    "_fitted",
+    "n_features_in_",
     _write_mixture,
     _read_mixture,
-    ("_fitted", "_logits", "_held_out_accuracy", "_held_out"),
+    ("_fitted", "_logits", "_held_out_accuracy", "_held_out", "_stream", "_deferred"),
 )
 JOINT_STATE = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
 TUNED_STATE = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
 MULTILABEL_STATE = StateCodec(
-    "_fitted", _write_multilabel, _read_multilabel, ("_fitted", "_held_out_accuracy")
+    "_fitted", _write_multilabel, _read_multilabel, ("_fitted", "_held_out_accuracy", "_stream")
 )
 LINEAR_STATE = StateCodec(
-    "_input_format", _write_linear, _read_linear, ("_input_format", "_merged", "coef_")
+    "_input_format", _write_linear, _read_linear, ("_input_format", "_merged", "coef_", "_stream")
 )
 HMM_STATE = StateCodec(
     "_alphabet", _write_hmm, _read_hmm, ("_alphabet", "_n_states", "_lengths", "_length_shares")

@@ -11,14 +11,31 @@ from .._kernels import Array
 from .._linalg import SparseWeights, SparsityPattern, indptr_from_lengths
 
 
+def write_pattern(pattern: SparsityPattern) -> dict[str, Any]:
+    return {
+        "common": downcast(pattern.common),
+        "row_lengths": downcast(np.diff(pattern.offsets)),
+        "outputs": downcast(pattern.outputs),
+    }
+
+
+def read_pattern(fields: Fields, n_features: int | None, n_outputs: int) -> SparsityPattern:
+    lengths = fields.integers("row_lengths", (n_features,), high=n_outputs)
+    common = fields.integers("common", (None,), high=len(lengths) - 1)
+    fields.require((np.diff(common) > 0).all() and not lengths[common].any(), "common")
+    offsets = indptr_from_lengths(lengths)
+    outputs = fields.integers("outputs", (int(offsets[-1]),), high=n_outputs - 1, dtype=np.int32)
+    falls = np.flatnonzero(np.diff(outputs) <= 0) + 1
+    fields.require(np.isin(falls, offsets).all(), "outputs", "do not rise")
+    return SparsityPattern(n_outputs, common, offsets, outputs)
+
+
 def write_sparse_weights(
     pattern: SparsityPattern, values: Array, step: float | None
 ) -> dict[str, Any]:
     """With a `step` the values are whole multiples of it, and those are stored."""
     return {
-        "common": downcast(pattern.common),
-        "row_lengths": downcast(np.diff(pattern.offsets)),
-        "outputs": downcast(pattern.outputs),
+        **write_pattern(pattern),
         "values": downcast(values if step is None else np.round(values / step).astype(np.int64)),
         "step": step,
     }
@@ -28,14 +45,7 @@ def read_sparse_weights(
     fields: Fields, n_features: int | None, n_outputs: int
 ) -> tuple[SparseWeights, float | None]:
     """The weights, and their step."""
-    lengths = fields.integers("row_lengths", (n_features,), high=n_outputs)
-    common = fields.integers("common", (None,), high=len(lengths) - 1)
-    fields.require((np.diff(common) > 0).all() and not lengths[common].any(), "common")
-    offsets = indptr_from_lengths(lengths)
-    outputs = fields.integers("outputs", (int(offsets[-1]),), high=n_outputs - 1, dtype=np.int32)
-    falls = np.flatnonzero(np.diff(outputs) <= 0) + 1
-    fields.require(np.isin(falls, offsets).all(), "outputs", "do not rise")
-    pattern = SparsityPattern(n_outputs, common, offsets, outputs)
+    pattern = read_pattern(fields, n_features, n_outputs)
     if not fields.has("step"):
         values = fields.floats("values", (pattern.size,), None)
         fields.require(values.itemsize <= 8, "values", f"holds {values.dtype}")

@@ -42,15 +42,16 @@ PREDICTOR_STATES = {**WITH_FITTED_MODEL, **SOURCE_STATES, "vectorizer": VECTORIZ
 _COMMON_SETTINGS = "tol max_iter n_jobs random_state verbose checkpoint checkpoint_every"
 _JOINT_SETTINGS = (
     f"{_COMMON_SETTINGS} sources n_components generative_weight C alpha margin missing unlabeled "
-    "solver n_init class_weight loss sparse_weights calibration"
+    "solver n_init class_weight loss sparse_weights calibration half_life max_features max_weights"
 )
 # Listed, so that a file can be checked without importing the classes. A test compares the two.
 _SETTINGS = {
-    "mixture": f"{_COMMON_SETTINGS} sources n_components alpha n_init warm_start",
+    "mixture": f"{_COMMON_SETTINGS} sources n_components alpha n_init warm_start "
+    "half_life max_features max_weights",
     "joint_density": f"{_JOINT_SETTINGS} warm_start",
     "joint_density_cv": f"{_JOINT_SETTINGS} cv scoring time_budget",
-    "multi_label": f"{_COMMON_SETTINGS} sources C",
-    "log_linear": f"{_COMMON_SETTINGS} C solver class_weight warm_start",
+    "multi_label": f"{_COMMON_SETTINGS} sources C half_life max_features max_weights",
+    "log_linear": f"{_COMMON_SETTINGS} C solver class_weight warm_start half_life",
     "multinomial": "columns damping",
     "bernoulli": "columns binarize damping",
     "poisson": "columns",

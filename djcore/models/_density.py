@@ -16,13 +16,16 @@ from .._state import density_attributes
 from ..sources import Categorical, Source, Text
 from ..training import Objective
 from . import _dask
-from ._base import ColumnEstimator
+from ._streaming import StreamingEstimator
 
 
-class DensityEstimator(ColumnEstimator):
+class DensityEstimator(StreamingEstimator):
     sources: Any
     warm_start: bool
     random_state: Any
+    # The first release's pickles lack these.
+    max_features: int | None = None
+    max_weights: int | None = None
     sources_: list[Source]
     weights_: Array
     #: The weights' part of `parameters_`, which need not be normalised.
@@ -36,7 +39,7 @@ class DensityEstimator(ColumnEstimator):
         return None if last is None else warm_theta(objective, last)
 
     def _attributes(self, fit: FittedDensity) -> dict[str, Any]:
-        return density_attributes(fit.model, fit.sources, fit.model.intercepts)
+        return density_attributes(fit.model, fit.sources, fit.model.intercepts, fit.stream)
 
     @_dask.blockwise(_dask.numbers)
     def score_samples(self, X: Any) -> Array:

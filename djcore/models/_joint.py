@@ -1,22 +1,71 @@
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._data import is_marked, read_training_set, row_weights
+from .._data import Dataset, is_marked, read_training_set, row_weights
 from .._families import SparseMultinomialFamily
-from .._fitting import FittedDensity, HingeDensityProblem, JointSettings, outlier_rows
-from .._inference import Explanation, explain, novelty_score
+from .._fitting import (
+    FittedDensity,
+    HingeDensityProblem,
+    JointSettings,
+    new_sources,
+    outlier_rows,
+    suits_hinge,
+)
+from .._inference import LIKELIEST, DecisionRule, Explanation, explain, novelty_score
 from .._kernels import Array, passes
 from .._settings import is_auto
-from .._state import JOINT_STATE
+from .._state import JOINT_STATE, HingeState, density_attributes
 from .._tuning import with_soft_labels
+from .._updating import (
+    HingeStream,
+    StreamBatch,
+    StreamLimits,
+    capped_density,
+    labelled_batch,
+    update_density,
+)
 from ..sources import Bernoulli
 from . import _dask
 from ._decisions import DecidingClassifier
 from ._density import warn_of_unused
 from ._differentiable import Differentiable
+
+_DEFERRED = ("_fitted", "_logits", "sources_", "weights_")
+
+
+class _DeferredDensity(NamedTuple):
+    """Updates under the squared hinge, whose densities nothing has needed yet."""
+
+    stream: HingeStream
+    rule: DecisionRule
+    make: Callable[[], FittedDensity]
+
+
+class _MadeOnUse:
+    """One of the `_DEFERRED` attributes. An instance's own value hides it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: Any = None) -> Any:
+        if model is None:
+            return self
+        state = vars(model)
+        if (deferred := state.get("_deferred")) is not None:
+            with model._thread_pool():
+                fit = deferred.make()
+            fitted = replace(fit.model, rule=deferred.rule)
+            state.update(density_attributes(fitted, fit.sources, fitted.intercepts, fit.stream))
+            state.pop("_deferred", None)
+        if self._name not in state:
+            raise AttributeError(f"{type(model).__name__!r} object has no attribute {self._name!r}")
+        return state[self._name]
 
 
 class JointDensityClassifier(DecidingClassifier, Differentiable):
@@ -83,6 +132,13 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     warm_start : bool, default=False
         Start from the last fit, if it had the same classes, components and sources. The squared
         hinge always starts afresh, so for text give ``loss="log"`` too.
+    half_life : float or None, default=None
+        For `partial_fit`: a row counts half as much once this many more have come.
+    max_features : int or None, default=None
+        For `partial_fit`: the most terms that a text keeps, and categories that a column keeps.
+        The rarest go.
+    max_weights : int or None, default=None
+        For `partial_fit`: the most weights to keep for terms and categories.
     n_jobs : int or None, default=-1
         Threads; -1 is every core. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -107,6 +163,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     generative_weight_ : float
         0 under the squared hinge.
     loss_ : {"log", "squared_hinge"}
+    n_samples_seen_ : float
     unlabeled_used_ : bool
         Whether unlabelled rows took part in the fit.
     n_iter_ : int
@@ -122,6 +179,7 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     sparse_weights: bool | str = "auto"
     calibration: Any = "auto"
     _held_out_accuracy: float | None = None
+    _fitted, _logits, sources_, weights_ = map(_MadeOnUse, _DEFERRED)  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -143,6 +201,9 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
         n_init: int = 1,
         class_weight: Any = None,
         warm_start: bool = False,
+        half_life: float | None = None,
+        max_features: int | None = None,
+        max_weights: int | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
@@ -166,6 +227,9 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
         self.n_init = n_init
         self.class_weight = class_weight
         self.warm_start = warm_start
+        self.half_life = half_life
+        self.max_features = max_features
+        self.max_weights = max_weights
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -212,6 +276,122 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
                 warn_of_unused(fit.unused)
         self._finish(monitor, **self._attributes(settings.calibrated(fitted)))
         return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows, after `fit`, `load`, other batches or nothing.
+
+        Words, categories and classes may be new. `classes` names any that `classes_` should have
+        before their first row. An error leaves the model as it was. See docs/guide/streams.md.
+        """
+        settings, limits, seen = self._stream_settings(), StreamLimits.of(self), self._seen()
+        settings.check()
+        is_hinge = isinstance(self._stream, HingeState) or self.loss == "squared_hinge"
+        with self._thread_pool():
+            batch = labelled_batch(
+                self._read_batch(X),
+                y,
+                sample_weight,
+                classes,
+                vars(self).get("classes_"),
+                seen,
+                settings.class_weight,
+                self.unlabeled,
+                keep_unlabeled=not (is_hinge or is_auto(settings.generative_weight)),
+            )
+            if not self._has_begun:
+                self._begin_stream(settings, batch, limits)
+            elif isinstance(self._stream, HingeState):
+                C = None if is_auto(settings.C) or np.ndim(settings.C) else float(settings.C)
+                self._defer(*self._hinge_stream().updated(batch, limits, C), settings, C)
+            else:
+                self._update_density(settings, batch, limits)
+        return self
+
+    def _stream_settings(self) -> JointSettings:
+        return JointSettings.of(self)
+
+    def _read_batch(self, X: Any) -> Dataset:
+        if not isinstance(self._stream, HingeState):
+            return super()._read_batch(X)
+        stream = self._hinge_stream()
+        return stream.input_format.read(X, type(self).__name__, stream.columns_used)
+
+    def _hinge_stream(self) -> HingeStream:
+        if (deferred := vars(self).get("_deferred")) is not None:
+            return deferred.stream
+        return HingeStream.of(self._fitted, self.sources_, self._stream)
+
+    def _begin_stream(
+        self, settings: JointSettings, batch: StreamBatch, limits: StreamLimits
+    ) -> None:
+        rows = batch.training_set()
+        sources, asked = new_sources(self.sources, rows.sample), self.loss != "auto"
+        if settings.takes_hinge(sources, rows.classes):
+            if suits_hinge(sources, rows, asked=asked):
+                C = None if is_auto(settings.C) else float(settings.C)
+                return self._defer(*HingeStream.begin(sources, batch, limits, C), settings, C)
+            if asked:
+                raise ValueError(
+                    'loss="squared_hinge" takes no missing or extreme values in training.'
+                )
+        if not is_auto(self.sparse_weights) and self.sparse_weights:
+            raise ValueError("Under the log loss, partial_fit does not take sparse_weights=True.")
+        if settings.is_automatic:
+            rows = rows.without(outlier_rows(sources, rows))
+        problem = replace(settings, sources=sources, sparse_weights=False).problem(rows)
+        objective = settings.objective(problem)
+        fit = settings.solve(objective, None, self._new_monitor)
+        fitted = capped_density(problem.fitted(objective, fit.theta, type(self).__name__), limits)
+        return self._replace_fitted(fit.monitor, **self._attributes(_calibrated(settings, fitted)))
+
+    def _update_density(
+        self, settings: JointSettings, batch: StreamBatch, limits: StreamLimits
+    ) -> None:
+        if self.sparse_weights_:
+            raise ValueError(
+                f"This {type(self).__name__} cannot be updated: it has sparse weights under the log "
+                'loss. Fit it with loss="squared_hinge", or with sparse_weights=False.'
+            )
+        if settings.is_automatic:
+            batch = batch.without(outlier_rows(self.sources_, batch.training_set()))
+        g, used, monitor = self.generative_weight_, self.unlabeled_used_, self._new_monitor()
+        old = FittedDensity(self._fitted, self.sources_, g, "log", used, stream=self._stream)
+        counts = settings.component_counts(batch.classes)
+        fit = update_density(old, batch, limits, counts, settings.margin, monitor)
+        fit = fit._replace(model=replace(fit.model, rule=self._next_rule(batch.classes)))
+        self._replace_fitted(monitor, **self._attributes(_calibrated(settings, fit)))
+
+    def _defer(self, stream: HingeStream, losses: Array, settings: JointSettings, C: Any) -> None:
+        make = partial(_hinge_density, stream, settings, type(self).__name__, C)
+        self._replace_fitted(
+            losses,
+            _DEFERRED,
+            _deferred=_DeferredDensity(stream, self._next_rule(stream.classes), make),
+            _stream=stream.state,
+            classes_=stream.classes,
+            component_class_=stream.classes,
+            generative_weight_=0.0,
+            loss_="squared_hinge",
+            unlabeled_used_=False,
+            _held_out_accuracy=None,
+            _held_out=None,
+            **stream.input_format.attributes(),
+        )
+
+    def _next_rule(self, classes: Array) -> DecisionRule:
+        """A threshold is for two classes. Abstention stays."""
+        if not self._has_begun:
+            return LIKELIEST
+        rule: DecisionRule = (vars(self).get("_deferred") or self._fitted).rule
+        if len(classes) == len(self.classes_):
+            return rule
+        if rule.threshold is not None:
+            warnings.warn("The model has a third class now, so it drops threshold_.", stacklevel=4)
+        return LIKELIEST._replace(min_confidence=rule.min_confidence)
+
+    def _set(self, **fitted: Any) -> None:
+        vars(self).pop("_deferred", None)
+        super()._set(**fitted)
 
     def _attributes(self, fit: FittedDensity) -> dict[str, Any]:
         return {
@@ -312,3 +492,19 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
             if against is not None:
                 against = self._positions("against", against, dataset.n_rows)
             return explain(self._fitted, dataset, against)
+
+
+def _hinge_density(
+    stream: HingeStream, settings: JointSettings, name: str, C: Any
+) -> FittedDensity:
+    alpha = settings.alpha if np.isscalar(settings.alpha) else "auto"
+    return _calibrated(settings, stream.density(name, C, alpha))
+
+
+def _calibrated(settings: JointSettings, fit: FittedDensity) -> FittedDensity:
+    """As `settings.calibrated`, but the offsets may name classes that have yet to come."""
+    given, classes = settings.calibration, fit.model.classes
+    if isinstance(given, Mapping) and classes is not None:
+        offsets = {label: given.get("offsets", {}).get(label, 0) for label in classes.tolist()}
+        settings = replace(settings, calibration={**given, "offsets": offsets})
+    return settings.calibrated(fit)

@@ -99,6 +99,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
         tol: float = 1e-4,
         max_iter: int = 500,
         n_init: int = 1,
+        half_life: float | None = None,
+        max_features: int | None = None,
+        max_weights: int | None = None,
         n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: int = 0,
@@ -124,6 +127,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
         self.tol = tol
         self.max_iter = max_iter
         self.n_init = n_init
+        self.half_life = half_life
+        self.max_features = max_features
+        self.max_weights = max_weights
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -207,6 +213,16 @@ class JointDensityClassifierCV(JointDensityClassifier):
             best_params["calibration"] = calibration.as_setting(labels.classes)
         self._finish(monitor, best_params_=best_params, **self._attributes(fitted) | search_results)
         return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """As `JointDensityClassifier`'s, with `best_params_`. The first batch is searched on."""
+        if not self._has_begun:
+            return self.fit(X, y, sample_weight)
+        return super().partial_fit(X, y, classes, sample_weight)
+
+    def _stream_settings(self) -> JointSettings:
+        # The calibration that the search fitted is the model's already.
+        return replace(JointSettings.of(self._fold_estimator()), calibration=self.calibration)
 
     def _fold_estimator(self) -> Any:
         return JointDensityClassifier(**self.best_params_, n_jobs=self.n_jobs)

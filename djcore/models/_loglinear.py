@@ -10,11 +10,13 @@ from .._inference import FittedModel, LinearCoefficients
 from .._kernels import Array
 from .._settings import check_choice, check_number
 from .._state import LINEAR_STATE, linear_attributes, linear_coefficients, linear_model
+from .._updating import StreamLimits, labelled_batch, update_linear
 from . import _dask
 from ._base import Classifier
+from ._streaming import StreamingEstimator
 
 
-class LogLinearClassifier(Classifier):
+class LogLinearClassifier(Classifier, StreamingEstimator):
     """Multinomial logistic regression with an L2 penalty: scikit-learn's model, fitted faster.
 
     Parameters
@@ -31,6 +33,8 @@ class LogLinearClassifier(Classifier):
     class_weight : dict, "balanced" or None, default=None
     warm_start : bool, default=False
         Start from the last fit, if it had the same classes and width.
+    half_life : float or None, default=None
+        For `partial_fit`: a row counts half as much once this many more have come.
     n_jobs : int or None, default=-1
         Threads; -1 is every core. The result does not depend on it.
     random_state : object, default=None
@@ -48,6 +52,7 @@ class LogLinearClassifier(Classifier):
     classes_ : ndarray of shape (classes,)
     coef_ : ndarray of shape (classes, features), or (1, features) for two classes
     intercept_ : ndarray of shape (classes,), or (1,) for two classes
+    n_samples_seen_ : float
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)
@@ -56,6 +61,7 @@ class LogLinearClassifier(Classifier):
 
     coef_: Array
     intercept_: Array
+    _input_format: InputFormat
     #: Stands for `coef_` until that is asked for, where it would be vast and nearly all zeros.
     _merged: LinearCoefficients | None = None
     _codec = LINEAR_STATE
@@ -69,6 +75,7 @@ class LogLinearClassifier(Classifier):
         max_iter: int = 500,
         class_weight: Any = None,
         warm_start: bool = False,
+        half_life: float | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
@@ -81,6 +88,7 @@ class LogLinearClassifier(Classifier):
         self.max_iter = max_iter
         self.class_weight = class_weight
         self.warm_start = warm_start
+        self.half_life = half_life
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -98,11 +106,37 @@ class LogLinearClassifier(Classifier):
                 and self.n_features_in_ == rows.header.n_columns
             )
             warm = linear_coefficients(self.__dict__) if self.warm_start and alike else None
-            coefficients, monitor = fit_linear(rows, float(self.C), self.solver, warm, new_monitor)
+            coefficients, state, monitor = fit_linear(
+                rows, float(self.C), self.solver, warm, new_monitor
+            )
         input_format = InputFormat(rows.header.n_columns, rows.header.labels)
-        self._finish(monitor, **linear_attributes(coefficients, input_format, rows.classes))
+        self._finish(monitor, **linear_attributes(coefficients, input_format, rows.classes, state))
         if coefficients.groups is not None:
             self.__dict__.pop("coef_", None)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows, as `JointDensityClassifier.partial_fit` does."""
+        check_number("C", self.C, "(0, inf]")
+        check_choice("solver", self.solver, ("auto", "scipy", "native"))
+        limits, seen, known = StreamLimits.of(self), self._seen(), vars(self).get("classes_")
+        with self._thread_pool():
+            dataset, C = self._read_batch(X), float(self.C)
+            batch = labelled_batch(
+                dataset, y, sample_weight, classes, known, seen, self.class_weight
+            )
+            if self._has_begun:
+                old, monitor = linear_coefficients(vars(self)), self._new_monitor()
+                new, state = update_linear(old, self._stream, batch, limits, C, monitor)
+                input_format = self._input_format
+            else:
+                rows, input_format = (
+                    batch.training_set(),
+                    InputFormat(dataset.n_columns, dataset.labels),
+                )
+                new, state, monitor = fit_linear(rows, C, self.solver, None, self._new_monitor)
+        attributes = linear_attributes(new, input_format, batch.classes, state)
+        self._replace_fitted(monitor, ("coef_",), **attributes)
         return self
 
     @property

@@ -1,3 +1,4 @@
+import copy
 import os
 from typing import Any, Self
 
@@ -6,11 +7,12 @@ from sklearn.base import DensityMixin
 
 from .._data import read_training_set, row_weights
 from .._families import Regularizer
-from .._fitting import build_problem, density_alpha, fit_density, resume_mixture
+from .._fitting import FittedDensity, build_problem, density_alpha, fit_density, resume_mixture
 from .._kernels import Array, ThreadPool
 from .._losses import SoftmaxLoss
 from .._settings import check_count, check_number, check_rng, is_auto
 from .._state import MIXTURE_STATE
+from .._updating import StreamLimits, capped_density, unlabelled_batch, update_density
 from ..training import Objective, Term
 from . import _dask
 from ._density import warn_of_unused
@@ -35,6 +37,8 @@ class Mixture(DensityMixin, Differentiable):
         Starts to try, each from k-means. The most probable result is kept.
     warm_start : bool, default=False
         Start from the last fit, if it had the same components and sources.
+    half_life, max_features, max_weights
+        For `partial_fit`, as in `JointDensityClassifier`.
     n_jobs : int or None, default=-1
         Threads; -1 is every core. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -50,6 +54,7 @@ class Mixture(DensityMixin, Differentiable):
     ----------
     weights_ : ndarray of shape (n_components,)
     sources_ : list of fitted sources
+    n_samples_seen_ : float
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)
@@ -68,6 +73,9 @@ class Mixture(DensityMixin, Differentiable):
         max_iter: int = 500,
         n_init: int = 1,
         warm_start: bool = False,
+        half_life: float | None = None,
+        max_features: int | None = None,
+        max_weights: int | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
@@ -81,6 +89,9 @@ class Mixture(DensityMixin, Differentiable):
         self.max_iter = max_iter
         self.n_init = n_init
         self.warm_start = warm_start
+        self.half_life = half_life
+        self.max_features = max_features
+        self.max_weights = max_weights
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -109,6 +120,23 @@ class Mixture(DensityMixin, Differentiable):
             fitted = self._attributes(problem.fitted(objective, fit.theta, type(self).__name__))
         warn_of_unused(fit.unused)
         self._finish(fit.monitor, **fitted)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows, by online EM. The first batch is given to `fit`.
+
+        Words and categories may be new. An error leaves the model as it was.
+        """
+        limits, seen = StreamLimits.of(self), self._seen()
+        model = self if self._has_begun else copy.copy(self).fit(X, y, sample_weight)
+        fit = FittedDensity(model._fitted, model.sources_, 1.0, "log", False, stream=model._stream)
+        with self._thread_pool():
+            if model is self:
+                batch = unlabelled_batch(self._read_batch(X), sample_weight, seen)
+                fit = update_density(fit, batch, limits, [1], 0, monitor := self._new_monitor())
+                self._replace_fitted(monitor, **self._attributes(fit))
+            else:
+                self.__dict__ = vars(model) | self._attributes(capped_density(fit, limits))
         return self
 
     @classmethod

@@ -8,18 +8,20 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from .._data import read_multilabel_set, row_weights
-from .._fitting import fit_multilabel
+from .._fitting import MultiLabelFit, fit_multilabel
 from .._inference import Explanation, MultiLabelModel, explain_labels
 from .._kernels import Array
 from .._settings import check_number, is_auto
 from .._state import MULTILABEL_STATE, multilabel_attributes
+from .._updating import StreamLimits, multilabel_batch, update_multilabel
 from ..sources import Source
 from . import _dask
 from ._base import BaseClassifier
 from ._density import top_features, with_source_tags
+from ._streaming import StreamingEstimator
 
 
-class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
+class MultiLabelClassifier(MultiOutputMixin, BaseClassifier, StreamingEstimator):
     """Gives each row any number of labels, with a calibrated probability for each.
 
     Each label has a score that is linear in the sources' statistics. It is trained against the
@@ -36,6 +38,8 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
         Lower it for weights nearer the optimum, at the cost of more epochs.
     max_iter : int, default=500
         Epochs.
+    half_life, max_features, max_weights
+        For `partial_fit`, as in `JointDensityClassifier`.
     n_jobs : int or None, default=-1
         Threads; -1 is every core. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -54,6 +58,7 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
         The share of the training rows that has each label.
     sources_ : list of fitted sources
         They have what was learnt of the columns, such as `vectorizer_`, and no density.
+    n_samples_seen_ : float
     n_iter_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_ + 1,)
@@ -64,6 +69,10 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
     _fitted: MultiLabelModel
     _held_out_accuracy: float | None = None
     sources_: list[Source]
+    label_frequencies_: Array
+    # Earlier pickles lack these.
+    max_features: int | None = None
+    max_weights: int | None = None
 
     def __init__(
         self,
@@ -72,6 +81,9 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
         C: float | str = "auto",
         tol: float = 1e-4,
         max_iter: int = 500,
+        half_life: float | None = None,
+        max_features: int | None = None,
+        max_weights: int | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
@@ -82,6 +94,9 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
         self.C = C
         self.tol = tol
         self.max_iter = max_iter
+        self.half_life = half_life
+        self.max_features = max_features
+        self.max_weights = max_weights
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -105,8 +120,27 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
             rows, label_format = read_multilabel_set(X, y, sample_weight, is_auto(self.C))
             monitor, C = new_monitor(), None if is_auto(self.C) else float(self.C)
             fit = fit_multilabel(self.sources, rows, label_format, C, monitor)
-        attributes = multilabel_attributes(fit.model, fit.sources, fit.frequencies)
-        self._finish(monitor, **attributes, _held_out_accuracy=fit.held_out_accuracy)
+        self._finish(monitor, **_attributes(fit))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows, as `JointDensityClassifier.partial_fit` does.
+
+        Labels may be new: in lists, as a frame's new columns, or as a matrix's further columns.
+        A label that a batch lacks is taken as absent from its rows.
+        """
+        check_number("C", self.C, "(0, inf)", auto=True)
+        limits, old, known, form = StreamLimits.of(self), None, None, None
+        if self._seen().n_rows:
+            old = MultiLabelFit(self._fitted, self.sources_, self.label_frequencies_, self._stream)
+            known, form = self.classes_, self._fitted.label_format
+        with self._thread_pool():
+            batch, form = multilabel_batch(
+                self._read_batch(X), y, sample_weight, classes, known, form
+            )
+            C = None if is_auto(self.C) else float(self.C)
+            fit, losses = update_multilabel(old, self.sources, batch, form, limits, C)
+        self._replace_fitted(losses, **_attributes(fit))
         return self
 
     def _model(self) -> MultiLabelModel:
@@ -176,6 +210,11 @@ class MultiLabelClassifier(MultiOutputMixin, BaseClassifier):
         """
         model = self._model()
         return top_features(model, n, feature_names, [partial(_top, s) for s in self.sources_])
+
+
+def _attributes(fit: MultiLabelFit) -> dict[str, Any]:
+    attributes = multilabel_attributes(fit.model, fit.sources, fit.frequencies, fit.stream)
+    return attributes | {"_held_out_accuracy": fit.held_out_accuracy}
 
 
 def _top(source: Source, n: int) -> tuple[Array, Array]:

@@ -60,6 +60,7 @@ def _scorer(
     scorer.max_squared_norm, scorer.min_outlier_weight = max_squared_norm, min_outlier_weight
     scorer.mean_squares = square if sum(lengths) >= MANY_ROWS and min_outlier_weight == 1 else None
     variance = np.maximum(square - mean**2, square / _MAX_MEAN_RATIO**2)
+    scorer.variance = np.maximum(square - mean**2, 0)
     scorer.variance_ratio = (variance / np.where(square > 0, square, 1)).astype(dtype)
     return scorer, arranged.map(rows_of), mean * (mean**2 > _MAX_MEAN_RATIO**2 * (square - mean**2))
 

@@ -6,6 +6,7 @@ from .._lazy import lazy_exports
 from ._encoder import EncodedTexts, TextEncoder
 from ._fragments import sum_into_words
 from ._free_text import TEXT_COLUMN_NAMES, is_free_text
+from ._growth import grow_vocabulary, with_terms
 from ._sharded import TooManyTermsError, fit_transform_shards, term_limits
 from ._state import VECTORIZER_STATE
 from ._vocabulary import EmptyVocabularyError

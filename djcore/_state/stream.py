@@ -1,0 +1,156 @@
+"""What `partial_fit` needs of the rows that a model has seen, and its fields. It holds no row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._fields import Fields, downcast
+from .._kernels import Array
+from .._linalg import CountedWeights, SparsityPattern
+from .sparse import read_pattern, write_pattern
+
+
+class RowsSeen(NamedTuple):
+    """All but `n_updates` fade with the rows."""
+
+    n_rows: float
+    weight: float
+    #: Of shape (n_classes,), or for each label; a mixture has one class.
+    class_rows: Array
+    class_weights: Array
+    n_updates: int = 0
+
+    @classmethod
+    def none(cls) -> "RowsSeen":
+        return cls(0.0, 0.0, np.zeros(0), np.zeros(0))
+
+
+class HingeState(NamedTuple):
+    """The squared hinge's own weights, over all the sources' features side by side."""
+
+    seen: RowsSeen
+    #: After `fit` the values are `shortened`.
+    table: CountedWeights
+    intercepts: Array
+    #: For each source: its number of features, what they are multiplied by, and their weighted
+    #: number of non-zeros.
+    widths: Array
+    factors: Array
+    n_entries: Array
+    row_norm: float
+    C: float
+    #: With one label a row, the factors of the three scores: (1, 3). With several, the weights of
+    #: all the scores and of the true labels' in each bin: (2, n_bins).
+    calibration: Array
+    #: The weight of the rows that the calibration rests on.
+    n_calibrated: float
+
+
+class DensityState(NamedTuple):
+    seen: RowsSeen
+    #: The weight of each component's rows, and for each source their weighted sum of `row_total`.
+    component_weights: Array
+    totals: Array
+
+
+class LinearState(NamedTuple):
+    seen: RowsSeen
+    #: The columns that some row has, and their mean and standard deviation: each (n_used,).
+    columns: Array
+    means: Array
+    deviations: Array
+    #: The number of non-zeros in a mean row.
+    row_entries: float
+
+
+def shortened(values: Array) -> Array:
+    """float32 as its upper halves (bfloat16), which are enough to go on training from."""
+    halves = values.view(np.uint16)
+    return halves[int(np.little_endian) :: 2].copy()
+
+
+def widened(values: Array) -> Array:
+    """float32, from itself or from `shortened`."""
+    if values.dtype == np.float32:
+        return values
+    return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+
+
+def write_stream(state: Any, shared: SparsityPattern | None = None) -> dict[str, Any]:
+    """The field "stream", if there is a state. `shared` is a pattern that the file has already."""
+    if state is None:
+        return {}
+    fields = state._asdict() | state.seen._asdict()
+    del fields["seen"]
+    if (table := fields.pop("table", None)) is not None:
+        fields["pattern"] = None if table.pattern is shared else write_pattern(table.pattern)
+        fields |= {"weights": table.weights.values, "counts": table.counts.values}
+    if "columns" in fields:
+        fields["column_steps"] = downcast(np.diff(fields.pop("columns"), prepend=-1))
+    plain = {name: value.item() for name, value in fields.items() if isinstance(value, np.generic)}
+    return {"stream": fields | plain}
+
+
+def _amounts(fields: Fields, name: str, shape: tuple[int, ...]) -> Array:
+    values = fields.floats(name, shape)
+    fields.require((values >= 0).all(), name, "is negative")
+    return values
+
+
+def _read_seen(fields: Fields, n_classes: int) -> RowsSeen:
+    totals = fields.number("n_rows", 1e-300), fields.number("weight", 1e-300)
+    by_class = (_amounts(fields, name, (n_classes,)) for name in ("class_rows", "class_weights"))
+    return RowsSeen(*totals, *by_class, fields.count("n_updates", 0, 2**62))
+
+
+def _read_values(fields: Fields, name: str, size: int) -> Array:
+    values = fields.array(name, (size,), "uf")
+    is_short = values.dtype.kind == "u"
+    fields.require(values.itemsize == (2 if is_short else 4), name, f"holds {values.dtype}")
+    values = np.ascontiguousarray(values, np.uint16 if is_short else np.float32)
+    # The exponent's bits are all set in NaN and infinity.
+    finite = (values & 0x7F80).max(initial=0) < 0x7F80 if is_short else np.isfinite(values).all()
+    fields.require(finite, name, "is not finite")
+    return values
+
+
+def read_hinge_state(
+    fields: Fields, n_classes: int, n_sources: int, shared: SparsityPattern | None
+) -> HingeState:
+    widths = fields.integers("widths", (n_sources,))
+    pattern = shared
+    if fields.has("pattern"):
+        pattern = read_pattern(fields.child("pattern"), int(widths.sum()), n_classes)
+    fields.require(pattern is not None and pattern.n_features == widths.sum(), "pattern")
+    assert pattern is not None
+    values = (_read_values(fields, name, pattern.size) for name in ("weights", "counts"))
+    return HingeState(
+        _read_seen(fields, n_classes),
+        CountedWeights.of(pattern, *values),
+        fields.floats("intercepts", (n_classes,)),
+        widths,
+        _amounts(fields, "factors", (n_sources,)),
+        _amounts(fields, "n_entries", (n_sources,)),
+        fields.number("row_norm", 1e-300),
+        fields.number("C", 1e-300),
+        fields.floats("calibration", (None, None)),
+        fields.number("n_calibrated", 0),
+    )
+
+
+def read_density_state(
+    fields: Fields, n_classes: int, n_sources: int, n_components: int
+) -> DensityState:
+    return DensityState(
+        _read_seen(fields, n_classes),
+        _amounts(fields, "component_weights", (n_components,)),
+        _amounts(fields, "totals", (n_sources, n_components)),
+    )
+
+
+def read_linear_state(fields: Fields, n_classes: int, n_features: int) -> LinearState:
+    columns = np.cumsum(fields.integers("column_steps", (None,), 1)) - 1
+    fields.require(columns.max(initial=0) < n_features, "column_steps", "is out of range")
+    moments = (fields.floats(name, columns.shape, None) for name in ("means", "deviations"))
+    seen, row_entries = _read_seen(fields, n_classes), fields.number("row_entries", 0)
+    return LinearState(seen, columns, next(moments), next(moments), row_entries)

@@ -1,0 +1,7 @@
+"""From a fitted model and a batch of rows to the next model. Nothing given is changed."""
+
+from .batch import StreamBatch, StreamLimits, labelled_batch, multilabel_batch, unlabelled_batch
+from .density import capped_density, update_density
+from .joint import HingeStream
+from .linear import update_linear
+from .multilabel import update_multilabel
