@@ -31,6 +31,7 @@ PARTS += (
     "accuracy",
     "robustness",
     "novelty",
+    "streams",
 )
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")

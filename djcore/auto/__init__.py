@@ -10,6 +10,7 @@ from ._evaluation import Evaluation, evaluate, scored_rows
 from ._features import write_features
 from ._model import Model
 from ._splits import label_counts, training_rows
+from ._update import BatchReport, check_updatable, even_batches, learnable_rows, update
 
 __all__ = [
     "Evaluation",

@@ -185,7 +185,9 @@ class Model:
             _warn_of_near_misses(name, X[name].dropna().unique(), strings)
             if strings != values:
                 X = X.copy(deep=False)
-                X[name] = X[name].astype(object).map(dict(zip(strings, values, strict=True)))
+                # A new category keeps its spelling, so that an update can learn it.
+                known = dict(zip(strings, values, strict=True))
+                X[name] = X[name].astype(object).map(lambda v, known=known: known.get(v, v))
         return X
 
     def probabilities(self, data: Data) -> Array:

@@ -12,11 +12,12 @@ from ._inspect import fisher, topics
 from ._predict import explain, predict
 from ._threshold import threshold
 from ._train import train
+from ._update import update
 
 
 @click.group(
     cls=CommandGroup,
-    commands=[train, predict, evaluate, threshold, topics, explain, fisher],
+    commands=[train, update, predict, evaluate, threshold, topics, explain, fisher],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="djcore")

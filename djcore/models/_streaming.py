@@ -35,9 +35,13 @@ class StreamingEstimator(ColumnEstimator):
         """Of the model that an update would start from. It raises if there can be none."""
         if not self._has_begun:
             return RowsSeen.none()
+        self._check_updatable()
+        seen: RowsSeen = self._stream.seen
+        return seen
+
+    def _check_updatable(self) -> None:
         if self._stream is not None:
-            seen: RowsSeen = self._stream.seen
-            return seen
+            return
         reason = (
             "it was saved with compact=True, which keeps only what prediction needs. Update the "
             "full model, and save that as compact again"
