@@ -8,7 +8,7 @@ from .hinge import HingeProblem, indicator_matrix
 from .hinge_density import DEFAULT_ALPHA, HingeDensityProblem, suits_hinge
 from .joint import AnyProblem, JointSettings, class_rarity, fits_soft_labels
 from .label_sums import LabelSums
-from .linear import fit_linear, linear_coefficients_of
+from .linear import LastFit, fit_linear, linear_coefficients_of
 from .multilabel import MultiLabelFit, binned_scores, fit_multilabel, multilabel_fit
 from .outliers import outlier_rows
 from .problem import (

@@ -46,13 +46,14 @@ def fit_density(
     n_init: int,
     rng: np.random.Generator,
     new_monitor: Callable[[], Monitor],
+    fallback: Callable[[], Array | None] | None = None,
 ) -> DensityFit:
-    """A warm start that is worse than the pooled density is dropped."""
+    """A warm start that is worse than the pooled density is dropped. `fallback` is `Problem`'s."""
     sizes = objective.class_counts.sizes
     shares_class = np.repeat(sizes > 1, sizes)
 
     def run(given: Array | None) -> DensityFit:
-        problem = Problem(objective, cold=given is None)
+        problem = Problem(objective, cold=given is None, fallback=fallback)
 
         def start() -> Array:
             if given is not None:

@@ -15,7 +15,7 @@ from .._inference import NO_CALIBRATION, Calibration
 from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._settings import check_choice, check_count, check_number, check_rng, is_auto
-from .._solvers import Monitor
+from .._solvers import Monitor, is_quicker_cold
 from ..sources import Multinomial, Source
 from ..training import Objective, Term
 from .defaults import default_settings
@@ -204,6 +204,19 @@ class JointSettings:
     ) -> DensityFit:
         rng = check_rng(self.random_state)
         return fit_density(objective.sharded(), warm, self.solver, self.n_init, rng, new_monitor)
+
+    def solve_again(
+        self,
+        objective: Objective,
+        warm: Callable[[], Array | None],
+        must_resume: bool,
+        new_monitor: Callable[[], Monitor],
+    ) -> DensityFit:
+        """Unless it `must_resume`, a solver that is quicker from nothing gets its turn first."""
+        objective, rng = objective.sharded(), check_rng(self.random_state)
+        is_cold = not must_resume and is_quicker_cold(objective, self.solver)
+        start, fallback = (None, warm) if is_cold else (warm(), None)
+        return fit_density(objective, start, self.solver, self.n_init, rng, new_monitor, fallback)
 
 
 def _or_default(given: Any, default: float) -> float:

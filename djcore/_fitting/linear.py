@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from .._families import CenteredLinear, Regularizer
 from .._inference import LinearCoefficients, linear_encoder
 from .._kernels import Array
 from .._losses import SoftmaxLoss
-from .._solvers import DualCD, Monitor, Problem, better_start, minimize
+from .._solvers import DualCD, Monitor, Problem, better_start, is_quicker_cold, minimize
 from .._state import LinearState, RowsSeen
 from ..sources import bind_linear
 from ..training import Objective, Term, log_proportions
@@ -18,13 +20,22 @@ from .seen import rows_seen
 
 # Coefficients stay merged where they would otherwise be this many, and mostly repeats.
 _MAX_EXPANDED = 1 << 24
+# A fit to a smaller share of the rows is no better a start than the solver's own, from a sample.
+_MIN_WARM_SHARE = 0.25
+
+
+class LastFit(NamedTuple):
+    coefficients: LinearCoefficients
+    n_rows: float
+    #: Whether to start from it even if a cold start would be quicker.
+    must_resume: bool
 
 
 def fit_linear(
     rows: TrainingSet,
     C: float,
     solver: str,
-    warm: LinearCoefficients | None,
+    last: LastFit | None,
     new_monitor: Callable[[], Monitor],
 ) -> tuple[LinearCoefficients, LinearState, Monitor]:
     n_classes = len(rows.classes)
@@ -36,10 +47,14 @@ def fit_linear(
     objective = Objective([Term(family, data, reg)], targets, SoftmaxLoss()).sharded()
     log_prior = log_proportions(objective.class_counts.weight_sum[:-1])
     start = cold = objective.join([np.zeros(family.size, objective.dtype)], log_prior)
-    if warm is not None:
-        start = better_start(objective, _theta(objective, family, warm), cold)
+    fallback = None
+    if last is not None:
+        fallback = partial(_theta, objective, family, last.coefficients)
+        is_rough = last.n_rows < _MIN_WARM_SHARE * objective.class_counts.n_rows
+        if last.must_resume or not (is_rough or is_quicker_cold(objective, solver)):
+            start, fallback = better_start(objective, fallback(), cold), None
     # A sample would miss the outliers.
-    problem = Problem(objective, cold=start is cold, may_subsample=family.min_outlier_weight == 1)
+    problem = Problem(objective, start is cold, family.min_outlier_weight == 1, fallback)
     theta, monitor, last_solver = minimize(problem, lambda: start, new_monitor(), solver)
     if (
         family.min_outlier_weight < 1e-3

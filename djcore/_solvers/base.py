@@ -21,6 +21,8 @@ class Problem:
     #: `minimize` keeps it up to date.
     cold: bool = False
     may_subsample: bool = True
+    #: Gives a warm start, or None, to go on from if a solver that began cold gives up.
+    fallback: Callable[[], Array | None] | None = None
 
     @cached_property
     def subsample(self) -> tuple[Objective, float]:

@@ -16,6 +16,7 @@ from .lbfgs import LBFGS
 from .monitor import Monitor
 from .primal_newton import PrimalNewton
 from .scipy_lbfgs import SciPyLBFGS
+from .starts import better_start
 from .variance_reduced import VarianceReducedLBFGS
 
 #: For each value of `solver=`, the solvers in the order in which they are tried.
@@ -57,4 +58,16 @@ def minimize(
             break
         if result.theta is not None:
             start, problem.cold = partial(copy.copy, result.theta), False
+        fallback, problem.fallback = problem.fallback, None
+        if fallback is not None and (warm := fallback()) is not None:
+            if (best := better_start(problem.objective, warm, start())) is warm:
+                problem.cold = False
+            start = partial(copy.copy, best)
     return result
+
+
+def is_quicker_cold(objective: Objective, name: str) -> bool:
+    """Whether the first solver has no use for a warm start, and is quicker than one that has."""
+    first, counts = next(select_solvers(Problem(objective, True), name)), objective.class_counts
+    has_closed_form = isinstance(first, EM) and counts.sizes.max() == 1 and not counts.counts[-1]
+    return has_closed_form or isinstance(first, DualCD)

@@ -269,9 +269,11 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
                 objective = settings.objective(problem)
                 component_class = np.repeat(rows.classes, problem.class_counts.sizes)
                 alike = np.array_equal(getattr(self, "component_class_", ()), component_class)
-                fit = settings.solve(
-                    objective, self._warm_theta(objective) if alike else None, new_monitor
-                )
+                if alike and self.warm_start:
+                    warm = partial(self._warm_theta, objective)
+                    fit = settings.solve_again(objective, warm, self._must_resume, new_monitor)
+                else:
+                    fit = settings.solve(objective, None, new_monitor)
                 monitor, fitted = fit.monitor, problem.fitted(objective, fit.theta, name)
                 warn_of_unused(fit.unused)
         self._finish(monitor, **self._attributes(settings.calibrated(fitted)))

@@ -5,7 +5,7 @@ import numpy as np
 
 from .._compat import released_classes
 from .._data import InputFormat, read_training_set
-from .._fitting import fit_linear
+from .._fitting import LastFit, fit_linear
 from .._inference import FittedModel, LinearCoefficients
 from .._kernels import Array
 from .._settings import check_choice, check_number
@@ -105,10 +105,11 @@ class LogLinearClassifier(Classifier, StreamingEstimator):
                 np.array_equal(getattr(self, "classes_", ()), rows.classes)
                 and self.n_features_in_ == rows.header.n_columns
             )
-            warm = linear_coefficients(self.__dict__) if self.warm_start and alike else None
-            coefficients, state, monitor = fit_linear(
-                rows, float(self.C), self.solver, warm, new_monitor
-            )
+            last, C = None, float(self.C)
+            if self.warm_start and alike:
+                n_rows = getattr(self, "n_samples_seen_", np.inf)
+                last = LastFit(linear_coefficients(vars(self)), n_rows, self._must_resume)
+            coefficients, state, monitor = fit_linear(rows, C, self.solver, last, new_monitor)
         input_format = InputFormat(rows.header.n_columns, rows.header.labels)
         self._finish(monitor, **linear_attributes(coefficients, input_format, rows.classes, state))
         if coefficients.groups is not None:

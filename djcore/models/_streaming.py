@@ -11,6 +11,8 @@ from .._solvers import Monitor
 from .._state import RowsSeen, is_compact
 from ._base import ColumnEstimator
 
+_MIN_FRESH_ITERATIONS = 20
+
 
 class StreamingEstimator(ColumnEstimator):
     """An update works on local values, and replaces all the attributes in one step."""
@@ -23,6 +25,11 @@ class StreamingEstimator(ColumnEstimator):
     @property
     def _has_begun(self) -> bool:
         return "n_features_in_" in vars(self)
+
+    @property
+    def _must_resume(self) -> bool:
+        """Whether a warm fit goes on with an unfinished one, or is too short to start afresh."""
+        return not vars(self).get("converged_", True) or self.max_iter < _MIN_FRESH_ITERATIONS
 
     @property
     def n_samples_seen_(self) -> float:
