@@ -32,6 +32,7 @@ PARTS += (
     "robustness",
     "novelty",
     "sources",
+    "streams",
 )
 
 _OPTIONAL = ("hmmlearn", "skimage", "fasttext", "pyhmmer", "matplotlib", "dask", "distributed")

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         numpy_labels,
         read_labels,
         row_weights,
+        union,
     )
     from .targets import ClassCounts, Targets
     from .training_set import LabeledRows, TrainingSet, WeightedRows, rows_of, weights_of, zeroed

@@ -19,6 +19,7 @@ from .._linalg import ColumnGroups, QuantileSketch, SparseMatrix, SparseWeights,
 from .._settings import is_auto
 from .._shards import Shards
 from .._solvers import Monitor
+from .._state import HingeState
 from ..sources import (
     Multinomial,
     Source,
@@ -34,6 +35,7 @@ from .held_out import HeldOutPredictions
 from .hinge import HingeProblem, indicator_matrix
 from .label_sums import LabelSums
 from .problem import FittedDensity, selected_columns
+from .seen import hinge_state
 from .sparsity import prefers_sparse_weights
 
 # What few held-out rows leave nearly as it is: the factor from the hinge's scores to log-odds, and
@@ -140,14 +142,17 @@ class HingeDensityProblem(NamedTuple):
     def held_out_features(self) -> SparseMatrix:
         return _held_out_rows(self.linear, self.groups).X
 
-    def solve(self, C: float, monitor: Monitor) -> tuple[LinearSolution, LinearSolution]:
-        """The calibrated log-odds: from all the rows, and without the held-out ones."""
+    def solve(
+        self, C: float, monitor: Monitor
+    ) -> tuple[LinearSolution, LinearSolution, HingeState]:
+        """The calibrated log-odds, from all the rows and without the held-out ones; and the state."""
         linear = self.linear
         final, without = linear.solve(C, monitor)
         factors, _ = _blend(self.held_out, without)
+        state = hinge_state(linear, final, C, np.array([factors]))
         pairs = (final, linear.sums), (without, linear.other_sums)
         final, without = (_blended(*pair, factors, linear.row_norm) for pair in pairs)
-        return final, without
+        return final, without, state
 
     def softening(self, parts: list[SparseWeights], *, for_words: bool = True) -> float:
         """The factor from the log-odds to the densities: the best `for_words`, or the highest."""
@@ -177,14 +182,23 @@ class HingeDensityProblem(NamedTuple):
         final, without_held_out = linear.solve(C, monitor)
         factors, predictions = _blend(self.held_out, without_held_out)
         del without_held_out
-        weights, intercepts = _blended(final, linear.sums, factors, linear.row_norm)
+        state = hinge_state(linear, final, C, np.array([factors]))
+        fit = self.density(final, factors, C, name, alpha)
+        return fit._replace(held_out=predictions, stream=state)
+
+    def density(
+        self, solution: LinearSolution, factors: Sequence[float], C: float, name: str, alpha: Any
+    ) -> FittedDensity:
+        """From the hinge's solution, which it overwrites, and the factors of `_blend`."""
+        linear = self.linear
+        weights, intercepts = _blended(solution, linear.sums, factors, linear.row_norm)
         softening = self.softening(parts := linear.by_source(weights))
         pairs, logits = self.densities(parts, [softening] * len(parts), C, alpha)
         logits += softening * intercepts
         sources = [s._fitted_copy(*pair) for s, pair in zip(self.sources, pairs, strict=True)]
         fitted = [source for source, _ in pairs]
         model = calibrated_model(name, self, fitted, logits, linear.frequencies, 1 / softening)
-        return FittedDensity(model, sources, 0.0, "squared_hinge", False, predictions)
+        return FittedDensity(model, sources, 0.0, "squared_hinge", False)
 
     def _density(
         self, k: int, weights: SparseWeights, alpha: float

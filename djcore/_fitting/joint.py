@@ -15,7 +15,7 @@ from .._inference import NO_CALIBRATION, Calibration
 from .._kernels import Array
 from .._losses import SoftmaxLoss
 from .._settings import check_choice, check_count, check_number, check_rng, is_auto
-from .._solvers import Monitor
+from .._solvers import Monitor, is_quicker_cold
 from ..sources import Embedding, Multinomial, Source
 from ..training import Objective, Term
 from .defaults import default_settings
@@ -221,7 +221,9 @@ class JointSettings:
                 g, _or_default(alpha, default.alpha), _or_default(C, default.C), damping
             )
             terms.append(Term(bound.family, bound.data, reg))
-        loss = SoftmaxLoss(g, self.margin * _rarity(problem.class_counts) if self.margin else None)
+        loss = SoftmaxLoss(
+            g, self.margin * class_rarity(problem.class_counts) if self.margin else None
+        )
         use_bound = self.missing == "bound" and _needs_bound(problem.sources, terms)
         return Objective(terms, problem.targets, loss, bound=use_bound)
 
@@ -230,6 +232,19 @@ class JointSettings:
     ) -> DensityFit:
         rng = check_rng(self.random_state)
         return fit_density(objective.sharded(), warm, self.solver, self.n_init, rng, new_monitor)
+
+    def solve_again(
+        self,
+        objective: Objective,
+        warm: Callable[[], Array | None],
+        must_resume: bool,
+        new_monitor: Callable[[], Monitor],
+    ) -> DensityFit:
+        """Unless it `must_resume`, a solver that is quicker from nothing gets its turn first."""
+        objective, rng = objective.sharded(), check_rng(self.random_state)
+        is_cold = not must_resume and is_quicker_cold(objective, self.solver)
+        start, fallback = (None, warm) if is_cold else (warm(), None)
+        return fit_density(objective, start, self.solver, self.n_init, rng, new_monitor, fallback)
 
 
 def _or_default(given: Any, default: float) -> float:
@@ -251,7 +266,7 @@ def _needs_bound(sources: list[Source], terms: list[Term]) -> bool:
     return bool(incomplete)
 
 
-def _rarity(class_counts: ClassCounts) -> Array:
+def class_rarity(class_counts: ClassCounts) -> Array:
     """1 for the largest class, and a half more for each factor of e that a class is smaller."""
     sizes = class_counts.weight_sum[:-1]
     return 1 + np.log(sizes.max() / np.maximum(sizes, 1e-6 * sizes.max())) / 2

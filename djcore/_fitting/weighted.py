@@ -195,7 +195,7 @@ class WeightedProblem(NamedTuple):
     ) -> GroupFit:
         rows, C = self.held_out, C_factor * text.default_C
         X = text.held_out_features().take(rows=rows.positions)
-        final, without = text.solve(C, monitor)
+        final, without, _ = text.solve(C, monitor)
         scores = [
             (text.linear.source_scores(X, weights), bias) for weights, bias in (without, final)
         ]

@@ -21,9 +21,12 @@ from .validation import as_float, checked_csr, checked_csr_any_dtype, float_type
 from .weights import DenseWeights, Int8Weights, Weights
 
 if TYPE_CHECKING:
+    from .counted_weights import CountedWeights
     from .huffman import HuffmanTree, RotatedRows
     from .quantiles import QuantileSketch
     from .sparse_rank_one import SparseMinusRankOne
 else:
     # The first prediction of a text does not wait for these.
-    __getattr__ = lazy_exports(__name__, ".quantiles", ".sparse_rank_one", ".huffman")
+    __getattr__ = lazy_exports(
+        __name__, ".counted_weights", ".quantiles", ".sparse_rank_one", ".huffman"
+    )

@@ -102,6 +102,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
         tol: float = 1e-4,
         max_iter: int = 500,
         n_init: int = 1,
+        half_life: float | None = None,
+        max_features: int | None = None,
+        max_weights: int | None = None,
         n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: int = 0,
@@ -127,6 +130,9 @@ class JointDensityClassifierCV(JointDensityClassifier):
         self.tol = tol
         self.max_iter = max_iter
         self.n_init = n_init
+        self.half_life = half_life
+        self.max_features = max_features
+        self.max_weights = max_weights
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -220,6 +226,16 @@ class JointDensityClassifierCV(JointDensityClassifier):
             alias = get_routing_for_object(self.cv).split.requests.get("groups", False)
             request.fit.add_request(param="groups", alias=alias)
         return request
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """As `JointDensityClassifier`'s, with `best_params_`. The first batch is searched on."""
+        if not self._has_begun:
+            return self.fit(X, y, sample_weight)
+        return super().partial_fit(X, y, classes, sample_weight)
+
+    def _stream_settings(self) -> JointSettings:
+        # The calibration that the search fitted is the model's already.
+        return replace(JointSettings.of(self._fold_estimator()), calibration=self.calibration)
 
     def _fold_estimator(self) -> Any:
         return JointDensityClassifier(**self.best_params_, n_jobs=self.n_jobs)

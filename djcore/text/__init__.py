@@ -13,6 +13,7 @@ __all__ = ["Vectorizer"]
 
 if TYPE_CHECKING:
     from ._embedder import Embedder, ModelVersion
+    from ._growth import grow_vocabulary, with_terms
     from ._sharded import TooManyTermsError, fit_transform_shards, term_limits
     from ._vectorizer import Vectorizer
 else:
@@ -20,6 +21,8 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         "._embedder",
+        grow_vocabulary="._growth",
+        with_terms="._growth",
         TooManyTermsError="._sharded",
         fit_transform_shards="._sharded",
         term_limits="._sharded",
