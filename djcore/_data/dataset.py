@@ -376,7 +376,7 @@ def _items(X: Any) -> list[Any]:
     """Those of a flat sequence that may hold texts or dicts. Of anything else, none."""
     if isinstance(X, str):
         raise ValueError("X is one string. Pass a single document as [text].")
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):
         raise ValueError("X is one dict. Pass one row as [row], or columns as pandas.DataFrame(X).")
     if isinstance(X, bytes) or not isinstance(X, Iterable) or hasattr(X, "columns"):
         return []

@@ -60,7 +60,7 @@ def _weights(family: Any, params: Any) -> tuple[Any, ...]:
     else:
         return ()
     if type(weights) is SparseWeights:
-        return *first, weights.dense, None, (*weights.pattern._arrays, weights.entries)
+        return *first, weights.dense, None, (*weights.pattern.arrays, weights.entries)
     if type(weights) is Int8Weights:
         return *first, weights.codes, weights.steps, None
     return (*first, weights.values, None, None) if type(weights) is DenseWeights else ()

@@ -95,8 +95,8 @@ def _read_layout(fields: Fields, columns: InputFormat) -> InputFormat:
 
 def is_compact(model: FittedModel) -> bool:
     """Whether some source's weights were rounded."""
-    families = (source.family for source in model.sources)
-    return any(isinstance(f, families.RoundedFamily) or getattr(f, "step", None) for f in families)
+    own = (source.family for source in model.sources)
+    return any(isinstance(f, families.RoundedFamily) or getattr(f, "step", None) for f in own)
 
 
 def _lone_pattern(model: FittedModel) -> Any:
