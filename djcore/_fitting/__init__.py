@@ -5,7 +5,7 @@ from .defaults import DefaultSettings, default_settings, density_alpha, self_tra
 from .density import DensityFit, fit_density, resume_mixture
 from .held_out import HeldOutPredictions
 from .hinge import HingeProblem, indicator_matrix
-from .hinge_density import DEFAULT_ALPHA, HingeDensityProblem, suits_hinge
+from .hinge_density import DEFAULT_ALPHA, HingeDensityProblem, calibrated_model, suits_hinge
 from .joint import AnyProblem, CalibratedProblem, JointSettings, class_rarity, fits_soft_labels
 from .label_sums import LabelSums
 from .linear import LastFit, fit_linear, linear_coefficients_of
@@ -21,5 +21,6 @@ from .problem import (
     warm_theta,
 )
 from .seen import component_sums
+from .source_weights import HeldOutRows, refit_weights
 from .sparsity import prefers_sparse_weights
 from .weighted import WeightedProblem

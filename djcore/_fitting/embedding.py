@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from .._data import Targets
+from .._data import ClassCounts, Targets
 from .._families import CenteredVectors, EmbeddingFamily, LowRankCovariance, Regularizer
 from .._inference import FittedSource
 from .._kernels import Array
@@ -17,10 +17,12 @@ from .._linalg import DenseMatrix
 from .._losses import SoftmaxLoss
 from .._shards import Shards
 from .._solvers import Monitor, Problem, minimize
+from .._state import DensityState
 from ..sources import BoundSource
 from ..training import Objective, Term, log_proportions
 from .hinge import indicator_matrix
 from .hinge_density import LOG_ODDS_SCALE, noise_C
+from .seen import rows_seen
 from .source_weights import GroupFit, HeldOutRows, ScoreTerm, weighted_offsets, without_held_out
 
 # The weights that few held-out rows leave nearly as they are.
@@ -70,13 +72,13 @@ class _ClassSums(NamedTuple):
 
 def fit_embedding(
     bound: BoundSource,
-    targets: Shards[Targets],
+    all_targets: Shards[Targets],
     rows: HeldOutRows,
     C_factor: float,
     new_monitor: Callable[[bool], Monitor],
 ) -> GroupFit:
     """`C_factor` multiplies the rule's C. `new_monitor(False)` is for a fit that may be rough."""
-    family, targets = bound.family, targets.zip(bound.data).map(_where_present)
+    family, targets = bound.family, all_targets.zip(bound.data).map(_where_present)
     other_sums, held_sums = bound.data.zip(targets, rows.masks).total(_sums_by_mask)
     sums = _ClassSums(*map(np.add, other_sums, held_sums))
     parts = [data for _, data in rows.take(bound.data)]
@@ -112,7 +114,8 @@ def fit_embedding(
         source = FittedSource.of(bound.encoder, density, theta.astype(np.float64))
         return [(source, reg)], offsets + source.params.log_norm
 
-    return GroupFit(terms, fold)
+    seen = rows_seen(ClassCounts.of(all_targets))
+    return GroupFit(terms, fold, DensityState(seen, seen.class_weights, seen.class_weights[None]))
 
 
 def _logistic(

@@ -145,7 +145,7 @@ class HingeDensityProblem(NamedTuple):
     def solve(
         self, C: float, monitor: Monitor
     ) -> tuple[LinearSolution, LinearSolution, HingeState]:
-        """The calibrated log-odds, from all the rows and without the held-out ones; and the state."""
+        """The calibrated log-odds, with the held-out rows and without; and what an update needs."""
         linear = self.linear
         final, without = linear.solve(C, monitor)
         factors, _ = _blend(self.held_out, without)
@@ -187,17 +187,35 @@ class HingeDensityProblem(NamedTuple):
         return fit._replace(held_out=predictions, stream=state)
 
     def density(
-        self, solution: LinearSolution, factors: Sequence[float], C: float, name: str, alpha: Any
+        self,
+        solution: LinearSolution,
+        factors: Sequence[float],
+        C: float,
+        name: str,
+        alpha: Any,
+        softening: float | None = None,
     ) -> FittedDensity:
-        """From the hinge's solution, which it overwrites, and the factors of `_blend`."""
+        """From the hinge's solution, which it overwrites, and the factors of `_blend`.
+
+        `softening` is the factor from the log-odds to the densities, if it is not the best one.
+        """
         linear = self.linear
         weights, intercepts = _blended(solution, linear.sums, factors, linear.row_norm)
-        softening = self.softening(parts := linear.by_source(weights))
+        parts = linear.by_source(weights)
+        softening = softening or self.softening(parts)
         pairs, logits = self.densities(parts, [softening] * len(parts), C, alpha)
         logits += softening * intercepts
         sources = [s._fitted_copy(*pair) for s, pair in zip(self.sources, pairs, strict=True)]
         fitted = [source for source, _ in pairs]
-        model = calibrated_model(name, self, fitted, logits, linear.frequencies, 1 / softening)
+        model = calibrated_model(
+            name,
+            InputFormat.of(self.header),
+            self.classes,
+            fitted,
+            logits,
+            linear.frequencies,
+            1 / softening,
+        )
         return FittedDensity(model, sources, 0.0, "squared_hinge", False)
 
     def _density(
@@ -223,21 +241,22 @@ class HingeDensityProblem(NamedTuple):
 
 def calibrated_model(
     name: str,
-    problem: Any,
+    input_format: InputFormat,
+    classes: Array,
     sources: list[FittedSource],
     logits: Array,
     class_weights: Array,
     scale: float,
 ) -> FittedModel:
-    """With one component for each of the problem's classes, whose log-odds `scale` restores."""
+    """With one component for each class, whose log-odds `scale` restores."""
     # A class of no weight must lose.
     logits = np.where(class_weights == 0, logits.min() + np.log(1e-15), logits)
     return FittedModel(
         name,
-        InputFormat.of(problem.header),
+        input_format,
         sources,
         log_softmax(logits[None])[0],
-        problem.classes,
+        classes,
         np.arange(len(logits) + 1),
         Calibration(scale, np.zeros(len(logits))),
     )

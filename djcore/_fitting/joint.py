@@ -148,6 +148,16 @@ class JointSettings:
             self.loss == "auto" and is_auto(self.C) and not self._hinge_obstacle(sources, classes)
         )
 
+    def _may_weigh(self, sources: list[Source], classes: Array) -> bool:
+        return self.loss == "auto" and is_auto(self.C) and not self._given_setting(sources, classes)
+
+    def trains_apart(self, sources: list[Source], classes: Array) -> bool:
+        """Whether the sources are of kinds that need weights, whatever the rows show."""
+        if self.takes_hinge(sources, classes):
+            return not all(isinstance(source, Multinomial) for source in sources)
+        has_embedding = any(isinstance(source, Embedding) for source in sources)
+        return has_embedding and self._may_weigh(sources, classes)
+
     def any_problem(self, rows: TrainingSet) -> AnyProblem:
         """For whichever loss the settings and the rows call for."""
         sources = new_sources(self.sources, rows.sample)
@@ -155,11 +165,7 @@ class JointSettings:
         hinge = hinge and suits_hinge(sources, rows, asked=self.loss != "auto")
         if self.loss == "squared_hinge" and not hinge:
             raise ValueError('loss="squared_hinge" takes no missing or extreme values in training.')
-        may_weigh = (
-            self.loss == "auto"
-            and is_auto(self.C)
-            and not self._given_setting(sources, rows.classes)
-        )
+        may_weigh = self._may_weigh(sources, rows.classes)
         if hinge or (may_weigh and any(isinstance(source, Embedding) for source in sources)):
             return self._calibrated_problem(sources, rows, hinge) or self.problem_of(sources, rows)
         problem = self.problem_of(sources, rows)

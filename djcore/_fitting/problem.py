@@ -17,7 +17,7 @@ from .._fields import downcast
 from .._inference import Calibration, Columns, Encoder, FittedModel, FittedSource
 from .._kernels import Array
 from .._shards import Shards
-from .._state import DensityState, HingeState
+from .._state import DensityState, HingeState, WeightedState
 from ..sources import BoundSource, Source, infer_sources, select_columns
 from ..training import Objective
 from .held_out import HeldOutPredictions
@@ -56,7 +56,7 @@ class FittedDensity(NamedTuple):
     unlabeled_used: bool
     held_out: HeldOutPredictions | None = None
     #: What `partial_fit` goes on from.
-    stream: HingeState | DensityState | None = None
+    stream: HingeState | DensityState | WeightedState | None = None
 
     @property
     def held_out_accuracy(self) -> float | None:

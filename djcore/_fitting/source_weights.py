@@ -12,7 +12,8 @@ from .._data import Targets
 from .._families import Regularizer
 from .._inference import FittedSource
 from .._kernels import Array, passes
-from .._shards import Shards
+from .._shards import LocalShards, Shards
+from .._state import DensityState, HingeState
 from ..training import Objective, log_proportions
 from .row_hashes import distinct_rows
 
@@ -44,6 +45,11 @@ class HeldOutRows(NamedTuple):
         # A class's only rows score lowest for it, the more so the better the source.
         kept = has_others[codes[positions]]
         return cls(masks, positions[kept], codes[positions[kept]], weights[kept], class_weights)
+
+    @classmethod
+    def given(cls, codes: Array, weights: Array, class_weights: Array) -> Self:
+        """Rows that are in no shard."""
+        return cls(LocalShards([]), np.arange(len(codes)), codes, weights, class_weights)
 
     @property
     def log_prior(self) -> Array:
@@ -89,6 +95,8 @@ class GroupFit(NamedTuple):
     terms: list[ScoreTerm]
     #: From the terms' weights to the sources that score so, and what the classes' logits gain.
     fold: Callable[[Array], tuple[list[tuple[FittedSource, Regularizer]], Array]]
+    #: What an update of the group goes on from.
+    state: HingeState | DensityState
     #: The most that the log-odds may be multiplied by in the densities.
     softening: float = 1.0
 
@@ -129,19 +137,27 @@ def fit_source_weights(groups: list[GroupFit], rows: HeldOutRows) -> tuple[list[
         for source in {term.source for term in group.terms} - {None}:
             own = [term for term in group.terms if term.source == source]
             mean = sum(t.prior * t.held_out for t in own) / sum(t.prior for t in own)
-            factors[source] = min(float(_fit([np.asarray(mean)], np.ones(1), rows)[0][0]), 1)
+            factors[source] = min(
+                float(refit_weights([np.asarray(mean)], np.ones(1), rows)[0][0]), 1
+            )
         priors.append([term.prior * factors[term.source] for term in group.terms])
-    weights, P = _fit(terms, np.concatenate(priors), rows)
+    weights, P = refit_weights(terms, np.concatenate(priors), rows)
     return np.split(weights, np.cumsum(list(map(len, priors)))[:-1]), P
 
 
 def log_loss_gain(scores: Array, rows: HeldOutRows) -> float:
     """What scores (n_samples, n_classes), best weighted, gain over the classes' frequencies."""
-    P = _fit([scores], np.zeros(1), rows)[1][np.arange(len(scores)), rows.codes]
+    P = refit_weights([scores], np.zeros(1), rows)[1][np.arange(len(scores)), rows.codes]
     return float(rows.weights @ (np.log(np.maximum(P, 1e-300)) - rows.log_prior[rows.codes]))
 
 
-def _fit(terms: list[Array], prior: Array, rows: HeldOutRows) -> tuple[Array, Array]:
+def refit_weights(
+    terms: list[Array], prior: Array, rows: HeldOutRows, known: float = 0.0
+) -> tuple[Array, Array]:
+    """The terms' weights around `prior`, and the rows' probabilities (n_samples, n_classes).
+
+    `known` adds to the prior's precision, for what earlier rows have shown.
+    """
     n_samples, n_classes = terms[0].shape
     if not n_samples:
         return prior, terms[0]
@@ -149,7 +165,7 @@ def _fit(terms: list[Array], prior: Array, rows: HeldOutRows) -> tuple[Array, Ar
     scores = np.maximum(scores, -_MAX_SCORE_RANGE, out=scores)
     observed = scores[:, np.arange(n_samples), rows.codes] @ rows.weights
     flat, direction = scores.reshape(len(terms), -1), (prior + 1e-3) / np.linalg.norm(prior + 1e-3)
-    precision = _RATIO_PRECISION * np.eye(len(terms))
+    precision = (_RATIO_PRECISION + known) * np.eye(len(terms))
     precision += (_SCALE_PRECISION - _RATIO_PRECISION) * np.outer(direction, direction)
 
     def probabilities(x: Array) -> tuple[Array, Array]:

@@ -13,19 +13,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import ColumnInfo, TrainingSet
+from .._data import ColumnInfo, InputFormat, TrainingSet
 from .._families import Regularizer
 from .._inference import Encoder, FittedSource
 from .._kernels import Array
 from .._linalg import as_sparse
 from .._settings import is_auto
 from .._solvers import Monitor
+from .._state import HingeState, SourceGroup, WeightedState
 from ..sources import Embedding, Multinomial, Source
 from .embedding import fit_embedding
 from .held_out import HeldOutPredictions
 from .hinge_density import EncodedCounts, HingeDensityProblem, calibrated_model, max_held_out
 from .problem import DensityProblem, FittedDensity, selected_columns
 from .row_hashes import highest_held_out, is_held_out, row_hashes
+from .seen import density_state
 from .source_groups import LogLossSettings, density_groups, text_groups
 from .source_weights import (
     GroupFit,
@@ -39,6 +41,8 @@ from .source_weights import (
 _PRIOR_BESIDE_EMBEDDING = 0.35
 # At the default `tol`, a fit that only scores the held-out rows stops at this many times it.
 _ROUGH_TOL_FACTOR = 3
+# In a group of less weight, the ratios of the terms are noise.
+_MIN_USED = 0.05
 
 
 class WeightedProblem(NamedTuple):
@@ -140,7 +144,15 @@ class WeightedProblem(NamedTuple):
         pairs = [pair for sources, _ in folded for pair in sources]
         pairs = [pairs[k] for k in self.order]
         fitted = [source for source, _ in pairs]
-        model = calibrated_model(name, self, fitted, logits, rows.class_weights, scale)
+        model = calibrated_model(
+            name,
+            InputFormat.of(self.header),
+            self.classes,
+            fitted,
+            logits,
+            rows.class_weights,
+            scale,
+        )
         by_source = [
             sum(w for w, term in zip(part.tolist(), group.terms, strict=True) if term.source == k)
             for group, part, (sources, _) in zip(groups, weights, folded, strict=True)
@@ -153,7 +165,12 @@ class WeightedProblem(NamedTuple):
         predictions = HeldOutPredictions.of(P, rows.codes, rows.weights) if len(P) else None
         loss = "squared_hinge" if isinstance(self.groups[-1], HingeDensityProblem) else "log"
         g = min(reg.g for _, reg in pairs)
-        return FittedDensity(model, sources, g, loss, False, predictions)
+        ends = np.cumsum([len(problem.sources) for problem in self.groups])
+        positions = np.split(np.argsort(self.order), ends[:-1])
+        parts = zip(groups, positions, weights, folded, strict=True)
+        kept = [_source_group(*part, scale, rows.log_prior) for part in parts]
+        state = WeightedState(kept, scale, float(len(rows.codes)))
+        return FittedDensity(model, sources, g, loss, False, predictions, state)
 
     def _fit_log_loss(
         self, problem: DensityProblem, new_monitor: Callable[[bool], Monitor]
@@ -188,14 +205,14 @@ class WeightedProblem(NamedTuple):
             sources = problem.fitted_model(objective, scaled).sources
             return [(s, t.reg) for s, t in zip(sources, objective.terms, strict=True)], offsets
 
-        return GroupFit(terms, fold)
+        return GroupFit(terms, fold, density_state(objective, theta))
 
     def _fit_text(
         self, text: HingeDensityProblem, C_factor: float, alpha: Any, monitor: Monitor
     ) -> GroupFit:
         rows, C = self.held_out, C_factor * text.default_C
         X = text.held_out_features().take(rows=rows.positions)
-        final, without, _ = text.solve(C, monitor)
+        final, without, state = text.solve(C, monitor)
         scores = [
             (text.linear.source_scores(X, weights), bias) for weights, bias in (without, final)
         ]
@@ -212,7 +229,28 @@ class WeightedProblem(NamedTuple):
 
         # What suits the words would leave the densities of a table's columns too much alike.
         only_texts = isinstance(self.groups[0], HingeDensityProblem)
-        return GroupFit(terms, fold, text.softening(parts, for_words=only_texts))
+        return GroupFit(terms, fold, state, text.softening(parts, for_words=only_texts))
+
+
+def _source_group(
+    group: GroupFit,
+    positions: Array,
+    weights: Array,
+    folded: tuple[list[tuple[FittedSource, Regularizer]], Array],
+    scale: float,
+    log_prior: Array,
+) -> SourceGroup:
+    """The group as a model of its own, whose terms keep their ratios. It has one weight."""
+    of_sources = [term.source is not None for term in group.terms]
+    weight, (pairs, offsets) = float(weights[of_sources].sum()) / len(positions), folded
+    g = min(reg.g for _, reg in pairs)
+    if isinstance(group.state, HingeState):
+        intercepts = log_prior + (offsets * scale / weight if weight > _MIN_USED else 0)
+        return SourceGroup(positions, weight, intercepts, [], g, group.state)
+    priors = np.array([term.prior for term in group.terms])
+    pairs, offsets = group.fold(weights / weight if weight > _MIN_USED else priors)
+    thetas = [source.theta for source, _ in pairs]
+    return SourceGroup(positions, weight, log_prior + offsets, thetas, g, group.state)
 
 
 def _hashes(shard: tuple[Any, ...], families: list[Any]) -> Array:

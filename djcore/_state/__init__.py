@@ -19,4 +19,13 @@ from .models import (
     write_columns,
 )
 from .sources import SOURCE_STATES
-from .stream import DensityState, HingeState, LinearState, RowsSeen, shortened, widened
+from .stream import (
+    DensityState,
+    HingeState,
+    LinearState,
+    RowsSeen,
+    SourceGroup,
+    WeightedState,
+    shortened,
+    widened,
+)

@@ -31,6 +31,7 @@ from .stream import (
     read_density_state,
     read_hinge_state,
     read_linear_state,
+    read_weighted_state,
     write_stream,
 )
 
@@ -115,6 +116,8 @@ def _read_stream(fields: Fields, model: FittedModel) -> Any:
     if "component_weights" in part:
         return read_density_state(part, n_classes, len(model.sources), len(model.intercepts))
     part.require(n_classes == len(model.intercepts), "intercepts")
+    if "groups" in part:
+        return read_weighted_state(part, n_classes, [len(s.theta) for s in model.sources])
     return read_hinge_state(part, n_classes, len(model.sources), _lone_pattern(model))
 
 

@@ -53,6 +53,32 @@ class DensityState(NamedTuple):
     totals: Array
 
 
+class SourceGroup(NamedTuple):
+    """Sources that are trained together. The model's log-odds are the classes' log prior, plus
+    for each group its weight times what its own log-odds add to that prior."""
+
+    #: Among the model's sources.
+    positions: Array
+    weight: float
+    #: Those of its own log-odds. The squared hinge has its weights in `state`, and no thetas.
+    intercepts: Array
+    thetas: list[Array]
+    generative_weight: float
+    state: HingeState | DensityState
+
+
+class WeightedState(NamedTuple):
+    groups: list[SourceGroup]
+    #: The factor from the densities' log-odds to the calibrated ones.
+    scale: float
+    #: The number of rows that the weights rest on.
+    n_weighted: float
+
+    @property
+    def seen(self) -> RowsSeen:
+        return self.groups[0].state.seen
+
+
 class LinearState(NamedTuple):
     seen: RowsSeen
     #: The columns that some row has, and their mean and standard deviation: each (n_used,).
@@ -80,6 +106,10 @@ def write_stream(state: Any, shared: SparsityPattern | None = None) -> dict[str,
     """The field "stream", if there is a state. `shared` is a pattern that the file has already."""
     if state is None:
         return {}
+    if isinstance(state, WeightedState):
+        groups = [group._asdict() | write_stream(group.state) for group in state.groups]
+        groups = [{name: group[name] for name in group if name != "state"} for group in groups]
+        return {"stream": state._asdict() | {"groups": groups}}
     fields = state._asdict() | state.seen._asdict()
     del fields["seen"]
     if (table := fields.pop("table", None)) is not None:
@@ -145,6 +175,35 @@ def read_density_state(
         _read_seen(fields, n_classes),
         _amounts(fields, "component_weights", (n_components,)),
         _amounts(fields, "totals", (n_sources, n_components)),
+    )
+
+
+def read_weighted_state(fields: Fields, n_classes: int, sizes: list[int]) -> WeightedState:
+    """`sizes` has the size of each source's theta."""
+    groups = [_read_group(part, n_classes, sizes) for part in fields.children("groups")]
+    positions = sorted(k for group in groups for k in group.positions.tolist())
+    fields.require(positions == list(range(len(sizes))), "groups")
+    return WeightedState(groups, fields.number("scale", 1e-300), fields.number("n_weighted", 0))
+
+
+def _read_group(fields: Fields, n_classes: int, sizes: list[int]) -> SourceGroup:
+    positions = fields.integers("positions", (None,), high=len(sizes) - 1)
+    part, given = fields.child("stream"), fields.get("thetas", list)
+    state: HingeState | DensityState
+    if "component_weights" in part:
+        state = read_density_state(part, n_classes, len(positions), n_classes)
+        fields.require(len(given) == len(positions), "thetas")
+    else:
+        state = read_hinge_state(part, n_classes, len(positions), None)
+        fields.require(not given, "thetas")
+    thetas = [
+        fields.nested("thetas", {"theta": theta}).floats("theta", (sizes[k],))
+        for k, theta in zip(positions, given, strict=False)
+    ]
+    weight, g = fields.number("weight", 0), fields.number("generative_weight", 0)
+    fields.require(len(positions) and g <= 1, "groups")
+    return SourceGroup(
+        positions, weight, fields.floats("intercepts", (n_classes,)), thetas, g, state
     )
 
 

@@ -5,3 +5,4 @@ from .density import capped_density, update_density
 from .joint import HingeStream
 from .linear import update_linear
 from .multilabel import update_multilabel
+from .weighted import update_weighted

@@ -76,7 +76,10 @@ class HingeStream(NamedTuple):
         sources, state, losses = update(self.sources, self.state, batch, limits, C, _calibrated)
         return HingeStream(self.input_format, batch.classes, sources, state), losses
 
-    def density(self, name: str, C: float | None, alpha: Any) -> FittedDensity:
+    def density(
+        self, name: str, C: float | None, alpha: Any, softening: float | None = None
+    ) -> FittedDensity:
+        """`softening` is as for `HingeDensityProblem.density`."""
         state = self.state
         seen = state.seen
         norms = (state.row_norm / np.sqrt(len(self.sources)) / state.factors).tolist()
@@ -106,7 +109,9 @@ class HingeStream(NamedTuple):
         )
         weights = state.table.weights
         solution = LinearSolution(weights.with_values(weights.values.copy()), state.intercepts)
-        fit = problem.density(solution, state.calibration[0].tolist(), C or state.C, name, alpha)
+        fit = problem.density(
+            solution, state.calibration[0].tolist(), C or state.C, name, alpha, softening
+        )
         return fit._replace(stream=state)
 
 

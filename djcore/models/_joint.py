@@ -20,7 +20,7 @@ from .._fitting import (
 from .._inference import LIKELIEST, DecisionRule, Explanation, explain, novelty_score
 from .._kernels import Array, passes
 from .._settings import is_auto
-from .._state import JOINT_STATE, HingeState, density_attributes
+from .._state import JOINT_STATE, HingeState, WeightedState, density_attributes
 from .._tuning import with_soft_labels
 from .._updating import (
     HingeStream,
@@ -29,6 +29,7 @@ from .._updating import (
     capped_density,
     labelled_batch,
     update_density,
+    update_weighted,
 )
 from ..sources import Bernoulli
 from . import _dask
@@ -287,7 +288,9 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
         """
         settings, limits, seen = self._stream_settings(), StreamLimits.of(self), self._seen()
         settings.check()
-        is_hinge = isinstance(self._stream, HingeState) or self.loss == "squared_hinge"
+        is_hinge = (
+            isinstance(self._stream, HingeState | WeightedState) or self.loss == "squared_hinge"
+        )
         with self._thread_pool():
             batch = labelled_batch(
                 self._read_batch(X),
@@ -303,8 +306,10 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
             if not self._has_begun:
                 self._begin_stream(settings, batch, limits)
             elif isinstance(self._stream, HingeState):
-                C = None if is_auto(settings.C) or np.ndim(settings.C) else float(settings.C)
+                C = _hinge_C(settings)
                 self._defer(*self._hinge_stream().updated(batch, limits, C), settings, C)
+            elif isinstance(self._stream, WeightedState):
+                self._update_weighted(settings, batch, limits)
             else:
                 self._update_density(settings, batch, limits)
         return self
@@ -328,9 +333,18 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     ) -> None:
         rows = batch.training_set()
         sources, asked = new_sources(self.sources, rows.sample), self.loss != "auto"
-        if settings.takes_hinge(sources, rows.classes):
+        if settings.trains_apart(sources, rows.classes):
+            rows = rows.without(outlier_rows(sources, rows)) if settings.is_automatic else rows
+            problem = replace(settings, sources=sources).any_problem(rows)
+            if isinstance(problem, CalibratedProblem):
+                monitor = self._new_monitor()
+                fitted = problem.fit(settings.C, monitor, type(self).__name__, settings.alpha)
+                return self._replace_fitted(
+                    monitor, **self._attributes(_calibrated(settings, fitted))
+                )
+        elif settings.takes_hinge(sources, rows.classes):
             if suits_hinge(sources, rows, asked=asked):
-                C = None if is_auto(settings.C) else float(settings.C)
+                C = _hinge_C(settings)
                 return self._defer(*HingeStream.begin(sources, batch, limits, C), settings, C)
             if asked:
                 raise ValueError(
@@ -360,6 +374,19 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
         old = FittedDensity(self._fitted, self.sources_, g, "log", used, stream=self._stream)
         counts = settings.component_counts(batch.classes)
         fit = update_density(old, batch, limits, counts, settings.margin, monitor)
+        fit = fit._replace(model=replace(fit.model, rule=self._next_rule(batch.classes)))
+        self._replace_fitted(monitor, **self._attributes(_calibrated(settings, fit)))
+
+    def _update_weighted(
+        self, settings: JointSettings, batch: StreamBatch, limits: StreamLimits
+    ) -> None:
+        if settings.is_automatic:
+            batch = batch.without(outlier_rows(self.sources_, batch.training_set()))
+        g, monitor = self.generative_weight_, self._new_monitor()
+        old = FittedDensity(self._fitted, self.sources_, g, self.loss_, False, stream=self._stream)
+        fit = update_weighted(
+            old, batch, limits, _hinge_C(settings), _hinge_alpha(settings), monitor
+        )
         fit = fit._replace(model=replace(fit.model, rule=self._next_rule(batch.classes)))
         self._replace_fitted(monitor, **self._attributes(_calibrated(settings, fit)))
 
@@ -499,8 +526,15 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
 def _hinge_density(
     stream: HingeStream, settings: JointSettings, name: str, C: Any
 ) -> FittedDensity:
-    alpha = settings.alpha if np.isscalar(settings.alpha) else "auto"
-    return _calibrated(settings, stream.density(name, C, alpha))
+    return _calibrated(settings, stream.density(name, C, _hinge_alpha(settings)))
+
+
+def _hinge_C(settings: JointSettings) -> float | None:
+    return None if is_auto(settings.C) or np.ndim(settings.C) else float(settings.C)
+
+
+def _hinge_alpha(settings: JointSettings) -> Any:
+    return settings.alpha if np.isscalar(settings.alpha) else "auto"
 
 
 def _calibrated(settings: JointSettings, fit: FittedDensity) -> FittedDensity:
