@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, slices
+from .._kernels import Array, marginals, parallel_map, slices, split
 from .._linalg import DenseMatrix, LazyMatrix, Matrix
 from .base import Regularization, Regularizer, Statistics
 from .gaussian import (
@@ -26,6 +26,10 @@ _WHITENING_RIDGE = 0.02
 _BLOCK_SIZE = 1 << 16
 # Making them takes as long as a pass for each component, at this many columns to a component.
 _MAX_COLUMNS_PER_COMPONENT = 4
+# Up to this many columns they are the quicker way to take missing values, for any components.
+_MAX_COLUMNS_WITH_MISSING = 64
+# Each chunk of rows has its own sums, as large as the precision matrices.
+_MAX_CHUNKS = 8
 
 
 class CorrelatedParams(NamedTuple):
@@ -199,8 +203,28 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
 
     def _takes_products(self, data: StandardizedRows) -> bool:
         """Whether one matrix product over the rows' `_products` serves all the components."""
-        is_narrow = self.n_features <= _MAX_COLUMNS_PER_COMPONENT * self.n_components
-        return not self.shared and data.observed is None and is_narrow
+        limit = _MAX_COLUMNS_PER_COMPONENT * self.n_components
+        limit = max(limit, _MAX_COLUMNS_WITH_MISSING * data.has_missing)
+        return not self.shared and 0 < self.n_features <= limit
+
+    def _chunks(self, n_samples: int) -> list[slice]:
+        row_ns = 0.04 * self.n_features**2 * (self.n_components + 20)
+        return split(n_samples, row_ns, _MAX_CHUNKS)
+
+    def _missing_blocks(
+        self, params: CorrelatedParams, data: StandardizedRows
+    ) -> list[marginals.MissingBlocks]:
+        """For the incomplete rows, in batches that share none."""
+        if not data.has_missing:
+            return []
+        precision = np.ascontiguousarray(params.precision.transpose(1, 2, 0))
+        linear = np.ascontiguousarray(params.linear.T)
+        return [
+            marginals.MissingBlocks(
+                data.z, *(np.ascontiguousarray(part, np.int64) for part in batch), precision, linear
+            )
+            for batch in data.patterns
+        ]
 
     def _products(self, z: Array) -> Iterator[tuple[slice, Array]]:
         """For each block of rows, the lower triangle of z z', then z, then 1: a row each."""
@@ -214,6 +238,47 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
                 np.multiply(columns[: i + 1], columns[i], out=out[i * (i + 1) // 2 :][: i + 1])
             yield rows, out
 
+    def _score_by_products(
+        self, params: CorrelatedParams, data: StandardizedRows, out: Array, add: bool
+    ) -> None:
+        offsets = np.einsum("lj,lj->l", params.linear, params.mean) + params.log_det
+        quadratic = self._triangles(params.precision * (np.eye(self.n_features) / 2 - 1))
+        coefficients = np.column_stack([quadratic, params.linear, -offsets / 2]).T
+
+        def score(chunk: slice) -> None:
+            for rows, products in self._products(data.z[chunk]):
+                if add:
+                    out[chunk][rows] += products.T @ coefficients
+                else:
+                    out[chunk][rows] = products.T @ coefficients
+
+        parallel_map(score, self._chunks(len(out)))
+        parallel_map(lambda blocks: blocks.add_scores(out), self._missing_blocks(params, data))
+
+    def _sum_by_products(
+        self, params: CorrelatedParams, data: StandardizedRows, R: Array
+    ) -> tuple[Array, Array]:
+        R, (i, j), n = np.ascontiguousarray(R, np.float64), self._lower, self.n_features
+
+        def zero_filled_sums(chunk: slice) -> Array:
+            return sum(block @ R[chunk][rows] for rows, block in self._products(data.z[chunk]))
+
+        def missing_sums(batches: list[marginals.MissingBlocks]) -> Array:
+            first, half = np.zeros((n, self.n_components)), np.zeros((n, n, self.n_components))
+            for blocks in batches:
+                blocks.add_sums(R, first, half)
+            return np.vstack([half[i, j] + half[j, i], first, np.zeros(self.n_components)])
+
+        batches = self._missing_blocks(params, data)
+        groups = [batches[k::_MAX_CHUNKS] for k in range(min(len(batches), _MAX_CHUNKS))]
+        parts = parallel_map(zero_filled_sums, self._chunks(len(R)))
+        sums = np.zeros((len(i) + n + 1, self.n_components))
+        for part in (*parts, *parallel_map(missing_sums, groups)):
+            sums += part
+        second = np.empty_like(params.precision)
+        second[:, i, j] = second[:, j, i] = sums[: len(i)].T
+        return sums[len(i) : -1].T, second
+
     def log_prob(
         self, params: CorrelatedParams, data: StandardizedRows, out: Array, add: bool
     ) -> None:
@@ -225,11 +290,7 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             out -= common[:, None] / 2
             return
         if self._takes_products(data):
-            offsets = np.einsum("lj,lj->l", params.linear, params.mean) + params.log_det
-            quadratic = self._triangles(params.precision * (np.eye(self.n_features) / 2 - 1))
-            coefficients = np.column_stack([quadratic, params.linear, -offsets / 2])
-            for rows, products in self._products(data.z):
-                out[rows] = (out[rows] if add else 0) + products.T @ coefficients.T
+            self._score_by_products(params, data, out, add)
             return
         for k, residual, log_det, _ in self._impute(params, data):
             precision = self._broadcast(params.precision)[k]
@@ -241,14 +302,9 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         weight_sum = R.sum(axis=0)
         if self.shared and data.observed is None:
             return R.T @ data.z, ((data.z.T * R.sum(axis=1)) @ data.z)[None], weight_sum
-        first, second = np.empty_like(params.mean), np.zeros_like(params.precision)
         if self._takes_products(data):
-            (i, j), n_pairs = self._lower, len(self._lower[0])
-            sums = np.zeros((n_pairs + self.n_features + 1, self.n_components))
-            for rows, products in self._products(data.z):
-                sums += products @ R[rows]
-            second[:, i, j] = second[:, j, i] = sums[:n_pairs].T
-            return sums[n_pairs:-1].T, second, weight_sum
+            return *self._sum_by_products(params, data, R), weight_sum
+        first, second = np.empty_like(params.mean), np.zeros_like(params.precision)
         for k, residual, _, covariances in self._impute(params, data):
             z, total = residual + params.mean[k], second[0 if self.shared else k]
             first[k] = R[:, k] @ z
@@ -324,8 +380,12 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             h_factor = h_factor[None]
         else:
             h_factor = (n_eff * moment)[:, :, None] * (1 + projected)[:, None, :]
-            for k in range(self.n_components):
-                h_factor[k] += (white.T**2 * H[:, k]) @ (white @ U[k]) ** 2
+            squares = white.T**2
+
+            def add_conditional(k: int) -> None:
+                h_factor[k] += (squares * H[:, k]) @ (white @ U[k]) ** 2
+
+            parallel_map(add_conditional, np.flatnonzero(total).tolist())
             h_factor += reg.ridge / 2 * norms[:, None] * ((W @ U) ** 2).sum(axis=1)[:, None, :]
         _diag(h_factor)[:] *= _diag(U) ** 2
         _diag(h_factor)[:] += self._by_matrix(n_eff)

@@ -147,6 +147,11 @@ class Space:
     def _component_counts(self, limit: int) -> Array:
         return np.clip(self._counts // _MIN_ROWS_PER_COMPONENT, 1, limit)
 
+    def _is_fast(self, limit: int, n_columns: int) -> bool:
+        """Whether so many components a class are tried without a time budget."""
+        n_components = int(self._component_counts(limit).sum())
+        return self._n_rows * n_components * (n_columns + 8) <= _MAX_MIXTURE_WORK
+
     def _given(self, candidate: Candidate) -> list[Source]:
         return self._variants.get(candidate.features, self._sources)
 
@@ -274,10 +279,12 @@ class Space:
 
     def tuned_axes(self, current: Candidate, has_scorer: bool) -> tuple[str, ...]:
         """Those of the coordinate search, in order."""
-        if not self._is_smooth(current):
+        is_correlated_mixture = current.features == "full" and self._components(current) != 1
+        if not (is_correlated_mixture or self._is_smooth(current)):
             return _AXES
         # These fits take many iterations, and a margin or alpha seldom changes them.
-        return ("class_weight",) * has_scorer + ("C", "generative_weight")
+        axes = ("C",) if is_correlated_mixture else ("C", "generative_weight")
+        return ("class_weight",) * has_scorer + axes
 
     def variants(self, current: Candidate) -> list[Candidate]:
         """With each other choice of sources for a table's numbers."""
@@ -293,7 +300,7 @@ class Space:
         candidates, last = [], len(self._classes)
         for limit in (4, 16, 48, 128):
             total = int(self._component_counts(limit).sum())
-            is_fast = self._n_rows * total * (n_columns + 8) <= _MAX_MIXTURE_WORK
+            is_fast = self._is_fast(limit, n_columns)
             if total >= 1.5 * last and (is_fast or has_time_budget or not candidates):
                 candidates.append(replace(start, n_components=limit))
                 last = total
@@ -367,6 +374,9 @@ class Space:
             dense = all(rows * s.entries >= 100 * s.width for *_, s in problem.bound)
             counts = [k for k in (2, 5, 10) if self._counts.max() >= k * _MIN_ROWS_PER_COMPONENT]
             counts = [k for k in counts if k > current.n_components and (dense or has_time_budget)]
+            if current.features == "full" and not has_time_budget:
+                n_products = len(self._given(current)[-1].columns) ** 2 // 2
+                counts = [k for k in counts if self._is_fast(k, n_products)]
             return [Direction([replace(current, n_components=k) for k in counts], True)]
         return [Direction([self.with_unlabeled(current)])] if self._has_unlabeled else []
 

@@ -183,5 +183,7 @@ def _transfer_settings(original: Any, fitted: Any) -> tuple[Any, list[str]]:
         names = [*SEARCHED, "sources", "class_weight", *best.keys() & {"loss", "calibration"}]
     if best["n_components"] != 1:
         descriptions.append(describe_components(fitted))
+        # The search chose the number for these sources, which "infer" alone may not give.
+        names += ["sources"] * (original.sources == "infer")
     estimator = clone(_untuned(original).set_params(**{name: best[name] for name in names}))
     return estimator, descriptions

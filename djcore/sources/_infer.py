@@ -26,8 +26,11 @@ from ._selection import select_columns
 from ._source import Source
 from ._text import Text
 
-# With fewer rows, bins lose more to noise than they gain in shape.
+# With fewer rows, bins lose more to noise than they gain in shape, and the smooth penalty is no
+# better than the ridge.
 _MIN_ROWS_FOR_BINS = 2000
+# With fewer, held-out rows cannot tell other sources from the inferred ones.
+_MIN_ROWS_FOR_VARIANTS = 100
 _MAX_SKEW = 3.0
 _MAX_TIED_COLUMNS, _MAX_FULL_COLUMNS = 100, 64
 _MAX_BINS = 64
@@ -96,16 +99,26 @@ def infer_sources(dataset: Dataset, sample_weight: Array, *, alone: bool = True)
     if alone and not (categories or binned or reals or texts or vectors):
         raise ValueError("X has no column to learn from: each only numbers or names the rows.")
     form = "tied" if len(reals) <= _MAX_TIED_COLUMNS else "diag"
-    sources = _table_sources(categories, binned, sample_weight.sum() / 100, reals, form)
+    sources = _table_sources(categories, binned, reals, form, sample_weight.sum())
     return [*sources, *(Text([key]) for key in texts), *(Embedding([key]) for key in vectors)]
 
 
 def _table_sources(
-    categories: list[Any], binned: list[Any], n_bins: float, reals: list[Any], covariance: str
+    categories: list[Any],
+    binned: list[Any],
+    reals: list[Any],
+    covariance: str,
+    n_rows: float,
+    fine: bool = False,
 ) -> list[Source]:
+    """With `fine`, smooth and narrower bins, however few the rows."""
+    if fine or n_rows >= _MIN_ROWS_FOR_BINS:
+        penalty, n_bins = "smooth", max(n_rows / (40 if fine else 100), 8)
+    else:
+        penalty, n_bins = "ridge", max(n_rows / 150, 4)
     sources: list[Source] = [
-        Categorical(categories, penalty="smooth"),
-        Categorical(binned, bins=int(np.clip(n_bins, 4, _MAX_BINS)), penalty="smooth"),
+        Categorical(categories, penalty=penalty),
+        Categorical(binned, bins=int(min(n_bins, _MAX_BINS)), penalty=penalty),
         Gaussian(reals, covariance),
     ]
     return [source for source in sources if source.columns]
@@ -116,7 +129,9 @@ def inferred_variants(
 ) -> dict[str, list[Source]]:
     """Other sources for a table's numbers than those of `infer_sources`, for a search to try:
     fine "bins" for them all, or a "tied" or "full" Gaussian for those whose shape suits one."""
-    if dataset.is_sparse or any(isinstance(source, Text) for source in inferred):
+    n_rows = sample_weight.sum()
+    is_table = all(isinstance(source, Categorical | Gaussian) for source in inferred)
+    if dataset.is_sparse or not is_table or n_rows < _MIN_ROWS_FOR_VARIANTS:
         return {}
     categories, numbers, reals = [], [], []
     for source in inferred:
@@ -128,11 +143,11 @@ def inferred_variants(
         for key, position in zip(source.columns, positions, strict=True):
             if _suits_gaussian(column_numbers(dataset, position), sample_weight):
                 reals.append(key)
-    n, others = sample_weight.sum(), [key for key in numbers if key not in reals]
-    variants = {"bins": _table_sources(categories, numbers, max(n / 40, 8), [], "")}
+    others = [key for key in numbers if key not in reals]
+    variants = {"bins": _table_sources(categories, numbers, [], "", n_rows, fine=True)}
     for form, limit in (("tied", _MAX_TIED_COLUMNS), ("full", _MAX_FULL_COLUMNS)):
         if 1 < len(reals) <= limit:
-            variants[form] = _table_sources(categories, others, n / 100, reals, form)
+            variants[form] = _table_sources(categories, others, reals, form, n_rows)
     given = [source.get_params() for source in inferred]
     return {
         name: sources

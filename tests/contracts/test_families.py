@@ -26,6 +26,7 @@ FAMILIES = {
     "multinomial": _families.MultinomialFamily,
     "bernoulli": _families.BernoulliFamily,
     "categorical": _families.CategoricalFamily,
+    "smooth": _families.SmoothCategoricalFamily,
     "poisson": _families.PoissonFamily,
     "dirichlet": _families.DirichletFamily,
     "diag": _families.DiagonalFamily,

@@ -39,6 +39,10 @@ def multinomial_oracle(source, k, x, seen):
     return stats.multinomial.logpmf(x[seen], x[seen].sum(), p / p.sum())
 
 
+def categorical_oracle(source, k, x, seen):
+    return np.log(source.mean_[k].reshape(3, 3)[seen, x[seen].astype(int)]).sum()
+
+
 def dirichlet_oracle(source, k, x, seen):
     a = source.concentration_[k]
     if seen.all():
@@ -89,7 +93,13 @@ CASES = {
     "categorical": Case(
         Categorical(),
         lambda rng, k, n: rng.choice(3, (n, 3), p=LEVELS[k]),
-        lambda s, k, x, seen: np.log(s.mean_[k].reshape(3, 3)[seen, x[seen].astype(int)]).sum(),
+        categorical_oracle,
+        lambda: (grid(range(3)), 1),
+    ),
+    "smooth": Case(
+        Categorical(bins=3, penalty="smooth"),
+        lambda rng, k, n: rng.choice(3, (n, 3), p=LEVELS[k]),
+        categorical_oracle,
         lambda: (grid(range(3)), 1),
     ),
     "poisson": Case(
