@@ -168,6 +168,18 @@ def adult() -> Split:
     )
 
 
+def table(name: str) -> Split:
+    """Adult's published split, or a seeded 70/30 one. Electricity's test rows are its last, since
+    neighbours in time are alike."""
+    if name == "adult":
+        return adult()
+    frame = pd.read_csv(data_file(f"{name}.csv.gz"))
+    X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
+    order = {"shuffle": False} if name == "electricity" else {"stratify": y, "random_state": 0}
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, **order)
+    return Split(X, y, X_test, y_test)
+
+
 def letter(n_rows: int) -> Split:
     """The first rows for training, and the usual last 4,000 for testing."""
     frame = pd.read_csv(data_file("letter.csv.gz"))

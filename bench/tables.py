@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn import datasets as bundled
 from sklearn.compose import make_column_transformer
@@ -15,10 +16,13 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from djcore import JointDensityClassifier
+from djcore import JointDensityClassifier, JointDensityClassifierCV
 
 from . import datasets
+from .options import options
 from .report import fit_seconds, percent, table
+
+_TUNED = ("bank", "sick", "letter", "electricity", "adult")
 
 
 def _models(X: pd.DataFrame) -> dict[str, Any]:
@@ -67,7 +71,32 @@ def _small() -> Iterator[list[str]]:
         ]
 
 
+def _tuned(names: list[str]) -> Iterator[list[str]]:
+    def cells(figures: Any) -> list[str]:
+        return [*map(percent, figures[:6]), *(f"{seconds:.2f}" for seconds in figures[6:])]
+
+    rows = []
+    for name in names:
+        X, y, X_test, y_test = datasets.table(name)
+        # Boosting refuses a column with no value, and sick has one.
+        X = X.dropna(axis=1, how="all")
+        tests = X_test[X.columns], datasets.blanked(X_test[X.columns], 0.3)
+        default, _, boosting = _models(X).values()
+        models = default, JointDensityClassifierCV("infer"), boosting
+        times = [fit_seconds(model, X, y) for model in models]
+        rows.append([*(model.score(Z, y_test) for Z in tests for model in models), *times])
+        yield [name, f"{len(y):,}", *cells(rows[-1])]
+    yield ["Mean", "", *cells(np.mean(rows, axis=0))]
+
+
 def run() -> None:
+    cases = options.pick(("logistic", *_TUNED), ())
+    if names := [name for name in _TUNED if name in cases]:
+        models = "default", "self-tuned", "boosting"
+        header = [f"{what}: {model}" for what in ("Whole", "Blank", "Seconds") for model in models]
+        table("Self-tuned, beside boosting", ["Table", "Training rows", *header], _tuned(names))
+    if "logistic" not in cases:
+        return
     header = ["Model", "Accuracy (%)", "With 30% of test cells blank", "Fit, seconds"]
     table("Adult", header, _adult())
     header = ["Table", "Rows", "djcore", "One-hot logistic regression"]

@@ -56,6 +56,9 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
     """
 
     dtype: np.dtype[Any] = np.dtype(np.float64)
+    #: Only for a source with the smooth penalty, whose basis an update must make again: the share
+    #: of each bin's weight that is on its median, or -1 for a category. Of shape (n_categories,).
+    median_shares: Array | None = None
 
     def __init__(self, sizes: Array, n_components: int) -> None:
         self.sizes, self.n_components = sizes, n_components
@@ -172,8 +175,7 @@ class CategoricalFamily(Family[OneHot, Array], SupportsBound):
         return self._log_table(self.logits(theta)).T.ravel()
 
     def with_parameters(self, parameters: Array) -> tuple[Self, Array]:
-        logits = (parameters.reshape(self.n_components, -1) - self.pooled).T
-        return self, self._theta(logits).ravel()
+        return self, (parameters.reshape(self.n_components, -1) - self.pooled).T.ravel()
 
     def gradients(
         self, params: Array, rows: Array, data: OneHot, R: Array, mixing: Array | None

@@ -23,23 +23,23 @@ _HUBER_SCALE = 0.5
 _CATEGORY_VARIANCE, _VALUE_VARIANCE = 1.5, 0.6
 
 
-def _bin_covariance(repeats: Array, n_components: int) -> Array:
+def _bin_covariance(shares: Array, n_components: int) -> Array:
     """Of the bins' logits. That of the orthogonal polynomial of degree k falls as 1 / k^2."""
-    n = len(repeats)
+    n = len(shares)
     k, differences = np.arange(n), np.diff(np.eye(n), axis=0)
     # These eigenvectors are the discrete Legendre polynomials, in order of degree.
     polynomials = np.linalg.eigh(differences.T * (k * (n - k))[1:] @ differences)[1]
     smooth = polynomials * (n / np.maximum(k, 2) ** 2) @ polynomials.T
-    return smooth + np.diag(_VALUE_VARIANCE / n_components * repeats)
+    return smooth + np.diag(_VALUE_VARIANCE / n_components * shares)
 
 
-def _column_basis(p: Array, repeats: Array | None, n_components: int) -> tuple[Any, Any, Any]:
+def _column_basis(p: Array, shares: Array, n_components: int) -> tuple[Any, Any, Any]:
     """For a column with pooled probabilities p: a square root of its logits' covariance, the
     inverse of that, and each category's coordinates for k-means."""
-    if repeats is None:
+    if shares.min() < 0:
         eye, scale = sparse.eye_array(len(p)), np.sqrt(_CATEGORY_VARIANCE)
         return scale * eye, eye / scale, eye
-    root = np.linalg.cholesky(_bin_covariance(repeats, n_components))
+    root = np.linalg.cholesky(_bin_covariance(shares, n_components))
     root = root @ np.linalg.eigh(root.T @ (np.diag(p) - np.outer(p, p)) @ root)[1]
     ranks = np.cumsum(p) - p / 2
     return root, np.linalg.inv(root), np.sqrt(12) * (ranks[:, None] - 0.5)
@@ -52,15 +52,13 @@ class SmoothCategoricalFamily(CategoricalFamily):
     `s (sqrt(s^2 + r^2) - s) / C` to the loss. That is a smooth group lasso.
     """
 
-    def __init__(self, plain: CategoricalFamily, repeats: list[Array | None]) -> None:
-        """`repeats` has, for each column that was cut, the share of each bin's weight that is on
-        its median."""
+    def __init__(self, plain: CategoricalFamily) -> None:
+        """`plain` has `median_shares`."""
         super().__init__(plain.sizes, plain.n_components)
-        self.pooled, self.dtype = plain.pooled, plain.dtype
-        blocks = [
-            _column_basis(p, repeats[k], self.n_components)
-            for k, p in self._by_column(np.exp(self.pooled))
-        ]
+        self.pooled, self.dtype, self.median_shares = plain.pooled, plain.dtype, plain.median_shares
+        self._plain = plain
+        columns = self._by_column(np.c_[np.exp(self.pooled), self.median_shares])
+        blocks = [_column_basis(part[:, 0], part[:, 1], self.n_components) for _, part in columns]
         basis, inverse, self._coordinates = (
             sparse.csr_array(sparse.block_diag(list(map(sparse.coo_array, part))))
             for part in zip(*blocks, strict=True)
@@ -122,6 +120,10 @@ class SmoothCategoricalFamily(CategoricalFamily):
         p, totals = np.exp(logs), self._by_variable(stats[0])
         curvature = self._scatter(totals * p, p) + 1e-6 * totals + 1
         return (self._through_normalization(logs, stats[0]) / curvature).ravel()
+
+    def with_parameters(self, parameters: Array) -> tuple[Any, Array]:
+        """In the plain basis, which keeps a number that is added to all of a column's logits."""
+        return self._plain.with_parameters(parameters)
 
     def kmeans_features(self, data: OneHot) -> KMeansFeatures:
         """A bin is its rank, so that neighbours are near."""

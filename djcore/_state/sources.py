@@ -196,7 +196,10 @@ def _read_table(
 
 def _write_categorical(source: Any) -> dict[str, Any]:
     family = source.family
-    return {"base": family.pooled, "theta": family.logits(source.theta)}
+    fields = {"base": family.pooled, "theta": family.logits(source.theta)}
+    if family.median_shares is not None:
+        fields["median_shares"] = family.median_shares
+    return fields
 
 
 def _read_categorical(fields: Fields, encoder: Any, _: Any, n_components: int) -> Any:
@@ -206,6 +209,8 @@ def _read_categorical(fields: Fields, encoder: Any, _: Any, n_components: int) -
     family.pooled = fields.floats("base", family.pooled.shape)
     theta = fields.floats("theta", (len(family.pooled), n_components))
     fields.reserve(5 * theta.nbytes)
+    if "median_shares" in fields:
+        family.median_shares = fields.floats("median_shares", family.pooled.shape)
     return family, theta.ravel()
 
 

@@ -21,6 +21,7 @@ from .._families import (
     DirichletFamily,
     GaussianFamily,
     MultinomialFamily,
+    SmoothCategoricalFamily,
     TableFamily,
 )
 from .._inference import Columns, Encoder, FittedSource
@@ -32,6 +33,8 @@ from .replay import draw_counts
 
 # The log probability, beside the rarest known one, of a term or category that no row has had.
 _ABSENT = -25.0
+# Under the smooth penalty, the highest log probability of such a category.
+_RARE = -7.0
 # Up to this many columns, a table family's own `sample` is quick enough, though it is dense.
 _MAX_DENSE_COLUMNS = 512
 
@@ -84,7 +87,8 @@ def carried(
     if isinstance(old, CategoricalFamily):
         assert old_columns is not None
         family, *thetas = resized_categorical(fitted, encoder, old_columns, components)
-        return CarriedSource(family, *thetas, np.concatenate(drawn))
+        plain = CarriedSource(family, *thetas, np.concatenate(drawn))
+        return plain if old.median_shares is None or np.isinf(source.C_) else _smoothed(plain)
     replayed, n_components = _joined(drawn), len(components.old)
     if isinstance(old, GaussianFamily | DirichletFamily):
         # Their prior and their units are those of all the rows, which the first few may not show.
@@ -105,6 +109,21 @@ def carried(
     # The new components' parameters are those that move when they do.
     same, moved = (adopted(step * (components.old < 0)) for step in (0.0, 0.1))
     return CarriedSource(family, same, same, same != moved, np.zeros(len(same), bool), replayed)
+
+
+def _smoothed(plain: CarriedSource) -> CarriedSource:
+    """Under the smooth penalty, as the old rows were fitted.
+
+    That measures the distance from `pooled`, so a new category cannot be impossible in the old
+    density. It is rare there instead, and the same in every component.
+    """
+    is_new = plain.is_new_column.reshape(-1, plain.family.n_components)[:, 0]
+    plain.family.pooled[is_new] = plain.family.pooled[is_new].clip(max=_RARE)
+    family = SmoothCategoricalFamily(plain.family)
+    theta = family.adopt(plain.family, plain.family.logits(plain.start))
+    return plain._replace(
+        family=family, theta=theta, start=theta, is_new_column=np.zeros_like(plain.is_new_column)
+    )
 
 
 def _joined(drawn: list[Any]) -> Any:
@@ -156,6 +175,8 @@ def resized_categorical(
     # With no category at all, the table has a dummy row.
     old_rows = old_columns if sizes.any() else np.full(1, -1)
     family.pooled, *rest = _with_new_rows(fitted.family.pooled, fitted.params, old_rows, components)
+    if (shares := fitted.family.median_shares) is not None:
+        family.median_shares = np.append(shares, -1)[old_rows]
     return family, *rest
 
 

@@ -85,8 +85,8 @@ class Categorical(Source):
 
     def _categorize(
         self, columns: Columns, shards: Shards[WeightedRows]
-    ) -> tuple[CategoryEncoder, list[Array | None]]:
-        """The encoder; and for each column that is cut, its `median_shares`."""
+    ) -> tuple[CategoryEncoder, list[Array]]:
+        """The encoder, and each column's part of `CategoricalFamily.median_shares`."""
         check_choice("penalty", self.penalty, ("ridge", "smooth"))
         if self.bins is not None and (not isinstance(self.bins, Integral) or self.bins < 2):
             raise ValueError(f"bins must be a whole number, 2 or more, or None; got {self.bins!r}.")
@@ -95,19 +95,20 @@ class Categorical(Source):
                 f'penalty="smooth" takes at most {_MAX_SMOOTH_BINS} bins; got {self.bins!r}.'
             )
         if not is_auto(self.categories):
-            uncut: list[Array | None] = [None] * columns.size
-            return CategoryEncoder(columns, self._given(columns.size), uncut), uncut
+            given = self._given(columns.size)
+            encoder = CategoryEncoder(columns, given, [None] * columns.size)
+            return encoder, [np.full(len(values), -1.0) for values in given]
         n_bins, binned = self.bins or 0, np.zeros(columns.size, bool)
         if n_bins:
             binned = np.any(shards.collect(_are_numbers, columns.positions), axis=0)
         found = [
             (*(bins := bin_edges(summary, n_bins)), median_shares(summary, *bins))
             if isinstance(summary, QuantileSketch)
-            else (None, _sorted(summary.values), None)
+            else (None, values := _sorted(summary.values), np.full(len(values), -1.0))
             for summary in shards.total(_values, columns.positions, binned)
         ]
-        edges, categories, repeats = zip(*found, strict=True)
-        return CategoryEncoder(columns, list(categories), list(edges)), list(repeats)
+        edges, categories, shares = zip(*found, strict=True)
+        return CategoryEncoder(columns, list(categories), list(edges)), list(shares)
 
     def _given(self, n_columns: int) -> list[Array]:
         if self.bins is not None:
@@ -126,7 +127,7 @@ class Categorical(Source):
     def _bind(
         self, columns: Columns, shards: Shards[WeightedRows], n_components: int
     ) -> BoundSource:
-        encoder, repeats = self._categorize(columns, shards)
+        encoder, shares = self._categorize(columns, shards)
         family = CategoricalFamily(np.array([len(c) for c in encoder.categories]), n_components)
         is_smooth = self.penalty == "smooth" and family.sizes.any()
         if is_smooth and n_components >= _MIN_FLOAT32_COMPONENTS:
@@ -136,7 +137,8 @@ class Categorical(Source):
         family.pooled = family.normalized(np.log(totals + 1)[:, None])[:, 0]
         scale = DataScale("categories", totals.sum() / weight, 1, len(totals))
         if is_smooth:
-            family, scale = SmoothCategoricalFamily(family, repeats), scale._replace(kind="smooth")
+            family.median_shares = np.concatenate(shares)
+            family, scale = SmoothCategoricalFamily(family), scale._replace(kind="smooth")
         return BoundSource(encoder, family, arranged.map(rows_of), scale)
 
     def _features(self, encoder: Encoder, encoded: Shards[WeightedRows]) -> Features:

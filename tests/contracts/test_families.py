@@ -326,7 +326,7 @@ def test_the_fused_e_step_is_the_plain_one(name, missing, pool):
 
 @each(base.SupportsDensity)
 def test_free_parameters_are_counted(name, pool):
-    per_component = {"multinomial": 2, "categorical": 6, "diag": 6, "full": 9, "markov": 9}.get(
+    per_component = {"multinomial": 2, "categorical": 6, "smooth": 6, "diag": 6, "full": 9, "markov": 9}.get(
         name, 3
     )
     per_component = PATTERN.size / N_COMPONENTS if name == "sparse" else per_component
