@@ -116,7 +116,7 @@ CASES = {
     "fixed": ("reals", 2, _joint(Gaussian(covariance=np.eye(3) + 0.5))),
     "table": ("table", 3, _joint(every_source())),
     "embedding": ("table", 3, _joint([Embedding(["b", "c"]), Text("note")])),
-    "embedding-labels": ("table", 3, _labels([Embedding(["b", "c"]), Text("note")])),
+    "labels-embedding": ("table", 3, _labels([Embedding(["b", "c"]), Text("note")])),
     "text": ("texts", 3, _joint("text")),
     "compact": ("texts", 3, _joint("text", loss="log")),
     "decision": ("reals", 2, _joint("gaussian")),

@@ -241,6 +241,8 @@ def cast_lossless(values: Array, dtype: Any) -> pd.Series:
 
 def _cast_native(values: Array, dtype: Any) -> pd.Series:
     column = pd.Series(values).infer_objects()
+    if dtype == np.dtype(object):
+        return column.astype(object)
     if dtype.kind in "Mm" and column.dtype.kind == "f":
         return from_numbers(column.to_numpy(), dtype)
     if dtype.kind in "iu" and column.dtype.kind == "f":

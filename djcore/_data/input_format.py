@@ -64,7 +64,9 @@ class InputFormat(ColumnInfo):
                 f"{self.n_features} features as input."
             )
         # The words are scikit-learn's, so that filters for its warnings apply.
-        if fitted is not given and (self.names is None) != (dataset.names is None):
+        # A list of strings is one column, and so needs no name.
+        differs = fitted is not given and (self.names is None) != (dataset.names is None)
+        if differs and not (self.is_flat or dataset.is_flat):
             warnings.warn(
                 f"X has feature names, but {caller} was fitted without feature names"
                 if self.names is None

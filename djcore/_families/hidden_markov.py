@@ -35,7 +35,7 @@ class SequenceRows(NamedTuple):
 
 
 class HiddenMarkovFamily(Family[SequenceRows, list[Markov]]):
-    """p(x | length), by an HMM whose logits are `pooled.theta` plus the component's column of theta.
+    """p(x | length), by an HMM whose logits are `pooled.theta` plus a column of theta.
 
     theta is (n_logits, n_components), and the statistics are expected counts, transposed.
     `pooled` is an HMM of all the rows. Every component starts from it, and the penalty is on the

@@ -5,7 +5,13 @@ from .defaults import DefaultSettings, default_settings, density_alpha, self_tra
 from .density import DensityFit, fit_density, resume_mixture
 from .held_out import HeldOutPredictions
 from .hinge import HingeProblem, indicator_matrix
-from .hinge_density import DEFAULT_ALPHA, HingeDensityProblem, calibrated_model, suits_hinge
+from .hinge_density import (
+    DEFAULT_ALPHA,
+    EncodedCounts,
+    HingeDensityProblem,
+    calibrated_model,
+    suits_hinge,
+)
 from .joint import AnyProblem, CalibratedProblem, JointSettings, class_rarity, fits_soft_labels
 from .label_sums import LabelSums
 from .linear import LastFit, fit_linear, linear_coefficients_of

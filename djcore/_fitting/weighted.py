@@ -243,7 +243,7 @@ def _source_group(
     """The group as a model of its own, whose terms keep their ratios. It has one weight."""
     of_sources = [term.source is not None for term in group.terms]
     weight, (pairs, offsets) = float(weights[of_sources].sum()) / len(positions), folded
-    g = min(reg.g for _, reg in pairs)
+    g = float(min(reg.g for _, reg in pairs))
     if isinstance(group.state, HingeState):
         intercepts = log_prior + (offsets * scale / weight if weight > _MIN_USED else 0)
         return SourceGroup(positions, weight, intercepts, [], g, group.state)

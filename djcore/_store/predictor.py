@@ -121,12 +121,12 @@ class _Steps:
     def __init__(self, estimator: Any, n_jobs: int | None) -> None:
         *self._transformers, self._last = steps = pipeline_steps(estimator)
         name = type(self._last).__name__
+        if not any(attribute.endswith("_") for attribute in vars(self._last)):
+            raise ValueError(f"The model's {name} was saved before it was fitted.")
         if not hasattr(self._last, "predict"):
             raise ValueError(f"The model ({name}) has no classes to predict.")
         self.classes = getattr(self._last, "classes_", None)
         self.intercepts: Any = getattr(self._last, "weights_", None)
-        if self.classes is None and self.intercepts is None:
-            raise ValueError(f"The model's {name} was saved before it was fitted.")
         for step in steps:
             if "n_jobs" in vars(step):
                 step.n_jobs = n_jobs

@@ -12,6 +12,7 @@ from .._data import as_dataset, read_labels
 from .._errors import plural
 from .._kernels import Array, ThreadPool
 from .._lazy import issparse
+from .._settings import is_auto
 from .._tuning import make_folds, search_penalty
 from ..fisher import take_rows
 from ..io import Data
@@ -123,13 +124,24 @@ def _validate(model: Model, X: Any, y: Array, tune_C: bool, deadline: float) -> 
     train, test = splits[0]
     X_train, X_test, estimator = take_rows(X, train), take_rows(X, test), model.estimator
 
-    def accuracy(C: float) -> float:
+    def fitted(C: Any) -> Any:
         with warnings.catch_warnings(action="ignore"):
-            y_pred = clone(estimator).set_params(C=C).fit(X_train, y[train]).predict(X_test)
-        return float(np.mean(y_pred == y[test]))
+            return clone(estimator).set_params(C=C).fit(X_train, y[train])
+
+    def accuracy(trained: Any) -> float:
+        with warnings.catch_warnings(action="ignore"):
+            return float(np.mean(trained.predict(X_test) == y[test]))
 
     try:
-        scores = search_penalty(accuracy, estimator.C, deadline if tune_C else -np.inf)
+        # The squared hinge has a rule for C, and a number would turn that loss off.
+        if is_auto(estimator.C) and (first := fitted("auto")).loss_ == "squared_hinge":
+            model.held_out_accuracy = accuracy(first)
+            return
+        start, deadline = (
+            1.0 if is_auto(estimator.C) else estimator.C,
+            deadline if tune_C else -np.inf,
+        )
+        scores = search_penalty(lambda C: accuracy(fitted(C)), start, deadline)
     except ValueError:
         return  # If the data is at fault, the fit to all the rows will name the row.
     estimator.set_params(C=max(scores, key=scores.__getitem__))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import Labels, TrainingSet, as_dataset
-from .._fitting import HingeDensityProblem
+from .._fitting import EncodedCounts, HingeDensityProblem
 from .._inference import Calibration
 from .._kernels import Array
 from .._linalg import SparseMatrix
@@ -28,7 +28,8 @@ class HingeRule(NamedTuple):
 
     @classmethod
     def fit(cls, X: sparse.csr_array, labels: Labels, C: Any, monitor: Monitor) -> Self:
-        problem = HingeDensityProblem.of([Multinomial()], TrainingSet.whole(as_dataset(X), labels))
+        rows = TrainingSet.whole(as_dataset(X), labels)
+        problem = HingeDensityProblem.of([EncodedCounts.of(Multinomial(), rows)], rows)
         fit = problem.fit(_C_FACTOR * problem.default_C if is_auto(C) else C, monitor)
         return cls(fit.sources[0], fit.model.intercepts, fit.model.calibration)
 

@@ -99,10 +99,11 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
         probabilities too sure, which `JointDensityClassifierCV` corrects.
     loss : {"auto", "log", "squared_hinge"}, default="auto"
         "log" is the objective above. "squared_hinge" trains each class against the rest, as
-        `LinearSVC` does, and makes a calibrated density of that; it takes only multinomial and text
-        sources, and of the settings above only `C` and `alpha`. "auto" takes it for texts, for
-        sparse rows of one length such as tf-idf, and for 100 classes or more, if all those settings
-        and `solver` are left as they are.
+        `LinearSVC` does, and makes a calibrated density of that; it serves multinomial and text
+        sources, and takes of the settings above only `C` and `alpha`. Any other sources are trained
+        on the log loss, and each source gets a weight. "auto" takes it for texts, for sparse rows
+        of one length such as tf-idf, and for 100 classes or more, if all those settings and
+        `solver` are left as they are.
     sparse_weights : bool or "auto", default="auto"
         Whether a multinomial or text source stores weights only for the words that each class has
         in training, and for common words. "auto" does so under the squared hinge, and wherever 100

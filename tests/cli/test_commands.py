@@ -36,7 +36,7 @@ def test_help_imports_no_library():
         print(sorted({"numpy", "sklearn", "scipy", "pandas"} & set(sys.modules)))
     """
     output = python(code).stdout
-    assert output.endswith("[]\n") and output.count("Examples:") == 7
+    assert output.endswith("[]\n") and output.count("Examples:") == 8
 
 
 def test_every_reading_option_is_a_flag():

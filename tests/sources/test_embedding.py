@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 import djcore
 from djcore import JointDensityClassifier, JointDensityClassifierCV, Mixture, MultiLabelClassifier
 from djcore.sources import Embedding, Gaussian, Text, infer
+from djcore.text import Vectorizer
 
 from ..helpers import assert_probabilities
 
@@ -201,7 +202,9 @@ def test_a_file_cannot_hold_a_function(tmp_path):
 
 
 def test_weights_are_copies_and_order_and_threads_do_not_matter():
-    model = JointDensityClassifier([Text(), Embedding(encoder=encode)], tol=1e-7, max_iter=3000)
+    # Weights do not reach a vectoriser's document frequencies.
+    sources = [Text(vectorizer=Vectorizer(use_idf=False)), Embedding(encoder=encode)]
+    model = JointDensityClassifier(sources, tol=1e-7, max_iter=3000)
     weights = np.random.default_rng(0).integers(1, 4, len(Y))
     rows = np.random.default_rng(1).permutation(np.repeat(np.arange(len(Y)), weights))
     weighted = clone(model).fit(TEXTS, Y, weights).predict_proba(TEXTS_TEST)

@@ -292,7 +292,7 @@ def test_errors_name_the_cause(model):
     for settings in ({"n_states": 0}, {"n_states": 5000}, {"alphabet": "AA"}):
         with pytest.raises(ValueError, match=next(iter(settings))):
             classifier(HiddenMarkov(**settings)).fit(*reads(3))
-    with pytest.raises(ValueError, match="does not take sources other than"):
+    with pytest.raises(ValueError, match="does not take sources with no Multinomial"):
         classifier(loss="squared_hinge").fit(*reads(3))
     with pytest.raises(ValueError, match="hidden states"):
         MultiLabelClassifier(HiddenMarkov()).fit(reads(3)[0], np.eye(6, dtype=int))
