@@ -168,14 +168,13 @@ def adult() -> Split:
     )
 
 
-def table(name: str) -> Split:
-    """Adult's published split, or a seeded 70/30 one. Electricity's test rows are its last, since
-    neighbours in time are alike."""
+def table(name: str, in_order: bool = False) -> Split:
+    """Adult's published split, or 70/30: stratified, or with the last rows for testing."""
     if name == "adult":
         return adult()
     frame = pd.read_csv(data_file(f"{name}.csv.gz"))
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
-    order = {"shuffle": False} if name == "electricity" else {"stratify": y, "random_state": 0}
+    order = {"shuffle": False} if in_order else {"stratify": y, "random_state": 0}
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, **order)
     return Split(X, y, X_test, y_test)
 

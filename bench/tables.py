@@ -71,22 +71,29 @@ def _small() -> Iterator[list[str]]:
         ]
 
 
+def _measured(split: datasets.Split) -> list[float]:
+    """Each model's accuracy on whole rows, then on rows with blanks, then its seconds."""
+    X, y, X_test, y_test = split
+    # Boosting refuses a column with no value, and sick has one.
+    X = X.dropna(axis=1, how="all")
+    tests = X_test[X.columns], datasets.blanked(X_test[X.columns], 0.3)
+    default, _, boosting = _models(X).values()
+    models = default, JointDensityClassifierCV("infer"), boosting
+    times = [fit_seconds(model, X, y) for model in models]
+    return [*(model.score(Z, y_test) for Z in tests for model in models), *times]
+
+
 def _tuned(names: list[str]) -> Iterator[list[str]]:
     def cells(figures: Any) -> list[str]:
         return [*map(percent, figures[:6]), *(f"{seconds:.2f}" for seconds in figures[6:])]
 
     rows = []
     for name in names:
-        X, y, X_test, y_test = datasets.table(name)
-        # Boosting refuses a column with no value, and sick has one.
-        X = X.dropna(axis=1, how="all")
-        tests = X_test[X.columns], datasets.blanked(X_test[X.columns], 0.3)
-        default, _, boosting = _models(X).values()
-        models = default, JointDensityClassifierCV("infer"), boosting
-        times = [fit_seconds(model, X, y) for model in models]
-        rows.append([*(model.score(Z, y_test) for Z in tests for model in models), *times])
-        yield [name, f"{len(y):,}", *cells(rows[-1])]
-    yield ["Mean", "", *cells(np.mean(rows, axis=0))]
+        rows.append(_measured(datasets.table(name)))
+        yield [name, *cells(rows[-1])]
+    yield ["Mean", *cells(np.mean(rows, axis=0))]
+    if "electricity" in names:
+        yield ["electricity, split by time", *cells(_measured(datasets.table("electricity", True)))]
 
 
 def run() -> None:
@@ -94,7 +101,7 @@ def run() -> None:
     if names := [name for name in _TUNED if name in cases]:
         models = "default", "self-tuned", "boosting"
         header = [f"{what}: {model}" for what in ("Whole", "Blank", "Seconds") for model in models]
-        table("Self-tuned, beside boosting", ["Table", "Training rows", *header], _tuned(names))
+        table("Self-tuned, beside boosting", ["Table", *header], _tuned(names))
     if "logistic" not in cases:
         return
     header = ["Model", "Accuracy (%)", "With 30% of test cells blank", "Fit, seconds"]

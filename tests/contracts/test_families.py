@@ -326,9 +326,8 @@ def test_the_fused_e_step_is_the_plain_one(name, missing, pool):
 
 @each(base.SupportsDensity)
 def test_free_parameters_are_counted(name, pool):
-    per_component = {"multinomial": 2, "categorical": 6, "smooth": 6, "diag": 6, "full": 9, "markov": 9}.get(
-        name, 3
-    )
+    counts = {"multinomial": 2, "categorical": 6, "smooth": 6, "diag": 6, "full": 9, "markov": 9}
+    per_component = counts.get(name, 3)
     per_component = PATTERN.size / N_COMPONENTS if name == "sparse" else per_component
     shared = 6 if name == "tied" else 0
     assert Example.of(name).family.n_free == N_COMPONENTS * per_component + shared

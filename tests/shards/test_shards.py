@@ -69,6 +69,7 @@ MODELS = [
     ("some reals", JointDensityClassifier(Gaussian(covariance="full"))),
     ("reals", JointDensityClassifier(Gaussian(covariance="tied"))),
     ("some reals", JointDensityClassifier(Categorical(bins=5))),
+    ("some reals", JointDensityClassifier(Categorical(bins=5, penalty="smooth"), n_components=2)),
     ("shares", JointDensityClassifier("dirichlet")),
     ("texts", JointDensityClassifier("text")),
     ("texts", JointDensityClassifier(Text(vectorizer=HASHING))),
