@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -219,11 +220,10 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
             return []
         precision = np.ascontiguousarray(params.precision.transpose(1, 2, 0))
         linear = np.ascontiguousarray(params.linear.T)
+        batches = ([np.ascontiguousarray(a, np.int64) for a in batch] for batch in data.patterns)
         return [
-            marginals.MissingBlocks(
-                data.z, *(np.ascontiguousarray(part, np.int64) for part in batch), precision, linear
-            )
-            for batch in data.patterns
+            marginals.MissingBlocks(data.z, rows, patterns, index, precision, linear)
+            for rows, patterns, index in batches
         ]
 
     def _products(self, z: Array) -> Iterator[tuple[slice, Array]]:
@@ -261,7 +261,8 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
         R, (i, j), n = np.ascontiguousarray(R, np.float64), self._lower, self.n_features
 
         def zero_filled_sums(chunk: slice) -> Array:
-            return sum(block @ R[chunk][rows] for rows, block in self._products(data.z[chunk]))
+            parts = (block @ R[chunk][rows] for rows, block in self._products(data.z[chunk]))
+            return reduce(np.add, parts)
 
         def missing_sums(batches: list[marginals.MissingBlocks]) -> Array:
             first, half = np.zeros((n, self.n_components)), np.zeros((n, n, self.n_components))

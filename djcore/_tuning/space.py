@@ -297,7 +297,8 @@ class Space:
         start = replace(start, features="bins") if "bins" in self._variants else start
         if "n_components" in self._listed or not self._is_smooth(start):
             return []
-        candidates, last = [], len(self._classes)
+        candidates: list[Candidate] = []
+        last = len(self._classes)
         for limit in (4, 16, 48, 128):
             total = int(self._component_counts(limit).sum())
             is_fast = self._is_fast(limit, n_columns)

@@ -121,6 +121,7 @@ def _smoothed(plain: CarriedSource) -> CarriedSource:
     plain.family.pooled[is_new] = plain.family.pooled[is_new].clip(max=_RARE)
     family = SmoothCategoricalFamily(plain.family)
     theta = family.adopt(plain.family, plain.family.logits(plain.start))
+    assert theta is not None
     return plain._replace(
         family=family, theta=theta, start=theta, is_new_column=np.zeros_like(plain.is_new_column)
     )
