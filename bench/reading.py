@@ -21,7 +21,8 @@ N_ROWS, N_QUICK_ROWS = 300_000, 2000
 
 def _mixed(n_rows: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
-    columns = {f"x{k}": rng.normal(50, 20, n_rows).round(k + 1) for k in range(4)}
+    columns: dict[str, np.ndarray] = {}
+    columns |= {f"x{k}": rng.normal(50, 20, n_rows).round(k + 1) for k in range(4)}
     columns |= {f"n{k}": rng.integers(10 ** (k + 1), size=n_rows) for k in range(4)}
     columns |= {f"c{k}": rng.choice([f"kind {j}" for j in range(4**k)], n_rows) for k in (1, 2, 3)}
     frame = pd.DataFrame(columns | {"label": rng.choice(["no", "yes"], n_rows)})

@@ -12,7 +12,6 @@ from .._settings import check_choice
 from ..io import Data
 from ..sources import Text
 from ._budget import is_slow_to_tune, scores_in_memory, weights_per_column
-from ._leaks import warn_of_leaks
 from ._model import Model, locate_errors
 from ._schemas import as_strings
 from ._sources import (
@@ -23,6 +22,7 @@ from ._sources import (
     with_embeddings,
 )
 from ._splits import label_counts
+from ._suspect_data import warn_of_leaks, warn_of_stray_rows
 
 #: In y, the mark of a row with no label. The readers never give it as a label.
 UNLABELED = ""
@@ -115,6 +115,7 @@ def choose(
                 f"takes no {flag}."
             )
     if classes and not data.multilabel:
+        warn_of_stray_rows(data)
         warn_of_leaks(data)
     with locate_errors(data):
         if data.kind == "sequences":

@@ -59,7 +59,7 @@ def read_matrix_market(lines: LineReader) -> Iterator[Chunk]:
         raise file.error("expected a line like '%%MatrixMarket matrix coordinate real general'.", 1)
     dense = banner[2] == "array"
     # SciPy would read 1,5 as 1, so each line is checked first.
-    fields = [*([] if dense else [r"\d++"] * 2), *filter(None, [_FIELDS[banner[3]]])]
+    fields = [*([] if dense else [r"\+?\d++"] * 2), *filter(None, [_FIELDS[banner[3]]])]
     entry = re.compile(r"[ \t]*+(?:" + r"[ \t]++".join(fields) + r"[ \t]*+)?", re.ASCII)
     # SciPy takes neither every integer field, nor a plus sign, nor Fortran's exponent.
     plain = " ".join([*banner[1:3], "pattern" if banner[3] == "pattern" else "real", banner[4]])

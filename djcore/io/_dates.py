@@ -17,7 +17,9 @@ _LANGUAGES = "en de de_AT fr es it pt nl ca sv da nb fi pl cs sk ro hu tr id el 
 _NAME = r"[^\W\d]{3,13}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|er|º)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |[^\W\d]{2,13}\.?, )?"
-_CLOCK = r"(?: ?[гrр]?\.)?((?:(?:[T:_]|,? +(?:\w\w? |- )?)\d\d?(?:[:.h]\d\d| ?[ap]\.?m).*)?)"
+_CLOCK = (
+    r"(?: ?[\u0433r\u0440]?\.)?((?:(?:[T:_]|,? +(?:\w\w? |- )?)\d\d?(?:[:.h]\d\d| ?[ap]\.?m).*)?)"
+)
 _CLOCK_FIRST = re.compile(r"(?i)(\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?),? (?:- )?(\S.*)")
 _YEAR_MONTH = re.compile(r"((?:19|20)\d\d)[/-](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/((?:19|20)\d\d)")
 _YEAR_FIRST = re.compile(r"(\d{4})[.:/年년-] ?(\d\d?)[.:/月월-] ?(\d\d?)[日일]?" + _CLOCK)
@@ -26,8 +28,10 @@ _NUMERIC = re.compile(
 )
 _NAMED = re.compile(
     rf"(?i){_WEEKDAY}(?:({_DAY})(?: of | de )?[./ -]*({_NAME})|({_NAME})[/ -]+({_DAY})(?=[ ,/-]))"
-    rf"[,/ -]*(?:del? )?(\d{{4}}|\d\d(?!:)){_CLOCK}"
+    rf"[,/ -]*(?:del? |')?(\d{{4}}|\d\d(?!:)){_CLOCK}"
 )
+# As a spreadsheet writes a month. Names in capitals are more often a project's, as in DEC-19.
+_MONTH_NAMED = re.compile(r"(Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)(?:-| ?')(\d\d)")
 # pandas takes these as they are: 2024-Jan-31, January 2024, and C's Wed Jan 31 12:00:00 2024.
 _PLAIN = re.compile(
     rf"(?i){ISO_DATE}|\d{{8}}T\d{{4}}.*|\d{{4}}[/ -]{_NAME}[/ -]\d\d?{_CLOCK}"
@@ -61,20 +65,23 @@ def _month(word: str) -> int | None:
     return None
 
 
-def _clock_last(text: str) -> str:
+def _normalised(text: str) -> str:
+    """With plain spaces, a day, and the clock last."""
+    if found := _MONTH_NAMED.fullmatch(text := text.replace("\xa0", " ")):
+        return f"1 {found[1]} {found[2]}"
     return f"{found[2]} {found[1]}" if (found := _CLOCK_FIRST.fullmatch(text)) else text
 
 
 def looks_like_date(text: str) -> bool:
     """By its shape alone."""
     shapes = (_PLAIN, _YEAR_FIRST, _NUMERIC, _NAMED, _YEAR_MONTH)
-    return len(text) < 60 and any(shape.fullmatch(_clock_last(text)) for shape in shapes)
+    return len(text) < 60 and any(shape.fullmatch(_normalised(text)) for shape in shapes)
 
 
 @functools.lru_cache(1 << 15)
 def _rewritten(text: str, order: str | None) -> str | None:
     """With the whole year first, as far as its shape allows. None if it is no date."""
-    if found := _YEAR_FIRST.fullmatch(text := _clock_last(text)):
+    if found := _YEAR_FIRST.fullmatch(text := _normalised(text)):
         year, month, day, clock = found.groups()
     elif order and (found := _NUMERIC.fullmatch(text)):
         parts = dict(zip(order, found.group(1, 3, 4), strict=True))
@@ -120,7 +127,7 @@ def _parse(texts: Iterable[str | None], form: str | None) -> Array:
 
 def possible_orders(texts: Iterable[str]) -> list[str]:
     """Of "dmy", "mdy" and "ymd", those that the cells leave open; none if no cell needs one."""
-    matches = (_NUMERIC.fullmatch(_clock_last(text)) for text in texts if len(text) < 60)
+    matches = (_NUMERIC.fullmatch(_normalised(text)) for text in texts if len(text) < 60)
     rows = {found.group(1, 3, 4) for found in matches if found}
     if not rows:
         return []

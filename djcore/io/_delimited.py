@@ -186,6 +186,8 @@ def _without_header(block: Records, header: list[str] | None, file: FileState) -
 
 def _names(header: list[str], rows: list[list[str]], file: FileState) -> list[str]:
     names = [name.strip() for name in header]
+    if file.delimiter == " " and names[0] == "#" and all(len(row) < len(names) for row in rows):
+        del names[0]  # NumPy writes the header as a comment.
     # R leaves the column of row names out of the header.
     wider = all(len(row) == len(names) + 1 and row[0].isdigit() and row[-1] for row in rows)
     if wider and len({row[0] for row in rows}) == len(rows) > 1:

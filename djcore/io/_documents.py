@@ -52,21 +52,22 @@ def split_fasttext(line: str) -> tuple[list[str], str]:
     else:
         words, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line)
         found = [name for word in words for name in word.split("__label__")]
-    return [name.rstrip(",;:|") or name for name in found], text.removeprefix(", ")
+    return [name.rstrip(",;:|/") or name for name in found], text.removeprefix(", ")
 
 
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
     """Lines such as `__label__NAME text`, as the columns label and text. Several make a list."""
     # In `__label__a,some text`, the comma ends the label: what follows it varies far more.
-    firsts = [line.split()[0].partition(",") for line in lines.sample() if line.strip()]
-    by_comma = all(rest and "__label__" not in rest for _, _, rest in firsts)
-    by_comma = by_comma and len(set(firsts)) > 2 * len({label for label, _, _ in firsts})
+    words = {line.split()[0] for line in lines.sample() if line.strip()}
+    heads = [re.match(r"[^,;|]*+[,;|](?!.*__label__)(?=.)", word) for word in words]
+    names = {head and head[0] for head in heads}
+    mark = str(min(names, key=str))[-1] if all(names) and len(words) > 2 * len(names) else " "
     for start, block in lines:
         rows, labels, texts = [], [], []
         for lineno, line in enumerate(block, start):
             if not line.strip():
                 continue
-            found, text = split_fasttext(line.replace(",", " ", 1) if by_comma else line)
+            found, text = split_fasttext(line.replace(mark, " ", 1))
             if "" in found:
                 raise lines.file.error("__label__ has no name after it.", lineno)
             rows.append(lineno)

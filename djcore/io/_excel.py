@@ -7,6 +7,7 @@ so a tiny file can ask for any amount, and it aborts the process when an allocat
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -54,7 +55,8 @@ def _convert(content: bytes, out: IO[bytes], file: FileState) -> None:
     limit = min(options.max_memory, max(FREE_EXPANSION, options.max_expansion * len(content)))
     usual = ["train"] if like is None else ["test", like.get("sheet", "")]
     named = options.sheet or options.split
-    request = [limit + _INTERPRETER_BYTES, options.sheet, [named] if named else usual]
+    preferred = [named] if named else usual
+    request = [limit + _INTERPRETER_BYTES, options.sheet, preferred]
     result = subprocess.run(
         [sys.executable, "-P", Path(__file__).with_name("_sheet_to_csv.py"), json.dumps(request)],
         input=content,
@@ -64,7 +66,7 @@ def _convert(content: bytes, out: IO[bytes], file: FileState) -> None:
     )
     report = result.stderr.decode("utf-8", "replace").strip()
     last = report.rpartition("\n")[2]
-    if result.returncode < 0 or "memory allocation of" in report or "MemoryError" in last:
+    if result.returncode < 0 or re.search("memory allocation of|MemoryError|Cell limit", report):
         flag = "--memory" if limit == options.max_memory else "--max-expansion"
         raise file.error(
             f"its cells would take over {format_size(limit)}. Delete any stray cell that is far "
@@ -79,7 +81,7 @@ def _convert(content: bytes, out: IO[bytes], file: FileState) -> None:
         file.layout["sheet"] = sheet
         file.split_done = sheet.casefold() == (options.split or "").casefold()
         message = f"The sheet is {quoted(sheet)}, of {listed(names)}; --sheet takes another."
-        if options.sheet or sheet.casefold() in map(str.casefold, request[2]):
+        if options.sheet or sheet.casefold() in map(str.casefold, preferred):
             file.notes.append(message)
         else:
             warn(f"{file.name}: t{message[1:]}")

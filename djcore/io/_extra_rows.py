@@ -34,7 +34,7 @@ def count_subheaders(rows: list[list[str]], linenos: list[int], file: FileState)
         if not (seen or n_unlike or (like is None and set(row) <= {"", "-"})):
             break
         skipped += [row]
-        message = f"line {lineno} describes the columns, and is skipped."
+        message = f"{file.unit} {lineno} describes the columns, and is skipped."
         if seen or (like is None and n_unlike != 1):
             file.notes.append(message.capitalize())
         else:
@@ -45,7 +45,7 @@ def count_subheaders(rows: list[list[str]], linenos: list[int], file: FileState)
 
 
 def _n_unlike(row: list[str], below: list[list[str]]) -> int:
-    """The cells that are unlike those under them. 0 if one is alike, or if a typo may explain it."""
+    """The cells that are unlike those under them. 0 if one is alike, or may be a typo."""
     unlike, is_clear = [], False
     for k, top in enumerate(row):
         cells = [other[k] for other in below if len(other) > k and not is_blank(other[k])]
@@ -60,10 +60,8 @@ def _n_unlike(row: list[str], below: list[list[str]]) -> int:
             is_alone = sum(map(is_blank, row)) == len(row) - 1 > 1
             is_clear |= is_phrase or top[0] in "([" or is_alone
         elif 2 * len(counts) <= len(cells):
-            is_long, all_recur = (
-                is_phrase and len(top) > max(map(len, counts)),
-                1 not in counts.values(),
-            )
+            is_long = is_phrase and len(top) > max(map(len, counts))
+            all_recur = 1 not in counts.values()
             unlike += [top] * (is_long or all_recur)
             is_clear |= is_long and (top[-1] == "?" or (all_recur and len(counts) <= 10))
     return len(unlike) if is_clear or len(unlike) > 1 else 0
@@ -76,26 +74,17 @@ def without_totals(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         last = range(max(0, len(chunk) - _MAX_EXTRA_ROWS), len(chunk))
         if (first := next((k for k in last if _is_total(chunk, k, earlier)), None)) is not None:
             # An average or a footnote may follow.
-            after = {
-                k: [strings(c[k : k + 1])[0] for c in chunk.columns.values()]
-                for k in last
-                if k > first
-            }
-            extra = [
-                k for k, row in after.items() if not any(row[1:]) or any(map(_TOTAL.match, row))
-            ]
+            rows = zip(*(strings(c[first + 1 :]) for c in chunk.columns.values()), strict=True)
+            after = enumerate(rows, first + 1)
+            extra = [k for k, row in after if not any(row[1:]) or any(map(_TOTAL.match, row))]
             also = f", with {plural(len(extra), 'line')} after it" * bool(extra)
-            warn(
-                f"{chunk.file.name}, line {chunk.rows[first]} sums up the others, and is skipped{also}."
-            )
+            where = f"{chunk.file.name}, {chunk.file.unit} {chunk.rows[first]}"
+            warn(f"{where} sums up the others, and is skipped{also}.")
             chunk = chunk.take(np.delete(np.arange(len(chunk)), [first, *extra]))
         yield chunk
         earlier.append(chunk)
-        while (
-            len(earlier) > 1 and len(chunk.columns) * sum(map(len, earlier[1:])) > _MAX_SUMMED_CELLS
-        ):
+        while earlier[100:] or len(chunk.columns) * sum(map(len, earlier[1:])) > _MAX_SUMMED_CELLS:
             del earlier[0]
-        del earlier[:-100]
 
 
 def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
@@ -112,21 +101,16 @@ def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
             row[name] = text
         elif not is_blank(text):
             words.append(text)
-            if (
-                words[2:]
-                or len(text) > 30
-                or any(text in strings(c[-100:]) for c in above(name)[-2:])
-            ):
+            recurs = any(text in strings(cells[-100:]) for cells in above(name)[-2:])
+            if words[2:] or len(text) > 30 or recurs:
                 return False
     is_named = any(map(_TOTAL.search, words))
     for name, text in row.items():
         found = False
         for decimal in ".," if "," in text or chunk.file.delimiter == ";" else ".":
             value = _amount(text, decimal)
-            if (
-                not is_named
-                and (abs(plain_floats(above(name)[-1][-99:], decimal)) > abs(value)).any()
-            ):
+            recent = plain_floats(above(name)[-1][-99:], decimal)
+            if not is_named and (abs(recent) > abs(value)).any():
                 continue  # The fast path, for most rows.
             values = np.concatenate([_amounts(cells, decimal) for cells in above(name)])
             if np.count_nonzero(values) >= (2 if is_named else _MIN_TO_COMPARE):

@@ -45,8 +45,7 @@ _BY_MAGIC = {
     rb"\xd0\xcf\x11\xe0": "excel",
 }
 _BY_SUFFIX = {
-    **{name: name for name in ("csv", "tsv", "jsonl", "mtx", "fasta", "svmlight", "fasttext")},
-    "arff": "arff",
+    **{n: n for n in ("csv", "tsv", "jsonl", "mtx", "fasta", "svmlight", "fasttext", "arff")},
     **{"tab": "tsv", "ndjson": "jsonl", "json": "jsonl", "svm": "svmlight", "libsvm": "svmlight"},
     **dict.fromkeys(("fa", "fna", "faa", "fas"), "fasta"),
 }
@@ -59,10 +58,12 @@ _UNSUPPORTED = {
 # A label, perhaps a weight and a tag, and then a namespace or a feature with a value.
 _VOWPAL_WABBIT = re.compile(
     r"[-+.,:\d]++(?: [.:\d]++(?= |\|))*+(?:(?: '\S++)? [^\s|]*+\|([A-Za-z]\w*)[ :].*"
-    r"| '[^\s|]*+\|.*| ?[^\s|]*+ ?\|(?:.* )?[^\s:]*[A-Za-z_][^\s:]*:-?[.\d]+\s*)"
+    r"| '[^\s|]*+\|.*| ?[^\s|]*+ ?\|(?:.* )?"
+    r"(?:[^\s:]*[A-Za-z_][^\s:]*|\d++:[-.\d]++ \d++):-?[.\d]+\s*)"
     r"|(?:\w++ )?\|[A-Za-z]\w*+ [^|]*+\|[A-Za-z]\w*+ [^|]*:-?[.\d]++\s*"
 )
 _JSON_START = r"""\s*((\[\s*)?\{\s*("[^"]*"\s*:|\}\s*(\{|,|$))|\[\s*\[\s*["\d-].*,|[\[{]\s*$)"""
+_PART_NAME = re.compile(r"((.*/)?part-\d+\b|.*=.*/).*\.(csv|tsv|jsonl?)\b.*|.*\.parquet")
 _SPLIT_NAME = re.compile(r"(?:^|/)(train|test|validation|valid|val|dev)(?:[-./]|_\d)")
 
 
@@ -136,8 +137,8 @@ def _read_stream(stream: ByteStream, known: set[str]) -> Iterator[Chunk]:
 
 
 def _table_parts(folder: Path, file: FileState) -> dict[Path, str]:
-    """The files and their relative names, if the folder is one table as Spark and Arrow write it."""
-    parts = {}
+    """The files and their relative names, if the folder is one table, as Spark writes it."""
+    parts: dict[Path, str] = {}
     for path in visible_files(folder):
         name = path.relative_to(folder).as_posix()
         if name.startswith("_delta_log/"):
@@ -147,9 +148,7 @@ def _table_parts(folder: Path, file: FileState) -> dict[Path, str]:
         if not re.search(r"(^|/)_[^=/]*(/|$)|^(README.md|\w*(info|state)s?.json)$", name):
             with path.open("rb") as handle:
                 is_parquet = handle.read(4) == b"PAR1"
-            if not (
-                is_parquet or re.fullmatch(r"(.*/)?part-\d+\b.*\.(csv|json)\b.*|.*\.parquet", name)
-            ):
+            if not (is_parquet or _PART_NAME.fullmatch(name)):
                 if parts:
                     raise file.error(f"it holds the parts of a table, but also {quoted(name)}.")
                 return {}
@@ -160,7 +159,7 @@ def _table_parts(folder: Path, file: FileState) -> dict[Path, str]:
 def _read_parts(parts: dict[Path, str], file: FileState, known: set[str]) -> Iterator[Chunk]:
     """A folder named `key=value` gives a column, and a name such as `train-0` the split."""
     for path, name in parts.items():
-        keys = dict(map(unquote, key.split("=", 1)) for key in name.split("/")[:-1] if "=" in key)
+        keys = {unquote(k): unquote(v) for k, v in re.findall(r"([^=/]*)=([^/]*)/", name)}
         if split := _SPLIT_NAME.search(name):
             keys.setdefault("split", split[1])
         # Spark writes empty parts.
@@ -235,8 +234,8 @@ def _text_format(sample: list[str], nonblank: list[str], file: FileState, known:
     namespaces = {found[1] if found else "|" for found in examples}
     if _suffix(file) == "vw" or ("|" not in namespaces and len(examples) > 2 * len(namespaces)):
         raise file.error(
-            "this is Vowpal Wabbit's format, which djcore does not read. Save it as CSV or svmlight; "
-            "or, if bars part its cells, pass --delimiter '|'."
+            "this is Vowpal Wabbit's format, which djcore does not read. Save it as CSV or "
+            "svmlight; or, if bars part its cells, pass --delimiter '|'."
         )
     if first.startswith("__label__") and (named != "csv" or "," not in first.split()[0]):
         return "fasttext"
@@ -248,9 +247,9 @@ def _text_format(sample: list[str], nonblank: list[str], file: FileState, known:
     residues = not letters or re.fullmatch(r"[A-Za-z*.\-\s]+", letters[0])
     if first.startswith((">", ";")) and residues and kind in (None, "sequences"):
         return "fasta"
-    if words := set(options.like.get("first_words", ()) if options.like else ()):
-        if 2 * sum(line.split()[0] in words for line in nonblank if line) > len(nonblank):
-            return "label-text"
+    words = set(options.like.get("first_words", ()) if options.like else ())
+    if words and 2 * sum(line.split()[0] in words for line in nonblank if line) > len(nonblank):
+        return "label-text"
     if kind not in ("text", "sequences") and looks_like_svmlight(sample):
         return "svmlight"
     if kind in ("text", "sequences"):

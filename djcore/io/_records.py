@@ -48,8 +48,9 @@ def requoted(line: str, delimiter: str) -> str:
         return '"' + re.sub(r"['\\](')", r"\1", found[1]).replace('"', '""') + '"'
 
     mark = re.escape(delimiter)
-    # The second branch passes over an unquoted cell, so that a match starts only where a cell does.
-    cell = rf"(?<![^{mark}]) *+'((?:\\'|''|[^']|'(?! *(?:{mark}|$)))*+)' *(?={mark}|$)|[^{mark}]+"
+    cell = rf"(?<![^{mark}]) *+'((?:\\'|''|[^']|'(?! *(?:{mark}|$)))*+)' *(?={mark}|$)"
+    # Other cells are passed over, so that a match starts only where a cell does.
+    cell += rf'| *+"(?:[^"]|"")*+"|[^{mark}]+'
     return re.sub(cell, doubled, line) if "'" in line and len(line) < 1 << 16 else line
 
 
@@ -57,7 +58,8 @@ def has_single_quotes(sample: list[str], delimiter: str) -> bool:
     """Whether single quotes enclose a cell in most lines, or else give the lines one width."""
     lines = [line for line in sample[:200] if line.strip()]
     starts = "\n".join(["", *lines]).replace(delimiter, "\n").replace(" ", "")
-    if "\n'" not in starts or '\n"' in starts:
+    # Python's repr gives double quotes to the strings that hold an apostrophe.
+    if starts.count("\n'") <= starts.count('\n"'):
         return False
     if not (changed := [line for line in lines if requoted(line, delimiter) != line]):
         return False
@@ -103,8 +105,10 @@ def find_delimiter(sample: list[str], min_fraction: float, likely: str | None = 
     if len(tied) > 1:
         # A mark that a space always follows is more likely the text's own.
         in_prose = {d: all(d + " " in line for line in nonblank[-20:]) for d in tied}
-        tied.sort(key=lambda d: (-_tidiness(tables[d]), in_prose[d]))
-        tied.sort(key=lambda d: (d != likely, not has_single_quotes(sample, d)))
+        tidiness = {d: (_tidiness(tables[d], tied), not in_prose[d]) for d in tied}
+        tied.sort(key=tidiness.__getitem__, reverse=True)
+        decimal = "," * (not re.search(r"(?<!\d),|,(?!\d)", "\n".join(nonblank[-20:])))
+        tied.sort(key=lambda d: (d != likely, not has_single_quotes(sample, d), d == decimal))
     return tied[0] if top[0] >= min_fraction else None
 
 
@@ -130,17 +134,19 @@ def _spaced_rows(lines: list[str]) -> list[list[str]]:
     return rows if n_numeric >= (1 if aligned else max(2, len(columns) / 2)) else []
 
 
-def _tidiness(rows: list[list[str]]) -> float:
-    """The fraction of columns that hold numbers or few values. A wrong delimiter merges those."""
+def _tidiness(rows: list[list[str]], delimiters: list[str]) -> tuple[float, float]:
+    """Greater if some column has very few values, as labels do; and then by the fraction of the
+    columns that hold numbers or few values. A wrong delimiter merges such columns with others."""
     width = modal_width(rows)[0]
     columns = list(zip(*(row for row in rows[1:50] if len(row) == width), strict=True))
     values = [{cell.strip() for cell in column} for column in columns]
+    merged = re.compile("|".join(re.escape(mark.replace(" ", "  ")) for mark in delimiters))
+    few = [v for v in values if 2 * len(v) <= len(columns[0]) and not all(map(merged.search, v))]
     n_tidy = sum(
-        (2 * len(cells) <= len(columns[0]) and not any("  " in cell for cell in cells))
-        or all(is_blank(cell) or is_quantity(cell) or cell.isalpha() for cell in cells)
+        cells in few or all(is_blank(c) or is_quantity(c) or c.isalpha() for c in cells)
         for cells in values
     )
-    return n_tidy / width
+    return max((1 / len(cells) for cells in few if len(cells) > 1), default=0), n_tidy / width
 
 
 def split_records(lines: LineReader, delimiter: str) -> Iterator[Records]:

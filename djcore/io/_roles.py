@@ -31,8 +31,8 @@ _BASES = re.compile(r"[ACGTUN\-]", re.IGNORECASE)
 # As in `label` and `label_text`.
 _ALIASES = ("text", "name", "id", "str")
 _ID_NAME = re.compile(
-    r"(?i)(\b|_|(?-i:(?=[A-Z])))([ug]*id|idx|key|no|nr|num|ref|row|url)s?\W*$|^(id[\W_]|unnamed: |__)"
-    r"|(index|number|name|code|path|file|mail|phone)s?$"
+    r"(?i)(\b|_|(?-i:(?=[A-Z])))([ug]*id|idx|key|no|nr|num|ref|row|url)s?\W*$"
+    r"|^(id[\W_]|unnamed: |__)|(index|number|name|code|path|file|mail|phone)s?$"
 )
 _MAX_NUMERIC_CLASSES = 100
 _MIN_ROWS_FOR_CONSTANT = 8
@@ -135,10 +135,10 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
     for name in id_like:
         if options.like is None and _has_pattern(sample[name], name, types[name]):
             warn(
-                f"{file.name}: {quoted(name)} only names the rows, so it is not learnt from; but its "
-                f"cells have a pattern, as in {listed(strings(sample[name][:2]))}. If they mean "
-                "something, write them as numbers, or pass --text or --categories; if not, --id or "
-                "--ignore."
+                f"{file.name}: {quoted(name)} only names the rows, so it is not learnt from; but "
+                f"its cells have a pattern, as in {listed(strings(sample[name][:2]))}. If they "
+                "mean something, write them as numbers, or pass --text or --categories; if not, "
+                "--id or --ignore."
             )
         del types[name]
         if id_ is None:
@@ -161,7 +161,7 @@ def choose_roles(sample: dict[str, Array], file: FileState, complete: bool) -> C
             f"{listed(rivals)} {'hold' if rivals[1:] else 'holds'} 0 or 1 like the label, but will "
             "be learnt from. For several label columns, pass --label A,B,C or --label A..C."
         )
-        one_hot = (sum(plain_floats(sample[name]) for name in (*labels, *rivals)) == 1).all()
+        one_hot = np.all(sum(plain_floats(sample[name]) for name in (*labels, *rivals)) == 1)
         if seeks_label or one_hot or "text" in types.values():
             warn(f"{file.name}: {message}")
         else:
@@ -237,7 +237,7 @@ def _type(cells: Array, name: str, file: FileState) -> str:
     if declared in ("number", "date") or (declared and file.format == "arff"):
         return declared
     if kind := infer_numeric_type(cells):
-        return declared or kind
+        return declared if declared and kind == "number" else kind
     codes, found = factorize(cells)
     unique = list(filter(None, found))
     subsample = [text[:500] for text in unique[:: max(1, len(unique) // 1000)]]
@@ -249,8 +249,8 @@ def _type(cells: Array, name: str, file: FileState) -> str:
         if (fold(name) in SEQUENCES and length > 3) or (length >= 20 and (one_case or bases)):
             return "sequence"
     # `is_free_text` asks only whether there are twice as many cells as values.
-    n_repeats = min(np.count_nonzero(codes != [*found, ""].index("")) - len(unique), len(unique))
-    values = unique + unique[:n_repeats]
+    n_filled = int(np.count_nonzero(codes != [*found, ""].index("")))
+    values = unique + unique[: n_filled - len(unique)]
     return "text" if is_free_text(values, fold(name) in TEXT_COLUMN_NAMES) else "category"
 
 
@@ -276,7 +276,8 @@ def _guess_label_columns(
         return []
     candidates = [name for name in sample if name in others or left_out.get(name) == "empty"]
     prefixes = [prefix for name in others if (prefix := label_prefix(name))]
-    prefix = next((p for p in prefixes if fold(p).startswith("label")), label_prefix(others[-1]))
+    certain = (prefix for prefix in prefixes if fold(prefix).startswith(("label", "cats.")))
+    prefix = next(certain, label_prefix(others[-1]))
     group = [name for name in candidates if label_prefix(name) == prefix]
     if not prefix:
         describes_text = any(fold(name).startswith(("has", "contains")) for name in others)

@@ -76,7 +76,7 @@ def _read_size_line(lines: LineReader) -> tuple[int, int]:
     """The rows and the width from a first line `rows features labels`, or zeros without one."""
     file = lines.file
     for start, block in lines:
-        k = next((k for k, line in enumerate(block) if line.strip()), 0)
+        k = next((k for k, line in enumerate(block) if line.partition("#")[0].strip()), 0)
         if not (size := _SIZE_LINE.fullmatch(block[k])):
             lines.put_back(start, block)
             break

@@ -129,7 +129,7 @@ def canonical(text: str, comma: bool = False) -> str | None:
     if not text.isascii():
         # JSON can hold half of a surrogate pair, which could not be written out again.
         text = unicodedata.normalize("NFC", text.encode("utf-8", "replace").decode())
-        text = _NO_BREAK.sub(" ", text)
+        text = _NO_BREAK.sub(" ", text).lstrip("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") or None
 
 

@@ -16,11 +16,11 @@ FRAME = people()
 IS_RICH, NOISE = FRAME.label == ">50K", np.random.default_rng(1).random(len(FRAME))
 
 
-def leak_warnings(frame):
+def leak_warnings(frame, about="gives the label away"):
     frame.to_csv("a.csv", index=False)
     with warnings.catch_warnings(record=True, action="always") as caught:
         auto.choose(read("a.csv"))
-    return [str(w.message) for w in caught if "gives the label away" in str(w.message)]
+    return [str(w.message) for w in caught if about in str(w.message)]
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,14 @@ def test_columns_that_do_not():
     assert not leak_warnings(FRAME.assign(good=IS_RICH + 1.3 * NOISE, fine=NOISE))
     assert not leak_warnings(FRAME.assign(same=1, fine=NOISE).sort_values("label"))
     assert not leak_warnings(FRAME.assign(label=np.arange(len(FRAME)) < 2, fine=NOISE))
+
+
+@pytest.mark.parametrize(("label", "kind"), [("Sub-total", "totals"), ("Label", "headers")])
+def test_a_stray_row_within_the_table(label, kind):
+    frame = FRAME.assign(label=FRAME.label.mask(FRAME.index == 5, label))
+    [message] = leak_warnings(frame, "is taken as a class")
+    assert message.startswith(f"a.csv, line 7: '{label}'") and kind in message
+    assert not leak_warnings(FRAME.assign(label=FRAME.label.mask(IS_RICH, "total")), "as a class")
 
 
 def test_train_prints_both_warnings():

@@ -39,11 +39,8 @@ def check(data, texts=TEXTS, labels=LABELS):
     "form",
     [
         *("__label__{}, {}", "__label__{} , {}", "__label__{},{}", "__label__{}: {}"),
-        *(
-            "__label__{}; {}",
-            "__label__{}\t{}",
-            "{1} __label__{0}",
-        ),
+        *("__label__{}; {}", "__label__{}\t{}", "{1} __label__{0}"),
+        *("__label__{};{}", "__label__{}|{}", "{1},\ufeff{0}"),
         *(BOM + "__label__{} {}", BOM + "{}\t{}", BOM + '"{}","{}"', BOM + "{1};{0}"),
         *("{};'{}'", "'{}','{}'", "{}, '{}'", "{}\t'{}'", "'{1}'|{0}"),
         BOM + '{{"label": "{}", "text": "{}"}}',
@@ -55,7 +52,7 @@ def test_marks_that_are_no_part_of_the_label_or_the_text(form):
     check(parse(BOM + lines(form).replace("\n", "\r\n")))
 
 
-@pytest.mark.parametrize("between", ["", ",", ", ", ";", "|", " , "])
+@pytest.mark.parametrize("between", ["", ",", ", ", ";", "|", "/", " , "])
 def test_fasttext_labels_that_run_together(between):
     content = lines("__label__{} {}") + f"__label__a{between}__label__b some more\n"
     check(parse(content), [*TEXTS, "some more"], [(y,) for y in LABELS] + [("a", "b")])
@@ -77,6 +74,30 @@ def test_another_delimiter_in_the_texts(mark, inner):
         for columns in ({"label": LABELS, "text": texts}, {"text": texts, "label": LABELS}):
             for header in (True, False):
                 check(parse(delimited(columns, header, delimiter=mark)), texts)
+
+
+@pytest.mark.parametrize("inner", [(", ", ", "), (", ",) * 4, (" | ", " | "), ("|", ", "), ("\t",)])
+def test_several_other_delimiters_in_every_text(inner):
+    texts = [text.replace(" ", "{}", len(inner)).format(*inner) for text in TEXTS]
+    for form in ("{};{}", "{1};{0}"):
+        check(parse(lines(form, zip(LABELS, texts, strict=True))), texts)
+
+
+def test_decimal_commas_beside_text_without_a_header():
+    rows = [(f"{k % 2},{k}5", text, label) for k, (label, text) in enumerate(ROWS)]
+    assert parse(lines("{};{};{}", rows)).X["1"][:2].tolist() == [0.05, 1.15]
+
+
+def test_quotes_as_python_writes_them():
+    texts = [text + (", or so", ", isn't it")[k % 4 == 0] for k, text in enumerate(TEXTS)]
+    check(parse(lines("{},{!r}", zip(LABELS, texts, strict=True))), texts)
+
+
+def test_a_header_as_numpy_writes_it():
+    out = io.StringIO()
+    np.savetxt(out, np.c_[COUNTS, SIZES, np.arange(N) % 2], header="count size label")
+    data = parse(out.getvalue())
+    assert (data.X["size"].tolist(), data.y.tolist()) == (SIZES, ["0", "1"] * (N // 2))
 
 
 @pytest.mark.parametrize("apostrophe", ["''", "\\'", "'"])
@@ -169,7 +190,7 @@ def test_more_headers_under_the_first(extra):
 
 
 def test_a_typo_in_the_first_row_is_no_header():
-    with pytest.raises(DataError, match="line 2: 'l.5' is no finite number"):
+    with pytest.raises(DataError, match=r"line 2: 'l\.5' is no finite number"):
         parse(delimited({"n": COUNTS, "size": ["l.5", *SIZES[1:]], "label": LABELS}))
 
 
@@ -207,6 +228,12 @@ def test_an_object_of_flags_in_json(key, flags):
     objects[0] = dict.fromkeys(objects[0], flags[1])
     labels = [("eggs", "ham", "spam")] + [(y,) for y in LABELS[1:]]
     check(parse(json_lines({"text": TEXTS, key: objects})), TEXTS, labels)
+
+
+def test_flags_in_json_before_other_keys():
+    cats = [{name: name == y for name in sorted(set(LABELS))} for y in LABELS]
+    data = parse(json_lines({"text": TEXTS, "cats": cats, "meta": [{"n": n % 3} for n in COUNTS]}))
+    assert (list(data.X), data.y.tolist()) == (["text", "meta.n"], LABELS)
 
 
 RECORDS = [{"text": text, "label": label} for label, text in ROWS]
@@ -253,7 +280,7 @@ def test_descriptions_in_fasta_are_no_labels(title):
     "form",
     [
         *("1 |w {1} |n size:1.5", "-1 0.5 'tag|w {1}", "2 | {1}", "1 | a:1 b:2.5", "1,2 |w {1}"),
-        *("{0} |w {1} |n size:1.5", "1:0.5 2:1 |w {1}", "|w {1} |n size:2"),
+        *("{0} |w {1} |n size:1.5", "1:0.5 2:1 |w {1}", "|w {1} |n size:2", "1 | 1:2 3:.5"),
     ],
 )
 def test_vowpal_wabbit_is_named(form, tmp_path):
@@ -277,14 +304,14 @@ def test_vowpal_wabbit_is_named(form, tmp_path):
 def test_spellings_in_matrix_market(field, cells):
     banner, (a, b) = f"%%MatrixMarket matrix %s {field} general\n"[2:], cells.split()
     for layout, body in [
-        ("coordinate", f"2 2 2\n1 2 {a}\n2 1 {b}"),
+        ("coordinate", f"2 2 2\n+1 2 {a}\n2 1 {b}"),
         ("array", f"2 2\n0\n{b}\n{a}\n0"),
     ]:
         assert plain(parse("%%" + banner % layout + body).X) == [[0, 2], [30, 0]]
 
 
 def test_a_size_line_in_svmlight():
-    data = parse("3 9 2\n0 1:0.5\n1 2:1\n0 4:2\n")
+    data = parse("# Made today.\n3 9 2\n0 1:0.5\n1 2:1\n0 4:2\n")
     assert data.X.shape == (3, 9) and data.X.indices.tolist() == [1, 2, 4]
 
 

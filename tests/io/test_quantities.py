@@ -64,6 +64,7 @@ UNITS = [
         for form in ("# µg/m³", "# mg/dL", '#"', "# l/100km", "# years", "# кг", "#公斤")
     ),
     *((form, ",") for form in ("#%", "#\xa0%", "%#", "# kg", "# kWh", "# €/m²")),
+    *((form, ".") for form in ("#  kg", "# cm-1", "# m s-1")),
 ]
 
 
@@ -133,6 +134,7 @@ def test_prediction_takes_a_bare_number_and_refuses_another_unit():
         ["<5%", "5-10%", ">10%"],
         ["$", "$$", "$$$"],
         ["May", "June"],
+        ["DEC-10", "DEC-11", "MAR-12"],
     ],
     ids=lambda values: values[0],
 )
@@ -157,6 +159,7 @@ def formatted(moment, form):
     [
         *("%H:%M", "%-H:%M", "%H:%M:00", "%H:%M:00.000", "%-I:%M %p", "%I:%M%p", "%-I:%M:00 %p"),
         *("%-Hh%M", "%H:%M Uhr", "%H:%M h", "%-I.%M %p", "%H:%M:00Z", "%-H時%M分", "%-H h %M"),
+        *("%H:%M UTC", "%-I:%M %p EST", "%H:%M+01:00", "%-Hh %Mm", "%-H hrs %M min"),
     ],
 )
 def test_times_of_day(form):
@@ -183,7 +186,8 @@ DATES = [
     *("%d/%b/%Y:%H:%M:00 +0000", "%a, %d %b %Y %H:%M:00 GMT", "%a %b %d %H:%M:00 +0000 %Y"),
     *("%B %-d, %Y at %-I:%M%p", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %H:%M:00 UTC", "%d%b%Y:%H:%M:00"),
     *("%d-%b-%y %I.%M.00.000000 %p", "%d.%m.%Y %H.%M", "%Y%m%dT%H%M00Z", "%d/%m/%Y %Hh%M"),
-    *("%H:%M %d/%m/%Y", "%Y:%m:%d %H:%M:00", "%d.%m.%Y %H:%M Uhr"),
+    *("%H:%M %d/%m/%Y", "%Y:%m:%d %H:%M:00", "%d.%m.%Y %H:%M Uhr", "%d\xa0%b\xa0%Y"),
+    *("%-d %b '%y", "%b %-d, '%y"),
 ]
 
 
@@ -197,22 +201,40 @@ def test_dates(form):
     assert column([cell.upper() for cell in cells], like=data.schema).tolist() == expected
 
 
-@pytest.mark.parametrize(
-    ("form", "names"),
-    [
-        ("{}. {} {}", "Januar Februar März April Mai Juni Juli August September Oktober November Dezember"),
-        ("{} {} {}", "janv. févr. mars avr. mai juin juil. août sept. oct. nov. déc."),
-        ("{} de {} de {}", "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre"),
-        ("{}-{}-{}", "gen feb mar apr mag giu lug ago set ott nov dic"),
-        ("{}/{}/{}", "jan fev mar abr mai jun jul ago set out nov dez"),
-        ("{} {} {}", "jan feb mrt apr mei jun jul aug sep okt nov dec"),
-        ("{} {} {}", "januari februari mars april maj juni juli augusti september oktober november december"),
-        ("{} {} {}", "stycznia lutego marca kwietnia maja czerwca lipca sierpnia września października listopada grudnia"),
-        ("{} {} {} г.", "января февраля марта апреля мая июня июля августа сентября октября ноября декабря"),
-        ("{} {} {}", "Ocak Şubat Mart Nisan Mayıs Haziran Temmuz Ağustos Eylül Ekim Kasım Aralık"),
-    ],
-    ids=["de", "fr", "es", "it", "pt", "nl", "sv", "pl", "ru", "tr"],
-)  # fmt: skip
+MONTHS = {
+    "de": (
+        "{}. {} {}",
+        "Januar Februar März April Mai Juni Juli August September Oktober November Dezember",
+    ),
+    "fr": ("{} {} {}", "janv. févr. mars avr. mai juin juil. août sept. oct. nov. déc."),
+    "es": (
+        "{} de {} de {}",
+        "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    ),
+    "it": ("{}-{}-{}", "gen feb mar apr mag giu lug ago set ott nov dic"),
+    "pt": ("{}/{}/{}", "jan fev mar abr mai jun jul ago set out nov dez"),
+    "nl": ("{} {} {}", "jan feb mrt apr mei jun jul aug sep okt nov dec"),
+    "sv": (
+        "{} {} {}",
+        "januari februari mars april maj juni juli augusti september oktober november december",
+    ),
+    "pl": (
+        "{} {} {}",
+        "stycznia lutego marca kwietnia maja czerwca lipca sierpnia września października "
+        "listopada grudnia",
+    ),
+    "ru": (
+        "{} {} {} г.",
+        "января февраля марта апреля мая июня июля августа сентября октября ноября декабря",
+    ),
+    "tr": (
+        "{} {} {}",
+        "Ocak Şubat Mart Nisan Mayıs Haziran Temmuz Ağustos Eylül Ekim Kasım Aralık",
+    ),
+}
+
+
+@pytest.mark.parametrize(("form", "names"), MONTHS.values(), ids=MONTHS)
 def test_months_in_other_languages(form, names):
     cells = [form.format(k + 3, name, 2021) for k, name in enumerate(names.split())]
     assert column(cells).tolist() == [pd.Timestamp(2021, k + 1, k + 3) for k in range(12)]
@@ -221,7 +243,7 @@ def test_months_in_other_languages(form, names):
 def test_ordinals_and_months_alone():
     days = column(["March 1st, 2021", "22nd of June 2021", "1er mars 2021"] * 3)[:3]
     assert days.dt.strftime("%m-%d").tolist() == ["03-01", "06-22", "03-01"]
-    for form in ("%b %Y", "%B %Y", "%b-%Y", "%Y-%m", "%m/%Y"):
+    for form in ("%b %Y", "%B %Y", "%b-%Y", "%Y-%m", "%m/%Y", "%b-%y", "%b '%y"):
         months = column([moment.strftime(form) for moment in MOMENTS])
         assert months.tolist() == [pd.Timestamp(m.year, m.month, 1) for m in MOMENTS]
 

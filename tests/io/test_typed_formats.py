@@ -64,11 +64,12 @@ def test_which_sheet_is_read():
         read(io.BytesIO(content), sheet="x")
 
 
-def rezipped(content, change):
+def rezipped(content, change, **more):
     out = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(out, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, change(old.read(name)))
+        members = {name: change(old.read(name)) for name in old.namelist()}
+        for name, member in (members | {f"xl/{k}.xml": v for k, v in more.items()}).items():
+            new.writestr(name, member)
     return out.getvalue()
 
 
@@ -194,6 +195,19 @@ def test_a_folder_of_parquet(keys, arrow, tmp_path):
     assert data.y[order].tolist() == CLEAN.y.tolist()
 
 
+def test_a_partitioned_folder_of_csv(tmp_path):
+    for name in ("a%2Fb", "c"):
+        write(tmp_path, f"label={name}/data_0.csv", "n,x\n1,2.5\n3,4.5\n")
+    data = read(tmp_path)
+    assert (data.y.tolist(), data.X.x.tolist()) == (["a/b", "a/b", "c", "c"], [2.5, 4.5] * 2)
+
+
+def test_dates_in_a_dictionary_are_dates(arrow, tmp_path):
+    days = arrow.array([f"2024-01-{k + 1:02}" for k in range(20)]).dictionary_encode()
+    arrow.parquet.write_table(arrow.table(COLUMNS | {"day": days}), tmp_path / "a")
+    assert read(tmp_path / "a").X.day.dt.day.tolist() == list(range(1, 21))
+
+
 def test_the_splits_of_a_folder(arrow, tmp_path):
     write(tmp_path, "README.md", "About.")
     for name, rows in {
@@ -204,7 +218,7 @@ def test_the_splits_of_a_folder(arrow, tmp_path):
         arrow.parquet.write_table(arrow.table(COLUMNS)[rows], tmp_path / f"data/{name}.parquet")
     assert read(tmp_path, split="train").y.tolist() == CLEAN.y[:15].tolist()
     write(tmp_path, "data/words.txt", "Some.")
-    with pytest.raises(DataError, match="parts of a table, but also 'data/words.txt'"):
+    with pytest.raises(DataError, match=r"parts of a table, but also 'data/words\.txt'"):
         read(tmp_path)
 
 
@@ -215,16 +229,17 @@ def test_the_limits_under_a_memory_cap(arrow, tmp_path):
     swollen = bytearray(small)
     at = swollen.rindex(b"PK\1\2") + 24  # The size that the archive's index gives a member.
     swollen[at : at + 4] = (4_000_000_000).to_bytes(4, "little")
-    repeated = workbook(a=[["a" * 30_000] * 300] + [[1] * 300] * 2)
     row = b"<row>" + b'<c t="s"><v>0</v></c>' * 300 + b"</row>"
+    repeated = rezipped(
+        small,
+        lambda member: member.replace(b"</sheetData>", row * 500 + b"</sheetData>"),
+        sharedStrings=f"<sst><si><t>{'a' * 30_000}</t></si>{'<si><t>b</t></si>' * 200}</sst>",
+    )
     wide = "@relation r\n" + "".join(f"@attribute a{k} real\n" for k in range(5000)) + "@data\n"
     files = {
         "packed.xlsx": (bytes(swollen), "--max-expansion"),
         "far.xlsx": (workbook(lambda s: s.cell(1_048_576, 16_384, 1), a=ROWS), "Delete any stray"),
-        "repeated.xlsx": (
-            rezipped(repeated, lambda m: m.replace(b"</sheetData>", row * 500 + b"</sheetData>")),
-            "its cells would take over",
-        ),
+        "repeated.xlsx": (repeated, "its cells would take over"),
         "sparse.arff": (wide + "{}\n" * 10**6, "--max-expansion"),
         "line.arff": (wide + "1" * (65 << 20), "--max-record-size"),
     }

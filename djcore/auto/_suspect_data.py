@@ -1,17 +1,34 @@
-"""Finds columns that give the label away, as one that was filled in after the outcome does."""
+"""Warns of columns that give the label away, and of rows that seem to be no data."""
+
+import re
+from collections import Counter
 
 import numpy as np
 
-from .._errors import listed, warn
+from .._errors import listed, quoted, warn
 from .._kernels import Array
 from .._lazy import pd
-from ..io import Data
+from ..io import Data, fold
 from ._splits import labelled_mask
 
 _MAX_ROWS, _MAX_COLUMNS = 5000, 500
 # A column is reported if it leaves under this fraction of the errors that guessing would make,
 # and guessing would make at least this many.
 _MAX_ERROR_RATIO, _MIN_CHANCE_ERRORS = 0.03, 8
+_TOTAL = re.compile(r"(grand|sub)?totals?:?|(gesamt|zwischen)?summe:?")
+
+
+def warn_of_stray_rows(data: Data) -> None:
+    """The reader skips totals only at a table's end, and headers only if they are spelt alike."""
+    counts, header = Counter(() if data.y is None else data.y.tolist()), data.schema["label"] or ""
+    for label, n in counts.items():
+        name = fold(label or "")
+        is_header = data.schema["header"] and name and name == fold(header)
+        if 10 * n < len(data) and (is_header or _TOTAL.fullmatch(name)):
+            warn(
+                f"{data.where(int(np.argmax(data.y == label)))}: {quoted(label)} is taken as a "
+                f"class. If such rows are {'headers' if is_header else 'totals'}, delete them."
+            )
 
 
 def warn_of_leaks(data: Data) -> None:
