@@ -42,6 +42,11 @@ def _dated(n_rows: int) -> pd.DataFrame:
     )
 
 
+def _priced(n_rows: int) -> pd.DataFrame:
+    frame = _mixed(n_rows)
+    return frame.assign(x1=[f"${abs(100 * value):,.2f}" for value in frame.x1])
+
+
 def _texts(n_rows: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     words = rng.choice([f"word{k}" + "," * (k % 20 == 0) for k in range(5000)], (n_rows // 5, 30))
@@ -58,7 +63,8 @@ def _rows(folder: Path) -> Iterator[list[str]]:
     n_rows = N_QUICK_ROWS if options.quick else N_ROWS
     cases: dict[str, Callable[[], pd.DataFrame]] = {
         "numbers and categories": partial(_mixed, n_rows),
-        "the same, with ids and dates": partial(_dated, n_rows),
+        "the first, with ids and dates": partial(_dated, n_rows),
+        "the first, with prices like $1,200.50": partial(_priced, n_rows),
         "floats of 17 digits": partial(_floats, n_rows),
         "quoted text": partial(_texts, n_rows),
     }

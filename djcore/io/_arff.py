@@ -17,6 +17,7 @@ _ATTRIBUTE = re.compile(
     rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w+)(.*?))\s*(%.*)?"
 )
 _VALUE = re.compile(rf"{_QUOTED}|[^,\s][^,]*")
+_TOKEN = re.compile(rf"{_QUOTED}|%.*|[^,\s]+")
 _TYPES = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": ""}
 
 
@@ -40,7 +41,7 @@ def read_arff(lines: LineReader) -> Iterator[Chunk]:
                     # A sparse row of a few bytes gives a cell in every column.
                     file.check_expansion(n_bytes, 16 * len(names) * (n_lines - len(names)))
                     in_data = True
-                    yield line
+                    yield _row(line, file, lineno)
                 elif line and not line.lower().startswith(("%", "@relation")):
                     yield _declaration(line, names, file, lineno)
 
@@ -70,6 +71,15 @@ def read_arff(lines: LineReader) -> Iterator[Chunk]:
         cause = causes.get(type(error), "this is not valid ARFF")
         raise file.error(f"{cause}, or the file is cut off.", lineno) from None
     yield chunk()
+
+
+def _row(line: str, file: FileState, lineno: int) -> str:
+    """Weka also takes spaces between values, and a comment or a comma after them."""
+    if re.search(r",\s*\{[\d.]+\}$", line):
+        raise file.error("rows with weights are not read. Delete the weights.", lineno)
+    if line.startswith(("{", "%")) or ",," in line or not re.search(r"\s|,$", line):
+        return line
+    return ",".join(token for token in _TOKEN.findall(line) if token[0] != "%")
 
 
 def _declaration(line: str, names: list[str], file: FileState, lineno: int) -> str:

@@ -278,7 +278,7 @@ def _embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:
         if like and like["kind"] == "text" and all(words):
             return None  # One document's tokens, and their tags.
         return [dict(zip(record, row, strict=True)) for row in zip(*values, strict=True)] or None
-    rows = record.get("data", record.get("rows", []))
+    rows: Any = record.get("data", record.get("rows"))
     if _all(list, rows) and not wanted & {"data", "rows"}:
         return list(rows)
     if len(values) == 1 and _all(list, values[0]) and str in map(type, values[0][0]):

@@ -146,12 +146,14 @@ def parse_numbers(chunk: Chunk, cells: Array, name: str, unit: str) -> Array:
 
 
 def _without_unit(texts: list[str], unit: str, decimal: str) -> Array:
-    """The fast path, for plain numbers with the same text round them. NaN for the others."""
-    for text in texts[:5] if unit else ():
+    """The fast path, for numbers with the same text round them. NaN for the others."""
+    mark, is_grouped = ",."[decimal == ","], _GROUPED[decimal].fullmatch
+    for text in texts[:5]:
         found = re.fullmatch(r"([^\d(.,-]*)([\d.,]+)([^\d).,-]*)", text)
         if found and split_unit(text) == (found[2], unit):
             before, _, after = found.groups()
-            numerals = [text.removeprefix(before).removesuffix(after) for text in texts]
+            bare = [text.removeprefix(before).removesuffix(after) for text in texts]
+            numerals = [n.replace(mark, "") if mark in n and is_grouped(n) else n for n in bare]
             return plain_floats(objects(numerals), decimal)
     return np.full(len(texts), np.nan)
 

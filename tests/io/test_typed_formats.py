@@ -129,6 +129,15 @@ def test_arff_with_text_sparse_rows_and_quoted_values():
     assert (plain(data.X), data.y.tolist()) == ([[1.5, 0], [0, 2], [0, 0]], ["y", "n", "n"])
 
 
+@pytest.mark.parametrize(
+    "row",
+    ["? 30\t2024-02-01 blue no", "?,30,2024-02-01,blue,no,", "?,30,2024-02-01,blue,no % It's so."],
+)
+def test_arff_rows_as_weka_takes_them(row):
+    data = read(io.BytesIO(ARFF.replace("?, 30, 2024-02-01, blue, no", row).encode()))
+    assert (data.X.zone[1], data.X.colour[1], data.y[1]) == ("30", "blue", "no")
+
+
 def test_arff_dates_in_their_declared_order():
     content = ARFF.replace("yyyy-MM-dd", "dd/MM/yyyy").replace("2024-01-31", "01/03/2024")
     data = read(io.BytesIO(content.replace("2024-02-01", "02/04/2024").encode()))
@@ -140,6 +149,7 @@ def test_arff_dates_in_their_declared_order():
     [
         ("blue, no", "green, no", "line 12: a value is not among"),
         ("blue, no", "blue", "line 12: the row does not have 5 values"),
+        ("blue, no", "blue, no, {2}", "line 12: rows with weights"),
         ("1.5,", "heavy,", "line 10: 'heavy' is no finite number"),
         ("REAL", "relational", "line 4: expected @data, or an @attribute"),
         ("play", "zone", "line 8: two attributes are named 'zone'"),
