@@ -21,7 +21,8 @@ N_ROWS, N_QUICK_ROWS = 300_000, 2000
 
 def _mixed(n_rows: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
-    columns = {f"x{k}": rng.normal(50, 20, n_rows).round(k + 1) for k in range(4)}
+    columns: dict[str, np.ndarray] = {}
+    columns |= {f"x{k}": rng.normal(50, 20, n_rows).round(k + 1) for k in range(4)}
     columns |= {f"n{k}": rng.integers(10 ** (k + 1), size=n_rows) for k in range(4)}
     columns |= {f"c{k}": rng.choice([f"kind {j}" for j in range(4**k)], n_rows) for k in (1, 2, 3)}
     frame = pd.DataFrame(columns | {"label": rng.choice(["no", "yes"], n_rows)})
@@ -41,6 +42,11 @@ def _dated(n_rows: int) -> pd.DataFrame:
     )
 
 
+def _priced(n_rows: int) -> pd.DataFrame:
+    frame = _mixed(n_rows)
+    return frame.assign(x1=[f"${abs(100 * value):,.2f}" for value in frame.x1])
+
+
 def _texts(n_rows: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     words = rng.choice([f"word{k}" + "," * (k % 20 == 0) for k in range(5000)], (n_rows // 5, 30))
@@ -57,7 +63,8 @@ def _rows(folder: Path) -> Iterator[list[str]]:
     n_rows = N_QUICK_ROWS if options.quick else N_ROWS
     cases: dict[str, Callable[[], pd.DataFrame]] = {
         "numbers and categories": partial(_mixed, n_rows),
-        "the same, with ids and dates": partial(_dated, n_rows),
+        "the first, with ids and dates": partial(_dated, n_rows),
+        "the first, with prices like $1,200.50": partial(_priced, n_rows),
         "floats of 17 digits": partial(_floats, n_rows),
         "quoted text": partial(_texts, n_rows),
     }
