@@ -77,8 +77,8 @@ typedef struct {
 /* The primitives that take those two need DJ_SCRATCH * (width + 1) numbers of scratch space. */
 enum { DJ_SCRATCH = 128 };
 
-/* The most labels in a block. */
-enum { DJ_HINGE_LANES = 64 };
+/* The most labels in a block, and how many entries ahead its table is prefetched. */
+enum { DJ_HINGE_LANES = 64, DJ_HINGE_AHEAD = 16 };
 
 /* Bit l says whether a row has label l of the block, and whether its dual variable is above 0. */
 typedef struct {
@@ -92,10 +92,10 @@ typedef struct {
 typedef struct {
     dj_csr rows;
     int is_double; /* of the rows' values; all else is float */
-    ptrdiff_t width; /* 16, 32, 48 or 64 */
+    ptrdiff_t width; /* 1, 4, 8, 16, 32, 48 or 64 */
     ptrdiff_t run_length;
-    const int32_t *row_of_column;
-    float *table, *intercepts;
+    const int32_t *row_of_column; /* NULL if each column has its own row */
+    float *table, *intercepts; /* at least 16 intercepts; -2 where a lane has no label */
     /* The square of the constant feature whose weights are the intercepts. */
     float intercept_gram;
     /* For each row: its C, where 0 skips it, and its squared norm with that feature. */
@@ -105,6 +105,9 @@ typedef struct {
     const float *dual;
     float *new_dual;
     ptrdiff_t capacity; /* of new_dual */
+    /* Scratch for the entries of the longest run; the first has DJ_HINGE_AHEAD more. */
+    int32_t *table_rows;
+    float *run_values;
 } dj_hinge;
 
 /* The doubles in the widest vector, and the letters whose transitions `hmm_backward` counts in

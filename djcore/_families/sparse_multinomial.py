@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._kernels import Array, passes
+from .._kernels import Array, passes, sparse_pattern
 from .._lazy import special
 from .._limits import check_memory
 from .._linalg import (
@@ -31,12 +31,12 @@ class SparseParams:
 
     def __init__(self, family: "SparseMultinomialFamily", theta: Array) -> None:
         self._family, self.weights = family, SparseWeights(family.pattern, theta)
-        pooled = np.exp(family.pooled.astype(np.float64))
+        pooled = passes.exp(family.pooled.astype(np.float64))
         self.log_norm = np.log(pooled.sum() + self.excess().output_sums(pooled))
 
     def excess(self) -> SparseWeights:
         """exp(theta) - 1, which is as sparse as theta."""
-        return self.weights.with_values(np.expm1(self.weights.values))
+        return self.weights.with_values(passes.expm1(self.weights.values))
 
     @cached_property
     def means(self) -> Array:
@@ -204,16 +204,15 @@ def equal_normalizers(weights: SparseWeights, counts: Array, totals: Array) -> A
     exp(q) = counts / (exp(weights) @ multipliers), with a Lagrange multiplier for each class. They
     start from the classes' `totals` of words.
     """
-    excess = weights.with_values(np.expm1(weights.values))
-    squares = weights.with_values(np.expm1(2 * weights.values))
-    multipliers = np.maximum(totals / totals.sum(), 1e-12)
-    counts = counts / counts.sum()
+    ratios, q = passes.exp(weights.values), counts / counts.sum()
+    counts, multipliers = q.copy(), np.maximum(totals / totals.sum(), 1e-12)
     for step in range(_N_STEPS + 1):
-        q = counts / np.maximum(1 + excess.feature_sums(multipliers), 1e-6)
-        if step < _N_STEPS:
-            norms, ratios = q.sum() + excess.output_sums(q), q * q / counts
-            slopes = multipliers * (ratios.sum() + squares.output_sums(ratios)) / norms
-            change = _STEP_FRACTION * np.log(norms) / np.maximum(slopes, 1e-3)
+        arguments = sparse_pattern.normalizer_sums, ratios, counts, multipliers, q
+        norms, squares = weights.pattern.total(*arguments, shape=(2, len(totals)))
+        if step < _N_STEPS and weights.values.size:
+            change = (
+                _STEP_FRACTION * np.log(norms) / np.maximum(multipliers * squares / norms, 1e-3)
+            )
             multipliers *= np.exp(change.clip(-1, 1))
             multipliers /= multipliers.sum()
-    return np.log(q / q.sum())
+    return passes.log(q / q.sum())

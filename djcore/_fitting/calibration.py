@@ -1,16 +1,21 @@
 """Turns scores into probabilities, by a few numbers that are fitted on held-out rows."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize, special
 
 from .._inference import ProbabilityCurve
-from .._kernels import Array, passes
+from .._kernels import Array, parallel_map, passes
+from .._linalg import fixed_slices
 
 # As if a few rows had shown that no correction is needed.
 _PENALTY = 2.0
 _MIN_SCALE = 1e-3
+# This many scores, in each term, stay in the cache.
+_SCORES_PER_BLOCK = 1 << 15
 
 #: A label's scores are counted in bins with these centres.
 SCORE_BINS = np.linspace(-3, 3, 1201)
@@ -36,49 +41,82 @@ def fit_score_weights(
     it also takes the step that is too small to check, so that x does not jump with the scores.
     `precision` (len(x),) adds to the pull, for what earlier rows have shown.
     """
-    # An unbounded loss in one row would decide the scale alone.
-    scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -1e4)
-    terms = [scores, *(np.broadcast_to(term.astype(scores.dtype), scores.shape) for term in others)]
-    observed = np.array([weights @ term[np.arange(len(codes)), codes] for term in terms])
+    blocks = parallel_map(
+        lambda rows: _ScoreBlock.of(scores, others, rows, codes, weights),
+        fixed_slices(len(codes), max(_SCORES_PER_BLOCK // scores.shape[1], 16)),
+    )
     pull = _PENALTY + precision
 
-    def distance(x: Array) -> Array:
+    def evaluate(x: Array) -> tuple[float, Array, Array]:
+        parts = parallel_map(lambda block: block.sums(x), blocks)
+        value, gradient, hessian = map(sum, zip(*parts, strict=True))
         # Penalise log(scale), so 0.1 and 10 cost the same.
-        return np.append(np.log(x[0]), x[1:])
+        distance, slopes = np.append(np.log(x[0]), x[1:]), np.append(1 / x[0], np.ones(len(others)))
+        value += np.sum(pull * distance**2) / 2
+        return value, gradient + pull * slopes * distance, hessian + np.diag(pull * slopes**2)
 
-    def evaluate(x: Array) -> tuple[float, Array]:
-        z = float(x[0]) * scores
-        for factor, term in zip(x[1:].tolist(), others, strict=True):
-            z += factor * term
-        norms = passes.logsumexp(z)
-        z -= norms[:, None]
-        penalty = np.sum(pull * distance(x) ** 2) / 2
-        return weights @ norms - x @ observed + penalty, passes.exp(z)
-
-    x = np.eye(len(terms))[0]
-    value, P = evaluate(x)
+    x = np.eye(1 + len(others))[0]
+    value, gradient, hessian = evaluate(x)
     for _ in range(40):
-        means, moments = np.empty((len(codes), len(x))), np.empty((len(x), len(x)))
-        for j, term in enumerate(terms):
-            weighted = P * term
-            means[:, j] = weighted.sum(axis=1)
-            for k in range(j + 1):
-                moments[j, k] = moments[k, j] = weights @ np.einsum("ij,ij->i", weighted, terms[k])
-        slopes = np.append(1 / x[0], np.ones(len(others)))
-        hessian = moments - (means.T * weights) @ means + np.diag(pull * slopes**2)
-        gradient = weights @ means - observed + pull * slopes * distance(x)
         step = -np.linalg.solve(hessian, gradient)
         if -gradient @ step < (least_gain := 1e-5 * max(value, 1)):
-            return (x + step, evaluate(x + step)[1]) if precise and x[0] + step[0] > 0 else (x, P)
+            x = x + step if precise and x[0] + step[0] > 0 else x
+            break
         step /= max(1, -1.25 * step[0] / x[0])
         while (trial := evaluate(x + step))[0] >= value and -gradient @ step > least_gain:
             step /= 2
         if trial[0] >= value:
             break  # Rounding hides any further gain.
-        x, (value, P) = x + step, trial
+        x, (value, gradient, hessian) = x + step, trial
         if x[0] < _MIN_SCALE:
             break
-    return x, P
+    return x, np.vstack(parallel_map(lambda block: block.softmax(x)[0].T, blocks))
+
+
+class _ScoreBlock(NamedTuple):
+    """Some rows' terms (n_terms, n_classes, n_samples). NumPy is slow along a short last axis."""
+
+    terms: Array
+    weights: Array
+    #: Each term's weighted sum at the rows' own classes.
+    observed: Array
+
+    @classmethod
+    def of(
+        cls, scores: Array, others: Sequence[Array], rows: slice, codes: Array, weights: Array
+    ) -> Self:
+        terms = np.empty((1 + len(others), *scores[rows].shape[::-1]), scores.dtype)
+        for term, given in zip(terms, (scores, *others), strict=True):
+            term[:] = given[rows].T if given.ndim == 2 else given[:, None]
+        # An unbounded loss in one row would decide the scale alone.
+        np.maximum(terms[0] - terms[0].max(axis=0), -1e4, out=terms[0])
+        observed = terms[:, codes[rows], np.arange(terms.shape[2])] @ weights[rows]
+        return cls(terms, weights[rows], observed)
+
+    def softmax(self, x: Array) -> tuple[Array, Array]:
+        """The probabilities (n_classes, n_samples), and each row's log-normaliser."""
+        flat = self.terms.reshape(len(x), -1)
+        z = (x.astype(flat.dtype) @ flat).reshape(self.terms.shape[1:])
+        z -= (highest := z.max(axis=0))
+        P = passes.exp(z)
+        P /= (totals := P.sum(axis=0))
+        return P, highest + np.log(totals, dtype=np.float64)
+
+    def sums(self, x: Array) -> tuple[float, Array, Array]:
+        """The log-loss, its gradient and its Hessian."""
+        P, norms = self.softmax(x)
+        weighted = P * self.terms
+        means = weighted.sum(axis=1).astype(np.float64)
+        moments = np.empty((len(x), len(x)))
+        for j, k in combinations_with_replacement(range(len(x)), 2):
+            products = np.einsum("ki,ki->i", weighted[j], self.terms[k])
+            moments[j, k] = moments[k, j] = self.weights @ products
+        hessian = moments - (means * self.weights) @ means.T
+        return (
+            self.weights @ norms - x @ self.observed,
+            means @ self.weights - self.observed,
+            hessian,
+        )
 
 
 def count_scores(scores: Array, weights: Array) -> Array:

@@ -89,7 +89,7 @@ class HingeProblem(NamedTuple):
         if dense and SparsityPattern.is_common(1, len(label_weights)):
             # One label's words are common, so those of the rows with no label are too.
             always_common |= shards.total(_column_squares) > 0
-        pattern = SparsityPattern.of(by_feature := seen.T.tocsr(), always_common)
+        pattern = SparsityPattern.of(by_feature := seen.T, always_common)
         check_memory(
             _BYTES_PER_WEIGHT * pattern.size,
             f"The {pattern.size:,} weights of {pattern.n_outputs:,} labels",
@@ -117,8 +117,8 @@ class HingeProblem(NamedTuple):
         """A typical row's, over all the sources."""
         return float(np.linalg.norm(np.multiply(self.factors, self.row_norms)))
 
-    def solve(self, C: float, monitor: Monitor) -> HingeSolution:
-        """C is as for rows of unit length."""
+    def solve(self, C: float, monitor: Monitor, is_binary: bool = False) -> HingeSolution:
+        """C is as for rows of unit length. `is_binary` is as for `HingeObjective`."""
         objective = HingeObjective(
             self.shards,
             self.held_out.rows,
@@ -127,14 +127,17 @@ class HingeProblem(NamedTuple):
             self.frequencies,
             C / self.row_norm**2,
             _INTERCEPT_GRAM * self.row_norm**2,
+            is_binary,
         )
         solution: HingeSolution = minimize(Problem(objective), lambda: None, monitor).theta
         # A weight that exists only because of a held-out row would bias that row's score down.
         weights, others = solution.without_held_out.weights, self.other_sums.counts
-        is_seen = others.dense != 0
-        is_common = SparsityPattern.is_common(is_seen.sum(axis=1), is_seen.shape[1])
-        weights.dense *= is_seen | (is_common | self.always_common[others.pattern.common])[:, None]
-        weights.entries *= others.entries != 0
+        is_seen = others.with_values((others.values != 0).astype(np.float32))
+        n_seen = is_seen.feature_sums(np.ones(others.shape[1]))
+        is_common = SparsityPattern.is_common(n_seen, others.shape[1]) | self.always_common
+        is_lost = ~is_common[others.pattern.common]
+        weights.dense[is_lost] *= is_seen.dense[is_lost]
+        weights.entries *= is_seen.entries
         return solution
 
     def held_out_as_new(self) -> HingeRows:
@@ -143,14 +146,14 @@ class HingeProblem(NamedTuple):
         It scales a row to unit length after dropping unknown words. Rows of one length, with no
         column unused, are taken to come from one.
         """
-        rows, ones = self.held_out.rows, np.ones(len(self.frequencies))
+        rows = self.held_out.rows
         squares = rows.X.row_sums(squared=True)
         if np.mean(abs(squares / self.row_norm**2 - 1) < 1e-3) < 0.9 if len(squares) else True:
             return rows
-        if np.mean(self.sums.counts.feature_sums(ones) != 0) < 0.99:
+        if np.mean(self.sums.totals()[0] != 0) < 0.99:
             return rows
-        is_known = self.other_sums.counts.feature_sums(ones) != 0
-        X = rows.X.with_values(rows.X.values * is_known[rows.X.indices])
+        is_known = self.other_sums.totals()[0] != 0
+        X = rows.X.with_values(rows.X.values * is_known.take(rows.X.indices))
         factors = np.sqrt(squares / np.maximum(X.row_sums(squared=True), 1e-6 * squares))
         X.values *= factors.repeat(np.diff(X.indptr)).astype(X.values.dtype)
         return rows._replace(X=X)
@@ -181,6 +184,8 @@ class HingeProblem(NamedTuple):
 
     def source_sums(self, k: int) -> LabelSums:
         """Those of source k, as its features were given."""
+        if self.factors == [1]:
+            return self.sums
         counts = self.sums.counts.take_features(self.ranges[k])
         counts = (
             counts if self.factors[k] == 1 else counts.with_values(counts.values / self.factors[k])
@@ -189,12 +194,10 @@ class HingeProblem(NamedTuple):
 
 
 def _without(sums: LabelSums, rows: HingeRows) -> LabelSums:
-    counts, entries = sums.counts.values.copy(), rows.label_sums().tocoo()
-    positions = sums.counts.pattern.positions(entries.col, entries.row)
-    positions, taken = positions[positions >= 0], entries.data[positions >= 0]
+    taken = sums.counts.pattern.own_values(rows.label_sums().T)
+    counts = sums.counts.values - taken
     # What only these rows have must not be left with their rounding.
-    rest = counts[positions] - taken
-    counts[positions] = np.where(abs(rest) > 1e-4 * abs(taken), rest, 0)
+    counts *= abs(counts) > 1e-4 * abs(taken)
     n_entries = sums.n_entries - rows.weights @ rows.X.row_nonzeros()
     return LabelSums(sums.counts.with_values(counts), sums.weight - rows.weights.sum(), n_entries)
 

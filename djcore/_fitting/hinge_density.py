@@ -147,7 +147,7 @@ class HingeDensityProblem(NamedTuple):
     ) -> tuple[LinearSolution, LinearSolution, HingeState]:
         """The calibrated log-odds, with the held-out rows and without; and what an update needs."""
         linear = self.linear
-        final, without = linear.solve(C, monitor)
+        final, without = linear.solve(C, monitor, len(self.classes) == 2)
         factors, _ = _blend(self.held_out, without)
         state = hinge_state(linear, final, C, np.array([factors]))
         pairs = (final, linear.sums), (without, linear.other_sums)
@@ -179,7 +179,7 @@ class HingeDensityProblem(NamedTuple):
     def fit(self, C: Any, monitor: Monitor, name: str = "", alpha: Any = "auto") -> FittedDensity:
         """`name` is the estimator's."""
         linear, C = self.linear, self.default_C if is_auto(C) else float(C)
-        final, without_held_out = linear.solve(C, monitor)
+        final, without_held_out = linear.solve(C, monitor, len(self.classes) == 2)
         factors, predictions = _blend(self.held_out, without_held_out)
         del without_held_out
         state = hinge_state(linear, final, C, np.array([factors]))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .._kernels import Array, parallel_map
+from .._kernels import Array, sparse_pattern
 from .._linalg import SparseWeights
 
 # Naive Bayes adds this much of the pooled density, and of one entry in a mean label.
@@ -16,61 +16,56 @@ _SMOOTHING = 0.3
 _MIN_LEAD = 0.01
 
 
-class LabelSums(NamedTuple):
+@dataclass(frozen=True)
+class LabelSums:
     #: The weighted sum of each label's rows, of shape (n_features, n_labels), in float32.
     counts: SparseWeights
     #: The weight of the rows, and their weighted number of non-zeros.
     weight: float
     n_entries: float
 
-    def totals(self) -> tuple[Array, Array]:
-        """The counts' sums by feature, and by label."""
-        n_features, n_labels = self.counts.shape
-        by_feature = self.counts.feature_sums(np.ones(n_labels)).astype(np.float64)
-        return by_feature, self.counts.output_sums(np.ones(n_features))
+    @cached_property
+    def _totals(self) -> tuple[Array, Array, Array]:
+        pattern, by_feature = self.counts.pattern, np.zeros(self.counts.shape[0])
+        arguments = sparse_pattern.totals, self.counts.values, by_feature
+        by_label, squares = pattern.total(*arguments, shape=(2, pattern.n_outputs))
+        return by_feature, by_label, squares
 
-    def _scaled(self, by_feature: Array, by_label: Array) -> Array:
-        factors = (np.minimum(a, 1e30).astype(np.float32) for a in (by_feature, by_label))
-        values = self.counts.pattern.expand(*factors)
-        return np.multiply(values, self.counts.values, out=values)
+    def totals(self) -> tuple[Array, Array]:
+        """The counts' sums by feature, and by label. They are not to be changed."""
+        return self._totals[:2]
 
     def classifiers(self, row_norm: float) -> list[SparseWeights]:
         """Naive Bayes, and the centroids for rows of this length."""
-        by_word, by_label = self.totals()
-        jobs = (
-            partial(self._naive_bayes, by_word, by_label),
-            partial(self._centroids, by_label, row_norm),
-        )
-        return parallel_map(lambda job: job(), jobs)
+        return [self.naive_bayes(), self.centroids(row_norm)]
 
     def centroids(self, row_norm: float) -> SparseWeights:
         """Weights that give a row of this length its cosine with each label's mean row."""
-        return self._centroids(self.counts.output_sums(np.ones(self.counts.shape[0])), row_norm)
+        factors, out = _reciprocal(row_norm * np.sqrt(self._totals[2])), self._empty()
+        sparse_pattern.scale_outputs(
+            out.pattern.compiled(), self.counts.values, factors, out.values
+        )
+        return out
 
-    def _naive_bayes(self, by_word: Array, by_label: Array) -> SparseWeights:
+    def naive_bayes(self) -> SparseWeights:
         """Naive Bayes' log probabilities, less those of a label that has no row with the word.
 
         A label's share of a word is smoothed by adding a part of the word's share in all the rows,
         as by Jelinek and Mercer, so a row's length favours no label. The weights are scaled to give
         a training row's own label 1 more than the mean label.
         """
-        n_labels = len(by_label)
-        floor = _SMOOTHING * (by_word / (by_word.sum() or 1) + n_labels / (self.n_entries or 1))
-        values = self._scaled(1 / floor, _reciprocal(by_label))
-        logs = self.counts.with_values(np.log1p(values, out=values))
-        own = np.einsum("i,i->", values, self.counts.values, dtype=np.float64)
-        lead = own - logs.output_sums(by_word).mean()
-        values *= self.weight / max(lead, _MIN_LEAD * own) if own else 0
+        (by_word, by_label), logs = self.totals(), self._empty()
+        slope, n_labels = _SMOOTHING / (by_word.sum() or 1), len(by_label)
+        floor = _SMOOTHING * n_labels / (self.n_entries or 1)
+        arguments = self.counts.values, by_word, slope, floor, _reciprocal(by_label), logs.values
+        own, pooled = logs.pattern.total(sparse_pattern.log_ratios, *arguments, shape=2).tolist()
+        logs.values *= self.weight / max(own - pooled / n_labels, _MIN_LEAD * own) if own else 0
         return logs
 
-    def _centroids(self, by_label: Array, row_norm: float) -> SparseWeights:
-        ones = np.ones(self.counts.shape[0])
-        shares = self.counts.with_values(self._scaled(ones, _reciprocal(by_label)))
-        norms = np.sqrt(shares.with_values(shares.values**2).output_sums(ones))
-        return shares.with_values(
-            self._replace(counts=shares)._scaled(ones, _reciprocal(row_norm * norms))
-        )
+    def _empty(self) -> SparseWeights:
+        return self.counts.with_values(np.empty_like(self.counts.values))
 
 
 def _reciprocal(x: Array) -> Array:
-    return np.divide(1, x, out=np.zeros(len(x)), where=x > 0)
+    """In float32, and 0 for 0."""
+    return np.divide(1, x, out=np.zeros(len(x)), where=x > 0).clip(max=1e30).astype(np.float32)

@@ -71,7 +71,7 @@ def text_groups(
     every, text = problem_of(list(range(len(counts))))
     if len(counts) > 1 and len(held_out.codes) >= _MIN_HELD_OUT:
         linear, X = text.linear, text.held_out_features().take(rows=held_out.positions)
-        scores = linear.source_scores(X, linear.other_sums.classifiers(linear.row_norm)[0])
+        scores = linear.source_scores(X, linear.other_sums.naive_bayes())
         useless = [k for k in every if log_loss_gain(scores[k], held_out) < _MIN_GAIN]
         if 0 < len(useless) < len(counts):
             return [problem_of(useless), problem_of([k for k in every if k not in useless])]

@@ -44,7 +44,7 @@ def with_sparse_weights(problem: DensityProblem, always: bool, uniform: bool) ->
         shares = dense.groups.group_sizes / dense.groups.group_sizes.sum()
         pooled, pattern = (
             np.log(shares) if uniform else dense.pooled,
-            SparsityPattern.of(seen.T.tocsr()),
+            SparsityPattern.of(seen.T),
         )
         family = SparseMultinomialFamily(dense.groups, pooled, pattern, dense.dtype)
         family.lengths = dense.lengths

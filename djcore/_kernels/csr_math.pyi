@@ -35,3 +35,22 @@ def class_sums(
 
 def mark_columns(indices: Array, used: Array) -> None:
     """used[indices] = 1, for used (n_columns,)."""
+
+def label_sums(
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    weights: Array,
+    label_rows: Array,
+    spans: Array,
+    sums: Array,
+    is_used: Array,
+    out_lengths: Array,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
+    """The non-zeros of each label's weighted sum of rows, end to end and in no order.
+
+    A label's rows are `label_rows` within its span (n_labels, 2). `sums` and `is_used` (n_columns,)
+    are zero before and after. The outputs need room for the columns that the rows have, and 1 more.
+    """

@@ -6,6 +6,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from djcore._kernels.dispatch cimport dj_csr, index, primitives, real
+from djcore._kernels.utf8 cimport prefetch
 
 # Rows handled at a time, so that their output stays in the L1 cache.
 cdef enum:
@@ -155,3 +156,42 @@ def mark_columns(const index[::1] indices, unsigned char[::1] used):
     with nogil:
         for k in range(indices.shape[0]):
             used[indices[k]] = 1
+
+
+def label_sums(
+    const int64_t[::1] indptr,
+    const index[::1] indices,
+    const real[::1] values,
+    const double[::1] weights,
+    const int64_t[::1] label_rows,
+    const int64_t[:, ::1] spans,
+    double[::1] sums,
+    unsigned char[::1] is_used,
+    int64_t[::1] out_lengths,
+    index[::1] out_indices,
+    real[::1] out_values,
+):
+    cdef Py_ssize_t label, j, i, k, first, stop, n = 0
+    cdef index column
+    cdef double weight
+    with nogil:
+        for label in range(spans.shape[0]):
+            first = stop = n
+            for j in range(spans[label, 0], spans[label, 1]):
+                if j + 2 < spans[label, 1] and indptr[label_rows[j + 2]] < values.shape[0]:
+                    prefetch(&indices[indptr[label_rows[j + 2]]])
+                    prefetch(&values[indptr[label_rows[j + 2]]])
+                i = label_rows[j]
+                weight = weights[i]
+                for k in range(indptr[i], indptr[i + 1]):
+                    # Written always and kept only if it is new, which needs no branch.
+                    out_indices[stop] = column = indices[k]
+                    stop += 1 - is_used[column]
+                    is_used[column] = 1
+                    sums[column] += weight * values[k]
+            for k in range(first, stop):
+                column = out_indices[k]
+                out_indices[n], out_values[n] = column, <real>sums[column]
+                n += out_values[n] != 0
+                sums[column], is_used[column] = 0, 0
+            out_lengths[label] = n - first

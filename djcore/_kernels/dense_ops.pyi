@@ -10,6 +10,9 @@ def exp(x: Array, out: Array) -> None:
 def log(x: Array, out: Array) -> None:
     """out = log(x), both (n,)."""
 
+def expm1(x: Array, out: Array) -> None:
+    """out = exp(x) - 1 in double precision, both (n,)."""
+
 def logsumexp(scores: Array, out: Array) -> None:
     """out (n,) = the logsumexp of each row of scores (n, k)."""
 

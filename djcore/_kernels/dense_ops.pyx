@@ -166,3 +166,17 @@ def top_indices(const double[:, ::1] scores, int64_t[:, ::1] out):
                         place -= 1
                     out[i, place] = column
                     lowest = scores[i, out[i, min(column, k - 1)]]
+
+
+def expm1(const real[::1] x, real[::1] out):
+    cdef double part[256]
+    cdef Py_ssize_t block, first, n, k
+    with nogil:
+        for block in range((x.shape[0] + 255) // 256):
+            first = 256 * block
+            n = min(256, x.shape[0] - first)
+            for k in range(n):
+                part[k] = x[first + k]
+            primitives(sizeof(double)).exp(part, n, part)
+            for k in range(n):
+                out[first + k] = <real>(part[k] - 1)

@@ -12,7 +12,7 @@ ctypedef fused index:
 cdef extern from "primitives.h" nogil:
     enum:
         DJ_LINK_CONSTANT, DJ_LINK_EXP, DJ_LINK_SIGMOID, DJ_MAX_PAIRS
-        DJ_MAX_LANES, DJ_HMM_BATCH, DJ_SCRATCH, DJ_HINGE_LANES
+        DJ_MAX_LANES, DJ_HMM_BATCH, DJ_SCRATCH, DJ_HINGE_LANES, DJ_HINGE_AHEAD
 
     const double DJ_ZERO_EXPONENT, DJ_MIN_DUAL
 
@@ -60,6 +60,8 @@ cdef extern from "primitives.h" nogil:
         const float *dual
         float *new_dual
         ptrdiff_t capacity
+        int32_t *table_rows
+        float *run_values
 
     ctypedef struct dj_dual_cd:
         dj_csr rows

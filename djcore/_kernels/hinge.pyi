@@ -1,6 +1,7 @@
 from .arrays import Array
 
 MAX_LABELS: int
+N_PREFETCHED: int
 
 def epoch(
     order: Array,
@@ -9,7 +10,7 @@ def epoch(
     indices: Array,
     values: Array,
     costs: Array,
-    row_of_column: Array,
+    row_of_column: Array | None,
     table: Array,
     intercepts: Array,
     intercept_gram: float,
@@ -18,6 +19,8 @@ def epoch(
     dual: Array,
     new_dual: Array,
     n_written: int,
+    table_rows: Array,
+    run_values: Array,
     sums: Array,
 ) -> tuple[int, int]:
     """Visit the runs in `order`, as `dj_hinge` describes. `costs` and `records` are (n_rows, 2).

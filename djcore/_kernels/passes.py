@@ -21,6 +21,11 @@ def exp(x: Array) -> Array:
     return _elementwise(dense_ops.exp, x)
 
 
+def expm1(x: Array) -> Array:
+    """Elementwise, to an absolute error of double precision's."""
+    return _elementwise(dense_ops.expm1, x)
+
+
 def log(x: Array) -> Array:
     """Elementwise."""
     return _elementwise(dense_ops.log, x)

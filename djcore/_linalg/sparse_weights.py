@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, parallel_map, sparse_weights
+from .._kernels import Array, csr_structure, parallel_map, sparse_pattern, sparse_weights, split
 from .._lazy import sparse
 from .layout import as_sparse, indptr_from_lengths
 from .matrix import Matrix, SparseMatrix
@@ -35,14 +36,23 @@ class SparsityPattern:
     outputs: Array
 
     @classmethod
-    def of(cls, seen: sparse.csr_array, always_common: Array | None = None) -> SparsityPattern:
-        """From the entries of a canonical (n_features, n_outputs) matrix, and a feature mask."""
-        lengths, n_outputs = np.diff(seen.indptr), seen.shape[1]
+    def of(cls, seen: Any, always_common: Array | None = None) -> SparsityPattern:
+        """From a SciPy matrix (n_features, n_outputs) with no duplicates, and a feature mask.
+
+        CSC is used as it is.
+        """
+        seen, (n_features, n_outputs) = seen.tocsc(), seen.shape
+        csr_structure.count_columns(seen.indices, lengths := np.zeros(n_features, np.int64))
         is_common = cls.is_common(lengths, n_outputs)
         if always_common is not None:
             is_common |= always_common
-        outputs = seen.indices[np.repeat(~is_common, lengths)].astype(np.int32, copy=False)
-        offsets = indptr_from_lengths(np.where(is_common, 0, lengths))
+        lengths *= ~is_common
+        offsets = indptr_from_lengths(lengths)
+        if len(outputs := np.empty(offsets[-1], np.int32)):
+            cursors = (offsets[:-1] + 1) * ~is_common - 1
+            sparse_pattern.list_outputs(
+                seen.indptr.astype(np.int64), seen.indices, cursors, outputs
+            )
         return cls(n_outputs, np.flatnonzero(is_common), offsets, outputs)
 
     @staticmethod
@@ -81,15 +91,36 @@ class SparsityPattern:
         sparse_weights.look_up(features, outputs, *self.arrays, self.n_dense, self.n_outputs, out)
         return out
 
-    def own_values(self, matrix: sparse.csr_array, dtype: Any = np.float32) -> Array:
-        """The values (size,) of the matrix that this is the pattern `of`."""
-        values, is_rare = (
-            np.empty(self.size, dtype),
-            (self.dense_row < 0).repeat(np.diff(matrix.indptr)),
-        )
-        dense, entries = self.split(values)
-        dense[:], entries[:] = matrix[self.common].toarray(), matrix.data[is_rare]
+    def own_values(self, matrix: Any, dtype: Any = np.float32) -> Array:
+        """The values (size,) that a SciPy matrix, as for `of`, has at the stored pairs."""
+        matrix, values, compiled = matrix.tocsc(), np.zeros(self.size, dtype), self.compiled()
+        indptr, entries = matrix.indptr.astype(np.int64), matrix.data.astype(dtype, copy=False)
+
+        def copy(outputs: slice) -> None:
+            spans = indptr[outputs.start : outputs.stop + 1]
+            sparse_pattern.scatter(compiled, outputs.start, spans, matrix.indices, entries, values)
+
+        parallel_map(copy, split(self.n_outputs, 5 * len(entries) / max(self.n_outputs, 1), 16))
         return values
+
+    def compiled(self) -> sparse_pattern.Pattern:
+        return sparse_pattern.Pattern(*self.arrays, self.n_dense, self.n_outputs)
+
+    def total(self, kernel: Callable[..., None], *arguments: Any, shape: Any = None) -> Any:
+        """Run a kernel of `sparse_pattern` on all the features, a range at a time.
+
+        With a `shape`, its last argument is an array of zeros. Returns the sum of those.
+        """
+        compiled = self.compiled()
+
+        def run(features: slice) -> Array | None:
+            out = [] if shape is None else [np.zeros(shape)]
+            kernel(compiled, features.start, features.stop, *arguments, *out)
+            return out[0] if out else None
+
+        ranges = split(self.n_features, 3 + self.size / max(self.n_features, 1), 16)
+        parts = parallel_map(run, ranges if self.size else [])
+        return None if shape is None else sum(parts, np.zeros(shape))
 
     def expand(self, by_feature: Array, by_output: Array) -> Array:
         """`np.outer(by_feature, by_output)` at the stored pairs, of shape (size,)."""
@@ -177,20 +208,14 @@ class SparseWeights(Weights):
 
     def feature_sums(self, by_output: Array) -> Array:
         """`weights @ by_output`, of shape (n_features,), in the weights' precision."""
-        by_output = by_output.astype(self.values.dtype, copy=False)
-        # SciPy's checks take longer than a small product.
-        out = (
-            self.rare @ by_output if len(self.entries) else np.zeros(self.shape[0], by_output.dtype)
-        )
-        out[self.pattern.common] = self.dense @ by_output
+        out, by_output = np.zeros(self.shape[0], self.values.dtype), _doubles(by_output)
+        self.pattern.total(sparse_pattern.feature_sums, self.values, by_output, out)
         return out
 
     def output_sums(self, by_feature: Array) -> Array:
         """`by_feature @ weights`, of shape (n_outputs,), in float64."""
-        n_features, out = self.shape[0], np.zeros((1, self.shape[1]))
-        row = np.array([0, n_features]), np.arange(n_features), by_feature.astype(np.float64)
-        sparse_weights.product(*row, *self.pattern.arrays, self.dense, self.entries, out)
-        return out[0]
+        arguments = self.values, _doubles(by_feature)
+        return self.pattern.total(sparse_pattern.output_sums, *arguments, shape=self.shape[1])
 
     def sampled_product(self, X: SparseMatrix, D: Array) -> Array:
         """`D @ weights.T` at X's entries, for a D (n_samples, n_outputs) with few non-zeros."""
@@ -257,6 +282,10 @@ class SparseWeights(Weights):
             sparse_weights.product(*_entries(X, rows, out.dtype), *weights, out[rows])
 
         parallel_map(add, X.row_chunks(self.shape[1] // 2))
+
+
+def _doubles(x: Array) -> Array:
+    return np.ascontiguousarray(x, np.float64)
 
 
 def _entries(X: SparseMatrix, rows: slice, dtype: Any) -> tuple[Array, Array, Array]:

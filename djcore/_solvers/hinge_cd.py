@@ -117,7 +117,9 @@ class _Run:
         self._max_gap = max(gap, settings.min_relative_gap)
         self.shards = objective.shards.map(SolverRows.of, objective.C, objective.intercept_gram)
         self._held_out = SolverRows.of(objective.held_out, objective.C, objective.intercept_gram)
-        self._blocks = _label_blocks(objective.frequencies)
+        self._blocks = (
+            [np.array([1])] if objective.is_binary else _label_blocks(objective.frequencies)
+        )
         self.stopped, self._lock = threading.Event(), threading.Lock()
         pattern, n_blocks = objective.pattern, len(self._blocks)
         identity = _identity(objective, self._blocks, monitor) if monitor.checkpoint else []
@@ -275,6 +277,10 @@ class _Run:
         losses = [self._state[f"losses{k}"] for k in range(len(self._blocks))]
         n_epochs = max(map(len, losses))
         history = sum(np.pad(part, (0, n_epochs + 1 - len(part)), "edge") for part in losses)
+        if self._objective.is_binary:
+            history *= 2
+            for weights, intercepts in self._solution:
+                weights.dense[:, 0], intercepts[0] = -weights.dense[:, 1], -intercepts[1]
         self._monitor.history = np.asarray(history).tolist()
         self._monitor.reason = "tolerance" if self._state["converged"].all() else "max_iter"
         return self._solution

@@ -15,7 +15,8 @@ from .checkpoint import restore_rng, rng_state
 
 # Rows are shuffled in runs of consecutive ones, so that memory is read in whole cache lines.
 _MAX_RUN_LENGTH, _MIN_RUNS = 128, 1 << 14
-_LANE_MULTIPLE = 16
+# The numbers of lanes that the kernel has loops for.
+_WIDTHS = 1, 4, 8, 16, 32, 48, 64
 
 
 class SolverRows(NamedTuple):
@@ -63,7 +64,7 @@ class BlockWeights(NamedTuple):
 class Lanes(NamedTuple):
     """The weights that an epoch changes, as `dj_hinge` describes them."""
 
-    row_of_column: Array
+    row_of_column: Array | None
     table: Array
     intercepts: Array
     intercept_gram: float
@@ -71,11 +72,8 @@ class Lanes(NamedTuple):
     @classmethod
     def empty(cls, n_columns: int, n_rows: int, intercepts: Array, intercept_gram: float) -> Lanes:
         """For labels with these intercepts. The table is not filled."""
-        width = -(-len(intercepts) // _LANE_MULTIPLE) * _LANE_MULTIPLE
-        # A lane with no label is far on the right side of every row, so it never moves.
-        padded = np.full(width, -2, np.float32)
-        padded[: len(intercepts)] = intercepts
-        return cls(np.zeros(n_columns, np.int32), _aligned((n_rows, width)), padded, intercept_gram)
+        table = _aligned((n_rows, _width_for(len(intercepts))))
+        return cls(np.zeros(n_columns, np.int32), table, _padded(intercepts), intercept_gram)
 
     def visit(
         self, shard: SolverRows, duals: Duals, rng: np.random.Generator, check: Callable[[], None]
@@ -86,6 +84,10 @@ class Lanes(NamedTuple):
         run_size = duals.run_length * self.table.shape[1]
         new = np.empty(max(2 * len(duals.values), 4 * X.shape[0]) + run_size, np.float32)
         run_ns = duals.run_length * (30 + 4 * X.values.size / max(X.shape[0], 1))
+        longest = np.diff(X.indptr[:: duals.run_length], append=X.indptr[-1]).max()
+        scratch = [
+            np.empty(longest + hinge.N_PREFETCHED, dtype) for dtype in (np.int32, np.float32)
+        ]
         for piece in split(len(order), run_ns, max_chunks=1):
             check()
             first = piece.start
@@ -106,6 +108,7 @@ class Lanes(NamedTuple):
                     duals.values,
                     new,
                     n_written,
+                    *scratch,
                     sums,
                 )
                 if (first := first + n_done) < piece.stop:
@@ -113,6 +116,13 @@ class Lanes(NamedTuple):
                     new[:n_written] = full[:n_written]
         duals.values = new[: n_written + 1]
         return sums
+
+
+class _Table(NamedTuple):
+    lanes: Lanes
+    #: A view of the common features' weights, and the flat positions of the other pairs.
+    dense: Array
+    places: Array
 
 
 class LabelBlock:
@@ -125,44 +135,49 @@ class LabelBlock:
         self.labels, pattern = labels, objective.pattern
         self._common, self._n_features = pattern.common, pattern.n_features
         self._intercept_gram = objective.intercept_gram
-        self._width = -(-len(labels) // _LANE_MULTIPLE) * _LANE_MULTIPLE
         self._rng = np.random.default_rng(seed)
-        seen = objective.label_sums[labels].tocoo()
-        is_rare = pattern.dense_row[seen.col] < 0
-        self._features, self._lanes = seen.col[is_rare], seen.row[is_rare]
+        sums, features = objective.label_sums, [np.zeros(0, np.int32)] * len(labels)
+        for lane, label in enumerate(labels.tolist() if len(pattern.outputs) else []):
+            seen = sums.indices[sums.indptr[label] : sums.indptr[label + 1]]
+            features[lane] = seen.compress(pattern.dense_row.take(seen) < 0)
+        self._features = np.concatenate(features)
+        self._lanes = np.arange(len(labels), dtype=np.int8).repeat(list(map(len, features)))
         self._packed: BlockWeights | None = None
-        self._table: Array | None = None
-        # A lane with no label is far on the right side of every row, so it never moves.
-        self._intercepts = np.full(self._width, -2, np.float32)
-        self._intercepts[: len(labels)] = 2 * objective.frequencies[labels] - 1
+        self._opened: _Table | None = None
+        self._intercepts = _padded(2 * objective.frequencies[labels] - 1)
 
-    def _open(self) -> Array:
-        # Row 0 stands for all the features that the block lacks.
-        n_common, has_row = len(self._common), np.zeros(self._n_features, bool)
-        has_row[self._features] = True
-        rare = np.flatnonzero(has_row)
-        self._row_of_column = np.zeros(self._n_features, np.int32)
-        self._row_of_column[np.append(self._common, rare)] = 1 + np.arange(n_common + len(rare))
-        self._table = table = _aligned((1 + n_common + len(rare), self._width))
-        table[:] = -0.0
-        dense, entries = (0, 0) if self._packed is None else self._packed[:2]
-        table[1 : 1 + n_common, : len(self.labels)] = dense
-        table[self._row_of_column[self._features], self._lanes] = entries
-        return table
+    def _open(self) -> _Table:
+        if self._opened is not None:
+            return self._opened
+        n_common, n_rows, width = len(self._common), self._n_features, _width_for(len(self.labels))
+        row_of_column, common, rows = None, slice(0, n_common), self._features
+        if n_common < n_rows:
+            has_row = np.zeros(n_rows, bool)
+            has_row[self._features] = True
+            kept = np.append(self._common, np.flatnonzero(has_row))
+            # Row 0 stands for all the features that the block lacks.
+            row_of_column, common = np.zeros(n_rows, np.int32), slice(1, 1 + n_common)
+            row_of_column[kept], n_rows = np.arange(1, 1 + len(kept)), 1 + len(kept)
+            rows = row_of_column.take(self._features)
+        table, places = _aligned((n_rows, width)), rows * np.intp(width) + self._lanes
+        table.fill(-0.0)
+        dense = table[common, : len(self.labels)]
+        dense[:], table.ravel()[places] = (0, 0) if self._packed is None else self._packed[:2]
+        lanes = Lanes(row_of_column, table, self._intercepts, self._intercept_gram)
+        self._opened = _Table(lanes, dense, places)
+        return self._opened
 
     def weights(self) -> BlockWeights:
         """A copy of the present ones."""
         intercepts = self._intercepts[: len(self.labels)].copy()
-        if self._table is None and self._packed is not None:
+        if self._opened is None and self._packed is not None:
             return self._packed._replace(intercepts=intercepts)
-        table = self._open() if self._table is None else self._table
-        dense = table[1 : 1 + len(self._common), : len(self.labels)].copy()
-        entries = table[self._row_of_column[self._features], self._lanes]
-        return BlockWeights(dense, entries, intercepts)
+        lanes, dense, places = self._open()
+        return BlockWeights(dense.copy(), lanes.table.take(places), intercepts)
 
     def close(self) -> None:
         """Free the table, and keep the weights."""
-        self._packed, self._table, self._row_of_column = self.weights(), None, np.zeros(0, np.int32)
+        self._packed, self._opened = self.weights(), None
 
     def copy(self) -> LabelBlock:
         """Of a closed block."""
@@ -184,7 +199,9 @@ class LabelBlock:
         """Copy each of these weights of the block into a solution for all the labels."""
         positions = pairs[0][1].weights.pattern.positions(self._features, self.labels[self._lanes])
         for (dense, entries, intercepts), solution in pairs:
-            solution.weights.dense[:, self.labels] = dense
+            # Quicker than one assignment with a list of columns.
+            for lane, label in enumerate(self.labels.tolist()):
+                solution.weights.dense[:, label] = dense[:, lane]
             solution.weights.values[positions] = entries
             solution.intercepts[self.labels] = intercepts
 
@@ -195,9 +212,18 @@ class LabelBlock:
 
         Returns the sums of the loss and of the duality gap that each row had when it was visited.
         """
-        table = self._open() if self._table is None else self._table
-        lanes = Lanes(self._row_of_column, table, self._intercepts, self._intercept_gram)
-        return lanes.visit(shard, duals, self._rng, check)
+        return self._open().lanes.visit(shard, duals, self._rng, check)
+
+
+def _width_for(n_labels: int) -> int:
+    return next(width for width in _WIDTHS if width >= n_labels)
+
+
+def _padded(intercepts: Array) -> Array:
+    """A lane with no label is far on the right side of every row, so it never moves."""
+    padded = np.full(max(_width_for(len(intercepts)), 16), -2, np.float32)
+    padded[: len(intercepts)] = intercepts
+    return padded
 
 
 def _aligned(shape: tuple[int, int]) -> Array:

@@ -9,17 +9,18 @@ b0, the weighted mean of y, is the best intercept for w = 0.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, parallel_map, slices, split
-from .._linalg import SparseMatrix, SparseWeights, SparsityPattern
+from .._kernels import Array, csr_math, current_pool, n_chunks, parallel_map, slices
+from .._linalg import SparseMatrix, SparseWeights, SparsityPattern, indptr_from_lengths
 from .._shards import Shards, tree_reduce
 
-# SciPy may convert the rows that it multiplies, so it is given this many entries at a time.
-_ENTRIES_PER_PRODUCT = 1 << 22
+# Rows are summed this many entries at a time, so that a mapped file is read once.
+_ENTRIES_PER_PART = 1 << 23
 
 
 class HingeRows(NamedTuple):
@@ -36,24 +37,42 @@ class HingeRows(NamedTuple):
 
     def label_sums(self) -> sparse.csr_array:
         """The weighted sum of each label's rows, of shape (n_labels, n_features)."""
-        count = -(-self.X.values.size // _ENTRIES_PER_PRODUCT) or 1
-        n_samples = len(self.weights)
+        X, labels = self.X, self.labels
+        weights, label_rows = self.weights.astype(np.float64), labels.indices.astype(np.int64)
+        if (n_parts := X.values.size // _ENTRIES_PER_PART + 1) == 1:
+            edges = np.column_stack([labels.indptr[:-1], labels.indptr[1:]]).astype(np.int64)
+            return _summed_rows(X, weights, label_rows, edges)
+        keys = np.arange(labels.shape[0]).repeat(np.diff(labels.indptr)) * len(weights) + label_rows
+        keys.sort()
+        ends = len(weights) * np.arange(n_parts + 1) // n_parts
+        edges = np.searchsorted(keys, np.arange(labels.shape[0])[:, None] * len(weights) + ends)
+        add = partial(_summed_rows, X, weights, keys % len(weights))
+        return tree_reduce(parallel_map(add, [edges[:, k : k + 2] for k in range(n_parts)]))
 
-        def multiply(rows: slice) -> sparse.csr_array:
-            X, labels, weights = self.take(rows) if count > 1 else self
-            dtype, matrix = np.result_type(X.values, np.float32), X.unwrap()
-            # With indices of another type, SciPy would copy the matrix's.
-            structure = (a.astype(matrix.indices.dtype) for a in (labels.indices, labels.indptr))
-            weighted = sparse.csr_array(
-                (weights[labels.indices].astype(dtype), *structure), labels.shape
-            )
-            groups = split(labels.shape[0], 5 * X.values.size / labels.shape[0], max_chunks=4)
-            return sparse.vstack(
-                parallel_map(lambda group: weighted[group] @ matrix, groups), "csr"
-            )
 
-        parts = slices([n_samples * k // count for k in range(count + 1)]) or [slice(0, 0)]
-        return tree_reduce(parallel_map(multiply, parts))
+def _summed_rows(X: SparseMatrix, weights: Array, rows: Array, spans: Array) -> sparse.csr_array:
+    """Each label's sum of the `rows` within its span (n_labels, 2)."""
+    n_labels, n_features = len(spans), X.shape[1]
+    taken = np.concatenate([rows[:0], *(rows[start:stop] for start, stop in spans.tolist())])
+    ends = indptr_from_lengths(X.indptr[taken + 1] - X.indptr[taken])
+    ends = ends[indptr_from_lengths(spans[:, 1] - spans[:, 0])]
+    # A label's sum does not depend on its group, so the groups may depend on the threads.
+    n_groups = min(n_chunks(2 * ends[-1]), current_pool().size)
+    cuts = np.searchsorted(ends, np.arange(1, n_groups) * ends[-1] / n_groups)
+    room, lengths = np.minimum(np.diff(ends), n_features), np.zeros(n_labels, np.int64)
+
+    def add(group: slice) -> tuple[Array, Array]:
+        out = [np.empty(room[group].sum() + 1, like.dtype) for like in (X.values, X.indices)]
+        scratch = np.zeros(n_features), np.zeros(n_features, np.uint8)
+        given = X.indptr, X.indices, X.values, weights, rows, spans[group].copy()
+        csr_math.label_sums(*given, *scratch, lengths[group], *out[::-1])
+        return out[0][: lengths[group].sum()], out[1][: lengths[group].sum()]
+
+    parts = parallel_map(add, slices([0, *cuts.tolist(), n_labels]))
+    values, indices = map(np.concatenate, zip(*parts, strict=True))
+    return SparseMatrix(
+        indptr_from_lengths(lengths), indices, values, (n_labels, n_features)
+    ).unwrap()
 
 
 class LinearSolution(NamedTuple):
@@ -81,3 +100,5 @@ class HingeObjective(NamedTuple):
     C: float
     #: The square of the constant feature whose weight is the intercept.
     intercept_gram: float
+    #: Whether each row has just one of two labels. The first's weights are then minus the second's.
+    is_binary: bool = False

@@ -102,9 +102,10 @@ static void check_all(void)
     FOR(j, COUNT(sizes)) check_lbfgs(sizes[j], 1 + j % 5);
     check_lbfgs(8209, DJ_MAX_PAIRS);
     if (!is_double)
-        FOR(i, COUNT(rows)) FOR(j, 4) FOR(wide, 4) {
-            check_hinge(rows[i], 16 * (j + 1), 1, (int)wide);
-            check_hinge(rows[i], 16 * (j + 1), 7, (int)wide);
+        FOR(i, COUNT(rows)) FOR(j, 7) FOR(wide, 4) {
+            static const ptrdiff_t lanes[] = {1, 4, 8, 16, 32, 48, 64};
+            check_hinge(rows[i], lanes[j], 1, (int)wide);
+            check_hinge(rows[i], lanes[j], 7, (int)wide);
         }
     if (is_double)
         FOR(i, COUNT(lengths)) FOR(j, COUNT(sizes)) {

@@ -1,6 +1,6 @@
 #include "check.h"
 
-enum { COLUMNS = 23, TABLE_ROWS = 20, EPOCHS = 3 };
+enum { COLUMNS = 23, TABLE_ROWS = 23, EPOCHS = 3 };
 
 /* Each row has its first i % COLUMNS columns. Bit 0 of `wide` makes the indices 64 bits wide, and
  * bit 1 the values. */
@@ -32,11 +32,16 @@ void check_hinge(ptrdiff_t n, ptrdiff_t width, ptrdiff_t run_length, int wide)
     float *costs = reals(2 * n, 0.2, 2);
     int32_t *row_of_column = NEW(int32_t, COLUMNS), *order = NEW(int32_t, n_runs);
     /* The last columns share row 0, which is fixed at zero. */
-    FOR(v, TABLE_ROWS - 1) row_of_column[v] = (int32_t)(TABLE_ROWS - 1 - v);
+    FOR(v, COLUMNS - 4) row_of_column[v] = (int32_t)(TABLE_ROWS - 1 - v);
+    /* With runs of one row, each column has its own row of the table. */
+    if (run_length == 1)
+        FOR(v, COLUMNS) row_of_column[v] = (int32_t)v;
     dj_hinge s = {
         .rows = some_rows(n, wide, x), .is_double = wide >> 1, .width = width,
-        .run_length = run_length, .row_of_column = row_of_column, .table = reals(size, -1, 1),
-        .intercepts = reals(width, -1, 1), .intercept_gram = 0.25, .costs = costs,
+        .run_length = run_length, .row_of_column = run_length == 1 ? NULL : row_of_column,
+        .table_rows = NEW(int32_t, run_length * COLUMNS + DJ_HINGE_AHEAD),
+        .run_values = NEW(float, run_length * COLUMNS), .table = reals(size, -1, 1),
+        .intercepts = reals(width < 16 ? 16 : width, -1, 1), .intercept_gram = 0.25, .costs = costs,
         .records = NEW(dj_hinge_record, n), .starts = NEW(int64_t, n_runs), .dual = NEW(float, 1)};
     double *w = NEW(double, size), *b = NEW(double, width), *dual = NEW(double, n * width);
     int *is_free = NEW(int, size);
@@ -44,6 +49,8 @@ void check_hinge(ptrdiff_t n, ptrdiff_t width, ptrdiff_t run_length, int wide)
         is_free[k] = k >= width && uniform(0, 1) < 0.7;
         w[k] = s.table[k] = is_free[k] ? s.table[k] : -0.0f;
     }
+    for (ptrdiff_t l = width; l < 16; l++)
+        s.intercepts[l] = -2;
     FOR(l, width) b[l] = s.intercepts[l];
     FOR(i, n) {
         costs[2 * i] *= i % 9 != 4, costs[2 * i + 1] = s.intercept_gram;
