@@ -133,14 +133,14 @@ def _validate(model: Model, X: Any, y: Array, tune_C: bool, deadline: float) -> 
             return float(np.mean(trained.predict(X_test) == y[test]))
 
     try:
-        # The squared hinge has a rule for C, and a number would turn that loss off.
-        if is_auto(estimator.C) and (first := fitted("auto")).loss_ == "squared_hinge":
-            model.held_out_accuracy = accuracy(first)
-            return
-        start, deadline = (
-            1.0 if is_auto(estimator.C) else estimator.C,
-            deadline if tune_C else -np.inf,
-        )
+        start = estimator.C
+        if is_auto(start):
+            # A number for C would turn off the squared hinge, and all else that is automatic.
+            if (first := fitted("auto")).loss_ == "squared_hinge" or not tune_C:
+                model.held_out_accuracy = accuracy(first)
+                return
+            start = 1.0
+        deadline = deadline if tune_C else -np.inf
         scores = search_penalty(lambda C: accuracy(fitted(C)), start, deadline)
     except ValueError:
         return  # If the data is at fault, the fit to all the rows will name the row.
