@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -86,6 +87,11 @@ class Dataset(ColumnInfo, ABC):
     @abstractmethod
     def filled(self, cells: Sequence[CooEntries], dtypes: Sequence[Any]) -> Any:
         """A copy of X, as the caller gave it, with these cells set. `dtypes` are training's."""
+
+    @abstractmethod
+    def copied(self, used: Array | None = None) -> Any:
+        """A copy as a list of strings, an array, CSR or a data frame. Of a frame, the columns that
+        are not among the `used` positions are left empty."""
 
     @abstractmethod
     def _matrix(self, positions: Array | None) -> Matrix: ...
@@ -228,6 +234,10 @@ class _ArrayDataset(Dataset):
                 X[rows, columns] = values.astype(X.dtype)
         return self._sparse_type(X) if self.is_sparse else X
 
+    def copied(self, used: Array | None = None) -> Any:
+        X = self._matrix(None).unwrap()
+        return sparse.csr_array(X, copy=True) if self.is_sparse else np.array(X)
+
     def _matrix(self, positions: Array | None) -> Matrix:
         return as_float(self._X if positions is None else self._X.take(columns=positions))
 
@@ -273,6 +283,19 @@ class _FrameDataset(Dataset):
                 k = int(self.order[position])
                 frame.isetitem(k, _cells.filled(frame.iloc[:, k], rows[part], values[part], dtype))
         return frame if self._is_frame else frame.to_numpy(object)
+
+    def copied(self, used: Array | None = None) -> Any:
+        columns = dict.fromkeys(range(self.n_columns), np.full(self.n_rows, np.nan))
+        for k in range(self.n_columns) if used is None else used.tolist():
+            if self.order[k] >= 0:
+                column = self.column(k).reset_index(drop=True)
+                # A frame's copy still shares the arrays in its cells.
+                is_nested = _cells.holds_vectors(column)
+                columns[k] = column.map(copy.copy) if is_nested else column
+        frame = pd.DataFrame(columns, copy=True)
+        if self.labels is None:
+            return frame.to_numpy(object)
+        return frame.set_axis(pd.Index(self.labels, object, tupleize_cols=False), axis=1)
 
     def _matrix(self, positions: Array | None) -> Matrix:
         positions = np.arange(self.n_columns) if positions is None else positions
@@ -322,6 +345,9 @@ class Documents(Dataset):
 
     def filled(self, cells: Sequence[CooEntries], dtypes: Sequence[Any]) -> Any:
         return list(self._cells)
+
+    def copied(self, used: Array | None = None) -> Any:
+        return [str(text) for text in self.strings(0)]
 
     def _matrix(self, positions: Array | None) -> Matrix:
         raise ValueError(_NOT_2D)

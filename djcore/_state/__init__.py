@@ -21,6 +21,7 @@ from .models import (
 from .sources import SOURCE_STATES
 from .stream import (
     DensityState,
+    FirstRows,
     HingeState,
     LinearState,
     RowsSeen,

@@ -29,9 +29,11 @@ from .sources import read_groups
 from .stream import (
     HingeState,
     read_density_state,
+    read_first_rows,
     read_hinge_state,
     read_linear_state,
     read_weighted_state,
+    write_first_rows,
     write_stream,
 )
 
@@ -105,8 +107,15 @@ def _lone_pattern(model: FittedModel) -> Any:
 
 
 def _write_stream(model: Any) -> dict[str, Any]:
-    fitted = model._fitted
-    return {} if is_compact(fitted) else write_stream(model._stream, _lone_pattern(fitted))
+    if is_compact(fitted := model._fitted) or model._stream is None:
+        return {}
+    return write_stream(model._stream, _lone_pattern(fitted)) | write_first_rows(model._first_rows)
+
+
+def _read_first_rows(fields: Fields, model: FittedModel) -> dict[str, Any]:
+    n_classes = 1 if model.classes is None else len(model.classes)
+    rows = read_first_rows(fields, n_classes, model.input_format.n_features)
+    return {} if rows is None else {"_first_rows": rows}
 
 
 def _read_stream(fields: Fields, model: FittedModel) -> Any:
@@ -175,7 +184,8 @@ def _read_mixture(fields: Fields, _: Any, name: str = "Mixture", **classes: Any)
         fields.reserve(classes["classes"].itemsize * len(log_weights))
     logits = fields.floats("weight_logits", log_weights.shape)
     stream = _read_stream(fields, model)
-    return density_attributes(model, sources, logits, stream) | _read_convergence(fields)
+    attributes = density_attributes(model, sources, logits, stream)
+    return attributes | _read_first_rows(fields, model) | _read_convergence(fields)
 
 
 def _write_joint(model: Any) -> dict[str, Any]:
@@ -310,6 +320,7 @@ def _read_multilabel(fields: Fields, _: Any) -> dict[str, Any]:
     stream = _read_stream(fields, model)
     fields.require(stream is None or isinstance(stream, HingeState), "stream")
     attributes = multilabel_attributes(model, sources, frequencies, stream)
+    attributes |= _read_first_rows(fields, model)
     return attributes | _read_convergence(fields) | {"_held_out_accuracy": None}
 
 
@@ -429,16 +440,17 @@ def _read_profiles(fields: Fields, _: Any) -> dict[str, Any]:
     }
 
 
+_STREAM = "_stream", "_first_rows"
 MIXTURE_STATE = StateCodec(
     "n_features_in_",
     _write_mixture,
     _read_mixture,
-    ("_fitted", "_logits", "_held_out_accuracy", "_held_out", "_stream", "_deferred"),
+    ("_fitted", "_logits", "_held_out_accuracy", "_held_out", *_STREAM, "_deferred"),
 )
 JOINT_STATE = MIXTURE_STATE._replace(write=_write_joint, read=_read_joint)
 TUNED_STATE = MIXTURE_STATE._replace(write=_write_tuned, read=_read_tuned)
 MULTILABEL_STATE = StateCodec(
-    "_fitted", _write_multilabel, _read_multilabel, ("_fitted", "_held_out_accuracy", "_stream")
+    "_fitted", _write_multilabel, _read_multilabel, ("_fitted", "_held_out_accuracy", *_STREAM)
 )
 LINEAR_STATE = StateCodec(
     "_input_format", _write_linear, _read_linear, ("_input_format", "_merged", "coef_", "_stream")

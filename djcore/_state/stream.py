@@ -1,4 +1,4 @@
-"""What `partial_fit` needs of the rows that a model has seen, and its fields. It holds no row."""
+"""What `partial_fit` needs of the rows that a model has seen, and its fields."""
 
 from typing import Any, NamedTuple
 
@@ -89,6 +89,20 @@ class LinearState(NamedTuple):
     row_entries: float
 
 
+class FirstRows(NamedTuple):
+    """All the rows of a stream that is still too short to settle the model's form."""
+
+    #: From `Dataset.copied`.
+    X: Any
+    #: Each row's number of labels, and their positions among the classes, row after row.
+    n_labels: Array
+    labels: Array
+    weights: Array
+    #: The numbers of rows at the last fit to them all, and at the last one to come.
+    n_fitted: int
+    n_wanted: int
+
+
 def shortened(values: Array) -> Array:
     """float32 as its upper halves (bfloat16), which are enough to go on training from."""
     halves = values.view(np.uint16)
@@ -119,6 +133,22 @@ def write_stream(state: Any, shared: SparsityPattern | None = None) -> dict[str,
         fields["column_steps"] = downcast(np.diff(fields.pop("columns"), prepend=-1))
     plain = {name: value.item() for name, value in fields.items() if isinstance(value, np.generic)}
     return {"stream": fields | plain}
+
+
+def write_first_rows(rows: FirstRows | None) -> dict[str, Any]:
+    return {} if rows is None else {"first_rows": rows._asdict()}
+
+
+def read_first_rows(fields: Fields, n_classes: int, n_features: int) -> FirstRows | None:
+    if "first_rows" not in fields:
+        return None
+    part = fields.child("first_rows")
+    X, n_labels = part.get("X"), part.integers("n_labels", (None,))
+    shape = (len(X), 1) if isinstance(X, list) else getattr(X, "shape", None)
+    part.require(shape == (len(n_labels), n_features), "X")
+    labels = part.integers("labels", (int(n_labels.sum()),), high=n_classes - 1)
+    weights = _amounts(part, "weights", n_labels.shape)
+    return FirstRows(X, n_labels, labels, weights, part.count("n_fitted"), part.count("n_wanted"))
 
 
 def _amounts(fields: Fields, name: str, shape: tuple[int, ...]) -> Array:

@@ -2,6 +2,7 @@
 
 from .batch import StreamBatch, StreamLimits, labelled_batch, multilabel_batch, unlabelled_batch
 from .density import capped_density, update_density
+from .first_rows import StreamStep
 from .joint import HingeStream
 from .linear import update_linear
 from .multilabel import update_multilabel

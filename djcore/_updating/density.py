@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from types import SimpleNamespace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from .._shards import LocalShards, single_shard
 from .._solvers import Monitor, Problem, generative_start, minimize
 from .._state import DensityState
 from ..sources import BoundSource, DataScale, Source
-from ..training import Objective, Term
+from ..training import Objective, ObjectiveValue, Term
 from .batch import StreamBatch, StreamLimits
 from .encoders import commonest, grown_encoder, shrunk_encoder
 from .families import CarriedSource, Components, carried, resized_categorical, resized_table
@@ -93,10 +93,11 @@ def update_density(
         _earlier_sums(own, before, fit.sources, weights, totals) if own.is_generative else None
     )
     if earlier is not None:
-        theta = _online_em(own, earlier, weights, decay, starts[0], monitor)
+        online = _OnlineEM(own, earlier, weights, decay)
+        theta = minimize(Problem(online), lambda: starts[0], monitor).theta
     else:
-        lacked = np.concatenate([*(p.is_new_component | p.is_new_column for p in parts), is_new])
-        objective = RecenteredObjective.of(terms, targets, replay_weights, loss, before, lacked)
+        center = own.join([part.start for part in parts], logits)
+        objective = RecenteredObjective.of(terms, targets, replay_weights, loss, center)
         theta = objective.solve(starts, monitor)
 
     added_weights, added_totals = own.shards.total(component_sums, own.unpack(theta))
@@ -160,23 +161,24 @@ def _earlier_sums(
     return found
 
 
-def _online_em(
-    own: Objective,
-    earlier: list[Statistics],
-    weights: Array,
-    decay: float,
-    start: Array,
-    monitor: Monitor,
-) -> Array:
+@dataclass(frozen=True)
+class _OnlineEM:
     """EM on the batch, with the old rows' statistics held fixed. With labels they add exactly."""
 
-    def m_step(expected: tuple[list[Statistics], Array]) -> Array:
-        pairs = zip(expected[0], earlier, strict=True)
-        sums = [tuple(a + decay * b for a, b in zip(*pair, strict=True)) for pair in pairs]
-        return own.m_step((sums, expected[1] + decay * weights))
+    batch: Objective
+    #: Of the old rows: each term's statistics, and each component's weight.
+    statistics: list[Statistics]
+    weights: Array
+    decay: float
+    is_generative = True
 
-    steps = SimpleNamespace(is_generative=True, e_step=own.e_step, m_step=m_step)
-    return minimize(Problem(steps), lambda: start, monitor).theta
+    def e_step(self, theta: Array) -> tuple[ObjectiveValue, Any]:
+        return self.batch.e_step(theta)
+
+    def m_step(self, expected: tuple[list[Statistics], Array]) -> Array:
+        pairs = zip(expected[0], self.statistics, strict=True)
+        sums = [tuple(a + self.decay * b for a, b in zip(*pair, strict=True)) for pair in pairs]
+        return self.batch.m_step((sums, expected[1] + self.decay * self.weights))
 
 
 def capped_density(fit: FittedDensity, limits: StreamLimits) -> FittedDensity:
@@ -186,15 +188,19 @@ def capped_density(fit: FittedDensity, limits: StreamLimits) -> FittedDensity:
     share = limits.max_weights and max(limits.max_weights // (len(weights) * len(fit.sources)), 1)
     cap = min(filter(None, (limits.max_features, share)), default=None)
     for source in fit.sources:
-        encoder, family, _, params = fitted = source._fitted
+        encoder, family, *_ = fitted = source._fitted
         if isinstance(family, MultinomialFamily | CategoricalFamily):
-            kept = commonest(source, encoder, lambda: weights @ family.mean(params), cap)
+            kept = commonest(source, encoder, partial(_expected_counts, fitted, weights), cap)
             if kept is not None:
                 fitted = _shrunk(fitted, shrunk_encoder(encoder, kept), np.flatnonzero(kept))
         reg = Regularizer(0, source.alpha_, source.C_, getattr(source, "damping_", None))
         sources.append(source._fitted_copy(fitted, reg))
     model = replace(fit.model, sources=[source._fitted for source in sources])
     return fit._replace(model=model, sources=sources)
+
+
+def _expected_counts(fitted: FittedSource, weights: Array) -> Array:
+    return weights @ fitted.family.mean(fitted.params)
 
 
 def _shrunk(fitted: FittedSource, encoder: Encoder, kept: Array) -> FittedSource:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,13 +124,13 @@ def _gaussian_theta(
     mean, spread = components.expand(mean) + change[:, None], old.covariance(params)
     if isinstance(family, DiagonalFamily):
         variance = components.expand(np.where(is_old, spread[:, varying] / scale**2, 1))
-        return family.adopt(family, SimpleNamespace(mean=mean, variance=variance + change[:, None]))
+        return family.adopt(family, params._replace(mean=mean, variance=variance + change[:, None]))
     matrices = spread[..., varying[:, None], varying] / np.outer(scale, scale)
     matrices = np.where(np.outer(is_old, is_old), matrices, np.eye(len(scale)))
     matrices = (
         matrices[None] if family.shared else components.expand(matrices) + change[:, None, None]
     )
-    return family.adopt(family, SimpleNamespace(mean=mean, covariance=matrices))
+    return family.adopt(family, params._replace(mean=mean, covariance=matrices))
 
 
 def _with_new_rows(

@@ -75,10 +75,7 @@ def update_linear(
     targets = Targets(batch.codes, batch.weights, np.arange(n_classes + 1))
     table = table[family.groups.representatives]
     before = np.append(table, intercept + family.center @ table)
-    lacked = np.append(np.tile(is_new, len(table)), is_new)
-    objective = RecenteredObjective.of(
-        [term], targets, replay_weights, SoftmaxLoss(), before, lacked
-    )
+    objective = RecenteredObjective.of([term], targets, replay_weights, SoftmaxLoss(), before)
     start, arrives = before.copy(), np.flatnonzero(is_new & (seen.class_weights > 0))
     start[table.size + arrives] += np.log(seen.class_weights[arrives] / faded.weight) - ABSENT_LOGIT
     found = linear_coefficients_of(family, *objective.split(objective.solve([start], monitor)))

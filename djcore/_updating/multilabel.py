@@ -24,6 +24,7 @@ from .._kernels import Array
 from .._state import HingeState
 from ..training import HingeRows, LinearSolution
 from .batch import StreamBatch, StreamLimits
+from .first_rows import StreamStep
 from .hinge import HingeSource, first_encoding, first_state, ranges_of, update
 
 # A batch calibrates on at most this many rows and scores, while the rows that did count for less
@@ -35,13 +36,17 @@ def update_multilabel(
     old: MultiLabelFit | None,
     given: Any,
     batch: StreamBatch,
+    step: StreamStep,
     label_format: LabelFormat,
     limits: StreamLimits,
     C: float | None,
 ) -> tuple[MultiLabelFit, Array]:
     """The model after the batch, and each epoch's loss. `given` is the argument `sources`."""
     sources, parts = [], []
-    if old is None:
+    old_positions = batch.old_positions
+    if old is None or step.is_fit:
+        assert step.all_rows is not None
+        batch = step.all_rows
         input_format = InputFormat.of(batch.dataset)
         listed = new_sources(given, batch.training_set().sample)
         for source, columns in zip(listed, selected_columns(listed, batch.dataset), strict=True):
@@ -55,6 +60,7 @@ def update_multilabel(
             HingeSource(s, s._fitted.encoder, s._fitted.family.features) for s in old.sources
         ]
     sources, state, losses = update(sources, state, batch, limits, C, _calibrated, parts or None)
+    state = step.counted(state)
 
     trained: list[Any] = []
     for (source, encoder, features, _), span, factor in zip(
@@ -80,7 +86,7 @@ def update_multilabel(
         is_given = ~np.isclose(before, automatic, 1e-9, 0)
         if is_given.all() and not np.ptp(before):
             thresholds[:] = before[0]
-        thresholds[batch.old_positions[is_given]] = before[is_given]
+        thresholds[old_positions[is_given]] = before[is_given]
         fit = fit._replace(model=replace(fit.model, thresholds=thresholds))
     return fit, losses
 

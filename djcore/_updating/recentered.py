@@ -25,10 +25,14 @@ from ..training import Objective, ObjectiveValue, ShardObjective, Term
 
 #: The logit of a component that the old rows did not have, beside the smallest that they had.
 ABSENT_LOGIT = -30.0
+# In nats a row: how far below its value at t the stand-in may be at a solution.
+_MAX_DEFICIT = 0.02
 
 
-class _Stake(NamedTuple):
+class _LinearCorrection(NamedTuple):
+    #: t, and L and its gradient there.
     center: Array
+    value: float
     gradient: Array
     #: The batch's share of the rows' weight, which `tol` is relative to.
     share: float
@@ -37,7 +41,9 @@ class _Stake(NamedTuple):
 class RecenteredObjective(Objective):
     """Its two shards are the batch and the replayed rows."""
 
-    _stake: _Stake | None = None
+    _correction: _LinearCorrection | None = None
+    #: L.
+    _old_loss: Objective
 
     @classmethod
     def of(
@@ -47,9 +53,12 @@ class RecenteredObjective(Objective):
         replay_weights: Array,
         loss: SoftmaxLoss,
         old: Array,
-        is_new: Array,
     ) -> RecenteredObjective:
-        """`old` is the old model as theta, and `is_new` marks the parameters that it lacked."""
+        """`old` is the old model as theta.
+
+        The parameters that it lacked are corrected too. Without them, the correction would have a
+        slope where the loss has none, as when all the logits move together, and so no minimum.
+        """
         offsets, codes = batch.component_offsets, np.full(len(replay_weights), -1)
         replayed = Targets(codes, replay_weights, offsets)
         first = Objective(terms, LocalShards([batch, replayed]), loss)
@@ -58,9 +67,10 @@ class RecenteredObjective(Objective):
         scores = class_scores(shard.scores(params.terms) + params.log_weights, offsets)
         replayed = Targets(codes, replay_weights, offsets, softmax(scores))
         objective, gradient = cls(terms, LocalShards([batch, replayed]), loss), np.empty_like(old)
-        objective.on(objective.shards.select([1]))(old, gradient)
+        objective._old_loss = objective.on(objective.shards.select([1]))
+        value = objective._old_loss(old, gradient).value
         share = float(batch.weights.sum()) / objective.total_weight
-        objective._stake = _Stake(old, np.where(is_new, 0, gradient), share)
+        objective._correction = _LinearCorrection(old, value, gradient, share)
         return objective
 
     @property
@@ -69,17 +79,33 @@ class RecenteredObjective(Objective):
 
     def __call__(self, theta: Array, gradient: Array) -> ObjectiveValue:
         loss = super().__call__(theta, gradient)
-        if self._stake is None or not np.isfinite(loss.value):
+        if self._correction is None or not np.isfinite(loss.value):
             return loss
-        center, old_gradient, share = self._stake
+        center, _, old_gradient, share = self._correction
         gradient -= old_gradient
         value = loss.value - float(old_gradient @ (theta - center))
         return ObjectiveValue(value, share * loss.scale, share * loss.min_scale)
 
     def solve(self, starts: list[Array], monitor: Monitor) -> Array:
         """From the best of these."""
+        theta = self._minimum(starts, monitor)
+        if self._stand_in(theta) >= -_MAX_DEFICIT * (1 + self.total_weight):
+            return theta
+        # Where L is not convex, as in a Gaussian's variance after a few rows, the stand-in may fall
+        # without end. L itself cannot.
+        self._correction, monitor.history, monitor.reason = None, [], None
+        return self._minimum(starts, monitor)
+
+    def _minimum(self, starts: list[Array], monitor: Monitor) -> Array:
         start = min(starts, key=lambda theta: self(theta, np.empty_like(theta)).value)
-        return minimize(Problem(self, may_subsample=False), lambda: start, monitor, "native").theta
+        return minimize(Problem(self, may_subsample=False), start.copy, monitor, "native").theta
+
+    def _stand_in(self, theta: Array) -> float:
+        """The last three terms of the formula above."""
+        assert self._correction is not None
+        center, value, gradient, _ = self._correction
+        loss = self._old_loss(theta, np.empty_like(theta)).value
+        return loss - value - float(gradient @ (theta - center))
 
 
 def _itself(shard: ShardObjective) -> ShardObjective:

@@ -27,7 +27,9 @@ class BatchReport(NamedTuple):
 
 def check_updatable(model: Model) -> None:
     """Raise a `ValueError` that says why, if the model cannot be updated."""
-    model._require("partial_fit", "cannot be updated: it learns only from all its rows at once")
+    model._require(
+        "_check_updatable", "cannot be updated: it learns only from all its rows at once"
+    )
     model._final_step._check_updatable()
 
 
@@ -49,7 +51,7 @@ def _takes_unlabeled(estimator: Any) -> bool:
 
 
 def even_batches(parts: Iterable[Data], n_rows: int) -> Iterator[Data]:
-    """Of `n_rows` each, however a pipe cut the parts, so that it gives the model that a file does."""
+    """Of `n_rows` each, however the parts were cut, so a pipe gives the model that a file does."""
     waiting: list[Data] = []
     n_waiting = n_bytes = 0
     for part in parts:

@@ -1,75 +1,32 @@
 import os
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._data import Dataset, is_marked, numpy_labels, read_training_set, row_weights
+from .._data import is_marked, numpy_labels, read_training_set, row_weights
 from .._families import SparseMultinomialFamily
 from .._fitting import (
     CalibratedProblem,
     FittedDensity,
     JointSettings,
-    new_sources,
     outlier_rows,
-    suits_hinge,
 )
-from .._inference import LIKELIEST, DecisionRule, Explanation, explain, novelty_score
+from .._inference import Explanation, explain, novelty_score
 from .._kernels import Array, passes
 from .._settings import is_auto
-from .._state import JOINT_STATE, HingeState, WeightedState, density_attributes
+from .._state import JOINT_STATE
 from .._tuning import with_soft_labels
-from .._updating import (
-    HingeStream,
-    StreamBatch,
-    StreamLimits,
-    capped_density,
-    labelled_batch,
-    update_density,
-    update_weighted,
-)
 from ..sources import Bernoulli
 from . import _dask
 from ._decisions import DecidingClassifier
 from ._density import warn_of_unused
 from ._differentiable import Differentiable
-
-_DEFERRED = ("_fitted", "_logits", "sources_", "weights_")
-
-
-class _DeferredDensity(NamedTuple):
-    """Updates under the squared hinge, whose densities nothing has needed yet."""
-
-    stream: HingeStream
-    rule: DecisionRule
-    make: Callable[[], FittedDensity]
+from ._joint_stream import StreamingJointDensity
 
 
-class _MadeOnUse:
-    """One of the `_DEFERRED` attributes. An instance's own value hides it."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get__(self, model: Any, owner: Any = None) -> Any:
-        if model is None:
-            return self
-        state = vars(model)
-        if (deferred := state.get("_deferred")) is not None:
-            with model._thread_pool():
-                fit = deferred.make()
-            fitted = replace(fit.model, rule=deferred.rule)
-            state.update(density_attributes(fitted, fit.sources, fitted.intercepts, fit.stream))
-            state.pop("_deferred", None)
-        if self._name not in state:
-            raise AttributeError(f"{type(model).__name__!r} object has no attribute {self._name!r}")
-        return state[self._name]
-
-
-class JointDensityClassifier(DecidingClassifier, Differentiable):
+class JointDensityClassifier(DecidingClassifier, StreamingJointDensity, Differentiable):
     """A mixture model of each class, trained to tell the classes apart.
 
     It maximises ``log p(class | x) + generative_weight * log p(x)`` over the training rows,
@@ -180,7 +137,6 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
     sparse_weights: bool | str = "auto"
     calibration: Any = "auto"
     _held_out_accuracy: float | None = None
-    _fitted, _logits, sources_, weights_ = map(_MadeOnUse, _DEFERRED)  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -279,148 +235,6 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
                 warn_of_unused(fit.unused)
         self._finish(monitor, **self._attributes(settings.calibrated(fitted)))
         return self
-
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from one more batch of rows, after `fit`, `load`, other batches or nothing.
-
-        Words, categories and classes may be new. `classes` names any that `classes_` should have
-        before their first row. An error leaves the model as it was. See docs/guide/streams.md.
-        """
-        settings, limits, seen = self._stream_settings(), StreamLimits.of(self), self._seen()
-        settings.check()
-        is_hinge = (
-            isinstance(self._stream, HingeState | WeightedState) or self.loss == "squared_hinge"
-        )
-        with self._thread_pool():
-            batch = labelled_batch(
-                self._read_batch(X),
-                y,
-                sample_weight,
-                classes,
-                vars(self).get("classes_"),
-                seen,
-                settings.class_weight,
-                self.unlabeled,
-                keep_unlabeled=not (is_hinge or is_auto(settings.generative_weight)),
-            )
-            if not self._has_begun:
-                self._begin_stream(settings, batch, limits)
-            elif isinstance(self._stream, HingeState):
-                C = _hinge_C(settings)
-                self._defer(*self._hinge_stream().updated(batch, limits, C), settings, C)
-            elif isinstance(self._stream, WeightedState):
-                self._update_weighted(settings, batch, limits)
-            else:
-                self._update_density(settings, batch, limits)
-        return self
-
-    def _stream_settings(self) -> JointSettings:
-        return JointSettings.of(self)
-
-    def _read_batch(self, X: Any) -> Dataset:
-        if not isinstance(self._stream, HingeState):
-            return super()._read_batch(X)
-        stream = self._hinge_stream()
-        return stream.input_format.read(X, type(self).__name__, stream.columns_used)
-
-    def _hinge_stream(self) -> HingeStream:
-        if (deferred := vars(self).get("_deferred")) is not None:
-            return deferred.stream
-        return HingeStream.of(self._fitted, self.sources_, self._stream)
-
-    def _begin_stream(
-        self, settings: JointSettings, batch: StreamBatch, limits: StreamLimits
-    ) -> None:
-        rows = batch.training_set()
-        sources, asked = new_sources(self.sources, rows.sample), self.loss != "auto"
-        if settings.trains_apart(sources, rows.classes):
-            rows = rows.without(outlier_rows(sources, rows)) if settings.is_automatic else rows
-            problem = replace(settings, sources=sources).any_problem(rows)
-            if isinstance(problem, CalibratedProblem):
-                monitor = self._new_monitor()
-                fitted = problem.fit(settings.C, monitor, type(self).__name__, settings.alpha)
-                return self._replace_fitted(
-                    monitor, **self._attributes(_calibrated(settings, fitted))
-                )
-        elif settings.takes_hinge(sources, rows.classes):
-            if suits_hinge(sources, rows, asked=asked):
-                C = _hinge_C(settings)
-                return self._defer(*HingeStream.begin(sources, batch, limits, C), settings, C)
-            if asked:
-                raise ValueError(
-                    'loss="squared_hinge" takes no missing or extreme values in training.'
-                )
-        if not is_auto(self.sparse_weights) and self.sparse_weights:
-            raise ValueError("Under the log loss, partial_fit does not take sparse_weights=True.")
-        if settings.is_automatic:
-            rows = rows.without(outlier_rows(sources, rows))
-        problem = replace(settings, sources=sources, sparse_weights=False).problem(rows)
-        objective = settings.objective(problem)
-        fit = settings.solve(objective, None, self._new_monitor)
-        fitted = capped_density(problem.fitted(objective, fit.theta, type(self).__name__), limits)
-        return self._replace_fitted(fit.monitor, **self._attributes(_calibrated(settings, fitted)))
-
-    def _update_density(
-        self, settings: JointSettings, batch: StreamBatch, limits: StreamLimits
-    ) -> None:
-        if self.sparse_weights_:
-            raise ValueError(
-                f"This {type(self).__name__} cannot be updated: it has sparse weights under the log "
-                'loss. Fit it with loss="squared_hinge", or with sparse_weights=False.'
-            )
-        if settings.is_automatic:
-            batch = batch.without(outlier_rows(self.sources_, batch.training_set()))
-        g, used, monitor = self.generative_weight_, self.unlabeled_used_, self._new_monitor()
-        old = FittedDensity(self._fitted, self.sources_, g, "log", used, stream=self._stream)
-        counts = settings.component_counts(batch.classes)
-        fit = update_density(old, batch, limits, counts, settings.margin, monitor)
-        fit = fit._replace(model=replace(fit.model, rule=self._next_rule(batch.classes)))
-        self._replace_fitted(monitor, **self._attributes(_calibrated(settings, fit)))
-
-    def _update_weighted(
-        self, settings: JointSettings, batch: StreamBatch, limits: StreamLimits
-    ) -> None:
-        if settings.is_automatic:
-            batch = batch.without(outlier_rows(self.sources_, batch.training_set()))
-        g, monitor = self.generative_weight_, self._new_monitor()
-        old = FittedDensity(self._fitted, self.sources_, g, self.loss_, False, stream=self._stream)
-        fit = update_weighted(
-            old, batch, limits, _hinge_C(settings), _hinge_alpha(settings), monitor
-        )
-        fit = fit._replace(model=replace(fit.model, rule=self._next_rule(batch.classes)))
-        self._replace_fitted(monitor, **self._attributes(_calibrated(settings, fit)))
-
-    def _defer(self, stream: HingeStream, losses: Array, settings: JointSettings, C: Any) -> None:
-        make = partial(_hinge_density, stream, settings, type(self).__name__, C)
-        self._replace_fitted(
-            losses,
-            _DEFERRED,
-            _deferred=_DeferredDensity(stream, self._next_rule(stream.classes), make),
-            _stream=stream.state,
-            classes_=stream.classes,
-            component_class_=stream.classes,
-            generative_weight_=0.0,
-            loss_="squared_hinge",
-            unlabeled_used_=False,
-            _held_out_accuracy=None,
-            _held_out=None,
-            **stream.input_format.attributes(),
-        )
-
-    def _next_rule(self, classes: Array) -> DecisionRule:
-        """A threshold is for two classes. Abstention stays."""
-        if not self._has_begun:
-            return LIKELIEST
-        rule: DecisionRule = (vars(self).get("_deferred") or self._fitted).rule
-        if len(classes) == len(self.classes_):
-            return rule
-        if rule.threshold is not None:
-            warnings.warn("The model has a third class now, so it drops threshold_.", stacklevel=4)
-        return LIKELIEST._replace(min_confidence=rule.min_confidence)
-
-    def _set(self, **fitted: Any) -> None:
-        vars(self).pop("_deferred", None)
-        super()._set(**fitted)
 
     def _attributes(self, fit: FittedDensity) -> dict[str, Any]:
         return {
@@ -521,26 +335,3 @@ class JointDensityClassifier(DecidingClassifier, Differentiable):
             if against is not None:
                 against = self._positions("against", against, dataset.n_rows)
             return explain(self._fitted, dataset, against)
-
-
-def _hinge_density(
-    stream: HingeStream, settings: JointSettings, name: str, C: Any
-) -> FittedDensity:
-    return _calibrated(settings, stream.density(name, C, _hinge_alpha(settings)))
-
-
-def _hinge_C(settings: JointSettings) -> float | None:
-    return None if is_auto(settings.C) or np.ndim(settings.C) else float(settings.C)
-
-
-def _hinge_alpha(settings: JointSettings) -> Any:
-    return settings.alpha if np.isscalar(settings.alpha) else "auto"
-
-
-def _calibrated(settings: JointSettings, fit: FittedDensity) -> FittedDensity:
-    """As `settings.calibrated`, but the offsets may name classes that have yet to come."""
-    given, classes = settings.calibration, fit.model.classes
-    if isinstance(given, Mapping) and classes is not None:
-        offsets = {label: given.get("offsets", {}).get(label, 0) for label in classes.tolist()}
-        settings = replace(settings, calibration={**given, "offsets": offsets})
-    return settings.calibrated(fit)

@@ -137,7 +137,7 @@ class LogLinearClassifier(Classifier, StreamingEstimator):
                 )
                 new, state, monitor = fit_linear(rows, C, self.solver, None, self._new_monitor)
         attributes = linear_attributes(new, input_format, batch.classes, state)
-        self._replace_fitted(monitor, ("coef_",), **attributes)
+        self._replace_fitted(monitor, attributes, dropped=("coef_",))
         return self
 
     @property

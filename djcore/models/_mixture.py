@@ -1,18 +1,26 @@
-import copy
 import os
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
 
-from .._data import read_training_set, row_weights
+from .._data import TrainingSet, read_training_set, row_weights
 from .._families import Regularizer
-from .._fitting import FittedDensity, build_problem, density_alpha, fit_density, resume_mixture
+from .._fitting import (
+    DensityFit,
+    FittedDensity,
+    build_problem,
+    density_alpha,
+    fit_density,
+    resume_mixture,
+)
 from .._kernels import Array, ThreadPool
 from .._losses import SoftmaxLoss
 from .._settings import check_count, check_number, check_rng, is_auto
+from .._solvers import Monitor
 from .._state import MIXTURE_STATE
-from .._updating import StreamLimits, capped_density, unlabelled_batch, update_density
+from .._updating import StreamLimits, StreamStep, capped_density, unlabelled_batch, update_density
 from ..training import Objective, Term
 from . import _dask
 from ._density import warn_of_unused
@@ -100,43 +108,57 @@ class Mixture(DensityMixin, Differentiable):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of X. y is ignored."""
-        check_number("alpha", self.alpha, "[0, inf)", auto=True)
-        n_components = check_count("n_components", self.n_components)
-        n_init, rng = check_count("n_init", self.n_init), check_rng(self.random_state)
+        self._check_settings()
         with self._thread_pool(), self._monitors() as new_monitor:
             rows = read_training_set(X, None, sample_weight, labelled=False)
-            # One class owns every component.
-            problem = build_problem(self.sources, rows, [n_components])._replace(classes=None)
-            terms = []
-            for _, family, data, scale in problem.bound:
-                alpha = (
-                    density_alpha(scale, n_components) if is_auto(self.alpha) else float(self.alpha)
-                )
-                terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
-            objective = Objective(terms, problem.targets, SoftmaxLoss(1.0)).sharded()
-            warm = self._warm_theta(objective)
-            fit = None if warm is None else resume_mixture(objective, warm, new_monitor)
-            fit = fit or fit_density(objective, warm, "auto", n_init, rng, new_monitor)
-            fitted = self._attributes(problem.fitted(objective, fit.theta, type(self).__name__))
+            fitted, fit = self._solve(rows, new_monitor)
         warn_of_unused(fit.unused)
-        self._finish(fit.monitor, **fitted)
+        self._finish(fit.monitor, **self._attributes(fitted))
         return self
 
+    def _check_settings(self) -> None:
+        check_number("alpha", self.alpha, "[0, inf)", auto=True)
+        check_count("n_components", self.n_components)
+        check_count("n_init", self.n_init)
+
+    def _solve(
+        self, rows: TrainingSet, new_monitor: Callable[[], Monitor], may_resume: bool = True
+    ) -> tuple[FittedDensity, DensityFit]:
+        n_components, rng = int(self.n_components), check_rng(self.random_state)
+        # One class owns every component.
+        problem = build_problem(self.sources, rows, [n_components])._replace(classes=None)
+        terms = []
+        for _, family, data, scale in problem.bound:
+            alpha = density_alpha(scale, n_components) if is_auto(self.alpha) else float(self.alpha)
+            terms.append(Term(family, data, Regularizer(1.0, alpha, np.inf)))
+        objective = Objective(terms, problem.targets, SoftmaxLoss(1.0)).sharded()
+        warm = self._warm_theta(objective) if may_resume else None
+        fit = None if warm is None else resume_mixture(objective, warm, new_monitor)
+        fit = fit or fit_density(objective, warm, "auto", int(self.n_init), rng, new_monitor)
+        return problem.fitted(objective, fit.theta, type(self).__name__), fit
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from one more batch of rows, by online EM. The first batch is given to `fit`.
+        """Learn from one more batch of rows, by online EM. y is ignored.
 
         Words and categories may be new. An error leaves the model as it was.
         """
+        self._check_settings()
         limits, seen = StreamLimits.of(self), self._seen()
-        model = self if self._has_begun else copy.copy(self).fit(X, y, sample_weight)
-        fit = FittedDensity(model._fitted, model.sources_, 1.0, "log", False, stream=model._stream)
         with self._thread_pool():
-            if model is self:
-                batch = unlabelled_batch(self._read_batch(X), sample_weight, seen)
-                fit = update_density(fit, batch, limits, [1], 0, monitor := self._new_monitor())
-                self._replace_fitted(monitor, **self._attributes(fit))
+            batch = unlabelled_batch(self._read_batch(X), sample_weight, seen)
+            step = StreamStep.of(batch, seen, self._first_rows, limits)
+            if step.is_fit:
+                assert step.all_rows is not None
+                new, fit = self._solve(step.all_rows.training_set(), self._new_monitor, False)
+                new, monitor = capped_density(new, limits), fit.monitor
             else:
-                self.__dict__ = vars(model) | self._attributes(capped_density(fit, limits))
+                old = FittedDensity(
+                    self._fitted, self.sources_, 1, "log", False, None, self._stream
+                )
+                new = update_density(old, batch, limits, [1], 0, monitor := self._new_monitor())
+        first_rows = step.rows_to_keep(self.sources, new.sources, self.n_components > 1)
+        attributes = self._attributes(new._replace(stream=step.counted(new.stream)))
+        self._replace_fitted(monitor, attributes, first_rows)
         return self
 
     @classmethod

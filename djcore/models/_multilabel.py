@@ -13,7 +13,7 @@ from .._inference import Explanation, MultiLabelModel, explain_labels
 from .._kernels import Array
 from .._settings import check_number, is_auto
 from .._state import MULTILABEL_STATE, multilabel_attributes
-from .._updating import StreamLimits, multilabel_batch, update_multilabel
+from .._updating import StreamLimits, StreamStep, multilabel_batch, update_multilabel
 from ..sources import Source
 from . import _dask
 from ._base import CoefficientsMixin
@@ -131,7 +131,7 @@ class MultiLabelClassifier(MultiOutputMixin, CoefficientsMixin, StreamingEstimat
         """
         check_number("C", self.C, "(0, inf)", auto=True)
         limits, old, known, form = StreamLimits.of(self), None, None, None
-        if self._seen().n_rows:
+        if (seen := self._seen()).n_rows:
             old = MultiLabelFit(self._fitted, self.sources_, self.label_frequencies_, self._stream)
             known, form = self.classes_, self._fitted.label_format
         with self._thread_pool():
@@ -139,8 +139,9 @@ class MultiLabelClassifier(MultiOutputMixin, CoefficientsMixin, StreamingEstimat
                 self._read_batch(X), y, sample_weight, classes, known, form
             )
             C = None if is_auto(self.C) else float(self.C)
-            fit, losses = update_multilabel(old, self.sources, batch, form, limits, C)
-        self._replace_fitted(losses, **_attributes(fit))
+            step = StreamStep.of(batch, seen, self._first_rows, limits)
+            fit, losses = update_multilabel(old, self.sources, batch, step, form, limits, C)
+        self._replace_fitted(losses, _attributes(fit), step.rows_to_keep(self.sources, fit.sources))
         return self
 
     def _model(self) -> MultiLabelModel:

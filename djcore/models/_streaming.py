@@ -8,7 +8,7 @@ from .._data import Dataset, as_dataset
 from .._kernels import Array
 from .._settings import check_count, check_number
 from .._solvers import Monitor
-from .._state import RowsSeen, is_compact
+from .._state import FirstRows, RowsSeen, is_compact
 from ._base import ColumnEstimator
 
 _MIN_FRESH_ITERATIONS = 20
@@ -21,6 +21,8 @@ class StreamingEstimator(ColumnEstimator):
     half_life: float | None = None
     #: What is kept of the rows so far, if the model can be updated.
     _stream: Any = None
+    #: The rows themselves, while a stream is too short to settle the model's form.
+    _first_rows: FirstRows | None = None
 
     @property
     def _has_begun(self) -> bool:
@@ -58,6 +60,10 @@ class StreamingEstimator(ColumnEstimator):
         )
         raise ValueError(f"This {type(self).__name__} cannot be updated: {reason}.")
 
+    def _set(self, **fitted: Any) -> None:
+        vars(self).pop("_first_rows", None)
+        super()._set(**fitted)
+
     def _read_batch(self, X: Any) -> Dataset:
         return self._model().read(X) if self._has_begun else as_dataset(X)
 
@@ -67,11 +73,17 @@ class StreamingEstimator(ColumnEstimator):
         return Monitor(self.tol, check_count("max_iter", self.max_iter))
 
     def _replace_fitted(
-        self, record: Monitor | Array, dropped: tuple[str, ...] = (), **fitted: Any
+        self,
+        record: Monitor | Array,
+        fitted: dict[str, Any],
+        first_rows: FirstRows | None = None,
+        dropped: tuple[str, ...] = (),
     ) -> None:
-        """`record` is the solver's, or the loss that each epoch met. No interrupt can split this."""
+        """`record` is the solver's, or the loss that each epoch met. No interrupt splits this."""
         if not isinstance(record, Monitor):
             record = Monitor(0, len(record), history=[*record.tolist(), float(record[-1])])
+        dropped += ("_first_rows",)
         state = {name: value for name, value in vars(self).items() if name not in dropped}
+        state |= {} if first_rows is None else {"_first_rows": first_rows}
         state |= {"n_iter_": record.n_iter, "converged_": record.reason != "max_iter"}
         self.__dict__ = state | {"history_": np.array(record.history)} | fitted
