@@ -25,8 +25,13 @@ from ..training import Objective, ObjectiveValue, ShardObjective, Term
 
 #: The logit of a component that the old rows did not have, beside the smallest that they had.
 ABSENT_LOGIT = -30.0
-# In nats a row: how far below its value at t the stand-in may be at a solution.
+# In nats a row: how far below its value at t the stand-in may fall.
 _MAX_DEFICIT = 0.02
+
+
+class _UnboundedError(ArithmeticError):
+    """Where L is not convex, as in the variance of a class with few rows, the stand-in may fall
+    without end. L itself cannot, so that update goes without the correction."""
 
 
 class _LinearCorrection(NamedTuple):
@@ -81,31 +86,26 @@ class RecenteredObjective(Objective):
         loss = super().__call__(theta, gradient)
         if self._correction is None or not np.isfinite(loss.value):
             return loss
-        center, _, old_gradient, share = self._correction
+        center, old_value, old_gradient, share = self._correction
+        linear = float(old_gradient @ (theta - center))
+        if linear > (limit := _MAX_DEFICIT * (1 + self.total_weight)):
+            stand_in = self._old_loss(theta, np.empty_like(theta)).value - old_value - linear
+            if stand_in < -limit:
+                raise _UnboundedError
         gradient -= old_gradient
-        value = loss.value - float(old_gradient @ (theta - center))
-        return ObjectiveValue(value, share * loss.scale, share * loss.min_scale)
+        return ObjectiveValue(loss.value - linear, share * loss.scale, share * loss.min_scale)
 
     def solve(self, starts: list[Array], monitor: Monitor) -> Array:
         """From the best of these."""
-        theta = self._minimum(starts, monitor)
-        if self._stand_in(theta) >= -_MAX_DEFICIT * (1 + self.total_weight):
-            return theta
-        # Where L is not convex, as in a Gaussian's variance after a few rows, the stand-in may fall
-        # without end. L itself cannot.
-        self._correction, monitor.history, monitor.reason = None, [], None
-        return self._minimum(starts, monitor)
+        try:
+            return self._minimum(starts, monitor)
+        except _UnboundedError:
+            self._correction, monitor.history = None, []
+            return self._minimum(starts, monitor)
 
     def _minimum(self, starts: list[Array], monitor: Monitor) -> Array:
         start = min(starts, key=lambda theta: self(theta, np.empty_like(theta)).value)
         return minimize(Problem(self, may_subsample=False), start.copy, monitor, "native").theta
-
-    def _stand_in(self, theta: Array) -> float:
-        """The last three terms of the formula above."""
-        assert self._correction is not None
-        center, value, gradient, _ = self._correction
-        loss = self._old_loss(theta, np.empty_like(theta)).value
-        return loss - value - float(gradient @ (theta - center))
 
 
 def _itself(shard: ShardObjective) -> ShardObjective:
