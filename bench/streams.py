@@ -72,7 +72,8 @@ def _accuracy(predicted: Any, y: Any) -> float:
     return float(np.mean(np.asarray(predicted) == y))
 
 
-def _stream_rows(corpus: str) -> Iterator[list[str]]:
+def _stream_rows(corpus: str, totals: dict[str, float]) -> Iterator[list[str]]:
+    """Each learner's median seconds are added to `totals`."""
     split = datasets.texts(corpus)
     batches, classes = shuffled_batches(split), np.unique(split.y_train)
     learners: dict[str, Any] = {
@@ -93,6 +94,7 @@ def _stream_rows(corpus: str) -> Iterator[list[str]]:
             skip(name, error)
             continue
         ours, accuracy = ours or times, _accuracy(predict(split.X_test), split.y_test)
+        totals[name] = totals.get(name, 0) + statistics.median(times)
         yield [
             corpus,
             name,
@@ -109,8 +111,15 @@ def _stream_rows(corpus: str) -> Iterator[list[str]]:
 
 
 def _shuffled() -> None:
-    header = ["Data", "Learner", "Accuracy (%)", "Seconds", "Times ours"]
-    table("Shuffled batches", header, (row for name in CORPORA for row in _stream_rows(name)))
+    def rows() -> Iterator[list[str]]:
+        totals: dict[str, float] = {}
+        for corpus in CORPORA:
+            yield from _stream_rows(corpus, totals)
+        ours = next(iter(totals.values()))
+        for name, seconds in totals.items():
+            yield ["All three", name, "", figures(seconds), figures(seconds / ours)]
+
+    table("Shuffled batches", ["Data", "Learner", "Accuracy (%)", "Seconds", "Times ours"], rows())
 
 
 def _reddit_rows() -> Iterator[list[str]]:

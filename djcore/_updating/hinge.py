@@ -33,13 +33,14 @@ from .batch import StreamBatch, StreamLimits
 from .encoders import commonest, grown_encoder, shrunk_encoder
 from .replay import bags, draw_counted, replay_counts, with_norm
 
-T = dict(gamma=0.1, ig=0, rw=1.0, L=1.0)
 # A third epoch on a batch gains nothing that the later batches keep.
 N_EPOCHS = 2
 # A feature's penalty grows with the square root of one plus this times its sum over the old rows,
 # so that a long stream settles.
 _SETTLING = 0.1
 _INTERCEPT_GRAM, _FIRST_C = 0.03, 0.5
+# In rows. However long a stream is, its calibration is renewed.
+_CALIBRATION_HALF_LIFE = 20_000
 _SEED = 0x5EED_57EA
 # The old weights and counts, the new ones, and the model's own, in single precision.
 _BYTES_PER_WEIGHT = 32
@@ -100,7 +101,9 @@ class HingeSource(NamedTuple):
         return self._with_encoder(shrunk_encoder(self.encoder, kept), int(kept.sum()))
 
 
-#: From the state before a batch, and the batch among that state's features and classes.
+#: Gives the state with its calibration renewed. It takes the state before a batch; a function that
+#: gives up to n of the batch's rows, among that state's features and classes; and the factor by
+#: which the rows that calibrated before now count.
 Calibrator = Callable[[HingeState, Callable[[int], HingeRows], float], HingeState]
 
 
@@ -213,11 +216,8 @@ def _learn(
             return _as_new(sources, state, batch, taken, widths, old_features)
 
         # The scores change as the rows grow in number, so what calibrated them counts for less.
-        kept = (
-            decay
-            * (faded.weight / seen.weight) ** T.get("kp", 2)
-            * 0.5 ** (len(batch.weights) / 20_000)
-        )
+        kept = decay * (faded.weight / seen.weight) ** 2
+        kept *= 0.5 ** (len(batch.weights) / _CALIBRATION_HALF_LIFE)
         state = calibrate(state, as_new, kept)
 
     n_entries = decay * state.n_entries + [batch.weights @ np.diff(X.indptr) for X in parts]
@@ -241,14 +241,14 @@ def _learn(
         if source.is_dense:
             # A standardised feature's signed values sum to nothing.
             sums[features] = factor * seen.weight
-    scales = 1 / np.sqrt(np.sqrt(1 + np.float32(T["gamma"] / state.row_norm) * abs(sums)))
+    scales = 1 / np.sqrt(np.sqrt(1 + np.float32(_SETTLING / state.row_norm) * abs(sums)))
     C = (state.C if C is None else C) / state.row_norm**2
     losses = update_hinge(
         LinearSolution(table.weights, intercepts),
         rows,
         C,
         scales,
-        _INTERCEPT_GRAM * state.row_norm**2 / np.sqrt(1 + T["ig"] * seen.weight),
+        _INTERCEPT_GRAM * state.row_norm**2,
         N_EPOCHS,
         [_SEED, seen.n_updates],
     )
@@ -308,13 +308,13 @@ def _replayed(
             noise = np.sqrt(np.maximum(1 - means**2, 0.1)) * rng.standard_normal(means.shape)
             parts.append(sparse.csr_array(factor * (means + noise)))
             continue
-        length = max(round(T["L"] * n_entries / seen.weight), 1)
+        length = max(round(n_entries / seen.weight), 1)
         drawn = draw_counted(counts, features, n_rows * length, rng) - features.start
         rows = bags(drawn, np.full(len(codes), length), features.stop - features.start)
         parts.append(with_norm(rows, state.row_norm / np.sqrt(len(sources))))
     X = _side_by_side(list(map(SparseMatrix.of, parts)), np.ones(len(parts)))
     entries = np.ones(len(codes), bool), np.arange(len(codes)), np.cumsum([0, *n_rows])
-    weights = T["rw"] * seen.class_weights[codes] / seen.class_rows[codes]
+    weights = seen.class_weights[codes] / seen.class_rows[codes]
     return HingeRows(X, sparse.csr_array(entries, (len(n_rows), len(codes))), weights)
 
 

@@ -23,6 +23,7 @@ from .._state import HingeState
 from ..sources import Source, typical_lengths, used_groups
 from ..training import HingeRows, LinearSolution
 from .batch import StreamBatch, StreamLimits
+from .replay import typical_weights
 from .hinge import HingeSource, first_encoding, first_state, ranges_of, update
 
 # The factors of the hinge's scores, of naive Bayes and of the cosines, before any row shows them.
@@ -134,11 +135,10 @@ def _calibrated(state: HingeState, as_new: Callable[[int], HingeRows], kept: flo
     scores = np.zeros((3, len(weights), len(is_learnt)), np.float32)
     classifiers = [state.table.weights, *_sums(state).classifiers(state.row_norm)]
     parallel_map(lambda k: classifiers[k].add_scores(X, scores[k]), range(3))
-    scores, weights, (blend,) = (
-        scores[:, rows],
-        weights[rows] / weights[rows].mean(),
-        state.calibration,
-    )
+    scores, (blend,) = scores[:, rows], state.calibration
+    frequencies = state.seen.class_weights / state.seen.weight
+    weights = typical_weights(codes, weights[rows], frequencies)
+    n_rows = float(weights.sum())
     scores[0] += state.intercepts
     blended = np.where(is_learnt, np.tensordot(blend.astype(np.float32), scores, 1), -1e4)
     x, P = fit_score_weights(
@@ -153,9 +153,8 @@ def _calibrated(state: HingeState, as_new: Callable[[int], HingeRows], kept: flo
     blend = np.maximum(x[0] * blend + [0, *x[1:]], [0.1, 0, 0])
 
     brier = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
-    frequencies = state.seen.class_weights / state.seen.weight
-    error = min(weights @ brier / len(rows) / max(1 - frequencies @ frequencies, 1e-12), 1)
+    error = min(weights @ brier / n_rows / max(1 - frequencies @ frequencies, 1e-12), 1)
     # As if 20 more rows had shown the old C to be right.
-    share = len(rows) / (len(rows) + n_before + 20)
+    share = n_rows / (n_rows + n_before + 20)
     C = state.C ** (1 - share) * (_CLEAN_C ** (1 - error) * _NOISY_C**error) ** share
-    return state._replace(calibration=blend[None], n_calibrated=n_before + len(rows), C=float(C))
+    return state._replace(calibration=blend[None], n_calibrated=n_before + n_rows, C=float(C))

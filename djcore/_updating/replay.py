@@ -11,6 +11,8 @@ from .._state import RowsSeen
 from .batch import StreamBatch
 
 _ROWS_PER_CLASS = 20
+# A class that a batch lacks gets as many rows as it would usually have, and at least this many.
+_MIN_JOINED = 50
 # In all, no more rows than this, or than this share of the batch if that is more.
 _MAX_ROWS, _MAX_SHARE = 4000, 0.5
 # A batch is unlike the old rows if this share of it is beyond its classes' usual numbers.
@@ -30,9 +32,19 @@ def replay_counts(batch: StreamBatch, old: RowsSeen, rng: np.random.Generator) -
     if np.maximum(present - expected - spread, 0).sum() <= _MIN_EXCESS * present.sum():
         return np.zeros_like(present)
     lacking = np.maximum(expected - present, 0) / np.where(expected > 0, expected, 1)
-    wanted = lacking * np.minimum(old.class_rows, _ROWS_PER_CLASS)
+    wanted = lacking * np.minimum(old.class_rows, np.maximum(expected, _MIN_JOINED))
     wanted *= min(1, max(_MAX_ROWS, _MAX_SHARE * len(batch.weights)) / (wanted.sum() or 1))
     return (wanted + rng.random(len(wanted))).astype(np.int64)
+
+
+def typical_weights(codes: Array, weights: Array, frequencies: Array) -> Array:
+    """The weights by which some rows of a batch calibrate. They are 1 on average, but a class
+    counts for no more than chance would give it, by its `frequencies` among the old rows."""
+    weights = weights / weights.mean()
+    present, expected = np.bincount(codes, weights, len(frequencies)), len(codes) * frequencies
+    weights *= np.minimum((1 + expected + 3 * np.sqrt(expected))[codes] / present[codes], 1)
+    # Rows of a few classes would favour whichever score leans to those.
+    return weights * weights.mean() ** 4
 
 
 def draw_counted(

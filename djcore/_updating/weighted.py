@@ -23,6 +23,7 @@ from ..training import log_proportions
 from .batch import StreamBatch, StreamLimits
 from .density import update_density
 from .joint import HingeStream
+from .replay import typical_weights
 
 # A text's own log-odds are read back from the model's, so its weight cannot be 0.
 _MIN_WEIGHT = 1e-3
@@ -125,16 +126,19 @@ def _reweighted(fit: FittedDensity, batch: StreamBatch, decay: float) -> Weighte
     # The scores change as the rows grow in number, so what weighted them counts for less.
     n_before = decay * state.n_weighted * (seen.weight / (seen.weight + batch.weights.sum())) ** 2
     weights = np.array([group.weight for group in state.groups])
-    if len(rows):
+    n_added = 0.0
+    if len(rows) and np.count_nonzero(seen.class_weights) > 1:
         dataset, terms = batch.dataset.take_rows(rows), []
         for group in state.groups:
             scores = _source_scores(_own_fit(fit, group).model, dataset)
             if isinstance(group.state, HingeState):
                 scores *= state.scale / max(group.weight, _MIN_WEIGHT)
             terms.append(scores + group.intercepts - log_proportions(seen.class_weights))
-        row_weights = batch.weights[rows] / batch.weights[rows].mean()
+        frequencies = seen.class_weights / seen.class_weights.sum()
+        row_weights = typical_weights(old_codes[rows], batch.weights[rows], frequencies)
         held_out = HeldOutRows.given(old_codes[rows], row_weights, seen.class_weights)
         weights = refit_weights(terms, weights, held_out, _ROW_PRECISION * n_before)[0]
+        n_added = float(row_weights.sum())
     pairs = zip(state.groups, np.maximum(weights, _MIN_WEIGHT).tolist(), strict=True)
     groups = [group._replace(weight=weight) for group, weight in pairs]
-    return WeightedState(groups, state.scale, n_before + len(rows))
+    return WeightedState(groups, state.scale, n_before + n_added)
