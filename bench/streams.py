@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import tempfile
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -103,8 +105,11 @@ def _stream_rows(corpus: str, totals: dict[str, float]) -> Iterator[list[str]]:
             ratio(times, ours),
         ]
     try:
-        predicted, seconds = fasttext_peer.fit_predict(*split[:3])
-    except ModuleNotFoundError as error:
+        # fastText leaves part of its matrix as it was allocated, and a small one gets used memory.
+        # This setting has glibc fill it with zeros.
+        with mock.patch.dict(os.environ, MALLOC_PERTURB_="255"):
+            predicted, seconds = fasttext_peer.fit_predict(*split[:3])
+    except (ModuleNotFoundError, RuntimeError) as error:
         return skip("fastText", error)
     accuracy = percent(_accuracy(predicted, split.y_test))
     yield [corpus, "fastText, one fit", accuracy, figures(seconds), ratio([seconds], ours)]

@@ -179,6 +179,13 @@ CASES = {
     "labels": ("tagged", 12, _labels()),
     "labels-compact": ("texts", 3, _labels("text")),
     "labels-table": ("table", 3, _labels(every_source())),
+    "stream-text": ("texts", 3, _joint("text")),
+    "stream-density": ("reals", 3, _joint("gaussian")),
+    "stream-weighted": ("table", 3, _joint([Gaussian(["a", "b"]), Text("note")])),
+    "stream-tuned": ("counts", 3, lambda X, y: JointDensityClassifierCV()),
+    "stream-loglinear": ("counts", 3, lambda X, y: LogLinearClassifier()),
+    "stream-mixture": ("reals", 2, lambda X, y: _two("gaussian")),
+    "labels-stream": ("table", 3, _labels([Gaussian(["a", "b"]), Text("note")])),
 }
 
 
@@ -191,7 +198,8 @@ def fitted(name, seed=0):
     # Only a vast model keeps its coefficients merged.
     with warnings.catch_warnings(), mock.patch("djcore._fitting.linear._MAX_EXPANDED", 0):
         warnings.simplefilter("ignore", UserWarning)
-        model = make(X, y).fit(X, y)
+        model = make(X, y)
+        model = model.partial_fit(X, y).partial_fit(X, y) if "stream" in name else model.fit(X, y)
     if name == "decision":
         model.pos_label_, model.threshold_ = 0, 0.3
     return model, rows(form, rng, 4, n_classes)[0]

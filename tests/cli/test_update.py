@@ -43,8 +43,8 @@ def test_a_pipe_files_and_python_give_one_model(model):
 
 
 def test_a_late_bad_row_or_an_interrupt_leaves_the_file(model, monkeypatch):
-    before, (texts, labels) = model.read_bytes(), tagged(1)
-    write_tagged("bad.jsonl", texts * 30, [["red"]] * 29 + [["red", "green"]])
+    before = model.read_bytes()
+    write_tagged("bad.jsonl", ["red1"] * 30, [["red"]] * 29 + [["red", "green"]])
     error = run("update", model, "bad.jsonl", "--batch-size", 10, status=1).stderr
     assert "Batch 2" in error and "30" in error.splitlines()[-1] and "several labels" in error
 

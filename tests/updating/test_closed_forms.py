@@ -70,5 +70,8 @@ def test_gaussians_have_the_rows_moments(covariance):
 @pytest.mark.parametrize("source", ["multinomial", "bernoulli", "poisson"])
 def test_a_mixture_of_one_component_is_a_whole_fit(source):
     X, y, *_ = data("counts")
-    ours, whole = streamed(Mixture(source, alpha=0.5), X, y, CUTS), Mixture(source, alpha=0.5).fit(X)
+    ours, whole = (
+        streamed(Mixture(source, alpha=0.5), X, y, CUTS),
+        Mixture(source, alpha=0.5).fit(X),
+    )
     assert_allclose(ours.sources_[0].mean_, whole.sources_[0].mean_, 1e-5)

@@ -97,7 +97,7 @@ def test_new_words(loss):
     batches = ["red apple", "green pear"] * 5, ["zesty cherry", "acid lime", "red"] * 4
     model.partial_fit(batches[0], ["r", "g"] * 5).partial_fit(batches[1], ["r", "g", "r"] * 4)
     assert model.predict(["apple", "pear", "cherry", "lime"]).tolist() == ["r", "g", "r", "g"]
-    found, expected = model.sources_[0].vectorizer_, Vectorizer().fit(sum(batches, []))
+    found, expected = model.sources_[0].vectorizer_, Vectorizer().fit(batches[0] + batches[1])
     assert_array_equal(found.get_feature_names_out(), expected.get_feature_names_out())
     assert_allclose(found.idf_, expected.idf_, 1e-5)
 

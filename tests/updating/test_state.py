@@ -72,6 +72,8 @@ def test_an_interrupt_anywhere_changes_nothing(name, tmp_path):
     before, n_calls = stored(model, tmp_path / "model"), 0
 
     def update(target, limit):
+        nonlocal n_calls
+
         def trace(frame, event, argument):
             nonlocal n_calls
             # A generator's frame may be closed by the collector, which ignores errors.
@@ -80,7 +82,6 @@ def test_an_interrupt_anywhere_changes_nothing(name, tmp_path):
                 if n_calls == limit:
                     raise KeyboardInterrupt
 
-        nonlocal n_calls
         n_calls, tracer = 0, sys.gettrace()
         sys.settrace(trace)
         try:

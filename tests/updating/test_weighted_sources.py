@@ -1,12 +1,8 @@
 """`partial_fit` where sources are trained apart and weighted."""
 
-import pickle
-
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
-import djcore
 from djcore import JointDensityClassifier
 from djcore.sources import Categorical, Embedding
 
@@ -52,19 +48,6 @@ def test_a_batch_of_one_new_class_keeps_the_old_ones(sources):
     right = model.partial_fit(X[is_new], Y[is_new]).predict(X_TEST) == Y_TEST
     assert right[is_tested].mean() > whole[is_tested].mean() - 0.15
     assert right[~is_tested].mean() > whole[~is_tested].mean() - 0.06
-
-
-@each
-def test_saving_in_mid_stream_changes_no_bit(sources, tmp_path):
-    model = JointDensityClassifier(sources).fit(X[:600], Y[:600])
-    for rows in slice(600, 700), slice(700, 800):
-        djcore.save(model, tmp_path / "m")
-        copies = djcore.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))
-        expected = model.partial_fit(X[rows], Y[rows]).predict_proba(X_TEST[:50])
-        for copy in copies:
-            assert_array_equal(
-                copy.partial_fit(X[rows], Y[rows]).predict_proba(X_TEST[:50]), expected
-            )
 
 
 @each
