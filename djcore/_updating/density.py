@@ -24,7 +24,7 @@ from .batch import StreamBatch, StreamLimits
 from .encoders import commonest, grown_encoder, shrunk_encoder
 from .families import CarriedSource, Components, carried, resized_categorical, resized_table
 from .recentered import ABSENT_LOGIT, RecenteredObjective
-from .replay import replay_sizes
+from .replay import replay_sizes, rows_to_imitate
 from .statistics import implied_statistics
 
 _SEED = 0x5EED_DE45
@@ -57,7 +57,8 @@ def update_density(
     is_new = weights == 0
 
     n_replayed = replay_sizes(state.component_weights, faded.n_rows, len(batch.weights))
-    components = Components(old, np.arange(n_old).repeat(n_replayed))
+    replayed = np.arange(n_old).repeat(n_replayed)
+    components = Components(old, replayed, rows_to_imitate(len(replayed), len(batch.weights), rng))
     replay_weights = (decay * state.component_weights / n_replayed.clip(1))[components.replayed]
     encoders, parts, terms = [], [], []
     for source, total in zip(fit.sources, state.totals, strict=True):

@@ -43,6 +43,17 @@ class Components(NamedTuple):
     old: Array
     #: The component of each replayed row, rising, among the old ones.
     replayed: Array
+    #: For each replayed row, the row of the batch whose missing cells it takes, or -1.
+    batch_rows: Array | None = None
+
+    def blanked(self, replayed: Array, is_missing: Array, mark: float) -> Array:
+        """Complete rows beside a batch that is not would make a missing cell a sign of its classes.
+
+        `is_missing` is the batch's mask.
+        """
+        if self.batch_rows is not None and is_missing.any():
+            replayed[is_missing[self.batch_rows] & (self.batch_rows >= 0)[:, None]] = mark
+        return replayed
 
     def expand(self, values: Array, axis: int = 0) -> Array:
         """Values for the old components as values for all. A new one gets their mean."""
@@ -86,9 +97,10 @@ def carried(
     if isinstance(old, CategoricalFamily):
         assert old_columns is not None
         family, *thetas = resized_categorical(fitted, encoder, old_columns, components)
-        plain = CarriedSource(family, *thetas, np.concatenate(drawn))
+        codes = components.blanked(np.concatenate(drawn), batch.rows < 0, -1)
+        plain = CarriedSource(family, *thetas, codes)
         return plain if old.median_shares is None or np.isinf(source.C_) else _smoothed(plain)
-    replayed, n_components = _joined(drawn), len(components.old)
+    replayed, n_components = _joined(drawn, components, batch.rows), len(components.old)
     if isinstance(old, GaussianFamily | DirichletFamily):
         # Their prior and their units are those of all the rows, which the first few may not show.
         parts = [(batch.rows.dense(), batch.weights), (replayed.values, replay_weights)]
@@ -126,10 +138,12 @@ def _smoothed(plain: CarriedSource) -> CarriedSource:
     )
 
 
-def _joined(drawn: list[Any]) -> Any:
+def _joined(drawn: list[Any], components: Components, batch: Any) -> Any:
     """Arrays as one matrix, or encoded sequences as one set of them."""
     if isinstance(drawn[0], np.ndarray):
-        return DenseMatrix(np.concatenate(drawn))
+        return DenseMatrix(
+            components.blanked(np.concatenate(drawn), np.isnan(batch.dense()), np.nan)
+        )
     letters, lengths = zip(*((part.letters, part.lengths) for part in drawn), strict=True)
     return drawn[0].of(np.concatenate(letters), np.concatenate(lengths))
 
@@ -221,7 +235,7 @@ def _table(
     is_multinomial = isinstance(old, MultinomialFamily)
     if not is_multinomial and X.shape[1] <= _MAX_DENSE_COLUMNS:
         drawn = components.draw(lambda k, n: old.sample(params, k, n, rng))
-        return CarriedSource(family, *rest, _joined(drawn))
+        return CarriedSource(family, *rest, _joined(drawn, components, X))
     natural = old.natural(params)
     if isinstance(old, BernoulliFamily):
         # The rate at which a Poisson count is above zero as often.

@@ -17,7 +17,7 @@ from .._fitting import selected_columns
 from .._kernels import Array
 from .._linalg import indptr_from_lengths
 from .._state import FirstRows, RowsSeen, WeightedState
-from ..sources import Bernoulli, Categorical, Multinomial, Poisson, Source
+from ..sources import Bernoulli, Categorical, Multinomial, Source
 from .batch import StreamBatch, StreamLimits
 
 _ROWS_FOR_SCALES, _ROWS_FOR_BINS = 300, 2000
@@ -89,7 +89,7 @@ class StreamStep(NamedTuple):
 
 
 def _only_counts(source: Source) -> bool:
-    return isinstance(source, Multinomial | Bernoulli | Poisson | Categorical)
+    return isinstance(source, Multinomial | Bernoulli | Categorical)
 
 
 def _joined(batch: StreamBatch, kept: FirstRows, decay: float) -> StreamBatch | None:

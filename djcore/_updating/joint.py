@@ -23,8 +23,8 @@ from .._state import HingeState
 from ..sources import Source, typical_lengths, used_groups
 from ..training import HingeRows, LinearSolution
 from .batch import StreamBatch, StreamLimits
-from .replay import typical_weights
 from .hinge import HingeSource, first_encoding, first_state, ranges_of, update
+from .replay import typical_weights
 
 # The factors of the hinge's scores, of naive Bayes and of the cosines, before any row shows them.
 _FIRST_BLEND = 3.5, 2.1, 0.0

@@ -86,6 +86,15 @@ def replay_sizes(weights: Array, n_seen: float, n_batch: int) -> Array:
     return np.where(weights > 0, _ROWS_PER_CLASS + n_rows * weights / weights.sum(), 0).astype(int)
 
 
+def rows_to_imitate(n_replayed: int, n_batch: int, rng: np.random.Generator) -> Array:
+    """For each replayed row, a row of the batch whose missing cells it is to lack too, or -1.
+
+    Some stay complete, so that a column that the batch lacks still counts; of a small batch, most.
+    """
+    is_complete = rng.random(n_replayed) < max(10 / (10 + n_batch), 0.1)
+    return np.where(is_complete, -1, rng.integers(n_batch, size=n_replayed))
+
+
 def draw_counts(
     means: Iterable[Array], n_rows: Array, unit: float, rng: np.random.Generator
 ) -> sparse.csr_array:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import djcore
+import djcore.auto
 
 from ..commands import documents, folder, people, predicted, run, tagged, write_tagged  # noqa: F401
 
@@ -42,11 +43,24 @@ def test_a_pipe_files_and_python_give_one_model(model):
     assert (djcore.load("pipe.djc").predict_proba(texts) == expected.predict_proba(texts)).all()
 
 
-def test_a_late_bad_row_or_an_interrupt_leaves_the_file(model, monkeypatch):
+def fail_in_the_third_batch(monkeypatch):
+    learn, calls = djcore.auto.update, iter([True, True, False])
+
+    def update(*arguments):
+        if not next(calls):
+            raise KeyboardInterrupt
+        return learn(*arguments)
+
+    monkeypatch.setattr(djcore.auto, "update", update)
+
+
+def test_a_bad_row_or_an_interrupt_leaves_the_file(model, monkeypatch):
     before = model.read_bytes()
     write_tagged("bad.jsonl", ["red1"] * 30, [["red"]] * 29 + [["red", "green"]])
-    error = run("update", model, "bad.jsonl", "--batch-size", 10, status=1).stderr
-    assert "Batch 2" in error and "30" in error.splitlines()[-1] and "several labels" in error
+    assert "line 30" in run("update", model, "bad.jsonl", "--batch-size", 10, status=1).stderr
+    with monkeypatch.context() as patch:
+        fail_in_the_third_batch(patch)
+        assert "Batch 2" in run("update", model, "new.csv", "--batch-size", 10, status=130).stderr
 
     def interrupt(*arguments):
         raise KeyboardInterrupt
@@ -57,9 +71,9 @@ def test_a_late_bad_row_or_an_interrupt_leaves_the_file(model, monkeypatch):
     assert sorted(p.name for p in Path().iterdir()) == ["bad.jsonl", "m.djc", "new.csv", "old.csv"]
 
 
-def test_save_every_keeps_the_batches_before_a_failure(model):
-    write_tagged("bad.jsonl", ["blue1"] * 25, [["blue"]] * 24 + [["red", "green"]])
-    run("update", model, "bad.jsonl", "--batch-size", 10, "--save-every", 1, status=1)
+def test_save_every_keeps_the_batches_before_a_failure(model, monkeypatch):
+    fail_in_the_third_batch(monkeypatch)
+    run("update", model, "new.csv", "--batch-size", 10, "--save-every", 1, status=130)
     assert djcore.load(model).n_samples_seen_ == 40 + 20
 
 

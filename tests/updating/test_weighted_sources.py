@@ -1,5 +1,7 @@
 """`partial_fit` where sources are trained apart and weighted."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -22,7 +24,12 @@ SOURCES = {
     "text and noise": [TEXT, Categorical(NOISE)],
     "numbers and noise": [Categorical(NOISE), NUMBERS],
 }
-each = pytest.mark.parametrize("sources", SOURCES.values(), ids=SOURCES)
+each = pytest.mark.parametrize("sources", list(map(tuple, SOURCES.values())), ids=SOURCES)
+
+
+@functools.cache
+def whole_fit(sources):
+    return JointDensityClassifier(sources).fit(X, Y)
 
 
 def held_out_loss(model):
@@ -31,10 +38,10 @@ def held_out_loss(model):
 
 @each
 def test_batches_after_a_fit_come_near_a_whole_fit(sources):
-    whole = JointDensityClassifier(sources).fit(X, Y)
+    whole = whole_fit(sources)
     model = JointDensityClassifier(sources).fit(X[:400], Y[:400])
-    for first in range(400, len(Y), 200):
-        model.partial_fit(X[first : first + 200], Y[first : first + 200])
+    for first in range(400, len(Y), 400):
+        model.partial_fit(X[first : first + 400], Y[first : first + 400])
     assert model.n_samples_seen_ == len(Y)
     assert model.score(X_TEST, Y_TEST) > whole.score(X_TEST, Y_TEST) - 0.035
     assert held_out_loss(model) < held_out_loss(whole) + 0.12
@@ -43,7 +50,7 @@ def test_batches_after_a_fit_come_near_a_whole_fit(sources):
 @each
 def test_a_batch_of_one_new_class_keeps_the_old_ones(sources):
     is_new, is_tested = Y == 3, Y_TEST == 3
-    whole = JointDensityClassifier(sources).fit(X, Y).predict(X_TEST) == Y_TEST
+    whole = whole_fit(sources).predict(X_TEST) == Y_TEST
     model = JointDensityClassifier(sources).fit(X[~is_new], Y[~is_new])
     right = model.partial_fit(X[is_new], Y[is_new]).predict(X_TEST) == Y_TEST
     assert right[is_tested].mean() > whole[is_tested].mean() - 0.15
@@ -62,5 +69,5 @@ def test_a_stream_may_begin_with_one_row(sources):
         slice(750, None),
     ):
         model.partial_fit(X[rows], Y[rows])
-    whole = JointDensityClassifier(sources).fit(X, Y)
+    whole = whole_fit(sources)
     assert model.score(X_TEST, Y_TEST) > whole.score(X_TEST, Y_TEST) - 0.07
