@@ -10,7 +10,7 @@ project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text
 extras = project["optional-dependencies"]
 requirements = list(project["dependencies"])
 for requirement in extras["test"]:
-    if own := re.fullmatch(r"djcore\[(.*)\]", requirement):
+    if own := re.match(r"djcore\[(.*)\]", requirement):
         requirements += [line for extra in own[1].split(",") for line in extras[extra.strip()]]
 for requirement in requirements:
     print(requirement.replace(">=", "=="))
