@@ -13,8 +13,9 @@ from .._data import WeightedRows
 from .._kernels import Array
 from .._limits import check_memory
 from .._linalg import SparseMatrix, SparseWeights, SparsityPattern
-from .._shards import Shards
+from .._shards import Shards, single_shard
 from .._solvers import Monitor, Problem, minimize
+from .._state import HingeState
 from ..training import HingeObjective, HingeRows, HingeSolution
 from .label_sums import LabelSums
 from .row_hashes import capped_weights, distinct_rows, highest_held_out, is_held_out, row_hashes
@@ -110,6 +111,27 @@ class HingeProblem(NamedTuple):
             norms,
             list(n_entries),
             factors,
+        )
+
+    @classmethod
+    def without_rows(cls, state: HingeState, ranges: list[slice]) -> HingeProblem:
+        """With only a stream's sums. It has nothing to solve, but densities can be made from it."""
+        (n_features, n_labels), seen = state.table.counts.shape, state.seen
+        X = SparseMatrix.of(sparse.csr_array((0, n_features), dtype=np.float32))
+        no_rows = HingeRows(X, sparse.csr_array((n_labels, 0), dtype=bool), np.zeros(0))
+        sums = LabelSums(state.table.counts, seen.weight, float(state.n_entries.sum()))
+        return cls(
+            single_shard(no_rows),
+            HashedRows(no_rows, np.zeros(0, np.uint64)),
+            sparse.csr_array((n_labels, n_features)),
+            sums,
+            sums,
+            seen.class_weights / seen.weight,
+            np.zeros(n_features, bool),
+            ranges,
+            (state.row_norm / np.sqrt(len(ranges)) / state.factors).tolist(),
+            state.n_entries.tolist(),
+            state.factors.tolist(),
         )
 
     @property

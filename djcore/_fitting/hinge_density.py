@@ -115,7 +115,8 @@ class HingeDensityProblem(NamedTuple):
     lengths: list[Array]
     groups: list[ColumnGroups]
     linear: HingeProblem
-    held_out: _HeldOut
+    #: None if `linear` has no rows.
+    held_out: _HeldOut | None
     #: The C that "auto" stands for.
     default_C: float
 
@@ -311,15 +312,15 @@ def _blended(
 
 
 def _blend(
-    held_out: _HeldOut, solution: LinearSolution
+    held_out: _HeldOut | None, solution: LinearSolution
 ) -> tuple[Sequence[float], HeldOutPredictions | None]:
     """The factors of the hinge's scores, naive Bayes and the cosines; and what they predict.
 
     The class frequencies get no factor: wrong labels would make it favour the large classes.
     """
-    X, codes, weights, naive_bayes, cosines = held_out
-    if not len(weights):
+    if held_out is None or not len(held_out.weights):
         return (LOG_ODDS_SCALE, LOG_ODDS_SCALE * _PRIOR_BLEND, 0.0), None
+    X, codes, weights, naive_bayes, cosines = held_out
     scores = solution.intercepts.astype(np.float32) + _PRIOR_BLEND * naive_bayes
     solution.weights.add_scores(X, scores)
     x, P = fit_score_weights(LOG_ODDS_SCALE * scores, [naive_bayes, cosines], codes, weights)

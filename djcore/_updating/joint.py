@@ -82,21 +82,6 @@ class HingeStream(NamedTuple):
     ) -> FittedDensity:
         """`softening` is as for `HingeDensityProblem.density`."""
         state = self.state
-        seen = state.seen
-        norms = (state.row_norm / np.sqrt(len(self.sources)) / state.factors).tolist()
-        linear = HingeProblem(
-            None,
-            None,
-            None,
-            _sums(state),
-            None,
-            seen.class_weights / seen.weight,
-            None,
-            ranges_of(state.widths),
-            norms,
-            state.n_entries.tolist(),
-            state.factors.tolist(),
-        )
         problem = HingeDensityProblem(
             self.input_format,
             self.classes,
@@ -104,7 +89,7 @@ class HingeStream(NamedTuple):
             [s.encoder for s in self.sources],
             [s.lengths for s in self.sources],
             [s.features for s in self.sources],
-            linear,
+            HingeProblem.without_rows(state, ranges_of(state.widths)),
             None,
             state.C,
         )
