@@ -65,7 +65,7 @@ def _vowpal_wabbit(rate: float, batches: list[Batch], classes: Any) -> Callable[
     bits = _HASH_BITS + (len(classes) - 1).bit_length()
     model = Workspace(f"--oaa {len(classes)} -b {bits} -l {rate} --loss_function logistic --quiet")
     for X, y in batches:
-        for text, code in zip(X, np.searchsorted(classes, y).tolist(), strict=True):
+        for text, code in zip(X, np.searchsorted(classes, np.asarray(y)).tolist(), strict=True):
             model.learn(f"{code + 1} | {words(text)}")
     return lambda X: classes[[model.predict(f"| {words(text)}") - 1 for text in X]]
 
@@ -111,8 +111,8 @@ def _stream_rows(corpus: str, totals: dict[str, float]) -> Iterator[list[str]]:
             predicted, seconds = fasttext_peer.fit_predict(*split[:3])
     except (ModuleNotFoundError, RuntimeError) as error:
         return skip("fastText", error)
-    accuracy = percent(_accuracy(predicted, split.y_test))
-    yield [corpus, "fastText, one fit", accuracy, figures(seconds), ratio([seconds], ours)]
+    cell = percent(_accuracy(predicted, split.y_test))
+    yield [corpus, "fastText, one fit", cell, figures(seconds), ratio([seconds], ours)]
 
 
 def _shuffled() -> None:

@@ -159,8 +159,10 @@ def _amounts(fields: Fields, name: str, shape: tuple[int, ...]) -> Array:
 
 def _read_seen(fields: Fields, n_classes: int) -> RowsSeen:
     totals = fields.number("n_rows", 1e-300), fields.number("weight", 1e-300)
-    by_class = (_amounts(fields, name, (n_classes,)) for name in ("class_rows", "class_weights"))
-    return RowsSeen(*totals, *by_class, fields.count("n_updates", 0, 2**62))
+    rows, weights = (
+        _amounts(fields, f"class_{name}", (n_classes,)) for name in ("rows", "weights")
+    )
+    return RowsSeen(*totals, rows, weights, fields.count("n_updates", 0, 2**62))
 
 
 def _read_values(fields: Fields, name: str, size: int) -> Array:

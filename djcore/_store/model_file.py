@@ -99,6 +99,10 @@ def read_for_prediction(root: Any, arrays: ArraySource) -> Any:
     """
     kind = root.get("kind") if isinstance(root, dict) and root.get("fitted") else None
     reader = FittedModelReader if kind in [*WITH_FITTED_MODEL] else ValueReader
+    if reader is FittedModelReader and isinstance(root["fitted"], dict):
+        # These are for `partial_fit`, and as large as the weights.
+        unused = "stream", "first_rows"
+        root = root | {"fitted": {k: v for k, v in root["fitted"].items() if k not in unused}}
     with np.errstate(all="ignore"):
         model = reader(arrays).read(root)
     if not (isinstance(model, FittedModel) or kind_name(model)):

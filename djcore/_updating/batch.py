@@ -79,8 +79,8 @@ class StreamBatch(NamedTuple):
 
     def faded(self, seen: RowsSeen, decay: float) -> RowsSeen:
         """The old rows as they count beside this batch."""
-        by_class = (decay * self.by_class(a) for a in (seen.class_rows, seen.class_weights))
-        return RowsSeen(decay * seen.n_rows, decay * seen.weight, *by_class, seen.n_updates)
+        rows, weights = (decay * self.by_class(a) for a in (seen.class_rows, seen.class_weights))
+        return RowsSeen(decay * seen.n_rows, decay * seen.weight, rows, weights, seen.n_updates)
 
     def added_to(self, faded: RowsSeen) -> RowsSeen:
         return RowsSeen(

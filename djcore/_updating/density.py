@@ -47,7 +47,7 @@ def update_density(
     decay, n_old = limits.decay(len(batch.weights)), len(model.intercepts)
     sizes = np.array(component_counts)
     sizes[batch.old_positions] = (
-        n_old if model.classes is None else np.diff(model.component_offsets)
+        n_old if model.component_offsets is None else np.diff(model.component_offsets)
     )
     offsets, old = np.cumsum([0, *sizes]), np.full(sizes.sum(), -1)
     old[np.isin(np.arange(len(sizes)), batch.old_positions).repeat(sizes)] = np.arange(n_old)

@@ -78,6 +78,10 @@ class CarriedSource(NamedTuple):
     replayed: Any
 
 
+#: The first five fields of `CarriedSource`.
+_Resized = tuple[Any, Array, Array, Array, Array]
+
+
 def carried(
     source: Source,
     encoder: Encoder,
@@ -96,9 +100,9 @@ def carried(
     drawn = components.draw(lambda k, n: old.sample(params, k, n, rng))
     if isinstance(old, CategoricalFamily):
         assert old_columns is not None
-        family, *thetas = resized_categorical(fitted, encoder, old_columns, components)
+        resized = resized_categorical(fitted, encoder, old_columns, components)
         codes = components.blanked(np.concatenate(drawn), batch.rows < 0, -1)
-        plain = CarriedSource(family, *thetas, codes)
+        plain = CarriedSource(*resized, codes)
         return plain if old.median_shares is None or np.isinf(source.C_) else _smoothed(plain)
     replayed, n_components = _joined(drawn, components, batch.rows), len(components.old)
     if isinstance(old, GaussianFamily | DirichletFamily):
@@ -156,7 +160,7 @@ def _gaussian_theta(
     is_old, scale = np.isin(varying, old.scaler.varying), scaler.scale[varying]
     mean = (old.mean(params) - scaler.center)[:, varying] / scale * is_old
     mean, spread = components.expand(mean) + change[:, None], old.covariance(params)
-    if isinstance(family, DiagonalFamily):
+    if isinstance(old, DiagonalFamily):
         variance = components.expand(np.where(is_old, spread[:, varying] / scale**2, 1))
         return family.adopt(family, params._replace(mean=mean, variance=variance + change[:, None]))
     matrices = spread[..., varying[:, None], varying] / np.outer(scale, scale)
@@ -169,26 +173,26 @@ def _gaussian_theta(
 
 def _with_new_rows(
     pooled: Array, table: Array, old_rows: Array, components: Components
-) -> tuple[Array, Array, Array, Array, Array]:
+) -> tuple[Array, tuple[Array, Array, Array, Array]]:
     """From a table (n_old, n_old_components) of log ratios to the `pooled` probabilities: the new
     `pooled`, and then the theta, the start and the masks of `CarriedSource`."""
     is_new = old_rows < 0
     pooled = np.append(pooled, pooled.min(initial=0))[old_rows]
     start = components.expand(np.vstack([table, np.zeros(table.shape[1])])[old_rows], 1)
-    masks = np.broadcast_arrays(components.old < 0, is_new[:, None])
-    arrays = start + _ABSENT * is_new[:, None], start, *masks
-    return pooled, *(array.ravel() for array in arrays)  # type: ignore[return-value]
+    by_component, by_row = np.broadcast_arrays(components.old < 0, is_new[:, None])
+    theta = start + _ABSENT * by_row
+    return pooled, (theta.ravel(), start.ravel(), by_component.ravel(), by_row.ravel())
 
 
 def resized_categorical(
     fitted: FittedSource, encoder: Any, old_columns: Array, components: Components
-) -> tuple[Any, ...]:
-    """The family for an encoder's categories, and the next four fields of `CarriedSource`."""
+) -> _Resized:
+    """The family for an encoder's categories, and its thetas."""
     sizes = np.array([len(values) for values in encoder.categories])
     family = CategoricalFamily(sizes, len(components.old))
     # With no category at all, the table has a dummy row.
     old_rows = old_columns if sizes.any() else np.full(1, -1)
-    family.pooled, *rest = _with_new_rows(fitted.family.pooled, fitted.params, old_rows, components)
+    family.pooled, rest = _with_new_rows(fitted.family.pooled, fitted.params, old_rows, components)
     if (shares := fitted.family.median_shares) is not None:
         family.median_shares = np.append(shares, -1)[old_rows]
     return family, *rest
@@ -196,14 +200,14 @@ def resized_categorical(
 
 def resized_table(
     fitted: FittedSource, groups: ColumnGroups, old_columns: Array | None, components: Components
-) -> tuple[Any, ...]:
+) -> _Resized:
     """As `resized_categorical`, for these groups of columns. None may join two old groups."""
     _, old, _, params = fitted
     columns = groups.representatives if old_columns is None else old_columns[groups.representatives]
     old_rows, table = np.append(old.groups.group_of, -1)[columns], params.table.theta
     is_multinomial = isinstance(old, MultinomialFamily)
     table = table - params.log_norm if is_multinomial else table
-    pooled, *rest = _with_new_rows(old.column_pooled(), table, old_rows, components)
+    pooled, rest = _with_new_rows(old.column_pooled(), table, old_rows, components)
     if not isinstance(old, BernoulliFamily):
         pooled = pooled + np.log(groups.group_sizes)
     if is_multinomial:
@@ -230,12 +234,12 @@ def _table(
         used = old.groups.group_of != old.groups.group_sizes.argmax()
         used[X.indices] = True
         groups = ColumnGroups.of_used(used)
-    family, *rest = resized_table(fitted, groups, old_columns, components)
+    resized = resized_table(fitted, groups, old_columns, components)
 
     is_multinomial = isinstance(old, MultinomialFamily)
     if not is_multinomial and X.shape[1] <= _MAX_DENSE_COLUMNS:
         drawn = components.draw(lambda k, n: old.sample(params, k, n, rng))
-        return CarriedSource(family, *rest, _joined(drawn, components, X))
+        return CarriedSource(*resized, _joined(drawn, components, X))
     natural = old.natural(params)
     if isinstance(old, BernoulliFamily):
         # The rate at which a Poisson count is above zero as often.
@@ -248,7 +252,7 @@ def _table(
     values = np.ones_like(replayed.data) if isinstance(old, BernoulliFamily) else replayed.data
     indices, shape = columns[replayed.indices].astype(np.int32), (replayed.shape[0], X.shape[1])
     return CarriedSource(
-        family, *rest, SparseMatrix(replayed.indptr.astype(np.int64), indices, values, shape)
+        *resized, SparseMatrix(replayed.indptr.astype(np.int64), indices, values, shape)
     )
 
 

@@ -297,7 +297,7 @@ def _replayed(
 ) -> HingeRows:
     """`n_rows` (n_labels,) for each label, drawn from the sum of its rows."""
     counts, seen, codes = state.table.counts, state.seen, np.arange(len(n_rows)).repeat(n_rows)
-    parts = []
+    parts: list[sparse.csr_array] = []
     for source, features, n_entries in zip(
         sources, ranges_of(state.widths), state.n_entries, strict=True
     ):

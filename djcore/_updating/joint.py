@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .._fitting import (
 )
 from .._inference import FittedModel
 from .._kernels import Array, parallel_map
-from .._linalg import QuantileSketch
+from .._linalg import ColumnGroups, QuantileSketch
 from .._state import HingeState
 from ..sources import Source, typical_lengths, used_groups
 from ..training import HingeRows, LinearSolution
@@ -87,8 +87,8 @@ class HingeStream(NamedTuple):
             self.classes,
             [s.source for s in self.sources],
             [s.encoder for s in self.sources],
-            [s.lengths for s in self.sources],
-            [s.features for s in self.sources],
+            [cast(Array, s.lengths) for s in self.sources],
+            [cast(ColumnGroups, s.features) for s in self.sources],
             HingeProblem.without_rows(state, ranges_of(state.widths)),
             None,
             state.C,

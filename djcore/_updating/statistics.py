@@ -39,19 +39,19 @@ def implied_statistics(
         n_known = np.repeat(n_known, family.sizes)[:, None] if family.sizes.any() else 1
         counts = _without_prior(family.mean(params).T * (weights + alpha * n_known), alpha)
         return (counts * (weights > 0) * (n_known > 0),)
-    has_rows, mean = weights[:, None] > 0, getattr(params, "mean", None)
+    if not isinstance(family, DiagonalFamily | CorrelatedFamily):
+        return None
+    has_rows, mean = weights[:, None] > 0, params.mean
     if isinstance(family, DiagonalFamily):
         n = weights[:, None] + np.zeros_like(mean)
         second = (n + alpha) * (mean**2 + params.variance) - alpha
         return (n + alpha) * mean * has_rows, second * has_rows, n
-    if isinstance(family, CorrelatedFamily):
-        first = (weights + family.mean_prior * alpha)[:, None] * mean * has_rows
-        second = (weights + alpha)[:, None, None] * params.covariance
-        second = (second - alpha * family.pooled_covariance) * has_rows[:, :, None]
-        if family.shared:
-            return first, (second.sum(axis=0) + first.T @ mean)[None], weights
-        return first, second + np.einsum("li,lj->lij", first, mean), weights
-    return None
+    first = (weights + family.mean_prior * alpha)[:, None] * mean * has_rows
+    second = (weights + alpha)[:, None, None] * params.covariance
+    second = (second - alpha * family.pooled_covariance) * has_rows[:, :, None]
+    if family.shared:
+        return first, (second.sum(axis=0) + first.T @ mean)[None], weights
+    return first, second + np.einsum("li,lj->lij", first, mean), weights
 
 
 def _without_prior(counts: Array, alpha: float) -> Array:

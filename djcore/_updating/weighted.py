@@ -17,7 +17,7 @@ from .._fitting import FittedDensity, HeldOutRows, calibrated_model, refit_weigh
 from .._inference import NO_CALIBRATION, FittedModel, FittedSource
 from .._kernels import Array
 from .._solvers import Monitor
-from .._state import HingeState, SourceGroup, WeightedState
+from .._state import DensityState, HingeState, SourceGroup, WeightedState
 from ..sources import Source
 from ..training import log_proportions
 from .batch import StreamBatch, StreamLimits
@@ -52,13 +52,15 @@ def update_weighted(
         old, factor = _own_fit(fit, group), group.weight / state.scale
         if isinstance(group.state, HingeState):
             stream = HingeStream.of(old.model, old.sources, group.state)
-            new = stream.updated(batch, limits, C)[0].density("", C, alpha, factor)
+            stream = stream.updated(batch, limits, C)[0]
+            new = stream.density("", C, alpha, factor)
             weighted, logits = new.model.sources, new.model.intercepts
-            group = group._replace(intercepts=logits / factor, state=new.stream)
+            group = group._replace(intercepts=logits / factor, state=stream.state)
         else:
             monitor.history = []
             new = update_density(old, batch, limits, [1] * len(batch.classes), 0, monitor)
             weighted, logits = _scaled(new.model, factor, rows)
+            assert isinstance(new.stream, DensityState)
             thetas = [source.theta for source in new.model.sources]
             group = group._replace(intercepts=new.model.intercepts, thetas=thetas, state=new.stream)
         for k, source, fitted in zip(group.positions, new.sources, weighted, strict=True):

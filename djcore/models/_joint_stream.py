@@ -193,7 +193,7 @@ class StreamingJointDensity(DensityEstimator):
         return LIKELIEST._replace(min_confidence=rule.min_confidence)
 
     def _set(self, **fitted: Any) -> None:
-        vars(self).pop("_deferred", None)
+        self.__dict__.pop("_deferred", None)
         super()._set(**fitted)
 
 

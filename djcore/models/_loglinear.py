@@ -108,7 +108,7 @@ class LogLinearClassifier(Classifier, StreamingEstimator):
             last, C = None, float(self.C)
             if self.warm_start and alike:
                 n_rows = getattr(self, "n_samples_seen_", np.inf)
-                last = LastFit(linear_coefficients(vars(self)), n_rows, self._must_resume)
+                last = LastFit(linear_coefficients(self.__dict__), n_rows, self._must_resume)
             coefficients, state, monitor = fit_linear(rows, C, self.solver, last, new_monitor)
         input_format = InputFormat(rows.header.n_columns, rows.header.labels)
         self._finish(monitor, **linear_attributes(coefficients, input_format, rows.classes, state))
@@ -127,7 +127,7 @@ class LogLinearClassifier(Classifier, StreamingEstimator):
                 dataset, y, sample_weight, classes, known, seen, self.class_weight
             )
             if self._has_begun:
-                old, monitor = linear_coefficients(vars(self)), self._new_monitor()
+                old, monitor = linear_coefficients(self.__dict__), self._new_monitor()
                 new, state = update_linear(old, self._stream, batch, limits, C, monitor)
                 input_format = self._input_format
             else:

@@ -61,7 +61,7 @@ class StreamingEstimator(ColumnEstimator):
         raise ValueError(f"This {type(self).__name__} cannot be updated: {reason}.")
 
     def _set(self, **fitted: Any) -> None:
-        vars(self).pop("_first_rows", None)
+        self.__dict__.pop("_first_rows", None)
         super()._set(**fitted)
 
     def _read_batch(self, X: Any) -> Dataset:
