@@ -1,4 +1,4 @@
-"""What `partial_fit` needs of the rows that a model has seen, and its fields. It holds no row."""
+"""What `partial_fit` needs of the rows that a model has seen, and its fields."""
 
 from typing import Any, NamedTuple
 
@@ -89,6 +89,20 @@ class LinearState(NamedTuple):
     row_entries: float
 
 
+class FirstRows(NamedTuple):
+    """All the rows of a stream that is still too short to settle the model's form."""
+
+    #: From `Dataset.copied`.
+    X: Any
+    #: Each row's number of labels, and their positions among the classes, row after row.
+    n_labels: Array
+    labels: Array
+    weights: Array
+    #: The numbers of rows at the last fit to them all, and at the last one to come.
+    n_fitted: int
+    n_wanted: int
+
+
 def shortened(values: Array) -> Array:
     """float32 as its upper halves (bfloat16), which are enough to go on training from."""
     halves = values.view(np.uint16)
@@ -121,6 +135,22 @@ def write_stream(state: Any, shared: SparsityPattern | None = None) -> dict[str,
     return {"stream": fields | plain}
 
 
+def write_first_rows(rows: FirstRows | None) -> dict[str, Any]:
+    return {} if rows is None else {"first_rows": rows._asdict()}
+
+
+def read_first_rows(fields: Fields, n_classes: int, n_features: int) -> FirstRows | None:
+    if "first_rows" not in fields:
+        return None
+    part = fields.child("first_rows")
+    X, n_labels = part.get("X"), part.integers("n_labels", (None,))
+    shape = (len(X), 1) if isinstance(X, list) else getattr(X, "shape", None)
+    part.require(shape == (len(n_labels), n_features), "X")
+    labels = part.integers("labels", (int(n_labels.sum()),), high=n_classes - 1)
+    weights = _amounts(part, "weights", n_labels.shape)
+    return FirstRows(X, n_labels, labels, weights, part.count("n_fitted"), part.count("n_wanted"))
+
+
 def _amounts(fields: Fields, name: str, shape: tuple[int, ...]) -> Array:
     values = fields.floats(name, shape)
     fields.require((values >= 0).all(), name, "is negative")
@@ -129,8 +159,10 @@ def _amounts(fields: Fields, name: str, shape: tuple[int, ...]) -> Array:
 
 def _read_seen(fields: Fields, n_classes: int) -> RowsSeen:
     totals = fields.number("n_rows", 1e-300), fields.number("weight", 1e-300)
-    by_class = (_amounts(fields, name, (n_classes,)) for name in ("class_rows", "class_weights"))
-    return RowsSeen(*totals, *by_class, fields.count("n_updates", 0, 2**62))
+    rows, weights = (
+        _amounts(fields, f"class_{name}", (n_classes,)) for name in ("rows", "weights")
+    )
+    return RowsSeen(*totals, rows, weights, fields.count("n_updates", 0, 2**62))
 
 
 def _read_values(fields: Fields, name: str, size: int) -> Array:

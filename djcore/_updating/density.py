@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from types import SimpleNamespace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,12 @@ from .._shards import LocalShards, single_shard
 from .._solvers import Monitor, Problem, generative_start, minimize
 from .._state import DensityState
 from ..sources import BoundSource, DataScale, Source
-from ..training import Objective, Term
+from ..training import Objective, ObjectiveValue, Term
 from .batch import StreamBatch, StreamLimits
 from .encoders import commonest, grown_encoder, shrunk_encoder
 from .families import CarriedSource, Components, carried, resized_categorical, resized_table
 from .recentered import ABSENT_LOGIT, RecenteredObjective
-from .replay import replay_sizes
+from .replay import replay_sizes, rows_to_imitate
 from .statistics import implied_statistics
 
 _SEED = 0x5EED_DE45
@@ -47,7 +47,7 @@ def update_density(
     decay, n_old = limits.decay(len(batch.weights)), len(model.intercepts)
     sizes = np.array(component_counts)
     sizes[batch.old_positions] = (
-        n_old if model.classes is None else np.diff(model.component_offsets)
+        n_old if model.component_offsets is None else np.diff(model.component_offsets)
     )
     offsets, old = np.cumsum([0, *sizes]), np.full(sizes.sum(), -1)
     old[np.isin(np.arange(len(sizes)), batch.old_positions).repeat(sizes)] = np.arange(n_old)
@@ -57,7 +57,8 @@ def update_density(
     is_new = weights == 0
 
     n_replayed = replay_sizes(state.component_weights, faded.n_rows, len(batch.weights))
-    components = Components(old, np.arange(n_old).repeat(n_replayed))
+    replayed = np.arange(n_old).repeat(n_replayed)
+    components = Components(old, replayed, rows_to_imitate(len(replayed), len(batch.weights), rng))
     replay_weights = (decay * state.component_weights / n_replayed.clip(1))[components.replayed]
     encoders, parts, terms = [], [], []
     for source, total in zip(fit.sources, state.totals, strict=True):
@@ -93,10 +94,11 @@ def update_density(
         _earlier_sums(own, before, fit.sources, weights, totals) if own.is_generative else None
     )
     if earlier is not None:
-        theta = _online_em(own, earlier, weights, decay, starts[0], monitor)
+        online = _OnlineEM(own, earlier, weights, decay)
+        theta = minimize(Problem(online), lambda: starts[0], monitor).theta
     else:
-        lacked = np.concatenate([*(p.is_new_component | p.is_new_column for p in parts), is_new])
-        objective = RecenteredObjective.of(terms, targets, replay_weights, loss, before, lacked)
+        center = own.join([part.start for part in parts], logits)
+        objective = RecenteredObjective.of(terms, targets, replay_weights, loss, center)
         theta = objective.solve(starts, monitor)
 
     added_weights, added_totals = own.shards.total(component_sums, own.unpack(theta))
@@ -160,23 +162,24 @@ def _earlier_sums(
     return found
 
 
-def _online_em(
-    own: Objective,
-    earlier: list[Statistics],
-    weights: Array,
-    decay: float,
-    start: Array,
-    monitor: Monitor,
-) -> Array:
+@dataclass(frozen=True)
+class _OnlineEM:
     """EM on the batch, with the old rows' statistics held fixed. With labels they add exactly."""
 
-    def m_step(expected: tuple[list[Statistics], Array]) -> Array:
-        pairs = zip(expected[0], earlier, strict=True)
-        sums = [tuple(a + decay * b for a, b in zip(*pair, strict=True)) for pair in pairs]
-        return own.m_step((sums, expected[1] + decay * weights))
+    batch: Objective
+    #: Of the old rows: each term's statistics, and each component's weight.
+    statistics: list[Statistics]
+    weights: Array
+    decay: float
+    is_generative = True
 
-    steps = SimpleNamespace(is_generative=True, e_step=own.e_step, m_step=m_step)
-    return minimize(Problem(steps), lambda: start, monitor).theta
+    def e_step(self, theta: Array) -> tuple[ObjectiveValue, Any]:
+        return self.batch.e_step(theta)
+
+    def m_step(self, expected: tuple[list[Statistics], Array]) -> Array:
+        pairs = zip(expected[0], self.statistics, strict=True)
+        sums = [tuple(a + self.decay * b for a, b in zip(*pair, strict=True)) for pair in pairs]
+        return self.batch.m_step((sums, expected[1] + self.decay * self.weights))
 
 
 def capped_density(fit: FittedDensity, limits: StreamLimits) -> FittedDensity:
@@ -186,15 +189,19 @@ def capped_density(fit: FittedDensity, limits: StreamLimits) -> FittedDensity:
     share = limits.max_weights and max(limits.max_weights // (len(weights) * len(fit.sources)), 1)
     cap = min(filter(None, (limits.max_features, share)), default=None)
     for source in fit.sources:
-        encoder, family, _, params = fitted = source._fitted
+        encoder, family, *_ = fitted = source._fitted
         if isinstance(family, MultinomialFamily | CategoricalFamily):
-            kept = commonest(source, encoder, lambda: weights @ family.mean(params), cap)
+            kept = commonest(source, encoder, partial(_expected_counts, fitted, weights), cap)
             if kept is not None:
                 fitted = _shrunk(fitted, shrunk_encoder(encoder, kept), np.flatnonzero(kept))
         reg = Regularizer(0, source.alpha_, source.C_, getattr(source, "damping_", None))
         sources.append(source._fitted_copy(fitted, reg))
     model = replace(fit.model, sources=[source._fitted for source in sources])
     return fit._replace(model=model, sources=sources)
+
+
+def _expected_counts(fitted: FittedSource, weights: Array) -> Array:
+    return weights @ fitted.family.mean(fitted.params)
 
 
 def _shrunk(fitted: FittedSource, encoder: Encoder, kept: Array) -> FittedSource:
