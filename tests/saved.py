@@ -115,6 +115,7 @@ CASES = {
     "tied": ("reals", 3, _joint(Gaussian(covariance="tied"), generative_weight=1, C=np.inf)),
     "fixed": ("reals", 2, _joint(Gaussian(covariance=np.eye(3) + 0.5))),
     "table": ("table", 3, _joint(every_source())),
+    "smooth": ("table", 3, _joint(Categorical(["a", "colour"], bins=4, penalty="smooth"))),
     "embedding": ("table", 3, _joint([Embedding(["b", "c"]), Text("note")])),
     "labels-embedding": ("table", 3, _labels([Embedding(["b", "c"]), Text("note")])),
     "text": ("texts", 3, _joint("text")),

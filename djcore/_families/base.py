@@ -83,6 +83,10 @@ class Scorer(Protocol[Data, Params]):
     def log_prob(self, params: Params, data: Data, out: Array, add: bool) -> None:
         """Write or add log p(x | component) - log p(x | pooled): (n_samples, n_components)."""
 
+    def stored_form(self, theta: Array) -> tuple[Any, Array]:
+        """The family and theta that a fitted model keeps, without a basis used only to train."""
+        return self, theta
+
 
 class Trainable(Scorer[Data, Params], Protocol):
     """All that a gradient solver needs."""

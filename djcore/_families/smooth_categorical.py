@@ -56,7 +56,6 @@ class SmoothCategoricalFamily(CategoricalFamily):
         """`plain` has `median_shares`."""
         super().__init__(plain.sizes, plain.n_components)
         self.pooled, self.dtype, self.median_shares = plain.pooled, plain.dtype, plain.median_shares
-        self._plain = plain
         columns = self._by_column(np.c_[np.exp(self.pooled), self.median_shares])
         blocks = [_column_basis(part[:, 0], part[:, 1], self.n_components) for _, part in columns]
         basis, inverse, self._coordinates = (
@@ -121,9 +120,14 @@ class SmoothCategoricalFamily(CategoricalFamily):
         curvature = self._scatter(totals * p, p) + 1e-6 * totals + 1
         return (self._through_normalization(logs, stats[0]) / curvature).ravel()
 
+    def stored_form(self, theta: Array) -> tuple[CategoricalFamily, Array]:
+        plain = CategoricalFamily(self.sizes, self.n_components)
+        plain.pooled, plain.median_shares = self.pooled, self.median_shares
+        return plain, self.logits(theta).ravel()
+
     def with_parameters(self, parameters: Array) -> tuple[Any, Array]:
         """In the plain basis, which keeps a number that is added to all of a column's logits."""
-        return self._plain.with_parameters(parameters)
+        return self.stored_form(np.zeros(self.size))[0].with_parameters(parameters)
 
     def kmeans_features(self, data: OneHot) -> KMeansFeatures:
         """A bin is its rank, so that neighbours are near."""

@@ -32,6 +32,7 @@ class FittedSource(NamedTuple):
 
     @classmethod
     def of(cls, encoder: Encoder, family: Any, theta: Array) -> FittedSource:
+        family, theta = family.stored_form(theta)
         return cls(encoder, family, theta, family.unpack(theta))
 
     def prepare(self, dataset: Dataset) -> Any:

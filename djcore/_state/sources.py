@@ -196,7 +196,7 @@ def _read_table(
 
 def _write_categorical(source: Any) -> dict[str, Any]:
     family = source.family
-    fields = {"base": family.pooled, "theta": family.logits(source.theta)}
+    fields = {"base": family.pooled, "theta": source.theta.reshape(-1, family.n_components)}
     if family.median_shares is not None:
         fields["median_shares"] = family.median_shares
     return fields

@@ -138,7 +138,7 @@ def test_a_stream_takes_a_new_class():
     assert model.partial_fit(X[400:], y[400:]).score(X[:400], y[:400]) > 0.85
 
 
-def test_other_estimators_take_the_smooth_penalty():
+def test_other_estimators_take_the_smooth_penalty(tmp_path):
     (X, y), source = crossed(300), Categorical(["a", "noise"], bins=8, penalty="smooth")
     Y = np.c_[X.a > 0, X.noise > 0.5].astype(int)
     assert (MultiLabelClassifier(source).fit(X, Y).predict(X) == Y).mean() > 0.9
@@ -146,7 +146,12 @@ def test_other_estimators_take_the_smooth_penalty():
     found, expected = (Mixture(each, random_state=0).fit(X).score(X) for each in (source, plain))
     assert found == pytest.approx(expected)
     X["text"], y = np.where(y, "one kind of words", "some other terms"), y + 2 * Y[:, 0]
-    assert JointDensityClassifier([source, Text("text")]).fit(X, y).score(X, y) > 0.9
+    model = JointDensityClassifier([source, Text("text")]).fit(X, y)
+    assert model.score(X, y) > 0.9
+    save(model, path := tmp_path / "model.djcore")
+    found, expected = (each.partial_fit(X, y).predict_proba(X) for each in (load(path), model))
+    assert_array_equal(found, expected)
+    assert model.score(X, y) > 0.9
 
 
 @pytest.mark.parametrize(
