@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import tempfile
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -63,7 +65,7 @@ def _vowpal_wabbit(rate: float, batches: list[Batch], classes: Any) -> Callable[
     bits = _HASH_BITS + (len(classes) - 1).bit_length()
     model = Workspace(f"--oaa {len(classes)} -b {bits} -l {rate} --loss_function logistic --quiet")
     for X, y in batches:
-        for text, code in zip(X, np.searchsorted(classes, y).tolist(), strict=True):
+        for text, code in zip(X, np.searchsorted(classes, np.asarray(y)).tolist(), strict=True):
             model.learn(f"{code + 1} | {words(text)}")
     return lambda X: classes[[model.predict(f"| {words(text)}") - 1 for text in X]]
 
@@ -72,7 +74,8 @@ def _accuracy(predicted: Any, y: Any) -> float:
     return float(np.mean(np.asarray(predicted) == y))
 
 
-def _stream_rows(corpus: str) -> Iterator[list[str]]:
+def _stream_rows(corpus: str, totals: dict[str, float]) -> Iterator[list[str]]:
+    """Each learner's median seconds are added to `totals`."""
     split = datasets.texts(corpus)
     batches, classes = shuffled_batches(split), np.unique(split.y_train)
     learners: dict[str, Any] = {
@@ -93,6 +96,7 @@ def _stream_rows(corpus: str) -> Iterator[list[str]]:
             skip(name, error)
             continue
         ours, accuracy = ours or times, _accuracy(predict(split.X_test), split.y_test)
+        totals[name] = totals.get(name, 0) + statistics.median(times)
         yield [
             corpus,
             name,
@@ -101,16 +105,26 @@ def _stream_rows(corpus: str) -> Iterator[list[str]]:
             ratio(times, ours),
         ]
     try:
-        predicted, seconds = fasttext_peer.fit_predict(*split[:3])
-    except ModuleNotFoundError as error:
+        # fastText leaves part of its matrix as it was allocated, and a small one gets used memory.
+        # This setting has glibc fill it with zeros.
+        with mock.patch.dict(os.environ, MALLOC_PERTURB_="255"):
+            predicted, seconds = fasttext_peer.fit_predict(*split[:3])
+    except (ModuleNotFoundError, RuntimeError) as error:
         return skip("fastText", error)
-    accuracy = percent(_accuracy(predicted, split.y_test))
-    yield [corpus, "fastText, one fit", accuracy, figures(seconds), ratio([seconds], ours)]
+    cell = percent(_accuracy(predicted, split.y_test))
+    yield [corpus, "fastText, one fit", cell, figures(seconds), ratio([seconds], ours)]
 
 
 def _shuffled() -> None:
-    header = ["Data", "Learner", "Accuracy (%)", "Seconds", "Times ours"]
-    table("Shuffled batches", header, (row for name in CORPORA for row in _stream_rows(name)))
+    def rows() -> Iterator[list[str]]:
+        totals: dict[str, float] = {}
+        for corpus in CORPORA:
+            yield from _stream_rows(corpus, totals)
+        ours = next(iter(totals.values()))
+        for name, seconds in totals.items():
+            yield ["All three", name, "", figures(seconds), figures(seconds / ours)]
+
+    table("Shuffled batches", ["Data", "Learner", "Accuracy (%)", "Seconds", "Times ours"], rows())
 
 
 def _reddit_rows() -> Iterator[list[str]]:

@@ -11,6 +11,8 @@ from .._state import RowsSeen
 from .batch import StreamBatch
 
 _ROWS_PER_CLASS = 20
+# A class that a batch lacks gets as many rows as it would usually have, and at least this many.
+_MIN_JOINED = 50
 # In all, no more rows than this, or than this share of the batch if that is more.
 _MAX_ROWS, _MAX_SHARE = 4000, 0.5
 # A batch is unlike the old rows if this share of it is beyond its classes' usual numbers.
@@ -30,9 +32,19 @@ def replay_counts(batch: StreamBatch, old: RowsSeen, rng: np.random.Generator) -
     if np.maximum(present - expected - spread, 0).sum() <= _MIN_EXCESS * present.sum():
         return np.zeros_like(present)
     lacking = np.maximum(expected - present, 0) / np.where(expected > 0, expected, 1)
-    wanted = lacking * np.minimum(old.class_rows, _ROWS_PER_CLASS)
+    wanted = lacking * np.minimum(old.class_rows, np.maximum(expected, _MIN_JOINED))
     wanted *= min(1, max(_MAX_ROWS, _MAX_SHARE * len(batch.weights)) / (wanted.sum() or 1))
     return (wanted + rng.random(len(wanted))).astype(np.int64)
+
+
+def typical_weights(codes: Array, weights: Array, frequencies: Array) -> Array:
+    """The weights by which some rows of a batch calibrate. They are 1 on average, but a class
+    counts for no more than chance would give it, by its `frequencies` among the old rows."""
+    weights = weights / weights.mean()
+    present, expected = np.bincount(codes, weights, len(frequencies)), len(codes) * frequencies
+    weights *= np.minimum((1 + expected + 3 * np.sqrt(expected))[codes] / present[codes], 1)
+    # Rows of a few classes would favour whichever score leans to those.
+    return weights * weights.mean() ** 4
 
 
 def draw_counted(
@@ -72,6 +84,15 @@ def replay_sizes(weights: Array, n_seen: float, n_batch: int) -> Array:
     """How many rows of each component (n_components,) stand for all the old rows."""
     n_rows = min(max(n_batch, _MIN_ROWS), _MAX_ROWS, 4 * n_seen)
     return np.where(weights > 0, _ROWS_PER_CLASS + n_rows * weights / weights.sum(), 0).astype(int)
+
+
+def rows_to_imitate(n_replayed: int, n_batch: int, rng: np.random.Generator) -> Array:
+    """For each replayed row, a row of the batch whose missing cells it is to lack too, or -1.
+
+    Some stay complete, so that a column that the batch lacks still counts; of a small batch, most.
+    """
+    is_complete = rng.random(n_replayed) < max(10 / (10 + n_batch), 0.1)
+    return np.where(is_complete, -1, rng.integers(n_batch, size=n_replayed))
 
 
 def draw_counts(
