@@ -22,7 +22,7 @@ C_HEADERS = sorted(path.as_posix() for path in Path("src_c").rglob("*.h"))
 # Cython's code for memoryviews, which would otherwise be most of every module.
 SHARED = Path("djcore/_kernels/_cyutility.c")
 # These have loops that -O2 does not unroll or vectorise.
-UNROLLED = ("csr_structure", "csr_math", "marginals", "sparse_pattern", "sparse_weights")
+UNROLLED = ("csr_structure", "csr_math", "marginals", "sparse_weights")
 
 
 def module_name(path: Path) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import WeightedRows
-from .._kernels import Array
+from .._kernels import Array, csr_math
 from .._limits import check_memory
 from .._linalg import SparseMatrix, SparseWeights, SparsityPattern
 from .._shards import Shards, single_shard
@@ -174,11 +174,9 @@ class HingeProblem(NamedTuple):
             return rows
         if np.mean(self.sums.totals()[0] != 0) < 0.99:
             return rows
-        is_known = self.other_sums.totals()[0] != 0
-        X = rows.X.with_values(rows.X.values * is_known.take(rows.X.indices))
-        factors = np.sqrt(squares / np.maximum(X.row_sums(squared=True), 1e-6 * squares))
-        X.values *= factors.repeat(np.diff(X.indptr)).astype(X.values.dtype)
-        return rows._replace(X=X)
+        X, is_known = rows.X, (self.other_sums.totals()[0] != 0).view(np.uint8)
+        csr_math.keep_columns(X.indptr, X.indices, X.values, is_known, values := X.values.copy())
+        return rows._replace(X=X.with_values(values))
 
     def held_out_weights(self) -> Array:
         """As `capped_weights`."""
@@ -188,7 +186,9 @@ class HingeProblem(NamedTuple):
         """For one label a row: the held-out rows, with the weights of copies added up."""
         codes = rows.labels.T.tocsr().indices
         first, weights = distinct_rows(self.held_out.hashes, codes, rows.weights)
-        return rows.take(first)._replace(weights=weights)
+        order = np.argsort(first)
+        rows = rows if len(first) == len(codes) else rows.take(first[order])
+        return rows._replace(weights=weights[order])
 
     def by_source(self, weights: SparseWeights) -> list[SparseWeights]:
         """Copies of each source's weights, for its features as they were given."""

@@ -14,7 +14,7 @@ from scipy import sparse
 from .._data import ColumnInfo, InputFormat, Targets, TrainingSet, WeightedRows
 from .._families import MIN_PSEUDO_COUNT, Regularizer, SparseMultinomialFamily, equal_normalizers
 from .._inference import Calibration, Encoder, FittedModel, FittedSource, log_softmax
-from .._kernels import Array, parallel_map
+from .._kernels import Array
 from .._linalg import ColumnGroups, QuantileSketch, SparseMatrix, SparseWeights, as_sparse
 from .._settings import is_auto
 from .._shards import Shards
@@ -78,9 +78,7 @@ class _HeldOut(NamedTuple):
         if 2 * (rows.weights @ is_learnt) < rows.weights.sum():
             rows = rows.take(np.flatnonzero(is_learnt))
         X, labels, weights = rows
-        scores = np.zeros((2, len(weights), labels.shape[0]), np.float32)
-        classifiers = sums.classifiers(linear.row_norm)
-        parallel_map(lambda k: classifiers[k].add_scores(X, scores[k]), range(2))
+        scores = [classifier.product(X) for classifier in sums.classifiers(linear.row_norm)]
         return cls(X, labels.T.tocsr().indices, weights, *scores)
 
 
@@ -322,7 +320,7 @@ def _blend(
         return (LOG_ODDS_SCALE, LOG_ODDS_SCALE * _PRIOR_BLEND, 0.0), None
     X, codes, weights, naive_bayes, cosines = held_out
     scores = solution.intercepts.astype(np.float32) + _PRIOR_BLEND * naive_bayes
-    solution.weights.add_scores(X, scores)
+    scores += solution.weights.product(X)
     x, P = fit_score_weights(LOG_ODDS_SCALE * scores, [naive_bayes, cosines], codes, weights)
     scale, blend, cosine = x.tolist()
     factors = LOG_ODDS_SCALE * scale, LOG_ODDS_SCALE * _PRIOR_BLEND * scale + blend, cosine

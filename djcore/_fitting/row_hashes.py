@@ -26,7 +26,7 @@ def row_hashes(X: SparseMatrix) -> Array:
 def highest_held_out(hashes: Shards[Array], max_held_out: int) -> Any:
     """The hash up to which rows are held out: a fifth of the distinct ones, or `max_held_out`."""
     n_wanted = int(max_held_out / _HELD_OUT_FRACTION)
-    lowest = np.unique(np.concatenate(hashes.collect(_lowest, n_wanted)))[:n_wanted]
+    lowest = _lowest(np.concatenate(hashes.collect(_lowest, n_wanted)), n_wanted)
     n_held_out = int(len(lowest) * _HELD_OUT_FRACTION)
     return lowest[n_held_out - 1] if n_held_out >= _MIN_HELD_OUT else np.uint64(0)
 
@@ -37,7 +37,7 @@ def is_held_out(hashes: Array, highest: Any) -> Array:
 
 def capped_weights(hashes: Array, weights: Array) -> Array:
     """At most 1 a distinct row on average: copies of a row say no more of new rows than it."""
-    return weights / max(weights.sum() / (len(np.unique(hashes)) or 1), 1)
+    return weights / max(weights.sum() / (len(_lowest(hashes, len(hashes))) or 1), 1)
 
 
 def distinct_rows(hashes: Array, codes: Array, weights: Array) -> tuple[Array, Array]:
@@ -48,5 +48,6 @@ def distinct_rows(hashes: Array, codes: Array, weights: Array) -> tuple[Array, A
 
 
 def _lowest(hashes: Array, n: int) -> Array:
+    """The n lowest distinct ones above 0. `np.unique` takes ten times as long."""
     hashes = np.sort(hashes)
     return hashes[np.diff(hashes, prepend=np.uint64(0)) > 0][:n]

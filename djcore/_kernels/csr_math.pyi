@@ -36,6 +36,9 @@ def class_sums(
 def mark_columns(indices: Array, used: Array) -> None:
     """used[indices] = 1, for used (n_columns,)."""
 
+def keep_columns(indptr: Array, indices: Array, values: Array, is_kept: Array, out: Array) -> None:
+    """out = the values, with zeros outside a uint8 mask of columns, and each row as long as before."""
+
 def label_sums(
     indptr: Array,
     indices: Array,
@@ -43,14 +46,14 @@ def label_sums(
     weights: Array,
     label_rows: Array,
     spans: Array,
+    room: Array,
     sums: Array,
-    is_used: Array,
     out_lengths: Array,
     out_indices: Array,
     out_values: Array,
 ) -> None:
     """The non-zeros of each label's weighted sum of rows, end to end and in no order.
 
-    A label's rows are `label_rows` within its span (n_labels, 2). `sums` and `is_used` (n_columns,)
-    are zero before and after. The outputs need room for the columns that the rows have, and 1 more.
+    A label's rows are `label_rows` within its span (n_labels, 2). It has at most `room` non-zeros,
+    and the outputs hold 1 more than all of those. `sums` (n_columns,) is zero before and after.
     """

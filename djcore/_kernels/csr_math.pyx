@@ -3,6 +3,7 @@
 `indptr` may be a slice. `indices` and `values` start at `indptr[0]` for a product, 0 for a sum.
 """
 
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from djcore._kernels.dispatch cimport dj_csr, index, primitives, real
@@ -158,6 +159,29 @@ def mark_columns(const index[::1] indices, unsigned char[::1] used):
             used[indices[k]] = 1
 
 
+def keep_columns(
+    const int64_t[::1] indptr,
+    const index[::1] indices,
+    const real[::1] values,
+    const unsigned char[::1] is_kept,
+    real[::1] out,
+):
+    cdef Py_ssize_t i, k
+    cdef double whole, kept, x
+    cdef real factor
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            whole = kept = 0
+            for k in range(indptr[i], indptr[i + 1]):
+                x = values[k]
+                whole += x * x
+                out[k] = values[k] * is_kept[indices[k]]
+                kept += x * out[k]
+            factor = <real>sqrt(whole / max(kept, 1e-6 * whole)) if whole else 1
+            for k in range(indptr[i], indptr[i + 1]):
+                out[k] *= factor
+
+
 def label_sums(
     const int64_t[::1] indptr,
     const index[::1] indices,
@@ -165,18 +189,16 @@ def label_sums(
     const double[::1] weights,
     const int64_t[::1] label_rows,
     const int64_t[:, ::1] spans,
+    const int64_t[::1] room,
     double[::1] sums,
-    unsigned char[::1] is_used,
     int64_t[::1] out_lengths,
     index[::1] out_indices,
     real[::1] out_values,
 ):
-    cdef Py_ssize_t label, j, i, k, first, stop, n = 0
-    cdef index column
+    cdef Py_ssize_t label, j, i, k, first, n = 0
     cdef double weight
     with nogil:
         for label in range(spans.shape[0]):
-            first = stop = n
             for j in range(spans[label, 0], spans[label, 1]):
                 if j + 2 < spans[label, 1] and indptr[label_rows[j + 2]] < values.shape[0]:
                     prefetch(&indices[indptr[label_rows[j + 2]]])
@@ -184,14 +206,17 @@ def label_sums(
                 i = label_rows[j]
                 weight = weights[i]
                 for k in range(indptr[i], indptr[i + 1]):
-                    # Written always and kept only if it is new, which needs no branch.
-                    out_indices[stop] = column = indices[k]
-                    stop += 1 - is_used[column]
-                    is_used[column] = 1
-                    sums[column] += weight * values[k]
-            for k in range(first, stop):
-                column = out_indices[k]
-                out_indices[n], out_values[n] = column, <real>sums[column]
-                n += out_values[n] != 0
-                sums[column], is_used[column] = 0, 0
+                    sums[indices[k]] += weight * values[k]
+            # Each sum is written, and kept only if it is not 0, which needs no branch.
+            first = n
+            if 2 * room[label] > sums.shape[0]:
+                for k in range(sums.shape[0]):
+                    out_indices[n], out_values[n], sums[k] = <index>k, <real>sums[k], 0
+                    n += out_values[n] != 0
+            else:
+                for j in range(spans[label, 0], spans[label, 1]):
+                    for k in range(indptr[label_rows[j]], indptr[label_rows[j] + 1]):
+                        i = indices[k]
+                        out_indices[n], out_values[n], sums[i] = <index>i, <real>sums[i], 0
+                        n += out_values[n] != 0
             out_lengths[label] = n - first

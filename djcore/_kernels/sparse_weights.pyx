@@ -58,7 +58,7 @@ cdef void add_row(
 
 def product(
     const int64_t[::1] indptr,
-    const int64_t[::1] indices,
+    const index[::1] indices,
     const real[::1] values,
     const int32_t[::1] dense_row,
     const int64_t[::1] offsets,
@@ -82,7 +82,7 @@ def product(
 
 def transposed_product(
     const int64_t[::1] indptr,
-    const int64_t[::1] indices,
+    const index[::1] indices,
     const real[::1] values,
     const int32_t[::1] dense_row,
     const int64_t[::1] offsets,

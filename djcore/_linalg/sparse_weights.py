@@ -264,6 +264,13 @@ class SparseWeights(Weights):
         matrix.resize((n_features, n_outputs))
         return SparseWeights.of(matrix)
 
+    def product(self, X: SparseMatrix) -> Array:
+        """`X @ weights` in their precision. Its last bits may differ from those of `add_scores`."""
+        if len(self.dense) == self.shape[0]:
+            return X.product(self.dense)
+        self.add_scores(X, out := np.zeros((X.shape[0], self.shape[1]), self.values.dtype))
+        return out
+
     def add_scores(
         self,
         X: Matrix,
@@ -290,5 +297,4 @@ def _doubles(x: Array) -> Array:
 
 def _entries(X: SparseMatrix, rows: slice, dtype: Any) -> tuple[Array, Array, Array]:
     span = X.span_of(rows)
-    indices = X.indices[span].astype(np.int64, copy=False)
-    return X.indptr_of(rows), indices, X.values[span].astype(dtype, copy=False)
+    return X.indptr_of(rows), X.indices[span], X.values[span].astype(dtype, copy=False)

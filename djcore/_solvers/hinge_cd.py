@@ -29,11 +29,13 @@ from .monitor import Monitor
 @dataclass(frozen=True)
 class HingeCD:
     #: At the default `tol`, a block stops when its duality gap is below this share of its loss.
-    default_gap: float = 0.16
+    default_gap: float = 0.25
     #: The share goes with this power of `tol`, so that 1e-7 settles probabilities to 0.001.
     tol_power: float = 2.5
     #: The held-out rows are let in at this many times that gap, which is about an epoch sooner.
-    held_out_factor: float = 4
+    held_out_factor: float = 5
+    #: And after this many epochs, unless any gap will do. With fewer, noisy labels cost accuracy.
+    min_epochs_without_held_out: int = 2
     #: Single precision gives no smaller ratio of the gap to the loss.
     min_relative_gap: float = 1e-11
     #: This many blocks visit a shard together. Their dual variables take a few times its memory.
@@ -176,7 +178,10 @@ class _Run:
         """Visit the held-out rows, once they are let in. Returns their loss and their gap."""
         if progress.held_out_duals is None:
             return np.zeros(2)
-        return progress.block.visit(self._held_out, progress.held_out_duals)
+        is_first = not progress.held_out_duals.records[:, 1].any()
+        sums = progress.block.visit(self._held_out, progress.held_out_duals)
+        # A row's gap is its whole loss at its first visit. What it disturbs shows in the others'.
+        return sums * [1, not is_first]
 
     def _end_epoch(self, progress: _Progress, sums: Array) -> None:
         loss, gap = sums.tolist()
@@ -187,6 +192,8 @@ class _Run:
         progress.converged = gap <= self._max_gap * loss
         progress.done = not epochs_left or (progress.converged and bool(progress.held_out_duals))
         nearly = gap <= self._settings.held_out_factor * self._max_gap * loss
+        min_epochs = self._settings.min_epochs_without_held_out if self._max_gap < 1 else 1
+        nearly &= len(progress.losses) >= min_epochs
         if progress.without_held_out is None and (nearly or epochs_left <= 1):
             progress.without_held_out = progress.block.weights()
             progress.held_out_duals = Duals.zeros(self._held_out.rows, progress.block.labels)

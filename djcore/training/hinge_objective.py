@@ -63,9 +63,8 @@ def _summed_rows(X: SparseMatrix, weights: Array, rows: Array, spans: Array) -> 
 
     def add(group: slice) -> tuple[Array, Array]:
         out = [np.empty(room[group].sum() + 1, like.dtype) for like in (X.values, X.indices)]
-        scratch = np.zeros(n_features), np.zeros(n_features, np.uint8)
         given = X.indptr, X.indices, X.values, weights, rows, spans[group].copy()
-        csr_math.label_sums(*given, *scratch, lengths[group], *out[::-1])
+        csr_math.label_sums(*given, room[group], np.zeros(n_features), lengths[group], *out[::-1])
         return out[0][: lengths[group].sum()], out[1][: lengths[group].sum()]
 
     parts = parallel_map(add, slices([0, *cuts.tolist(), n_labels]))

@@ -150,6 +150,14 @@ DEFINE_ROW_LOOPS(eight, eight, eight_bits)
 #define eight_update vector_update
 #endif
 
+#if DJ_X86
+#define FLOAT_REGISTER "x"
+#elif defined(__aarch64__)
+#define FLOAT_REGISTER "w"
+#else
+#define FLOAT_REGISTER "g"
+#endif
+
 /* The products of a row's n entries with each lane's weights. */
 INLINE void row_scores(const float *table, const int32_t *rows, const float *x, int64_t n,
                        const int width, float *out)
@@ -157,8 +165,11 @@ INLINE void row_scores(const float *table, const int32_t *rows, const float *x, 
     if (width == 1) {
         float sums[4] = {0};
         int64_t e = 0;
-        for (; e + 4 <= n; e += 4)
+        for (; e + 4 <= n; e += 4) {
+            /* Keeps the compiler from vectorising the loop, which takes twice as long. */
+            EACH(k, 4) __asm__("" : "+" FLOAT_REGISTER(sums[k]));
             EACH(k, 4) sums[k] += x[e + k] * table[rows[e + k]];
+        }
         for (; e < n; e++)
             sums[0] += x[e] * table[rows[e]];
         *out = (sums[0] + sums[1]) + (sums[2] + sums[3]);
