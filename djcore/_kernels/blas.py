@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 #: For each library that is limited, by its path: its controller and its former number of threads.
@@ -65,23 +66,38 @@ class SerialBlas:
 
     def acquire(self, pool: object) -> None:
         """If Ctrl-C keeps the pool from calling `release`, that is done when it is collected."""
-        with self._lock:
-            thread_limits = self._pools[weakref.ref(pool, self.release)] = {}
-            # threadpoolctl's `limit` describes every library, which is slow beside one prediction.
-            for library in self._find_libraries():
-                if (count := library.num_threads or 1) > 1:
-                    saved = thread_limits if _is_per_thread(library) else self._process_limits
-                    saved[library.filepath] = library, count
-                    _set_threads(library, 1)
+        self._call_locked(self._limit, pool)
 
     def release(self, pool: weakref.ref[Any]) -> None:
         """A second call finishes what an interrupted one left."""
-        with self._lock:
-            if thread_limits := self._pools.get(pool):
-                _restore(thread_limits)
-            self._pools.pop(pool, None)
-            if self._process_limits and not self._pools:
-                _restore(self._process_limits)
+        self._call_locked(self._lift, pool)
+
+    def _call_locked(self, method: Callable[[Any], None], pool: object) -> None:
+        """In newer Pythons, an interrupt as `with` enters the lock would leave it held."""
+        try:
+            self._lock.acquire()
+            method(pool)
+        finally:
+            try:  # noqa: SIM105 (`suppress` could itself be interrupted)
+                self._lock.release()
+            except RuntimeError:  # The wait for the lock was interrupted.
+                pass
+
+    def _limit(self, pool: object) -> None:
+        thread_limits = self._pools[weakref.ref(pool, self.release)] = {}
+        # threadpoolctl's `limit` describes every library, which is slow beside one prediction.
+        for library in self._find_libraries():
+            if (count := library.num_threads or 1) > 1:
+                saved = thread_limits if _is_per_thread(library) else self._process_limits
+                saved[library.filepath] = library, count
+                _set_threads(library, 1)
+
+    def _lift(self, pool: weakref.ref[Any]) -> None:
+        if thread_limits := self._pools.get(pool):
+            _restore(thread_limits)
+        self._pools.pop(pool, None)
+        if self._process_limits and not self._pools:
+            _restore(self._process_limits)
 
     def limit_worker(self) -> None:
         """For a thread that ends with its pool, and so has nothing to restore."""

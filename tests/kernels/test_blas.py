@@ -79,6 +79,11 @@ def test_ctrl_c_at_any_call_or_return(two_threads):
         if next(events) <= stop:
             break
     assert stop > 30
+    # The lock is free for other threads.
+    other = threading.Thread(target=blas.serial_blas.release, args=[None], daemon=True)
+    other.start()
+    other.join(30)
+    assert not other.is_alive()
 
 
 class PerThreadLibrary(threading.local):
