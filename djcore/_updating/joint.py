@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,12 +18,13 @@ from .._fitting import (
 )
 from .._inference import FittedModel
 from .._kernels import Array, parallel_map
-from .._linalg import QuantileSketch
+from .._linalg import ColumnGroups, QuantileSketch
 from .._state import HingeState
 from ..sources import Source, typical_lengths, used_groups
 from ..training import HingeRows, LinearSolution
 from .batch import StreamBatch, StreamLimits
 from .hinge import HingeSource, first_encoding, first_state, ranges_of, update
+from .replay import typical_weights
 
 # The factors of the hinge's scores, of naive Bayes and of the cosines, before any row shows them.
 _FIRST_BLEND = 3.5, 2.1, 0.0
@@ -81,29 +82,14 @@ class HingeStream(NamedTuple):
     ) -> FittedDensity:
         """`softening` is as for `HingeDensityProblem.density`."""
         state = self.state
-        seen = state.seen
-        norms = (state.row_norm / np.sqrt(len(self.sources)) / state.factors).tolist()
-        linear = HingeProblem(
-            None,
-            None,
-            None,
-            _sums(state),
-            None,
-            seen.class_weights / seen.weight,
-            None,
-            ranges_of(state.widths),
-            norms,
-            state.n_entries.tolist(),
-            state.factors.tolist(),
-        )
         problem = HingeDensityProblem(
             self.input_format,
             self.classes,
             [s.source for s in self.sources],
             [s.encoder for s in self.sources],
-            [s.lengths for s in self.sources],
-            [s.features for s in self.sources],
-            linear,
+            [cast(Array, s.lengths) for s in self.sources],
+            [cast(ColumnGroups, s.features) for s in self.sources],
+            HingeProblem.without_rows(state, ranges_of(state.widths)),
             None,
             state.C,
         )
@@ -134,11 +120,10 @@ def _calibrated(state: HingeState, as_new: Callable[[int], HingeRows], kept: flo
     scores = np.zeros((3, len(weights), len(is_learnt)), np.float32)
     classifiers = [state.table.weights, *_sums(state).classifiers(state.row_norm)]
     parallel_map(lambda k: classifiers[k].add_scores(X, scores[k]), range(3))
-    scores, weights, (blend,) = (
-        scores[:, rows],
-        weights[rows] / weights[rows].mean(),
-        state.calibration,
-    )
+    scores, (blend,) = scores[:, rows], state.calibration
+    frequencies = state.seen.class_weights / state.seen.weight
+    weights = typical_weights(codes, weights[rows], frequencies)
+    n_rows = float(weights.sum())
     scores[0] += state.intercepts
     blended = np.where(is_learnt, np.tensordot(blend.astype(np.float32), scores, 1), -1e4)
     x, P = fit_score_weights(
@@ -153,9 +138,8 @@ def _calibrated(state: HingeState, as_new: Callable[[int], HingeRows], kept: flo
     blend = np.maximum(x[0] * blend + [0, *x[1:]], [0.1, 0, 0])
 
     brier = np.einsum("ij,ij->i", P, P) - 2 * P[np.arange(len(P)), codes] + 1
-    frequencies = state.seen.class_weights / state.seen.weight
-    error = min(weights @ brier / len(rows) / max(1 - frequencies @ frequencies, 1e-12), 1)
+    error = min(weights @ brier / n_rows / max(1 - frequencies @ frequencies, 1e-12), 1)
     # As if 20 more rows had shown the old C to be right.
-    share = len(rows) / (len(rows) + n_before + 20)
+    share = n_rows / (n_rows + n_before + 20)
     C = state.C ** (1 - share) * (_CLEAN_C ** (1 - error) * _NOISY_C**error) ** share
-    return state._replace(calibration=blend[None], n_calibrated=n_before + len(rows), C=float(C))
+    return state._replace(calibration=blend[None], n_calibrated=n_before + n_rows, C=float(C))
