@@ -247,10 +247,10 @@ class CorrelatedFamily(GaussianFamily[StandardizedRows, CorrelatedParams]):
 
         def score(chunk: slice) -> None:
             for rows, products in self._products(data.z[chunk]):
-                if add:
-                    out[chunk][rows] += products.T @ coefficients
-                else:
-                    out[chunk][rows] = products.T @ coefficients
+                # BLAS would round a lone row otherwise than one among many.
+                n_rows = products.shape[1]
+                scores = (products if n_rows > 1 else products.repeat(2, 1)).T @ coefficients
+                out[chunk][rows] = scores[:n_rows] + out[chunk][rows] if add else scores[:n_rows]
 
         parallel_map(score, self._chunks(len(out)))
         parallel_map(lambda blocks: blocks.add_scores(out), self._missing_blocks(params, data))

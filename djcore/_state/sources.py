@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _families as families
+from .. import _inference as inference
 from .._families import MultinomialFamily, RoundedFamily, SparseMultinomialFamily, TableFamily
 from .._fields import Fields, StateCodec, downcast, unwrapped
 from .._inference import (
@@ -19,7 +20,6 @@ from .._inference import (
     FittedSource,
     NumberEncoder,
     ProportionEncoder,
-    VectorEncoder,
 )
 from .._kernels import Array, ThreadPool
 from .._linalg import ColumnGroups
@@ -97,7 +97,7 @@ def _write_encoder(encoder: Encoder) -> dict[str, Any]:
         return {
             "variables": [{"categories": values, "bin_edges": edges} for values, edges in pairs]
         }
-    if isinstance(encoder, VectorEncoder):
+    if isinstance(encoder, inference.VectorEncoder):
         return write_vector_encoder(encoder)
     return {"vectorizer": encoder.vectorizer} if isinstance(encoder, DocumentEncoder) else {}
 

@@ -121,8 +121,14 @@ class _Steps:
     def __init__(self, estimator: Any, n_jobs: int | None) -> None:
         *self._transformers, self._last = steps = pipeline_steps(estimator)
         name = type(self._last).__name__
-        if not any(attribute.endswith("_") for attribute in vars(self._last)):
-            raise ValueError(f"The model's {name} was saved before it was fitted.")
+        # scikit-learn is loaded by now, as the estimator is.
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(self._last)
+        except NotFittedError:
+            raise ValueError(f"The model's {name} was saved before it was fitted.") from None
         if not hasattr(self._last, "predict"):
             raise ValueError(f"The model ({name}) has no classes to predict.")
         self.classes = getattr(self._last, "classes_", None)
