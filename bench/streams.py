@@ -139,6 +139,7 @@ def _reddit_rows() -> Iterator[list[str]]:
             yield [
                 f"{model.n_samples_seen_:,.0f}",
                 f"{len(model.classes_):,}",
+                f"{model._stream.table.pattern.size:,}",
                 figures(statistics.median(times[:n_batches][-5:])),
                 figures(sum(times)),
                 f"{mebibytes('VmHWM'):,.0f}",
@@ -147,7 +148,8 @@ def _reddit_rows() -> Iterator[list[str]]:
 
 
 def _reddit() -> None:
-    header = ["Rows", "Classes", "Seconds a batch", "Seconds so far", "Peak MiB", "Accuracy (%)"]
+    header = ["Rows", "Classes", "Weights", "Seconds a batch", "Seconds so far", "Peak MiB"]
+    header += ["Accuracy (%)"]
     table("Reddit in time order", header, _reddit_rows())
 
 

@@ -39,8 +39,9 @@ N_EPOCHS = 2
 # so that a long stream settles.
 _SETTLING = 0.1
 _INTERCEPT_GRAM, _FIRST_C = 0.03, 0.5
-# In rows. However long a stream is, its calibration is renewed.
-_CALIBRATION_HALF_LIFE = 20_000
+# In rows. However long a stream is, its calibration is renewed. That reads all the weights, so a
+# large model waits for one row for each so many of them, and a row's cost does not grow.
+_CALIBRATION_HALF_LIFE, _WEIGHTS_PER_ROW = 20_000, 60
 _SEED = 0x5EED_57EA
 # The old weights and counts, the new ones, and the model's own, in single precision.
 _BYTES_PER_WEIGHT = 32
@@ -217,7 +218,8 @@ def _learn(
 
         # The scores change as the rows grow in number, so what calibrated them counts for less.
         kept = decay * (faded.weight / seen.weight) ** 2
-        kept *= 0.5 ** (len(batch.weights) / _CALIBRATION_HALF_LIFE)
+        half_life = max(_CALIBRATION_HALF_LIFE, state.table.pattern.size / _WEIGHTS_PER_ROW)
+        kept *= 0.5 ** (len(batch.weights) / half_life)
         state = calibrate(state, as_new, kept)
 
     n_entries = decay * state.n_entries + [batch.weights @ np.diff(X.indptr) for X in parts]
