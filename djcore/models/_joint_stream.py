@@ -107,6 +107,7 @@ class StreamingJointDensity(DensityEstimator):
                 self.unlabeled,
                 keep_unlabeled=not (is_hinge or is_auto(settings.generative_weight)),
             )
+            settings = _among(settings, batch.classes)
             step = StreamStep.of(batch, seen, self._first_rows, limits)
             if step.is_fit:
                 assert step.all_rows is not None
@@ -126,7 +127,7 @@ class StreamingJointDensity(DensityEstimator):
             )
             new = new._replace(model=model, stream=step.counted(new.stream))
             sources, dropped = new.sources, ("_deferred",)
-            attributes = self._attributes(_calibrated(settings, new))
+            attributes = self._attributes(settings.calibrated(new))
         has_starts = len(attributes["component_class_"]) > len(batch.classes)
         first_rows = step.rows_to_keep(settings.sources, sources, has_starts)
         self._replace_fitted(record, attributes, first_rows, dropped)
@@ -229,7 +230,7 @@ def _begin(
 
 
 def _hinge_density(stream: HingeStream, settings: JointSettings, name: str) -> FittedDensity:
-    return _calibrated(settings, stream.density(name, _hinge_C(settings), _hinge_alpha(settings)))
+    return settings.calibrated(stream.density(name, _hinge_C(settings), _hinge_alpha(settings)))
 
 
 def _hinge_C(settings: JointSettings) -> float | None:
@@ -240,10 +241,16 @@ def _hinge_alpha(settings: JointSettings) -> Any:
     return settings.alpha if np.isscalar(settings.alpha) else "auto"
 
 
-def _calibrated(settings: JointSettings, fit: FittedDensity) -> FittedDensity:
-    """As `settings.calibrated`, but the offsets may name classes that have yet to come."""
-    given, classes = settings.calibration, fit.model.classes
-    if isinstance(given, Mapping) and classes is not None:
-        offsets = {label: given.get("offsets", {}).get(label, 0) for label in classes.tolist()}
+def _among(settings: JointSettings, classes: Array) -> JointSettings:
+    """Without what the settings say of classes that have yet to come."""
+    labels = set(classes.tolist())
+
+    def known(by_label: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {label: value for label, value in by_label.items() if label in labels}
+
+    if isinstance(settings.n_components, Mapping):
+        settings = replace(settings, n_components=known(settings.n_components))
+    if isinstance(given := settings.calibration, Mapping):
+        offsets = known(given.get("offsets", {}))
         settings = replace(settings, calibration={**given, "offsets": offsets})
-    return settings.calibrated(fit)
+    return settings

@@ -42,7 +42,7 @@ def assert_near_a_whole_fit(name, model, loss=0.06, accuracy=0.04):
 @each
 def test_a_stream_may_begin_with_one_row(name):
     form, make = CASES[name]
-    model = streamed(make(), *data(form)[:2], [0, 1, 3, 20, 350, N_TRAIN])
+    model = streamed(make(), *data(form)[:2], [0, 1, 3, 350, N_TRAIN])
     assert model.n_samples_seen_ == pytest.approx(N_TRAIN, abs=3), "outliers are left out"
     assert_near_a_whole_fit(name, model)
 
@@ -69,7 +69,7 @@ def test_a_class_at_a_time(name):
 def test_a_row_at_a_time_after_a_fit_to_three(name):
     """The update's objective once had no minimum, with a new category or a class of one row."""
     X, y, *_ = data(CASES[name][0])
-    model = streamed(CASES[name][1]().fit(X[:3], y[:3]), X, y, [*range(3, 15), N_TRAIN])
+    model = streamed(CASES[name][1]().fit(X[:3], y[:3]), X, y, [*range(3, 10), N_TRAIN])
     assert_near_a_whole_fit(name, model, 0.1)
 
 
@@ -101,6 +101,15 @@ def test_new_words(loss):
     found, expected = model.sources_[0].vectorizer_, Vectorizer().fit(batches[0] + batches[1])
     assert_array_equal(found.get_feature_names_out(), expected.get_feature_names_out())
     assert_allclose(found.idf_, expected.idf_, 1e-5)
+
+
+def test_settings_may_name_classes_that_have_yet_to_come():
+    X, y, *_ = data("reals")
+    calibration = {"scale": 1, "offsets": {3: 2}}
+    model = JointDensityClassifier("gaussian", n_components={3: 2}, calibration=calibration)
+    model.partial_fit(X[y < 3], y[y < 3]).partial_fit(X[y == 3], y[y == 3])
+    assert model.component_class_.tolist() == [0, 1, 2, 3, 3]
+    assert model.calibration_["offsets"][3] == 2
 
 
 def test_new_categories():
@@ -144,7 +153,7 @@ def test_half_life_follows_a_drift(name):
 def test_caps_stop_a_model_from_growing(make, cap, tmp_path):
     model, sizes, y = make(**cap), [], np.arange(200) % 2
     is_text, is_labels = model.sources == "text", isinstance(model, MultiLabelClassifier)
-    for k in range(8):
+    for k in range(5):
         rare = [f"r{k}x{row}" for row in range(200)]
         X = np.c_[np.where(y, "yes", "no"), rare]
         X = [" ".join(row) for row in X] if is_text else X

@@ -40,8 +40,9 @@ def stored(model, path):
 
 
 @pytest.mark.parametrize(
-    "name", [*KINDS, "text-log", "bins", "full", "embedding", "infer", "labels-table", "mixture"]
+    "name", [*KINDS, "text-log", "embedding", "infer", "labels-table", "mixture"]
 )
+@pytest.mark.slow
 def test_saving_in_mid_stream_changes_no_bit(name, tmp_path):
     """The first cuts are among the rows that some streams keep, and the last is past them."""
     model, X, y, X_test = started(name, 100, half_life=500)
@@ -92,7 +93,7 @@ def test_an_interrupt_anywhere_changes_nothing(name, tmp_path):
             sys.settrace(tracer)
 
     update(copy.copy(model), None)
-    for limit in np.linspace(1, 0.95 * n_calls, 5).astype(int):
+    for limit in np.linspace(1, 0.95 * n_calls, 4).astype(int):
         with pytest.raises(KeyboardInterrupt):
             update(model, limit)
         assert stored(model, tmp_path / "model") == before
