@@ -63,7 +63,8 @@ def _members(cls: type) -> Iterator[Entry]:
 
 def _function(member: Any) -> Any:
     return next(
-        (getattr(member, a) for a in ("fget", "func", "__func__") if hasattr(member, a)), member
+        (getattr(member, a) for a in ("fget", "func", "fn", "__func__") if hasattr(member, a)),
+        member,
     )
 
 

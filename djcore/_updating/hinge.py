@@ -45,8 +45,9 @@ _CALIBRATION_HALF_LIFE, _WEIGHTS_PER_ROW = 20_000, 60
 _SEED = 0x5EED_57EA
 # The old weights and counts, the new ones, and the model's own, in single precision.
 _BYTES_PER_WEIGHT = 32
-# A first batch that has this many rows is learnt in two parts, so that the second can calibrate.
-_MIN_ROWS_TO_SPLIT, _SECOND_PART = 50, 0.2
+# A batch with this many rows, and this many times the old ones, is learnt in two parts, so that the
+# second can calibrate.
+_MIN_ROWS_TO_SPLIT, _GROWTH_TO_SPLIT, _SECOND_PART = 50, 3, 0.2
 
 
 class HingeSource(NamedTuple):
@@ -166,11 +167,11 @@ def update(
         )
 
     n_rows = len(batch.weights)
-    if first is not None and n_rows >= _MIN_ROWS_TO_SPLIT:
+    if n_rows >= max(_MIN_ROWS_TO_SPLIT, _GROWTH_TO_SPLIT * state.seen.n_rows):
         is_second = np.random.default_rng(_SEED).random(n_rows) < _SECOND_PART
         early, late = np.flatnonzero(~is_second), np.flatnonzero(is_second)
         state, _ = _learn(
-            sources, state, *_rows(batch, parts, early), old_features, 1, C, calibrate
+            sources, state, *_rows(batch, parts, early), old_features, decay, C, calibrate
         )
         batch, parts = _rows(
             batch._replace(old_positions=np.arange(len(batch.classes))), parts, late

@@ -55,6 +55,7 @@ def _made_on_use(name: str) -> Any:
     """One of the `_DEFERRED` attributes. An instance's own value hides it."""
 
     def value(model: Any) -> Any:
+        """See the class's attributes."""
         state = vars(model)
         if (deferred := state.get("_deferred")) is not None:
             with model._thread_pool():

@@ -136,7 +136,9 @@ def damage(parts, rng):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "loader"),
-    [(name, load) for name in STORED] + [(name, load_to_predict) for name in WITH_FITTED_MODEL],
+    # Most of a stream's file is not read to predict.
+    [(name, load) for name in STORED]
+    + [(name, load_to_predict) for name in WITH_FITTED_MODEL if "stream" not in name],
 )
 def test_an_edited_file_is_refused_or_makes_a_whole_model(name, loader, tmp_path):
     parts, X, rng, n_refused = parts_of(name), rows_of(name), np.random.default_rng(0), 0

@@ -47,8 +47,11 @@ def test_the_state_is_plain_data_and_public_classes(name):
     check(estimator_and_rows(name)[0])
 
 
-# That one keeps its training rows as a data frame, which skops cannot store.
-@pytest.mark.parametrize("name", [name for name in CASES if name != "fisher-table"])
+# These keep training rows as a data frame, which skops cannot store.
+WITH_FRAMES = "fisher-table", "stream-weighted", "labels-stream"
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in WITH_FRAMES])
 def test_skops_stores_every_kind(name):
     skops = pytest.importorskip("skops.io")
     model, X = estimator_and_rows(name)
