@@ -139,7 +139,8 @@ def test_figures_match_scikit_learn(table):
     right, confidence = P.argmax(axis=1) == y, P.max(axis=1)
     bins = pd.DataFrame(found["calibration"])
     np.testing.assert_allclose(
-        [bins.accuracy, bins.confidence], calibration_curve(right, confidence, n_bins=10)
+        [bins.accuracy, bins.confidence],
+        calibration_curve(right, confidence, n_bins=10, strategy="uniform"),
     )
     gaps = (bins.accuracy - bins.confidence).abs()
     assert found["calibration_error"] == pytest.approx(gaps @ bins.n_samples / 400)

@@ -83,7 +83,7 @@ def test_the_figures_are_scikit_learns(model):
         expected[f"recall_at_{k}"] = np.mean(hits[sizes > 0] / sizes[sizes > 0])
     assert {key: ours[key] for key in expected} == pytest.approx(expected)
     assert ours["multilabel"] and 0.6 < ours["micro_f1"] < 1 and not sizes.all()
-    by_label = np.transpose(metrics.precision_recall_fscore_support(Y, guess))
+    by_label = np.transpose(metrics.precision_recall_fscore_support(Y, guess, average=None))
     assert_allclose([list(scores.values()) for scores in ours["classes"].values()], by_label)
     pairs = pd.DataFrame((guess < Y).T @ (guess > Y).astype(int), model.classes_, model.classes_)
     counts = [pairs.at[c["true"], c["predicted"]] for c in ours["confusions"]]

@@ -84,7 +84,7 @@ def test_numbers_match_scikit_learn(make, monkeypatch):
     }
     assert scores(root) == pytest.approx(expected, abs=0.0051)
     rates = [[float(cell[:-1]) / 100 for cell in row[2:5]] for row in table(root, "numbers")[1:]]
-    truth = np.transpose(metrics.precision_recall_fscore_support(y, guess)[:3])
+    truth = np.transpose(metrics.precision_recall_fscore_support(y, guess, average=None)[:3])
     np.testing.assert_allclose(rates, truth, atol=0.00051)
     counts = [[int(cell or 0) for cell in row[1:]] for row in table(root, "matrix")[1:]]
     assert counts == metrics.confusion_matrix(y, guess).tolist()
@@ -321,7 +321,9 @@ def test_many_classes_lead_with_the_worst_and_list_them_all():
     root, guess = parsed(report(model, X, y)), model.predict(X)
     assert list(sections(root))[:2] == ["Worst classes", "Most confused"]
     names = np.union1d(y, guess)
-    _, recall, f1, support = metrics.precision_recall_fscore_support(y, guess, zero_division=0)
+    _, recall, f1, support = metrics.precision_recall_fscore_support(
+        y, guess, average=None, zero_division=0
+    )
     order = [k for k in np.lexsort((-support, f1.round(9))) if support[k]]
     assert [row[0] for row in table(root, "numbers")[1:]] == names[order[:20]].tolist()
     wrong = pd.DataFrame({"true": y, "guess": guess})[y != guess].value_counts()
