@@ -37,7 +37,7 @@ def mark_columns(indices: Array, used: Array) -> None:
     """used[indices] = 1, for used (n_columns,)."""
 
 def keep_columns(indptr: Array, indices: Array, values: Array, is_kept: Array, out: Array) -> None:
-    """out = the values, with zeros outside a uint8 mask of columns, and each row as long as before."""
+    """out = the values within a uint8 mask of columns, scaled to keep each row's length."""
 
 def label_sums(
     indptr: Array,

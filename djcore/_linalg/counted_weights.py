@@ -48,9 +48,9 @@ class CountedWeights(NamedTuple):
         n_samples), and their weights.
         """
         X, labels, sample_weight = batch
-        by_label = (a.astype(np.int64) for a in (labels.indptr, labels.indices))
+        starts, rows = (a.astype(np.int64) for a in (labels.indptr, labels.indices))
         added = sparse_update.sums_by_feature(
-            X.indptr, X.indices, X.values, sample_weight, *by_label, len(old_features)
+            X.indptr, X.indices, X.values, sample_weight, starts, rows, len(old_features)
         )
         n_outputs = labels.shape[0]
         dense_row, offsets, outputs, *values = sparse_update.merge(

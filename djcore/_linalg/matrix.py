@@ -189,9 +189,11 @@ class SparseMatrix(Matrix):
     def with_values(self, values: Array) -> Self:
         return cast(Self, SparseMatrix(self.indptr, self.indices, values, self.shape))
 
-    def take(self, *, rows: Array | slice | None = None, columns: Array | None = None) -> Matrix:
+    def take(
+        self, *, rows: Array | slice | None = None, columns: Array | None = None
+    ) -> SparseMatrix:
         if not isinstance(rows, slice):
-            return super().take(rows=rows, columns=columns)
+            return cast(SparseMatrix, super().take(rows=rows, columns=columns))
         indptr, span = self.indptr_of(rows), self.span_of(rows)
         shape = len(indptr) - 1, self.shape[1]
         part = SparseMatrix(indptr - indptr[0], self.indices[span], self.values[span], shape)

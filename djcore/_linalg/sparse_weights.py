@@ -113,7 +113,7 @@ class SparsityPattern:
         """
         compiled = self.compiled()
 
-        def run(features: slice) -> Array | None:
+        def run(features: slice) -> Any:
             out = [] if shape is None else [np.zeros(shape)]
             kernel(compiled, features.start, features.stop, *arguments, *out)
             return out[0] if out else None

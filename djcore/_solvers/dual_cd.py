@@ -159,7 +159,7 @@ class _DualState:
     def identity(self) -> State:
         """Numbers that tell one fit from another. The dual variables need the rows in one order."""
         X, targets, reg = self._X, self._shard.targets, self._objective.terms[0].reg
-        numbers = [*divmod(checksum(X.indptr, X.indices, targets.classes), 1 << 16)]
+        numbers: list[Any] = [*divmod(checksum(X.indptr, X.indices, targets.classes), 1 << 16)]
         numbers += [reg.g, reg.alpha, reg.C, reg.damping or 0]
         numbers += [self.initial_value().value, np.abs(X.values).sum(dtype=np.float64)]
         numbers += [targets.weights @ np.arange(X.shape[0]), X.values.itemsize]

@@ -271,7 +271,7 @@ class _Run:
     ) -> None:
         if sum(part.total(_duals_bytes) for part in duals) > self._settings.max_gathered_bytes:
             return
-        by_round = [part.collect(dict) for part in duals]
+        by_round: list[Any] = [part.collect(dict) for part in duals]
         self._save_unfinished(
             p.state([by_round[k - offsets[g]][g][p.position] for k in range(len(duals))])
             for g, group in enumerate(groups)
@@ -283,12 +283,12 @@ class _Run:
         """The history is the loss that each epoch met, or a block's last once it has ended."""
         losses = [self._state[f"losses{k}"] for k in range(len(self._blocks))]
         n_epochs = max(map(len, losses))
-        history = sum(np.pad(part, (0, n_epochs + 1 - len(part)), "edge") for part in losses)
+        history = np.sum([np.pad(p, (0, n_epochs + 1 - len(p)), "edge") for p in losses], axis=0)
         if self._objective.is_binary:
             history *= 2
             for weights, intercepts in self._solution:
                 weights.dense[:, 0], intercepts[0] = -weights.dense[:, 1], -intercepts[1]
-        self._monitor.history = np.asarray(history).tolist()
+        self._monitor.history = history.tolist()
         self._monitor.reason = "tolerance" if self._state["converged"].all() else "max_iter"
         return self._solution
 

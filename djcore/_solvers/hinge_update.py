@@ -39,7 +39,7 @@ def update_hinge(
     def solve(block: slice) -> Array:
         # The kernel reads a first column even where there is none.
         lanes = Lanes.empty(len(features) + 1, len(features) + 1, intercepts[block], intercept_gram)
-        place = block.start, block.stop, lanes.row_of_column, lanes.table
+        place: Any = block.start, block.stop, lanes.row_of_column, lanes.table
         sparse_update.copy_block(*stored, *place, False)
         duals = Duals.zeros(shard.rows, np.arange(block.start, block.stop))
         rng = np.random.default_rng([*seed, block.start])

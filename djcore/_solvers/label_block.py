@@ -85,7 +85,7 @@ class Lanes(NamedTuple):
         new = np.empty(max(2 * len(duals.values), 4 * X.shape[0]) + run_size, np.float32)
         run_ns = duals.run_length * (30 + 4 * X.values.size / max(X.shape[0], 1))
         longest = np.diff(X.indptr[:: duals.run_length], append=X.indptr[-1]).max()
-        scratch = [
+        table_rows, run_values = [
             np.empty(longest + hinge.N_PREFETCHED, dtype) for dtype in (np.int32, np.float32)
         ]
         for piece in split(len(order), run_ns, max_chunks=1):
@@ -108,7 +108,8 @@ class Lanes(NamedTuple):
                     duals.values,
                     new,
                     n_written,
-                    *scratch,
+                    table_rows,
+                    run_values,
                     sums,
                 )
                 if (first := first + n_done) < piece.stop:

@@ -97,9 +97,9 @@ def _write_encoder(encoder: Encoder) -> dict[str, Any]:
         return {
             "variables": [{"categories": values, "bin_edges": edges} for values, edges in pairs]
         }
-    if isinstance(encoder, inference.VectorEncoder):
-        return write_vector_encoder(encoder)
-    return {"vectorizer": encoder.vectorizer} if isinstance(encoder, DocumentEncoder) else {}
+    if isinstance(encoder, DocumentEncoder):
+        return {"vectorizer": encoder.vectorizer}
+    return write_vector_encoder(encoder) if isinstance(encoder, inference.VectorEncoder) else {}
 
 
 def _read_numbers(user: str, signed: bool, fields: Fields, _: Any, columns: Columns) -> Any:

@@ -118,7 +118,7 @@ def _is_empty(family: Any, rows: Matrix | _Sequences | Array) -> Array:
     if isinstance(rows, _Sequences):
         return rows.n_known(family.pooled.emissions.shape[1]) == 0
     if isinstance(rows, np.ndarray):
-        return (rows < 0).all(axis=1)
+        return rows.max(axis=1) < 0
     if isinstance(family, MultinomialFamily):
         return rows.row_sums_of(lambda values: 1.0 * (values > 0)) == 0
     return rows.row_sums_of(lambda values: 1.0 * np.isnan(values)) == rows.shape[1]

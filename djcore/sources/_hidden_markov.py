@@ -97,7 +97,8 @@ class HiddenMarkov(Source):
 
     def _draw(self, component: int, n: int, rng: np.random.Generator) -> Array:
         sequences = super()._draw(component, n, rng)
-        return np.array(self._reader().write(sequences), object)[:, None]  # type: ignore[arg-type]
+        strings = self._reader().write(sequences)  # type: ignore[arg-type]
+        return np.array(strings, dtype=object)[:, None]
 
     def _salience(self) -> Array:
         """That of the letters' frequencies, for the one column."""

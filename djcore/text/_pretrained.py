@@ -128,10 +128,11 @@ class PretrainedModel:
         # Our own threads take a batch each. A pool of the runtime's would hang a forked child.
         options.intra_op_num_threads = 1
         try:
-            tokenizer, settings, pooling = (
+            found: list[dict[str, Any]] = [
                 json.loads(path.read_bytes()) if path in files else {}
                 for path in map(folder.joinpath, _SETTINGS)
-            )
+            ]
+            tokenizer, settings, pooling = found
             self._tokenizer = _tokenizer(tokenizers, tokenizer, settings.get("max_seq_length"))
             self._session = onnxruntime.InferenceSession(
                 files[0], options, ["CPUExecutionProvider"]

@@ -31,9 +31,7 @@ class HingeRows(NamedTuple):
     weights: Array
 
     def take(self, rows: Array | slice) -> HingeRows:
-        X = self.X.take(rows=rows)
-        assert isinstance(X, SparseMatrix)
-        return HingeRows(X, self.labels[:, rows], self.weights[rows])
+        return HingeRows(self.X.take(rows=rows), self.labels[:, rows], self.weights[rows])
 
     def label_sums(self) -> sparse.csr_array:
         """The weighted sum of each label's rows, of shape (n_labels, n_features)."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.special import kl_div, logsumexp
 from sklearn.base import clone
 from sklearn.metrics import log_loss
@@ -95,7 +95,7 @@ def test_the_densities_are_normalised_multinomials(name):
     for source in model.sources_:
         assert_allclose(source.mean_.sum(axis=1), 1, rtol=1e-6)
         counts, p = rows[:, None, source.columns_], normalize(source.mean_, "l1")
-        joint += stats.multinomial.logpmf(counts, counts.sum(axis=2), p)
+        joint += gammaln(counts.sum(axis=2) + 1) + (xlogy(counts, p) - gammaln(counts + 1)).sum(2)
     assert_allclose(model.predict_joint_log_proba(rows), joint, atol=1e-4)
     assert_allclose(model.score_samples(NEW[:20]), logsumexp(joint, axis=1), atol=1e-4)
     assert_array_equal(model.predict(rows), joint.argmax(axis=1))
