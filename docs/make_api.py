@@ -62,8 +62,6 @@ def _members(cls: type) -> Iterator[Entry]:
 
 
 def _function(member: Any) -> Any:
-    # scikit-learn's `available_if` keeps it as `fn`.
-    member = getattr(member, "fn", member)
     return next(
         (getattr(member, a) for a in ("fget", "func", "fn", "__func__") if hasattr(member, a)),
         member,

@@ -9,6 +9,7 @@ docs/internals/derivation.md has the dual.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 

@@ -5,6 +5,7 @@ stream's objective with the dual variables of the earlier rows held fixed.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.special import kl_div, logsumexp
+from scipy.special import gammaln, kl_div, logsumexp, xlogy
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.naive_bayes import MultinomialNB
