@@ -1,8 +1,6 @@
 """Turns scores into probabilities, by a few numbers that are fitted on held-out rows."""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
-from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -15,7 +13,8 @@ from .._linalg import fixed_slices
 _PENALTY = 2.0
 _MIN_SCALE = 1e-3
 # This many scores, in each term, stay in the cache.
-_SCORES_PER_BLOCK = 1 << 15
+_SCORES_PER_BLOCK = 1 << 16
+_MANY_CLASSES = 128
 
 #: A label's scores are counted in bins with these centres.
 SCORE_BINS = np.linspace(-3, 3, 1201)
@@ -41,9 +40,10 @@ def fit_score_weights(
     it also takes the step that is too small to check, so that x does not jump with the scores.
     `precision` (len(x),) adds to the pull, for what earlier rows have shown.
     """
+    terms = [scores, *(np.broadcast_to(term, scores.shape) for term in others)]
     blocks = parallel_map(
-        lambda rows: _ScoreBlock.of(scores, others, rows, codes, weights),
-        fixed_slices(len(codes), max(_SCORES_PER_BLOCK // scores.shape[1], 16)),
+        lambda rows: _ScoreBlock([term[rows] for term in terms], codes[rows], weights[rows]),
+        fixed_slices(len(codes), max(_SCORES_PER_BLOCK // scores.shape[1], 1)),
     )
     pull = _PENALTY + precision
 
@@ -70,53 +70,43 @@ def fit_score_weights(
         x, (value, gradient, hessian) = x + step, trial
         if x[0] < _MIN_SCALE:
             break
-    return x, np.vstack(parallel_map(lambda block: block.softmax(x)[0].T, blocks))
+    return x, np.vstack(parallel_map(lambda block: block.probabilities(x), blocks))
 
 
-class _ScoreBlock(NamedTuple):
-    """Some rows' terms (n_terms, n_classes, n_samples). NumPy is slow along a short last axis."""
+class _ScoreBlock:
+    """Some rows' terms. NumPy is slow along a short last axis, so few classes come first."""
 
-    terms: Array
-    weights: Array
-    #: Each term's weighted sum at the rows' own classes.
-    observed: Array
-
-    @classmethod
-    def of(
-        cls, scores: Array, others: Sequence[Array], rows: slice, codes: Array, weights: Array
-    ) -> Self:
-        terms = np.empty((1 + len(others), *scores[rows].shape[::-1]), scores.dtype)
-        for term, given in zip(terms, (scores, *others), strict=True):
-            term[:] = given[rows].T if given.ndim == 2 else given[:, None]
+    def __init__(self, terms: list[Array], codes: Array, weights: Array) -> None:
+        self._axis, self._weights = -1 if terms[0].shape[1] >= _MANY_CLASSES else -2, weights
+        shape = terms[0].shape if self._axis == -1 else terms[0].shape[::-1]
+        self._terms = np.empty((len(terms), *shape), terms[0].dtype)
+        for own, term in zip(by_row := self._terms.swapaxes(self._axis, -1), terms, strict=True):
+            own[:] = term
         # An unbounded loss in one row would decide the scale alone.
-        np.maximum(terms[0] - terms[0].max(axis=0), -1e4, out=terms[0])
-        observed = terms[:, codes[rows], np.arange(terms.shape[2])] @ weights[rows]
-        return cls(terms, weights[rows], observed)
+        first = self._terms[0]
+        np.maximum(first - first.max(self._axis, keepdims=True), -1e4, out=first)
+        self._observed = by_row[:, np.arange(len(codes)), codes] @ weights
 
-    def softmax(self, x: Array) -> tuple[Array, Array]:
-        """The probabilities (n_classes, n_samples), and each row's log-normaliser."""
-        flat = self.terms.reshape(len(x), -1)
-        z = (x.astype(flat.dtype) @ flat).reshape(self.terms.shape[1:])
-        z -= (highest := z.max(axis=0))
+    def _softmax(self, x: Array) -> tuple[Array, Array]:
+        flat = self._terms.reshape(len(x), -1)
+        z = (x.astype(flat.dtype) @ flat).reshape(self._terms.shape[1:])
+        z -= (highest := z.max(self._axis, keepdims=True))
         P = passes.exp(z)
-        P /= (totals := P.sum(axis=0))
-        return P, highest + np.log(totals, dtype=np.float64)
+        P /= (totals := P.sum(self._axis, keepdims=True))
+        return P, (highest + np.log(totals, dtype=np.float64)).ravel()
+
+    def probabilities(self, x: Array) -> Array:
+        """Of shape (n_samples, n_classes)."""
+        return self._softmax(x)[0].swapaxes(self._axis, -1)
 
     def sums(self, x: Array) -> tuple[float, Array, Array]:
         """The log-loss, its gradient and its Hessian."""
-        P, norms = self.softmax(x)
-        weighted = P * self.terms
-        means = weighted.sum(axis=1).astype(np.float64)
-        moments = np.empty((len(x), len(x)))
-        for j, k in combinations_with_replacement(range(len(x)), 2):
-            products = np.einsum("ki,ki->i", weighted[j], self.terms[k])
-            moments[j, k] = moments[k, j] = self.weights @ products
-        hessian = moments - (means * self.weights) @ means.T
-        return (
-            self.weights @ norms - x @ self.observed,
-            means @ self.weights - self.observed,
-            hessian,
-        )
+        (P, norms), weights = self._softmax(x), self._weights
+        means = np.einsum("ik,jik->ji" if self._axis == -1 else "ki,jki->ji", P, self._terms)
+        P *= np.expand_dims(weights.astype(P.dtype), self._axis)
+        centered = (self._terms - np.expand_dims(means, self._axis)).reshape(len(x), -1)
+        hessian = np.array([centered @ (P.ravel() * term) for term in centered], np.float64)
+        return weights @ norms - x @ self._observed, means @ weights - self._observed, hessian
 
 
 def count_scores(scores: Array, weights: Array) -> Array:
