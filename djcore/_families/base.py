@@ -33,7 +33,7 @@ MANY_ROWS = 1 << 16
 
 @dataclass(frozen=True)
 class Regularizer:
-    """One source's prior and penalty, in the terms of docs/guide/model.md."""
+    """One source's prior and penalty, in the terms of docs/internals/derivation.md."""
 
     #: The generative weight, which multiplies the log prior.
     g: float

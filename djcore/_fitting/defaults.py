@@ -1,5 +1,5 @@
-"""The "auto" settings. docs/guide/model.md explains them; `python -m bench defaults` checks
-them."""
+"""The "auto" settings. docs/internals/auto-rules.md explains them; `python -m bench defaults`
+checks them."""
 
 from typing import NamedTuple
 

@@ -1,6 +1,6 @@
 """Multinomial densities whose decisions are trained on the squared hinge.
 
-docs/guide/many-classes.md has the method.
+docs/internals/auto-rules.md has the method.
 """
 
 from __future__ import annotations

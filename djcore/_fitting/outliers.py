@@ -1,7 +1,7 @@
 """Finds training rows so far from the rest that they would set a Gaussian's variance alone.
 
 A long tail has values at every distance, and a code such as 99999 lies beyond an empty gap.
-docs/guide/sources.md has the rule.
+docs/internals/auto-rules.md has the rule.
 """
 
 import warnings

@@ -1,7 +1,7 @@
 """Sources of unlike kinds in one model: each kind is trained its own way, and then weighted.
 
 Texts take the squared hinge, each embedding a logistic regression, and the other sources the log
-loss. docs/guide/defaults.md has the method.
+loss. docs/internals/auto-rules.md has the rule.
 """
 
 from __future__ import annotations

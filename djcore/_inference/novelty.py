@@ -1,4 +1,4 @@
-"""How unlike the training rows a row is. docs/guide/decisions.md has the rule."""
+"""How unlike the training rows a row is. docs/internals/derivation.md has the rule."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -2,7 +2,7 @@
 
 Plain EM follows the clusters wherever they lead. Here it is tempered, tied to a classifier of
 the labelled rows, and stopped early. The check chooses how closely it is tied.
-docs/guide/unlabeled.md has the method.
+docs/internals/auto-rules.md has the method.
 """
 
 from __future__ import annotations

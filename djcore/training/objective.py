@@ -1,4 +1,4 @@
-"""The loss: minus the objective J of docs/guide/model.md, less a constant of the data.
+"""The loss: minus the objective J of docs/internals/derivation.md, less a constant.
 
 The shards give sums over their rows. The regulariser joins those here, once.
 """
