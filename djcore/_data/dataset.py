@@ -437,7 +437,8 @@ def as_dataset(X: Any) -> Dataset:
     if getattr(getattr(X, "dtype", None), "names", None):
         X = pd.DataFrame(X)
     if items := _items(X):
-        first = next((x for x in items if isinstance(x, str) or pd.isna(x) is not True), "")
+        given = (x for x in items if x is not None)
+        first = next((x for x in given if isinstance(x, str) or pd.isna(x) is not True), "")
         if isinstance(first, str | bytes):
             return Documents(items)
         if isinstance(first, Mapping):

@@ -223,7 +223,7 @@ class HingeDensityProblem(NamedTuple):
         """Source k with these weights, its pseudo-count, and what the classes' logits must gain.
 
         A row's score loses its total times the class's log-normaliser. Those are nearly equal,
-        and the logits make up for the rest at the mean total.
+        and the logits make up for the rest at the mean total, or at 0 if most rows are empty.
         """
         by_word, by_class = self.linear.source_sums(k).totals()
         groups, n_used = self.groups[k], np.count_nonzero(by_word)
@@ -235,7 +235,8 @@ class HingeDensityProblem(NamedTuple):
         family = SparseMultinomialFamily(groups, pooled, weights.pattern, np.dtype(np.float32))
         family.lengths = self.lengths[k]
         source = FittedSource.of(self.encoders[k], family, weights.values)
-        return source, alpha, by_word.sum() / self.linear.sums.weight * source.params.log_norm
+        total = by_word.sum() / self.linear.sums.weight if np.median(family.lengths) else 0
+        return source, alpha, total * source.params.log_norm
 
 
 def calibrated_model(

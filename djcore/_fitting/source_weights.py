@@ -1,4 +1,4 @@
-"""A weight for each source's scores, from held-out rows. docs/internals/auto-rules.md has the rule."""
+"""A weight for each source, from held-out rows. docs/internals/auto-rules.md has the rule."""
 
 from __future__ import annotations
 

@@ -119,7 +119,7 @@ class Lanes(NamedTuple):
         return sums
 
 
-class _Table(NamedTuple):
+class _OpenTable(NamedTuple):
     lanes: Lanes
     #: A view of the common features' weights, and the flat positions of the other pairs.
     dense: Array
@@ -144,10 +144,10 @@ class LabelBlock:
         self._features = np.concatenate(features)
         self._lanes = np.arange(len(labels), dtype=np.int8).repeat(list(map(len, features)))
         self._packed: BlockWeights | None = None
-        self._opened: _Table | None = None
+        self._opened: _OpenTable | None = None
         self._intercepts = _padded(2 * objective.frequencies[labels] - 1)
 
-    def _open(self) -> _Table:
+    def _open(self) -> _OpenTable:
         if self._opened is not None:
             return self._opened
         n_common, n_rows, width = len(self._common), self._n_features, _width_for(len(self.labels))
@@ -165,7 +165,7 @@ class LabelBlock:
         dense = table[common, : len(self.labels)]
         dense[:], table.ravel()[places] = (0, 0) if self._packed is None else self._packed[:2]
         lanes = Lanes(row_of_column, table, self._intercepts, self._intercept_gram)
-        self._opened = _Table(lanes, dense, places)
+        self._opened = _OpenTable(lanes, dense, places)
         return self._opened
 
     def weights(self) -> BlockWeights:

@@ -64,7 +64,11 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    cluster[1].wait_for_workers(2)
+    # A nanny cannot replace a killed worker during a test, as the config then holds the client.
+    for nanny in cluster[0].workers.values():
+        if not nanny.is_alive():
+            cluster[0].sync(nanny.instantiate)
+    cluster[1].wait_for_workers(2, timeout=60)
     with dask.config.set(scheduler=cluster[1]):
         yield cluster[1]
 

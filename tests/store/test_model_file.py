@@ -41,7 +41,7 @@ from ..saved import ANSWERS, CASES, answers, fitted, rows
 
 #: What a file leaves out on purpose: caches, and what only the fit that made it could use.
 LEFT_OUT = {
-    *("tokenizer", "vocabulary_", "_splits", "_support", "dense_row"),
+    *("tokenizer", "vocabulary_", "_splits", "_support", "dense_row", "_whiteners", "_chain"),
     *("_held_out", "_held_out_accuracy"),
     *("penalty_factor", "sums", "pooled_covariance", "mean_prior", "mean_row", "mean_squares"),
 }

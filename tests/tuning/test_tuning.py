@@ -242,6 +242,14 @@ def test_copies_of_a_row_do_not_leak(form):
     assert model.cv_results_["mean_test_accuracy"][model.best_index_] < 0.75
 
 
+@pytest.mark.parametrize("n_samples", [100, 300])
+def test_one_comment_among_many_rows_does_not_move_the_others(n_samples):
+    y = np.arange(n_samples) % 2
+    comments = ["so very good to see"] + [None] * (n_samples - 1)
+    P = JointDensityClassifier("text").fit(comments, y).predict_proba(comments)
+    assert_allclose(P[1:], 0.5, atol=0.05)
+
+
 def test_texts_with_few_words():
     words = ["good", "bad", "nice", "awful"]
     assert JointDensityClassifierCV("text").fit(words, [1, 0, 1, 0]).predict(words).tolist() == [
