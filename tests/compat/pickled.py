@@ -190,8 +190,11 @@ def made(name):
 
 
 def made_with_log_loss(name):
-    """As the first release made it, whose "auto" never took the squared hinge."""
-    with mock.patch.object(JointSettings, "takes_hinge", return_value=False):
+    """As the first release made it, whose "auto" never took the squared hinge or word features."""
+    with (
+        mock.patch.object(JointSettings, "takes_hinge", return_value=False),
+        mock.patch("djcore.fisher._classifier.is_word_mixture", return_value=False),
+    ):
         return made(name)
 
 

@@ -7,6 +7,7 @@ import uuid
 import zoneinfo
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,8 @@ from ..saved import ANSWERS, CASES, answers, fitted, rows
 
 #: What a file leaves out on purpose: caches, and what only the fit that made it could use.
 LEFT_OUT = {
-    *("tokenizer", "vocabulary_", "_splits", "_support", "dense_row", "_whiteners", "_chain"),
+    *("tokenizer", "vocabulary_", "_splits", "_support", "dense_row"),
+    *("_chain", "few_texts"),
     *("_held_out", "_held_out_accuracy"),
     *("penalty_factor", "sums", "pooled_covariance", "mean_prior", "mean_row", "mean_squares"),
 }
@@ -82,6 +84,10 @@ def assert_same(a, b, where="model"):
     elif isinstance(a, list | tuple):
         assert_same(dict(enumerate(a)), dict(enumerate(b)), where)
     elif isinstance(a, BaseEstimator) or type(a).__module__.startswith("djcore"):
+        # A cached property that one has computed must come out the same in the other.
+        for name in (vars(a).keys() ^ vars(b).keys()) - LEFT_OUT:
+            if isinstance(getattr(type(a), name, None), cached_property):
+                getattr(a, name), getattr(b, name)
         assert_same(vars(a), vars(b), where)
     else:
         assert a is b or a == b or (a != a and b != b), where

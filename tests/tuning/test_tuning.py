@@ -261,8 +261,11 @@ def test_texts_with_few_words():
     y = np.arange(30) % 2
     X = pd.DataFrame({"x": y + np.arange(30) / 99, "comment": ["so very good"] + [None] * 29})
     assert JointDensityClassifierCV("infer").fit(X, y).score(X, y) == 1
+    wordless = X.assign(comment="? ! 1")
+    # The default has character n-grams, which this text does have.
+    assert JointDensityClassifier("infer").fit(wordless, y).score(X, y) == 1
     with pytest.warns(UserWarning, match="holds no word"):
-        assert JointDensityClassifier("infer").fit(X.assign(comment="? ! 1"), y).score(X, y) == 1
+        assert JointDensityClassifier("infer", loss="log").fit(wordless, y).score(X, y) == 1
 
 
 @pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr", lambda m, X, y: m.score(X, y)])
