@@ -22,6 +22,7 @@ _CASES: dict[str, tuple[Any, Callable[[], Any]]] = {
     "20news-native": (JointDensityClassifier(solver="native"), lambda: datasets.vectors("20news")),
     "20news-loglinear": (LogLinearClassifier(100), lambda: datasets.vectors("20news")),
     "20news-strings": (JointDensityClassifier("text"), lambda: datasets.texts("20news")),
+    "reddit50": (JointDensityClassifier(), lambda: datasets.vectors("reddit50")),
     "tweets": (JointDensityClassifier(), lambda: datasets.vectors("tweets")),
     "r8": (JointDensityClassifier(), lambda: datasets.vectors("r8")),
     "mnist": (JointDensityClassifier(n_components=5, random_state=0), datasets.mnist),

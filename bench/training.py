@@ -14,6 +14,7 @@ from .results import Cases, Row
 from .solvers import Solver, ours, peers
 
 _NAMES = {"20news": "20 Newsgroups"}
+STOPPED_EARLY = peers.LIBLINEAR_SVM.but("LIBLINEAR -s 1 -c 0.5 -e 0.5", c=0.5, e=0.5)
 
 
 def _solvers(case: str) -> list[Solver]:
@@ -26,7 +27,7 @@ def _solvers(case: str) -> list[Solver]:
     if peers.SVC.name in settings and not case.endswith("-halves"):
         name = f"{peers.SVC_THREADS.name}, tuned"
         tuned.insert(2, peers.SVC_THREADS.but(name, **settings[peers.SVC.name]))
-    return [ours("JointDensityClassifier"), peers.SVC, peers.LIBLINEAR_SVM, *tuned]
+    return [ours("JointDensityClassifier"), peers.SVC, peers.LIBLINEAR_SVM, STOPPED_EARLY, *tuned]
 
 
 def _summary(cases: Cases) -> Table:

@@ -5,8 +5,12 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 from unittest import mock
+
+import numpy as np
 
 from djcore._kernels import dispatch
 
@@ -43,6 +47,16 @@ def _measure(
     return rows, rates
 
 
+def _causes(X: Any, rounds: int, duration: float) -> dict[str, list[float]]:
+    """The seconds of X times the table, for each simplified X and number of components."""
+    matrices, times = kernels.simplified(kernels.laid_out(X)), []
+    for _, matrix, k in product(range(rounds), matrices.values(), COMPONENTS):
+        table, out = (np.ones((n, k), np.float32) for n in matrix.shape[::-1])
+        times.append(limits.best_seconds(partial(matrix.product, table, out=out), duration))
+    best = np.reshape(times, (rounds, len(matrices), -1)).min(axis=0)
+    return dict(zip(matrices, best.tolist(), strict=True))
+
+
 def tables(cases: Cases) -> Iterator[Table]:
     levels = list(dict.fromkeys(level for found in cases.values() for level in found["rates"]))
     header = ["GFLOP/s" if level == limits.FLOPS else f"{level}, GB/s" for level in levels]
@@ -61,6 +75,13 @@ def tables(cases: Cases) -> Iterator[Table]:
     header = ["Kernel", "Instruction set", *(f"{k} components" for k in COMPONENTS)]
     yield Table("Shares of the roofline", header, [[*key, *row] for key, row in cells.items()])
 
+    rows = [
+        [name, isa, *(f"{figures(1000 * seconds, 2)} ms" for seconds in times)]
+        for isa, found in cases.items()
+        for name, times in found["causes"].items()
+    ]
+    yield Table("Causes of the product's time", ["X", *header[1:]], rows)
+
 
 def run() -> None:
     caches = machine.caches()
@@ -73,7 +94,8 @@ def run() -> None:
     for isa in options.pick(dispatch.available(), [dispatch.current()]):
         with mock.patch.dict(os.environ, DJCORE_ISA=isa):
             (rows, rates), _ = in_fresh_process(_measure, X, caches, *effort)
-        results.record(isa, rows, rates=rates, caches=caches)
-        cases[isa] = {"rows": rows, "rates": rates}
+            causes, _ = in_fresh_process(_causes, X, *effort)
+        results.record(isa, rows, rates=rates, caches=caches, causes=causes)
+        cases[isa] = {"rows": rows, "rates": rates, "causes": causes}
     for table in tables(cases) if cases else ():
         table.show()

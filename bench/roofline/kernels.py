@@ -20,11 +20,24 @@ from .model import Work
 #: The operations of an exponential or a logarithm: a reduction, and a polynomial of degree 7.
 EXP = 22
 
+_FEW_COLUMNS = 32
+
 Kernel = tuple[str, Callable[[], Any], Work]
 
 
 def laid_out(X: Any) -> Any:
     return arrange(SparseMatrix.of(X))[0]
+
+
+def simplified(X: Any) -> dict[str, Any]:
+    """X, and copies with as many entries that lack one cause of delay, and then another."""
+    few_columns = (X.indices % _FEW_COLUMNS).astype(X.indices.dtype)
+    one_length = np.arange(X.shape[0] + 1) * (X.values.size // X.shape[0])
+    return {
+        "As it is": X,
+        "Every gathered row in L1": SparseMatrix(X.indptr, few_columns, X.values, X.shape),
+        "And rows of one length": SparseMatrix(one_length, few_columns, X.values, X.shape),
+    }
 
 
 def kernels(X: Any, k: int) -> Iterator[Kernel]:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
+
 from ..options import options
-from . import growth, rivals
+from . import rivals
 
 
 def run() -> None:
     # The real corpus is a large download, so it runs only when it is named.
-    cases = ["rivals", "growth", "cluster", *(["rcv1"] if "rcv1" in options.cases else [])]
+    cases = ["rivals", "doubling", "growth", "cluster", "workers"]
+    cases += ["rcv1"] if "rcv1" in options.cases else []
     for case in options.pick(cases, ["rivals"]):
-        if case == "growth":
-            growth.run()
-        elif case == "cluster":
-            from . import cluster
-
-            cluster.run()
-        else:
+        if case in ("rivals", "rcv1"):
             rivals.run(real=case == "rcv1")
+        else:
+            # Some need Dask, which may not be installed.
+            importlib.import_module(f"{__name__}.{case}").run()

@@ -21,8 +21,9 @@ from .base import Regularization, Regularizer, Statistics
 from .multinomial import MultinomialFamily
 from .table import MIN_PSEUDO_COUNT, TableRows
 
-# `equal_normalizers` takes this many steps, each this fraction of Newton's for one multiplier.
-_N_STEPS, _STEP_FRACTION = 3, 0.7
+# `equal_normalizers` takes up to this many steps, each this fraction of Newton's for one
+# multiplier. It takes none once the log-normalisers are this near to 0.
+_N_STEPS, _STEP_FRACTION, _LOG_NORM_TOL = 3, 0.7, 0.01
 _WEIGHTS_AT_A_TIME = 1 << 20
 
 
@@ -209,10 +210,9 @@ def equal_normalizers(weights: SparseWeights, counts: Array, totals: Array) -> A
     for step in range(_N_STEPS + 1):
         arguments = sparse_pattern.normalizer_sums, ratios, counts, multipliers, q
         norms, squares = weights.pattern.total(*arguments, shape=(2, len(totals)))
-        if step < _N_STEPS and weights.values.size:
-            change = (
-                _STEP_FRACTION * np.log(norms) / np.maximum(multipliers * squares / norms, 1e-3)
-            )
-            multipliers *= np.exp(change.clip(-1, 1))
-            multipliers /= multipliers.sum()
+        if step == _N_STEPS or not weights.values.size or abs(norms - 1).max() < _LOG_NORM_TOL:
+            break
+        change = _STEP_FRACTION * np.log(norms) / np.maximum(multipliers * squares / norms, 1e-3)
+        multipliers *= np.exp(change.clip(-1, 1))
+        multipliers /= multipliers.sum()
     return passes.log(q / q.sum())

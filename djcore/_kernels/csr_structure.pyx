@@ -1,6 +1,6 @@
 """Checks and rearranges the entries of a CSR matrix. `indptr` may be a slice of the matrix's."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from djcore._kernels.dispatch cimport index, real
@@ -11,17 +11,19 @@ cdef enum:
 
 
 def check_indices(const int64_t[::1] indptr, const index[::1] indices, Py_ssize_t width):
-    cdef Py_ssize_t i, k
-    cdef int64_t previous
-    cdef bint outside = False, unsorted = False
+    cdef Py_ssize_t i, k, first = indptr[0], end = indptr[indptr.shape[0] - 1], n_falls = 0
+    cdef index last = <index>min(width - 1, INT32_MAX if sizeof(index) == 4 else INT64_MAX)
+    cdef index outside = 0
     with nogil:
-        for i in range(indptr.shape[0] - 1):
-            previous = -1
-            for k in range(indptr[i], indptr[i + 1]):
-                outside |= <uint64_t><int64_t>indices[k] >= <uint64_t>width
-                unsorted |= indices[k] <= previous
-                previous = indices[k]
-    return not outside, not unsorted
+        # These loops ignore the rows, so that they vectorise. An index may fall where a row starts.
+        for k in range(first, end):
+            outside |= (indices[k] < 0) | (indices[k] > last)
+        for k in range(first + 1, end):
+            n_falls += indices[k] <= indices[k - 1]
+        for i in range(1, indptr.shape[0] - 1):
+            if first < indptr[i] < indptr[i + 1]:
+                n_falls -= indices[indptr[i]] <= indices[indptr[i] - 1]
+    return not outside, not n_falls
 
 
 def has_duplicates(const int64_t[::1] indptr, const index[::1] indices, unsigned char[::1] seen):
@@ -189,10 +191,13 @@ def hash_rows(
     cdef Py_ssize_t i, k
     cdef float x
     cdef uint32_t word
+    cdef uint64_t total
     with nogil:
         for i in range(indptr.shape[0] - 1):
+            total = 0
             for k in range(indptr[i], indptr[i + 1]):
                 x = <float>values[k]
                 memcpy(&word, &x, 4)
-                if x != 0:
-                    out[i] += mix((<uint64_t>indices[k] << 32) + word)
+                if word << 1:
+                    total += mix((<uint64_t>indices[k] << 32) + word)
+            out[i] += total

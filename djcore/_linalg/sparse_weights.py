@@ -288,7 +288,8 @@ class SparseWeights(Weights):
                 out[rows] += outer[0][rows, None] * outer[1]
             sparse_weights.product(*_entries(X, rows, out.dtype), *weights, out[rows])
 
-        parallel_map(add, X.row_chunks(self.shape[1] // 2))
+        # Finding a feature's entries costs as much as 40 dense columns.
+        parallel_map(add, X.row_chunks(40 + self.shape[1] // 2))
 
 
 def _doubles(x: Array) -> Array:

@@ -56,7 +56,7 @@ def _summed_rows(X: SparseMatrix, weights: Array, rows: Array, spans: Array) -> 
     ends = ends[indptr_from_lengths(spans[:, 1] - spans[:, 0])]
     # A label's sum does not depend on its group, so the groups may depend on the threads.
     n_groups = min(n_chunks(2 * ends[-1]), current_pool().size)
-    cuts = np.searchsorted(ends, np.arange(1, n_groups) * ends[-1] / n_groups)
+    cuts = np.searchsorted(ends[:-1] + ends[1:], 2 * np.arange(1, n_groups) * ends[-1] / n_groups)
     room, lengths = np.minimum(np.diff(ends), n_features), np.zeros(n_labels, np.int64)
 
     def add(group: slice) -> tuple[Array, Array]:
