@@ -5,8 +5,6 @@ stream's objective with the dual variables of the earlier rows held fixed.
 """
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -41,13 +39,13 @@ def update_hinge(
     def solve(block: slice) -> Array:
         # The kernel reads a first column even where there is none.
         lanes = Lanes.empty(len(features) + 1, len(features) + 1, intercepts[block], intercept_gram)
-        place: Any = *stored, block.start, block.stop, lanes.row_of_column, lanes.table
-        copy_block = partial(sparse_update.copy_block, *place)
-        copy_block(False)
+        assert lanes.row_of_column is not None
+        place = block.start, block.stop, lanes.row_of_column, lanes.table
+        sparse_update.copy_block(*stored, *place, back=False)
         duals = Duals.zeros(shard.rows, np.arange(block.start, block.stop))
         rng = np.random.default_rng([*seed, block.start])
         losses = [lanes.visit(shard, duals, rng, lambda: None)[0] for _ in range(n_epochs)]
-        copy_block(True)
+        sparse_update.copy_block(*stored, *place, back=True)
         intercepts[block] = lanes.intercepts[: block.stop - block.start]
         return np.array(losses)
 
