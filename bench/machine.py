@@ -13,7 +13,14 @@ from djcore._kernels import dispatch
 from djcore._kernels.threads import thread_count
 
 THREADS = thread_count(-1)
-_PACKAGES: tuple[str, ...] = ("numpy", "scipy", "scikit-learn", "liblinear-multicore", "snapml")
+_PACKAGES: tuple[str, ...] = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pandas",
+    "liblinear-multicore",
+    "snapml",
+)
 _PACKAGES += ("fasttext-numpy2", "hmmlearn", "scikit-image", "pyhmmer")
 
 
