@@ -51,7 +51,7 @@ def info() -> None:
 
 @main.command()
 def demo() -> None:
-    """Train on SciPy's docstrings, beside two peers. Needs no download."""
+    """Sort SciPy's sentences by module, beside two peers. Needs no download."""
     from ._demo import run
 
     run()

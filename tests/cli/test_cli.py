@@ -27,8 +27,10 @@ def test_the_environment_caps_the_instruction_set():
 def test_demo():
     result = CliRunner().invoke(main, ["demo"], catch_exceptions=False)
     accuracies = [float(a) for a in re.findall(r"([\d.]+)% +\d+ ms", result.output)]
-    assert len(accuracies) == 3 and accuracies[0] > 90
-    assert re.search(r"signal .*filter", result.output)
+    assert len(accuracies) == 3 and accuracies[0] > max(60, max(accuracies) - 2)
+    assert re.search(r"signal._filter_design .*filter", result.output)
+    new, old = re.search(r"([\d.]+)% of theirs, and ([\d.]+)%", result.output).groups()
+    assert float(new) > 50 and float(old) > accuracies[0] - 4
 
 
 def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
