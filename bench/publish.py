@@ -2,7 +2,8 @@
 
 A page marks a place with a line `<!-- bench PART: TITLE -->` and a later `<!-- /bench -->`. It
 gets the part's tables and pictures whose titles start with TITLE; `<!-- bench machines -->` gets
-the machines. A place with no result stays as it is.
+the machines, and `<!-- bench summary -->` the table of summary.py. A place with no result stays as
+it is.
 
 A part that records numbers, not cells, has `tables(cases)`, and perhaps `pictures(cases)`.
 """
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from . import machine, results
 from .report import Table
+from .summary import summary
 
 ROOT = Path(__file__).resolve().parents[1]
 _PLACE = re.compile(r"^(<!-- bench (\w+)(?:: ([^\n]*))? -->\n).*?^(<!-- /bench -->)", re.M | re.S)
@@ -53,6 +55,8 @@ def update(folder: Path = results.FOLDER, root: Path = ROOT) -> list[Path]:
     """Fill the places in the README and the docs, and return the pages that changed."""
     parts = [path.stem for path in sorted(folder.glob("*.json"))]
     drawn = {part: draw(part, folder, root / "docs" / "images") for part in parts}
+    if (headline := summary(drawn)).rows:
+        drawn["summary"] = {headline.title: headline}
     changed = []
     for page in [*root.glob("*.md"), *root.glob("docs/**/*.md")]:
 

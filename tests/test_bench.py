@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from sklearn.metrics import log_loss
 from sklearn.mixture import GaussianMixture
 
-from bench import datasets, downloads, loglinear, publish, race, report, results, toys
+from bench import datasets, downloads, loglinear, publish, race, report, results, summary, toys
 from bench.__main__ import PARTS, QUICK, main
 from bench.objectives import Logistic, gaussian_log_likelihood
 from bench.options import Options, options
@@ -107,8 +107,28 @@ def test_the_places_in_the_docs_name_parts():
     for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
         text = page.read_text("utf-8")
         named = re.findall(r"^<!-- bench (\w+)", text, re.MULTILINE)
-        assert set(named) <= {*PARTS, "machines"}
+        assert set(named) <= {*PARTS, "machines", "summary"}
         assert len(named) == len(re.findall(r"^<!-- /bench -->", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        ("90.00", ["close", "89.8% in 1.0 s", "**0.50**"]),
+        ("95.00", ["best", "91.0% in 8.0 s", "4.00"]),
+    ],
+)
+def test_the_summary_takes_the_fastest_peer_that_is_as_accurate(ours, expected):
+    rows = [
+        ["JointDensityClassifier", ours, "2.00 (1.90 to 2.10)"],
+        ["JointDensityClassifier, tuned tol", "99.00", "0.100"],
+        ["rough", "80.00", "0.100"],
+        ["best", "91.00", "8.00"],
+        ["close", "89.80", "1.00"],
+    ]
+    table = report.Table("r8: fitting", ["Solver", "Accuracy (%)", "Seconds"], rows)
+    [line] = summary.summary({"training": {table.title: table}}).rows
+    assert line[2:] == expected
 
 
 def test_rivals_take_turns_and_a_slow_one_runs_once(monkeypatch):

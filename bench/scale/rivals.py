@@ -31,7 +31,7 @@ def rcv1() -> Split:
 
 def _solvers(n_rows: int) -> list[Solver]:
     sgd = peers.SGD.but("SGDClassifier, log loss", loss="log_loss", alpha=1 / n_rows)
-    early = [sgd.but(f"The same, stopped after {k} epochs", max_iter=k, tol=None) for k in (2, 4)]
+    early = [sgd.but(f"SGDClassifier, {k} epochs", max_iter=k, tol=None) for k in (2, 4)]
     return [ours("JointDensityClassifier"), sgd, *early, ours("LogLinearClassifier")]
 
 
