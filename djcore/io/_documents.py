@@ -44,6 +44,12 @@ def read_label_text(lines: LineReader) -> Iterator[Chunk]:
         yield _chunk(file, list(rows), label=labels, text=[row[1] for row in rows.values()])
 
 
+def unquoted_fasttext(line: str) -> str:
+    """Without the quotes that a CSV writer puts round a whole line."""
+    found = "__label__" in line and re.fullmatch(r'"((?:[^"]++|"")*+)"', line)
+    return found[1].replace('""', '"') if found else line
+
+
 def split_fasttext(line: str) -> tuple[list[str], str]:
     """A line's labels and its text. A label may end in a separator, or run into the next."""
     if line.startswith("__label__") and line.count("__label__") == 1:
@@ -57,6 +63,7 @@ def split_fasttext(line: str) -> tuple[list[str], str]:
 
 def read_fasttext(lines: LineReader) -> Iterator[Chunk]:
     """Lines such as `__label__NAME text`, as the columns label and text. Several make a list."""
+    lines.rewrite(unquoted_fasttext)
     # In `__label__a,some text`, the comma ends the label: what follows it varies far more.
     words = {line.split()[0] for line in lines.sample() if line.strip()}
     heads = [re.match(r"[^,;|]*+[,;|](?!.*__label__)(?=.)", word) for word in words]

@@ -14,6 +14,7 @@ from ._units import split_unit
 from ._values import NUMBER, factorize, plain_floats, strings
 
 _MAX_EXTRA_ROWS = 3
+_MAX_SUMMARY_ROWS = 6
 _MIN_TO_COMPARE = 4
 _MAX_COMPARED_COLUMNS = 50
 # Sums are checked over about this many of the cells above.
@@ -22,6 +23,7 @@ _TOTAL = re.compile(
     r"(?i)\b(sub)?tot(als?|ale|aal|alt|aux)\b|\b(sum|summe|suma|somme|gesamt\w*|average|avg|mean"
     r"|overall|razem|итого|всего)\b|合计|合計|总计|総計|합계"
 )
+_STATISTIC = re.compile(r"(?i)(min(imum)?|max(imum)?|median|count|anzahl|sd|std?\.? ?(dev\w*)?):?")
 
 
 def count_subheaders(rows: list[list[str]], linenos: list[int], file: FileState) -> int:
@@ -64,6 +66,7 @@ def _n_unlike(row: list[str], below: list[list[str]]) -> int:
             all_recur = 1 not in counts.values()
             unlike += [top] * (is_long or all_recur)
             is_clear |= is_long and (top[-1] == "?" or (all_recur and len(counts) <= 10))
+            is_clear |= all_recur and top[-1] in "?:" and all(c[-1] != top[-1] for c in counts)
     return len(unlike) if is_clear or len(unlike) > 1 else 0
 
 
@@ -71,12 +74,12 @@ def without_totals(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """Looks at the end of each chunk, so that no row of a pipe waits for the next."""
     earlier: list[Chunk] = []
     for chunk in filter(len, chunks):
-        last = range(max(0, len(chunk) - _MAX_EXTRA_ROWS), len(chunk))
+        last = range(max(0, len(chunk) - _MAX_SUMMARY_ROWS), len(chunk))
         if (first := next((k for k in last if _is_total(chunk, k, earlier)), None)) is not None:
             # An average or a footnote may follow.
             rows = zip(*(strings(c[first + 1 :]) for c in chunk.columns.values()), strict=True)
             after = enumerate(rows, first + 1)
-            extra = [k for k, row in after if not any(row[1:]) or any(map(_TOTAL.match, row))]
+            extra = [k for k, row in after if not any(row[1:]) or any(map(_is_statistic, row))]
             also = f", with {plural(len(extra), 'line')} after it" * bool(extra)
             where = f"{chunk.file.name}, {chunk.file.unit} {chunk.rows[first]}"
             warn(f"{where} sums up the others, and is skipped{also}.")
@@ -85,6 +88,10 @@ def without_totals(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         earlier.append(chunk)
         while earlier[100:] or len(chunk.columns) * sum(map(len, earlier[1:])) > _MAX_SUMMED_CELLS:
             del earlier[0]
+
+
+def _is_statistic(text: str) -> bool:
+    return bool(_TOTAL.match(text) or _STATISTIC.fullmatch(text))
 
 
 def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
@@ -105,7 +112,12 @@ def _is_total(chunk: Chunk, k: int, earlier: list[Chunk]) -> bool:
             if words[2:] or len(text) > 30 or recurs:
                 return False
     is_named = any(map(_TOTAL.search, words))
+    n_above = k + sum(map(len, earlier))
     for name, text in row.items():
+        # A count of the rows, under a column of words.
+        if text == str(n_above) and not any(map(is_quantity, strings(above(name)[-1][-99:]))):
+            matches.append(n_above >= _MIN_TO_COMPARE and any(map(_is_statistic, words)))
+            continue
         found = False
         for decimal in ".," if "," in text or chunk.file.delimiter == ";" else ".":
             value = _amount(text, decimal)

@@ -25,6 +25,7 @@ from ._documents import (
     read_folder,
     read_label_text,
     read_lines,
+    unquoted_fasttext,
     visible_files,
 )
 from ._excel import WORKBOOK_MEMBERS, read_excel
@@ -237,8 +238,11 @@ def _text_format(sample: list[str], nonblank: list[str], file: FileState, known:
             "this is Vowpal Wabbit's format, which djcore does not read. Save it as CSV or "
             "svmlight; or, if bars part its cells, pass --delimiter '|'."
         )
-    if first.startswith("__label__") and (named != "csv" or "," not in first.split()[0]):
-        return "fasttext"
+    if (bare := unquoted_fasttext(first)).startswith("__label__"):
+        # In `__label__a,text`, a CSV file's first cell only happens to start so.
+        is_cell = named == "csv" and re.match(r"\S*,(?! [^\W\d]+ )", bare)
+        if not is_cell or any(line.count("__label__") > 1 for line in nonblank):
+            return "fasttext"
     if named:
         return named
     if any(FASTTEXT_LABEL.search(line) for line in nonblank if "__label__" in line):

@@ -269,6 +269,8 @@ def _embedded_rows(record: Any, like: Schema | None) -> list[Any] | None:
     if _all(dict, values):
         if all(map(str.isdecimal, record)) and not all(map(str.isdecimal, values[0])):
             return values
+        if len(values) > 3 and all(set(map(fold, row)) & set(LABELS) for row in values):
+            return values  # Rows under their ids.
         if all(map(str.isdecimal, index := values[0])) and all(
             column.keys() == index.keys() for column in values
         ):

@@ -165,9 +165,9 @@ class LineReader:
             n_bytes, n_lines = utf8_size(partial[0]), _count_breaks(text) + 1
             if "\r" in text and "\r" in (text := text.replace("\r\n", "\n").rstrip("\r")):
                 text = "\n".join(line.rstrip("\r") for line in text.split("\n"))
-            # Files that were joined, or written a line at a time, have more byte-order marks.
-            if "\ufeff" in text:
-                text = re.sub("\n\ufeff+", "\n", text.lstrip("\ufeff"))
+            # Files that were joined have byte-order marks, or DOS's Ctrl-Z, within them.
+            if "\ufeff" in text or "\x1a" in text:
+                text = re.sub("\n[\ufeff\x1a]+", "\n", text.lstrip("\ufeff\x1a"))
             if (n_skipped := max(0, skip + 1 - lineno)) < n_lines:
                 yield lineno + n_skipped, text.split("\n", n_skipped)[-1]
             self.file.lineno = lineno = lineno + n_lines

@@ -10,7 +10,7 @@ from .._errors import quoted, warn
 from .._kernels import Array
 from .._lazy import pd
 from ._chunks import Chunk, FileState, objects
-from ._dates import looks_like_date, possible_orders, to_dates
+from ._dates import MAX_DATE_LENGTH, looks_like_date, possible_orders, to_dates
 from ._units import HOURS, MINUTES, infer_unit, is_currency, parse_time, split_unit
 from ._values import NUMBER, distinct, factorize, plain_floats, spread, strings
 
@@ -32,7 +32,7 @@ def is_blank(text: str) -> bool:
 
 def is_quantity(text: str) -> bool:
     """Whether one cell is a number, perhaps with a unit, a time or a date."""
-    if len(text) > 60 or not _DIGIT.search(text):
+    if len(text) >= MAX_DATE_LENGTH or not _DIGIT.search(text):
         return False
     if NUMBER.fullmatch(text) or looks_like_date(text) or not np.isnan(parse_time(text)):
         return True
@@ -184,6 +184,13 @@ def parse_dates(chunk: Chunk, cells: Array, name: str, order: str) -> Array:
                 advice = "Pass " + " or ".join(f"--date-order {order}" for order in orders)
             cause = f"{quoted(text)} {problem}, in the column {quoted(name)}. {advice}."
             raise chunk.error(cause, int(np.argmax(codes == k)))
+    # Dates of birth are the usual case.
+    late = np.flatnonzero((values >= np.datetime64("2050")) & (values < np.datetime64("2069")))
+    if len(late) and (year := str(values[late[0]])[:4]) not in texts[late[0]]:
+        warn(
+            f"{file.name}: in {quoted(name)}, {quoted(texts[late[0]])} is taken to be in {year}. "
+            "For years before 1969, write all four digits."
+        )
     return np.asarray(values[codes])
 
 
@@ -221,7 +228,7 @@ def infer_numeric_type(cells: Array) -> str | None:
         return None if len(irregular) == len(cells) and any(texts) else "number"
     texts = texts if len(irregular) == len(cells) else factorize(cells)[1]
     some = [text for text in spread(texts) if not is_blank(text)]
-    if 4 * sum(len(text) < 60 and bool(_DIGIT.search(text)) for text in some) < len(some):
+    if 4 * sum(len(t) < MAX_DATE_LENGTH and bool(_DIGIT.search(t)) for t in some) < len(some):
         return None
     dated = [text for text in some if looks_like_date(text) and not NUMBER.fullmatch(text)]
     if 2 * len(dated) > len(some):

@@ -6,13 +6,14 @@ import re
 import unicodedata
 from collections import Counter
 
+from .._lazy import pd
 from ._values import NUMBER
 
 #: The units of times, which are read as hours. Under `MINUTES`, 59:30 is under an hour.
 HOURS, MINUTES = "h:mm", "m:ss"
 
 _ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_ASCII |= str.maketrans("\u2212\u2019\uffe5\uffe1", "-'¥£")
+_ASCII |= str.maketrans("\u2212\u2013\u2019\uffe5\uffe1", "--'¥£")
 _AMOUNT = re.compile(
     r"(?P<open>\()?(?P<sign>[+-]?)\s?(?P<prefix>[^\d\s.,()+-]{1,4}+(?:(?<=[\w/])\.)?)?"
     r"\s*+(?P<bracket>\()?"
@@ -21,12 +22,17 @@ _AMOUNT = re.compile(
     r"(?:[^\d\s(),]{1,12}+(?:[23]|(?<=[a-z]-)1|(?<=/)\d+\w+)?(?: (?=\w))?){1,3}+)?\)?"
 )
 _TIME = re.compile(
-    r"(\d{1,4})(?::| ?h(?:rs?|ours?)? ?|[時时]|(?=\s?[ap])|\.(?=\d\d\s?[ap]))"
+    r"(\d{1,4})(?::| ?h(?:rs?|ours?)? ?|[時时]|(?=\s?[ap])|\.(?=\d\d\s?(?:[ap]|uhr)))"
     r"(\d\d|\d(?= ?m))?(?<!:)(?::([0-5]\d))?([.,]\d+)?\s?"
     r"(?:([ap])\.?m\.?|h|hrs|uhr|m(?:in(?:ute)?s?)?|分|z|(?:(?<=:\d\d:\d\d)-|\+)\d\d(?::?\d\d)?)?"
     r"(?: ?(?:UTC|[A-Z]{2,3}T))?",
     re.IGNORECASE,
 )
+# As pandas, Python and ISO 8601 write one.
+_DURATION = re.compile(r"-?\d+ days?,? \+?\d\d?:\d\d:\d\d(\.\d+)?|P(\d+D)?T(\d+[HMS]){1,3}")
+_CJK_CLOCK = re.compile(r"(\d\d?)[時时시] ?(\d\d?)[分분](?: ?(\d\d?)[秒초])?")
+_HALF_FIRST = re.compile(r"(?:(上午|午前|오전|\bAM)|下午|午後|오후|\bPM) ?(\d\d?:[\d:]+)")
+_HALF_LAST = re.compile(r"(?i)(?<=\d)\s?(?:([ap])\.\s?m\b\.?|(π)\.?μ\.?|μ\.?μ\.?)")
 _SYMBOLS = {"usd": "$", "us$": "$", "eur": "€", "euro": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
 _SYMBOLS |= {"円": "¥", "元": "¥", "원": "₩"}
 
@@ -67,9 +73,21 @@ def split_unit(text: str) -> tuple[str, str] | None:
     return "-" * bool(is_negative) + numeral, unit
 
 
+def plain_clock(text: str) -> str:
+    """With a clock such as `9:30 p. m.` or `下午9時30分` written as `9:30 PM`."""
+    if text.isascii() and "." not in text and "M " not in text:
+        return text
+    text = _CJK_CLOCK.sub(lambda m: f"{m[1]}:{m[2]:0>2}:{m[3] or '':0>2}", text)
+    text = _HALF_FIRST.sub(lambda m: m[2] + (" AM" if m[1] else " PM"), text)
+    return _HALF_LAST.sub(lambda m: " AM" if m[2] or m[1] in ("a", "A") else " PM", text)
+
+
 def parse_time(text: str, unit: str = HOURS) -> float:
     """The hours in `21:30`, `9:30 PM` or `1:02:03.5`, and otherwise NaN."""
-    found = _TIME.fullmatch(text.translate(_ASCII))
+    if _DURATION.fullmatch(text):
+        duration = pd.to_timedelta(text, errors="coerce")
+        return float(duration.total_seconds() / 3600)
+    found = _TIME.fullmatch(plain_clock(text.translate(_ASCII)))
     if not found or not (found[2] or found[5]) or int(found[2] or 0) > 59:
         return math.nan
     hours, minutes, seconds = (int(part or 0) for part in found.groups()[:3])

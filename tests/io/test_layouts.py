@@ -329,3 +329,49 @@ def test_a_dropped_column_with_a_pattern_gets_a_warning(name, form, warns):
         data = parse(delimited({name: cells, "n": COUNTS, "x": SIZES, "label": LABELS}))
     assert list(data.X) == ["n", "x"]
     assert [f"'{name}' only names the rows" in str(w.message) for w in caught] == [True] * warns
+
+
+def test_totals_with_other_statistics_under_them():
+    content = delimited({"class": LABELS, "count": COUNTS})
+    summary = {"Total": sum(COUNTS), "Mean": 40, "Min": 3, "Max": 89, "Std. dev": 20}
+    with pytest.warns(DataWarning, match="skipped, with 4 lines after it"):
+        assert parse(content + lines("{},{}", summary.items())).y.tolist() == LABELS
+
+
+@pytest.mark.parametrize("last", [f"Total,{N}", f"{N},Total", f"Count:,{N}"])
+def test_a_count_of_the_rows_under_texts(last):
+    with pytest.warns(DataWarning, match="sums up the others"):
+        check(parse("label,text\n" + lines("{},{}") + last))
+
+
+def test_short_questions_over_texts():
+    with pytest.warns(DataWarning, match="line 2 describes the columns"):
+        check(parse("Q1,Q2\nWhich dish?,Tell us more\n" + lines("{},{}")))
+
+
+def test_files_joined_with_ctrl_z():
+    parts = ["label,text\n" + lines("{},{}", rows) + "\x1a" for rows in (ROWS[:9], ROWS[9:])]
+    with pytest.warns(DataWarning, match="the header comes again"):
+        check(parse("".join(parts)))
+
+
+@pytest.mark.parametrize("name", ["rows.txt", "rows.csv"])
+@pytest.mark.parametrize("period", [1, 3])
+def test_fasttext_saved_as_one_column_of_csv(name, period, tmp_path):
+    texts = [text + ', or "so"' * (k % period == period - 1) for k, text in enumerate(TEXTS)]
+    column = [f"__label__{y} {text}" for y, text in zip(LABELS, texts, strict=True)]
+    pd.Series(column).to_csv(tmp_path / name, index=False, header=False)
+    check(read(tmp_path / name), texts)
+
+
+def test_fasttext_with_commas_in_a_file_named_csv(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text(lines("__label__{}, {}"))
+    check(read(path))
+    path.write_text(lines("__label__{},__label__x {}"))
+    check(read(path), labels=[(label, "x") for label in LABELS])
+
+
+def test_json_rows_under_their_ids():
+    rows = {f"doc-{k}": {"label": y, "text": text} for k, (y, text) in enumerate(ROWS)}
+    check(parse(json.dumps(rows, indent=1)))

@@ -269,11 +269,76 @@ def test_a_model_of_iso_dates_takes_others_if_they_show_their_order():
 
 
 def test_two_digit_years_are_as_strptime_reads_them():
-    cells = ["13-Apr-68", "14-Apr-69", "15-Apr-00"] * 3
-    assert column(cells).tolist() == [datetime.datetime.strptime(c, "%d-%b-%y") for c in cells]
+    with pytest.warns(DataWarning, match="is taken to be in 2068"):
+        cells = ["13-Apr-68", "14-Apr-69", "15-Apr-00"] * 3
+        assert column(cells).tolist() == [datetime.datetime.strptime(c, "%d-%b-%y") for c in cells]
 
 
 def test_a_fraction_among_percentages_gets_a_warning():
     like = read(table([f"{k}%" for k in range(20)])).schema
     with pytest.warns(DataWarning, match="0.5 with no % is taken as 0.5%"):
         column(["0.5"], like=like)
+
+
+@pytest.mark.parametrize(
+    "language",
+    ["de", "fr", "es", "it", "pt", "nl", "sv", "cs", "ru", "tr", "fi", "hu", "ja", "ko", "zh"],
+)
+def test_long_dates_with_their_weekday(language):
+    from babel.dates import format_date
+
+    cells = [format_date(moment, "full", language) for moment in MOMENTS]
+    assert column(cells).dt.date.tolist() == [moment.date() for moment in MOMENTS]
+
+
+@pytest.mark.parametrize(
+    ("clock", "halves"),
+    [
+        ("%I:%M {}", ("a. m.", "p. m.")),
+        ("%-I:%M:00\xa0{}", ("a.\xa0m.", "p.\xa0m.")),
+        ("%-I:%M:00 {}", ("π.μ.", "μ.μ.")),
+        ("{}%I:%M:00", ("上午", "下午")),
+        ("{} %-I:%M", ("오전", "오후")),
+        ("{} %-I:%M", ("AM", "PM")),
+        ("{}%-I時%-M分", ("午前", "午後")),
+    ],
+    ids=ascii,
+)
+def test_twelve_hour_clocks_in_other_languages(clock, halves):
+    clocks = [formatted(moment, clock.format(halves[moment.hour > 11])) for moment in MOMENTS]
+    np.testing.assert_allclose(column(clocks), [m.hour + m.minute / 60 for m in MOMENTS])
+    for day in ("%Y/%m/%d ", "%d/%m/%Y "):
+        cells = [formatted(m, day) + text for m, text in zip(MOMENTS, clocks, strict=True)]
+        assert column(cells).tolist() == MOMENTS
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%a %b %d %Y %H:%M:00 GMT+0000 (Coordinated Universal Time)",
+        *("%Y-%m-%d-%H.%M.00", "%Y%m%d %H:%M", "%Y/%m/%d (%a) %H:%M", "%d.%m.%Y kl. %H:%M"),
+    ],
+)
+def test_timestamps_of_programs(form):
+    assert column([formatted(moment, form) for moment in MOMENTS]).tolist() == MOMENTS
+
+
+def test_durations_of_programs():
+    hours = {"1 days 02:30:00": 26.5, "2 days, 0:30:00": 48.5, "PT1H30M": 1.5, "PT36S": 0.01}
+    np.testing.assert_allclose(column(list(hours) * 6), list(hours.values()) * 6)
+
+
+def test_a_dash_for_a_minus():
+    np.testing.assert_array_equal(
+        column([written(value, "$#|\u2013$#", ",.") for value in AMOUNTS]), AMOUNTS
+    )
+
+
+def test_codes_that_start_like_a_date():
+    codes = [f"2024-INV-{k}" for k in range(12)] * 3
+    assert column(codes).tolist() == codes
+
+
+def test_a_year_of_birth_in_two_digits():
+    with pytest.warns(DataWarning, match="'14-Mar-55' is taken to be in 2055"):
+        column([f"14-Mar-{year}" for year in range(55, 90)])
