@@ -15,6 +15,7 @@ from .machine import THREADS
 from .race import each_case, interleave
 from .report import Table, ratio, skip, spread
 from .results import Cases
+from .scale import synthetic
 
 # The model, and what loads its arguments.
 _CASES: dict[str, tuple[Any, Callable[[], Any]]] = {
@@ -25,6 +26,7 @@ _CASES: dict[str, tuple[Any, Callable[[], Any]]] = {
     "reddit50": (JointDensityClassifier(), lambda: datasets.vectors("reddit50")),
     "tweets": (JointDensityClassifier(), lambda: datasets.vectors("tweets")),
     "r8": (JointDensityClassifier(), lambda: datasets.vectors("r8")),
+    "synthetic": (JointDensityClassifier(), lambda: synthetic.corpus(800_000)),
     "mnist": (JointDensityClassifier(n_components=5, random_state=0), datasets.mnist),
     "clusters": (
         Mixture("gaussian", n_components=16, random_state=0),

@@ -1,8 +1,8 @@
 """Dual coordinate descent on the squared hinge, as LIBLINEAR's `-s 1`, for 64 labels at a time.
 
 Blocks of labels are independent, so they are the unit of work. With the rows in memory a thread
-solves one block after another. Otherwise the blocks go round the shards, and their dual variables
-stay with the rows.
+solves one block after another, and threads share a lone block by parts of the rows. Otherwise the
+blocks go round the shards, and their dual variables stay with the rows.
 """
 
 from __future__ import annotations
@@ -38,6 +38,15 @@ class HingeCD:
     min_epochs_without_held_out: int = 2
     #: Single precision gives no smaller ratio of the gap to the loss.
     min_relative_gap: float = 1e-11
+    #: A lone block's rows are solved in up to this many parts at once, in its first epochs only:
+    #: parts converge slowly near the optimum.
+    max_parts: int = 16
+    max_epochs_in_parts: int = 4
+    #: A part has this many entries, and this many for each weight that it copies.
+    min_part_entries: int = 1 << 19
+    entries_per_weight: int = 8
+    #: The most for a part's C times a row's squared norm. Above it, parts need more epochs.
+    max_part_cost: float = 0.25
     #: This many blocks visit a shard together. Their dual variables take a few times its memory.
     blocks_per_visit: int = 8
     #: From shards, a checkpoint gathers unfinished blocks' dual variables up to this size.
@@ -215,14 +224,29 @@ class _Run:
             if self._monitor.report:
                 self._monitor.report(progress.losses[-1])
 
+    def _n_parts(self, shard: SolverRows, block: LabelBlock) -> int:
+        """Of the rows, for threads. It is a power of two, and depends on the data alone."""
+        if len(self._blocks) > 1:
+            return 1
+        settings, (costs, gram_diag) = self._settings, shard.costs.T
+        min_entries = max(settings.min_part_entries, settings.entries_per_weight * block.table_size)
+        by_size = min(shard.rows.X.values.size // min_entries, settings.max_parts)
+        mean_cost = float(np.mean(costs * gram_diag, dtype=np.float64))
+        n_parts = int(min(by_size, settings.max_part_cost / max(mean_cost, 1e-30)))
+        return 1 << max(n_parts.bit_length() - 1, 0)
+
     def solve_in_memory(self, position: int, shard: SolverRows) -> None:
         progress, checkpoint = self._begin(position), self._monitor.checkpoint
         [duals] = progress.restore(self._state, 1) or [
             Duals.zeros(shard.rows, progress.block.labels)
         ]
+        n_parts = self._n_parts(shard, progress.block)
         while not progress.done:
             sums = self._begin_epoch(progress)
-            sums += progress.block.visit(shard, duals, self._check_stopped)
+            is_early = len(progress.losses) < self._settings.max_epochs_in_parts
+            sums += progress.block.visit(
+                shard, duals, self._check_stopped, n_parts if is_early else 1
+            )
             self._end_epoch(progress, sums)
             # After another thread's save, this block's state is entered for the next one.
             is_stale = checkpoint and (checkpoint.is_due or checkpoint.n_saves > progress.n_saves)

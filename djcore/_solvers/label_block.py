@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import Array, hinge, split
+from .._kernels import Array, hinge, parallel_map, split
 from ..training import HingeObjective, HingeRows, LinearSolution
 from .checkpoint import restore_rng, rng_state
 
@@ -79,10 +82,60 @@ class Lanes(NamedTuple):
         self, shard: SolverRows, duals: Duals, rng: np.random.Generator, check: Callable[[], None]
     ) -> Array:
         """As `LabelBlock.visit`."""
-        X, sums, n_written = shard.rows.X, np.zeros(2), 0
         order = rng.permutation(len(duals.starts)).astype(np.int32)
+        sums, duals.values = self._visit_runs(shard, duals, order, check)
+        return sums
+
+    def visit_in_parts(
+        self,
+        shard: SolverRows,
+        duals: Duals,
+        rng: np.random.Generator,
+        check: Callable[[], None],
+        n_parts: int,
+    ) -> Array:
+        """As `visit`, by one round of CoCoA+ (Ma and others 2015), on random parts of the rows.
+
+        Each part is solved on a copy of the weights, with C and its dual variables multiplied by
+        `n_parts`. Then the mean of the copies is the weights of all the new dual variables.
+        """
+        orders = np.array_split(rng.permutation(len(duals.starts)).astype(np.int32), n_parts)
+        shard = shard._replace(costs=shard.costs * np.array([n_parts, 1], np.float32))
+        duals.values, stopped = duals.values * np.float32(n_parts), threading.Event()
+
+        def check_part() -> None:
+            check()
+            if stopped.is_set():
+                raise InterruptedError
+
+        def visit(order: Array) -> tuple[Lanes, Array, Array]:
+            lanes = self._replace(
+                table=_aligned(self.table.shape), intercepts=self.intercepts.copy()
+            )
+            lanes.table[:] = self.table
+            return lanes, *lanes._visit_runs(shard, duals, order, check_part)
+
+        try:
+            copies, sums, values = zip(*parallel_map(visit, orders), strict=True)
+        finally:
+            stopped.set()
+        for order, offset in zip(orders[1:], np.cumsum([*map(len, values[:-1])]), strict=True):
+            duals.starts[order] += offset
+        duals.values = np.concatenate(values)
+        duals.values /= n_parts
+        # A sum that started from 0 would lose the sign of the -0 that marks a fixed weight.
+        np.divide(reduce(iadd, (lanes.table for lanes in copies)), n_parts, out=self.table)
+        self.intercepts[:] = np.mean([lanes.intercepts for lanes in copies], axis=0)
+        return np.mean(sums, axis=0)
+
+    def _visit_runs(
+        self, shard: SolverRows, duals: Duals, order: Array, check: Callable[[], None]
+    ) -> tuple[Array, Array]:
+        """Returns the sums, and the new dual variables that these runs' `starts` now point into."""
+        X, sums, n_written = shard.rows.X, np.zeros(2), 0
         run_size = duals.run_length * self.table.shape[1]
-        new = np.empty(max(2 * len(duals.values), 4 * X.shape[0]) + run_size, np.float32)
+        room = max(2 * len(duals.values), 4 * X.shape[0]) * len(order) // max(len(duals.starts), 1)
+        new = np.empty(room + run_size, np.float32)
         run_ns = duals.run_length * (30 + 4 * X.values.size / max(X.shape[0], 1))
         longest = np.diff(X.indptr[:: duals.run_length], append=X.indptr[-1]).max()
         table_rows, run_values = [
@@ -115,8 +168,7 @@ class Lanes(NamedTuple):
                 if (first := first + n_done) < piece.stop:
                     new, full = np.empty(2 * len(new), np.float32), new
                     new[:n_written] = full[:n_written]
-        duals.values = new[: n_written + 1]
-        return sums
+        return sums, new[: n_written + 1]
 
 
 class _OpenTable(NamedTuple):
@@ -168,6 +220,10 @@ class LabelBlock:
         self._opened = _OpenTable(lanes, dense, places)
         return self._opened
 
+    @property
+    def table_size(self) -> int:
+        return self._open().lanes.table.size
+
     def weights(self) -> BlockWeights:
         """A copy of the present ones."""
         intercepts = self._intercepts[: len(self.labels)].copy()
@@ -207,12 +263,19 @@ class LabelBlock:
             solution.intercepts[self.labels] = intercepts
 
     def visit(
-        self, shard: SolverRows, duals: Duals, check: Callable[[], None] = lambda: None
+        self,
+        shard: SolverRows,
+        duals: Duals,
+        check: Callable[[], None] = lambda: None,
+        n_parts: int = 1,
     ) -> Array:
         """One epoch over these rows, which changes `duals`. `check` may raise to interrupt it.
 
+        `n_parts` is as for `Lanes.visit_in_parts`.
         Returns the sums of the loss and of the duality gap that each row had when it was visited.
         """
+        if n_parts > 1:
+            return self._open().lanes.visit_in_parts(shard, duals, self._rng, check, n_parts)
         return self._open().lanes.visit(shard, duals, self._rng, check)
 
 

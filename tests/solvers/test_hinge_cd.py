@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,12 +15,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
+from bench.scale import synthetic
 from djcore import JointDensityClassifier, MultiLabelClassifier
 from djcore._linalg import SparseMatrix, SparsityPattern
 from djcore._shards import Batch, LocalShards
 from djcore._shards.disk import Disk
 from djcore._solvers import Monitor, Problem, minimize
-from djcore._solvers.label_block import LabelBlock
+from djcore._solvers.hinge_cd import HingeCD
+from djcore._solvers.label_block import LabelBlock, Lanes
 from djcore.training import HingeObjective, HingeRows
 
 from ..helpers import tagged
@@ -106,6 +109,40 @@ def test_long_runs_of_rows_reach_the_same_optimum(monkeypatch, pool):
     X, Y, weights = example(40)
     centers = np.average(2 * Y - 1, 0, weights)
     assert_optimal(solved(objective_of(X, Y, weights)).final, X, Y, weights, stored(X, Y), centers)
+
+
+@pytest.mark.parametrize(("n_labels", "n_epochs"), [(1, 4), (3, 10**6), (14, 10**6)])
+def test_parts_of_the_rows_reach_the_same_optimum(n_labels, n_epochs, isa, pool):
+    X, Y, weights = example(14)
+    Y = Y[:, :n_labels]
+    solver = HingeCD(
+        max_parts=4,
+        max_epochs_in_parts=n_epochs,
+        min_part_entries=1,
+        entries_per_weight=0,
+        max_part_cost=100,
+    )
+    with mock.patch.object(
+        Lanes, "visit_in_parts", autospec=True, side_effect=Lanes.visit_in_parts
+    ) as spy:
+        found = solver.solve(Problem(objective_of(X, Y, weights)), None, Monitor(1e-9, 5000))
+    assert {call.args[-1] for call in spy.call_args_list} == {4}
+    centers = np.average(2 * Y - 1, 0, weights)
+    assert_optimal(found.theta.final, X, Y, weights, stored(X, Y), centers)
+
+
+@pytest.mark.slow
+def test_tall_rows_are_solved_in_parts_with_the_same_bits_on_any_threads():
+    X, y = synthetic.corpus(30_000)
+    X = normalize(X[:, :2000])
+    with mock.patch.object(
+        Lanes, "visit_in_parts", autospec=True, side_effect=Lanes.visit_in_parts
+    ) as spy:
+        one, three = (JointDensityClassifier(n_jobs=n).fit(X, y) for n in (1, 3))
+    assert spy.called
+    assert_array_equal(one.parameters_, three.parameters_)
+    exact = JointDensityClassifier(tol=1e-7).fit(X, y)
+    assert np.mean(one.predict(X) == exact.predict(X)) > 0.98
 
 
 def test_a_label_of_half_the_rows_gets_liblinears_weights(pool):
