@@ -111,8 +111,15 @@ def test_long_runs_of_rows_reach_the_same_optimum(monkeypatch, pool):
     assert_optimal(solved(objective_of(X, Y, weights)).final, X, Y, weights, stored(X, Y), centers)
 
 
+@pytest.fixture
+def spy():
+    visit = Lanes.visit_in_parts
+    with mock.patch.object(Lanes, "visit_in_parts", autospec=True, side_effect=visit) as spy:
+        yield spy
+
+
 @pytest.mark.parametrize(("n_labels", "n_epochs"), [(1, 4), (3, 10**6), (14, 10**6)])
-def test_parts_of_the_rows_reach_the_same_optimum(n_labels, n_epochs, isa, pool):
+def test_parts_of_the_rows_reach_the_same_optimum(n_labels, n_epochs, isa, pool, spy):
     X, Y, weights = example(14)
     Y = Y[:, :n_labels]
     solver = HingeCD(
@@ -122,23 +129,16 @@ def test_parts_of_the_rows_reach_the_same_optimum(n_labels, n_epochs, isa, pool)
         entries_per_weight=0,
         max_part_cost=100,
     )
-    with mock.patch.object(
-        Lanes, "visit_in_parts", autospec=True, side_effect=Lanes.visit_in_parts
-    ) as spy:
-        found = solver.solve(Problem(objective_of(X, Y, weights)), None, Monitor(1e-9, 5000))
+    found = solver.solve(Problem(objective_of(X, Y, weights)), None, Monitor(1e-9, 5000))
     assert {call.args[-1] for call in spy.call_args_list} == {4}
     centers = np.average(2 * Y - 1, 0, weights)
     assert_optimal(found.theta.final, X, Y, weights, stored(X, Y), centers)
 
 
 @pytest.mark.slow
-def test_tall_rows_are_solved_in_parts_with_the_same_bits_on_any_threads():
-    X, y = synthetic.corpus(30_000)
-    X = normalize(X[:, :2000])
-    with mock.patch.object(
-        Lanes, "visit_in_parts", autospec=True, side_effect=Lanes.visit_in_parts
-    ) as spy:
-        one, three = (JointDensityClassifier(n_jobs=n).fit(X, y) for n in (1, 3))
+def test_tall_rows_are_solved_in_parts_with_the_same_bits_on_any_threads(spy):
+    X, y = synthetic.corpus(100_000)
+    one, three = (JointDensityClassifier(n_jobs=n).fit(X, y) for n in (1, 3))
     assert spy.called
     assert_array_equal(one.parameters_, three.parameters_)
     exact = JointDensityClassifier(tol=1e-7).fit(X, y)
