@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import datetime
 import re
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -62,10 +63,11 @@ def is_vector(cell: Any) -> bool:
 
 
 def holds_vectors(column: pd.Series) -> bool:
-    """Whether its first cells that are not missing hold lists or arrays of numbers."""
+    """Whether its first cells that are not missing or empty hold lists or arrays of numbers."""
     if column.dtype != object:
         return False
-    cells = [cell for cell in column.dropna().head(10).tolist() if is_vector(cell) and len(cell)]
+    filled = (cell for cell in column.dropna() if not is_vector(cell) or len(cell))
+    cells = list(filter(is_vector, islice(filled, 10)))
     return bool(cells) and not any(isinstance(cell[0], str | bytes | dict) for cell in cells)
 
 

@@ -456,6 +456,8 @@ def as_dataset(X: Any) -> Dataset:
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     array = np.asarray(X)
+    if array.shape == (0,):
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     if array.dtype.kind in "OUSTMm":
         # NumPy makes strings of a list's numbers, so go back to the list.
         array = np.array(X, dtype=object) if array.dtype.kind in "UST" else array

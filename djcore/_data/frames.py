@@ -33,7 +33,11 @@ def native_dtype(dtype: Any) -> Any:
     """The type of `native_column`'s result; for a dictionary, which lists no values, object."""
     if not is_converted(dtype):
         return dtype
-    native = native_column(pd.Series([], dtype=dtype)).dtype
+    import pyarrow as pa
+
+    # pyarrow cannot make every type from an empty list, but can from no chunks.
+    empty = dtype.__from_arrow__(pa.chunked_array([], dtype.pyarrow_dtype))
+    native = native_column(pd.Series(empty)).dtype
     return np.dtype(object) if isinstance(native, pd.CategoricalDtype) else native
 
 

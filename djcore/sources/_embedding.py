@@ -140,7 +140,7 @@ def _cell_width(shard: WeightedRows, columns: Columns, embedder: Embedder | None
         raise ValueError(
             f"The {dataset.label(position)} holds vectors, so give it an Embedding of its own."
         )
-    return next(np.size(cell) for cell in column.dropna().head(10).tolist() if np.size(cell))
+    return next(np.size(cell) for cell in column.dropna() if np.size(cell))
 
 
 def _moments(shard: WeightedRows) -> Moments:

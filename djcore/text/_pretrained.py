@@ -27,6 +27,7 @@ _INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 _DEFAULT_MAX_TOKENS = 512
 # A batch's activations then stay in the cache.
 _TOKENS_PER_BATCH = 512
+_BAR_DELAY_SECONDS = 2
 
 
 def find_version(name: str) -> ModelVersion:
@@ -75,9 +76,16 @@ def _download(name: str, revision: str | None) -> Path:
 
     patterns = [*_SETTINGS, *(f"{graph}{end}" for graph in _GRAPHS for end in ("", "_data"))]
 
-    # A model that is in the cache then shows no bar.
     class Bar(tqdm):
-        __init__ = functools.partialmethod(tqdm.__init__, delay=2)
+        """Only on a terminal, and not for a model that is in the cache."""
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs | {"delay": _BAR_DELAY_SECONDS, "disable": None})
+
+        def refresh(self, *args: Any, **kwargs: Any) -> None:
+            # The Hub's client calls this itself, which tqdm does not delay.
+            if not self.disable and self.format_dict["elapsed"] >= self.delay:
+                super().refresh(*args, **kwargs)
 
     try:
         return Path(

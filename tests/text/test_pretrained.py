@@ -100,3 +100,8 @@ def test_embed_needs_a_text(tmp_path):
     pd.DataFrame({"x": np.arange(20) % 3, "label": [0, 1] * 10}).to_csv(path := tmp_path / "t.csv")
     result = run("train", path, "-o", tmp_path / "model", "--embed", NAME, status=1)
     assert "--embed needs a column of text" in result.stderr
+
+
+def test_a_cached_model_opens_in_silence(snapshot, capfd):
+    assert _pretrained._download.__wrapped__(NAME, snapshot.name) == snapshot
+    assert capfd.readouterr() == ("", "")
