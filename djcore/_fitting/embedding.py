@@ -115,7 +115,8 @@ def fit_embedding(
         return [(source, reg)], offsets + source.params.log_norm
 
     seen = rows_seen(ClassCounts.of(all_targets))
-    return GroupFit(terms, fold, DensityState(seen, seen.class_weights, seen.class_weights[None]))
+    totals, vector_sums = seen.class_weights[None], np.c_[sums.sums, sums.weights]
+    return GroupFit(terms, fold, DensityState(seen, seen.class_weights, totals, vector_sums))
 
 
 def _logistic(

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .multilabel import MultiLabelModel, ProbabilityCurve
     from .novelty import novelty_score
     from .sequence_encoder import SequenceEncoder
-    from .vectors import VectorEncoder
+    from .vectors import VectorEncoder, caching_vectors
 else:
     # The first prediction of a text does not wait for these.
     __getattr__ = lazy_exports(

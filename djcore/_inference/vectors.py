@@ -1,5 +1,7 @@
 """From texts, or from cells that hold vectors, to the rows of an `Embedding`."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,3 +53,13 @@ class VectorEncoder(Encoder):
             return columns
         labels = ["<embedding>" if names is None else f"<embedding of {c}>" for c in columns]
         return np.array(labels, object)
+
+
+@contextmanager
+def caching_vectors(encoders: Iterable[Encoder]) -> Iterator[None]:
+    """Within it, these encoders embed each distinct text once."""
+    with ExitStack() as stack:
+        for encoder in encoders:
+            if isinstance(encoder, VectorEncoder) and encoder.embedder is not None:
+                stack.enter_context(encoder.embedder.caching())
+        yield

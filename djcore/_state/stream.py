@@ -51,6 +51,9 @@ class DensityState(NamedTuple):
     #: The weight of each component's rows, and for each source their weighted sum of `row_total`.
     component_weights: Array
     totals: Array
+    #: Of an `Embedding` that is trained apart, whose means may lie far from its rows: each class's
+    #: sum of vectors, and last their weight. Of shape (n_classes, n_dimensions + 1).
+    vector_sums: Array | None = None
 
 
 class SourceGroup(NamedTuple):
@@ -125,6 +128,7 @@ def write_stream(state: Any, shared: SparsityPattern | None = None) -> dict[str,
         groups = [{name: group[name] for name in group if name != "state"} for group in groups]
         return {"stream": state._asdict() | {"groups": groups}}
     fields = state._asdict() | state.seen._asdict()
+    fields = {name: value for name, value in fields.items() if value is not None}
     del fields["seen"]
     if (table := fields.pop("table", None)) is not None:
         fields["pattern"] = None if table.pattern is shared else write_pattern(table.pattern)
@@ -203,10 +207,12 @@ def read_hinge_state(
 def read_density_state(
     fields: Fields, n_classes: int, n_sources: int, n_components: int
 ) -> DensityState:
+    has_sums = "vector_sums" in fields
     return DensityState(
         _read_seen(fields, n_classes),
         _amounts(fields, "component_weights", (n_components,)),
         _amounts(fields, "totals", (n_sources, n_components)),
+        fields.floats("vector_sums", (n_components, None)) if has_sums else None,
     )
 
 
@@ -225,6 +231,9 @@ def _read_group(fields: Fields, n_classes: int, sizes: list[int]) -> SourceGroup
     if "component_weights" in part:
         state = read_density_state(part, n_classes, len(positions), n_classes)
         fields.require(len(given) == len(positions), "thetas")
+        if (sums := state.vector_sums) is not None:
+            widths = [sizes[k] // n_classes + 1 for k in positions]
+            part.require(widths == [sums.shape[1]], "vector_sums")
     else:
         state = read_hinge_state(part, n_classes, len(positions), None)
         fields.require(not given, "thetas")

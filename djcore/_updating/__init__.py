@@ -1,6 +1,13 @@
 """From a fitted model and a batch of rows to the next model. Nothing given is changed."""
 
-from .batch import StreamBatch, StreamLimits, labelled_batch, multilabel_batch, unlabelled_batch
+from .batch import (
+    StreamBatch,
+    StreamLimits,
+    declared_classes,
+    labelled_batch,
+    multilabel_batch,
+    unlabelled_batch,
+)
 from .density import capped_density, update_density
 from .first_rows import StreamStep
 from .joint import HingeStream

@@ -96,7 +96,7 @@ def _weighted(batch: StreamBatch) -> StreamBatch:
     return batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
 
 
-def _declared(classes: Any) -> Array:
+def declared_classes(classes: Any) -> Array:
     if isinstance(classes, set | frozenset):
         classes = list(classes)
     if np.ndim(classes) != 1:
@@ -127,7 +127,7 @@ def _known_codes(y: Any, known: Array, dataset: Dataset) -> Array | None:
 def _union(known: Array | None, found: Array, declared: Any) -> tuple[Array, Array, Array]:
     """All the classes, and the positions among them of the known and of the found."""
     parts = [found[:0] if known is None else known, found]
-    parts += [] if declared is None else [_declared(declared)]
+    parts += [] if declared is None else [declared_classes(declared)]
     if len({isinstance(part[0], str) for part in parts if len(part)}) > 1:
         shown = " and ".join(repr(part[:1].tolist()[0]) for part in parts if len(part))
         raise ValueError(f"The classes so far and y mix strings and numbers: {shown}.")
@@ -227,6 +227,13 @@ def multilabel_batch(
         positions[is_new] = n_known + np.arange(is_new.sum())
         classes = np.append(known, found.classes[is_new]) if is_new.any() else known
         old_positions = np.arange(n_known)
+    # scikit-learn's callers give the values of a matrix's cells.
+    named = set() if declared is None else set(declared_classes(declared).tolist()) - {0, 1}
+    if lacking := named - set(classes):
+        raise ValueError(
+            f"classes has {min(lacking)!r}, but Y is a matrix with no column for it. Add a column "
+            "of zeros."
+        )
     if not len(classes):
         raise ValueError("The first batch needs a label, in Y or in classes.")
     weights, matrix = (

@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from .._data import ClassCounts, Targets, WeightedRows
-from .._families import CategoricalFamily, MultinomialFamily, Regularizer, Statistics
+from .._families import (
+    CategoricalFamily,
+    GaussianFamily,
+    MultinomialFamily,
+    Regularizer,
+    Statistics,
+)
 from .._fitting import FittedDensity, class_rarity, component_sums
 from .._inference import Encoder, FittedSource, log_softmax
 from .._kernels import Array
-from .._linalg import ColumnGroups
+from .._linalg import ColumnGroups, DenseMatrix
 from .._losses import SoftmaxLoss
 from .._shards import LocalShards, single_shard
 from .._solvers import Monitor, Problem, generative_start, minimize
@@ -24,12 +30,13 @@ from .batch import StreamBatch, StreamLimits
 from .encoders import commonest, grown_encoder, shrunk_encoder
 from .families import CarriedSource, Components, carried, resized_categorical, resized_table
 from .recentered import ABSENT_LOGIT, RecenteredObjective
-from .replay import replay_sizes, rows_to_imitate
+from .replay import draw_vectors, replay_sizes, rows_to_imitate
 from .statistics import implied_statistics
 
 _SEED = 0x5EED_DE45
 # Naive Bayes is too sure, so a new component may start from this fraction of its estimate.
 _SHRINK_FACTORS = (1, 0.3, 0.1, 0.02)
+_MAX_GROWTH = 5
 
 
 def update_density(
@@ -53,7 +60,7 @@ def update_density(
     old[np.isin(np.arange(len(sizes)), batch.old_positions).repeat(sizes)] = np.arange(n_old)
     faded = batch.faded(state.seen, decay)
     seen = batch.added_to(faded)
-    weights, totals = (np.insert(a, n_old, 0, -1)[..., old] for a in state[1:])
+    weights, totals = (np.insert(a, n_old, 0, -1)[..., old] for a in state[1:3])
     is_new = weights == 0
 
     n_replayed = replay_sizes(state.component_weights, faded.n_rows, len(batch.weights))
@@ -70,6 +77,10 @@ def update_density(
         part = carried(
             source, encoder, old_columns, components, weighted, replay_weights, means, rng
         )
+        if state.vector_sums is not None:
+            drawn = draw_vectors(part.family, state.vector_sums, replayed, rng)
+            drawn = components.blanked(drawn, np.isnan(rows.dense()), np.nan)
+            part = part._replace(replayed=DenseMatrix(drawn))
         data = LocalShards([part.family.prepare(rows), part.family.prepare(part.replayed)])
         bound = BoundSource(encoder, part.family, data, DataScale("counts", 1, 1, 1))
         by_shard = LocalShards([batch.weights, replay_weights])
@@ -96,13 +107,24 @@ def update_density(
     if earlier is not None:
         online = _OnlineEM(own, earlier, weights, decay)
         theta = minimize(Problem(online), lambda: starts[0], monitor).theta
+    elif any(map(_is_rescaled, fit.sources, parts)):
+        codes = np.arange(len(sizes)).repeat(sizes)[old >= 0][replayed]
+        both = Objective(
+            terms, LocalShards([targets, Targets(codes, replay_weights, offsets)]), loss
+        )
+        start = generative_start(both, rng)
+        theta = minimize(Problem(both, may_subsample=False), start.copy, monitor, "native").theta
     else:
         center = own.join([part.start for part in parts], logits)
         objective = RecenteredObjective.of(terms, targets, replay_weights, loss, center)
         theta = objective.solve(starts, monitor)
 
     added_weights, added_totals = own.shards.total(component_sums, own.unpack(theta))
-    state = DensityState(seen, decay * weights + added_weights, decay * totals + added_totals)
+    if (sums := state.vector_sums) is not None:
+        z, present = parts[0].family.prepare(rows)
+        sums = decay * batch.by_class(sums.T).T
+        sums += batch.labels @ (batch.weights[:, None] * np.c_[z.values, present])
+    state = DensityState(seen, decay * weights + added_weights, decay * totals + added_totals, sums)
     sources = [
         source._fitted_copy(
             FittedSource.of(encoder, term.family, part.astype(np.float64)), term.reg
@@ -124,6 +146,18 @@ def update_density(
         model=replace(model, **changes), sources=sources, unlabeled_used=used, stream=state
     )
     return capped_density(fit, limits)
+
+
+def _is_rescaled(source: Source, part: CarriedSource) -> bool:
+    """Whether the batch makes a Gaussian's units much larger.
+
+    The penalty is in those units, so the old parameters are then far from any optimum. Such an
+    update fits the batch and the replayed rows afresh.
+    """
+    if not isinstance(old := source._fitted.family, GaussianFamily):
+        return False
+    varying = old.scaler.varying
+    return bool((part.family.scaler.scale[varying] > _MAX_GROWTH * old.scaler.scale[varying]).any())
 
 
 def _starts(

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import Dataset, WeightedRows
-from .._families import CountFeatures, Features, OneHotFeatures
+from .._families import CountFeatures, Features, OneHotFeatures, VectorFeatures
 from .._fitting import prefers_sparse_weights
 from .._inference import CategoryEncoder, Columns, DocumentEncoder, Encoder
 from .._kernels import Array
@@ -99,6 +99,12 @@ class HingeSource(NamedTuple):
             grown = grown._replace(lengths=np.where(is_old, self.lengths, drawn).astype(np.int64))
         return grown, X, np.arange(X.shape[1]) if old is None else old
 
+    @property
+    def deviation(self) -> float:
+        """Of a dense feature. A vector is scaled as a whole, so its dimensions share a variance."""
+        features = self.features
+        return len(features.center) ** -0.5 if isinstance(features, VectorFeatures) else 1.0
+
     def shrunk(self, kept: Array) -> HingeSource:
         return self._with_encoder(shrunk_encoder(self.encoder, kept), int(kept.sum()))
 
@@ -160,13 +166,7 @@ def update(
     starts = np.cumsum([0, *state.widths])
     pairs = zip(olds, starts, strict=False)
     old_features = np.concatenate([np.where(old < 0, -1, old + start) for old, start in pairs])
-    old_weights, old_counts = (widened(part.values) for part in state.table)
-    if old_weights is not state.table.weights.values:
-        state = state._replace(
-            table=CountedWeights.of(state.table.pattern, old_weights, old_counts)
-        )
-
-    n_rows = len(batch.weights)
+    state, n_rows = _widened(state), len(batch.weights)
     if n_rows >= max(_MIN_ROWS_TO_SPLIT, _GROWTH_TO_SPLIT * state.seen.n_rows):
         is_second = np.random.default_rng(_SEED).random(n_rows) < _SECOND_PART
         early, late = np.flatnonzero(~is_second), np.flatnonzero(is_second)
@@ -178,7 +178,14 @@ def update(
         )
         old_features, decay = np.arange(len(old_features)), 1
     state, losses = _learn(sources, state, batch, parts, old_features, decay, C, calibrate)
-    return *_capped(sources, state, limits), losses
+    return *capped(sources, state, limits), losses
+
+
+def _widened(state: HingeState) -> HingeState:
+    weights, counts = (widened(part.values) for part in state.table)
+    if weights is state.table.weights.values:
+        return state
+    return state._replace(table=CountedWeights.of(state.table.pattern, weights, counts))
 
 
 def _rows(
@@ -305,8 +312,8 @@ def _replayed(
         sources, ranges_of(state.widths), state.n_entries, strict=True
     ):
         if source.is_dense:
-            # Each such feature has a variance of about 1 among all the rows.
-            factor = state.factors[len(parts)]
+            # Over this factor, each such feature has a variance of about 1 among all the rows.
+            factor = state.factors[len(parts)] * source.deviation
             means = counts.rows(features).T[codes] / (factor * seen.class_weights[codes, None])
             noise = np.sqrt(np.maximum(1 - means**2, 0.1)) * rng.standard_normal(means.shape)
             parts.append(sparse.csr_array(factor * (means + noise)))
@@ -327,10 +334,11 @@ def _stacked(first: HingeRows, second: HingeRows) -> HingeRows:
     return HingeRows(X, labels, np.append(first.weights, second.weights))
 
 
-def _capped(
+def capped(
     sources: list[HingeSource], state: HingeState, limits: StreamLimits
 ) -> tuple[list[HingeSource], HingeState]:
-    table, ranges = state.table, ranges_of(state.widths)
+    """With only the commonest terms and categories, and the largest counts' weights."""
+    table, ranges = _widened(state).table, ranges_of(state.widths)
     # Terms that have lost their weights must not fill the vocabulary.
     cap = min(filter(None, limits[1:]), default=None)
 

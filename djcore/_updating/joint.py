@@ -23,7 +23,7 @@ from .._state import HingeState
 from ..sources import Source, typical_lengths, used_groups
 from ..training import HingeRows, LinearSolution
 from .batch import StreamBatch, StreamLimits
-from .hinge import HingeSource, first_encoding, first_state, ranges_of, update
+from .hinge import HingeSource, capped, first_encoding, first_state, ranges_of, update
 from .replay import typical_weights
 
 # The factors of the hinge's scores, of naive Bayes and of the cosines, before any row shows them.
@@ -76,6 +76,11 @@ class HingeStream(NamedTuple):
     ) -> tuple[HingeStream, Array]:
         sources, state, losses = update(self.sources, self.state, batch, limits, C, _calibrated)
         return HingeStream(self.input_format, batch.classes, sources, state), losses
+
+    def capped(self, limits: StreamLimits) -> HingeStream:
+        return HingeStream(
+            self.input_format, self.classes, *capped(self.sources, self.state, limits)
+        )
 
     def density(
         self, name: str, C: float | None, alpha: Any, softening: float | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
+from .._families import EmbeddingFamily
 from .._kernels import Array, sparse_update
 from .._linalg import SparseMatrix, SparseWeights, indptr_from_lengths
 from .._state import RowsSeen
@@ -19,6 +20,8 @@ _MAX_ROWS, _MAX_SHARE = 4000, 0.5
 _MIN_EXCESS = 0.05
 # Rows that stand for all the old ones are at least this many. Each has at most this many entries.
 _MIN_ROWS, _MAX_DRAWS = 500, 2000
+# In any direction, a class's vectors keep at least this share of all the rows' variance.
+_MIN_WITHIN = 0.1
 
 
 def replay_counts(batch: StreamBatch, old: RowsSeen, rng: np.random.Generator) -> Array:
@@ -109,3 +112,19 @@ def draw_counts(
     rows = bags(np.concatenate(drawn), np.concatenate(lengths), len(ends)).astype(np.float64)
     rows.data *= np.concatenate(units).repeat(np.diff(rows.indptr))
     return rows
+
+
+def draw_vectors(
+    family: EmbeddingFamily, sums: Array, classes: Array, rng: np.random.Generator
+) -> Array:
+    """A vector for each of `classes`, round its rows' mean. `sums` is `DensityState`'s."""
+    weights, covariance = sums[:, -1], family.covariance
+    means = sums[:, :-1] / np.where(weights > 0, weights, 1)[:, None]
+    shares = weights / (weights.sum() or 1)
+    # The family's covariance is that of all the rows, so the classes' means are taken out of it.
+    between = np.sqrt(shares)[:, None] * covariance.multiply(means - shares @ means, -0.5)
+    _, lengths, axes = np.linalg.svd(between, full_matrices=False)
+    noise = rng.standard_normal((len(classes), family.n_dimensions))
+    noise += (noise @ axes.T * (np.sqrt(np.maximum(1 - lengths**2, _MIN_WITHIN)) - 1)) @ axes
+    z = means[classes] + covariance.multiply(noise, 0.5)
+    return family.features.center + family.features.scale * z

@@ -21,7 +21,7 @@ from .._state import DensityState, HingeState, SourceGroup, WeightedState
 from ..sources import Source
 from ..training import log_proportions
 from .batch import StreamBatch, StreamLimits
-from .density import update_density
+from .density import capped_density, update_density
 from .joint import HingeStream
 from .replay import typical_weights
 
@@ -39,26 +39,32 @@ def update_weighted(
     limits: StreamLimits,
     C: float | None,
     alpha: Any,
-    monitor: Monitor,
+    monitor: Monitor | None,
 ) -> FittedDensity:
-    """`C` and `alpha` are for the squared hinge. `monitor` records the last density's update."""
+    """`C` and `alpha` are for the squared hinge.
+
+    `monitor` records the last density's update, or the first that ran out of iterations. Without
+    one, `fit` has learnt the batch already, and only the caps apply.
+    """
     assert isinstance(fit.stream, WeightedState)
-    state = _reweighted(fit, batch, limits.decay(len(batch.weights)))
+    state = fit.stream
+    if monitor is not None:
+        state = _reweighted(fit, batch, limits.decay(len(batch.weights)))
     if limits.max_weights is not None:
         limits = limits._replace(max_weights=max(limits.max_weights // len(state.groups), 1))
     rows = batch.dataset.take_rows(slice(0, _MIN_ROWS))
     sources, groups, parts = list(fit.sources), [], []
     for group in state.groups:
+        group = group._replace(weight=max(group.weight, _MIN_WEIGHT))
         old, factor = _own_fit(fit, group), group.weight / state.scale
         if isinstance(group.state, HingeState):
             stream = HingeStream.of(old.model, old.sources, group.state)
-            stream = stream.updated(batch, limits, C)[0]
+            stream = stream.updated(batch, limits, C)[0] if monitor else stream.capped(limits)
             new = stream.density("", C, alpha, factor)
             weighted, logits = new.model.sources, new.model.intercepts
             group = group._replace(intercepts=logits / factor, state=stream.state)
         else:
-            monitor.history = []
-            new = update_density(old, batch, limits, [1] * len(batch.classes), 0, monitor)
+            new = _updated(old, batch, limits, monitor) if monitor else capped_density(old, limits)
             weighted, logits = _scaled(new.model, factor, rows)
             assert isinstance(new.stream, DensityState)
             thetas = [source.theta for source in new.model.sources]
@@ -81,6 +87,17 @@ def update_weighted(
         state.scale,
     )
     return fit._replace(model=model, sources=sources, stream=state)
+
+
+def _updated(
+    group: FittedDensity, batch: StreamBatch, limits: StreamLimits, monitor: Monitor
+) -> FittedDensity:
+    # A monitor that has stopped one solver would stop the next at its start.
+    own = replace(monitor, history=[], reason=None)
+    new = update_density(group, batch, limits, [1] * len(batch.classes), 0, own)
+    if monitor.reason != "max_iter":
+        monitor.history, monitor.reason = own.history, own.reason
+    return new
 
 
 def _with_fitted(source: Source, fitted: FittedSource, weight: float = 1.0) -> Source:
@@ -141,6 +158,6 @@ def _reweighted(fit: FittedDensity, batch: StreamBatch, decay: float) -> Weighte
         held_out = HeldOutRows.given(old_codes[rows], row_weights, seen.class_weights)
         weights = refit_weights(terms, weights, held_out, _ROW_PRECISION * n_before)[0]
         n_added = float(row_weights.sum())
-    pairs = zip(state.groups, np.maximum(weights, _MIN_WEIGHT).tolist(), strict=True)
+    pairs = zip(state.groups, weights.tolist(), strict=True)
     groups = [group._replace(weight=weight) for group, weight in pairs]
     return WeightedState(groups, state.scale, n_before + n_added)

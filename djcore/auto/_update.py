@@ -71,11 +71,12 @@ def update(model: Model, data: Data) -> BatchReport:
     """Score the model on rows from `learnable_rows`, and then have it learn them."""
     estimator, known = model._final_step, set(model.classes)
     rows, y, n_correct = label_sets(data) if model._n_classes else [], None, 0
-    if rows:
-        y, likeliest = _targets(model, data, rows), model.predict_top(data, 1)[0][:, 0].tolist()
-        n_correct = sum(best in row for best, row in zip(likeliest, rows, strict=True))
-    with locate_errors(data):
-        estimator.partial_fit(model._final_input(data), y)
+    with estimator._caching_vectors():
+        if rows:
+            y, likeliest = _targets(model, data, rows), model.predict_top(data, 1)[0][:, 0].tolist()
+            n_correct = sum(best in row for best, row in zip(likeliest, rows, strict=True))
+        with locate_errors(data):
+            estimator.partial_fit(model._final_input(data), y)
     new_classes = [name for name in model.classes if name not in known]
     return BatchReport(len(data), sum(map(bool, rows)), n_correct, new_classes)
 

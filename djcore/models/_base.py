@@ -85,14 +85,17 @@ class IterativeEstimator(Threaded):
         finally:
             checkpoint.close(done=done)
 
-    def _finish(self, monitor: Monitor, **fitted: Any) -> None:
+    def _warn_unless_converged(self, monitor: Monitor) -> None:
         if monitor.reason == "max_iter":
             warnings.warn(
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
                 "Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
+
+    def _finish(self, monitor: Monitor, **fitted: Any) -> None:
+        self._warn_unless_converged(monitor)
         self._set(
             **fitted,
             n_iter_=monitor.n_iter,

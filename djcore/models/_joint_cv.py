@@ -1,3 +1,4 @@
+import copy
 import inspect
 import os
 import time
@@ -19,9 +20,11 @@ from .._progress import showing_progress
 from .._settings import check_count, check_number, check_rng, is_auto
 from .._state import TUNED_STATE
 from .._tuning import UNTUNED, Search, Space, Trials, cv_results, make_folds, thinned
+from .._updating import StreamLimits, declared_classes
 from ..sources import inferred_variants
 from ._density import warn_of_unused
 from ._joint import JointDensityClassifier
+from ._joint_stream import StreamingJointDensity
 
 
 class JointDensityClassifierCV(JointDensityClassifier):
@@ -229,13 +232,24 @@ class JointDensityClassifierCV(JointDensityClassifier):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """As `JointDensityClassifier`'s, with `best_params_`. The first batch is searched on."""
-        if not self._has_begun:
-            return self.fit(X, y, sample_weight)
-        return super().partial_fit(X, y, classes, sample_weight)
+        if self._has_begun:
+            return super().partial_fit(X, y, classes, sample_weight)
+        limits = StreamLimits.of(self)
+        X, y = (list(part) if isinstance(part, Iterator) else part for part in (X, y))
+        declared = [] if classes is None else declared_classes(classes).tolist()
+        new = copy.copy(self).fit(X, y, sample_weight)
+        if limits.max_features or limits.max_weights or set(declared) - set(new.classes_):
+            # `fit` has no caps and no classes without rows, so a stream begins with its choices.
+            del new.n_features_in_, new.classes_, new._stream
+            StreamingJointDensity.partial_fit(new, X, y, classes, sample_weight)
+            new.__dict__.pop("_first_rows", None)
+        self.__dict__ = new.__dict__
+        return self
 
     def _stream_settings(self) -> JointSettings:
-        # The calibration that the search fitted is the model's already.
-        return replace(JointSettings.of(self._fold_estimator()), calibration=self.calibration)
+        settings = JointSettings.of(self._fold_estimator())
+        # After the first batch, the calibration that the search fitted is the model's already.
+        return replace(settings, calibration=self.calibration) if self._has_begun else settings
 
     def _fold_estimator(self) -> Any:
         return JointDensityClassifier(**self.best_params_, n_jobs=self.n_jobs)

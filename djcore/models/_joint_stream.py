@@ -19,7 +19,7 @@ from .._fitting import (
     outlier_rows,
     suits_hinge,
 )
-from .._inference import LIKELIEST, DecisionRule
+from .._inference import LIKELIEST, DecisionRule, Encoder
 from .._kernels import Array
 from .._settings import is_auto
 from .._solvers import Monitor
@@ -96,7 +96,7 @@ class StreamingJointDensity(DensityEstimator):
         settings.check()
         is_hinge = isinstance(self._stream, HingeState | WeightedState)
         is_hinge |= self.loss == "squared_hinge"
-        with self._thread_pool():
+        with self._thread_pool(), self._caching_vectors():
             batch = labelled_batch(
                 self._read_batch(X),
                 y,
@@ -143,6 +143,11 @@ class StreamingJointDensity(DensityEstimator):
             isinstance(source.family, SparseMultinomialFamily) for source in self._fitted.sources
         ):
             raise ValueError(f"This {type(self).__name__} cannot be updated: {_SPARSE_LOG_LOSS}.")
+
+    def _encoders(self) -> list[Encoder]:
+        if not isinstance(self._stream, HingeState):
+            return super()._encoders()
+        return [source.encoder for source in self._hinge_stream().sources]
 
     def _read_batch(self, X: Any) -> Dataset:
         if not isinstance(self._stream, HingeState):
@@ -221,7 +226,11 @@ def _begin(
         rows = rows.without(outlier_rows(sources, rows))
     if is_apart and isinstance(weighted := settings.any_problem(rows), CalibratedProblem):
         monitor = new_monitor()
-        return weighted.fit(settings.C, monitor, alpha=settings.alpha), monitor
+        new = weighted.fit(settings.C, monitor, alpha=settings.alpha)
+        if isinstance(new.stream, WeightedState) and (limits.max_features or limits.max_weights):
+            C, alpha = _hinge_C(settings), _hinge_alpha(settings)
+            new = update_weighted(new, batch, limits, C, alpha, None)
+        return new, monitor
     if not is_auto(settings.sparse_weights) and settings.sparse_weights:
         raise ValueError("Under the log loss, partial_fit does not take sparse_weights=True.")
     problem = replace(settings, sparse_weights=False).problem(rows)

@@ -144,7 +144,7 @@ class Mixture(DensityMixin, Differentiable):
         """
         self._check_settings()
         limits, seen = StreamLimits.of(self), self._seen()
-        with self._thread_pool():
+        with self._thread_pool(), self._caching_vectors():
             batch = unlabelled_batch(self._read_batch(X), sample_weight, seen)
             step = StreamStep.of(batch, seen, self._first_rows, limits)
             if step.is_fit:

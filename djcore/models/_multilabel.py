@@ -134,7 +134,7 @@ class MultiLabelClassifier(MultiOutputMixin, CoefficientsMixin, StreamingEstimat
         if (seen := self._seen()).n_rows:
             old = MultiLabelFit(self._fitted, self.sources_, self.label_frequencies_, self._stream)
             known, form = self.classes_, self._fitted.label_format
-        with self._thread_pool():
+        with self._thread_pool(), self._caching_vectors():
             batch, form = multilabel_batch(
                 self._read_batch(X), y, sample_weight, classes, known, form
             )

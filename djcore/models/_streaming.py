@@ -1,10 +1,12 @@
 """What the estimators' `partial_fit` methods share."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from .._data import Dataset, as_dataset
+from .._inference import Encoder, caching_vectors
 from .._kernels import Array
 from .._settings import check_count, check_number
 from .._solvers import Monitor
@@ -64,6 +66,13 @@ class StreamingEstimator(ColumnEstimator):
         self.__dict__.pop("_first_rows", None)
         super()._set(**fitted)
 
+    def _encoders(self) -> list[Encoder]:
+        return [source.encoder for source in self._model().sources] if self._has_begun else []
+
+    def _caching_vectors(self) -> AbstractContextManager[None]:
+        """An update reads its batch several times, and an `Embedding` must encode it once."""
+        return caching_vectors(self._encoders())
+
     def _read_batch(self, X: Any) -> Dataset:
         return self._model().read(X) if self._has_begun else as_dataset(X)
 
@@ -82,6 +91,7 @@ class StreamingEstimator(ColumnEstimator):
         """`record` is the solver's, or the loss that each epoch met. No interrupt splits this."""
         if not isinstance(record, Monitor):
             record = Monitor(0, len(record), history=[*record.tolist(), float(record[-1])])
+        self._warn_unless_converged(record)
         dropped += ("_first_rows",)
         state = {name: value for name, value in vars(self).items() if name not in dropped}
         state |= {} if first_rows is None else {"_first_rows": first_rows}

@@ -227,3 +227,33 @@ def test_clusters_and_several_labels():
     why = model.explain(TEXTS[:5], 0)
     expected = model.decision_function(TEXTS[:5])[:, 0]
     assert_allclose(why.shares.sum(axis=1) + why.baseline, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["tensors", "tensor array", "arrow lists"])
+def test_arrow_vectors_can_be_sampled(kind):
+    model = JointDensityClassifier(Embedding()).fit(in_cells(X, kind), Y)
+    rows, y = model.sample(300, random_state=0)
+    assert model.score(rows, y) > 0.8
+
+
+@pytest.mark.parametrize("sources", [[Embedding("v")], "infer"])
+def test_empty_lists_are_missing_vectors_wherever_they_are(sources):
+    empty, missing = (pd.DataFrame({"v": [cell] * 30 + X[30:].tolist()}) for cell in ([], None))
+    models = [JointDensityClassifier(sources).fit(rows, Y) for rows in (empty, missing)]
+    assert_allclose(models[0].predict_proba(empty), models[1].predict_proba(missing), atol=1e-9)
+
+
+@pytest.mark.parametrize("make", [JointDensityClassifier, MultiLabelClassifier, Mixture])
+def test_an_update_encodes_each_text_once(make):
+    encoder, y = Counting(), np.eye(3)[Y] if make is MultiLabelClassifier else Y
+    model = make([Text(), Embedding(encoder=encoder)]).fit(TEXTS, y)
+    encoder.calls.clear()
+    model.partial_fit(TEXTS_TEST[:240], y)
+    assert encoder.calls == Counter(TEXTS_TEST[:240])
+
+
+def test_no_texts_are_refused_as_no_rows():
+    model = JointDensityClassifier("text").fit(TEXTS, Y)
+    for empty in ([], np.array([], str), pd.Series([], dtype=object)):
+        with pytest.raises(ValueError, match="X has 0 sample"):
+            model.predict(empty)

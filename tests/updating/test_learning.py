@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, f1_score
 
 import djcore
@@ -17,7 +18,7 @@ from djcore import (
     Mixture,
     MultiLabelClassifier,
 )
-from djcore.sources import Categorical, Gaussian, Text
+from djcore.sources import Categorical, Embedding, Gaussian, Text
 from djcore.text import Vectorizer
 
 from ..commands import tagged
@@ -229,3 +230,58 @@ def test_banking77_stays_accurate_and_calibrated_and_takes_new_classes():
     assert right[~is_old].mean() > 0.8 and right[is_old].mean() > before[is_old].mean() - 0.04
     gaps = np.bincount((15 * P[:, 0]).astype(int), P[:, 0] - right)
     assert right.mean() > 0.88 and np.abs(gaps).sum() / len(P) < 0.04
+
+
+@pytest.mark.parametrize("sources", ["text", [Text("text"), Gaussian("x")], [Categorical("text")]])
+def test_a_tuned_model_takes_classes_and_caps_in_its_first_batch(sources):
+    y = np.arange(120) % 3
+    X = pd.DataFrame({"text": [f"class{k} word{n % 30}" for n, k in enumerate(y)], "x": y + 0.5})
+    X = X[["text"]] if sources == "text" else X
+    model = JointDensityClassifierCV(sources).partial_fit(X, y, classes=[0, 1, 2, 3])
+    assert_array_equal(model.classes_, [0, 1, 2, 3])
+    assert model.score(X, y) == 1
+    model = JointDensityClassifierCV(sources, max_features=10).partial_fit(X, y)
+    assert model.sources_[0].mean_.shape[1] == 10
+    assert model.partial_fit(X, y).n_samples_seen_ == 240
+
+
+def test_a_declared_label_needs_a_column_of_the_matrix():
+    model, X = MultiLabelClassifier(), np.eye(2)
+    with pytest.raises(ValueError, match="classes has 2, but Y is a matrix"):
+        model.partial_fit(X, X, classes=[0, 1, 2])
+    assert_array_equal(model.partial_fit(X, X, classes=[0, 1]).classes_, [0, 1])
+
+
+@pytest.mark.parametrize("covariance", ["diag", "tied", "full"])
+def test_a_new_class_may_lie_far_from_the_old_ones(covariance):
+    y = np.arange(600) % 3
+    X = np.random.default_rng(0).normal(size=(600, 2)) + np.outer(y, [1, -2])
+    far = X[:60] + np.array([1e5, 0])
+    model = JointDensityClassifier(Gaussian(covariance=covariance)).fit(X, y)
+    model.partial_fit(far, [3] * 60)
+    assert model.score(far, [3] * 60) == 1
+    assert model.score(X, y) > 0.7
+
+
+@pytest.mark.parametrize("make", [LogLinearClassifier, lambda: JointDensityClassifier("gaussian")])
+def test_an_update_warns_if_it_does_not_converge(make):
+    X, y, *_ = data("reals")
+    model = make().fit(X[:100], y[:100]).set_params(max_iter=1)
+    with pytest.warns(ConvergenceWarning) as caught:
+        model.partial_fit(X[100:], y[100:])
+    assert caught[0].filename == __file__
+
+
+def test_new_labels_of_long_vectors_keep_the_old_ones():
+    def rows(labels, seed):
+        y = np.resize(labels, 400)
+        return np.random.default_rng(seed).normal(size=(400, 100)) + 5 * np.eye(100)[y], y[:, None]
+
+    X, y = rows([0, 1], 0)
+    model = MultiLabelClassifier(Embedding()).fit(X, list(map(set, y.tolist())))
+    for new in (2, 3, 4):
+        X, y = rows([new], new)
+        model.partial_fit(X, list(map(set, y.tolist())))
+        X, y = rows(range(new + 1), 9)
+        # The best rule is right on over 99%.
+        assert np.mean(model.predict_top(X, 1)[0] == y) > 0.95

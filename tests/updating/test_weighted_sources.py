@@ -3,10 +3,12 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import djcore
 from djcore import JointDensityClassifier
-from djcore.sources import Categorical, Embedding
+from djcore.sources import Categorical, Embedding, Gaussian
 
 from ..models.test_source_weights import NOISE, NUMBERS, TEXT, X_TEST, Y_TEST, X, Y
 
@@ -71,3 +73,61 @@ def test_a_stream_may_begin_with_one_row(sources):
         model.partial_fit(X[rows], Y[rows])
     whole = whole_fit(sources)
     assert model.score(X_TEST, Y_TEST) > whole.score(X_TEST, Y_TEST) - 0.07
+
+
+@pytest.mark.parametrize("useful", ["numbers", "vector"])
+def test_every_group_learns_a_new_class(useful):
+    def rows(classes, seed):
+        rng, y = np.random.default_rng(seed), np.resize(classes, 300)
+        cells = {name: rng.normal(size=(300, 3)) for name in ("numbers", "vector")}
+        cells[useful] += 5 * np.eye(3)[y]
+        return pd.DataFrame(cells["numbers"], columns=list("abc")).assign(
+            vector=list(cells["vector"])
+        ), y
+
+    model = JointDensityClassifier([Gaussian(list("abc")), Embedding("vector")])
+    model.fit(*rows([0, 1], 0)).partial_fit(*rows([2], 1))
+    assert model.n_iter_ > 0
+    assert model.score(*rows([0, 1, 2], 2)) > 0.95
+
+
+@pytest.mark.parametrize("useful", ["number", "vector"])
+def test_every_group_follows_a_drift(useful):
+    def rows(sign, seed):
+        rng, y = np.random.default_rng(seed), np.arange(400) % 2
+        cells = {name: rng.normal(size=400) for name in ("number", "vector")}
+        cells[useful] += sign * (4 * y - 2)
+        return pd.DataFrame(cells).assign(vector=list(cells["vector"][:, None])), y
+
+    model = JointDensityClassifier([Gaussian("number"), Embedding("vector")], half_life=100)
+    model.fit(*rows(1, 0))
+    for seed in (1, 2, 3):
+        model.partial_fit(*rows(-1, seed))
+    # The best rule is right on 97.7%.
+    assert model.score(*rows(-1, 4)) > 0.94
+
+
+@pytest.mark.parametrize("distance", [2.5, 5])
+def test_new_classes_of_vectors_keep_old_ones_that_lie_apart(distance, tmp_path):
+    def rows(classes, seed):
+        y = np.resize(classes, 400)
+        return np.random.default_rng(seed).normal(size=(400, 5)) + distance * np.eye(5)[y], y
+
+    model = JointDensityClassifier(Embedding()).fit(*rows([0, 1], 0))
+    for new in (2, 3, 4):
+        djcore.save(model, tmp_path / "model")
+        model = djcore.load(tmp_path / "model").partial_fit(*rows([new], new))
+        X, y = rows(range(new + 1), 9)
+        # The best rule takes the largest coordinate.
+        assert model.score(X, y) > np.mean(X[:, : new + 1].argmax(axis=1) == y) - 0.04
+
+
+def test_caps_apply_to_the_first_batch():
+    sources = [TEXT, Categorical(NOISE), NUMBERS]
+    capped, loose, free = (
+        JointDensityClassifier(sources, max_features=cap).partial_fit(X, Y)
+        for cap in (2, 10**9, None)
+    )
+    assert len(capped.sources_[0].vectorizer_.vocabulary_) == 2
+    assert {len(values) for values in capped.sources_[1].categories_} == {2}
+    assert held_out_loss(loose) == pytest.approx(held_out_loss(free), abs=0.02)
