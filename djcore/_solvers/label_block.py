@@ -168,6 +168,8 @@ class Lanes(NamedTuple):
                 if (first := first + n_done) < piece.stop:
                     new, full = np.empty(2 * len(new), np.float32), new
                     new[:n_written] = full[:n_written]
+        # The kernel takes the address of a first value, even where there is none.
+        new[n_written : n_written + 1] = 0
         return sums, new[: n_written + 1]
 
 
