@@ -155,10 +155,10 @@ class HingeProblem(NamedTuple):
         # A weight that exists only because of a held-out row would bias that row's score down.
         weights, others = solution.without_held_out.weights, self.other_sums.counts
         is_seen = others.with_values((others.values != 0).astype(np.float32))
-        n_seen = is_seen.feature_sums(np.ones(others.shape[1]))
-        is_common = SparsityPattern.is_common(n_seen, others.shape[1]) | self.always_common
-        is_lost = ~is_common[others.pattern.common]
-        weights.dense[is_lost] *= is_seen.dense[is_lost]
+        n_seen = is_seen.dense @ np.ones(others.shape[1], np.float32)
+        is_common = SparsityPattern.is_common(n_seen, others.shape[1])
+        lost = np.flatnonzero(~(is_common | self.always_common[others.pattern.common]))
+        weights.dense[lost] *= is_seen.dense[lost]
         weights.entries *= is_seen.entries
         return solution
 
@@ -169,7 +169,7 @@ class HingeProblem(NamedTuple):
         column unused, are taken to come from one.
         """
         rows = self.held_out.rows
-        squares = rows.X.row_sums(squared=True)
+        squares = rows.X.squared_norms
         if np.mean(abs(squares / self.row_norm**2 - 1) < 1e-3) < 0.9 if len(squares) else True:
             return rows
         if np.mean(self.sums.totals()[0] != 0) < 0.99:
@@ -234,7 +234,7 @@ def indicator_matrix(codes: Array, n_classes: int) -> sparse.csr_array:
 
 def _norms(shard: WeightedRows) -> tuple[Any, ...]:
     X, weights = shard
-    squares = X.row_sums(squared=True)
+    squares = X.squared_norms
     logs = np.log(np.where(squares > 0, squares, 1)) / 2
     return X.shape[1], weights @ (squares > 0), weights @ logs, weights @ X.row_nonzeros()
 

@@ -359,7 +359,7 @@ def _row_sizes(shard: WeightedRows, encoder: Encoder) -> list[Any]:
     if not _MIN_VALUE <= (largest := X.values.max(initial=0)) <= _MAX_VALUE:
         return [largest, 0, weights.sum() * X.shape[1], 0, 0, 0]
     entries = np.diff(X.indptr) if isinstance(X, SparseMatrix) else np.count_nonzero(X.values, 1)
-    squares = X.row_sums(squared=True)
+    squares = X.squared_norms
     logs = np.log(np.where(squares > 0, squares, 1)) / 2
     sums = (weights @ x for x in (squares > 0, logs, logs**2))
     return [largest, weights @ entries, weights.sum() * X.shape[1], *sums]

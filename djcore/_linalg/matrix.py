@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self, TypeAlias, cast
 
 import numpy as np
@@ -148,6 +149,11 @@ class Matrix(ABC):
     def row_sums(self, *, squared: bool = False) -> Array:
         """The sum of each row's entries, or of their squares, (n_rows,) in float64."""
         return self.product(np.ones((self.shape[1], 1)), squared=squared)[:, 0]
+
+    @cached_property
+    def squared_norms(self) -> Array:
+        """Of the rows, (n_rows,) in float64. The values must not change after it is first read."""
+        return self.row_sums(squared=True)
 
     def column_sums(self, weights: Array, *, squared: bool = False) -> Array:
         """weights (n_rows,) @ X, or @ X**2, (n_columns,) in float64."""

@@ -30,7 +30,7 @@ class SolverRows(NamedTuple):
     @classmethod
     def of(cls, rows: HingeRows, C: float, intercept_gram: float) -> SolverRows:
         costs = np.empty((len(rows.weights), 2), np.float32)
-        costs[:, 0], costs[:, 1] = C * rows.weights, rows.X.row_sums(squared=True) + intercept_gram
+        costs[:, 0], costs[:, 1] = C * rows.weights, rows.X.squared_norms + intercept_gram
         return cls(rows, costs)
 
 
