@@ -139,8 +139,10 @@ class HingeProblem(NamedTuple):
         """A typical row's, over all the sources."""
         return float(np.linalg.norm(np.multiply(self.factors, self.row_norms)))
 
-    def solve(self, C: float, monitor: Monitor, is_binary: bool = False) -> HingeSolution:
-        """C is as for rows of unit length. `is_binary` is as for `HingeObjective`."""
+    def solve(
+        self, C: float, monitor: Monitor, is_binary: bool = False, gap_factor: float = 1.0
+    ) -> HingeSolution:
+        """C is as for rows of unit length. The last two are as for `HingeObjective`."""
         objective = HingeObjective(
             self.shards,
             self.held_out.rows,
@@ -150,6 +152,7 @@ class HingeProblem(NamedTuple):
             C / self.row_norm**2,
             _INTERCEPT_GRAM * self.row_norm**2,
             is_binary,
+            gap_factor,
         )
         solution: HingeSolution = minimize(Problem(objective), lambda: None, monitor).theta
         # A weight that exists only because of a held-out row would bias that row's score down.

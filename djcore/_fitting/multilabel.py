@@ -33,6 +33,8 @@ _DEFAULT_C = 0.4
 _MIN_USED = 0.2
 # The fit that only chooses the sources' weights stops at this many times `tol`.
 _ROUGH_TOL_FACTOR = 3
+# The hinge's scores stand alone here, with no naive Bayes beside them, so more epochs pay.
+_GAP_FACTOR = 0.125
 
 
 class MultiLabelFit(NamedTuple):
@@ -70,7 +72,7 @@ def fit_multilabel(
     held_out = problem.held_out_as_new()._replace(weights=problem.held_out_weights())
     used = [f for f, weight in zip(features, source_weights, strict=True) if weight > _MIN_USED]
     C = _default_C(problem, held_out, used) if C is None else C
-    solution, without_held_out = problem.solve(C, monitor)
+    solution, without_held_out = problem.solve(C, monitor, gap_factor=_GAP_FACTOR)
     counts, accuracy = binned_scores(held_out, without_held_out)
     fit = multilabel_fit(
         InputFormat.of(rows.header),

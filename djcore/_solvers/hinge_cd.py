@@ -29,7 +29,7 @@ from .monitor import Monitor
 @dataclass(frozen=True)
 class HingeCD:
     #: At the default `tol`, a block stops when its duality gap is below this share of its loss.
-    default_gap: float = 0.25
+    default_gap: float = 0.16
     #: The share goes with this power of `tol`, so that 1e-7 settles probabilities to 0.001.
     tol_power: float = 2.5
     #: The held-out rows are let in at this many times that gap, which is about an epoch sooner.
@@ -125,7 +125,7 @@ class _Run:
     def __init__(self, settings: HingeCD, objective: HingeObjective, monitor: Monitor) -> None:
         self._settings, self._objective, self._monitor = settings, objective, monitor
         gap = settings.default_gap * (monitor.tol / 1e-4) ** settings.tol_power
-        self._max_gap = max(gap, settings.min_relative_gap)
+        self._max_gap = max(gap * objective.gap_factor, settings.min_relative_gap)
         self.shards = objective.shards.map(SolverRows.of, objective.C, objective.intercept_gram)
         self._held_out = SolverRows.of(objective.held_out, objective.C, objective.intercept_gram)
         self._blocks = (

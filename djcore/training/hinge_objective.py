@@ -99,3 +99,5 @@ class HingeObjective(NamedTuple):
     intercept_gram: float
     #: Whether each row has just one of two labels. The first's weights are then minus the second's.
     is_binary: bool = False
+    #: Multiplies the duality gap at which the solver stops.
+    gap_factor: float = 1.0
