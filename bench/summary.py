@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from .report import Table, figures, ratio
 
-#: A peer that is at most this many points behind counts as being as accurate.
-SLACK = 0.3
+#: A peer that is at most this many points behind may be the nearest.
+SLACK = 1.0
 _OURS = ("JointDensity", "LogLinear", "MultiLabel", "djcore", "Predictor", "load, and")
 
 

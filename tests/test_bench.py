@@ -118,7 +118,7 @@ def test_the_places_in_the_docs_name_parts():
         ("95.00", ["best", "91.0% in 8.0 s", "4.00"]),
     ],
 )
-def test_the_summary_takes_the_fastest_peer_that_is_as_accurate(ours, expected):
+def test_the_summary_takes_the_fastest_peer_that_is_nearly_as_accurate(ours, expected):
     rows = [
         ["JointDensityClassifier", ours, "2.00 (1.90 to 2.10)"],
         ["JointDensityClassifier, tuned tol", "99.00", "0.100"],
