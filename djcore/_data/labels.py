@@ -131,7 +131,7 @@ def encode_labels(y: Any, n_rows: int, unlabeled: Any) -> tuple[Array, Array]:
         and not types - {str}
     )
     found, distinct = pd.factorize(known) if hashed else (None, known)
-    # It takes a millisecond, and has nothing to say of a few integers or strings.
+    # The check takes a millisecond, and always passes a few distinct integers or strings.
     if not (hashed and known.dtype.kind != "f" and 2 * len(distinct) < len(known)):
         n_checked = min(len(known), max(4 * len(distinct), 21))
         check_classification_targets(np.resize(distinct, n_checked))

@@ -59,7 +59,7 @@ class LabelSums:
         floor = _SMOOTHING * n_labels / (self.n_entries or 1)
         arguments = self.counts.values, by_word, slope, floor, _reciprocal(by_label), logs.values
         own, pooled = logs.pattern.total(sparse_pattern.log_ratios, *arguments, shape=2).tolist()
-        # Empty rows have no lead, and a few texts must not make up for many of them.
+        # Empty rows score 0. If they are most of the rows, they must not inflate the weights.
         weight = min(self.weight, self.n_entries)
         logs.values *= weight / max(own - pooled / n_labels, _MIN_LEAD * own) if own else 0
         return logs

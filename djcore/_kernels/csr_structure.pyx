@@ -11,19 +11,19 @@ cdef enum:
 
 
 def check_indices(const int64_t[::1] indptr, const index[::1] indices, Py_ssize_t width):
-    cdef Py_ssize_t i, k, first = indptr[0], end = indptr[indptr.shape[0] - 1], n_falls = 0
+    cdef Py_ssize_t i, k, first = indptr[0], end = indptr[indptr.shape[0] - 1], n_unsorted = 0
     cdef index last = <index>min(width - 1, INT32_MAX if sizeof(index) == 4 else INT64_MAX)
     cdef index outside = 0
     with nogil:
-        # These loops ignore the rows, so that they vectorise. An index may fall where a row starts.
+        # Two loops ignore the rows, so that they vectorise. The third discounts each row's start.
         for k in range(first, end):
             outside |= (indices[k] < 0) | (indices[k] > last)
         for k in range(first + 1, end):
-            n_falls += indices[k] <= indices[k - 1]
+            n_unsorted += indices[k] <= indices[k - 1]
         for i in range(1, indptr.shape[0] - 1):
             if first < indptr[i] < indptr[i + 1]:
-                n_falls -= indices[indptr[i]] <= indices[indptr[i] - 1]
-    return not outside, not n_falls
+                n_unsorted -= indices[indptr[i]] <= indices[indptr[i] - 1]
+    return not outside, not n_unsorted
 
 
 def has_duplicates(const int64_t[::1] indptr, const index[::1] indices, unsigned char[::1] seen):

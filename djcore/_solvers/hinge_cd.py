@@ -225,7 +225,7 @@ class _Run:
                 self._monitor.report(progress.losses[-1])
 
     def _n_parts(self, shard: SolverRows, block: LabelBlock) -> int:
-        """Of the rows, for threads. It is a power of two, and depends on the data alone."""
+        """The number of row partitions for CoCoA+: a power of two, set by the data alone."""
         if len(self._blocks) > 1:
             return 1
         settings, (costs, gram_diag) = self._settings, shard.costs.T
